@@ -1,0 +1,132 @@
+"""The shape of the user's config file, and of the little that a repository may add to it."""
+
+import shlex
+from ipaddress import ip_address
+from typing import Annotated, TypeAlias
+from urllib.parse import urlsplit
+
+from msgspec import Meta, Struct
+
+from ..events import Consent, Egress, OnCrash
+
+Seconds: TypeAlias = Annotated[float, Meta(gt=0)]
+Count: TypeAlias = Annotated[int, Meta(gt=0)]
+Name: TypeAlias = Annotated[str, Meta(min_length=1, extra={"any_case": True})]
+"""The name of an agent or a task, in which letter case does not matter."""
+
+
+class _Table(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    pass
+
+
+class _Agent(_Table, frozen=True, kw_only=True, tag_field="kind"):
+    egress: Egress | None = None
+    consent: Consent = "standing"
+    timeout_s: Seconds | None = None
+    """For a whole attempt, apart from the time that it waits for a person."""
+
+    @property
+    def kind(self) -> str:
+        return str(self.__struct_config__.tag)
+
+    @property
+    def looks_local(self) -> bool:
+        """Whether it counts as local by the config alone."""
+        return self.egress == "local"
+
+
+class OpenAIAgent(_Agent, frozen=True, kw_only=True, tag="openai"):
+    url: str
+    model: str
+    api_key_env: str | None = None
+    context_tokens: Count | None = None
+
+    def __post_init__(self) -> None:
+        parts = urlsplit(self.url)
+        if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
+            raise ValueError("url must look like http://127.0.0.1:11434/v1")
+
+    @property
+    def on_loopback(self) -> bool:
+        host = urlsplit(self.url).hostname or ""
+        try:
+            return host == "localhost" or ip_address(host).is_loopback
+        except ValueError:
+            return False
+
+    @property
+    def looks_local(self) -> bool:
+        return self.on_loopback if self.egress is None else self.egress == "local"
+
+
+class ProgramAgent(_Agent, frozen=True, kw_only=True):
+    """An agent whose engine starts a program."""
+
+    command: tuple[str, ...] | str
+    env: dict[str, str] = {}
+
+    def __post_init__(self) -> None:
+        if not self.argv or not self.argv[0]:
+            raise ValueError("command must name a program")
+
+    @property
+    def argv(self) -> tuple[str, ...]:
+        return tuple(shlex.split(self.command)) if isinstance(self.command, str) else self.command
+
+
+class CommandAgent(ProgramAgent, frozen=True, kw_only=True, tag="command"):
+    pass
+
+
+class ClaudeAgent(ProgramAgent, frozen=True, kw_only=True, tag="claude"):
+    command: tuple[str, ...] | str = ("claude",)
+    model: str | None = None
+
+
+AgentSettings: TypeAlias = OpenAIAgent | CommandAgent | ClaudeAgent
+
+
+class RuleSettings(_Table, frozen=True, kw_only=True):
+    task: Name
+    agent: Name | None = None
+    escalation_chain: tuple[Name, ...] = ()
+    fallback: Name | None = None
+    check: str | None = None
+    on_crash: OnCrash | None = None
+    require_change: bool = False
+
+    def __post_init__(self) -> None:
+        if self.fallback and self.escalation_chain:
+            raise ValueError("set either fallback or escalation_chain, not both")
+
+
+class RouterSettings(_Table, frozen=True, kw_only=True):
+    escalate_keywords: tuple[Annotated[str, Meta(pattern=r"\S")], ...] = ()
+    escalate_above_tokens: Count | None = None
+
+
+class PrivacySettings(_Table, frozen=True, kw_only=True):
+    private: tuple[str, ...] = ()
+    deny_agents: tuple[Name, ...] = ()
+
+
+class Settings(_Table, frozen=True, kw_only=True):
+    primary: Name = "local"
+    escalation_agent: Name | None = None
+    sticky_escalation: bool = True
+    local_only: bool = False
+    on_crash: OnCrash = "next"
+    ask_timeout_s: Seconds | None = None
+    check_timeout_s: Seconds = 600
+    agents: dict[Name, AgentSettings] = {}
+    rules: tuple[RuleSettings, ...] = ()
+    router: RouterSettings = RouterSettings()
+    privacy: PrivacySettings = PrivacySettings()
+
+
+class RepositorySettings(_Table, frozen=True, kw_only=True):
+    """A repository is not the user: it can tighten, and suggest a check, and nothing else."""
+
+    local_only: bool = False
+    check: str | None = None
+    privacy: PrivacySettings = PrivacySettings()

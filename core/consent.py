@@ -1,0 +1,83 @@
+"""Whether data may leave the machine.
+
+Routing has already picked the agent, and has no say here. In order:
+
+1. `deny_agents` and `local_only` block, whatever was granted.
+2. An agent on this machine needs nothing.
+3. A yes given in this process covers its agent on every route.
+4. The user's config covers the agents that it chose, but never under a rule.
+5. Anything else is a question.
+"""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from typing import Literal, TypeAlias, assert_never, final
+
+from ..events import AgentInspected, Blocked, Leg, Policy, Value
+from .handoff import Handoff
+
+Verdict: TypeAlias = Literal["blocked", "local", "approval", "config", "ask"]
+
+
+class Approval(Value, frozen=True):
+    """A yes. Approvals live in memory alone, which is why none can outlast its process."""
+
+    request: str
+    destination: str
+
+
+@final
+@dataclass(frozen=True, slots=True)
+class Grant:
+    """The only way that a handoff reaches an engine. Only the session's gate makes one."""
+
+    agent: str
+    handoff: Handoff
+    off_machine: bool
+
+
+def off_machine(policy: Policy, agent: str, found: AgentInspected | None) -> bool:
+    return policy.agents[agent].egress == "cloud" or (found is not None and found.forwards)
+
+
+def blocked(policy: Policy, agent: str, found: AgentInspected | None) -> Blocked | None:
+    if agent in policy.deny_agents:
+        return "deny_agents"
+    if policy.local_only and off_machine(policy, agent, found):
+        return "local_only"
+    return None
+
+
+def has_standing_grant(policy: Policy, leg: Leg) -> bool:
+    """Whether the user, in their own config, knowingly chose this remote agent for this role."""
+    agent = policy.agents[leg.agent]
+    if agent.egress != "cloud" or agent.consent == "ask":
+        return False
+    match leg.role:
+        case "primary":
+            return leg.agent == policy.primary
+        case "escalation":
+            return leg.agent == policy.escalation and not policy.implicit
+        case "rule":
+            return False
+        case _:
+            assert_never(leg.role)
+
+
+def weigh(
+    policy: Policy,
+    leg: Leg,
+    found: AgentInspected,
+    approvals: Mapping[str, Approval],
+    lapsed: Collection[str],
+) -> Verdict:
+    if blocked(policy, leg.agent, found):
+        return "blocked"
+    if not off_machine(policy, leg.agent, found):
+        return "local"
+    approval = approvals.get(leg.agent)
+    if approval and approval.destination == found.destination:
+        return "approval"
+    if has_standing_grant(policy, leg) and leg.agent not in lapsed:
+        return "config"
+    return "ask"

@@ -1,0 +1,81 @@
+"""The conversation as engines are told it, whichever engines took part."""
+
+from collections import deque
+from collections.abc import Iterator
+from typing import Final, TypeAlias, assert_never
+
+from ..events import Cause, Value
+
+MAX_KEPT_CHARS: Final = 16_000_000
+"""More than any context window holds. Older turns stay in the log, and leave memory."""
+
+
+class Asked(Value, frozen=True):
+    text: str
+
+
+class Said(Value, frozen=True):
+    """A reply, or a note that sayso adds in the assistant's voice."""
+
+    text: str
+    files: tuple[str, ...] = ()
+
+
+class Used(Value, frozen=True):
+    """A tool call with its result."""
+
+    agent: str
+    call: str
+    tool: str
+    subject: str
+    arguments: str
+    output: str
+    files: tuple[str, ...] = ()
+
+
+class Tried(Value, frozen=True):
+    """A declined attempt. It stands in for that attempt's steps, whose edits were rolled back."""
+
+    agent: str
+    cause: Cause
+    reason: str
+    steps: tuple[str, ...] = ()
+    reply: str = ""
+    diff: str = ""
+    check_output: str = ""
+    files: tuple[str, ...] = ()
+
+
+Entry: TypeAlias = Asked | Said | Used | Tried
+
+
+def size_of(entry: Entry) -> int:
+    match entry:
+        case Asked() | Said():
+            return len(entry.text)
+        case Used():
+            return len(entry.arguments) + len(entry.output)
+        case Tried():
+            return len(entry.reason) + len(entry.reply) + len(entry.diff) + len(entry.check_output)
+        case _:
+            assert_never(entry)
+
+
+class Conversation:
+    """The entries of finished turns, oldest first."""
+
+    def __init__(self) -> None:
+        self._turns: deque[tuple[Entry, ...]] = deque()
+        self._size = 0
+
+    def add_turn(self, entries: tuple[Entry, ...]) -> None:
+        self._turns.append(entries)
+        self._size += sum(map(size_of, entries))
+        while self._size > MAX_KEPT_CHARS and len(self._turns) > 1:
+            self._size -= sum(map(size_of, self._turns.popleft()))
+
+    def __iter__(self) -> Iterator[Entry]:
+        return (entry for turn in self._turns for entry in turn)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Conversation) and self._turns == other._turns

@@ -1,0 +1,70 @@
+"""How an engine says that it ended, and what sayso makes of that."""
+
+import re
+from collections.abc import Sequence
+from typing import Final, TypeAlias, assert_never
+
+from msgspec.structs import replace
+
+from ..events import AttemptFinished, Cause, CheckFinished, RouteDecided, Value
+
+_TEST_FILE: Final = re.compile(
+    r"(^|/)(tests?|specs?|__tests__)/|(^|/)(test_[^/]*|tests?\.\w+|conftest\.py)$"
+    r"|([._](test|spec)|[a-z]Tests?)\.\w+$"
+)
+
+
+class Done(Value, frozen=True):
+    """The engine believes that it finished. The check has the last word."""
+
+
+class Declined(Value, frozen=True):
+    cause: Cause
+    reason: str = ""
+    escalate: bool = False
+    """The model called escalate()."""
+
+
+class Failed(Value, frozen=True):
+    message: str
+    unreachable: bool = False
+    """After retries, and before any output, there was no connection or only a server error."""
+
+
+Ending: TypeAlias = Done | Declined | Failed
+
+
+def judge(
+    route: RouteDecided,
+    agent: str,
+    ending: Ending,
+    check: CheckFinished | None,
+    files: Sequence[str],
+    diff: str,
+) -> AttemptFinished:
+    """Settle an attempt from the engine's own account, the check after it, and what changed."""
+    rule = route.rule
+    if isinstance(ending, Done):
+        if check and not check.passed:
+            ending = Declined("check_failed", "The check fails after its work.")
+        elif rule and rule.require_change and not files:
+            ending = Declined("no_change", "It changed no file.")
+
+    done = AttemptFinished(
+        agent=agent,
+        outcome="done",
+        diff=diff,
+        files=tuple(files),
+        tests_changed=tuple(filter(_TEST_FILE.search, files)),
+    )
+    match ending:
+        case Done():
+            return done
+        case Declined(cause, reason, escalate):
+            stop = cause == "crashed" and (rule or route.policy).on_crash == "stop"
+            outcome = "error" if stop else "declined"
+            return replace(done, outcome=outcome, cause=cause, reason=reason, escalate=escalate)
+        case Failed(message, unreachable):
+            return replace(done, outcome="error", reason=message, unreachable=unreachable)
+        case _:
+            assert_never(ending)

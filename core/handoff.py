@@ -1,0 +1,81 @@
+"""What an engine is given: the conversation, the task, and what earlier attempts tried."""
+
+from typing import Final, assert_never
+
+from ..events import CheckFinished, Value
+from .conversation import Asked, Entry, Said, Tried, Used
+from .text import clip
+
+_EXCERPT_BYTES: Final = 4_000
+_DIFF_BYTES: Final = 20_000
+
+
+class Brief(Value, frozen=True):
+    """All that a turn has to tell its next engine, before it is put in that engine's form."""
+
+    prompt: str
+    history: tuple[Entry, ...] = ()
+    tried: tuple[Tried, ...] = ()
+    check: CheckFinished | None = None
+    """The check as it ran before any engine."""
+
+    @property
+    def files(self) -> tuple[str, ...]:
+        """The files whose text the brief may hold."""
+        entries = (e for e in (*self.history, *self.tried) if not isinstance(e, Asked))
+        return tuple(sorted({path for entry in entries for path in entry.files}))
+
+
+class Handoff(Value, frozen=True):
+    """A brief in one engine's form. A person who is asked sees exactly this."""
+
+    brief: Brief
+    text: str
+    size: int
+    """The bytes of the first message to the engine."""
+
+
+def as_text(brief: Brief) -> Handoff:
+    """The handoff for an engine that takes a single prompt."""
+    text = task_text(brief)
+    if brief.history:
+        history = "\n\n".join(map(entry_text, brief.history))
+        text = f"# The conversation so far\n\n{history}\n\n# The task now\n\n{text}"
+    return Handoff(brief, text, len(text.encode()))
+
+
+def task_text(brief: Brief) -> str:
+    """The prompt, followed by what this turn has learned so far."""
+    parts = [brief.prompt]
+    if check := brief.check:
+        parts.append(f"This check must pass when you are done: {check.command}")
+        if not check.passed:
+            parts.append(f"It fails now:\n{clip(check.output, _EXCERPT_BYTES)}")
+    return "\n\n".join([*parts, *map(tried_text, brief.tried)])
+
+
+def tried_text(tried: Tried) -> str:
+    sections = {
+        "Its steps": clip("\n".join(tried.steps), _EXCERPT_BYTES),
+        "Its last reply": clip(tried.reply, _EXCERPT_BYTES),
+        "Its edits, which were rolled back": clip(tried.diff, _DIFF_BYTES),
+        "The check after its edits": clip(tried.check_output, _EXCERPT_BYTES),
+    }
+    head = f"The agent {tried.agent} tried this and declined ({tried.cause}). {tried.reason}"
+    return "\n".join(
+        [head.strip(), *(f"{name}:\n{text}" for name, text in sections.items() if text)]
+    )
+
+
+def entry_text(entry: Entry) -> str:
+    match entry:
+        case Asked():
+            return f"User: {entry.text}"
+        case Said():
+            return f"Assistant: {entry.text}"
+        case Used():
+            return f"Tool {entry.tool} {entry.subject}:\n{clip(entry.output, _EXCERPT_BYTES)}"
+        case Tried():
+            return tried_text(entry)
+        case _:
+            assert_never(entry)

@@ -1,0 +1,51 @@
+"""Making untrusted or unbounded text fit to show and to store."""
+
+import re
+from typing import Final
+
+MAX_PROMPT_BYTES: Final = 8_000_000
+MAX_OUTPUT_BYTES: Final = 1_000_000
+
+# Controls other than tab and newline, and the invisible marks that hide or reorder text.
+_UNPRINTABLE: Final = re.compile(
+    "[\x00-\x08\x0b-\x1f\x7f-\x9f\u061c\u200b\u200e\u200f\u2028-\u202e\u2060-\u2069"
+    "\ud800-\udfff\ufeff\U000e0000-\U000e007f]"
+)
+
+
+def printable(text: str) -> str:
+    """Spell out each character that could move the cursor or disguise what a person reads."""
+    return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
+
+
+def one_line(text: str, width: int = 100) -> str:
+    line = " ".join(text[: width * 8].split())
+    return line if len(line) <= width else f"{line[: width - 1]}…"
+
+
+def clip(text: str, limit: int = MAX_OUTPUT_BYTES) -> str:
+    """Keep the head and the tail of a long text, and say how much is missing between them."""
+    data = text.encode(errors="replace")
+    if len(data) <= limit:
+        return text
+    half = limit // 2
+    return join_cut(data[:half], len(data) - 2 * half, data[-half:])
+
+
+def join_cut(head: bytes, missing: int, tail: bytes) -> str:
+    marker = f"\n[... {missing:,} bytes cut ...]\n".encode() if missing else b""
+    return (head + marker + tail).decode(errors="replace")
+
+
+def estimate_tokens(text: str) -> int:
+    return (len(text) + 3) // 4
+
+
+def size_text(size: int) -> str:
+    if size < 1000:
+        return f"{size} B"
+    return f"{size / 1e3:.1f} kB" if size < 1e6 else f"{size / 1e6:.1f} MB"
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"

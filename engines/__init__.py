@@ -1,0 +1,26 @@
+"""One adapter per kind of agent, each imported only when an agent of its kind is used."""
+
+from typing import assert_never
+
+from ..config import AgentSettings, ClaudeAgent, CommandAgent, OpenAIAgent
+from .base import Engine, Host
+
+__all__ = ["Engine", "Host", "engine_for"]
+
+
+def engine_for(name: str, agent: AgentSettings) -> Engine:
+    match agent:
+        case OpenAIAgent():
+            from .openai import OpenAIEngine
+
+            return OpenAIEngine(name, agent)
+        case CommandAgent():
+            from .command import CommandEngine
+
+            return CommandEngine(name, agent)
+        case ClaudeAgent():
+            from .claude import ClaudeEngine
+
+            return ClaudeEngine(name, agent)
+        case _:
+            assert_never(agent)

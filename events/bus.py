@@ -1,0 +1,84 @@
+"""Fan-out from one session to its surfaces.
+
+Publishing never waits. Each subscriber has a bounded queue; one that falls behind loses the queue
+and reads on from the log by position, so it misses live updates at most, and never an event.
+"""
+
+from collections import deque
+from collections.abc import AsyncGenerator, Awaitable, Callable, Sequence
+from typing import Final
+
+import anyio
+
+from .live import CaughtUp, Update
+from .stored import Record
+
+BACKLOG: Final = 4096
+
+
+class _Inbox:
+    def __init__(self, head: int) -> None:
+        self.starts_after = head
+        self.updates: deque[Update] = deque()
+        self.filled = anyio.Event()
+
+    def put(self, update: Update, head: int) -> None:
+        if len(self.updates) >= BACKLOG:
+            self.updates.clear()
+            self.starts_after = head
+        self.updates.append(update)
+        self.filled.set()
+
+
+class Bus:
+    def __init__(self, head: int, read_after: Callable[[int], Awaitable[Sequence[Record]]]) -> None:
+        self.head = head
+        self._read_after = read_after
+        self._inboxes: set[_Inbox] = set()
+        self._closed = False
+
+    def publish(self, update: Update) -> None:
+        for inbox in self._inboxes:
+            inbox.put(update, self.head)
+        if isinstance(update, Record):
+            self.head = update.seq
+
+    def close(self) -> None:
+        """Let each subscriber end, once it has read all that was published."""
+        self._closed = True
+        for inbox in self._inboxes:
+            inbox.filled.set()
+
+    async def follow(self, after: int, news_after: int) -> AsyncGenerator[Update]:
+        """Yield each event past `after` once and in order, with `CaughtUp` past `news_after`."""
+        inbox = _Inbox(self.head)
+        self._inboxes.add(inbox)
+        try:
+            async for record in self._stored(after, news_after):
+                yield record
+            yield CaughtUp()
+            position = max(after, news_after)
+            while True:
+                if position < (missed := inbox.starts_after):
+                    async for record in self._stored(position, missed):
+                        yield record
+                    position = missed
+                elif inbox.updates:
+                    update = inbox.updates.popleft()
+                    if isinstance(update, Record):
+                        position = update.seq
+                    yield update
+                elif self._closed:
+                    return
+                else:
+                    inbox.filled = anyio.Event()
+                    await inbox.filled.wait()
+        finally:
+            self._inboxes.discard(inbox)
+
+    async def _stored(self, after: int, last: int) -> AsyncGenerator[Record]:
+        while after < last:
+            page = await self._read_after(after)
+            for record in page[: last - after]:
+                yield record
+            after = page[-1].seq

@@ -1,0 +1,41 @@
+"""The settings that routing and consent depend on.
+
+A policy is logged with every route, so it holds no secret, command, URL or path.
+"""
+
+from typing import Literal, TypeAlias
+
+from .values import Egress, Value
+
+OnCrash: TypeAlias = Literal["next", "stop"]
+Consent: TypeAlias = Literal["standing", "ask"]
+
+
+class AgentPolicy(Value, frozen=True):
+    kind: str
+    egress: Egress
+    """What the config shows. An agent that looks local may still be found to forward."""
+    consent: Consent = "standing"
+
+
+class Rule(Value, frozen=True):
+    task: str
+    agent: str
+    chain: tuple[str, ...] = ()
+    on_crash: OnCrash = "next"
+    require_change: bool = False
+
+
+class Policy(Value, frozen=True, kw_only=True):
+    agents: dict[str, AgentPolicy]
+    primary: str
+    escalation: str
+    implicit: bool
+    """The escalation agent is the built-in default, which the user never chose."""
+    sticky: bool = True
+    rules: tuple[Rule, ...] = ()
+    on_crash: OnCrash = "next"
+    keywords: tuple[str, ...] = ()
+    above_tokens: int | None = None
+    local_only: bool = False
+    deny_agents: tuple[str, ...] = ()

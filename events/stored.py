@@ -1,0 +1,366 @@
+"""Everything that a session's log can say.
+
+The tags and field names are the stored format: add to them, but never rename or retype one.
+"""
+
+from typing import Any, Literal, TypeAlias
+
+from msgspec import Struct
+
+from .policy import Policy, Rule
+from .values import (
+    AttemptOutcome,
+    Authority,
+    Blocked,
+    Cause,
+    Content,
+    Denial,
+    FileChange,
+    Leg,
+    RequestKind,
+    Signals,
+    Target,
+    ToolKind,
+    ToolStatus,
+    TurnOutcome,
+    Unavailable,
+)
+
+
+class _Event(Struct, frozen=True, tag_field="type"):
+    pass
+
+
+# The session
+
+
+class SessionStarted(_Event, frozen=True, tag="session_started"):
+    """The first event of every log."""
+
+    session: str
+    version: str
+    policy: Policy
+    workspace: Content[str] = ""
+
+
+class SessionResumed(_Event, frozen=True, tag="session_resumed"):
+    """Another process took the session up. No earlier approval is in force."""
+
+    version: str
+    policy: Policy
+    workspace: Content[str] = ""
+
+
+class SettingsReloaded(_Event, frozen=True, tag="settings_reloaded"):
+    """The config was read again."""
+
+    policy: Policy
+
+
+class Pinned(_Event, frozen=True, tag="pinned"):
+    """A person pinned the session, or with no target gave routing back to the router."""
+
+    target: Target | None
+    surface: str
+
+
+class Warned(_Event, frozen=True, tag="warned"):
+    """Something that the person should know and that stops nothing."""
+
+    text: Content[str] = ""
+
+
+class ContentErased(_Event, frozen=True, tag="content_erased"):
+    """The content of the events from `first` to `last` was removed for good."""
+
+    first: int
+    last: int
+    cause: Literal["unsent", "forget"]
+
+
+# Routing
+
+
+class RouteDecided(_Event, frozen=True, tag="route_decided"):
+    """Opens a turn: where it goes first, and all the inputs of that decision."""
+
+    leg: Leg
+    rule: Rule | None
+    signals: Signals
+    policy: Policy
+    pin: Target | None
+    sticky: bool
+    surface: str
+    keyword: Content[str] = ""
+
+
+class AgentInspected(_Event, frozen=True, tag="agent_inspected"):
+    """An agent's availability and real destination, found without sending it anything."""
+
+    agent: str
+    destination: str
+    unavailable: Unavailable | None = None
+    forwards: bool = False
+    """It listens on this machine, but passes requests on or cannot be shown not to."""
+    detail: Content[str] = ""
+
+
+class CandidateSkipped(_Event, frozen=True, tag="candidate_skipped"):
+    """An agent was passed over."""
+
+    agent: str
+    reason: Blocked | Unavailable
+    detail: Content[str] = ""
+
+
+class Fallback(_Event, frozen=True, tag="fallback"):
+    """The turn moves on to another agent. This is routing only, and allows nothing."""
+
+    previous: str
+    leg: Leg
+
+
+# Consent
+
+
+class PermissionRequest(_Event, frozen=True, kw_only=True, tag="permission_request"):
+    """A question for a person."""
+
+    request: str
+    kind: RequestKind
+    agent: str
+    default_no: bool = True
+    leg: Leg | None = None
+    destination: str | None = None
+    size: int = 0
+    file_count: int = 0
+    reads_workspace: bool = False
+    reason: Content[str] = ""
+    subject: Content[str] = ""
+    """The command, path or tool call that is asked about."""
+    files: Content[tuple[str, ...]] = ()
+
+
+class PermissionApproved(_Event, frozen=True, tag="permission_approved"):
+    """A person said yes. It holds in this process alone, whatever the log remembers."""
+
+    request: str
+    surface: str
+    waited_ms: int
+    client: str | None = None
+
+
+class PermissionDenied(_Event, frozen=True, tag="permission_denied"):
+    """A person said no, or nobody said yes."""
+
+    request: str
+    reason: Denial
+    surface: str | None = None
+    waited_ms: int = 0
+    client: str | None = None
+
+
+class AnswerIgnored(_Event, frozen=True, tag="answer_ignored"):
+    """An answer that changed nothing."""
+
+    request: str
+    surface: str
+    approve: bool
+    reason: Literal["late", "not_allowed"]
+
+
+class GrantsEnded(_Event, frozen=True, tag="grants_ended"):
+    """Approvals for these agents are over; unless by a reload, their standing grants too."""
+
+    agents: tuple[str, ...]
+    cause: Literal["revoked", "reload"]
+
+
+class EgressStarted(_Event, frozen=True, tag="egress_started"):
+    """A handoff is about to leave the machine. On disk before its first byte is sent."""
+
+    agent: str
+    leg: Leg
+    destination: str
+    authority: Authority
+    request: str | None
+    """The approved request, when the authority is an approval."""
+    bytes: int
+    files: Content[tuple[str, ...]] = ()
+    handoff_sha256: Content[str] = ""
+
+
+class EgressContinued(_Event, frozen=True, tag="egress_continued"):
+    """More is about to leave within the same attempt, such as the result of a tool."""
+
+    agent: str
+    bytes: int
+    files: Content[tuple[str, ...]] = ()
+
+
+# The work
+
+
+class TurnStarted(_Event, frozen=True, tag="turn_started"):
+    """The prompt, logged only once an engine is cleared to receive it."""
+
+    prompt: Content[str] = ""
+
+
+class AttemptStarted(_Event, frozen=True, tag="attempt_started"):
+    """An engine starts on the turn."""
+
+    leg: Leg
+    off_machine: bool
+
+
+class Replied(_Event, frozen=True, tag="replied"):
+    """One whole message from an engine."""
+
+    agent: str
+    text: Content[str] = ""
+    reasoning: Content[str] = ""
+
+
+class ToolStarted(_Event, frozen=True, tag="tool_started"):
+    """An engine called a tool. On disk before the tool runs."""
+
+    agent: str
+    call: str
+    kind: ToolKind
+    tool: Content[str] = ""
+    subject: Content[str] = ""
+    """The path, pattern or command, for people to read."""
+    arguments: Content[str] = "{}"
+    """Always a valid JSON object."""
+
+
+class ToolFinished(_Event, frozen=True, tag="tool_finished"):
+    """The one result of a tool call."""
+
+    call: str
+    status: ToolStatus
+    output: Content[str] = ""
+    files: Content[tuple[str, ...]] = ()
+    """The files whose text is in the call or its output."""
+
+
+class FilesChanged(_Event, frozen=True, tag="files_changed"):
+    """An engine changed the workspace, in a tool call if sayso could tell which."""
+
+    agent: str
+    call: str | None
+    changes: Content[tuple[FileChange, ...]] = ()
+    diff: Content[str] = ""
+
+
+class UsageReported(_Event, frozen=True, tag="usage_reported"):
+    """What an engine says that it used since its last report. None is unknown, not zero."""
+
+    agent: str
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    cost_usd: float | None = None
+
+
+class CheckFinished(_Event, frozen=True, tag="check_finished"):
+    """sayso ran the check, before any engine or after one."""
+
+    phase: Literal["before", "after"]
+    passed: bool
+    exit_code: int | None
+    """None if it ran out of time."""
+    command: Content[str] = ""
+    output: Content[str] = ""
+
+
+class AttemptFinished(_Event, frozen=True, kw_only=True, tag="attempt_finished"):
+    """How one engine's work on the turn ended."""
+
+    agent: str
+    outcome: AttemptOutcome
+    cause: Cause | None = None
+    escalate: bool = False
+    """The model asked for a stronger engine."""
+    unreachable: bool = False
+    """The engine was down, and never took up the prompt."""
+    reason: Content[str] = ""
+    diff: Content[str] = ""
+    files: Content[tuple[str, ...]] = ()
+    tests_changed: Content[tuple[str, ...]] = ()
+
+
+class RolledBack(_Event, frozen=True, tag="rolled_back"):
+    """A declined attempt's edits were taken back, except where that would lose someone else's."""
+
+    agent: str
+    restored: Content[tuple[str, ...]] = ()
+    kept: Content[tuple[str, ...]] = ()
+
+
+class DeclineNote(_Event, frozen=True, tag="decline_note"):
+    """Tells the model, in later turns, that the help it needed was not allowed."""
+
+    text: Content[str] = ""
+
+
+class TurnFinished(_Event, frozen=True, tag="turn_finished"):
+    """Closes a turn, whether or not any engine ran."""
+
+    outcome: TurnOutcome
+    agent: str | None = None
+    verified: bool | None = None
+    message: Content[str] = ""
+
+
+Event: TypeAlias = (
+    SessionStarted
+    | SessionResumed
+    | SettingsReloaded
+    | Pinned
+    | Warned
+    | ContentErased
+    | RouteDecided
+    | AgentInspected
+    | CandidateSkipped
+    | Fallback
+    | PermissionRequest
+    | PermissionApproved
+    | PermissionDenied
+    | AnswerIgnored
+    | GrantsEnded
+    | EgressStarted
+    | EgressContinued
+    | TurnStarted
+    | AttemptStarted
+    | Replied
+    | ToolStarted
+    | ToolFinished
+    | FilesChanged
+    | UsageReported
+    | CheckFinished
+    | AttemptFinished
+    | RolledBack
+    | DeclineNote
+    | TurnFinished
+)
+
+
+class Unknown(_Event, frozen=True, tag="unknown"):
+    """An event from a later version. It verifies, is shown raw, and changes no state."""
+
+    name: str
+    fields: dict[str, Any]
+
+
+class Record(_Event, frozen=True, tag="record"):
+    """An event in its place in the log."""
+
+    seq: int
+    at: str
+    """UTC, in ISO 8601."""
+    turn: int
+    """The turn that it belongs to, counted from 1; 0 outside any turn."""
+    event: Event | Unknown
+    erased: bool = False
+    """The event had content, which is gone or was left out."""

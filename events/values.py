@@ -1,0 +1,109 @@
+"""The vocabulary that events and commands are written in."""
+
+from typing import Annotated, Final, Literal, TypeAlias, TypeVar
+
+from msgspec import Struct
+
+_T = TypeVar("_T")
+
+CONTENT: Final = "content"
+Content: TypeAlias = Annotated[_T, CONTENT]
+"""Marks an event's field as free text, which is stored apart and can be erased.
+
+Such a field needs a default: that is what it reads as once it is gone.
+"""
+
+Egress: TypeAlias = Literal["local", "cloud"]
+
+Role: TypeAlias = Literal["primary", "escalation", "rule"]
+"""In what capacity an agent is called on. Standing grants belong to roles, and a rule has none."""
+
+Target: TypeAlias = Literal["primary", "escalation"]
+"""What a person can order or pin."""
+
+Via: TypeAlias = Literal[
+    "order",  # --escalate, --primary, or their slash commands with a prompt
+    "pin",
+    "rule",
+    "sticky",
+    "keyword",
+    "size",
+    "default",
+    "outage",  # the first choice was unavailable or blocked
+    "model",  # the model called escalate()
+    "chain",
+]
+
+Cause: TypeAlias = Literal[
+    "gave_up",
+    "check_failed",
+    "no_change",
+    "stuck",
+    "context",
+    "crashed",
+    "timed_out",
+    "rate_limited",
+]
+
+Blocked: TypeAlias = Literal["local_only", "deny_agents"]
+Unavailable: TypeAlias = Literal["not_configured", "not_installed", "no_key", "unreachable"]
+
+AttemptOutcome: TypeAlias = Literal["done", "declined", "error"]
+TurnOutcome: TypeAlias = Literal["done", "declined", "refused", "error", "cancelled"]
+
+Authority: TypeAlias = Literal["config", "approval"]
+"""What allowed an egress: a standing grant in the user's config, or a person's yes."""
+
+RequestKind: TypeAlias = Literal["egress", "shell", "check", "read", "write", "tool"]
+Denial: TypeAlias = Literal["answered", "nobody", "timeout", "cancelled", "crashed"]
+
+ToolKind: TypeAlias = Literal["read", "search", "edit", "execute", "fetch", "other"]
+ToolStatus: TypeAlias = Literal["ok", "failed", "denied", "unknown"]
+
+
+class Value(Struct, frozen=True):
+    """Base of the immutable records that events carry."""
+
+
+class Leg(Value, frozen=True):
+    """One agent on a turn's way, and how the turn gets there."""
+
+    agent: str
+    role: Role
+    via: Via
+
+
+class Signals(Value, frozen=True):
+    """All that routing knows of a prompt. None of it is the prompt's text."""
+
+    order: Target | None = None
+    task: str | None = None
+    has_keyword: bool = False
+    tokens: int = 0
+
+
+class FileState(Value, frozen=True):
+    """A file or symlink at one moment."""
+
+    blob: str | None
+    """Names the saved bytes; None if the file was too large to save."""
+    mode: int
+
+
+class FileChange(Value, frozen=True):
+    """A path in the workspace, before and after. None means that it did not exist."""
+
+    path: str
+    before: FileState | None
+    after: FileState | None
+
+
+class SurfaceInfo(Value, frozen=True):
+    """How a surface introduces itself to a session."""
+
+    name: str
+    client: str | None = None
+    """The program behind the surface, such as an editor, as it names itself."""
+    local: bool = True
+    """Whether a person at this machine sees it. Only then may a question wait for ever."""
+    may_approve_egress: bool = True

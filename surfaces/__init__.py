@@ -1,0 +1,1 @@
+"""Where people meet a session. A surface shows updates and sends commands, and decides nothing."""

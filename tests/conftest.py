@@ -1,0 +1,21 @@
+import os
+
+import pytest
+from hypothesis import settings
+
+from support.user import User
+
+settings.register_profile("quick", derandomize=True, database=None, deadline=None, max_examples=60)
+settings.load_profile("quick")
+
+
+def pytest_configure(config):
+    config.outer_environ = dict(os.environ)
+
+
+@pytest.fixture(autouse=True)
+def user(tmp_path, monkeypatch):
+    """Every test runs as a new user, and inherits nothing from this machine's environment."""
+    user = User(tmp_path)
+    user.become(monkeypatch)
+    return user

@@ -1,0 +1,1 @@
+"""Fakes that stand at the wire, and other helpers that tests share."""
