@@ -1,0 +1,45 @@
+"""A session as an engine sees it, kept in memory."""
+
+from contextlib import asynccontextmanager
+
+from sayso.core.consent import Grant
+from sayso.core.handoff import Brief
+
+
+class RecordingHost:
+    """`allow` answers each question: a bool, or a function of its kind and subject."""
+
+    def __init__(self, root, allow=False):
+        self.root = root.resolve()
+        self.allow = allow
+        self.events = []
+        self.shown = []
+        self.asked = []  # (kind, subject, reason)
+        self.sent = []  # (size, files)
+        self.edited = []  # (call, paths)
+
+    def show(self, update):
+        self.shown.append(update)
+
+    async def record(self, *events):
+        self.events.extend(events)
+
+    async def permit(self, kind, subject, reason=""):
+        self.asked.append((kind, subject, reason))
+        return self.allow(kind, subject) if callable(self.allow) else self.allow
+
+    async def sending(self, size, files=()):
+        self.sent.append((size, tuple(files)))
+
+    @asynccontextmanager
+    async def editing(self, call, paths=None):
+        self.edited.append((call, None if paths is None else list(paths)))
+        yield
+
+    def recorded(self, kind):
+        return [event for event in self.events if isinstance(event, kind)]
+
+
+async def run_engine(engine, prompt_or_brief, host, *, agent="agent", off_machine=False):
+    brief = Brief(prompt_or_brief) if isinstance(prompt_or_brief, str) else prompt_or_brief
+    return await engine.run(Grant(agent, engine.compose(brief), off_machine), host)

@@ -1,0 +1,167 @@
+"""Starting a program so that it cannot outlive its use, hang sayso, or fill its memory.
+
+A child leads a session of its own: it has no terminal on which to imitate a question, and its
+descendants can be signalled as a group. Those that leave the group are found through /proc, where
+there is one. Only a daemon, which leaves both its session and its parent, gets away.
+"""
+
+import asyncio
+import os
+from collections.abc import AsyncGenerator, Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import asynccontextmanager, suppress
+from pathlib import Path
+from signal import SIGKILL, SIGTERM, Signals
+from subprocess import DEVNULL
+from typing import Final
+
+import anyio
+import anyio.lowlevel
+from anyio.abc import ByteReceiveStream, ByteSendStream, Process
+
+from ..core.text import MAX_OUTPUT_BYTES, join_cut
+
+_GRACE_S: Final = 1
+_DRAIN_S: Final = 2
+
+# Its stdin reaches its end only if sayso dies without cleaning up, as under SIGKILL.
+_WATCHDOG: Final = f"""
+read group || exit
+read never
+kill -s TERM -- -$group && sleep {_GRACE_S} && kill -s KILL -- -$group
+"""
+
+
+class Output:
+    """The head and the tail of a stream of any length."""
+
+    def __init__(self) -> None:
+        self._head, self._tail = bytearray(), bytearray()
+        self._size = 0
+
+    def add(self, data: bytes) -> None:
+        half = MAX_OUTPUT_BYTES // 2
+        room = half - len(self._head)
+        self._head += data[:room]
+        self._tail += data[room:]
+        del self._tail[:-half]
+        self._size += len(data)
+
+    @property
+    def text(self) -> str:
+        head, tail = bytes(self._head), bytes(self._tail)
+        return join_cut(head, self._size - len(head) - len(tail), tail)
+
+
+@asynccontextmanager
+async def spawn(
+    argv: Sequence[str], *, cwd: Path, env: Mapping[str, str]
+) -> AsyncGenerator[Process]:
+    """Run a program, on three pipes, for no longer than the block. OSError if it cannot start."""
+    await anyio.lowlevel.checkpoint_if_cancelled()
+    with anyio.CancelScope(shield=True):
+        process, watchdog = await _start(argv, cwd, env)
+    # Not a task group, which would hand the block's exceptions back wrapped in a group.
+    sweeper = asyncio.create_task(_sweep_after(process))
+    try:
+        yield process
+    finally:
+        groups = _groups(process.pid)
+        with anyio.move_on_after(_GRACE_S, shield=True):
+            try:
+                _signal(groups, SIGTERM)
+                await process.wait()
+            finally:
+                _signal(groups | _groups(process.pid), SIGKILL)
+                _signal([watchdog.pid], SIGKILL)
+        with anyio.CancelScope(shield=True):
+            await sweeper
+            await _close(process)
+            await _close(watchdog)
+
+
+async def capture(stream: ByteReceiveStream) -> str:
+    output = Output()
+    await _drain(stream, output.add)
+    return output.text
+
+
+async def communicate(
+    process: Process, stdin: bytes, stdout: Callable[[bytes], None], stderr: Callable[[bytes], None]
+) -> int:
+    """Feed a program, pass on what it writes, and return its exit code."""
+    assert process.stdin and process.stdout and process.stderr  # noqa: PT018
+    async with anyio.create_task_group() as pipes:
+        pipes.start_soon(_feed, process.stdin, stdin)
+        pipes.start_soon(_drain, process.stdout, stdout)
+        pipes.start_soon(_drain, process.stderr, stderr)
+        await process.wait()
+        # A daemon that got away could hold the pipes open for ever.
+        pipes.cancel_scope.deadline = anyio.current_time() + _DRAIN_S
+    return await process.wait()
+
+
+async def _start(argv: Sequence[str], cwd: Path, env: Mapping[str, str]) -> tuple[Process, Process]:
+    watchdog = await anyio.open_process(
+        ["/bin/sh", "-c", _WATCHDOG],
+        stdout=DEVNULL,
+        stderr=DEVNULL,
+        cwd="/",
+        env={"PATH": os.defpath},
+        start_new_session=True,
+    )
+    try:
+        process = await anyio.open_process(argv, cwd=cwd, env=env, start_new_session=True)
+    except BaseException:
+        await watchdog.aclose()
+        raise
+    assert watchdog.stdin
+    await watchdog.stdin.send(b"%d\n" % process.pid)
+    return process, watchdog
+
+
+async def _sweep_after(process: Process) -> None:
+    """End what a program leaves running, so that its pipes close when it does."""
+    await process.wait()
+    _signal(_groups(process.pid), SIGKILL)
+
+
+async def _close(process: Process) -> None:
+    await process.wait()
+    await process.aclose()
+
+
+async def _feed(stream: ByteSendStream, data: bytes) -> None:
+    with suppress(anyio.BrokenResourceError, ConnectionError):
+        async with stream:
+            await stream.send(data)
+
+
+async def _drain(stream: ByteReceiveStream, sink: Callable[[bytes], None]) -> None:
+    async for chunk in stream:
+        sink(chunk)
+
+
+def _signal(groups: Iterable[int], signal: Signals) -> None:
+    for group in groups:
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(group, signal)
+
+
+def _groups(leader: int) -> set[int]:
+    """The process groups in a leader's session, and in each session that was started from it."""
+    table = list(_processes())
+    sessions = {leader}
+    while True:
+        members = {pid: group for pid, _, group, session in table if session in sessions}
+        started = {session for _, parent, _, session in table if parent in members}
+        if started <= sessions:
+            return {leader, *members.values()}
+        sessions |= started
+
+
+def _processes() -> Iterator[tuple[int, int, int, int]]:
+    for folder in Path("/proc").glob("[0-9]*"):
+        with suppress(OSError, ValueError):
+            _state, *ids = (folder / "stat").read_bytes().rpartition(b")")[2].split()
+            parent, group, session = map(int, ids[:3])
+            yield int(folder.name), parent, group, session
