@@ -1,0 +1,57 @@
+"""Where a path that a model wrote really leads."""
+
+import os
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Final, Literal, TypeAlias
+
+Zone: TypeAlias = Literal["inside", "protected", "outside"]
+
+# Whoever writes these can make git or an agent run a program, or send data somewhere new.
+_PROTECTED: Final = re.compile(
+    r"\.(git|claude|codex|cursor|gemini|opencode|sayso\.toml|claude\.json|mcp\.json|aider.*)"
+    r"|opencode\.jsonc?",
+    re.IGNORECASE,
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Place:
+    path: Path
+    """Absolute, with no symlink in it. Use this, and never the text that it was found from."""
+    name: str
+    """Relative to the workspace, or absolute if it is outside."""
+    zone: Zone
+
+
+def locate(root: Path, given: str) -> Place:
+    """Resolve `~`, `..` and symlinks, also for a file that does not exist yet."""
+    written = root / os.path.expanduser(given)  # noqa: PTH111  Path's raises on "~name.bak"
+    path = _real(written)
+    if not path.is_relative_to(root):
+        return Place(path, str(path), "outside")
+    protected = (
+        _has_protected_part(root, path)
+        or _has_protected_part(root, Path(os.path.normpath(written)))
+        or _is_behind_protected_link(root, path)
+    )
+    return Place(path, str(path.relative_to(root)), "protected" if protected else "inside")
+
+
+def _real(path: Path) -> Path:
+    # At a symlink loop realpath gives up and only tidies the rest, which may hold further links.
+    once = Path(os.path.realpath(path))
+    if any(part.is_symlink() for part in (once, *once.parents)):
+        raise ValueError("the path runs into a loop of symlinks")
+    return once
+
+
+def _has_protected_part(root: Path, path: Path) -> bool:
+    parts = path.relative_to(root).parts if path.is_relative_to(root) else ()
+    return any(map(_PROTECTED.fullmatch, parts))
+
+
+def _is_behind_protected_link(root: Path, path: Path) -> bool:
+    links = (entry for entry in root.iterdir() if _PROTECTED.fullmatch(entry.name))
+    return any(path.is_relative_to(os.path.realpath(link)) for link in links)
