@@ -1,0 +1,159 @@
+"""One attempt's requests to a server: streaming, retrying, and declaring each before it goes.
+
+A request is tried again only while nothing of its answer has arrived. The agent counts as
+unreachable only while nothing of any answer has, since the turn may then go elsewhere.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Final, assert_never
+
+import anyio
+import httpx2
+import msgspec
+
+from ...core.consent import Grant
+from ...core.endings import Declined, Failed
+from ...events import Progress, Replied, UsageReported
+from ..base import Host, Report
+from . import trouble
+from .locality import Locality
+from .reply import Chunk, Reply
+from .server import Server
+from .trouble import Trouble
+
+_MAX_EVENT_BYTES: Final = 64_000_000
+_MAX_REPLY_CHARS: Final = 4_000_000
+
+
+@dataclass(slots=True)
+class Chat:
+    server: Server
+    locality: Locality
+    client: httpx2.AsyncClient
+    grant: Grant
+    host: Host
+    _declared: bool = True
+    """Whether the next request is accounted for. The first is, as the handoff."""
+    _answered: bool = False
+
+    async def ask(self, body: bytes, files: Sequence[str]) -> Reply | Declined | Failed:
+        patience, agent = self.server.patience, self.grant.agent
+        pauses = iter(patience.backoff)
+        loaded_by = anyio.current_time() + patience.loading
+        self.host.show(Progress(f"Waiting for {agent}"))
+        while True:
+            reply = Reply(agent)
+            problem = await self._vet() or await self._send(body, files, reply)
+            await self._record(reply)
+            if problem is None:
+                return reply
+            if problem.kind in ("no_connection", "outage"):
+                self.locality.forget()
+            if reply.begun or problem.kind in ("context", "fatal"):
+                return self._ending(problem, reply)
+            if problem.kind == "loading" and anyio.current_time() < loaded_by:
+                self.host.show(Progress(f"Waiting for {agent} to load its model"))
+                self.locality.forget()
+                await anyio.sleep(patience.loading_poll)
+                continue
+            pause = next(pauses, None)
+            if pause is None:
+                return self._ending(problem, reply)
+            self.host.show(Progress(f"Trying {agent} again"))
+            await anyio.sleep(max(pause, min(problem.retry_after, patience.retry_after)))
+
+    async def _vet(self) -> Trouble | None:
+        if self.grant.off_machine:
+            return None
+        found = await self.locality.confirm(self.client)
+        if found.forwards:
+            return Trouble(
+                "fatal",
+                f"sayso held back a request to {self.grant.agent}, which proves not to be local. "
+                f"{found.forwards} Run the prompt again to be asked, or set the agent's egress.",
+            )
+        # Trying anyway could reach a server that came up just after the probes.
+        return trouble.from_exception(self.server, found.down) if found.down else None
+
+    async def _send(self, body: bytes, files: Sequence[str], reply: Reply) -> Trouble | None:
+        if not self._declared:
+            await self.host.sending(len(body), files)
+        try:
+            async with self.client.stream(
+                "POST",
+                self.server.api("/chat/completions"),
+                content=body,
+                headers={"Content-Type": "application/json"},
+            ) as response:
+                self.locality.notice(response)
+                problem = await self._receive(response, reply)
+        except httpx2.HTTPError as error:
+            # Only the usage can be missing once the model has said why it finished.
+            problem = None if reply.finish else trouble.from_exception(self.server, error)
+        self._declared = problem is not None and problem.kind == "no_connection"
+        return problem
+
+    async def _receive(self, response: httpx2.Response, reply: Reply) -> Trouble | None:
+        streamed = "text/event-stream" in response.headers.get("content-type", "").lower()
+        if not (response.is_success and streamed):
+            await response.aread()
+            if not response.is_success:
+                return trouble.from_response(self.server, response)
+            return self._take(response.text, reply, whole=True)
+        async for event in httpx2.EventSource(response, _MAX_EVENT_BYTES):
+            data = event.data.strip()
+            if data == "[DONE]":
+                return None
+            if event.event == "error":
+                return trouble.from_error(self.server, data)
+            if data and event.event != "ping" and (problem := self._take(data, reply)):
+                return problem
+        return None if reply.finish else trouble.cut_short(self.server, "the stream ended")
+
+    def _take(self, data: str, reply: Reply, *, whole: bool = False) -> Trouble | None:
+        try:
+            chunk = msgspec.json.decode(data, type=Chunk)
+        except (ValueError, RecursionError):
+            return trouble.not_chat(self.server, data)
+        if chunk.error:
+            return trouble.from_error(self.server, data)
+        if whole and not chunk.choices:
+            return trouble.not_chat(self.server, data)
+        for delta in reply.add(chunk):
+            self.host.show(delta)
+        if reply.finish in ("error", "abort", "content_filter"):
+            return Trouble(
+                "fatal", f"{self.server.host} ended the answer with {reply.finish}. Try again."
+            )
+        if reply.size > _MAX_REPLY_CHARS:
+            return Trouble("runaway", "The model's reply went on without end.")
+        return None
+
+    async def _record(self, reply: Reply) -> None:
+        """Log what arrived, even if it is only part of an answer: the person has seen it."""
+        self._answered |= reply.begun
+        for delta in reply.close():
+            self.host.show(delta)
+        events: list[Report] = []
+        if reply.text or reply.reasoning:
+            events.append(Replied(reply.agent, reply.text, reply.reasoning))
+        if usage := reply.usage:
+            events.append(UsageReported(reply.agent, usage.prompt_tokens, usage.completion_tokens))
+        if events:
+            await self.host.record(*events)
+
+    def _ending(self, problem: Trouble, reply: Reply) -> Declined | Failed:
+        match problem.kind:
+            case "no_connection" | "outage" | "loading":
+                return Failed(problem.message, unreachable=not self._answered)
+            case "rate_limited" if not reply.begun:
+                return Declined("rate_limited", problem.message)
+            case "context":
+                return Declined("context", problem.message)
+            case "runaway":
+                return Declined("stuck", problem.message)
+            case "fatal" | "rate_limited":
+                return Failed(problem.message)
+            case _:
+                assert_never(problem.kind)

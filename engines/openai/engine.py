@@ -1,0 +1,124 @@
+"""The tool loop: ask the model, run what it calls, and stop when it answers or gets nowhere."""
+
+from collections import Counter
+from typing import Final
+
+from ...config.settings import OpenAIAgent
+from ...core.consent import Grant
+from ...core.conversation import Asked, Said, Used
+from ...core.endings import Declined, Done, Ending, Failed
+from ...core.handoff import Brief, Handoff
+from ...events import AgentInspected, SaysoError
+from ..base import Host
+from .chat import Chat
+from .locality import Finding, Locality
+from .reply import Reply
+from .server import Patience, Server
+from .tools import Toolbox
+from .transcript import NO_REPLY, Transcript
+
+MAX_STEPS: Final = 100
+_MAX_EMPTY_REPLIES: Final = 3
+_MAX_REPEATS: Final = 3
+
+_NUDGE: Final = Asked("You gave no answer. Call a tool, or reply in plain text.")
+_OUT_OF_ROOM: Final = Declined("context", "The model ran out of room before its reply was done.")
+
+
+class OpenAIEngine:
+    reads_workspace: Final = True
+
+    def __init__(self, name: str, agent: OpenAIAgent, patience: Patience | None = None) -> None:
+        self._name = name
+        self._agent = agent
+        self._server = Server(agent, patience or Patience())
+        self._locality = Locality(self._server)
+        # At some four bytes to the token, one tool result can fill a quarter of the window.
+        self._result_bytes = min(max(agent.context_tokens or 8_000, 1_000), 50_000)
+
+    async def inspect(self) -> AgentInspected:
+        found = await self._probe()
+        variable = self._agent.api_key_env
+        no_key = f"{variable} is not set." if variable and not self._server.key else ""
+        return AgentInspected(
+            self._name,
+            destination=f"{self._server.host} ({self._agent.model})",
+            unavailable="no_key" if no_key else None,
+            forwards=bool(found.forwards),
+            detail=f"{no_key} {found.forwards}".strip(),
+        )
+
+    def compose(self, brief: Brief) -> Handoff:
+        transcript = self._transcript(brief)
+        return Handoff(brief, transcript.preview(), len(transcript.body()))
+
+    async def run(self, grant: Grant, host: Host) -> Ending:
+        try:
+            client = self._server.client()
+        except SaysoError as error:
+            return Failed(str(error))
+        async with client:
+            return await _work(
+                Chat(self._server, self._locality, client, grant, host),
+                self._transcript(grant.handoff.brief),
+                Toolbox(self._name, host, self._result_bytes),
+            )
+
+    async def _probe(self) -> Finding:
+        if not self._locality.in_doubt:
+            return Finding()
+        try:
+            client = self._server.client()
+        except SaysoError:
+            return Finding()  # `run` meets the same error before it sends anything, and reports it
+        async with client:
+            return await self._locality.inspect(client)
+
+    def _transcript(self, brief: Brief) -> Transcript:
+        return Transcript(self._name, self._agent.model, brief, self._result_bytes)
+
+
+async def _work(chat: Chat, transcript: Transcript, toolbox: Toolbox) -> Ending:
+    rut = _Rut()
+    empty = 0
+    for _ in range(MAX_STEPS):
+        reply = await chat.ask(transcript.body(), transcript.files)
+        if not isinstance(reply, Reply):
+            return reply
+        cut = reply.finish == "length"
+
+        if not reply.calls:
+            if reply.text:
+                return _OUT_OF_ROOM if cut else Done()
+            empty += 1
+            if empty == _MAX_EMPTY_REPLIES:
+                return _OUT_OF_ROOM if cut else Declined("stuck", "The model gives no answer.")
+            transcript.add(NO_REPLY, _NUDGE)
+            continue
+
+        empty = 0
+        transcript.add(Said(reply.text))
+        for call in reply.calls:
+            used = await toolbox.use(call)
+            if isinstance(used, Declined):
+                return used
+            if rut.count(used) == _MAX_REPEATS:
+                return Declined("stuck", f"The model keeps making the same {used.tool} call.")
+            transcript.add(used)
+    return Declined("stuck", f"The model was not done after {MAX_STEPS} steps.")
+
+
+class _Rut:
+    """Counts repeats. Progress is a call or a result that the attempt has not had before."""
+
+    def __init__(self) -> None:
+        self._seen: set[int] = set()
+        self._since_progress: Counter[int] = Counter()
+
+    def count(self, used: Used) -> int:
+        step = hash((used.tool, used.arguments, used.output))
+        if step not in self._seen:
+            self._seen.add(step)
+            self._since_progress.clear()
+        self._since_progress[step] += 1
+        return self._since_progress[step]

@@ -1,0 +1,174 @@
+"""Putting a model's reply together from the chunks of a stream. No I/O."""
+
+from dataclasses import dataclass, field
+from typing import Any, Final, Literal
+
+import msgspec
+from msgspec import Struct
+
+from ...events import Delta
+
+_OPEN: Final = "<think>"
+_CLOSE: Final = "</think>"
+
+
+class _Function(Struct):
+    name: str | None = None
+    arguments: Any = None
+    """JSON text by the standard, but some servers send the object itself."""
+
+
+class _Fragment(Struct):
+    index: int | None = None
+    id: str | int | None = None
+    function: _Function | None = None
+
+
+class _Part(Struct):
+    text: str = ""
+
+
+class _Message(Struct):
+    content: str | list[_Part] | None = None
+    refusal: str | None = None
+    reasoning_content: str | None = None
+    reasoning: str | None = None
+    tool_calls: list[_Fragment] | None = None
+
+
+class _Choice(Struct):
+    delta: _Message | None = None
+    message: _Message | None = None
+    finish_reason: str | None = None
+
+
+class Usage(Struct):
+    prompt_tokens: int | None = None
+    completion_tokens: int | None = None
+
+
+class Chunk(Struct):
+    """One event of a stream, or the whole of a response that was not streamed."""
+
+    choices: list[_Choice] | None = None
+    usage: Usage | None = None
+    error: Any = None
+
+
+@dataclass(slots=True)
+class Call:
+    """A tool call as the model wrote it."""
+
+    name: str
+    arguments: str = ""
+    index: int | None = None
+    id: str | int | None = None
+    repeats: bool = False
+    """It opened with the name, index and id of the call before it."""
+
+
+@dataclass(slots=True)
+class Reply:
+    agent: str
+    finish: str | None = None
+    usage: Usage | None = None
+    size: int = 0
+    _calls: list[Call] = field(default_factory=list[Call])
+    _deltas: list[Delta] = field(default_factory=list[Delta])
+    _phase: Literal["opening", "thinking", "thought", "answering"] = "opening"
+    _held: str = ""
+    """Text that may yet prove to be the start of a tag."""
+
+    @property
+    def text(self) -> str:
+        return "".join(delta.text for delta in self._deltas if not delta.reasoning).rstrip()
+
+    @property
+    def reasoning(self) -> str:
+        return "".join(delta.text for delta in self._deltas if delta.reasoning).strip()
+
+    @property
+    def calls(self) -> list[Call]:
+        return [call for call in self._calls if call.arguments or not call.repeats]
+
+    @property
+    def begun(self) -> bool:
+        return bool(self.size or self._calls)
+
+    def add(self, chunk: Chunk) -> list[Delta]:
+        """Take in a chunk, and return what there is to show of it."""
+        known = len(self._deltas)
+        self.usage = chunk.usage or self.usage
+        for choice in (chunk.choices or [])[:1]:
+            self.finish = choice.finish_reason or self.finish
+            message = choice.delta or choice.message or _Message()
+            content = message.content or message.refusal or ""
+            text = content if isinstance(content, str) else "".join(part.text for part in content)
+            reasoning = message.reasoning_content or message.reasoning or ""
+            self.size += len(text) + len(reasoning)
+            self._emit(reasoning, reasoning=True)
+            self._add_text(text)
+            for place, fragment in enumerate(message.tool_calls or []):
+                self._add_fragment(fragment, fragment.index if choice.delta else place)
+        return self._deltas[known:]
+
+    def close(self) -> list[Delta]:
+        known = len(self._deltas)
+        self._emit(self._held, reasoning=self._phase == "thinking")
+        self._held = ""
+        return self._deltas[known:]
+
+    def _emit(self, text: str, *, reasoning: bool) -> None:
+        if text:
+            self._deltas.append(Delta(self.agent, text, reasoning))
+
+    def _add_text(self, text: str) -> None:
+        """Only a tag that opens the reply marks reasoning. A later one is being talked about."""
+        text, self._held = self._held + text, ""
+        if self._phase == "opening":
+            start = text.lstrip()
+            if start.startswith(_OPEN):
+                self._phase, text = "thinking", start.removeprefix(_OPEN)
+            elif _OPEN.startswith(start):
+                self._held = text
+                return
+            else:
+                self._phase = "thought"
+        if self._phase == "thinking":
+            thought, closed, text = text.partition(_CLOSE)
+            if closed:
+                self._phase = "thought"
+            elif (at := thought.rfind("<")) >= 0 and _CLOSE.startswith(thought[at:]):
+                thought, self._held = thought[:at], thought[at:]
+            self._emit(thought, reasoning=True)
+        if self._phase == "thought" and (text := text.lstrip("\r\n")):
+            self._phase = "answering"
+        self._emit(text, reasoning=False)
+
+    def _add_fragment(self, fragment: _Fragment, index: int | None) -> None:
+        """Servers reuse and omit both index and id, so neither alone tells two calls apart."""
+        function = fragment.function or _Function()
+        name, given = function.name or "", function.arguments
+        arguments = given if isinstance(given, str) else _encode(given)
+        self.size += len(arguments)
+
+        at_index = [call for call in self._calls if index in (None, call.index)]
+        with_id = [call for call in at_index if fragment.id in (None, "", call.id)]
+        call = next(reversed(with_id if name else with_id or at_index), None)
+        if call is None or (name and call.name and (name != call.name or _is_whole(call))):
+            call = Call(name, "", index, fragment.id, repeats=bool(call and call.name == name))
+            self._calls.append(call)
+        call.name = call.name or name
+        call.arguments += arguments
+
+
+def _encode(value: Any) -> str:
+    return "" if value is None else msgspec.json.encode(value).decode()
+
+
+def _is_whole(call: Call) -> bool:
+    try:
+        msgspec.json.decode(call.arguments, type=msgspec.Raw)
+    except (ValueError, RecursionError):
+        return False
+    return True

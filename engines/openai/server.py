@@ -1,0 +1,84 @@
+"""An agent's server: its addresses, its secrets, and a client that talks to it alone."""
+
+import os
+import ssl
+from dataclasses import dataclass
+from urllib.parse import parse_qsl, unquote, urlsplit
+
+import httpx2
+
+from ...config.settings import OpenAIAgent
+from ...core.text import one_line
+from ...events import SaysoError
+
+
+@dataclass(frozen=True, slots=True)
+class Patience:
+    """How long to wait for a server, in seconds."""
+
+    backoff: tuple[float, ...] = (0.1, 0.3, 0.6)
+    """One pause before each retry."""
+    retry_after: float = 5
+    """The longest pause that a server may ask for."""
+    probe: float = 2
+    connect: float = 5
+    silence: float = 900
+    """A CPU can take many minutes over a long prompt before the first token."""
+    loading: float = 900
+    loading_poll: float = 1
+
+
+class Server:
+    def __init__(self, agent: OpenAIAgent, patience: Patience) -> None:
+        self.agent = agent
+        self.patience = patience
+        self._url = urlsplit(agent.url)
+        self.host = self._url.netloc.rpartition("@")[2]
+
+    @property
+    def key(self) -> str:
+        return os.environ.get(self.agent.api_key_env or "", "").strip()
+
+    def api(self, path: str) -> str:
+        return self._url._replace(path=self._url.path.rstrip("/") + path).geturl()
+
+    def beside_api(self, path: str) -> str:
+        """The URL of one of the server's own endpoints, which are not under /v1."""
+        return self._url._replace(
+            path=self._url.path.rstrip("/").removesuffix("/v1") + path
+        ).geturl()
+
+    def client(self) -> httpx2.AsyncClient:
+        if not (self.key.isascii() and self.key.isprintable()):
+            raise SaysoError(
+                f"{self.agent.api_key_env} holds characters that no API key has. Set it again."
+            )
+        # Loading the trusted certificates is slow. An empty context is quick, and trusts nobody.
+        verify = self._url.scheme == "https" or ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        try:
+            httpx2.URL(self.agent.url)  # stricter than the config is
+            return httpx2.AsyncClient(
+                headers={"Authorization": f"Bearer {self.key}"} if self.key else {},
+                timeout=httpx2.Timeout(self.patience.silence, connect=self.patience.connect),
+                follow_redirects=False,
+                verify=verify,
+                # With a transport of its own, a client ignores the proxy variables.
+                transport=httpx2.AsyncHTTPTransport(verify) if self.agent.on_loopback else None,
+            )
+        except (httpx2.InvalidURL, ImportError, OSError, ValueError) as error:
+            # The error's text may quote a proxy's password.
+            raise SaysoError(
+                f"Cannot set up a connection to {self.host} ({type(error).__name__}). "
+                "Check the agent's url, and the proxy and certificate variables."
+            ) from None
+
+    def quote(self, text: str) -> str:
+        """A server's or a library's words, short and with no secret in them."""
+        url = self._url
+        login = url.password or url.username or ""
+        # A short query value is an option, and blanking every "1" would garble the message.
+        values = (value for _, value in parse_qsl(url.query) if len(value) > 3)
+        secrets = {self.key, login, unquote(login), url.query, *values} - {""}
+        for secret in sorted(secrets, key=len, reverse=True):
+            text = text.replace(secret, "[hidden]")
+        return one_line(text, 400).rstrip(".")

@@ -1,0 +1,131 @@
+"""What a failed request means, and what the person can do about it."""
+
+import re
+from dataclasses import dataclass
+from typing import Final, Literal
+
+import httpx2
+import msgspec
+
+from .server import Server
+
+_OVERFLOW: Final = re.compile(
+    r"context[ _-](length|size|window)|maximum context|(prompt|input) is too long"
+    r"|maximum number of tokens",
+    re.IGNORECASE,
+)
+_LOADING: Final = re.compile(r"\bloading\b", re.IGNORECASE)
+
+
+@dataclass(frozen=True, slots=True)
+class Trouble:
+    kind: Literal[
+        "no_connection",  # so not a byte was sent
+        "outage",
+        "loading",
+        "rate_limited",
+        "context",
+        "runaway",
+        "fatal",
+    ]
+    message: str
+    retry_after: float = 0
+
+
+class _Error(msgspec.Struct):
+    message: str = ""
+    code: int | str | None = None
+
+
+class _Body(msgspec.Struct):
+    error: _Error | str | None = None
+    message: str = ""
+    detail: str = ""
+
+
+def _no_connection(server: Server, cause: str) -> Trouble:
+    step = "Start the server" if server.agent.on_loopback else "Check the network"
+    return Trouble(
+        "no_connection",
+        f"Cannot connect to {server.host}: {server.quote(cause)}. {step}, or correct the url.",
+    )
+
+
+def cut_short(server: Server, cause: str) -> Trouble:
+    return Trouble(
+        "outage",
+        f"{server.host} stopped before its answer was complete: {server.quote(cause)}. "
+        "See the server's log, and try again.",
+    )
+
+
+def not_chat(server: Server, body: str) -> Trouble:
+    return Trouble(
+        "fatal",
+        f"{server.host} did not answer like a chat API: {server.quote(body) or 'nothing'}. "
+        "Check the agent's url, which usually ends in /v1.",
+    )
+
+
+def from_exception(server: Server, error: httpx2.HTTPError) -> Trouble:
+    cause = str(error) or type(error).__name__
+    match error:
+        case httpx2.ConnectError() | httpx2.ConnectTimeout() | httpx2.ProxyError():
+            return _no_connection(server, cause)
+        case httpx2.TimeoutException():
+            silence = f"{server.host} was silent for {server.patience.silence:g} seconds."
+            return Trouble("fatal", f"{silence} See the server's log, and try again.")
+        case _:
+            return cut_short(server, cause)
+
+
+def from_response(server: Server, response: httpx2.Response) -> Trouble:
+    if 300 <= response.status_code < 400:
+        target = re.sub(r"(?<=//)[^/]*@|[?#].*", "", response.headers.get("location", "nowhere"))
+        return Trouble(
+            "fatal",
+            f"{server.host} redirects to {server.quote(target)}, and sayso follows no redirect. "
+            "If you trust that address, make it the agent's url.",
+        )
+    wait = response.headers.get("retry-after", "")
+    return from_error(server, response.text, response.status_code, wait)
+
+
+def from_error(server: Server, body: str, status: int | None = None, wait: str = "") -> Trouble:
+    """An error inside a stream has no status, except perhaps in its body."""
+    error = _parse(body)
+    status = status or (error.code if isinstance(error.code, int) else 500)
+    said = f"{server.host} answered {status}: {server.quote(error.message) or 'no reason given'}."
+    pause = float(wait) if wait.isdecimal() else 0
+    if status == 429:
+        return Trouble("rate_limited", f"{said} Try again later.", pause)
+    if status == 413 or _OVERFLOW.search(body):
+        return Trouble("context", f"{said} Start a new session, or give the model a larger window.")
+    if status == 503 and _LOADING.search(body):
+        return Trouble("loading", f"{said} Try again once the model has loaded.")
+    if status >= 500:
+        return Trouble("outage", f"{said} See the server's log, and try again.", pause)
+    return Trouble("fatal", f"{said} {_next_step(server, status, body)}")
+
+
+def _next_step(server: Server, status: int, body: str) -> str:
+    variable = server.agent.api_key_env
+    if status in (401, 403):
+        if not variable:
+            return "Set the agent's api_key_env to the name of a variable that holds the key."
+        return f"Check the key in {variable}." if server.key else f"Set {variable} to your key."
+    if status == 404:
+        return f"Check that the server has {server.agent.model}, and that the url ends in /v1."
+    if "tool" in body.lower():
+        return "Choose a model that can call tools."
+    return "Check the agent's model and url."
+
+
+def _parse(body: str) -> _Error:
+    try:
+        found = msgspec.json.decode(body, type=_Body)
+    except ValueError:
+        return _Error(body)
+    if isinstance(found.error, _Error):
+        return _Error(found.error.message or body, found.error.code)
+    return _Error(found.error or found.message or found.detail or body)

@@ -1,0 +1,63 @@
+from itertools import pairwise
+
+from sayso.core.conversation import Asked, Said, Tried, Used
+from sayso.core.handoff import Brief, task_text
+from sayso.events import ToolFinished, ToolStarted
+from support.model import call
+
+
+async def test_the_preview_is_what_is_sent(engine, play, model):
+    history = (
+        Asked("first"),
+        Used("agent", "a1", "read_file", "a", '{"path":"a"}', "text of a", ("a",)),
+        Asked("second"),
+        Tried("fixer", "gave_up", "Too hard."),
+        Used("claude", "b1", "Read", "b", "{}", "text of b", ("b",)),
+        Said("Fixed."),
+        Asked("unanswered"),
+    )
+    brief = Brief('now "é"\nthis', history, tried=(Tried("small", "stuck", "Looped."),))
+    handoff = engine().compose(brief)
+    await play(brief=brief)
+    messages = model.chats[0]["messages"]
+    roles = "system user assistant tool assistant user assistant user"
+    assert [message["role"] for message in messages] == roles.split()
+    assert messages[2]["tool_calls"][0]["id"] == messages[3]["tool_call_id"] == "a1"
+    assert messages[-1]["content"] == f"unanswered\n\n{task_text(brief)}"
+    assert all(f"# {m['role']}\n{m['content']}" in handoff.text for m in messages)
+    assert '{"path":"a"}' in handoff.text
+    assert b"text of b" not in model.requests[0].body
+    assert handoff.size == len(model.requests[0].body)
+
+
+async def test_the_first_request_is_small_and_offers_six_tools(play, model):
+    await play()
+    assert len(model.requests[0].body) < 2_500
+    tools = [tool["function"] for tool in model.chats[0]["tools"]]
+    assert {tool["name"]: tool["parameters"]["required"] for tool in tools} == {
+        "read_file": ["path"],
+        "search": ["pattern"],
+        "edit_file": ["path", "old", "new"],
+        "write_file": ["path", "content"],
+        "shell": ["command"],
+        "escalate": ["reason"],
+    }
+    assert tools[0]["parameters"]["properties"]["offset"] == {"type": "integer"}
+
+
+async def test_each_request_only_adds_to_the_last_even_in_the_next_turn(play, model, host):
+    (host.root / "big").write_text("line\n" * 20_000)
+    host.allow = True
+    await play(("Look.", call("shell", command="cat big"), call("search", pattern="x")), "Done.")
+    used = [
+        Used("agent", start.call, start.tool, start.subject, start.arguments, end.output)
+        for start, end in zip(host.recorded(ToolStarted), host.recorded(ToolFinished), strict=True)
+    ]
+    history = (Asked("go"), Said("Look."), *used, Said("Done."))
+    await play("", "ok", brief=Brief("more", history))
+
+    bodies = [request.body for request in model.requests]
+    assert len(bodies) == 4
+    assert all(b.startswith(a.removesuffix(b"]}")) for a, b in pairwise(bodies))
+    assert len(used[0].output) == 100_000
+    assert len(bodies[-1]) < 15_000
