@@ -1,0 +1,5 @@
+"""The engine that drives the user's own Claude Code CLI."""
+
+from .engine import ClaudeEngine
+
+__all__ = ["ClaudeEngine"]

@@ -1,0 +1,165 @@
+"""The lines of JSON that Claude Code reads and writes in its stream-json mode.
+
+Only what sayso uses is declared. The CLI gains frames, blocks and fields with most releases, so
+those that are not named here are passed over.
+"""
+
+import json
+from typing import Any, Final, TypeAlias
+
+import msgspec
+from msgspec import Struct
+
+MAX_FRAME_BYTES: Final = 64_000_000
+
+Input: TypeAlias = dict[str, Any]
+
+
+class Block(Struct, frozen=True):
+    """Part of a message, or a piece of one. Its `type` says which fields are set."""
+
+    type: str = ""
+    text: str = ""
+    thinking: str = ""
+    id: str = ""
+    name: str = ""
+    input: Input = {}
+    tool_use_id: str = ""
+    content: Any = ""
+    is_error: bool | None = None
+
+    @property
+    def output(self) -> str:
+        """A tool's result as text, with a mark in place of each image or document."""
+        result = msgspec.convert(self.content, str | list[Block] | None) or ""
+        if isinstance(result, str):
+            return result
+        return "\n".join(part.text if part.type == "text" else f"[{part.type}]" for part in result)
+
+
+class Message(Struct, frozen=True):
+    content: str | list[Block]
+
+    @property
+    def blocks(self) -> list[Block]:
+        return [Block("text", self.content)] if isinstance(self.content, str) else self.content
+
+
+class Streamed(Struct, frozen=True):
+    delta: Block = Block()
+
+
+class Request(Struct, frozen=True):
+    subtype: str
+    tool_name: str = ""
+    tool_use_id: str = ""
+    input: Input = {}
+
+
+class Usage(Struct, frozen=True):
+    input_tokens: int
+    output_tokens: int
+    cache_creation_input_tokens: int | None = None
+    cache_read_input_tokens: int | None = None
+
+    @property
+    def prompt_tokens(self) -> int:
+        cached = (self.cache_creation_input_tokens or 0) + (self.cache_read_input_tokens or 0)
+        return self.input_tokens + cached
+
+
+class _Frame(Struct, frozen=True, tag_field="type"):
+    pass
+
+
+class System(_Frame, frozen=True, tag="system"):
+    subtype: str = ""
+
+
+class StreamEvent(_Frame, frozen=True, tag="stream_event"):
+    event: Streamed
+    parent_tool_use_id: str | None = None
+    """Set when it comes from a subagent."""
+
+
+class Assistant(_Frame, frozen=True, tag="assistant"):
+    message: Message
+    parent_tool_use_id: str | None = None
+    error: str | None = None
+    """Set when the message is the CLI's account of an API error, and not the model's."""
+
+
+class User(_Frame, frozen=True, tag="user"):
+    message: Message
+
+
+class ControlRequest(_Frame, frozen=True, tag="control_request"):
+    request_id: str
+    request: Request
+
+
+class ControlCancel(_Frame, frozen=True, tag="control_cancel_request"):
+    request_id: str
+
+
+class Result(_Frame, frozen=True, tag="result"):
+    """The end of the work. An API error has the subtype `success` too: only `is_error` tells."""
+
+    subtype: str
+    is_error: bool
+    result: str | None = None
+    errors: list[str] = []
+    api_error_status: int | None = None
+    terminal_reason: str | None = None
+    usage: Usage | None = None
+    total_cost_usd: float | None = None
+
+
+Frame: TypeAlias = System | StreamEvent | Assistant | User | ControlRequest | ControlCancel | Result
+_KNOWN: Final = {kind.__struct_config__.tag for kind in _Frame.__subclasses__()}
+_FRAME: Final[msgspec.json.Decoder[Frame]] = msgspec.json.Decoder(Frame)
+
+
+class _Head(Struct):
+    type: str
+
+
+class BadFrameError(Exception):
+    """A line that breaks the protocol."""
+
+
+def decode(line: bytes) -> Frame | None:
+    try:
+        # JavaScript cuts text between the halves of a surrogate pair, which msgspec rejects.
+        whole = json.dumps(json.loads(line), ensure_ascii=False).encode(errors="replace")
+        known = msgspec.json.decode(whole, type=_Head).type in _KNOWN
+        return _FRAME.decode(whole) if known else None
+    except (ValueError, msgspec.DecodeError) as error:
+        raise BadFrameError(f"{error}, in {line[:80]!r}") from error
+
+
+def prompt(text: str) -> bytes:
+    # Without client_composed, "@/some/path" in the text uploads that file unasked.
+    return _line(type="user", message={"role": "user", "content": text}, client_composed=True)
+
+
+def allow(request_id: str, arguments: Input) -> bytes:
+    answer = {"behavior": "allow", "updatedInput": arguments}
+    return _response(request_id, subtype="success", response=answer)
+
+
+def deny(request_id: str) -> bytes:
+    answer = {"behavior": "deny", "message": "The user did not allow this."}
+    return _response(request_id, subtype="success", response=answer)
+
+
+def unsupported(request_id: str) -> bytes:
+    return _response(request_id, subtype="error", error="sayso does not support this request.")
+
+
+def _response(request_id: str, **fields: object) -> bytes:
+    return _line(type="control_response", response={"request_id": request_id, **fields})
+
+
+def _line(**fields: object) -> bytes:
+    return msgspec.json.encode(fields) + b"\n"

@@ -1,0 +1,282 @@
+import json
+import os
+import signal
+from contextlib import asynccontextmanager
+
+import anyio
+import pytest
+
+from sayso.config import ClaudeAgent
+from sayso.core.endings import Declined, Done, Failed
+from sayso.engines.claude import ClaudeEngine, relay
+from sayso.events import (
+    Delta,
+    Replied,
+    SaysoError,
+    ToolFinished,
+    ToolStarted,
+    UsageReported,
+)
+from support import claude as cli
+from support.claude import install_claude
+from support.host import RecordingHost, run_engine
+
+
+def engine(**settings):
+    return ClaudeEngine("claude", ClaudeAgent(**settings))
+
+
+@pytest.fixture
+def host(user):
+    return RecordingHost(user.project)
+
+
+async def run(host, prompt="hello", **settings):
+    return await run_engine(engine(**settings), prompt, host, agent="claude", off_machine=True)
+
+
+def behaviors(claude):
+    return [answer["response"]["behavior"] for answer in claude.answers]
+
+
+def is_running(pid):
+    try:
+        os.kill(pid, 0)
+    except ProcessLookupError:
+        return False
+    return True
+
+
+async def test_a_missing_cli_says_how_to_install_it():
+    found = await engine().inspect()
+    assert found.unavailable == "not_installed"
+    assert "npm install -g @anthropic-ai/claude-code" in found.detail
+
+
+async def test_a_cli_that_cannot_give_its_version_is_not_installed(user):
+    install_claude(user, broken=True)
+    found = await engine().inspect()
+    assert found.unavailable == "not_installed"
+    assert "native binary not installed" in found.detail
+
+
+async def test_inspection_asks_only_for_the_version_with_telemetry_off(user):
+    claude = install_claude(user)
+    found = await engine(env={"DISABLE_TELEMETRY": "0"}).inspect()
+    assert (found.unavailable, found.destination) == (None, "Anthropic, through Claude Code")
+    [start] = claude.starts
+    assert (start["argv"], start["env"]["DISABLE_TELEMETRY"]) == (["--version"], "1")
+    assert claude.frames == []
+
+
+@pytest.mark.parametrize(
+    ("env", "place"),
+    [
+        ({"ANTHROPIC_BASE_URL": "https://me:secret@gw.example:8443/key"}, "gw.example:8443"),
+        ({"CLAUDE_CODE_USE_BEDROCK": "1"}, "Amazon Bedrock"),
+        ({"CLAUDE_CODE_USE_BEDROCK": "0"}, "Anthropic"),
+        (
+            {"CLAUDE_CODE_USE_VERTEX": "true", "ANTHROPIC_VERTEX_BASE_URL": "https://v.example"},
+            "v.example",
+        ),
+    ],
+)
+async def test_the_destination_names_where_data_really_goes(env, place):
+    assert (await engine(env=env).inspect()).destination == f"{place}, through Claude Code"
+
+
+async def test_a_reply_is_streamed_and_recorded_with_its_cost(user, host):
+    claude = install_claude(user)
+    prompt = "é" * 200_000
+    assert await run(host, prompt, model="opus") == Done()
+    assert host.shown == [Delta("claude", "claude says hi")]
+    assert host.events == [
+        Replied("claude", "claude says hi"),
+        UsageReported("claude", 100, 5, 0.25),
+    ]
+    assert claude.prompts == [prompt]
+    assert claude.starts[0]["argv"][-2:] == ["--model", "opus"]
+
+
+async def test_unknown_frames_and_half_a_surrogate_pair_do_not_stop_the_work(user, host):
+    other = cli.emits(type="control_request", request_id="r", request={"subtype": "hook_callback"})
+    claude = install_claude(user, cli.emits(type="novel"), other, cli.says("a\ud83d"), cli.ends())
+    assert await run(host) == Done()
+    assert host.recorded(Replied) == [Replied("claude", "a?")]
+    assert [answer["subtype"] for answer in claude.answers] == ["error"]
+
+
+async def test_a_read_in_the_workspace_is_logged_before_it_is_allowed(user, host):
+    (user.project / "a.py").write_text("x = 1\n")
+    claude = install_claude(user, cli.uses("Read", file_path="a.py", output="x = 1\n"), cli.ends())
+    await run(host)
+    assert (host.asked, host.edited, host.sent) == ([], [], [(6, ("a.py",))])
+    started, finished = host.events[:2]
+    assert (started.kind, started.subject) == ("read", "a.py")
+    assert finished == ToolFinished(started.call, "ok", "x = 1\n", ("a.py",))
+
+    async def disk_full(size, files=()):
+        raise SaysoError("The disk is full.")
+
+    host.sending = disk_full
+    with pytest.raises(SaysoError, match="disk is full"):
+        await run(host)
+    assert behaviors(claude) == ["allow"]
+
+
+async def test_an_edit_happens_inside_its_tracking_and_needs_no_question(user, host):
+    path, seen = host.root / "a.py", []
+
+    @asynccontextmanager
+    async def editing(call, paths=None):
+        before = path.exists()
+        yield
+        seen.append((call, list(paths), before, path.exists(), host.recorded(ToolFinished)))
+
+    host.editing = editing
+    write = cli.uses("Write", file_path=str(path), writes={"a.py": "new"})
+    install_claude(user, write, cli.ends())
+    await run(host)
+    assert seen == [(host.events[0].call, [path], False, True, [])]
+    assert host.asked == []
+
+
+@pytest.mark.parametrize(
+    ("tool", "arguments", "kind"),
+    [
+        ("Read", {"file_path": "../secret"}, "read"),
+        ("Read", {"file_path": "~/secret"}, "read"),
+        ("Read", {"file_path": "link/secret"}, "read"),
+        ("Read", {"file_path": "a\0b"}, "tool"),
+        ("Read", {"file_path": "link/../project/a"}, "tool"),
+        ("Grep", {"pattern": "key", "path": ".."}, "read"),
+        ("Glob", {"pattern": "../*"}, "tool"),
+        ("Edit", {"file_path": "link/secret"}, "write"),
+        ("Write", {"file_path": ".git/config"}, "write"),
+        ("Write", {"file_path": ".claude/settings.json"}, "write"),
+        ("Write", {"file_path": ["a"]}, "tool"),
+        ("Bash", {"command": "ls"}, "shell"),
+        ("WebFetch", {"url": "https://example.com"}, "tool"),
+        ("mcp__notes__add", {}, "tool"),
+    ],
+)
+async def test_anything_else_is_a_question_and_no_means_no(user, host, tool, arguments, kind):
+    (user.project / "link").symlink_to(user.home)
+    claude = install_claude(user, cli.uses(tool, **arguments), cli.ends())
+    await run(host)
+    assert [asked[0] for asked in host.asked] == [kind]
+    assert behaviors(claude) == ["deny"]
+    assert [(f.status, f.files) for f in host.recorded(ToolFinished)] == [("denied", ())]
+    assert host.edited == []
+    assert json.loads(host.events[0].arguments) == arguments
+
+
+async def test_an_allowed_command_is_tracked_everywhere_and_its_output_declared(user, host):
+    host.allow = True
+    install_claude(user, cli.uses("Bash", command="make", output="built"), cli.ends())
+    await run(host)
+    await run(host)
+    first, second = host.recorded(ToolStarted)
+    assert first.call != second.call
+    assert host.asked[0][:2] == ("shell", "make")
+    assert host.edited == [(first.call, None), (second.call, None)]
+    assert host.sent == [(5, ()), (5, ())]
+
+
+async def test_output_is_read_while_a_question_is_open(user, host):
+    heard = anyio.Event()
+    host.show = lambda update: heard.set()
+
+    async def permit(kind, subject, reason=""):
+        await heard.wait()
+        return True
+
+    host.permit = permit
+    steps = cli.asks("Bash", command="ls"), cli.says("meanwhile"), cli.listens(), cli.ends()
+    claude = install_claude(user, *steps)
+    assert await run(host) == Done()
+    assert behaviors(claude) == ["allow"]
+
+
+@pytest.mark.parametrize(
+    "then", [cli.emits(type="control_cancel_request", request_id="ask-toolu_1"), cli.exits(1)]
+)
+async def test_a_question_that_nobody_awaits_any_more_is_withdrawn(user, host, then):
+    async def permit(kind, subject, reason=""):
+        await anyio.sleep_forever()
+
+    host.permit = permit
+    claude = install_claude(user, cli.asks("Bash", command="ls"), then, cli.ends())
+    await run(host)
+    assert (claude.answers, host.edited) == ([], [])
+
+
+async def test_a_retry_is_declared_as_sending_again(user, host):
+    install_claude(user, cli.emits(type="system", subtype="api_retry"), cli.ends())
+    await run(host, "12345")
+    assert host.sent == [(5, ())]
+
+
+@pytest.mark.parametrize(
+    ("steps", "cause"),
+    [
+        (cli.fails("rate_limit", "Slow down", 429), "rate_limited"),
+        (cli.fails("invalid_request", "Prompt is too long", 400), "context"),
+        (cli.exits(-signal.SIGKILL), "crashed"),
+    ],
+)
+async def test_declines(user, host, steps, cause):
+    install_claude(user, steps)
+    ending = await run(host)
+    assert isinstance(ending, Declined)
+    assert ending.cause == cause
+    assert host.recorded(Replied) == []
+
+
+@pytest.mark.parametrize(
+    ("steps", "words", "unreachable"),
+    [
+        (cli.fails("authentication_failed", "Invalid API key", 401), "/login", False),
+        (cli.fails("server_error", "Connection refused"), "Connection refused", True),
+        (cli.says("so far") + cli.fails("server_error", "boom", 500), "boom", False),
+        (cli.ends(subtype="error_max_turns", errors=["Too many turns"]), "Too many turns", False),
+        (cli.exits(3, "x" * 200_000 + "unknown option"), "unknown option", False),
+        (cli.exits(0), "exited with code 0", False),
+        (cli.prints("Welcome!") + cli.hangs(), "cannot read", False),
+    ],
+)
+async def test_failures(user, host, steps, words, unreachable):
+    install_claude(user, steps)
+    ending = await run(host)
+    assert isinstance(ending, Failed)
+    assert words in ending.message
+    assert len(ending.message) < 3000
+    assert ending.unreachable == unreachable
+
+
+async def test_an_oversized_frame_is_refused(user, host, monkeypatch):
+    monkeypatch.setattr(relay, "MAX_FRAME_BYTES", 1000)
+    install_claude(user, cli.says("x" * 500_000), cli.ends())
+    assert "a frame of more than 1.0 kB" in (await run(host)).message
+
+
+async def test_cancelling_ends_the_process_before_its_edits_stop_being_tracked(user, host):
+    running = []
+
+    @asynccontextmanager
+    async def editing(call, paths=None):
+        try:
+            yield
+        finally:
+            running.append(is_running(claude.starts[0]["pid"]))
+
+    steps = cli.asks("Write", file_path="a"), cli.listens("other"), cli.hangs()
+    claude = install_claude(user, *steps)
+    with anyio.CancelScope() as scope:
+        host.editing, host.show = editing, lambda update: scope.cancel()
+        await run(host)
+    assert scope.cancelled_caught
+    assert running == [False]
+    with anyio.fail_after(20):  # an orphan counts as running until init has reaped it
+        while is_running(claude.children[0]):
+            await anyio.sleep(0.01)
