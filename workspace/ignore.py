@@ -2,19 +2,26 @@
 
 import os
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from operator import attrgetter
 from pathlib import Path
-from typing import Final, Literal, TypeAlias
+from typing import Final, Literal, NamedTuple, TypeAlias
 
 from pathspec import GitIgnoreSpec
 
 Kind: TypeAlias = Literal["file", "folder", "skipped"]
 """A file or symlink; a folder that was entered; a folder that was not."""
 
-_Rules: TypeAlias = tuple[tuple[str, GitIgnoreSpec], ...]
-"""Each .gitignore in force, innermost first, with the prefix of its folder."""
+
+class _Gitignore(NamedTuple):
+    prefix: str
+    files: GitIgnoreSpec
+    folders: GitIgnoreSpec
+
+
+_Rules: TypeAlias = tuple[_Gitignore, ...]
+"""Each .gitignore in force, innermost first."""
 
 _SKIPPED_FOLDERS: Final = frozenset(
     {
@@ -78,7 +85,7 @@ def _entries(folder: Path | str) -> list[os.DirEntry[str]]:
 
 
 def _enter(folder: os.DirEntry[str], path: str, rules: _Rules) -> list[os.DirEntry[str]] | None:
-    if folder.name in _SKIPPED_FOLDERS or _ignored(f"{path}/", rules):
+    if folder.name in _SKIPPED_FOLDERS or _ignored(path, rules, folder=True):
         return None
     try:
         entries = _entries(folder.path)
@@ -91,23 +98,30 @@ def _with_gitignore(rules: _Rules, prefix: str, entries: list[os.DirEntry[str]])
     for entry in entries:
         if entry.name == ".gitignore" and entry.is_file(follow_symlinks=False):
             with suppress(OSError):
-                text = Path(entry).read_text("utf-8-sig", "surrogateescape")
-                return ((prefix, GitIgnoreSpec.from_lines(_patterns(text))), *rules)
+                lines = Path(entry).read_text("utf-8-sig", "surrogateescape").splitlines()
+                # Asked about `build/`, pathspec answers for what the folder holds. So a folder is
+                # matched as if it were a file, against patterns that have lost their last slash.
+                folders = _spec(line.rstrip().removesuffix("/") for line in lines)
+                return (_Gitignore(prefix, _spec(lines), folders), *rules)
     return rules
 
 
-def _patterns(text: str) -> Iterator[str]:
-    for line in text.splitlines():
-        # To git `build/**` is what the folder holds; pathspec would match the folder as well.
-        pattern = f"{line}/*" if line.endswith("/**") else line
-        # git passes over a malformed pattern, where pathspec would refuse the whole file.
-        with suppress(ValueError, re.error):
-            GitIgnoreSpec.from_lines([pattern])
-            yield pattern
+def _spec(lines: Iterable[str]) -> GitIgnoreSpec:
+    return GitIgnoreSpec.from_lines(filter(_is_pattern, lines))
 
 
-def _ignored(path: str, rules: _Rules) -> bool:
-    for prefix, spec in rules:
-        if (verdict := spec.check_file(path.removeprefix(prefix)).include) is not None:
+def _is_pattern(line: str) -> bool:
+    """git passes over a malformed line, where pathspec would refuse the whole file."""
+    try:
+        GitIgnoreSpec.from_lines([line])
+    except (ValueError, re.error):
+        return False
+    return True
+
+
+def _ignored(path: str, rules: _Rules, *, folder: bool = False) -> bool:
+    for rule in rules:
+        spec = rule.folders if folder else rule.files
+        if (verdict := spec.check_file(path.removeprefix(rule.prefix)).include) is not None:
             return verdict
     return False

@@ -15,7 +15,6 @@ from subprocess import DEVNULL
 from typing import Final
 
 import anyio
-import anyio.lowlevel
 from anyio.abc import ByteReceiveStream, ByteSendStream, Process
 
 from ..core.text import MAX_OUTPUT_BYTES, join_cut
@@ -57,9 +56,7 @@ async def spawn(
     argv: Sequence[str], *, cwd: Path, env: Mapping[str, str]
 ) -> AsyncGenerator[Process]:
     """Run a program, on three pipes, for no longer than the block. OSError if it cannot start."""
-    await anyio.lowlevel.checkpoint_if_cancelled()
-    with anyio.CancelScope(shield=True):
-        process, watchdog = await _start(argv, cwd, env)
+    process, watchdog = await _start(argv, cwd, env)
     # Not a task group, which would hand the block's exceptions back wrapped in a group.
     sweeper = asyncio.create_task(_sweep_after(process))
     try:
@@ -109,14 +106,17 @@ async def _start(argv: Sequence[str], cwd: Path, env: Mapping[str, str]) -> tupl
         env={"PATH": os.defpath},
         start_new_session=True,
     )
-    try:
-        process = await anyio.open_process(argv, cwd=cwd, env=env, start_new_session=True)
-    except BaseException:
-        await watchdog.aclose()
-        raise
     assert watchdog.stdin
-    await watchdog.stdin.send(b"%d\n" % process.pid)
-    return process, watchdog
+    # Cancelled half-way, this would leave a process that nobody knows of.
+    with anyio.CancelScope(shield=True):
+        try:
+            process = await anyio.open_process(argv, cwd=cwd, env=env, start_new_session=True)
+        except BaseException:
+            await watchdog.aclose()
+            raise
+        await watchdog.stdin.send(b"%d\n" % process.pid)
+        return process, watchdog
+    raise AssertionError("nothing cancels this scope")
 
 
 async def _sweep_after(process: Process) -> None:

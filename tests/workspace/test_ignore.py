@@ -1,0 +1,63 @@
+import os
+import subprocess
+
+import pytest
+
+from sayso.workspace.ignore import walk
+
+
+def make(root, *paths):
+    for path in paths:
+        (root / path).parent.mkdir(parents=True, exist_ok=True)
+        (root / path).touch()
+
+
+def walked(root, ignored_files=False):
+    return sorted(path for path, _ in walk(root, ignored_files=ignored_files))
+
+
+@pytest.mark.parametrize(
+    ("outer", "inner"),
+    [
+        ("build/\n*.log\n", "!keep.log\n"),
+        ("\ufeffbuild\r\n/a.py\r\n", "/a.py\n"),
+        ("*\n!*/\n!*.py\n", ""),
+        ("build/*\n!build/keep.log\n", "build/\n"),
+        ("build/**\n!build/keep.log\n", ""),
+        ("build/\n", "!build/\n"),
+        ("*\n!build/\n!*.py\n", ""),
+        ("/*\n!/sub/\na.py/\n", "**/deep/\n"),
+        ("build/\n!build/keep.log\n", "*\n"),
+        ("bad\\\n!\n[z-a]\n*.log\n", ""),
+    ],
+)
+def test_ignores_what_git_ignores(user, outer, inner):
+    root = user.project
+    names = ["a.py", "x.log", "keep.log", "build/keep.log", "build/b.py", "build/deep/c.py"]
+    make(root, *names, *(f"sub/{name}" for name in names))
+    (root / ".gitignore").write_bytes(outer.encode())
+    (root / "sub/.gitignore").write_text(inner)
+    subprocess.run(["git", "init", "-q"], check=True)
+    listed = subprocess.check_output(["git", "ls-files", "-o", "--exclude-standard"], text=True)
+    assert walked(root) == sorted(listed.split())
+
+
+def test_ignored_files_can_be_included_but_never_ignored_folders(user):
+    make(user.project, ".env", "out/x")
+    (user.project / ".gitignore").write_text(".env\nout/\n")
+    assert walked(user.project) == [".gitignore"]
+    assert walked(user.project, ignored_files=True) == [".env", ".gitignore"]
+
+
+def test_skips_dependencies_and_caches(user):
+    make(user.project, "any/pyvenv.cfg", "any/x.py", "node_modules/x", "a/__pycache__/x", ".git/x")
+    make(user.project, "venv/real.py")
+    assert walked(user.project, ignored_files=True) == ["venv/real.py"]
+
+
+def test_lists_links_without_following_them_and_leaves_pipes_out(user):
+    make(user.home, "secret")
+    (user.project / "out").symlink_to(user.home)
+    (user.project / "loop").symlink_to("loop")
+    os.mkfifo(user.project / ".gitignore")
+    assert walked(user.project) == ["loop", "out"]

@@ -1,0 +1,127 @@
+import os
+import shlex
+import signal
+import subprocess
+import sys
+
+import anyio
+import pytest
+
+from sayso.core.text import MAX_OUTPUT_BYTES
+from sayso.workspace.check import run_check
+from sayso.workspace.process import capture, spawn
+from sayso.workspace.shell import Ran, run_shell
+from support.lifeline import Lifeline
+
+linux_only = pytest.mark.skipif(sys.platform != "linux", reason="other groups are found in /proc")
+
+
+def python(code):
+    return shlex.join([sys.executable, "-S", "-c", code])
+
+
+@pytest.fixture
+def line(tmp_path):
+    return Lifeline(tmp_path)
+
+
+async def test_shell_interleaves_its_streams_and_has_no_input(user):
+    ran = await run_shell("echo a; echo b >&2; cat; pwd -P; exit 3", user.project, 30)
+    assert ran == Ran(3, f"a\nb\n{user.project.resolve()}\n")
+
+
+async def test_child_leads_its_own_session(user):
+    async with spawn(["sleep", "300"], cwd=user.project, env=user.env) as process:
+        assert os.getsid(process.pid) == process.pid
+    assert process.returncode == -signal.SIGTERM
+
+
+async def test_timeout_keeps_the_output_so_far(user):
+    assert await run_shell("echo begun; sleep 300", user.project, 1) == Ran(None, "begun\n")
+
+
+async def test_long_output_keeps_head_and_tail(user):
+    command = python("print('head' + 'x' * 5_000_000 + 'tail', end='')")
+    output = (await run_shell(command, user.project, 30)).output
+    assert (output[:4], output[-4:]) == ("head", "tail")
+    assert f"[... {5_000_008 - MAX_OUTPUT_BYTES:,} bytes cut ...]" in output
+
+
+async def test_background_job_neither_hangs_nor_outlives_a_command(user, line):
+    script = f"{line.hold}; sleep 300 & echo done"
+    async with spawn(["sh", "-c", script], cwd=user.project, env=user.env) as process:
+        assert await capture(process.stdout) == "done\n"
+    await line.ended()
+
+
+async def test_daemon_that_holds_the_pipes_does_not_hang_a_command(user, monkeypatch):
+    monkeypatch.setattr("sayso.workspace.process._DRAIN_S", 0.3)
+    code = "import subprocess as s; print(s.Popen(['sleep', '300'], start_new_session=True).pid)"
+    ran = await run_shell(python(code), user.project, 200)
+    os.kill(int(ran.output), signal.SIGKILL)
+    assert ran.exit_code == 0
+
+
+@pytest.mark.parametrize(
+    "leave",
+    [
+        "trap '' TERM",
+        pytest.param("os.setpgid(0, 0)", marks=linux_only),
+        pytest.param("os.setsid()", marks=linux_only),
+    ],
+)
+async def test_cancellation_ends_every_descendant(user, line, leave):
+    wait = f"{line.hold}; sleep 300"
+    if leave.startswith("os."):
+        command = python(f"import os; {leave}; os.system({wait!r})") + " & wait"
+    else:
+        command = f"{leave}; {wait}"
+    async with anyio.create_task_group() as tasks:
+        tasks.start_soon(run_shell, command, user.project, 300)
+        await line.started()
+        tasks.cancel_scope.cancel()
+    await line.ended()
+
+
+async def test_children_end_when_sayso_is_killed(user, line):
+    code = (
+        "import anyio, pathlib, sys; from sayso.workspace.process import spawn\n"
+        "async def main():\n"
+        "    async with spawn(['/bin/sh', '-c', sys.argv[1]], cwd=pathlib.Path(), env={}) as p:\n"
+        "        await p.stdin.send(b'go\\n'); await p.wait()\n"
+        "anyio.run(main)"
+    )
+    script = f"read go; {line.hold}; sleep 300 & wait"
+    with subprocess.Popen([sys.executable, "-c", code, script]) as owner:
+        await line.started()
+        owner.kill()
+    await line.ended()
+
+
+async def test_an_error_in_the_block_comes_out_unwrapped(user):
+    with pytest.raises(KeyError):
+        async with spawn(["cat"], cwd=user.project, env=user.env):
+            raise KeyError
+
+
+@pytest.mark.parametrize("command", ["echo \0", "x" * 3_000_000], ids=["nul", "long"])
+async def test_command_that_cannot_start_says_so(user, command):
+    ran = await run_shell(command, user.project, 30)
+    assert ran.exit_code == 126
+    assert "could not be started" in ran.output
+
+
+async def test_check_sees_an_edit_of_the_same_size_and_time(user):
+    module, check = user.project / "m.py", python("import m; assert m.x == 2")
+    verdicts = []
+    for value in (1, 2):
+        module.write_text(f"x = {value}\n")
+        os.utime(module, (1000, 1000))
+        verdicts.append((await run_check(check, user.project, "after", 30)).passed)
+    assert verdicts == [False, True]
+
+
+async def test_check_that_runs_out_of_time_fails(user):
+    check = await run_check("sleep 300", user.project, "before", 0.05)
+    assert (check.passed, check.exit_code) == (False, None)
+    assert "check_timeout_s" in check.output

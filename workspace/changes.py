@@ -1,0 +1,82 @@
+"""Sequences of changes to files: their net effect, their opposite, and how they read."""
+
+import os
+import stat
+from collections.abc import Iterator, Sequence
+from typing import Final
+from urllib.parse import quote, unquote_to_bytes
+
+from ..core.text import printable
+from ..events import FileChange, FileState
+from .blobs import Blobs
+from .lines import hunks, is_binary
+from .process import Output
+
+_QUOTED: Final = "./"
+"""Starts a percent-encoded name. No other name of a change starts like this."""
+
+
+def name_of(path: str) -> str:
+    """A path as an event can hold it, even when its bytes are not UTF-8."""
+    raw = os.fsencode(path)
+    try:
+        return raw.decode()
+    except UnicodeDecodeError:
+        return _QUOTED + quote(raw)
+
+
+def path_of(name: str) -> str:
+    quoted = name.startswith(_QUOTED)
+    return os.fsdecode(unquote_to_bytes(name.removeprefix(_QUOTED)) if quoted else name.encode())
+
+
+def by_path(changes: Sequence[FileChange]) -> dict[str, list[FileChange]]:
+    histories: dict[str, list[FileChange]] = {}
+    for change in sorted(changes, key=lambda change: change.path):
+        histories.setdefault(change.path, []).append(change)
+    return histories
+
+
+def net(changes: Sequence[FileChange]) -> tuple[FileChange, ...]:
+    """One change for each path that does not end as it began."""
+    whole = (FileChange(path, h[0].before, h[-1].after) for path, h in by_path(changes).items())
+    return tuple(c for c in whole if c.before != c.after or (c.after and c.after.blob is None))
+
+
+def swapped(changes: Sequence[FileChange]) -> tuple[FileChange, ...]:
+    """The changes that reverting these makes. Reverting those brings these back."""
+    return tuple(FileChange(c.path, c.after, c.before) for c in reversed(changes))
+
+
+def unified_diff(changes: Sequence[FileChange], blobs: Blobs) -> str:
+    output = Output()
+    for change in net(changes):
+        for text in _describe(change, blobs):
+            output.add(text.encode())
+    return output.text
+
+
+def _describe(change: FileChange, blobs: Blobs) -> Iterator[str]:
+    before, after = change.before, change.after
+    name = printable(change.path).replace("\n", "\\n").replace("\t", "\\t")
+    a, b = f"a/{name}" if before else "/dev/null", f"b/{name}" if after else "/dev/null"
+    if before and after and before.mode != after.mode:
+        yield f"{name} changed from {_kind(before)} to {_kind(after)}\n"
+    elif any(state and stat.S_ISLNK(state.mode) for state in (before, after)):
+        yield f"{name} is a symlink\n"
+
+    old, new = (blobs.load(state.blob) if state else b"" for state in (before, after))
+    if old is None or new is None:
+        yield f"Files {a} and {b} differ (too large to compare, or not saved)\n"
+    elif old == new:
+        if not (before and after):
+            yield f"Empty file {name} {'created' if after else 'deleted'}\n"
+    elif is_binary(old) or is_binary(new):
+        yield f"Binary files {a} and {b} differ\n"
+    else:
+        yield f"--- {a}\n+++ {b}\n"
+        yield from (hunk.decode(errors="replace") for hunk in hunks(old, new))
+
+
+def _kind(state: FileState) -> str:
+    return "a symlink" if stat.S_ISLNK(state.mode) else f"mode {stat.S_IMODE(state.mode):o}"
