@@ -1,0 +1,50 @@
+# Every target sets up what it needs: Python packages in .venv, other programs in .cache.
+
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: help demo test lint test-real test-programs test-packaging
+.DELETE_ON_ERROR:
+
+help:
+	@echo "make demo       a tour that needs no model, account or network"
+	@echo "make test       the test suite"
+	@echo "make lint       style, types and the import rules"
+	@echo "make test-real  tests of packaging, and against real third-party programs (Linux)"
+
+include tests/real/programs.mk
+
+demo: .venv/.run
+	@$(BIN)/sayso demo
+
+test: .venv/.test
+	$(BIN)/pytest -n auto
+
+lint: .venv/.lint
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/pyright
+	$(BIN)/lint-imports
+
+test-real: test-programs test-packaging
+
+# Third-party programs run in a network namespace that has nothing but loopback.
+test-programs: .venv/.test $(PROGRAMS)
+	unshare --net $(if $(filter 0,$(shell id -u)),,--map-root-user) sh -c \
+		'ip link set lo up && exec $(BIN)/pytest -m real --ignore tests/real/test_packaging.py'
+
+test-packaging: .venv/.test
+	$(BIN)/pytest -m real tests/real/test_packaging.py
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || \
+		{ echo "sayso needs Python 3.11 or later. Name one: make PYTHON=python3.11" >&2; exit 1; }
+	$(PYTHON) -m venv .venv
+
+.venv/.run: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --disable-pip-version-check --editable .
+	@touch $@
+
+.venv/.test .venv/.lint: .venv/.%: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[$*]'
+	@touch $@

@@ -1,0 +1,41 @@
+# The third-party programs that tests/real drives, each pinned and in a folder of its own.
+#
+# To add one, write two lines: `NAME.spec = …` and `PROGRAMS += .cache/NAME/.SOURCE`, where SOURCE
+# is conda, npm or pip. Its commands are then in .cache/NAME/bin, for the `program` fixture.
+
+node.spec = nodejs=22.22.3
+PROGRAMS += .cache/node/.conda
+
+llama.spec = 'llama.cpp=9222=cpu*'
+PROGRAMS += .cache/llama/.conda
+
+claude.spec = @anthropic-ai/claude-code@2.1.358
+PROGRAMS += .cache/claude/.npm
+
+converter.spec = gguf==0.19.0 huggingface-hub==2.8.0
+PROGRAMS += .cache/converter/.pip
+
+PROGRAMS += .cache/tiny.gguf
+
+.cache/%/.conda: tests/real/programs.mk
+	@command -v micromamba >/dev/null || { echo "micromamba is not on the PATH, and is needed" \
+		"to install $* from conda-forge. Install it, then run make again." >&2; exit 1; }
+	rm -rf $(@D)
+	micromamba create --yes --quiet --prefix $(abspath $(@D)) \
+		--override-channels --channel conda-forge $($*.spec)
+	@touch $@
+
+.cache/%/.npm: tests/real/programs.mk .cache/node/.conda
+	rm -rf $(@D)
+	PATH="$(abspath .cache/node/bin):$$PATH" npm install --prefix $(@D) \
+		--no-package-lock --no-audit --no-fund --no-update-notifier $($*.spec)
+	ln -s node_modules/.bin $(@D)/bin
+	@touch $@
+
+.cache/%/.pip: tests/real/programs.mk
+	$(PYTHON) -m venv --clear $(@D)
+	$(@D)/bin/pip install --quiet --disable-pip-version-check $($*.spec)
+	@touch $@
+
+.cache/tiny.gguf: tests/real/tiny_model.py | .cache/converter/.pip
+	.cache/converter/bin/python $< $@
