@@ -1,0 +1,5 @@
+"""The commands. They only wire things up, and import what they need when they run."""
+
+from .main import main
+
+__all__ = ["main"]

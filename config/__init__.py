@@ -1,12 +1,18 @@
 """Typed settings, where they are read from, and what a repository may and may not set."""
 
+from .loading import Config, load_config
+from .paths import Home, find_home
 from .settings import AgentSettings, ClaudeAgent, CommandAgent, OpenAIAgent, ProgramAgent, Settings
 
 __all__ = [
     "AgentSettings",
     "ClaudeAgent",
     "CommandAgent",
+    "Config",
+    "Home",
     "OpenAIAgent",
     "ProgramAgent",
     "Settings",
+    "find_home",
+    "load_config",
 ]

@@ -6,6 +6,7 @@ from typing import Annotated, TypeAlias
 from urllib.parse import urlsplit
 
 from msgspec import Meta, Struct
+from msgspec.structs import replace
 
 from ..events import Consent, Egress, OnCrash
 
@@ -28,6 +29,11 @@ class _Agent(_Table, frozen=True, kw_only=True, tag_field="kind"):
     @property
     def kind(self) -> str:
         return str(self.__struct_config__.tag)
+
+    @property
+    def target(self) -> "_Agent":
+        """The settings that decide where data goes. If they change, an approval no longer fits."""
+        return replace(self, timeout_s=None)
 
     @property
     def looks_local(self) -> bool:

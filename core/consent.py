@@ -13,7 +13,17 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Literal, TypeAlias, assert_never, final
 
-from ..events import AgentInspected, Blocked, Leg, Policy, Value
+from ..events import (
+    AgentInspected,
+    Blocked,
+    Event,
+    GrantsEnded,
+    Leg,
+    PermissionApproved,
+    PermissionRequest,
+    Policy,
+    Value,
+)
 from .handoff import Handoff
 
 Verdict: TypeAlias = Literal["blocked", "local", "approval", "config", "ask"]
@@ -81,3 +91,19 @@ def weigh(
     if has_standing_grant(policy, leg) and leg.agent not in lapsed:
         return "config"
     return "ask"
+
+
+class Approvals(dict[str, Approval]):
+    """The approvals in force, by agent. Feed it only the events that this process commits."""
+
+    def apply(self, event: Event, open_requests: Mapping[str, PermissionRequest]) -> None:
+        match event:
+            case PermissionApproved():
+                request = open_requests[event.request]
+                if request.leg and request.destination:
+                    self[request.agent] = Approval(request.request, request.destination)
+            case GrantsEnded():
+                for agent in event.agents:
+                    self.pop(agent, None)
+            case _:
+                pass

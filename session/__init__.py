@@ -1,0 +1,1 @@
+"""The running session: decide, commit, publish, act."""

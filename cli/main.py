@@ -1,0 +1,81 @@
+"""The entry point: every way that a command can end becomes an exit code and one message."""
+
+import os
+import sys
+from typing import Annotated, NoReturn
+
+import typer
+
+from .. import __version__
+from ..events import SaysoError
+from ..session.failures import first_cause
+from . import replay
+from .output import print_json
+from .run import INTERRUPTED, run
+
+app = typer.Typer(
+    help="A local-first coding agent. Nothing leaves this machine without your say-so.",
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+app.command()(run)
+app.add_typer(replay.app, name="replay")
+
+
+@app.callback(invoke_without_command=True)
+def start(
+    context: typer.Context,
+    version: Annotated[bool, typer.Option("--version", help="Show the version.")] = False,
+) -> None:
+    if version:
+        print(f"sayso {__version__}")
+        raise typer.Exit
+    if context.invoked_subcommand is None:
+        print(context.get_help())
+
+
+@app.command()
+def demo() -> None:
+    """Take a tour in a scratch project. Needs no model, account or network."""
+    from ..tools.demo import run_demo
+
+    run_demo()
+
+
+def main() -> NoReturn:
+    try:
+        code = app(prog_name="sayso", standalone_mode=False)
+        sys.stdout.flush()
+    except (Exception, BaseExceptionGroup, KeyboardInterrupt) as error:
+        code = _report(first_cause(error))
+    sys.exit(code)
+
+
+def _report(error: BaseException) -> int:
+    match error:
+        case BrokenPipeError():
+            # The reader has seen enough. Python would complain of the pipe again as it exits.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            return 1
+        case KeyboardInterrupt() | typer.Abort():
+            return _fail("Interrupted.", INTERRUPTED)
+        case typer.TyperException():
+            return _fail(f"{error.format_message()} Add --help to see the usage.")
+        case SaysoError() | OSError():
+            return _fail(str(error))
+        case _:
+            raise error
+
+
+def _fail(message: str, code: int = 1) -> int:
+    from ..core.result import Result
+    from ..core.text import printable
+
+    message = printable(message)
+    if sys.argv[1:2] == ["run"] and "--json" in sys.argv:
+        print_json(Result(session=None, outcome="error", message=message))
+    else:
+        print(f"sayso: {message}", file=sys.stderr)
+    return code

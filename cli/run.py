@@ -1,0 +1,61 @@
+"""`sayso run`: one turn."""
+
+import sys
+from pathlib import Path
+from typing import Annotated, Final
+
+import typer
+
+from ..core.text import MAX_PROMPT_BYTES
+from ..events import Prompt, SaysoError
+from .output import print_json
+
+EXIT_CODES: Final = {"done": 0, "error": 1, "refused": 1, "declined": 2}
+INTERRUPTED: Final = 130
+
+
+def run(
+    prompt: Annotated[str, typer.Argument(help="What to do, or - to read it from stdin.")],
+    task: Annotated[str | None, typer.Option(help="Follow the rule for this task.")] = None,
+    check: Annotated[
+        str | None, typer.Option(help="A command that must pass. Implies --task code-implement.")
+    ] = None,
+    escalate: Annotated[bool, typer.Option("--escalate", help="Use the escalation agent.")] = False,
+    primary: Annotated[bool, typer.Option("--primary", help="Use the primary agent.")] = False,
+    local_only: Annotated[
+        bool, typer.Option("--local-only", help="Block all egress, for the life of the session.")
+    ] = False,
+    session: Annotated[
+        str | None, typer.Option(help="Continue a session: its id, a prefix, or `last`.")
+    ] = None,
+    json: Annotated[
+        bool, typer.Option("--json", help="Print one JSON object. Never asks.")
+    ] = False,
+) -> None:
+    """Run one turn in the current folder.
+
+    Exits 0 when done, 2 when declined, 1 on an error or a refusal, 130 when interrupted.
+    """
+    if escalate and primary:
+        raise SaysoError("Give either --escalate or --primary, not both.")
+    order = "escalation" if escalate else "primary" if primary else None
+    command = Prompt(_read_stdin() if prompt == "-" else prompt, order, task, check)
+
+    import anyio
+
+    from ..config import find_home
+    from ..surfaces.terminal import run_once
+
+    result = anyio.run(
+        lambda: run_once(
+            find_home(), Path.cwd(), command, resume=session, local_only=local_only, silent=json
+        )
+    )
+    if json:
+        print_json(result)
+    raise typer.Exit(INTERRUPTED if result.interrupted else EXIT_CODES[result.outcome])
+
+
+def _read_stdin() -> str:
+    """Read just enough past the limit, a BOM aside, for a prompt that is too long to be refused."""
+    return sys.stdin.buffer.read(MAX_PROMPT_BYTES + 4).decode("utf-8-sig", errors="surrogateescape")

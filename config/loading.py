@@ -1,0 +1,143 @@
+"""The settings in force: the user's config, tightened by the repository's."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Final
+
+from msgspec.structs import replace
+
+from ..events import AgentPolicy, Policy, Rule
+from .reading import ConfigError, convert, nearest, read_table
+from .settings import ClaudeAgent, PrivacySettings, RepositorySettings, RuleSettings, Settings
+
+REPOSITORY_FILE: Final = ".sayso.toml"
+DEFAULT_ESCALATION: Final = "claude"
+
+
+@dataclass(frozen=True, slots=True)
+class Config:
+    settings: Settings
+    policy: Policy
+    suggested_check: str | None
+    """From the repository, and so not to be run on the user's authority."""
+    warnings: tuple[str, ...]
+
+    def check_for(self, task: str) -> str | None:
+        return next((rule.check for rule in self.settings.rules if rule.task == task), None)
+
+
+def load_config(path: Path, workspace: Path, *, local_only: bool = False) -> Config:
+    own = convert(read_table(path), Settings, path)
+    settings = replace(
+        own,
+        agents={DEFAULT_ESCALATION: ClaudeAgent(), **own.agents},
+        local_only=own.local_only or local_only,
+    )
+    _validate(settings, path)
+    warnings = _unknown_agents(settings, path)
+
+    # Outer folders count too, so that starting in a subfolder loosens nothing.
+    suggested_check = None
+    for folder in (*reversed(workspace.parents), workspace):
+        repository = _read_repository(folder / REPOSITORY_FILE, warnings)
+        settings = _tighten(settings, repository)
+        suggested_check = repository.check
+
+    if own.escalation_agent is None:
+        implicit = DEFAULT_ESCALATION not in own.agents
+    else:
+        implicit = own.escalation_agent not in settings.agents
+    policy = _policy(settings, implicit)
+    if implicit:
+        warnings += _implicit_default(policy, own.escalation_agent)
+    return Config(settings, policy, suggested_check, tuple(warnings))
+
+
+def _validate(settings: Settings, path: Path) -> None:
+    if settings.primary not in settings.agents:
+        if not path.exists():
+            raise ConfigError(
+                f"There is no config yet. Create {path}, for example:\n\n[agents.local]\n"
+                'kind = "openai"\nurl = "http://127.0.0.1:11434/v1"\nmodel = "qwen3.5:4b"'
+            )
+        raise ConfigError(
+            f"{path}: `primary` is {settings.primary!r}, but there is no"
+            f" [agents.{settings.primary}]; {nearest(settings.primary, settings.agents)}."
+        )
+    tasks = [rule.task for rule in settings.rules]
+    for task in {task for task in tasks if tasks.count(task) > 1}:
+        raise ConfigError(f"{path}: there are two rules for the task {task!r}. Keep one.")
+
+
+def _unknown_agents(settings: Settings, path: Path) -> list[str]:
+    rules = [_rule(rule, settings) for rule in settings.rules]
+    places: dict[str, tuple[str, ...]] = {
+        f"the rule for {rule.task}": (rule.agent, *rule.chain) for rule in rules
+    }
+    places["deny_agents"] = settings.privacy.deny_agents
+    return [
+        f"{path}: {place} names {name!r}, which is not an agent; {nearest(name, settings.agents)}."
+        for place, names in places.items()
+        for name in names
+        if name not in settings.agents
+    ]
+
+
+def _read_repository(path: Path, warnings: list[str]) -> RepositorySettings:
+    table = read_table(path)
+    # Only the user's own keys are passed over. A misspelt key is an error, as it may have been
+    # meant to tighten.
+    user_keys = set(Settings.__struct_fields__) - set(RepositorySettings.__struct_fields__)
+    if ignored := sorted(table.keys() & (user_keys | {"url", "model", "command", "env"})):
+        warnings.append(
+            f"{path}: ignored {', '.join(ignored)}."
+            " A repository can only set local_only, [privacy] and check."
+        )
+    return convert({k: v for k, v in table.items() if k not in ignored}, RepositorySettings, path)
+
+
+def _tighten(settings: Settings, repository: RepositorySettings) -> Settings:
+    privacy = PrivacySettings(
+        private=settings.privacy.private + repository.privacy.private,
+        deny_agents=settings.privacy.deny_agents + repository.privacy.deny_agents,
+    )
+    return replace(
+        settings, local_only=settings.local_only or repository.local_only, privacy=privacy
+    )
+
+
+def _policy(settings: Settings, implicit: bool) -> Policy:
+    return Policy(
+        agents={
+            name: AgentPolicy(agent.kind, "local" if agent.looks_local else "cloud", agent.consent)
+            for name, agent in settings.agents.items()
+        },
+        primary=settings.primary,
+        escalation=(not implicit and settings.escalation_agent) or DEFAULT_ESCALATION,
+        implicit=implicit,
+        sticky=settings.sticky_escalation,
+        rules=tuple(_rule(rule, settings) for rule in settings.rules),
+        on_crash=settings.on_crash,
+        keywords=settings.router.escalate_keywords,
+        above_tokens=settings.router.escalate_above_tokens,
+        local_only=settings.local_only,
+        deny_agents=settings.privacy.deny_agents,
+    )
+
+
+def _rule(rule: RuleSettings, settings: Settings) -> Rule:
+    return Rule(
+        task=rule.task,
+        agent=rule.agent or settings.primary,
+        chain=(rule.fallback,) if rule.fallback else rule.escalation_chain,
+        on_crash=rule.on_crash or settings.on_crash,
+        require_change=rule.require_change,
+    )
+
+
+def _implicit_default(policy: Policy, named: str | None) -> list[str]:
+    is_blocked = policy.local_only or DEFAULT_ESCALATION in policy.deny_agents
+    outlook = "is blocked" if is_blocked else "will be asked about before anything is sent to it"
+    if named:
+        return [f"escalation_agent {named!r} is not an agent. Claude, the default, {outlook}."]
+    return [] if is_blocked else [f"No escalation_agent is set. Claude, the default, {outlook}."]

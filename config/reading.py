@@ -1,0 +1,126 @@
+"""From a TOML file to typed settings, with errors that name the file, the key and the fix.
+
+msgspec does the validation. The walk here goes ahead of it to forgive letter case, and to know
+the full name of the key that an error is about.
+"""
+
+import re
+import tomllib
+from collections.abc import Collection
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any, Final, TypeAlias, TypeVar, cast
+
+import msgspec
+from msgspec import inspect
+
+from ..events import SaysoError
+
+MAX_CONFIG_BYTES: Final = 1_000_000
+
+Table: TypeAlias = dict[str, Any]
+_S = TypeVar("_S", bound=msgspec.Struct)
+
+
+class ConfigError(SaysoError):
+    pass
+
+
+def read_table(path: Path) -> Table:
+    """The file's top table with its keys in lower case; empty if there is no such file."""
+    try:
+        if not path.exists() and not path.is_symlink():
+            return {}
+        if not path.is_file():
+            raise ValueError("it is not a regular file")
+        if path.stat().st_size > MAX_CONFIG_BYTES:
+            raise ValueError("it is larger than the limit of 1 MB")
+        return _lower_keys(tomllib.loads(path.read_text(encoding="utf-8-sig")), "")
+    except OSError as error:
+        raise ConfigError(f"{path}: {error.strerror}.") from error
+    except UnicodeDecodeError as error:
+        raise ConfigError(f"{path}: it is not UTF-8 text. Save it as UTF-8.") from error
+    except (ValueError, RecursionError) as error:
+        raise ConfigError(f"{path}: {error}.") from error
+
+
+def convert(table: Table, cls: type[_S], path: Path) -> _S:
+    try:
+        return _shape(table, inspect.type_info(cls), "")
+    except ValueError as error:
+        raise ConfigError(f"{path}: {error}.") from error
+
+
+def nearest(word: str, known: Collection[str]) -> str:
+    """The end of a sentence about a word that is not known."""
+    if close := get_close_matches(word, known, n=1):
+        return f"did you mean `{close[0]}`"
+    return f"expected one of {', '.join(sorted(known))}"
+
+
+def _shape(value: Any, kind: inspect.Type, where: str) -> Any:
+    match kind, value:
+        case inspect.Metadata(extra={"any_case": True}), str():
+            return value.strip().lower()
+        case inspect.LiteralType(values), str():
+            return _choice(value, [str(choice) for choice in values], where)
+        case inspect.StructType(), dict():
+            return _struct(_lower_keys(cast(Table, value), where), kind, where)
+        case inspect.UnionType(types), dict() if isinstance(types[0], inspect.StructType):
+            return _variant(cast(Table, value), types, where)
+        case inspect.UnionType((only, inspect.NoneType())), _:
+            return _shape(value, only, where)
+        case inspect.VarTupleType(item), list():
+            items = enumerate(cast(list[Any], value), 1)
+            return [_shape(each, item, f"{where}[{number}]") for number, each in items]
+        case inspect.DictType(inspect.Metadata(), item), dict():
+            named = _lower_keys(cast(Table, value), where).items()
+            return {name: _shape(each, item, _join(where, name)) for name, each in named}
+        case _:
+            return value
+
+
+def _variant(table: Table, types: tuple[inspect.Type, ...], where: str) -> Any:
+    structs = [each for each in types if isinstance(each, inspect.StructType)]
+    table = _lower_keys(table, where)
+    if structs[0].tag is None:
+        return _struct(table, structs[0], where)
+    kinds = {str(each.tag): each for each in structs}
+    # An agent that is named for a kind needs no `kind`.
+    if (kind := table.pop("kind", None) or where.rpartition(".")[2]) not in kinds:
+        if kind == where.rpartition(".")[2]:
+            raise ValueError(f"`{where}` needs a `kind`: one of {', '.join(kinds)}")
+        kind = _choice(str(kind), kinds, f"{where}.kind")
+    return _struct(table, kinds[kind], where)
+
+
+def _struct(table: Table, kind: inspect.StructType, where: str) -> Any:
+    fields = {field.name: field.type for field in kind.fields}
+    for key in table.keys() - fields.keys():
+        raise ValueError(f"unknown key `{_join(where, key)}`; {nearest(key, fields)}")
+    shaped = {key: _shape(value, fields[key], _join(where, key)) for key, value in table.items()}
+    try:
+        return msgspec.convert(shaped, kind.cls)
+    except msgspec.ValidationError as error:
+        problem, _, key = str(error).partition(" - at `$.")
+        problem = re.sub(r" \| null|^Object ", "", problem).replace("`object`", "`table`")
+        raise ValueError(f"`{_join(where, key.rstrip('`'))}`: {problem}") from error
+
+
+def _choice(value: str, choices: Collection[str], where: str) -> str:
+    if (choice := value.strip().lower()) not in choices:
+        raise ValueError(f"`{where}` cannot be {value!r}; {nearest(choice, choices)}")
+    return choice
+
+
+def _lower_keys(table: Table, where: str) -> Table:
+    lowered: Table = {}
+    for key, value in table.items():
+        if key.lower() in lowered:
+            raise ValueError(f"`{_join(where, key)}` is set twice, in different letter case")
+        lowered[key.lower()] = value
+    return lowered
+
+
+def _join(where: str, key: str) -> str:
+    return ".".join(filter(None, (where, key)))

@@ -1,0 +1,52 @@
+"""The events that close a turn, however it ends: by its last step, a cancel or a crash."""
+
+from typing import Literal
+
+from ..events import (
+    AttemptFinished,
+    ContentErased,
+    DeclineNote,
+    Event,
+    PermissionDenied,
+    ToolFinished,
+    TurnFinished,
+)
+from .state import Attempt, State, Turn
+
+
+def unfinished_tools(attempt: Attempt) -> list[ToolFinished]:
+    output = "Outcome unknown: this call was interrupted. It may or may not have taken effect."
+    return [ToolFinished(call, "unknown", output) for call in attempt.open_tools]
+
+
+def loose_ends(state: State, why: Literal["cancelled", "crashed"], reason: str) -> list[Event]:
+    """Close what an interruption left open, so that nothing is taken up again."""
+    events: list[Event] = [PermissionDenied(request, why) for request in state.requests]
+    if state.turn and (attempt := state.turn.running):
+        events += unfinished_tools(attempt)
+        files = tuple(sorted({change.path for change in attempt.changes}))
+        events.append(
+            AttemptFinished(agent=attempt.leg.agent, outcome="error", reason=reason, files=files)
+        )
+    return events
+
+
+def closing_events(turn: Turn, end: TurnFinished) -> list[Event]:
+    """Keep no prompt that was denied before any engine had it; tell a model that had it why."""
+    if not turn.worked:
+        if turn.prompt_seq and (turn.denial or end.outcome == "refused"):
+            return [ContentErased(turn.prompt_seq, turn.prompt_seq, "unsent"), end]
+        return [end]
+    last = turn.worked[-1].end
+    if turn.denial or (last and last.escalate):
+        note = "I could not finish that, and it was not handed on to another agent."
+        return [DeclineNote(f"{note} {_why_not(turn)}"), end]
+    return [end]
+
+
+def _why_not(turn: Turn) -> str:
+    if turn.denial is None:
+        return "Escalation is blocked or unavailable."
+    if turn.denial.reason == "answered":
+        return f"The user declined the escalation to {turn.leg.agent}."
+    return f"The escalation to {turn.leg.agent} was declined, as nobody approved it."

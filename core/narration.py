@@ -1,0 +1,138 @@
+"""One line for each event, for live surfaces and for replay alike."""
+
+from typing import assert_never
+
+from .. import events as ev
+from . import wording
+from .text import counted, one_line, size_text
+
+
+def is_notice(event: ev.Event | ev.Unknown) -> bool:
+    """Whether a live surface should tell the person. Messages, tools and diffs have own views."""
+    match event:
+        case ev.RouteDecided():
+            return event.leg.via != "default"
+        case ev.AttemptFinished():
+            return event.outcome == "declined" or bool(event.tests_changed)
+        case ev.CandidateSkipped():
+            return True
+        case ev.TurnFinished():
+            return event.outcome != "done" or event.verified is not None
+        case _:
+            return isinstance(event, _ALWAYS_NOTICES)
+
+
+_ALWAYS_NOTICES = (
+    ev.Warned,
+    ev.SettingsReloaded,
+    ev.Pinned,
+    ev.Fallback,
+    ev.PermissionApproved,
+    ev.PermissionDenied,
+    ev.GrantsEnded,
+    ev.EgressStarted,
+    ev.CheckFinished,
+    ev.RolledBack,
+)
+
+
+def narrate(event: ev.Event | ev.Unknown) -> str:
+    match event:
+        case ev.SessionStarted():
+            return f"Session started in {event.workspace or 'a workspace'}"
+        case ev.SessionResumed():
+            return "Session resumed. No earlier approval is in force"
+        case ev.SettingsReloaded():
+            return "Config reloaded"
+        case ev.Pinned():
+            return f"Pinned to the {event.target} agent" if event.target else "Routing is automatic"
+        case ev.Warned() | ev.DeclineNote():
+            return event.text
+        case ev.ContentErased():
+            return (
+                "Prompt erased, as no engine received it"
+                if event.cause == "unsent"
+                else "Content erased"
+            )
+        case ev.RouteDecided(leg):
+            return f"Routed to {leg.agent}: {wording.VIA[leg.via]}"
+        case ev.AgentInspected():
+            state = (
+                wording.SKIP[event.unavailable] if event.unavailable else f"is {event.destination}"
+            )
+            return f"{event.agent} {state}{', and not shown to be local' if event.forwards else ''}"
+        case ev.CandidateSkipped():
+            return f"Skipped: {wording.skipped(event)}"
+        case ev.Fallback(previous, leg):
+            return f"From {previous} on to {leg.agent}: {wording.VIA[leg.via]}"
+        case ev.PermissionRequest():
+            return f"Asked: {wording.question_title(event)} {one_line(event.subject)}".rstrip()
+        case ev.PermissionApproved() | ev.PermissionDenied():
+            return wording.decided(event)
+        case ev.AnswerIgnored():
+            why = "it came too late" if event.reason == "late" else "it may not approve egress"
+            return f"Ignored a {'Yes' if event.approve else 'No'} from {event.surface}: {why}"
+        case ev.GrantsEnded():
+            return f"Grants ended ({event.cause}) for {', '.join(event.agents)}"
+        case ev.EgressStarted():
+            by = "your config" if event.authority == "config" else "your approval"
+            return f"Sending {size_text(event.bytes)} to {event.destination}, allowed by {by}"
+        case ev.EgressContinued():
+            return f"Sending {size_text(event.bytes)} more to {event.agent}"
+        case ev.TurnStarted():
+            return f"Prompt: {one_line(event.prompt)}"
+        case ev.AttemptStarted():
+            return f"{event.leg.agent} started, {'off' if event.off_machine else 'on'} this machine"
+        case ev.Replied():
+            return f"{event.agent}: {one_line(event.text or event.reasoning)}"
+        case ev.ToolStarted():
+            return one_line(f"{event.tool or event.kind} {event.subject}")
+        case ev.ToolFinished():
+            return f"{event.status}: {one_line(event.output)}".removesuffix(": ")
+        case ev.FilesChanged():
+            return f"{event.agent} changed {', '.join(c.path for c in event.changes) or 'files'}"
+        case ev.UsageReported():
+            return _usage(event)
+        case ev.CheckFinished():
+            result = (
+                "passed" if event.passed else "timed out" if event.exit_code is None else "failed"
+            )
+            return f"Check {result} {event.phase} the work: {one_line(event.command)}"
+        case ev.AttemptFinished():
+            return _attempt(event)
+        case ev.RolledBack():
+            text = f"Rolled back {event.agent}'s edits to {counted(len(event.restored), 'file')}"
+            return (
+                f"{text}; could not safely restore {', '.join(event.kept)}" if event.kept else text
+            )
+        case ev.TurnFinished():
+            return _turn(event)
+        case ev.Unknown():
+            return f"{event.name} {event.fields}"
+        case _:
+            assert_never(event)
+
+
+def _usage(usage: ev.UsageReported) -> str:
+    tokens = (f"{n:,}" if n is not None else "?" for n in (usage.input_tokens, usage.output_tokens))
+    cost = "" if usage.cost_usd is None else f", ${usage.cost_usd:.4f}"
+    return "{} used {} tokens in, {} out{}".format(usage.agent, *tokens, cost)
+
+
+def _attempt(end: ev.AttemptFinished) -> str:
+    if end.outcome == "declined":
+        return wording.declined(end)
+    text = f"{end.agent} finished" if end.outcome == "done" else f"{end.agent} failed: {end.reason}"
+    return (
+        f"{text}, and changed tests: {', '.join(end.tests_changed)}" if end.tests_changed else text
+    )
+
+
+def _turn(end: ev.TurnFinished) -> str:
+    if end.outcome != "done":
+        return end.message or end.outcome.capitalize()
+    if end.verified is None:
+        return "Done"
+    if end.verified:
+        return "Done and verified: the check failed before, and passes now"
+    return "Done, but not verified: the check passed before the work too"

@@ -1,0 +1,49 @@
+"""A finished turn, as `sayso run --json` reports it."""
+
+from typing import Literal
+
+from ..events import AttemptOutcome, Cause, Value
+from .narration import narrate
+from .state import Turn
+
+
+class AttemptResult(Value, frozen=True):
+    agent: str
+    outcome: AttemptOutcome
+    cause: Cause | None
+
+
+class Result(Value, frozen=True):
+    session: str | None
+    outcome: Literal["done", "declined", "refused", "error"]
+    agent: str | None = None
+    text: str = ""
+    message: str = ""
+    verified: bool | None = None
+    attempts: tuple[AttemptResult, ...] = ()
+    files_changed: tuple[str, ...] = ()
+    tests_changed: tuple[str, ...] = ()
+    interrupted: bool = False
+
+
+def result_of(session: str, turn: Turn) -> Result:
+    assert turn.end, "only a finished turn has a result"
+    # An agent that was down was skipped, not tried, unless that is all there is to report.
+    attempts = turn.worked or (turn.attempts if turn.end.outcome == "error" else [])
+    ends = [attempt.end for attempt in attempts if attempt.end]
+    kept = ends[-1] if ends and ends[-1].outcome != "declined" else None
+    message = narrate(turn.end)
+    if kept and kept.tests_changed:
+        message += f". It changed tests: {', '.join(kept.tests_changed)}"
+    return Result(
+        session=session,
+        outcome="error" if turn.end.outcome == "cancelled" else turn.end.outcome,
+        agent=ends[-1].agent if ends else None,
+        text=attempts[-1].reply if attempts else "",
+        message=message,
+        verified=turn.end.verified,
+        attempts=tuple(AttemptResult(end.agent, end.outcome, end.cause) for end in ends),
+        files_changed=kept.files if kept else (),
+        tests_changed=kept.tests_changed if kept else (),
+        interrupted=turn.end.outcome == "cancelled",
+    )

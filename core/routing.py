@@ -1,0 +1,73 @@
+"""Where a turn goes first. Routing picks an engine; it never creates or widens consent."""
+
+import re
+from typing import Final
+
+from ..events import Leg, Policy, Prompt, RouteDecided, Rule, SaysoError, Signals, Target, Via
+from .text import MAX_PROMPT_BYTES, estimate_tokens
+
+CHECKED_TASK: Final = "code-implement"
+"""The task that a check implies when none is named."""
+
+
+def validate_prompt(prompt: Prompt) -> None:
+    if not prompt.text.strip():
+        raise SaysoError("The prompt is empty.")
+    if len(prompt.text.encode(errors="replace")) > MAX_PROMPT_BYTES:
+        raise SaysoError("The prompt is larger than the limit of 8 MB. Name a file instead.")
+    try:
+        f"{prompt.text}{prompt.task}{prompt.check}".encode()
+    except UnicodeEncodeError:
+        raise SaysoError("The prompt is not UTF-8 text.") from None
+
+
+def decide_route(
+    policy: Policy, prompt: Prompt, *, pin: Target | None, sticky: bool, surface: str
+) -> RouteDecided:
+    keyword = find_keyword(policy, prompt.text)
+    task = prompt.task or (CHECKED_TASK if prompt.check else None)
+    signals = Signals(
+        order=prompt.order,
+        task=task and task.lower(),
+        has_keyword=bool(keyword),
+        tokens=estimate_tokens(prompt.text),
+    )
+    leg, rule = first_leg(policy, signals, pin=pin, sticky=sticky)
+    return RouteDecided(leg, rule, signals, policy, pin, sticky, surface, keyword)
+
+
+def first_leg(
+    policy: Policy, signals: Signals, *, pin: Target | None, sticky: bool
+) -> tuple[Leg, Rule | None]:
+    if signals.order:
+        return leg_to(policy, signals.order, "order"), None
+    if pin:
+        return leg_to(policy, pin, "pin"), None
+    if signals.task:
+        rule = rule_for(policy, signals.task)
+        return Leg(rule.agent, "rule", "rule"), rule
+    if sticky and policy.sticky:
+        return leg_to(policy, "escalation", "sticky"), None
+    if signals.has_keyword:
+        return leg_to(policy, "escalation", "keyword"), None
+    if policy.above_tokens is not None and signals.tokens > policy.above_tokens:
+        return leg_to(policy, "escalation", "size"), None
+    return leg_to(policy, "primary", "default"), None
+
+
+def leg_to(policy: Policy, target: Target, via: Via) -> Leg:
+    return Leg(policy.primary if target == "primary" else policy.escalation, target, via)
+
+
+def rule_for(policy: Policy, task: str) -> Rule:
+    default = Rule(task, policy.primary, (policy.escalation,), policy.on_crash)
+    return next((rule for rule in policy.rules if rule.task == task), default)
+
+
+def find_keyword(policy: Policy, text: str) -> str:
+    """The first of the router's keywords that the text holds as a word, in any letter case."""
+    for keyword in policy.keywords:
+        # ASCII edges only: scripts that put no spaces between words have no word edges.
+        if re.search(rf"(?<![a-z0-9_]){re.escape(keyword)}(?![a-z0-9_])", text, re.IGNORECASE):
+            return keyword
+    return ""

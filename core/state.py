@@ -1,0 +1,202 @@
+"""A session's state, as a fold of its events. Every transition is in this file.
+
+Approvals are left out on purpose. They are in the log, but no fold of it can put one in force.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from .. import events as ev
+from .conversation import Asked, Conversation, Entry, Said, Tried, Used
+from .text import one_line
+
+
+@dataclass(slots=True)
+class Attempt:
+    leg: ev.Leg
+    off_machine: bool
+    entries: list[Entry] = field(default_factory=list[Entry])
+    open_tools: dict[str, ev.ToolStarted] = field(default_factory=dict[str, ev.ToolStarted])
+    changes: list[ev.FileChange] = field(default_factory=list[ev.FileChange])
+    reply: str = ""
+    check: ev.CheckFinished | None = None
+    end: ev.AttemptFinished | None = None
+    rolled_back: bool = False
+
+    def apply(self, event: ev.Event | ev.Unknown) -> None:
+        match event:
+            case ev.Replied(text=text) if text.strip():
+                self.reply = text
+                self.entries.append(Said(text))
+            case ev.ToolStarted():
+                self.open_tools[event.call] = event
+            case ev.ToolFinished(call, _, output, files) if tool := self.open_tools.pop(call, None):
+                self.entries.append(
+                    Used(tool.agent, call, tool.tool, tool.subject, tool.arguments, output, files)
+                )
+            case ev.FilesChanged():
+                self.changes += event.changes
+            case ev.CheckFinished(phase="after"):
+                self.check = event
+            case ev.AttemptFinished():
+                self.end = event
+            case ev.RolledBack():
+                self.rolled_back = True
+            case _:
+                pass
+
+    @property
+    def received(self) -> bool:
+        """Whether the engine may have taken up the prompt."""
+        return not (self.end and self.end.unreachable)
+
+    @property
+    def tried(self) -> Tried | None:
+        """What to tell later engines, if the attempt was declined."""
+        if not (self.end and self.end.outcome == "declined" and self.end.cause):
+            return None
+        steps = (one_line(f"{e.tool} {e.subject}") for e in self.entries if isinstance(e, Used))
+        return Tried(
+            agent=self.end.agent,
+            cause=self.end.cause,
+            reason=self.end.reason,
+            steps=tuple(steps),
+            reply=self.reply,
+            diff=self.end.diff,
+            check_output=self.check.output if self.check else "",
+            files=self.end.files,
+        )
+
+
+@dataclass(slots=True)
+class Turn:
+    number: int
+    route: ev.RouteDecided
+    leg: ev.Leg
+    """Where the turn stands now."""
+    prompt: str = ""
+    prompt_seq: int | None = None
+    found: dict[str, ev.AgentInspected] = field(default_factory=dict[str, ev.AgentInspected])
+    skipped: dict[str, ev.CandidateSkipped] = field(default_factory=dict[str, ev.CandidateSkipped])
+    attempts: list[Attempt] = field(default_factory=list[Attempt])
+    check: ev.CheckFinished | None = None
+    """The check as it ran before any engine."""
+    denial: ev.PermissionDenied | None = None
+    """The No, or the silence, that ended the walk."""
+    note: str = ""
+    end: ev.TurnFinished | None = None
+
+    def apply(self, record: ev.Record) -> None:
+        match event := record.event:
+            case ev.AgentInspected():
+                self.found[event.agent] = event
+            case ev.CandidateSkipped():
+                self.skipped[event.agent] = event
+            case ev.Fallback():
+                self.leg = event.leg
+            case ev.CheckFinished(phase="before"):
+                self.check = event
+            case ev.TurnStarted():
+                self.prompt, self.prompt_seq = event.prompt, record.seq
+            case ev.ContentErased():
+                self.prompt, self.prompt_seq = "", None
+            case ev.AttemptStarted():
+                self.attempts.append(Attempt(event.leg, event.off_machine))
+            case ev.DeclineNote():
+                self.note = event.text
+            case ev.TurnFinished():
+                self.end = event
+            case _ if self.attempts:
+                self.attempts[-1].apply(event)
+            case _:
+                pass
+
+    @property
+    def running(self) -> Attempt | None:
+        return self.attempts[-1] if self.attempts and not self.attempts[-1].end else None
+
+    @property
+    def worked(self) -> list[Attempt]:
+        """The attempts that got as far as an engine."""
+        return [attempt for attempt in self.attempts if attempt.received]
+
+    @property
+    def entries(self) -> tuple[Entry, ...]:
+        """What the turn adds to the conversation: nothing, if no engine received it."""
+        if not self.worked:
+            return ()
+        entries: list[Entry] = [Asked(self.prompt)]
+        for attempt in self.worked:
+            entries += [tried] if (tried := attempt.tried) else attempt.entries
+        return (*entries, Said(self.note)) if self.note else tuple(entries)
+
+
+@dataclass(slots=True)
+class State:
+    session: str = ""
+    workspace: str = ""
+    policy: ev.Policy | None = None
+    local_only: bool = False
+    """Once true, always true."""
+    pin: ev.Target | None = None
+    sticky: bool = False
+    lapsed: set[str] = field(default_factory=set[str])
+    """The agents whose standing grants have ended."""
+    requests: dict[str, ev.PermissionRequest] = field(
+        default_factory=dict[str, ev.PermissionRequest]
+    )
+    """The requests that are still open."""
+    bytes_sent: int = 0
+    conversation: Conversation = field(default_factory=Conversation)
+    latest: Turn | None = None
+
+    @property
+    def turn(self) -> Turn | None:
+        """The turn that is open."""
+        return self.latest if self.latest and not self.latest.end else None
+
+    def apply(self, record: ev.Record) -> None:
+        if turn := self.turn:
+            turn.apply(record)
+        match event := record.event:
+            case ev.SessionStarted():
+                self.session, self.workspace = event.session, event.workspace
+                self._adopt(event.policy)
+            case ev.SessionResumed():
+                self.workspace = event.workspace
+                self._adopt(event.policy)
+            case ev.SettingsReloaded():
+                self._adopt(event.policy)
+            case ev.Pinned():
+                self.pin, self.sticky = event.target, False
+            case ev.RouteDecided():
+                self.latest = Turn(record.turn, event, event.leg)
+            case ev.PermissionRequest():
+                self.requests[event.request] = event
+            case ev.PermissionApproved():
+                self.requests.pop(event.request, None)
+            case ev.PermissionDenied():
+                request = self.requests.pop(event.request, None)
+                if turn and request and request.leg:
+                    turn.denial = event
+            case ev.GrantsEnded() if event.cause != "reload":
+                self.lapsed.update(event.agents)
+            case ev.EgressStarted() | ev.EgressContinued():
+                self.bytes_sent += event.bytes
+            case ev.AttemptFinished(unreachable=False) if turn and turn.route.policy.sticky:
+                self.sticky |= turn.leg.via in ("keyword", "size", "model")
+            case ev.TurnFinished() if turn and turn.entries:
+                self.conversation.add_turn(turn.entries)
+            case _:
+                pass
+
+    def _adopt(self, policy: ev.Policy) -> None:
+        self.policy = policy
+        self.local_only |= policy.local_only
+
+
+def fold(records: Iterable[ev.Record]) -> State:
+    state = State()
+    for record in records:
+        state.apply(record)
+    return state

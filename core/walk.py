@@ -1,0 +1,124 @@
+"""What a turn does next, given all that it has done so far.
+
+The session calls `next_step`, carries the step out, logs what came of it, and calls again. A step
+that is already an event needs only to be logged. No step allows anything: `Try` leads to the gate.
+"""
+
+from typing import TypeAlias
+
+from ..events import (
+    AttemptFinished,
+    CandidateSkipped,
+    Fallback,
+    Leg,
+    TurnFinished,
+    TurnOutcome,
+    Value,
+)
+from . import wording
+from .consent import blocked
+from .routing import leg_to
+from .state import Turn
+
+
+class Inspect(Value, frozen=True):
+    agent: str
+
+
+class Try(Value, frozen=True):
+    leg: Leg
+
+
+Step: TypeAlias = Inspect | CandidateSkipped | Fallback | Try | TurnFinished
+
+
+def next_step(turn: Turn) -> Step:
+    ends = {attempt.end.agent: attempt.end for attempt in turn.attempts if attempt.end}
+    if turn.denial:
+        outcome = "declined" if turn.denial.reason == "answered" else "refused"
+        return finish(turn, outcome, wording.denied(turn.route.policy, turn.leg, turn.denial))
+
+    legs = _itinerary(turn, ends)
+    for leg in legs:
+        end = ends.get(leg.agent)
+        if end and end.outcome == "done":
+            return finish(turn, "done")
+        if end and end.outcome == "error" and not end.unreachable:
+            return finish(turn, "error", f"{end.agent}: {end.reason}")
+        if leg.agent in turn.skipped or (end and end.outcome == "declined"):
+            continue
+        if end:
+            return CandidateSkipped(leg.agent, "unreachable", end.reason)
+        return _obstacle(turn, leg.agent) or _go(turn, leg)
+    return _out_of_agents(turn, legs, ends)
+
+
+def finish(turn: Turn, outcome: TurnOutcome, message: str = "") -> TurnFinished:
+    last = turn.worked[-1] if turn.worked else None
+    verified = None
+    if turn.check:
+        fixed = outcome == "done" and last and last.check and last.check.passed
+        verified = bool(fixed) and not turn.check.passed
+    return TurnFinished(outcome, last.leg.agent if last else None, verified, message)
+
+
+def _itinerary(turn: Turn, ends: dict[str, AttemptFinished]) -> list[Leg]:
+    """The agents that the turn may call on, in order, each once."""
+    first, rule = turn.route.leg, turn.route.rule
+    if rule:
+        rest = [Leg(agent, "rule", "chain") for agent in dict.fromkeys(rule.chain)]
+    else:
+        second = _second_leg(turn, ends.get(first.agent))
+        rest = [second] if second else []
+    return [first, *(leg for leg in rest if leg.agent != first.agent)]
+
+
+def _second_leg(turn: Turn, end: AttemptFinished | None) -> Leg | None:
+    """Outside a rule, only a model's call for help or an outage moves a turn on."""
+    first, policy = turn.route.leg, turn.route.policy
+    if first.role == "primary" and end and end.escalate:
+        return leg_to(policy, "escalation", "model")
+    skip = turn.skipped.get(first.agent)
+    if skip is None or first.via in ("order", "pin"):
+        return None  # A person who names an agent does not want another in its place.
+    if first.role == "primary":
+        return None if _is_block(skip) else leg_to(policy, "escalation", "outage")
+    if policy.implicit and skip.reason == "not_installed":
+        return None
+    return leg_to(policy, "primary", "outage")
+
+
+def _obstacle(turn: Turn, agent: str) -> Inspect | CandidateSkipped | None:
+    policy, found = turn.route.policy, turn.found.get(agent)
+    if agent not in policy.agents:
+        return CandidateSkipped(agent, "not_configured")
+    if reason := blocked(policy, agent, found):
+        return CandidateSkipped(agent, reason, found.detail if found and found.forwards else "")
+    if found is None:
+        return Inspect(agent)
+    return CandidateSkipped(agent, found.unavailable, found.detail) if found.unavailable else None
+
+
+def _go(turn: Turn, leg: Leg) -> Fallback | Try:
+    return Try(leg) if leg == turn.leg else Fallback(turn.leg.agent, leg)
+
+
+def _out_of_agents(turn: Turn, legs: list[Leg], ends: dict[str, AttemptFinished]) -> Step:
+    first, last = legs[0], legs[-1]
+    skips = [turn.skipped[leg.agent] for leg in legs if leg.agent in turn.skipped]
+    declines = [end for end in ends.values() if end.outcome == "declined"]
+    if not turn.route.rule and not declines and skips[0].reason == "no_key":
+        # With nothing better left, let the real request decide: the server may need no key.
+        if first.agent not in ends:
+            return _go(turn, first)
+        return finish(turn, "error", f"{first.agent}: {ends[first.agent].reason}")
+
+    message = wording.exhausted(turn.route.policy, legs, ends, turn.skipped)
+    if not declines:
+        return finish(turn, "refused" if all(map(_is_block, skips)) else "error", message)
+    help_is_down = last.via == "model" and any(not _is_block(skip) for skip in skips)
+    return finish(turn, "error" if help_is_down else "declined", message)
+
+
+def _is_block(skip: CandidateSkipped) -> bool:
+    return skip.reason in ("local_only", "deny_agents")

@@ -1,0 +1,163 @@
+"""The words for routes, questions and endings, written once for every surface and for replay.
+
+What these functions return may quote a model or a file. Whoever shows it makes it printable.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import Final
+
+from ..events import (
+    AttemptFinished,
+    Blocked,
+    CandidateSkipped,
+    Cause,
+    Denial,
+    Leg,
+    PermissionApproved,
+    PermissionDenied,
+    PermissionRequest,
+    Policy,
+    RequestKind,
+    Unavailable,
+    Via,
+)
+from .text import counted, one_line, size_text
+
+VIA: Final[dict[Via, str]] = {
+    "order": "you ordered it for this turn",
+    "pin": "the session is pinned to it",
+    "rule": "the rule for this task starts with it",
+    "sticky": "an earlier turn escalated, and escalation is sticky",
+    "keyword": "the prompt holds one of the router's keywords",
+    "size": "the prompt is above the router's size threshold",
+    "default": "it is the primary",
+    "outage": "the first choice is unavailable",
+    "model": "the model asked to escalate",
+    "chain": "it is next in the rule's chain",
+}
+SKIP: Final[dict[Blocked | Unavailable, str]] = {
+    "local_only": "is blocked by local_only",
+    "deny_agents": "is blocked by deny_agents",
+    "not_configured": "is not configured",
+    "not_installed": "is not installed",
+    "no_key": "has no API key",
+    "unreachable": "is unavailable",
+}
+CAUSE: Final[dict[Cause, str]] = {
+    "gave_up": "it gave up",
+    "check_failed": "the check failed",
+    "no_change": "it changed nothing",
+    "stuck": "it was stuck",
+    "context": "it ran out of context",
+    "crashed": "it crashed",
+    "timed_out": "it timed out",
+    "rate_limited": "it was rate limited",
+}
+DENIAL: Final[dict[Denial, str]] = {
+    "answered": "the answer was No",
+    "nobody": "there was nobody to ask",
+    "timeout": "nobody answered in time",
+    "cancelled": "the turn was cancelled",
+    "crashed": "sayso stopped before anyone answered",
+}
+_TITLE: Final[dict[RequestKind, str]] = {
+    "egress": "Send this off the machine, to {agent}?",
+    "shell": "Let {agent} run a command?",
+    "check": "Run the check that this repository suggests?",
+    "read": "Let {agent} read outside the workspace?",
+    "write": "Let {agent} write to this path?",
+    "tool": "Let {agent} use this tool?",
+}
+_SUBJECT: Final[dict[RequestKind, str]] = {
+    "shell": "Command",
+    "check": "Command",
+    "read": "Path",
+    "write": "Path",
+}
+
+
+def sentence(text: str) -> str:
+    text = text.strip()
+    return text if not text or text[-1] in ".!?" else f"{text}."
+
+
+def egress_reason(policy: Policy, leg: Leg, detail: str) -> str:
+    """Why a turn wants this agent. `detail` is what the previous agent or the probe said."""
+    why = VIA[leg.via]
+    if leg.via == "outage" and leg.role == "escalation":
+        why = "the primary is unavailable"
+    parts = [why[0].upper() + why[1:], detail]
+    if leg.role == "escalation" and policy.implicit:
+        parts.append("No escalation agent is configured, and Claude is only the default")
+    return " ".join(sentence(part) for part in parts if part)
+
+
+def question_title(request: PermissionRequest) -> str:
+    return _TITLE[request.kind].format(agent=request.agent)
+
+
+def question_facts(request: PermissionRequest) -> list[tuple[str, str]]:
+    """All that a person needs in order to answer, as labelled values."""
+    facts = {
+        _SUBJECT.get(request.kind, "Call"): request.subject,
+        "Destination": request.destination,
+        "Reason": request.reason,
+    }
+    if request.leg:
+        facts["Size"] = f"{size_text(request.size)}, {counted(request.file_count, 'file')}"
+        facts["Files"] = ", ".join(request.files)
+        facts["Scope"] = f"A yes covers {request.agent} until this session ends or you /revoke."
+    if request.reads_workspace:
+        facts["Note"] = "It can then read more of the workspace, and send that too."
+    return [(label, value) for label, value in facts.items() if value]
+
+
+def decided(decision: PermissionApproved | PermissionDenied) -> str:
+    who = f"{decision.surface} ({decision.client})" if decision.client else decision.surface
+    if isinstance(decision, PermissionApproved):
+        return f"Approved on {who}"
+    return f"Denied on {who}" if decision.surface else f"Denied: {DENIAL[decision.reason]}"
+
+
+def denied(policy: Policy, leg: Leg, denial: PermissionDenied) -> str:
+    if denial.reason == "answered":
+        return f"Nothing was sent to {leg.agent}: {DENIAL[denial.reason]}."
+    text = f"Refused to send to {leg.agent}: it needs a yes, and {DENIAL[denial.reason]}."
+    if leg.role == "rule":
+        return f"{text} A rule routes, but does not consent. Run on a terminal to be asked."
+    if leg.role == "escalation" and policy.implicit:
+        fix = "or set escalation_agent in your config to allow it in advance"
+        return f"{text} Run on a terminal to be asked, {fix}."
+    key = "escalation_agent" if leg.role == "escalation" else "primary"
+    return f"{text} As your {key} it has no standing grant now. Run on a terminal to be asked."
+
+
+def skipped(skip: CandidateSkipped) -> str:
+    return f"{skip.agent} {SKIP[skip.reason]}{f': {skip.detail}' if skip.detail else ''}"
+
+
+def declined(end: AttemptFinished) -> str:
+    reason = f": {one_line(end.reason, 300)}" if end.reason else ""
+    return f"{end.agent} declined ({end.cause}){reason}"
+
+
+def exhausted(
+    policy: Policy,
+    legs: Sequence[Leg],
+    ends: Mapping[str, AttemptFinished],
+    skips: Mapping[str, CandidateSkipped],
+) -> str:
+    """What became of each agent that a turn could have used."""
+    parts = [
+        skipped(skips[leg.agent]) if leg.agent in skips else declined(ends[leg.agent])
+        for leg in legs
+    ]
+    skip = skips.get(policy.escalation)
+    if (
+        legs[-1].role == "escalation"
+        and policy.implicit
+        and skip
+        and skip.reason == "not_installed"
+    ):
+        parts.append("To escalate to another agent, set escalation_agent in your config")
+    return " ".join(map(sentence, parts))

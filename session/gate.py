@@ -1,0 +1,96 @@
+"""The egress gate: the only maker of grants, and so the only way to an engine."""
+
+from collections.abc import Sequence
+from hashlib import sha256
+
+from ..core import wording
+from ..core.consent import Grant, Verdict, weigh
+from ..core.handoff import Handoff
+from ..core.state import Turn
+from ..events import (
+    AttemptStarted,
+    EgressContinued,
+    EgressStarted,
+    Event,
+    PermissionRequest,
+    SaysoError,
+    TurnStarted,
+)
+from .asking import Coordinator, new_request_id
+from .journal import Journal
+
+
+class Gate:
+    def __init__(self, journal: Journal, coordinator: Coordinator) -> None:
+        self._journal = journal
+        self._coordinator = coordinator
+
+    async def clear(self, turn: Turn, handoff: Handoff, *, reads_workspace: bool) -> Grant | None:
+        """Start an attempt on the turn's current leg, asking if need be. None means No."""
+        while True:
+            async with self._journal.deciding() as commit:
+                verdict = self._weigh(turn)
+                if verdict != "ask":
+                    await commit(*self._opening(turn, handoff, verdict))
+                    return Grant(turn.leg.agent, handoff, off_machine=verdict != "local")
+            # A yes is weighed again rather than trusted: a revoke may have followed it.
+            request = _request(turn, handoff, reads_workspace)
+            if not await self._coordinator.ask_permission(request, handoff.text):
+                return None
+
+    async def clear_more(self, turn: Turn, size: int, files: Sequence[str]) -> None:
+        """Let the running attempt send more, if its authority still holds."""
+        async with self._journal.deciding() as commit:
+            verdict = self._weigh(turn)
+            if verdict == "ask":
+                raise SaysoError("Its grant has ended, so nothing more was sent.")
+            if verdict != "local":
+                await commit(EgressContinued(turn.leg.agent, size, tuple(files)))
+
+    def _weigh(self, turn: Turn) -> Verdict:
+        leg, journal = turn.leg, self._journal
+        found = turn.found[leg.agent]
+        verdict = weigh(turn.route.policy, leg, found, journal.approvals, journal.state.lapsed)
+        if verdict == "blocked":
+            raise SaysoError(f"{leg.agent} is blocked by your privacy settings.")
+        return verdict
+
+    def _opening(self, turn: Turn, handoff: Handoff, verdict: Verdict) -> list[Event]:
+        leg = turn.leg
+        events: list[Event] = [] if turn.prompt_seq else [TurnStarted(handoff.brief.prompt)]
+        events.append(AttemptStarted(leg, off_machine=verdict != "local"))
+        if verdict in ("approval", "config"):
+            approval = self._journal.approvals[leg.agent] if verdict == "approval" else None
+            egress = EgressStarted(
+                agent=leg.agent,
+                leg=leg,
+                destination=turn.found[leg.agent].destination,
+                authority=verdict,
+                request=approval.request if approval else None,
+                bytes=handoff.size,
+                files=handoff.brief.files,
+                handoff_sha256=sha256(handoff.text.encode()).hexdigest(),
+            )
+            events.append(egress)
+        return events
+
+
+def _request(turn: Turn, handoff: Handoff, reads_workspace: bool) -> PermissionRequest:
+    leg, found = turn.leg, turn.found[turn.leg.agent]
+    details = [wording.declined(a.end) for a in turn.worked[-1:] if a.end]
+    if found.forwards:
+        details.append(found.detail)
+    return PermissionRequest(
+        request=new_request_id(),
+        kind="egress",
+        agent=leg.agent,
+        leg=leg,
+        destination=found.destination,
+        size=handoff.size,
+        file_count=len(handoff.brief.files),
+        reads_workspace=reads_workspace,
+        reason=wording.egress_reason(
+            turn.route.policy, leg, " ".join(map(wording.sentence, details))
+        ),
+        files=handoff.brief.files,
+    )

@@ -1,0 +1,71 @@
+"""Starting a session, or taking a stored one up again."""
+
+from collections.abc import AsyncGenerator
+from contextlib import asynccontextmanager, closing
+from pathlib import Path
+
+import anyio
+from anyio import to_thread
+
+from .. import __version__
+from ..config import Config, Home, load_config
+from ..core.state import State
+from ..events import SessionResumed, SessionStarted, Warned
+from ..store.catalog import find_log, new_log_path
+from ..store.writer import create_log, open_writer
+from ..workspace.checkpoints import Checkpoints
+from .asking import Coordinator
+from .gate import Gate
+from .journal import Journal
+from .runtime import Session
+from .services import Services
+from .turn import close_interrupted
+
+
+@asynccontextmanager
+async def open_session(
+    home: Home, workspace: Path, *, resume: str | None = None, local_only: bool = False
+) -> AsyncGenerator[Session]:
+    """Own a session for the length of the block. A turn still running at its end is cancelled."""
+    root, state = workspace.resolve(), State()
+
+    def load() -> Config:
+        return load_config(home.config, root, local_only=local_only or state.local_only)
+
+    config = load()
+    if resume is None:
+        path = new_log_path(home.sessions)
+        started = SessionStarted(path.stem, __version__, config.policy, str(root))
+        await to_thread.run_sync(create_log, path, started)
+    else:
+        path = find_log(home.sessions, resume)
+
+    async with open_writer(path, state.apply) as writer:
+        if state.local_only and not config.policy.local_only:
+            config = load()
+        journal = Journal(writer, state)
+        coordinator = Coordinator(journal, config.settings.ask_timeout_s)
+        with closing(Checkpoints(root, path.with_suffix(".files"))) as checkpoints:
+            gate = Gate(journal, coordinator)
+            services = Services(root, config, journal, coordinator, gate, checkpoints)
+            opened_after = journal.bus.head
+            if resume is not None:
+                await _recover(services)
+            await journal.commit(*map(Warned, config.warnings))
+            try:
+                async with anyio.create_task_group() as tasks:
+                    yield Session(services, tasks, load, opened_after)
+                    tasks.cancel_scope.cancel()
+            finally:
+                journal.bus.close()
+
+
+async def _recover(services: Services) -> None:
+    message = "sayso stopped in the middle of this turn. Nothing from it was run again."
+    await close_interrupted(services, "crashed", "error", message)
+    before, now = services.journal.state.workspace, str(services.root)
+    moved = [Warned(f"This session was in {before}. It now works in {now}.")]
+    await services.journal.commit(
+        SessionResumed(__version__, services.config.policy, now),
+        *(moved if before not in ("", now) else []),
+    )

@@ -1,0 +1,56 @@
+"""Reading a log, a page at a time, so that memory is bounded and the writer is never held up."""
+
+import sqlite3
+from collections.abc import Generator, Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Final
+
+from ..events.codec import Row
+from .schema import APPLICATION_ID, FORMAT_VERSION, LogError
+
+PAGE_ROWS: Final = 2000
+PAGE_CHARS: Final = 2_000_000
+
+_SELECT: Final = """
+SELECT seq, at, turn, type, body, digest, hash, salt, text
+FROM events LEFT JOIN content USING (seq) WHERE seq > ? ORDER BY seq LIMIT ?
+"""
+
+
+def read_rows(path: Path, after: int = 0) -> Iterator[Row]:
+    with _connect(path) as db:
+        while page := _page(db, after):
+            yield from page
+            after = page[-1].seq
+
+
+def read_page(path: Path, after: int) -> list[Row]:
+    with _connect(path) as db:
+        return _page(db, after)
+
+
+def _page(db: sqlite3.Connection, after: int) -> list[Row]:
+    page: list[Row] = []
+    size = 0
+    # From the start means from any number: a row that was slipped in below 1 must show.
+    with closing(db.execute(_SELECT, (after or -(2**63), PAGE_ROWS))) as cursor:
+        for row in map(Row._make, cursor):
+            page.append(row)
+            size += len(row.content or "")
+            if size > PAGE_CHARS:
+                break
+    return page
+
+
+@contextmanager
+def _connect(path: Path) -> Generator[sqlite3.Connection]:
+    try:
+        with closing(sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True)) as db:
+            if db.execute("PRAGMA application_id").fetchone()[0] != APPLICATION_ID:
+                raise LogError(f"{path} is not a sayso log, or is damaged. It was left as it is.")
+            if (version := db.execute("PRAGMA user_version").fetchone()[0]) > FORMAT_VERSION:
+                raise LogError(f"{path} has log format {version}. Upgrade sayso to read it.")
+            yield db
+    except sqlite3.Error as error:
+        raise LogError(f"Cannot read the log {path}: {error}. It was left as it is.") from error

@@ -1,0 +1,155 @@
+"""The one writer of a log.
+
+An append returns only once its events are on disk. After any failure the writer refuses all
+further work, since it can no longer know what the file holds.
+"""
+
+import os
+import sqlite3
+from collections.abc import AsyncGenerator, Callable, Generator, Sequence
+from contextlib import asynccontextmanager, closing, contextmanager
+from datetime import UTC, datetime
+from itertools import chain
+from pathlib import Path
+
+import aiosqlite
+import anyio
+from anyio import to_thread
+from filelock import FileLock, Timeout
+
+from ..events import ContentErased, Event, Record
+from ..events.codec import GENESIS, Row, encode
+from . import schema
+from .chain import BadEventError, record_of, verified
+from .reader import read_page, read_rows
+from .schema import LogError
+
+
+class LogBusyError(LogError):
+    """Another process is the log's writer."""
+
+
+class Writer:
+    def __init__(self, path: Path, db: aiosqlite.Connection, head: Row) -> None:
+        self.path = path
+        self.head = head
+        self._db = db
+        self._failure: LogError | None = None
+
+    async def append(self, events: Sequence[Event], turn: int) -> list[Record]:
+        """Commit the events together. Callers take turns, and do not cancel."""
+        if self._failure:
+            raise self._failure
+        at, rows = _now(), [self.head]
+        for event in events:
+            last = rows[-1]
+            rows.append(encode(event, seq=last.seq + 1, at=at, turn=turn, previous=last.hash))
+        try:
+            for event in events:
+                if isinstance(event, ContentErased):
+                    await self._erase(event.first, event.last)
+            await self._db.execute(schema.insert(len(events)), list(chain(*rows[1:])))
+        except sqlite3.Error as error:
+            self._failure = _cannot_write(self.path, error)
+            raise self._failure from error
+        self.head = rows[-1]
+        return [Record(row.seq, at, turn, e) for row, e in zip(rows[1:], events, strict=True)]
+
+    async def read_after(self, seq: int) -> list[Record]:
+        return await to_thread.run_sync(lambda: list(map(record_of, read_page(self.path, seq))))
+
+    async def _erase(self, first: int, last: int) -> None:
+        # secure_delete zeroes the freed pages; the checkpoint then empties the WAL of old copies.
+        await self._db.execute("DELETE FROM content WHERE seq BETWEEN ? AND ?", (first, last))
+        await self._db.execute_fetchall("PRAGMA wal_checkpoint(TRUNCATE)")
+
+
+def create_log(path: Path, first: Event) -> None:
+    """Make a log that appears whole or not at all, already in WAL mode, with its first event."""
+    draft = path.with_suffix(".new")
+    try:
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        draft.touch(mode=0o600, exist_ok=False)
+        try:
+            with closing(sqlite3.connect(draft, isolation_level=None)) as db:
+                db.executescript("PRAGMA synchronous = OFF;" + schema.TABLES + schema.WRITER_VIEW)
+                row = encode(first, seq=1, at=_now(), turn=0, previous=GENESIS)
+                db.execute(schema.insert(1), row)
+                db.execute("PRAGMA journal_mode = WAL")
+            _sync(draft)
+            draft.rename(path)
+        finally:
+            draft.unlink(missing_ok=True)
+        _sync(path.parent)
+    except (OSError, sqlite3.Error) as error:
+        raise _cannot_write(path, error) from error
+
+
+@asynccontextmanager
+async def open_writer(path: Path, replay: Callable[[Record], None]) -> AsyncGenerator[Writer]:
+    """Lock a log, verify it while passing each event to `replay`, and open it for appending."""
+    with _locked(path):
+        head = await to_thread.run_sync(_replay, path, replay)
+        db = aiosqlite.connect(
+            f"{path.absolute().as_uri()}?mode=rw", uri=True, isolation_level=None
+        )
+        try:
+            try:
+                with anyio.CancelScope(shield=True):
+                    await db
+                    await db.executescript(
+                        "PRAGMA synchronous = FULL; PRAGMA secure_delete = ON;"
+                        "PRAGMA temp_store = MEMORY;" + schema.WRITER_VIEW
+                    )
+            except sqlite3.Error as error:
+                raise _cannot_write(path, error) from error
+            yield Writer(path, db, head)
+        finally:
+            with anyio.CancelScope(shield=True):
+                await db.close()
+
+
+@contextmanager
+def _locked(path: Path) -> Generator[None]:
+    lock = FileLock(path.with_suffix(".lock"), mode=0o600, thread_local=False)
+    try:
+        lock.acquire(blocking=False)
+    except Timeout:
+        raise LogBusyError(f"Session {path.stem} is open in another process.") from None
+    except OSError as error:
+        raise _cannot_write(path, error) from error
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def _replay(path: Path, replay: Callable[[Record], None]) -> Row:
+    head = None
+    try:
+        for head in verified(read_rows(path)):
+            replay(record_of(head))
+    except BadEventError as error:
+        raise LogError(f"The log {path} is damaged, and was left as it is. {error}") from error
+    assert head, "an empty log does not verify"
+    return head
+
+
+def _sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def _now() -> str:
+    return datetime.now(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+
+
+def _cannot_write(path: Path, error: Exception) -> LogError:
+    cause = error.strerror if isinstance(error, OSError) else error
+    return LogError(
+        f"Cannot write the log {path}: {cause}. Without its log, sayso runs and sends nothing."
+        " Check the folder's free space and permissions."
+    )

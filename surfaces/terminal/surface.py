@@ -1,0 +1,142 @@
+"""The surface behind `sayso run`."""
+
+import itertools
+import sys
+from contextlib import aclosing
+
+import anyio
+from anyio.abc import TaskGroup
+
+from ... import events as ev
+from ...core.narration import is_notice, narrate
+from ...core.text import one_line
+from ...session.surface import Link
+from ..streaming import remainder
+from .asking import ask
+from .screen import Screen, Style
+
+
+class Terminal:
+    """Sends one prompt and follows its turn to the end. If `silent`, it shows only warnings."""
+
+    info = ev.SurfaceInfo("terminal")
+
+    def __init__(self, prompt: ev.Prompt, *, silent: bool = False) -> None:
+        self._prompt = prompt
+        self._silent = silent
+        self._screen = Screen()
+        self._streamed = ""
+        self._skips: list[ev.CandidateSkipped] = []
+        self._waiting_for = ""
+        self._busy_since = 0.0
+        self._questions: dict[str, anyio.CancelScope] = {}
+        self._keyboard = anyio.Lock()
+
+    async def run(self, link: Link) -> None:
+        receipt = await link.send(self._prompt)
+        if not receipt.ok:
+            raise ev.SaysoError(receipt.message)
+        async with anyio.create_task_group() as tasks, aclosing(link.updates()) as updates:
+            if not self._silent:
+                tasks.start_soon(self._spin)
+            async for update in updates:
+                await self._handle(update, link, tasks)
+                match update:
+                    case ev.Record(turn=receipt.turn, event=ev.TurnFinished()) | ev.Halted():
+                        break
+                    case _:
+                        pass
+            tasks.cancel_scope.cancel()
+        self._screen.end_line()
+
+    async def _handle(self, update: ev.Update, link: Link, tasks: TaskGroup) -> None:
+        match update:
+            case ev.Question(request) if self._silent or not sys.stdin.isatty():
+                await link.send(ev.Answer(request.request, None))
+                self._wait_for("Waiting for an answer on another surface")
+            case ev.Question(request):
+                scope = self._questions[request.request] = anyio.CancelScope()
+                tasks.start_soon(self._ask, update, link, scope)
+            case ev.Record(event=ev.Warned(text)):
+                self._screen.note(f"warning: {text}", "yellow")
+            case _ if self._silent:
+                pass
+            case ev.Progress(text):
+                self._wait_for(text)
+            case ev.Delta(agent, _, reasoning=True):
+                self._wait_for(f"{agent} is thinking")
+            case ev.Delta(_, text):
+                text = text if self._streamed else text.lstrip()
+                self._waiting_for = ""
+                self._streamed += text
+                self._screen.reply(text)
+            case ev.Record(event=event):
+                await self._withdraw(event)
+                self._show(event)
+            case _:
+                pass
+
+    def _show(self, event: ev.Event | ev.Unknown) -> None:
+        screen = self._screen
+        match event:
+            case ev.Replied(agent, text):
+                screen.reply(remainder(self._streamed, text))
+                screen.end_line()
+                self._streamed = ""
+                self._wait_for(f"Waiting for {agent}")
+            case ev.ToolStarted():
+                screen.note(f"> {narrate(event)}", "cyan")
+                self._wait_for(f"Running {event.tool}")
+            case ev.ToolFinished() if event.status != "ok":
+                screen.note(f"  {narrate(event)}", "dim")
+            case ev.FilesChanged():
+                screen.diff(event.diff)
+            case ev.AttemptStarted():
+                self._streamed = ""
+            case ev.CandidateSkipped():
+                self._skips.append(event)  # If nothing follows, the turn's last word tells it.
+            case ev.TurnFinished() if is_notice(event):
+                screen.note(narrate(event), _ending_style(event))
+            case _ if is_notice(event):
+                for notice in (*self._skips, event):
+                    screen.note(
+                        narrate(notice), "yellow" if isinstance(notice, ev.EgressStarted) else "dim"
+                    )
+                self._skips.clear()
+            case _:
+                pass
+
+    async def _ask(self, question: ev.Question, link: Link, scope: anyio.CancelScope) -> None:
+        answer = None
+        with scope:
+            async with self._keyboard:
+                self._screen.end_line()
+                answer = await ask(question)
+        if not scope.cancelled_caught:
+            await link.send(ev.Answer(question.request.request, answer))
+
+    async def _withdraw(self, event: ev.Event | ev.Unknown) -> None:
+        if isinstance(event, ev.PermissionApproved | ev.PermissionDenied) and (
+            scope := self._questions.pop(event.request, None)
+        ):
+            scope.cancel()
+            if not self._questions:
+                async with self._keyboard:  # Lets the question finish its line first.
+                    pass
+
+    def _wait_for(self, what: str) -> None:
+        if what != self._waiting_for:
+            self._waiting_for, self._busy_since = what, anyio.current_time()
+
+    async def _spin(self) -> None:
+        for frame in itertools.cycle("⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"):
+            await anyio.sleep(0.1)
+            if self._waiting_for and not self._keyboard.locked():
+                seconds = anyio.current_time() - self._busy_since
+                self._screen.status(f"{frame} {one_line(self._waiting_for)} ({seconds:.0f}s)")
+
+
+def _ending_style(end: ev.TurnFinished) -> Style:
+    if end.outcome == "done":
+        return "green" if end.verified else "yellow"
+    return "red" if end.outcome in ("error", "refused") else "yellow"
