@@ -94,7 +94,7 @@ def test_the_users_own_claude_settings_cannot_go_around_sayso(user, claude):
     assert len(logged(user, "files_changed")) == 1
 
 
-def test_a_subagents_edit_is_tracked_and_over_before_the_turn_is(user, claude):
+def test_a_subagents_edit_is_tracked_and_over_before_its_call_is(user, claude):
     claude(
         tool("Agent", description="d", prompt="p", subagent_type="general-purpose"),
         tool("Write", file_path=str(user.project / "new"), content="new"),
@@ -107,7 +107,9 @@ def test_a_subagents_edit_is_tracked_and_over_before_the_turn_is(user, claude):
     terminal.expect(pexpect.EOF)
     assert [c["path"] for e in logged(user, "files_changed") for c in e["changes"]] == ["new"]
     assert [event["text"] for event in logged(user, "replied")] == ["That is all."]
-    assert [event["status"] for event in logged(user, "tool_finished")] == ["ok", "ok"]
+    write, subagent = logged(user, "tool_finished")
+    assert write["files"] == ["new"]
+    assert "The subagent's report." in subagent["output"]
 
 
 def test_the_logged_destination_is_the_one_that_received_the_prompt(user, claude):
