@@ -26,7 +26,7 @@ _STDERR_CHARS: Final = 2_000
 
 
 class ClaudeEngine:
-    reads_workspace: Final = True
+    reads_workspace = True
 
     def __init__(self, name: str, agent: ClaudeAgent) -> None:
         self._name = name
