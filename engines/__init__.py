@@ -1,5 +1,6 @@
 """One adapter per kind of agent, each imported only when an agent of its kind is used."""
 
+from pathlib import Path
 from typing import assert_never
 
 from ..config import AgentSettings, ClaudeAgent, CommandAgent, OpenAIAgent
@@ -8,7 +9,7 @@ from .base import Engine, Host
 __all__ = ["Engine", "Host", "engine_for"]
 
 
-def engine_for(name: str, agent: AgentSettings) -> Engine:
+def engine_for(name: str, agent: AgentSettings, root: Path) -> Engine:
     match agent:
         case OpenAIAgent():
             from .openai import OpenAIEngine
@@ -17,10 +18,10 @@ def engine_for(name: str, agent: AgentSettings) -> Engine:
         case CommandAgent():
             from .command import CommandEngine
 
-            return CommandEngine(name, agent)
+            return CommandEngine(name, agent, root)
         case ClaudeAgent():
             from .claude import ClaudeEngine
 
-            return ClaudeEngine(name, agent)
+            return ClaudeEngine(name, agent, root)
         case _:
             assert_never(agent)

@@ -44,7 +44,7 @@ class TurnRunner:
             match step := next_step(self._turn):
                 case Inspect(agent):
                     settings = self._services.config.settings.agents[agent]
-                    engine = self._engines[agent] = engine_for(agent, settings)
+                    engine = self._engines[agent] = engine_for(agent, settings, self._services.root)
                     await self._commit(await engine.inspect())
                 case CandidateSkipped() | Fallback():
                     await self._commit(step)

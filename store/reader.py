@@ -19,22 +19,19 @@ FROM events LEFT JOIN content USING (seq) WHERE seq > ? ORDER BY seq LIMIT ?
 
 
 def read_rows(path: Path, after: int = 0) -> Iterator[Row]:
-    with _connect(path) as db:
-        while page := _page(db, after):
-            yield from page
-            after = page[-1].seq
+    while page := read_page(path, after):
+        yield from page
+        after = page[-1].seq
 
 
 def read_page(path: Path, after: int) -> list[Row]:
-    with _connect(path) as db:
-        return _page(db, after)
-
-
-def _page(db: sqlite3.Connection, after: int) -> list[Row]:
     page: list[Row] = []
     size = 0
     # From the start means from any number: a row that was slipped in below 1 must show.
-    with closing(db.execute(_SELECT, (after or -(2**63), PAGE_ROWS))) as cursor:
+    with (
+        _connect(path) as db,
+        closing(db.execute(_SELECT, (after or -(2**63), PAGE_ROWS))) as cursor,
+    ):
         for row in map(Row._make, cursor):
             page.append(row)
             size += len(row.content or "")

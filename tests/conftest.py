@@ -3,6 +3,7 @@ import os
 import pytest
 from hypothesis import settings
 
+from support.model import FakeModel
 from support.user import User
 
 settings.register_profile("quick", derandomize=True, database=None, deadline=None, max_examples=60)
@@ -19,3 +20,17 @@ def user(tmp_path, monkeypatch):
     user = User(tmp_path)
     user.become(monkeypatch)
     return user
+
+
+@pytest.fixture
+def model():
+    """A model server on this machine."""
+    with FakeModel() as server:
+        yield server
+
+
+@pytest.fixture
+def cloud():
+    """A second server, for tests to declare as cloud."""
+    with FakeModel() as server:
+        yield server

@@ -28,8 +28,9 @@ _STDERR_CHARS: Final = 2_000
 class ClaudeEngine:
     reads_workspace = True
 
-    def __init__(self, name: str, agent: ClaudeAgent) -> None:
+    def __init__(self, name: str, agent: ClaudeAgent, root: Path | None = None) -> None:
         self._name = name
+        self._root = root or Path.cwd()
         self._agent = agent
 
     async def inspect(self) -> AgentInspected:
@@ -81,7 +82,7 @@ class ClaudeEngine:
     async def _problem(self) -> str | None:
         output = Output()
         try:
-            async with self._spawn(["--version"], Path.cwd()) as process:
+            async with self._spawn(["--version"], self._root) as process:
                 with anyio.move_on_after(_VERSION_S):
                     code = await communicate(process, b"", output.add, output.add)
                     return f"--version failed: {one_line(output.text, 200)}" if code else None

@@ -26,7 +26,7 @@ _OUT_OF_ROOM: Final = Declined("context", "The model ran out of room before its 
 
 
 class OpenAIEngine:
-    reads_workspace: Final = True
+    reads_workspace = True
 
     def __init__(self, name: str, agent: OpenAIAgent, patience: Patience | None = None) -> None:
         self._name = name

@@ -1,0 +1,88 @@
+"""Driving a real session in this process."""
+
+from contextlib import aclosing
+from dataclasses import dataclass, field
+
+from sayso import events as ev
+from sayso.config import find_home
+from sayso.events.codec import tag_of
+from sayso.session.opening import open_session
+from sayso.store.catalog import find_log
+from sayso.store.chain import record_of, verified
+from sayso.store.reader import read_rows
+
+
+def live(user, **options):
+    return open_session(find_home(), user.project, **options)
+
+
+def stored(session="last"):
+    """The events of a log, read back from disk."""
+    path = find_log(find_home().sessions, session)
+    return [record_of(row).event for row in verified(read_rows(path))]
+
+
+def of(events, kind):
+    return [event for event in events if isinstance(event, kind)]
+
+
+def on_disk(user):
+    return b"".join(path.read_bytes() for path in user.data.rglob("*") if path.is_file())
+
+
+@dataclass
+class Seen:
+    events: list = field(default_factory=list)
+    questions: list = field(default_factory=list)
+
+    @property
+    def end(self):
+        return self.events[-1]
+
+    @property
+    def types(self):
+        return [tag_of(event) for event in self.events]
+
+
+async def turn(session, text="help", *, answer=None, **options):
+    """Run a turn as a person who gives every question the same answer."""
+    seen = Seen()
+    with session.attach(ev.SurfaceInfo("tui")) as link:
+        receipt = await link.send(ev.Prompt(text, **options))
+        assert receipt.ok, receipt.message
+        async with aclosing(link.updates()) as updates:
+            async for update in updates:
+                match update:
+                    case ev.Question(request):
+                        seen.questions.append(update)
+                        await link.send(ev.Answer(request.request, answer))
+                    case ev.Record(turn=receipt.turn, event=event):
+                        seen.events.append(event)
+                        if isinstance(event, ev.TurnFinished):
+                            break
+                    case ev.Halted():
+                        break
+    await session.finished()
+    return seen
+
+
+async def send(session, command):
+    with session.attach(ev.SurfaceInfo("tui")) as link:
+        return await link.send(command)
+
+
+async def next_update(updates, kind):
+    """Read on to the next live update or event of a kind."""
+    async for update in updates:
+        found = update.event if isinstance(update, ev.Record) else update
+        if isinstance(found, kind):
+            return found
+    raise AssertionError(f"the session ended with no {kind}")
+
+
+def script(source, **settings):
+    """A local `command` agent that runs a line of shell."""
+    return {"kind": "command", "command": ["sh", "-c", source], "egress": "local", **settings}
+
+
+GIVES_UP = script("exit 2")
