@@ -9,31 +9,39 @@ import typer
 from .. import __version__
 from ..events import SaysoError
 from ..session.failures import first_cause
-from . import replay
+from . import interactive, replay, setup
 from .output import print_json
 from .run import INTERRUPTED, run
 
 app = typer.Typer(
-    help="A local-first coding agent. Nothing leaves this machine without your say-so.",
+    help="A local-first coding agent. Nothing leaves this machine without your say-so.\n\n"
+    "With no command, it opens the TUI on a new session in the current folder.",
     add_completion=False,
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 app.command()(run)
+app.command()(interactive.resume)
+app.command()(interactive.attach)
+app.command()(interactive.acp)
 app.add_typer(replay.app, name="replay")
+app.add_typer(setup.app, name="init")
 
 
 @app.callback(invoke_without_command=True)
 def start(
     context: typer.Context,
     version: Annotated[bool, typer.Option("--version", help="Show the version.")] = False,
+    local_only: interactive.LocalOnly = False,
 ) -> None:
     if version:
         print(f"sayso {__version__}")
         raise typer.Exit
     if context.invoked_subcommand is None:
-        print(context.get_help())
+        interactive.open_tui(local_only=local_only)
+    elif local_only:
+        raise SaysoError(f"Put --local-only after `{context.invoked_subcommand}`.")
 
 
 @app.command()

@@ -8,6 +8,7 @@ import typer
 
 from ..core.text import MAX_PROMPT_BYTES
 from ..events import Prompt, SaysoError
+from .interactive import LocalOnly
 from .output import print_json
 
 EXIT_CODES: Final = {"done": 0, "error": 1, "refused": 1, "declined": 2}
@@ -22,12 +23,13 @@ def run(
     ] = None,
     escalate: Annotated[bool, typer.Option("--escalate", help="Use the escalation agent.")] = False,
     primary: Annotated[bool, typer.Option("--primary", help="Use the primary agent.")] = False,
-    local_only: Annotated[
-        bool, typer.Option("--local-only", help="Block all egress, for the life of the session.")
-    ] = False,
+    local_only: LocalOnly = False,
     session: Annotated[
         str | None, typer.Option(help="Continue a session: its id, a prefix, or `last`.")
     ] = None,
+    remote: Annotated[
+        bool, typer.Option("--remote", help="Let Telegram and attached surfaces answer too.")
+    ] = False,
     json: Annotated[
         bool, typer.Option("--json", help="Print one JSON object. Never asks.")
     ] = False,
@@ -38,6 +40,8 @@ def run(
     """
     if escalate and primary:
         raise SaysoError("Give either --escalate or --primary, not both.")
+    if remote and json:
+        raise SaysoError("--json never asks, so it cannot go with --remote.")
     order = "escalation" if escalate else "primary" if primary else None
     command = Prompt(_read_stdin() if prompt == "-" else prompt, order, task, check)
 
@@ -48,7 +52,13 @@ def run(
 
     result = anyio.run(
         lambda: run_once(
-            find_home(), Path.cwd(), command, resume=session, local_only=local_only, silent=json
+            find_home(),
+            Path.cwd(),
+            command,
+            resume=session,
+            local_only=local_only,
+            silent=json,
+            remote=remote,
         )
     )
     if json:

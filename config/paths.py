@@ -14,6 +14,11 @@ class Home:
     def sessions(self) -> Path:
         return self.data / "sessions"
 
+    @property
+    def run(self) -> Path:
+        """For what lasts only as long as a process: sockets and locks."""
+        return self.data / "run"
+
 
 def find_home() -> Home:
     if given := os.environ.get("SAYSO_HOME"):

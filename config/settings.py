@@ -2,7 +2,7 @@
 
 import shlex
 from ipaddress import ip_address
-from typing import Annotated, TypeAlias
+from typing import Annotated, Any, Literal, TypeAlias
 from urllib.parse import urlsplit
 
 from msgspec import Meta, Struct
@@ -116,6 +116,17 @@ class PrivacySettings(_Table, frozen=True, kw_only=True):
     deny_agents: tuple[Name, ...] = ()
 
 
+class TelegramSettings(_Table, frozen=True, kw_only=True):
+    user_id: int
+    token_env: str = "SAYSO_TELEGRAM_TOKEN"
+    api_url: str = "https://api.telegram.org"
+    detail: Literal["minimal", "full"] = "minimal"
+
+
+class AcpSettings(_Table, frozen=True, kw_only=True):
+    may_approve_egress: bool = True
+
+
 class Settings(_Table, frozen=True, kw_only=True):
     primary: Name = "local"
     escalation_agent: Name | None = None
@@ -128,6 +139,10 @@ class Settings(_Table, frozen=True, kw_only=True):
     rules: tuple[RuleSettings, ...] = ()
     router: RouterSettings = RouterSettings()
     privacy: PrivacySettings = PrivacySettings()
+    telegram: TelegramSettings | None = None
+    acp: AcpSettings = AcpSettings()
+    surfaces: dict[Name, dict[str, Any]] = {}
+    """The plug-ins that are switched on, each with its own options."""
 
 
 class RepositorySettings(_Table, frozen=True, kw_only=True):

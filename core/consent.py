@@ -22,6 +22,7 @@ from ..events import (
     PermissionApproved,
     PermissionRequest,
     Policy,
+    StartedOver,
     Value,
 )
 from .handoff import Handoff
@@ -102,6 +103,8 @@ class Approvals(dict[str, Approval]):
                 request = open_requests[event.request]
                 if request.leg and request.destination:
                     self[request.agent] = Approval(request.request, request.destination)
+            case StartedOver():
+                self.clear()
             case GrantsEnded():
                 for agent in event.agents:
                     self.pop(agent, None)

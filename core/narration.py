@@ -26,6 +26,8 @@ _ALWAYS_NOTICES = (
     ev.Warned,
     ev.SettingsReloaded,
     ev.Pinned,
+    ev.TaskSet,
+    ev.StartedOver,
     ev.Fallback,
     ev.PermissionApproved,
     ev.PermissionDenied,
@@ -46,6 +48,10 @@ def narrate(event: ev.Event | ev.Unknown) -> str:
             return "Config reloaded"
         case ev.Pinned():
             return f"Pinned to the {event.target} agent" if event.target else "Routing is automatic"
+        case ev.TaskSet():
+            return f"Task: {event.task or 'none'}. Check: {one_line(event.check) or 'none'}"
+        case ev.StartedOver():
+            return "Started over, with an empty conversation and no approvals"
         case ev.Warned() | ev.DeclineNote():
             return event.text
         case ev.ContentErased():

@@ -140,6 +140,10 @@ class State:
     """Once true, always true."""
     pin: ev.Target | None = None
     sticky: bool = False
+    task: str | None = None
+    check: str | None = None
+    found: dict[str, ev.AgentInspected] = field(default_factory=dict[str, ev.AgentInspected])
+    """The latest word on each agent, for display. A turn decides by its own findings."""
     lapsed: set[str] = field(default_factory=set[str])
     """The agents whose standing grants have ended."""
     requests: dict[str, ev.PermissionRequest] = field(
@@ -169,6 +173,13 @@ class State:
                 self._adopt(event.policy)
             case ev.Pinned():
                 self.pin, self.sticky = event.target, False
+            case ev.TaskSet():
+                self.task, self.check = event.task, event.check or None
+            case ev.StartedOver():
+                self.pin, self.sticky, self.task, self.check = None, False, None, None
+                self.conversation = Conversation()
+            case ev.AgentInspected():
+                self.found[event.agent] = event
             case ev.RouteDecided():
                 self.latest = Turn(record.turn, event, event.leg)
             case ev.PermissionRequest():

@@ -1,8 +1,23 @@
 """The language of a session: stored events, live updates, commands, and the values they carry."""
 
-from .commands import Answer, Cancel, Command, Pin, Prompt, Receipt, Reload, Revoke
+from .commands import (
+    Answer,
+    Cancel,
+    Command,
+    Order,
+    Pin,
+    Presence,
+    Prompt,
+    Query,
+    Receipt,
+    Reload,
+    Revoke,
+    SetCheck,
+    SetTask,
+    StartOver,
+)
 from .errors import SaysoError
-from .live import CaughtUp, Delta, Halted, Live, Progress, Question, Update
+from .live import CaughtUp, Delta, Halted, Live, Progress, Question, Status, Update
 from .policy import AgentPolicy, Consent, OnCrash, Policy, Rule
 from .stored import (
     AgentInspected,
@@ -30,6 +45,8 @@ from .stored import (
     SessionResumed,
     SessionStarted,
     SettingsReloaded,
+    StartedOver,
+    TaskSet,
     ToolFinished,
     ToolStarted,
     TurnFinished,
@@ -97,14 +114,17 @@ __all__ = [
     "Leg",
     "Live",
     "OnCrash",
+    "Order",
     "PermissionApproved",
     "PermissionDenied",
     "PermissionRequest",
     "Pin",
     "Pinned",
     "Policy",
+    "Presence",
     "Progress",
     "Prompt",
+    "Query",
     "Question",
     "Receipt",
     "Record",
@@ -119,10 +139,16 @@ __all__ = [
     "SaysoError",
     "SessionResumed",
     "SessionStarted",
+    "SetCheck",
+    "SetTask",
     "SettingsReloaded",
     "Signals",
+    "StartOver",
+    "StartedOver",
+    "Status",
     "SurfaceInfo",
     "Target",
+    "TaskSet",
     "ToolFinished",
     "ToolKind",
     "ToolStarted",

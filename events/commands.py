@@ -1,6 +1,6 @@
 """What a surface can ask of a session. A command is a wish; only events are facts."""
 
-from typing import TypeAlias
+from typing import Literal, TypeAlias
 
 from msgspec import Struct
 
@@ -47,7 +47,39 @@ class Reload(_Command, frozen=True, tag="reload"):
     """Read the config again."""
 
 
-Command: TypeAlias = Prompt | Answer | Cancel | Pin | Revoke | Reload
+class SetTask(_Command, frozen=True, tag="set_task"):
+    """Give later prompts this task, or with None no task."""
+
+    task: str | None
+
+
+class SetCheck(_Command, frozen=True, tag="set_check"):
+    """Give later prompts this check, or with None no check."""
+
+    check: str | None
+
+
+class StartOver(_Command, frozen=True, tag="start_over"):
+    """Empty the conversation and end all approvals, within the same log."""
+
+
+class Query(_Command, frozen=True, tag="query"):
+    """Ask for a report, which comes as the receipt's message."""
+
+    topic: Literal["grants"]
+
+
+class Presence(_Command, frozen=True, tag="presence"):
+    """Say that this surface cannot reach its person, and so abstains; or that it can again."""
+
+    online: bool
+    detail: str = ""
+
+
+Order: TypeAlias = Prompt | Cancel | Pin | Revoke | Reload | SetTask | SetCheck | StartOver | Query
+"""The commands that a session carries out one at a time."""
+
+Command: TypeAlias = Order | Answer | Presence
 
 
 class Receipt(Value, frozen=True):

@@ -5,6 +5,7 @@ from typing import TypeAlias
 from msgspec import Struct
 
 from .stored import PermissionRequest, Record
+from .values import Authority, Target
 
 
 class _Live(Struct, frozen=True, tag_field="type"):
@@ -33,6 +34,27 @@ class Question(_Live, frozen=True, tag="question"):
     """The exact text that a yes would send."""
 
 
+class Status(_Live, frozen=True, kw_only=True, tag="status"):
+    """The session at a glance. It follows `CaughtUp`, and then every change."""
+
+    agent: str
+    """The agent that is working, or else the one that a plain prompt would go to."""
+    off_machine: bool
+    busy: bool
+    grants: dict[str, Authority]
+    bytes_sent: int
+    pin: Target | None
+    task: str | None
+    check: str | None
+    local_only: bool
+    asks_about_claude: bool
+    """Claude is the implicit default for escalation, and has no yes."""
+    agents: tuple[str, ...]
+    tasks: tuple[str, ...]
+    offline: tuple[str, ...]
+    """The surfaces that cannot reach their person."""
+
+
 class CaughtUp(_Live, frozen=True, tag="caught_up"):
     """All that came before this is history, and all that follows is news."""
 
@@ -43,5 +65,5 @@ class Halted(_Live, frozen=True, tag="halted"):
     message: str
 
 
-Live: TypeAlias = Delta | Progress | Question | CaughtUp | Halted
+Live: TypeAlias = Delta | Progress | Question | Status | CaughtUp | Halted
 Update: TypeAlias = Record | Live

@@ -64,6 +64,17 @@ class Pinned(_Event, frozen=True, tag="pinned"):
     surface: str
 
 
+class TaskSet(_Event, frozen=True, tag="task_set"):
+    """The task and the check for later prompts that name none."""
+
+    task: str | None
+    check: Content[str] = ""
+
+
+class StartedOver(_Event, frozen=True, tag="started_over"):
+    """The conversation is empty again, with no pin, task or approval."""
+
+
 class Warned(_Event, frozen=True, tag="warned"):
     """Something that the person should know and that stops nothing."""
 
@@ -318,6 +329,8 @@ Event: TypeAlias = (
     | SessionResumed
     | SettingsReloaded
     | Pinned
+    | TaskSet
+    | StartedOver
     | Warned
     | ContentErased
     | RouteDecided

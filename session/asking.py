@@ -35,11 +35,12 @@ def new_request_id() -> str:
     return secrets.token_hex(12)
 
 
-@dataclass(eq=False, frozen=True, slots=True)
+@dataclass(eq=False, slots=True)
 class Seat:
     """One attached surface's place in every race."""
 
     info: SurfaceInfo
+    online: bool = True
 
 
 @dataclass(slots=True)
@@ -78,6 +79,14 @@ class Coordinator:
         self._seats.discard(seat)
         self._stir()
 
+    def set_online(self, seat: Seat, online: bool) -> None:
+        seat.online = online
+        self._stir()
+
+    @property
+    def offline(self) -> tuple[str, ...]:
+        return tuple(sorted({seat.info.name for seat in self._seats if not seat.online}))
+
     def question(self, request: str) -> Question | None:
         """The question for a request, if it is still open."""
         race = self._races.get(request)
@@ -101,6 +110,8 @@ class Coordinator:
 
     async def answer(self, seat: Seat, answer: Answer) -> Receipt:
         race, info = self._races.get(answer.request), seat.info
+        if seat not in self._seats:
+            return Receipt(False, "This surface can only watch.")
         if race is None or race.decision:
             return await self._too_late(race, info, answer)
 
@@ -132,7 +143,7 @@ class Coordinator:
     async def _wait(self, race: _Race) -> None:
         deadline = race.started + self.timeout_s if self.timeout_s else math.inf
         while race.decision is None:
-            waiting = self._seats - race.abstained
+            waiting = {seat for seat in self._seats - race.abstained if seat.online}
             if not waiting:
                 race.deny("nobody")
                 return

@@ -20,6 +20,7 @@ class Journal:
         self.approvals = Approvals()
         self.bus = Bus(writer.head.seq, writer.read_after)
         self.halted: Halted | None = None
+        self.path = writer.path
         self._writer = writer
         self._lock = anyio.Lock(fast_acquire=True)
 

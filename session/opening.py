@@ -52,12 +52,12 @@ async def open_session(
             if resume is not None:
                 await _recover(services)
             await journal.commit(*map(Warned, config.warnings))
-            try:
-                async with anyio.create_task_group() as tasks:
-                    yield Session(services, tasks, load, opened_after)
-                    tasks.cancel_scope.cancel()
-            finally:
-                journal.bus.close()
+            async with anyio.create_task_group() as tasks:
+                session = Session(services, tasks, load, opened_after)
+                try:
+                    yield session
+                finally:
+                    await session.close()
 
 
 async def _recover(services: Services) -> None:

@@ -1,23 +1,27 @@
-"""A live session: it takes commands from attached surfaces, and runs one turn at a time."""
+"""A live session, as those who attach surfaces to it see it."""
 
 from collections.abc import AsyncGenerator, Callable, Generator
 from contextlib import aclosing, contextmanager, suppress
 from dataclasses import dataclass
-from typing import assert_never
+from pathlib import Path
+from typing import Final
 
 import anyio
-from anyio.abc import TaskGroup
+from anyio.abc import TaskGroup, TaskStatus
 
 from .. import events as ev
-from ..config import Config
-from ..core.routing import decide_route, validate_prompt
-from ..core.state import State, Turn
+from ..config import Config, OpenAIAgent
+from ..core.state import State
+from ..engines import engine_for
 from ..store.schema import LogError
 from .asking import Seat
 from .failures import describe
+from .orders import Orders
 from .services import Services
 from .surface import Link, Surface
-from .turn import TurnRunner, close_interrupted
+
+_FAREWELL_S: Final = 3
+"""How long surfaces get to show a session's last events, such as the result on a chat card."""
 
 
 class Session:
@@ -27,183 +31,141 @@ class Session:
         self._services = services
         self._journal = services.journal
         self._tasks = tasks
-        self._load = load
+        self._orders = Orders(services, tasks, load)
         self._opened_after = opened_after
-        self._orders = anyio.Lock()
-        self._turn_scope = anyio.CancelScope()
-        self._turn_over = anyio.Event()
-        self._turn_over.set()
 
     @property
     def id(self) -> str:
         return self.state.session
 
     @property
+    def path(self) -> Path:
+        return self._journal.path
+
+    @property
     def state(self) -> State:
         return self._journal.state
 
+    @property
+    def config(self) -> Config:
+        return self._services.config
+
     @contextmanager
-    def attach(self, info: ev.SurfaceInfo, *, history: bool = False) -> Generator[Link]:
-        """Take a seat in every race, from now until the block ends.
+    def attach(
+        self, info: ev.SurfaceInfo, *, history: bool = False, answers: bool = True
+    ) -> Generator[Link]:
+        """Follow the session until the block ends, and if `answers`, take a seat in every race.
 
         With `history`, updates start at the first event. Without, all that this process has logged
         counts as news, so that no start-up warning is missed.
         """
         seat = Seat(info)
-        self._services.coordinator.join(seat)
+        after, news_after = (0, self._journal.bus.head) if history else (self._opened_after,) * 2
+        if answers:
+            self._services.coordinator.join(seat)
         try:
-            after = 0 if history else self._opened_after
-            yield _LocalLink(
-                self, seat, after, max(after, self._journal.bus.head if history else 0)
-            )
+            yield _LocalLink(self._services, self._orders, seat, after, news_after, answers)
         finally:
             self._services.coordinator.leave(seat)
 
-    async def serve(
-        self,
-        surface: Surface,
-        *,
-        task_status: anyio.abc.TaskStatus[None] = anyio.TASK_STATUS_IGNORED,
-    ) -> None:
-        """Run a surface. If it fails, the session goes on without it."""
-        try:
-            with self.attach(surface.info) as link:
-                task_status.started()
-                await surface.run(link)
-        except Exception as error:
-            with suppress(LogError):
-                warning = f"The {surface.info.name} surface stopped: {describe(error)}"
-                await self._journal.commit(ev.Warned(warning))
+    async def add(self, surface: Surface, *, history: bool = False, answers: bool = True) -> None:
+        """Seat a surface, and run it in the background. If it fails, the session goes on."""
+
+        async def serve(*, task_status: TaskStatus[None]) -> None:
+            try:
+                with self.attach(info, history=history, answers=answers) as link:
+                    task_status.started()
+                    await surface.run(link)
+            except Exception as error:
+                await self.warn(f"The {info.name} surface stopped: {describe(error)}")
+
+        info = surface.info
+        await self._tasks.start(serve)
+
+    async def warn(self, text: str) -> None:
+        with suppress(LogError):  # The journal has told every surface.
+            await self._journal.commit(ev.Warned(text))
+
+    async def survey(self) -> None:
+        """Find out ahead of the first turn whether a primary that looks local really is."""
+        config, name = self.config, self.config.policy.primary
+        if isinstance(agent := config.settings.agents[name], OpenAIAgent) and agent.looks_local:
+            found = await engine_for(name, agent, self._services.root).inspect()
+            async with self._journal.deciding() as commit:
+                if found.forwards and self.state.turn is None and self.config is config:
+                    await commit(found)
+
+    def cancel(self) -> None:
+        self._orders.cancel()
 
     async def finished(self) -> None:
         """Wait until no turn is running. Raises if the log failed, and the turn with it."""
-        await self._turn_over.wait()
+        await self._orders.idle()
         if self._journal.halted:
             raise LogError(self._journal.halted.message)
 
-    def cancel(self) -> None:
-        self._turn_scope.cancel()
-
-    async def follow(self, after: int, news_after: int) -> AsyncGenerator[ev.Update]:
-        """The bus, with a question for each request that is still open when the surface sees it."""
-        unasked: list[str] = []
-        caught_up = False
-        async with aclosing(self._journal.bus.follow(after, news_after)) as updates:
-            async for update in updates:
-                yield update
-                match update:
-                    case ev.CaughtUp():
-                        caught_up = True
-                    case ev.Record(event=ev.PermissionRequest(request=request)):
-                        unasked.append(request)
-                    case _:
-                        pass
-                while caught_up and unasked:
-                    if question := self._services.coordinator.question(unasked.pop(0)):
-                        yield question
-
-    async def handle(self, seat: Seat, command: ev.Command) -> ev.Receipt:
-        try:
-            if isinstance(command, ev.Answer):
-                return await self._services.coordinator.answer(seat, command)
-            async with self._orders:
-                return await self._obey(command, seat.info.name)
-        except ev.SaysoError as error:
-            return ev.Receipt(False, str(error))
-
-    async def _obey(
-        self, command: ev.Prompt | ev.Cancel | ev.Pin | ev.Revoke | ev.Reload, surface: str
-    ) -> ev.Receipt:
-        match command:
-            case ev.Prompt():
-                return await self._start_turn(command, surface)
-            case ev.Cancel():
-                if self._turn_over.is_set():
-                    return ev.Receipt(False, "No turn is running.")
-                self.cancel()
-            case ev.Pin():
-                await self._journal.commit(ev.Pinned(command.target, surface))
-            case ev.Revoke():
-                await self._revoke(command.agent)
-            case ev.Reload():
-                await self._reload()
-            case _:
-                assert_never(command)
-        return ev.Receipt()
-
-    async def _start_turn(self, prompt: ev.Prompt, surface: str) -> ev.Receipt:
-        await self._require_idle()
-        validate_prompt(prompt)
-        state, policy = self.state, self._services.config.policy
-        route = decide_route(policy, prompt, pin=state.pin, sticky=state.sticky, surface=surface)
-        self._turn_scope = anyio.CancelScope()
-        await self._journal.commit(route)
-        assert state.turn
-        self._turn_over = anyio.Event()
-        self._tasks.start_soon(self._run_turn, state.turn, prompt)
-        return ev.Receipt(turn=state.turn.number)
-
-    async def _run_turn(self, turn: Turn, prompt: ev.Prompt) -> None:
-        outcome, message = "cancelled", "Cancelled."
-        try:
-            with self._turn_scope:
-                await TurnRunner(self._services, turn, prompt).run()
-        except Exception as error:
-            outcome, message = "error", describe(error)
-        finally:
-            try:
-                with suppress(LogError):  # The journal has told every surface.
-                    await close_interrupted(self._services, "cancelled", outcome, message)
-            finally:
-                self._turn_over.set()
-
-    async def _revoke(self, agent: str | None) -> None:
-        known = self._services.config.policy.agents
-        if agent and agent.lower() not in known:
-            raise ev.SaysoError(f"There is no agent {agent!r}. The agents are {', '.join(known)}.")
-        agents = (agent.lower(),) if agent else tuple(known)
-        await self._journal.commit(ev.GrantsEnded(agents, "revoked"))
-        running = self.state.turn and self.state.turn.running
-        if running and running.off_machine and running.leg.agent in agents:
-            self.cancel()
-
-    async def _reload(self) -> None:
-        await self._require_idle()
-        old, new = self._services.config, self._load()
-        moved = tuple(
-            agent
-            for agent in self._journal.approvals
-            if agent not in new.settings.agents
-            or new.settings.agents[agent].target != old.settings.agents[agent].target
-        )
-        ended = [ev.GrantsEnded(moved, "reload")] if moved else []
-        await self._journal.commit(
-            ev.SettingsReloaded(new.policy), *ended, *map(ev.Warned, new.warnings)
-        )
-        self._services.config = new
-        self._services.coordinator.timeout_s = new.settings.ask_timeout_s
-
-    async def _require_idle(self) -> None:
-        if self._journal.halted:
-            raise LogError(self._journal.halted.message)
-        if self.state.turn:
-            raise ev.SaysoError("A turn is running. Wait for it, or cancel it.")
-        await self._turn_over.wait()
+    async def close(self) -> None:
+        with anyio.CancelScope(shield=True):
+            await self._orders.stop()
+        self._journal.bus.close()
+        self._tasks.cancel_scope.deadline = anyio.current_time() + _FAREWELL_S
 
 
 @dataclass(frozen=True, slots=True)
 class _LocalLink:
-    _session: Session
+    _services: Services
+    _orders: Orders
     _seat: Seat
     _after: int
     _news_after: int
+    _answers: bool
 
     @property
     def session(self) -> str:
-        return self._session.id
+        return self._services.journal.state.session
 
-    def updates(self) -> AsyncGenerator[ev.Update]:
-        return self._session.follow(self._after, self._news_after)
+    async def updates(self) -> AsyncGenerator[ev.Update]:
+        """The bus, with each change of status, and a question for each request still open."""
+        services = self._services
+        status: ev.Status | None = None
+        unasked: list[str] = []
+        async with aclosing(services.journal.bus.follow(self._after, self._news_after)) as updates:
+            async for update in updates:
+                yield update
+                if isinstance(update, ev.Record):
+                    if isinstance(update.event, ev.PermissionRequest) and self._answers:
+                        unasked.append(update.event.request)
+                    if update.seq <= self._news_after:
+                        continue
+                elif not isinstance(update, ev.CaughtUp):
+                    continue
+                if status != (status := services.status()):
+                    yield status
+                for request in unasked:
+                    if question := services.coordinator.question(request):
+                        yield question
+                unasked.clear()
 
     async def send(self, command: ev.Command) -> ev.Receipt:
-        return await self._session.handle(self._seat, command)
+        try:
+            match command:
+                case ev.Answer():
+                    return await self._services.coordinator.answer(self._seat, command)
+                case ev.Presence():
+                    return await self._set_presence(command)
+                case _:
+                    return await self._orders.obey(command, self._seat.info.name)
+        except ev.SaysoError as error:
+            return ev.Receipt(False, str(error))
+
+    async def _set_presence(self, presence: ev.Presence) -> ev.Receipt:
+        if presence.online != self._seat.online:
+            self._services.coordinator.set_online(self._seat, presence.online)
+            name, state = (
+                self._seat.info.name.capitalize(),
+                "online" if presence.online else "offline",
+            )
+            await self._services.journal.commit(
+                ev.Warned(f"{name} {state}. {presence.detail}".strip())
+            )
+        return ev.Receipt()

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ..config import Config
+from ..core.status import status_of
+from ..events import Status
 from ..workspace.checkpoints import Checkpoints
 from .asking import Coordinator
 from .gate import Gate
@@ -18,3 +20,9 @@ class Services:
     coordinator: Coordinator
     gate: Gate
     checkpoints: Checkpoints
+
+    def status(self) -> Status:
+        journal = self.journal
+        return status_of(
+            journal.state, self.config.policy, journal.approvals, self.coordinator.offline
+        )

@@ -12,9 +12,15 @@ from .schema import APPLICATION_ID, FORMAT_VERSION, LogError
 PAGE_ROWS: Final = 2000
 PAGE_CHARS: Final = 2_000_000
 
-_SELECT: Final = """
-SELECT seq, at, turn, type, body, digest, hash, salt, text
-FROM events LEFT JOIN content USING (seq) WHERE seq > ? ORDER BY seq LIMIT ?
+_ROWS: Final = """
+SELECT seq, at, turn, type, body, digest, hash, salt, text FROM events LEFT JOIN content USING (seq)
+"""
+_SELECT: Final = f"{_ROWS} WHERE seq > ? ORDER BY seq LIMIT ?"
+_LANDMARKS: Final = f"""{_ROWS} WHERE seq IN (
+    1,
+    (SELECT min(seq) FROM events JOIN content USING (seq) WHERE type = 'turn_started'),
+    (SELECT max(seq) FROM events)
+) ORDER BY seq
 """
 
 
@@ -38,6 +44,12 @@ def read_page(path: Path, after: int) -> list[Row]:
             if size > PAGE_CHARS:
                 break
     return page
+
+
+def read_landmarks(path: Path) -> list[Row]:
+    """The first event, the first prompt that is kept, and the last event. They are not verified."""
+    with _connect(path) as db:
+        return list(map(Row._make, db.execute(_LANDMARKS)))
 
 
 @contextmanager

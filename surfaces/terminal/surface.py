@@ -21,7 +21,8 @@ class Terminal:
 
     info = ev.SurfaceInfo("terminal")
 
-    def __init__(self, prompt: ev.Prompt, *, silent: bool = False) -> None:
+    def __init__(self, prompt: ev.Prompt, *, silent: bool = False, remote: bool = False) -> None:
+        self._remote = remote
         self._prompt = prompt
         self._silent = silent
         self._screen = Screen()
@@ -53,7 +54,11 @@ class Terminal:
         match update:
             case ev.Question(request) if self._silent or not sys.stdin.isatty():
                 await link.send(ev.Answer(request.request, None))
-                self._wait_for("Waiting for an answer on another surface")
+                if self._remote:
+                    self._screen.note(
+                        f"{narrate(request)} Answer elsewhere, or with: sayso attach {link.session}"
+                    )
+                    self._wait_for("Waiting for an answer")
             case ev.Question(request):
                 scope = self._questions[request.request] = anyio.CancelScope()
                 tasks.start_soon(self._ask, update, link, scope)

@@ -86,8 +86,8 @@ class SwitchedOff(Raises):
 
 @pytest.mark.parametrize("surface", [Raises(), SwitchedOff()])
 async def test_a_surface_that_fails_abstains(user, cloud, surface):
-    async with live(user) as session, anyio.create_task_group() as tasks:
-        await tasks.start(session.serve, surface)
+    async with live(user) as session:
+        await session.add(surface)
         seen = await turn(session, order="escalation", answer=None)
     [denial] = of(seen.events, ev.PermissionDenied)
     assert (denial.reason, denial.surface, cloud.requests) == ("nobody", None, [])

@@ -1,0 +1,58 @@
+"""A live session at a glance."""
+
+from collections.abc import Mapping
+
+from ..events import Authority, Policy, Signals, Status
+from .consent import Approval, blocked, has_standing_grant, off_machine
+from .routing import CHECKED_TASK, first_leg, leg_to
+from .state import State
+from .text import size_text
+
+
+def status_of(
+    state: State, policy: Policy, approvals: Mapping[str, Approval], offline: tuple[str, ...]
+) -> Status:
+    signals = Signals(task=state.task or (CHECKED_TASK if state.check else None))
+    upcoming, _ = first_leg(policy, signals, pin=state.pin, sticky=state.sticky)
+    agent = (state.turn.leg if state.turn else upcoming).agent
+
+    chosen = (leg_to(policy, target, "default") for target in ("primary", "escalation"))
+    grants: dict[str, Authority] = {
+        leg.agent: "config"
+        for leg in chosen
+        if has_standing_grant(policy, leg) and leg.agent not in state.lapsed
+    }
+    grants |= dict.fromkeys(approvals, "approval")
+
+    def is_open(name: str) -> bool:
+        return not blocked(policy, name, state.found.get(name))
+
+    return Status(
+        agent=agent,
+        off_machine=agent in policy.agents and off_machine(policy, agent, state.found.get(agent)),
+        busy=state.turn is not None,
+        grants={name: authority for name, authority in grants.items() if is_open(name)},
+        bytes_sent=state.bytes_sent,
+        pin=state.pin,
+        task=state.task,
+        check=state.check,
+        local_only=policy.local_only,
+        asks_about_claude=(
+            policy.implicit and policy.escalation not in approvals and is_open(policy.escalation)
+        ),
+        agents=tuple(policy.agents),
+        tasks=tuple(rule.task for rule in policy.rules),
+        offline=offline,
+    )
+
+
+def grants_text(status: Status) -> str:
+    by = {
+        "approval": "your yes, until this session ends or you /revoke",
+        "config": "a standing grant in your config, except under a rule",
+    }
+    lines = [f"{agent}: {by[authority]}" for agent, authority in status.grants.items()]
+    if status.local_only:
+        lines = ["This session is local-only. Nothing can leave this machine."]
+    lines = lines or ["No grant is in force. sayso will ask before anything leaves this machine."]
+    return "\n".join([*lines, f"Sent off this machine so far: {size_text(status.bytes_sent)}"])

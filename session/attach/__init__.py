@@ -1,0 +1,1 @@
+"""The private socket through which other processes join a live session."""

@@ -1,0 +1,80 @@
+"""The owner's end of the socket. To the session, each connection is one more surface."""
+
+from collections.abc import AsyncGenerator
+from contextlib import aclosing, asynccontextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Final
+
+import anyio
+import msgspec
+from anyio.abc import SocketListener, SocketStream, TaskGroup
+
+from ...events import Receipt, SurfaceInfo
+from ..runtime import Session
+from ..surface import Link
+from .frames import COMMANDS, GONE, Call, Channel, FromGuest, Hello, Reply
+
+_HELLO_S: Final = 10
+
+
+@asynccontextmanager
+async def listen(session: Session, path: Path, *, answers: bool) -> AsyncGenerator[None]:
+    """Let other processes attach during the block. Without `answers` they can only watch."""
+    path.unlink(missing_ok=True)  # This process holds the log's lock, so any socket is stale.
+    try:
+        async with (
+            await anyio.create_unix_listener(path, mode=0o600) as listener,
+            anyio.create_task_group() as tasks,
+        ):
+            tasks.start_soon(_accept, listener, tasks, session, answers)
+            yield
+            tasks.cancel_scope.cancel()
+    finally:
+        path.unlink(missing_ok=True)
+
+
+async def _accept(
+    listener: SocketListener, tasks: TaskGroup, session: Session, answers: bool
+) -> None:
+    while True:
+        tasks.start_soon(_welcome, await listener.accept(), session, answers)
+
+
+async def _welcome(stream: SocketStream, session: Session, answers: bool) -> None:
+    channel = Channel(stream, msgspec.json.Decoder[FromGuest](FromGuest))
+    with anyio.move_on_after(_HELLO_S), suppress(*GONE):
+        if isinstance(hello := await channel.receive(), Hello):
+            await session.add(_Guest(hello.info, channel), history=True, answers=answers)
+            return
+    await anyio.aclose_forcefully(stream)
+
+
+@dataclass(frozen=True, slots=True)
+class _Guest:
+    info: SurfaceInfo
+    _channel: Channel[FromGuest]
+
+    async def run(self, link: Link) -> None:
+        async with self._channel.stream, anyio.create_task_group() as tasks:
+            tasks.start_soon(self._take_calls, link, tasks)
+            with suppress(*GONE):
+                async with aclosing(link.updates()) as updates:
+                    async for update in updates:
+                        await self._channel.send(update)
+            tasks.cancel_scope.cancel()
+
+    async def _take_calls(self, link: Link, tasks: TaskGroup) -> None:
+        with suppress(*GONE):
+            while True:
+                if isinstance(call := await self._channel.receive(), Call):
+                    await self._channel.send(Reply(call.id, await _carry_out(call, link)))
+        tasks.cancel_scope.cancel()
+
+
+async def _carry_out(call: Call, link: Link) -> Receipt:
+    try:
+        command = COMMANDS.decode(call.command)
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        return Receipt(False, f"The session's process does not know this command: {error}.")
+    return await link.send(command)

@@ -1,0 +1,134 @@
+"""Carrying out what surfaces order: one order at a time, and one turn at a time."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from typing import assert_never
+
+import anyio
+from anyio.abc import TaskGroup
+from msgspec.structs import replace
+
+from .. import events as ev
+from ..config import Config
+from ..core.routing import decide_route, validate_prompt
+from ..core.state import Turn
+from ..core.status import grants_text
+from ..store.schema import LogError
+from .failures import describe
+from .services import Services
+from .turn import TurnRunner, close_interrupted
+
+
+class Orders:
+    def __init__(self, services: Services, tasks: TaskGroup, load: Callable[[], Config]) -> None:
+        self._services = services
+        self._journal = services.journal
+        self._state = services.journal.state
+        self._tasks = tasks
+        self._load = load
+        self._lock = anyio.Lock()
+        self._turn_scope = anyio.CancelScope()
+        self._turn_over = anyio.Event()
+        self._turn_over.set()
+
+    def cancel(self) -> None:
+        self._turn_scope.cancel()
+
+    async def idle(self) -> None:
+        await self._turn_over.wait()
+
+    async def stop(self) -> None:
+        """End the running turn, and take no order ever again."""
+        await self._lock.acquire()
+        self.cancel()
+        await self.idle()
+
+    async def obey(self, order: ev.Order, surface: str) -> ev.Receipt:
+        async with self._lock:
+            match order:
+                case ev.Prompt():
+                    return ev.Receipt(turn=await self._start_turn(order, surface))
+                case ev.Cancel():
+                    if self._state.turn is None:
+                        return ev.Receipt(False, "No turn is running.")
+                    self.cancel()
+                case ev.Pin():
+                    await self._journal.commit(ev.Pinned(order.target, surface))
+                case ev.SetTask(task):
+                    await self._journal.commit(
+                        ev.TaskSet(task and task.lower(), self._state.check or "")
+                    )
+                case ev.SetCheck(check):
+                    await self._journal.commit(ev.TaskSet(self._state.task, check or ""))
+                case ev.Revoke():
+                    await self._revoke(order.agent)
+                case ev.Reload():
+                    await self._reload()
+                case ev.StartOver():
+                    await self._require_idle()
+                    await self._journal.commit(ev.StartedOver())
+                case ev.Query():
+                    return ev.Receipt(message=grants_text(self._services.status()))
+                case _:
+                    assert_never(order)
+            return ev.Receipt()
+
+    async def _start_turn(self, prompt: ev.Prompt, surface: str) -> int:
+        await self._require_idle()
+        validate_prompt(prompt)
+        state, policy = self._state, self._services.config.policy
+        prompt = replace(prompt, task=prompt.task or state.task, check=prompt.check or state.check)
+        route = decide_route(policy, prompt, pin=state.pin, sticky=state.sticky, surface=surface)
+        self._turn_scope = anyio.CancelScope()
+        await self._journal.commit(route)
+        assert state.turn
+        self._turn_over = anyio.Event()
+        self._tasks.start_soon(self._run_turn, state.turn, prompt)
+        return state.turn.number
+
+    async def _run_turn(self, turn: Turn, prompt: ev.Prompt) -> None:
+        outcome, message = "cancelled", "Cancelled."
+        try:
+            with self._turn_scope:
+                await TurnRunner(self._services, turn, prompt).run()
+        except Exception as error:
+            outcome, message = "error", describe(error)
+        finally:
+            try:
+                with suppress(LogError):  # The journal has told every surface.
+                    await close_interrupted(self._services, "cancelled", outcome, message)
+            finally:
+                self._turn_over.set()
+
+    async def _revoke(self, agent: str | None) -> None:
+        known = self._services.config.policy.agents
+        if agent and agent.lower() not in known:
+            raise ev.SaysoError(f"There is no agent {agent!r}. The agents are {', '.join(known)}.")
+        agents = (agent.lower(),) if agent else tuple(known)
+        await self._journal.commit(ev.GrantsEnded(agents, "revoked"))
+        running = self._state.turn and self._state.turn.running
+        if running and running.off_machine and running.leg.agent in agents:
+            self.cancel()
+
+    async def _reload(self) -> None:
+        await self._require_idle()
+        old, new = self._services.config, self._load()
+        moved = tuple(
+            agent
+            for agent in self._journal.approvals
+            if agent not in new.settings.agents
+            or new.settings.agents[agent].target != old.settings.agents[agent].target
+        )
+        ended = [ev.GrantsEnded(moved, "reload")] if moved else []
+        self._services.config = new
+        self._services.coordinator.timeout_s = new.settings.ask_timeout_s
+        await self._journal.commit(
+            ev.SettingsReloaded(new.policy), *ended, *map(ev.Warned, new.warnings)
+        )
+
+    async def _require_idle(self) -> None:
+        if self._journal.halted:
+            raise LogError(self._journal.halted.message)
+        if self._state.turn:
+            raise ev.SaysoError("A turn is running. Wait for it, or cancel it.")
+        await self.idle()

@@ -1,0 +1,89 @@
+"""Opening a session to every surface: the socket, Telegram and the user's plug-ins."""
+
+from collections.abc import AsyncGenerator
+from contextlib import AsyncExitStack, asynccontextmanager
+from pathlib import Path
+from typing import Any
+
+import anyio
+
+from ..config import Home
+from ..events import SaysoError, SurfaceInfo
+from ..session import directory
+from ..session.attach.address import is_live, socket_path
+from ..session.attach.guest import join
+from ..session.attach.owner import listen
+from ..session.failures import describe
+from ..session.opening import open_session
+from ..session.runtime import Session
+from ..session.surface import Link, Surface
+
+ENTRY_POINTS = "sayso.surfaces"
+
+
+@asynccontextmanager
+async def connect(
+    home: Home,
+    workspace: Path,
+    info: SurfaceInfo,
+    *,
+    resume: str | None = None,
+    local_only: bool = False,
+) -> AsyncGenerator[Link]:
+    """Link to a new session or a stored one, which this process then owns, or to a live one."""
+    if resume is not None and is_live(home, live := directory.resolve(home, resume)):
+        if local_only:
+            raise SaysoError(f"Session {live} is live in another process, which sets its limits.")
+        async with attach(home, live, info) as link:
+            yield link
+        return
+    async with open_session(home, workspace, resume=resume, local_only=local_only) as session:
+        with session.attach(info, history=True) as link:
+            async with share(session, home, answers=True), anyio.create_task_group() as tasks:
+                tasks.start_soon(session.survey)
+                yield link
+                session.cancel()  # Before the seat is left, so an open question ends as cancelled.
+                tasks.cancel_scope.cancel()
+
+
+@asynccontextmanager
+async def attach(home: Home, session: str, info: SurfaceInfo) -> AsyncGenerator[Link]:
+    """Link to a session that another process owns."""
+    async with join(socket_path(home, session), session, info) as link:
+        yield link
+
+
+@asynccontextmanager
+async def share(session: Session, home: Home, *, answers: bool) -> AsyncGenerator[None]:
+    """Without `answers`, others can watch over the socket, and no other surface is started."""
+    async with AsyncExitStack() as stack:
+        try:
+            path = socket_path(home, session.path.stem)
+            await stack.enter_async_context(listen(session, path, answers=answers))
+        except (OSError, SaysoError) as error:
+            await session.warn(f"No other process can attach to this session: {describe(error)}")
+        if answers:
+            await _add_configured(session, home)
+        yield
+
+
+async def _add_configured(session: Session, home: Home) -> None:
+    settings = session.config.settings
+    if settings.telegram:
+        from .telegram import TelegramSurface
+
+        await session.add(TelegramSurface(settings.telegram, home))
+    for name, options in settings.surfaces.items():
+        try:
+            await session.add(_plug_in(name, options))
+        except Exception as error:
+            await session.warn(f"The {name} surface did not start: {describe(error)}")
+
+
+def _plug_in(name: str, options: dict[str, Any]) -> Surface:
+    from importlib.metadata import entry_points
+
+    for entry in entry_points(group=ENTRY_POINTS):
+        if entry.name.lower() == name:
+            return entry.load()(options)
+    raise SaysoError(f"No installed package has an entry point {name!r} in {ENTRY_POINTS}.")

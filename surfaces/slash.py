@@ -1,0 +1,90 @@
+"""Slash commands, written once for every surface that takes typed input."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from difflib import get_close_matches
+from typing import Final
+
+from .. import events as ev
+
+# "/usr/bin/env fails" is a prompt, and so is anything that starts with a space.
+_COMMAND: Final = re.compile(r"/([a-z]+)(?:\s+(.*))?", re.IGNORECASE | re.DOTALL)
+
+
+@dataclass(frozen=True, slots=True)
+class Slash:
+    name: str
+    argument: str
+    """As help writes it: in brackets if it is optional, and empty if there is none."""
+    description: str
+    build: Callable[[str], ev.Command | ev.Receipt]
+
+
+def _target(target: ev.Target) -> Callable[[str], ev.Command]:
+    return lambda prompt: ev.Prompt(prompt, order=target) if prompt else ev.Pin(target)
+
+
+def _task(argument: str) -> ev.Command:
+    task, *prompt = argument.split(maxsplit=1)
+    return ev.Prompt(prompt[0], task=task) if prompt else ev.SetTask(_unless_off(task))
+
+
+def _unless_off(argument: str) -> str | None:
+    return None if argument.lower() == "off" else argument
+
+
+def _help(_: str) -> ev.Receipt:
+    usages = {f"/{c.name} {c.argument}".strip(): c.description for c in COMMANDS.values()}
+    width = max(map(len, usages))
+    return ev.Receipt(
+        message="\n".join(f"{usage:<{width}}  {text}" for usage, text in usages.items())
+    )
+
+
+COMMANDS: Final = {
+    command.name: command
+    for command in (
+        Slash(
+            "escalate", "[PROMPT]", "Escalate one prompt, or pin the session", _target("escalation")
+        ),
+        Slash(
+            "primary", "[PROMPT]", "Use the primary once, or pin the session", _target("primary")
+        ),
+        Slash("auto", "", "Unpin, and let the router choose", lambda _: ev.Pin(None)),
+        Slash("task", "NAME|off [PROMPT]", "Follow a task's rule, once or from now on", _task),
+        Slash(
+            "check",
+            "COMMAND|off",
+            "Set the check for later prompts",
+            lambda c: ev.SetCheck(_unless_off(c)),
+        ),
+        Slash("grants", "", "Show what may leave without a question", lambda _: ev.Query("grants")),
+        Slash(
+            "revoke",
+            "[AGENT]",
+            "End one agent's grants, or all",
+            lambda agent: ev.Revoke(agent or None),
+        ),
+        Slash("reload", "", "Read the config again", lambda _: ev.Reload()),
+        Slash("new", "", "Start afresh, with no approvals", lambda _: ev.StartOver()),
+        Slash("help", "", "List the commands", _help),
+    )
+}
+
+
+def interpret(text: str) -> ev.Command | ev.Receipt:
+    """What typed text means: a command to send, or a receipt to show with no more ado."""
+    if not (match := _COMMAND.fullmatch(text.rstrip())):
+        return ev.Prompt(text)
+    name, argument = match[1].lower(), match[2] or ""
+    if (command := COMMANDS.get(name)) is None:
+        guess = "".join(
+            f" Did you mean /{close}?" for close in get_close_matches(name, COMMANDS, 1)
+        )
+        advice = "/help lists them. To send it as a prompt, start with a space."
+        return ev.Receipt(False, f"/{name} is not a command.{guess} {advice}")
+    is_required = command.argument[:1] not in ("", "[")
+    if (is_required and not argument) or (argument and not command.argument):
+        return ev.Receipt(False, f"Usage: /{name} {command.argument}".strip())
+    return command.build(argument)
