@@ -53,20 +53,26 @@ def demo() -> None:
 
 
 def main() -> NoReturn:
+    if sys.__stdin__ is None or sys.__stdout__ is None:
+        sys.exit("sayso: stdin or stdout is closed. Redirect it to /dev/null instead.")
     try:
         code = app(prog_name="sayso", standalone_mode=False)
-        sys.stdout.flush()
     except (Exception, BaseExceptionGroup, KeyboardInterrupt) as error:
         code = _report(first_cause(error))
+    try:
+        sys.stdout.flush()
+    except OSError as error:
+        # Python would try again as it exits, and complain.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        if not isinstance(error, BrokenPipeError):
+            sys.exit(f"sayso: Cannot write the output: {error.strerror}.")
     sys.exit(code)
 
 
 def _report(error: BaseException) -> int:
     match error:
         case BrokenPipeError():
-            # The reader has seen enough. Python would complain of the pipe again as it exits.
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-            return 1
+            return 1  # The reader has seen enough.
         case KeyboardInterrupt() | typer.Abort():
             return _fail("Interrupted.", INTERRUPTED)
         case typer.TyperException():
@@ -74,6 +80,7 @@ def _report(error: BaseException) -> int:
         case SaysoError() | OSError():
             return _fail(str(error))
         case _:
+            _fail(f"This is a bug in sayso: {error!r}")
             raise error
 
 

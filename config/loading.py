@@ -1,5 +1,6 @@
 """The settings in force: the user's config, tightened by the repository's."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Final
@@ -26,7 +27,10 @@ class Config:
         return next((rule.check for rule in self.settings.rules if rule.task == task), None)
 
 
-def load_config(path: Path, workspace: Path, *, local_only: bool = False) -> Config:
+def load_config(
+    path: Path, workspace: Path, *, local_only: bool = False, earlier: Iterable[Path] = ()
+) -> Config:
+    """`earlier` are the other workspaces that the session has worked in, and may quote from."""
     own = convert(read_table(path), Settings, path)
     settings = replace(
         own,
@@ -38,7 +42,8 @@ def load_config(path: Path, workspace: Path, *, local_only: bool = False) -> Con
 
     # Outer folders count too, so that starting in a subfolder loosens nothing.
     suggested_check = None
-    for folder in (*reversed(workspace.parents), workspace):
+    others = {folder for root in (*earlier, workspace) for folder in (root, *root.parents)}
+    for folder in (*sorted(others - {workspace}), workspace):
         repository = _read_repository(folder / REPOSITORY_FILE, warnings)
         settings = _tighten(settings, repository)
         suggested_check = repository.check

@@ -4,7 +4,7 @@ from typing import assert_never
 
 from .. import events as ev
 from . import wording
-from .text import counted, one_line, size_text
+from .text import one_line, size_text
 
 
 def is_notice(event: ev.Event | ev.Unknown) -> bool:
@@ -107,7 +107,8 @@ def narrate(event: ev.Event | ev.Unknown) -> str:
         case ev.AttemptFinished():
             return _attempt(event)
         case ev.RolledBack():
-            text = f"Rolled back {event.agent}'s edits to {counted(len(event.restored), 'file')}"
+            files = one_line(", ".join(event.restored), 300) or "no file"
+            text = f"Rolled back {event.agent}'s edits to {files}"
             return (
                 f"{text}; could not safely restore {', '.join(event.kept)}" if event.kept else text
             )

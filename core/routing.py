@@ -1,9 +1,21 @@
 """Where a turn goes first. Routing picks an engine; it never creates or widens consent."""
 
 import re
+from difflib import get_close_matches
 from typing import Final
 
-from ..events import Leg, Policy, Prompt, RouteDecided, Rule, SaysoError, Signals, Target, Via
+from ..events import (
+    Leg,
+    Policy,
+    Prompt,
+    RouteDecided,
+    Rule,
+    SaysoError,
+    Signals,
+    Target,
+    Via,
+    Warned,
+)
 from .text import MAX_PROMPT_BYTES, estimate_tokens
 
 CHECKED_TASK: Final = "code-implement"
@@ -13,6 +25,9 @@ CHECKED_TASK: Final = "code-implement"
 def validate_prompt(prompt: Prompt) -> None:
     if not prompt.text.strip():
         raise SaysoError("The prompt is empty.")
+    for name, value in (("task", prompt.task), ("check", prompt.check)):
+        if value is not None and not value.strip():
+            raise SaysoError(f"The {name} is empty.")
     if len(prompt.text.encode(errors="replace")) > MAX_PROMPT_BYTES:
         raise SaysoError("The prompt is larger than the limit of 8 MB. Name a file instead.")
     try:
@@ -62,6 +77,15 @@ def leg_to(policy: Policy, target: Target, via: Via) -> Leg:
 def rule_for(policy: Policy, task: str) -> Rule:
     default = Rule(task, policy.primary, (policy.escalation,), policy.on_crash)
     return next((rule for rule in policy.rules if rule.task == task), default)
+
+
+def route_warnings(route: RouteDecided) -> list[Warned]:
+    """Any task may take the default rule, but one that is nearly a rule's is likely mistyped."""
+    task, known = route.signals.task, [rule.task for rule in route.policy.rules]
+    if not task or task in known:
+        return []
+    text = "No rule is for the task {!r}, so the default rule applies. Did you mean {!r}?"
+    return [Warned(text.format(task, close)) for close in get_close_matches(task, known, n=1)]
 
 
 def find_keyword(policy: Policy, text: str) -> str:

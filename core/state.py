@@ -135,6 +135,8 @@ class Turn:
 class State:
     session: str = ""
     workspace: str = ""
+    workspaces: set[str] = field(default_factory=set[str])
+    """Every folder that the session has worked in."""
     policy: ev.Policy | None = None
     local_only: bool = False
     """Once true, always true."""
@@ -164,11 +166,10 @@ class State:
             turn.apply(record)
         match event := record.event:
             case ev.SessionStarted():
-                self.session, self.workspace = event.session, event.workspace
-                self._adopt(event.policy)
+                self.session = event.session
+                self._open(event)
             case ev.SessionResumed():
-                self.workspace = event.workspace
-                self._adopt(event.policy)
+                self._open(event)
             case ev.SettingsReloaded():
                 self._adopt(event.policy)
             case ev.Pinned():
@@ -200,6 +201,11 @@ class State:
                 self.conversation.add_turn(turn.entries)
             case _:
                 pass
+
+    def _open(self, event: ev.SessionStarted | ev.SessionResumed) -> None:
+        self.workspace = event.workspace
+        self.workspaces |= {event.workspace} - {""}
+        self._adopt(event.policy)
 
     def _adopt(self, policy: ev.Policy) -> None:
         self.policy = policy

@@ -10,7 +10,8 @@ from anyio import to_thread
 from .. import __version__
 from ..config import Config, Home, load_config
 from ..core.state import State
-from ..events import SessionResumed, SessionStarted, Warned
+from ..core.text import printable
+from ..events import SaysoError, SessionResumed, SessionStarted, Warned
 from ..store.catalog import find_log, new_log_path
 from ..store.writer import create_log, open_writer
 from ..workspace.checkpoints import Checkpoints
@@ -28,9 +29,14 @@ async def open_session(
 ) -> AsyncGenerator[Session]:
     """Own a session for the length of the block. A turn still running at its end is cancelled."""
     root, state = workspace.resolve(), State()
+    if printable(str(root)) != str(root):
+        raise SaysoError(f"The folder {root} has a name that is not plain UTF-8 text. Rename it.")
 
     def load() -> Config:
-        return load_config(home.config, root, local_only=local_only or state.local_only)
+        earlier = map(Path, state.workspaces)
+        return load_config(
+            home.config, root, local_only=local_only or state.local_only, earlier=earlier
+        )
 
     config = load()
     if resume is None:
@@ -41,8 +47,8 @@ async def open_session(
         path = find_log(home.sessions, resume)
 
     async with open_writer(path, state.apply) as writer:
-        if state.local_only and not config.policy.local_only:
-            config = load()
+        if resume is not None:
+            config = load()  # Again, now with all that the session was ever bound by.
         journal = Journal(writer, state)
         coordinator = Coordinator(journal, config.settings.ask_timeout_s)
         with closing(Checkpoints(root, path.with_suffix(".files"))) as checkpoints:

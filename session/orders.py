@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from .. import events as ev
 from ..config import Config
-from ..core.routing import decide_route, validate_prompt
+from ..core.routing import decide_route, route_warnings, validate_prompt
 from ..core.state import Turn
 from ..core.status import grants_text
 from ..store.schema import LogError
@@ -80,7 +80,7 @@ class Orders:
         prompt = replace(prompt, task=prompt.task or state.task, check=prompt.check or state.check)
         route = decide_route(policy, prompt, pin=state.pin, sticky=state.sticky, surface=surface)
         self._turn_scope = anyio.CancelScope()
-        await self._journal.commit(route)
+        await self._journal.commit(route, *route_warnings(route))
         assert state.turn
         self._turn_over = anyio.Event()
         self._tasks.start_soon(self._run_turn, state.turn, prompt)

@@ -1,6 +1,6 @@
 """Carrying out a turn. The decisions are in `core.walk`; this is only the doing."""
 
-from typing import Literal, assert_never
+from typing import Final, Literal, assert_never
 
 import anyio
 import anyio.lowlevel
@@ -9,6 +9,7 @@ from ..core.closing import closing_events, loose_ends, unfinished_tools
 from ..core.endings import Done, judge
 from ..core.handoff import Brief
 from ..core.state import Attempt, Turn
+from ..core.text import one_line
 from ..core.walk import Inspect, Try, finish, next_step
 from ..engines import Engine, engine_for
 from ..events import (
@@ -18,6 +19,7 @@ from ..events import (
     Progress,
     Prompt,
     RolledBack,
+    SaysoError,
     TurnFinished,
     TurnOutcome,
     Warned,
@@ -27,6 +29,9 @@ from ..workspace.checkpoints import net
 from .asking import new_request_id
 from .hosting import AttemptHost
 from .services import Services
+
+_CANNOT_RUN: Final = (126, 127)
+"""The shell's codes for a command that is not executable, or not found."""
 
 
 class TurnRunner:
@@ -104,7 +109,10 @@ class TurnRunner:
         services = self._services
         services.journal.bus.publish(Progress("Running the check"))
         timeout_s = services.config.settings.check_timeout_s
-        await self._commit(await run_check(command, services.root, phase, timeout_s))
+        check = await run_check(command, services.root, phase, timeout_s)
+        await self._commit(check)
+        if phase == "before" and check.exit_code in _CANNOT_RUN:
+            raise SaysoError(f"The check cannot be run: {one_line(check.output, 300)}")
 
 
 async def close_interrupted(

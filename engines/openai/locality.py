@@ -107,6 +107,8 @@ def _sign(
     # The words matter, since some servers answer 200 on every path.
     if _says(alive, "i'm alive") or any(map(_has_gateway_header, (tags, home, alive, models))):
         return _GATEWAY
+    if None in (tags, version, home, alive, models):
+        return f"The server is too slow to answer, so it is not known where {model} runs."
     return ""
 
 

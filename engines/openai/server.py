@@ -20,7 +20,7 @@ class Patience:
     """One pause before each retry."""
     retry_after: float = 5
     """The longest pause that a server may ask for."""
-    probe: float = 2
+    probe: float = 10
     connect: float = 5
     silence: float = 900
     """A CPU can take many minutes over a long prompt before the first token."""

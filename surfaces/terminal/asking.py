@@ -6,6 +6,7 @@ typed ahead is thrown away, and a paste arrives wrapped in markers, so it never 
 
 import os
 import termios
+from pathlib import Path
 from typing import Final, TextIO
 
 import anyio
@@ -22,7 +23,7 @@ _UNMARK_PASTES: Final = "\x1b[?2004l"
 async def ask(question: Question) -> bool | None:
     """The person's answer, or None if the terminal closed first."""
     # The question goes to the terminal that answers it, wherever stderr was redirected to.
-    with os.fdopen(os.dup(_STDIN), "w", encoding="utf-8", buffering=1) as tty:
+    with Path(os.ttyname(_STDIN)).open("w", encoding="utf-8", buffering=1) as tty:
         _say(tty, f"\n{question_title(question.request)}", "bold")
         for label, value in question_facts(question.request):
             _say(tty, f"  {label + ':':<13}{value}".replace("\n", "\n" + " " * 13 + "| "))

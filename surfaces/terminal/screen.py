@@ -3,6 +3,7 @@
 import os
 import shutil
 import sys
+from contextlib import suppress
 from typing import Final, Literal, TextIO, TypeAlias
 
 from ...core.text import printable
@@ -40,7 +41,9 @@ class Screen:
     def reply(self, text: str) -> None:
         if text:
             self.clear_status()
-            print(printable(text), end="", flush=True)
+            # A reader such as `head` may leave early. That is no reason to stop in mid-edit.
+            with suppress(BrokenPipeError):
+                print(printable(text), end="", flush=True)
             self._mid_line = not text.endswith("\n")
 
     def end_line(self) -> None:

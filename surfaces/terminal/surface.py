@@ -3,6 +3,7 @@
 import itertools
 import sys
 from contextlib import aclosing
+from typing import Final
 
 import anyio
 from anyio.abc import TaskGroup
@@ -14,6 +15,8 @@ from ...session.surface import Link
 from ..streaming import remainder
 from .asking import ask
 from .screen import Screen, Style
+
+_CHECK_LINES: Final = 8
 
 
 class Terminal:
@@ -96,6 +99,10 @@ class Terminal:
                 screen.note(f"  {narrate(event)}", "dim")
             case ev.FilesChanged():
                 screen.diff(event.diff)
+            case ev.CheckFinished(phase="after", passed=False):
+                screen.note(narrate(event), "dim")
+                for line in event.output.rstrip().splitlines()[-_CHECK_LINES:]:
+                    screen.note(f"  {line}", "dim")
             case ev.AttemptStarted():
                 self._streamed = ""
             case ev.CandidateSkipped():

@@ -217,3 +217,14 @@ async def test_nothing_is_sent_when_the_disk_is_full(user, cloud, asking):
 
     assert cloud.requests == []
     assert isinstance(stored()[-1], ev.AgentInspected)
+
+
+async def test_a_repository_binds_its_session_when_resumed_elsewhere(user, cloud, asking):
+    asking(consent="standing")
+    (user.project / ".sayso.toml").write_text('privacy.deny_agents = ["big"]')
+    async with live(user) as session:
+        await turn(session)
+    user.project = user.home
+    async with live(user, resume="last") as session:
+        assert (await turn(session, order="escalation")).end.outcome == "refused"
+    assert cloud.requests == []

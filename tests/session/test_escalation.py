@@ -188,3 +188,16 @@ async def test_a_revoke_stops_a_cloud_attempt(user, cloud, both):
         await session.finished()
         assert session.state.latest.end.outcome == "cancelled"
     assert len(cloud.chats) == 1
+
+
+async def test_a_check_that_cannot_run_is_an_error_before_any_engine(user):
+    _, result = await run_rule(user, script("touch ran"), check="pytets -q")
+    assert (result.outcome, result.attempts) == ("error", ())
+    assert "pytets: command not found" in result.message
+
+
+async def test_a_mistyped_task_gets_a_warning(user):
+    user.configure(agents={"local": script("true")}, rules=[{"task": "review"}])
+    async with live(user) as session:
+        [warning] = of((await turn(session, task="reveiw")).events, ev.Warned)
+    assert "Did you mean 'review'?" in warning.text

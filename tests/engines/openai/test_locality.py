@@ -73,7 +73,7 @@ async def test_a_failed_probe_leaves_the_agent_available(engine):
     assert (found.unavailable, found.forwards) == (None, False)
 
 
-async def test_a_server_that_ignores_probes_still_gets_the_real_request(engine, host):
+async def test_a_server_that_is_too_slow_to_show_itself_local_gets_nothing(engine, host):
     over = threading.Event()
 
     class Deaf(FakeModel):
@@ -85,7 +85,8 @@ async def test_a_server_that_ignores_probes_still_gets_the_real_request(engine, 
     with Deaf() as deaf:
         ending = await run_engine(engine(Patience(probe=0.05), url=deaf.url), "go", host)
         over.set()
-    assert ending == Done()
+    assert "too slow" in ending.message
+    assert deaf.chats == []
 
 
 @pytest.mark.parametrize("forwards", [True, False])
