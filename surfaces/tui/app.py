@@ -1,0 +1,149 @@
+"""Joining the screen to a session: updates go into the feed, and what is typed becomes commands."""
+
+from contextlib import aclosing
+from functools import partial
+from typing import Final
+
+import anyio
+from textual import events
+from textual.app import App
+from textual.driver import Driver
+from textual.theme import Theme
+
+from ... import events as ev
+from ...session.failures import describe
+from ...session.surface import Link
+from .. import slash
+from .card import Card
+from .chat import KEYS, Chat
+from .composer import Composer
+from .feed import Feed
+from .picker import Picker
+from .sessions import Sessions
+
+_THEME: Final = Theme(
+    name="sayso",
+    primary="#7aa2f7",
+    success="#73c991",
+    warning="#e5b567",
+    error="#f07178",
+    foreground="#d8dee9",
+    background="#16181d",
+    surface="#21252d",
+    panel="#2a2f3a",
+    variables={"block-cursor-blurred-background": "#7aa2f7 30%"},
+)
+_BUSY: Final = "A turn is running. Wait for it, or cancel it with Esc."
+
+
+class SaysoApp(App[None]):
+    TITLE = "sayso"
+    ENABLE_COMMAND_PALETTE = False
+
+    def __init__(self, sessions: Sessions, driver: type[Driver] | None = None) -> None:
+        super().__init__(driver)
+        self.register_theme(_THEME)
+        self.theme = _THEME.name
+        self.chat = Chat()
+        self._sessions = sessions
+        self._in_order = anyio.Lock(fast_acquire=True)
+        """Keeps commands in the order typed, and a prompt's echo ahead of its turn's events."""
+
+    def get_default_screen(self) -> Chat:
+        return self.chat
+
+    def on_mount(self) -> None:
+        if link := self._sessions.link:
+            self._watch(link)
+        else:
+            self.action_pick()
+
+    async def on_event(self, event: events.Event) -> None:
+        if event.is_forwarded or not self.chat.screen_input(event):
+            await super().on_event(event)
+
+    def on_composer_submitted(self, submitted: Composer.Submitted) -> None:
+        self.run_worker(partial(self._obey, submitted.text))
+
+    def on_card_answered(self, answered: Card.Answered) -> None:
+        self.run_worker(partial(self._send, answered.answer))
+
+    def on_chat_cancelled(self) -> None:
+        self.run_worker(partial(self._send, ev.Cancel()))
+
+    def action_pick(self) -> None:
+        sessions = self._sessions
+        current = sessions.link.session if sessions.link and not self.chat.feed.ended else None
+
+        async def go_to(session: str | None) -> None:
+            if session not in (None, current):
+                async with self._in_order:
+                    await self._open(session)
+            elif sessions.link is None:
+                self.exit()
+
+        def picked(session: str | None) -> None:
+            self.run_worker(partial(go_to, session))
+
+        self.push_screen(Picker(sessions.home, sessions.workspace, current), picked)
+
+    def _watch(self, link: Link) -> None:
+        self.run_worker(
+            partial(self._follow, link, self.chat.start()), group="feed", exclusive=True
+        )
+
+    async def _follow(self, link: Link, feed: Feed) -> None:
+        try:
+            async with aclosing(link.updates()) as updates:
+                async for update in updates:
+                    async with self._in_order:
+                        feed.apply(update)
+        except ev.SaysoError as error:
+            feed.end(str(error))
+        feed.end(f"The session's process is gone. `sayso resume {link.session}` takes it up again.")
+
+    async def _obey(self, text: str) -> None:
+        async with self._in_order:
+            chat = self.chat
+            match meaning := slash.interpret(text):
+                case ev.Receipt(ok, message):
+                    is_help = text.strip().lower() == "/help"
+                    chat.feed.note(message, "plain" if ok else "error")
+                    if is_help:
+                        chat.feed.note(f"\u00a0\n{KEYS}", "quiet")
+                case ev.StartOver():
+                    await self._open(None)
+                case ev.Prompt():
+                    receipt = await self._ask(meaning)
+                    if receipt.turn is None:
+                        chat.composer.give_back(text)
+                        chat.activity.flash(receipt.message)
+                        return
+                    chat.feed.echo(receipt.turn, meaning.text)
+                case _:
+                    receipt = await self._ask(meaning)
+                    if receipt.message:
+                        chat.feed.note(receipt.message, "plain" if receipt.ok else "error")
+            chat.transcript.follow()
+
+    async def _ask(self, command: ev.Command) -> ev.Receipt:
+        link = self._sessions.link
+        return await link.send(command) if link else ev.Receipt(False, "No session is open.")
+
+    async def _send(self, command: ev.Answer | ev.Cancel) -> None:
+        if not (receipt := await self._ask(command)).ok:
+            self.chat.activity.flash(receipt.message)
+
+    async def _open(self, session: str | None) -> None:
+        feed = self.chat.feed
+        if feed.busy:
+            return self.chat.activity.flash(_BUSY)
+        # Starting afresh must not be a way out of local-only that nobody meant to take.
+        local_only = session is None and feed.status is not None and feed.status.local_only
+        try:
+            self._watch(await self._sessions.open(session, local_only=local_only))
+        except Exception as error:
+            if self._sessions.link:
+                feed.note(describe(error), "error")
+            else:
+                feed.end(describe(error))

@@ -1,0 +1,132 @@
+"""The input: a draft of several lines, its history, and the menu of completions."""
+
+from dataclasses import dataclass
+from typing import Final
+
+from textual import events
+from textual.content import Content
+from textual.message import Message
+from textual.widgets import Static, TextArea
+
+from ...core.text import printable
+from ...events import Status
+from .completion import Completion, complete
+from .drawing import plain
+
+_MENU_ROWS: Final = 6
+
+
+class Composer(TextArea):
+    DEFAULT_CSS = """
+    Composer, Composer:focus {
+        height: auto; max-height: 40vh; padding: 0 1; scrollbar-size-vertical: 1;
+        border: round $primary 60%; background: $background;
+    }
+    """
+
+    @dataclass
+    class Submitted(Message):
+        text: str
+
+    def __init__(self) -> None:
+        super().__init__(highlight_cursor_line=False, placeholder="A prompt, or / for commands")
+        self.cursor_blink = False
+        self.menu = Static(id="menu")
+        self.status: Status | None = None
+        self._past: list[str] = []
+        self._recalled: int | None = None
+        self._put_aside = ""
+        self._choice = 0
+
+    def remember(self, text: str) -> None:
+        if text and self._past[-1:] != [text]:
+            self._past.append(text)
+
+    def give_back(self, text: str) -> None:
+        """Return refused text to the draft, ahead of whatever was typed since."""
+        self._set(f"{text}\n{self.text}" if self.text else text)
+
+    def discard(self) -> None:
+        self.remember(self.text)
+        self._recalled = None
+        self._set("")
+
+    async def _on_key(self, event: events.Key) -> None:
+        # Not a binding: those run later, by when the next keys of a burst are in the draft.
+        if event.key == "enter":
+            event.stop().prevent_default()
+            self._submit()
+        elif event.key in ("ctrl+j", "shift+enter", "alt+enter"):
+            event.stop().prevent_default()
+            self._type("\n")
+        elif event.key == "tab" and (completions := self._completions()):
+            event.stop().prevent_default()
+            self._set(completions[self._choice % len(completions)].text)
+
+    async def _on_paste(self, event: events.Paste) -> None:
+        event.stop().prevent_default()
+        self._type(printable(event.text.replace("\r\n", "\n").replace("\r", "\n")))
+
+    def on_text_area_changed(self) -> None:
+        self._choice = 0
+        self._show_menu()
+
+    def action_cursor_up(self, select: bool = False) -> None:
+        if select or not self._step(-1, self.navigator.is_first_wrapped_line(self.cursor_location)):
+            super().action_cursor_up(select)
+
+    def action_cursor_down(self, select: bool = False) -> None:
+        if select or not self._step(1, self.navigator.is_last_wrapped_line(self.cursor_location)):
+            super().action_cursor_down(select)
+
+    def _submit(self) -> None:
+        if self._choice and (completions := self._completions()):
+            self._set(completions[self._choice % len(completions)].text)
+        elif self.text.strip():
+            self.post_message(self.Submitted(self.text))
+            self.discard()
+
+    def _step(self, direction: int, at_edge: bool) -> bool:
+        """Move through the menu or the history, if the arrow is not needed in the draft."""
+        if completions := self._completions():
+            self._choice = (self._choice + direction) % len(completions)
+            self._show_menu()
+            return True
+        index = (len(self._past) if self._recalled is None else self._recalled) + direction
+        if not (at_edge or self._is_recalled()) or not 0 <= index <= len(self._past):
+            return False
+        if self._recalled is None:
+            self._put_aside = self.text
+        self._recalled = index if index < len(self._past) else None
+        self._set(self._put_aside if self._recalled is None else self._past[index])
+        return True
+
+    def _is_recalled(self) -> bool:
+        """Whether the draft is from the history, and has not been touched."""
+        return (
+            self._recalled is not None
+            and self.cursor_at_end_of_text
+            and self.text == printable(self._past[self._recalled])
+        )
+
+    def _completions(self) -> list[Completion]:
+        return [] if self._is_recalled() else complete(self.text, self.status)
+
+    def _show_menu(self) -> None:
+        completions = self._completions()
+        width = max((len(c.usage) for c in completions), default=0)
+        lines = [
+            plain(f"{c.usage:<{width}}  ", "bold $text-primary" if n == self._choice else "")
+            + plain(c.description, "" if n == self._choice else "$text-muted")
+            for n, c in enumerate(completions)
+        ]
+        first = max(self._choice - _MENU_ROWS + 1, 0)
+        if lines or self.menu.display:
+            self.menu.display = bool(lines)
+            self.menu.update(Content("\n").join(lines[first : first + _MENU_ROWS]))
+
+    def _type(self, text: str) -> None:
+        self.replace(text, *self.selection, maintain_selection_offset=False)
+
+    def _set(self, text: str) -> None:
+        self.replace(printable(text), (0, 0), self.document.end, maintain_selection_offset=False)

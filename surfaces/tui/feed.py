@@ -1,0 +1,197 @@
+"""What there is to show of a session: a fold of its updates, with no widget in it.
+
+Folding is cheap and drawing is not. The screen draws only the end of the feed, a few times a
+second, and `changed` tells it which items to draw again.
+"""
+
+from dataclasses import dataclass
+from typing import Literal, TypeAlias, TypeVar, assert_never
+
+from msgspec.structs import replace
+
+from ... import events as ev
+from ...core.narration import is_notice, narrate
+from ...core.text import one_line
+from ...core.wording import decided, question_title
+
+Tone: TypeAlias = Literal["plain", "quiet", "good", "warning", "error"]
+
+
+@dataclass(eq=False, slots=True)
+class Prompt:
+    text: str
+    ran: bool = True
+
+
+@dataclass(eq=False, slots=True)
+class Reply:
+    text: str = ""
+
+
+@dataclass(eq=False, slots=True)
+class Reasoning:
+    text: str = ""
+
+
+@dataclass(eq=False, slots=True)
+class Call:
+    start: ev.ToolStarted
+    end: ev.ToolFinished | None = None
+
+
+@dataclass(eq=False, slots=True)
+class Diff:
+    change: ev.FilesChanged
+
+
+@dataclass(eq=False, slots=True)
+class Notice:
+    text: str
+    tone: Tone
+    detail: str = ""
+    """Folded away under the text."""
+
+
+Item: TypeAlias = Prompt | Reply | Reasoning | Call | Diff | Notice
+_I = TypeVar("_I", bound=Item)
+
+
+class Feed:
+    def __init__(self) -> None:
+        self.items: list[Item] = []
+        self.changed: set[Item] = set()
+        self.status: ev.Status | None = None
+        self.questions: dict[str, ev.Question] = {}
+        self.activity = ""
+        self.prompts: list[str] = []
+        """Those that were not typed here and now, for the input's history."""
+        self.is_fresh = True
+        self.ended = False
+        self._streams: dict[type[Reply | Reasoning], Reply | Reasoning] = {}
+        self._calls: dict[str, Call] = {}
+        self._requests: dict[str, ev.PermissionRequest] = {}
+        self._approvals: list[tuple[Notice, str]] = []
+        self._own: dict[int, Prompt] = {}
+        self._started = 0
+
+    @property
+    def busy(self) -> bool:
+        return bool(self.status and self.status.busy)
+
+    def note(self, text: str, tone: Tone, detail: str = "") -> Notice:
+        return self._add(Notice(text, tone, detail))
+
+    def echo(self, turn: int, text: str) -> None:
+        """Show a prompt from here at once: the log gets it only when an engine is cleared to."""
+        self._own[turn] = self._add(Prompt(text))
+
+    def end(self, why: str) -> None:
+        if not self.ended:
+            self.ended = True
+            self.questions.clear()
+            self.status = self.status and replace(self.status, busy=False, grants={})
+            self.note(why, "error")
+
+    def apply(self, update: ev.Update) -> None:
+        match update:
+            case ev.Record():
+                self._record(update)
+            case ev.Delta(agent, text, reasoning):
+                self.activity = f"{agent} is {'thinking' if reasoning else 'writing'}"
+                self._stream(Reasoning if reasoning else Reply).text += text
+            case ev.Progress(text):
+                self.activity = text
+            case ev.Question(request):
+                self.questions[request.request] = update
+            case ev.Status():
+                self.status = update
+            case ev.Halted(message):
+                self.end(message)
+            case ev.CaughtUp():
+                pass
+            case _:
+                assert_never(update)
+
+    def _record(self, record: ev.Record) -> None:
+        match event := record.event:
+            case ev.RouteDecided():
+                self.activity = "Working"
+            case ev.TurnStarted(prompt):
+                self._started = record.turn
+                if record.turn not in self._own:
+                    self._add(Prompt("(erased)" if record.erased else prompt))
+                    self.prompts.append(prompt)
+            case ev.ContentErased(cause="unsent"):
+                self._started = 0
+            case ev.Replied(agent):
+                for kind, whole in ((Reasoning, event.reasoning), (Reply, event.text)):
+                    if whole.strip() or kind in self._streams:
+                        self._stream(kind).text = whole
+                self._streams.clear()
+                self.activity = f"Waiting for {agent}"
+            case ev.ToolStarted():
+                self._calls[event.call] = self._add(Call(event))
+                self.activity = f"Running {event.tool}"
+            case ev.ToolFinished() if call := self._calls.pop(event.call, None):
+                call.end = event
+                self.changed.add(call)
+                self.activity = f"Waiting for {call.start.agent}"
+            case ev.FilesChanged():
+                self._add(Diff(event))
+            case ev.PermissionRequest():
+                self._requests[event.request] = event
+            case ev.PermissionApproved() | ev.PermissionDenied():
+                self._decide(event)
+                return
+            case ev.SessionResumed():
+                self._lapse()
+                self.note(narrate(event), "quiet")
+            case ev.AttemptFinished():
+                self._streams.clear()
+            case ev.TurnFinished() if own := self._own.pop(record.turn, None):
+                own.ran = self._started == record.turn
+                self.changed.add(own)
+            case _:
+                pass
+        if is_notice(event):
+            detail = event.output if isinstance(event, ev.CheckFinished) else ""
+            self.note(narrate(event), _tone(event), detail)
+
+    def _decide(self, decision: ev.PermissionApproved | ev.PermissionDenied) -> None:
+        self.questions.pop(decision.request, None)
+        request = self._requests.pop(decision.request, None)
+        about = f"{question_title(request)} {one_line(request.subject, 60)}" if request else ""
+        notice = self.note(f"{decided(decision)} · {about}".rstrip(" ·"), "warning")
+        if isinstance(decision, ev.PermissionApproved):
+            notice.tone = "good"
+            lapsed = f"{decided(decision)}, no longer in force · {about}".rstrip(" ·")
+            self._approvals.append((notice, lapsed))
+
+    def _lapse(self) -> None:
+        for notice, lapsed in self._approvals:
+            notice.text, notice.tone = lapsed, "quiet"
+            self.changed.add(notice)
+        self._approvals.clear()
+
+    def _stream(self, kind: type[Reply | Reasoning]) -> Reply | Reasoning:
+        if kind not in self._streams:
+            self._streams[kind] = self._add(kind())
+        self.changed.add(self._streams[kind])
+        return self._streams[kind]
+
+    def _add(self, item: _I) -> _I:
+        self.items.append(item)
+        self.is_fresh &= not isinstance(item, Prompt)
+        return item
+
+
+def _tone(event: ev.Event | ev.Unknown) -> Tone:
+    match event:
+        case ev.TurnFinished(outcome="error" | "refused"):
+            return "error"
+        case ev.TurnFinished(verified=True) | ev.CheckFinished(passed=True):
+            return "good"
+        case ev.TurnFinished() | ev.AttemptFinished() | ev.Warned() | ev.EgressStarted():
+            return "warning"
+        case _:
+            return "quiet"

@@ -1,0 +1,68 @@
+"""The life of the process: open a session, show it, and close it however the terminal goes."""
+
+import io
+import pty
+import signal
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import anyio
+from textual.drivers.linux_driver import LinuxDriver
+
+from ...config import Home, load_config
+from ...events import SaysoError
+from ...session import directory
+from ...session.failures import first_cause
+from .app import SaysoApp
+from .sessions import open_sessions
+
+
+def run_tui(
+    home: Home, workspace: Path, *, resume: str | None, pick: bool, live: bool, local_only: bool
+) -> None:
+    async def run() -> None:
+        async with open_sessions(home, workspace, local_only=local_only) as sessions:
+            if not pick:
+                await sessions.open(resume, live=live)
+            await _show(SaysoApp(sessions, _Driver))
+
+    if pick:
+        # A bad config should not wait until the person has chosen.
+        load_config(home.config, workspace.resolve(), local_only=local_only)
+        if not any(directory.entries(home)):
+            raise SaysoError("There is no session to resume yet. `sayso` starts one.")
+    try:
+        anyio.run(run)
+    except ExceptionGroup as group:
+        raise first_cause(group) from None
+
+
+async def _show(app: SaysoApp) -> None:
+    async def exit_on_signal() -> None:
+        async for _ in signals:
+            app.exit()
+
+    with anyio.open_signal_receiver(signal.SIGHUP, signal.SIGINT, signal.SIGTERM) as signals:
+        async with anyio.create_task_group() as tasks:
+            tasks.start_soon(exit_on_signal)
+            await app.run_async()
+            tasks.cancel_scope.cancel()
+    if app.return_code:
+        raise SaysoError("The TUI failed. `sayso resume last` takes the session up again.")
+
+
+class _Terminal(io.FileIO):
+    def write(self, data: Any, /) -> int:
+        with suppress(OSError):
+            return super().write(data)
+        return len(data)
+
+
+class _Driver(LinuxDriver):
+    """Textual's writer thread dies with the terminal, and its full queue then blocks the exit."""
+
+    def start_application_mode(self) -> None:
+        terminal = _Terminal(pty.STDOUT_FILENO, "w", closefd=False)
+        self._file = io.TextIOWrapper(io.BufferedWriter(terminal), "utf-8", errors="replace")
+        super().start_application_mode()
