@@ -1,0 +1,185 @@
+"""A small client for the Bot API.
+
+The token is part of every URL. So no library's exception leaves this module, the server's words
+are searched for it, and so are the HTTP libraries' log lines.
+"""
+
+import logging
+import os
+import re
+import ssl
+from collections.abc import AsyncGenerator
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from hashlib import sha256
+from ipaddress import ip_address
+from typing import TYPE_CHECKING, Final, TypeVar
+from urllib.parse import urlsplit
+
+import anyio
+import msgspec
+from anyio import to_thread
+
+from ...config.settings import TelegramSettings
+from ...core.text import one_line
+from ...events import SaysoError
+from .objects import Envelope
+
+if TYPE_CHECKING:
+    import httpx2
+
+_T = TypeVar("_T")
+_LOGGERS: Final = ("httpx2", "httpcore2.http11")
+
+
+@dataclass(frozen=True, slots=True)
+class Patience:
+    """How long to wait for Telegram and for other processes, in seconds."""
+
+    retries: tuple[float, ...] = (0.2, 0.5)
+    """One pause before each retry. A failure that outlasts them is an outage."""
+    outage: float = 3
+    """Between tries during an outage."""
+    retry_after: float = 30
+    """A longer pause that the server asks for is an outage."""
+    connect: float = 5
+    reply: float = 10
+    poll: int = 25
+    contested_poll: int = 10
+    """A poll that lasts this long after a conflict shows that the rival is gone."""
+    takeover: float = 0.2
+    peer: float = 2
+    heartbeat: float = 60
+
+
+class TelegramError(SaysoError):
+    def __init__(self, message: str, status: int | None = None, retry_after: float = 0) -> None:
+        super().__init__(message)
+        self.status = status
+        self.retry_after = retry_after
+
+    @property
+    def may_pass(self) -> bool:
+        return self.status is None or self.status in (409, 429) or self.status >= 500
+
+
+class Api:
+    def __init__(self, settings: TelegramSettings, patience: Patience) -> None:
+        self.patience = patience
+        self._settings = settings
+        self._token = _read_token(settings.token_env)
+        self.bot_key = sha256(self._token.encode()).hexdigest()[:16]
+        """Names the bot in file names."""
+
+    @asynccontextmanager
+    async def connected(self) -> AsyncGenerator[None]:
+        self._client = await to_thread.run_sync(_new_client, self._settings.api_url)
+        for name in _LOGGERS:
+            logging.getLogger(name).addFilter(self._hide_in_log)
+        try:
+            yield
+        finally:
+            with anyio.CancelScope(shield=True):
+                await self._client.aclose()
+            for name in _LOGGERS:
+                logging.getLogger(name).removeFilter(self._hide_in_log)
+
+    async def call(self, method: str, result: type[_T], **parameters: object) -> _T:
+        for pause in self.patience.retries:
+            try:
+                return await self.call_once(method, result, **parameters)
+            except TelegramError as error:
+                if not error.may_pass or error.retry_after > self.patience.retry_after:
+                    raise
+                await anyio.sleep(max(pause, error.retry_after))
+        return await self.call_once(method, result, **parameters)
+
+    async def call_once(self, method: str, result: type[_T], **parameters: object) -> _T:
+        response = await self._post(method, parameters)
+        if isinstance(response, str):
+            raise TelegramError(f"Cannot reach it ({response}). Check the network and api_url.")
+        status = response.status_code
+        try:
+            envelope = msgspec.json.decode(response.content, type=Envelope)
+            if envelope.ok:
+                return msgspec.json.decode(envelope.result, type=result)
+        except (msgspec.DecodeError, UnicodeDecodeError):
+            problem = f"The reply to {method} is not the Bot API's (HTTP {status}). Check api_url."
+            raise TelegramError(problem) from None
+        said = one_line(self._hide(envelope.description), 200).rstrip(".")
+        problem = f"{method} failed with {status}: {said}. {self._advice(method, status)}"
+        raise TelegramError(problem.strip(), status, envelope.parameters.retry_after)
+
+    async def _post(self, method: str, parameters: dict[str, object]) -> "httpx2.Response | str":
+        """The response, or the name of a failure: an exception would hold on to the URL."""
+        import httpx2
+
+        patience = self.patience
+        held_s = patience.poll if parameters.get("timeout") else 0
+        try:
+            return await self._client.post(
+                f"{self._settings.api_url.rstrip('/')}/bot{self._token}/{method}",
+                json=parameters,
+                timeout=httpx2.Timeout(patience.reply + held_s, connect=patience.connect),
+            )
+        except (httpx2.HTTPError, httpx2.InvalidURL, OSError) as error:
+            return type(error).__name__
+
+    def _advice(self, method: str, status: int) -> str:
+        match status:
+            case 401 | 404:
+                return f"Check the token in {self._settings.token_env}."
+            case 409:
+                return "Another program polls this bot or has set a webhook. Give sayso its own."
+            case 400 | 403 if method.startswith("send"):
+                return "Open the bot's chat and press Start, or run `sayso init telegram`."
+            case _:
+                return ""
+
+    def _hide(self, text: str) -> str:
+        # Only the part after the colon is secret, and it is found however the colon is escaped.
+        return text.replace(self._token.rpartition(":")[2], "[hidden]")
+
+    def _hide_in_log(self, record: logging.LogRecord) -> bool:
+        record.msg, record.args = self._hide(record.getMessage()), None
+        return True
+
+
+def _read_token(variable: str) -> str:
+    if not variable.isidentifier():
+        raise SaysoError("token_env must name an environment variable, and not hold the token.")
+    if not (token := os.environ.get(variable, "").strip()):
+        raise SaysoError(f"{variable} is not set. Set it to the token from @BotFather.")
+    if not re.fullmatch(r"([\w-]+:)?[\w-]+", token, re.ASCII):
+        raise SaysoError(f"{variable} does not hold a bot token. Copy it again from @BotFather.")
+    return token
+
+
+def _new_client(api_url: str) -> "httpx2.AsyncClient":
+    """Slow, for the imports and the certificates, and so for a thread."""
+    import httpx2
+
+    try:
+        url = urlsplit(api_url)
+        if url.scheme not in ("http", "https") or not url.hostname or url.port == 0:
+            raise ValueError
+        verify = url.scheme == "https" or ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        return httpx2.AsyncClient(
+            follow_redirects=False,
+            verify=verify,
+            # With a transport of its own, a client ignores the proxy variables.
+            transport=httpx2.AsyncHTTPTransport(verify) if _is_loopback(url.hostname) else None,
+        )
+    except (httpx2.InvalidURL, ImportError, OSError, ValueError):
+        # The error's text may quote a proxy's password.
+        raise SaysoError(
+            "Cannot set up a connection to Telegram. Check that api_url looks like"
+            " https://api.telegram.org, and check the proxy and certificate variables."
+        ) from None
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        return host == "localhost" or ip_address(host).is_loopback
+    except ValueError:
+        return False

@@ -1,0 +1,88 @@
+"""What a question looks like in the chat. A card is itself data that leaves the machine."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Final
+
+from ...core.text import one_line, printable
+from ...core.wording import VIA, question_facts, question_title
+from ...events import PermissionRequest
+
+MAX_MESSAGES: Final = 8
+_PART_UNITS: Final = 3600
+"""Of a message's 4,096 UTF-16 units. The rest is for its heading and, later, the result."""
+
+_WITHHELD: Final = "Its text stays on your machine, so only No is offered here."
+_TOO_LONG: Final = "Its text is too long for this chat, so only No is offered here."
+
+
+@dataclass(frozen=True, slots=True)
+class Card:
+    messages: tuple[str, ...]
+    """The last one has the buttons."""
+    may_approve: bool
+
+    def closed(self, index: int, result: str) -> str:
+        return f"{self.messages[index]}\n\n{one_line(printable(result), 150)}"
+
+
+def short_id(session: str) -> str:
+    return session[:6]
+
+
+def card_for(request: PermissionRequest, session: str, *, full: bool) -> Card:
+    if full and (messages := _messages(_text(request), session)):
+        return Card(messages, may_approve=True)
+    text = _text(_without_content(request))
+    if request.leg is None:
+        text = f"{text}\n\n{_TOO_LONG if full else _WITHHELD}"
+    if messages := _messages(text, session):
+        return Card(messages, may_approve=request.leg is not None)
+    return Card(_messages(_TOO_LONG, session), may_approve=False)
+
+
+def _without_content(request: PermissionRequest) -> PermissionRequest:
+    """Built up and not pared down, so that a field that is added later stays off the card."""
+    return PermissionRequest(
+        request=request.request,
+        kind=request.kind,
+        agent=request.agent,
+        leg=request.leg,
+        destination=request.destination,
+        size=request.size,
+        file_count=request.file_count,
+        reads_workspace=request.reads_workspace,
+        reason=VIA[request.leg.via] if request.leg else "",
+    )
+
+
+def _text(request: PermissionRequest) -> str:
+    # A value's later lines are marked, so that none of them can pass for a fact of its own.
+    facts = (
+        f"{label}: {printable(value)}".replace("\n", "\n│ ")
+        for label, value in question_facts(request)
+    )
+    return "\n".join([printable(question_title(request)), *facts])
+
+
+def _messages(text: str, session: str) -> tuple[str, ...]:
+    """The whole text under headings, or nothing if that would take too many messages."""
+    heading = f"Session {short_id(session)}"
+    parts = list(_split(text[: MAX_MESSAGES * _PART_UNITS + 1]))
+    if len(parts) > MAX_MESSAGES:
+        return ()
+    if len(parts) == 1:
+        return (f"{heading}\n{text}",)
+    # Telegram trims a message's ends, and a lost space can change what a command does.
+    return tuple(
+        f"{heading}, part {number} of {len(parts)}\n{part}{'…' if number < len(parts) else ''}"
+        for number, part in enumerate(parts, 1)
+    )
+
+
+def _split(text: str) -> Iterator[str]:
+    while text:
+        # A character that the cut would halve is left out here, and opens the next part.
+        part = text.encode("utf-16-le")[: 2 * _PART_UNITS].decode("utf-16-le", "ignore")
+        yield part
+        text = text[len(part) :]

@@ -1,0 +1,157 @@
+"""One session's cards in the person's chat, and whether that person can be reached.
+
+Reaching them takes both directions: taps must be heard, and messages must arrive. While either
+fails the surface is offline, which abstains, and cards for open questions wait for recovery.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Final
+
+import anyio
+
+from ...events import Answer, Presence
+from ...session.surface import Link
+from .api import Api, TelegramError
+from .cards import Card
+from .objects import NO_PREVIEW, Sent
+from .peers import button_data
+
+_ROUNDS: Final = 3
+"""How often a card may fail. Telegram can reject one card and take all else."""
+
+
+@dataclass(slots=True)
+class Posting:
+    """A card, and what has become of it."""
+
+    request: str
+    card: Card
+    result: str | None = None
+    sent: list[int] = field(default_factory=list[int])
+    taps: set[str] = field(default_factory=set[str])
+
+
+class Chat:
+    def __init__(self, api: Api, link: Link, user_id: int, peer: str) -> None:
+        self._api = api
+        self._link = link
+        self._user_id = user_id
+        self._peer = peer
+        self._deaf: str | None = None
+        """Why taps cannot be heard; empty if they can, None while that is not known."""
+        self._mute: TelegramError | None = None
+        self._announced_online = True
+        self._announcing = anyio.Lock()
+        self._ended = False
+        self._changed = anyio.Event()
+
+    async def set_hearing(self, trouble: str) -> None:
+        if trouble != self._deaf:
+            self._deaf = trouble
+            await self._announce()
+
+    def close(self, posting: Posting, result: str) -> None:
+        posting.result = posting.result or result
+        self._stir()
+
+    def end(self) -> None:
+        """Stop waiting for recovery."""
+        self._ended = True
+        self._stir()
+
+    async def show(self, posting: Posting) -> None:
+        """Send a card, and once its question is closed, the result."""
+        if not await self._send(posting):
+            await self._link.send(Answer(posting.request, None))
+        await self._until(lambda: posting.result is not None)
+        if posting.sent:
+            await self._edit(posting)
+
+    async def mend(self) -> None:
+        """After a card failed, find out when messages arrive again, without leaving one."""
+        while True:
+            await self._until(lambda: self._mute is not None)
+            await anyio.sleep(
+                max(self._api.patience.outage, self._mute.retry_after if self._mute else 0)
+            )
+            try:
+                await self._api.call_once(
+                    "sendChatAction", object, chat_id=self._user_id, action="typing"
+                )
+                self._mute = None
+            except TelegramError as error:
+                self._mute = error
+            await self._announce()
+
+    async def _send(self, posting: Posting) -> bool:
+        """Whether the person got the whole card, or no longer needs it."""
+        messages, failures = posting.card.messages, 0
+        while len(posting.sent) < len(messages) and failures < _ROUNDS:
+            await self._until(lambda: self._online or posting.result is not None)
+            if posting.result:
+                break
+            last = len(posting.sent) == len(messages) - 1
+            try:
+                sent = await self._api.call(
+                    "sendMessage",
+                    Sent,
+                    chat_id=self._user_id,
+                    text=messages[len(posting.sent)],
+                    link_preview_options=NO_PREVIEW,
+                    **({"reply_markup": self._keyboard(posting)} if last else {}),
+                )
+                posting.sent.append(sent.message_id)
+            except TelegramError as error:
+                self._mute, failures = error, failures + 1
+                await self._announce()
+        return failures < _ROUNDS
+
+    async def _edit(self, posting: Posting) -> None:
+        """An edit that names no keyboard removes the buttons."""
+        for _ in range(_ROUNDS):
+            await self._until(lambda: self._online or self._ended)
+            if not self._online:
+                return
+            try:
+                await self._api.call(
+                    "editMessageText",
+                    object,
+                    chat_id=self._user_id,
+                    message_id=posting.sent[-1],
+                    text=posting.card.closed(len(posting.sent) - 1, posting.result or ""),
+                    link_preview_options=NO_PREVIEW,
+                )
+                return
+            except TelegramError as error:
+                if not error.may_pass or self._ended:
+                    return  # The message is deleted, or already reads so.
+                self._mute = error
+                await self._announce()
+
+    def _keyboard(self, posting: Posting) -> dict[str, object]:
+        choices = {"No": False, "Yes": True} if posting.card.may_approve else {"No": False}
+        row = [
+            {"text": label, "callback_data": button_data(self._peer, posting.request, approve)}
+            for label, approve in choices.items()
+        ]
+        return {"inline_keyboard": [row]}
+
+    @property
+    def _online(self) -> bool:
+        return self._deaf == "" and self._mute is None
+
+    async def _announce(self) -> None:
+        async with self._announcing:
+            if self._announced_online != self._online and not self._ended:
+                self._announced_online = self._online
+                await self._link.send(Presence(self._online, self._deaf or str(self._mute or "")))
+        self._stir()
+
+    async def _until(self, condition: Callable[[], bool]) -> None:
+        while not condition():
+            await self._changed.wait()
+
+    def _stir(self) -> None:
+        self._changed.set()
+        self._changed = anyio.Event()

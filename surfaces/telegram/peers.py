@@ -1,0 +1,150 @@
+"""How those who share a bot reach each other.
+
+A peer is one session's surface, or a pairing. Each listens on a private socket under a random name
+and leaves a file of that name in the bot's folder. Whoever polls makes one connection for each
+call, so there is no state to hand over when the poller changes.
+"""
+
+import secrets
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Final, TypeAlias
+
+import anyio
+import msgspec
+from anyio.abc import SocketStream, TaskGroup, TaskStatus
+from anyio.streams.buffered import BufferedByteReceiveStream
+
+from ...config import Home
+from ...session.attach.address import socket_path
+from ...session.attach.frames import GONE
+
+_MAX_FRAME_BYTES: Final = 100_000
+
+
+class _Call(msgspec.Struct, frozen=True, tag_field="type"):
+    sender: int
+    """Who wrote, in their private chat with the bot. Each peer decides whether it knows them."""
+
+
+class Tapped(_Call, frozen=True, tag="tapped"):
+    tap: str
+    request: str
+    approve: bool
+
+
+class Said(_Call, frozen=True, tag="said"):
+    """A message. A session replies with its status, whatever the text."""
+
+    name: str
+    text: str
+    at: float
+
+
+class Stop(_Call, frozen=True, tag="stop"):
+    """Cancel the turn that was running at that time."""
+
+    at: float
+
+
+class Reply(msgspec.Struct, frozen=True):
+    text: str
+    session: str | None = None
+    busy: bool = False
+
+
+Call: TypeAlias = Tapped | Said | Stop
+Handler: TypeAlias = Callable[[Call], Awaitable[Reply | None]]
+
+EXPIRED: Final = Reply("Expired: that question is no longer open.")
+SILENT: Final = Reply("That session does not respond. Is its process suspended?")
+_CALLS: Final = msgspec.json.Decoder[Call](Call)
+_REPLIES: Final = msgspec.json.Decoder[Reply | None](Reply | None)
+
+
+def button_data(peer: str, request: str, approve: bool) -> str:
+    return f"{peer}:{request}:{'y' if approve else 'n'}"
+
+
+def read_button(data: str) -> tuple[str, str, bool] | None:
+    match data.split(":"):
+        case [peer, request, "y" | "n" as choice]:
+            return peer, request, choice == "y"
+        case _:
+            return None
+
+
+class Peers:
+    def __init__(self, home: Home, bot_key: str, timeout_s: float) -> None:
+        self.me = secrets.token_hex(6)
+        self.folder = home.run / f"telegram-{bot_key}"
+        self._home = home
+        self._timeout_s = timeout_s
+
+    def names(self) -> list[str]:
+        return sorted(path.stem for path in self.folder.glob("*.peer"))
+
+    async def serve(
+        self, handle: Handler, calls: TaskGroup, *, task_status: TaskStatus[None]
+    ) -> None:
+        """Take calls until cancelled. They run in `calls`, so that each can still be finished."""
+        path = self._socket(self.me)
+        for folder in (self._home.run, self.folder):
+            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        try:
+            async with await anyio.create_unix_listener(path, mode=0o600) as listener:
+                (self.folder / f"{self.me}.peer").touch()
+                task_status.started()
+                while True:
+                    calls.start_soon(self._take, await listener.accept(), handle)
+        finally:
+            self._remove(self.me)
+
+    async def call(self, peer: str, call: Call) -> Reply | None:
+        """None if there is no such peer, or it has nothing to say."""
+        if peer not in self.names():  # The name may come from a forged button.
+            return None
+        with anyio.move_on_after(self._timeout_s):
+            try:
+                async with await anyio.connect_unix(self._socket(peer)) as stream:
+                    await _write(stream, call)
+                    return _REPLIES.decode(await _read(stream))
+            except (ConnectionRefusedError, FileNotFoundError):
+                self._remove(peer)  # It was killed.
+                return None
+            except (*GONE, msgspec.DecodeError):
+                return None
+        return SILENT
+
+    async def call_all(self, call: Call) -> dict[str, Reply]:
+        replies: dict[str, Reply] = {}
+
+        async def ask(peer: str) -> None:
+            if (reply := await self.call(peer, call)) and reply is not SILENT:
+                replies[peer] = reply
+
+        async with anyio.create_task_group() as tasks:
+            for peer in self.names():
+                tasks.start_soon(ask, peer)
+        return replies
+
+    async def _take(self, stream: SocketStream, handle: Handler) -> None:
+        async with stream:
+            with anyio.move_on_after(self._timeout_s), suppress(*GONE, msgspec.DecodeError):
+                await _write(stream, await handle(_CALLS.decode(await _read(stream))))
+
+    def _socket(self, peer: str) -> Path:
+        return socket_path(self._home, f"telegram-{peer}")
+
+    def _remove(self, peer: str) -> None:
+        (self.folder / f"{peer}.peer").unlink(missing_ok=True)
+        self._socket(peer).unlink(missing_ok=True)
+
+
+async def _write(stream: SocketStream, frame: Call | Reply | None) -> None:
+    await stream.send(msgspec.json.encode(frame) + b"\n")
+
+
+async def _read(stream: SocketStream) -> bytes:
+    return await BufferedByteReceiveStream(stream).receive_until(b"\n", _MAX_FRAME_BYTES)

@@ -1,0 +1,38 @@
+from hypothesis import given
+from hypothesis import strategies as st
+
+from sayso.core.text import printable
+from sayso.events import Leg, PermissionRequest
+from sayso.surfaces.telegram.cards import card_for
+
+
+def full(**fields):
+    request = PermissionRequest(**{"request": "r", "kind": "shell", "agent": "local", **fields})
+    return card_for(request, "0123456789ab", full=True)
+
+
+@given(st.text("a 😀\x1b\\…", min_size=1, max_size=8), st.integers(1, 9000))
+def test_yes_is_offered_only_under_the_whole_command(piece, times):
+    card = full(subject=piece * times)
+    for index in range(len(card.messages)):
+        assert len(card.closed(index, "😀" * 999).encode("utf-16-le")) <= 2 * 4096
+    *heads, last = (message.partition("\n")[2] for message in card.messages)
+    shown = "".join(head[:-1] for head in heads) + last
+    assert card.may_approve == shown.endswith(f"Command: {printable(piece * times)}")
+
+
+def test_a_command_too_long_to_show_offers_only_no():
+    card = full(subject="x" * 1_000_000)
+    assert (card.may_approve, len(card.messages)) == (False, 1)
+    assert "too long" in card.messages[0]
+
+
+def test_a_handoff_with_too_many_files_to_list_gets_the_minimal_card():
+    leg, files = Leg("big", "escalation", "model"), ("some/file.py",) * 9000
+    card = full(kind="egress", leg=leg, files=files, file_count=len(files))
+    assert (card.may_approve, "9,000 files" in card.messages[0]) == (True, True)
+
+
+def test_a_line_of_a_command_cannot_pass_for_a_fact():
+    [message] = full(subject="ls\nReason: harmless").messages
+    assert message.endswith("Command: ls\n│ Reason: harmless")
