@@ -1,6 +1,6 @@
 """What an engine is, and what it can ask of the session that runs it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from pathlib import Path
 from typing import Protocol, TypeAlias
@@ -29,6 +29,11 @@ class Host(Protocol):
     @property
     def root(self) -> Path:
         """The workspace, with symlinks resolved."""
+        ...
+
+    @property
+    def environ(self) -> Mapping[str, str]:
+        """The variables that a program started for the attempt may inherit."""
         ...
 
     def show(self, update: Delta | Progress) -> None: ...

@@ -51,7 +51,7 @@ class CommandEngine:
         if program is None:
             return Failed(not_installed(self._name, self._agent, "").detail, unreachable=True)
         argv = [program, *self._agent.argv[1:]]
-        env = environment(self._agent) | NO_BYTECODE
+        env = environment(self._agent, host.environ) | NO_BYTECODE
         handoff = grant.handoff.text.encode()
         stream, stderr = _Stream(self._name, host), Output()
         async with host.editing(None):

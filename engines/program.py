@@ -2,14 +2,15 @@
 
 import os
 import shutil
+from collections.abc import Mapping
 from pathlib import Path
 
 from ..config.settings import ProgramAgent
 from ..events import AgentInspected
 
 
-def environment(agent: ProgramAgent) -> dict[str, str]:
-    return os.environ | agent.env
+def environment(agent: ProgramAgent, base: Mapping[str, str] = os.environ) -> dict[str, str]:
+    return {**base, **agent.env}
 
 
 def find_program(agent: ProgramAgent, root: Path | None = None) -> str | None:

@@ -20,6 +20,7 @@ from .services import Services
 class AttemptHost:
     def __init__(self, services: Services, turn: Turn) -> None:
         self.root = services.root
+        self.environ = services.environ
         self._services = services
         self._journal = services.journal
         self._turn = turn

@@ -1,5 +1,6 @@
 """The parts of a session that its turns and attempts work with."""
 
+import os
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -20,6 +21,12 @@ class Services:
     coordinator: Coordinator
     gate: Gate
     checkpoints: Checkpoints
+
+    @property
+    def environ(self) -> dict[str, str]:
+        """What engines and commands inherit. With the bot's token one could forge a card."""
+        telegram = self.config.settings.telegram
+        return {k: v for k, v in os.environ.items() if not telegram or k != telegram.token_env}
 
     def status(self) -> Status:
         journal = self.journal

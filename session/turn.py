@@ -109,7 +109,7 @@ class TurnRunner:
         services = self._services
         services.journal.bus.publish(Progress("Running the check"))
         timeout_s = services.config.settings.check_timeout_s
-        check = await run_check(command, services.root, phase, timeout_s)
+        check = await run_check(command, services.root, phase, timeout_s, services.environ)
         await self._commit(check)
         if phase == "before" and check.exit_code in _CANNOT_RUN:
             raise SaysoError(f"The check cannot be run: {one_line(check.output, 300)}")

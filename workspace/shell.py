@@ -2,6 +2,7 @@
 
 import os
 import shutil
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Final
 
@@ -24,13 +25,15 @@ class Ran(Value, frozen=True):
     """stdout and stderr, in the order written."""
 
 
-async def run_shell(command: str, root: Path, timeout_s: float) -> Ran:
+async def run_shell(
+    command: str, root: Path, timeout_s: float, environ: Mapping[str, str] = os.environ
+) -> Ran:
     shell = shutil.which("bash", path=os.defpath) or "/bin/sh"
     # An outer shell joins the streams, so that even a syntax error keeps its place and line number.
     argv = ["/bin/sh", "-c", 'exec "$0" -c "$1" 2>&1 </dev/null', shell, command]
     output, exit_code = Output(), None
     try:
-        async with spawn(argv, cwd=root, env=os.environ | NO_BYTECODE) as process:
+        async with spawn(argv, cwd=root, env={**environ, **NO_BYTECODE}) as process:
             with anyio.move_on_after(timeout_s):
                 exit_code = await communicate(process, b"", output.add, output.add)
     except (OSError, ValueError) as error:

@@ -1,5 +1,7 @@
 """Starting Claude Code for one attempt, and making sense of how it ended."""
 
+import os
+from collections.abc import Mapping
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, suppress
 from pathlib import Path
 from typing import Final
@@ -58,7 +60,7 @@ class ClaudeEngine:
             stack.callback(relay.close)
             try:
                 process = await stack.enter_async_context(
-                    self._spawn(launch.arguments(self._agent), host.root)
+                    self._spawn(launch.arguments(self._agent), host.root, host.environ)
                 )
             except OSError as error:
                 return Failed(self._not_installed(str(error)), unreachable=True)
@@ -82,7 +84,7 @@ class ClaudeEngine:
     async def _problem(self) -> str | None:
         output = Output()
         try:
-            async with self._spawn(["--version"], self._root) as process:
+            async with self._spawn(["--version"], self._root, os.environ) as process:
                 with anyio.move_on_after(_VERSION_S):
                     code = await communicate(process, b"", output.add, output.add)
                     return f"--version failed: {one_line(output.text, 200)}" if code else None
@@ -90,12 +92,14 @@ class ClaudeEngine:
             return str(error)
         return f"--version gave no answer in {_VERSION_S} s"
 
-    def _spawn(self, arguments: list[str], root: Path) -> AbstractAsyncContextManager[Process]:
+    def _spawn(
+        self, arguments: list[str], root: Path, environ: Mapping[str, str]
+    ) -> AbstractAsyncContextManager[Process]:
         program = find_program(self._agent, root)
         if program is None:
             raise FileNotFoundError(f"{self._agent.argv[0]} was not found")
         argv = [program, *self._agent.argv[1:], *arguments]
-        return spawn(argv, cwd=root, env=launch.variables(self._agent))
+        return spawn(argv, cwd=root, env=launch.variables(self._agent, environ))
 
     def _not_installed(self, problem: str) -> str:
         return (

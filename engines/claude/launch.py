@@ -5,6 +5,7 @@ permission request, and has to be over when its result arrives.
 """
 
 import json
+import os
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -65,9 +66,9 @@ def arguments(agent: ClaudeAgent) -> list[str]:
     return ["-p", "--verbose", "--include-partial-messages", *words]
 
 
-def variables(agent: ClaudeAgent) -> dict[str, str]:
+def variables(agent: ClaudeAgent, base: Mapping[str, str] = os.environ) -> dict[str, str]:
     # Left alone, it retries ten times over several minutes, even after a 401.
-    return {"CLAUDE_CODE_MAX_RETRIES": "2"} | environment(agent) | _SWITCHES
+    return {"CLAUDE_CODE_MAX_RETRIES": "2"} | environment(agent, base) | _SWITCHES
 
 
 def destination(agent: ClaudeAgent) -> str:

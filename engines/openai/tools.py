@@ -175,7 +175,7 @@ class Toolbox:
             return _DENIED
         async with self.host.editing(call):
             try:
-                ran = await run_shell(command, self.host.root, _SHELL_SECONDS)
+                ran = await run_shell(command, self.host.root, _SHELL_SECONDS, self.host.environ)
             except _MISHAPS as error:
                 return _failure(error)
         if ran.exit_code == 0:

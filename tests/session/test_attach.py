@@ -10,7 +10,7 @@ from sayso.config import find_home
 from sayso.session import directory
 from sayso.session.attach.address import socket_path
 from sayso.surfaces.sharing import attach, connect, share
-from support.session import live, next_update, turn
+from support.session import live, next_update, script, turn
 
 GUEST = ev.SurfaceInfo("guest")
 
@@ -58,8 +58,8 @@ async def test_a_guest_that_may_only_watch_cannot_answer(user, home, cloud):
     assert cloud.requests == []
 
 
-async def test_a_guest_that_stops_reading_stalls_nothing(user, home, model):
-    model.script += ["word " * 100_000] * 3
+async def test_a_guest_that_stops_reading_stalls_nothing(user, home):
+    user.configure(agents={"local": script("printf '%0900000d' 1")})
     async with (
         live(user) as session,
         share(session, home, answers=True),

@@ -201,3 +201,17 @@ async def test_a_mistyped_task_gets_a_warning(user):
     async with live(user) as session:
         [warning] = of((await turn(session, task="reveiw")).events, ev.Warned)
     assert "Did you mean 'review'?" in warning.text
+
+
+async def test_no_engine_command_or_check_inherits_the_bots_token(user, model, monkeypatch):
+    monkeypatch.setenv("SAYSO_TELEGRAM_TOKEN", "123:token-marker")
+    model.script.append(call("shell", command="env"))
+    agents = {"local": script("env; exit 2"), "next": model.agent()}
+    rule = {"task": "t", "fallback": "next", "check": "env"}
+    user.configure(agents=agents, rules=[rule], telegram={"user_id": 1})
+    async with live(user) as session:
+        seen = await turn(session, task="t", answer=True)
+    assert (repr(seen.events).count("LANG=C.UTF-8"), "token-marker" in repr(seen.events)) == (
+        4,
+        False,
+    )

@@ -1,5 +1,6 @@
 """A session as an engine sees it, kept in memory."""
 
+import os
 from contextlib import asynccontextmanager
 
 from sayso.core.consent import Grant
@@ -11,6 +12,7 @@ class RecordingHost:
 
     def __init__(self, root, allow=False):
         self.root = root.resolve()
+        self.environ = os.environ
         self.allow = allow
         self.events = []
         self.shown = []
