@@ -1,0 +1,197 @@
+"""The methods that a client calls, and the sessions that it has open."""
+
+import sys
+from collections import defaultdict
+from collections.abc import AsyncIterable, Awaitable, Callable
+from contextlib import aclosing
+from functools import partial
+from pathlib import Path
+from typing import Final
+
+import anyio
+from anyio import to_thread
+from anyio.abc import TaskGroup, TaskStatus
+
+from ... import __version__
+from ...config import Home, load_config
+from ...core.text import counted, one_line, printable
+from ...events import Pin, SaysoError, SurfaceInfo
+from ...session.failures import describe, first_cause
+from ...wire import acp
+from ...wire.errors import Code, RpcError
+from ...wire.peer import Peer
+from ...wire.shapes import Empty, Method, P, R
+from . import controls
+from .prompts import interpret_blocks
+from .thread import Thread
+
+_CLOSING_S: Final = 10
+_CAPABILITIES: Final = acp.AgentCapabilities(
+    load_session=True,
+    prompt_capabilities=acp.PromptCapabilities(embedded_context=True),
+    session_capabilities=acp.SessionCapabilities(list=Empty(), resume=Empty(), close=Empty()),
+)
+
+
+async def serve(home: Home, peer: Peer, chunks: AsyncIterable[bytes]) -> None:
+    """Be the agent on one connection until it ends, and then close every session."""
+    async with anyio.create_task_group() as tasks:
+        agent = _Agent(home, peer, tasks)
+        await peer.listen(chunks)
+        agent.stop()
+        tasks.cancel_scope.deadline = anyio.current_time() + _CLOSING_S
+
+
+class _Agent:
+    def __init__(self, home: Home, peer: Peer, tasks: TaskGroup) -> None:
+        self._home = home
+        self._peer = peer
+        self._tasks = tasks
+        self._client: str | None = None
+        self._threads: dict[str, Thread] = {}
+        self._released: dict[str, anyio.Event] = {}
+        self._doors = defaultdict[str, anyio.Lock](partial(anyio.Lock, fast_acquire=True))
+        """Held while a session opens or closes, so that it is never open twice."""
+        self._stopped = False
+
+        self._serve(acp.INITIALIZE, self._initialize)
+        self._serve(acp.NEW, self._new)
+        self._serve(acp.LOAD, partial(self._take_up, replay=True))
+        self._serve(acp.RESUME, partial(self._take_up, replay=False))
+        self._serve(acp.LIST, self._list)
+        self._serve(acp.CLOSE, self._close)
+        self._serve(acp.SET_OPTION, self._set_option)
+        self._serve(acp.PROMPT, self._prompt)
+        peer.on(acp.CANCEL, self._cancel)
+
+    def stop(self) -> None:
+        self._stopped = True
+        for thread in self._threads.values():
+            thread.stop()
+
+    def _serve(self, method: Method[P, R], handler: Callable[[P], Awaitable[R]]) -> None:
+        async def explained(params: P) -> R:
+            try:
+                return await handler(params)
+            except Exception as error:
+                if isinstance(first_cause(error), SaysoError | OSError):
+                    raise RpcError(Code.INTERNAL_ERROR, printable(describe(error))) from error
+                raise
+
+        self._peer.serve(method, explained)
+
+    async def _initialize(self, params: acp.Initialize) -> acp.Initialized:
+        self._client = params.client_info and printable(one_line(params.client_info.name, 40))
+        return acp.Initialized(acp.VERSION, _CAPABILITIES, acp.Implementation("sayso", __version__))
+
+    async def _new(self, params: acp.NewSession) -> acp.SessionCreated:
+        thread = await self._open(_workspace(params.cwd), None)
+        self._tasks.start_soon(thread.greet, thread.latest_warnings() + _unused(params.mcp_servers))
+        return acp.SessionCreated(thread.id, controls.options(thread.pin))
+
+    async def _take_up(self, params: acp.OpenSession, *, replay: bool) -> acp.Options:
+        session, workspace = params.session_id, _workspace(params.cwd)
+        # The session layer would also take a prefix, a path or "last".
+        if all(log.stem != session for log in self._home.sessions.glob("*.db")):
+            raise _not_found(session, "does not exist. `sayso replay list` shows them all")
+        async with self._doors[session]:
+            thread = self._threads.get(session) or await self._open(workspace, session)
+        if replay:
+            thread.replay()
+        warnings = [] if replay else thread.latest_warnings()
+        self._tasks.start_soon(thread.greet, warnings + _unused(params.mcp_servers))
+        return acp.Options(controls.options(thread.pin))
+
+    async def _list(self, params: acp.ListSessions) -> acp.SessionList:
+        from .listing import page
+
+        return await to_thread.run_sync(page, self._home, params)
+
+    async def _close(self, params: acp.SessionId) -> Empty:
+        async with self._doors[params.session_id]:
+            self._thread(params.session_id).stop()
+            await self._released[params.session_id].wait()
+        return Empty()
+
+    async def _set_option(self, params: acp.SetOption) -> acp.Options:
+        pin = controls.pin_for(params.config_id, params.value)
+        receipt = await self._thread(params.session_id).order(Pin(pin))
+        if not receipt.ok:
+            raise SaysoError(receipt.message)
+        return acp.Options(controls.options(pin))
+
+    async def _prompt(self, params: acp.Prompt) -> acp.Stopped:
+        thread = self._thread(params.session_id)
+        return acp.Stopped(await thread.submit(interpret_blocks(params.prompt)))
+
+    async def _cancel(self, params: acp.SessionId) -> None:
+        await self._thread(params.session_id).cancel()
+
+    def _thread(self, session: str) -> Thread:
+        if session not in self._threads:
+            raise _not_found(session, "is not open here. Load or resume it first")
+        return self._threads[session]
+
+    async def _open(self, workspace: Path, resume: str | None) -> Thread:
+        if self._stopped:
+            raise SaysoError("sayso is shutting down.")
+        return await self._tasks.start(self._hold, workspace, resume)
+
+    async def _hold(
+        self, workspace: Path, resume: str | None, *, task_status: TaskStatus[Thread]
+    ) -> None:
+        """Keep one session open. Once it is, no failure of it reaches the others."""
+        from ..sharing import connect  # Heavy, and `initialize` should not wait for it.
+
+        allowed = load_config(self._home.config, workspace).settings.acp.may_approve_egress
+        info = SurfaceInfo("acp", client=self._client, may_approve_egress=allowed)
+        setting = partial(_may_approve_egress, self._home, workspace)
+        released, opened = anyio.Event(), False
+        try:
+            async with (
+                connect(self._home, workspace, info, resume=resume) as link,
+                aclosing(link.updates()) as updates,
+            ):
+                tasks = anyio.create_task_group()
+                thread = Thread(self._peer, link, tasks, allowed, setting)
+                await thread.catch_up(updates)
+                try:
+                    async with tasks:
+                        self._threads[thread.id], self._released[thread.id] = thread, released
+                        opened = True
+                        task_status.started(thread)
+                        if not self._stopped:
+                            await thread.follow(updates)
+                        tasks.cancel_scope.cancel()
+                finally:
+                    del self._threads[thread.id], self._released[thread.id]
+                    await thread.leave()
+        except Exception as error:
+            if not opened:
+                raise
+            print(f"sayso: a session ended badly: {printable(describe(error))}", file=sys.stderr)
+        finally:
+            released.set()
+
+
+def _may_approve_egress(home: Home, workspace: Path) -> bool:
+    try:
+        return load_config(home.config, workspace).settings.acp.may_approve_egress
+    except SaysoError:
+        return False
+
+
+def _workspace(cwd: str) -> Path:
+    if not (Path(cwd).is_absolute() and Path(cwd).is_dir()):
+        message = f"cwd must be the absolute path of a folder, and {cwd!r} is not."
+        raise RpcError(Code.INVALID_PARAMS, message)
+    return Path(cwd).resolve()
+
+
+def _unused(servers: tuple[object, ...]) -> list[str]:
+    text = f"Your editor offered {counted(len(servers), 'MCP server')}, which sayso does not use."
+    return [text] if servers else []
+
+
+def _not_found(session: str, why: str) -> RpcError:
+    return RpcError(Code.NOT_FOUND, f"Session {one_line(session)!r} {why}.")

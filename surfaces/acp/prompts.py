@@ -1,0 +1,59 @@
+"""What the blocks of a prompt ask of a session."""
+
+from collections.abc import Sequence
+from typing import assert_never
+from urllib.parse import unquote
+
+from msgspec.structs import replace
+
+from ... import events as ev
+from ...wire import content
+from ...wire.errors import Code, RpcError
+from ..slash import interpret
+from .markdown import fenced, span
+
+
+def interpret_blocks(blocks: Sequence[content.Block]) -> ev.Command | ev.Receipt:
+    """Only typed text can be a command. An editor's attachments join a prompt, and nothing else."""
+    typed = interpret(_joined([block.text for block in blocks if isinstance(block, content.Text)]))
+    if not isinstance(typed, ev.Prompt):
+        return typed
+    # Clients put attachments first too, which must not push a command off the start of the text.
+    if typed.order or typed.task:
+        first = next(block for block in blocks if isinstance(block, content.Text))
+        blocks = [first, *(block for block in blocks if block is not first)]
+    inline: list[str] = []
+    attached: list[str] = []
+    for block in blocks:
+        match block:
+            case content.Text(text):
+                inline.append(text)
+            case content.ResourceLink(uri):
+                inline.append(_mention(uri))
+            case content.Resource(content.ResourceContents(uri, str(text))):
+                inline.append(_mention(uri))
+                attached.append(f"{_mention(uri)}:\n{fenced(text, '')}")
+            case content.Resource(resource):
+                raise _not_text(resource.uri)
+            case content.UnknownContent(name):
+                raise _not_text(f"the {name}")
+            case _:
+                assert_never(block)
+    whole = interpret(_joined(inline))
+    prompt = whole if isinstance(whole, ev.Prompt) else typed
+    return replace(prompt, text="\n\n".join([prompt.text, *attached]))
+
+
+def _joined(pieces: Sequence[str]) -> str:
+    text = ""
+    for piece in pieces:
+        text += f" {piece}" if text[-1:].strip() and piece[:1].strip() else piece
+    return text
+
+
+def _mention(uri: str) -> str:
+    return span(unquote(uri.removeprefix("file://")) if uri.startswith("file:///") else uri)
+
+
+def _not_text(what: str) -> RpcError:
+    return RpcError(Code.INVALID_PARAMS, f"sayso reads only text. Remove {what}, and send again.")

@@ -1,0 +1,81 @@
+"""A question as ACP puts it: a tool call of its own, and a request for permission to run it."""
+
+from typing import Final
+
+from ...core.text import clip, printable
+from ...core.wording import question_facts, question_title
+from ...events import PermissionRequest, Question, RequestKind
+from ...wire import acp
+from ...wire.content import Output, Text, ToolCall, ToolContent, ToolFields, ToolKind
+from ...wire.framing import MAX_FRAME_BYTES
+from .markdown import fenced, output, span
+
+MAX_PREVIEW_BYTES: Final = MAX_FRAME_BYTES // 4
+"""Fences and JSON's escapes can triple a text, and the facts need room too."""
+
+_NO: Final = acp.PermissionOption("no", "No", "reject_once")
+_YES: Final = acp.PermissionOption("yes", "Yes", "allow_once")
+# Not `allow_always`, which a client may remember for longer than the session.
+_YES_TO_EGRESS: Final = acp.PermissionOption("yes", "Yes, for this session", "allow_once")
+_ONLY_NO: Final = "This editor can only say No: see may_approve_egress in your config."
+_TITLE_WIDTH: Final = 80
+
+_KINDS: Final[dict[RequestKind, ToolKind]] = {
+    "egress": "fetch",
+    "shell": "execute",
+    "check": "execute",
+    "read": "other",  # Clients approve a "read" by themselves, and this one leaves the workspace.
+    "write": "edit",
+    "tool": "other",
+}
+
+
+def card(request: PermissionRequest) -> ToolCall:
+    return ToolCall(request.request, _title(request), _KINDS[request.kind], "pending")
+
+
+def permission_request(
+    session: str, question: Question, *, may_approve_egress: bool
+) -> acp.RequestPermission:
+    request = question.request
+    facts = question_facts(request)
+    if request.kind != "egress":
+        options = (_NO, _YES)
+    elif may_approve_egress:
+        options = (_NO, _YES_TO_EGRESS)
+    else:
+        options = (_NO,)
+        facts.append(("To approve", f"Run `sayso attach {session}`. {_ONLY_NO}"))
+    # The bar keeps a line of a command from passing for another fact.
+    lines = (f"{label}: {value}".replace("\n", "\n  | ") for label, value in facts)
+    content: tuple[ToolContent, ...] = (output("\n".join(lines)), *_preview(question.preview))
+    call = ToolFields(request.request, _title(request), _KINDS[request.kind], "pending", content)
+    return acp.RequestPermission(session, call, options)
+
+
+def verdict(asked: acp.RequestPermission, given: acp.Permission) -> bool | None:
+    """None, to abstain, unless the client chose an option that it was offered."""
+    offered = {option.option_id: option is not _NO for option in asked.options}
+    outcome = given.outcome
+    return offered.get(outcome.option_id) if isinstance(outcome, acp.Selected) else None
+
+
+def _title(request: PermissionRequest) -> str:
+    """It holds all of the subject or none, as a part could be taken for the whole."""
+    title, subject = printable(question_title(request)), request.subject
+    if not subject:
+        return title
+    fits = len(subject) <= _TITLE_WIDTH and "\n" not in subject
+    return f"{title} {span(subject) if fits else '(too long for a title: read the details)'}"
+
+
+def _preview(preview: str) -> tuple[Output, ...]:
+    if not preview:
+        return ()
+    shown = clip(whole := printable(preview), MAX_PREVIEW_BYTES)
+    heading = (
+        "The exact text that a Yes sends:"
+        if shown == whole
+        else "The text is too large to show here, and is cut. A Yes sends all of it:"
+    )
+    return (Output(Text(f"{heading}\n\n{fenced(shown)}")),)

@@ -1,0 +1,217 @@
+"""One session, as one client has it open.
+
+One task follows the link and tells the client everything, in order. A request only sends a command
+and waits until that task has shown the outcome, which is why a response comes after its updates.
+"""
+
+from collections.abc import AsyncGenerator, Callable, Iterable
+from itertools import takewhile
+from pathlib import Path
+from typing import Final
+
+import anyio
+from anyio.abc import TaskGroup
+
+from ... import events as ev
+from ...session.surface import Link
+from ...wire import acp
+from ...wire.content import OptionsUpdate, Update
+from ...wire.errors import RpcError
+from ...wire.peer import Peer
+from . import controls
+from .asking import Asker
+from .markdown import notice, report
+from .transcript import Transcript
+
+_ECHO_S: Final = 1
+"""How long a command waits to see its event. A receipt does not say whether there will be one."""
+_GONE: Final = "The process that ran this session has ended. Open the session again to go on."
+
+
+class Thread:
+    def __init__(
+        self,
+        peer: Peer,
+        link: Link,
+        tasks: TaskGroup,
+        may_approve_egress: bool,
+        read_setting: Callable[[], bool],
+    ) -> None:
+        self.id = link.session
+        self.pin: ev.Target | None = None
+        self._peer = peer
+        self._link = link
+        self._tasks = tasks
+        self._asker = Asker(peer, link, tasks, self._tell)
+        self._read_setting = read_setting
+        self._may_approve_egress = may_approve_egress
+        self._root = Path()
+        self._transcript = Transcript(self._root)
+        self._events: list[ev.Event | ev.Unknown] = []
+        self._endings: dict[int, ev.TurnFinished] = {}
+        self._prompts: list[str] = []
+        self._cancels = 0
+        self._failure: str | None = None
+        self._greeted = anyio.Event()
+        self._changed = anyio.Event()
+
+    # Following the session
+
+    async def catch_up(self, updates: AsyncGenerator[ev.Update]) -> None:
+        async for update in updates:
+            match update:
+                case ev.Record(event=event):
+                    self._events.append(event)
+                    if isinstance(event, ev.SessionStarted | ev.SessionResumed):
+                        self._root = Path(event.workspace or self._root)
+                case ev.Status():
+                    self.pin = update.pin
+                    self._transcript = Transcript(self._root)
+                    return
+                case _:
+                    pass
+        raise ev.SaysoError(_GONE)
+
+    def replay(self) -> None:
+        self._transcript = Transcript(self._root)
+        for event in self._events:
+            self._send(self._transcript.show(event))
+
+    def latest_warnings(self) -> list[str]:
+        """Those that nothing has followed yet, such as the ones from start-up."""
+        latest = takewhile(lambda event: isinstance(event, ev.Warned), reversed(self._events))
+        return [event.text for event in latest if isinstance(event, ev.Warned)][::-1]
+
+    async def greet(self, notes: list[str]) -> None:
+        """Run this after the response that opens the session: until then, clients drop updates."""
+        self._send([controls.commands(), *map(notice, notes)])
+        for question in self._asker.withdraw_all():
+            self._ask(question)
+        self._greeted.set()
+
+    async def follow(self, updates: AsyncGenerator[ev.Update]) -> None:
+        await self._greeted.wait()
+        async for update in updates:
+            self._show(update)
+            self._stir()
+            await self._peer.room()
+        self._asker.withdraw_all()
+        self._tell(_GONE)
+        self._failure = _GONE
+
+    def _show(self, update: ev.Update) -> None:
+        match update:
+            case ev.Record(turn=turn, event=event):
+                self._events.append(event)
+                self._note(event, turn)
+                if not (isinstance(event, ev.TurnStarted) and event.prompt in self._prompts):
+                    self._send(self._transcript.show(event))
+            case ev.Delta():
+                self._send(self._transcript.show(update))
+            case ev.Question():
+                self._ask(update)
+            case ev.Status(pin=pin) if pin != self.pin:
+                self.pin = pin
+                self._send([OptionsUpdate(controls.options(pin))])
+            case ev.Halted(message):
+                self._asker.withdraw_all()
+                self._tell(message)
+                self._failure = message
+            case _:
+                pass
+
+    def _note(self, event: ev.Event | ev.Unknown, turn: int) -> None:
+        match event:
+            case ev.PermissionApproved() | ev.PermissionDenied():
+                self._asker.withdraw(event.request)
+            case ev.TurnFinished():
+                self._endings[turn] = event
+            case ev.SettingsReloaded():
+                # The session knows what this surface may do from when it joined: only tighten.
+                self._may_approve_egress &= self._read_setting()
+            case _:
+                pass
+
+    def _ask(self, question: ev.Question) -> None:
+        self._send(self._transcript.show(question.request))
+        self._asker.ask(question, may_approve_egress=self._may_approve_egress)
+
+    # The client's requests
+
+    async def submit(self, typed: ev.Command | ev.Receipt) -> acp.StopReason:
+        if isinstance(typed, ev.Prompt):
+            return await self._prompt(typed)
+        receipt = typed if isinstance(typed, ev.Receipt) else await self.order(typed)
+        if receipt.turn is not None:
+            return await self._ending(receipt.turn, self._cancels)
+        if receipt.message:
+            self._send([report(receipt.message)])
+        return "end_turn"
+
+    async def order(self, command: ev.Command) -> ev.Receipt:
+        seen = len(self._events)
+        receipt = await self._link.send(command)
+        if receipt == ev.Receipt():
+            with anyio.move_on_after(_ECHO_S):
+                await self._until(lambda: len(self._events) > seen)
+        return receipt
+
+    async def cancel(self) -> None:
+        self._cancels += 1
+        await self._link.send(ev.Cancel())
+
+    def stop(self) -> None:
+        """Stop following. Whoever holds the link then calls `leave`."""
+        self._cancels += 1
+        self._tasks.cancel_scope.cancel()
+
+    async def leave(self) -> None:
+        """End this client's own turn. One that another surface started is not ours to end."""
+        try:
+            if self._prompts:
+                await self._link.send(ev.Cancel())
+        finally:
+            self._failure = self._failure or "The session was closed."
+            self._stir()
+
+    async def _prompt(self, prompt: ev.Prompt) -> acp.StopReason:
+        cancels = self._cancels
+        self._prompts.append(prompt.text)
+        try:
+            receipt = await self._link.send(prompt)
+            if receipt.turn is None:
+                raise ev.SaysoError(receipt.message)
+            return await self._ending(receipt.turn, cancels)
+        except anyio.get_cancelled_exc_class():  # The client withdrew the request itself.
+            with anyio.move_on_after(_ECHO_S, shield=True):
+                await self.cancel()
+            raise
+        finally:
+            self._prompts.remove(prompt.text)
+
+    async def _ending(self, turn: int, cancels: int) -> acp.StopReason:
+        await self._until(lambda: turn in self._endings)
+        end = self._endings.get(turn) or ev.TurnFinished("error", message=self._failure or "")
+        if end.outcome == "cancelled" or self._cancels != cancels:
+            return "cancelled"
+        if end.outcome == "error":
+            raise ev.SaysoError(end.message)
+        return "end_turn"  # After a No too: ACP's "refusal" has the client drop the prompt.
+
+    async def _until(self, done: Callable[[], bool]) -> None:
+        while not done() and self._failure is None:
+            await self._changed.wait()
+
+    def _stir(self) -> None:
+        self._changed.set()
+        self._changed = anyio.Event()
+
+    def _tell(self, text: str) -> None:
+        self._send([notice(text)])
+
+    def _send(self, updates: Iterable[Update]) -> None:
+        for update in updates:
+            try:
+                self._peer.notify(acp.UPDATE, acp.SessionUpdate(self.id, update))
+            except RpcError:
+                self._tell(f"Something is too large to show here. See: sayso replay show {self.id}")

@@ -1,0 +1,110 @@
+"""A session's events as ACP's updates. Replay and news take the same path."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from secrets import token_hex
+
+from ... import events as ev
+from ...core.narration import is_notice, narrate
+from ...core.text import one_line, printable
+from ...wire.content import (
+    AgentChunk,
+    Location,
+    Text,
+    ThoughtChunk,
+    ToolCall,
+    ToolCallUpdate,
+    ToolContent,
+    Update,
+    UserChunk,
+)
+from ..streaming import remainder
+from .diffs import diff_content
+from .markdown import notice, output, span
+from .questions import card
+
+
+class Transcript:
+    def __init__(self, root: Path) -> None:
+        self._root = root
+        self._said = self._thought = ""
+        self._gap = ""
+        """What parts the next message from the last, which a client would run together."""
+        self._calls: dict[str, tuple[ToolContent, ...]] = {}
+        """The open calls that the client knows of, each with the content that it has so far."""
+
+    def show(self, event: ev.Event | ev.Unknown | ev.Delta) -> Iterator[Update]:
+        match event:
+            case ev.Delta(text=text, reasoning=True):
+                self._thought += text
+                yield ThoughtChunk(Text(printable(text)))
+            case ev.Delta(text=text):
+                self._said += text
+                yield self._say(text)
+            case ev.Replied():
+                yield from self._finish_message(event)
+            case ev.TurnStarted(prompt) if prompt:
+                yield UserChunk(Text(printable(prompt)))
+            case ev.AttemptStarted():
+                self._said = self._thought = self._gap = ""
+            case ev.ToolStarted():
+                yield self._start_tool(event)
+            case ev.FilesChanged():
+                yield self._change_files(event)
+            case ev.ToolFinished(call, status, text) if call in self._calls:
+                content = (*self._calls.pop(call), *([output(text)] if text else []))
+                yield ToolCallUpdate(
+                    call, status="completed" if status == "ok" else "failed", content=content
+                )
+            case ev.PermissionRequest() if event.request not in self._calls:
+                self._calls[event.request] = ()
+                yield card(event)
+            case ev.PermissionApproved() | ev.PermissionDenied():
+                if self._calls.pop(event.request, None) is not None:
+                    approved = isinstance(event, ev.PermissionApproved)
+                    yield ToolCallUpdate(
+                        event.request, status="completed" if approved else "failed"
+                    )
+                yield notice(narrate(event))
+            case _ if is_notice(event) and (text := narrate(event)):
+                yield notice(text)
+            case _:
+                pass
+
+    def _say(self, text: str) -> AgentChunk:
+        gap, self._gap = self._gap, ""
+        return AgentChunk(Text(gap + printable(text)))
+
+    def _finish_message(self, reply: ev.Replied) -> Iterator[Update]:
+        if rest := remainder(self._thought, reply.reasoning):
+            yield ThoughtChunk(Text(printable(rest)))
+        if rest := remainder(self._said, reply.text):
+            yield self._say(rest)
+        self._said = self._thought = ""
+        if reply.text:
+            self._gap = "\n\n"
+
+    def _start_tool(self, tool: ev.ToolStarted) -> ToolCall:
+        self._calls[tool.call] = ()
+        is_path = tool.kind in ("read", "edit") and tool.subject
+        return ToolCall(
+            tool.call,
+            span(narrate(tool)),
+            tool.kind,
+            "in_progress",
+            locations=(self._locate(tool.subject),) if is_path else None,
+        )
+
+    def _change_files(self, changed: ev.FilesChanged) -> ToolCall | ToolCallUpdate:
+        content = diff_content(changed.diff, self._root)
+        locations = tuple(self._locate(change.path) for change in changed.changes)
+        if changed.call is not None and changed.call in self._calls:
+            self._calls[changed.call] += content
+            return ToolCallUpdate(
+                changed.call, content=self._calls[changed.call], locations=locations
+            )
+        title = span(one_line(narrate(changed)))
+        return ToolCall(token_hex(6), title, "edit", "completed", content, locations)
+
+    def _locate(self, path: str) -> Location:
+        return Location(printable(str(self._root / path)))

@@ -1,0 +1,168 @@
+"""ACP's methods, with their parameters and results."""
+
+from typing import Any, Final, Literal, TypeAlias
+
+from .content import Block, ConfigOption, ToolFields, Update
+from .shapes import UNKNOWN, Empty, Method, Notification, Shape
+
+VERSION: Final = 1
+
+# The connection
+
+
+class Implementation(Shape, frozen=True):
+    name: str
+    version: str | None = None
+
+
+class PromptCapabilities(Shape, frozen=True):
+    embedded_context: bool = False
+
+
+class SessionCapabilities(Shape, frozen=True):
+    list: Empty | None = None
+    resume: Empty | None = None
+    close: Empty | None = None
+
+
+class AgentCapabilities(Shape, frozen=True):
+    load_session: bool = False
+    prompt_capabilities: PromptCapabilities = PromptCapabilities()
+    session_capabilities: SessionCapabilities = SessionCapabilities()
+
+
+class Initialize(Shape, frozen=True):
+    protocol_version: int
+    client_info: Implementation | None = None
+
+
+class Initialized(Shape, frozen=True, omit_defaults=False):
+    protocol_version: int
+    agent_capabilities: AgentCapabilities = AgentCapabilities()
+    agent_info: Implementation | None = None
+    auth_methods: tuple[Any, ...] = ()
+
+
+INITIALIZE: Final = Method("initialize", Initialize, Initialized)
+
+
+# Sessions
+
+
+class NewSession(Shape, frozen=True, omit_defaults=False):
+    cwd: str
+    mcp_servers: tuple[Any, ...] = ()
+
+
+class SessionCreated(Shape, frozen=True):
+    session_id: str
+    config_options: tuple[ConfigOption, ...] = ()
+
+
+class OpenSession(Shape, frozen=True, omit_defaults=False):
+    session_id: str
+    cwd: str
+    mcp_servers: tuple[Any, ...] = ()
+
+
+class Options(Shape, frozen=True):
+    config_options: tuple[ConfigOption, ...] = ()
+
+
+class SessionId(Shape, frozen=True):
+    session_id: str
+
+
+class ListSessions(Shape, frozen=True):
+    cwd: str | None = None
+    cursor: str | None = None
+
+
+class SessionInfo(Shape, frozen=True):
+    session_id: str
+    cwd: str
+    title: str | None = None
+    updated_at: str | None = None
+
+
+class SessionList(Shape, frozen=True):
+    sessions: tuple[SessionInfo, ...]
+    next_cursor: str | None = None
+
+
+class SetOption(Shape, frozen=True):
+    session_id: str
+    config_id: str
+    value: str | bool
+
+
+NEW: Final = Method("session/new", NewSession, SessionCreated)
+LOAD: Final = Method("session/load", OpenSession, Options)
+RESUME: Final = Method("session/resume", OpenSession, Options)
+LIST: Final = Method("session/list", ListSessions, SessionList)
+CLOSE: Final = Method("session/close", SessionId, Empty)
+SET_OPTION: Final = Method("session/set_config_option", SetOption, Options)
+
+
+# Turns
+
+StopReason: TypeAlias = Literal[
+    "end_turn", "max_tokens", "max_turn_requests", "refusal", "cancelled"
+]
+
+
+class Prompt(Shape, frozen=True):
+    session_id: str
+    prompt: tuple[Block, ...]
+
+
+class Stopped(Shape, frozen=True):
+    stop_reason: StopReason
+
+
+class SessionUpdate(Shape, frozen=True):
+    session_id: str
+    update: Update
+
+
+PROMPT: Final = Method("session/prompt", Prompt, Stopped)
+CANCEL: Final = Notification("session/cancel", SessionId)
+UPDATE: Final = Notification("session/update", SessionUpdate)
+
+
+# Permission
+
+
+class PermissionOption(Shape, frozen=True):
+    option_id: str
+    name: str
+    kind: Literal["allow_once", "allow_always", "reject_once", "reject_always"]
+
+
+class RequestPermission(Shape, frozen=True):
+    session_id: str
+    tool_call: ToolFields
+    options: tuple[PermissionOption, ...]
+
+
+class _Outcome(Shape, frozen=True, tag_field="outcome"):
+    pass
+
+
+class Selected(_Outcome, frozen=True, tag="selected"):
+    option_id: str
+
+
+class Cancelled(_Outcome, frozen=True, tag="cancelled"):
+    pass
+
+
+class UnknownOutcome(_Outcome, frozen=True, tag=UNKNOWN):
+    name: str
+
+
+class Permission(Shape, frozen=True):
+    outcome: Selected | Cancelled | UnknownOutcome
+
+
+REQUEST_PERMISSION: Final = Method("session/request_permission", RequestPermission, Permission)

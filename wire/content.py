@@ -1,0 +1,159 @@
+"""What a prompt holds, and what an agent tells its client about a session."""
+
+from typing import Any, Literal, TypeAlias
+
+from .shapes import UNKNOWN, Shape
+
+# Blocks of content
+
+
+class Text(Shape, frozen=True, tag="text"):
+    text: str
+
+
+class ResourceLink(Shape, frozen=True, tag="resource_link"):
+    uri: str
+    name: str
+
+
+class ResourceContents(Shape, frozen=True):
+    uri: str
+    text: str | None = None
+    """None if the resource is binary."""
+
+
+class Resource(Shape, frozen=True, tag="resource"):
+    resource: ResourceContents
+
+
+class UnknownContent(Shape, frozen=True, tag=UNKNOWN):
+    """An image, a terminal, or something newer."""
+
+    name: str
+
+
+Block: TypeAlias = Text | ResourceLink | Resource | UnknownContent
+
+
+# Tool calls
+
+ToolKind: TypeAlias = Literal[
+    "read", "edit", "delete", "move", "search", "execute", "think", "fetch", "switch_mode", "other"
+]
+ToolStatus: TypeAlias = Literal["pending", "in_progress", "completed", "failed"]
+
+
+class Output(Shape, frozen=True, tag="content"):
+    content: Block
+
+
+class Diff(Shape, frozen=True, tag="diff"):
+    path: str
+    new_text: str
+    old_text: str | None = None
+    """None for a new file."""
+
+
+ToolContent: TypeAlias = Output | Diff | UnknownContent
+
+
+class Location(Shape, frozen=True):
+    path: str
+
+
+class ToolFields(Shape, frozen=True):
+    """In an update, None leaves a field as it was, and anything else replaces it."""
+
+    tool_call_id: str
+    title: str | None = None
+    kind: ToolKind | None = None
+    status: ToolStatus | None = None
+    content: tuple[ToolContent, ...] | None = None
+    locations: tuple[Location, ...] | None = None
+    raw_input: Any = None
+
+
+# Commands and options
+
+
+class CommandInput(Shape, frozen=True):
+    hint: str
+
+
+class Command(Shape, frozen=True):
+    name: str
+    description: str
+    input: CommandInput | None = None
+
+
+class Choice(Shape, frozen=True):
+    name: str
+    value: str | None = None
+    """None for the heading of a group of choices."""
+    description: str | None = None
+
+
+class Select(Shape, frozen=True, tag="select"):
+    id: str
+    name: str
+    current_value: str
+    options: tuple[Choice, ...]
+    category: str | None = None
+
+
+class UnknownOption(Shape, frozen=True, tag=UNKNOWN):
+    name: str
+
+
+ConfigOption: TypeAlias = Select | UnknownOption
+
+
+# Updates
+
+
+class _Update(Shape, frozen=True, tag_field="sessionUpdate"):
+    pass
+
+
+class UserChunk(_Update, frozen=True, tag="user_message_chunk"):
+    content: Block
+
+
+class AgentChunk(_Update, frozen=True, tag="agent_message_chunk"):
+    content: Block
+
+
+class ThoughtChunk(_Update, frozen=True, tag="agent_thought_chunk"):
+    content: Block
+
+
+class ToolCall(ToolFields, frozen=True, tag_field="sessionUpdate", tag="tool_call"):
+    pass
+
+
+class ToolCallUpdate(ToolFields, frozen=True, tag_field="sessionUpdate", tag="tool_call_update"):
+    pass
+
+
+class CommandsUpdate(_Update, frozen=True, tag="available_commands_update"):
+    available_commands: tuple[Command, ...]
+
+
+class OptionsUpdate(_Update, frozen=True, tag="config_option_update"):
+    config_options: tuple[ConfigOption, ...]
+
+
+class UnknownUpdate(_Update, frozen=True, tag=UNKNOWN):
+    name: str
+
+
+Update: TypeAlias = (
+    UserChunk
+    | AgentChunk
+    | ThoughtChunk
+    | ToolCall
+    | ToolCallUpdate
+    | CommandsUpdate
+    | OptionsUpdate
+    | UnknownUpdate
+)
