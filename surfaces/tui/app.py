@@ -31,7 +31,7 @@ _THEME: Final = Theme(
     background="#16181d",
     surface="#21252d",
     panel="#2a2f3a",
-    variables={"block-cursor-blurred-background": "#7aa2f7 30%"},
+    variables={"text-muted": "#8b93a3", "block-cursor-blurred-background": "#7aa2f7 30%"},
 )
 _BUSY: Final = "A turn is running. Wait for it, or cancel it with Esc."
 
@@ -107,10 +107,8 @@ class SaysoApp(App[None]):
             chat = self.chat
             match meaning := slash.interpret(text):
                 case ev.Receipt(ok, message):
-                    is_help = text.strip().lower() == "/help"
-                    chat.feed.note(message, "plain" if ok else "error")
-                    if is_help:
-                        chat.feed.note(f"\u00a0\n{KEYS}", "quiet")
+                    keys = f"\n\n{KEYS}" if text.strip().lower() == "/help" else ""
+                    chat.feed.note(message + keys, "plain" if ok else "error")
                 case ev.StartOver():
                     await self._open(None)
                 case ev.Prompt():

@@ -1,9 +1,10 @@
 """The widget for each kind of item in the feed."""
 
+import json
 from collections.abc import Callable
+from time import monotonic
 from typing import Final, assert_never
 
-import msgspec
 from textual.content import Content
 from textual.events import Click
 from textual.geometry import Size
@@ -29,6 +30,8 @@ _RESULTS: Final[dict[ToolStatus, tuple[str, str]]] = {
     "unknown": ("outcome unknown", "$text-warning"),
 }
 _OPEN_DIFF_LINES: Final = 40
+_REST: Final = 8
+"""A reply that streams gets one part in this many of the time, so a long one cannot slow typing."""
 
 
 class Block(Widget):
@@ -46,6 +49,7 @@ class Block(Widget):
         self.item = item
         self.is_open = isinstance(item, Diff) and item.change.diff.count("\n") <= _OPEN_DIFF_LINES
         self._drawn: tuple[int, Content] | None = None
+        self._rests_until = 0.0
 
     @property
     def folds(self) -> bool:
@@ -53,6 +57,10 @@ class Block(Widget):
         return (
             bool(item.detail) if isinstance(item, Notice) else not isinstance(item, Prompt | Reply)
         )
+
+    @property
+    def is_rested(self) -> bool:
+        return monotonic() >= self._rests_until
 
     def toggle(self) -> None:
         self.is_open = not self.is_open
@@ -74,7 +82,9 @@ class Block(Widget):
 
     def _content(self, width: int) -> Content:
         if self._drawn is None or self._drawn[0] != width:
+            began = monotonic()
             self._drawn = width, self._draw(width)
+            self._rests_until = began + (monotonic() - began) * _REST
         return self._drawn[1]
 
     def _draw(self, width: int) -> Content:
@@ -117,7 +127,7 @@ def _call_head(call: Call, width: int) -> Content:
 
 
 def _call_body(call: Call) -> Content:
-    arguments = msgspec.json.decode(call.start.arguments, type=dict[str, object])
+    arguments: dict[str, object] = json.loads(call.start.arguments)
     given = "\n".join(f"{name}: {value}" for name, value in arguments.items())
     parts = (
         drawing.excerpt(given, "$text-muted"),

@@ -79,6 +79,8 @@ class Card(VerticalGroup):
                 self.border_title = plain(question_title(question.request))
                 self.facts.show(question.request)
         if question:
+            self.facts.fit()
+            self.handoff.fit()
             self._show_keys(question, waiting=len(queue) - 1)
 
     def stir(self) -> None:
@@ -107,8 +109,13 @@ class Card(VerticalGroup):
 
     def _show_keys(self, question: Question, waiting: int) -> None:
         still, unshown = monotonic() >= self._stirred + STILL_S, self.facts.unshown
-        allow = "Ctrl+Y Allow" if still else "Ctrl+Y wait…"
-        if unshown:
+        if not still:
+            allow = "Ctrl+Y wait…"
+        elif not unshown:
+            allow = "Ctrl+Y Allow"
+        elif self.reading:
+            allow = "Go back to read the facts"
+        else:
             allow = f"PgDn to read the rest ({counted(unshown, 'row')})"
         self._label("deny", "Ctrl+N Deny" if still else "Ctrl+N wait", on=still)
         self._label("allow", allow, on=still and not unshown)

@@ -19,10 +19,10 @@ KEYS: Final = """\
 Enter, Ctrl+J            Send; start a new line
 Up, Down, Tab            Go through the history; complete a command
 Esc                      Cancel the turn
-Ctrl+Y, Ctrl+N, Ctrl+T   Allow; deny; read the exact text of a handoff
+Ctrl+Y, Ctrl+N, Ctrl+T   Allow; deny; read a handoff's exact text
 PgUp, PgDn               Scroll
-Shift+Tab, Tab, Ctrl+O   Select a tool call, diff or reasoning; fold or unfold it
-Ctrl+C                   Copy the selection, or clear the draft, or cancel
+Shift+Tab, Tab, Ctrl+O   Select a call, diff or reasoning; fold it
+Ctrl+C                   Copy, or clear the draft, or cancel
 Ctrl+R, Ctrl+Q           Pick a session; quit"""
 
 _ANSWERS: Final = {"ctrl+y": True, "ctrl+n": False}
@@ -151,6 +151,7 @@ class Chat(Screen[None]):
             self.composer.remember(prompt)
         self._remembered = len(feed.prompts)
         self.composer.status = feed.status
+        self.composer.menu_rows = 2 if feed.questions else 6
         self.transcript.show(feed)
         self.card.show(feed.questions.values())
         self.set_class(bool(feed.questions), "asking")

@@ -1,7 +1,6 @@
 """The input: a draft of several lines, its history, and the menu of completions."""
 
 from dataclasses import dataclass
-from typing import Final
 
 from textual import events
 from textual.content import Content
@@ -12,8 +11,6 @@ from ...core.text import printable
 from ...events import Status
 from .completion import Completion, complete
 from .drawing import plain
-
-_MENU_ROWS: Final = 6
 
 
 class Composer(TextArea):
@@ -32,6 +29,7 @@ class Composer(TextArea):
         super().__init__(highlight_cursor_line=False, placeholder="A prompt, or / for commands")
         self.cursor_blink = False
         self.menu = Static(id="menu")
+        self.menu_rows = 1
         self.status: Status | None = None
         self._past: list[str] = []
         self._recalled: int | None = None
@@ -52,7 +50,7 @@ class Composer(TextArea):
         self._set("")
 
     async def _on_key(self, event: events.Key) -> None:
-        # Not a binding: those run later, by when the next keys of a burst are in the draft.
+        # Textual runs a binding later, by when the next keys of a burst are already in the draft.
         if event.key == "enter":
             event.stop().prevent_default()
             self._submit()
@@ -62,6 +60,9 @@ class Composer(TextArea):
         elif event.key == "tab" and (completions := self._completions()):
             event.stop().prevent_default()
             self._set(completions[self._choice % len(completions)].text)
+        elif bindings := self._bindings.key_to_bindings.get(event.key):
+            event.stop().prevent_default()
+            await self.run_action(bindings[0].action)
 
     async def _on_paste(self, event: events.Paste) -> None:
         event.stop().prevent_default()
@@ -120,10 +121,10 @@ class Composer(TextArea):
             + plain(c.description, "" if n == self._choice else "$text-muted")
             for n, c in enumerate(completions)
         ]
-        first = max(self._choice - _MENU_ROWS + 1, 0)
+        first = max(self._choice - self.menu_rows + 1, 0)
         if lines or self.menu.display:
             self.menu.display = bool(lines)
-            self.menu.update(Content("\n").join(lines[first : first + _MENU_ROWS]))
+            self.menu.update(Content("\n").join(lines[first : first + self.menu_rows]))
 
     def _type(self, text: str) -> None:
         self.replace(text, *self.selection, maintain_selection_offset=False)

@@ -23,7 +23,7 @@ _ROWS_AT_ONCE: Final = 500
 
 class _Pager(ScrollView, can_focus=False):
     DEFAULT_CSS = """
-    _Pager { overflow: hidden auto; scrollbar-size-vertical: 1; scrollbar-gutter: stable; }
+    _Pager { overflow: hidden auto; scrollbar-size: 0 1; scrollbar-gutter: stable; }
     """
 
     def __init__(self) -> None:
@@ -31,7 +31,8 @@ class _Pager(ScrollView, can_focus=False):
         self._rows: list[str] = []
         self._width = 0
 
-    def on_resize(self) -> None:
+    def fit(self) -> None:
+        """Follow the width. Textual can miss the Resize of a widget that appears mid-scroll."""
         if (width := self.scrollable_content_region.width) not in (0, self._width):
             self._width = width
             self._lay_out()

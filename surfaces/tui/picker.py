@@ -37,7 +37,6 @@ class Picker(Screen[str | None]):
         Binding("down", "list('cursor_down')"),
         Binding("pageup", "list('page_up')"),
         Binding("pagedown", "list('page_down')"),
-        Binding("enter", "list('select')", priority=True),
     ]
 
     def __init__(self, home: Home, workspace: Path, current: str | None) -> None:
@@ -61,6 +60,9 @@ class Picker(Screen[str | None]):
 
     def on_input_changed(self) -> None:
         self._fill()
+
+    def on_input_submitted(self) -> None:
+        self._list.action_select()
 
     def on_option_list_option_selected(self, selected: OptionList.OptionSelected) -> None:
         if self.is_active:

@@ -55,10 +55,13 @@ class Transcript(VerticalScroll, can_focus=False):
             first = len(feed.items) - PAGE
             self._drop(first - self._first)
             self._first = first
-        for block in self._blocks:
-            if block.item in feed.changed:
-                block.redraw()
+        stale = [block for block in self._blocks if block.item in feed.changed]
         feed.changed.clear()
+        for block in stale:
+            if block.is_rested:
+                block.redraw()
+            else:
+                feed.changed.add(block.item)
         if new := [Block(item) for item in feed.items[self._first + len(self._blocks) :]]:
             self._blocks += new
             self.mount_all(new)
@@ -68,7 +71,8 @@ class Transcript(VerticalScroll, can_focus=False):
         if direction < 0 and self.scroll_y == 0:
             self.load_earlier()
         else:
-            self.scroll_relative(y=direction * max(self.size.height - 1, 1), animate=False)
+            rows = direction * max(self.size.height - 1, 1)
+            self.scroll_relative(y=rows, animate=False, immediate=True)
 
     def load_earlier(self) -> None:
         first = max(self._first - PAGE, 0)
