@@ -14,6 +14,7 @@ from typing import Any, Final, Generic, TypeAlias, cast
 
 import anyio
 from anyio.abc import AnyByteSendStream, TaskGroup
+from anyio.lowlevel import checkpoint
 
 from . import framing
 from .errors import Code, RpcError
@@ -132,6 +133,7 @@ class Peer:
                             self._take(framing.decode(line))
                     except RpcError as error:
                         self._fail(None, error)
+                    await checkpoint()  # Even the last message's handler starts before the end.
         self.hang_up()
         while self._calls:
             self._calls.popitem()[1].settle(_closed())

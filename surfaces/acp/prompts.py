@@ -48,6 +48,11 @@ def _joined(pieces: Sequence[str]) -> str:
     text = ""
     for piece in pieces:
         text += f" {piece}" if text[-1:].strip() and piece[:1].strip() else piece
+    try:
+        text.encode()
+    except UnicodeEncodeError as error:
+        message = "The text holds half of a Unicode character. Remove it, and send again."
+        raise RpcError(Code.INVALID_PARAMS, message) from error
     return text
 
 

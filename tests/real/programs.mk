@@ -17,7 +17,20 @@ PROGRAMS += .cache/converter/.pip
 
 PROGRAMS += .cache/tiny.gguf
 
-.cache/%/.conda: tests/real/programs.mk
+acpx.spec = acpx@0.19.1
+PROGRAMS += .cache/acpx/.npm
+
+acp-schema.spec = @agentclientprotocol/sdk@2.12.1
+PROGRAMS += .cache/acp-schema/.npm
+
+# Rewritten only when its text changes, so that a new pin reinstalls that one program.
+.PHONY: always
+.PRECIOUS: .cache/%.spec
+.cache/%.spec: always
+	@mkdir -p $(@D)
+	@echo $($*.spec) | cmp -s - $@ || echo $($*.spec) > $@
+
+.cache/%/.conda: .cache/%.spec
 	@command -v micromamba >/dev/null || { echo "micromamba is not on the PATH, and is needed" \
 		"to install $* from conda-forge. Install it, then run make again." >&2; exit 1; }
 	rm -rf $(@D)
@@ -25,14 +38,14 @@ PROGRAMS += .cache/tiny.gguf
 		--override-channels --channel conda-forge $($*.spec)
 	@touch $@
 
-.cache/%/.npm: tests/real/programs.mk .cache/node/.conda
+.cache/%/.npm: .cache/%.spec .cache/node/.conda
 	rm -rf $(@D)
 	PATH="$(abspath .cache/node/bin):$$PATH" npm install --prefix $(@D) \
 		--no-package-lock --no-audit --no-fund --no-update-notifier $($*.spec)
 	ln -s node_modules/.bin $(@D)/bin
 	@touch $@
 
-.cache/%/.pip: tests/real/programs.mk
+.cache/%/.pip: .cache/%.spec
 	$(PYTHON) -m venv --clear $(@D)
 	$(@D)/bin/pip install --quiet --disable-pip-version-check $($*.spec)
 	@touch $@

@@ -74,6 +74,11 @@ def test_an_attachment_never_becomes_part_of_a_check():
     assert interpret_blocks([Text("/check make"), LINK, FILE]) == ev.SetCheck("make")
 
 
+def test_half_a_character_does_not_reach_the_log():
+    with pytest.raises(RpcError, match="half of a Unicode character"):
+        interpret_blocks([Text("/check echo \ud83d")])
+
+
 def test_a_binary_resource_is_refused():
     with pytest.raises(RpcError, match=r"Remove file:///a\.png"):
         interpret_blocks([Resource(ResourceContents("file:///a.png"))])
