@@ -2,51 +2,12 @@
 
 from collections import deque
 from collections.abc import Iterator
-from typing import Final, TypeAlias, assert_never
+from typing import Final, assert_never
 
-from ..events import Cause, Value
+from ..events import Asked, Entry, Said, Tried, Used
 
 MAX_KEPT_CHARS: Final = 16_000_000
 """More than any context window holds. Older turns stay in the log, and leave memory."""
-
-
-class Asked(Value, frozen=True):
-    text: str
-
-
-class Said(Value, frozen=True):
-    """A reply, or a note that sayso adds in the assistant's voice."""
-
-    text: str
-    files: tuple[str, ...] = ()
-
-
-class Used(Value, frozen=True):
-    """A tool call with its result."""
-
-    agent: str
-    call: str
-    tool: str
-    subject: str
-    arguments: str
-    output: str
-    files: tuple[str, ...] = ()
-
-
-class Tried(Value, frozen=True):
-    """A declined attempt. It stands in for that attempt's steps, whose edits were rolled back."""
-
-    agent: str
-    cause: Cause
-    reason: str
-    steps: tuple[str, ...] = ()
-    reply: str = ""
-    diff: str = ""
-    check_output: str = ""
-    files: tuple[str, ...] = ()
-
-
-Entry: TypeAlias = Asked | Said | Used | Tried
 
 
 def size_of(entry: Entry) -> int:
@@ -73,6 +34,10 @@ class Conversation:
         self._size += sum(map(size_of, entries))
         while self._size > MAX_KEPT_CHARS and len(self._turns) > 1:
             self._size -= sum(map(size_of, self._turns.popleft()))
+
+    @property
+    def turns(self) -> tuple[tuple[Entry, ...], ...]:
+        return tuple(self._turns)
 
     def __iter__(self) -> Iterator[Entry]:
         return (entry for turn in self._turns for entry in turn)

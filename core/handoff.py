@@ -2,8 +2,7 @@
 
 from typing import Final, assert_never
 
-from ..events import CheckFinished, Value
-from .conversation import Asked, Entry, Said, Tried, Used
+from ..events import Asked, CheckFinished, Entry, Said, Tried, Used, Value
 from .text import clip
 
 _EXCERPT_BYTES: Final = 4_000

@@ -25,6 +25,8 @@ def is_notice(event: ev.Event | ev.Unknown) -> bool:
 _ALWAYS_NOTICES = (
     ev.Warned,
     ev.SettingsReloaded,
+    ev.SessionForked,
+    ev.TurnInherited,
     ev.Pinned,
     ev.TaskSet,
     ev.StartedOver,
@@ -44,6 +46,11 @@ def narrate(event: ev.Event | ev.Unknown) -> str:
             return f"Session started in {event.workspace or 'a workspace'}"
         case ev.SessionResumed():
             return "Session resumed. No earlier approval is in force"
+        case ev.SessionForked():
+            return f"Forked from {event.parent} after its turn {event.after_turn}, with no approval"
+        case ev.TurnInherited():
+            prompts = (entry.text for entry in event.entries if isinstance(entry, ev.Asked))
+            return f"Inherited a turn: {one_line(next(prompts, ''))}"
         case ev.SettingsReloaded():
             return "Config reloaded"
         case ev.Pinned():

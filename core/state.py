@@ -7,7 +7,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from .. import events as ev
-from .conversation import Asked, Conversation, Entry, Said, Tried, Used
+from ..events import Asked, Entry, Said, Tried, Used
+from .conversation import Conversation
 from .text import one_line
 
 
@@ -123,7 +124,7 @@ class Turn:
     @property
     def entries(self) -> tuple[Entry, ...]:
         """What the turn adds to the conversation: nothing, if no engine received it."""
-        if not self.worked:
+        if not (self.worked and self.prompt):
             return ()
         entries: list[Entry] = [Asked(self.prompt)]
         for attempt in self.worked:
@@ -170,6 +171,12 @@ class State:
                 self._open(event)
             case ev.SessionResumed():
                 self._open(event)
+            case ev.SessionForked():
+                self.workspaces.update(event.workspaces)
+            case ev.TurnInherited():
+                self.conversation.add_turn(event.entries)
+            case ev.ContentErased(cause="forget"):
+                self.conversation = Conversation()
             case ev.SettingsReloaded():
                 self._adopt(event.policy)
             case ev.Pinned():

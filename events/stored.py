@@ -7,6 +7,7 @@ from typing import Any, Literal, TypeAlias
 
 from msgspec import Struct
 
+from .entries import Entry
 from .policy import Policy, Rule
 from .values import (
     AttemptOutcome,
@@ -41,6 +42,8 @@ class SessionStarted(_Event, frozen=True, tag="session_started"):
     version: str
     policy: Policy
     workspace: Content[str] = ""
+    local_only_flag: bool = False
+    """The policy is local-only by `--local-only` or by a fork, whatever the config says."""
 
 
 class SessionResumed(_Event, frozen=True, tag="session_resumed"):
@@ -49,6 +52,23 @@ class SessionResumed(_Event, frozen=True, tag="session_resumed"):
     version: str
     policy: Policy
     workspace: Content[str] = ""
+    local_only_flag: bool = False
+    """The policy is local-only by `--local-only` or by a fork, whatever the config says."""
+
+
+class SessionForked(_Event, frozen=True, tag="session_forked"):
+    """The session continues another from the end of one of its turns, with no approval."""
+
+    parent: str
+    after_turn: int
+    workspaces: Content[tuple[str, ...]] = ()
+    """The folders that the parent worked in. Their limits bind this session too."""
+
+
+class TurnInherited(_Event, frozen=True, tag="turn_inherited"):
+    """One turn of the parent's conversation."""
+
+    entries: Content[tuple[Entry, ...]] = ()
 
 
 class SettingsReloaded(_Event, frozen=True, tag="settings_reloaded"):
@@ -141,6 +161,8 @@ class PermissionRequest(_Event, frozen=True, kw_only=True, tag="permission_reque
     kind: RequestKind
     agent: str
     default_no: bool = True
+    offered_to: tuple[str, ...] = ()
+    """The surfaces that were attached when it opened. Others may have joined later."""
     leg: Leg | None = None
     destination: str | None = None
     size: int = 0
@@ -327,6 +349,8 @@ class TurnFinished(_Event, frozen=True, tag="turn_finished"):
 Event: TypeAlias = (
     SessionStarted
     | SessionResumed
+    | SessionForked
+    | TurnInherited
     | SettingsReloaded
     | Pinned
     | TaskSet

@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from typing import Final, TypeAlias
 
 import anyio
+from msgspec.structs import replace
 
 from ..events import (
     Answer,
@@ -93,6 +94,8 @@ class Coordinator:
         return race.question if race and race.decision is None else None
 
     async def ask_permission(self, request: PermissionRequest, preview: str = "") -> bool:
+        offered_to = sorted({seat.info.name for seat in self._seats if seat.online})
+        request = replace(request, offered_to=tuple(offered_to))
         race = self._races[request.request] = _Race(
             Question(request, preview), anyio.current_time()
         )

@@ -5,10 +5,9 @@ from typing import Final
 
 from ...config.settings import OpenAIAgent
 from ...core.consent import Grant
-from ...core.conversation import Asked, Said, Used
 from ...core.endings import Declined, Done, Ending, Failed
 from ...core.handoff import Brief, Handoff
-from ...events import AgentInspected, SaysoError
+from ...events import AgentInspected, Asked, Said, SaysoError, Used
 from ..base import Host
 from .chat import Chat
 from .locality import Finding, Locality

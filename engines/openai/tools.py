@@ -10,10 +10,9 @@ import msgspec
 from anyio.to_thread import run_sync
 from msgspec import Meta, Struct
 
-from ...core.conversation import Used
 from ...core.endings import Declined
 from ...core.text import clip, one_line
-from ...events import SaysoError, ToolFinished, ToolKind, ToolStarted, ToolStatus
+from ...events import SaysoError, ToolFinished, ToolKind, ToolStarted, ToolStatus, Used
 from ...workspace import files
 from ...workspace.paths import Place, locate
 from ...workspace.shell import run_shell

@@ -11,9 +11,9 @@ from typing import Final, Literal, assert_never
 import msgspec
 from msgspec import Struct
 
-from ...core.conversation import Asked, Entry, Said, Tried, Used
 from ...core.handoff import Brief, task_text, tried_text
 from ...core.text import clip
+from ...events import Asked, Entry, Said, Tried, Used
 from .tools import DEFINITIONS
 
 _SYSTEM: Final = (

@@ -9,6 +9,8 @@ from sayso.events.codec import EVENT_TYPES, GENESIS, Row, content_fields, decode
 # The only strings that may stand outside the content: names and ids, never free text.
 NAMES = {
     "session",
+    "parent",
+    "offered_to",
     "task",
     "version",
     "surface",

@@ -1,8 +1,7 @@
 from itertools import pairwise
 
-from sayso.core.conversation import Asked, Said, Tried, Used
 from sayso.core.handoff import Brief, task_text
-from sayso.events import ToolFinished, ToolStarted
+from sayso.events import Asked, Said, ToolFinished, ToolStarted, Tried, Used
 from support.model import call
 
 

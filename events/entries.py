@@ -1,0 +1,50 @@
+"""The entries of a conversation, as engines are told it."""
+
+from typing import TypeAlias
+
+from msgspec import Struct
+
+from .values import Cause
+
+
+class _Entry(Struct, frozen=True, tag_field="type"):
+    pass
+
+
+class Asked(_Entry, frozen=True, tag="asked"):
+    text: str
+
+
+class Said(_Entry, frozen=True, tag="said"):
+    """A reply, or a note that sayso adds in the assistant's voice."""
+
+    text: str
+    files: tuple[str, ...] = ()
+
+
+class Used(_Entry, frozen=True, tag="used"):
+    """A tool call with its result."""
+
+    agent: str
+    call: str
+    tool: str
+    subject: str
+    arguments: str
+    output: str
+    files: tuple[str, ...] = ()
+
+
+class Tried(_Entry, frozen=True, tag="tried"):
+    """A declined attempt. It stands in for that attempt's steps, whose edits were rolled back."""
+
+    agent: str
+    cause: Cause
+    reason: str
+    steps: tuple[str, ...] = ()
+    reply: str = ""
+    diff: str = ""
+    check_output: str = ""
+    files: tuple[str, ...] = ()
+
+
+Entry: TypeAlias = Asked | Said | Used | Tried
