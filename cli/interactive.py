@@ -20,9 +20,25 @@ def resume(
             metavar="[ID]", help="An id, a prefix or `last`. Default: pick from a list."
         ),
     ] = None,
+    fork_at: Annotated[
+        int | None,
+        typer.Option(metavar="TURN", help="Start a new session from the end of this turn."),
+    ] = None,
     local_only: LocalOnly = False,
 ) -> None:
     """Open a stored session in the TUI. No earlier approval is in force."""
+    if fork_at is not None:
+        from ..config import find_home
+        from ..session.stored import fork
+
+        if name is None:
+            raise SaysoError("Name the session to fork: sayso resume ID --fork-at TURN")
+        if local_only and not _has_terminal():
+            raise SaysoError("With no terminal, give --local-only to the `sayso run` that follows.")
+        name = fork(find_home(), name, fork_at)
+        print(name)
+        if not _has_terminal():
+            return
     open_tui(resume=name, pick=name is None, local_only=local_only)
 
 
@@ -54,10 +70,14 @@ def acp() -> None:
 def open_tui(
     *, resume: str | None = None, pick: bool = False, live: bool = False, local_only: bool = False
 ) -> None:
-    if not (sys.stdin.isatty() and sys.stdout.isatty()):
+    if not _has_terminal():
         raise SaysoError("The TUI needs a terminal. In a script, use `sayso run PROMPT`.")
 
     from ..config import find_home
     from ..surfaces.tui import run_tui
 
     run_tui(find_home(), Path.cwd(), resume=resume, pick=pick, live=live, local_only=local_only)
+
+
+def _has_terminal() -> bool:
+    return sys.stdin.isatty() and sys.stdout.isatty()

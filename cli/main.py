@@ -9,7 +9,7 @@ import typer
 from .. import __version__
 from ..events import SaysoError
 from ..session.failures import first_cause
-from . import interactive, replay, setup
+from . import interactive, replay, setup, stored
 from .output import print_json
 from .run import INTERRUPTED, run
 
@@ -25,6 +25,7 @@ app.command()(run)
 app.command()(interactive.resume)
 app.command()(interactive.attach)
 app.command()(interactive.acp)
+app.command()(stored.forget)
 app.add_typer(replay.app, name="replay")
 app.add_typer(setup.app, name="init")
 

@@ -46,9 +46,9 @@ def judge(
     rule = route.rule
     if isinstance(ending, Done):
         if check and not check.passed:
-            ending = Declined("check_failed", "The check fails after its work.")
+            ending = Declined("check_failed")
         elif rule and rule.require_change and not files:
-            ending = Declined("no_change", "It changed no file.")
+            ending = Declined("no_change")
 
     done = AttemptFinished(
         agent=agent,

@@ -12,7 +12,7 @@ from .text import counted, one_line, printable, size_text
 HUMAN_MS: Final = 300
 """Nobody reads a question and answers it in less."""
 
-_CHECK_LINES: Final = 10
+_CHECK_LINES: Final = 8
 
 
 class Sentence(ev.Value, frozen=True):
@@ -63,13 +63,11 @@ class _Teller:
                 yield say(_route(event))
             case ev.AgentInspected(unavailable=None):
                 doubt = f" It is not shown to be local. {event.detail}" if event.forwards else ""
-                yield say(
-                    f"Nothing showed {event.agent} to be unavailable. It is {event.destination}.{doubt}"
-                )
+                yield say(f"{event.agent} looked available, as {event.destination}.{doubt}")
             case ev.AttemptStarted(leg, off_machine=False):
                 yield say(f"{leg.agent} ran on this machine, which needs no consent")
             case ev.CheckFinished():
-                tail = "\n".join(event.output.rstrip().splitlines()[-_CHECK_LINES:])
+                tail = "\n".join(list(filter(str.strip, event.output.splitlines()))[-_CHECK_LINES:])
                 yield say(narrate(event), "" if event.passed else tail)
             case ev.PermissionRequest():
                 yield say(self._request(event))
@@ -93,9 +91,8 @@ class _Teller:
                         wording.sentence(_ending(event)) + more, flag=bool(event.tests_changed)
                     )
             case ev.TurnFinished():
-                yield say(
-                    f"The turn ended as {event.outcome}. {narrate(event) if is_notice(event) else ''}"
-                )
+                message = narrate(event) if is_notice(event) else ""
+                yield say(f"The turn ended as {event.outcome}. {message}")
             case _ if isinstance(event, _SELF_EXPLAINING):
                 yield say(narrate(event))
             case _:
@@ -150,7 +147,7 @@ def _route(route: ev.RouteDecided) -> str:
         return f"{text} the prompt holds the router's keyword {route.keyword!r}"
     if leg.via == "size":
         size = counted(route.signals.tokens, "token")
-        return f"{text} the prompt has about {size}, and the router escalates above {policy.above_tokens}"
+        return f"{text} the prompt's {size} are above the router's limit of {policy.above_tokens}"
     if leg.via == "default":
         return f"{text} it is the primary, and no order, pin, task or router signal applied"
     return f"{text} {wording.VIA[leg.via]}"

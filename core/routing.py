@@ -4,7 +4,10 @@ import re
 from difflib import get_close_matches
 from typing import Final
 
+import msgspec
+
 from ..events import (
+    Command,
     Leg,
     Policy,
     Prompt,
@@ -30,10 +33,14 @@ def validate_prompt(prompt: Prompt) -> None:
             raise SaysoError(f"The {name} is empty.")
     if len(prompt.text.encode(errors="replace")) > MAX_PROMPT_BYTES:
         raise SaysoError("The prompt is larger than the limit of 8 MB. Name a file instead.")
+    require_utf8(prompt)
+
+
+def require_utf8(command: Command) -> None:
     try:
-        f"{prompt.text}{prompt.task}{prompt.check}".encode()
+        msgspec.json.encode(command)
     except UnicodeEncodeError:
-        raise SaysoError("The prompt is not UTF-8 text.") from None
+        raise SaysoError("The prompt or command is not UTF-8 text.") from None
 
 
 def decide_route(

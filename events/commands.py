@@ -66,7 +66,9 @@ class StartOver(_Command, frozen=True, tag="start_over"):
 class Query(_Command, frozen=True, tag="query"):
     """Ask for a report, which comes as the receipt's message."""
 
-    topic: Literal["grants"]
+    topic: Literal["grants", "why"]
+    turn: int | None = None
+    """For a report on one turn. The default is the latest."""
 
 
 class Presence(_Command, frozen=True, tag="presence"):
@@ -89,3 +91,5 @@ class Receipt(Value, frozen=True):
     message: str = ""
     turn: int | None = None
     """The turn that a prompt started."""
+    seq: int = 0
+    """The log's last event once the command was carried out."""

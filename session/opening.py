@@ -41,7 +41,7 @@ async def open_session(
     config = load()
     if resume is None:
         path = new_log_path(home.sessions)
-        started = SessionStarted(path.stem, __version__, config.policy, str(root))
+        started = SessionStarted(path.stem, __version__, config.policy, str(root), local_only)
         await to_thread.run_sync(create_log, path, started)
     else:
         path = find_log(home.sessions, resume)
@@ -56,7 +56,7 @@ async def open_session(
             services = Services(root, config, journal, coordinator, gate, checkpoints)
             opened_after = journal.bus.head
             if resume is not None:
-                await _recover(services)
+                await _recover(services, local_only)
             await journal.commit(*map(Warned, config.warnings))
             async with anyio.create_task_group() as tasks:
                 session = Session(services, tasks, load, opened_after)
@@ -66,12 +66,12 @@ async def open_session(
                     await session.close()
 
 
-async def _recover(services: Services) -> None:
+async def _recover(services: Services, local_only: bool) -> None:
     message = "sayso stopped in the middle of this turn. Nothing from it was run again."
     await close_interrupted(services, "crashed", "error", message)
     before, now = services.journal.state.workspace, str(services.root)
     moved = [Warned(f"This session was in {before}. It now works in {now}.")]
     await services.journal.commit(
-        SessionResumed(__version__, services.config.policy, now),
+        SessionResumed(__version__, services.config.policy, now, local_only),
         *(moved if before not in ("", now) else []),
     )

@@ -10,11 +10,11 @@ from msgspec.structs import replace
 
 from .. import events as ev
 from ..config import Config
-from ..core.routing import decide_route, route_warnings, validate_prompt
+from ..core.routing import decide_route, require_utf8, route_warnings, validate_prompt
 from ..core.state import Turn
-from ..core.status import grants_text
 from ..store.schema import LogError
 from .failures import describe
+from .reports import report
 from .services import Services
 from .turn import TurnRunner, close_interrupted
 
@@ -44,6 +44,7 @@ class Orders:
         await self.idle()
 
     async def obey(self, order: ev.Order, surface: str) -> ev.Receipt:
+        require_utf8(order)
         async with self._lock:
             match order:
                 case ev.Prompt():
@@ -68,7 +69,7 @@ class Orders:
                     await self._require_idle()
                     await self._journal.commit(ev.StartedOver())
                 case ev.Query():
-                    return ev.Receipt(message=grants_text(self._services.status()))
+                    return ev.Receipt(message=await report(self._services, order))
                 case _:
                     assert_never(order)
             return ev.Receipt()

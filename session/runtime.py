@@ -8,6 +8,7 @@ from typing import Final
 
 import anyio
 from anyio.abc import TaskGroup, TaskStatus
+from msgspec.structs import replace
 
 from .. import events as ev
 from ..config import Config, OpenAIAgent
@@ -154,7 +155,8 @@ class _LocalLink:
                 case ev.Presence():
                     return await self._set_presence(command)
                 case _:
-                    return await self._orders.obey(command, self._seat.info.name)
+                    receipt = await self._orders.obey(command, self._seat.info.name)
+                    return replace(receipt, seq=self._services.journal.bus.head)
         except ev.SaysoError as error:
             return ev.Receipt(False, str(error))
 

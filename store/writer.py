@@ -6,7 +6,7 @@ further work, since it can no longer know what the file holds.
 
 import os
 import sqlite3
-from collections.abc import AsyncGenerator, Callable, Generator, Sequence
+from collections.abc import AsyncGenerator, Callable, Generator, Iterator, Sequence
 from contextlib import asynccontextmanager, closing, contextmanager
 from datetime import UTC, datetime
 from itertools import chain
@@ -40,20 +40,27 @@ class Writer:
         """Commit the events together. Callers take turns, and do not cancel."""
         if self._failure:
             raise self._failure
-        at, rows = _now(), [self.head]
-        for event in events:
-            last = rows[-1]
-            rows.append(encode(event, seq=last.seq + 1, at=at, turn=turn, previous=last.hash))
+        rows = list(_chained(events, turn, self.head.seq, self.head.hash))
         try:
             for event in events:
                 if isinstance(event, ContentErased):
                     await self._erase(event.first, event.last)
-            await self._db.execute(schema.insert(len(events)), list(chain(*rows[1:])))
+            await self._db.execute(schema.insert(len(events)), list(chain(*rows)))
         except sqlite3.Error as error:
             self._failure = _cannot_write(self.path, error)
             raise self._failure from error
         self.head = rows[-1]
-        return [Record(row.seq, at, turn, e) for row, e in zip(rows[1:], events, strict=True)]
+        return [Record(row.seq, row.at, turn, e) for row, e in zip(rows, events, strict=True)]
+
+    async def compact(self) -> None:
+        """Rewrite the file without its free pages, and empty the WAL."""
+        try:
+            await self._db.execute("VACUUM")
+            [(busy, *_)] = await self._db.execute_fetchall("PRAGMA wal_checkpoint(TRUNCATE)")
+        except sqlite3.Error as error:
+            raise _cannot_write(self.path, error) from error
+        if busy:
+            raise LogError(f"A program is reading {self.path}, so old copies remain. Try again.")
 
     async def read_after(self, seq: int) -> list[Record]:
         return await to_thread.run_sync(lambda: list(map(record_of, read_page(self.path, seq))))
@@ -64,8 +71,8 @@ class Writer:
         await self._db.execute_fetchall("PRAGMA wal_checkpoint(TRUNCATE)")
 
 
-def create_log(path: Path, first: Event) -> None:
-    """Make a log that appears whole or not at all, already in WAL mode, with its first event."""
+def create_log(path: Path, *events: Event) -> None:
+    """Make a log that appears whole or not at all, already in WAL mode, with its first events."""
     draft = path.with_suffix(".new")
     try:
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -73,8 +80,7 @@ def create_log(path: Path, first: Event) -> None:
         try:
             with closing(sqlite3.connect(draft, isolation_level=None)) as db:
                 db.executescript("PRAGMA synchronous = OFF;" + schema.TABLES + schema.WRITER_VIEW)
-                row = encode(first, seq=1, at=_now(), turn=0, previous=GENESIS)
-                db.execute(schema.insert(1), row)
+                db.executemany(schema.insert(1), _chained(events, 0, 0, GENESIS))
                 db.execute("PRAGMA journal_mode = WAL")
             _sync(draft)
             draft.rename(path)
@@ -143,8 +149,11 @@ def _sync(path: Path) -> None:
         os.close(descriptor)
 
 
-def _now() -> str:
-    return datetime.now(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+def _chained(events: Sequence[Event], turn: int, last_seq: int, previous: str) -> Iterator[Row]:
+    at = datetime.now(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+    for seq, event in enumerate(events, last_seq + 1):
+        yield (row := encode(event, seq=seq, at=at, turn=turn, previous=previous))
+        previous = row.hash
 
 
 def _cannot_write(path: Path, error: Exception) -> LogError:

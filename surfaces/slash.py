@@ -30,6 +30,12 @@ def _task(argument: str) -> ev.Command:
     return ev.Prompt(prompt[0], task=task) if prompt else ev.SetTask(_unless_off(task))
 
 
+def _why(turn: str) -> ev.Command | ev.Receipt:
+    if turn and not re.fullmatch(r"[0-9]{1,9}", turn):
+        return ev.Receipt(False, "Usage: /why [TURN], where TURN is a number")
+    return ev.Query("why", int(turn) if turn else None)
+
+
 def _unless_off(argument: str) -> str | None:
     return None if argument.lower() == "off" else argument
 
@@ -66,6 +72,7 @@ COMMANDS: Final = {
             "End one agent's grants, or all",
             lambda agent: ev.Revoke(agent or None),
         ),
+        Slash("why", "[TURN]", "Tell why a turn went where it went", _why),
         Slash("reload", "", "Read the config again", lambda _: ev.Reload()),
         Slash("new", "", "Start afresh, with no approvals", lambda _: ev.StartOver()),
         Slash("help", "", "List the commands", _help),

@@ -23,8 +23,7 @@ from .asking import Asker
 from .markdown import notice, report
 from .transcript import Transcript
 
-_ECHO_S: Final = 1
-"""How long a command waits to see its event. A receipt does not say whether there will be one."""
+_CANCEL_S: Final = 1
 _GONE: Final = "The process that ran this session has ended. Open the session again to go on."
 
 
@@ -149,11 +148,8 @@ class Thread:
         return "end_turn"
 
     async def order(self, command: ev.Command) -> ev.Receipt:
-        seen = len(self._events)
         receipt = await self._link.send(command)
-        if receipt == ev.Receipt():
-            with anyio.move_on_after(_ECHO_S):
-                await self._until(lambda: len(self._events) > seen)
+        await self._until(lambda: len(self._events) >= receipt.seq)  # Its notice goes first.
         return receipt
 
     async def cancel(self) -> None:
@@ -183,7 +179,7 @@ class Thread:
                 raise ev.SaysoError(receipt.message)
             return await self._ending(receipt.turn, cancels)
         except anyio.get_cancelled_exc_class():  # The client withdrew the request itself.
-            with anyio.move_on_after(_ECHO_S, shield=True):
+            with anyio.move_on_after(_CANCEL_S, shield=True):
                 await self.cancel()
             raise
         finally:

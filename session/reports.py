@@ -1,0 +1,26 @@
+"""Answering a surface's queries."""
+
+from typing import assert_never
+
+from anyio import to_thread
+
+from ..core.explanation import explain, story_text
+from ..core.status import grants_text
+from ..events import Query
+from ..store.chain import record_of
+from ..store.reader import read_rows
+from .services import Services
+
+
+async def report(services: Services, query: Query) -> str:
+    journal = services.journal
+    match query.topic:
+        case "grants":
+            return grants_text(services.status())
+        case "why":
+            latest = journal.state.latest
+            turn = query.turn if query.turn is not None else latest.number if latest else 0
+            records = map(record_of, read_rows(journal.path))
+            return await to_thread.run_sync(story_text, explain(records, turn))
+        case _:
+            assert_never(query.topic)

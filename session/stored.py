@@ -1,0 +1,57 @@
+"""What can be done to a session that is not running: fork it, or forget its content."""
+
+import shutil
+from itertools import takewhile
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from .. import __version__
+from ..config import Home
+from ..core.state import fold
+from ..events import (
+    ContentErased,
+    GrantsEnded,
+    SaysoError,
+    SessionForked,
+    SessionStarted,
+    TurnInherited,
+)
+from ..store.catalog import find_log, new_log_path
+from ..store.chain import record_of, verified
+from ..store.reader import read_rows
+from ..store.writer import create_log, open_writer
+
+
+def fork(home: Home, name: str, turn: int) -> str:
+    """Start a session with another's conversation up to the end of a turn, and return its id."""
+    parent = find_log(home.sessions, name)
+    whole = fold(map(record_of, verified(read_rows(parent))))
+    finished = whole.latest.number - (whole.turn is not None) if whole.latest else 0
+    if not 1 <= turn <= finished:
+        raise SaysoError(f"Session {parent.stem} has no finished turn {turn}; it has {finished}.")
+    then = fold(takewhile(lambda record: record.turn <= turn, map(record_of, read_rows(parent))))
+    assert then.policy
+
+    # The conversation is the one from then, but every limit that the parent ever took on holds.
+    path = new_log_path(home.sessions)
+    policy = replace(then.policy, local_only=whole.local_only)
+    create_log(
+        path,
+        SessionStarted(path.stem, __version__, policy, then.workspace, whole.local_only),
+        SessionForked(whole.session, turn, tuple(sorted(whole.workspaces))),
+        *([GrantsEnded(tuple(sorted(whole.lapsed)), "revoked")] if whole.lapsed else []),
+        *map(TurnInherited, then.conversation.turns),
+    )
+    return path.stem
+
+
+async def forget(home: Home, name: str) -> Path:
+    """Erase a session's content and its checkpoints. What happened, and on whose word, stays."""
+    path = find_log(home.sessions, name)
+    async with open_writer(path, lambda _: None) as writer:
+        if (checkpoints := path.with_suffix(".files")).exists():
+            shutil.rmtree(checkpoints)
+        await writer.append([ContentErased(1, writer.head.seq, "forget")], 0)
+        await writer.compact()
+    return path
