@@ -21,7 +21,8 @@ def verified(rows: Iterable[Row]) -> Iterator[Row]:
     for row in rows:
         if row.seq != expected:
             raise BadEventError(expected, f"is missing or out of place: {row.seq} stands there")
-        if row.hash != chain_hash(previous, row):
+        # No digest is hashed as an empty one, so an empty one must not pass for none.
+        if row.hash != chain_hash(previous, row) or row.digest == "":
             raise BadEventError(row.seq, "does not match its hash")
         if row.content is not None and row.digest != content_digest(row.salt or "", row.content):
             raise BadEventError(row.seq, "has content that does not match its digest")
@@ -34,5 +35,5 @@ def verified(rows: Iterable[Row]) -> Iterator[Row]:
 def record_of(row: Row) -> Record:
     try:
         return decode(row)
-    except (msgspec.DecodeError, TypeError) as error:
+    except (msgspec.DecodeError, TypeError, RecursionError) as error:
         raise BadEventError(row.seq, f"cannot be read as {row.type}: {error}") from error

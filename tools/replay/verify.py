@@ -1,10 +1,14 @@
-"""Checking that a log is as it was written."""
+"""Checking that a log is as it was written, and that what it tells of was allowed."""
+
+import re
 
 from msgspec import Struct
 
 from ...core.text import counted, printable
+from ...events import ContentErased, SaysoError
 from ...store.chain import BadEventError, record_of
 from ...store.schema import LogError
+from .audit import Audit
 from .logs import Log
 
 
@@ -12,24 +16,75 @@ class Verification(Struct):
     session: str
     ok: bool = True
     events: int = 0
-    """How many events were found good."""
+    """How many events had passed by the end, or by the time a failure showed."""
     head: str | None = None
     """The hash of the last of those."""
     bad_seq: int | None = None
     problem: str | None = None
+    without_content: int = 0
+    """How many events had content that is not there."""
+    unexplained: int | None = None
+    """How many of those no erasure accounts for. None for an export, or a log that failed."""
+    after_head: int | None = None
+    """How many events follow the head that was kept elsewhere, if one was given and found."""
 
     def __str__(self) -> str:
-        good = f"ok, {counted(self.events, 'event')}, head {self.head}"
-        return printable(f"{self.session}: {good if self.ok else f'FAILED. {self.problem}'}")
+        verdict = self._findings() if self.ok else f"FAILED. {self.problem}"
+        return printable(f"{self.session}: {verdict}")
+
+    def _findings(self) -> str:
+        parts = [f"ok, {counted(self.events, 'event')}, head {self.head}"]
+        if self.after_head is not None:
+            parts.append(f"the given head is followed by {counted(self.after_head, 'event')}")
+        if self.without_content:
+            if self.unexplained is None:
+                cause = "erased, or left out of the export"
+            elif self.unexplained:
+                cause = f"NO recorded erasure accounts for {self.unexplained:,}"
+            else:
+                cause = "erased, as the log records"
+            parts.append(f"{counted(self.without_content, 'event')} without content ({cause})")
+        return "; ".join(parts)
 
 
-def verify(log: Log) -> Verification:
+def verify(log: Log, head: str | None = None) -> Verification:
+    """`head` is a hash that was kept elsewhere, and that the chain must pass through."""
+    kept = None if head is None else _as_hash(head)
     result = Verification(log.session)
     try:
-        for row in log.rows():
-            record_of(row)
-            result.events, result.head = row.seq, row.hash
+        _walk(log, kept, result)
     except LogError as error:
         result.ok, result.problem = False, str(error)
         result.bad_seq = error.seq if isinstance(error, BadEventError) else None
     return result
+
+
+def _walk(log: Log, kept: str | None, result: Verification) -> None:
+    audit = Audit()
+    unexplained: list[int] = []
+    kept_seq = None
+    for row in log.rows():
+        record = record_of(row)
+        audit.check(record)
+        result.events, result.head = row.seq, row.hash
+        if row.hash == kept:
+            kept_seq = row.seq
+        if record.erased:
+            result.without_content += 1
+            unexplained.append(row.seq)
+        if isinstance(erasure := record.event, ContentErased):
+            unexplained = [seq for seq in unexplained if not erasure.first <= seq <= erasure.last]
+    audit.finish()
+    if kept and not kept_seq:
+        raise LogError(
+            f"No event has the hash {kept}: the log was cut short or rewritten,"
+            " or the hash is another session's."
+        )
+    result.after_head = result.events - kept_seq if kept_seq else None
+    result.unexplained = None if log.exported else len(unexplained)
+
+
+def _as_hash(text: str) -> str:
+    if not re.fullmatch("[0-9a-f]{64}", digits := text.strip().lower()):
+        raise SaysoError(f"{text!r} is not a hash. Give all 64 hex digits that `verify` printed.")
+    return digits

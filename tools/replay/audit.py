@@ -1,0 +1,185 @@
+"""The consent rules, checked against a log.
+
+This is a second opinion on the gate, so it uses none of the gate's code and states each rule anew:
+a mistake there must not be able to excuse itself here. It reads no content, and it believes no
+event about where an agent runs or in what role, if the turn's route says otherwise.
+"""
+
+from dataclasses import dataclass, field
+from typing import assert_never
+
+from ... import events as ev
+from ...store.chain import BadEventError
+
+
+class _BreachError(Exception):
+    """What is wrong with the event at hand."""
+
+
+@dataclass(slots=True)
+class _Turn:
+    route: ev.RouteDecided
+    found: dict[str, ev.AgentInspected] = field(default_factory=dict[str, ev.AgentInspected])
+    attempt: ev.Leg | None = None
+    egress: ev.EgressStarted | None = None
+    """That of the running attempt."""
+
+
+class Audit:
+    """Give `check` each event in order, then call `finish`. Both raise `BadEventError`."""
+
+    def __init__(self) -> None:
+        self._awaiting_egress: int | None = None
+        """An attempt off the machine, which is good only if its egress comes next."""
+        self._turn: _Turn | None = None
+        self._local_only = False
+        self._denied: tuple[str, ...] = ()
+        self._revoked: set[str] = set()
+        self._asked: set[str] = set()
+        self._decided: set[str] = set()
+        self._questions: dict[str, ev.PermissionRequest] = {}
+        """The open requests to which a yes would allow an egress."""
+        self._approved: dict[str, ev.PermissionRequest] = {}
+
+    def check(self, record: ev.Record) -> None:
+        if not isinstance(record.event, ev.EgressStarted | ev.Unknown):
+            self.finish()
+        try:
+            if (record.seq == 1) != isinstance(record.event, ev.SessionStarted):
+                raise _BreachError("a log has one session_started, as its first event")
+            self._apply(record)
+        except _BreachError as breach:
+            raise _bad(record.seq, str(breach)) from None
+
+    def finish(self) -> None:
+        if self._awaiting_egress:
+            raise _bad(self._awaiting_egress, "an attempt off this machine has no egress_started")
+
+    def _apply(self, record: ev.Record) -> None:
+        match event := record.event:
+            case ev.SessionStarted() | ev.SessionResumed():
+                self._start_afresh()
+                self._adopt(event.policy)
+                self._local_only |= event.local_only_flag
+            case ev.SessionForked() | ev.StartedOver():
+                self._start_afresh()
+            case ev.SettingsReloaded():
+                self._adopt(event.policy)
+            case ev.GrantsEnded():
+                self._end_grants(event)
+            case ev.PermissionRequest():
+                self._ask(event)
+            case ev.PermissionApproved() | ev.PermissionDenied():
+                self._decide(event)
+            case ev.RouteDecided():
+                self._turn = _Turn(event)
+                self._local_only |= event.policy.local_only
+            case ev.AgentInspected() if self._turn:
+                self._turn.found[event.agent] = event
+            case ev.AttemptStarted():
+                self._start_attempt(event, record.seq)
+            case ev.EgressStarted():
+                self._start_egress(event)
+            case ev.EgressContinued():
+                self._continue_egress(event)
+            case ev.AttemptFinished() if self._turn:
+                self._turn.attempt = self._turn.egress = None
+            case ev.TurnFinished():
+                self._turn = None
+            case _:
+                pass
+
+    def _start_afresh(self) -> None:
+        self._turn = None
+        self._questions.clear()
+        self._approved.clear()
+
+    def _adopt(self, policy: ev.Policy) -> None:
+        self._local_only |= policy.local_only
+        self._denied = policy.deny_agents
+
+    def _end_grants(self, event: ev.GrantsEnded) -> None:
+        self._approved = {k: v for k, v in self._approved.items() if v.agent not in event.agents}
+        if event.cause != "reload":
+            self._revoked.update(event.agents)
+
+    def _ask(self, event: ev.PermissionRequest) -> None:
+        if event.request in self._asked:
+            raise _BreachError(f"request {event.request} was asked before")
+        self._asked.add(event.request)
+        if event.kind == "egress" and event.leg and event.leg.agent == event.agent:
+            self._questions[event.request] = event
+
+    def _decide(self, event: ev.PermissionApproved | ev.PermissionDenied) -> None:
+        if event.request not in self._asked:
+            raise _BreachError(f"request {event.request} had not been asked")
+        if event.request in self._decided:
+            raise _BreachError(f"request {event.request} was decided before")
+        self._decided.add(event.request)
+        question = self._questions.pop(event.request, None)
+        if isinstance(event, ev.PermissionApproved):
+            if not event.surface.strip():
+                raise _BreachError("the approval names no surface")
+            if question:
+                self._approved[event.request] = question
+
+    def _start_attempt(self, event: ev.AttemptStarted, seq: int) -> None:
+        turn, agent = self._turn, event.leg.agent
+        if not turn or agent not in turn.route.policy.agents:
+            raise _BreachError(f"no open turn's policy has the agent {agent}")
+        turn.attempt, turn.egress = event.leg, None
+        cloud = turn.route.policy.agents[agent].egress == "cloud"
+        forwards = agent in turn.found and turn.found[agent].forwards
+        if cloud or forwards or event.off_machine:
+            self._awaiting_egress = seq
+
+    def _start_egress(self, event: ev.EgressStarted) -> None:
+        turn = self._turn
+        if not turn or turn.attempt != event.leg or event.leg.agent != event.agent:
+            raise _BreachError(f"no attempt by {event.agent} is running on that leg")
+        self._authorise(turn, event)
+        turn.egress, self._awaiting_egress = event, None
+
+    def _continue_egress(self, event: ev.EgressContinued) -> None:
+        turn = self._turn
+        if not (turn and turn.egress and turn.egress.agent == event.agent):
+            raise _BreachError(f"no egress to {event.agent} was started in this attempt")
+        self._authorise(turn, turn.egress)
+
+    def _authorise(self, turn: _Turn, egress: ev.EgressStarted) -> None:
+        agent = egress.agent
+        if self._local_only:
+            raise _BreachError("the session is local-only")
+        if agent in self._denied or agent in turn.route.policy.deny_agents:
+            raise _BreachError(f"{agent} is in deny_agents")
+        if agent in turn.found and turn.found[agent].destination != egress.destination:
+            raise _BreachError(f"the turn found {agent} at another destination")
+        match egress.authority:
+            case "approval":
+                yes = self._approved.get(egress.request or "")
+                if not yes or (yes.agent, yes.destination) != (agent, egress.destination):
+                    raise _BreachError(f"no approval is in force for {agent} at that destination")
+            case "config":
+                if agent in self._revoked:
+                    raise _BreachError(f"the standing grant of {agent} was revoked")
+                _require_standing_grant(turn.route, egress.leg)
+            case _:
+                assert_never(egress.authority)
+
+
+def _require_standing_grant(route: ev.RouteDecided, leg: ev.Leg) -> None:
+    policy = route.policy
+    declared = policy.agents[leg.agent]
+    chosen = {"primary": policy.primary, "escalation": not policy.implicit and policy.escalation}
+    if route.rule or "rule" in (route.leg.role, leg.role):
+        raise _BreachError("the config grants nothing under a rule")
+    if declared.egress != "cloud":
+        raise _BreachError(f"the config does not declare {leg.agent} as cloud")
+    if declared.consent == "ask":
+        raise _BreachError(f"the config says to ask before using {leg.agent}")
+    if chosen[leg.role] != leg.agent:
+        raise _BreachError(f"the config did not choose {leg.agent} as its {leg.role} agent")
+
+
+def _bad(seq: int, why: str) -> BadEventError:
+    return BadEventError(seq, f"breaks a consent rule: {why}")
