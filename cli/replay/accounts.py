@@ -1,15 +1,49 @@
 """Adding up what was sent and spent."""
 
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
 from ..output import print_json
 from .options import AnyId, Json, logs, report
 
+if TYPE_CHECKING:
+    from ...tools.replay.scope import Scope
 
-def ledger(name: AnyId = None, json: Json = False) -> None:
+_SINCE_HELP = "From an ISO date or time (UTC unless it has an offset), or an age: 7d, 12h, 30m."
+Since = Annotated[str | None, typer.Option(metavar="WHEN", help=_SINCE_HELP)]
+Agent = Annotated[str | None, typer.Option(metavar="NAME", help="Only this agent.")]
+
+
+def ledger(
+    name: AnyId = None, since: Since = None, agent: Agent = None, json: Json = False
+) -> None:
     """Show what left this machine, and who allowed it."""
     from ...tools.replay.ledger import ledger_rows, ledger_text, newest_first
     from ...tools.replay.logs import Damage
 
-    damage = Damage()
-    rows = newest_first(damage.gather(logs(name), ledger_rows))
-    print_json(rows) if json else print(ledger_text(rows))
+    scope, damage = _scope(since, agent), Damage()
+    found = damage.gather(logs(name), ledger_rows)
+    rows = newest_first(row for row in found if scope.covers(row.at, [row.agent]))
+    whole = since is None and agent is None and not damage.problems
+    print_json(rows) if json else print(ledger_text(rows, whole=whole))
     report(damage)
+
+
+def stats(name: AnyId = None, since: Since = None, agent: Agent = None, json: Json = False) -> None:
+    """Add up outcomes, declines, bytes, tokens and reported cost."""
+    from ...tools.replay.facts import facts
+    from ...tools.replay.logs import Damage
+    from ...tools.replay.stats import aggregate, stats_text
+
+    scope, damage = _scope(since, agent), Damage()
+    found = aggregate(damage.gather(logs(name), facts), scope)
+    print_json(found) if json else print(stats_text(found))
+    report(damage)
+
+
+def _scope(since: str | None, agent: str | None) -> "Scope":
+    from ...tools.replay.scope import Scope, parse_since
+
+    return Scope(None if since is None else parse_since(since, datetime.now(UTC)), agent)

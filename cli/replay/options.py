@@ -18,8 +18,9 @@ Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 def logs(name: str | None) -> "list[Log]":
     from ...config.paths import find_home
     from ...tools.replay.logs import select
+    from ...tools.replay.progress import watched
 
-    return select(find_home().sessions, name)
+    return watched(select(find_home().sessions, name))
 
 
 def report(damage: "Damage") -> None:

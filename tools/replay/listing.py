@@ -8,22 +8,27 @@ from .logs import Log
 from .tables import short_time, table
 
 
-class Summary(Struct):
+class Summary(Struct, omit_defaults=True):
     session: str
-    started: str = ""
-    updated: str = ""
-    workspace: str = ""
-    title: str = ""
+    started: str
+    updated: str
+    workspace: str
+    title: str
     """The start of the first prompt."""
-    turns: int = 0
-    outcome: str | None = None
+    turns: int
+    outcome: str | None
     """How the last finished turn ended."""
-    bytes: int = 0
+    bytes: int
     """Sent off the machine."""
+    machine: str | None = None
+    """With `user`, whose session it is. None for this machine's own logs."""
+    user: str | None = None
 
 
 def summarise(log: Log) -> Summary:
-    summary = Summary(log.session)
+    summary = Summary(
+        log.session, started="", updated="", workspace="", title="", turns=0, outcome=None, bytes=0
+    )
     for record in log.records():
         summary.updated, summary.turns = record.at, max(summary.turns, record.turn)
         match event := record.event:
@@ -46,6 +51,8 @@ def listing_text(summaries: list[Summary]) -> str:
     cells = (
         (
             s.session,
+            s.machine or "",
+            s.user or "",
             short_time(s.updated),
             str(s.turns),
             s.outcome or "",
@@ -54,4 +61,5 @@ def listing_text(summaries: list[Summary]) -> str:
         )
         for s in summaries
     )
-    return table(("Session", "Updated (UTC)", "Turns", "Outcome", "Sent", "First prompt"), cells)
+    head = ("Session", "Machine", "User", "Updated (UTC)", "Turns", "Outcome", "Sent")
+    return table((*head, "First prompt"), cells, optional=("Machine", "User"))

@@ -1,14 +1,28 @@
 """Plain-text tables, which read well on a terminal and through grep alike."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
+
+from rich.cells import cell_len
 
 from ...core.text import one_line, printable
 
 
-def table(head: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
-    lines = [head, *([printable(one_line(cell)) for cell in row] for row in rows)]
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
+def table(
+    head: Sequence[str], rows: Iterable[Sequence[str]], optional: Collection[str] = ()
+) -> str:
+    """An `optional` column is left out if all of its cells are empty."""
+    lines = [head, *([printable(one_line(cell, 200)) for cell in row] for row in rows)]
+    columns = [
+        _padded(column)
+        for column in zip(*lines, strict=True)
+        if column[0] not in optional or any(column[1:])
+    ]
+    return "\n".join("  ".join(line).rstrip() for line in zip(*columns, strict=True))
+
+
+def _padded(column: Sequence[str]) -> list[str]:
+    width = max(map(cell_len, column))
+    return [cell + " " * (width - cell_len(cell)) for cell in column]
 
 
 def short_time(at: str) -> str:

@@ -1,0 +1,111 @@
+"""One line of progress on a terminal, which gives way to everything else.
+
+A command's output may reach the same terminal at any moment after it is written, through `less`
+or `head`. So the first write to stdout or stderr takes the line down for good. Only a stdout that
+is a regular file is known not to end up on the screen.
+"""
+
+import os
+import stat
+import sys
+import time
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout
+from contextvars import ContextVar
+from dataclasses import dataclass
+from typing import Any, Final, TextIO, TypeVar, cast
+
+from ...events import Record
+from ...events.codec import Row
+from .logs import Log
+
+DELAY: Final = 0.5
+INTERVAL: Final = 0.1
+_CLEAR: Final = "\r\x1b[K"
+
+_T = TypeVar("_T")
+
+
+class _Line:
+    def __init__(self, terminal: TextIO, clock: Callable[[], float]) -> None:
+        self._terminal, self._clock = terminal, clock
+        self._due = clock() + DELAY
+        self._shown = self._over = False
+
+    def counting(self, items: Iterable[_T], label: str) -> Iterator[_T]:
+        for count, item in enumerate(items, 1):
+            if not self._over and (now := self._clock()) >= self._due:
+                self._due, self._shown = now + INTERVAL, True
+                # A line that wraps could not be taken down again.
+                columns = os.get_terminal_size(self._terminal.fileno()).columns or 80
+                self._write(f"{label}: event {count:,}"[: columns - 1])
+            yield item
+
+    def end(self) -> None:
+        if self._shown:
+            self._write("")
+        self._shown, self._over = False, True
+
+    def _write(self, text: str) -> None:
+        self._terminal.write(_CLEAR + text)
+        self._terminal.flush()
+
+
+@dataclass(frozen=True, slots=True)
+class _Guarded:
+    """A stream that ends the line before anything can be written to it."""
+
+    stream: TextIO
+    line: _Line
+
+    def __getattr__(self, name: str) -> Any:
+        if name in ("write", "writelines", "buffer"):
+            self.line.end()
+        return getattr(self.stream, name)
+
+
+@dataclass(frozen=True, slots=True)
+class _Watched:
+    log: Log
+    line: _Line
+    label: str
+
+    @property
+    def session(self) -> str:
+        return self.log.session
+
+    @property
+    def exported(self) -> bool:
+        return self.log.exported
+
+    def rows(self) -> Iterator[Row]:
+        return self.line.counting(self.log.rows(), self.label)
+
+    def records(self) -> Iterator[Record]:
+        return self.line.counting(self.log.records(), self.label)
+
+
+_line: Final = ContextVar[_Line | None]("line", default=None)
+
+
+@contextmanager
+def showing_progress(clock: Callable[[], float] = time.monotonic) -> Generator[None]:
+    """Within this, reading `watched` logs shows progress, if stderr is a terminal."""
+    with ExitStack() as stack:
+        if sys.__stderr__ and sys.stderr.isatty() and os.environ.get("TERM") != "dumb":
+            line = _Line(sys.stderr, clock)
+            stack.callback(line.end)
+            stack.callback(_line.reset, _line.set(line))
+            stack.enter_context(redirect_stderr(cast("TextIO", _Guarded(sys.stderr, line))))
+            if not stat.S_ISREG(os.fstat(sys.stdout.fileno()).st_mode):
+                stack.enter_context(redirect_stdout(cast("TextIO", _Guarded(sys.stdout, line))))
+        yield
+
+
+def watched(logs: Sequence[Log]) -> list[Log]:
+    if not (line := _line.get()):
+        return list(logs)
+    return [
+        _Watched(log, line, f"Reading log {number:,} of {len(logs):,}")
+        for number, log in enumerate(logs, 1)
+    ]

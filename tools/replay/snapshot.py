@@ -1,0 +1,156 @@
+"""The state just after one event, by the same fold as a live session's."""
+
+from collections import deque
+from collections.abc import Iterator
+from typing import Final
+
+from msgspec import Struct
+
+from ... import events as ev
+from ...core import wording
+from ...core.conversation import size_of
+from ...core.state import fold
+from ...core.text import counted, one_line, printable, size_text
+from ...events.codec import tag_of
+from .logs import Log
+
+MAX_APPROVALS: Final = 100
+
+
+class PastApproval(Struct):
+    seq: int
+    at: str
+    request: str
+    kind: ev.RequestKind | None
+    agent: str | None
+    surface: str
+    client: str | None
+    in_force: bool = False
+    """Always false: an approval holds only in the process that received it."""
+
+
+class ConversationSize(Struct):
+    """Of the finished turns that a live session would hold."""
+
+    turns: int
+    entries: int
+    characters: int
+
+
+class Snapshot(Struct):
+    session: str
+    seq: int
+    at: str
+    event: str
+    turn: int | None
+    """The turn that is open."""
+    leg: ev.Leg | None
+    pin: ev.Target | None
+    sticky: bool
+    task: str | None
+    check: str | None
+    local_only: bool
+    open_requests: list[ev.PermissionRequest]
+    unfinished_tools: list[ev.ToolStarted]
+    lapsed_grants: list[str]
+    bytes_sent: int
+    conversation: ConversationSize
+    past_approvals: list[PastApproval]
+    earlier_approvals: int
+    """How many came before those that are listed."""
+
+
+class _History:
+    """Watches the records on their way to the fold, which keeps no approval."""
+
+    def __init__(self) -> None:
+        self.last: ev.Record | None = None
+        self.approvals = deque[PastApproval](maxlen=MAX_APPROVALS)
+        self.approved = 0
+
+    def through(self, log: Log, seq: int) -> Iterator[ev.Record]:
+        asked: dict[str, ev.PermissionRequest] = {}
+        for record in log.records():
+            match event := record.event:
+                case ev.PermissionRequest():
+                    asked[event.request] = event
+                case ev.PermissionDenied():
+                    asked.pop(event.request, None)
+                case ev.PermissionApproved():
+                    self._note(record, event, asked.pop(event.request, None))
+                case _:
+                    pass
+            self.last = record
+            yield record
+            if record.seq == seq:
+                return
+
+    def _note(
+        self, record: ev.Record, yes: ev.PermissionApproved, asked: ev.PermissionRequest | None
+    ) -> None:
+        kind, agent = (asked.kind, asked.agent) if asked else (None, None)
+        self.approved += 1
+        self.approvals.append(
+            PastApproval(record.seq, record.at, yes.request, kind, agent, yes.surface, yes.client)
+        )
+
+
+def snapshot(log: Log, seq: int) -> Snapshot:
+    history = _History()
+    state = fold(history.through(log, seq))
+    last, turn = history.last, state.turn
+    if not last or last.seq != seq:
+        raise ev.SaysoError(
+            f"Session {log.session} has no event {seq}. Its last is {last.seq if last else 0}."
+        )
+    attempts = turn.attempts if turn else []
+    sizes = list(map(size_of, state.conversation))
+    return Snapshot(
+        session=log.session,
+        seq=seq,
+        at=last.at,
+        event=tag_of(last.event),
+        turn=turn.number if turn else None,
+        leg=turn.leg if turn else None,
+        pin=state.pin,
+        sticky=state.sticky,
+        task=state.task,
+        check=state.check,
+        local_only=state.local_only,
+        open_requests=list(state.requests.values()),
+        unfinished_tools=[tool for attempt in attempts for tool in attempt.open_tools.values()],
+        lapsed_grants=sorted(state.lapsed),
+        bytes_sent=state.bytes_sent,
+        conversation=ConversationSize(len(state.conversation.turns), len(sizes), sum(sizes)),
+        past_approvals=list(history.approvals),
+        earlier_approvals=history.approved - len(history.approvals),
+    )
+
+
+def snapshot_text(state: Snapshot) -> str:
+    leg, size = state.leg, state.conversation
+    earlier = [f"{state.earlier_approvals:,} earlier, then:"] if state.earlier_approvals else []
+    fields: dict[str, list[str]] = {
+        "Turn": [f"{state.turn}, at {leg.agent}: {wording.VIA[leg.via]}" if leg else "none open"],
+        "Pin": [state.pin] if state.pin else [],
+        "Sticky": ["yes" if state.sticky else "no"],
+        "Task": [state.task] if state.task else [],
+        "Check": [state.check] if state.check else [],
+        "Local-only": ["yes" if state.local_only else "no"],
+        "Open requests": [f"{wording.question_title(r)} {r.subject}" for r in state.open_requests],
+        "Unfinished tools": [f"{t.tool or t.kind} {t.subject}" for t in state.unfinished_tools],
+        "Lapsed grants": state.lapsed_grants,
+        "Sent": [size_text(state.bytes_sent)],
+        "Conversation": [f"{counted(size.turns, 'turn')}, {counted(size.characters, 'character')}"],
+        "Past approvals": earlier + list(map(_approval_text, state.past_approvals)),
+    }
+    lines = [f"Session {state.session} after event {state.seq} ({state.event}), {state.at}", ""]
+    for label, values in fields.items():
+        for index, value in enumerate(values or ["none"]):
+            lines.append(f"{'' if index else label:<18}{one_line(value, 400)}")
+    return printable("\n".join(lines))
+
+
+def _approval_text(yes: PastApproval) -> str:
+    what = f"{yes.kind}, {yes.agent}" if yes.kind else f"request {yes.request}"
+    return f"#{yes.seq} {what}, on {yes.surface} (history: not in force)"

@@ -1,0 +1,108 @@
+"""How turns went and what they cost, as sums over facts that may come in any order."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from typing import Final, assert_never
+
+from msgspec import Struct
+
+from ...core.text import counted
+from .facts import AttemptFact, Fact, TurnFact
+from .scope import Scope
+from .tables import table
+from .totals import Total, largest_first, totals_text
+
+UNFINISHED: Final = "unfinished"
+
+
+class AgentStats(Struct):
+    agent: str
+    attempts: int
+    outcomes: dict[str, int]
+    declines: dict[str, int]
+    """By cause."""
+
+
+class Stats(Struct):
+    turns: int
+    outcomes: dict[str, int]
+    ended: int
+    """The turns that have an outcome, whichever it is."""
+    finished_locally: int
+    """The turns that ended as done, with no egress in any of their attempts."""
+    local_share: float | None
+    """`finished_locally` over `ended`."""
+    verified_fixes: int
+    """The turns whose check failed before the work and passed after it."""
+    verified_locally: int
+    destinations: list[Total]
+    agents: list[AgentStats]
+
+
+def aggregate(facts: Iterable[Fact], scope: Scope) -> Stats:
+    outcomes = Counter[str]()
+    local = verified = verified_locally = 0
+    totals: dict[str, Total] = {}
+    ends: dict[str, Counter[str]] = {}
+    causes: dict[str, Counter[str]] = {}
+    for fact in facts:
+        match fact:
+            case TurnFact():
+                if scope.covers(fact.at, fact.agents):
+                    outcomes[fact.outcome or UNFINISHED] += 1
+                    local += fact.outcome == "done" and not fact.left_machine
+                    verified += bool(fact.verified)
+                    verified_locally += bool(fact.verified) and not fact.left_machine
+            case AttemptFact():
+                if scope.covers(fact.at, [fact.agent]):
+                    ends.setdefault(fact.agent, Counter())[fact.outcome or UNFINISHED] += 1
+                    if fact.outcome == "declined" and fact.cause:
+                        causes.setdefault(fact.agent, Counter())[fact.cause] += 1
+                    if fact.destination is not None:
+                        totals.setdefault(fact.destination, Total(fact.destination)).add(fact)
+            case _:
+                assert_never(fact)
+    ended = outcomes.total() - outcomes[UNFINISHED]
+    return Stats(
+        turns=outcomes.total(),
+        outcomes=_ranked(outcomes),
+        ended=ended,
+        finished_locally=local,
+        local_share=local / ended if ended else None,
+        verified_fixes=verified,
+        verified_locally=verified_locally,
+        destinations=largest_first(totals.values()),
+        agents=[
+            AgentStats(agent, seen.total(), _ranked(seen), _ranked(causes.get(agent, {})))
+            for agent, seen in sorted(ends.items())
+        ],
+    )
+
+
+def _ranked(counts: Mapping[str, int]) -> dict[str, int]:
+    return dict(sorted(counts.items(), key=lambda item: (-item[1], item[0])))
+
+
+def stats_text(stats: Stats) -> str:
+    if not (stats.turns or stats.agents):
+        return "No turn was found."
+    share = "" if stats.local_share is None else f" ({stats.local_share:.0%})"
+    parts = [
+        f"Turns             {stats.turns:,} ({_listed(stats.outcomes) or 'none started'})\n"
+        f"Finished locally  {stats.finished_locally:,} of {counted(stats.ended, 'ended turn')}"
+        f"{share}: done, with nothing sent\n"
+        f"Verified fixes    {stats.verified_fixes:,} ({stats.verified_locally:,} local):"
+        " the check failed before, and passed after"
+    ]
+    if stats.agents:
+        cells = (
+            (each.agent, f"{each.attempts:,}", _listed(each.outcomes), _listed(each.declines))
+            for each in stats.agents
+        )
+        parts.append(table(("Agent", "Attempts", "Outcomes", "Decline causes"), cells))
+    parts.append(totals_text(stats.destinations) if stats.destinations else "No handoff was found.")
+    return "\n\n".join(parts)
+
+
+def _listed(counts: Mapping[str, int]) -> str:
+    return ", ".join(f"{count:,} {name}" for name, count in counts.items())

@@ -1,0 +1,101 @@
+"""Adding up figures of which some are unknown. Unknown never counts as zero."""
+
+from collections.abc import Iterable
+from typing import Protocol, TypeVar
+
+from msgspec import Struct
+
+from ...core.text import counted, size_text
+from ...events import UsageReported
+from .tables import table
+
+_N = TypeVar("_N", int, float)
+
+
+class Spending(Protocol):
+    """One attempt's figures."""
+
+    bytes: int
+    input_tokens: int | None
+    output_tokens: int | None
+    cost_usd: float | None
+
+
+def add_usage(row: Spending, usage: UsageReported, *, first: bool) -> None:
+    """A figure that any of an attempt's reports lacks is unknown for the whole attempt."""
+    row.input_tokens = _whole(0 if first else row.input_tokens, usage.input_tokens)
+    row.output_tokens = _whole(0 if first else row.output_tokens, usage.output_tokens)
+    row.cost_usd = _price(_whole(0.0 if first else row.cost_usd, usage.cost_usd))
+
+
+class Total(Struct):
+    """The handoffs to one destination. Each sum is of those that reported the figure."""
+
+    destination: str
+    handoffs: int = 0
+    bytes: int = 0
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    cost_usd: float | None = None
+    without_input_tokens: int = 0
+    without_output_tokens: int = 0
+    without_cost: int = 0
+
+    def add(self, row: Spending) -> None:
+        self.handoffs += 1
+        self.bytes += row.bytes
+        self.input_tokens = _partial(self.input_tokens, row.input_tokens)
+        self.output_tokens = _partial(self.output_tokens, row.output_tokens)
+        self.cost_usd = _price(_partial(self.cost_usd, row.cost_usd))
+        self.without_input_tokens += row.input_tokens is None
+        self.without_output_tokens += row.output_tokens is None
+        self.without_cost += row.cost_usd is None
+
+
+def _whole(total: _N | None, more: _N | None) -> _N | None:
+    return None if total is None or more is None else total + more
+
+
+def _partial(total: _N | None, more: _N | None) -> _N | None:
+    if total is None:
+        return more
+    return total if more is None else _whole(total, more)
+
+
+def _price(cost: float | None) -> float | None:
+    """Without the noise of binary fractions, so that a sum does not depend on its order."""
+    return cost and round(cost, 10)
+
+
+def largest_first(totals: Iterable[Total]) -> list[Total]:
+    return sorted(totals, key=lambda total: (-total.bytes, total.destination))
+
+
+def tokens_text(tokens: int | None) -> str:
+    return "unknown" if tokens is None else f"{tokens:,}"
+
+
+def cost_text(cost: float | None) -> str:
+    if cost is None:
+        return "unknown"
+    return "<$0.0001" if 0 < cost < 0.0001 else f"${cost:,.4f}"
+
+
+def totals_text(totals: Iterable[Total]) -> str:
+    def figure(text: str, missing: int, total: Total) -> str:
+        partial = 0 < missing < total.handoffs
+        return f"{text} (leaves out {counted(missing, 'handoff')})" if partial else text
+
+    cells = (
+        (
+            total.destination,
+            f"{total.handoffs:,}",
+            size_text(total.bytes),
+            figure(tokens_text(total.input_tokens), total.without_input_tokens, total),
+            figure(tokens_text(total.output_tokens), total.without_output_tokens, total),
+            figure(cost_text(total.cost_usd), total.without_cost, total),
+        )
+        for total in totals
+    )
+    head = ("Destination", "Handoffs", "Sent", "Tokens in", "Tokens out", "Reported cost")
+    return table(head, cells)
