@@ -1,0 +1,90 @@
+"""A session as one page that loads nothing.
+
+Every value passes through `_shown` and is then escaped. Should that ever fail, the page's content
+security policy still lets only its own style and script run, by their hashes.
+"""
+
+from base64 import b64encode
+from collections import defaultdict
+from collections.abc import Iterator
+from hashlib import sha256
+from pathlib import Path
+from typing import Final
+
+import msgspec
+from jinja2 import Environment, StrictUndefined
+
+from ... import events as ev
+from ...core import wording
+from ...core.narration import narrate
+from ...core.text import clip, counted, one_line, printable, size_text
+from ...events.codec import tag_of
+from .document import MAX_TEXT_BYTES, Document
+from .pictures import Race, races, tone_of, walk
+
+_DIFF_LINES: Final = {"+++ ": "file", "--- ": "file", "@@": "hunk", "+": "added", "-": "removed"}
+
+
+def html_page(document: Document) -> str:
+    environment = Environment(
+        autoescape=True,
+        finalize=_shown,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+    )
+    races_in: defaultdict[int, list[Race]] = defaultdict(list)
+    for race in races(document.records):
+        races_in[race.opened.turn].append(race)
+    style, script = _asset("page.css"), _asset("page.js")
+    return environment.from_string(_asset("page.html")).render(
+        document=document,
+        races_in=races_in,
+        types=sorted({tag_of(record.event) for record in document.records}),
+        style=style,
+        style_hash=_hash(style),
+        script=script,
+        script_hash=_hash(script),
+        counted=counted,
+        diff_lines=_diff_lines,
+        fields=_fields,
+        narrate=narrate,
+        one_line=one_line,
+        question_title=wording.question_title,
+        size_text=size_text,
+        tag_of=tag_of,
+        tone_of=tone_of,
+        walk=walk,
+    )
+
+
+def _shown(value: object) -> object:
+    # Markup, a subclass of str, is what the template has already rendered.
+    return printable(clip(value, MAX_TEXT_BYTES)) if type(value) is str else value
+
+
+def _fields(event: ev.Event | ev.Unknown) -> Iterator[tuple[str, str]]:
+    unknown = isinstance(event, ev.Unknown)
+    for name, value in (event.fields if unknown else msgspec.structs.asdict(event)).items():
+        if unknown or value not in (None, "", ()):
+            text = isinstance(value, str)
+            yield name, value if text else msgspec.json.format(_json(value), indent=0)
+
+
+def _json(value: object) -> str:
+    return msgspec.json.encode(value).decode()
+
+
+def _diff_lines(diff: str) -> Iterator[tuple[str, str]]:
+    for line in clip(diff, MAX_TEXT_BYTES).replace("\r\n", "\n").removesuffix("\n").split("\n"):
+        kinds = (kind for start, kind in _DIFF_LINES.items() if line.startswith(start))
+        yield next(kinds, "context"), line
+
+
+def _asset(name: str) -> str:
+    return (Path(__file__).parent / "page" / name).read_text(encoding="utf-8")
+
+
+def _hash(source: str) -> str:
+    return f"sha256-{b64encode(sha256(source.encode()).digest()).decode()}"
