@@ -17,8 +17,9 @@ include tests/real/programs.mk
 demo: .venv/.run
 	@$(BIN)/sayso demo
 
+# More workers than cores, since many tests wait on a child process or on the disk.
 test: .venv/.test
-	$(BIN)/pytest -n auto
+	$(BIN)/pytest -n 6 --dist worksteal
 
 lint: .venv/.lint
 	$(BIN)/ruff check

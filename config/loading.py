@@ -28,7 +28,12 @@ class Config:
 
 
 def load_config(
-    path: Path, workspace: Path, *, local_only: bool = False, earlier: Iterable[Path] = ()
+    path: Path,
+    workspace: Path,
+    *,
+    local_only: bool = False,
+    earlier: Iterable[Path] = (),
+    denied: Iterable[str] = (),
 ) -> Config:
     """`earlier` are the other workspaces that the session has worked in, and may quote from."""
     own = convert(read_table(path), Settings, path)
@@ -39,6 +44,10 @@ def load_config(
     )
     _validate(settings, path)
     warnings = _unknown_agents(settings, path)
+
+    settings = _tighten(
+        settings, RepositorySettings(privacy=PrivacySettings(deny_agents=tuple(denied)))
+    )
 
     # Outer folders count too, so that starting in a subfolder loosens nothing.
     suggested_check = None

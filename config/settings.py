@@ -2,13 +2,15 @@
 
 import shlex
 from ipaddress import ip_address
-from typing import Annotated, Any, Literal, TypeAlias
+from typing import Annotated, Any, Final, Literal, TypeAlias
 from urllib.parse import urlsplit
 
 from msgspec import Meta, Struct
 from msgspec.structs import replace
 
 from ..events import Consent, Egress, OnCrash
+
+DEFAULT_TOKEN_ENV: Final = "SAYSO_TELEGRAM_TOKEN"
 
 Seconds: TypeAlias = Annotated[float, Meta(gt=0)]
 Count: TypeAlias = Annotated[int, Meta(gt=0)]
@@ -118,7 +120,7 @@ class PrivacySettings(_Table, frozen=True, kw_only=True):
 
 class TelegramSettings(_Table, frozen=True, kw_only=True):
     user_id: int
-    token_env: str = "SAYSO_TELEGRAM_TOKEN"
+    token_env: str = DEFAULT_TOKEN_ENV
     api_url: str = "https://api.telegram.org"
     detail: Literal["minimal", "full"] = "minimal"
 

@@ -52,6 +52,7 @@ def decide_route(
         order=prompt.order,
         task=task and task.lower(),
         has_keyword=bool(keyword),
+        has_check=bool(prompt.check),
         tokens=estimate_tokens(prompt.text),
     )
     leg, rule = first_leg(policy, signals, pin=pin, sticky=sticky)

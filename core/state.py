@@ -138,6 +138,8 @@ class State:
     workspace: str = ""
     workspaces: set[str] = field(default_factory=set[str])
     """Every folder that the session has worked in."""
+    denied: set[str] = field(default_factory=set[str])
+    """The agents that were denied in a folder whose name has been erased, and so stay denied."""
     policy: ev.Policy | None = None
     local_only: bool = False
     """Once true, always true."""
@@ -211,7 +213,10 @@ class State:
 
     def _open(self, event: ev.SessionStarted | ev.SessionResumed) -> None:
         self.workspace = event.workspace
-        self.workspaces |= {event.workspace} - {""}
+        if event.workspace:
+            self.workspaces.add(event.workspace)
+        else:
+            self.denied.update(event.policy.deny_agents)
         self._adopt(event.policy)
 
     def _adopt(self, policy: ev.Policy) -> None:

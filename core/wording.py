@@ -99,7 +99,9 @@ def question_title(request: PermissionRequest) -> str:
 def question_facts(request: PermissionRequest) -> list[tuple[str, str]]:
     """All that a person needs in order to answer, as labelled values."""
     facts = {
-        _SUBJECT.get(request.kind, "Call"): request.subject,
+        _SUBJECT.get(request.kind, "Call"): request.subject.replace(
+            "\r", "\\r"
+        ),  # A shell minds it.
         "Destination": request.destination,
         "Reason": request.reason,
     }

@@ -38,7 +38,7 @@ class CommandEngine:
         self._program = PurePath(agent.argv[0]).name
 
     async def inspect(self) -> AgentInspected:
-        destination = f"the program {self._program}"
+        destination = f"the program {self._program} ({self._name})"
         if find_program(self._agent, self._root) is None:
             return not_installed(self._name, self._agent, destination)
         return AgentInspected(self._name, destination)

@@ -80,6 +80,8 @@ class Signals(Value, frozen=True):
     task: str | None = None
     has_keyword: bool = False
     tokens: int = 0
+    has_check: bool = False
+    """The prompt came with a check of its own."""
 
 
 class FileState(Value, frozen=True):

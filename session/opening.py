@@ -35,7 +35,11 @@ async def open_session(
     def load() -> Config:
         earlier = map(Path, state.workspaces)
         return load_config(
-            home.config, root, local_only=local_only or state.local_only, earlier=earlier
+            home.config,
+            root,
+            local_only=local_only or state.local_only,
+            earlier=earlier,
+            denied=sorted(state.denied),
         )
 
     config = load()

@@ -121,8 +121,7 @@ class Orders:
             or new.settings.agents[agent].target != old.settings.agents[agent].target
         )
         ended = [ev.GrantsEnded(moved, "reload")] if moved else []
-        self._services.config = new
-        self._services.coordinator.timeout_s = new.settings.ask_timeout_s
+        self._services.adopt(new)
         await self._journal.commit(
             ev.SettingsReloaded(new.policy), *ended, *map(ev.Warned, new.warnings)
         )

@@ -1,5 +1,6 @@
 """What can be done to a session that is not running: fork it, or forget its content."""
 
+import os
 import shutil
 from itertools import takewhile
 from pathlib import Path
@@ -17,7 +18,7 @@ from ..events import (
     SessionStarted,
     TurnInherited,
 )
-from ..store.catalog import find_log, new_log_path
+from ..store.catalog import find_log, last_written, new_log_path
 from ..store.chain import record_of, verified
 from ..store.reader import read_rows
 from ..store.writer import create_log, open_writer
@@ -35,7 +36,9 @@ def fork(home: Home, name: str, turn: int) -> str:
 
     # The conversation is the one from then, but every limit that the parent ever took on holds.
     path = new_log_path(home.sessions)
-    policy = replace(then.policy, local_only=whole.local_only)
+    policy = replace(
+        then.policy, local_only=whole.local_only, deny_agents=tuple(sorted(whole.denied))
+    )
     create_log(
         path,
         SessionStarted(path.stem, __version__, policy, then.workspace, whole.local_only),
@@ -49,9 +52,13 @@ def fork(home: Home, name: str, turn: int) -> str:
 async def forget(home: Home, name: str) -> Path:
     """Erase a session's content and its checkpoints. What happened, and on whose word, stays."""
     path = find_log(home.sessions, name)
+    if path.suffix != ".db":
+        raise SaysoError(f"{path} is not a session's log. To be rid of an export, delete it.")
+    written = last_written(path)
     async with open_writer(path, lambda _: None) as writer:
         if (checkpoints := path.with_suffix(".files")).exists():
             shutil.rmtree(checkpoints)
         await writer.append([ContentErased(1, writer.head.seq, "forget")], 0)
         await writer.compact()
+    os.utime(path, ns=(written, written))  # Forgetting must not make it the `last` session.
     return path

@@ -13,7 +13,7 @@ def new_log_path(folder: Path) -> Path:
 
 def all_logs(folder: Path) -> list[Path]:
     """Every log, the most recently written first."""
-    return sorted(folder.glob("*.db"), key=_written, reverse=True)
+    return sorted(folder.glob("*.db"), key=last_written, reverse=True)
 
 
 def find_log(folder: Path, name: str) -> Path:
@@ -34,7 +34,7 @@ def find_log(folder: Path, name: str) -> Path:
     raise SaysoError(f"There is no session {name!r}. `sayso replay list` shows them all.")
 
 
-def _written(path: Path) -> int:
+def last_written(path: Path) -> int:
     # A live log's newest events are in its WAL. An empty WAL only shows that someone read it.
     with suppress(OSError):
         if (wal := Path(f"{path}-wal").stat()).st_size:

@@ -34,6 +34,8 @@ CREATE TEMP VIEW rows (seq, at, turn, type, body, digest, hash, salt, text) AS
 CREATE TEMP TRIGGER append INSTEAD OF INSERT ON rows BEGIN
     INSERT INTO events VALUES (new.seq, new.at, new.turn, new.type, new.body, new.digest, new.hash);
     INSERT INTO content SELECT new.seq, new.salt, new.text WHERE new.text IS NOT NULL;
+    DELETE FROM content WHERE new.type = 'content_erased'
+        AND seq BETWEEN json_extract(new.body, '$.first') AND json_extract(new.body, '$.last');
 END;
 """
 

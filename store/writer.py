@@ -42,10 +42,10 @@ class Writer:
             raise self._failure
         rows = list(_chained(events, turn, self.head.seq, self.head.hash))
         try:
-            for event in events:
-                if isinstance(event, ContentErased):
-                    await self._erase(event.first, event.last)
             await self._db.execute(schema.insert(len(events)), list(chain(*rows)))
+            if any(isinstance(event, ContentErased) for event in events):
+                # secure_delete has zeroed the freed pages; this empties the WAL of old copies.
+                await self._db.execute_fetchall("PRAGMA wal_checkpoint(TRUNCATE)")
         except sqlite3.Error as error:
             self._failure = _cannot_write(self.path, error)
             raise self._failure from error
@@ -64,11 +64,6 @@ class Writer:
 
     async def read_after(self, seq: int) -> list[Record]:
         return await to_thread.run_sync(lambda: list(map(record_of, read_page(self.path, seq))))
-
-    async def _erase(self, first: int, last: int) -> None:
-        # secure_delete zeroes the freed pages; the checkpoint then empties the WAL of old copies.
-        await self._db.execute("DELETE FROM content WHERE seq BETWEEN ? AND ?", (first, last))
-        await self._db.execute_fetchall("PRAGMA wal_checkpoint(TRUNCATE)")
 
 
 def create_log(path: Path, *events: Event) -> None:

@@ -26,7 +26,7 @@ def ledger(
     scope, damage = _scope(since, agent), Damage()
     found = damage.gather(logs(name), ledger_rows)
     rows = newest_first(row for row in found if scope.covers(row.at, [row.agent]))
-    whole = since is None and agent is None and not damage.problems
+    whole = name is None and since is None and agent is None and not damage.problems
     print_json(rows) if json else print(ledger_text(rows, whole=whole))
     report(damage)
 

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from ...events import Policy, SaysoError
+from ...events import SaysoError
 from ..output import print_json
 from .options import AnyId, Id, Json, logs, report
 
@@ -17,12 +17,15 @@ def why(
 ) -> None:
     """Tell why each turn went where it went, and who allowed what."""
     from ...core.explanation import explain, story_text
+    from ...tools.replay.logs import Damage
 
     [log] = logs(name)
-    story = list(explain(log.records(), turn))
-    if turn and not story:
+    damage = Damage()
+    story = list(damage.gather([log], lambda log: explain(log.records(), turn)))
+    if turn and not (story or damage.problems):
         raise SaysoError(f"Session {log.session} has no turn {turn}.")
     print_json(story) if json else print(story_text(story))
+    report(damage)
 
 
 def whatif(
@@ -33,7 +36,7 @@ def whatif(
     """Decide each recorded turn again under another config. Runs no engine."""
     from functools import cache
 
-    from ...config import load_config
+    from ...config import Config, load_config
     from ...tools.replay.logs import Damage
     from ...tools.replay.whatif import compare, comparisons_text
 
@@ -41,12 +44,13 @@ def whatif(
         raise SaysoError(f"There is no config file {config}.")
 
     @cache
-    def policy_in(workspace: str) -> Policy:
-        return load_config(config, Path(workspace or "/")).policy
+    def config_for(workspaces: frozenset[str]) -> Config:
+        first, *others = map(Path, sorted(workspaces) or ["/"])
+        return load_config(config, first, earlier=others)
 
-    policy_in("")  # A bad config is an error even if there is no session to try it on.
+    config_for(frozenset[str]())  # A bad config is an error even with no session to try it on.
     damage = Damage()
-    found = list(damage.gather(logs(name), lambda log: compare(log.records(), policy_in)))
+    found = list(damage.gather(logs(name), lambda log: compare(log.records(), config_for)))
     changed = [each for each in found if each.changed or each.unknown]
     print_json(changed) if json else print(comparisons_text(changed, len(found)))
     report(damage)

@@ -10,7 +10,7 @@ import anyio
 import msgspec
 from anyio.abc import SocketListener, SocketStream, TaskGroup
 
-from ...events import Receipt, SurfaceInfo
+from ...events import Query, Receipt, SurfaceInfo
 from ..runtime import Session
 from ..surface import Link
 from .frames import COMMANDS, GONE, Call, Channel, FromGuest, Hello, Reply
@@ -45,7 +45,7 @@ async def _welcome(stream: SocketStream, session: Session, answers: bool) -> Non
     channel = Channel(stream, msgspec.json.Decoder[FromGuest](FromGuest))
     with anyio.move_on_after(_HELLO_S), suppress(*GONE):
         if isinstance(hello := await channel.receive(), Hello):
-            await session.add(_Guest(hello.info, channel), history=True, answers=answers)
+            await session.add(_Guest(hello.info, channel, answers), history=True, answers=answers)
             return
     await anyio.aclose_forcefully(stream)
 
@@ -54,6 +54,7 @@ async def _welcome(stream: SocketStream, session: Session, answers: bool) -> Non
 class _Guest:
     info: SurfaceInfo
     _channel: Channel[FromGuest]
+    _may_act: bool
 
     async def run(self, link: Link) -> None:
         async with self._channel.stream, anyio.create_task_group() as tasks:
@@ -68,13 +69,17 @@ class _Guest:
         with suppress(*GONE):
             while True:
                 if isinstance(call := await self._channel.receive(), Call):
-                    await self._channel.send(Reply(call.id, await _carry_out(call, link)))
+                    await self._channel.send(
+                        Reply(call.id, await _carry_out(call, link, self._may_act))
+                    )
         tasks.cancel_scope.cancel()
 
 
-async def _carry_out(call: Call, link: Link) -> Receipt:
+async def _carry_out(call: Call, link: Link, may_act: bool) -> Receipt:
     try:
         command = COMMANDS.decode(call.command)
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
         return Receipt(False, f"The session's process does not know this command: {error}.")
+    if not (may_act or isinstance(command, Query)):
+        return Receipt(False, "This run was started without --remote, so you can only watch.")
     return await link.send(command)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from typing import Final
 
 import anyio.lowlevel
 from anyio.abc import TaskGroup
@@ -12,6 +13,9 @@ from ...wire import acp
 from ...wire.errors import RpcError
 from ...wire.peer import Call, Peer
 from .questions import permission_request, verdict
+
+_LINGER_S: Final = 1
+"""A question that is open this long after the editor dismissed it is waiting for someone else."""
 
 
 class Asker:
@@ -62,3 +66,9 @@ class Asker:
             receipt = await self._link.send(ev.Answer(request, approve))
             if approve is not None and receipt.message:
                 self._tell(receipt.message)
+        if approve is None and is_current:
+            await anyio.sleep(_LINGER_S)
+            if request in self._open:
+                self._tell(
+                    f"Still open on another surface, or with: sayso attach {self._link.session}"
+                )

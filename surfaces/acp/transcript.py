@@ -20,7 +20,7 @@ from ...wire.content import (
 )
 from ..streaming import remainder
 from .diffs import diff_content
-from .markdown import notice, output, span
+from .markdown import Defuser, notice, output, span
 from .questions import card
 
 
@@ -29,6 +29,7 @@ class Transcript:
         self._root = root
         self._said = self._thought = ""
         self._gap = ""
+        self._defuser, self._thought_defuser = Defuser(), Defuser()
         """What parts the next message from the last, which a client would run together."""
         self._calls: dict[str, tuple[ToolContent, ...]] = {}
         """The open calls that the client knows of, each with the content that it has so far."""
@@ -37,7 +38,7 @@ class Transcript:
         match event:
             case ev.Delta(text=text, reasoning=True):
                 self._thought += text
-                yield ThoughtChunk(Text(printable(text)))
+                yield ThoughtChunk(Text(self._thought_defuser.feed(printable(text))))
             case ev.Delta(text=text):
                 self._said += text
                 yield self._say(text)
@@ -73,13 +74,17 @@ class Transcript:
 
     def _say(self, text: str) -> AgentChunk:
         gap, self._gap = self._gap, ""
-        return AgentChunk(Text(gap + printable(text)))
+        return AgentChunk(Text(gap + self._defuser.feed(printable(text))))
 
     def _finish_message(self, reply: ev.Replied) -> Iterator[Update]:
         if rest := remainder(self._thought, reply.reasoning):
-            yield ThoughtChunk(Text(printable(rest)))
+            yield ThoughtChunk(Text(self._thought_defuser.feed(printable(rest))))
+        if held := self._thought_defuser.finish():
+            yield ThoughtChunk(Text(held))
         if rest := remainder(self._said, reply.text):
             yield self._say(rest)
+        if held := self._defuser.finish():
+            yield AgentChunk(Text(held))
         self._said = self._thought = ""
         if reply.text:
             self._gap = "\n\n"

@@ -40,10 +40,8 @@ class TelegramSurface:
                     await self._serve(link, updates, status)
                 except* (ev.SaysoError, OSError) as error:
                     await link.send(ev.Presence(False, describe(error)))
-            # Either the session is over, or there is no way to Telegram, or none may be taken.
-            async for update in updates:
-                if isinstance(update, ev.Question):
-                    await link.send(ev.Answer(update.request.request, None))
+                    async for _ in updates:  # Keeps the seat, so that it shows as offline.
+                        pass
 
     async def _serve(
         self, link: Link, updates: AsyncGenerator[ev.Update], status: ev.Status

@@ -99,7 +99,10 @@ async def test_the_program_is_found_on_the_agents_own_path(user):
     assert "[agents.fixer]" in missing.detail
     for agent in (engine("my-fixer", PATH=str(user.home)), engine("~/my-fixer")):
         found = await agent.inspect()
-        assert (found.unavailable, found.destination) == (None, "the program my-fixer")
+        assert (found.unavailable, found.destination) == (
+            None,
+            f"the program my-fixer ({found.agent})",
+        )
 
 
 async def test_a_workspace_supplies_the_program_only_when_the_config_says_so(user, host):

@@ -55,6 +55,7 @@ async def test_a_guest_that_may_only_watch_cannot_answer(user, home, cloud):
             async with attach(home, session.id, GUEST) as guest:
                 request = await next_update(guest.updates(), ev.PermissionRequest)
                 assert not (await guest.send(ev.Answer(request.request, True))).ok
+                assert not (await guest.send(ev.Cancel())).ok
     assert cloud.requests == []
 
 

@@ -56,3 +56,13 @@ async def test_a_fork_of_a_local_only_session_is_local_only(user):
         assert (await turn(child, order="escalation", answer=True)).end.outcome == "refused"
     with pytest.raises(ev.SaysoError, match="no finished turn 3"):
         fork(find_home(), parent.id, 3)
+
+
+async def test_forgetting_a_workspace_does_not_lift_its_limits(user, cloud):
+    (user.project / ".sayso.toml").write_text('privacy.deny_agents = ["big"]')
+    async with live(user) as session:
+        await turn(session)
+    await forget(find_home(), "last")
+    user.project = user.home
+    async with live(user, resume="last") as session:
+        assert (await turn(session, order="escalation", answer=True)).end.outcome == "refused"

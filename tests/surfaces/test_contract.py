@@ -24,7 +24,7 @@ from support.user import SAYSO
 
 RUN = ("run", "help", "--escalate", "--remote")
 EXAMPLE = Path(__file__).parents[2] / "docs" / "examples" / "sayso-folder"
-AWKWARD = "touch refused # C:\\Users [/b] \x1b[2J"
+AWKWARD = "touch refused # C:\\Users [/b] \x1b[2J\r\n"
 blocking = to_thread.run_sync
 
 
@@ -177,7 +177,7 @@ async def test_a_surface_approves_denies_shows_text_as_text_and_withdraws(user, 
 
         await next_update(updates, ev.Question)
         shown = await person.question("touch refused")
-        assert "C:\\Users [/b] \\x1b[2J" in shown
+        assert "C:\\Users [/b] \\x1b[2J\\r" in shown
         assert "\x1b" not in shown
         await person.answer(False)
 

@@ -33,7 +33,7 @@ class Audit:
         """An attempt off the machine, which is good only if its egress comes next."""
         self._turn: _Turn | None = None
         self._local_only = False
-        self._denied: tuple[str, ...] = ()
+        self._policy: ev.Policy | None = None
         self._revoked: set[str] = set()
         self._asked: set[str] = set()
         self._decided: set[str] = set()
@@ -96,7 +96,7 @@ class Audit:
 
     def _adopt(self, policy: ev.Policy) -> None:
         self._local_only |= policy.local_only
-        self._denied = policy.deny_agents
+        self._policy = policy
 
     def _end_grants(self, event: ev.GrantsEnded) -> None:
         self._approved = {k: v for k, v in self._approved.items() if v.agent not in event.agents}
@@ -150,7 +150,8 @@ class Audit:
         agent = egress.agent
         if self._local_only:
             raise _BreachError("the session is local-only")
-        if agent in self._denied or agent in turn.route.policy.deny_agents:
+        assert self._policy, "a log starts with its policy"
+        if agent in (*self._policy.deny_agents, *turn.route.policy.deny_agents):
             raise _BreachError(f"{agent} is in deny_agents")
         if agent in turn.found and turn.found[agent].destination != egress.destination:
             raise _BreachError(f"the turn found {agent} at another destination")
@@ -162,18 +163,18 @@ class Audit:
             case "config":
                 if agent in self._revoked:
                     raise _BreachError(f"the standing grant of {agent} was revoked")
-                _require_standing_grant(turn.route, egress.leg)
+                for policy in (turn.route.policy, self._policy):
+                    _require_standing_grant(policy, turn.route, egress.leg)
             case _:
                 assert_never(egress.authority)
 
 
-def _require_standing_grant(route: ev.RouteDecided, leg: ev.Leg) -> None:
-    policy = route.policy
-    declared = policy.agents[leg.agent]
+def _require_standing_grant(policy: ev.Policy, route: ev.RouteDecided, leg: ev.Leg) -> None:
+    declared = policy.agents.get(leg.agent)
     chosen = {"primary": policy.primary, "escalation": not policy.implicit and policy.escalation}
     if route.rule or "rule" in (route.leg.role, leg.role):
         raise _BreachError("the config grants nothing under a rule")
-    if declared.egress != "cloud":
+    if not declared or declared.egress != "cloud":
         raise _BreachError(f"the config does not declare {leg.agent} as cloud")
     if declared.consent == "ask":
         raise _BreachError(f"the config says to ask before using {leg.agent}")

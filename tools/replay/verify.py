@@ -23,8 +23,6 @@ class Verification(Struct):
     problem: str | None = None
     without_content: int = 0
     """How many events had content that is not there."""
-    unexplained: int | None = None
-    """How many of those no erasure accounts for. None for an export, or a log that failed."""
     after_head: int | None = None
     """How many events follow the head that was kept elsewhere, if one was given and found."""
 
@@ -37,13 +35,9 @@ class Verification(Struct):
         if self.after_head is not None:
             parts.append(f"the given head is followed by {counted(self.after_head, 'event')}")
         if self.without_content:
-            if self.unexplained is None:
-                cause = "erased, or left out of the export"
-            elif self.unexplained:
-                cause = f"NO recorded erasure accounts for {self.unexplained:,}"
-            else:
-                cause = "erased, as the log records"
-            parts.append(f"{counted(self.without_content, 'event')} without content ({cause})")
+            parts.append(
+                f"{counted(self.without_content, 'event')} with content erased or left out"
+            )
         return "; ".join(parts)
 
 
@@ -81,7 +75,8 @@ def _walk(log: Log, kept: str | None, result: Verification) -> None:
             " or the hash is another session's."
         )
     result.after_head = result.events - kept_seq if kept_seq else None
-    result.unexplained = None if log.exported else len(unexplained)
+    if unexplained and not log.exported:
+        raise BadEventError(unexplained[0], "has lost its content, and no erasure is recorded")
 
 
 def _as_hash(text: str) -> str:

@@ -7,18 +7,22 @@ answered as it was answered. Where the log has no such fact, the turn stops and 
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from typing import Literal, assert_never
+from typing import Literal, TypeAlias, assert_never
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from ... import events as ev
+from ...config import Config
 from ...core.consent import Approvals, weigh
 from ...core.endings import Declined, Done, judge
 from ...core.routing import find_keyword, first_leg
 from ...core.state import State, Turn
 from ...core.text import counted, printable
 from ...core.walk import Inspect, Try, next_step
+
+ConfigFor: TypeAlias = Callable[[frozenset[str]], Config]
+"""The config to try, as the settings of these workspaces would tighten it."""
 
 
 class Move(ev.Value, frozen=True):
@@ -41,11 +45,9 @@ class Comparison(Struct):
     """What the log cannot tell about the new course."""
 
 
-def compare(
-    records: Iterable[ev.Record], policy_in: Callable[[str], ev.Policy]
-) -> Iterator[Comparison]:
-    """`policy_in` gives the policy to try, as it would be in a workspace."""
-    real, shadow = State(), _Shadow(policy_in)
+def compare(records: Iterable[ev.Record], config_for: ConfigFor) -> Iterator[Comparison]:
+    """Compare each finished turn with its course under the config to try."""
+    real, shadow = State(), _Shadow(config_for)
     pending: list[ev.Record] = []
     for record in records:
         if isinstance(record.event, ev.TurnFinished) and (turn := real.turn):
@@ -94,10 +96,10 @@ def _moves(records: list[ev.Record]) -> list[Move]:
 
 
 class _Shadow:
-    def __init__(self, policy_in: Callable[[str], ev.Policy]) -> None:
+    def __init__(self, config_for: ConfigFor) -> None:
         self.state = State()
         self.approvals = Approvals()
-        self._policy_in = policy_in
+        self._config_for = config_for
         self._local_only_flag = False
 
     def apply(self, record: ev.Record) -> None:
@@ -109,10 +111,25 @@ class _Shadow:
         self.state.apply(record)
 
     def decide(self, real: Turn, records: list[ev.Record], *, cut_short: bool) -> Comparison:
-        policy = self._policy_in(self.state.workspace)
-        policy = replace(policy, local_only=policy.local_only or self._local_only_flag)
+        config = self._config_for(frozenset(self.state.workspaces))
+        policy = replace(
+            config.policy,
+            local_only=config.policy.local_only
+            or self._local_only_flag
+            or (self.state.local_only and not self.state.workspace),
+            deny_agents=(*config.policy.deny_agents, *self.state.denied),
+        )
         rerun = _Rerun(self, real, records)
         rerun.run(policy, cut_short=cut_short)
+        if not self.state.workspace and (policy.local_only or policy.deny_agents):
+            rerun.unknown.append("The workspace was erased, so the recorded limits are kept.")
+        task, ran = real.route.signals.task, real.check.command if real.check else None
+        if task and real.worked and ran != "" and not real.route.signals.has_check:
+            check = config.check_for(task) or (ran if ran == config.suggested_check else None)
+            if check != ran:
+                rerun.unknown.append(
+                    f"The check would be {check or 'none'}, so attempts may end otherwise."
+                )
         was, would = _moves(records), rerun.moves
         return Comparison(self.state.session, real.number, was != would, was, would, rerun.unknown)
 
@@ -185,13 +202,16 @@ class _Rerun:
         self._log(ev.AttemptStarted(leg, off_machine=not is_local))
         ended = self._find(lambda e: isinstance(e, ev.AttemptFinished) and e.agent == leg.agent)
         if not (ended and isinstance(end := ended.event, ev.AttemptFinished)):
-            self.unknown.append(
-                f"{leg.agent} never ran in this turn, so how it would end is unknown."
-            )
+            self.unknown.append(f"{leg.agent} never ran in this turn. Later turns take it as done.")
+            self._log(ev.AttemptFinished(agent=leg.agent, outcome="done"))
             return False
         self._catch_up(ended)
-        if end.cause == "crashed" or (end.outcome == "done" and not ended.erased):
-            ending = Declined("crashed") if end.cause else Done()  # The rule has a say in these.
+        rule = self._real.route.rule
+        finished = end.outcome == "done" or (
+            end.cause == "no_change" and rule and rule.require_change
+        )
+        if end.cause == "crashed" or (finished and not ended.erased):
+            ending = Done() if finished else Declined("crashed")  # The rule has a say in these.
             end = judge(turn.route, leg.agent, ending, None, end.files, "")
         self._log(end)
         return True
@@ -213,7 +233,7 @@ class _Rerun:
             )
         )
         if decided is None:
-            self.unknown.append(f"Nobody was asked about {leg.agent}, so the answer is unknown.")
+            self.unknown.append(f"Nobody was asked about {leg.agent}. Later turns take it as No.")
             return False
         self._log(
             ev.PermissionRequest(
@@ -253,6 +273,8 @@ def comparisons_text(comparisons: list[Comparison], total: int) -> str:
     summary = (
         f"{changed} of {total} turns would change."
         if changed
-        else f"No difference in {counted(total, 'turn')}."
+        else f"No difference in {counted(total, 'finished turn')}."
     )
+    if unsure := sum(bool(each.unknown) for each in comparisons):
+        summary += f" The log cannot tell all of {counted(unsure, 'turn')}."
     return printable("\n".join([*lines, summary]))

@@ -67,7 +67,7 @@ def whatif(user, **changes):
 def test_whatif_lists_the_routes_and_questions_that_change(user, live_story):
     assert whatif(user) == {}
     assert (
-        "No difference in 3 turns"
+        "No difference in 3 finished turns"
         in user.run("replay", "whatif", "last", "--config", user.data / "config.toml").stdout
     )
     assert whatif(user, local_only=True) == {
@@ -88,4 +88,23 @@ def test_whatif_says_where_the_log_cannot_know(user, live_story):
         escalation_agent="spare",
     )
     assert changed[1][0] == [("run", "local"), ("ask", "spare")]
-    assert "the answer is unknown" in changed[1][1][-1]
+    assert "Nobody was asked about spare" in changed[1][1][1]
+
+
+async def test_whatif_carries_a_new_course_into_later_turns(user):
+    user.configure(**SETTINGS)
+    async with live(user) as session:
+        await turn(session, "a design question")
+        await turn(session, "hello")
+    assert whatif(user, router={"escalate_keywords": ["design"]})[2][0] == [("send", "big")]
+
+
+async def test_whatif_judges_an_attempt_again_under_the_new_rule(user):
+    rule = {"task": "t", "fallback": "big", "require_change": True}
+    agents = AGENTS | {"local": script("true")}
+    user.configure(**SETTINGS | {"agents": agents, "rules": [rule]})
+    async with live(user) as session:
+        await turn(session, task="t")
+    assert whatif(user, agents=agents, rules=[rule | {"require_change": False}]) == {
+        1: ([("run", "local")], [])
+    }

@@ -92,8 +92,8 @@ async def test_replay_agrees_with_the_live_session(user, seed):
 
     assert fold(log.records()) == session.state
     assert verify(log).problem is None
-    policy = load_config(home.config, user.project).policy
-    comparisons = list(compare(log.records(), lambda _: policy))
+    config = load_config(home.config, user.project)
+    comparisons = list(compare(log.records(), lambda _: config))
     assert len(comparisons) == session.state.latest.number
     assert [each for each in comparisons if each.changed or each.unknown] == []
     assert {sentence.turn for sentence in explain(log.records())} == {c.turn for c in comparisons}

@@ -122,11 +122,11 @@ def test_a_head_must_be_a_whole_hash(tmp_path, rows, head):
 def test_missing_content_is_counted_and_matched_with_erasures(tmp_path):
     rows = rows_of([start(), ev.Warned("a"), ev.Warned("b"), ev.ContentErased(2, 2, "forget")])
     erased = verify(as_sqlite(tmp_path, [rows[0], bare(rows[1]), *rows[2:]]))
-    assert (erased.ok, erased.without_content, erased.unexplained) == (True, 1, 0)
+    assert (erased.ok, erased.without_content) == (True, 1)
     removed = verify(as_sqlite(tmp_path, list(map(bare, rows))))
-    assert "3 events without content (NO recorded erasure accounts for 2)" in str(removed)
+    assert (removed.ok, removed.bad_seq) == (False, 1)
     export = verify(as_jsonl(tmp_path, map(bare, rows)))
-    assert (export.ok, export.without_content, export.unexplained) == (True, 3, None)
+    assert (export.ok, export.without_content) == (True, 3)
 
 
 def test_an_event_from_a_later_version_verifies(write, rows):
@@ -223,7 +223,11 @@ BREACHES = {
 }
 ALLOWED = {
     "config": [*OPEN, *sends(), MORE],
-    "cloud primary": [start(), route(primary="big"), *sends(replace(BIG, role="primary"))],
+    "cloud primary": [
+        start(primary="big"),
+        route(primary="big"),
+        *sends(replace(BIG, role="primary")),
+    ],
     "config after a reload": [start(), MOVED, route(), *sends()],
     "one yes, later under a rule": [*APPROVED, route(ev.Rule("fix", "big")), *USES_YES, MORE],
     "yes after a revoke": [*OPEN, REVOKE, ASK, YES, *USES_YES],
@@ -267,4 +271,4 @@ async def test_a_real_session_passes(user, cloud):
     assert of(stored(), ev.EgressContinued)
     [log] = select(user.data / "sessions", "last")
     result = verify(log)
-    assert (result.problem, result.events, result.unexplained) == (None, len(stored()), 0)
+    assert (result.problem, result.events) == (None, len(stored()))
