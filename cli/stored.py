@@ -1,8 +1,11 @@
 """The commands that change a stored session."""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
+
+from ..events import Restore, Undo
 
 
 def forget(
@@ -19,3 +22,34 @@ def forget(
 
     path = anyio.run(stored.forget, find_home(), name)
     print(f"Erased the content of session {path.stem}. Its forks and exports keep their own.")
+
+
+Session = Annotated[
+    str | None,
+    typer.Argument(metavar="[ID]", help="Default: this folder's newest session with such edits."),
+]
+
+
+def undo(name: Session = None) -> None:
+    """Take back the latest turn's edits. Your own edits stay. Repeat it to go further back."""
+    _move(Undo(), name)
+
+
+def restore(
+    name: Session = None,
+    agent: Annotated[str | None, typer.Option(help="Only this agent's edits.")] = None,
+) -> None:
+    """Bring back the latest edits that were rolled back or undone."""
+    _move(Restore(agent), name)
+
+
+def _move(order: Undo | Restore, name: str | None) -> None:
+    import anyio
+
+    from ..config import find_home
+    from ..surfaces import narrate, printable
+    from ..surfaces.undoing import move_edits
+
+    event = anyio.run(move_edits, find_home(), Path.cwd(), order, name)
+    print(printable(narrate(event)))
+    raise typer.Exit(1 if event.kept else 0)

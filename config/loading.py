@@ -22,6 +22,8 @@ class Config:
     suggested_check: str | None
     """From the repository, and so not to be run on the user's authority."""
     warnings: tuple[str, ...]
+    private: tuple[tuple[str, tuple[str, ...]], ...]
+    """Each list of private patterns, with the folder that it is relative to."""
 
     def check_for(self, task: str) -> str | None:
         return next((rule.check for rule in self.settings.rules if rule.task == task), None)
@@ -50,12 +52,13 @@ def load_config(
     )
 
     # Outer folders count too, so that starting in a subfolder loosens nothing.
-    suggested_check = None
+    suggested_check, private = None, [(str(workspace), own.privacy.private)]
     others = {folder for root in (*earlier, workspace) for folder in (root, *root.parents)}
     for folder in (*sorted(others - {workspace}), workspace):
         repository = _read_repository(folder / REPOSITORY_FILE, warnings)
         settings = _tighten(settings, repository)
         suggested_check = repository.check
+        private.append((str(folder), repository.privacy.private))
 
     if own.escalation_agent is None:
         implicit = DEFAULT_ESCALATION not in own.agents
@@ -64,7 +67,7 @@ def load_config(
     policy = _policy(settings, implicit)
     if implicit:
         warnings += _implicit_default(policy, own.escalation_agent)
-    return Config(settings, policy, suggested_check, tuple(warnings))
+    return Config(settings, policy, suggested_check, tuple(warnings), tuple(private))
 
 
 def _validate(settings: Settings, path: Path) -> None:
@@ -111,10 +114,8 @@ def _read_repository(path: Path, warnings: list[str]) -> RepositorySettings:
 
 
 def _tighten(settings: Settings, repository: RepositorySettings) -> Settings:
-    privacy = PrivacySettings(
-        private=settings.privacy.private + repository.privacy.private,
-        deny_agents=settings.privacy.deny_agents + repository.privacy.deny_agents,
-    )
+    denied = settings.privacy.deny_agents + repository.privacy.deny_agents
+    privacy = replace(settings.privacy, deny_agents=denied)
     return replace(
         settings, local_only=settings.local_only or repository.local_only, privacy=privacy
     )
@@ -135,6 +136,7 @@ def _policy(settings: Settings, implicit: bool) -> Policy:
         keywords=settings.router.escalate_keywords,
         above_tokens=settings.router.escalate_above_tokens,
         local_only=settings.local_only,
+        check_network=settings.sandbox.check_network,
         deny_agents=settings.privacy.deny_agents,
     )
 

@@ -19,6 +19,16 @@ class Home:
         """For what lasts only as long as a process: sockets and locks."""
         return self.data / "run"
 
+    @property
+    def spare_run(self) -> Path:
+        """For sockets whose path would be too long. An editor and a terminal differ on TMPDIR."""
+        return Path(f"/tmp/sayso-{os.getuid()}")
+
+    @property
+    def own_paths(self) -> tuple[Path, ...]:
+        """All that a command must neither see nor change."""
+        return self.config, self.sessions, self.run, self.spare_run
+
 
 def find_home() -> Home:
     if given := os.environ.get("SAYSO_HOME"):

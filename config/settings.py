@@ -48,6 +48,7 @@ class OpenAIAgent(_Agent, frozen=True, kw_only=True, tag="openai"):
     model: str
     api_key_env: str | None = None
     context_tokens: Count | None = None
+    tool_calls: Literal["auto", "native", "text"] = "auto"
 
     def __post_init__(self) -> None:
         parts = urlsplit(self.url)
@@ -118,6 +119,20 @@ class PrivacySettings(_Table, frozen=True, kw_only=True):
     deny_agents: tuple[Name, ...] = ()
 
 
+class SandboxSettings(_Table, frozen=True, kw_only=True):
+    check_network: bool = False
+    writable: tuple[str, ...] = ()
+    """Folders outside the workspace that commands may write to, such as a build cache."""
+    hidden: tuple[str, ...] = ()
+    """More files and folders that commands cannot see."""
+
+
+class McpSettings(_Table, frozen=True, kw_only=True):
+    command: Annotated[tuple[str, ...], Meta(min_length=1)]
+    env: dict[str, str] = {}
+    egress: Egress = "cloud"
+
+
 class TelegramSettings(_Table, frozen=True, kw_only=True):
     user_id: int
     token_env: str = DEFAULT_TOKEN_ENV
@@ -137,10 +152,13 @@ class Settings(_Table, frozen=True, kw_only=True):
     on_crash: OnCrash = "next"
     ask_timeout_s: Seconds | None = None
     check_timeout_s: Seconds = 600
+    check_retries: Annotated[int, Meta(ge=0)] = 2
     agents: dict[Name, AgentSettings] = {}
     rules: tuple[RuleSettings, ...] = ()
     router: RouterSettings = RouterSettings()
     privacy: PrivacySettings = PrivacySettings()
+    sandbox: SandboxSettings = SandboxSettings()
+    mcp: dict[Name, McpSettings] = {}
     telegram: TelegramSettings | None = None
     acp: AcpSettings = AcpSettings()
     surfaces: dict[Name, dict[str, Any]] = {}

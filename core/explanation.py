@@ -110,6 +110,8 @@ class _Teller:
         return f"{text} It had to ask, because no standing grant was in force for it"
 
     def _egress(self, egress: ev.EgressStarted) -> str:
+        if egress.leg is None:
+            return narrate(egress)
         files = f" with {', '.join(egress.files)}" if egress.files else ""
         text = (
             f"{size_text(egress.bytes)}{files} left for {egress.destination}, on the authority of"
@@ -128,6 +130,8 @@ _SELF_EXPLAINING: Final = (
     ev.AnswerIgnored,
     ev.GrantsEnded,
     ev.RolledBack,
+    ev.PrivateRead,
+    ev.Compacted,
     ev.ContentErased,
     ev.Warned,
 )

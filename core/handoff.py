@@ -1,12 +1,25 @@
 """What an engine is given: the conversation, the task, and what earlier attempts tried."""
 
-from typing import Final, assert_never
+from typing import Any, Final, assert_never
 
 from ..events import Asked, CheckFinished, Entry, Said, Tried, Used, Value
 from .text import clip
 
 _EXCERPT_BYTES: Final = 4_000
 _DIFF_BYTES: Final = 20_000
+
+
+class Attachment(Value, frozen=True):
+    path: str
+    text: str
+
+
+class ToolSpec(Value, frozen=True):
+    """A tool of an MCP server."""
+
+    name: str
+    description: str
+    parameters: dict[str, Any]
 
 
 class Brief(Value, frozen=True):
@@ -17,12 +30,20 @@ class Brief(Value, frozen=True):
     tried: tuple[Tried, ...] = ()
     check: CheckFinished | None = None
     """The check as it ran before any engine."""
+    instructions: tuple[Attachment, ...] = ()
+    """The project's standing instructions, such as AGENTS.md."""
+    attached: tuple[Attachment, ...] = ()
+    """The files that the prompt names with an @."""
+    tools: tuple[ToolSpec, ...] = ()
+    withheld: tuple[str, ...] = ()
 
     @property
     def files(self) -> tuple[str, ...]:
         """The files whose text the brief may hold."""
         entries = (e for e in (*self.history, *self.tried) if not isinstance(e, Asked))
-        return tuple(sorted({path for entry in entries for path in entry.files}))
+        paths = {path for entry in entries for path in entry.files}
+        paths |= {each.path for each in (*self.instructions, *self.attached)}
+        return tuple(sorted(paths - set(self.withheld)))
 
 
 class Handoff(Value, frozen=True):
@@ -40,17 +61,22 @@ def as_text(brief: Brief) -> Handoff:
     if brief.history:
         history = "\n\n".join(map(entry_text, brief.history))
         text = f"# The conversation so far\n\n{history}\n\n# The task now\n\n{text}"
+    text = "\n\n".join([*map(attachment_text, brief.instructions), text])
     return Handoff(brief, text, len(text.encode()))
 
 
 def task_text(brief: Brief) -> str:
     """The prompt, followed by what this turn has learned so far."""
-    parts = [brief.prompt]
+    parts = [brief.prompt, *map(attachment_text, brief.attached)]
     if check := brief.check:
         parts.append(f"This check must pass when you are done: {check.command}")
         if not check.passed:
             parts.append(f"It fails now:\n{clip(check.output, _EXCERPT_BYTES)}")
     return "\n\n".join([*parts, *map(tried_text, brief.tried)])
+
+
+def attachment_text(attachment: Attachment) -> str:
+    return f"# {attachment.path}\n\n{attachment.text.rstrip()}"
 
 
 def tried_text(tried: Tried) -> str:

@@ -37,6 +37,10 @@ _ALWAYS_NOTICES = (
     ev.EgressStarted,
     ev.CheckFinished,
     ev.RolledBack,
+    ev.Undone,
+    ev.Restored,
+    ev.PrivateRead,
+    ev.Compacted,
 )
 
 
@@ -89,6 +93,8 @@ def narrate(event: ev.Event | ev.Unknown) -> str:
             return f"Grants ended ({event.cause}) for {', '.join(event.agents)}"
         case ev.EgressStarted():
             by = "your config" if event.authority == "config" else "your approval"
+            if event.leg is None:
+                return f"Opening {event.destination} for one call, allowed by {by}"
             return f"Sending {size_text(event.bytes)} to {event.destination}, allowed by {by}"
         case ev.EgressContinued():
             return f"Sending {size_text(event.bytes)} more to {event.agent}"
@@ -114,17 +120,31 @@ def narrate(event: ev.Event | ev.Unknown) -> str:
         case ev.AttemptFinished():
             return _attempt(event)
         case ev.RolledBack():
-            files = one_line(", ".join(event.restored), 300) or "no file"
-            text = f"Rolled back {event.agent}'s edits to {files}"
-            return (
-                f"{text}; could not safely restore {', '.join(event.kept)}" if event.kept else text
-            )
+            return _moved(f"Rolled back {event.agent}'s edits", event)
+        case ev.Undone():
+            return _moved(f"Undid {event.agent}'s edits of turn {event.of_turn}", event)
+        case ev.Restored():
+            return _moved(f"Restored {event.agent}'s edits of turn {event.of_turn}", event)
+        case ev.PrivateRead():
+            return f"Read a private file: {', '.join(event.files)}"
+        case ev.Compacted():
+            sizes = f"from about {event.tokens_before:,} to {event.tokens_after:,} tokens"
+            return f"Shortened the conversation {sizes}, for {event.agent}'s {event.window:,}"
         case ev.TurnFinished():
             return _turn(event)
         case ev.Unknown():
             return f"{event.name} {event.fields}"
         case _:
             assert_never(event)
+
+
+def _moved(what: str, event: ev.RolledBack | ev.Undone | ev.Restored) -> str:
+    text = f"{what} to {one_line(', '.join(event.restored), 300) or 'no file'}"
+    return (
+        f"{text}. Left alone, so as to lose nothing: {', '.join(event.kept)}"
+        if event.kept
+        else text
+    )
 
 
 def _usage(usage: ev.UsageReported) -> str:

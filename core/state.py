@@ -9,6 +9,8 @@ from dataclasses import dataclass, field
 from .. import events as ev
 from ..events import Asked, Entry, Said, Tried, Used
 from .conversation import Conversation
+from .edits import Edits
+from .narration import narrate
 from .text import one_line
 
 
@@ -21,6 +23,7 @@ class Attempt:
     changes: list[ev.FileChange] = field(default_factory=list[ev.FileChange])
     reply: str = ""
     check: ev.CheckFinished | None = None
+    """The latest check, unless files have changed since."""
     end: ev.AttemptFinished | None = None
     rolled_back: bool = False
 
@@ -31,12 +34,15 @@ class Attempt:
                 self.entries.append(Said(text))
             case ev.ToolStarted():
                 self.open_tools[event.call] = event
+                if event.kind not in ("read", "search"):
+                    self.check = None
             case ev.ToolFinished(call, _, output, files) if tool := self.open_tools.pop(call, None):
                 self.entries.append(
                     Used(tool.agent, call, tool.tool, tool.subject, tool.arguments, output, files)
                 )
             case ev.FilesChanged():
                 self.changes += event.changes
+                self.check = None
             case ev.CheckFinished(phase="after"):
                 self.check = event
             case ev.AttemptFinished():
@@ -155,6 +161,8 @@ class State:
         default_factory=dict[str, ev.PermissionRequest]
     )
     """The requests that are still open."""
+    private_read: set[str] = field(default_factory=set[str])
+    edits: Edits = field(default_factory=Edits)
     bytes_sent: int = 0
     conversation: Conversation = field(default_factory=Conversation)
     latest: Turn | None = None
@@ -167,6 +175,7 @@ class State:
     def apply(self, record: ev.Record) -> None:
         if turn := self.turn:
             turn.apply(record)
+        self.edits.apply(record, self.workspace)
         match event := record.event:
             case ev.SessionStarted():
                 self.session = event.session
@@ -200,6 +209,10 @@ class State:
                 request = self.requests.pop(event.request, None)
                 if turn and request and request.leg:
                     turn.denial = event
+            case ev.PrivateRead():
+                self.private_read.update(event.files)
+            case ev.Undone() | ev.Restored() if event.restored:
+                self.conversation.add_turn((Said(f"[The user stepped in. {narrate(event)}.]"),))
             case ev.GrantsEnded() if event.cause != "reload":
                 self.lapsed.update(event.agents)
             case ev.EgressStarted() | ev.EgressContinued():

@@ -93,6 +93,8 @@ def egress_reason(policy: Policy, leg: Leg, detail: str) -> str:
 
 
 def question_title(request: PermissionRequest) -> str:
+    if request.kind == "egress" and request.leg is None:
+        return f"Let {request.agent} reach off the machine, for one call?"
     return _TITLE[request.kind].format(agent=request.agent)
 
 
@@ -108,7 +110,10 @@ def question_facts(request: PermissionRequest) -> list[tuple[str, str]]:
     if request.leg:
         facts["Size"] = f"{size_text(request.size)}, {counted(request.file_count, 'file')}"
         facts["Files"] = ", ".join(request.files)
+        facts["Withheld"] = ", ".join(request.withheld)
         facts["Scope"] = f"A yes covers {request.agent} until this session ends or you /revoke."
+    if request.private_read:
+        facts["Private"] = f"This session has read {', '.join(request.private_read)}."
     if request.reads_workspace:
         facts["Note"] = "It can then read more of the workspace, and send that too."
     return [(label, value) for label, value in facts.items() if value]

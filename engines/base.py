@@ -10,17 +10,32 @@ from ..core.endings import Ending
 from ..core.handoff import Brief, Handoff
 from ..events import (
     AgentInspected,
+    CheckFinished,
+    Compacted,
     Delta,
     Progress,
     Replied,
     RequestKind,
     ToolFinished,
     ToolStarted,
+    ToolStatus,
     UsageReported,
+    Used,
+    Value,
     Warned,
 )
+from ..workspace.shell import Shell
 
-Report: TypeAlias = Replied | ToolStarted | ToolFinished | UsageReported | Warned
+Report: TypeAlias = Replied | ToolStarted | ToolFinished | UsageReported | Compacted | Warned
+
+
+class Wants(Value, frozen=True):
+    """What the session should gather for an engine's brief."""
+
+    instructions: tuple[str, ...] = ()
+    """The workspace's files of standing instructions, if the engine does not load them itself."""
+    own_loop: bool = False
+    """sayso runs its tools, so it is given `@file` attachments and the tools of MCP servers."""
 
 
 class Host(Protocol):
@@ -34,6 +49,33 @@ class Host(Protocol):
     @property
     def environ(self) -> Mapping[str, str]:
         """The variables that a program started for the attempt may inherit."""
+        ...
+
+    @property
+    def shell(self) -> Shell: ...
+
+    @property
+    def off_machine(self) -> bool: ...
+
+    @property
+    def check_retries(self) -> int:
+        """How often a failed check may be fed back before the attempt is declined."""
+        ...
+
+    async def check(self) -> CheckFinished | None:
+        """Run the turn's check, if it has one. The result is fit to send to the engine."""
+        ...
+
+    def outgoing(self, used: Used) -> Used:
+        """A tool's result as the engine may see it: off the machine, less all that is private."""
+        ...
+
+    async def call_tool(self, name: str, arguments: str) -> tuple[ToolStatus, str]:
+        """Call one of the brief's `tools` with a JSON object, asking whatever must be asked."""
+        ...
+
+    async def permit_egress(self, destination: str, subject: str) -> bool:
+        """Pass one tool call that can reach off the machine through the gate."""
         ...
 
     def show(self, update: Delta | Progress) -> None: ...
@@ -67,6 +109,9 @@ class Engine(Protocol):
     def reads_workspace(self) -> bool:
         """Whether it can read more of the workspace than its handoff holds."""
         ...
+
+    @property
+    def wants(self) -> Wants: ...
 
     async def inspect(self) -> AgentInspected:
         """Find out whether it can run and where data would go, with no request off the machine."""

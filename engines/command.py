@@ -15,7 +15,7 @@ from ..core.handoff import Brief, Handoff, as_text
 from ..events import AgentInspected, Cause, Delta, Replied, Value
 from ..workspace.process import Output, communicate, spawn
 from ..workspace.shell import NO_BYTECODE
-from .base import Host
+from .base import Host, Wants
 from .program import environment, find_program, not_installed
 
 _DECLINED: Final = 2
@@ -31,6 +31,7 @@ class _LastLine(Value, frozen=True):
 
 class CommandEngine:
     reads_workspace = True
+    wants = Wants()
 
     def __init__(self, name: str, agent: CommandAgent, root: Path | None = None) -> None:
         """`root` is where `inspect` looks for a program such as `./fixer`, if not here."""

@@ -63,10 +63,34 @@ class StartOver(_Command, frozen=True, tag="start_over"):
     """Empty the conversation and end all approvals, within the same log."""
 
 
+class Undo(_Command, frozen=True, tag="undo"):
+    """Take back the latest edits that are still applied."""
+
+
+class Restore(_Command, frozen=True, tag="restore"):
+    """Bring back the latest edits that were taken back, of one agent or of any."""
+
+    agent: str | None = None
+
+
+class ToolServer(Value, frozen=True):
+    """An MCP server on stdio."""
+
+    name: str
+    command: tuple[str, ...]
+    env: dict[str, str] = {}
+
+
+class UseServers(_Command, frozen=True, tag="use_servers"):
+    """Offer the model these servers' tools, in this process. None of them counts as local."""
+
+    servers: tuple[ToolServer, ...]
+
+
 class Query(_Command, frozen=True, tag="query"):
     """Ask for a report, which comes as the receipt's message."""
 
-    topic: Literal["grants", "why"]
+    topic: Literal["grants", "why", "diff"]
     turn: int | None = None
     """For a report on one turn. The default is the latest."""
 
@@ -78,7 +102,20 @@ class Presence(_Command, frozen=True, tag="presence"):
     detail: str = ""
 
 
-Order: TypeAlias = Prompt | Cancel | Pin | Revoke | Reload | SetTask | SetCheck | StartOver | Query
+Order: TypeAlias = (
+    Prompt
+    | Cancel
+    | Pin
+    | Revoke
+    | Reload
+    | SetTask
+    | SetCheck
+    | StartOver
+    | Undo
+    | Restore
+    | UseServers
+    | Query
+)
 """The commands that a session carries out one at a time."""
 
 Command: TypeAlias = Order | Answer | Presence

@@ -38,4 +38,5 @@ class Policy(Value, frozen=True, kw_only=True):
     keywords: tuple[str, ...] = ()
     above_tokens: int | None = None
     local_only: bool = False
+    check_network: bool = False
     deny_agents: tuple[str, ...] = ()

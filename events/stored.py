@@ -172,6 +172,10 @@ class PermissionRequest(_Event, frozen=True, kw_only=True, tag="permission_reque
     subject: Content[str] = ""
     """The command, path or tool call that is asked about."""
     files: Content[tuple[str, ...]] = ()
+    withheld: Content[tuple[str, ...]] = ()
+    """The private files and the kinds of secret that are kept out of the handoff."""
+    private_read: Content[tuple[str, ...]] = ()
+    """The private files that the session has read."""
 
 
 class PermissionApproved(_Event, frozen=True, tag="permission_approved"):
@@ -206,14 +210,21 @@ class GrantsEnded(_Event, frozen=True, tag="grants_ended"):
     """Approvals for these agents are over; unless by a reload, their standing grants too."""
 
     agents: tuple[str, ...]
-    cause: Literal["revoked", "reload"]
+    cause: Literal["revoked", "reload", "private"]
+
+
+class PrivateRead(_Event, frozen=True, tag="private_read"):
+    """A local engine has seen these private files for the first time."""
+
+    files: Content[tuple[str, ...]] = ()
 
 
 class EgressStarted(_Event, frozen=True, tag="egress_started"):
-    """A handoff is about to leave the machine. On disk before its first byte is sent."""
+    """Data is about to leave the machine. On disk before its first byte is sent."""
 
     agent: str
-    leg: Leg
+    leg: Leg | None
+    """Where a handoff goes. None for one tool call, or one check, that has a network."""
     destination: str
     authority: Authority
     request: str | None
@@ -296,6 +307,15 @@ class UsageReported(_Event, frozen=True, tag="usage_reported"):
     cost_usd: float | None = None
 
 
+class Compacted(_Event, frozen=True, tag="compacted"):
+    """What an engine is told was shortened to fit its window, on this machine and by rule."""
+
+    agent: str
+    window: int
+    tokens_before: int
+    tokens_after: int
+
+
 class CheckFinished(_Event, frozen=True, tag="check_finished"):
     """sayso ran the check, before any engine or after one."""
 
@@ -326,6 +346,24 @@ class AttemptFinished(_Event, frozen=True, kw_only=True, tag="attempt_finished")
 class RolledBack(_Event, frozen=True, tag="rolled_back"):
     """A declined attempt's edits were taken back, except where that would lose someone else's."""
 
+    agent: str
+    restored: Content[tuple[str, ...]] = ()
+    kept: Content[tuple[str, ...]] = ()
+
+
+class Undone(_Event, frozen=True, tag="undone"):
+    """A person took an attempt's edits back. Files in `kept` had changed too much since."""
+
+    of_turn: int
+    agent: str
+    restored: Content[tuple[str, ...]] = ()
+    kept: Content[tuple[str, ...]] = ()
+
+
+class Restored(_Event, frozen=True, tag="restored"):
+    """A person brought an attempt's edits back. Files in `kept` had changed too much since."""
+
+    of_turn: int
     agent: str
     restored: Content[tuple[str, ...]] = ()
     kept: Content[tuple[str, ...]] = ()
@@ -366,6 +404,7 @@ Event: TypeAlias = (
     | PermissionDenied
     | AnswerIgnored
     | GrantsEnded
+    | PrivateRead
     | EgressStarted
     | EgressContinued
     | TurnStarted
@@ -375,9 +414,12 @@ Event: TypeAlias = (
     | ToolFinished
     | FilesChanged
     | UsageReported
+    | Compacted
     | CheckFinished
     | AttemptFinished
     | RolledBack
+    | Undone
+    | Restored
     | DeclineNote
     | TurnFinished
 )

@@ -3,9 +3,12 @@
 from collections.abc import Sequence
 from hashlib import sha256
 
+from msgspec.structs import replace
+
 from ..core import wording
 from ..core.consent import Grant, Verdict, weigh
 from ..core.handoff import Handoff
+from ..core.privacy import Withholder
 from ..core.state import Turn
 from ..events import (
     AttemptStarted,
@@ -15,6 +18,7 @@ from ..events import (
     PermissionRequest,
     SaysoError,
     TurnStarted,
+    Warned,
 )
 from .asking import Coordinator, new_request_id
 from .journal import Journal
@@ -25,16 +29,30 @@ class Gate:
         self._journal = journal
         self._coordinator = coordinator
 
-    async def clear(self, turn: Turn, handoff: Handoff, *, reads_workspace: bool) -> Grant | None:
+    async def clear(
+        self,
+        turn: Turn,
+        prompt: str,
+        handoff: Handoff,
+        withholder: Withholder | None,
+        *,
+        reads_workspace: bool,
+    ) -> Grant | None:
         """Start an attempt on the turn's current leg, asking if need be. None means No."""
         while True:
             async with self._journal.deciding() as commit:
                 verdict = self._weigh(turn)
+                assert verdict == "local" or withholder, "what leaves has been withheld from"
                 if verdict != "ask":
-                    await commit(*self._opening(turn, handoff, verdict))
+                    await commit(*self._opening(turn, prompt, handoff, verdict))
                     return Grant(turn.leg.agent, handoff, off_machine=verdict != "local")
             # A yes is weighed again rather than trusted: a revoke may have followed it.
             request = _request(turn, handoff, reads_workspace)
+            request = replace(
+                request,
+                private_read=self._private_read,
+                reason=withholder.text(request.reason) if withholder else request.reason,
+            )
             if not await self._coordinator.ask_permission(request, handoff.text):
                 return None
 
@@ -47,6 +65,41 @@ class Gate:
             if verdict != "local":
                 await commit(EgressContinued(turn.leg.agent, size, tuple(files)))
 
+    async def clear_call(self, turn: Turn, destination: str, subject: str) -> bool:
+        """Let one tool call reach off the machine. No grant covers that, and a yes is used up."""
+        agent, size = turn.leg.agent, len(subject.encode())
+        if turn.route.policy.local_only:
+            await self._journal.commit(Warned(f"local_only blocked a call to {destination}."))
+            return False
+        request = PermissionRequest(
+            request=new_request_id(),
+            kind="egress",
+            agent=agent,
+            destination=destination,
+            size=size,
+            subject=subject,
+            private_read=self._private_read,
+        )
+        if not await self._coordinator.ask_permission(request):
+            return False
+        async with self._journal.deciding() as commit:
+            await commit(EgressStarted(agent, None, destination, "approval", request.request, size))
+        return True
+
+    async def clear_check(self, turn: Turn) -> bool:
+        """Whether the check has a network, which only the user's config can give it."""
+        policy = turn.route.policy
+        if not policy.check_network or policy.local_only:
+            return False
+        await self._journal.commit(
+            EgressStarted(turn.leg.agent, None, "the network, from the check", "config", None, 0)
+        )
+        return True
+
+    @property
+    def _private_read(self) -> tuple[str, ...]:
+        return tuple(sorted(self._journal.state.private_read))
+
     def _weigh(self, turn: Turn) -> Verdict:
         leg, journal = turn.leg, self._journal
         found = turn.found[leg.agent]
@@ -55,9 +108,9 @@ class Gate:
             raise SaysoError(f"{leg.agent} is blocked by your privacy settings.")
         return verdict
 
-    def _opening(self, turn: Turn, handoff: Handoff, verdict: Verdict) -> list[Event]:
+    def _opening(self, turn: Turn, prompt: str, handoff: Handoff, verdict: Verdict) -> list[Event]:
         leg = turn.leg
-        events: list[Event] = [] if turn.prompt_seq else [TurnStarted(handoff.brief.prompt)]
+        events: list[Event] = [] if turn.prompt_seq else [TurnStarted(prompt)]
         events.append(AttemptStarted(leg, off_machine=verdict != "local"))
         if verdict in ("approval", "config"):
             approval = self._journal.approvals[leg.agent] if verdict == "approval" else None
@@ -93,4 +146,5 @@ def _request(turn: Turn, handoff: Handoff, reads_workspace: bool) -> PermissionR
             turn.route.policy, leg, " ".join(map(wording.sentence, details))
         ),
         files=handoff.brief.files,
+        withheld=handoff.brief.withheld,
     )

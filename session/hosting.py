@@ -1,24 +1,40 @@
 """The session's side of one attempt: what an engine reports to, and asks of."""
 
 import math
-from collections.abc import AsyncGenerator, Sequence
-from contextlib import asynccontextmanager
+from collections.abc import AsyncGenerator, Generator, Sequence
+from contextlib import asynccontextmanager, contextmanager
 from pathlib import Path
 
 import anyio
 
 from ..core.consent import Grant
 from ..core.endings import Declined, Ending, Failed
+from ..core.privacy import Withholder
 from ..core.state import Turn
 from ..engines.base import Engine, Report
-from ..events import Delta, FilesChanged, PermissionRequest, Progress, RequestKind
+from ..events import (
+    CheckFinished,
+    Delta,
+    FilesChanged,
+    PermissionRequest,
+    Progress,
+    RequestKind,
+    ToolFinished,
+    ToolStatus,
+    Used,
+)
 from .asking import new_request_id
+from .checking import run_turns_check
 from .failures import describe
 from .services import Services
 
 
 class AttemptHost:
-    def __init__(self, services: Services, turn: Turn) -> None:
+    def __init__(self, services: Services, turn: Turn, withholder: Withholder | None) -> None:
+        self.shell = services.shell
+        self.off_machine = withholder is not None
+        self.check_retries = services.config.settings.check_retries
+        self._withholder = withholder
         self.root = services.root
         self.environ = services.environ
         self._services = services
@@ -42,19 +58,38 @@ class AttemptHost:
         self._journal.bus.publish(update)
 
     async def record(self, *events: Report) -> None:
-        await self._journal.commit(*events)
+        read = [path for event in events if isinstance(event, ToolFinished) for path in event.files]
+        await self._journal.commit(
+            *events, *([] if self.off_machine else self._services.private_events(read))
+        )
+
+    async def check(self) -> CheckFinished | None:
+        if self._turn.check is None:
+            return None
+        with self._clock_stopped():
+            check = await run_turns_check(
+                self._services, self._turn, self._turn.check.command, "after"
+            )
+        return self._withholder.check(check) if self._withholder else check
+
+    def outgoing(self, used: Used) -> Used:
+        return self._withholder.used(used) if self._withholder else used
+
+    async def call_tool(self, name: str, arguments: str) -> tuple[ToolStatus, str]:
+        return await self._services.mcp.call(name, arguments, self)
+
+    async def permit_egress(self, destination: str, subject: str) -> bool:
+        async with self._asking:
+            with self._clock_stopped():
+                return await self._services.gate.clear_call(self._turn, destination, subject)
 
     async def permit(self, kind: RequestKind, subject: str, reason: str = "") -> bool:
         request = PermissionRequest(
             request=new_request_id(), kind=kind, agent=self._agent, subject=subject, reason=reason
         )
         async with self._asking:
-            # The time that a person takes is not the engine's.
-            time_left, self._clock.deadline = self._clock.deadline - anyio.current_time(), math.inf
-            try:
+            with self._clock_stopped():
                 return await self._services.coordinator.ask_permission(request)
-            finally:
-                self._clock.deadline = anyio.current_time() + time_left
 
     async def sending(self, size: int, files: Sequence[str] = ()) -> None:
         await self._services.gate.clear_more(self._turn, size, files)
@@ -72,3 +107,12 @@ class AttemptHost:
                 if changes := await checkpoints.changes_since(mark):
                     diff = await checkpoints.diff(changes)
                     await self._journal.commit(FilesChanged(self._agent, call, changes, diff))
+
+    @contextmanager
+    def _clock_stopped(self) -> Generator[None]:
+        """The time that a person or the check takes is not the engine's."""
+        time_left, self._clock.deadline = self._clock.deadline - anyio.current_time(), math.inf
+        try:
+            yield
+        finally:
+            self._clock.deadline = anyio.current_time() + time_left

@@ -15,8 +15,6 @@ from ..events import SaysoError, SessionResumed, SessionStarted, Warned
 from ..store.catalog import find_log, new_log_path
 from ..store.writer import create_log, open_writer
 from ..workspace.checkpoints import Checkpoints
-from .asking import Coordinator
-from .gate import Gate
 from .journal import Journal
 from .runtime import Session
 from .services import Services
@@ -54,15 +52,13 @@ async def open_session(
         if resume is not None:
             config = load()  # Again, now with all that the session was ever bound by.
         journal = Journal(writer, state)
-        coordinator = Coordinator(journal, config.settings.ask_timeout_s)
         with closing(Checkpoints(root, path.with_suffix(".files"))) as checkpoints:
-            gate = Gate(journal, coordinator)
-            services = Services(root, config, journal, coordinator, gate, checkpoints)
-            opened_after = journal.bus.head
-            if resume is not None:
-                await _recover(services, local_only)
-            await journal.commit(*map(Warned, config.warnings))
             async with anyio.create_task_group() as tasks:
+                services = Services(home, root, config, journal, checkpoints, tasks)
+                opened_after = journal.bus.head
+                if resume is not None:
+                    await _recover(services, local_only)
+                await journal.commit(*map(Warned, config.warnings))
                 session = Session(services, tasks, load, opened_after)
                 try:
                     yield session

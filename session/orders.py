@@ -17,6 +17,7 @@ from .failures import describe
 from .reports import report
 from .services import Services
 from .turn import TurnRunner, close_interrupted
+from .undoing import move_edits
 
 
 class Orders:
@@ -68,6 +69,15 @@ class Orders:
                 case ev.StartOver():
                     await self._require_idle()
                     await self._journal.commit(ev.StartedOver())
+                case ev.Undo() | ev.Restore():
+                    await self._require_idle()
+                    root, checkpoints = self._services.root, self._services.checkpoints
+                    with anyio.CancelScope(shield=True):
+                        await self._journal.commit(
+                            await move_edits(order, self._state, root, checkpoints)
+                        )
+                case ev.UseServers():
+                    self._services.mcp.add(order.servers)
                 case ev.Query():
                     return ev.Receipt(message=await report(self._services, order))
                 case _:

@@ -22,5 +22,9 @@ async def report(services: Services, query: Query) -> str:
             turn = query.turn if query.turn is not None else latest.number if latest else 0
             records = map(record_of, read_rows(journal.path))
             return await to_thread.run_sync(story_text, explain(records, turn))
+        case "diff":
+            edits = [e for e in journal.state.edits.applied if e.workspace == str(services.root)]
+            changes = [change for edit in edits for change in edit.changes]
+            return await services.checkpoints.diff(changes) or "This session has changed no file."
         case _:
             assert_never(query.topic)

@@ -108,6 +108,7 @@ class Session:
     async def close(self) -> None:
         with anyio.CancelScope(shield=True):
             await self._orders.stop()
+        self._services.mcp.close()
         self._journal.bus.close()
         self._tasks.cancel_scope.deadline = anyio.current_time() + _FAREWELL_S
 

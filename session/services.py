@@ -1,46 +1,79 @@
 """The parts of a session that its turns and attempts work with."""
 
 import os
-from dataclasses import dataclass, field
+from collections.abc import Iterable
 from pathlib import Path
 
-from ..config import Config
+from anyio.abc import TaskGroup
+
+from ..config import Config, Home, OpenAIAgent
 from ..config.settings import DEFAULT_TOKEN_ENV
+from ..core.privacy import Privacy
 from ..core.status import status_of
-from ..events import Status
+from ..engines.mcp import ToolServers
+from ..events import Event, GrantsEnded, PrivateRead, Status
 from ..workspace.checkpoints import Checkpoints
+from ..workspace.shell import Shell, Walls
 from .asking import Coordinator
 from .gate import Gate
 from .journal import Journal
 
 
-@dataclass(slots=True)
 class Services:
-    root: Path
-    config: Config
-    journal: Journal
-    coordinator: Coordinator
-    gate: Gate
-    checkpoints: Checkpoints
-    token_names: set[str] = field(default_factory=lambda: {DEFAULT_TOKEN_ENV})
-    """Every variable that has held the bot's token: a surface outlives a reload."""
-
-    def __post_init__(self) -> None:
-        self.adopt(self.config)
+    def __init__(
+        self,
+        home: Home,
+        root: Path,
+        config: Config,
+        journal: Journal,
+        checkpoints: Checkpoints,
+        tasks: TaskGroup,
+    ) -> None:
+        self.root, self.journal, self.checkpoints = root, journal, checkpoints
+        self.coordinator = Coordinator(journal, None)
+        self.gate = Gate(journal, self.coordinator)
+        self.mcp = ToolServers(root, tasks, journal.commit)
+        self._home = home
+        self._token_names = {DEFAULT_TOKEN_ENV}
+        self.adopt(config)
 
     def adopt(self, config: Config) -> None:
-        self.config = config
-        self.coordinator.timeout_s = config.settings.ask_timeout_s
-        if telegram := config.settings.telegram:
-            self.token_names.add(telegram.token_env)
+        """Put a config in force."""
+        settings = config.settings
+        if settings.telegram:  # Earlier names stay, as a surface outlives a reload.
+            self._token_names.add(settings.telegram.token_env)
+        keys = {
+            a.api_key_env
+            for a in settings.agents.values()
+            if isinstance(a, OpenAIAgent) and a.api_key_env
+        }
 
-    @property
-    def environ(self) -> dict[str, str]:
-        """What engines and commands inherit. With the bot's token one could forge a card."""
-        return {name: value for name, value in os.environ.items() if name not in self.token_names}
+        self.config = config
+        self.coordinator.timeout_s = settings.ask_timeout_s
+        self.privacy = Privacy(str(self.root), config.private)
+        self.secret_names = frozenset(self._token_names | keys)
+        # With the bot's token, an engine or a command could forge a card.
+        self.environ = {k: v for k, v in os.environ.items() if k not in self._token_names}
+        walls = Walls(
+            self.privacy,
+            hidden=(*self._home.own_paths, *self._paths(settings.sandbox.hidden)),
+            writable=self._paths(settings.sandbox.writable),
+            secret_names=self.secret_names,
+        )
+        self.shell = Shell(self.root, self.environ, walls)
+        self.mcp.configure(settings.mcp, self.environ, local_only=config.policy.local_only)
 
     def status(self) -> Status:
         journal = self.journal
         return status_of(
             journal.state, self.config.policy, journal.approvals, self.coordinator.offline
         )
+
+    def private_events(self, read: Iterable[str]) -> list[Event]:
+        """What follows from a local engine's reading files. No grant foresaw a private one."""
+        new = set(filter(self.privacy.is_private, read)) - self.journal.state.private_read
+        agents = tuple(self.config.policy.agents)
+        return [PrivateRead(tuple(sorted(new))), GrantsEnded(agents, "private")] if new else []
+
+    def _paths(self, names: Iterable[str]) -> tuple[Path, ...]:
+        return tuple(self.root / Path(name).expanduser() for name in names)

@@ -1,7 +1,8 @@
-"""What can be done to a session that is not running: fork it, or forget its content."""
+"""What can be done to a session that is not running: fork it, forget it, or undo its edits."""
 
 import os
 import shutil
+from contextlib import closing
 from itertools import takewhile
 from pathlib import Path
 
@@ -9,19 +10,26 @@ from msgspec.structs import replace
 
 from .. import __version__
 from ..config import Home
-from ..core.state import fold
+from ..core.state import State, fold
 from ..events import (
     ContentErased,
     GrantsEnded,
+    PrivateRead,
+    Restore,
+    Restored,
     SaysoError,
     SessionForked,
     SessionStarted,
     TurnInherited,
+    Undo,
+    Undone,
 )
 from ..store.catalog import find_log, last_written, new_log_path
 from ..store.chain import record_of, verified
 from ..store.reader import read_rows
 from ..store.writer import create_log, open_writer
+from ..workspace.checkpoints import Checkpoints
+from . import undoing
 
 
 def fork(home: Home, name: str, turn: int) -> str:
@@ -44,6 +52,7 @@ def fork(home: Home, name: str, turn: int) -> str:
         SessionStarted(path.stem, __version__, policy, then.workspace, whole.local_only),
         SessionForked(whole.session, turn, tuple(sorted(whole.workspaces))),
         *([GrantsEnded(tuple(sorted(whole.lapsed)), "revoked")] if whole.lapsed else []),
+        *([PrivateRead(tuple(sorted(then.private_read)))] if then.private_read else []),
         *map(TurnInherited, then.conversation.turns),
     )
     return path.stem
@@ -62,3 +71,16 @@ async def forget(home: Home, name: str) -> Path:
         await writer.compact()
     os.utime(path, ns=(written, written))  # Forgetting must not make it the `last` session.
     return path
+
+
+def require_edits(home: Home, name: str, root: Path, order: Undo | Restore) -> None:
+    undoing.choose_edit(order, fold(map(record_of, read_rows(find_log(home.sessions, name)))), root)
+
+
+async def move_edits(home: Home, name: str, root: Path, order: Undo | Restore) -> Undone | Restored:
+    path, state = find_log(home.sessions, name), State()
+    async with open_writer(path, state.apply) as writer:
+        with closing(Checkpoints(root, path.with_suffix(".files"))) as checkpoints:
+            event = await undoing.move_edits(order, state, root, checkpoints)
+        await writer.append([event], 0)
+    return event

@@ -1,37 +1,30 @@
 """Carrying out a turn. The decisions are in `core.walk`; this is only the doing."""
 
-from typing import Final, Literal, assert_never
+from typing import Literal, assert_never
 
 import anyio
 import anyio.lowlevel
 
 from ..core.closing import closing_events, loose_ends, unfinished_tools
+from ..core.consent import off_machine
 from ..core.endings import Done, judge
-from ..core.handoff import Brief
 from ..core.state import Attempt, Turn
-from ..core.text import one_line
 from ..core.walk import Inspect, Try, finish, next_step
 from ..engines import Engine, engine_for
 from ..events import (
     CandidateSkipped,
     Fallback,
-    PermissionRequest,
     Progress,
     Prompt,
     RolledBack,
-    SaysoError,
     TurnFinished,
     TurnOutcome,
-    Warned,
 )
-from ..workspace.check import run_check
 from ..workspace.checkpoints import net
-from .asking import new_request_id
+from .briefing import brief_for, withholder_for
+from .checking import run_first_check, run_turns_check
 from .hosting import AttemptHost
 from .services import Services
-
-_CANNOT_RUN: Final = (126, 127)
-"""The shell's codes for a command that is not executable, or not found."""
 
 
 class TurnRunner:
@@ -64,55 +57,39 @@ class TurnRunner:
         services, turn = self._services, self._turn
         if not self._check_was_considered:
             self._check_was_considered = True
-            if command := await self._choose_check():
-                await self._check(command, "before")
+            await run_first_check(services, turn, self._prompt.check)
 
-        brief = Brief(
-            prompt=self._prompt.text,
-            history=tuple(services.journal.state.conversation),
-            tried=tuple(tried for attempt in turn.attempts if (tried := attempt.tried)),
-            check=turn.check,
+        brief = await brief_for(services, turn, self._prompt.text, engine.wants)
+        withholder = None
+        if off_machine(turn.route.policy, turn.leg.agent, turn.found[turn.leg.agent]):
+            withholder = await withholder_for(services, turn)
+            brief = withholder.brief(brief)
+        else:
+            await self._commit(
+                *services.private_events(
+                    each.path for each in (*brief.instructions, *brief.attached)
+                )
+            )
+        grant = await services.gate.clear(
+            turn,
+            self._prompt.text,
+            engine.compose(brief),
+            withholder,
+            reads_workspace=engine.reads_workspace,
         )
-        handoff = engine.compose(brief)
-        grant = await services.gate.clear(turn, handoff, reads_workspace=engine.reads_workspace)
         if grant is None:
             return
 
         attempt = turn.attempts[-1]
         services.journal.bus.publish(Progress(f"Waiting for {grant.agent}"))
-        ending = await AttemptHost(services, turn).run(engine, grant)
+        ending = await AttemptHost(services, turn, withholder).run(engine, grant)
         await self._commit(*unfinished_tools(attempt))
-        if turn.check and isinstance(ending, Done):
-            await self._check(turn.check.command, "after")
+        if turn.check and isinstance(ending, Done) and attempt.check is None:
+            await run_turns_check(services, turn, turn.check.command, "after")
         files = [change.path for change in net(attempt.changes)]
         diff = await services.checkpoints.diff(attempt.changes) if files else ""
         await self._commit(judge(turn.route, grant.agent, ending, attempt.check, files, diff))
         await _roll_back(services, attempt)
-
-    async def _choose_check(self) -> str | None:
-        config, task = self._services.config, self._turn.route.signals.task
-        if not task:
-            return None
-        if own := self._prompt.check or config.check_for(task):
-            return own
-        if not (suggested := config.suggested_check):
-            return None
-        request = PermissionRequest(
-            request=new_request_id(), kind="check", agent=self._turn.leg.agent, subject=suggested
-        )
-        if await self._services.coordinator.ask_permission(request):
-            return suggested
-        await self._commit(Warned("The repository's check was not run, so nothing is verified."))
-        return None
-
-    async def _check(self, command: str, phase: Literal["before", "after"]) -> None:
-        services = self._services
-        services.journal.bus.publish(Progress("Running the check"))
-        timeout_s = services.config.settings.check_timeout_s
-        check = await run_check(command, services.root, phase, timeout_s, services.environ)
-        await self._commit(check)
-        if phase == "before" and check.exit_code in _CANNOT_RUN:
-            raise SaysoError(f"The check cannot be run: {one_line(check.output, 300)}")
 
 
 async def close_interrupted(

@@ -3,11 +3,13 @@
 import os
 import shutil
 from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Final
 
 import anyio
 
+from ..core.privacy import Privacy
 from ..events import Value
 from .process import Output, communicate, spawn
 
@@ -23,6 +25,30 @@ class Ran(Value, frozen=True):
     """None if it ran out of time."""
     output: str
     """stdout and stderr, in the order written."""
+
+
+@dataclass(frozen=True, slots=True)
+class Walls:
+    """What a command is kept from, where there is a sandbox."""
+
+    privacy: Privacy
+    hidden: tuple[Path, ...] = ()
+    """sayso's own files, and those that the user added."""
+    writable: tuple[Path, ...] = ()
+    secret_names: frozenset[str] = frozenset()
+    """Variables that the config shows to hold keys."""
+
+
+class Shell:
+    def __init__(self, root: Path, environ: Mapping[str, str], walls: Walls) -> None:
+        self.root, self.walls = root, walls
+        self._environ = environ
+
+    async def is_sandboxed(self) -> bool:
+        return False
+
+    async def run(self, command: str, timeout_s: float, *, network: bool = False) -> Ran:
+        return await run_shell(command, self.root, timeout_s, self._environ)
 
 
 async def run_shell(

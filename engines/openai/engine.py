@@ -8,7 +8,7 @@ from ...core.consent import Grant
 from ...core.endings import Declined, Done, Ending, Failed
 from ...core.handoff import Brief, Handoff
 from ...events import AgentInspected, Asked, Said, SaysoError, Used
-from ..base import Host
+from ..base import Host, Wants
 from .chat import Chat
 from .locality import Finding, Locality
 from .reply import Reply
@@ -26,6 +26,7 @@ _OUT_OF_ROOM: Final = Declined("context", "The model ran out of room before its 
 
 class OpenAIEngine:
     reads_workspace = True
+    wants = Wants(instructions=("AGENTS.md",), own_loop=True)
 
     def __init__(self, name: str, agent: OpenAIAgent, patience: Patience | None = None) -> None:
         self._name = name
@@ -60,7 +61,7 @@ class OpenAIEngine:
             return await _work(
                 Chat(self._server, self._locality, client, grant, host),
                 self._transcript(grant.handoff.brief),
-                Toolbox(self._name, host, self._result_bytes),
+                Toolbox(self._name, host, self._result_bytes, grant.handoff.brief.tools),
             )
 
     async def _probe(self) -> Finding:

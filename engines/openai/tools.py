@@ -2,25 +2,28 @@
 
 import secrets
 import string
-from collections.abc import Awaitable
-from dataclasses import dataclass
+from collections.abc import Awaitable, Sequence
+from dataclasses import dataclass, replace
 from typing import Annotated, Any, Final, Literal, TypeAlias, assert_never
 
 import msgspec
 from anyio.to_thread import run_sync
 from msgspec import Meta, Struct
+from msgspec.structs import asdict
 
 from ...core.endings import Declined
+from ...core.handoff import ToolSpec
+from ...core.privacy import MARK, PRIVATE_TEXT
 from ...core.text import clip, one_line
 from ...events import SaysoError, ToolFinished, ToolKind, ToolStarted, ToolStatus, Used
 from ...workspace import files
 from ...workspace.paths import Place, locate
-from ...workspace.shell import run_shell
 from ..base import Host
 from .reply import Call
 
 _SHELL_SECONDS: Final = 600
 _PAGE_NOTE_BYTES: Final = 100
+_NO_SANDBOX: Final = "There is no sandbox, so it could reach the network and any file."
 
 _Text: TypeAlias = Annotated[str, Meta(min_length=1)]
 _Lines: TypeAlias = Annotated[int, Meta(ge=0)] | None
@@ -49,13 +52,21 @@ class _WriteFile(Struct, frozen=True):
 
 class _Shell(Struct, frozen=True):
     command: _Text
+    network: bool = False
 
 
 class _Escalate(Struct, frozen=True):
     reason: str
 
 
-_Order: TypeAlias = _ReadFile | _Search | _EditFile | _WriteFile | _Shell | _Escalate
+class _Foreign(Struct, frozen=True):
+    """A call to a tool of an MCP server, which checks the arguments itself."""
+
+    arguments: str
+    name: str
+
+
+_Order: TypeAlias = _ReadFile | _Search | _EditFile | _WriteFile | _Shell | _Escalate | _Foreign
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,26 +83,34 @@ _TOOLS: Final = {
     "search": _Tool(_Search, "search", "Find lines in the project that match a regex."),
     "edit_file": _Tool(_EditFile, "edit", "Replace old, which must occur exactly once, with new."),
     "write_file": _Tool(_WriteFile, "edit", "Create a file, or replace all of it."),
-    "shell": _Tool(_Shell, "execute", "Run a shell command in the project, if the user agrees."),
+    "shell": _Tool(
+        _Shell,
+        "execute",
+        "Run a shell command in the project. network asks the user for internet access.",
+    ),
     "escalate": _Tool(_Escalate, "other", "Give the task up to a stronger agent, and say why."),
 }
 
 
-def _definition(name: str, tool: _Tool) -> dict[str, Any]:
+_JSON_TYPES: Final[dict[object, str]] = {_Lines: "integer", bool: "boolean"}
+
+
+def _spec(name: str, tool: _Tool) -> ToolSpec:
     """Leaner than the schema that msgspec makes: a local model reads every token of it."""
     fields = msgspec.structs.fields(tool.arguments)
     parameters = {
         "type": "object",
-        "properties": {
-            f.name: {"type": "integer" if f.type == _Lines else "string"} for f in fields
-        },
+        "properties": {f.name: {"type": _JSON_TYPES.get(f.type, "string")} for f in fields},
         "required": [f.name for f in fields if f.required],
     }
-    function = {"name": name, "description": tool.description, "parameters": parameters}
-    return {"type": "function", "function": function}
+    return ToolSpec(name, tool.description, parameters)
 
 
-DEFINITIONS: Final = [_definition(name, tool) for name, tool in _TOOLS.items()]
+_SPECS: Final = [_spec(name, tool) for name, tool in _TOOLS.items()]
+
+
+def definitions(extra: Sequence[ToolSpec] = ()) -> list[dict[str, Any]]:
+    return [{"type": "function", "function": asdict(spec)} for spec in (*_SPECS, *extra)]
 
 
 @dataclass(frozen=True, slots=True)
@@ -109,11 +128,12 @@ class Toolbox:
     agent: str
     host: Host
     result_bytes: int
+    extra: Sequence[ToolSpec] = ()
 
     async def use(self, call: Call) -> Used | Declined:
         """Run a call and log it. Whatever is wrong with it becomes its result."""
         tool = _TOOLS.get(call.name)
-        arguments, order = _parse(call, tool)
+        arguments, order = _parse(call, tool, [spec.name for spec in self.extra])
         subject = "" if isinstance(order, _Result) else str(msgspec.structs.astuple(order)[0])
         kind = tool.kind if tool else "other"
         started = ToolStarted(self.agent, _new_id(), kind, call.name, subject, arguments)
@@ -124,18 +144,23 @@ class Toolbox:
         await self.host.record(ToolFinished(started.call, result.status, output, result.files))
         if isinstance(order, _Escalate):
             return Declined("gave_up", order.reason, escalate=True)
-        return Used(self.agent, started.call, call.name, subject, arguments, output, result.files)
+        used = Used(self.agent, started.call, call.name, subject, arguments, output, result.files)
+        return self.host.outgoing(used)
 
     async def _run(self, call: str, order: _Order) -> _Result:
         match order:
             case _ReadFile():
                 return await self._read(order)
             case _Search():
-                return await _outcome(files.search(self.host.root, order.pattern))
+                return await _outcome(
+                    files.search(self.host.root, order.pattern, skip=self._is_private)
+                )
             case _EditFile() | _WriteFile():
                 return await self._change(call, order)
             case _Shell():
-                return await self._shell(call, order.command)
+                return await self._shell(call, order)
+            case _Foreign():
+                return _Result(*await self.host.call_tool(order.name, order.arguments))
             case _Escalate():
                 return _Result("ok", "You gave the task up.")
             case _:
@@ -159,6 +184,9 @@ class Toolbox:
         place = await self._reach("write", order.path)
         if isinstance(place, _Result):
             return place
+        text = order.new if isinstance(order, _EditFile) else order.content
+        if self.host.off_machine and MARK in text:
+            return _not_run("it would overwrite withheld text. Use edit_file on the other lines")
         async with self.host.editing(call, [place.path]):
             try:
                 if isinstance(order, _EditFile):
@@ -166,15 +194,22 @@ class Toolbox:
                 else:
                     await files.write(place.path, order.content)
             except _MISHAPS as error:
-                return _failure(error)
+                return replace(_failure(error), files=(place.name,))  # A miss quotes the file.
         return _Result("ok", f"Saved {place.name}.", (place.name,))
 
-    async def _shell(self, call: str, command: str) -> _Result:
-        if not await self.host.permit("shell", command):
+    async def _shell(self, call: str, order: _Shell) -> _Result:
+        host, command = self.host, order.command
+        if order.network:
+            allowed = await host.permit_egress("the network, from a command", command)
+        else:
+            allowed = await host.shell.is_sandboxed() or await host.permit(
+                "shell", command, _NO_SANDBOX
+            )
+        if not allowed:
             return _DENIED
-        async with self.host.editing(call):
+        async with host.editing(call):
             try:
-                ran = await run_shell(command, self.host.root, _SHELL_SECONDS, self.host.environ)
+                ran = await host.shell.run(command, _SHELL_SECONDS, network=order.network)
             except _MISHAPS as error:
                 return _failure(error)
         if ran.exit_code == 0:
@@ -188,6 +223,8 @@ class Toolbox:
             place = await run_sync(locate, self.host.root, given)
         except _MISHAPS as error:
             return _failure(error)
+        if self.host.off_machine and (self._is_private(place.name) or self._is_private(given)):
+            return _Result("denied", PRIVATE_TEXT, (place.name,))
         if place.zone == "outside":
             reason = "It is outside the workspace."
         elif place.zone == "protected" and access == "write":
@@ -195,6 +232,9 @@ class Toolbox:
         else:
             return place
         return place if await self.host.permit(access, str(place.path), reason) else _DENIED
+
+    def _is_private(self, path: str) -> bool:
+        return self.host.shell.walls.privacy.is_private(path)
 
 
 # Caught around the work alone: a host that cannot write its log must stop the attempt.
@@ -214,7 +254,7 @@ async def _outcome(work: Awaitable[files.Excerpt]) -> _Result:
     return _Result("ok", excerpt.text, excerpt.files)
 
 
-def _parse(call: Call, tool: _Tool | None) -> tuple[str, _Order | _Result]:
+def _parse(call: Call, tool: _Tool | None, foreign: list[str]) -> tuple[str, _Order | _Result]:
     """The arguments as the history will hold them, and the order or the reason there is none.
 
     llama.cpp fails every later request once the history holds arguments that are not JSON.
@@ -226,7 +266,10 @@ def _parse(call: Call, tool: _Tool | None) -> tuple[str, _Order | _Result]:
         return "{}", _not_run(wrong)
     arguments = msgspec.json.encode(given).decode()
     if tool is None:
-        return arguments, _not_run(f"there is no such tool. The tools are {', '.join(_TOOLS)}")
+        if call.name in foreign:
+            return arguments, _Foreign(arguments, call.name)
+        names = ", ".join([*_TOOLS, *foreign])
+        return arguments, _not_run(f"there is no such tool. The tools are {names}")
     try:
         return arguments, msgspec.convert(given, tool.arguments, strict=False)
     except msgspec.ValidationError as error:

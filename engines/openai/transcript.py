@@ -14,7 +14,7 @@ from msgspec import Struct
 from ...core.handoff import Brief, task_text, tried_text
 from ...core.text import clip
 from ...events import Asked, Entry, Said, Tried, Used
-from .tools import DEFINITIONS
+from .tools import definitions
 
 _SYSTEM: Final = (
     "You are sayso, a coding agent in the user's project. Use the tools to look at files and to "
@@ -46,6 +46,7 @@ class Transcript:
     def __init__(self, agent: str, model: str, brief: Brief, result_bytes: int) -> None:
         self._agent = agent
         self._model = model
+        self._tools = definitions(brief.tools)
         self._result_bytes = result_bytes
         self._messages = [_Message("system", _SYSTEM)]
         self._files = set(brief.files)
@@ -77,7 +78,7 @@ class Transcript:
                 "model": self._model,
                 "stream": True,
                 "stream_options": {"include_usage": True},
-                "tools": DEFINITIONS,
+                "tools": self._tools,
                 "messages": self._messages,
             }
         )

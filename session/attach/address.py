@@ -17,8 +17,7 @@ def socket_path(home: Home, name: str) -> Path:
     """A socket's place in a folder that only this user can enter, which is made if need be."""
     path = home.run.resolve() / f"{name}.sock"
     if len(bytes(path)) > _MAX_PATH_BYTES:
-        # Not TMPDIR: an editor and a terminal must agree, and their environments often differ.
-        path = Path(f"/tmp/sayso-{os.getuid()}", f"{sha256(bytes(path)).hexdigest()[:32]}.sock")
+        path = home.spare_run / f"{sha256(bytes(path)).hexdigest()[:32]}.sock"
     path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     found = path.parent.lstat()
     if not stat.S_ISDIR(found.st_mode) or found.st_uid != os.getuid() or found.st_mode & 0o077:

@@ -5,6 +5,8 @@ from contextlib import asynccontextmanager
 
 from sayso.core.consent import Grant
 from sayso.core.handoff import Brief
+from sayso.core.privacy import Privacy
+from sayso.workspace.shell import Shell, Walls
 
 
 class RecordingHost:
@@ -13,6 +15,10 @@ class RecordingHost:
     def __init__(self, root, allow=False):
         self.root = root.resolve()
         self.environ = os.environ
+        self.shell = Shell(self.root, os.environ, Walls(Privacy(str(self.root))))
+        self.off_machine = False
+        self.check_retries = 2
+        self.checks = []  # What `check` returns, in turn.
         self.allow = allow
         self.events = []
         self.shown = []
@@ -29,6 +35,15 @@ class RecordingHost:
     async def permit(self, kind, subject, reason=""):
         self.asked.append((kind, subject, reason))
         return self.allow(kind, subject) if callable(self.allow) else self.allow
+
+    async def permit_egress(self, destination, subject):
+        return await self.permit("egress", subject, destination)
+
+    async def check(self):
+        return self.checks.pop(0) if self.checks else None
+
+    def outgoing(self, used):
+        return used
 
     async def sending(self, size, files=()):
         self.sent.append((size, tuple(files)))

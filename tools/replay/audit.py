@@ -40,6 +40,8 @@ class Audit:
         self._questions: dict[str, ev.PermissionRequest] = {}
         """The open requests to which a yes would allow an egress."""
         self._approved: dict[str, ev.PermissionRequest] = {}
+        self._calls: dict[str, ev.PermissionRequest] = {}
+        """The approvals that are good for one tool call."""
 
     def check(self, record: ev.Record) -> None:
         if not isinstance(record.event, ev.EgressStarted | ev.Unknown):
@@ -65,6 +67,9 @@ class Audit:
                 self._start_afresh()
             case ev.SettingsReloaded():
                 self._adopt(event.policy)
+            case ev.PrivateRead():
+                self._approved.clear()
+                self._revoked.update(self._policy.agents if self._policy else ())
             case ev.GrantsEnded():
                 self._end_grants(event)
             case ev.PermissionRequest():
@@ -78,6 +83,9 @@ class Audit:
                 self._turn.found[event.agent] = event
             case ev.AttemptStarted():
                 self._start_attempt(event, record.seq)
+            case ev.EgressStarted(leg=None):
+                self.finish()
+                self._allow_call(event)
             case ev.EgressStarted():
                 self._start_egress(event)
             case ev.EgressContinued():
@@ -93,6 +101,7 @@ class Audit:
         self._turn = None
         self._questions.clear()
         self._approved.clear()
+        self._calls.clear()
 
     def _adopt(self, policy: ev.Policy) -> None:
         self._local_only |= policy.local_only
@@ -107,7 +116,7 @@ class Audit:
         if event.request in self._asked:
             raise _BreachError(f"request {event.request} was asked before")
         self._asked.add(event.request)
-        if event.kind == "egress" and event.leg and event.leg.agent == event.agent:
+        if event.kind == "egress" and (event.leg is None or event.leg.agent == event.agent):
             self._questions[event.request] = event
 
     def _decide(self, event: ev.PermissionApproved | ev.PermissionDenied) -> None:
@@ -121,7 +130,7 @@ class Audit:
             if not event.surface.strip():
                 raise _BreachError("the approval names no surface")
             if question:
-                self._approved[event.request] = question
+                (self._approved if question.leg else self._calls)[event.request] = question
 
     def _start_attempt(self, event: ev.AttemptStarted, seq: int) -> None:
         turn, agent = self._turn, event.leg.agent
@@ -135,10 +144,26 @@ class Audit:
 
     def _start_egress(self, event: ev.EgressStarted) -> None:
         turn = self._turn
-        if not turn or turn.attempt != event.leg or event.leg.agent != event.agent:
+        if (
+            not turn
+            or not turn.attempt
+            or (turn.attempt, turn.attempt.agent) != (event.leg, event.agent)
+        ):
             raise _BreachError(f"no attempt by {event.agent} is running on that leg")
         self._authorise(turn, event)
         turn.egress, self._awaiting_egress = event, None
+
+    def _allow_call(self, event: ev.EgressStarted) -> None:
+        """A tool's network takes a yes of its own, which it uses up. A check's takes the config."""
+        if self._local_only:
+            raise _BreachError("the session is local-only")
+        if event.authority == "config":
+            if not (self._policy and self._policy.check_network):
+                raise _BreachError("the config gives the check no network")
+            return
+        yes = self._calls.pop(event.request or "", None)
+        if not yes or (yes.agent, yes.destination) != (event.agent, event.destination):
+            raise _BreachError("no approval is in force for that call")
 
     def _continue_egress(self, event: ev.EgressContinued) -> None:
         turn = self._turn
@@ -148,6 +173,7 @@ class Audit:
 
     def _authorise(self, turn: _Turn, egress: ev.EgressStarted) -> None:
         agent = egress.agent
+        assert egress.leg, "a call is allowed elsewhere"
         if self._local_only:
             raise _BreachError("the session is local-only")
         assert self._policy, "a log starts with its policy"

@@ -25,6 +25,8 @@ class AttemptFact(Struct):
     outcome: ev.AttemptOutcome | None = None
     """None if the log does not show its end."""
     cause: ev.Cause | None = None
+    is_call: bool = False
+    """No attempt, but a tool call or a check with a network. It counts for its destination."""
 
 
 class TurnFact(Struct):
@@ -58,6 +60,10 @@ def facts(log: Log) -> Iterator[Fact]:
                     attempt = AttemptFact(log.session, record.turn, record.at, leg.agent)
                     reported = False
                     turn.agents += (leg.agent,)
+                case ev.EgressStarted(leg=None) if turn:
+                    turn.left_machine = True
+                    where = log.session, record.turn, record.at, event.agent, event.destination
+                    yield AttemptFact(*where, event.bytes, is_call=True)
                 case ev.EgressStarted() if turn and attempt:
                     turn.left_machine, attempt.destination = True, event.destination
                     attempt.bytes += event.bytes

@@ -1,6 +1,7 @@
 """What left this machine, and who allowed it: one row for each handoff."""
 
 from collections.abc import Iterable, Iterator
+from typing import Literal
 
 from msgspec import Struct
 
@@ -18,7 +19,8 @@ class LedgerRow(Struct, omit_defaults=True):
     turn: int
     agent: str
     destination: str
-    via: ev.Via
+    via: ev.Via | Literal["call"]
+    """How the turn got to the agent, or `call` for a tool call or a check with a network."""
     authority: ev.Authority
     surface: str | None
     """Where the approval was given."""
@@ -50,6 +52,8 @@ def ledger_rows(log: Log) -> Iterator[LedgerRow]:
                 approvals[event.request] = event
             case ev.AttemptStarted():
                 row = None
+            case ev.EgressStarted(leg=None):
+                yield _row(log, record, event, approvals.get(event.request))
             case ev.EgressStarted():
                 row, reported = _row(log, record, event, approvals.get(event.request)), False
                 yield row
@@ -73,7 +77,7 @@ def _row(
         turn=record.turn,
         agent=egress.agent,
         destination=egress.destination,
-        via=egress.leg.via,
+        via=egress.leg.via if egress.leg else "call",
         authority=egress.authority,
         surface=approval.surface if approval else None,
         client=approval.client if approval else None,

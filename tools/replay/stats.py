@@ -55,7 +55,8 @@ def aggregate(facts: Iterable[Fact], scope: Scope) -> Stats:
                     verified_locally += bool(fact.verified) and not fact.left_machine
             case AttemptFact():
                 if scope.covers(fact.at, [fact.agent]):
-                    ends.setdefault(fact.agent, Counter())[fact.outcome or UNFINISHED] += 1
+                    if not fact.is_call:
+                        ends.setdefault(fact.agent, Counter())[fact.outcome or UNFINISHED] += 1
                     if fact.outcome == "declined" and fact.cause:
                         causes.setdefault(fact.agent, Counter())[fact.cause] += 1
                     if fact.destination is not None:

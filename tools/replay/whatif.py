@@ -88,7 +88,7 @@ def _moves(records: list[ev.Record]) -> list[Move]:
                 moves.append(Move("ask", event.agent))
             case ev.AttemptStarted(leg, off_machine=False):
                 moves.append(Move("run", leg.agent))
-            case ev.EgressStarted():
+            case ev.EgressStarted() if event.leg:
                 moves.append(Move("send", event.agent, event.authority))
             case _:
                 pass

@@ -1,0 +1,183 @@
+"""What is private, and how it is withheld from all that leaves the machine.
+
+There are three nets. A private file's text is dropped wherever its origin is known. The lines and
+values of private files are replaced wherever else they turn up, as when a model quotes one. And
+secrets of a well-known shape are replaced in any text.
+"""
+
+import posixpath
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any, Final, assert_never, cast
+
+import msgspec
+from msgspec.structs import replace
+
+from ..events import Asked, CheckFinished, Entry, Said, Tried, Used
+from .handoff import Attachment, Brief
+
+MARK: Final = "[withheld"
+PRIVATE_TEXT: Final = f"{MARK}: private file]"
+
+_BUILT_IN: Final = re.compile(
+    r"""(^|/)(
+        \.env(?![^/]*\.(example|sample|template|dist|defaults?)$)[^/]*$
+      | [^/]+\.(env|pem|key|p12|pfx|jks|keystore|kdbx|ppk|tfstate|tfstate\.backup|tfvars)$
+      | (id_(rsa|dsa|ecdsa|ed25519)(_sk)?|credentials\.json)$
+      | \.(netrc|npmrc|pypirc|pgpass|htpasswd|git-credentials)$
+      | \.(ssh|aws|gnupg|kube)/
+    )""",
+    re.VERBOSE,
+)
+_SECRETS: Final = {
+    "a private key": r"-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----"
+    r"(?:(?s:.){0,20000}?-----END [A-Z ]*-----|[\w+/=\s\\]*)",
+    "an AWS key": r"\b(?:AKIA|ASIA)[0-9A-Z]{16}\b"
+    r"|(?i:aws_secret_access_key)[\"' ]*[=:][\"' ]*[\w/+]{40}",
+    "a GitHub token": r"\bgh[pousr]_[A-Za-z0-9]{30,}|\bgithub_pat_\w{40,}",
+    "an API key": r"\bsk-[\w-]{20,}|\b[sr]k_(?:live|test)_\w{16,}|\bAIza[\w-]{35}",
+    "an access token": r"\bxox[abprs]-[\w-]{10,}|\bglpat-[\w-]{20,}|\b(?:hf|npm)_[A-Za-z0-9]{30,}"
+    r"|\bpypi-AgE[\w-]{40,}|(?<!\d)\d{8,10}:AA[\w-]{33}",
+    "a web token": r"(?<![\w-])eyJ[\w-]{8,}\.eyJ[\w-]{8,}\.[\w-]{8,}",
+    "a password in a URL": r"(?<=://)[\w.%+-]{0,100}:[^\s/@:{}$<>]{3,200}(?=@[\w\[])",
+}
+
+
+class Privacy:
+    """`patterns` are in .gitignore's syntax, by the folder that they are relative to.
+
+    Each list is matched alone, so that a `!` in one cannot loosen another. Case never matters.
+    """
+
+    def __init__(self, root: str, patterns: Iterable[tuple[str, Sequence[str]]] = ()) -> None:
+        self._root = root
+        self._lists = [
+            (f"{base.lower().rstrip('/')}/", _matcher(lines)) for base, lines in patterns if lines
+        ]
+
+    def is_private(self, path: str) -> bool:
+        """`path` is absolute, or relative to the workspace. A folder's ends in a slash."""
+        if _BUILT_IN.search(path.lower().removeprefix(f"{self._root.lower()}/")):
+            return True
+        whole = posixpath.join(self._root, path).lower()
+        return any(
+            whole.startswith(base) and matches(whole[len(base) :]) for base, matches in self._lists
+        )
+
+
+def _matcher(lines: Sequence[str]) -> Callable[[str], bool]:
+    from pathspec import GitIgnoreSpec
+
+    return GitIgnoreSpec.from_lines(
+        line.strip().lower().removeprefix("./") for line in lines
+    ).match_file
+
+
+def telltales(text: str) -> Iterator[str]:
+    """The lines and values of a private text that are unlikely to occur elsewhere by chance."""
+    for line in map(str.strip, text.splitlines()):
+        value = re.split(r"[=:]", line, maxsplit=1)[-1].strip(" \t\"',;")
+        for part in (line, value):
+            is_word = part.isalpha() and len(part) < 12
+            if len(part) >= 8 and not is_word and re.search(r"[^\W\d_]|\d{8}", part):
+                yield part
+
+
+class Withholder:
+    """Withholds from one attempt's texts, and keeps the list of what it withheld.
+
+    `known` maps each text to look for to the name that it is reported by.
+    """
+
+    def __init__(self, privacy: Privacy, known: Mapping[str, str]) -> None:
+        self.withheld: set[str] = set()
+        self._privacy = privacy
+        self._known = sorted(known.items(), key=lambda item: -len(item[0]))
+
+    def brief(self, brief: Brief) -> Brief:
+        cleaned = replace(
+            brief,
+            prompt=self.text(brief.prompt),
+            history=tuple(map(self.entry, brief.history)),
+            tried=tuple(map(self._tried, brief.tried)),
+            check=brief.check and self.check(brief.check),
+            instructions=tuple(map(self._attachment, brief.instructions)),
+            attached=tuple(map(self._attachment, brief.attached)),
+        )
+        return replace(cleaned, withheld=tuple(sorted(self.withheld)))
+
+    def check(self, check: CheckFinished) -> CheckFinished:
+        return replace(check, command=self.text(check.command), output=self.text(check.output))
+
+    def text(self, text: str) -> str:
+        for name, pattern in _SECRETS.items():
+            text, count = re.subn(pattern, f"{MARK}: {name}]", text)
+            self.withheld.update([name] * bool(count))
+        for value, name in self._known:
+            if value in text:
+                text = text.replace(value, f"{MARK}]")
+                self.withheld.add(name)
+        return text
+
+    def entry(self, entry: Entry) -> Entry:
+        match entry:
+            case Asked():
+                return Asked(self.text(entry.text))
+            case Said():
+                return Said(self._diff(entry.text, entry.files), self._public(entry.files))
+            case Used():
+                return self.used(entry)
+            case Tried():
+                return self._tried(entry)
+            case _:
+                assert_never(entry)
+
+    def used(self, used: Used) -> Used:
+        subject = self.text(used.subject)
+        if (files := self._public(used.files)) != used.files:
+            return replace(used, subject=subject, arguments="{}", output=PRIVATE_TEXT, files=())
+        arguments = msgspec.json.encode(self._strings(msgspec.json.decode(used.arguments))).decode()
+        return replace(
+            used, subject=subject, arguments=arguments, output=self.text(used.output), files=files
+        )
+
+    def _strings(self, value: Any) -> Any:
+        """Withhold inside JSON's strings, where escapes cannot hide a match or be cut by one."""
+        match value:
+            case str():
+                return self.text(value)
+            case list():
+                return list(map(self._strings, cast(list[Any], value)))
+            case dict():
+                return {
+                    self.text(k): self._strings(v) for k, v in cast(dict[str, Any], value).items()
+                }
+            case _:
+                return value
+
+    def _tried(self, tried: Tried) -> Tried:
+        return replace(
+            tried,
+            reason=self.text(tried.reason),
+            steps=tuple(map(self.text, tried.steps)),
+            reply=self.text(tried.reply),
+            diff=self._diff(tried.diff, tried.files),
+            check_output=self.text(tried.check_output),
+            files=self._public(tried.files),
+        )
+
+    def _diff(self, diff: str, files: tuple[str, ...]) -> str:
+        if self._public(files) != files:
+            # A file's own lines can pass for a diff's headers, so none of it is picked apart.
+            return f"{MARK}: these edits touch a private file]"
+        return self.text(diff)
+
+    def _attachment(self, attachment: Attachment) -> Attachment:
+        if not self._public((attachment.path,)):
+            return Attachment(attachment.path, PRIVATE_TEXT)
+        return Attachment(attachment.path, self.text(attachment.text))
+
+    def _public(self, files: tuple[str, ...]) -> tuple[str, ...]:
+        private = set(filter(self._privacy.is_private, files))
+        self.withheld |= private
+        return tuple(path for path in files if path not in private)

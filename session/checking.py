@@ -1,0 +1,51 @@
+"""Choosing a turn's check, and running it."""
+
+from typing import Final, Literal
+
+from ..core.state import Turn
+from ..core.text import one_line
+from ..events import CheckFinished, PermissionRequest, Progress, SaysoError, Warned
+from ..workspace.check import run_check
+from .asking import new_request_id
+from .services import Services
+
+_CANNOT_RUN: Final = (126, 127)
+"""The shell's codes for a command that is not executable, or not found."""
+
+
+async def run_first_check(services: Services, turn: Turn, given: str | None) -> None:
+    if command := await _choose(services, turn, given):
+        check = await run_turns_check(services, turn, command, "before")
+        if check.exit_code in _CANNOT_RUN:
+            raise SaysoError(f"The check cannot be run: {one_line(check.output, 300)}")
+
+
+async def run_turns_check(
+    services: Services, turn: Turn, command: str, phase: Literal["before", "after"]
+) -> CheckFinished:
+    services.journal.bus.publish(Progress("Running the check"))
+    network = await services.gate.clear_check(turn)
+    timeout_s = services.config.settings.check_timeout_s
+    check = await run_check(services.shell, command, phase, timeout_s, network=network)
+    await services.journal.commit(check)
+    return check
+
+
+async def _choose(services: Services, turn: Turn, given: str | None) -> str | None:
+    config, task, commit = services.config, turn.route.signals.task, services.journal.commit
+    own = task and (given or config.check_for(task))
+    if not (command := own or (task and config.suggested_check)):
+        return None
+    is_sandboxed = await services.shell.is_sandboxed()
+    if own and not is_sandboxed:
+        await commit(Warned("The check runs with no sandbox. `sayso doctor` says how to get one."))
+    # The user gave a network to their own checks, not to whatever a repository suggests.
+    if own or (is_sandboxed and not config.policy.check_network):
+        return command
+    request = PermissionRequest(
+        request=new_request_id(), kind="check", agent=turn.leg.agent, subject=command
+    )
+    if await services.coordinator.ask_permission(request):
+        return command
+    await commit(Warned("The repository's check was not run, so nothing is verified."))
+    return None
