@@ -38,6 +38,8 @@ class User:
             "PATH": str(self.bin),
             "LANG": "C.UTF-8",
             "TERM": "xterm-256color",
+            # No test may look at the ports on which this machine has model servers of its own.
+            "SAYSO_DISCOVER": "",
         }
 
     def become(self, monkeypatch):
