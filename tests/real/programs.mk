@@ -9,6 +9,9 @@ PROGRAMS += .cache/node/.conda
 llama.spec = 'llama.cpp=9222=cpu*'
 PROGRAMS += .cache/llama/.conda
 
+ollama.spec = 'ollama=0.24.0=cpu*'
+PROGRAMS += .cache/ollama/.conda
+
 claude.spec = @anthropic-ai/claude-code@2.1.358
 PROGRAMS += .cache/claude/.npm
 
