@@ -1,8 +1,7 @@
 """Reading, searching and changing files on a model's behalf.
 
 Paths arrive resolved and permitted. A refusal is a `SaysoError` written for the model, and trouble
-with the disk is an `OSError`. A model sees every file as UTF-8 with LF line ends and no BOM, so an
-edit works on the bytes, and changes only those that it matched.
+with the disk is an `OSError`.
 """
 
 import io
@@ -12,8 +11,10 @@ import re
 import secrets
 import stat
 import sys
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import filterfalse
 from pathlib import Path
 from typing import Final, TextIO
 
@@ -23,13 +24,13 @@ from anyio.to_thread import run_sync
 from ..core.text import size_text
 from ..events import SaysoError
 from .ignore import walk
+from .matching import replace_once
 
 MAX_FILE_BYTES: Final = 20_000_000
 """A larger file can be read in parts, but is neither searched nor edited."""
 MAX_MATCHES: Final = 100
 
 _GREP: Final = Path(__file__).with_name("grep.py")
-_LINE_END: Final = re.compile(rb"(?:\r\n|\r(?!\n)|(?<!\r)\n)")
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,13 +47,19 @@ async def read(
     return await run_sync(_read, path, name, offset, limit, budget, abandon_on_cancel=True)
 
 
-async def search(root: Path, pattern: str, timeout_s: float = 20) -> Excerpt:
-    """The lines that match a regular expression, in the files that are not ignored."""
+async def search(
+    root: Path,
+    pattern: str,
+    timeout_s: float = 20,
+    *,
+    skip: Callable[[str], bool] = lambda _: False,
+) -> Excerpt:
+    """The lines that match a regular expression, in the files not ignored or skipped."""
     try:
         re.compile(pattern)
     except (re.error, OverflowError, RecursionError) as error:
         raise SaysoError(f"Not a valid regular expression: {error}. Escape it with \\.") from None
-    paths = await run_sync(_searchable, root, abandon_on_cancel=True)
+    paths = await run_sync(_searchable, root, skip, abandon_on_cancel=True)
     job = json.dumps([pattern, paths, MAX_MATCHES + 1, timeout_s]).encode()
     ran = await anyio.run_process(
         [sys.executable, "-I", "-S", _GREP], input=job, cwd=root, check=False
@@ -71,7 +78,7 @@ async def search(root: Path, pattern: str, timeout_s: float = 20) -> Excerpt:
 
 
 async def edit(path: Path, old: str, new: str) -> None:
-    """Replace the one occurrence of `old`, whatever line ends the file uses."""
+    """Replace the one occurrence of `old`, whatever line ends and spacing the file uses."""
     await run_sync(_edit, path, old.encode(), new.encode())
 
 
@@ -114,13 +121,13 @@ def _page(file: TextIO, offset: int, limit: int | None, budget: int) -> str:
     return "".join(lines)
 
 
-def _searchable(root: Path) -> list[str]:
+def _searchable(root: Path, skip: Callable[[str], bool]) -> list[str]:
     paths: list[str] = []
     for path, entry in walk(root, ignored_files=False):
         with suppress(OSError):
             if entry.is_file(follow_symlinks=False) and entry.stat().st_size <= MAX_FILE_BYTES:
                 paths.append(path)
-    return sorted(paths)
+    return sorted(filterfalse(skip, paths))
 
 
 def _edit(path: Path, old: bytes, new: bytes) -> None:
@@ -130,18 +137,7 @@ def _edit(path: Path, old: bytes, new: bytes) -> None:
         raise SaysoError("`old` and `new` are the same, so nothing would change.")
     if _regular(path).st_size > MAX_FILE_BYTES:
         raise SaysoError(f"A file over {size_text(MAX_FILE_BYTES)} cannot be edited.")
-    data = path.read_bytes()
-    pattern = re.compile(_LINE_END.pattern.join(map(re.escape, _LINE_END.split(old))))
-    found = pattern.search(data)
-    if not found:
-        raise SaysoError("`old` is not in the file. Read the file, and copy the text exactly.")
-    if pattern.search(data, found.start() + 1):
-        raise SaysoError(
-            "`old` is in the file more than once. Include more of the lines around it."
-        )
-    nearby = _LINE_END.search(data, found.start()) or _LINE_END.search(data)
-    new = (nearby[0] if nearby else b"\n").join(_LINE_END.split(new))
-    _write(path, data[: found.start()] + new + data[found.end() :])
+    _write(path, replace_once(path.read_bytes(), old, new))
 
 
 def _write(path: Path, data: bytes) -> None:
