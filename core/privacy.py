@@ -73,6 +73,10 @@ def _matcher(lines: Sequence[str]) -> Callable[[str], bool]:
     ).match_file
 
 
+def holds_secret(text: str) -> bool:
+    return any(re.search(pattern, text) for pattern in _SECRETS.values())
+
+
 def telltales(text: str) -> Iterator[str]:
     """The lines and values of a private text that are unlikely to occur elsewhere by chance."""
     for line in map(str.strip, text.splitlines()):
@@ -135,7 +139,10 @@ class Withholder:
     def used(self, used: Used) -> Used:
         subject = self.text(used.subject)
         if (files := self._public(used.files)) != used.files:
-            return replace(used, subject=subject, arguments="{}", output=PRIVATE_TEXT, files=())
+            arguments = msgspec.json.encode({"path": subject}).decode()
+            return replace(
+                used, subject=subject, arguments=arguments, output=PRIVATE_TEXT, files=()
+            )
         arguments = msgspec.json.encode(self._strings(msgspec.json.decode(used.arguments))).decode()
         return replace(
             used, subject=subject, arguments=arguments, output=self.text(used.output), files=files

@@ -5,6 +5,8 @@ from typing import Final
 
 MAX_PROMPT_BYTES: Final = 8_000_000
 MAX_OUTPUT_BYTES: Final = 1_000_000
+_SLACK_BYTES: Final = 100
+"""Room for the mark of an earlier cut, which a second cut would replace with a wrong count."""
 
 # Controls other than tab and newline, and the invisible marks that hide or reorder text.
 _UNPRINTABLE: Final = re.compile(
@@ -26,7 +28,7 @@ def one_line(text: str, width: int = 100) -> str:
 def clip(text: str, limit: int = MAX_OUTPUT_BYTES) -> str:
     """Keep the head and the tail of a long text, and say how much is missing between them."""
     data = text.encode(errors="replace")
-    if len(data) <= limit:
+    if len(data) <= limit + _SLACK_BYTES:
         return text
     half = limit // 2
     return join_cut(data[:half], len(data) - 2 * half, data[-half:])

@@ -91,6 +91,11 @@ class Gate:
         policy = turn.route.policy
         if not policy.check_network or policy.local_only:
             return False
+        if self._private_read:
+            await self._journal.commit(
+                Warned("The check has no network, since this session has read a private file.")
+            )
+            return False
         await self._journal.commit(
             EgressStarted(turn.leg.agent, None, "the network, from the check", "config", None, 0)
         )

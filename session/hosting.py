@@ -85,7 +85,12 @@ class AttemptHost:
 
     async def permit(self, kind: RequestKind, subject: str, reason: str = "") -> bool:
         request = PermissionRequest(
-            request=new_request_id(), kind=kind, agent=self._agent, subject=subject, reason=reason
+            request=new_request_id(),
+            kind=kind,
+            agent=self._agent,
+            subject=subject,
+            reason=reason,
+            private_read=tuple(sorted(self._journal.state.private_read)),
         )
         async with self._asking:
             with self._clock_stopped():

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Final
 
+from ...core.privacy import holds_secret
 from ...core.text import one_line, printable
 from ...core.wording import VIA, question_facts, question_title
 from ...events import PermissionRequest
@@ -31,6 +32,10 @@ def short_id(session: str) -> str:
 
 
 def card_for(request: PermissionRequest, session: str, *, full: bool) -> Card:
+    # A model that has read a private file can have put any of it into a command.
+    full = full and not (
+        request.subject and (request.private_read or holds_secret(request.subject))
+    )
     if full and (messages := _messages(_text(request), session)):
         return Card(messages, may_approve=True)
     text = _text(_without_content(request))

@@ -33,6 +33,7 @@ class Audit:
         """An attempt off the machine, which is good only if its egress comes next."""
         self._turn: _Turn | None = None
         self._local_only = False
+        self._private_read = False
         self._policy: ev.Policy | None = None
         self._revoked: set[str] = set()
         self._asked: set[str] = set()
@@ -68,6 +69,7 @@ class Audit:
             case ev.SettingsReloaded():
                 self._adopt(event.policy)
             case ev.PrivateRead():
+                self._private_read = True
                 self._approved.clear()
                 self._revoked.update(self._policy.agents if self._policy else ())
             case ev.GrantsEnded():
@@ -160,6 +162,8 @@ class Audit:
         if event.authority == "config":
             if not (self._policy and self._policy.check_network):
                 raise _BreachError("the config gives the check no network")
+            if self._private_read:
+                raise _BreachError("the check's network lapsed when a private file was read")
             return
         yes = self._calls.pop(event.request or "", None)
         if not yes or (yes.agent, yes.destination) != (event.agent, event.destination):

@@ -80,14 +80,14 @@ def walk(route: ev.RouteDecided, records: Iterable[ev.Record]) -> list[Stop]:
                 stop(event.agent).place = "cloud"
             case ev.CandidateSkipped():
                 stop(event.agent).marks.append(Mark(seq, f"skipped: {_words(event.reason)}"))
-            case ev.PermissionRequest(kind="egress"):
+            case ev.PermissionRequest(leg=ev.Leg()):
                 asked[event.request] = stop(event.agent)
             case ev.PermissionApproved() if event.request in asked:
                 asked[event.request].marks.append(Mark(seq, f"asked: yes on {event.surface}"))
             case ev.PermissionDenied() if event.request in asked:
                 why = wording.DENIAL[event.reason]
                 asked[event.request].marks.append(Mark(seq, f"asked: {why}", "bad"))
-            case ev.EgressStarted():
+            case ev.EgressStarted(leg=ev.Leg()):
                 text = f"sent a {size_text(event.bytes)} handoff, by {event.authority}"
                 stop(event.agent).marks.append(Mark(seq, text, "egress"))
             case ev.AttemptStarted(leg, off_machine):

@@ -138,7 +138,8 @@ async def test_a_hostile_command_is_shown_whole_and_as_text(editor, model):
     assert "ls" not in dialog.tool_call.title.split()
     [content] = dialog.tool_call.content
     shown = command.replace("\x1b", "\\x1b").replace("\n", "\n  | ")
-    assert fences(content.content.text) == [f"Command: {shown}\n"]
+    [facts] = fences(content.content.text)
+    assert facts.startswith(f"Command: {shown}\nReason: There is no sandbox")
     dialog.answer(False)
     await prompt
     assert "\\x1b[2J" not in repr(editor.frames).replace("\\\\x1b", "")

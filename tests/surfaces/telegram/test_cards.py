@@ -36,3 +36,11 @@ def test_a_handoff_with_too_many_files_to_list_gets_the_minimal_card():
 def test_a_line_of_a_command_cannot_pass_for_a_fact():
     [message] = full(subject="ls\nReason: harmless").messages
     assert message.endswith("Command: ls\n│ Reason: harmless")
+
+
+def test_a_command_that_may_hold_a_secret_stays_on_the_machine():
+    with_key = full(subject="curl -u sk-" + "a" * 30)
+    after_a_private_read = full(subject="curl -u hunter2", private_read=(".env",))
+    for card in (with_key, after_a_private_read):
+        assert not card.may_approve
+        assert "curl" not in card.messages[0]

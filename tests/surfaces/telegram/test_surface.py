@@ -168,7 +168,7 @@ async def test_in_full_detail_an_awkward_command_arrives_whole(user, fake, model
         card = await wait(fake.next_card)
         assert (len(fake.messages), fake.messages[-1]) == (3, card)
         parts = (message.text.partition("\n")[2].removesuffix("…") for message in fake.messages)
-        assert "".join(parts).endswith(command.replace("\x1b", "\\x1b"))
+        assert command.replace("\x1b", "\\x1b") + "\nReason: " in "".join(parts)
         fake.tap(card, "Yes")
         await at.next(ev.TurnFinished)
     assert (list(user.files()), card.buttons) == (["ran"], [])

@@ -1,0 +1,170 @@
+"""Private files and secrets, judged by what the cloud server receives."""
+
+import json
+
+import pytest
+
+from sayso import events as ev
+from sayso.config import find_home
+from sayso.core.privacy import Privacy
+from sayso.core.wording import question_facts
+from sayso.store.catalog import find_log
+from sayso.store.chain import record_of
+from sayso.store.reader import read_rows
+from sayso.tools.replay.audit import Audit
+from support.model import call
+from support.session import live, of, script, stored, turn
+
+MARKER = "hunter2-xyzzy-41"
+KEY = "ghp_" + "a1" * 18
+
+
+@pytest.fixture
+def configure(user, model, cloud):
+    (user.project / ".env").write_text(f"PASSWORD={MARKER}\n")
+    agents = {"local": model.agent(), "big": cloud.agent(egress="cloud")}
+
+    def configure(**settings):
+        user.configure(**{"agents": agents, "escalation_agent": "big", **settings})
+
+    configure()
+    return configure
+
+
+def audit():
+    auditor = Audit()
+    for row in read_rows(find_log(find_home().sessions, "last")):
+        auditor.check(record_of(row))
+
+
+@pytest.mark.parametrize(
+    ("path", "private"),
+    [
+        (".env", True),
+        ("app/.ENV.production", True),
+        ("deploy/id_ed25519", True),
+        ("secrets/db.txt", True),
+        ("notes/plan.md", True),
+        (".env.example", False),
+        ("environment.py", False),
+        ("deploy/id_ed25519.pub", False),
+    ],
+)
+def test_the_lists_add_up_and_none_can_loosen_another(path, private):
+    lists = [("/p", ["secrets/**"]), ("/p", ["notes/", "!secrets/db.txt", "!.env"])]
+    assert Privacy("/p", lists).is_private(path) is private
+
+
+async def test_reading_a_private_file_ends_a_standing_grant(user, model, cloud, configure):
+    model.script = [
+        call("read_file", path=".env"),
+        (f"The password is {MARKER}.", call("escalate", reason=f"{MARKER} is refused")),
+    ]
+    async with live(user) as session:
+        seen = await turn(session, f"log in with {KEY}", answer=True)
+    [question] = seen.questions
+    facts = dict(question_facts(question.request))
+    assert facts["Private"] == "This session has read .env."
+    assert facts["Withheld"] == ".env, a GitHub token"
+    assert MARKER in json.dumps(model.chats)
+    for text in (json.dumps(cloud.chats), question.preview, facts["Reason"]):
+        assert "[withheld" in text
+        assert MARKER not in text
+        assert KEY not in text
+    audit()
+
+
+async def test_reading_a_private_file_ends_a_yes_also_after_a_resume(user, model, cloud, configure):
+    configure(agents={"local": model.agent(), "big": cloud.agent(egress="cloud", consent="ask")})
+    async with live(user) as session:
+        await turn(session, order="escalation", answer=True)
+        await turn(session, "what is in @.env?")
+        assert (await turn(session, order="escalation", answer=False)).questions
+    configure()
+    async with live(user, resume="last") as session:
+        [question] = (await turn(session, order="escalation", answer=False)).questions
+    assert question.request.private_read == (".env",)
+    assert len(cloud.chats) == 1
+
+
+async def test_a_cloud_models_tools_find_nothing_private(user, cloud, configure):
+    (user.project / ".sayso.toml").write_text('[privacy]\nprivate = ["vault/"]')
+    (user.project / "vault").mkdir()
+    (user.project / "vault/plan").write_text("the quiet launch\n")
+    (user.project / "alias").symlink_to(".env")
+    (user.project / "app.py").write_text(f"TOKEN = '{KEY}'\nvisible = 1\n")
+    cloud.script = [
+        *(call("read_file", path=path) for path in (".env", "alias", "vault/plan", "app.py")),
+        call("search", pattern="."),
+        call("shell", command="cat .env vault/plan"),
+        call("edit_file", path=".env", old="PASSWORD=?", new=""),
+        call("write_file", path="app.py", content="TOKEN = '[withheld: a GitHub token]'\n"),
+    ]
+    async with live(user) as session:
+        seen = await turn(session, "look at @.env", order="escalation", answer=True)
+    sent = json.dumps(cloud.chats)
+    assert (seen.end.outcome, len(cloud.chats)) == ("done", 9)
+    assert "visible = 1" in sent
+    assert [text for text in (MARKER, KEY, "quiet launch") if text in sent] == []
+    assert KEY in (user.project / "app.py").read_text()
+    ledger = of(seen.events, ev.EgressStarted | ev.EgressContinued)
+    assert {path for event in ledger for path in event.files} <= {"app.py", ".sayso.toml"}
+
+
+async def test_what_a_local_program_tried_is_withheld_from_too(user, cloud, configure):
+    agents = {
+        "local": script("cat .env; cat .env > copy; exit 2"),
+        "big": cloud.agent(egress="cloud"),
+    }
+    configure(agents=agents)
+    async with live(user) as session:
+        seen = await turn(session, check="cat .env; false", answer=True)
+    assert seen.questions[0].request.withheld == (".env",)
+    assert "+[withheld]" in json.dumps(cloud.chats)
+    assert MARKER not in json.dumps(cloud.chats)
+
+
+@pytest.mark.parametrize("answer", [True, False])
+async def test_each_command_that_wants_a_network_is_an_egress_question(
+    user, model, configure, answer
+):
+    model.script = [call("shell", command=f"touch {name}", network=True) for name in "ab"]
+    async with live(user) as session:
+        seen = await turn(session, answer=answer)
+    assert [question.request.kind for question in seen.questions] == ["egress", "egress"]
+    assert len(of(seen.events, ev.EgressStarted)) == 2 * answer
+    assert (user.project / "b").exists() == answer
+    audit()
+
+
+async def test_local_only_gives_no_command_and_no_check_a_network(user, model, configure):
+    configure(local_only=True, sandbox={"check_network": True})
+    model.script = [call("shell", command="touch a", network=True)]
+    async with live(user) as session:
+        seen = await turn(session, check="true", answer=True)
+    assert (seen.questions, of(seen.events, ev.EgressStarted)) == ([], [])
+    assert not (user.project / "a").exists()
+
+
+async def test_the_checks_network_is_logged_and_lapses_with_a_private_read(user, model, configure):
+    configure(sandbox={"check_network": True})
+    model.script = [call("read_file", path=".env")]
+    async with live(user) as session:
+        await turn(session, check="true")
+    events = stored()
+    [egress] = of(events, ev.EgressStarted)
+    assert (egress.authority, len(of(events, ev.CheckFinished))) == ("config", 2)
+    assert any("has no network" in warning.text for warning in of(events, ev.Warned))
+    audit()
+
+
+async def test_instructions_and_mentioned_files_reach_the_model(user, model, configure):
+    (user.project / "AGENTS.md").write_bytes(b"\xef\xbb\xbfUse tabs.\r\n")
+    (user.project / "my notes.txt").write_text("first note")
+    (user.project / "a.py").write_text("second = 2")
+    (user.home / "outside").write_text("third")
+    async with live(user) as session:
+        await turn(session, 'See @"my notes.txt", @a.py, @../home/outside and me@a.example')
+    sent = json.dumps(model.chats)
+    assert all(text in sent for text in ("Use tabs.", "first note", "second = 2"))
+    assert "third" not in sent

@@ -1,0 +1,78 @@
+import json
+
+import pytest
+
+from sayso import events as ev
+from support.model import call
+from support.session import live, script, send, turn
+
+ORIGINAL = {"a.py": b"\xef\xbb\xbfx = 1\r\ny = 2\r\n", "gone.bin": b"\0\xff", "mine.txt": b"mine\n"}
+
+
+@pytest.fixture(autouse=True)
+def project(user, model):
+    for name, data in ORIGINAL.items():
+        (user.project / name).write_bytes(data)
+    user.configure(agents={"local": model.agent()})
+
+
+async def test_undo_without_git_takes_the_turns_edits_and_leaves_the_persons(user, model):
+    model.script = [
+        call("edit_file", path="a.py", old="x = 1\n", new="x = 5\n"),
+        call("shell", command="rm gone.bin; echo new > made.txt"),
+    ]
+    async with live(user) as session:
+        await turn(session, answer=True)
+        diff = (await send(session, ev.Query("diff"))).message
+    edited = user.files()
+    assert "+\ufeffx = 5" in diff
+    assert "made.txt" in diff
+
+    (user.project / "mine.txt").write_bytes(b"changed by hand\n")
+    by_hand = {"mine.txt": b"changed by hand\n"}
+    assert user.run("undo").returncode == 0
+    assert user.files() == ORIGINAL | by_hand
+    assert user.run("restore").returncode == 0
+    assert user.files() == edited | by_hand
+
+
+async def test_each_undo_goes_one_turn_further_back_and_the_model_is_told(user, model):
+    model.script = [
+        *(call("write_file", path="a.py", content="one"), "ok"),
+        *(call("write_file", path="a.py", content="two"), "ok"),
+    ]
+    async with live(user) as session:
+        await turn(session)
+        await turn(session)
+        await send(session, ev.Undo())
+        assert user.files()["a.py"] == b"one"
+        await send(session, ev.Undo())
+        assert user.files() == ORIGINAL
+        assert (await send(session, ev.Undo())).message == "There are no edits to undo."
+        await turn(session)
+    assert "The user stepped in" in json.dumps(model.chats[-1])
+
+
+async def test_undo_names_a_file_that_the_person_has_rewritten_and_keeps_it(user, model):
+    model.script = [call("write_file", path="mine.txt", content="the model's\n")]
+    async with live(user) as session:
+        await turn(session)
+    (user.project / "mine.txt").write_text("mine again\n")
+    done = user.run("undo")
+    assert (done.returncode, "mine.txt" in done.stdout) == (1, True)
+    assert user.files()["mine.txt"] == b"mine again\n"
+
+
+async def test_restore_brings_back_a_declined_attempts_edits(user):
+    user.configure(agents={"local": script("echo half > a.py; exit 2")})
+    async with live(user) as session:
+        await turn(session)
+        assert user.files() == ORIGINAL
+        assert not (await send(session, ev.Restore("claude"))).ok
+        assert (await send(session, ev.Restore("Local"))).ok
+    assert user.files()["a.py"] == b"half\n"
+
+
+def test_undo_in_a_folder_with_no_session_says_so(user):
+    done = user.run("undo")
+    assert (done.returncode, "has edits to undo" in done.stderr) == (1, True)
