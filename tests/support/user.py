@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -28,10 +29,9 @@ class User:
         for path in (self.home, self.data, self.project, self.bin):
             path.mkdir(parents=True)
         # Only these programs are on the PATH, so that no agent on this machine can be started.
+        # Nor is there a sandbox, whatever the machine has, until a test calls `install`.
         for name in ("sh", "bash", "cat", "env", "git", "grep", "ls", "rm", "sleep", "touch"):
-            (self.bin / name).symlink_to(
-                next(p for d in ("/usr/bin", "/bin") if (p := Path(d, name)).exists())
-            )
+            self.install(name)
         self.env = {
             "HOME": str(self.home),
             "SAYSO_HOME": str(self.data),
@@ -41,6 +41,12 @@ class User:
             # No test may look at the ports on which this machine has model servers of its own.
             "SAYSO_DISCOVER": "",
         }
+
+    def install(self, name):
+        """Put one of the system's programs on the PATH."""
+        found = shutil.which(name, path="/usr/bin:/bin")
+        assert found, f"This test needs {name} in /usr/bin."
+        (self.bin / name).symlink_to(found)
 
     def become(self, monkeypatch):
         """Make this process the user's own, for tests that call sayso's code directly."""

@@ -7,10 +7,11 @@ import sys
 import anyio
 import pytest
 
+from sayso.core.privacy import Privacy
 from sayso.core.text import MAX_OUTPUT_BYTES
 from sayso.workspace.check import run_check
 from sayso.workspace.process import capture, spawn
-from sayso.workspace.shell import Ran, run_shell
+from sayso.workspace.shell import Ran, Shell, Walls
 from support.lifeline import Lifeline
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="other groups are found in /proc")
@@ -21,12 +22,17 @@ def python(code):
 
 
 @pytest.fixture
+def shell(user):
+    return Shell(user.project, user.env, Walls(Privacy(str(user.project))))
+
+
+@pytest.fixture
 def line(tmp_path):
     return Lifeline(tmp_path)
 
 
-async def test_shell_interleaves_its_streams_and_has_no_input(user):
-    ran = await run_shell("echo a; echo b >&2; cat; pwd -P; exit 3", user.project, 30)
+async def test_shell_interleaves_its_streams_and_has_no_input(user, shell):
+    ran = await shell.run("echo a; echo b >&2; cat; pwd -P; exit 3", 30)
     assert ran == Ran(3, f"a\nb\n{user.project.resolve()}\n")
 
 
@@ -36,13 +42,13 @@ async def test_child_leads_its_own_session(user):
     assert process.returncode == -signal.SIGTERM
 
 
-async def test_timeout_keeps_the_output_so_far(user):
-    assert await run_shell("echo begun; sleep 300", user.project, 1) == Ran(None, "begun\n")
+async def test_timeout_keeps_the_output_so_far(shell):
+    assert await shell.run("echo begun; sleep 300", 1) == Ran(None, "begun\n")
 
 
-async def test_long_output_keeps_head_and_tail(user):
+async def test_long_output_keeps_head_and_tail(shell):
     command = python("print('head' + 'x' * 5_000_000 + 'tail', end='')")
-    output = (await run_shell(command, user.project, 30)).output
+    output = (await shell.run(command, 30)).output
     assert (output[:4], output[-4:]) == ("head", "tail")
     assert f"[... {5_000_008 - MAX_OUTPUT_BYTES:,} bytes cut ...]" in output
 
@@ -54,10 +60,10 @@ async def test_background_job_neither_hangs_nor_outlives_a_command(user, line):
     await line.ended()
 
 
-async def test_daemon_that_holds_the_pipes_does_not_hang_a_command(user, monkeypatch):
+async def test_daemon_that_holds_the_pipes_does_not_hang_a_command(shell, monkeypatch):
     monkeypatch.setattr("sayso.workspace.process._DRAIN_S", 0.3)
     code = "import subprocess as s; print(s.Popen(['sleep', '300'], start_new_session=True).pid)"
-    ran = await run_shell(python(code), user.project, 200)
+    ran = await shell.run(python(code), 200)
     os.kill(int(ran.output), signal.SIGKILL)
     assert ran.exit_code == 0
 
@@ -70,14 +76,14 @@ async def test_daemon_that_holds_the_pipes_does_not_hang_a_command(user, monkeyp
         pytest.param("os.setsid()", marks=linux_only),
     ],
 )
-async def test_cancellation_ends_every_descendant(user, line, leave):
+async def test_cancellation_ends_every_descendant(shell, line, leave):
     wait = f"{line.hold}; sleep 300"
     if leave.startswith("os."):
         command = python(f"import os; {leave}; os.system({wait!r})") + " & wait"
     else:
         command = f"{leave}; {wait}"
     async with anyio.create_task_group() as tasks:
-        tasks.start_soon(run_shell, command, user.project, 300)
+        tasks.start_soon(shell.run, command, 300)
         await line.started()
         tasks.cancel_scope.cancel()
     await line.ended()
@@ -105,23 +111,23 @@ async def test_an_error_in_the_block_comes_out_unwrapped(user):
 
 
 @pytest.mark.parametrize("command", ["echo \0", "x" * 3_000_000], ids=["nul", "long"])
-async def test_command_that_cannot_start_says_so(user, command):
-    ran = await run_shell(command, user.project, 30)
+async def test_command_that_cannot_start_says_so(shell, command):
+    ran = await shell.run(command, 30)
     assert ran.exit_code == 126
     assert "could not be started" in ran.output
 
 
-async def test_check_sees_an_edit_of_the_same_size_and_time(user):
+async def test_check_sees_an_edit_of_the_same_size_and_time(user, shell):
     module, check = user.project / "m.py", python("import m; assert m.x == 2")
     verdicts = []
     for value in (1, 2):
         module.write_text(f"x = {value}\n")
         os.utime(module, (1000, 1000))
-        verdicts.append((await run_check(check, user.project, "after", 30)).passed)
+        verdicts.append((await run_check(shell, check, "after", 30)).passed)
     assert verdicts == [False, True]
 
 
-async def test_check_that_runs_out_of_time_fails(user):
-    check = await run_check("sleep 300", user.project, "before", 0.05)
+async def test_check_that_runs_out_of_time_fails(shell):
+    check = await run_check(shell, "sleep 300", "before", 0.05)
     assert (check.passed, check.exit_code) == (False, None)
     assert "check_timeout_s" in check.output

@@ -1,0 +1,73 @@
+"""A layout as bubblewrap's command line, for Linux."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Final, Literal, TypeAlias
+
+from .layout import Layout
+
+_Access: TypeAlias = Literal["scratch", "writable", "read_only", "hidden"]
+
+_ISOLATION: Final = (
+    *("--unshare-ipc", "--unshare-uts", "--unshare-cgroup-try"),
+    # With a process table of its own, all that a command started ends with it, daemons too.
+    *("--unshare-pid", "--die-with-parent"),
+    *("--cap-drop", "ALL"),
+    *("--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc"),
+)
+_UNCHANGED: Final = ("--dev-bind", "/", "/")
+
+
+def command(program: Path, layout: Layout) -> list[str]:
+    start = [str(program), "--unshare-user"]
+    if layout.veil_only:
+        argv = [*start, *_UNCHANGED, *_mounts(layout), "--"]
+        # root needs its capabilities to start a sandbox of its own, and could unmount with them.
+        # Mounts that come from an outer user namespace are locked.
+        return [*argv, *start, *_UNCHANGED, "--"] if os.getuid() == 0 else argv
+    argv = [*start, *_ISOLATION, *_mounts(layout), "--chdir", str(layout.cwd)]
+    if not layout.network:
+        argv.append("--unshare-net")
+    for name, value in layout.variables.items():
+        argv += ["--setenv", name, value]
+    return [*argv, "--"]
+
+
+def _mounts(layout: Layout) -> Iterator[str]:
+    # A mount point cannot be renamed, even once a later mount covers it. Left on top, these would
+    # make a move between two folders of the workspace a move between devices.
+    for path in sorted(layout.pinned):
+        yield from ("--ro-bind", str(path), str(path))
+
+    access: dict[Path, _Access] = {}
+    access |= dict.fromkeys(layout.scratch, "scratch")
+    access |= dict.fromkeys(layout.writable, "writable")
+    access |= dict.fromkeys(layout.read_only, "read_only")
+    access |= dict.fromkeys(layout.hidden, "hidden")
+
+    def around(path: Path) -> _Access | None:
+        return next((access[parent] for parent in path.parents if parent in access), None)
+
+    sealed: list[str] = []
+    for path in sorted(access):
+        name = str(path)
+        match access[path]:
+            case "scratch":
+                yield from ("--tmpfs", name)
+            case "writable":
+                yield from ("--bind", name, name)
+            case "read_only" if around(path) != "hidden":
+                yield from ("--ro-bind", name, name)
+            case "hidden" if around(path) not in ("hidden", "scratch"):
+                if path.is_dir():
+                    yield from ("--tmpfs", name)
+                    sealed += ["--remount-ro", name]
+                else:  # Devices are off in this mount, so opening the file is refused.
+                    yield from ("--ro-bind", os.devnull, name)
+            case _:
+                pass  # It is out of sight already.
+    for link in sorted(layout.links):
+        if around(link) == "scratch":
+            yield from ("--symlink", str(link.readlink()), str(link))
+    yield from sealed

@@ -1,0 +1,109 @@
+"""Finding this machine's sandbox, and showing that it starts."""
+
+import os
+import sys
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Final
+
+import anyio
+
+from ...core.text import one_line
+from ...events import Value
+from ..process import Output, communicate, spawn
+from . import bubblewrap, seatbelt
+from .layout import Layout, real
+
+_TRIAL_S: Final = 20
+
+
+class Diagnosis(Value, frozen=True):
+    available: bool
+    name: str
+    """The sandbox that this system uses, or would use."""
+    problem: str = ""
+    fix: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class _Kind:
+    name: str
+    command: str
+    options: Callable[[Path, Layout], list[str]]
+    how_to_install: str
+    how_to_mend: str
+
+
+_KIND: Final = (
+    _Kind(
+        "sandbox-exec (untried)",
+        "sandbox-exec",
+        seatbelt.command,
+        "Put /usr/bin on the PATH.",
+        "Start sayso outside any other sandbox.",
+    )
+    if sys.platform == "darwin"
+    else _Kind(
+        "bubblewrap",
+        "bwrap",
+        bubblewrap.command,
+        "Install the package bubblewrap, as with `sudo apt install bubblewrap`.",
+        "Allow unprivileged user namespaces. On Ubuntu, give bwrap an AppArmor profile; "
+        "in a container, change its seccomp profile.",
+    )
+)
+
+_trials: dict[Path, str | None] = {}
+"""Why each program that this process tried did not start, or None if it did."""
+
+
+@dataclass(frozen=True, slots=True)
+class Sandbox:
+    program: Path
+
+    def wrap(self, argv: Sequence[str], layout: Layout) -> list[str]:
+        return [*_KIND.options(self.program, layout), *argv]
+
+
+async def diagnose(root: Path | None = None, environ: Mapping[str, str] = os.environ) -> Diagnosis:
+    """Whether commands in a workspace, by default the current folder, would be sandboxed."""
+    found = await find_sandbox(environ, [root or Path.cwd()])
+    return Diagnosis(True, _KIND.name) if isinstance(found, Sandbox) else found
+
+
+async def find_sandbox(environ: Mapping[str, str], writable: Iterable[Path]) -> Sandbox | Diagnosis:
+    """A sandbox that was seen to start, or why there is none."""
+    program = _look_up(environ.get("PATH", os.defpath), [real(path) for path in writable])
+    if program is None:
+        problem = f"{_KIND.command} is not on the PATH, outside the workspace."
+        return Diagnosis(False, _KIND.name, problem, _KIND.how_to_install)
+    if program not in _trials:
+        _trials[program] = await _try(Sandbox(program))
+    if failure := _trials[program]:
+        problem = f"{program} does not start: {one_line(failure, 300)}"
+        return Diagnosis(False, _KIND.name, problem, _KIND.how_to_mend)
+    return Sandbox(program)
+
+
+def _look_up(search_path: str, writable: Sequence[Path]) -> Path | None:
+    """Like `which`, but never a program that a repository or a command could have put there."""
+    for folder in filter(Path.is_absolute, map(Path, search_path.split(os.pathsep))):
+        program = real(folder / _KIND.command)
+        route = (program, *map(real, (folder, *folder.parents)))
+        is_exposed = any(step.is_relative_to(place) for step in route for place in writable)
+        if not is_exposed and os.access(program, os.X_OK) and program.is_file():
+            return program
+    return None
+
+
+async def _try(sandbox: Sandbox) -> str | None:
+    argv = sandbox.wrap(["/bin/sh", "-c", "echo started"], Layout(Path("/")))
+    output, errors = Output(), Output()
+    try:
+        async with spawn(argv, cwd=Path("/"), env={}) as process:
+            with anyio.move_on_after(_TRIAL_S):
+                await communicate(process, b"", output.add, errors.add)
+    except OSError as error:
+        return str(error)
+    return None if output.text == "started\n" else errors.text.strip() or "it gave no reason"

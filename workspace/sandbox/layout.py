@@ -1,0 +1,39 @@
+"""What a confined program may see and change, whichever sandbox enforces it."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+
+@dataclass(frozen=True, slots=True)
+class Layout:
+    """No path has a symlink in it, but for `links`. Of two nested paths, the inner one decides."""
+
+    cwd: Path
+    writable: frozenset[Path] = frozenset()
+    read_only: frozenset[Path] = frozenset()
+    hidden: frozenset[Path] = frozenset()
+    scratch: frozenset[Path] = frozenset()
+    """Shared folders, which the program gets empty and to itself."""
+    links: frozenset[Path] = frozenset()
+    """Symlinks in the scratch folders that it still needs."""
+    variables: Mapping[str, str] = field(default_factory=dict[str, str])
+    """Set for the program, and not for the sandbox around it."""
+    network: bool = False
+    veil_only: bool = False
+    """Nothing is taken away but what is `hidden`."""
+
+    def can_write(self, path: Path) -> bool:
+        return not self.writable.isdisjoint(path.parents)
+
+    @property
+    def pinned(self) -> frozenset[Path]:
+        """Folders that must keep their names, as what they hold is known by its path."""
+        guarded = self.hidden | self.read_only
+        return frozenset(filter(self.can_write, {up for path in guarded for up in path.parents}))
+
+
+def real(path: Path | str) -> Path:
+    """Unlike `Path.resolve`, this does not raise at a loop of symlinks."""
+    return Path(os.path.realpath(path))
