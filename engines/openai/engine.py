@@ -28,10 +28,18 @@ class OpenAIEngine:
     reads_workspace = True
     wants = Wants(instructions=("AGENTS.md",), own_loop=True)
 
-    def __init__(self, name: str, agent: OpenAIAgent, patience: Patience | None = None) -> None:
+    def __init__(
+        self,
+        name: str,
+        agent: OpenAIAgent,
+        patience: Patience | None = None,
+        *,
+        key: str | None = None,
+    ) -> None:
+        """`key` is used in place of the one that the agent's `api_key_env` names."""
         self._name = name
         self._agent = agent
-        self._server = Server(agent, patience or Patience())
+        self._server = Server(agent, patience or Patience(), key)
         self._locality = Locality(self._server)
         # At some four bytes to the token, one tool result can fill a quarter of the window.
         self._result_bytes = min(max(agent.context_tokens or 8_000, 1_000), 50_000)

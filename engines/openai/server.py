@@ -29,15 +29,16 @@ class Patience:
 
 
 class Server:
-    def __init__(self, agent: OpenAIAgent, patience: Patience) -> None:
+    def __init__(self, agent: OpenAIAgent, patience: Patience, key: str | None = None) -> None:
         self.agent = agent
         self.patience = patience
+        self._key = key
         self._url = urlsplit(agent.url)
         self.host = self._url.netloc.rpartition("@")[2]
 
     @property
     def key(self) -> str:
-        return os.environ.get(self.agent.api_key_env or "", "").strip()
+        return self._key or os.environ.get(self.agent.api_key_env or "", "").strip()
 
     def api(self, path: str) -> str:
         return self._url._replace(path=self._url.path.rstrip("/") + path).geturl()

@@ -21,9 +21,9 @@ def host(user):
 
 @pytest.fixture
 def engine(model):
-    def make(patience=HASTY, **settings):
+    def make(patience=HASTY, key=None, **settings):
         agent = OpenAIAgent(**{"url": model.url, "model": "fake", **settings})
-        return OpenAIEngine("agent", agent, patience)
+        return OpenAIEngine("agent", agent, patience, key=key)
 
     return make
 

@@ -148,6 +148,13 @@ async def test_without_its_key_an_agent_is_unavailable_but_still_tries(engine, m
     assert "Authorization" not in model.requests[-1].headers
 
 
+async def test_a_given_key_overrides_the_variable(play, model, monkeypatch):
+    monkeypatch.setenv("MY_KEY", "from-variable")
+    ending = await play(error(401, "bad given-key"), api_key_env="MY_KEY", key="given-key")
+    assert model.requests[-1].headers["Authorization"] == "Bearer given-key"
+    assert "given-key" not in ending.message
+
+
 async def test_secrets_stay_out_of_errors(play, model, monkeypatch):
     monkeypatch.setenv("MY_KEY", "sk-secret1\r\n")
     echo = error(401, "bad sk-secret1 or secret2")
