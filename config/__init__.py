@@ -2,13 +2,22 @@
 
 from .loading import Config, load_config
 from .paths import Home, find_home
-from .settings import AgentSettings, ClaudeAgent, CommandAgent, OpenAIAgent, ProgramAgent, Settings
+from .settings import (
+    AgentSettings,
+    ClaudeAgent,
+    CommandAgent,
+    EmbeddedAgent,
+    OpenAIAgent,
+    ProgramAgent,
+    Settings,
+)
 
 __all__ = [
     "AgentSettings",
     "ClaudeAgent",
     "CommandAgent",
     "Config",
+    "EmbeddedAgent",
     "Home",
     "OpenAIAgent",
     "ProgramAgent",

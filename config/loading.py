@@ -1,5 +1,6 @@
 """The settings in force: the user's config, tightened by the repository's."""
 
+import os
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,8 +9,18 @@ from typing import Final
 from msgspec.structs import replace
 
 from ..events import AgentPolicy, Policy, Rule
+from .models import hub_name
 from .reading import ConfigError, convert, nearest, read_table
-from .settings import ClaudeAgent, PrivacySettings, RepositorySettings, RuleSettings, Settings
+from .settings import (
+    DEFAULT_PRIMARY,
+    AgentSettings,
+    ClaudeAgent,
+    EmbeddedAgent,
+    PrivacySettings,
+    RepositorySettings,
+    RuleSettings,
+    Settings,
+)
 
 REPOSITORY_FILE: Final = ".sayso.toml"
 DEFAULT_ESCALATION: Final = "claude"
@@ -24,6 +35,8 @@ class Config:
     warnings: tuple[str, ...]
     private: tuple[tuple[str, tuple[str, ...]], ...]
     """Each list of private patterns, with the folder that it is relative to."""
+    primary_is_unset: bool = False
+    """The user defined no primary, so it is a server that was found, or the default model."""
 
     def check_for(self, task: str) -> str | None:
         return next((rule.check for rule in self.settings.rules if rule.task == task), None)
@@ -36,12 +49,19 @@ def load_config(
     local_only: bool = False,
     earlier: Iterable[Path] = (),
     denied: Iterable[str] = (),
+    found: AgentSettings | None = None,
 ) -> Config:
-    """`earlier` are the other workspaces that the session has worked in, and may quote from."""
+    """`earlier` are the other workspaces that the session has worked in, and may quote from.
+
+    If the user defined no primary, it is `found`, or else the default embedded model.
+    """
     own = convert(read_table(path), Settings, path)
+    agents = {name: _anchored(agent, path.parent) for name, agent in own.agents.items()}
+    if unset := own.primary == DEFAULT_PRIMARY and DEFAULT_PRIMARY not in agents:
+        agents[DEFAULT_PRIMARY] = found or EmbeddedAgent()
     settings = replace(
         own,
-        agents={DEFAULT_ESCALATION: ClaudeAgent(), **own.agents},
+        agents={DEFAULT_ESCALATION: ClaudeAgent(), **agents},
         local_only=own.local_only or local_only,
     )
     _validate(settings, path)
@@ -67,16 +87,21 @@ def load_config(
     policy = _policy(settings, implicit)
     if implicit:
         warnings += _implicit_default(policy, own.escalation_agent)
-    return Config(settings, policy, suggested_check, tuple(warnings), tuple(private))
+    return Config(settings, policy, suggested_check, tuple(warnings), tuple(private), unset)
+
+
+def _anchored(agent: AgentSettings, folder: Path) -> AgentSettings:
+    """A model's path starts at the config's folder, so no workspace can put in its own file."""
+    if not isinstance(agent, EmbeddedAgent):
+        return agent
+    # Unlike pathlib's, these two take an unknown user and an overlong name calmly.
+    file = folder.absolute() / os.path.expanduser(agent.model)  # noqa: PTH111
+    is_path = os.path.isfile(file) or not hub_name(agent.model)  # noqa: PTH113
+    return replace(agent, model=str(file)) if is_path else agent
 
 
 def _validate(settings: Settings, path: Path) -> None:
     if settings.primary not in settings.agents:
-        if not path.exists():
-            raise ConfigError(
-                f"There is no config yet. Create {path}, for example:\n\n[agents.local]\n"
-                'kind = "openai"\nurl = "http://127.0.0.1:11434/v1"\nmodel = "qwen3.5:4b"'
-            )
         raise ConfigError(
             f"{path}: `primary` is {settings.primary!r}, but there is no"
             f" [agents.{settings.primary}]; {nearest(settings.primary, settings.agents)}."

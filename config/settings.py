@@ -9,7 +9,9 @@ from msgspec import Meta, Struct
 from msgspec.structs import replace
 
 from ..events import Consent, Egress, OnCrash
+from .models import DEFAULT_MODEL
 
+DEFAULT_PRIMARY: Final = "local"
 DEFAULT_TOKEN_ENV: Final = "SAYSO_TELEGRAM_TOKEN"
 
 Seconds: TypeAlias = Annotated[float, Meta(gt=0)]
@@ -68,6 +70,19 @@ class OpenAIAgent(_Agent, frozen=True, kw_only=True, tag="openai"):
         return self.on_loopback if self.egress is None else self.egress == "local"
 
 
+class EmbeddedAgent(_Agent, frozen=True, kw_only=True, tag="embedded"):
+    model: Annotated[str, Meta(pattern=r"^[^\x00]+$")] = DEFAULT_MODEL
+    """A GGUF file's path, or its name on the hub."""
+    context_tokens: Annotated[int, Meta(gt=0, lt=2**31)] = 16_384
+    reply_tokens: Annotated[int, Meta(gt=0, lt=2**31)] | None = None
+    temperature: Annotated[float, Meta(ge=0)] | None = None
+    tool_calls: Literal["auto", "native", "text"] = "auto"
+
+    @property
+    def looks_local(self) -> bool:
+        return self.egress != "cloud"
+
+
 class ProgramAgent(_Agent, frozen=True, kw_only=True):
     """An agent whose engine starts a program."""
 
@@ -92,7 +107,7 @@ class ClaudeAgent(ProgramAgent, frozen=True, kw_only=True, tag="claude"):
     model: str | None = None
 
 
-AgentSettings: TypeAlias = OpenAIAgent | CommandAgent | ClaudeAgent
+AgentSettings: TypeAlias = OpenAIAgent | EmbeddedAgent | CommandAgent | ClaudeAgent
 
 
 class RuleSettings(_Table, frozen=True, kw_only=True):
@@ -145,7 +160,7 @@ class AcpSettings(_Table, frozen=True, kw_only=True):
 
 
 class Settings(_Table, frozen=True, kw_only=True):
-    primary: Name = "local"
+    primary: Name = DEFAULT_PRIMARY
     escalation_agent: Name | None = None
     sticky_escalation: bool = True
     local_only: bool = False

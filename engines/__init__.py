@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import assert_never
 
-from ..config import AgentSettings, ClaudeAgent, CommandAgent, OpenAIAgent
+from ..config import AgentSettings, ClaudeAgent, CommandAgent, EmbeddedAgent, OpenAIAgent
 from .base import Engine, Host
 
 __all__ = ["Engine", "Host", "engine_for"]
@@ -15,6 +15,10 @@ def engine_for(name: str, agent: AgentSettings, root: Path) -> Engine:
             from .openai import OpenAIEngine
 
             return OpenAIEngine(name, agent)
+        case EmbeddedAgent():
+            from .embedded.engine import EmbeddedEngine
+
+            return EmbeddedEngine(name, agent)
         case CommandAgent():
             from .command import CommandEngine
 

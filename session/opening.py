@@ -5,16 +5,17 @@ from contextlib import asynccontextmanager, closing
 from pathlib import Path
 
 import anyio
-from anyio import to_thread
+from anyio import from_thread, to_thread
 
 from .. import __version__
-from ..config import Config, Home, load_config
+from ..config import Config, Home
 from ..core.state import State
 from ..core.text import printable
 from ..events import SaysoError, SessionResumed, SessionStarted, Warned
 from ..store.catalog import find_log, new_log_path
 from ..store.writer import create_log, open_writer
 from ..workspace.checkpoints import Checkpoints
+from .configuring import find_config
 from .journal import Journal
 from .runtime import Session
 from .services import Services
@@ -30,17 +31,20 @@ async def open_session(
     if printable(str(root)) != str(root):
         raise SaysoError(f"The folder {root} has a name that is not plain UTF-8 text. Rename it.")
 
-    def load() -> Config:
-        earlier = map(Path, state.workspaces)
-        return load_config(
-            home.config,
+    async def load() -> Config:
+        return await find_config(
+            home,
             root,
             local_only=local_only or state.local_only,
-            earlier=earlier,
+            earlier=[*map(Path, state.workspaces)],
             denied=sorted(state.denied),
         )
 
-    config = load()
+    def reload() -> Config:
+        with from_thread.start_blocking_portal() as portal:
+            return portal.call(load)
+
+    config = await load()
     if resume is None:
         path = new_log_path(home.sessions)
         started = SessionStarted(path.stem, __version__, config.policy, str(root), local_only)
@@ -50,7 +54,7 @@ async def open_session(
 
     async with open_writer(path, state.apply) as writer:
         if resume is not None:
-            config = load()  # Again, now with all that the session was ever bound by.
+            config = await load()  # Again, now with all that the session was ever bound by.
         journal = Journal(writer, state)
         with closing(Checkpoints(root, path.with_suffix(".files"))) as checkpoints:
             async with anyio.create_task_group() as tasks:
@@ -59,7 +63,7 @@ async def open_session(
                 if resume is not None:
                     await _recover(services, local_only)
                 await journal.commit(*map(Warned, config.warnings))
-                session = Session(services, tasks, load, opened_after)
+                session = Session(services, tasks, reload, opened_after)
                 try:
                     yield session
                 finally:

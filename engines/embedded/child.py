@@ -1,0 +1,44 @@
+"""The program that serves one model. It imports nothing of sayso's.
+
+It reads its settings as a line of JSON from stdin, where no other user can see the key, and writes
+its address to stdout once the model is loaded. It lives until stdin ends, which is when sayso does.
+"""
+
+import json
+import os
+import signal
+import sys
+from importlib import import_module
+
+
+def main() -> None:
+    settings = json.loads(sys.stdin.readline())
+    # A process and not a thread, which could not run while the library loads the model.
+    if os.fork() == 0:
+        os.close(sys.stdout.fileno())
+        sys.stdin.read()
+        os.killpg(0, signal.SIGKILL)
+
+    answer = os.fdopen(os.dup(sys.stdout.fileno()), "w")
+    os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
+
+    xllamacpp = import_module("xllamacpp")  # It has no complete types.
+    params = xllamacpp.CommonParams()
+    params.model.path = settings["file"]
+    params.hostname, params.port = "127.0.0.1", 0
+    params.api_keys = [settings["key"]]
+    params.use_jinja = True
+    params.n_parallel = 1
+    params.n_ctx = settings["context_tokens"]
+    if settings["reply_tokens"] is not None:
+        params.n_predict = settings["reply_tokens"]
+    if settings["temperature"] is not None:
+        params.sampling.temp = settings["temperature"]
+
+    server = xllamacpp.Server(params)
+    print(server.listening_address, file=answer, flush=True)
+    os.wait()
+
+
+if __name__ == "__main__":
+    main()

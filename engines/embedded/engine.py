@@ -1,0 +1,71 @@
+"""The `openai` engine, aimed at a server that sayso starts itself."""
+
+from typing import Final
+
+import anyio
+from anyio import to_thread
+
+from ...config import EmbeddedAgent, OpenAIAgent
+from ...core.consent import Grant
+from ...core.endings import Declined, Ending, Failed
+from ...core.handoff import Brief, Handoff
+from ...events import AgentInspected, Progress, SaysoError
+from ..base import Host
+from ..openai import OpenAIEngine
+from .files import locate, title
+from .serving import child_for
+
+_NOT_STARTED: Final = "http://127.0.0.1/v1"
+"""A handoff is composed before the server has a port. Nothing is ever sent here."""
+
+
+class EmbeddedEngine:
+    reads_workspace = OpenAIEngine.reads_workspace
+    wants = OpenAIEngine.wants
+
+    def __init__(self, name: str, agent: EmbeddedAgent) -> None:
+        self._name = name
+        self._agent = agent
+        self._title = title(agent.model)
+
+    async def inspect(self) -> AgentInspected:
+        destination = f"embedded {self._title}"
+        try:
+            await to_thread.run_sync(locate, self._agent.model)
+        except SaysoError as error:
+            return AgentInspected(self._name, destination, "not_installed", detail=str(error))
+        return AgentInspected(self._name, destination)
+
+    def compose(self, brief: Brief) -> Handoff:
+        return OpenAIEngine(self._name, self._served_at(_NOT_STARTED)).compose(brief)
+
+    async def run(self, grant: Grant, host: Host) -> Ending:
+        began = anyio.current_time()
+
+        def show_loading() -> None:
+            seconds = int(anyio.current_time() - began)
+            host.show(Progress(f"Loading {self._title}" + (f", {seconds} s" if seconds else "")))
+
+        try:
+            file = await to_thread.run_sync(locate, self._agent.model)
+            child = child_for(self._name, file, self._agent, host.environ)
+            url = await child.url(show_loading)
+        except SaysoError as error:
+            return Failed(str(error))
+
+        host.show(Progress(f"Waiting for {self._name}"))
+        engine = OpenAIEngine(self._name, self._served_at(url), key=child.key)
+        await engine.inspect()
+        ending = await engine.run(grant, host)
+        if isinstance(ending, Failed) and not child.is_alive:
+            return Declined("crashed", "The model's process died, perhaps for lack of memory.")
+        return ending
+
+    def _served_at(self, url: str) -> OpenAIAgent:
+        return OpenAIAgent(
+            url=url,
+            model="embedded",
+            egress="local",
+            context_tokens=self._agent.context_tokens,
+            tool_calls=self._agent.tool_calls,
+        )
