@@ -39,6 +39,10 @@ def locate(root: Path, given: str) -> Place:
     return Place(path, str(path.relative_to(root)), "protected" if protected else "inside")
 
 
+def is_protected_name(name: str) -> bool:
+    return _PROTECTED.fullmatch(name) is not None
+
+
 def _real(path: Path) -> Path:
     # At a symlink loop realpath gives up and only tidies the rest, which may hold further links.
     once = Path(os.path.realpath(path))
@@ -49,9 +53,9 @@ def _real(path: Path) -> Path:
 
 def _has_protected_part(root: Path, path: Path) -> bool:
     parts = path.relative_to(root).parts if path.is_relative_to(root) else ()
-    return any(map(_PROTECTED.fullmatch, parts))
+    return any(map(is_protected_name, parts))
 
 
 def _is_behind_protected_link(root: Path, path: Path) -> bool:
-    links = (entry for entry in root.iterdir() if _PROTECTED.fullmatch(entry.name))
+    links = (entry for entry in root.iterdir() if is_protected_name(entry.name))
     return any(path.is_relative_to(os.path.realpath(link)) for link in links)

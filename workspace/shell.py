@@ -1,17 +1,23 @@
-"""Running a command line in the workspace."""
+"""Running a command line in the workspace, inside a sandbox where there is one."""
 
 import os
 import shutil
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Final
 
 import anyio
+from anyio.to_thread import run_sync
 
-from ..core.privacy import Privacy
 from ..events import Value
 from .process import Output, communicate, spawn
+from .sandbox import Diagnosis, Sandbox, find_sandbox
+from .sandbox.finding import with_private_tmp
+from .sandbox.planning import Planner
+from .sandbox.planning import Walls as Walls
+from .sandbox.secrets import without_secrets
 
 _CANNOT_RUN: Final = 126
 """What a shell exits with for a command that it cannot start."""
@@ -27,41 +33,66 @@ class Ran(Value, frozen=True):
     """stdout and stderr, in the order written."""
 
 
-@dataclass(frozen=True, slots=True)
-class Walls:
-    """What a command is kept from, where there is a sandbox."""
-
-    privacy: Privacy
-    hidden: tuple[Path, ...] = ()
-    """sayso's own files, and those that the user added."""
-    writable: tuple[Path, ...] = ()
-    secret_names: frozenset[str] = frozenset()
-    """Variables that the config shows to hold keys."""
-
-
 class Shell:
     def __init__(self, root: Path, environ: Mapping[str, str], walls: Walls) -> None:
         self.root, self.walls = root, walls
-        self._environ = environ
+        self._environ = without_secrets(environ, walls.secret_names) | NO_BYTECODE
+        self._planner = Planner(root, environ, walls)
+        self._found: Sandbox | Diagnosis | None = None
 
     async def is_sandboxed(self) -> bool:
-        return False
+        """The answer never changes, so a command that needed no question cannot run bare."""
+        return await self._sandbox() is not None
 
     async def run(self, command: str, timeout_s: float, *, network: bool = False) -> Ran:
-        return await run_shell(command, self.root, timeout_s, self._environ)
+        shell = shutil.which("bash", path=os.defpath) or "/bin/sh"
+        # An outer shell joins the streams, so that even a syntax error keeps its place and line.
+        argv = ["/bin/sh", "-c", 'exec "$0" -c "$1" 2>&1 </dev/null', shell, command]
+        try:
+            if sandbox := await self._sandbox():
+                return await self._run_confined(sandbox, argv, timeout_s, network)
+            return await _run(argv, self.root, self._environ, timeout_s)
+        except (OSError, ValueError) as error:
+            return Ran(_CANNOT_RUN, f"The command could not be started: {error}")
+
+    async def veil(self, argv: Sequence[str]) -> list[str] | None:
+        """Wrap a program so that it sees no private or hidden file. None if there is no sandbox.
+
+        Its network, home and writes stay as they are. Start it in the workspace.
+        """
+        if sandbox := await self._sandbox():
+            return sandbox.wrap(argv, await run_sync(self._planner.veil))
+        return None
+
+    async def _sandbox(self) -> Sandbox | None:
+        if self._found is None:
+            found = await find_sandbox(self._environ, (self.root, *self.walls.writable))
+            self._found = self._found or found
+        return self._found if isinstance(self._found, Sandbox) else None
+
+    async def _run_confined(
+        self, sandbox: Sandbox, argv: Sequence[str], timeout_s: float, network: bool
+    ) -> Ran:
+        layout, watch = await run_sync(partial(self._planner.confine, network=network))
+        # These could make the sandbox's own program load a library that a command wrote.
+        loader = {k: v for k, v in self._environ.items() if k.startswith(("LD_", "DYLD_"))}
+        environ = {k: v for k, v in self._environ.items() if k not in loader}
+        notes: list[str] = []
+        with with_private_tmp(replace(layout, variables=loader)) as layout:
+            try:
+                ran = await _run(sandbox.wrap(argv, layout), layout.cwd, environ, timeout_s)
+            finally:
+                with anyio.CancelScope(shield=True):
+                    notes = await run_sync(watch.tidy)
+        return Ran(ran.exit_code, "\n".join([ran.output, *notes]))
 
 
-async def run_shell(
-    command: str, root: Path, timeout_s: float, environ: Mapping[str, str] = os.environ
-) -> Ran:
-    shell = shutil.which("bash", path=os.defpath) or "/bin/sh"
-    # An outer shell joins the streams, so that even a syntax error keeps its place and line number.
-    argv = ["/bin/sh", "-c", 'exec "$0" -c "$1" 2>&1 </dev/null', shell, command]
-    output, exit_code = Output(), None
-    try:
-        async with spawn(argv, cwd=root, env={**environ, **NO_BYTECODE}) as process:
-            with anyio.move_on_after(timeout_s):
-                exit_code = await communicate(process, b"", output.add, output.add)
-    except (OSError, ValueError) as error:
-        return Ran(_CANNOT_RUN, f"The command could not be started: {error}")
+async def _run(argv: Sequence[str], cwd: Path, environ: Mapping[str, str], timeout_s: float) -> Ran:
+    output, errors, exit_code = Output(), Output(), None
+    async with spawn(argv, cwd=cwd, env=environ) as process:
+        with anyio.move_on_after(timeout_s):
+            exit_code = await communicate(process, b"", output.add, errors.add)
+    # The command's own streams are joined, so this is the sandbox speaking.
+    if exit_code and errors.text and not output.text:
+        raise OSError(errors.text.strip())
     return Ran(exit_code, output.text)

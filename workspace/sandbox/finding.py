@@ -1,10 +1,12 @@
 """Finding this machine's sandbox, and showing that it starts."""
 
 import os
-import sys
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+import platform
+from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Final
 
 import anyio
@@ -13,9 +15,10 @@ from ...core.text import one_line
 from ...events import Value
 from ..process import Output, communicate, spawn
 from . import bubblewrap, seatbelt
-from .layout import Layout, real
+from .layout import Layout, links_to, real
 
 _TRIAL_S: Final = 20
+_IS_MACOS: Final[bool] = platform.system() == "Darwin"
 
 
 class Diagnosis(Value, frozen=True):
@@ -43,7 +46,7 @@ _KIND: Final = (
         "Put /usr/bin on the PATH.",
         "Start sayso outside any other sandbox.",
     )
-    if sys.platform == "darwin"
+    if _IS_MACOS
     else _Kind(
         "bubblewrap",
         "bwrap",
@@ -86,11 +89,22 @@ async def find_sandbox(environ: Mapping[str, str], writable: Iterable[Path]) -> 
     return Sandbox(program)
 
 
+@contextmanager
+def with_private_tmp(layout: Layout) -> Generator[Layout]:
+    """Linux mounts a new /tmp. macOS cannot, so a command gets a folder of its own as TMPDIR."""
+    if _IS_MACOS:
+        with TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+            variables = {**layout.variables, "TMPDIR": folder}
+            yield replace(layout, writable=layout.writable | {real(folder)}, variables=variables)
+    else:
+        yield replace(layout, variables={**layout.variables, "TMPDIR": "/tmp"})
+
+
 def _look_up(search_path: str, writable: Sequence[Path]) -> Path | None:
     """Like `which`, but never a program that a repository or a command could have put there."""
     for folder in filter(Path.is_absolute, map(Path, search_path.split(os.pathsep))):
         program = real(folder / _KIND.command)
-        route = (program, *map(real, (folder, *folder.parents)))
+        route = (program, *links_to(folder / _KIND.command))
         is_exposed = any(step.is_relative_to(place) for step in route for place in writable)
         if not is_exposed and os.access(program, os.X_OK) and program.is_file():
             return program

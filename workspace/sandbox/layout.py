@@ -1,9 +1,12 @@
 """What a confined program may see and change, whichever sandbox enforces it."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Final
+
+_MAX_LINKS: Final = 40
 
 
 @dataclass(frozen=True, slots=True)
@@ -17,7 +20,7 @@ class Layout:
     scratch: frozenset[Path] = frozenset()
     """Shared folders, which the program gets empty and to itself."""
     links: frozenset[Path] = frozenset()
-    """Symlinks in the scratch folders that it still needs."""
+    """The symlinks by which those paths are reached."""
     variables: Mapping[str, str] = field(default_factory=dict[str, str])
     """Set for the program, and not for the sandbox around it."""
     network: bool = False
@@ -30,10 +33,20 @@ class Layout:
     @property
     def pinned(self) -> frozenset[Path]:
         """Folders that must keep their names, as what they hold is known by its path."""
-        guarded = self.hidden | self.read_only
+        guarded = self.hidden | self.read_only | self.links
         return frozenset(filter(self.can_write, {up for path in guarded for up in path.parents}))
 
 
 def real(path: Path | str) -> Path:
     """Unlike `Path.resolve`, this does not raise at a loop of symlinks."""
     return Path(os.path.realpath(path))
+
+
+def links_to(path: Path) -> Iterator[Path]:
+    """Each symlink that is followed on the way to a path, by where it really lies."""
+    for _ in range(_MAX_LINKS):
+        link = next(filter(os.path.islink, (*reversed(path.parents), path)), None)
+        if link is None:
+            return
+        yield real(link.parent) / link.name
+        path = link.parent / link.readlink() / path.relative_to(link)

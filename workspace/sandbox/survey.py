@@ -1,0 +1,45 @@
+"""One pass over a workspace, for what a command must not see or change."""
+
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from ..ignore import holds_dependencies
+from ..paths import is_protected_name
+
+
+@dataclass(frozen=True, slots=True)
+class Survey:
+    private: list[Path]
+    """With sockets and pipes, and the folders that could not be listed."""
+    protected: list[Path]
+
+
+def survey(root: Path, is_private: Callable[[str], bool]) -> Survey:
+    """`is_private` gets relative paths. A folder's ends in a slash."""
+    found, folders = Survey([], []), [""]
+    while folders:
+        prefix = folders.pop()
+        try:
+            with os.scandir(root / prefix) as scan:
+                entries = list(scan)
+        except OSError:
+            found.private.append(root / prefix)
+            continue
+        for entry in entries:
+            is_folder = entry.is_dir(follow_symlinks=False)
+            name = f"{prefix}{entry.name}{'/' if is_folder else ''}"
+            if is_protected_name(entry.name):
+                found.protected.append(root / name)
+            is_ordinary = is_folder or entry.is_symlink() or entry.is_file()
+            if not is_ordinary or is_private(name):
+                found.private.append(root / name)
+            elif is_folder and not _is_passed_over(entry.name):
+                folders.append(name)
+    return found
+
+
+def _is_passed_over(folder: str) -> bool:
+    # By name alone. A command could leave a marker such as pyvenv.cfg beside a private file.
+    return folder == "site-packages" or holds_dependencies(folder, ())

@@ -1,0 +1,62 @@
+"""Undoing what a mount cannot prevent.
+
+Only what exists can be made read-only, and a symlink cannot be. Placeholders would litter the
+workspace, and could not stand in every folder. So protected files that appear while a command runs
+are renamed when it ends. They are not deleted, since a person may have made one meanwhile.
+"""
+
+import os
+import stat
+from collections.abc import Mapping
+from dataclasses import dataclass
+from itertools import count
+from pathlib import Path
+
+from .survey import survey
+
+
+@dataclass(frozen=True, slots=True)
+class Watch:
+    """How things stood before a command."""
+
+    root: Path
+    protected: frozenset[Path]
+    unseen: frozenset[Path]
+    """What the survey did not look into."""
+    absent: frozenset[Path]
+    """Other paths at which nothing may appear."""
+    links: Mapping[Path, Path]
+
+    def tidy(self) -> list[str]:
+        """Put things right, and say what was done."""
+        unseen = {f"{path.relative_to(self.root)}/" for path in self.unseen}
+        wrong = set(survey(self.root, unseen.__contains__).protected) - self.protected
+        wrong |= {link for link, target in self.links.items() if _target(link) != target}
+        for path in filter(os.path.lexists, self.absent):
+            # A new link on the way may lead anywhere, so the link is what gets renamed.
+            wrong.add(next(filter(Path.is_symlink, reversed(path.parents)), path))
+        return [self._put_right(path) for path in sorted(wrong, reverse=True)]
+
+    def _put_right(self, path: Path) -> str:
+        name = os.fsencode(os.path.relpath(path, self.root)).decode(errors="replace")
+        done: list[str] = []
+        try:
+            if not os.access(path.parent, os.W_OK):
+                path.parent.chmod(path.parent.stat().st_mode | stat.S_IRWXU)
+            if os.path.lexists(path):
+                done.append(f"renamed to {path.rename(_free_name(path)).name}")
+            if path in self.links:
+                path.symlink_to(self.links[path])
+                done.append("put back as it was")
+        except OSError as error:
+            done.append(f"not put right ({error.strerror}). Look at it before you go on")
+        return f"[Commands may not make or change {name}. It was {', and '.join(done)}.]"
+
+
+def _target(link: Path) -> Path | None:
+    return link.readlink() if link.is_symlink() else None
+
+
+def _free_name(path: Path) -> Path:
+    names = (f"blocked{f'-{n}' if n > 1 else ''}-{path.name.lstrip('.')}" for n in count(1))
+    return next(new for new in map(path.with_name, names) if not os.path.lexists(new))
