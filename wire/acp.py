@@ -49,9 +49,23 @@ INITIALIZE: Final = Method("initialize", Initialize, Initialized)
 # Sessions
 
 
+class Variable(Shape, frozen=True):
+    name: str
+    value: str
+
+
+class McpServer(Shape, frozen=True, omit_defaults=False):
+    """One on any transport but stdio has no command."""
+
+    name: str
+    command: str = ""
+    args: tuple[str, ...] = ()
+    env: tuple[Variable, ...] = ()
+
+
 class NewSession(Shape, frozen=True, omit_defaults=False):
     cwd: str
-    mcp_servers: tuple[Any, ...] = ()
+    mcp_servers: tuple[McpServer, ...] = ()
 
 
 class SessionCreated(Shape, frozen=True):
@@ -62,7 +76,7 @@ class SessionCreated(Shape, frozen=True):
 class OpenSession(Shape, frozen=True, omit_defaults=False):
     session_id: str
     cwd: str
-    mcp_servers: tuple[Any, ...] = ()
+    mcp_servers: tuple[McpServer, ...] = ()
 
 
 class Options(Shape, frozen=True):

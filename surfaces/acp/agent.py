@@ -14,7 +14,7 @@ from anyio.abc import TaskGroup, TaskStatus
 
 from ... import __version__
 from ...config import Home, load_config
-from ...core.text import counted, one_line, printable
+from ...core.text import one_line, printable
 from ...events import Pin, SaysoError, SurfaceInfo
 from ...session.failures import describe, first_cause
 from ...wire import acp
@@ -86,7 +86,8 @@ class _Agent:
 
     async def _new(self, params: acp.NewSession) -> acp.SessionCreated:
         thread = await self._open(_workspace(params.cwd), None)
-        self._tasks.start_soon(thread.greet, thread.latest_warnings() + _unused(params.mcp_servers))
+        notes = await thread.use_servers(params.mcp_servers)
+        self._tasks.start_soon(thread.greet, thread.latest_warnings() + notes)
         return acp.SessionCreated(thread.id, controls.options(thread.pin))
 
     async def _take_up(self, params: acp.OpenSession, *, replay: bool) -> acp.Options:
@@ -96,10 +97,11 @@ class _Agent:
             raise _not_found(session, "does not exist. `sayso replay list` shows them all")
         async with self._doors[session]:
             thread = self._threads.get(session) or await self._open(workspace, session)
+        notes = await thread.use_servers(params.mcp_servers)
         if replay:
             thread.replay()
         warnings = [] if replay else thread.latest_warnings()
-        self._tasks.start_soon(thread.greet, warnings + _unused(params.mcp_servers))
+        self._tasks.start_soon(thread.greet, warnings + notes)
         return acp.Options(controls.options(thread.pin))
 
     async def _list(self, params: acp.ListSessions) -> acp.SessionList:
@@ -186,11 +188,6 @@ def _workspace(cwd: str) -> Path:
         message = f"cwd must be the absolute path of a folder, and {cwd!r} is not."
         raise RpcError(Code.INVALID_PARAMS, message)
     return Path(cwd).resolve()
-
-
-def _unused(servers: tuple[object, ...]) -> list[str]:
-    text = f"Your editor offered {counted(len(servers), 'MCP server')}, which sayso does not use."
-    return [text] if servers else []
 
 
 def _not_found(session: str, why: str) -> RpcError:

@@ -4,7 +4,7 @@ One task follows the link and tells the client everything, in order. A request o
 and waits until that task has shown the outcome, which is why a response comes after its updates.
 """
 
-from collections.abc import AsyncGenerator, Callable, Iterable
+from collections.abc import AsyncGenerator, Callable, Iterable, Sequence
 from itertools import takewhile
 from pathlib import Path
 from typing import Final
@@ -151,6 +151,22 @@ class Thread:
         receipt = await self._link.send(command)
         await self._until(lambda: len(self._events) >= receipt.seq)  # Its notice goes first.
         return receipt
+
+    async def use_servers(self, offered: Sequence[acp.McpServer]) -> list[str]:
+        """Hand the client's MCP servers to the session. Returns notes on any that it cannot use."""
+        notes = [
+            f"The MCP server {server.name} is not used: sayso takes only servers on stdio."
+            for server in offered
+            if not server.command
+        ]
+        servers = tuple(
+            ev.ToolServer(s.name, (s.command, *s.args), {v.name: v.value for v in s.env})
+            for s in offered
+            if s.command
+        )
+        if servers and not (receipt := await self._link.send(ev.UseServers(servers))).ok:
+            notes.append(f"Your editor's MCP servers are not used. {receipt.message}")
+        return notes
 
     async def cancel(self) -> None:
         self._cancels += 1

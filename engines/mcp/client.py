@@ -1,0 +1,128 @@
+"""All that touches the SDK.
+
+Its own stdio transport is not used: that one buffers a line of any length, and starts a process
+that would outlive a sayso that is killed.
+"""
+
+import json
+import logging
+from collections.abc import AsyncGenerator, Callable
+from contextlib import asynccontextmanager, nullcontext, suppress
+from dataclasses import dataclass
+from typing import Any, Final, assert_never
+
+import anyio
+from anyio.abc import ByteReceiveStream, ByteSendStream, ObjectReceiveStream, ObjectSendStream
+from mcp import Client, types
+from mcp.shared.message import SessionMessage
+
+from ... import __version__
+from ...core.handoff import ToolSpec
+from ...core.text import clip
+from ...events import ToolStatus
+from ...wire.framing import MAX_FRAME_BYTES, Oversized, lines
+
+_DESCRIPTION_BYTES: Final = 2_000
+_SAYSO: Final = types.Implementation(name="sayso", version=__version__)
+
+# With no handler, Python prints the SDK's complaints, and a server's words in them, on stderr.
+for _logger in ("mcp", "client"):
+    logging.getLogger(_logger).addHandler(logging.NullHandler())
+
+
+@dataclass(frozen=True, slots=True)
+class Connection:
+    _client: Client
+
+    async def tools(self) -> list[ToolSpec]:
+        if self._client.server_capabilities.tools is None:
+            return []
+        pages = [await self._client.list_tools()]
+        while cursor := pages[-1].next_cursor:
+            pages.append(await self._client.list_tools(cursor=cursor))
+        found = {tool.name: tool for page in pages for tool in page.tools}
+        return [_spec(found[name]) for name in sorted(found)]
+
+    async def call(self, tool: str, arguments: dict[str, Any]) -> tuple[ToolStatus, str]:
+        result = await self._client.call_tool(tool, arguments)
+        text = "\n".join(map(_text, result.content))
+        if not text and result.structured_content is not None:
+            text = json.dumps(result.structured_content, ensure_ascii=False)
+        return "failed" if result.is_error else "ok", clip(text)
+
+
+@asynccontextmanager
+async def connect(
+    stdout: ByteReceiveStream, stdin: ByteSendStream, lost: Callable[[str], None]
+) -> AsyncGenerator[Connection]:
+    """Talk to a server on its pipes. It is offered no roots, no sampling and no elicitation.
+
+    If the server goes away, `lost` is told why before any waiting request fails.
+    """
+    received, incoming = anyio.create_memory_object_stream[SessionMessage | Exception]()
+    outgoing, to_send = anyio.create_memory_object_stream[SessionMessage]()
+    client = Client(
+        nullcontext((incoming, outgoing)),
+        client_info=_SAYSO,
+        mode="legacy",  # Older servers exit, or say nothing, if `initialize` does not come first.
+        cache=None,
+        validate_tool_results=False,
+    )
+
+    async def read() -> None:
+        with received:
+            lost(await _read(stdout, received))
+
+    with received, incoming, outgoing, to_send:
+        async with anyio.create_task_group() as pumps:
+            pumps.start_soon(read)
+            pumps.start_soon(_write, to_send, stdin)
+            async with client:
+                yield Connection(client)
+            pumps.cancel_scope.cancel()
+
+
+async def _read(stdout: ByteReceiveStream, to: ObjectSendStream[SessionMessage | Exception]) -> str:
+    """Pass messages on for as long as they come, and say why they stopped."""
+    async for line in lines(stdout):
+        if isinstance(line, Oversized):
+            return f"it sent a message of more than {MAX_FRAME_BYTES // 1_000_000} MB"
+        with suppress(ValueError, RecursionError):  # Many servers print a banner.
+            await to.send(_message(line))
+    return "it exited"
+
+
+async def _write(messages: ObjectReceiveStream[SessionMessage], stdin: ByteSendStream) -> None:
+    async for sent in messages:
+        line = sent.message.model_dump_json(by_alias=True, exclude_unset=True)
+        with suppress(anyio.BrokenResourceError, OSError):  # The reader finds out, and tells.
+            await stdin.send(f"{line}\n".encode())
+
+
+def _message(line: bytes) -> SessionMessage:
+    # A server that slices a string can send half a surrogate pair, which the SDK cannot read.
+    text = json.dumps(json.loads(line.decode(errors="replace")), ensure_ascii=False)
+    mended = text.encode(errors="replace")
+    return SessionMessage(types.jsonrpc_message_adapter.validate_json(mended, by_name=False))
+
+
+def _spec(tool: types.Tool) -> ToolSpec:
+    description = clip(tool.description or "", _DESCRIPTION_BYTES)
+    # Chat APIs reject the schema of an object that lists no properties.
+    return ToolSpec(tool.name, description, {"properties": {}, **tool.input_schema})
+
+
+def _text(block: types.ContentBlock) -> str:
+    match block:
+        case types.TextContent():
+            return block.text
+        case types.EmbeddedResource(resource=resource):
+            if isinstance(resource, types.TextResourceContents):
+                return resource.text
+            return f"[Left out, as it is not text: {resource.uri}]"
+        case types.ResourceLink():
+            return f"[A link: {block.uri}]"
+        case types.ImageContent() | types.AudioContent():
+            return f"[Left out, as it is not text: {block.mime_type}]"
+        case _:
+            assert_never(block)

@@ -1,0 +1,98 @@
+"""One server's life. Whatever goes wrong with it becomes its `problem`, and is never raised."""
+
+import math
+from collections.abc import Mapping
+from importlib import import_module
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Final, cast
+
+import anyio
+from anyio import to_thread
+from anyio.abc import ByteReceiveStream
+
+from ...core.handoff import ToolSpec
+from ...core.text import one_line
+from ...events import ToolStatus
+from ...workspace.process import spawn
+from .launch import Launch
+
+if TYPE_CHECKING:
+    from .client import Connection
+
+START_S: Final = 30
+CALL_S: Final = 600
+
+
+class Server:
+    def __init__(self, launch: Launch) -> None:
+        self.launch = launch
+        self.tools: list[ToolSpec] = []
+        self.problem = ""
+        """Why it is not running, once it has ended."""
+        self.settled = anyio.Event()
+        """It has listed its tools, or it never will."""
+        self._life = anyio.CancelScope()
+        self._ended = anyio.Event()
+        self._connection: Connection | None = None
+
+    async def run(self, root: Path, environ: Mapping[str, str]) -> None:
+        try:
+            with self._life:
+                await self._serve(root, environ)
+            self._end(f"it did not answer within {START_S} seconds")
+        except Exception as error:
+            self._end(_cause(error))
+        finally:
+            self.stop()
+            self.settled.set()
+
+    def stop(self) -> None:
+        self._end("it was stopped")
+        self._life.cancel()
+
+    async def call(self, tool: str, arguments: dict[str, Any]) -> tuple[ToolStatus, str]:
+        why = f"no answer came within {CALL_S} seconds"
+        if self._connection:
+            try:
+                with anyio.move_on_after(CALL_S):
+                    return await self._connection.call(tool, arguments)
+            except Exception as error:
+                why = _cause(error)
+        return "failed", f"Error from the MCP server {self.launch.name}: {self.problem or why}"
+
+    async def _serve(self, root: Path, environ: Mapping[str, str]) -> None:
+        launch = self.launch
+        argv = launch.argv(root)
+        # More than a second, in which every surface would freeze.
+        await to_thread.run_sync(import_module, ".client", __package__, abandon_on_cancel=True)
+        from .client import connect
+
+        self._life.deadline = anyio.current_time() + START_S
+        async with (
+            spawn(argv, cwd=launch.folder(root), env=launch.environment(environ)) as process,
+            anyio.create_task_group() as tasks,
+        ):
+            assert process.stdin and process.stdout and process.stderr  # noqa: PT018
+            tasks.start_soon(_discard, process.stderr)
+            async with connect(process.stdout, process.stdin, self._end) as connection:
+                self.tools, self._connection = await connection.tools(), connection
+                self._life.deadline = math.inf
+                self.settled.set()
+                await self._ended.wait()
+            tasks.cancel_scope.cancel()
+
+    def _end(self, problem: str) -> None:
+        self.problem = self.problem or problem
+        self._connection = None
+        self._ended.set()
+
+
+async def _discard(stream: ByteReceiveStream) -> None:
+    async for _ in stream:
+        pass
+
+
+def _cause(error: BaseException) -> str:
+    while isinstance(error, BaseExceptionGroup):
+        error = cast(BaseExceptionGroup[BaseException], error).exceptions[0]
+    return one_line(str(error), 500).rstrip(".") or type(error).__name__

@@ -1,0 +1,140 @@
+"""A session's servers: which of them run, what the model is offered, and what a call asks."""
+
+import json
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Final
+
+from anyio.abc import TaskGroup
+from msgspec.structs import replace
+
+from ...config.settings import McpSettings
+from ...core.handoff import ToolSpec
+from ...core.text import counted
+from ...events import ToolServer, ToolStatus, Warned
+from ..base import Host
+from .launch import Launch
+from .naming import tool_name
+from .server import Server
+
+# One server must not make every request fail: chat APIs take 128 tools, sayso's own included.
+MAX_TOOLS: Final = 120
+_MAX_SCHEMA_BYTES: Final = 20_000
+
+_DENIED: Final = "The user did not allow this. Do not try it again."
+
+
+class ToolServers:
+    def __init__(
+        self, root: Path, tasks: TaskGroup, warn: Callable[[Warned], Awaitable[None]]
+    ) -> None:
+        self._root, self._tasks, self._warn = root, tasks, warn
+        self._environ: Mapping[str, str] = {}
+        self._local_only = False
+        self._configured: dict[str, Launch] = {}
+        self._offered: dict[str, Launch] = {}
+        self._started: dict[str, Server] = {}
+        self._routes: dict[str, tuple[Server, str]] = {}
+        self._warned: set[str] = set()
+
+    def configure(
+        self, servers: Mapping[str, McpSettings], environ: Mapping[str, str], *, local_only: bool
+    ) -> None:
+        """Put a config in force. A server that had failed gets another chance."""
+        self._configured = {name: Launch.configured(name, s) for name, s in servers.items()}
+        self._environ, self._local_only = environ, local_only
+        self._started = {name: s for name, s in self._started.items() if not s.problem}
+        self._warned.clear()
+        self._stop_unwanted()
+
+    def add(self, servers: Sequence[ToolServer]) -> None:
+        """Take a client's servers, from the next attempt on."""
+        self._offered |= {server.name.lower(): Launch.offered(server) for server in servers}
+
+    async def tools(self) -> tuple[ToolSpec, ...]:
+        """Start the servers that have not been started, and list what those that run offer."""
+        self._stop_unwanted()
+        wanted = self._wanted()
+        servers = [self._started.get(name) or self._start(name, wanted[name]) for name in wanted]
+        for server in servers:
+            await server.settled.wait()
+
+        self._routes = {}
+        specs: list[ToolSpec] = []
+        notes = list(self._passed_over())
+        for server in servers:
+            if server.problem:
+                notes.append(_failure(server))
+                continue
+            fitting = list(filter(_fits, server.tools))[: MAX_TOOLS - len(specs)]
+            for tool in fitting:
+                name = tool_name(server.launch.name, tool.name, self._routes)
+                self._routes[name] = server, tool.name
+                specs.append(replace(tool, name=name))
+            if left_out := len(server.tools) - len(fitting):
+                notes.append(_surplus(server, left_out))
+        for note in notes:
+            if note not in self._warned:
+                self._warned.add(note)
+                await self._warn(Warned(note))
+        return tuple(specs)
+
+    async def call(self, name: str, arguments: str, host: Host) -> tuple[ToolStatus, str]:
+        if name not in self._routes:
+            return "failed", f"There is no tool {name}."
+        server, tool = self._routes[name]
+        title, subject = f"the MCP server {server.launch.name}", f"{tool} {arguments}"
+        if server.problem:
+            return "failed", f"Error: nothing was run, because {title} is gone: {server.problem}."
+        if server.launch.local:
+            allowed = await host.permit("tool", subject, f"It runs in {title}, with no sandbox.")
+        else:
+            allowed = await host.permit_egress(title, subject)
+        if not allowed:
+            return "denied", _DENIED
+        async with host.editing(None):
+            return await server.call(tool, json.loads(arguments))
+
+    def close(self) -> None:
+        for server in self._started.values():
+            server.stop()
+
+    def _wanted(self) -> dict[str, Launch]:
+        """The user's own first, so that a client's cannot take the name of one of their tools."""
+        offered = sorted(self._offered.keys() - self._configured.keys())
+        launches = self._configured | {name: self._offered[name] for name in offered}
+        return {name: s for name, s in launches.items() if s.local or not self._local_only}
+
+    def _start(self, name: str, launch: Launch) -> Server:
+        server = self._started[name] = Server(launch)
+        self._tasks.start_soon(server.run, self._root, self._environ)
+        return server
+
+    def _stop_unwanted(self) -> None:
+        wanted = self._wanted()
+        for name in [name for name, s in self._started.items() if s.launch != wanted.get(name)]:
+            self._started.pop(name).stop()
+
+    def _passed_over(self) -> Iterator[str]:
+        for name in sorted(self._offered.keys() & self._configured.keys()):
+            yield f"Your editor's MCP server {name} is not used, as your config has [mcp.{name}]."
+        for name in sorted({*self._configured, *self._offered} - self._wanted().keys()):
+            yield f"local_only blocked the MCP server {name}, which is not declared local."
+
+
+def _fits(tool: ToolSpec) -> bool:
+    return len(json.dumps(tool.parameters)) <= _MAX_SCHEMA_BYTES
+
+
+def _failure(server: Server) -> str:
+    return (
+        f"The MCP server {server.launch.name} is left out: {server.problem}. "
+        f"Run its command by hand to see why, check {server.launch.source}, and /reload."
+    )
+
+
+def _surplus(server: Server, left_out: int) -> str:
+    return (
+        f"Left out {counted(left_out, 'tool')} of the MCP server {server.launch.name}: the limits "
+        f"are {MAX_TOOLS} tools in all, and {_MAX_SCHEMA_BYTES // 1000} kB for a tool's schema."
+    )
