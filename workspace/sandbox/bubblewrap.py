@@ -17,6 +17,8 @@ _ISOLATION: Final = (
     *("--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc"),
 )
 _UNCHANGED: Final = ("--dev-bind", "/", "/")
+_MAX_ARGUMENTS: Final = 8_900
+"""bubblewrap takes 9,000, the command's included."""
 
 
 def command(program: Path, layout: Layout) -> list[str]:
@@ -31,6 +33,11 @@ def command(program: Path, layout: Layout) -> list[str]:
         argv.append("--unshare-net")
     for name, value in layout.variables.items():
         argv += ["--setenv", name, value]
+    if len(argv) > _MAX_ARGUMENTS:
+        raise ValueError(
+            "there are too many private files to hide one by one. "
+            "Name their folders in privacy.private."
+        )
     return [*argv, "--"]
 
 
