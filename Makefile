@@ -3,16 +3,20 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: help demo test lint test-real test-programs test-packaging
+.PHONY: help run demo test lint test-real test-programs test-packaging
 .DELETE_ON_ERROR:
 
 help:
+	@echo "make run        the TUI, working in this folder"
 	@echo "make demo       a tour that needs no model, account or network"
 	@echo "make test       the test suite"
 	@echo "make lint       style, types and the import rules"
 	@echo "make test-real  tests of packaging, and against real third-party programs (Linux)"
 
 include tests/real/programs.mk
+
+run: .venv/.run
+	@$(BIN)/sayso
 
 demo: .venv/.run
 	@$(BIN)/sayso demo

@@ -75,7 +75,10 @@ def open_tui(
 
     from ..config import find_home
     from ..surfaces.tui import run_tui
+    from .first_run import offer_model
 
+    if not live:
+        offer_model(find_home(), Path.cwd())
     run_tui(find_home(), Path.cwd(), resume=resume, pick=pick, live=live, local_only=local_only)
 
 

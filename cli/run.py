@@ -48,8 +48,13 @@ def run(
     import anyio
 
     from ..config import find_home
+    from ..core.routing import validate_prompt
     from ..surfaces.terminal import run_once
+    from .first_run import offer_model
 
+    if not (json or escalate):
+        validate_prompt(command)  # Before a download is made for it.
+        offer_model(find_home(), Path.cwd())
     result = anyio.run(
         lambda: run_once(
             find_home(),

@@ -1,11 +1,40 @@
 """`sayso init`: setting things up."""
 
 from functools import partial
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
-app = typer.Typer(help="Set sayso up.", rich_markup_mode=None)
+from ..events import SaysoError
+
+app = typer.Typer(rich_markup_mode=None)
+
+
+@app.callback(invoke_without_command=True)
+def init(
+    context: typer.Context,
+    download: Annotated[
+        bool,
+        typer.Option(
+            "--download",
+            help="Get the embedded model (2.7 GB), or those that the config names. Never asks.",
+        ),
+    ] = False,
+    escalate_to: Annotated[
+        Literal["claude"] | None,
+        typer.Option(case_sensitive=False, help="Let escalations go there with no question."),
+    ] = None,
+) -> None:
+    """Write a commented config for the model on this machine. Never overwrites one."""
+    if context.invoked_subcommand:
+        if download or escalate_to:
+            raise SaysoError(f"These options do not go with `{context.invoked_subcommand}`.")
+        return
+
+    from ..config import find_home
+    from .initialising import initialise
+
+    initialise(find_home(), download=download, chose_claude=escalate_to is not None)
 
 
 @app.command()

@@ -25,8 +25,10 @@ def main() -> None:
     xllamacpp = import_module("xllamacpp")  # It has no complete types.
     params = xllamacpp.CommonParams()
     params.model.path = settings["file"]
-    params.hostname, params.port = "127.0.0.1", 0
+    params.hostnames, params.port = ["127.0.0.1"], 0
     params.api_keys = [settings["key"]]
+    params.ui = params.endpoint_slots = False
+    params.cache_ram_mib = 1024  # For earlier conversations. The default would take 8 GB.
     params.use_jinja = True
     params.n_parallel = 1
     params.n_ctx = settings["context_tokens"]

@@ -1,0 +1,125 @@
+import pytest
+
+from sayso import events as ev
+from sayso.config import find_home
+from sayso.engines.discovery import USUAL_PORTS, discover, ports_to_try
+from sayso.session.configuring import find_config
+from support.http import Response
+from support.model import FakeModel
+from support.session import live, of, send, stored, turn
+
+TOOLS = ["completion", "tools"]
+
+
+class Ollama(FakeModel):
+    def __init__(self, models, remote=()):
+        super().__init__()
+        self.models, self.shown = models, []
+        hosts = dict.fromkeys(remote, "https://far.example")
+        tags = [{"name": name, "remote_host": hosts.get(name)} for name in models]
+        self.routes["/api/tags"] = {"models": tags}
+
+    def respond(self, request):
+        if request.path != "/api/show":
+            return super().respond(request)
+        self.shown.append(name := request.json()["model"])
+        return Response(200, {"capabilities": self.models[name]})
+
+
+def be_llama_cpp(server, model="coder.gguf", tools=True):
+    server.routes["/props"] = {"chat_template_caps": {"supports_tools": tools}}
+    server.routes["/v1/models"] = {"data": [{"id": model}]}
+
+
+async def test_of_ollamas_models_it_picks_a_local_one_with_tools():
+    models = {
+        "big:120b-Cloud": TOOLS,
+        "ordinary:latest": TOOLS,
+        "vectors:latest": ["embedding", "tools"],
+        "chatty:latest": ["completion"],
+        "coder:4b": TOOLS,
+    }
+    with Ollama(models, remote=["ordinary:latest"]) as ollama:
+        found = await discover([ollama.port])
+    assert (found.product, found.agent.model) == ("Ollama", "coder:4b")
+    assert found.agent.egress is None  # So each turn looks again for signs of forwarding.
+    assert ollama.shown == ["vectors:latest", "chatty:latest", "coder:4b"]
+    assert ollama.chats == []
+
+
+async def test_of_lm_studios_models_it_prefers_a_loaded_one(model):
+    tools = {"capabilities": ["tool_use"]}
+    model.routes["/api/v0/models"] = {
+        "data": [
+            {"id": "idle", "type": "llm", "state": "not-loaded", **tools},
+            {"id": "vectors", "type": "embeddings", "state": "loaded", **tools},
+            {"id": "chatty", "type": "llm", "state": "loaded"},
+            {"id": "ready", "type": "vlm", "state": "loaded", **tools},
+        ]
+    }
+    found = await discover([model.port])
+    assert (found.product, found.agent.model) == ("LM Studio", "ready")
+
+
+@pytest.mark.parametrize(
+    "routes",
+    [
+        {"/props": {"chat_template_caps": {"supports_tools": False}}},
+        {"/v1/models": {"data": [{"id": "Qwen3-Embedding.gguf"}]}},
+        {"/health/liveliness": Response(200, '"I\'m alive!"')},
+        {"/props": Response(200, "<html>my web app</html>")},
+        {"/props": Response(200, b"\xff\xfe")},
+        {"/v1/models": {"data": None}},
+    ],
+    ids=["no tools", "embedding", "gateway", "web app", "binary", "odd list"],
+)
+async def test_an_unfit_server_is_passed_over_for_the_next(model, cloud, routes):
+    be_llama_cpp(model)
+    be_llama_cpp(cloud)
+    assert (await discover([model.port, cloud.port])).agent.url == model.url
+    model.routes |= routes
+    assert (await discover([model.port, cloud.port])).agent.url == cloud.url
+
+
+async def test_it_follows_neither_a_proxy_nor_a_redirect(model, cloud, monkeypatch):
+    monkeypatch.setenv("HTTP_PROXY", cloud.origin)
+    model.routes["/props"] = Response(307, "", {"Location": f"{cloud.origin}/props"})
+    assert await discover([model.port]) is None
+    assert model.requests
+    assert cloud.requests == []
+
+
+def test_the_variable_lists_the_ports(monkeypatch):
+    for given, ports in {"": (), "0": (), "81, 82": (81, 82)}.items():
+        monkeypatch.setenv("SAYSO_DISCOVER", given)
+        assert ports_to_try() == ports
+    for given in ("far.example:80", "70000"):
+        monkeypatch.setenv("SAYSO_DISCOVER", given)
+        with pytest.raises(ev.SaysoError, match="list of ports"):
+            ports_to_try()
+    monkeypatch.delenv("SAYSO_DISCOVER")
+    assert ports_to_try() == USUAL_PORTS
+
+
+async def test_a_configured_primary_stops_the_search(user, model, cloud, monkeypatch):
+    monkeypatch.setenv("SAYSO_DISCOVER", str(cloud.port))
+    user.configure(agents={"local": model.agent()})
+    assert (await find_config(find_home(), user.project)).settings.agents["local"].url == model.url
+    assert cloud.requests == []
+
+
+async def test_a_server_that_starts_later_is_found_on_reload_and_resume(user, model, monkeypatch):
+    monkeypatch.setenv("SAYSO_DISCOVER", str(model.port))
+    async with live(user) as session:
+        assert "sayso init --download" in (await turn(session)).end.message
+        be_llama_cpp(model)
+        assert (await send(session, ev.Reload())).ok
+        assert (await turn(session)).end.outcome == "done"
+    be_llama_cpp(model, "other.gguf")
+    async with live(user, resume="last") as session:
+        assert (await turn(session)).end.outcome == "done"
+
+    assert [chat["model"] for chat in model.chats] == ["coder.gguf", "other.gguf"]
+    warnings = "\n".join(warning.text for warning in of(stored(), ev.Warned))
+    assert f"Using coder.gguf from llama.cpp at {model.url}" in warnings
+    assert "Using other.gguf" in warnings
