@@ -1,10 +1,10 @@
 """One attempt's requests to a server: streaming, retrying, and declaring each before it goes.
 
-A request is tried again only while nothing of its answer has arrived. The agent counts as
-unreachable only while nothing of any answer has, since the turn may then go elsewhere.
+A request is tried again only while nothing of its answer has arrived, or if the server proves to
+have read only part of it. The agent counts as unreachable only while nothing of any answer has
+arrived, since the turn may then go elsewhere.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Final, assert_never
 
@@ -17,9 +17,12 @@ from ...core.endings import Declined, Failed
 from ...events import Progress, Replied, UsageReported
 from ..base import Host, Report
 from . import trouble
+from .fitting import Fitting
 from .locality import Locality
 from .reply import Chunk, Reply
 from .server import Server
+from .survey import Survey, survey
+from .text_calls import Sieve
 from .trouble import Trouble
 
 _MAX_EVENT_BYTES: Final = 64_000_000
@@ -33,24 +36,33 @@ class Chat:
     client: httpx2.AsyncClient
     grant: Grant
     host: Host
+    fitting: Fitting
     _declared: bool = True
     """Whether the next request is accounted for. The first is, as the handoff."""
     _answered: bool = False
+    _surveyed: Survey | None = None
 
-    async def ask(self, body: bytes, files: Sequence[str]) -> Reply | Declined | Failed:
+    async def ask(self) -> Reply | Declined | Failed:
         patience, agent = self.server.patience, self.grant.agent
         pauses = iter(patience.backoff)
         loaded_by = anyio.current_time() + patience.loading
         self.host.show(Progress(f"Waiting for {agent}"))
         while True:
-            reply = Reply(agent)
-            problem = await self._vet() or await self._send(body, files, reply)
-            await self._record(reply)
+            reply = Reply(agent, Sieve(self.fitting.transcript.schemas))
+            problem = await self._vet() or await self._survey()
             if problem is None:
+                if too_large := await self.fitting.prepare():
+                    return too_large
+                problem = await self._send(reply)
+            await self._record(reply)
+            if (problem := problem or await self._audit(reply)) is None:
                 return reply
+            if self.fitting.mend(problem):
+                continue
             if problem.kind in ("no_connection", "outage"):
                 self.locality.forget()
-            if reply.begun or problem.kind in ("context", "fatal"):
+                self._surveyed = None
+            if reply.begun or problem.kind in ("context", "no_tools", "fatal"):
                 return self._ending(problem, reply)
             if problem.kind == "loading" and anyio.current_time() < loaded_by:
                 self.host.show(Progress(f"Waiting for {agent} to load its model"))
@@ -76,9 +88,36 @@ class Chat:
         # Trying anyway could reach a server that came up just after the probes.
         return trouble.from_exception(self.server, found.down) if found.down else None
 
-    async def _send(self, body: bytes, files: Sequence[str], reply: Reply) -> Trouble | None:
+    async def _survey(self) -> Trouble | None:
+        """An agent off the machine gets no probe, so its first request is the one previewed."""
+        agent = self.server.agent
+        is_known = agent.context_tokens and agent.tool_calls != "auto"
+        if self._surveyed or self.grant.off_machine or is_known:
+            return None
+        found = await survey(self.server, self.client)
+        if found.loading:
+            return trouble.loading(self.server)
+        self._surveyed = found
+        self.fitting.adopt(found, begun=self._answered)
+        return None
+
+    async def _audit(self, reply: Reply) -> Trouble | None:
+        fitting, found = self.fitting, Survey()
+        if self._surveyed and self._surveyed.unloaded and not fitting.window:
+            found = await survey(self.server, self.client)
+            self._surveyed = Survey()
+        sent, read = fitting.transcript.tokens, reply.usage.read if reply.usage else None
+        if problem := await fitting.audit(read, found):
+            return problem
+        fitting.adopt(found, begun=True)
+        fitting.calibrate(sent, read)
+        return None
+
+    async def _send(self, reply: Reply) -> Trouble | None:
+        transcript = self.fitting.transcript
+        body = transcript.body()
         if not self._declared:
-            await self.host.sending(len(body), files)
+            await self.host.sending(len(body), transcript.files)
         try:
             async with self.client.stream(
                 "POST",
@@ -153,7 +192,7 @@ class Chat:
                 return Declined("context", problem.message)
             case "runaway":
                 return Declined("stuck", problem.message)
-            case "fatal" | "rate_limited":
+            case "fatal" | "no_tools" | "rate_limited":
                 return Failed(problem.message)
             case _:
                 assert_never(problem.kind)

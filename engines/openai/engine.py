@@ -7,14 +7,17 @@ from ...config.settings import OpenAIAgent
 from ...core.consent import Grant
 from ...core.endings import Declined, Done, Ending, Failed
 from ...core.handoff import Brief, Handoff
-from ...events import AgentInspected, Asked, Said, SaysoError, Used
+from ...core.text import clip
+from ...events import AgentInspected, Asked, CheckFinished, Said, SaysoError, Used
 from ..base import Host, Wants
 from .chat import Chat
+from .fitting import Fitting
 from .locality import Finding, Locality
+from .messages import NO_REPLY
 from .reply import Reply
 from .server import Patience, Server
 from .tools import Toolbox
-from .transcript import NO_REPLY, Transcript
+from .transcript import Transcript
 
 MAX_STEPS: Final = 100
 _MAX_EMPTY_REPLIES: Final = 3
@@ -41,8 +44,6 @@ class OpenAIEngine:
         self._agent = agent
         self._server = Server(agent, patience or Patience(), key)
         self._locality = Locality(self._server)
-        # At some four bytes to the token, one tool result can fill a quarter of the window.
-        self._result_bytes = min(max(agent.context_tokens or 8_000, 1_000), 50_000)
 
     async def inspect(self) -> AgentInspected:
         found = await self._probe()
@@ -57,7 +58,7 @@ class OpenAIEngine:
         )
 
     def compose(self, brief: Brief) -> Handoff:
-        transcript = self._transcript(brief)
+        transcript = Transcript(self._name, self._agent, brief)
         return Handoff(brief, transcript.preview(), len(transcript.body()))
 
     async def run(self, grant: Grant, host: Host) -> Ending:
@@ -65,12 +66,14 @@ class OpenAIEngine:
             client = self._server.client()
         except SaysoError as error:
             return Failed(str(error))
+        transcript = Transcript(self._name, self._agent, grant.handoff.brief)
+        fitting = Fitting(self._name, self._agent, transcript, host, self._agent.context_tokens)
         async with client:
-            return await _work(
-                Chat(self._server, self._locality, client, grant, host),
-                self._transcript(grant.handoff.brief),
-                Toolbox(self._name, host, self._result_bytes, grant.handoff.brief.tools),
-            )
+            chat = Chat(self._server, self._locality, client, grant, host, fitting)
+            ending = await _work(self._name, chat, transcript, host)
+        if fitting.truncated and isinstance(ending, Declined) and ending.cause == "stuck":
+            return Declined("context", f"{ending.reason} Its window proved too small.")
+        return ending
 
     async def _probe(self) -> Finding:
         if not self._locality.in_doubt:
@@ -82,30 +85,38 @@ class OpenAIEngine:
         async with client:
             return await self._locality.inspect(client)
 
-    def _transcript(self, brief: Brief) -> Transcript:
-        return Transcript(self._name, self._agent.model, brief, self._result_bytes)
 
-
-async def _work(chat: Chat, transcript: Transcript, toolbox: Toolbox) -> Ending:
+async def _work(name: str, chat: Chat, transcript: Transcript, host: Host) -> Ending:
     rut = _Rut()
     empty = 0
+    retries = host.check_retries
     for _ in range(MAX_STEPS):
-        reply = await chat.ask(transcript.body(), transcript.files)
+        reply = await chat.ask()
         if not isinstance(reply, Reply):
             return reply
         cut = reply.finish == "length"
 
-        if not reply.calls:
-            if reply.text:
-                return _OUT_OF_ROOM if cut else Done()
+        if not (reply.calls or reply.text):
             empty += 1
             if empty == _MAX_EMPTY_REPLIES:
                 return _OUT_OF_ROOM if cut else Declined("stuck", "The model gives no answer.")
-            transcript.add(NO_REPLY, _NUDGE)
+            transcript.add(NO_REPLY)
+            transcript.add(_NUDGE)
             continue
 
         empty = 0
-        transcript.add(Said(reply.text))
+        if reply.text:
+            transcript.add(Said(reply.text))
+        if not reply.calls:
+            if cut:
+                return _OUT_OF_ROOM
+            check = await host.check()
+            if check is None or check.passed or not retries:
+                return Done()  # The session judges the attempt by this last check.
+            retries -= 1
+            transcript.add(_failed(check, transcript.result_bytes))
+
+        toolbox = Toolbox(name, host, transcript.result_bytes, chat.grant.handoff.brief.tools)
         for call in reply.calls:
             used = await toolbox.use(call)
             if isinstance(used, Declined):
@@ -114,6 +125,15 @@ async def _work(chat: Chat, transcript: Transcript, toolbox: Toolbox) -> Ending:
                 return Declined("stuck", f"The model keeps making the same {used.tool} call.")
             transcript.add(used)
     return Declined("stuck", f"The model was not done after {MAX_STEPS} steps.")
+
+
+def _failed(check: CheckFinished, limit: int) -> Asked:
+    how = "ran out of time" if check.exit_code is None else "fails"
+    output = clip(check.output, limit).strip() or "(no output)"
+    return Asked(
+        f"You are not done. The check {how}: {check.command}\n{output}\n\n"
+        "Fix the cause with the tools, or call escalate."
+    )
 
 
 class _Rut:

@@ -69,7 +69,7 @@ class Locality:
 
         paths = ("/api/tags", "/api/version", "/", "/health/liveliness")
         urls = [*map(self._server.beside_api, paths), self._server.api("/models")]
-        probed = await asyncio.gather(*(self._probe(client, url) for url in urls))
+        probed = await asyncio.gather(*(probe(self._server, client, url) for url in urls))
         down = next((answer for answer in probed if isinstance(answer, httpx2.ConnectError)), None)
         finding = Finding(_sign(model, *probed), down)
         if all(isinstance(a, httpx2.Response) and a.status_code not in _NOT_READY for a in probed):
@@ -84,25 +84,24 @@ class Locality:
         """Some gateways show themselves only in their answer to a chat request."""
         self._answered_as_gateway |= _has_gateway_header(response)
 
-    async def _probe(self, client: httpx2.AsyncClient, url: str) -> _Probed:
-        with anyio.move_on_after(self._server.patience.probe):
-            try:
-                return await client.get(url)
-            except httpx2.HTTPError as error:
-                return error
-        return None
+
+async def probe(server: Server, client: httpx2.AsyncClient, url: str) -> _Probed:
+    with anyio.move_on_after(server.patience.probe):
+        try:
+            return await client.get(url)
+        except httpx2.HTTPError as error:
+            return error
+    return None
 
 
 def _sign(
     model: str, tags: _Probed, version: _Probed, home: _Probed, alive: _Probed, models: _Probed
 ) -> str:
-    if listed := _decode(tags, _Tags):
+    if listed := decode(tags, _Tags):
         for entry in listed.models or ():
-            if entry.remote_host and _full_name(model) in map(
-                _full_name, (entry.name, entry.model)
-            ):
+            if entry.remote_host and full_name(model) in map(full_name, (entry.name, entry.model)):
                 return f"Ollama passes {model} on to another host."
-    elif _decode(version, _Version) or _says(home, "ollama is running"):
+    elif decode(version, _Version) or _says(home, "ollama is running"):
         return f"The server is Ollama, but its model list cannot be read to see where {model} runs."
     # The words matter, since some servers answer 200 on every path.
     if _says(alive, "i'm alive") or any(map(_has_gateway_header, (tags, home, alive, models))):
@@ -113,11 +112,11 @@ def _sign(
 
 
 def _is_cloud_name(model: str) -> bool:
-    tag = _full_name(model).rpartition(":")[2]
+    tag = full_name(model).rpartition(":")[2]
     return tag == "cloud" or tag.endswith("-cloud")
 
 
-def _full_name(model: str) -> str:
+def full_name(model: str) -> str:
     name = model.strip().lower().removeprefix("registry.ollama.ai/").removeprefix("library/")
     return name if ":" in name.rpartition("/")[2] else f"{name}:latest"
 
@@ -134,7 +133,7 @@ def _says(answer: _Probed, words: str) -> bool:
     )
 
 
-def _decode(answer: _Probed, kind: type[_T]) -> _T | None:
+def decode(answer: _Probed, kind: type[_T]) -> _T | None:
     if not isinstance(answer, httpx2.Response) or not answer.is_success:
         return None
     try:

@@ -7,6 +7,7 @@ import msgspec
 from msgspec import Struct
 
 from ...events import Delta
+from .text_calls import Sieve
 
 _OPEN: Final = "<think>"
 _CLOSE: Final = "</think>"
@@ -42,9 +43,21 @@ class _Choice(Struct):
     finish_reason: str | None = None
 
 
+class _Details(Struct):
+    cached_tokens: int | None = None
+
+
 class Usage(Struct):
     prompt_tokens: int | None = None
     completion_tokens: int | None = None
+    prompt_tokens_details: _Details | None = None
+
+    @property
+    def read(self) -> int:
+        """The prompt's tokens. If more were cached than counted, the count left them out."""
+        counted = self.prompt_tokens or 0
+        cached = (self.prompt_tokens_details or _Details()).cached_tokens or 0
+        return counted + cached if cached > counted else counted
 
 
 class Chunk(Struct):
@@ -70,6 +83,7 @@ class Call:
 @dataclass(slots=True)
 class Reply:
     agent: str
+    sieve: Sieve
     finish: str | None = None
     usage: Usage | None = None
     size: int = 0
@@ -89,7 +103,9 @@ class Reply:
 
     @property
     def calls(self) -> list[Call]:
-        return [call for call in self._calls if call.arguments or not call.repeats]
+        """A server that parsed the calls may have left their text in as well."""
+        native = [call for call in self._calls if call.arguments or not call.repeats]
+        return native or [Call(*call) for call in self.sieve.calls]
 
     @property
     def begun(self) -> bool:
@@ -116,10 +132,12 @@ class Reply:
         known = len(self._deltas)
         self._emit(self._held, reasoning=self._phase == "thinking")
         self._held = ""
+        if rest := self.sieve.close():
+            self._deltas.append(Delta(self.agent, rest))
         return self._deltas[known:]
 
     def _emit(self, text: str, *, reasoning: bool) -> None:
-        if text:
+        if text := text if reasoning else self.sieve.feed(text):
             self._deltas.append(Delta(self.agent, text, reasoning))
 
     def _add_text(self, text: str) -> None:

@@ -1,113 +1,99 @@
-"""The conversation as chat messages.
+"""An attempt's conversation, as the request that carries it.
 
-A local server reads a prompt slowly, and skips the start if it has seen it before. So a request
-only ever adds to the one before it, and the running loop and a later turn's history both come
-through `add`, which gives the same bytes for the same entries.
+A local server reads a prompt slowly, and skips the start if it has seen it before. So between
+compactions a request only adds to the one before it, and the running loop and a later turn's
+history both come through `add`, which gives the same bytes for the same entries.
 """
 
-import re
-from typing import Final, Literal, assert_never
+import math
+from typing import Any, Final
 
 import msgspec
-from msgspec import Struct
+from msgspec.structs import replace
 
-from ...core.handoff import Brief, task_text, tried_text
+from ...config.settings import OpenAIAgent
+from ...core.handoff import Brief, task_text
 from ...core.text import clip
-from ...events import Asked, Entry, Said, Tried, Used
+from ...events import Asked, Entry, Used
+from .compaction import Memory, tokens_in
+from .messages import Message, render, system_text, tools_text
 from .tools import definitions
 
-_SYSTEM: Final = (
-    "You are sayso, a coding agent in the user's project. Use the tools to look at files and to "
-    "change them; paths are relative to the project. Read a file before you edit it, and change no "
-    "more than the task needs. If the task is beyond you, call escalate. When you are done, reply "
-    "briefly, without a tool call."
-)
-NO_REPLY: Final = Said("(no reply)")
-
-
-class _Function(Struct, frozen=True):
-    name: str
-    arguments: str
-
-
-class _ToolCall(Struct, frozen=True, tag_field="type", tag="function"):
-    id: str
-    function: _Function
-
-
-class _Message(Struct, omit_defaults=True):
-    role: Literal["system", "user", "assistant", "tool"]
-    content: str
-    tool_calls: tuple[_ToolCall, ...] = ()
-    tool_call_id: str | None = None
+_PROMPT_SHARE: Final = 0.75
+"""Of the window. The rest is for the reply, and for the error in the estimate."""
 
 
 class Transcript:
-    def __init__(self, agent: str, model: str, brief: Brief, result_bytes: int) -> None:
-        self._agent = agent
-        self._model = model
+    def __init__(self, name: str, agent: OpenAIAgent, brief: Brief) -> None:
+        self.as_text = agent.tool_calls == "text"
+        self._name = name
+        self._model = agent.model
+        self._brief = brief
         self._tools = definitions(brief.tools)
-        self._result_bytes = result_bytes
-        self._messages = [_Message("system", _SYSTEM)]
         self._files = set(brief.files)
-        self.add(*brief.history, Asked(task_text(brief)))
+        self._fixed = tokens_in(system_text(brief.instructions, self._tools))
+        self.schemas = {t["function"]["name"]: t["function"]["parameters"] for t in self._tools}
+        self.begin(agent.context_tokens)
+
+    def begin(self, room: int | None) -> None:
+        """Start from the brief, as if every earlier turn had been kept to this many tokens."""
+        self.room = room
+        self._memory = Memory(self._budget)
+        for entry in (*self._brief.history, Asked(task_text(self._brief))):
+            self.add(entry, is_task=isinstance(entry, Asked))
+
+    def narrow(self, room: int) -> None:
+        """Go on in less room. This only ever takes text out, so a preview still covers it all."""
+        self.room = min(room, self.room or room)
+        self._memory.keep_to(self._budget)
+
+    def add(self, entry: Entry, *, is_task: bool = False) -> None:
+        if isinstance(entry, Used):
+            # Another agent's tools are not ours, and a small model would imitate them.
+            if entry.agent != self._name:
+                return
+            self._files.update(entry.files)
+            entry = replace(entry, output=clip(entry.output, self.result_bytes))
+        self._memory.add(entry, is_task=is_task)
 
     @property
     def files(self) -> list[str]:
         return sorted(self._files)
 
-    def add(self, *entries: Entry) -> None:
-        for entry in entries:
-            match entry:
-                case Asked():
-                    self._say("user", entry.text)
-                case Said():
-                    self._say("assistant", entry.text)
-                case Tried():
-                    self._say("assistant", tried_text(entry))
-                case Used():
-                    # Another agent's tools are not ours, and a small model would imitate them.
-                    if entry.agent == self._agent:
-                        self._use(entry)
-                case _:
-                    assert_never(entry)
+    @property
+    def tokens(self) -> int:
+        return self._fixed + self._memory.tokens
+
+    @property
+    def freed(self) -> int:
+        return self._memory.freed
+
+    @property
+    def result_bytes(self) -> int:
+        """At some four bytes to the token, one tool result can fill a quarter of the window."""
+        return min(max(self.room or 8_000, 1_000), 50_000)
+
+    def messages(self) -> list[Message]:
+        system = system_text(self._brief.instructions, self._tools if self.as_text else ())
+        return render(system, self._memory.entries, as_text=self.as_text)
 
     def body(self) -> bytes:
+        tools: dict[str, Any] = {} if self.as_text else {"tools": self._tools}
         return msgspec.json.encode(
             {
                 "model": self._model,
                 "stream": True,
                 "stream_options": {"include_usage": True},
-                "tools": self._tools,
-                "messages": self._messages,
+                **tools,
+                "messages": self.messages(),
             }
         )
 
     def preview(self) -> str:
-        return "\n\n".join(map(_section, self._messages))
+        sections = [f"# {message.role}\n{message.text}" for message in self.messages()]
+        tools = [] if self.as_text else [f"# tools\n{tools_text(self._tools)}"]
+        return "\n\n".join([*sections, *tools])
 
-    def _say(self, role: Literal["user", "assistant"], text: str) -> None:
-        """Many chat templates insist that the user and the assistant take turns."""
-        if role == "assistant" and not text:
-            return
-        if role == "user" and self._messages[-1].role == "tool":
-            self.add(NO_REPLY)
-        if (last := self._messages[-1]).role == role:
-            last.content += f"\n\n{text}"
-        else:
-            self._messages.append(_Message(role, text))
-
-    def _use(self, used: Used) -> None:
-        if self._messages[-1].role != "assistant":
-            self._messages.append(_Message("assistant", ""))
-        # A server may refuse the whole history over one name that the model made up.
-        name = re.sub(r"[^A-Za-z0-9_-]", "_", used.tool)[:64] or "unnamed"
-        self._messages[-1].tool_calls = (_ToolCall(used.call, _Function(name, used.arguments)),)
-        result = clip(used.output, self._result_bytes) or "(no output)"
-        self._messages.append(_Message("tool", result, tool_call_id=used.call))
-        self._files.update(used.files)
-
-
-def _section(message: _Message) -> str:
-    calls = (f"{call.function.name} {call.function.arguments}" for call in message.tool_calls)
-    return "\n".join(filter(None, [f"# {message.role}", message.content, *calls]))
+    @property
+    def _budget(self) -> float:
+        return self.room * _PROMPT_SHARE - self._fixed if self.room else math.inf

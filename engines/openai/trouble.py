@@ -9,11 +9,18 @@ import msgspec
 
 from .server import Server
 
+MORE_ROOM: Final = "Shorten the task, or give the model a larger window."
+
 _OVERFLOW: Final = re.compile(
     r"context[ _-](length|size|window)|maximum context|(prompt|input) is too long"
     r"|maximum number of tokens",
     re.IGNORECASE,
 )
+_NO_TOOLS: Final = re.compile(
+    r"not support (tool|function)|tools?\b.{0,30}(not supported|requires --)", re.IGNORECASE
+)
+_STATED_WINDOW: Final = re.compile(r'(?:"n_ctx":\s*|maximum context length is )(\d{1,9})')
+_STATED_TOKENS: Final = re.compile(r'"n_prompt_tokens":\s*(\d{1,9})')
 _LOADING: Final = re.compile(r"\bloading\b", re.IGNORECASE)
 
 
@@ -25,11 +32,15 @@ class Trouble:
         "loading",
         "rate_limited",
         "context",
+        "no_tools",
         "runaway",
         "fatal",
     ]
     message: str
     retry_after: float = 0
+    window: int | None = None
+    tokens: int | None = None
+    """The size of a request that overflowed, as the server counts it."""
 
 
 class _Error(msgspec.Struct):
@@ -49,6 +60,10 @@ def _no_connection(server: Server, cause: str) -> Trouble:
         "no_connection",
         f"Cannot connect to {server.host}: {server.quote(cause)}. {step}, or correct the url.",
     )
+
+
+def loading(server: Server) -> Trouble:
+    return Trouble("loading", f"{server.host} is still loading its model. Try again once it has.")
 
 
 def cut_short(server: Server, cause: str) -> Trouble:
@@ -100,12 +115,21 @@ def from_error(server: Server, body: str, status: int | None = None, wait: str =
     if status == 429:
         return Trouble("rate_limited", f"{said} Try again later.", pause)
     if status == 413 or _OVERFLOW.search(body):
-        return Trouble("context", f"{said} Start a new session, or give the model a larger window.")
+        window, tokens = _number(_STATED_WINDOW, body), _number(_STATED_TOKENS, body)
+        return Trouble("context", f"{said} {MORE_ROOM}", window=window, tokens=tokens)
+    if _NO_TOOLS.search(body):
+        step = 'Choose a model that can call tools, or set the agent\'s tool_calls to "text".'
+        return Trouble("no_tools", f"{said} {step}")
     if status == 503 and _LOADING.search(body):
         return Trouble("loading", f"{said} Try again once the model has loaded.")
     if status >= 500:
         return Trouble("outage", f"{said} See the server's log, and try again.", pause)
     return Trouble("fatal", f"{said} {_next_step(server, status, body)}")
+
+
+def _number(pattern: re.Pattern[str], body: str) -> int | None:
+    found = pattern.search(body)
+    return int(found[1]) if found else None
 
 
 def _next_step(server: Server, status: int, body: str) -> str:

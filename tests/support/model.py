@@ -48,6 +48,12 @@ def chunks(*items):
     return Response(200, pieces(), {"Content-Type": "text/event-stream"})
 
 
+def counted(text, prompt_tokens, **usage):
+    """A reply that says how many tokens the server read."""
+    usage = {"prompt_tokens": prompt_tokens, **usage}
+    return chunks(delta("stop", content=text), {"choices": [], "usage": usage}, DONE)
+
+
 def error(status, message, **fields):
     return Response(status, {"error": {"message": message, **fields}})
 
@@ -81,6 +87,11 @@ class FakeModel(FakeServer):
     @property
     def chats(self):
         return [request.json() for request in self.requests if _is_chat(request)]
+
+    @property
+    def posts(self):
+        """The chat requests as they arrived, with no probes among them."""
+        return [request for request in self.requests if _is_chat(request)]
 
     def agent(self, **extra):
         return {"kind": "openai", "url": self.url, "model": "fake", **extra}

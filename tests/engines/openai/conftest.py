@@ -1,3 +1,5 @@
+from functools import partial
+
 import pytest
 
 from sayso.config.settings import OpenAIAgent
@@ -34,6 +36,13 @@ def play(model, host, engine):
 
     async def play(*replies, brief="go", **settings):
         model.script.extend(replies)
-        return await run_engine(engine(egress="local", **settings), brief, host)
+        known = {"egress": "local", "context_tokens": 8_000, "tool_calls": "native"}
+        return await run_engine(engine(**known | settings), brief, host)
 
     return play
+
+
+@pytest.fixture
+def explore(play):
+    """Like `play`, on an agent whose config says nothing of its window or its tools."""
+    return partial(play, context_tokens=None, tool_calls="auto")

@@ -43,11 +43,11 @@ async def test_every_request_after_the_first_is_declared_before_it_is_sent(play,
     declared = []
 
     async def sending(size, files):
-        declared.append((len(model.requests), size, list(files)))
+        declared.append((len(model.posts), size, list(files)))
 
     host.sending = sending
     assert await play(500, call("read_file", path="a.txt"), None, "done") == Done()
-    sizes = [len(request.body) for request in model.requests]
+    sizes = [len(request.body) for request in model.posts]
     assert declared == [(1, sizes[1], []), (2, sizes[2], ["a.txt"]), (3, sizes[3], ["a.txt"])]
 
 
@@ -58,7 +58,7 @@ async def test_nothing_is_sent_that_could_not_be_declared(play, model, host):
     host.sending = sending
     with pytest.raises(OSError, match="disk full"):
         await play(LOOK)
-    assert len(model.requests) == 1
+    assert len(model.posts) == 1
 
 
 @pytest.mark.parametrize("egress", [None, "local"])
@@ -113,7 +113,7 @@ async def test_the_wait_for_a_loading_model_ends(engine, model, host):
     [
         (error(404, "no such model"), ["no such model", "has fake"]),
         (error(401, "who?"), ["who?", "api_key_env"]),
-        (Response(400, {"error": "x does not support tools"}), ["can call tools"]),
+        (Response(400, {"error": "x does not support tools"}), ["can call tools", "tool_calls"]),
         (Response(200, "<html>"), ["<html>", "/v1"]),
         (Response(200, {}), ["chat API"]),
     ],
@@ -145,13 +145,13 @@ async def test_without_its_key_an_agent_is_unavailable_but_still_tries(engine, m
     assert (await agent.inspect()).unavailable == "no_key"
     model.script.append(401)
     assert "Set MY_KEY" in (await run_engine(agent, "go", host)).message
-    assert "Authorization" not in model.requests[-1].headers
+    assert "Authorization" not in model.posts[-1].headers
 
 
 async def test_a_given_key_overrides_the_variable(play, model, monkeypatch):
     monkeypatch.setenv("MY_KEY", "from-variable")
     ending = await play(error(401, "bad given-key"), api_key_env="MY_KEY", key="given-key")
-    assert model.requests[-1].headers["Authorization"] == "Bearer given-key"
+    assert model.posts[-1].headers["Authorization"] == "Bearer given-key"
     assert "given-key" not in ending.message
 
 
@@ -159,8 +159,8 @@ async def test_secrets_stay_out_of_errors(play, model, monkeypatch):
     monkeypatch.setenv("MY_KEY", "sk-secret1\r\n")
     echo = error(401, "bad sk-secret1 or secret2")
     ending = await play(echo, api_key_env="MY_KEY", url=f"{model.url}/?key=secret2")
-    assert model.requests[0].headers["Authorization"] == "Bearer sk-secret1"
-    assert model.requests[0].path == "/v1/chat/completions?key=secret2"
+    assert model.posts[0].headers["Authorization"] == "Bearer sk-secret1"
+    assert model.posts[0].path == "/v1/chat/completions?key=secret2"
     assert "secret" not in ending.message
 
     monkeypatch.setenv("MY_KEY", "sk-secret\n1")
@@ -173,8 +173,8 @@ async def test_cancelling_closes_the_connection(engine, host):
     loop = asyncio.get_running_loop()
     with socket.create_server(("127.0.0.1", 0)) as listener:
         listener.setblocking(False)
-        agent = engine(url=f"http://127.0.0.1:{listener.getsockname()[1]}/v1", egress="local")
-        attempt = asyncio.create_task(run_engine(agent, Brief("go"), host))
+        agent = engine(url=f"http://127.0.0.1:{listener.getsockname()[1]}/v1", egress="cloud")
+        attempt = asyncio.create_task(run_engine(agent, Brief("go"), host, off_machine=True))
         with (await loop.sock_accept(listener))[0] as peer:
             assert (await loop.sock_recv(peer, 4)) == b"POST"
             attempt.cancel()

@@ -18,9 +18,9 @@ async def test_a_plain_server_is_local_and_is_probed_once_with_empty_gets(engine
     assert (found.forwards, found.unavailable) == (False, None)
     assert found.destination == f"127.0.0.1:{model.port} (fake)"
     assert {(request.method, request.body) for request in model.requests} == {("GET", b"")}
-    model.requests.clear()
     assert await run_engine(agent, "go", host) == Done()
-    assert [request.method for request in model.requests] == ["POST"]
+    paths = [request.path for request in model.requests]
+    assert len(paths) == len(set(paths))
 
 
 @pytest.mark.parametrize("name", ["x:cloud", "X:CLOUD", "org/gpt-oss:120b-Cloud"])

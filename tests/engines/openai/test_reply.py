@@ -2,11 +2,12 @@ import msgspec
 import pytest
 
 from sayso.engines.openai.reply import Chunk, Reply
+from sayso.engines.openai.text_calls import Sieve
 from support.model import delta
 
 
 def assemble(*chunks):
-    reply = Reply("agent")
+    reply = Reply("agent", Sieve({}))
     for chunk in chunks:
         reply.add(msgspec.convert(chunk, Chunk))
     reply.close()

@@ -1,6 +1,9 @@
+from functools import partial
 from itertools import pairwise
 
-from sayso.core.handoff import Brief, task_text
+import pytest
+
+from sayso.core.handoff import Attachment, Brief, task_text
 from sayso.events import Asked, Said, ToolFinished, ToolStarted, Tried, Used
 from support.model import call
 
@@ -25,13 +28,13 @@ async def test_the_preview_is_what_is_sent(engine, play, model):
     assert messages[-1]["content"] == f"unanswered\n\n{task_text(brief)}"
     assert all(f"# {m['role']}\n{m['content']}" in handoff.text for m in messages)
     assert '{"path":"a"}' in handoff.text
-    assert b"text of b" not in model.requests[0].body
-    assert handoff.size == len(model.requests[0].body)
+    assert b"text of b" not in model.posts[0].body
+    assert handoff.size == len(model.posts[0].body)
 
 
 async def test_the_first_request_is_small_and_offers_six_tools(play, model):
     await play()
-    assert len(model.requests[0].body) < 2_500
+    assert len(model.posts[0].body) < 2_500
     tools = [tool["function"] for tool in model.chats[0]["tools"]]
     assert {tool["name"]: tool["parameters"]["required"] for tool in tools} == {
         "read_file": ["path"],
@@ -44,7 +47,19 @@ async def test_the_first_request_is_small_and_offers_six_tools(play, model):
     assert tools[0]["parameters"]["properties"]["offset"] == {"type": "integer"}
 
 
-async def test_each_request_only_adds_to_the_last_even_in_the_next_turn(play, model, host):
+@pytest.mark.parametrize("mode", ["native", "text"])
+async def test_the_first_request_has_room_for_instructions(play, model, mode):
+    instructions = (Attachment("AGENTS.md", "Use tabs. " * 100),)
+    await play(brief=Brief("Fix the bug in a.py", instructions=instructions), tool_calls=mode)
+    assert len(model.posts[0].body) <= 3_500
+    system, task = model.chats[0]["messages"]
+    assert "# AGENTS.md\n\nUse tabs." in system["content"]
+    assert task["content"] == "Fix the bug in a.py"
+
+
+@pytest.mark.parametrize("mode", ["native", "text"])
+async def test_each_request_only_adds_to_the_last_even_in_the_next_turn(play, model, host, mode):
+    play = partial(play, tool_calls=mode)
     (host.root / "big").write_text("line\n" * 20_000)
     host.allow = True
     await play(("Look.", call("shell", command="cat big"), call("search", pattern="x")), "Done.")
@@ -55,7 +70,7 @@ async def test_each_request_only_adds_to_the_last_even_in_the_next_turn(play, mo
     history = (Asked("go"), Said("Look."), *used, Said("Done."))
     await play("", "ok", brief=Brief("more", history))
 
-    bodies = [request.body for request in model.requests]
+    bodies = [request.body for request in model.posts]
     assert len(bodies) == 4
     assert all(b.startswith(a.removesuffix(b"]}")) for a, b in pairwise(bodies))
     assert len(used[0].output) == 100_000

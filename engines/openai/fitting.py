@@ -1,0 +1,80 @@
+"""Fitting an attempt's requests to what its server turns out to take: its window, and tools."""
+
+from dataclasses import dataclass
+
+from ...config.settings import OpenAIAgent
+from ...core.endings import Declined
+from ...events import Compacted, Warned
+from ..base import Host
+from .survey import Survey
+from .transcript import Transcript
+from .trouble import MORE_ROOM, Trouble
+from .truncation import was_cut
+
+
+@dataclass(slots=True)
+class Fitting:
+    name: str
+    agent: OpenAIAgent
+    transcript: Transcript
+    host: Host
+    window: int | None
+    """In the model's tokens. The transcript's room is in estimated ones, and may be less."""
+    truncated: bool = False
+    _recorded: int = 0
+
+    def adopt(self, found: Survey, *, begun: bool) -> None:
+        self.transcript.as_text |= found.drops_tools and self.agent.tool_calls == "auto"
+        if found.window and not self.window:
+            self.window = found.window
+            (self.transcript.narrow if begun else self.transcript.begin)(found.window)
+
+    async def prepare(self) -> Declined | None:
+        """Log any compaction since the last request, unless the next cannot fit even so."""
+        transcript, tokens = self.transcript, self.transcript.tokens
+        if self.window and tokens > self.window:
+            return Declined(
+                "context",
+                f"The task needs about {tokens:,} tokens, and {self.name}'s window holds "
+                f"{self.window:,}. Shorten it, or give the model a larger window.",
+            )
+        if freed := transcript.freed - self._recorded:
+            self._recorded = transcript.freed
+            window = self.window or transcript.room or 0
+            await self.host.record(Compacted(self.name, window, tokens + freed, tokens))
+        return None
+
+    def mend(self, problem: Trouble) -> bool:
+        """Change the request to get past a refusal, and say whether that was possible."""
+        transcript, before = self.transcript, self.transcript.tokens
+        if problem.kind == "no_tools" and self.agent.tool_calls == "auto":
+            was_native, transcript.as_text = not transcript.as_text, True
+            return was_native
+        if problem.kind != "context":
+            return False
+        self.window = problem.window or self.window
+        share = problem.window / problem.tokens if problem.window and problem.tokens else 0.75
+        transcript.narrow(max(1, min(int(before * min(share, 1)), self.window or before)))
+        return transcript.tokens < before
+
+    async def audit(self, read: int | None, found: Survey) -> Trouble | None:
+        """Hold the server's count against what it was sent. `found` is news since the request."""
+        sent = self.transcript.tokens
+        if found.window and not self.window and sent > found.window:
+            window = found.window
+        elif read and was_cut(self.transcript.messages(), read):
+            window = min(found.window or read, self.window or sent)
+        else:
+            return None
+        self.truncated = True
+        said = (
+            f"{self.name} was sent about {sent:,} tokens, and read only {read or window:,} of "
+            "them, so its reply was set aside."
+        )
+        await self.host.record(Warned(said))
+        return Trouble("context", f"{said} {MORE_ROOM}", window=window)
+
+    def calibrate(self, sent: int, read: int | None) -> None:
+        """Some text takes far more tokens than estimated, and would overflow unforeseen."""
+        if self.window and read and read > sent * 1.2:
+            self.transcript.narrow(max(1, self.window * sent // read))

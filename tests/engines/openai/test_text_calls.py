@@ -1,0 +1,159 @@
+import json
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from sayso.core.endings import Done
+from sayso.engines.openai.text_calls import Sieve, split
+from sayso.events import Delta, Replied, ToolFinished, ToolStarted
+from support.model import call, error
+
+TOOLS = {"f": {"properties": {"a": {"type": "string"}, "n": {"type": "integer"}}}}
+BARE = '{"name": "f", "arguments": {"a": "é"}}'
+TAGGED = f"<tool_call>\n{BARE}\n</tool_call>"
+XML = "<function=f>\n<parameter=a>\né\n</parameter>\n</function>"
+READ = '<tool_call>{"name":"read_file","arguments":{"path":"a.txt"}}</tool_call>'
+DROPS_TOOLS = {"chat_template_caps": {"supports_tools": False}}
+NO_TOOLS = error(400, "library/tiny:latest does not support tools")
+
+
+def sift(pieces):
+    sieve = Sieve(TOOLS)
+    return "".join(map(sieve.feed, pieces)) + sieve.close(), sieve.calls
+
+
+def every_cut(text):
+    return [text, *((text[:at], text[at:]) for at in range(len(text)))]
+
+
+@pytest.mark.parametrize(
+    ("text", "prose", "count"),
+    [
+        (TAGGED, "", 1),
+        (f"I will look.\n{TAGGED}\n{TAGGED}\n", "I will look.\n", 2),
+        (f"I will look. {TAGGED}", "I will look. ", 1),
+        (f"{TAGGED}\nNow I wait.", "Now I wait.", 1),
+        (f"<tool_call>{BARE}", "", 1),
+        (f"Look:\n<tool_call>\n{XML}\n</tool_call>", "Look:\n", 1),
+        (XML, "", 1),
+        (f"\n{BARE}\n", "", 1),
+        (f"[{BARE}, {BARE}]", "", 2),
+        (f"```json\n{BARE}\n```", "", 1),
+        (BARE.replace("arguments", "parameters"), "", 1),
+        (f"Not `{TAGGED}` but:\n{TAGGED}", f"Not `{TAGGED}` but:\n", 1),
+    ],
+)
+def test_a_call_is_found_wherever_the_stream_splits(text, prose, count):
+    for pieces in every_cut(text):
+        shown, calls = sift(pieces)
+        assert shown == prose
+        assert [(name, json.loads(given)) for name, given in calls] == [("f", {"a": "é"})] * count
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        f"You would write {TAGGED}",
+        f"Use tags, e.g. {TAGGED}",
+        f"`{TAGGED}`",
+        f"{TAGGED} is how it looks.",
+        f"Like this:\n{TAGGED}\nThat calls f.",
+        f"Like this:\n```\n{TAGGED}\n```",
+        f"Like this:\n```\n{XML}",
+        f"> {XML}",
+        f"Like this:\n{BARE}",
+        f"Like this:\n```json\n{BARE}\n```",
+        '{"name": "my-package", "arguments": {}}',
+        '{"name": "f"}',
+        "<tool_call> is a tag",
+        "[" * 2_000,
+    ],
+    ids=lambda text: text[:30],
+)
+def test_an_example_is_only_prose(text):
+    assert all(sift(pieces) == (text, []) for pieces in every_cut(text)[:150])
+
+
+def test_arguments_keep_their_text_and_take_their_types():
+    written = '<tool_call>{"name":"f","arguments":{"a":"x\n</tool_call>"}}</tool_call>'
+    assert json.loads(split(written, TOOLS)[1][0].arguments) == {"a": "x\n</tool_call>"}
+    written = "<function=f><parameter=a>\n 12\n\n</parameter><parameter=n>3</parameter></function>"
+    assert json.loads(split(written, TOOLS)[1][0].arguments) == {"a": " 12\n", "n": 3}
+
+
+def test_prose_is_not_held_back():
+    assert Sieve(TOOLS).feed("If a < b, then <tool") == "If a < b, then "
+
+
+BITS = [BARE, TAGGED, XML, "<tool_call>", "</tool_call>", "<function=", "```", "json", "\\ud800"]
+
+
+@settings(max_examples=200, deadline=None)
+@given(st.lists(st.sampled_from([*BITS, *'\n .x<[]{}"'])).map("".join), st.integers(1, 20))
+def test_any_text_gives_the_same_result_in_pieces_as_whole(text, size):
+    assert sift(text[at : at + size] for at in range(0, len(text), size)) == split(text, TOOLS)
+
+
+async def test_a_call_in_text_runs_and_is_not_shown(play, model, host):
+    (host.root / "a.txt").write_text("inside")
+    assert await play(f"Looking.\n{READ}", "Done.") == Done()
+    assert "".join(u.text for u in host.shown if isinstance(u, Delta)) == "Looking.\nDone."
+    assert [event.text for event in host.recorded(Replied)] == ["Looking.", "Done."]
+    assert "inside" in model.chats[1]["messages"][-1]["content"]
+
+
+async def test_a_call_sent_both_ways_runs_once(play, host):
+    await play((READ, call("read_file", path="a.txt")))
+    assert len(host.recorded(ToolStarted)) == 1
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '<tool_call>{"name":"write_file","arguments":{</tool_call>',
+        '<tool_call>{"path":"a","content":"x"}</tool_call>',
+        '<tool_call>{"name":"\\ud800"}</tool_call>',
+        "<function=write_file><parameter=path>a</parameter><parameter=content>half",
+    ],
+)
+async def test_a_malformed_call_does_not_run_and_the_model_is_told(play, model, host, text):
+    await play(text)
+    *_, asked, told = model.chats[1]["messages"]
+    assert asked["tool_calls"][0]["function"]["arguments"] == "{}"
+    assert "nothing was run" in told["content"]
+    assert ([end.status for end in host.recorded(ToolFinished)], host.edited) == (["failed"], [])
+
+
+@pytest.mark.parametrize("how", ["set", "dropped", "rejected"])
+async def test_text_mode_needs_nothing_of_the_server_but_plain_messages(explore, model, host, how):
+    (host.root / "a.txt").write_text("inside")
+    model.routes["/props"] = DROPS_TOOLS if how == "dropped" else {}
+    refusals = [NO_TOOLS] if how == "rejected" else []
+    assert await explore(*refusals, READ, tool_calls="text" if how == "set" else "auto") == Done()
+    first, second = model.chats[len(refusals) :]
+    assert "tools" not in first | second
+    assert '"edit_file"' in first["messages"][0]["content"]
+    assert second["messages"][2] == {"role": "assistant", "content": READ}
+    assert second["messages"][3]["role"] == "user"
+    assert "inside" in second["messages"][3]["content"]
+
+
+async def test_native_is_kept_to_whatever_the_server_says(explore, model):
+    model.routes["/props"] = DROPS_TOOLS
+    await explore(tool_calls="native")
+    assert "tools" in model.chats[0]
+
+
+async def test_a_server_that_refuses_either_way_is_an_error(explore, model):
+    assert "does not support tools" in (await explore(*[NO_TOOLS] * 5)).message
+    assert len(model.chats) == 2
+
+
+async def test_a_server_that_is_loading_is_asked_again_about_tools(explore, model, host):
+    model.routes["/props"] = error(503, "Loading model")
+    host.show = lambda update: (
+        "load" in update.text and model.routes.update({"/props": DROPS_TOOLS})
+    )
+    assert await explore() == Done()
+    assert ["tools" in chat for chat in model.chats] == [False]
