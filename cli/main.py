@@ -10,6 +10,7 @@ from .. import __version__
 from ..events import SaysoError
 from ..session.failures import first_cause
 from . import interactive, replay, setup, stored
+from .doctor import doctor
 from .output import print_json
 from .run import INTERRUPTED, run
 
@@ -25,6 +26,7 @@ app.command()(run)
 app.command()(interactive.resume)
 app.command()(interactive.attach)
 app.command()(interactive.acp)
+app.command()(doctor)
 app.command()(stored.undo)
 app.command()(stored.restore)
 app.command()(stored.forget)

@@ -1,0 +1,107 @@
+"""Everything but the agents."""
+
+import asyncio
+import os
+import tempfile
+from pathlib import Path
+
+import anyio
+
+from ...config import Config, Home
+from ...core.text import counted
+from ...engines.mcp.launch import Launch
+from ...engines.mcp.server import Server
+from ...events import SaysoError
+from ...store.catalog import all_logs
+from ...surfaces.telegram.api import Api, Patience
+from ...workspace.sandbox import diagnose
+from .findings import Finding
+
+
+def config_file(home: Home, config: Config) -> Finding:
+    if not home.config.exists():
+        fix = "Run `sayso init` to write one."
+        return Finding("config", "", "warning", f"there is no {home.config}", config.warnings, fix)
+    if config.warnings:
+        fix = "Change the setting that each warning names, unless that is what you want."
+        return Finding("config", "", "warning", str(home.config), config.warnings, fix)
+    return Finding("config", "", "ok", str(home.config))
+
+
+def bad_config(home: Home, error: Exception) -> Finding:
+    fix = f"Correct that. To start afresh, move {home.config} away and run `sayso init`."
+    details = (str(error), "Agents, rules, MCP servers and Telegram were not checked.")
+    return Finding("config", "", "error", "it cannot be loaded", details, fix)
+
+
+async def sandbox(root: Path) -> Finding:
+    found = await diagnose(root)
+    if found.available:
+        return Finding("sandbox", "", "ok", f"{found.name} starts, so commands need no question")
+    summary = "there is none, so each command asks, and a check can reach any file and the network"
+    return Finding("sandbox", "", "warning", summary, (found.problem,), found.fix)
+
+
+def data_folder(home: Home) -> Finding:
+    try:
+        folders = (home.sessions, *home.sessions.parents)
+        with tempfile.TemporaryFile(
+            dir=next(filter(os.path.lexists, folders)), buffering=0
+        ) as file:
+            file.write(b"?")
+        sessions = counted(len(all_logs(home.sessions)), "session")
+    except OSError as error:
+        summary = f"cannot write to {home.sessions}: {error.strerror}"
+        fix = "Make it a writable folder with room, or set SAYSO_HOME to one."
+        return Finding("data", "", "error", summary, fix=fix)
+    return Finding("data", "", "ok", f"{home.data}, with {sessions}")
+
+
+def telegram(config: Config) -> Finding:
+    if not (settings := config.settings.telegram):
+        return Finding("telegram", "", "ok", "not configured")
+    try:
+        Api(settings, Patience())  # It reads the token, and does not connect.
+    except SaysoError as error:
+        return Finding(
+            "telegram", "", "warning", "configured, with no usable token", fix=str(error)
+        )
+    summary = f"configured for user {settings.user_id}, and {settings.token_env} is set"
+    return Finding("telegram", "", "ok", summary, ("Telegram itself was not contacted.",))
+
+
+async def tool_servers(config: Config, root: Path) -> list[Finding]:
+    launches = (Launch.configured(*entry) for entry in config.settings.mcp.items())
+    local_only = config.policy.local_only
+    return await asyncio.gather(*(_tool_server(each, root, local_only) for each in launches))
+
+
+async def _tool_server(launch: Launch, root: Path, local_only: bool) -> Finding:
+    if local_only and not launch.local:
+        return Finding("mcp", launch.name, "ok", "not declared local, so blocked by local_only")
+    asks = (
+        "declared local, and each call asks"
+        if launch.local
+        else "not declared local, so each call is an egress question"
+    )
+    try:
+        if launch.local:
+            state = f"It starts, and has {counted(await _count_tools(launch, root), 'tool')}."
+        else:
+            state = f"Its program is {launch.argv(root)[0]}. It was not started."
+    except (SaysoError, ValueError) as error:
+        fix = f"Run its command by hand to see why, and check {launch.source}."
+        return Finding("mcp", launch.name, "warning", asks, (f"It is left out: {error}.",), fix)
+    return Finding("mcp", launch.name, "ok", asks, (state,))
+
+
+async def _count_tools(launch: Launch, root: Path) -> int:
+    server, problem = Server(launch), ""
+    async with anyio.create_task_group() as tasks:
+        tasks.start_soon(server.run, root, os.environ)
+        await server.settled.wait()
+        problem = server.problem
+        server.stop()
+    if problem:
+        raise SaysoError(problem)
+    return len(server.tools)
