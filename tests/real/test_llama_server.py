@@ -8,8 +8,9 @@ import pytest
 
 from sayso.config import OpenAIAgent
 from sayso.core.endings import Done
+from sayso.core.handoff import Brief
 from sayso.engines import engine_for
-from sayso.events import Delta, Replied
+from sayso.events import Asked, Compacted, Delta, Replied, Said, UsageReported
 from support.host import RecordingHost, run_engine
 from support.http import free_port
 
@@ -22,7 +23,7 @@ QUESTION = "What is the capital of France?"
 def url(user, program):
     port = free_port()
     argv = [program("llama/bin/llama-server"), "--model", program("tiny.gguf"), "--jinja"]
-    argv += ["--port", str(port), "--ctx-size", "4096", "--temp", "0", "--n-predict", "200"]
+    argv += ["--port", str(port), "--ctx-size", "2048", "--temp", "0", "--n-predict", "200"]
     log = user.home / "llama.log"
     with log.open("w") as file, subprocess.Popen(argv, env=user.env, stderr=file) as server:
         try:
@@ -51,9 +52,29 @@ def test_it_answers_through_sayso_run_with_no_egress(user, url):
 
 async def test_its_answer_arrives_in_pieces(user, url):
     host = RecordingHost(user.project)
-    engine = engine_for("local", OpenAIAgent(url=url, model="tiny"))
+    engine = engine_for("local", OpenAIAgent(url=url, model="tiny"), user.project)
     await engine.inspect()
     assert await run_engine(engine, QUESTION, host) == Done()
     pieces = [update.text for update in host.shown if isinstance(update, Delta)]
     assert len(pieces) > 1
     assert "".join(pieces).strip() == host.recorded(Replied)[-1].text.strip()
+
+
+async def test_the_tools_reach_a_model_whose_template_would_drop_them(user, url):
+    counts = []
+    for mode in ("native", "auto"):
+        host = RecordingHost(user.project)
+        agent = OpenAIAgent(url=url, model="tiny", tool_calls=mode)
+        await run_engine(engine_for("local", agent, user.project), QUESTION, host)
+        counts.append(host.recorded(UsageReported)[0].input_tokens)
+    assert counts[1] > counts[0] + 250
+
+
+@pytest.mark.parametrize("believed", [None, 100_000], ids=["from props", "from the refusal"])
+async def test_a_long_conversation_is_kept_to_the_real_window(user, url, believed):
+    host = RecordingHost(user.project)
+    history = (Asked("Tell me about the weather today. " * 20), Said("It is fine.")) * 30
+    agent = OpenAIAgent(url=url, model="tiny", context_tokens=believed)
+    await run_engine(engine_for("local", agent, user.project), Brief(QUESTION, history), host)
+    assert host.recorded(Compacted)[0].window == 2048
+    assert host.recorded(UsageReported)[0].input_tokens < 2048 * 0.8
