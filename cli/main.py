@@ -7,8 +7,8 @@ from typing import Annotated, NoReturn
 import typer
 
 from .. import __version__
+from ..core.failures import first_cause
 from ..events import SaysoError
-from ..session.failures import first_cause
 from . import interactive, replay, setup, stored
 from .doctor import doctor
 from .output import print_json

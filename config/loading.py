@@ -161,6 +161,7 @@ def _policy(settings: Settings, implicit: bool) -> Policy:
         keywords=settings.router.escalate_keywords,
         above_tokens=settings.router.escalate_above_tokens,
         local_only=settings.local_only,
+        max_cost_usd=settings.max_cost_usd,
         check_network=settings.sandbox.check_network,
         deny_agents=settings.privacy.deny_agents,
     )

@@ -29,6 +29,8 @@ class _Agent(_Table, frozen=True, kw_only=True, tag_field="kind"):
     consent: Consent = "standing"
     timeout_s: Seconds | None = None
     """For a whole attempt, apart from the time that it waits for a person."""
+    handoff_bytes: Count = 100_000
+    """The budget of a handoff that is one text. In sayso's own tool loop, the window is."""
 
     @property
     def kind(self) -> str:
@@ -37,7 +39,7 @@ class _Agent(_Table, frozen=True, kw_only=True, tag_field="kind"):
     @property
     def target(self) -> "_Agent":
         """The settings that decide where data goes. If they change, an approval no longer fits."""
-        return replace(self, timeout_s=None)
+        return replace(self, timeout_s=None, handoff_bytes=1)
 
     @property
     def looks_local(self) -> bool:
@@ -107,7 +109,27 @@ class ClaudeAgent(ProgramAgent, frozen=True, kw_only=True, tag="claude"):
     model: str | None = None
 
 
-AgentSettings: TypeAlias = OpenAIAgent | EmbeddedAgent | CommandAgent | ClaudeAgent
+class CodexAgent(ProgramAgent, frozen=True, kw_only=True, tag="codex"):
+    command: tuple[str, ...] | str = ("codex",)
+    model: str | None = None
+
+
+class AiderAgent(ProgramAgent, frozen=True, kw_only=True, tag="aider"):
+    command: tuple[str, ...] | str = ("aider",)
+    model: str | None = None
+
+
+class AcpAgent(ProgramAgent, frozen=True, kw_only=True, tag="acp"):
+    pass
+
+
+class PluginAgent(_Agent, frozen=True, kw_only=True, tag="plugin"):
+    engine: Name
+    """The name of an entry point in the group `sayso.engines`."""
+    options: dict[str, Any] = {}
+
+
+AgentSettings: TypeAlias = OpenAIAgent | EmbeddedAgent | CommandAgent | ClaudeAgent | PluginAgent
 
 
 class RuleSettings(_Table, frozen=True, kw_only=True):
@@ -166,6 +188,7 @@ class Settings(_Table, frozen=True, kw_only=True):
     local_only: bool = False
     on_crash: OnCrash = "next"
     ask_timeout_s: Seconds | None = None
+    max_cost_usd: Annotated[float, Meta(gt=0, le=1e9)] | None = None
     check_timeout_s: Seconds = 600
     check_retries: Annotated[int, Meta(ge=0)] = 2
     agents: dict[Name, AgentSettings] = {}

@@ -75,6 +75,10 @@ def has_standing_grant(policy: Policy, leg: Leg) -> bool:
             assert_never(leg.role)
 
 
+def is_over_budget(policy: Policy, spent_usd: float) -> bool:
+    return policy.max_cost_usd is not None and round(spent_usd, 10) >= policy.max_cost_usd
+
+
 def weigh(
     policy: Policy,
     leg: Leg,

@@ -2,9 +2,10 @@
 
 from collections import deque
 from collections.abc import Iterator
+from itertools import islice
 from typing import Final, assert_never
 
-from ..events import Asked, Entry, Said, Tried, Used
+from ..events import Asked, Changed, Entry, Said, Tried, Used, Value
 
 MAX_KEPT_CHARS: Final = 16_000_000
 """More than any context window holds. Older turns stay in the log, and leave memory."""
@@ -18,8 +19,21 @@ def size_of(entry: Entry) -> int:
             return len(entry.arguments) + len(entry.output)
         case Tried():
             return len(entry.reason) + len(entry.reply) + len(entry.diff) + len(entry.check_output)
+        case Changed():
+            return len(entry.diff)
         case _:
             assert_never(entry)
+
+
+class Thread(Value, frozen=True):
+    """An engine's own record of the conversation. It must never be resumed in another place."""
+
+    id: str
+    destination: str
+    off_machine: bool
+    workspace: str
+    seen: int
+    """How many of the conversation's entries it knows."""
 
 
 class Conversation:
@@ -28,12 +42,20 @@ class Conversation:
     def __init__(self) -> None:
         self._turns: deque[tuple[Entry, ...]] = deque()
         self._size = 0
+        self.count = 0
+        """The entries ever added, also those that have left memory."""
+        self.threads: dict[str, Thread] = {}
 
     def add_turn(self, entries: tuple[Entry, ...]) -> None:
         self._turns.append(entries)
+        self.count += len(entries)
         self._size += sum(map(size_of, entries))
         while self._size > MAX_KEPT_CHARS and len(self._turns) > 1:
             self._size -= sum(map(size_of, self._turns.popleft()))
+
+    def missed_by(self, thread: Thread) -> tuple[Entry, ...]:
+        newest_first = (entry for turn in reversed(self._turns) for entry in reversed(turn))
+        return tuple(islice(newest_first, self.count - thread.seen))[::-1]
 
     @property
     def turns(self) -> tuple[tuple[Entry, ...], ...]:

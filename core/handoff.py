@@ -2,8 +2,10 @@
 
 from typing import Any, Final, assert_never
 
-from ..events import Asked, CheckFinished, Entry, Said, Tried, Used, Value
-from .text import clip
+from msgspec.structs import replace
+
+from ..events import Asked, Changed, CheckFinished, Entry, Said, Tried, Used, Value
+from .text import clip, one_line
 
 _EXCERPT_BYTES: Final = 4_000
 _DIFF_BYTES: Final = 20_000
@@ -36,11 +38,15 @@ class Brief(Value, frozen=True):
     """The files that the prompt names with an @."""
     tools: tuple[ToolSpec, ...] = ()
     withheld: tuple[str, ...] = ()
+    thread: str | None = None
+    """The engine's own conversation, to be resumed. `history` is then only what it missed."""
+    is_cut: bool = False
+    """The start of the history was left out."""
 
     @property
     def files(self) -> tuple[str, ...]:
         """The files whose text the brief may hold."""
-        entries = (e for e in (*self.history, *self.tried) if not isinstance(e, Asked))
+        entries = (e for e in (*self.history, *self.tried) if not isinstance(e, Asked | Said))
         paths = {path for entry in entries for path in entry.files}
         paths |= {each.path for each in (*self.instructions, *self.attached)}
         return tuple(sorted(paths - set(self.withheld)))
@@ -57,12 +63,26 @@ class Handoff(Value, frozen=True):
 
 def as_text(brief: Brief) -> Handoff:
     """The handoff for an engine that takes a single prompt."""
-    text = task_text(brief)
-    if brief.history:
-        history = "\n\n".join(map(entry_text, brief.history))
-        text = f"# The conversation so far\n\n{history}\n\n# The task now\n\n{text}"
-    text = "\n\n".join([*map(attachment_text, brief.instructions), text])
+    parts = list(map(attachment_text, brief.instructions))
+    if brief.history or brief.is_cut:
+        parts.append("# Since you last worked" if brief.thread else "# The conversation so far")
+        parts += ["[Its start is left out.]"] * brief.is_cut
+        parts += [*map(entry_text, brief.history), "# The task now"]
+    text = "\n\n".join([*parts, task_text(brief)])
     return Handoff(brief, text, len(text.encode()))
+
+
+def within_budget(brief: Brief, budget: int) -> Brief:
+    """Leave out the oldest history until `as_text` gives at most `budget` bytes.
+
+    The task itself is never cut: half a prompt asks for something else.
+    """
+    room = budget - as_text(replace(brief, history=(), is_cut=True)).size
+    for kept, entry in enumerate(reversed(brief.history)):
+        room -= len(entry_text(entry).encode()) + len("\n\n")
+        if room < 0:
+            return replace(brief, history=brief.history[len(brief.history) - kept :], is_cut=True)
+    return brief
 
 
 def task_text(brief: Brief) -> str:
@@ -92,6 +112,11 @@ def tried_text(tried: Tried) -> str:
     )
 
 
+def changed_text(changed: Changed) -> str:
+    head = f"The agent {changed.agent} changed {one_line(', '.join(changed.files), 500)}."
+    return f"{head}\n{clip(changed.diff, _EXCERPT_BYTES)}".rstrip()
+
+
 def entry_text(entry: Entry) -> str:
     match entry:
         case Asked():
@@ -102,5 +127,7 @@ def entry_text(entry: Entry) -> str:
             return f"Tool {entry.tool} {entry.subject}:\n{clip(entry.output, _EXCERPT_BYTES)}"
         case Tried():
             return tried_text(entry)
+        case Changed():
+            return changed_text(entry)
         case _:
             assert_never(entry)

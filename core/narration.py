@@ -89,6 +89,8 @@ def narrate(event: ev.Event | ev.Unknown) -> str:
         case ev.AnswerIgnored():
             why = "it came too late" if event.reason == "late" else "it may not approve egress"
             return f"Ignored a {'Yes' if event.approve else 'No'} from {event.surface}: {why}"
+        case ev.GrantsEnded(cause="cost"):
+            return "Every grant has ended, as the session's cost has reached max_cost_usd"
         case ev.GrantsEnded():
             return f"Grants ended ({event.cause}) for {', '.join(event.agents)}"
         case ev.EgressStarted():
@@ -102,6 +104,8 @@ def narrate(event: ev.Event | ev.Unknown) -> str:
             return f"Prompt: {one_line(event.prompt)}"
         case ev.AttemptStarted():
             return f"{event.leg.agent} started, {'off' if event.off_machine else 'on'} this machine"
+        case ev.ThreadOpened():
+            return f"{event.agent} keeps its own conversation, as {event.thread or 'a thread'}"
         case ev.Replied():
             return f"{event.agent}: {one_line(event.text or event.reasoning)}"
         case ev.ToolStarted():

@@ -13,7 +13,7 @@ from typing import Any, Final, assert_never, cast
 import msgspec
 from msgspec.structs import replace
 
-from ..events import Asked, CheckFinished, Entry, Said, Tried, Used
+from ..events import Asked, Changed, CheckFinished, Entry, Said, Tried, Used
 from .handoff import Attachment, Brief
 
 MARK: Final = "[withheld"
@@ -128,11 +128,13 @@ class Withholder:
             case Asked():
                 return Asked(self.text(entry.text))
             case Said():
-                return Said(self._diff(entry.text, entry.files), self._public(entry.files))
+                return Said(self.text(entry.text))
             case Used():
                 return self.used(entry)
             case Tried():
                 return self._tried(entry)
+            case Changed(agent, diff, files):
+                return Changed(agent, self._diff(diff, files), self._public(files))
             case _:
                 assert_never(entry)
 

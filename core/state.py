@@ -5,13 +5,17 @@ Approvals are left out on purpose. They are in the log, but no fold of it can pu
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from typing import Final
 
 from .. import events as ev
-from ..events import Asked, Entry, Said, Tried, Used
-from .conversation import Conversation
+from ..events import Asked, Changed, Entry, Said, Tried, Used
+from .consent import off_machine
+from .conversation import Conversation, Thread
 from .edits import Edits
 from .narration import narrate
 from .text import one_line
+
+_ORDERLY_DECLINES: Final = ("gave_up", "check_failed", "no_change")
 
 
 @dataclass(slots=True)
@@ -26,12 +30,15 @@ class Attempt:
     """The latest check, unless files have changed since."""
     end: ev.AttemptFinished | None = None
     rolled_back: bool = False
+    thread: str = ""
 
     def apply(self, event: ev.Event | ev.Unknown) -> None:
         match event:
             case ev.Replied(text=text) if text.strip():
                 self.reply = text
                 self.entries.append(Said(text))
+            case ev.ThreadOpened():
+                self.thread = event.thread
             case ev.ToolStarted():
                 self.open_tools[event.call] = event
                 if event.kind not in ("read", "search"):
@@ -73,6 +80,22 @@ class Attempt:
             check_output=self.check.output if self.check else "",
             files=self.end.files,
         )
+
+    @property
+    def told(self) -> list[Entry]:
+        """What the attempt adds to the conversation."""
+        if tried := self.tried:
+            return [tried]
+        if self.end and self.end.files:
+            return [*self.entries, Changed(self.end.agent, self.end.diff, self.end.files)]
+        return self.entries
+
+    @property
+    def can_resume(self) -> bool:
+        """Whether the engine's own conversation is known to be whole, and fit to go on with."""
+        end = self.end
+        orderly = end and (end.outcome == "done" or end.cause in _ORDERLY_DECLINES)
+        return bool(self.thread and orderly)
 
 
 @dataclass(slots=True)
@@ -119,6 +142,11 @@ class Turn:
                 pass
 
     @property
+    def leaves_machine(self) -> bool:
+        """Whether the agent where the turn stands now is off this machine."""
+        return off_machine(self.route.policy, self.leg.agent, self.found.get(self.leg.agent))
+
+    @property
     def running(self) -> Attempt | None:
         return self.attempts[-1] if self.attempts and not self.attempts[-1].end else None
 
@@ -132,10 +160,8 @@ class Turn:
         """What the turn adds to the conversation: nothing, if no engine received it."""
         if not (self.worked and self.prompt):
             return ()
-        entries: list[Entry] = [Asked(self.prompt)]
-        for attempt in self.worked:
-            entries += [tried] if (tried := attempt.tried) else attempt.entries
-        return (*entries, Said(self.note)) if self.note else tuple(entries)
+        entries = (Asked(self.prompt), *(entry for each in self.worked for entry in each.told))
+        return (*entries, Said(self.note)) if self.note else entries
 
 
 @dataclass(slots=True)
@@ -164,6 +190,8 @@ class State:
     private_read: set[str] = field(default_factory=set[str])
     edits: Edits = field(default_factory=Edits)
     bytes_sent: int = 0
+    spent_usd: float = 0
+    """What engines off this machine have reported."""
     conversation: Conversation = field(default_factory=Conversation)
     latest: Turn | None = None
 
@@ -219,10 +247,27 @@ class State:
                 self.bytes_sent += event.bytes
             case ev.AttemptFinished(unreachable=False) if turn and turn.route.policy.sticky:
                 self.sticky |= turn.leg.via in ("keyword", "size", "model")
-            case ev.TurnFinished() if turn and turn.entries:
-                self.conversation.add_turn(turn.entries)
+            case ev.UsageReported() if turn and turn.running and turn.running.off_machine:
+                self.spent_usd += event.cost_usd or 0
+            case ev.TurnFinished() if turn:
+                self._remember(turn)
             case _:
                 pass
+
+    def _remember(self, turn: Turn) -> None:
+        conversation = self.conversation
+        start = conversation.count + 1  # Past the prompt.
+        for attempt in turn.attempts:
+            agent, end = attempt.leg.agent, start + len(attempt.told) * attempt.received
+            conversation.threads.pop(agent, None)
+            if attempt.can_resume and turn.prompt and agent in turn.found:
+                # One that was declined has yet to learn why, and that its edits are gone.
+                seen = start if attempt.tried else end
+                place = turn.found[agent].destination, attempt.off_machine, self.workspace
+                conversation.threads[agent] = Thread(attempt.thread, *place, seen)
+            start = end
+        if entries := turn.entries:
+            conversation.add_turn(entries)
 
     def _open(self, event: ev.SessionStarted | ev.SessionResumed) -> None:
         self.workspace = event.workspace

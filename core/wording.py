@@ -114,6 +114,13 @@ def question_facts(request: PermissionRequest) -> list[tuple[str, str]]:
         facts["Scope"] = f"A yes covers {request.agent} until this session ends or you /revoke."
     if request.private_read:
         facts["Private"] = f"This session has read {', '.join(request.private_read)}."
+    if request.spent_usd is not None:
+        facts["Spent"] = (
+            f"${request.spent_usd:g} so far, and max_cost_usd is {request.max_cost_usd:g}."
+        )
+        facts["Scope"] = f"A yes covers {request.agent} until it next reports a cost."
+    if request.reads_private:
+        facts["Warning"] = "sayso cannot keep it from reading private files."
     if request.reads_workspace:
         facts["Note"] = "It can then read more of the workspace, and send that too."
     return [(label, value) for label, value in facts.items() if value]

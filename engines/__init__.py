@@ -3,29 +3,33 @@
 from pathlib import Path
 from typing import assert_never
 
-from ..config import AgentSettings, ClaudeAgent, CommandAgent, EmbeddedAgent, OpenAIAgent
+from ..config import settings
 from .base import Engine, Host
 
 __all__ = ["Engine", "Host", "engine_for"]
 
 
-def engine_for(name: str, agent: AgentSettings, root: Path) -> Engine:
+def engine_for(name: str, agent: settings.AgentSettings, root: Path) -> Engine:
     match agent:
-        case OpenAIAgent():
+        case settings.OpenAIAgent():
             from .openai import OpenAIEngine
 
             return OpenAIEngine(name, agent)
-        case EmbeddedAgent():
+        case settings.EmbeddedAgent():
             from .embedded.engine import EmbeddedEngine
 
             return EmbeddedEngine(name, agent)
-        case CommandAgent():
+        case settings.CommandAgent():
             from .command import CommandEngine
 
             return CommandEngine(name, agent, root)
-        case ClaudeAgent():
+        case settings.ClaudeAgent():
             from .claude import ClaudeEngine
 
             return ClaudeEngine(name, agent, root)
+        case settings.PluginAgent():
+            from .plugin import PluginEngine
+
+            return PluginEngine(name, agent)
         case _:
             assert_never(agent)

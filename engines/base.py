@@ -1,13 +1,14 @@
 """What an engine is, and what it can ask of the session that runs it."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from pathlib import Path
-from typing import Protocol, TypeAlias
+from typing import Literal, Protocol, TypeAlias
 
 from ..core.consent import Grant
 from ..core.endings import Ending
-from ..core.handoff import Brief, Handoff
+from ..core.handoff import Brief, Handoff, as_text
 from ..events import (
     AgentInspected,
     CheckFinished,
@@ -16,6 +17,7 @@ from ..events import (
     Progress,
     Replied,
     RequestKind,
+    ThreadOpened,
     ToolFinished,
     ToolStarted,
     ToolStatus,
@@ -26,7 +28,9 @@ from ..events import (
 )
 from ..workspace.shell import Shell
 
-Report: TypeAlias = Replied | ToolStarted | ToolFinished | UsageReported | Compacted | Warned
+Report: TypeAlias = (
+    ThreadOpened | Replied | ToolStarted | ToolFinished | UsageReported | Compacted | Warned
+)
 
 
 class Wants(Value, frozen=True):
@@ -102,23 +106,26 @@ class Host(Protocol):
         ...
 
 
-class Engine(Protocol):
+class Engine(ABC):
     """The adapter that runs one agent."""
 
-    @property
-    def reads_workspace(self) -> bool:
-        """Whether it can read more of the workspace than its handoff holds."""
-        ...
+    reads_workspace: bool = True
+    """Whether it can read more of the workspace than its handoff holds."""
+    privacy: Literal["relayed", "sandbox", "open"] = "open"
+    """What keeps private files from it: sayso's seeing each read, a sandbox alone, or nothing."""
+    wants: Wants = Wants()
 
-    @property
-    def wants(self) -> Wants: ...
-
+    @abstractmethod
     async def inspect(self) -> AgentInspected:
         """Find out whether it can run and where data would go, with no request off the machine."""
-        ...
 
-    def compose(self, brief: Brief) -> Handoff: ...
+    async def remembers(self, thread: str) -> bool:
+        """Whether it can resume a conversation of its own, judged without starting it."""
+        return False
 
+    def compose(self, brief: Brief) -> Handoff:
+        return as_text(brief)
+
+    @abstractmethod
     async def run(self, grant: Grant, host: Host) -> Ending:
         """Work on `grant.handoff`. Cancellation must leave no process and no connection."""
-        ...

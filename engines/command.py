@@ -1,9 +1,7 @@
 """Any program as an engine: the handoff on stdin, the reply on stdout, the ending as exit code."""
 
 import codecs
-import signal
 from contextlib import suppress
-from pathlib import Path, PurePath
 from typing import Final, get_args
 
 import msgspec
@@ -11,12 +9,10 @@ import msgspec
 from ..config.settings import CommandAgent
 from ..core.consent import Grant
 from ..core.endings import Declined, Done, Ending, Failed
-from ..core.handoff import Brief, Handoff, as_text
-from ..events import AgentInspected, Cause, Delta, Replied, Value
-from ..workspace.process import Output, communicate, spawn
-from ..workspace.shell import NO_BYTECODE
-from .base import Host, Wants
-from .program import environment, find_program, not_installed
+from ..events import Cause, Delta, Replied, Value
+from ..workspace.process import Output, communicate
+from .base import Host
+from .program import ProgramEngine
 
 _DECLINED: Final = 2
 _CAUSES: Final[dict[str, Cause]] = {cause: cause for cause in get_args(Cause)}
@@ -29,44 +25,17 @@ class _LastLine(Value, frozen=True):
     reason: str | None = None
 
 
-class CommandEngine:
-    reads_workspace = True
-    wants = Wants()
-
-    def __init__(self, name: str, agent: CommandAgent, root: Path | None = None) -> None:
-        """`root` is where `inspect` looks for a program such as `./fixer`, if not here."""
-        self._name, self._agent, self._root = name, agent, root
-        self._program = PurePath(agent.argv[0]).name
-
-    async def inspect(self) -> AgentInspected:
-        destination = f"the program {self._program} ({self._name})"
-        if find_program(self._agent, self._root) is None:
-            return not_installed(self._name, self._agent, destination)
-        return AgentInspected(self._name, destination)
-
-    def compose(self, brief: Brief) -> Handoff:
-        return as_text(brief)
+class CommandEngine(ProgramEngine[CommandAgent]):
+    def destination(self) -> str:
+        return f"the program {self.title} ({self.name})"
 
     async def run(self, grant: Grant, host: Host) -> Ending:
-        program = find_program(self._agent, host.root)
-        if program is None:
-            return Failed(not_installed(self._name, self._agent, "").detail, unreachable=True)
-        argv = [program, *self._agent.argv[1:]]
-        env = environment(self._agent, host.environ) | NO_BYTECODE
-        handoff = grant.handoff.text.encode()
-        stream, stderr = _Stream(self._name, host), Output()
-        async with host.editing(None):
-            try:
-                async with spawn(argv, cwd=host.root, env=env) as process:
-                    code = await communicate(process, handoff, stream.add, stderr.add)
-            except (OSError, ValueError) as error:
-                return Failed(
-                    f"{self._program} could not be started: {error}. "
-                    f"Check `command` and `env` under [agents.{self._name}]."
-                )
-            reply, stated = stream.finish(declined=code == _DECLINED)
+        stream, stderr = _Stream(self.name, host), Output()
+        async with host.editing(None), self.start(host) as process:
+            code = await communicate(process, grant.handoff.text.encode(), stream.add, stderr.add)
+        reply, stated = stream.finish(declined=code == _DECLINED)
         if reply:
-            await host.record(Replied(self._name, reply))
+            await host.record(Replied(self.name, reply))
         return self._ending(code, stated, stderr.text.strip()[-_STDERR_CHARS:])
 
     def _ending(self, code: int, stated: _LastLine | None, stderr: str) -> Ending:
@@ -76,10 +45,8 @@ class CommandEngine:
             stated = stated or _LastLine(None)
             cause = _CAUSES.get((stated.cause or "").lower(), "gave_up")
             return Declined(cause, stated.reason or stderr)
-        if code < 0:
-            how = f"{self._program} died of signal {-code} ({signal.strsignal(-code)})."
-            return Declined("crashed", f"{how}\n{stderr}".strip())
-        return Failed(f"{self._program} exited with code {code}.\n{stderr}".strip())
+        failed = Failed(f"{self.title} exited with code {code}.\n{stderr}".strip())
+        return self.crash(code, stderr) or failed
 
 
 class _Stream:

@@ -20,7 +20,7 @@ from .commands import (
     Undo,
     UseServers,
 )
-from .entries import Asked, Entry, Said, Tried, Used
+from .entries import Asked, Changed, Entry, Said, Tried, Used
 from .errors import SaysoError
 from .live import CaughtUp, Delta, Halted, Live, Progress, Question, Status, Update
 from .policy import AgentPolicy, Consent, OnCrash, Policy, Rule
@@ -56,6 +56,7 @@ from .stored import (
     SettingsReloaded,
     StartedOver,
     TaskSet,
+    ThreadOpened,
     ToolFinished,
     ToolStarted,
     TurnFinished,
@@ -105,6 +106,7 @@ __all__ = [
     "CandidateSkipped",
     "CaughtUp",
     "Cause",
+    "Changed",
     "CheckFinished",
     "Command",
     "Compacted",
@@ -168,6 +170,7 @@ __all__ = [
     "SurfaceInfo",
     "Target",
     "TaskSet",
+    "ThreadOpened",
     "ToolFinished",
     "ToolKind",
     "ToolServer",

@@ -19,7 +19,6 @@ class Said(_Entry, frozen=True, tag="said"):
     """A reply, or a note that sayso adds in the assistant's voice."""
 
     text: str
-    files: tuple[str, ...] = ()
 
 
 class Used(_Entry, frozen=True, tag="used"):
@@ -47,4 +46,12 @@ class Tried(_Entry, frozen=True, tag="tried"):
     files: tuple[str, ...] = ()
 
 
-Entry: TypeAlias = Asked | Said | Used | Tried
+class Changed(_Entry, frozen=True, tag="changed"):
+    """The edits that an attempt left in the workspace, for the other agents to know of."""
+
+    agent: str
+    diff: str
+    files: tuple[str, ...]
+
+
+Entry: TypeAlias = Asked | Said | Used | Tried | Changed

@@ -39,4 +39,5 @@ class Policy(Value, frozen=True, kw_only=True):
     above_tokens: int | None = None
     local_only: bool = False
     check_network: bool = False
+    max_cost_usd: float | None = None
     deny_agents: tuple[str, ...] = ()

@@ -168,6 +168,11 @@ class PermissionRequest(_Event, frozen=True, kw_only=True, tag="permission_reque
     size: int = 0
     file_count: int = 0
     reads_workspace: bool = False
+    reads_private: bool = False
+    """Nothing keeps the engine from reading the workspace's private files."""
+    spent_usd: float | None = None
+    """With `max_cost_usd`, there once the session's reported cost has reached that limit."""
+    max_cost_usd: float | None = None
     reason: Content[str] = ""
     subject: Content[str] = ""
     """The command, path or tool call that is asked about."""
@@ -210,7 +215,7 @@ class GrantsEnded(_Event, frozen=True, tag="grants_ended"):
     """Approvals for these agents are over; unless by a reload, their standing grants too."""
 
     agents: tuple[str, ...]
-    cause: Literal["revoked", "reload", "private"]
+    cause: Literal["revoked", "reload", "private", "cost"]
 
 
 class PrivateRead(_Event, frozen=True, tag="private_read"):
@@ -256,6 +261,13 @@ class AttemptStarted(_Event, frozen=True, tag="attempt_started"):
 
     leg: Leg
     off_machine: bool
+
+
+class ThreadOpened(_Event, frozen=True, tag="thread_opened"):
+    """An engine keeps a conversation of its own, which a later turn can resume by this id."""
+
+    agent: str
+    thread: Content[str] = ""
 
 
 class Replied(_Event, frozen=True, tag="replied"):
@@ -409,6 +421,7 @@ Event: TypeAlias = (
     | EgressContinued
     | TurnStarted
     | AttemptStarted
+    | ThreadOpened
     | Replied
     | ToolStarted
     | ToolFinished

@@ -9,10 +9,11 @@ from typing import Final
 
 from anyio import to_thread
 
+from ..core.conversation import Thread
 from ..core.handoff import Attachment, Brief
 from ..core.privacy import Withholder, telltales
 from ..core.state import Turn
-from ..engines.base import Wants
+from ..engines.base import Engine
 from ..events import Used
 from ..workspace.paths import locate
 from ..workspace.private import private_texts
@@ -24,22 +25,35 @@ _MAX_MENTIONS: Final = 20
 _MENTION: Final = re.compile(r'(?<!\S)@(?:"([^"\n]+)"|(\S+))')
 
 
-async def brief_for(services: Services, turn: Turn, prompt: str, wants: Wants) -> Brief:
-    root = services.root
+async def brief_for(services: Services, turn: Turn, prompt: str, engine: Engine) -> Brief:
+    root, wants, conversation = services.root, engine.wants, services.journal.state.conversation
     mentions = (
         [quoted or bare.rstrip(".,;:!?)") for quoted, bare in _MENTION.findall(prompt)]
         if wants.own_loop
         else []
     )
+    thread = await _thread_to_resume(services, turn, engine)
+    instructions = () if thread else wants.instructions
     return Brief(
         prompt=prompt,
-        history=tuple(services.journal.state.conversation),
+        history=conversation.missed_by(thread) if thread else tuple(conversation),
+        thread=thread.id if thread else None,
         tried=tuple(tried for attempt in turn.attempts if (tried := attempt.tried)),
         check=turn.check,
-        instructions=await to_thread.run_sync(_read, root, wants.instructions, _INSTRUCTION_BYTES),
+        instructions=await to_thread.run_sync(_read, root, instructions, _INSTRUCTION_BYTES),
         attached=await to_thread.run_sync(_read, root, mentions[:_MAX_MENTIONS], _ATTACHMENT_BYTES),
         tools=await services.mcp.tools() if wants.own_loop else (),
     )
+
+
+async def _thread_to_resume(services: Services, turn: Turn, engine: Engine) -> Thread | None:
+    """Resuming sends the old conversation again, so it must go where it went before."""
+    agent = turn.leg.agent
+    thread = services.journal.state.conversation.threads.get(agent)
+    here = (turn.found[agent].destination, turn.leaves_machine, str(services.root))
+    if thread and (thread.destination, thread.off_machine, thread.workspace) == here:
+        return thread if await engine.remembers(thread.id) else None
+    return None
 
 
 async def withholder_for(services: Services, turn: Turn) -> Withholder:

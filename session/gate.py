@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 from hashlib import sha256
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from ..core import wording
-from ..core.consent import Grant, Verdict, weigh
+from ..core.consent import Grant, Verdict, is_over_budget, weigh
 from ..core.handoff import Handoff
 from ..core.privacy import Withholder
 from ..core.state import Turn
@@ -24,6 +25,13 @@ from .asking import Coordinator, new_request_id
 from .journal import Journal
 
 
+class Reach(NamedTuple):
+    """What an engine can read for itself, beyond its handoff."""
+
+    workspace: bool
+    private: bool
+
+
 class Gate:
     def __init__(self, journal: Journal, coordinator: Coordinator) -> None:
         self._journal = journal
@@ -35,8 +43,7 @@ class Gate:
         prompt: str,
         handoff: Handoff,
         withholder: Withholder | None,
-        *,
-        reads_workspace: bool,
+        reach: Reach,
     ) -> Grant | None:
         """Start an attempt on the turn's current leg, asking if need be. None means No."""
         while True:
@@ -47,12 +54,8 @@ class Gate:
                     await commit(*self._opening(turn, prompt, handoff, verdict))
                     return Grant(turn.leg.agent, handoff, off_machine=verdict != "local")
             # A yes is weighed again rather than trusted: a revoke may have followed it.
-            request = _request(turn, handoff, reads_workspace)
-            request = replace(
-                request,
-                private_read=self._private_read,
-                reason=withholder.text(request.reason) if withholder else request.reason,
-            )
+            assert withholder
+            request = self._request(turn, handoff, reach, withholder)
             if not await self._coordinator.ask_permission(request, handoff.text):
                 return None
 
@@ -132,24 +135,32 @@ class Gate:
             events.append(egress)
         return events
 
-
-def _request(turn: Turn, handoff: Handoff, reads_workspace: bool) -> PermissionRequest:
-    leg, found = turn.leg, turn.found[turn.leg.agent]
-    details = [wording.declined(a.end) for a in turn.worked[-1:] if a.end]
-    if found.forwards:
-        details.append(found.detail)
-    return PermissionRequest(
-        request=new_request_id(),
-        kind="egress",
-        agent=leg.agent,
-        leg=leg,
-        destination=found.destination,
-        size=handoff.size,
-        file_count=len(handoff.brief.files),
-        reads_workspace=reads_workspace,
-        reason=wording.egress_reason(
-            turn.route.policy, leg, " ".join(map(wording.sentence, details))
-        ),
-        files=handoff.brief.files,
-        withheld=handoff.brief.withheld,
-    )
+    def _request(
+        self, turn: Turn, handoff: Handoff, reach: Reach, withholder: Withholder
+    ) -> PermissionRequest:
+        leg, found, policy = turn.leg, turn.found[turn.leg.agent], turn.route.policy
+        # Withheld from before it is shortened, which could cut a secret past recognition.
+        ends = (
+            replace(a.end, reason=withholder.text(a.end.reason)) for a in turn.worked[-1:] if a.end
+        )
+        details = [*map(wording.declined, ends), found.detail if found.forwards else ""]
+        detail = " ".join(map(wording.sentence, filter(None, details)))
+        spent_usd = self._journal.state.spent_usd
+        is_over = is_over_budget(policy, spent_usd)
+        return PermissionRequest(
+            request=new_request_id(),
+            kind="egress",
+            agent=leg.agent,
+            leg=leg,
+            destination=found.destination,
+            size=handoff.size,
+            file_count=len(handoff.brief.files),
+            reads_workspace=reach.workspace,
+            reads_private=reach.private,
+            spent_usd=spent_usd if is_over else None,
+            max_cost_usd=policy.max_cost_usd if is_over else None,
+            reason=wording.egress_reason(policy, leg, detail),
+            files=handoff.brief.files,
+            withheld=handoff.brief.withheld,
+            private_read=self._private_read,
+        )

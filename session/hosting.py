@@ -9,23 +9,25 @@ import anyio
 
 from ..core.consent import Grant
 from ..core.endings import Declined, Ending, Failed
+from ..core.failures import describe
 from ..core.privacy import Withholder
 from ..core.state import Turn
 from ..engines.base import Engine, Report
 from ..events import (
     CheckFinished,
     Delta,
+    Event,
     FilesChanged,
     PermissionRequest,
     Progress,
     RequestKind,
     ToolFinished,
     ToolStatus,
+    UsageReported,
     Used,
 )
 from .asking import new_request_id
 from .checking import run_turns_check
-from .failures import describe
 from .services import Services
 
 
@@ -58,10 +60,15 @@ class AttemptHost:
         self._journal.bus.publish(update)
 
     async def record(self, *events: Report) -> None:
-        read = [path for event in events if isinstance(event, ToolFinished) for path in event.files]
-        await self._journal.commit(
-            *events, *([] if self.off_machine else self._services.private_events(read))
-        )
+        await self._journal.commit(*events, *self._consequences(events))
+
+    def _consequences(self, events: Sequence[Report]) -> list[Event]:
+        """The end of grants commits with its cause, so that no crash can come between them."""
+        if self.off_machine:
+            cost = sum(e.cost_usd or 0 for e in events if isinstance(e, UsageReported))
+            return self._services.cost_events(cost) if cost else []
+        read = (path for e in events if isinstance(e, ToolFinished) for path in e.files)
+        return self._services.private_events(read)
 
     async def check(self) -> CheckFinished | None:
         if self._turn.check is None:

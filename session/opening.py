@@ -5,7 +5,7 @@ from contextlib import asynccontextmanager, closing
 from pathlib import Path
 
 import anyio
-from anyio import from_thread, to_thread
+from anyio import to_thread
 
 from .. import __version__
 from ..config import Config, Home
@@ -40,10 +40,6 @@ async def open_session(
             denied=sorted(state.denied),
         )
 
-    def reload() -> Config:
-        with from_thread.start_blocking_portal() as portal:
-            return portal.call(load)
-
     config = await load()
     if resume is None:
         path = new_log_path(home.sessions)
@@ -63,7 +59,7 @@ async def open_session(
                 if resume is not None:
                     await _recover(services, local_only)
                 await journal.commit(*map(Warned, config.warnings))
-                session = Session(services, tasks, reload, opened_after)
+                session = Session(services, tasks, load, opened_after)
                 try:
                     yield session
                 finally:
@@ -77,5 +73,6 @@ async def _recover(services: Services, local_only: bool) -> None:
     moved = [Warned(f"This session was in {before}. It now works in {now}.")]
     await services.journal.commit(
         SessionResumed(__version__, services.config.policy, now, local_only),
+        *services.cost_events(),
         *(moved if before not in ("", now) else []),
     )

@@ -1,6 +1,6 @@
 """Carrying out what surfaces order: one order at a time, and one turn at a time."""
 
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import assert_never
 
@@ -10,10 +10,10 @@ from msgspec.structs import replace
 
 from .. import events as ev
 from ..config import Config
+from ..core.failures import describe
 from ..core.routing import decide_route, require_utf8, route_warnings, validate_prompt
 from ..core.state import Turn
 from ..store.schema import LogError
-from .failures import describe
 from .reports import report
 from .services import Services
 from .turn import TurnRunner, close_interrupted
@@ -21,7 +21,9 @@ from .undoing import move_edits
 
 
 class Orders:
-    def __init__(self, services: Services, tasks: TaskGroup, load: Callable[[], Config]) -> None:
+    def __init__(
+        self, services: Services, tasks: TaskGroup, load: Callable[[], Awaitable[Config]]
+    ) -> None:
         self._services = services
         self._journal = services.journal
         self._state = services.journal.state
@@ -123,7 +125,7 @@ class Orders:
 
     async def _reload(self) -> None:
         await self._require_idle()
-        old, new = self._services.config, self._load()
+        old, new = self._services.config, await self._load()
         moved = tuple(
             agent
             for agent in self._journal.approvals
@@ -133,7 +135,10 @@ class Orders:
         ended = [ev.GrantsEnded(moved, "reload")] if moved else []
         self._services.adopt(new)
         await self._journal.commit(
-            ev.SettingsReloaded(new.policy), *ended, *map(ev.Warned, new.warnings)
+            ev.SettingsReloaded(new.policy),
+            *ended,
+            *self._services.cost_events(),
+            *map(ev.Warned, new.warnings),
         )
 
     async def _require_idle(self) -> None:

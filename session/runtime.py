@@ -1,6 +1,6 @@
 """A live session, as those who attach surfaces to it see it."""
 
-from collections.abc import AsyncGenerator, Callable, Generator
+from collections.abc import AsyncGenerator, Awaitable, Callable, Generator
 from contextlib import aclosing, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,11 +12,11 @@ from msgspec.structs import replace
 
 from .. import events as ev
 from ..config import Config, OpenAIAgent
+from ..core.failures import describe
 from ..core.state import State
 from ..engines import engine_for
 from ..store.schema import LogError
 from .asking import Seat
-from .failures import describe
 from .orders import Orders
 from .services import Services
 from .surface import Link, Surface
@@ -27,7 +27,11 @@ _FAREWELL_S: Final = 3
 
 class Session:
     def __init__(
-        self, services: Services, tasks: TaskGroup, load: Callable[[], Config], opened_after: int
+        self,
+        services: Services,
+        tasks: TaskGroup,
+        load: Callable[[], Awaitable[Config]],
+        opened_after: int,
     ) -> None:
         self._services = services
         self._journal = services.journal

@@ -8,6 +8,7 @@ from anyio.abc import TaskGroup
 
 from ..config import Config, Home, OpenAIAgent
 from ..config.settings import DEFAULT_TOKEN_ENV
+from ..core.consent import is_over_budget
 from ..core.privacy import Privacy
 from ..core.status import status_of
 from ..engines.mcp import ToolServers
@@ -74,6 +75,12 @@ class Services:
         new = set(filter(self.privacy.is_private, read)) - self.journal.state.private_read
         agents = tuple(self.config.policy.agents)
         return [PrivateRead(tuple(sorted(new))), GrantsEnded(agents, "private")] if new else []
+
+    def cost_events(self, more_usd: float = 0) -> list[Event]:
+        """What follows from this much more cost, or from a new limit."""
+        policy = self.config.policy
+        is_over = is_over_budget(policy, self.journal.state.spent_usd + more_usd)
+        return [GrantsEnded(tuple(policy.agents), "cost")] if is_over else []
 
     def _paths(self, names: Iterable[str]) -> tuple[Path, ...]:
         return tuple(self.root / Path(name).expanduser() for name in names)

@@ -6,8 +6,9 @@ import anyio
 import anyio.lowlevel
 
 from ..core.closing import closing_events, loose_ends, unfinished_tools
-from ..core.consent import off_machine
 from ..core.endings import Done, judge
+from ..core.handoff import Brief, within_budget
+from ..core.privacy import Withholder
 from ..core.state import Attempt, Turn
 from ..core.walk import Inspect, Try, finish, next_step
 from ..engines import Engine, engine_for
@@ -23,6 +24,7 @@ from ..events import (
 from ..workspace.checkpoints import net
 from .briefing import brief_for, withholder_for
 from .checking import run_first_check, run_turns_check
+from .gate import Reach
 from .hosting import AttemptHost
 from .services import Services
 
@@ -59,24 +61,13 @@ class TurnRunner:
             self._check_was_considered = True
             await run_first_check(services, turn, self._prompt.check)
 
-        brief = await brief_for(services, turn, self._prompt.text, engine.wants)
-        withholder = None
-        if off_machine(turn.route.policy, turn.leg.agent, turn.found[turn.leg.agent]):
-            withholder = await withholder_for(services, turn)
-            brief = withholder.brief(brief)
-        else:
-            await self._commit(
-                *services.private_events(
-                    each.path for each in (*brief.instructions, *brief.attached)
-                )
-            )
-        grant = await services.gate.clear(
-            turn,
-            self._prompt.text,
-            engine.compose(brief),
-            withholder,
-            reads_workspace=engine.reads_workspace,
+        withholder = await withholder_for(services, turn) if turn.leaves_machine else None
+        handoff = engine.compose(await self._brief(engine, withholder))
+        is_walled = engine.privacy == "relayed" or (
+            engine.privacy == "sandbox" and withholder and await services.shell.is_sandboxed()
         )
+        reach = Reach(engine.reads_workspace, private=engine.reads_workspace and not is_walled)
+        grant = await services.gate.clear(turn, self._prompt.text, handoff, withholder, reach)
         if grant is None:
             return
 
@@ -90,6 +81,20 @@ class TurnRunner:
         diff = await services.checkpoints.diff(attempt.changes) if files else ""
         await self._commit(judge(turn.route, grant.agent, ending, attempt.check, files, diff))
         await _roll_back(services, attempt)
+
+    async def _brief(self, engine: Engine, withholder: Withholder | None) -> Brief:
+        services, turn = self._services, self._turn
+        budget = services.config.settings.agents[turn.leg.agent].handoff_bytes
+
+        def fit(brief: Brief) -> Brief:
+            return brief if engine.wants.own_loop else within_budget(brief, budget)
+
+        brief = fit(await brief_for(services, turn, self._prompt.text, engine))
+        if withholder:
+            return fit(withholder.brief(brief))  # A mark can be longer than what it stands for.
+        read = (each.path for each in (*brief.instructions, *brief.attached))
+        await self._commit(*services.private_events(read))
+        return brief
 
 
 async def close_interrupted(

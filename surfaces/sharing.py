@@ -8,12 +8,12 @@ from typing import Any
 import anyio
 
 from ..config import Home
+from ..core.failures import describe
 from ..events import SaysoError, SurfaceInfo
 from ..session import directory
 from ..session.attach.address import is_live, socket_path
 from ..session.attach.guest import join
 from ..session.attach.owner import listen
-from ..session.failures import describe
 from ..session.opening import open_session
 from ..session.runtime import Session
 from ..session.surface import Link, Surface

@@ -16,7 +16,7 @@ from ...core.handoff import Brief, Handoff, as_text
 from ...core.text import one_line
 from ...events import AgentInspected
 from ...workspace.process import Output, communicate, spawn
-from ..base import Host, Wants
+from ..base import Engine, Host, Wants
 from ..program import find_program
 from . import launch
 from .frames import BadFrameError, Result
@@ -27,8 +27,7 @@ _EXIT_S: Final = 5
 _STDERR_CHARS: Final = 2_000
 
 
-class ClaudeEngine:
-    reads_workspace = True
+class ClaudeEngine(Engine):
     wants = Wants(instructions=("CLAUDE.md", "AGENTS.md"))
 
     def __init__(self, name: str, agent: ClaudeAgent, root: Path | None = None) -> None:

@@ -10,7 +10,7 @@ from ...core.consent import Grant
 from ...core.endings import Declined, Ending, Failed
 from ...core.handoff import Brief, Handoff
 from ...events import AgentInspected, Progress, SaysoError
-from ..base import Host
+from ..base import Engine, Host
 from ..openai import OpenAIEngine
 from .files import locate, title
 from .serving import child_for
@@ -19,8 +19,8 @@ _NOT_STARTED: Final = "http://127.0.0.1/v1"
 """A handoff is composed before the server has a port. Nothing is ever sent here."""
 
 
-class EmbeddedEngine:
-    reads_workspace = OpenAIEngine.reads_workspace
+class EmbeddedEngine(Engine):
+    privacy = OpenAIEngine.privacy
     wants = OpenAIEngine.wants
 
     def __init__(self, name: str, agent: EmbeddedAgent) -> None:

@@ -4,12 +4,13 @@ import math
 from collections.abc import Mapping
 from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Final, cast
+from typing import TYPE_CHECKING, Any, Final
 
 import anyio
 from anyio import to_thread
 from anyio.abc import ByteReceiveStream
 
+from ...core.failures import first_cause
 from ...core.handoff import ToolSpec
 from ...core.text import one_line
 from ...events import ToolStatus
@@ -93,6 +94,5 @@ async def _discard(stream: ByteReceiveStream) -> None:
 
 
 def _cause(error: BaseException) -> str:
-    while isinstance(error, BaseExceptionGroup):
-        error = cast(BaseExceptionGroup[BaseException], error).exceptions[0]
+    error = first_cause(error)
     return one_line(str(error), 500).rstrip(".") or type(error).__name__

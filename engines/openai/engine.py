@@ -9,7 +9,7 @@ from ...core.endings import Declined, Done, Ending, Failed
 from ...core.handoff import Brief, Handoff
 from ...core.text import clip
 from ...events import AgentInspected, Asked, CheckFinished, Said, SaysoError, Used
-from ..base import Host, Wants
+from ..base import Engine, Host, Wants
 from .chat import Chat
 from .fitting import Fitting
 from .locality import Finding, Locality
@@ -27,8 +27,8 @@ _NUDGE: Final = Asked("You gave no answer. Call a tool, or reply in plain text."
 _OUT_OF_ROOM: Final = Declined("context", "The model ran out of room before its reply was done.")
 
 
-class OpenAIEngine:
-    reads_workspace = True
+class OpenAIEngine(Engine):
+    privacy = "relayed"
     wants = Wants(instructions=("AGENTS.md",), own_loop=True)
 
     def __init__(

@@ -7,8 +7,8 @@ from typing import Any, Final, Literal, assert_never
 import msgspec
 from msgspec import Struct
 
-from ...core.handoff import Attachment, attachment_text, tried_text
-from ...events import Asked, Entry, Said, Tried, Used
+from ...core.handoff import Attachment, attachment_text, entry_text
+from ...events import Asked, Changed, Entry, Said, Tried, Used
 
 _SYSTEM: Final = (
     "You are sayso, a coding agent in the user's project. Use the tools to look at files and to "
@@ -63,8 +63,8 @@ def render(system: str, entries: Iterable[Entry], *, as_text: bool) -> list[Mess
                 _say(messages, "user", entry.text)
             case Said():
                 _say(messages, "assistant", entry.text)
-            case Tried():
-                _say(messages, "assistant", tried_text(entry))
+            case Tried() | Changed():
+                _say(messages, "assistant", entry_text(entry))
             case Used():
                 _use(messages, entry, as_text=as_text)
             case _:

@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from ...config.settings import OpenAIAgent
 from ...core.handoff import Brief, task_text
 from ...core.text import clip
-from ...events import Asked, Entry, Used
+from ...events import Asked, Changed, Entry, Used
 from .compaction import Memory, tokens_in
 from .messages import Message, render, system_text, tools_text
 from .tools import definitions
@@ -48,6 +48,8 @@ class Transcript:
         self._memory.keep_to(self._budget)
 
     def add(self, entry: Entry, *, is_task: bool = False) -> None:
+        if isinstance(entry, Changed) and entry.agent == self._name:
+            return  # Its own calls show that.
         if isinstance(entry, Used):
             # Another agent's tools are not ours, and a small model would imitate them.
             if entry.agent != self._name:

@@ -14,9 +14,9 @@ from anyio.abc import TaskGroup, TaskStatus
 
 from ... import __version__
 from ...config import Home, load_config
+from ...core.failures import describe, first_cause
 from ...core.text import one_line, printable
 from ...events import Pin, SaysoError, SurfaceInfo
-from ...session.failures import describe, first_cause
 from ...wire import acp
 from ...wire.errors import Code, RpcError
 from ...wire.peer import Peer

@@ -11,9 +11,9 @@ from anyio.abc import TaskGroup
 from ... import events as ev
 from ...config import Home
 from ...config.settings import TelegramSettings
+from ...core.failures import describe
 from ...core.text import one_line, printable, size_text
 from ...core.wording import decided
-from ...session.failures import describe
 from ...session.surface import Link
 from .api import Api, Patience
 from .cards import card_for, short_id

@@ -11,7 +11,7 @@ from textual.driver import Driver
 from textual.theme import Theme
 
 from ... import events as ev
-from ...session.failures import describe
+from ...core.failures import describe
 from ...session.surface import Link
 from .. import slash
 from .card import Card

@@ -11,9 +11,9 @@ import anyio
 from textual.drivers.linux_driver import LinuxDriver
 
 from ...config import Home, load_config
+from ...core.failures import first_cause
 from ...events import SaysoError
 from ...session import directory
-from ...session.failures import first_cause
 from .app import SaysoApp
 from .sessions import open_sessions
 

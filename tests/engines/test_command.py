@@ -107,7 +107,8 @@ async def test_the_program_is_found_on_the_agents_own_path(user):
 
 async def test_a_workspace_supplies_the_program_only_when_the_config_says_so(user, host):
     user.program("fixer", "print('ran')").rename(user.project / "fixer")
-    assert (await run_engine(engine("fixer", PATH=".:"), "go", host)).unreachable
+    assert (await engine("fixer", PATH=".:").inspect()).unavailable == "not_installed"
+    assert "not on the PATH" in (await run_engine(engine("fixer", PATH=".:"), "go", host)).message
     assert host.events == []
     assert await run_engine(engine("./fixer"), "go", host) == Done()
 

@@ -4,8 +4,10 @@ import os
 from contextlib import asynccontextmanager
 
 from sayso.core.consent import Grant
+from sayso.core.endings import Failed
 from sayso.core.handoff import Brief
 from sayso.core.privacy import Privacy
+from sayso.events import SaysoError
 from sayso.workspace.shell import Shell, Walls
 
 
@@ -59,4 +61,7 @@ class RecordingHost:
 
 async def run_engine(engine, prompt_or_brief, host, *, agent="agent", off_machine=False):
     brief = Brief(prompt_or_brief) if isinstance(prompt_or_brief, str) else prompt_or_brief
-    return await engine.run(Grant(agent, engine.compose(brief), off_machine), host)
+    try:
+        return await engine.run(Grant(agent, engine.compose(brief), off_machine), host)
+    except SaysoError as error:
+        return Failed(str(error))

@@ -9,11 +9,11 @@ from typing import Final
 from ...config import AgentSettings, Config, OpenAIAgent
 from ...config.loading import DEFAULT_ESCALATION
 from ...core.consent import Verdict, blocked, off_machine, weigh
+from ...core.failures import describe
 from ...core.routing import rule_for
 from ...core.wording import SKIP
 from ...engines import engine_for
 from ...events import AgentInspected, Leg, Policy, Role, Rule
-from ...session.failures import describe
 from .findings import AgentFacts, Finding, Status
 from .serving import Trouble, probe
 

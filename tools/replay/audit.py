@@ -34,6 +34,7 @@ class Audit:
         self._turn: _Turn | None = None
         self._local_only = False
         self._private_read = False
+        self._spent_usd = 0.0
         self._policy: ev.Policy | None = None
         self._revoked: set[str] = set()
         self._asked: set[str] = set()
@@ -70,8 +71,14 @@ class Audit:
                 self._adopt(event.policy)
             case ev.PrivateRead():
                 self._private_read = True
-                self._approved.clear()
-                self._revoked.update(self._policy.agents if self._policy else ())
+                self._end_all_grants()
+            case ev.UsageReported(cost_usd=float(cost)) if (
+                cost and self._turn and self._turn.egress
+            ):
+                self._spent_usd = round(self._spent_usd + cost, 10)
+                limit = self._turn.route.policy.max_cost_usd
+                if limit is not None and self._spent_usd >= limit:
+                    self._end_all_grants()
             case ev.GrantsEnded():
                 self._end_grants(event)
             case ev.PermissionRequest():
@@ -108,6 +115,10 @@ class Audit:
     def _adopt(self, policy: ev.Policy) -> None:
         self._local_only |= policy.local_only
         self._policy = policy
+
+    def _end_all_grants(self) -> None:
+        self._approved.clear()
+        self._revoked.update(self._policy.agents if self._policy else ())
 
     def _end_grants(self, event: ev.GrantsEnded) -> None:
         self._approved = {k: v for k, v in self._approved.items() if v.agent not in event.agents}

@@ -1,0 +1,80 @@
+"""Engines from other packages. This module's exports are all that such a package needs.
+
+A plug-in is one async function. None of its code is even imported until the gate has cleared an
+attempt, so it has no chance to probe a server or to see a prompt too early.
+"""
+
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from importlib.metadata import EntryPoint, entry_points
+from pathlib import Path
+from typing import Any, Final
+
+from ..config.settings import PluginAgent
+from ..core.consent import Grant
+from ..core.endings import Declined, Done, Ending, Failed
+from ..events import AgentInspected, Delta, Replied, UsageReported
+from .base import Engine, Host
+
+__all__ = ["Declined", "Done", "Ending", "Failed", "Job"]
+
+_GROUP: Final = "sayso.engines"
+
+
+class Job:
+    """One attempt, as a plug-in sees it."""
+
+    def __init__(self, grant: Grant, host: Host, options: Mapping[str, Any]) -> None:
+        self.text: str = grant.handoff.text
+        """The handoff, exactly as it was previewed."""
+        self.workspace: Path = host.root
+        self.options = options
+        self._agent, self._host = grant.agent, host
+
+    def stream(self, text: str) -> None:
+        """Show a piece of a message that `reply` will give whole."""
+        self._host.show(Delta(self._agent, text))
+
+    async def reply(self, text: str) -> None:
+        await self._host.record(Replied(self._agent, text))
+
+    async def permit(self, action: str) -> bool:
+        """Ask the person, on every surface."""
+        return await self._host.permit("tool", action)
+
+    async def sending(self, size: int, files: Sequence[str] = ()) -> None:
+        """Call this before sending more than `text`. It raises if the grant has ended."""
+        await self._host.sending(size, files)
+
+    async def used(
+        self,
+        input_tokens: int | None = None,
+        output_tokens: int | None = None,
+        cost_usd: float | None = None,
+    ) -> None:
+        await self._host.record(UsageReported(self._agent, input_tokens, output_tokens, cost_usd))
+
+
+class PluginEngine(Engine):
+    def __init__(self, name: str, agent: PluginAgent) -> None:
+        self._name, self._agent = name, agent
+        self._missing = f"No installed package has an entry point {agent.engine!r} in {_GROUP}."
+
+    async def inspect(self) -> AgentInspected:
+        destination = f"the plug-in {self._agent.engine} ({self._name})"
+        if self._entry_point():
+            return AgentInspected(self._name, destination)
+        return AgentInspected(self._name, destination, "not_installed", detail=self._missing)
+
+    async def run(self, grant: Grant, host: Host) -> Ending:
+        if not (entry := self._entry_point()):
+            return Failed(self._missing, unreachable=True)
+        work: Callable[[Job], Awaitable[object]] = entry.load()
+        async with host.editing(None):
+            ending = await work(Job(grant, host, self._agent.options))
+        if isinstance(ending, Ending):
+            return ending
+        return Failed(f"The plug-in returned {ending!r}, and not Done, Declined or Failed.")
+
+    def _entry_point(self) -> EntryPoint | None:
+        found = entry_points(group=_GROUP)
+        return next((entry for entry in found if entry.name.lower() == self._agent.engine), None)
