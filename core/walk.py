@@ -36,7 +36,10 @@ def next_step(turn: Turn) -> Step:
     ends = {attempt.end.agent: attempt.end for attempt in turn.attempts if attempt.end}
     if turn.denial:
         outcome = "declined" if turn.denial.reason == "answered" else "refused"
-        return finish(turn, outcome, wording.denied(turn.route.policy, turn.leg, turn.denial))
+        parts = [wording.denied(turn.route.policy, turn.leg, turn.denial)]
+        if turn.leg.via == "outage":  # Mending that is the other way out.
+            parts += (wording.sentence(wording.skipped(skip)) for skip in turn.skipped.values())
+        return finish(turn, outcome, " ".join(parts))
 
     legs = _itinerary(turn, ends)
     for leg in legs:

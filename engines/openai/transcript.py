@@ -94,7 +94,7 @@ class Transcript:
     def preview(self) -> str:
         sections = [f"# {message.role}\n{message.text}" for message in self.messages()]
         tools = [] if self.as_text else [f"# tools\n{tools_text(self._tools)}"]
-        return "\n\n".join([*sections, *tools])
+        return "\n\n".join([*tools, *sections])
 
     @property
     def _budget(self) -> float:

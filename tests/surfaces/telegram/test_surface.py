@@ -260,7 +260,9 @@ async def test_an_outage_shows_in_every_session_and_cards_follow_it(
         for at in (one, two):
             news = await at.news()
             assert (news.startswith("Telegram offline"), said in news) == (True, True)
-            assert (await at.next(ev.Status)).offline == ("telegram",)
+            with at.session.attach(ev.SurfaceInfo("tui"), answers=False) as late:
+                async with aclosing(late.updates()) as updates:
+                    assert (await next_update(updates, ev.Status)).offline == ("telegram",)
         await one.link.send(ev.Answer(await one.ask(), False))
         await two.ask()
         assert fake.messages == []
