@@ -21,7 +21,11 @@ def error(status, kind, message):
 
 
 class FakeAnthropic(FakeServer):
-    """Gives its replies in order, then repeats the last. A reply is a block, a list or an error."""
+    """Gives its replies in order, then repeats the last.
+
+    A reply is a block, a list of blocks or an error. Or it is a function, which may block, and
+    after which the connection is dropped.
+    """
 
     def __init__(self, *replies):
         super().__init__()
@@ -35,6 +39,8 @@ class FakeAnthropic(FakeServer):
         if (request.method, request.path.partition("?")[0]) != ("POST", "/v1/messages"):
             return error(404, "not_found_error", "not found")
         reply = self.replies.pop(0) if len(self.replies) > 1 else self.replies[0]
+        if callable(reply):
+            return reply()
         if isinstance(reply, Response):
             return reply
         events = _events(request.json()["model"], reply if isinstance(reply, list) else [reply])
