@@ -1,24 +1,22 @@
 """Starting Claude Code for one attempt, and making sense of how it ended."""
 
-import os
-from collections.abc import Mapping
-from contextlib import AbstractAsyncContextManager, AsyncExitStack, suppress
-from pathlib import Path
+from contextlib import AsyncExitStack, suppress
 from typing import Final
 
 import anyio
 from anyio.abc import Process
+from anyio.to_thread import run_sync
 
 from ...config.settings import ClaudeAgent
 from ...core.consent import Grant
 from ...core.endings import Declined, Done, Ending, Failed
-from ...core.handoff import Brief, Handoff, as_text
+from ...core.handoff import Handoff
 from ...core.text import one_line
-from ...events import AgentInspected
+from ...events import AgentInspected, UsageReported
 from ...workspace.process import Output, communicate, spawn
-from ..base import Engine, Host, Wants
-from ..program import find_program
-from . import launch
+from ..base import Host, Wants
+from ..program import ProgramEngine, find_program
+from . import launch, transcripts
 from .frames import BadFrameError, Result
 from .relay import Relay
 
@@ -27,23 +25,27 @@ _EXIT_S: Final = 5
 _STDERR_CHARS: Final = 2_000
 
 
-class ClaudeEngine(Engine):
+class ClaudeEngine(ProgramEngine[ClaudeAgent]):
+    # Its file tools are refused private files. But a command that a person allows can read any
+    # file, and the output leaves without passing through sayso, so only a sandbox closes the gap.
+    privacy = "sandbox"
     wants = Wants(instructions=("CLAUDE.md", "AGENTS.md"))
+    how_to_install = "Install it with `npm install -g @anthropic-ai/claude-code`"
 
-    def __init__(self, name: str, agent: ClaudeAgent, root: Path | None = None) -> None:
-        self._name = name
-        self._root = root or Path.cwd()
-        self._agent = agent
+    def destination(self) -> str:
+        return launch.destination(self.agent)
 
     async def inspect(self) -> AgentInspected:
-        destination = launch.destination(self._agent)
         if problem := await self._problem():
-            detail = self._not_installed(problem)
-            return AgentInspected(self._name, destination, "not_installed", detail=detail)
-        return AgentInspected(self._name, destination)
+            detail = (
+                f"Claude Code is not installed, or does not start ({problem}). "
+                f"{self.how_to_install}, or set `command` under [agents.{self.name}]."
+            )
+            return AgentInspected(self.name, self.destination(), "not_installed", detail=detail)
+        return AgentInspected(self.name, self.destination())
 
-    def compose(self, brief: Brief) -> Handoff:
-        return as_text(brief)
+    async def remembers(self, thread: str) -> bool:
+        return await run_sync(transcripts.find, self.agent, thread) is not None
 
     async def run(self, grant: Grant, host: Host) -> Ending:
         try:
@@ -53,17 +55,16 @@ class ClaudeEngine(Engine):
             raise group.exceptions[0] from None
 
     async def _run(self, handoff: Handoff, host: Host) -> Ending:
-        stderr = Output()
+        stderr, thread = Output(), handoff.brief.thread
+        spent_usd = await run_sync(transcripts.cost_so_far, self.agent, thread) if thread else 0
+        arguments = launch.arguments(self.agent, thread)
         async with anyio.create_task_group() as tasks, AsyncExitStack() as stack:
-            relay = Relay(self._name, host, tasks)
+            relay = Relay(self.name, host, tasks)
             # Edits stay tracked until the process is gone, however the attempt ends.
             stack.callback(relay.close)
-            try:
-                process = await stack.enter_async_context(
-                    self._spawn(launch.arguments(self._agent), host.root, host.environ)
-                )
-            except OSError as error:
-                return Failed(self._not_installed(str(error)), unreachable=True)
+            process = await stack.enter_async_context(
+                self.start(host, arguments, launch.variables(self.agent, host.environ))
+            )
             stderr_closed = anyio.Event()
             tasks.start_soon(_collect, process, stderr, stderr_closed)
             try:
@@ -71,42 +72,31 @@ class ClaudeEngine(Engine):
             except BadFrameError as error:
                 return Failed(
                     f"Claude Code sent something that sayso cannot read: {error}. "
-                    f"Check that `command` under [agents.{self._name}] starts a current version."
+                    f"Check that `command` under [agents.{self.name}] starts a current version."
                 )
+            if result:
+                await host.record(_usage(self.name, result, spent_usd))
             with anyio.move_on_after(_EXIT_S):
                 await process.wait()
                 await stderr_closed.wait()
             if result:
                 return _ending(result, relay.api_error, relay.worked)
-            return _death(process.returncode, stderr.text[-_STDERR_CHARS:].strip())
+            code, said = process.returncode, stderr.text[-_STDERR_CHARS:].strip()
+            return self.crash(code, said) or _early_exit(code, said)
         raise AssertionError("nothing cancels the task group from inside")
 
     async def _problem(self) -> str | None:
-        output = Output()
+        if not (program := find_program(self.agent, self.root)):
+            return f"{self.agent.argv[0]} was not found"
+        argv, output = [program, *self.agent.argv[1:], "--version"], Output()
         try:
-            async with self._spawn(["--version"], self._root, os.environ) as process:
+            async with spawn(argv, cwd=self.root, env=launch.variables(self.agent)) as process:
                 with anyio.move_on_after(_VERSION_S):
                     code = await communicate(process, b"", output.add, output.add)
                     return f"--version failed: {one_line(output.text, 200)}" if code else None
         except OSError as error:
             return str(error)
         return f"--version gave no answer in {_VERSION_S} s"
-
-    def _spawn(
-        self, arguments: list[str], root: Path, environ: Mapping[str, str]
-    ) -> AbstractAsyncContextManager[Process]:
-        program = find_program(self._agent, root)
-        if program is None:
-            raise FileNotFoundError(f"{self._agent.argv[0]} was not found")
-        argv = [program, *self._agent.argv[1:], *arguments]
-        return spawn(argv, cwd=root, env=launch.variables(self._agent, environ))
-
-    def _not_installed(self, problem: str) -> str:
-        return (
-            f"Claude Code is not installed, or does not start ({problem}). Install it with "
-            f"`npm install -g @anthropic-ai/claude-code`, or set `command` under "
-            f"[agents.{self._name}]."
-        )
 
 
 async def _collect(process: Process, output: Output, closed: anyio.Event) -> None:
@@ -115,6 +105,15 @@ async def _collect(process: Process, output: Output, closed: anyio.Event) -> Non
         async for chunk in process.stderr:
             output.add(chunk)
     closed.set()
+
+
+def _usage(agent: str, result: Result, spent_usd: float) -> UsageReported:
+    """Its tokens are this run's alone, but its cost counts on from `spent_usd`."""
+    usage, cost_usd = result.usage, result.total_cost_usd
+    if cost_usd is not None and cost_usd >= spent_usd:
+        cost_usd = round(cost_usd - spent_usd, 10)
+    tokens = (usage.prompt_tokens, usage.output_tokens) if usage else (None, None)
+    return UsageReported(agent, *tokens, cost_usd)
 
 
 def _ending(result: Result, api_error: str | None, worked: bool) -> Ending:
@@ -135,9 +134,7 @@ def _ending(result: Result, api_error: str | None, worked: bool) -> Ending:
     return Failed(f"Claude Code failed: {said}", unreachable=down and not worked)
 
 
-def _death(code: int | None, stderr: str) -> Ending:
-    if code is not None and code < 0:
-        return Declined("crashed", f"Claude Code was killed by signal {-code}.\n{stderr}".strip())
+def _early_exit(code: int | None, stderr: str) -> Failed:
     how = "closed its output" if code is None else f"exited with code {code}"
     advice = stderr or "Run `claude` by itself to see whether it works."
     return Failed(f"Claude Code {how} before it finished.\n{advice}")

@@ -74,6 +74,7 @@ class _Frame(Struct, frozen=True, tag_field="type"):
 
 class System(_Frame, frozen=True, tag="system"):
     subtype: str = ""
+    session_id: str = ""
 
 
 class StreamEvent(_Frame, frozen=True, tag="stream_event"):
@@ -148,8 +149,8 @@ def allow(request_id: str, arguments: Input) -> bytes:
     return _response(request_id, subtype="success", response=answer)
 
 
-def deny(request_id: str) -> bytes:
-    answer = {"behavior": "deny", "message": "The user did not allow this."}
+def deny(request_id: str, message: str) -> bytes:
+    answer = {"behavior": "deny", "message": message}
     return _response(request_id, subtype="success", response=answer)
 
 

@@ -26,6 +26,8 @@ _SWITCHES: Final = {
     "CLAUDE_CODE_DISABLE_BACKGROUND_TASKS": "1",
     "CLAUDE_CODE_DISABLE_CRON": "1",
     "CLAUDE_CODE_DISABLE_WORKFLOWS": "1",
+    # After a `cd`, a relative path would not lead where sayso judged it to.
+    "CLAUDE_BASH_MAINTAIN_PROJECT_WORKING_DIR": "1",
 }
 
 # Settings on the command line outrank the user's, and an `ask` rule outranks any `allow`.
@@ -45,6 +47,8 @@ _OPTIONS: Final = {
     # A repository's own settings could run a program, or move the API's address.
     "--setting-sources": "user",
     "--settings": json.dumps(_SETTINGS),
+    # Unless they are named it lacks these, and searches through the shell. They still ask.
+    "--allowedTools": "Grep,Glob",
     # Monitor works in the background, and the others ask in dialogs that sayso does not have.
     "--disallowedTools": "Monitor,AskUserQuestion,EnterPlanMode,EnterWorktree",
 }
@@ -60,8 +64,9 @@ class _UserSettings(msgspec.Struct):
     env: dict[str, object] = {}
 
 
-def arguments(agent: ClaudeAgent) -> list[str]:
+def arguments(agent: ClaudeAgent, thread: str | None = None) -> list[str]:
     options = _OPTIONS | ({"--model": agent.model} if agent.model else {})
+    options |= {"--resume": thread} if thread else {}
     words = (word for option in options.items() for word in option)
     return ["-p", "--verbose", "--include-partial-messages", *words]
 
@@ -82,11 +87,14 @@ def destination(agent: ClaudeAgent) -> str:
     return f"{_host(url) if url else name}, through Claude Code"
 
 
+def config_folder(env: Mapping[str, str]) -> Path:
+    return Path(env.get("CLAUDE_CONFIG_DIR") or Path(env.get("HOME") or Path.home(), ".claude"))
+
+
 def _from_user_settings(env: Mapping[str, str]) -> dict[str, str]:
     """Claude Code puts these over its environment, so they too can move the API's address."""
-    folder = env.get("CLAUDE_CONFIG_DIR") or Path(env.get("HOME") or Path.home(), ".claude")
     try:
-        text = Path(folder, "settings.json").read_text("utf-8-sig", errors="replace")
+        text = (config_folder(env) / "settings.json").read_text("utf-8-sig", errors="replace")
         found = msgspec.json.decode(text, type=_UserSettings)
     except (OSError, msgspec.DecodeError):
         return {}

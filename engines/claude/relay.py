@@ -5,21 +5,27 @@ which asks, answers, and then keeps the call's edits tracked until the reader se
 """
 
 from contextlib import nullcontext, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
 from secrets import token_hex
-from typing import assert_never
+from typing import Final, assert_never
 
 import anyio
 from anyio.abc import Process, TaskGroup
 from anyio.streams.buffered import BufferedByteReceiveStream
+from anyio.to_thread import run_sync
 
 from ...core.handoff import Handoff
 from ...core.text import clip, size_text
-from ...events import Delta, Progress, Replied, ToolFinished, ToolStarted, UsageReported
+from ...events import Delta, Progress, Replied, ThreadOpened, ToolFinished, ToolStarted
 from ..base import Host
 from . import frames
 from .frames import MAX_FRAME_BYTES, BadFrameError, Block, ControlRequest, Frame, Input, Result
-from .tools import Use, assess
+from .private import private_file
+from .tools import Use, assess, quoted_files
+
+_SAID_NO: Final = "The user did not allow this."
+_PRIVATE: Final = "{} is private. Work without it, and search only where there is no such file."
 
 
 @dataclass
@@ -84,7 +90,9 @@ class Relay:
     async def _handle(self, frame: Frame) -> Result | None:
         match frame:
             case frames.System():
-                if frame.subtype == "api_retry":
+                if frame.subtype == "init" and frame.session_id:
+                    await self._host.record(ThreadOpened(self._agent, frame.session_id))
+                elif frame.subtype == "api_retry":
                     self._host.show(Progress("Claude Code's request failed, and it is retrying"))
                     await self._host.sending(self._sent)
             case frames.StreamEvent():
@@ -103,9 +111,7 @@ class Relay:
             case frames.ControlCancel():
                 if call := self._requests.get(frame.request_id):
                     call.asking.cancel()
-            case Result(usage=usage):
-                tokens = (usage.prompt_tokens, usage.output_tokens) if usage else (None, None)
-                await self._host.record(UsageReported(self._agent, *tokens, frame.total_cost_usd))
+            case Result():
                 return frame
             case _:
                 assert_never(frame)
@@ -149,26 +155,42 @@ class Relay:
         self._tasks.start_soon(self._answer, frame, call)
 
     async def _answer(self, frame: ControlRequest, call: _Call) -> None:
-        host, use = self._host, call.use
+        host = self._host
         with call.asking as asking:
-            if use.question and not await host.permit(use.question, use.subject, use.reason):
+            if refusal := await self._refusal(call):
                 call.denied = True
-                self._send(frames.deny(frame.request_id))
+                self._send(frames.deny(frame.request_id, refusal))
                 return
-            if use.reads is not None:
+            if call.use.reads is not None:
                 # Claude Code sends a result on at once, so only now is the log ahead of the bytes.
-                await host.sending(use.reads, use.files)
-                call.declared = use.reads
+                await host.sending(call.use.reads, call.use.files)
+                call.declared = call.use.reads
         if asking.cancel_called:
             return
         call.tracked = tracked = anyio.Event()
+        writes = call.use.writes
         try:
-            async with nullcontext() if use.writes == () else host.editing(call.id, use.writes):
+            async with nullcontext() if writes == () else host.editing(call.id, writes):
                 self._send(frames.allow(frame.request_id, frame.request.input))
                 with anyio.CancelScope(shield=True):
                     await call.over.wait()
         finally:
             tracked.set()
+
+    async def _refusal(self, call: _Call) -> str | None:
+        """Why a call may not run, in words for the model."""
+        host, use = self._host, call.use
+        searches = use.kind == "search" and host.off_machine
+        if use.target is not None:
+            find = partial(private_file, host.root, host.shell.walls, use.target, searches=searches)
+            if private := await run_sync(find, abandon_on_cancel=True):
+                if host.off_machine:
+                    return _PRIVATE.format(private)
+                # The session must learn of it, also where a link gives the file another name.
+                call.use = replace(use, files=tuple(sorted({*use.files, private})))
+        if use.question and not await host.permit(use.question, use.subject, use.reason):
+            return _SAID_NO
+        return None
 
     async def _finish(self, block: Block) -> None:
         call = self._calls.pop(block.tool_use_id, None)
@@ -180,6 +202,8 @@ class Relay:
         size = len(output.encode())
         self._sent += max(size, call.declared)
         files = call.use.files if call.tracked else ()
+        if call.tracked and call.use.quotes and not block.is_error:
+            files = tuple(sorted({*files, *await run_sync(quoted_files, self._host.root, output)}))
         if size > call.declared:
             await self._host.sending(size - call.declared, files)
         if call.tracked:

@@ -31,6 +31,7 @@ _KINDS: Final[dict[str, ToolKind]] = {
 }
 _SUBAGENTS: Final = ("Agent", "Task")
 _LEAVES_ITS_FOLDER: Final = re.compile(r"(^|[{,])\s*[/~]|\.\.")
+_MAX_PATH_CHARS: Final = 1_024
 _OUTSIDE: Final = "It is outside the workspace."
 
 
@@ -47,21 +48,26 @@ class Use:
     """The files whose text is in the call or its result."""
     reads: int | None = None
     """The size of its result, where that can be estimated beforehand."""
+    target: str | None = None
+    """The path that a file tool is aimed at, as it was written."""
+    quotes: bool = False
+    """Its result holds lines of files that are not known beforehand."""
 
 
 def assess(root: Path, tool: str, arguments: Input) -> Use:
     encoded = msgspec.json.encode(arguments).decode()
-    use = Use(_KINDS.get(tool, "other"), f"{tool} {encoded}", encoded)
+    kind, quotes = _KINDS.get(tool, "other"), arguments.get("output_mode") == "content"
+    target = _target(kind, tool, arguments)
+    use = Use(kind, f"{tool} {encoded}", encoded, target=target, quotes=tool == "Grep" and quotes)
     with suppress(ValueError, OSError):
         match use.kind, arguments:
-            case "read", {"file_path": str(path)}:
-                return _read(use, _locate(root, path))
+            case "read", _:
+                return _read(use, _locate(root, target))
             case "search", {"pattern": str(pattern)}:
                 if tool == "Grep" or not _LEAVES_ITS_FOLDER.search(pattern):
-                    return _search(use, pattern, _locate(root, arguments.get("path") or "."))
+                    return _search(use, pattern, _locate(root, target))
             case "edit", _:
-                key = "notebook_path" if tool == "NotebookEdit" else "file_path"
-                return _edit(use, _locate(root, arguments.get(key)))
+                return _edit(use, _locate(root, target))
             case "execute", {"command": str(command)}:
                 return replace(use, subject=command, question="shell")
             case _:
@@ -69,6 +75,26 @@ def assess(root: Path, tool: str, arguments: Input) -> Use:
                 if use.kind == "fetch" or tool in _SUBAGENTS:
                     return replace(use, writes=())
     return use
+
+
+def quoted_files(root: Path, output: str) -> tuple[str, ...]:
+    """The files that a search's result quotes, each match being a line that starts `path:`."""
+    lines = (line[:_MAX_PATH_CHARS] for line in output.split("\n"))
+    heads = {line[: colon.start()] for line in lines for colon in re.finditer(":", line)}
+    names: set[str] = set()
+    for head in heads:
+        with suppress(ValueError, OSError):
+            if (root / head).is_file():
+                names.add(locate(root, head).name)
+    return tuple(sorted(names))
+
+
+def _target(kind: ToolKind, tool: str, arguments: Input) -> str | None:
+    if kind == "search":
+        path = arguments.get("path") or "."
+    else:
+        path = arguments.get("notebook_path" if tool == "NotebookEdit" else "file_path")
+    return path if kind in ("read", "search", "edit") and isinstance(path, str) else None
 
 
 def _read(use: Use, place: Place) -> Use:
@@ -103,8 +129,8 @@ def _edit(use: Use, place: Place) -> Use:
             assert_never(place.zone)
 
 
-def _locate(root: Path, path: object) -> Place:
-    if not isinstance(path, str):
+def _locate(root: Path, path: str | None) -> Place:
+    if path is None:
         raise ValueError("not a path")
     place = locate(root, path)
     # Claude Code may tidy a path's text first, and "link/.." then leads somewhere else.

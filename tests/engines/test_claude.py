@@ -8,15 +8,19 @@ import pytest
 
 from sayso.config import ClaudeAgent
 from sayso.core.endings import Declined, Done, Failed
+from sayso.core.handoff import Brief
+from sayso.core.privacy import Privacy
 from sayso.engines.claude import ClaudeEngine, relay
 from sayso.events import (
     Delta,
     Replied,
     SaysoError,
+    ThreadOpened,
     ToolFinished,
     ToolStarted,
     UsageReported,
 )
+from sayso.workspace.shell import Walls
 from support import claude as cli
 from support.claude import install_claude
 from support.host import RecordingHost, run_engine
@@ -91,6 +95,7 @@ async def test_a_reply_is_streamed_and_recorded_with_its_cost(user, host):
     assert await run(host, prompt, model="opus") == Done()
     assert host.shown == [Delta("claude", "claude says hi")]
     assert host.events == [
+        ThreadOpened("claude", "stand-in"),
         Replied("claude", "claude says hi"),
         UsageReported("claude", 100, 5, 0.25),
     ]
@@ -111,7 +116,7 @@ async def test_a_read_in_the_workspace_is_logged_before_it_is_allowed(user, host
     claude = install_claude(user, cli.uses("Read", file_path="a.py", output="x = 1\n"), cli.ends())
     await run(host)
     assert (host.asked, host.edited, host.sent) == ([], [], [(6, ("a.py",))])
-    started, finished = host.events[:2]
+    started, finished = host.events[1:3]
     assert (started.kind, started.subject) == ("read", "a.py")
     assert finished == ToolFinished(started.call, "ok", "x = 1\n", ("a.py",))
 
@@ -119,8 +124,7 @@ async def test_a_read_in_the_workspace_is_logged_before_it_is_allowed(user, host
         raise SaysoError("The disk is full.")
 
     host.sending = disk_full
-    with pytest.raises(SaysoError, match="disk is full"):
-        await run(host)
+    assert await run(host) == Failed("The disk is full.")
     assert behaviors(claude) == ["allow"]
 
 
@@ -137,7 +141,7 @@ async def test_an_edit_happens_inside_its_tracking_and_needs_no_question(user, h
     write = cli.uses("Write", file_path=str(path), writes={"a.py": "new"})
     install_claude(user, write, cli.ends())
     await run(host)
-    assert seen == [(host.events[0].call, [path], False, True, [])]
+    assert seen == [(host.recorded(ToolStarted)[0].call, [path], False, True, [])]
     assert host.asked == []
 
 
@@ -168,7 +172,93 @@ async def test_anything_else_is_a_question_and_no_means_no(user, host, tool, arg
     assert behaviors(claude) == ["deny"]
     assert [(f.status, f.files) for f in host.recorded(ToolFinished)] == [("denied", ())]
     assert host.edited == []
-    assert json.loads(host.events[0].arguments) == arguments
+    assert json.loads(host.recorded(ToolStarted)[0].arguments) == arguments
+
+
+@pytest.fixture
+def secrets(user, host):
+    """A project with private files, reached also through links, and one public folder."""
+    for name in ("app/.env", "vault/plan", "src/a.py", "settings"):
+        (user.project / name).parent.mkdir(exist_ok=True)
+        (user.project / name).write_text("text\n")
+    (user.project / "alias").symlink_to("app/.env")
+    (user.project / "prod.env").symlink_to("settings")
+    privacy = Privacy(str(host.root), [(str(host.root), ["vault/"])])
+    host.shell.walls = Walls(privacy, hidden=(user.data, user.project.parent / "other"))
+
+
+def each_of(calls):
+    return [cli.uses(tool, f"t{n}", **arguments) for n, (tool, arguments) in enumerate(calls)]
+
+
+async def test_off_the_machine_private_files_are_denied_with_no_question(user, host, secrets):
+    host.off_machine = host.allow = True
+    paths = ["app/.env", "alias", "prod.env", " vault/plan", "src/../app/.env", "~/.ssh/config"]
+    calls = [
+        *(("Read", {"file_path": path}) for path in [*paths, str(user.data / "config.toml")]),
+        ("Edit", {"file_path": "app/.env"}),
+        ("Write", {"file_path": "new.pem"}),
+        ("NotebookEdit", {"notebook_path": "vault/a.ipynb"}),
+        *(("Grep", {"pattern": ".", "path": path}) for path in ["", "..", "app", "vault", "alias"]),
+        ("Glob", {"pattern": "**"}),
+    ]
+    claude = install_claude(user, *each_of(calls), cli.ends())
+    await run(host)
+    assert behaviors(claude) == ["deny"] * len(calls)
+    assert (host.asked, host.edited) == ([], [])
+    assert not any(files for _, files in host.sent)
+    assert host.recorded(ToolFinished)[1].output.startswith("app/.env is private.")
+
+
+async def test_a_workspace_inside_a_hidden_folder_can_be_read(user, host):
+    host.off_machine = True
+    host.shell.walls = Walls(host.shell.walls.privacy, hidden=(user.project.parent,))
+    calls = [("Read", {"file_path": "a.py"}), ("Read", {"file_path": "../b.py"})]
+    claude = install_claude(user, *each_of(calls), cli.ends())
+    await run(host)
+    assert (behaviors(claude), host.asked) == (["allow", "deny"], [])
+
+
+async def test_on_the_machine_a_private_file_may_be_read_and_is_reported(user, host, secrets):
+    install_claude(
+        user,
+        cli.uses("Read", "t1", file_path="alias"),
+        cli.uses("Read", "t2", file_path="prod.env"),
+        cli.uses("Grep", "t3", "vault/plan:1:text", pattern="t", output_mode="content"),
+        cli.ends(),
+    )
+    await run(host)
+    files = [finished.files for finished in host.recorded(ToolFinished)]
+    assert files == [("app/.env",), ("prod.env", "settings"), ("vault/plan",)]
+
+
+async def test_the_files_that_a_search_quotes_are_declared(user, host, secrets):
+    host.off_machine = True
+    (user.project / "src/b:c.py").touch()
+    output = "src/a.py-1-src/gone.py: x\nsrc/a.py:2:text\n--\nsrc/b:c.py:text"
+    install_claude(
+        user,
+        cli.uses("Grep", "t1", output, pattern="text", path="src", output_mode="content"),
+        cli.uses("Grep", "t2", "src/a.py:1", pattern="text", path="src", output_mode="count"),
+        cli.ends(),
+    )
+    await run(host)
+    assert [files for _, files in host.sent if files] == [("src/a.py", "src/b:c.py")]
+
+
+async def test_it_resumes_a_conversation_that_it_still_has_and_reports_the_new_cost(user, host):
+    claude = install_claude(user)
+    assert not await engine().remembers("one")
+    transcript = user.home / ".claude/projects/project/one.jsonl"
+    transcript.parent.mkdir(parents=True)
+    costs = [json.dumps({"type": "cost-state", "totalCostUSD": usd}) for usd in (0.1, 0.2)]
+    transcript.write_text("\n".join([*costs, '{"type": "user"}', '{"type": "cut sh']))
+    assert await engine().remembers("one")
+    assert not await engine(env={"CLAUDE_CONFIG_DIR": str(user.data)}).remembers("one")
+
+    await run(host, Brief("more", thread="one"))
+    assert claude.starts[0]["argv"][-2:] == ["--resume", "one"]
+    assert host.recorded(UsageReported) == [UsageReported("claude", 100, 5, 0.05)]
 
 
 async def test_an_allowed_command_is_tracked_everywhere_and_its_output_declared(user, host):
