@@ -1,0 +1,116 @@
+"""Starting Codex for one attempt, and making sense of how it ended."""
+
+import math
+import re
+from contextlib import aclosing
+from typing import Final
+
+import anyio
+from anyio import to_thread
+from anyio.abc import Process
+
+from ...config.settings import CodexAgent
+from ...core.consent import Grant
+from ...core.endings import Declined, Done, Ending, Failed
+from ...workspace.process import Output, communicate
+from ..base import Host, Wants
+from ..program import ProgramEngine
+from . import launch
+from .follower import Follower, without_urls
+from .frames import BadFrameError, read_frames
+from .home import codex_home, destination, own_instructions
+from .rollout import find_rollout, read_rollout
+
+_STDERR_CHARS: Final = 2_000
+
+# A failure comes as a sentence, with no code.
+_STATUS: Final = re.compile(r"status:? (\d{3})\b")
+_LIMITED: Final = re.compile(r"usage limit|rate limit|quota exceeded|out of credits", re.I)
+_TOO_LONG: Final = re.compile(r"context window|exceeds the maximum length", re.I)
+_NO_LOGIN: Final = re.compile(r"missing environment variable|(log|sign) in again", re.I)
+_DOWN: Final = re.compile(r"connection failed|stream disconnected|high demand|at capacity", re.I)
+_STANDING_NOTICE: Final = re.compile(
+    r"^(WARNING: This thread|- To |warning: Untrusted project).*\n?", re.M
+)
+
+
+class CodexEngine(ProgramEngine[CodexAgent]):
+    wants = Wants(instructions=("AGENTS.md", "AGENTS.override.md"))
+    how_to_install = "Install it with `npm install -g @openai/codex`"
+
+    def destination(self) -> str:
+        return destination(self.agent.argv, launch.variables(self.agent))
+
+    async def remembers(self, thread: str) -> bool:
+        home = codex_home(launch.variables(self.agent))
+        return await to_thread.run_sync(find_rollout, home, thread) is not None
+
+    async def run(self, grant: Grant, host: Host) -> Ending:
+        handoff, thread = grant.handoff, grant.handoff.brief.thread
+        env = launch.variables(self.agent, host.environ)
+        home = codex_home(env)
+        arguments = await to_thread.run_sync(launch.arguments, self.agent, host.root, thread)
+        before = await to_thread.run_sync(read_rollout, home, thread)
+        if file := own_instructions(home):
+            await host.sending(file.stat().st_size, [str(file)])
+
+        follower, stderr = Follower(self.name, host, handoff.size), Output()
+        try:
+            async with host.editing(None):
+                with launch.tidying(host.root):
+                    async with self.start(host, arguments, env) as process:
+                        await _follow(process, handoff.text, follower, stderr)
+        except BadFrameError as error:
+            return Failed(
+                f"Codex sent something that sayso cannot read: {error}. "
+                f"Check that `command` under [agents.{self.name}] starts a current version."
+            )
+        since = await to_thread.run_sync(read_rollout, home, follower.thread, before.end)
+        await follower.settle(before, since)
+        return self._ending(follower, process.returncode, stderr.text)
+
+    def _ending(self, follower: Follower, code: int | None, stderr: str) -> Ending:
+        if last := follower.last:
+            if last.type == "turn.failed":
+                return _failure(without_urls(last.error.message), follower.worked)
+            return Declined("gave_up", why) if (why := follower.stopped_by) else Done()
+        said = without_urls(_STANDING_NOTICE.sub("", stderr)[-_STDERR_CHARS:]).strip()
+        if crash := self.crash(code, said):
+            return crash
+        if _TOO_LONG.search(said):
+            return Declined("context", said)
+        advice = said or "Run `codex` by itself to see whether it works."
+        return Failed(f"Codex exited with code {code} before it finished.\n{advice}")
+
+
+async def _follow(process: Process, prompt: str, follower: Follower, stderr: Output) -> None:
+    written, output = anyio.create_memory_object_stream[bytes](math.inf)
+
+    async def pump() -> None:
+        with written:
+            await communicate(process, prompt.encode(), written.send_nowait, stderr.add)
+
+    try:
+        async with output, anyio.create_task_group() as tasks:
+            tasks.start_soon(pump)
+            async with aclosing(read_frames(output)) as frames:
+                async for frame in frames:
+                    await follower.handle(frame)
+    except ExceptionGroup as group:
+        # The session knows its own errors, such as a log that cannot be written, only bare.
+        raise group.exceptions[0] from None
+
+
+def _failure(said: str, worked: bool) -> Ending:
+    status = int(found[1]) if (found := _STATUS.search(said)) else 0
+    if status == 401 or _NO_LOGIN.search(said):
+        return Failed(
+            f"Codex could not log in ({said}). "
+            "Run `codex login`, or set the key that its provider's `env_key` names."
+        )
+    if status == 429 or _LIMITED.search(said):
+        return Declined("rate_limited", said)
+    if _TOO_LONG.search(said):
+        return Declined("context", said)
+    down = status >= 500 if status else bool(_DOWN.search(said))
+    return Failed(f"Codex failed: {said}", unreachable=down and not worked)

@@ -1,0 +1,139 @@
+"""Following one run of Codex: its frames become events.
+
+Codex waits for nobody, so a call is logged as it is reported, and not before it runs.
+"""
+
+import re
+from secrets import token_hex
+from typing import Final
+
+import msgspec
+from anyio import to_thread
+
+from ...core.text import clip, one_line
+from ...events import (
+    Delta,
+    Progress,
+    Replied,
+    ThreadOpened,
+    ToolFinished,
+    ToolStarted,
+    UsageReported,
+    Warned,
+)
+from ..base import Host
+from .calls import Call, describe
+from .frames import Frame, Item, Usage
+from .rollout import Rollout
+
+_NO_APPROVAL: Final = "It needs an approval, which Codex cannot pass on to you."
+_BLOCKED: Final = re.compile(
+    r'[^\n"]{0,200}(?:Read-only file system|Operation not permitted|Permission denied)'
+)
+
+
+class Follower:
+    def __init__(self, agent: str, host: Host, sent: int) -> None:
+        self.thread: str | None = None
+        self.last: Frame | None = None
+        """The frame that ended the turn."""
+        self.worked = False
+        """Whether the model has produced anything."""
+        self._agent, self._host = agent, host
+        self._first, self._more = sent, 0
+        self._calls: dict[str, str] = {}
+        self._warned: set[str] = set()
+        self._seen_blocked: set[str] = set()
+        self._reasoning = ""
+        self._rejected: str | None = None
+        self._edited = False
+
+    @property
+    def stopped_by(self) -> str | None:
+        """The rejected call that it found no way around, if it has no edit to show either."""
+        return None if self._edited else self._rejected
+
+    async def handle(self, frame: Frame) -> None:
+        match frame.type:
+            case "thread.started":
+                self.thread = frame.thread_id
+                await self._host.record(ThreadOpened(self._agent, frame.thread_id))
+            case "item.started" | "item.completed":
+                await self._item(frame.item, is_over=frame.type == "item.completed")
+            case "error" if frame.message.startswith("Reconnecting"):
+                self._host.show(Progress("Codex's request failed, and it is retrying"))
+                await self._host.sending(self._first + self._more)
+            case "turn.completed" | "turn.failed":
+                self.last = frame
+            case _:
+                pass
+
+    async def settle(self, before: Rollout, since: Rollout) -> None:
+        """Log what only the thread's file tells."""
+        if self._reasoning:
+            await self._host.record(Replied(self._agent, "", self._reasoning))
+        if total := (self.last and self.last.usage) or since.usage:
+            start = before.usage or Usage()
+            tokens = (
+                max(total.input_tokens - start.input_tokens, 0),
+                max(total.output_tokens - start.output_tokens, 0),
+            )
+            await self._host.record(UsageReported(self._agent, *tokens))
+        for output in since.outputs:
+            blocked = _BLOCKED.search(output)
+            if blocked and not any(seen in blocked[0] for seen in self._seen_blocked):
+                await self._warn(f"A command of Codex's was blocked: {one_line(blocked[0], 300)}")
+        if (unseen := sum(len(output.encode()) for output in since.outputs) - self._more) > 0:
+            await self._host.sending(unseen)
+
+    async def _item(self, item: Item, *, is_over: bool) -> None:
+        self.worked |= item.type != "error"
+        match item.type:
+            case "error":
+                await self._warn(f"Codex: {without_urls(item.message)}")
+            case "reasoning" if is_over:
+                self._reasoning = f"{self._reasoning}\n\n{item.text}".strip()
+                self._host.show(Delta(self._agent, item.text, reasoning=True))
+            case "agent_message" if is_over and item.text:
+                self._host.show(Delta(self._agent, item.text))
+                await self._host.record(Replied(self._agent, item.text, self._reasoning))
+                self._reasoning = ""
+            case _:
+                if call := await to_thread.run_sync(describe, self._host.root, item):
+                    await self._start(item.id, call)
+                    if is_over:
+                        await self._finish(self._calls.pop(item.id), call)
+
+    async def _start(self, key: str, call: Call) -> None:
+        """Log a call, once, under an id of ours: Codex numbers its items anew in every turn."""
+        if key not in self._calls:
+            ours = self._calls[key] = f"call_{token_hex(8)}"
+            arguments = msgspec.json.encode(call.arguments).decode()
+            await self._host.record(
+                ToolStarted(self._agent, ours, call.kind, call.tool, call.subject, arguments)
+            )
+
+    async def _finish(self, ours: str, call: Call) -> None:
+        size = len(call.output.encode())
+        self._more += size
+        self._seen_blocked.update(_BLOCKED.findall(call.output))
+        if size or call.files:
+            await self._host.sending(size, call.files)
+        output = _NO_APPROVAL if call.status == "denied" else clip(call.output)
+        await self._host.record(ToolFinished(ours, call.status, output, call.files))
+        if call.status == "denied":
+            self._rejected = f"Codex was refused `{one_line(call.subject, 300)}`. {_NO_APPROVAL}"
+            await self._warn(self._rejected)
+        elif call.status == "ok":
+            self._rejected = None
+            self._edited |= call.kind == "edit"
+
+    async def _warn(self, text: str) -> None:
+        if text not in self._warned:
+            self._warned.add(text)
+            await self._host.record(Warned(text))
+
+
+def without_urls(message: str) -> str:
+    """Codex quotes the whole address of a failed request, which can hold a key."""
+    return re.sub(r"(\w+://)(?:[^/\s]*@)?([^/?#\s,)]*)[^\s,)]*", r"\1\2", message)

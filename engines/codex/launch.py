@@ -1,0 +1,107 @@
+"""How Codex is started, so that it follows the user's settings and none of a repository's."""
+
+import json
+import os
+from collections.abc import Generator, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Final
+
+from ...config.settings import CodexAgent
+from ...events import SaysoError
+from ..program import environment
+
+GUARDED: Final = (".git", ".codex", ".agents", ".aws")
+"""The folders of a workspace that Codex's sandbox keeps read-only."""
+
+_SKILL_FOLDERS: Final = (".agents/skills", ".codex/skills")
+_MAX_SKILL_FOLDERS: Final = 5_000
+
+_SETTINGS: Final = (
+    # Look for no project above the workspace, and load no AGENTS.md: it is in the handoff.
+    "project_root_markers=[]",
+    "project_doc_max_bytes=0",
+    # In an untrusted project every command would need an approval, which `exec` rejects. This way
+    # only leaving the sandbox does, and no model may give that approval in a person's place.
+    'approval_policy="on-request"',
+    'approvals_reviewer="user"',
+    "sandbox_workspace_write.network_access=false",
+    "shell_environment_policy.ignore_default_excludes=false",
+    # What a subagent does is not in the stream.
+    "agents.enabled=false",
+    # Each of these sends something that was not in the question, or to another place.
+    'web_search="disabled"',
+    "features.apps=false",
+    "features.plugins=false",
+    "features.memories=false",
+    "analytics.enabled=false",
+    "feedback.enabled=false",
+    'otel.exporter="none"',
+    'otel.trace_exporter="none"',
+    'otel.metrics_exporter="none"',
+    "check_for_update_on_startup=false",
+    # With the API down, it would never end.
+    "features.unbounded_connection_retries=false",
+    "features.daemon_auto_start=false",
+)
+
+
+def arguments(agent: CodexAgent, root: Path, thread: str | None) -> list[str]:
+    skills = ",".join(f"{{path={_quoted(path)},enabled=false}}" for path in _skills(root))
+    settings = (
+        *_SETTINGS,
+        # A project that the user's config trusts can set instructions and start MCP servers.
+        f'projects={{{_quoted(root)}={{trust_level="untrusted"}}}}',
+        # Skills load whatever the trust, and a `$name` in a prompt sends one's whole text.
+        f"skills.config=[{skills}]",
+    )
+    return [
+        *("exec", "--json", "--skip-git-repo-check", "--sandbox", "workspace-write"),
+        *(word for setting in settings for word in ("-c", setting)),
+        *(("--model", agent.model) if agent.model else ()),
+        *(("resume", thread) if thread else ()),
+        "-",
+    ]
+
+
+def variables(agent: CodexAgent, base: Mapping[str, str] = os.environ) -> dict[str, str]:
+    env = environment(agent, base)
+    # Not every version follows this. Without it, the destination is the same in all of them.
+    env.pop("OPENAI_BASE_URL", None)
+    return env
+
+
+@contextmanager
+def tidying(root: Path) -> Generator[None]:
+    """Remove the empty mount points that its sandbox leaves if it ends during a command."""
+    absent = [root / name for name in GUARDED if not os.path.lexists(root / name)]
+    try:
+        yield
+    finally:
+        for path in absent:
+            with suppress(OSError):
+                if path.is_dir():
+                    path.rmdir()
+                elif path.lstat().st_size == 0:
+                    path.unlink()
+
+
+def _skills(root: Path) -> Iterator[Path]:
+    seen: set[Path] = set()
+    for top in _SKILL_FOLDERS:
+        for name, folders, files in os.walk(root / top, followlinks=True):
+            if (folder := Path(name).resolve()) in seen:
+                folders.clear()
+                continue
+            seen.add(folder)
+            if len(seen) > _MAX_SKILL_FOLDERS:
+                raise SaysoError(
+                    f"{top} holds more than {_MAX_SKILL_FOLDERS:,} folders, too many to keep "
+                    "Codex from loading them. Move it out of the workspace."
+                )
+            yield from (folder / file for file in files if file.lower() == "skill.md")
+
+
+def _quoted(path: Path) -> str:
+    """A JSON string is also TOML's, but for its escaped surrogate pairs and its raw DEL."""
+    return json.dumps(str(path), ensure_ascii=False).replace("\x7f", "\\u007f")
