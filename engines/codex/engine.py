@@ -30,7 +30,7 @@ _TOO_LONG: Final = re.compile(r"context window|exceeds the maximum length", re.I
 _NO_LOGIN: Final = re.compile(r"missing environment variable|(log|sign) in again", re.I)
 _DOWN: Final = re.compile(r"connection failed|stream disconnected|high demand|at capacity", re.I)
 _STANDING_NOTICE: Final = re.compile(
-    r"^(WARNING: This thread|- To |warning: Untrusted project).*\n?", re.M
+    r"^(WARNING: (This thread|proceeding)|- To |warning: Untrusted project).*\n?", re.M
 )
 
 

@@ -28,7 +28,7 @@ from .rollout import Rollout
 
 _NO_APPROVAL: Final = "It needs an approval, which Codex cannot pass on to you."
 _BLOCKED: Final = re.compile(
-    r'[^\n"]{0,200}(?:Read-only file system|Operation not permitted|Permission denied)'
+    r'[^\n"\\]{0,200}(?:Read-only file system|Operation not permitted|Permission denied)'
 )
 
 
@@ -43,7 +43,7 @@ class Follower:
         self._first, self._more = sent, 0
         self._calls: dict[str, str] = {}
         self._warned: set[str] = set()
-        self._seen_blocked: set[str] = set()
+        self._complaints: set[str] = set()
         self._reasoning = ""
         self._rejected: str | None = None
         self._edited = False
@@ -80,11 +80,10 @@ class Follower:
             )
             await self._host.record(UsageReported(self._agent, *tokens))
         for output in since.outputs:
-            blocked = _BLOCKED.search(output)
-            if blocked and not any(seen in blocked[0] for seen in self._seen_blocked):
-                await self._warn(f"A command of Codex's was blocked: {one_line(blocked[0], 300)}")
-        if (unseen := sum(len(output.encode()) for output in since.outputs) - self._more) > 0:
-            await self._host.sending(unseen)
+            if unseen := _complaints(output) - self._complaints:
+                await self._warn(f"A command of Codex's was blocked: {one_line(min(unseen), 300)}")
+        if (size := sum(len(output.encode()) for output in since.outputs) - self._more) > 0:
+            await self._host.sending(size)
 
     async def _item(self, item: Item, *, is_over: bool) -> None:
         self.worked |= item.type != "error"
@@ -116,7 +115,7 @@ class Follower:
     async def _finish(self, ours: str, call: Call) -> None:
         size = len(call.output.encode())
         self._more += size
-        self._seen_blocked.update(_BLOCKED.findall(call.output))
+        self._complaints |= _complaints(call.output)
         if size or call.files:
             await self._host.sending(size, call.files)
         output = _NO_APPROVAL if call.status == "denied" else clip(call.output)
@@ -132,6 +131,11 @@ class Follower:
         if text not in self._warned:
             self._warned.add(text)
             await self._host.record(Warned(text))
+
+
+def _complaints(output: str) -> set[str]:
+    """The lines that tell of a blocked command, alike in plain text and inside a JSON string."""
+    return set(_BLOCKED.findall(re.sub(r"\\[nrt]|[\r\t]", "\n", output)))
 
 
 def without_urls(message: str) -> str:

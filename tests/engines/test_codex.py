@@ -96,6 +96,18 @@ async def test_a_resumed_thread_reports_only_its_new_usage(user, codex, host):
     assert host.recorded(UsageReported) == [UsageReported("codex", 200, 30)]
 
 
+async def test_a_blocked_command_that_only_the_threads_file_shows_is_told(user, codex, host):
+    read, blocked = "log:\n\tPermission denied\n", "hi\ntouch: x: Read-only file system\n"
+    outputs = [json.dumps({"output": output}) for output in (read, blocked)]
+    (folder := user.home / ".codex/sessions/2026/01/02").mkdir(parents=True)
+    lines = (json.dumps({"payload": {"output": [{"text": text}]}}) for text in outputs)
+    (folder / f"rollout-then-{THREAD}.jsonl").write_text("\n".join(lines))
+    await run_engine(codex(STARTED, command("cat log", read), COMPLETED), "go", host)
+    [warned] = host.recorded(Warned)
+    assert warned.text.endswith("blocked: touch: x: Read-only file system")
+    assert sum(size for size, _ in host.sent) == len("".join(outputs))
+
+
 @pytest.mark.parametrize(("before", "unreachable"), [([], True), ([command("ls")], False)])
 async def test_a_server_error_is_an_outage_only_before_any_work(codex, host, before, unreachable):
     said = "unexpected status 503 Service Unavailable, url: https://api.test"
