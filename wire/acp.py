@@ -1,6 +1,6 @@
 """ACP's methods, with their parameters and results."""
 
-from typing import Any, Final, Literal, TypeAlias
+from typing import Final, Literal, TypeAlias
 
 from .content import Block, ConfigOption, ToolFields, Update
 from .shapes import UNKNOWN, Empty, Method, Notification, Shape
@@ -31,16 +31,31 @@ class AgentCapabilities(Shape, frozen=True):
     session_capabilities: SessionCapabilities = SessionCapabilities()
 
 
+class FileCapabilities(Shape, frozen=True):
+    read_text_file: bool = False
+    write_text_file: bool = False
+
+
+class ClientCapabilities(Shape, frozen=True):
+    fs: FileCapabilities = FileCapabilities()
+
+
+class AuthMethod(Shape, frozen=True):
+    name: str = ""
+    description: str | None = None
+
+
 class Initialize(Shape, frozen=True):
     protocol_version: int
     client_info: Implementation | None = None
+    client_capabilities: ClientCapabilities = ClientCapabilities()
 
 
 class Initialized(Shape, frozen=True, omit_defaults=False):
     protocol_version: int
     agent_capabilities: AgentCapabilities = AgentCapabilities()
     agent_info: Implementation | None = None
-    auth_methods: tuple[Any, ...] = ()
+    auth_methods: tuple[AuthMethod, ...] = ()
 
 
 INITIALIZE: Final = Method("initialize", Initialize, Initialized)
@@ -130,8 +145,16 @@ class Prompt(Shape, frozen=True):
     prompt: tuple[Block, ...]
 
 
+class Tokens(Shape, frozen=True):
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cached_read_tokens: int = 0
+    cached_write_tokens: int = 0
+
+
 class Stopped(Shape, frozen=True):
     stop_reason: StopReason
+    usage: Tokens | None = None
 
 
 class SessionUpdate(Shape, frozen=True):
@@ -180,3 +203,27 @@ class Permission(Shape, frozen=True):
 
 
 REQUEST_PERMISSION: Final = Method("session/request_permission", RequestPermission, Permission)
+
+
+# The client's files
+
+
+class ReadFile(Shape, frozen=True):
+    session_id: str
+    path: str
+    line: int = 1
+    limit: int | None = None
+
+
+class FileText(Shape, frozen=True):
+    content: str
+
+
+class WriteFile(Shape, frozen=True):
+    session_id: str
+    path: str
+    content: str
+
+
+READ_FILE: Final = Method("fs/read_text_file", ReadFile, FileText)
+WRITE_FILE: Final = Method("fs/write_text_file", WriteFile, Empty)

@@ -143,6 +143,18 @@ class OptionsUpdate(_Update, frozen=True, tag="config_option_update"):
     config_options: tuple[ConfigOption, ...]
 
 
+class Cost(Shape, frozen=True):
+    amount: float
+    currency: str
+
+
+class UsageUpdate(_Update, frozen=True, tag="usage_update"):
+    used: int
+    size: int
+    cost: Cost | None = None
+    """Of the whole session so far."""
+
+
 class UnknownUpdate(_Update, frozen=True, tag=UNKNOWN):
     name: str
 
@@ -155,5 +167,6 @@ Update: TypeAlias = (
     | ToolCallUpdate
     | CommandsUpdate
     | OptionsUpdate
+    | UsageUpdate
     | UnknownUpdate
 )

@@ -10,12 +10,20 @@ class Code(IntEnum):
     INVALID_PARAMS = -32602
     INTERNAL_ERROR = -32603
     CANCELLED = -32800
+    AUTH_REQUIRED = -32000
     NOT_FOUND = -32002
 
 
 class RpcError(Exception):
     """Raised by a handler to answer with an error, and to a caller that got no result."""
 
-    def __init__(self, code: int, message: str) -> None:
+    def __init__(self, code: int, message: str, data: object = None) -> None:
         super().__init__(message)
-        self.code = code
+        self.code, self.data = code, data
+
+
+class ClosedError(RpcError):
+    """The other end went away without answering."""
+
+    def __init__(self) -> None:
+        super().__init__(Code.INTERNAL_ERROR, "The connection has closed.")

@@ -17,7 +17,7 @@ from anyio.abc import AnyByteSendStream, TaskGroup
 from anyio.lowlevel import checkpoint
 
 from . import framing
-from .errors import Code, RpcError
+from .errors import ClosedError, Code, RpcError
 from .outbox import Outbox
 from .shapes import Method, Notification, P, R, Shape, read
 
@@ -114,7 +114,7 @@ class Peer:
 
     def call(self, method: Method[P, R], params: P) -> Call[R]:
         if self._listening.cancel_called:
-            raise _closed()
+            raise ClosedError()
         id = next(self._ids)
         self._send(id=id, method=method.name, params=params)
         call = Call(method.result, lambda: self.notify(_CANCEL_REQUEST, _CancelRequest(id)))
@@ -136,7 +136,7 @@ class Peer:
                     await checkpoint()  # Even the last message's handler starts before the end.
         self.hang_up()
         while self._calls:
-            self._calls.popitem()[1].settle(_closed())
+            self._calls.popitem()[1].settle(ClosedError())
 
     def hang_up(self) -> None:
         self._listening.cancel()
@@ -221,10 +221,6 @@ async def _heed(shape: type[Any], handler: _Handler, params: object) -> None:
 def _error_from(value: object) -> RpcError:
     match value:
         case {"code": int(code), "message": str(message)}:
-            return RpcError(code, message)
+            return RpcError(code, message, cast(dict[str, object], value).get("data"))
         case _:
             return RpcError(Code.INTERNAL_ERROR, "The other end sent a malformed error.")
-
-
-def _closed() -> RpcError:
-    return RpcError(Code.INTERNAL_ERROR, "The connection has closed.")

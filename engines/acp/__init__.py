@@ -1,0 +1,5 @@
+"""The engine that drives any agent through the Agent Client Protocol."""
+
+from .engine import AcpEngine
+
+__all__ = ["AcpEngine"]

@@ -1,0 +1,188 @@
+"""The client's side of the protocol for one attempt: greet, open a session, and prompt it."""
+
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from importlib.metadata import version
+from typing import Final, Self
+
+import anyio
+from anyio.abc import Process
+
+from ...core.endings import Ending
+from ...core.handoff import Handoff
+from ...events import SaysoError, ThreadOpened, UsageReported
+from ...wire import acp, framing
+from ...wire.content import Text
+from ...wire.errors import ClosedError, Code, RpcError
+from ...wire.peer import Peer, open_peer
+from ...wire.shapes import P, R
+from ..base import Host
+from . import endings, opencode
+from .files import Files
+from .profile import Profile
+from .relay import Relay
+
+_GREETING_S: Final = 60
+_EXIT_S: Final = 1
+
+
+@dataclass(frozen=True, slots=True)
+class Thread:
+    """An agent tells only its session's total cost, so the log keeps that beside the id."""
+
+    session: str
+    spent: float = 0
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        session, mark, spent = text.rpartition(" at $")
+        return cls(session, float(spent)) if mark else cls(text)
+
+    def __str__(self) -> str:
+        return f"{self.session} at ${self.spent}" if self.spent else self.session
+
+
+class Client:
+    def __init__(self, agent: str, title: str, profile: Profile, host: Host) -> None:
+        self._agent, self._title, self._profile, self._host = agent, title, profile, host
+        self.relay = Relay(agent, host, tracks_calls=profile.asks_first)
+        self._logins: tuple[acp.AuthMethod, ...] = ()
+        self._fault: Exception | None = None
+
+    async def converse(self, process: Process, handoff: Handoff) -> Ending | None:
+        """None if the agent went away before it finished."""
+        assert process.stdin and process.stdout  # noqa: PT018
+        ending = None
+        try:
+            with anyio.CancelScope() as talking:
+                async with open_peer(process.stdin) as peer, anyio.create_task_group() as tasks:
+                    self._serve(peer, talking)
+                    tasks.start_soon(peer.listen, process.stdout)
+                    try:
+                        ending = await self._ending(peer, handoff)
+                    except Exception as error:
+                        self._fault = self._fault or error
+                    talking.cancel()  # This withdraws any question that is still open.
+        finally:
+            await self._take_leave(process, is_working=ending is None)
+        if self._fault:
+            raise self._fault
+        return ending
+
+    def _serve(self, peer: Peer, talking: anyio.CancelScope) -> None:
+        def guarded(handler: Callable[[P], Awaitable[R]]) -> Callable[[P], Awaitable[R]]:
+            """The peer would answer with an error and go on, even with no log or no grant."""
+
+            async def handle(params: P) -> R:
+                try:
+                    return await handler(params)
+                except RpcError:
+                    raise
+                except Exception as error:
+                    self._fault = self._fault or error
+                    talking.cancel()
+                    raise RpcError(Code.CANCELLED, "sayso has stopped.") from error
+
+            return handle
+
+        peer.on(acp.UPDATE, guarded(self.relay.update))
+        peer.serve(acp.REQUEST_PERMISSION, guarded(self.relay.request_permission))
+        if not self._profile.asks_first:
+            files = Files(self._agent, self._host, self.relay)
+            peer.serve(acp.READ_FILE, guarded(files.read))
+            peer.serve(acp.WRITE_FILE, guarded(files.write))
+
+    async def _ending(self, peer: Peer, handoff: Handoff) -> Ending | None:
+        try:
+            offers = await self._greet(peer)
+            thread = await self._open(peer, offers, handoff.brief.thread)
+            can_resume = offers.load_session or offers.session_capabilities.resume is not None
+            stopped = await self._prompt(peer, thread, handoff.text, can_resume)
+        except ClosedError:
+            return None
+        except RpcError as error:
+            return endings.of_error(self._title, error, self._logins, self.relay.worked)
+        return endings.of_stop(self._title, stopped.stop_reason)
+
+    async def _greet(self, peer: Peer) -> acp.AgentCapabilities:
+        serves = not self._profile.asks_first
+        hello = acp.Initialize(
+            acp.VERSION,
+            acp.Implementation("sayso", version("sayso")),
+            acp.ClientCapabilities(acp.FileCapabilities(serves, serves)),
+        )
+        advice = f"Check `command` under [agents.{self._agent}]."
+        try:
+            with anyio.fail_after(_GREETING_S):
+                answer = await peer.call(acp.INITIALIZE, hello).result()
+        except TimeoutError:
+            raise SaysoError(f"{self._title} gave no answer in {_GREETING_S} s. {advice}") from None
+        if (spoken := answer.protocol_version) != acp.VERSION:
+            raise SaysoError(f"{self._title} speaks version {spoken} of ACP, not 1. {advice}")
+        name = answer.agent_info and answer.agent_info.name
+        if name == opencode.NAME and not isinstance(self._profile, opencode.OpenCode):
+            raise SaysoError(
+                f"{self._title} is opencode, which sayso makes safe only if it knows before the "
+                f"start. Call the program `opencode` in `command` under [agents.{self._agent}]."
+            )
+        self._logins = answer.auth_methods
+        return answer.agent_capabilities
+
+    async def _open(self, peer: Peer, offers: acp.AgentCapabilities, known: str | None) -> Thread:
+        cwd = str(self._host.root)
+        if known is None:
+            return Thread((await peer.call(acp.NEW, acp.NewSession(cwd)).result()).session_id)
+        thread = Thread.parse(known)
+        method = acp.LOAD if offers.session_capabilities.resume is None else acp.RESUME
+        try:
+            await peer.call(method, acp.OpenSession(thread.session, cwd)).result()
+        except RpcError as error:
+            if isinstance(error, ClosedError) or error.code == Code.AUTH_REQUIRED:
+                raise
+            raise SaysoError(
+                f"{self._title} has lost its conversation ({error}). "
+                "Send the prompt again, and it will be told all that it needs."
+            ) from error
+        return thread
+
+    async def _prompt(self, peer: Peer, thread: Thread, text: str, can_resume: bool) -> acp.Stopped:
+        if can_resume:
+            await self._host.record(ThreadOpened(self._agent, str(thread)))
+        self.relay.session = thread.session
+        stopped = None
+        try:
+            prompt = acp.Prompt(thread.session, (Text(text),))
+            return (stopped := await peer.call(acp.PROMPT, prompt).result())
+        finally:
+            with anyio.CancelScope(shield=True):
+                async with self.relay.order:
+                    await self.relay.end_reply()
+                await self._account(thread, stopped and stopped.usage, can_resume)
+
+    async def _account(self, thread: Thread, tokens: acp.Tokens | None, can_resume: bool) -> None:
+        cost = read = written = None
+        if (spent := self.relay.spent) is not None:
+            # A total that fell is from an agent that counts afresh each time that it starts.
+            cost = spent - thread.spent if spent >= thread.spent else spent
+            if can_resume and cost:
+                await self._host.record(
+                    ThreadOpened(self._agent, str(Thread(thread.session, spent)))
+                )
+        if tokens:
+            read = tokens.input_tokens + tokens.cached_read_tokens + tokens.cached_write_tokens
+            written = tokens.output_tokens
+        if tokens or cost is not None:
+            await self._host.record(UsageReported(self._agent, read, written, cost))
+
+    async def _take_leave(self, process: Process, *, is_working: bool) -> None:
+        """Let it save its session, and stop any work that it has handed to a server."""
+        assert process.stdin
+        gone = suppress(anyio.BrokenResourceError, anyio.ClosedResourceError, ConnectionError)
+        with anyio.move_on_after(_EXIT_S, shield=True):
+            with gone:
+                if is_working and (session := self.relay.session):
+                    cancel = {"method": acp.CANCEL.name, "params": acp.SessionId(session)}
+                    await process.stdin.send(framing.encode(dict(cancel)))
+                await process.stdin.aclose()
+            await process.wait()

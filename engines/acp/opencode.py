@@ -1,0 +1,148 @@
+"""Starting opencode so that it asks about every tool call, and no repository can steer it."""
+
+import json
+import os
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from functools import reduce
+from pathlib import Path, PurePath
+from secrets import token_urlsafe
+from typing import Any, Final, cast
+from urllib.parse import urlsplit
+
+from ...events import SaysoError
+from .profile import Profile
+
+NAME: Final = "OpenCode"
+"""What it calls itself in the protocol."""
+
+_PROGRAM: Final = re.compile(r"opencode(\.exe|-ai(@.+)?)?")
+_FILES: Final = ("opencode.json", "opencode.jsonc")
+_CONTENT: Final = "OPENCODE_CONFIG_CONTENT"
+
+# The last rule that matches wins, so "*" alone would lose to the user's `allow` for one tool.
+_PERMISSION: Final = {
+    **dict.fromkeys(("*", "read", "edit", "glob", "grep", "bash", "webfetch", "websearch"), "ask"),
+    # The tool asks too, and its path is judged then.
+    "external_directory": "allow",
+    "todowrite": "allow",
+    # A subagent's requests are not passed on, and questions need a dialog that sayso does not have.
+    "task": "deny",
+    "question": "deny",
+}
+_SETTINGS: Final = {
+    "share": "disabled",
+    "snapshot": False,
+    # These run programs that a repository supplies or configures.
+    "formatter": False,
+    "lsp": False,
+    "default_agent": "build",
+    # A title is written by a second model, which can be another provider's.
+    "agent": {"build": {"permission": _PERMISSION}, "title": {"disable": True}},
+    "experimental": {"continue_loop_on_deny": True, "openTelemetry": False},
+}
+_SWITCHES: Final = {
+    "OPENCODE_DISABLE_PROJECT_CONFIG": "1",
+    "OPENCODE_DISABLE_EXTERNAL_SKILLS": "1",
+    "OPENCODE_DISABLE_AUTOUPDATE": "1",
+    "OPENCODE_DISABLE_MODELS_FETCH": "1",
+    "OPENCODE_DISABLE_LSP_DOWNLOAD": "1",
+    "OPENCODE_AUTO_SHARE": "0",
+    # A plug-in can answer a request in sayso's place.
+    "OPENCODE_PURE": "1",
+}
+
+# An escape could spell either key.
+_LOADS_CODE: Final = re.compile(rb'"(plugin|reference)s?"|\\u00[67]')
+_STRING: Final = r'("(?:\\.|[^"\\])*")'
+
+
+def is_started_by(argv: Sequence[str]) -> bool:
+    return any(_PROGRAM.fullmatch(PurePath(word).name) for word in argv)
+
+
+class OpenCode(Profile):
+    asks_first = True
+    instructions = ("AGENTS.md",)
+
+    def variables(self, env: Mapping[str, str]) -> dict[str, str]:
+        try:
+            settings = _merged(_parse(env.get(_CONTENT) or "{}"), _SETTINGS)
+        except ValueError as error:
+            raise SaysoError(f"{_CONTENT} is not JSON ({error}). Correct or unset it.") from error
+        # It serves its whole API on a loopback port, by default to anyone.
+        password = {"OPENCODE_SERVER_PASSWORD": token_urlsafe()}
+        return {**env, **_SWITCHES, **password, _CONTENT: json.dumps(settings)}
+
+    def provider(self, env: Mapping[str, str]) -> str | None:
+        settings = reduce(_merged, _users_settings(env), None)
+        model = _at(settings, "agent", "build", "model") or _at(settings, "model")
+        name = model.partition("/")[0]
+        url = _at(settings, "provider", name, "options", "baseURL")
+        if not (url := url or _at(settings, "provider", name, "api")):
+            return name or None
+        with suppress(ValueError):
+            # The rest of a URL can hold a secret.
+            if host := urlsplit(url).netloc.rpartition("@")[2]:
+                return host
+        return "a base URL that sayso cannot read"
+
+    def vet(self, root: Path) -> None:
+        """Its second settings loader heeds no switch, and imports a repository's plug-ins."""
+        if found := next(_plugins(root), None):
+            raise SaysoError(
+                f"opencode was not started: it would load the plug-ins or references in {found}, "
+                "and has no switch against that. Move them to ~/.config/opencode if you trust "
+                "them, or use another agent here."
+            )
+
+
+def _plugins(root: Path) -> Iterator[Path]:
+    for folder in (root, *root.parents):
+        if folder == Path.home().resolve():
+            return
+        own = folder / ".opencode"
+        for name in ("plugin", "plugins"):
+            yield from (path for path in (own / name).glob("*") if path.suffix in (".js", ".ts"))
+        for path in (place / name for place in (folder, own) for name in _FILES):
+            if path.is_file() and _LOADS_CODE.search(path.read_bytes()):
+                yield path
+        if (folder / ".git" / "HEAD").is_file():
+            return
+
+
+def _users_settings(env: Mapping[str, str]) -> Iterator[object]:
+    """In the order in which opencode lays them over each other."""
+    home = Path(env.get("HOME") or Path.home())
+    main = Path(env.get("XDG_CONFIG_HOME") or home / ".config", "opencode")
+    folders = filter(None, (home / ".opencode", env.get("OPENCODE_CONFIG_DIR")))
+    paths = [
+        *(main / name for name in ("config.json", *_FILES)),
+        Path(env.get("OPENCODE_CONFIG") or os.devnull),
+        *(Path(folder, name) for folder in folders for name in _FILES),
+    ]
+    texts = [path.read_text("utf-8-sig", errors="replace") for path in paths if path.is_file()]
+    for text in (*texts, env.get(_CONTENT, "")):
+        with suppress(ValueError):
+            yield _parse(re.sub(r"\{env:([^}]+)\}", lambda found: env.get(found[1], ""), text))
+
+
+def _parse(text: str) -> object:
+    """JSON that may have comments and trailing commas."""
+    for extra in (r"//[^\n]*|(?s:/\*.*?\*/)", r",(?=\s*[]}])"):
+        text = re.sub(f"{_STRING}|{extra}", r"\1", text)
+    return json.loads(text)
+
+
+def _merged(under: Any, over: Any) -> Any:
+    if not (isinstance(under, dict) and isinstance(over, dict)):
+        return cast(object, over)
+    old, new = cast(dict[str, Any], under), cast(dict[str, Any], over)
+    return old | {key: _merged(old.get(key), value) for key, value in new.items()}
+
+
+def _at(value: object, *keys: str) -> str:
+    for key in keys:
+        value = cast(dict[str, object], value).get(key) if isinstance(value, dict) else None
+    return value if isinstance(value, str) else ""
