@@ -31,7 +31,7 @@ Session = Annotated[
 
 
 def undo(name: Session = None) -> None:
-    """Take back the latest turn's edits. Your own edits stay. Repeat it to go further back."""
+    """Take back the latest turn's edits. Repeat it to go further back; `restore` reverses it."""
     _move(Undo(), name)
 
 

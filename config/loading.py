@@ -73,6 +73,7 @@ def load_config(
 
     # Outer folders count too, so that starting in a subfolder loosens nothing.
     suggested_check, private = None, [(str(workspace), own.privacy.private)]
+    private.append(("/", _absolute(own.privacy.private, workspace)))
     others = {folder for root in (*earlier, workspace) for folder in (root, *root.parents)}
     for folder in (*sorted(others - {workspace}), workspace):
         repository = _read_repository(folder / REPOSITORY_FILE, warnings)
@@ -88,6 +89,12 @@ def load_config(
     if implicit:
         warnings += _implicit_default(policy, own.escalation_agent)
     return Config(settings, policy, suggested_check, tuple(warnings), tuple(private), unset)
+
+
+def _absolute(patterns: Iterable[str], workspace: Path) -> tuple[str, ...]:
+    """Those that are whole paths. In any other, a leading slash stands for the workspace."""
+    starts = (f"{workspace}/", os.path.expanduser("~/"))  # noqa: PTH111
+    return tuple(path for path in map(os.path.expanduser, patterns) if path.startswith(starts))
 
 
 def _anchored(agent: AgentSettings, folder: Path) -> AgentSettings:

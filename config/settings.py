@@ -1,5 +1,6 @@
 """The shape of the user's config file, and of the little that a repository may add to it."""
 
+import re
 import shlex
 from ipaddress import ip_address
 from typing import Annotated, Any, Final, Literal, TypeAlias
@@ -16,6 +17,7 @@ DEFAULT_TOKEN_ENV: Final = "SAYSO_TELEGRAM_TOKEN"
 
 Seconds: TypeAlias = Annotated[float, Meta(gt=0)]
 Count: TypeAlias = Annotated[int, Meta(gt=0)]
+PathText: TypeAlias = Annotated[str, Meta(pattern=r"^[^\x00]+$")]
 Name: TypeAlias = Annotated[str, Meta(min_length=1, extra={"any_case": True})]
 """The name of an agent or a task, in which letter case does not matter."""
 
@@ -73,7 +75,7 @@ class OpenAIAgent(_Agent, frozen=True, kw_only=True, tag="openai"):
 
 
 class EmbeddedAgent(_Agent, frozen=True, kw_only=True, tag="embedded"):
-    model: Annotated[str, Meta(pattern=r"^[^\x00]+$")] = DEFAULT_MODEL
+    model: PathText = DEFAULT_MODEL
     """A GGUF file's path, or its name on the hub."""
     context_tokens: Annotated[int, Meta(gt=0, lt=2**31)] = 16_384
     reply_tokens: Annotated[int, Meta(gt=0, lt=2**31)] | None = None
@@ -129,7 +131,16 @@ class PluginAgent(_Agent, frozen=True, kw_only=True, tag="plugin"):
     options: dict[str, Any] = {}
 
 
-AgentSettings: TypeAlias = OpenAIAgent | EmbeddedAgent | CommandAgent | ClaudeAgent | PluginAgent
+AgentSettings: TypeAlias = (
+    OpenAIAgent
+    | EmbeddedAgent
+    | CommandAgent
+    | ClaudeAgent
+    | CodexAgent
+    | AiderAgent
+    | AcpAgent
+    | PluginAgent
+)
 
 
 class RuleSettings(_Table, frozen=True, kw_only=True):
@@ -155,12 +166,22 @@ class PrivacySettings(_Table, frozen=True, kw_only=True):
     private: tuple[str, ...] = ()
     deny_agents: tuple[Name, ...] = ()
 
+    def __post_init__(self) -> None:
+        for pattern in self.private:
+            from pathspec import GitIgnoreSpec
+
+            try:
+                GitIgnoreSpec.from_lines([pattern.strip().lower().removeprefix("./")])
+            except (ValueError, re.error):
+                problem = f"`private` has {pattern!r}, which is not a .gitignore pattern"
+                raise ValueError(problem) from None
+
 
 class SandboxSettings(_Table, frozen=True, kw_only=True):
     check_network: bool = False
-    writable: tuple[str, ...] = ()
+    writable: tuple[PathText, ...] = ()
     """Folders outside the workspace that commands may write to, such as a build cache."""
-    hidden: tuple[str, ...] = ()
+    hidden: tuple[PathText, ...] = ()
     """More files and folders that commands cannot see."""
 
 

@@ -1,7 +1,6 @@
 """The edits that a session has made, for undo, restore and the diff."""
 
-from dataclasses import dataclass, field
-from typing import Literal
+from dataclasses import dataclass, field, replace
 
 from .. import events as ev
 
@@ -14,7 +13,7 @@ class Edit:
     agent: str
     workspace: str
     changes: list[ev.FileChange] = field(default_factory=list[ev.FileChange])
-    status: Literal["applied", "rolled_back", "undone"] = "applied"
+    is_applied: bool = True
 
 
 class Edits(list[Edit]):
@@ -26,13 +25,15 @@ class Edits(list[Edit]):
                 if not self or (self[-1].turn, self[-1].agent) != (record.turn, agent):
                     self.append(Edit(record.turn, agent, workspace))
                 self[-1].changes += changes
-            case ev.RolledBack(agent) if edit := self._find(record.turn, agent):
-                edit.status = "rolled_back"
-            case ev.Undone() if edit := self._find(event.of_turn, event.agent):
-                edit.status = "undone"
-            case ev.Restored() if edit := self._find(event.of_turn, event.agent):
-                edit.status = "applied"
+            case ev.RolledBack(agent) if edit := self._find(record.turn, agent, applied=True):
+                edit.is_applied = False
+            case ev.Undone() if edit := self._find(event.of_turn, event.agent, applied=True):
+                self._leave_behind(edit, event.kept)
+                edit.is_applied = False
+            case ev.Restored() if edit := self._find(event.of_turn, event.agent, applied=False):
+                self._leave_behind(edit, event.kept)
                 self.remove(edit)
+                edit.is_applied = True
                 self.append(edit)
             case ev.ContentErased(cause="forget"):
                 self.clear()
@@ -41,12 +42,21 @@ class Edits(list[Edit]):
 
     @property
     def applied(self) -> list[Edit]:
-        return [edit for edit in self if edit.status == "applied"]
+        return [edit for edit in self if edit.is_applied and edit.changes]
 
     def to_restore(self, agent: str | None) -> Edit | None:
         """The latest edits that were taken back, by a decline or by an undo."""
-        gone = (edit for edit in reversed(self) if edit.status != "applied")
+        gone = (edit for edit in reversed(self) if edit.changes and not edit.is_applied)
         return next((edit for edit in gone if agent in (None, edit.agent)), None)
 
-    def _find(self, turn: int, agent: str) -> Edit | None:
-        return next((e for e in reversed(self) if (e.turn, e.agent) == (turn, agent)), None)
+    def _find(self, turn: int, agent: str, *, applied: bool) -> Edit | None:
+        wanted = turn, agent, applied
+        return next((e for e in reversed(self) if (e.turn, e.agent, e.is_applied) == wanted), None)
+
+    def _leave_behind(self, edit: Edit, kept: tuple[str, ...]) -> None:
+        """Files that could not be moved stay next in line, unless no later try could move them."""
+        unsaved = {c.path for c in edit.changes for s in (c.before, c.after) if s and not s.blob}
+        stuck = set(kept) - unsaved
+        if left := [change for change in edit.changes if change.path in stuck]:
+            edit.changes = [change for change in edit.changes if change.path not in stuck]
+            self.insert(self.index(edit), replace(edit, changes=left))

@@ -25,13 +25,16 @@ _BUILT_IN: Final = re.compile(
       | [^/]+\.(env|pem|key|p12|pfx|jks|keystore|kdbx|ppk|tfstate|tfstate\.backup|tfvars)$
       | (id_(rsa|dsa|ecdsa|ed25519)(_sk)?|credentials\.json)$
       | \.(netrc|npmrc|pypirc|pgpass|htpasswd|git-credentials)$
-      | \.(ssh|aws|gnupg|kube)/
+      | \.(ssh|aws|gnupg|kube|envs)/
     )""",
     re.VERBOSE,
 )
 _SECRETS: Final = {
     "a private key": r"-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----"
     r"(?:(?s:.){0,20000}?-----END [A-Z ]*-----|[\w+/=\s\\]*)",
+    # A page of a file, or a search, can show a key's body without the line that begins it.
+    "a line of a key": r"(?m:(?<![\w+/=-])(?=\S{0,69}[a-z])(?=\S{0,69}[A-Z])(?=\S{0,69}\d)"
+    r"[A-Za-z0-9+/]{64}(?:[A-Za-z0-9+/]{6})?(?=(?:\\n)?[\"',\r]*$))",
     "an AWS key": r"\b(?:AKIA|ASIA)[0-9A-Z]{16}\b"
     r"|(?i:aws_secret_access_key)[\"' ]*[=:][\"' ]*[\w/+]{40}",
     "a GitHub token": r"\bgh[pousr]_[A-Za-z0-9]{30,}|\bgithub_pat_\w{40,}",
@@ -47,22 +50,40 @@ class Privacy:
     """`patterns` are in .gitignore's syntax, by the folder that they are relative to.
 
     Each list is matched alone, so that a `!` in one cannot loosen another. Case never matters.
+    `guarded` are the absolute paths of credentials and of sayso's own files.
     """
 
-    def __init__(self, root: str, patterns: Iterable[tuple[str, Sequence[str]]] = ()) -> None:
+    def __init__(
+        self,
+        root: str,
+        patterns: Iterable[tuple[str, Sequence[str]]] = (),
+        guarded: Iterable[str] = (),
+    ) -> None:
         self._root = root
-        self._lists = [
-            (f"{base.lower().rstrip('/')}/", _matcher(lines)) for base, lines in patterns if lines
-        ]
+        lists = [(base, lines) for base, lines in patterns if lines]
+        self.bases = [base for base, _ in lists]
+        self._lists = [(_as_folder(base), _matcher(lines)) for base, lines in lists]
+        around = _as_folder(root).startswith
+        self._guarded = tuple(path for path in map(_as_folder, guarded) if not around(path))
+
+    def is_guarded(self, path: str) -> bool:
+        return _as_folder(posixpath.join(self._root, path)).startswith(self._guarded)
 
     def is_private(self, path: str) -> bool:
         """`path` is absolute, or relative to the workspace. A folder's ends in a slash."""
+        return self.is_listed(path) or self.is_guarded(path)
+
+    def is_listed(self, path: str) -> bool:
         if _BUILT_IN.search(path.lower().removeprefix(f"{self._root.lower()}/")):
             return True
         whole = posixpath.join(self._root, path).lower()
         return any(
             whole.startswith(base) and matches(whole[len(base) :]) for base, matches in self._lists
         )
+
+
+def _as_folder(path: str) -> str:
+    return f"{path.lower().rstrip('/')}/"
 
 
 def _matcher(lines: Sequence[str]) -> Callable[[str], bool]:
@@ -80,8 +101,8 @@ def holds_secret(text: str) -> bool:
 def telltales(text: str) -> Iterator[str]:
     """The lines and values of a private text that are unlikely to occur elsewhere by chance."""
     for line in map(str.strip, text.splitlines()):
-        value = re.split(r"[=:]", line, maxsplit=1)[-1].strip(" \t\"',;")
-        for part in (line, value):
+        value = re.split(r"[=:]", line, maxsplit=1)[-1]
+        for part in (line, *(each.strip(" \t\"',;") for each in (value, value.partition(" #")[0]))):
             is_word = part.isalpha() and len(part) < 12
             if len(part) >= 8 and not is_word and re.search(r"[^\W\d_]|\d{8}", part):
                 yield part

@@ -27,6 +27,18 @@ def engine_for(name: str, agent: settings.AgentSettings, root: Path) -> Engine:
             from .claude import ClaudeEngine
 
             return ClaudeEngine(name, agent, root)
+        case settings.CodexAgent():
+            from .codex import CodexEngine
+
+            return CodexEngine(name, agent, root)
+        case settings.AiderAgent():
+            from .aider import AiderEngine
+
+            return AiderEngine(name, agent, root)
+        case settings.AcpAgent():
+            from .acp import AcpEngine
+
+            return AcpEngine(name, agent, root)
         case settings.PluginAgent():
             from .plugin import PluginEngine
 

@@ -4,7 +4,6 @@ import os
 import re
 from collections.abc import Iterable
 from contextlib import suppress
-from pathlib import Path
 from typing import Final
 
 from anyio import to_thread
@@ -26,7 +25,7 @@ _MENTION: Final = re.compile(r'(?<!\S)@(?:"([^"\n]+)"|(\S+))')
 
 
 async def brief_for(services: Services, turn: Turn, prompt: str, engine: Engine) -> Brief:
-    root, wants, conversation = services.root, engine.wants, services.journal.state.conversation
+    wants, conversation = engine.wants, services.journal.state.conversation
     mentions = (
         [quoted or bare.rstrip(".,;:!?)") for quoted, bare in _MENTION.findall(prompt)]
         if wants.own_loop
@@ -40,8 +39,10 @@ async def brief_for(services: Services, turn: Turn, prompt: str, engine: Engine)
         thread=thread.id if thread else None,
         tried=tuple(tried for attempt in turn.attempts if (tried := attempt.tried)),
         check=turn.check,
-        instructions=await to_thread.run_sync(_read, root, instructions, _INSTRUCTION_BYTES),
-        attached=await to_thread.run_sync(_read, root, mentions[:_MAX_MENTIONS], _ATTACHMENT_BYTES),
+        instructions=await to_thread.run_sync(_read, services, instructions, _INSTRUCTION_BYTES),
+        attached=await to_thread.run_sync(
+            _read, services, mentions[:_MAX_MENTIONS], _ATTACHMENT_BYTES
+        ),
         tools=await services.mcp.tools() if wants.own_loop else (),
     )
 
@@ -71,16 +72,16 @@ async def withholder_for(services: Services, turn: Turn) -> Withholder:
     return Withholder(privacy, known)
 
 
-def _read(root: Path, names: Iterable[str], limit: int) -> tuple[Attachment, ...]:
+def _read(services: Services, names: Iterable[str], limit: int) -> tuple[Attachment, ...]:
     """The text files among these that are in the workspace. Anything else is only a word."""
     found: dict[str, str] = {}
     for name in names:
         with suppress(OSError, ValueError):
-            place = locate(root, name)
+            place = locate(services.root, name)
             if place.zone != "outside" and place.path.is_file():
                 with place.path.open(encoding="utf-8-sig", errors="replace") as file:
                     text = file.read(limit + 1)
                 if "\0" not in text:
                     cut = "\n[The file goes on.]" if len(text) > limit else ""
-                    found[place.name] = text[:limit] + cut
+                    found[place.known_as(services.privacy)] = text[:limit] + cut
     return tuple(Attachment(*item) for item in found.items())

@@ -1,10 +1,12 @@
 """Choosing a turn's check, and running it."""
 
+from pathlib import Path
 from typing import Final, Literal
 
 from ..core.state import Turn
 from ..core.text import one_line
 from ..events import CheckFinished, PermissionRequest, Progress, SaysoError, Warned
+from ..workspace.changes import path_of
 from ..workspace.check import run_check
 from .asking import new_request_id
 from .services import Services
@@ -26,7 +28,11 @@ async def run_turns_check(
     services.journal.bus.publish(Progress("Running the check"))
     network = await services.gate.clear_check(turn)
     timeout_s = services.config.settings.check_timeout_s
-    check = await run_check(services.shell, command, phase, timeout_s, network=network)
+    # A check may format what the attempt wrote, and that has to be rolled back with it.
+    changes = turn.running.changes if turn.running else ()
+    edited = [Path(path_of(change.path)) for change in changes]
+    async with services.editing(turn.leg.agent, None, edited):
+        check = await run_check(services.shell, command, phase, timeout_s, network=network)
     await services.journal.commit(check)
     return check
 

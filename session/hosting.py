@@ -1,11 +1,12 @@
 """The session's side of one attempt: what an engine reports to, and asks of."""
 
 import math
-from collections.abc import AsyncGenerator, Generator, Sequence
-from contextlib import asynccontextmanager, contextmanager
+from collections.abc import Generator, Sequence
+from contextlib import AbstractAsyncContextManager, contextmanager
 from pathlib import Path
 
 import anyio
+from anyio import to_thread
 
 from ..core.consent import Grant
 from ..core.endings import Declined, Ending, Failed
@@ -17,7 +18,6 @@ from ..events import (
     CheckFinished,
     Delta,
     Event,
-    FilesChanged,
     PermissionRequest,
     Progress,
     RequestKind,
@@ -26,6 +26,7 @@ from ..events import (
     UsageReported,
     Used,
 )
+from ..workspace.private import private_texts
 from .asking import new_request_id
 from .checking import run_turns_check
 from .services import Services
@@ -45,6 +46,7 @@ class AttemptHost:
         self._agent = turn.leg.agent
         self._clock = anyio.CancelScope()
         self._asking = anyio.Lock()
+        self._telltales: dict[str, str] | None = None
 
     async def run(self, engine: Engine, grant: Grant) -> Ending:
         timeout_s = self._services.config.settings.agents[self._agent].timeout_s
@@ -60,15 +62,24 @@ class AttemptHost:
         self._journal.bus.publish(update)
 
     async def record(self, *events: Report) -> None:
-        await self._journal.commit(*events, *self._consequences(events))
+        await self._journal.commit(*events, *await self._consequences(events))
 
-    def _consequences(self, events: Sequence[Report]) -> list[Event]:
+    async def _consequences(self, events: Sequence[Report]) -> list[Event]:
         """The end of grants commits with its cause, so that no crash can come between them."""
         if self.off_machine:
             cost = sum(e.cost_usd or 0 for e in events if isinstance(e, UsageReported))
             return self._services.cost_events(cost) if cost else []
-        read = (path for e in events if isinstance(e, ToolFinished) for path in e.files)
+        read: set[str] = set()
+        for result in (event for event in events if isinstance(event, ToolFinished)):
+            read.update(result.files or await self._quoted_in(result.output))
         return self._services.private_events(read)
+
+    async def _quoted_in(self, output: str) -> set[str]:
+        """A command does not say which files it read, but its output can show it."""
+        if self._telltales is None:
+            privacy = self._services.privacy
+            self._telltales = await to_thread.run_sync(private_texts, self.root, privacy)
+        return {path for text, path in self._telltales.items() if text in output}
 
     async def check(self) -> CheckFinished | None:
         if self._turn.check is None:
@@ -106,19 +117,10 @@ class AttemptHost:
     async def sending(self, size: int, files: Sequence[str] = ()) -> None:
         await self._services.gate.clear_more(self._turn, size, files)
 
-    @asynccontextmanager
-    async def editing(
+    def editing(
         self, call: str | None, paths: Sequence[Path] | None = None
-    ) -> AsyncGenerator[None]:
-        checkpoints = self._services.checkpoints
-        mark = await checkpoints.mark(paths)
-        try:
-            yield
-        finally:
-            with anyio.CancelScope(shield=True):
-                if changes := await checkpoints.changes_since(mark):
-                    diff = await checkpoints.diff(changes)
-                    await self._journal.commit(FilesChanged(self._agent, call, changes, diff))
+    ) -> AbstractAsyncContextManager[None]:
+        return self._services.editing(self._agent, call, paths)
 
     @contextmanager
     def _clock_stopped(self) -> Generator[None]:

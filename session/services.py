@@ -1,9 +1,11 @@
 """The parts of a session that its turns and attempts work with."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import AsyncGenerator, Iterable, Sequence
+from contextlib import asynccontextmanager
 from pathlib import Path
 
+import anyio
 from anyio.abc import TaskGroup
 
 from ..config import Config, Home, OpenAIAgent
@@ -12,8 +14,9 @@ from ..core.consent import is_over_budget
 from ..core.privacy import Privacy
 from ..core.status import status_of
 from ..engines.mcp import ToolServers
-from ..events import Event, GrantsEnded, PrivateRead, Status
+from ..events import Event, FilesChanged, GrantsEnded, PrivateRead, Status
 from ..workspace.checkpoints import Checkpoints
+from ..workspace.sandbox.secrets import credentials
 from ..workspace.shell import Shell, Walls
 from .asking import Coordinator
 from .gate import Gate
@@ -51,13 +54,15 @@ class Services:
 
         self.config = config
         self.coordinator.timeout_s = settings.ask_timeout_s
-        self.privacy = Privacy(str(self.root), config.private)
+        hidden = (*self._home.own_paths, *self._paths(settings.sandbox.hidden))
+        guarded = map(os.path.realpath, (*hidden, *credentials(os.environ)))
+        self.privacy = Privacy(str(self.root), config.private, guarded)
         self.secret_names = frozenset(self._token_names | keys)
         # With the bot's token, an engine or a command could forge a card.
         self.environ = {k: v for k, v in os.environ.items() if k not in self._token_names}
         walls = Walls(
             self.privacy,
-            hidden=(*self._home.own_paths, *self._paths(settings.sandbox.hidden)),
+            hidden=hidden,
             writable=self._paths(settings.sandbox.writable),
             secret_names=self.secret_names,
         )
@@ -69,6 +74,20 @@ class Services:
         return status_of(
             journal.state, self.config.policy, journal.approvals, self.coordinator.offline
         )
+
+    @asynccontextmanager
+    async def editing(
+        self, agent: str, call: str | None, paths: Sequence[Path] | None
+    ) -> AsyncGenerator[None]:
+        """Log what changes inside the block, at `paths` or anywhere, as an agent's work."""
+        mark = await self.checkpoints.mark(paths)
+        try:
+            yield
+        finally:
+            with anyio.CancelScope(shield=True):
+                if changes := await self.checkpoints.changes_since(mark):
+                    diff = await self.checkpoints.diff(changes)
+                    await self.journal.commit(FilesChanged(agent, call, changes, diff))
 
     def private_events(self, read: Iterable[str]) -> list[Event]:
         """What follows from a local engine's reading files. No grant foresaw a private one."""
@@ -83,4 +102,4 @@ class Services:
         return [GrantsEnded(tuple(policy.agents), "cost")] if is_over else []
 
     def _paths(self, names: Iterable[str]) -> tuple[Path, ...]:
-        return tuple(self.root / Path(name).expanduser() for name in names)
+        return tuple(self.root / os.path.expanduser(name) for name in names)  # noqa: PTH111

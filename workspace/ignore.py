@@ -39,6 +39,8 @@ _SKIPPED_FOLDERS: Final = frozenset(
         ".tox",
     }
 )
+_SMALL_ENTRIES: Final = 1_000
+_SMALL_BYTES: Final = 50_000_000
 _ENVIRONMENT_MARKERS: Final = frozenset({"pyvenv.cfg", "conda-meta", "CACHEDIR.TAG"})
 
 
@@ -53,7 +55,7 @@ def holds_dependencies(folder: str, entries: Iterable[os.DirEntry[str]]) -> bool
 def walk(root: Path, *, ignored_files: bool) -> Iterator[tuple[str, os.DirEntry[str]]]:
     """The files and symlinks of a workspace, by relative path. No link is followed.
 
-    `ignored_files` adds those that git ignores one by one, like `.env`, but no ignored folder.
+    `ignored_files` adds those that git ignores one by one, like `.env`, and small ignored folders.
     """
     found = survey(root, ignored_files=ignored_files)
     return ((path, entry) for kind, path, entry in found if kind == "file")
@@ -72,7 +74,7 @@ def survey(
             if entry.name == ".git":
                 continue
             if entry.is_dir(follow_symlinks=False):
-                inside = None if path in skip else _enter(entry, path, rules)
+                inside = None if path in skip else _enter(entry, path, rules, ignored_files)
                 if inside is None:
                     yield "skipped", path, entry
                     continue
@@ -92,14 +94,32 @@ def _entries(folder: Path | str) -> list[os.DirEntry[str]]:
         return sorted(entries, key=attrgetter("name"))
 
 
-def _enter(folder: os.DirEntry[str], path: str, rules: _Rules) -> list[os.DirEntry[str]] | None:
-    if folder.name in _SKIPPED_FOLDERS or _ignored(path, rules, folder=True):
+def _enter(
+    folder: os.DirEntry[str], path: str, rules: _Rules, ignored_files: bool
+) -> list[os.DirEntry[str]] | None:
+    if folder.name in _SKIPPED_FOLDERS:
         return None
     try:
+        if _ignored(path, rules, folder=True) and not (ignored_files and _is_small(folder.path)):
+            return None
         entries = _entries(folder.path)
     except OSError:
         return None
     return None if any(entry.name in _ENVIRONMENT_MARKERS for entry in entries) else entries
+
+
+def _is_small(folder: str) -> bool:
+    """A large ignored folder is build output or bulk data, and too slow to save at each command."""
+    folders, count, size = [folder], 0, 0
+    while folders:
+        with os.scandir(folders.pop()) as entries:
+            for entry in entries:
+                count, size = count + 1, size + entry.stat(follow_symlinks=False).st_size
+                if count > _SMALL_ENTRIES or size > _SMALL_BYTES:
+                    return False
+                if entry.is_dir(follow_symlinks=False):
+                    folders.append(entry.path)
+    return True
 
 
 def _with_gitignore(rules: _Rules, prefix: str, entries: list[os.DirEntry[str]]) -> _Rules:

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Final, Literal, TypeAlias
 
+from ..core.privacy import Privacy
+
 Zone: TypeAlias = Literal["inside", "protected", "outside"]
 
 # Whoever writes these can make git or an agent run a program, or send data somewhere new.
@@ -23,20 +25,27 @@ class Place:
     name: str
     """Relative to the workspace, or absolute if it is outside."""
     zone: Zone
+    alias: str
+    """The name that it was asked for by, which a symlink makes differ from `name`."""
+
+    def known_as(self, privacy: Privacy) -> str:
+        """The name to log it by: a private one, if it has one."""
+        return self.alias if privacy.is_private(self.alias) else self.name
 
 
 def locate(root: Path, given: str) -> Place:
     """Resolve `~`, `..` and symlinks, also for a file that does not exist yet."""
     written = root / os.path.expanduser(given)  # noqa: PTH111  Path's raises on "~name.bak"
     path = _real(written)
+    alias = os.path.normpath(written).removeprefix(f"{root}/")
     if not path.is_relative_to(root):
-        return Place(path, str(path), "outside")
+        return Place(path, str(path), "outside", alias)
     protected = (
         _has_protected_part(root, path)
         or _has_protected_part(root, Path(os.path.normpath(written)))
         or _is_behind_protected_link(root, path)
     )
-    return Place(path, str(path.relative_to(root)), "protected" if protected else "inside")
+    return Place(path, str(path.relative_to(root)), "protected" if protected else "inside", alias)
 
 
 def is_protected_name(name: str) -> bool:

@@ -23,6 +23,7 @@ from .reply import Call
 
 _SHELL_SECONDS: Final = 600
 _PAGE_NOTE_BYTES: Final = 100
+_HOLDS_A_MARK: Final = "it could overwrite withheld text. Use edit_file on the other lines"
 _NO_SANDBOX: Final = "There is no sandbox, so it could reach the network and any file."
 
 _Text: TypeAlias = Annotated[str, Meta(min_length=1)]
@@ -186,7 +187,7 @@ class Toolbox:
             return place
         text = order.new if isinstance(order, _EditFile) else order.content
         if self.host.off_machine and MARK in text:
-            return _not_run("it would overwrite withheld text. Use edit_file on the other lines")
+            return _not_run(_HOLDS_A_MARK)
         async with self.host.editing(call, [place.path]):
             try:
                 if isinstance(order, _EditFile):
@@ -199,6 +200,8 @@ class Toolbox:
 
     async def _shell(self, call: str, order: _Shell) -> _Result:
         host, command = self.host, order.command
+        if host.off_machine and MARK in command:
+            return _not_run(_HOLDS_A_MARK)
         if order.network:
             allowed = await host.permit_egress("the network, from a command", command)
         else:
@@ -223,9 +226,13 @@ class Toolbox:
             place = await run_sync(locate, self.host.root, given)
         except _MISHAPS as error:
             return _failure(error)
-        if self.host.off_machine and (self._is_private(place.name) or self._is_private(given)):
+        privacy = self.host.shell.walls.privacy
+        place = replace(place, name=place.known_as(privacy))
+        if self.host.off_machine and privacy.is_private(place.name):
             return _Result("denied", PRIVATE_TEXT, (place.name,))
-        if place.zone == "outside":
+        if privacy.is_guarded(str(place.path)):
+            reason = "It holds credentials, or belongs to sayso itself."
+        elif place.zone == "outside":
             reason = "It is outside the workspace."
         elif place.zone == "protected" and access == "write":
             reason = "It belongs to git, or holds an agent's settings."

@@ -15,6 +15,15 @@ PROGRAMS += .cache/ollama/.conda
 claude.spec = @anthropic-ai/claude-code@2.1.358
 PROGRAMS += .cache/claude/.npm
 
+codex.spec = @openai/codex@0.177.3
+PROGRAMS += .cache/codex/.npm
+
+aider.spec = aider-chat==0.86.2
+PROGRAMS += .cache/aider/.pip
+
+opencode.spec = opencode-ai@1.19.5
+PROGRAMS += .cache/opencode/.npm
+
 converter.spec = gguf==0.19.0 huggingface-hub==2.8.0
 PROGRAMS += .cache/converter/.pip
 

@@ -168,3 +168,76 @@ async def test_instructions_and_mentioned_files_reach_the_model(user, model, con
     sent = json.dumps(model.chats)
     assert all(text in sent for text in ("Use tabs.", "first note", "second = 2"))
     assert "third" not in sent
+
+
+async def test_a_link_does_not_make_a_private_file_public(user, model, cloud, configure):
+    configure(privacy={"private": ["secrets/**", f"{user.project}/plan.txt"]})
+    (user.project / "vault").mkdir()
+    (user.project / "vault/c.csv").write_text("the first customer\n")
+    (user.project / "plan.txt").write_text("the quiet launch\n")
+    (user.project / "secrets").symlink_to("vault")
+    cloud.script = [call("read_file", path="vault/c.csv")]
+    model.script = [call("read_file", path="secrets/c.csv")]
+    async with live(user) as session:
+        await turn(session, "@secrets/c.csv @plan.txt", order="escalation")
+        [read] = of((await turn(session)).events, ev.PrivateRead)
+    assert read.files == ("secrets/c.csv",)
+    assert not any(text in json.dumps(cloud.chats) for text in ("customer", "launch"))
+
+
+async def test_a_commands_output_that_quotes_a_private_file_is_a_private_read(
+    user, model, configure
+):
+    (user.project / ".env").write_text(f"PASSWORD={MARKER}  # the real one\n")
+    model.script = [call("shell", command="ls"), call("shell", command=f"echo {MARKER}")]
+    async with live(user) as session:
+        seen = await turn(session, answer=True)
+    assert [t for t in seen.types if t in ("tool_started", "private_read")][1:] == [
+        "tool_started",
+        "private_read",
+    ]
+
+
+async def test_started_in_a_subfolder_the_repositorys_secrets_stay(user, cloud, configure):
+    (user.project / ".git").mkdir()
+    user.project /= "app"
+    user.project.mkdir()
+    cloud.script = [call("shell", command="cat ../.env")]
+    async with live(user) as session:
+        await turn(session, order="escalation", answer=True)
+    assert (len(cloud.chats), MARKER in json.dumps(cloud.chats)) == (2, False)
+
+
+async def test_a_workspace_that_holds_the_config_and_logins_does_not_expose_them(
+    user, model, cloud, configure
+):
+    user.project = user.home.parent
+    (user.home / ".config/gh").mkdir(parents=True)
+    (user.home / ".config/gh/hosts.yml").write_text("token: swordfish")
+    cloud.script = [
+        call("read_file", path="home/.config/gh/hosts.yml"),
+        call("search", pattern="tok"),
+    ]
+    model.script = [call("write_file", path="data/config.toml", content="")]
+    async with live(user) as session:
+        await turn(session, order="escalation")
+        assert (await turn(session, answer=False)).questions
+    assert "swordfish" not in json.dumps(cloud.chats)
+    assert (user.data / "config.toml").read_text()
+
+
+async def test_part_of_a_key_in_an_ordinary_file_is_withheld(user, cloud, configure):
+    line = "MIIEvQ9x" * 8
+    (user.project / "s.py").write_text(f"K = '''-----BEGIN PRIVATE KEY-----\n{line}\n{line}\n")
+    cloud.script = [call("read_file", path="s.py", offset=2), call("search", pattern="MII")]
+    async with live(user) as session:
+        await turn(session, order="escalation")
+    assert (len(cloud.chats), line in json.dumps(cloud.chats)) == (3, False)
+
+
+@pytest.mark.parametrize("pattern", ["secrets\\", "!", "[z-a]"])
+async def test_a_malformed_pattern_is_named(user, configure, pattern):
+    configure(privacy={"private": [pattern]})
+    with pytest.raises(ev.SaysoError, match=r"config\.toml.*`private` has"):
+        async with live(user):
+            pass

@@ -76,3 +76,37 @@ async def test_restore_brings_back_a_declined_attempts_edits(user):
 def test_undo_in_a_folder_with_no_session_says_so(user):
     done = user.run("undo")
     assert (done.returncode, "has edits to undo" in done.stderr) == (1, True)
+
+
+async def test_a_blocked_undo_can_be_tried_again(user, model):
+    model.script = [call("shell", command="echo one > a.py; echo two > mine.txt")]
+    async with live(user) as session:
+        await turn(session, answer=True)
+        (user.project / "mine.txt").write_text("in the way\n")
+        for _ in range(2):
+            await send(session, ev.Undo())
+        (user.project / "mine.txt").write_text("two\n")
+        await send(session, ev.Undo())
+        assert user.files() == ORIGINAL
+        await send(session, ev.Restore())
+        await send(session, ev.Restore())
+    assert (user.files()["a.py"], user.files()["mine.txt"]) == (b"one\n", b"two\n")
+
+
+async def test_undo_brings_back_an_ignored_folder(user, model):
+    (user.project / ".gitignore").write_text("data/\n")
+    (user.project / "data").mkdir()
+    (user.project / "data/results.csv").write_text("1,2\n")
+    before = user.files()
+    model.script = [call("shell", command="rm -r data")]
+    async with live(user) as session:
+        await turn(session, answer=True)
+        await send(session, ev.Undo())
+    assert user.files() == before
+
+
+async def test_what_a_check_does_to_an_attempts_files_is_rolled_back_too(user):
+    user.configure(agents={"local": script("echo ugly > a.py")}, rules=[{"task": "t"}])
+    async with live(user) as session:
+        await turn(session, task="t", check="grep -q ugly a.py && echo tidy > a.py; false")
+    assert user.files() == ORIGINAL

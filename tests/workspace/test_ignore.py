@@ -42,10 +42,12 @@ def test_ignores_what_git_ignores(user, outer, inner):
     assert walked(root) == sorted(listed.split())
 
 
-def test_ignored_files_can_be_included_but_never_ignored_folders(user):
+def test_ignored_files_can_be_included_but_no_large_ignored_folder(user):
     make(user.project, ".env", "out/x")
     (user.project / ".gitignore").write_text(".env\nout/\n")
     assert walked(user.project) == [".gitignore"]
+    assert walked(user.project, ignored_files=True) == [".env", ".gitignore", "out/x"]
+    os.truncate(user.project / "out/x", 60_000_000)
     assert walked(user.project, ignored_files=True) == [".env", ".gitignore"]
 
 

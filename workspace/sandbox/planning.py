@@ -12,7 +12,7 @@ from typing import Final
 from ...core.privacy import Privacy
 from .layout import Layout, links_to, real
 from .secrets import bound_sockets, credentials, shared_folders
-from .survey import survey
+from .survey import private_around, survey
 from .tidying import Watch
 
 _SIGNS_OF_A_PREFIX: Final = ("pyvenv.cfg", "conda-meta", "lib")
@@ -34,10 +34,11 @@ class Planner:
     def __init__(self, root: Path, environ: Mapping[str, str], walls: Walls) -> None:
         self._root, self._environ, self._walls = real(root), environ, walls
         # Matching names is most of a survey's time.
-        self._is_private = cache(walls.privacy.is_private)
+        self._is_private = cache(walls.privacy.is_listed)
 
     def veil(self) -> Layout:
         private = survey(self._root, self._is_private).private
+        private += private_around(self._root, self._walls.privacy)
         hidden = self._to_hide([*private, *self._walls.hidden])
         return Layout(self._root, frozenset({self._root}), hidden=hidden, veil_only=True)
 
@@ -69,6 +70,7 @@ class Planner:
         guarded = [*found.private, *found.protected, *walls.hidden]
         links = {link for path in (*guarded, *needed, *writable) for link in links_to(path)}
         hidden = [*found.private, *walls.hidden, *credentials(environ), *bound_sockets()]
+        hidden += private_around(root, walls.privacy)
         layout = Layout(
             root,
             writable=frozenset({root, *map(real, writable)}),
