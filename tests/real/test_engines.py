@@ -133,7 +133,8 @@ async def test_cancelling_leaves_no_process(user, rig):
         with session.attach(ev.SurfaceInfo("tui")) as link:
             await link.send(ev.Prompt("Go.", order="escalation"))
             async with aclosing(link.updates()) as updates:
-                question = await next_update(updates, ev.Question)
+                question = await next_update(updates, ev.Question | ev.TurnFinished)
+                assert isinstance(question, ev.Question), question
                 await link.send(ev.Answer(question.request.request, True))
                 assert await anyio.to_thread.run_sync(arrived.wait, 60)
                 assert processes(user)
