@@ -1,5 +1,7 @@
 """Starting an ACP agent for one attempt. Nothing starts it before that, not even to greet it."""
 
+import os
+import re
 from contextlib import AsyncExitStack
 from pathlib import Path
 from typing import Final
@@ -18,7 +20,8 @@ from . import opencode
 from .client import Client
 from .profile import Profile
 
-_LEAD_IN: Final = "The task:\n\n"
+_COMMAND: Final = re.compile(r"[\s\ufeff]*[/!]")
+_MENTION: Final = re.compile(r'(?<!\S)@(?:"([^"\n]+)"|([^\s#]+))')
 _STDERR_CHARS: Final = 2_000
 
 
@@ -37,11 +40,12 @@ class AcpEngine(ProgramEngine[AcpAgent]):
         return True
 
     def compose(self, brief: Brief) -> Handoff:
-        handoff = as_text(brief)
-        # An agent takes a prompt that starts like this for one of its commands.
-        if handoff.text.lstrip().lstrip("\ufeff").lstrip().startswith(("/", "!")):
-            return Handoff(brief, _LEAD_IN + handoff.text, len(_LEAD_IN) + handoff.size)
-        return handoff
+        text = as_text(brief).text
+        if self._profile.may_attach_mentions:
+            text = _MENTION.sub(self._escaped, text)
+        if _COMMAND.match(text):
+            text = f"The task:\n\n{text}"
+        return Handoff(brief, text, len(text.encode()))
 
     async def run(self, grant: Grant, host: Host) -> Ending:
         try:
@@ -68,6 +72,12 @@ class AcpEngine(ProgramEngine[AcpAgent]):
                 tasks.cancel_scope.deadline = anyio.current_time() + (0 if ending else 1)
             return ending or self._death(process.returncode, stderr.text.strip()[-_STDERR_CHARS:])
         raise AssertionError("nothing on the stack swallows an exception")
+
+    def _escaped(self, mention: re.Match[str]) -> str:
+        """Only the name of a real file is changed, so that a decorator in code stays as it is."""
+        name = mention[1] or mention[2].rstrip(".,;:!?)'\"`]")
+        path = self.root / os.path.expanduser(name)  # noqa: PTH111  Path's raises on "~name.bak"
+        return f"\\{mention[0]}" if name and os.path.lexists(path) else mention[0]
 
     def _death(self, code: int | None, stderr: str) -> Ending:
         how = "closed its output" if code is None else f"exited with code {code}"

@@ -64,6 +64,7 @@ def is_started_by(argv: Sequence[str]) -> bool:
 
 class OpenCode(Profile):
     asks_first = True
+    may_attach_mentions = False
     instructions = ("AGENTS.md",)
 
     def variables(self, env: Mapping[str, str]) -> dict[str, str]:
@@ -93,8 +94,7 @@ class OpenCode(Profile):
         if found := next(_plugins(root), None):
             raise SaysoError(
                 f"opencode was not started: it would load the plug-ins or references in {found}, "
-                "and has no switch against that. Move them to ~/.config/opencode if you trust "
-                "them, or use another agent here."
+                "and has no switch against that. Move them away, or use another agent here."
             )
 
 

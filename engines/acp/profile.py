@@ -9,6 +9,8 @@ class Profile:
 
     asks_first: bool = False
     """It requests permission for every tool call, and then touches the files itself."""
+    may_attach_mentions: bool = True
+    """It may upload, unasked, a file that a prompt names with an @."""
     instructions: tuple[str, ...] = ()
     """The workspace's standing instructions that it does not load."""
 
