@@ -1,0 +1,136 @@
+"""Running aider for one attempt, and telling how it ended, which its exit code does not.
+
+aider obeys the settings of any folder that it starts in, and reads and writes any path that its
+model names. So it never runs in the workspace, but on a stage, where it asks sayso for each file.
+"""
+
+import asyncio
+import re
+from contextlib import AsyncExitStack
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Final
+
+import anyio
+from anyio.abc import Process
+
+from ...config.settings import AiderAgent
+from ...core.consent import Grant
+from ...core.endings import Declined, Done, Ending, Failed
+from ...core.handoff import Brief, Handoff, as_text
+from ...core.text import one_line
+from ...events import SaysoError
+from ...workspace.process import capture, spawn
+from ..base import Host, Wants
+from ..program import ProgramEngine, find_program
+from .dialogue import Dialogue
+from .launch import Scratch
+from .preferences import Preferences, gather, split_command
+from .records import Events
+from .stage import Stage
+
+_API_ERROR: Final = re.compile(r"^litellm\.(\w+): .*", re.MULTILINE)
+_OUT_OF_TRIES: Final = re.compile(r"Only \d+ reflections allowed, stopping\.\s*\Z")
+_NO_LOGIN: Final = re.compile(r"AuthenticationError|no API keys|requires an OpenRouter API key")
+_OUTAGES: Final = (
+    "APIConnectionError",
+    "BadGatewayError",
+    "InternalServerError",
+    "ServiceUnavailableError",
+    "Timeout",
+)
+_SAID_CHARS: Final = 2_000
+
+
+class AiderEngine(ProgramEngine[AiderAgent]):
+    privacy = "relayed"
+    how_to_install = "Install it with `uv tool install aider-chat`"
+    wants = Wants(instructions=("CONVENTIONS.md", "AGENTS.md"))
+
+    def destination(self) -> str:
+        try:
+            return f"{gather(self.agent).destination}, through aider"
+        except SaysoError:
+            # `run` meets the same error, and reports it before anything is started.
+            return "nowhere, until aider's settings are corrected"
+
+    def compose(self, brief: Brief) -> Handoff:
+        # aider would change the line ends, and run a message that starts with ! or / as a command.
+        text = re.sub(r"\r\n?", "\n", as_text(brief).text)
+        if text[:1] in ("", "!", "/"):
+            text = f"# The task\n\n{text}"
+        return Handoff(brief, text, len(text.encode()))
+
+    async def run(self, grant: Grant, host: Host) -> Ending:
+        preferences = gather(self.agent, host.environ)
+        with TemporaryDirectory(prefix="aider-") as folder:
+            scratch = Scratch(Path(folder).resolve())
+            scratch.furnish(preferences, grant.handoff.text)
+            stage = Stage(self.name, host, scratch.stage)
+            await stage.build(preferences.env)
+            dialogue = Dialogue(self.name, host, scratch, stage, grant.handoff.size)
+            try:
+                code, stderr = await self._converse(host, scratch, preferences, dialogue)
+            finally:
+                events = Events(scratch.events)
+                if usage := events.usage(self.name):
+                    with anyio.CancelScope(shield=True):
+                        await host.record(usage)
+            if problems := await stage.copy_back():
+                return Failed("\n".join(["Some of aider's edits could not be made.", *problems]))
+        return self.crash(code, stderr) or _ending(dialogue, events, code, stderr)
+
+    async def _converse(
+        self, host: Host, scratch: Scratch, preferences: Preferences, dialogue: Dialogue
+    ) -> tuple[int | None, str]:
+        """Its exit code, or None if it was stopped, and its stderr."""
+        async with AsyncExitStack() as stack:
+            process = await self._start_on_stage(stack, host, scratch, preferences)
+            assert process.stderr
+            # Not a task group, which would hand the session's own errors back wrapped in a group.
+            stderr = asyncio.create_task(capture(process.stderr))
+            stack.callback(stderr.cancel)
+            if not await dialogue.follow(process):
+                return None, ""
+            return await process.wait(), (await stderr).strip()[-_SAID_CHARS:]
+
+    async def _start_on_stage(
+        self, stack: AsyncExitStack, host: Host, scratch: Scratch, preferences: Preferences
+    ) -> Process:
+        if not (program := find_program(self.agent, host.root)):
+            raise SaysoError(self._missing)
+        argv = [program, *split_command(self.agent)[0][1:], *scratch.arguments(preferences)]
+        try:
+            return await stack.enter_async_context(
+                spawn(argv, cwd=scratch.stage, env=scratch.variables(preferences))
+            )
+        except (OSError, ValueError) as error:
+            raise SaysoError(
+                f"aider could not be started: {error}. "
+                f"Check `command` and `env` under [agents.{self.name}]."
+            ) from error
+
+
+def _ending(dialogue: Dialogue, events: Events, code: int | None, stderr: str) -> Ending:
+    if dialogue.overflowed:
+        return Declined("context", "The chat or the reply is too long for aider's model.")
+    if code != 0 or not events.was_answered:
+        return _failure(dialogue, stderr)
+    if _OUT_OF_TRIES.search(dialogue.tail):
+        return Declined("stuck", "aider ran out of tries before its model gave edits that apply.")
+    return Done() if dialogue.has_replied else Declined("gave_up", "aider's model gave no reply.")
+
+
+def _failure(dialogue: Dialogue, stderr: str) -> Ending:
+    errors = [(found[1], one_line(found[0], 500)) for found in _API_ERROR.finditer(dialogue.tail)]
+    kind, said = errors[-1] if errors else ("", f"{dialogue.tail[-_SAID_CHARS:]}\n{stderr}".strip())
+    if kind == "RateLimitError":
+        return Declined("rate_limited", said)
+    if _NO_LOGIN.search(said):
+        return Failed(
+            "aider could not log in. Set a valid API key for its model, such as OPENAI_API_KEY, "
+            f"in your environment or in ~/.aider.conf.yml.\n{said}"
+        )
+    advice = said or "Run `aider` by itself to see whether it works."
+    is_down = kind in _OUTAGES and not dialogue.has_replied
+    return Failed(f"aider failed: {advice}", unreachable=is_down)

@@ -1,0 +1,196 @@
+"""The part of the user's own aider settings that sayso passes on: models, keys and addresses.
+
+aider has no way to switch off a setting such as `yes-always`, `load` or `lint` once a file has
+switched it on. So it is never shown the user's files, only what is picked from them here.
+"""
+
+import os
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path, PurePath
+from typing import Any, Final, TypeVar
+from urllib.parse import urlsplit
+
+import msgspec
+
+from ...config.settings import AiderAgent
+from ...events import SaysoError
+
+_T = TypeVar("_T")
+
+_VARIABLES: Final = {
+    "openai-api-key": "OPENAI_API_KEY",
+    "anthropic-api-key": "ANTHROPIC_API_KEY",
+    "openai-api-base": "OPENAI_API_BASE",
+    "openai-api-type": "OPENAI_API_TYPE",
+    "openai-api-version": "OPENAI_API_VERSION",
+    "openai-organization-id": "OPENAI_ORGANIZATION",
+}
+_FILES: Final = ("model-settings-file", "model-metadata-file")
+_PASSED_ON: Final = (
+    *_VARIABLES,
+    *_FILES,
+    *("set-env", "api-key", "model", "alias", "edit-format", "reasoning-effort"),
+    *("thinking-tokens", "timeout", "verify-ssl", "cache-prompts", "stream", "chat-language"),
+)
+# The `patch` format moves files without asking, and `architect` brings in a second model.
+_EDIT_FORMATS: Final = ("diff", "diff-fenced", "udiff", "udiff-simple", "whole")
+_ASSIGNMENT: Final = re.compile(
+    r"""^ *(?:export +)?(?P<name>\w+) *= *(?P<quote>["']?)(?P<value>.*?)(?P=quote)(?: +#.*)? *$""",
+    re.MULTILINE,
+)
+
+_DEFAULT_PROVIDERS: Final = ("openrouter", "anthropic", "deepseek", "openai", "gemini")
+"""With no model, aider takes the first of these that it has a key for."""
+_SHORT_NAMES: Final = {
+    "anthropic": ("claude", "sonnet", "haiku", "opus"),
+    "openai": ("gpt", "chatgpt", "o1", "o3", "o4", "3", "4"),
+    "deepseek": ("deepseek", "r1"),
+    "gemini": ("gemini", "flash"),
+}
+
+
+class _Extra(msgspec.Struct):
+    api_base: str | None = None
+    base_url: str | None = None
+
+
+class _ModelSettings(msgspec.Struct):
+    name: str
+    extra_params: _Extra | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Preferences:
+    home: Path
+    options: dict[str, list[str]]
+    """By aider's names for them. The last value of each counts, or all for a list."""
+    env: dict[str, str]
+
+    @property
+    def destination(self) -> str:
+        given = self.options.get("model", [""])[-1]
+        aliases = dict(_pairs(self.options.get("alias", []), ":"))
+        model = aliases.get(given, given)
+        provider = self._provider(model)
+        prefix = provider.upper().removesuffix("_CHAT")
+        url = self._own_url(model) or self._variable(f"{prefix}_BASE_URL", f"{prefix}_API_BASE")
+        if url:
+            return _host(url)
+        return provider or f"the provider of {model or 'its default model'}"
+
+    def _provider(self, model: str) -> str:
+        if "/" in model:
+            return model.partition("/")[0]
+        if model:
+            return next((p for p, names in _SHORT_NAMES.items() if model.startswith(names)), "")
+        return next((p for p in _DEFAULT_PROVIDERS if self._variable(f"{p.upper()}_API_KEY")), "")
+
+    def _variable(self, *names: str) -> str | None:
+        return next(filter(None, map(self.env.get, names)), None)
+
+    def _own_url(self, model: str) -> str | None:
+        files = [self.home / ".aider.model.settings.yml", *self.options.get(_FILES[0], [])[-1:]]
+        extras = {
+            entry.name: entry.extra_params or _Extra()
+            for file in files
+            for entry in _load(Path(file), list[_ModelSettings]) or []
+        }
+        found = (extras[name] for name in ("aider/extra_params", model) if name in extras)
+        return next(filter(None, (extra.base_url or extra.api_base for extra in found)), None)
+
+
+def gather(agent: AiderAgent, base: Mapping[str, str] = os.environ) -> Preferences:
+    """Rank the sources as aider does: its config file, then variables, then flags."""
+    home = Path(agent.env.get("HOME") or base.get("HOME") or Path.home())
+    env = {**base, **_dotenv(home / ".aider/oauth-keys.env"), **_dotenv(home / ".env"), **agent.env}
+    config = _load(home / ".aider.conf.yml", dict[str, Any]) or {}
+    options: dict[str, list[str]] = {}
+    for name in _PASSED_ON:
+        value = env.get(f"AIDER_{name.upper().replace('-', '_')}", config.get(name))
+        if value not in (None, "", []):
+            options[name] = _words(value)
+    options |= _flags(split_command(agent)[1])
+    if agent.model:
+        options["model"] = [agent.model]
+
+    env |= _pairs(options.pop("set-env", []), "=")
+    env |= {f"{p.upper()}_API_KEY": key for p, key in _pairs(options.pop("api-key", []), "=")}
+    env |= {var: options.pop(name)[-1] for name, var in _VARIABLES.items() if name in options}
+    for name in options.keys() & _FILES:
+        options[name] = [str(home / options[name][-1].removeprefix("~/"))]
+    if options.get("edit-format", [""])[-1] not in _EDIT_FORMATS:
+        options.pop("edit-format", None)
+    kept = {name: value for name, value in env.items() if not name.startswith(("AIDER_", "GIT_"))}
+    return Preferences(home, options, kept)
+
+
+def split_command(agent: AiderAgent) -> tuple[Sequence[str], Sequence[str]]:
+    """The words that start aider, such as `uvx --from aider-chat aider`, and its own flags."""
+    argv = agent.argv
+    names = (at for at, word in enumerate(argv) if PurePath(word).name in ("aider", "aider-chat"))
+    end = max(names, default=0) + 1
+    return argv[:end], argv[end:]
+
+
+def _flags(words: Sequence[str]) -> dict[str, list[str]]:
+    found: dict[str, list[str]] = {}
+    rest = iter(words)
+    for word in rest:
+        flag, _, value = word.partition("=")
+        name = flag.removeprefix("--")
+        if (switch := name.removeprefix("no-")) in ("stream", "verify-ssl", "cache-prompts"):
+            name, value = switch, str(switch == name)
+        if name not in _PASSED_ON or not (value := value or next(rest, "")):
+            raise SaysoError(
+                f"sayso cannot run aider with {flag}. Take it out of the agent's `command`, "
+                "which may only choose a model, its keys and its address."
+            )
+        found.setdefault(name, []).append(value)
+    return found
+
+
+def _words(value: object) -> list[str]:
+    values = msgspec.convert(value, list[object]) if isinstance(value, list) else [value]
+    return list(map(str, values))
+
+
+def _pairs(words: Sequence[str], separator: str) -> Iterator[tuple[str, str]]:
+    for word in words:
+        name, _, value = word.partition(separator)
+        yield name.strip(), value.strip()
+
+
+def _dotenv(path: Path) -> dict[str, str]:
+    """Assignments of one line each. `${NAME}` is not expanded."""
+    try:
+        text = path.read_text("utf-8-sig") if path.is_file() else ""
+    except (OSError, ValueError) as error:
+        raise _unreadable(path, error) from None
+    return {found["name"]: found["value"] for found in _ASSIGNMENT.finditer(text)}
+
+
+def _load(path: Path, shape: type[_T]) -> _T | None:
+    try:
+        found = msgspec.yaml.decode(path.read_bytes())
+        return None if found is None else msgspec.convert(found, shape)
+    except FileNotFoundError:
+        return None
+    except (OSError, msgspec.DecodeError) as error:
+        raise _unreadable(path, error) from None
+
+
+def _unreadable(path: Path, error: Exception) -> SaysoError:
+    # A parser's message goes on to quote the line, which can hold a key.
+    cause = str(error).partition("\n")[0]
+    return SaysoError(f"aider's settings in {path} cannot be read ({cause}). Correct that file.")
+
+
+def _host(url: str) -> str:
+    """The host and port alone, since the rest of a URL can hold a secret."""
+    with suppress(ValueError):
+        if host := urlsplit(url).netloc.rpartition("@")[2]:
+            return host
+    return "a malformed base URL"

@@ -1,0 +1,131 @@
+"""The aider engine, on a small program that prints, logs and asks as aider does."""
+
+import msgspec
+import pytest
+
+from sayso.config.settings import AiderAgent
+from sayso.core.endings import Declined, Done, Failed
+from sayso.core.handoff import Brief
+from sayso.engines.aider import AiderEngine
+from sayso.events import Replied, ToolFinished, UsageReported
+from support.host import RecordingHost, run_engine
+
+FAKE = r"""
+import os, sys
+flags = dict(word[2:].partition("=")[::2] for word in sys.argv[1:])
+
+def log(flag, text):
+    with open(flags[flag], "a") as file:
+        file.write(text + "\n")
+
+def reply(text):
+    log("llm-history-file", f"TO LLM 1\nUSER go\nLLM RESPONSE 2\nASSISTANT {text}")
+    used = '{"prompt_tokens": 7, "completion_tokens": 2, "cost": 0.25}'
+    log("analytics-log", '{"event": "message_send", "properties": %s}' % used)
+
+def edit(path, text):
+    if input(f"\n\n{path}\nCreate new file? (Y)es/(N)o [Yes]: ") == "y":
+        with open(path, "w") as file:
+            file.write(text)
+"""
+
+
+@pytest.fixture
+def host(user):
+    host = RecordingHost(user.project)
+    host.off_machine = True
+    return host
+
+
+@pytest.fixture
+def run(user, host):
+    async def run(source):
+        user.program("aider", FAKE + source)
+        return await run_engine(engine(), "go", host)
+
+    return run
+
+
+def engine(**settings):
+    return AiderEngine("aider", AiderAgent(**settings))
+
+
+async def test_edits_come_back_and_usage_is_reported_once(user, host, run):
+    (user.project / "a.py").write_bytes(b"1\r\n")
+    assert await run('reply("A"); edit("a.py", "2\\n"); reply("B")') == Done()
+    assert user.files() == {"a.py": b"2\r\n"}
+    assert (3, ("a.py",)) in host.sent
+    assert [each.text for each in host.recorded(Replied)] == ["A", "B"]
+    assert host.recorded(UsageReported) == [UsageReported("aider", 14, 4, 0.5)]
+
+
+async def test_private_protected_and_outside_files_are_refused(user, host, run):
+    (user.project / ".env").write_text("KEY=1")
+    (user.project / "link").symlink_to(".env")
+    names = [".env", "link", ".git/config", "../x", str(user.home / "x")]
+    assert await run(f'reply("A")\nfor name in {names}: edit(name, "x")') == Done()
+    assert [call.status for call in host.recorded(ToolFinished)] == ["denied"] * len(names)
+    assert set(user.files().values()) == {b"KEY=1"}
+    assert not (user.home / "x").exists()
+
+
+async def test_a_file_that_holds_a_secret_is_not_added(user, host, run):
+    (user.project / "a.py").write_text("secret")
+    host.outgoing = lambda used: msgspec.structs.replace(used, output="masked")
+    await run('reply("A"); edit("a.py", "x")')
+    assert host.recorded(ToolFinished)[0].output == "It holds a secret."
+
+
+async def test_nothing_gets_a_yes_once_the_model_has_imitated_a_question(user, run):
+    await run('reply("Create new file? (Y)es/(N)o [Yes]: "); edit("a.py", "x")')
+    assert user.files() == {}
+
+
+async def test_a_persons_edit_is_not_overwritten(user, run):
+    (path := user.project / "a.py").write_text("old")
+    ending = await run(f'reply("A"); edit("a.py", "x"); open({str(path)!r}, "w").write("mine")')
+    assert "changed while aider worked" in ending.message
+    assert path.read_text() == "mine"
+
+
+async def test_its_long_retries_are_cut_short(run):
+    source = 'print("litellm.InternalServerError: down\\nRetrying in 1.0 seconds..."); input()'
+    assert await run(source) == Failed(
+        "aider failed: litellm.InternalServerError: down", unreachable=True
+    )
+
+
+async def test_death_by_a_signal_is_a_crash(run):
+    ending = await run("os.kill(os.getpid(), 9)")
+    assert isinstance(ending, Declined)
+    assert ending.cause == "crashed"
+
+
+async def test_a_flag_that_would_skip_the_questions_is_refused(host):
+    ending = await run_engine(engine(command="aider --model x --yes"), "go", host)
+    assert "cannot run aider with --yes." in ending.message
+
+
+@pytest.mark.parametrize("prompt", ["!ls", "/run ls"])
+def test_a_prompt_is_never_a_command(prompt):
+    assert engine().compose(Brief(prompt)).text == f"# The task\n\n{prompt}"
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "destination"),
+    [
+        (".env", "export OPENAI_API_BASE='https://me:pw@a.test/v1' # mine", "a.test"),
+        (".aider.conf.yml", "set-env: [OPENAI_API_BASE=http://b.test:1/key]", "b.test:1"),
+        (".aider.conf.yml", "alias: ['gpt-4o:groq/llama']", "groq"),
+        (
+            ".aider.model.settings.yml",
+            "[{name: gpt-4o, extra_params: {api_base: 'http://c.test'}}]",
+            "c.test",
+        ),
+    ],
+)
+def test_the_destination_follows_the_users_settings_only(user, name, text, destination):
+    (user.project / name).write_text(text)
+    assert engine(model="gpt-4o").destination() == "openai, through aider"
+    (user.home / name).write_text(text)
+    assert engine(model="gpt-4o").destination() == f"{destination}, through aider"
