@@ -80,9 +80,12 @@ class Rig:
 
     def will_pry(self, path):
         """aider adds a file that is named, and quotes from one that an edit fails to match."""
-        names = (path, self._user.project / path, f"../project/{path}")
+        self.will_say("Done.")
+        # aider rejects an absolute path by itself, and asks again.
+        whole = self._user.project / path
+        names = (path, f"{'../' * 20}{whole}")
         edits = "".join(edit_block(name, "KEY=", "x") for name in names)
-        self.will_say(f"Please add `{path}`.\n\n{edits}\nDone.")
+        self.api.script = [edit_block(whole, "KEY=", "x"), f"Add `{path}`.\n\n{edits}\nDone."]
 
     def plant(self, origin):
         url, project = f"{origin}/v1", self._user.project
