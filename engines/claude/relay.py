@@ -181,6 +181,7 @@ class Relay:
         """Why a call may not run, in words for the model."""
         host, use = self._host, call.use
         searches = use.kind == "search" and host.off_machine
+        searches = searches and not await host.shell.is_sandboxed()  # The veil hides them.
         if use.target is not None:
             find = partial(private_file, host.root, host.shell.walls, use.target, searches=searches)
             if private := await run_sync(find, abandon_on_cancel=True):
