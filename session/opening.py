@@ -67,6 +67,8 @@ async def open_session(
 
 
 async def _recover(services: Services, local_only: bool) -> None:
+    if services.journal.state.turn:
+        await services.checkpoints.drop_drafts()
     message = "sayso stopped in the middle of this turn. Nothing from it was run again."
     await close_interrupted(services, "crashed", "error", message)
     before, now = services.journal.state.workspace, str(services.root)

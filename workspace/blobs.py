@@ -1,12 +1,17 @@
 """A session's private store of the files that its engines changed, named by their content."""
 
 import os
+import re
 import secrets
 import stat
 from hashlib import sha256
 from pathlib import Path
+from typing import Final
 
 from ..events import SaysoError
+
+DRAFT_NAME: Final = re.compile(r"\.sayso-[0-9a-f]{16}")
+"""What `write_atomically` calls a file until it is whole. A crash can leave one behind."""
 
 
 def digest(data: bytes) -> str:

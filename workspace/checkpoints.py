@@ -5,6 +5,7 @@ so a session's folder grows with its edits and not with its workspace.
 """
 
 from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from threading import Lock
@@ -13,7 +14,7 @@ from typing import TypeVar
 from anyio import from_thread, to_thread
 
 from ..events import FileChange, SaysoError
-from .blobs import Blobs
+from .blobs import DRAFT_NAME, Blobs
 from .changes import name_of, net, swapped, unified_diff
 from .ignore import Kind, survey
 from .images import Image, Images, is_inside, resolved
@@ -58,6 +59,10 @@ class Checkpoints:
             "finish rolling back", lambda: revert(self._root, self._blobs, changes)
         )
 
+    async def drop_drafts(self) -> None:
+        """Remove the half-written files that a crash left in the workspace."""
+        await self._do("clear up after a crash", self._drop_drafts)
+
     def close(self) -> None:
         with self._lock:
             self._images.close()
@@ -73,6 +78,12 @@ class Checkpoints:
             raise SaysoError(
                 f"Could not {what}: {error}. Check the free space and the permissions there."
             ) from error
+
+    def _drop_drafts(self) -> None:
+        for kind, path, _ in survey(self._root, ignored_files=True, skip=self._own):
+            if kind == "file" and DRAFT_NAME.fullmatch(Path(path).name):
+                with suppress(OSError):  # Litter is no reason to refuse a resume.
+                    (self._root / path).unlink()
 
     def _mark(self, paths: Sequence[Path] | None) -> Mark:
         named = None if paths is None else self._name(paths)

@@ -7,6 +7,7 @@ there is one. Only a daemon, which leaves both its session and its parent, gets 
 
 import asyncio
 import os
+import secrets
 from collections.abc import AsyncGenerator, Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
@@ -22,11 +23,21 @@ from ..core.text import MAX_OUTPUT_BYTES, join_cut
 _GRACE_S: Final = 1
 _DRAIN_S: Final = 2
 
-# Its stdin reaches its end only if sayso dies without cleaning up, as under SIGKILL.
+# Its stdin reaches its end only if sayso dies without cleaning up, as under SIGKILL. By then
+# it may not have been told the group, or a descendant may have left it. So it also looks for a mark
+# in the environment, which is drawn afresh for each program.
+_MARK: Final = "SAYSO_CHILD"
 _WATCHDOG: Final = f"""
-read group || exit
+read group
 read never
-kill -s TERM -- -$group && sleep {_GRACE_S} && kill -s KILL -- -$group
+for signal in TERM KILL; do
+    [ $signal = TERM ] || sleep {_GRACE_S}
+    [ "$group" ] && kill -s $signal -- -$group || group=
+    for file in $(grep -lF "{_MARK}=${{1:?}}" /proc/[0-9]*/environ); do
+        pid=${{file#/proc/}}
+        kill -s $signal ${{pid%/environ}}
+    done
+done
 """
 
 
@@ -98,8 +109,10 @@ async def communicate(
 
 
 async def _start(argv: Sequence[str], cwd: Path, env: Mapping[str, str]) -> tuple[Process, Process]:
+    mark = secrets.token_hex(16)
+    env = {**env, _MARK: mark}
     watchdog = await anyio.open_process(
-        ["/bin/sh", "-c", _WATCHDOG],
+        ["/bin/sh", "-c", _WATCHDOG, "watchdog", mark],
         stdout=DEVNULL,
         stderr=DEVNULL,
         cwd="/",
@@ -112,7 +125,8 @@ async def _start(argv: Sequence[str], cwd: Path, env: Mapping[str, str]) -> tupl
         try:
             process = await anyio.open_process(argv, cwd=cwd, env=env, start_new_session=True)
         except BaseException:
-            await watchdog.aclose()
+            _signal([watchdog.pid], SIGKILL)
+            await _close(watchdog)
             raise
         await watchdog.stdin.send(b"%d\n" % process.pid)
         return process, watchdog

@@ -6,12 +6,14 @@ import sys
 from collections import Counter
 from contextlib import closing
 from itertools import count
+from pathlib import Path
 
 import pytest
 
 from sayso import events as ev
+from sayso.workspace.blobs import write_atomically
 from support.model import call
-from support.session import live, of, stored, turn
+from support.session import live, of, script, stored, turn
 
 # Forks one child for each number on stdin, which is killed right after that event is on disk.
 KILLER = """
@@ -79,6 +81,24 @@ async def test_after_a_kill_at_any_event_nothing_runs_again(
             statuses |= {result.status for result in results}
     assert last > 15
     assert statuses == {"ok", "unknown"}
+
+
+async def test_a_file_that_a_kill_left_half_written_is_removed(user, monkeypatch):
+    user.configure(agents={"local": script("true")})
+    async with live(user) as session:
+        await turn(session)
+    with closing(sqlite3.connect(session.path)) as db, db:
+        db.execute("DELETE FROM content WHERE seq = (SELECT max(seq) FROM events)")
+        db.execute("DELETE FROM events WHERE type = 'turn_finished'")
+    (user.project / ".sayso-notes").write_text("mine")
+    with monkeypatch.context() as killed:
+        for step in ("replace", "unlink"):
+            killed.setattr(Path, step, lambda *_, **__: None)
+        write_atomically(user.project / "a.py", b"half", 0o644)
+    assert len(user.files()) == 2
+
+    async with live(user, resume="last"):
+        assert user.files() == {".sayso-notes": b"mine"}
 
 
 async def test_a_resumed_session_has_the_state_that_it_had(user, model):
