@@ -280,6 +280,8 @@ class State:
     def _adopt(self, policy: ev.Policy) -> None:
         self.policy = policy
         self.local_only |= policy.local_only
+        if self.private_read:  # It is still in the conversation that a new agent would get.
+            self.lapsed.update(policy.agents)
 
 
 def fold(records: Iterable[ev.Record]) -> State:

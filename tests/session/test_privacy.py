@@ -13,7 +13,7 @@ from sayso.store.chain import record_of
 from sayso.store.reader import read_rows
 from sayso.tools.replay.audit import Audit
 from support.model import call
-from support.session import live, of, script, stored, turn
+from support.session import live, of, script, send, stored, turn
 
 MARKER = "hunter2-xyzzy-41"
 KEY = "ghp_" + "a1" * 18
@@ -85,6 +85,26 @@ async def test_reading_a_private_file_ends_a_yes_also_after_a_resume(user, model
         [question] = (await turn(session, order="escalation", answer=False)).questions
     assert question.request.private_read == (".env",)
     assert len(cloud.chats) == 1
+
+
+async def test_an_agent_added_after_a_private_read_has_no_standing_grant(user, model, cloud):
+    def escalate_to(name):
+        agents = {"local": model.agent(), name: cloud.agent(egress="cloud")}
+        user.configure(agents=agents, escalation_agent=name)
+
+    (user.project / "id.key").write_text(f"{MARKER}\n")
+    escalate_to("first")
+    async with live(user) as session:
+        await turn(session, "what is in @id.key?")
+        escalate_to("reloaded")
+        assert (await send(session, ev.Reload())).ok
+        reloaded = await turn(session, order="escalation", answer=False)
+    escalate_to("resumed")
+    async with live(user, resume="last") as session:
+        resumed = await turn(session, order="escalation", answer=False)
+    assert cloud.requests == []
+    for seen in (reloaded, resumed):
+        assert [each.request.private_read for each in seen.questions] == [("id.key",)]
 
 
 async def test_a_cloud_models_tools_find_nothing_private(user, cloud, configure):
