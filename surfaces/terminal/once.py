@@ -6,6 +6,7 @@ from typing import Final
 
 import anyio
 from anyio.abc import TaskStatus
+from msgspec.structs import replace
 
 from ...config import Home
 from ...core.result import Result, result_of
@@ -36,7 +37,7 @@ async def run_once(
         share(session, home, answers=remote),
         anyio.create_task_group() as tasks,
     ):
-        await tasks.start(_cancel_on_signal, session)
+        await tasks.start(_cancel_on_signal, session, terminal)
         # With no other surface set up, a seat that stays silent gives someone time to attach.
         settings = session.config.settings
         wait = remote and not (settings.telegram or settings.surfaces)
@@ -45,11 +46,15 @@ async def run_once(
         await session.finished()
         tasks.cancel_scope.cancel()
     assert session.state.latest
-    return result_of(session.id, session.state.latest)
+    result = result_of(session.id, session.state.latest)
+    return replace(result, interrupted=True) if terminal.outlet.gave_up else result
 
 
-async def _cancel_on_signal(session: Session, *, task_status: TaskStatus[None]) -> None:
+async def _cancel_on_signal(
+    session: Session, terminal: Terminal, *, task_status: TaskStatus[None]
+) -> None:
     with anyio.open_signal_receiver(signal.SIGINT, signal.SIGTERM, signal.SIGHUP) as signals:
         task_status.started()
         async for _ in signals:
             session.cancel()
+            terminal.outlet.hurry()

@@ -3,10 +3,10 @@
 import os
 import shutil
 import sys
-from contextlib import suppress
 from typing import Final, Literal, TextIO, TypeAlias
 
 from ...core.text import printable
+from .outlet import Outlet
 
 Style: TypeAlias = Literal["plain", "bold", "dim", "red", "green", "yellow", "cyan"]
 
@@ -34,16 +34,15 @@ def _is_capable(stream: TextIO) -> bool:
 
 
 class Screen:
-    def __init__(self) -> None:
+    def __init__(self, outlet: Outlet) -> None:
+        self._outlet = outlet
         self._mid_line = False
         self._has_status = False
 
     def reply(self, text: str) -> None:
         if text:
             self.clear_status()
-            # A reader such as `head` may leave early. That is no reason to stop in mid-edit.
-            with suppress(BrokenPipeError):
-                print(printable(text), end="", flush=True)
+            self._outlet.put(printable(text), sys.stdout)
             self._mid_line = not text.endswith("\n")
 
     def end_line(self) -> None:
@@ -53,7 +52,7 @@ class Screen:
 
     def note(self, text: str, style: Style = "plain") -> None:
         self.end_line()
-        print(styled(text, style, sys.stderr), file=sys.stderr, flush=True)
+        self._outlet.put(f"{styled(text, style, sys.stderr)}\n", sys.stderr)
 
     def diff(self, diff: str) -> None:
         for line in diff.replace("\r\n", "\n").removesuffix("\n").split("\n"):
@@ -63,10 +62,10 @@ class Screen:
         """Show a line that the next output replaces. A pipe gets none."""
         if _is_capable(sys.stderr) and not self._mid_line:
             line = styled(text[: shutil.get_terminal_size().columns - 1], "dim", sys.stderr)
-            print(f"\r{line}\x1b[K", end="", file=sys.stderr, flush=True)
+            self._outlet.put(f"\r{line}\x1b[K", sys.stderr)
             self._has_status = True
 
     def clear_status(self) -> None:
         if self._has_status:
-            print("\r\x1b[K", end="", file=sys.stderr, flush=True)
+            self._outlet.put("\r\x1b[K", sys.stderr)
             self._has_status = False

@@ -14,6 +14,7 @@ from ...core.text import one_line
 from ...session.surface import Link
 from ..streaming import remainder
 from .asking import ask
+from .outlet import Outlet
 from .screen import Screen, Style
 
 _CHECK_LINES: Final = 8
@@ -28,7 +29,8 @@ class Terminal:
         self._remote = remote
         self._prompt = prompt
         self._silent = silent
-        self._screen = Screen()
+        self.outlet = Outlet()
+        self._screen = Screen(self.outlet)
         self._streamed = ""
         self._skips: list[ev.CandidateSkipped] = []
         self._waiting_for = ""
@@ -45,6 +47,7 @@ class Terminal:
                 tasks.start_soon(self._spin)
             async for update in updates:
                 await self._handle(update, link, tasks)
+                await self.outlet.flush()
                 match update:
                     case ev.Record(turn=receipt.turn, event=ev.TurnFinished()) | ev.Halted():
                         break
@@ -52,6 +55,7 @@ class Terminal:
                         pass
             tasks.cancel_scope.cancel()
         self._screen.end_line()
+        await self.outlet.flush()
 
     async def _handle(self, update: ev.Update, link: Link, tasks: TaskGroup) -> None:
         match update:
@@ -123,6 +127,7 @@ class Terminal:
         with scope:
             async with self._keyboard:
                 self._screen.end_line()
+                await self.outlet.flush()
                 answer = await ask(question)
         if not scope.cancelled_caught:
             await link.send(ev.Answer(question.request.request, answer))
@@ -146,6 +151,7 @@ class Terminal:
             if self._waiting_for and not self._keyboard.locked():
                 seconds = anyio.current_time() - self._busy_since
                 self._screen.status(f"{frame} {one_line(self._waiting_for)} ({seconds:.0f}s)")
+                await self.outlet.flush()
 
 
 def _ending_style(end: ev.TurnFinished) -> Style:
