@@ -4,6 +4,7 @@ import codecs
 from contextlib import suppress
 from typing import Final, get_args
 
+import anyio
 import msgspec
 
 from ..config.settings import CommandAgent
@@ -31,11 +32,15 @@ class CommandEngine(ProgramEngine[CommandAgent]):
 
     async def run(self, grant: Grant, host: Host) -> Ending:
         stream, stderr = _Stream(self.name, host), Output()
-        async with host.editing(None), self.start(host) as process:
-            code = await communicate(process, grant.handoff.text.encode(), stream.add, stderr.add)
-        reply, stated = stream.finish(declined=code == _DECLINED)
-        if reply:
-            await host.record(Replied(self.name, reply))
+        text, code = grant.handoff.text.encode(), 0
+        try:
+            async with host.editing(None), self.start(host) as process:
+                code = await communicate(process, text, stream.add, stderr.add)
+        finally:  # Also after a cancel or a timeout: the person has seen this much.
+            reply, stated = stream.finish(declined=code == _DECLINED)
+            if reply:
+                with anyio.CancelScope(shield=True):
+                    await host.record(Replied(self.name, reply))
         return self._ending(code, stated, stderr.text.strip()[-_STDERR_CHARS:])
 
     def _ending(self, code: int, stated: _LastLine | None, stderr: str) -> Ending:

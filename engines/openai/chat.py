@@ -6,7 +6,7 @@ arrived, since the turn may then go elsewhere.
 """
 
 from dataclasses import dataclass
-from typing import Final, assert_never
+from typing import assert_never
 
 import anyio
 import httpx2
@@ -17,6 +17,7 @@ from ...core.endings import Declined, Failed
 from ...events import Progress, Replied, UsageReported
 from ..base import Host, Report
 from . import trouble
+from .bodies import MAX_BODY_BYTES, is_streamed
 from .fitting import Fitting
 from .locality import Locality
 from .reply import Chunk, Reply
@@ -24,9 +25,6 @@ from .server import Server
 from .survey import Survey, survey
 from .text_calls import Sieve
 from .trouble import Trouble
-
-_MAX_EVENT_BYTES: Final = 64_000_000
-_MAX_REPLY_CHARS: Final = 4_000_000
 
 
 @dataclass(slots=True)
@@ -53,8 +51,11 @@ class Chat:
             if problem is None:
                 if too_large := await self.fitting.prepare():
                     return too_large
-                problem = await self._send(reply)
-            await self._record(reply)
+                try:
+                    problem = await self._send(reply)
+                finally:
+                    with anyio.CancelScope(shield=True):
+                        await self._record(reply)
             if (problem := problem or await self._audit(reply)) is None:
                 return reply
             if self.fitting.mend(problem):
@@ -134,13 +135,12 @@ class Chat:
         return problem
 
     async def _receive(self, response: httpx2.Response, reply: Reply) -> Trouble | None:
-        streamed = "text/event-stream" in response.headers.get("content-type", "").lower()
-        if not (response.is_success and streamed):
+        if not is_streamed(response):
             await response.aread()
             if not response.is_success:
                 return trouble.from_response(self.server, response)
             return self._take(response.text, reply, whole=True)
-        async for event in httpx2.EventSource(response, _MAX_EVENT_BYTES):
+        async for event in httpx2.EventSource(response, MAX_BODY_BYTES):
             data = event.data.strip()
             if data == "[DONE]":
                 return None
@@ -165,7 +165,7 @@ class Chat:
             return Trouble(
                 "fatal", f"{self.server.host} ended the answer with {reply.finish}. Try again."
             )
-        if reply.size > _MAX_REPLY_CHARS:
+        if reply.runs_away:
             return Trouble("runaway", "The model's reply went on without end.")
         return None
 
