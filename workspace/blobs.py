@@ -11,7 +11,11 @@ from typing import Final
 from ..events import SaysoError
 
 DRAFT_NAME: Final = re.compile(r"\.sayso-[0-9a-f]{16}")
-"""What `write_atomically` calls a file until it is whole. A crash can leave one behind."""
+"""What a file is called until it is whole. A crash can leave one behind."""
+
+
+def draft_for(path: Path) -> Path:
+    return path.with_name(f".sayso-{secrets.token_hex(8)}")
 
 
 def digest(data: bytes) -> str:
@@ -20,7 +24,7 @@ def digest(data: bytes) -> str:
 
 def write_atomically(path: Path, data: bytes, mode: int) -> None:
     """Put a file or a symlink in the place of whatever is at `path`, without following it."""
-    draft = path.with_name(f".sayso-{secrets.token_hex(8)}")
+    draft = draft_for(path)
     try:
         if stat.S_ISLNK(mode):
             draft.symlink_to(os.fsdecode(data))

@@ -8,7 +8,6 @@ import io
 import json
 import os
 import re
-import secrets
 import stat
 import sys
 from collections.abc import Callable
@@ -23,6 +22,7 @@ from anyio.to_thread import run_sync
 
 from ..core.text import size_text
 from ..events import SaysoError
+from .blobs import draft_for
 from .ignore import walk
 from .matching import replace_once
 
@@ -146,7 +146,7 @@ def _write(path: Path, data: bytes) -> None:
     if mode is not None and not os.access(path, os.W_OK):
         raise SaysoError("The file is read-only.")
     path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".sayso-{secrets.token_hex(6)}.tmp")
+    draft = draft_for(path)
     try:
         with draft.open("xb") as file:
             if mode is not None:

@@ -10,6 +10,7 @@ import stat
 import time
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryFile
 from typing import IO, Final, NamedTuple
@@ -88,6 +89,14 @@ class Images:
 
     def take(self, paths: Iterable[str], pause: Callable[[], None]) -> Mapping[str, Image]:
         """How each of these files is now. `pause` is called between files, and may raise."""
+        known = len(self._places)
+        try:
+            return self._take(paths, pause)
+        except OSError:
+            self._keep_only(known)  # If the copies filled the disk, the log needs the room back.
+            raise
+
+    def _take(self, paths: Iterable[str], pause: Callable[[], None]) -> Mapping[str, Image]:
         settled_before = time.time_ns() - _COARSEST_TICK_NS
         images: dict[str, Image] = {}
         stale: list[tuple[Stamp, str]] = []
@@ -133,6 +142,12 @@ class Images:
             spool.flush()
             self._places[blob] = (offset, len(data))
         return blob
+
+    def _keep_only(self, count: int) -> None:
+        self._places = dict(islice(self._places.items(), count))
+        self._settled.clear()
+        if self._spool:
+            os.ftruncate(self._spool.fileno(), max(map(sum, self._places.values()), default=0))
 
     def _open(self) -> IO[bytes]:
         if self._spool is None:
