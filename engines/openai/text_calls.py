@@ -10,7 +10,7 @@ import re
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any, Final, NamedTuple, TypeAlias
+from typing import Any, Final, NamedTuple, Self, TypeAlias
 
 import msgspec
 
@@ -19,6 +19,7 @@ Schemas: TypeAlias = Mapping[str, Mapping[str, Any]]
 
 _OPEN: Final = "<tool_call>"
 _CLOSE: Final = "</tool_call>"
+_PARAMETER_END: Final = "</parameter>"
 _TAGS: Final = (_OPEN, "<function=")
 _UNTAGGED: Final = ("{", "[", "```\n", "```json\n", "```xml\n")
 _MAX_TAGS: Final = 200
@@ -31,7 +32,7 @@ _START: Final = re.compile(
 _FENCE: Final = re.compile(r"^[ \t]*(?:```|~~~)", re.MULTILINE)
 _FENCED: Final = re.compile(r"```(?:json|xml)?\n(.*)```", re.DOTALL)
 _FUNCTION: Final = re.compile(r"<function=([\w.-]+)>")
-_PARAMETER: Final = re.compile(r"\s*<parameter=([\w.-]+)>\n?(.*?)\n?</parameter>", re.DOTALL)
+_PARAMETER: Final = re.compile(r"\s*<parameter=([\w.-]+)>\n?")
 _FUNCTION_END: Final = re.compile(r"\s*</function>")
 _CALL_END: Final = re.compile(rf"\s*{_CLOSE}")
 _NAMED: Final = re.compile(r'"name"\s*:\s*"([\w.-]+)"')
@@ -52,6 +53,17 @@ class _Written(msgspec.Struct):
     parameters: Any = None
 
 
+class _Source(NamedTuple):
+    text: str
+    tools: Schemas
+    last_parameter_end: int
+    """Found once, so that no open parameter searches the rest of the text in vain."""
+
+    @classmethod
+    def of(cls, text: str, tools: Schemas) -> Self:
+        return cls(text, tools, text.rfind(_PARAMETER_END))
+
+
 def split(text: str, tools: Schemas) -> tuple[str, list[TextCall]]:
     """A whole reply's prose and its calls."""
     if sum(map(text.count, _TAGS)) > _MAX_TAGS:
@@ -59,17 +71,20 @@ def split(text: str, tools: Schemas) -> tuple[str, list[TextCall]]:
     whole = text.strip()
     if fenced := _FENCED.fullmatch(whole):
         whole = fenced[1].strip()
-    calls, end = _run(whole, 0, tools, tagged=whole.startswith(_TAGS))
+    calls, end = _run(_Source.of(whole, tools), 0, tagged=whole.startswith(_TAGS))
     if calls and end == len(whole) and all(call.name in tools for call in calls):
         return "", calls
 
-    end = 0
+    source = _Source.of(text, tools)
+    end = counted = fences = 0
     while found := _START.search(text, end):
-        before = text[: found.start("tag")]
-        calls, end = _run(text, len(before), tools, tagged=True)
-        after, end = text[end:], max(end, found.end())
-        if not calls or len(_FENCE.findall(before)) % 2:
+        start = found.start("tag")
+        fences, counted = fences + len(_FENCE.findall(text, counted, start)), start
+        calls, end = _run(source, start, tagged=True)
+        if not calls or fences % 2:
+            end = max(end, found.end())
             continue
+        before, after = text[:start], text[end:]
         if not after.strip():
             return before, calls
         if not before.strip() and after.lstrip(" \r").startswith("\n"):
@@ -93,10 +108,12 @@ class Sieve:
     _shut: bool = False
 
     def feed(self, piece: str) -> str:
-        self._pieces.append(piece)
-        if self._shut:
+        if piece:
+            self._pieces.append(piece)
+        # Opening blanks are not looked at again with each new one: a model can write them for ever.
+        if self._shut or not piece or (piece.isspace() and not (self._passed or self._unsure)):
             return ""
-        text = self._unsure + piece
+        text = self._unsure + piece if self._passed else "".join(self._pieces)
         if not self._passed:
             start = text.lstrip()
             self._shut = start.startswith((*_UNTAGGED, *_TAGS))
@@ -117,33 +134,39 @@ class Sieve:
         return rest
 
 
-def _run(text: str, at: int, tools: Schemas, *, tagged: bool) -> tuple[list[TextCall], int]:
+def _run(source: _Source, at: int, *, tagged: bool) -> tuple[list[TextCall], int]:
     """The calls that follow one another from `at`, and where the last of them ends."""
+    text = source.text
     calls: list[TextCall] = []
     while True:
         start = _skip(_SPACE, text, at)
-        found = _tagged(text, start, tools) if tagged else _json(text, start, needs_arguments=True)
+        found = _tagged(source, start) if tagged else _json(text, start, needs_arguments=True)
         if found is None:
             return calls, at
         calls += found[0]
         at = found[1]
 
 
-def _tagged(text: str, at: int, tools: Schemas) -> tuple[list[TextCall], int] | None:
+def _tagged(source: _Source, at: int) -> tuple[list[TextCall], int] | None:
+    text = source.text
     if not text.startswith(_TAGS, at):
         return None
     if text.startswith(_OPEN, at):
         at = _skip(_SPACE, text, at + len(_OPEN))
-    found = _xml(text, at, tools) or _json(text, at)
+    call, reached = _xml(source, at)
+    found = ([call], reached) if call else _json(text, at)
     # The closing tag is often a stop word, which the server leaves out.
     if found:
         return found[0], _skip(_CALL_END, text, found[1])
     if not text.startswith(("{", "<function="), at):
         return None
-    written, closed, _ = text[at:].partition(_CLOSE)
+    # What was read as its parameters is part of it, or each broken call could read the same again.
+    closed = text.find(_CLOSE, reached)
+    written = text[at:closed] if closed >= 0 else text[at:]
     name = _FUNCTION.match(written) or _NAMED.search(written)
     # With its tag, the text can never pass for valid arguments.
-    return [TextCall(name[1] if name else "", _OPEN + written)], at + len(written + closed)
+    end = _skip(_CALL_END, text, at + len(written))
+    return [TextCall(name[1] if name else "", _OPEN + written)], end
 
 
 def _json(
@@ -166,16 +189,20 @@ def _json(
     return (calls, end) if calls else None
 
 
-def _xml(text: str, at: int, tools: Schemas) -> tuple[list[TextCall], int] | None:
+def _xml(source: _Source, at: int) -> tuple[TextCall | None, int]:
+    """The call, if it is well formed, and how far the text was read."""
+    text, tools, last_end = source
     if not (function := _FUNCTION.match(text, at)):
-        return None
+        return None, at
     name, at = function[1], function.end()
     arguments: dict[str, Any] = {}
-    while parameter := _PARAMETER.match(text, at):
-        key, at = parameter[1], parameter.end()
-        arguments[key] = _typed(parameter[2], tools.get(name, {}), key)
+    while (parameter := _PARAMETER.match(text, at)) and parameter.end() <= last_end:
+        closed = text.index(_PARAMETER_END, parameter.end())
+        key, value = parameter[1], text[parameter.end() : closed].removesuffix("\n")
+        arguments[key] = _typed(value, tools.get(name, {}), key)
+        at = closed + len(_PARAMETER_END)
     end = _FUNCTION_END.match(text, at)
-    return ([TextCall(name, json.dumps(arguments))], end.end()) if end else None
+    return (TextCall(name, json.dumps(arguments)), end.end()) if end else (None, at)
 
 
 def _typed(value: str, schema: Mapping[str, Any], key: str) -> Any:

@@ -18,7 +18,12 @@ def page(home: Home, params: acp.ListSessions) -> acp.SessionList:
     """Newest first. A session whose content was erased has no folder to show, and is left out."""
     if not re.fullmatch("[0-9]{0,9}", params.cursor or ""):
         raise RpcError(Code.INVALID_PARAMS, "That cursor is not from sayso. List again without it.")
-    start, folder = int(params.cursor or 0), params.cwd and realpath(params.cwd)
+    start = int(params.cursor or 0)
+    try:
+        folder = params.cwd and realpath(params.cwd)
+    except ValueError as error:
+        message = f"cwd must be the path of a folder, and {params.cwd!r} is not."
+        raise RpcError(Code.INVALID_PARAMS, message) from error
     sessions = (
         acp.SessionInfo(e.session, e.workspace, printable(e.title) or None, e.updated)
         for e in directory.entries(home)
