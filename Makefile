@@ -3,7 +3,11 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: help run demo test lint test-real test-programs test-packaging
+# Third-party programs run in a network namespace that has nothing but loopback.
+OFFLINE := unshare --net $(if $(filter 0,$(shell id -u)),,--map-root-user) \
+	sh -c 'ip link set lo up && exec "$$@"' offline
+
+.PHONY: help run demo test lint test-real test-programs test-packaging bench
 .DELETE_ON_ERROR:
 
 help:
@@ -12,6 +16,7 @@ help:
 	@echo "make test       the test suite"
 	@echo "make lint       style, types and the import rules"
 	@echo "make test-real  tests of packaging, and against real third-party programs (Linux)"
+	@echo "make bench      speed and memory beside the peers (Linux). ONLY=store picks one"
 
 include tests/real/programs.mk
 
@@ -33,10 +38,11 @@ lint: .venv/.lint
 
 test-real: test-programs test-packaging
 
-# Third-party programs run in a network namespace that has nothing but loopback.
 test-programs: .venv/.test $(PROGRAMS)
-	unshare --net $(if $(filter 0,$(shell id -u)),,--map-root-user) sh -c \
-		'ip link set lo up && exec $(BIN)/pytest -m real --ignore tests/real/test_packaging.py'
+	$(OFFLINE) $(BIN)/pytest -m real -n 3 --dist loadfile --ignore tests/real/test_packaging.py
+
+bench: .venv/.test .venv/.bench $(PROGRAMS)
+	PYTHONPATH=tests $(OFFLINE) $(BIN)/python -m benchmarks $(ONLY)
 
 test-packaging: .venv/.test
 	$(BIN)/pytest -m real tests/real/test_packaging.py
@@ -50,6 +56,6 @@ $(BIN)/pip:
 	$(BIN)/pip install --quiet --disable-pip-version-check --editable .
 	@touch $@
 
-.venv/.test .venv/.lint: .venv/.%: pyproject.toml | $(BIN)/pip
+.venv/.test .venv/.lint .venv/.bench: .venv/.%: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[$*]'
 	@touch $@

@@ -7,8 +7,10 @@ from typing import Final, assert_never
 
 from ..events import Asked, Changed, Entry, Said, Tried, Used, Value
 
-MAX_KEPT_CHARS: Final = 16_000_000
+MAX_KEPT_CHARS: Final = 6_000_000
 """More than any context window holds. Older turns stay in the log, and leave memory."""
+_ENTRY_CHARS: Final = 300
+"""What an entry takes in memory besides its text."""
 
 
 def size_of(entry: Entry) -> int:
@@ -23,6 +25,10 @@ def size_of(entry: Entry) -> int:
             return len(entry.diff)
         case _:
             assert_never(entry)
+
+
+def _weight(entries: tuple[Entry, ...]) -> int:
+    return sum(map(size_of, entries)) + _ENTRY_CHARS * len(entries)
 
 
 class Thread(Value, frozen=True):
@@ -49,9 +55,11 @@ class Conversation:
     def add_turn(self, entries: tuple[Entry, ...]) -> None:
         self._turns.append(entries)
         self.count += len(entries)
-        self._size += sum(map(size_of, entries))
-        while self._size > MAX_KEPT_CHARS and len(self._turns) > 1:
-            self._size -= sum(map(size_of, self._turns.popleft()))
+        self._size += _weight(entries)
+        if self._size > MAX_KEPT_CHARS:
+            # Many at once, since each new start makes a model's server read its prompt again.
+            while self._size > MAX_KEPT_CHARS * 0.75 and len(self._turns) > 1:
+                self._size -= _weight(self._turns.popleft())
 
     def missed_by(self, thread: Thread) -> tuple[Entry, ...]:
         newest_first = (entry for turn in reversed(self._turns) for entry in reversed(turn))

@@ -7,7 +7,7 @@ import anyio.lowlevel
 
 from ..core.closing import closing_events, loose_ends, unfinished_tools
 from ..core.endings import Done, judge
-from ..core.handoff import Brief, within_budget
+from ..core.handoff import Brief, Handoff, within_budget
 from ..core.privacy import Withholder
 from ..core.state import Attempt, Turn
 from ..core.walk import Inspect, Try, finish, next_step
@@ -62,7 +62,10 @@ class TurnRunner:
             await run_first_check(services, turn, self._prompt.check)
 
         withholder = await withholder_for(services, turn) if turn.leaves_machine else None
-        handoff = engine.compose(await self._brief(engine, withholder))
+        brief = await self._brief(engine, withholder)
+        # A local tool loop needs no text for a preview, and a long history makes that one slow.
+        needs_text = withholder or not engine.wants.own_loop
+        handoff = engine.compose(brief) if needs_text else Handoff(brief, "", 0)
         is_walled = engine.privacy == "relayed" or (
             engine.privacy == "sandbox" and withholder and await services.shell.is_sandboxed()
         )

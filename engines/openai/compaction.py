@@ -17,6 +17,7 @@ from ...events import Asked, Entry, Used
 
 ELIDED: Final = "[Left out to save room. Call the tool again if you need it.]"
 _FRAMING_TOKENS: Final = 8
+_STRIDE: Final = 256
 _SHORTEST_RESULT_BYTES: Final = 500
 
 
@@ -30,6 +31,22 @@ def _cost(entry: Entry) -> int:
     if isinstance(entry, Used):
         return tokens_in(entry.tool + entry.arguments + entry.output) + 2 * _FRAMING_TOKENS
     return tokens_in(entry_text(entry)) + _FRAMING_TOKENS
+
+
+def within_reach(history: tuple[Entry, ...], budget: float) -> tuple[Entry, ...]:
+    """The history without the old turns that would be cut anyway, so that they cost no time.
+
+    Its start moves in large steps, since a new start makes for other cuts.
+    """
+    start, room = len(history), budget
+    while start and room > 0:
+        start -= 1
+        entry = history[start]
+        room -= _FRAMING_TOKENS if isinstance(entry, Used) else _cost(entry)
+    start -= start % _STRIDE
+    while start and not isinstance(history[start], Asked):
+        start -= 1
+    return history[start:]
 
 
 class Memory:

@@ -6,6 +6,7 @@ history both come through `add`, which gives the same bytes for the same entries
 """
 
 import math
+from functools import cached_property
 from typing import Any, Final
 
 import msgspec
@@ -15,7 +16,7 @@ from ...config.settings import OpenAIAgent
 from ...core.handoff import Brief, task_text
 from ...core.text import clip
 from ...events import Asked, Changed, Entry, Used
-from .compaction import Memory, tokens_in
+from .compaction import Memory, tokens_in, within_reach
 from .messages import Message, render, system_text, tools_text
 from .tools import definitions
 
@@ -30,33 +31,49 @@ class Transcript:
         self._model = agent.model
         self._brief = brief
         self._tools = definitions(brief.tools)
-        self._files = set(brief.files)
+        self._files: set[str] = set()
         self._fixed = tokens_in(system_text(brief.instructions, self._tools))
         self.schemas = {t["function"]["name"]: t["function"]["parameters"] for t in self._tools}
-        self.begin(agent.context_tokens)
+        self.room = agent.context_tokens
 
-    def begin(self, room: int | None) -> None:
-        """Start from the brief, as if every earlier turn had been kept to this many tokens."""
+    def begin(self, room: int) -> None:
+        """Set the room, before anything has been added or sent."""
         self.room = room
-        self._memory = Memory(self._budget)
-        for entry in (*self._brief.history, Asked(task_text(self._brief))):
-            self.add(entry, is_task=isinstance(entry, Asked))
+        vars(self).pop("_memory", None)
+
+    @cached_property
+    def _memory(self) -> Memory:
+        """The brief, as if every earlier turn had been kept to the room."""
+        brief = replace(self._brief, history=within_reach(self._brief.history, self._budget))
+        self._files.update(brief.files)
+        memory = Memory(self._budget)
+        for entry in (*brief.history, Asked(task_text(brief))):
+            if told := self._as_told(entry):
+                memory.add(told, is_task=isinstance(entry, Asked))
+        return memory
 
     def narrow(self, room: int) -> None:
         """Go on in less room. This only ever takes text out, so a preview still covers it all."""
-        self.room = min(room, self.room or room)
-        self._memory.keep_to(self._budget)
+        memory, self.room = self._memory, min(room, self.room or room)
+        memory.keep_to(self._budget)
 
-    def add(self, entry: Entry, *, is_task: bool = False) -> None:
-        if isinstance(entry, Changed) and entry.agent == self._name:
-            return  # Its own calls show that.
-        if isinstance(entry, Used):
-            # Another agent's tools are not ours, and a small model would imitate them.
-            if entry.agent != self._name:
-                return
-            self._files.update(entry.files)
-            entry = replace(entry, output=clip(entry.output, self.result_bytes))
-        self._memory.add(entry, is_task=is_task)
+    def add(self, entry: Entry) -> None:
+        if told := self._as_told(entry):
+            self._memory.add(told)
+            self._files.update(told.files if isinstance(told, Used) else ())
+
+    def _as_told(self, entry: Entry) -> Entry | None:
+        match entry:
+            case Changed(agent=self._name):
+                return None  # Its own calls show that.
+            case Used(agent=self._name):
+                return replace(entry, output=clip(entry.output, self.result_bytes))
+            case Used():
+                return (
+                    None  # Another agent's tools are not ours, and a small model would copy them.
+                )
+            case _:
+                return entry
 
     @property
     def files(self) -> list[str]:

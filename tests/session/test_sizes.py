@@ -24,7 +24,7 @@ async def test_a_12_mb_output_is_stored_cut_and_a_resumed_model_gets_less(user, 
 
 
 def test_the_state_of_100_000_events_holds_only_the_recent_turns(monkeypatch):
-    monkeypatch.setattr(conversation, "MAX_KEPT_CHARS", 1_000)
+    monkeypatch.setattr(conversation, "MAX_KEPT_CHARS", 7_000)
     one_turn = (
         ROUTE,
         ev.TurnStarted("p" * 50),
@@ -33,4 +33,5 @@ def test_the_state_of_100_000_events_holds_only_the_recent_turns(monkeypatch):
         ev.TurnFinished("done"),
     )
     state = fold(ev.Record(n + 1, "", n // 5 + 1, one_turn[n % 5]) for n in range(100_000))
-    assert (state.latest.number, len(state.conversation.turns)) == (20_000, 10)
+    assert state.latest.number == 20_000
+    assert 7 <= len(state.conversation.turns) <= 10
