@@ -11,6 +11,10 @@ from .text_calls import Sieve
 
 _OPEN: Final = "<think>"
 _CLOSE: Final = "</think>"
+_MAX_CHARS: Final = 4_000_000
+_MAX_CALLS: Final = 1_000
+_MAX_BLANKS: Final = 1_000
+"""How much blank text may come before a tag that opens the reply."""
 
 
 class _Function(Struct):
@@ -111,6 +115,10 @@ class Reply:
     def begun(self) -> bool:
         return bool(self.size or self._calls)
 
+    @property
+    def runs_away(self) -> bool:
+        return self.size > _MAX_CHARS or len(self._calls) > _MAX_CALLS
+
     def add(self, chunk: Chunk) -> list[Delta]:
         """Take in a chunk, and return what there is to show of it."""
         known = len(self._deltas)
@@ -126,6 +134,8 @@ class Reply:
             self._add_text(text)
             for place, fragment in enumerate(message.tool_calls or []):
                 self._add_fragment(fragment, fragment.index if choice.delta else place)
+                if self.runs_away:
+                    break
         return self._deltas[known:]
 
     def close(self) -> list[Delta]:
@@ -145,7 +155,9 @@ class Reply:
         text, self._held = self._held + text, ""
         if self._phase == "opening":
             start = text.lstrip()
-            if start.startswith(_OPEN):
+            if len(text) - len(start) > _MAX_BLANKS:
+                self._phase = "thought"
+            elif start.startswith(_OPEN):
                 self._phase, text = "thinking", start.removeprefix(_OPEN)
             elif _OPEN.startswith(start):
                 self._held = text
@@ -174,9 +186,12 @@ class Reply:
         with_id = [call for call in at_index if fragment.id in (None, "", call.id)]
         call = next(reversed(with_id if name else with_id or at_index), None)
         if call is None or (name and call.name and (name != call.name or _is_whole(call))):
-            call = Call(name, "", index, fragment.id, repeats=bool(call and call.name == name))
+            call = Call("", "", index, fragment.id, repeats=bool(call and call.name == name))
             self._calls.append(call)
-        call.name = call.name or name
+            self.size += len(str(fragment.id or ""))
+        if not call.name:
+            call.name = name
+            self.size += len(name)
         call.arguments += arguments
 
 

@@ -10,6 +10,7 @@ import httpx2
 from ...config.settings import OpenAIAgent
 from ...core.text import one_line
 from ...events import SaysoError
+from . import bodies
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,6 +63,7 @@ class Server:
                 headers={"Authorization": f"Bearer {self.key}"} if self.key else {},
                 timeout=httpx2.Timeout(self.patience.silence, connect=self.patience.connect),
                 follow_redirects=False,
+                event_hooks={"response": [bodies.limit]},
                 verify=verify,
                 # With a transport of its own, a client ignores the proxy variables.
                 transport=httpx2.AsyncHTTPTransport(verify) if self.agent.on_loopback else None,

@@ -7,6 +7,7 @@ from typing import Final, Literal
 import httpx2
 import msgspec
 
+from .bodies import TooLargeError
 from .server import Server
 
 MORE_ROOM: Final = "Shorten the task, or give the model a larger window."
@@ -87,6 +88,8 @@ def from_exception(server: Server, error: httpx2.HTTPError) -> Trouble:
     match error:
         case httpx2.ConnectError() | httpx2.ConnectTimeout() | httpx2.ProxyError():
             return _no_connection(server, cause)
+        case TooLargeError():
+            return not_chat(server, cause)
         case httpx2.TimeoutException():
             silence = f"{server.host} was silent for {server.patience.silence:g} seconds."
             return Trouble("fatal", f"{silence} See the server's log, and try again.")
