@@ -20,9 +20,9 @@ class Outbox:
             self._queued += frame
             self._filled.set()
 
-    async def room(self) -> None:
+    async def room(self, backlog: int = _ROOM_BYTES) -> None:
         """Wait, but only if the other end is far behind."""
-        while len(self._queued) > _ROOM_BYTES:
+        while len(self._queued) > backlog:
             await self._taken.wait()
 
     def close(self) -> None:

@@ -26,6 +26,8 @@ _Handler: TypeAlias = Callable[[Any], Awaitable[object]]
 
 _FAREWELL_S: Final = 5
 """How long handlers get to finish, and the other end to read their responses."""
+_MAX_BACKLOG_BYTES: Final = 64_000_000
+"""With this much unread by the other end, nothing more is read from it: each line adds a reply."""
 _HEAD: Final = re.compile(
     rb'\{\s*(?:"jsonrpc":\s*"2.0",\s*)?"id":\s*(0|[1-9]\d*|"[\w-]*"),\s*"(method|result)"'
 )
@@ -134,9 +136,9 @@ class Peer:
                     except RpcError as error:
                         self._fail(None, error)
                     await checkpoint()  # Even the last message's handler starts before the end.
+                    await self.room(_MAX_BACKLOG_BYTES)
         self.hang_up()
-        while self._calls:
-            self._calls.popitem()[1].settle(ClosedError())
+        self._fail_calls(ClosedError())
 
     def hang_up(self) -> None:
         self._listening.cancel()
@@ -162,9 +164,10 @@ class Peer:
             self._fail(id, RpcError(Code.INVALID_REQUEST, problem))
 
     def _refuse(self, line: framing.Oversized) -> None:
-        """Whoever waits on this frame is told, if its start shows who that is."""
+        """Whoever waits on this frame is told. Unless its start shows who, any call may be."""
         error = framing.too_large(Code.INVALID_REQUEST)
         if not (head := _HEAD.match(line.head)):
+            self._fail_calls(error)
             raise error
         id = cast(RequestId, framing.decode(head[1]))
         if head[2] == b"method":
@@ -194,6 +197,10 @@ class Peer:
     def _fail(self, id: RequestId, error: RpcError) -> None:
         with suppress(RpcError):  # Only an id of nearly a frame's size leaves no way to answer.
             self._send(id=id, error={"code": error.code, "message": str(error)[:100_000]})
+
+    def _fail_calls(self, error: RpcError) -> None:
+        while self._calls:
+            self._calls.popitem()[1].settle(error)
 
     def _send(self, **message: object) -> None:
         self._outbox.put(framing.encode(message))

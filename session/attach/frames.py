@@ -10,6 +10,9 @@ from anyio.streams.buffered import BufferedByteReceiveStream
 from ...events import Command, Receipt, SurfaceInfo, Update
 
 MAX_FRAME_BYTES: Final = 64_000_000
+TOO_LARGE: Final = Receipt(
+    False, f"A frame is larger than the limit of {MAX_FRAME_BYTES // 1_000_000} MB. Send less."
+)
 GONE: Final = (
     anyio.IncompleteRead,
     anyio.DelimiterNotFound,
@@ -55,7 +58,7 @@ class Channel(Generic[_In]):
 
     async def receive(self) -> _In | None:
         """The next frame; None for one that this version cannot read."""
-        line = await self._lines.receive_until(b"\n", MAX_FRAME_BYTES)
+        line = await self._lines.receive_until(b"\n", MAX_FRAME_BYTES + 1)
         try:
             return self._decoder.decode(line)
         except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):

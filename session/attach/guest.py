@@ -16,7 +16,7 @@ import msgspec
 
 from ...events import Command, Receipt, SaysoError, SurfaceInfo, Update
 from ..surface import Link
-from .frames import GONE, Call, Channel, FromOwner, Hello, Reply
+from .frames import GONE, MAX_FRAME_BYTES, TOO_LARGE, Call, Channel, FromOwner, Hello, Reply
 
 
 @asynccontextmanager
@@ -48,6 +48,8 @@ class _SocketLink:
 
     async def send(self, command: Command) -> Receipt:
         call = Call(next(self._ids), msgspec.Raw(msgspec.json.encode(command)))
+        if len(msgspec.json.encode(call)) > MAX_FRAME_BYTES:
+            return TOO_LARGE  # Sending it would cost the connection.
         with suppress(*GONE):
             await self._channel.send(call)
         await self._read_until(lambda: call.id in self._receipts)

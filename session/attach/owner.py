@@ -13,9 +13,10 @@ from anyio.abc import SocketListener, SocketStream, TaskGroup
 from ...events import Query, Receipt, SurfaceInfo
 from ..runtime import Session
 from ..surface import Link
-from .frames import COMMANDS, GONE, Call, Channel, FromGuest, Hello, Reply
+from .frames import COMMANDS, GONE, TOO_LARGE, Call, Channel, FromGuest, Hello, Reply
 
 _HELLO_S: Final = 10
+_FAREWELL_S: Final = 1
 
 
 @asynccontextmanager
@@ -67,18 +68,22 @@ class _Guest:
 
     async def _take_calls(self, link: Link, tasks: TaskGroup) -> None:
         with suppress(*GONE):
-            while True:
-                if isinstance(call := await self._channel.receive(), Call):
-                    await self._channel.send(
-                        Reply(call.id, await _carry_out(call, link, self._may_act))
-                    )
+            try:
+                while True:
+                    if isinstance(call := await self._channel.receive(), Call):
+                        receipt = await _carry_out(call, link, self._may_act)
+                        await self._channel.send(Reply(call.id, receipt))
+            except anyio.DelimiterNotFound:
+                # The call's id was never read. A guest that does not read must still be let go.
+                with anyio.move_on_after(_FAREWELL_S):
+                    await self._channel.send(Reply(0, TOO_LARGE))
         tasks.cancel_scope.cancel()
 
 
 async def _carry_out(call: Call, link: Link, may_act: bool) -> Receipt:
     try:
         command = COMMANDS.decode(call.command)
-    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
         return Receipt(False, f"The session's process does not know this command: {error}.")
     if not (may_act or isinstance(command, Query)):
         return Receipt(False, "This run was started without --remote, so you can only watch.")
