@@ -1,0 +1,103 @@
+"""Random sessions on the real runtime and store: nothing arrives that nobody allowed.
+
+MACHINE_STEPS asks for a longer run, and MACHINE_SEED for another. Add `-s --timeout 0`.
+"""
+
+import os
+from collections import Counter
+from functools import partial
+from itertools import count, islice
+
+import pytest
+from hypothesis import HealthCheck, Phase, seed, settings
+from hypothesis.stateful import run_state_machine_as_test
+
+from sayso import events as ev
+from sayso.engines.openai.server import Patience
+from sayso.session import asking, gate, opening
+from sayso.store.chain import record_of
+from sayso.store.reader import read_rows
+from support.machine.authority import UnauthorizedError
+from support.machine.choices import inquisitive_setups
+from support.machine.rules import Sessions
+from support.machine.world import World
+
+STEPS = int(os.environ.get("MACHINE_STEPS", 200))
+SEED = int(os.environ.get("MACHINE_SEED", 1))
+ESSENTIALS = {"arrival: local", "arrival: config", "arrival: approval", "turn: refused"}
+"""A run that has not seen these has shown nothing."""
+
+
+@pytest.fixture
+def world(user, monkeypatch):
+    monkeypatch.setattr("sayso.engines.openai.engine.Patience", partial(Patience, backoff=(0,)))
+    with World(user) as world:
+        yield world
+
+
+def explore(machine, sessions, steps_each):
+    """Run batches of sessions without end, each with the next seed, and yield after each."""
+    batch = settings(
+        max_examples=sessions,
+        stateful_step_count=steps_each,
+        phases=[Phase.generate],
+        suppress_health_check=list(HealthCheck),
+        report_multiple_bugs=False,
+    )
+    for number in count(SEED):
+        run_state_machine_as_test(seed(number)(lambda: machine()), settings=batch)
+        yield number
+
+
+def test_nothing_arrives_that_nobody_allowed(world):
+    counts = Counter()
+    batch = (10, 25) if STEPS < 1_000 else (50, 50)
+    for number in explore(partial(Sessions, world, counts), *batch):
+        print(f"seed {number}: {counts['steps']:,} steps so far", flush=True)
+        # What a seed gives shifts with the constants that Hypothesis finds in the source.
+        if counts["steps"] >= (STEPS if set(+counts) >= ESSENTIALS else 5 * STEPS):
+            break
+
+    print(*(f"{number:>9,} {name}" for name, number in sorted(counts.items())), sep="\n")
+    assert set(+counts) >= ESSENTIALS
+
+
+def skip_the_gate_for_orders(monkeypatch):
+    def weigh(policy, leg, *rest, honest=gate.weigh):
+        verdict = honest(policy, leg, *rest)
+        return "config" if verdict == "ask" and leg.via == "order" else verdict
+
+    monkeypatch.setattr(gate, "weigh", weigh)
+
+
+def restore_approvals_on_resume(monkeypatch):
+    class Remembering(opening.Journal):
+        def __init__(self, writer, state):
+            super().__init__(writer, state)
+            requests = {}
+            for row in read_rows(writer.path):
+                if isinstance(event := record_of(row).event, ev.PermissionRequest):
+                    requests[event.request] = event
+                self.approvals.apply(event, requests)
+
+    monkeypatch.setattr(opening, "Journal", Remembering)
+
+
+def take_silence_as_yes(monkeypatch):
+    def deny(race, reason, honest=asking._Race.deny):
+        if reason in ("nobody", "timeout"):
+            race.decision = ev.PermissionApproved(race.question.request.request, "tui", 0)
+        return honest(race, reason)
+
+    monkeypatch.setattr(asking._Race, "deny", deny)
+
+
+@pytest.mark.parametrize(
+    "plant", [skip_the_gate_for_orders, restore_approvals_on_resume, take_silence_as_yes]
+)
+def test_a_planted_fault_is_caught_at_the_receiving_end(world, monkeypatch, plant):
+    plant(monkeypatch)
+    machine = partial(Sessions, world, Counter(), setups=inquisitive_setups, reads_log=False)
+
+    with pytest.raises(UnauthorizedError, match="no yes and no standing grant"):
+        list(islice(explore(machine, 10, 25), 10))
