@@ -32,12 +32,10 @@ def _weight(entries: tuple[Entry, ...]) -> int:
 
 
 class Thread(Value, frozen=True):
-    """An engine's own record of the conversation. It must never be resumed in another place."""
+    """An engine's own record of the conversation."""
 
     id: str
-    destination: str
-    off_machine: bool
-    workspace: str
+    basis: str
     seen: int
     """How many of the conversation's entries it knows."""
 

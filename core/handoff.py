@@ -1,5 +1,7 @@
 """What an engine is given: the conversation, the task, and what earlier attempts tried."""
 
+from collections import deque
+from collections.abc import Callable
 from typing import Any, Final, assert_never
 
 from msgspec.structs import replace
@@ -40,6 +42,10 @@ class Brief(Value, frozen=True):
     withheld: tuple[str, ...] = ()
     thread: str | None = None
     """The engine's own conversation, to be resumed. `history` is then only what it missed."""
+    basis: str = ""
+    """A digest of all that must stay the same for a conversation to be resumed."""
+    listing: str = ""
+    """The names of the workspace's files, for an engine that cannot look."""
     is_cut: bool = False
     """The start of the history was left out."""
 
@@ -64,6 +70,7 @@ class Handoff(Value, frozen=True):
 def as_text(brief: Brief) -> Handoff:
     """The handoff for an engine that takes a single prompt."""
     parts = list(map(attachment_text, brief.instructions))
+    parts += [f"# The project's files\n\n{brief.listing}"] * bool(brief.listing)
     if brief.history or brief.is_cut:
         parts.append("# Since you last worked" if brief.thread else "# The conversation so far")
         parts += ["[Its start is left out.]"] * brief.is_cut
@@ -72,17 +79,24 @@ def as_text(brief: Brief) -> Handoff:
     return Handoff(brief, text, len(text.encode()))
 
 
-def within_budget(brief: Brief, budget: int) -> Brief:
+def within_budget(
+    brief: Brief, budget: int, clean: Callable[[Entry], Entry] = lambda entry: entry
+) -> Brief:
     """Leave out the oldest history until `as_text` gives at most `budget` bytes.
 
-    The task itself is never cut: half a prompt asks for something else.
+    The task itself is never cut: half a prompt asks for something else. An entry passes `clean`
+    before it is shortened, which could cut a secret past recognition.
     """
     room = budget - as_text(replace(brief, history=(), is_cut=True)).size
-    for kept, entry in enumerate(reversed(brief.history)):
+    kept: deque[Entry] = deque()
+    for entry in map(clean, reversed(brief.history)):
+        if isinstance(entry, Asked | Said):
+            entry = replace(entry, text=clip(entry.text, budget // 4))
         room -= len(entry_text(entry).encode()) + len("\n\n")
         if room < 0:
-            return replace(brief, history=brief.history[len(brief.history) - kept :], is_cut=True)
-    return brief
+            break
+        kept.appendleft(entry)
+    return replace(brief, history=tuple(kept), is_cut=room < 0 < len(brief.history))
 
 
 def task_text(brief: Brief) -> str:

@@ -90,7 +90,9 @@ def narrate(event: ev.Event | ev.Unknown) -> str:
             why = "it came too late" if event.reason == "late" else "it may not approve egress"
             return f"Ignored a {'Yes' if event.approve else 'No'} from {event.surface}: {why}"
         case ev.GrantsEnded(cause="cost"):
-            return "Every grant has ended, as the session's cost has reached max_cost_usd"
+            return (
+                "Every grant has ended, as the session's cost has reached max_cost_usd, or may have"
+            )
         case ev.GrantsEnded():
             return f"Grants ended ({event.cause}) for {', '.join(event.agents)}"
         case ev.EgressStarted():

@@ -14,7 +14,7 @@ import msgspec
 from msgspec.structs import replace
 
 from ..events import Asked, Changed, CheckFinished, Entry, Said, Tried, Used
-from .handoff import Attachment, Brief
+from .handoff import Attachment, Brief, within_budget
 
 MARK: Final = "[withheld"
 PRIVATE_TEXT: Final = f"{MARK}: private file]"
@@ -119,16 +119,19 @@ class Withholder:
         self._privacy = privacy
         self._known = sorted(known.items(), key=lambda item: -len(item[0]))
 
-    def brief(self, brief: Brief) -> Brief:
+    def brief(self, brief: Brief, budget: int | None) -> Brief:
         cleaned = replace(
             brief,
             prompt=self.text(brief.prompt),
-            history=tuple(map(self.entry, brief.history)),
             tried=tuple(map(self._tried, brief.tried)),
             check=brief.check and self.check(brief.check),
             instructions=tuple(map(self._attachment, brief.instructions)),
             attached=tuple(map(self._attachment, brief.attached)),
         )
+        if budget is None:
+            cleaned = replace(cleaned, history=tuple(map(self.entry, brief.history)))
+        else:
+            cleaned = within_budget(cleaned, budget, self.entry)
         return replace(cleaned, withheld=tuple(sorted(self.withheld)))
 
     def check(self, check: CheckFinished) -> CheckFinished:

@@ -30,7 +30,7 @@ class Attempt:
     """The latest check, unless files have changed since."""
     end: ev.AttemptFinished | None = None
     rolled_back: bool = False
-    thread: str = ""
+    thread: ev.ThreadOpened | None = None
 
     def apply(self, event: ev.Event | ev.Unknown) -> None:
         match event:
@@ -38,7 +38,7 @@ class Attempt:
                 self.reply = text
                 self.entries.append(Said(text))
             case ev.ThreadOpened():
-                self.thread = event.thread
+                self.thread = event
             case ev.ToolStarted():
                 self.open_tools[event.call] = event
                 if event.kind not in ("read", "search"):
@@ -91,11 +91,11 @@ class Attempt:
         return self.entries
 
     @property
-    def can_resume(self) -> bool:
-        """Whether the engine's own conversation is known to be whole, and fit to go on with."""
+    def resumable(self) -> ev.ThreadOpened | None:
+        """The engine's own conversation, if it is known to be whole and fit to go on with."""
         end = self.end
         orderly = end and (end.outcome == "done" or end.cause in _ORDERLY_DECLINES)
-        return bool(self.thread and orderly)
+        return self.thread if orderly else None
 
 
 @dataclass(slots=True)
@@ -192,6 +192,7 @@ class State:
     bytes_sent: int = 0
     spent_usd: float = 0
     """What engines off this machine have reported."""
+    hit_cost_limit: bool = False
     conversation: Conversation = field(default_factory=Conversation)
     latest: Turn | None = None
 
@@ -242,6 +243,7 @@ class State:
             case ev.Undone() | ev.Restored() if event.restored:
                 self.conversation.add_turn((Said(f"[The user stepped in. {narrate(event)}.]"),))
             case ev.GrantsEnded() if event.cause != "reload":
+                self.hit_cost_limit |= event.cause == "cost"
                 self.lapsed.update(event.agents)
             case ev.EgressStarted() | ev.EgressContinued():
                 self.bytes_sent += event.bytes
@@ -260,11 +262,10 @@ class State:
         for attempt in turn.attempts:
             agent, end = attempt.leg.agent, start + len(attempt.told) * attempt.received
             conversation.threads.pop(agent, None)
-            if attempt.can_resume and turn.prompt and agent in turn.found:
+            if (opened := attempt.resumable) and turn.prompt:
                 # One that was declined has yet to learn why, and that its edits are gone.
                 seen = start if attempt.tried else end
-                place = turn.found[agent].destination, attempt.off_machine, self.workspace
-                conversation.threads[agent] = Thread(attempt.thread, *place, seen)
+                conversation.threads[agent] = Thread(opened.thread, opened.basis, seen)
             start = end
         if entries := turn.entries:
             conversation.add_turn(entries)

@@ -112,13 +112,16 @@ def question_facts(request: PermissionRequest) -> list[tuple[str, str]]:
         facts["Files"] = ", ".join(request.files)
         facts["Withheld"] = ", ".join(request.withheld)
         facts["Scope"] = f"A yes covers {request.agent} until this session ends or you /revoke."
+    if request.resumes:
+        facts["Resumes"] = "Its own earlier conversation goes again too, beyond this text."
     if request.private_read:
         facts["Private"] = f"This session has read {', '.join(request.private_read)}."
     if request.spent_usd is not None:
         facts["Spent"] = (
             f"${request.spent_usd:g} so far, and max_cost_usd is {request.max_cost_usd:g}."
         )
-        facts["Scope"] = f"A yes covers {request.agent} until it next reports a cost."
+        if request.spent_usd >= (request.max_cost_usd or 0):
+            facts["Scope"] = f"A yes covers {request.agent} until it next reports a cost."
     if request.reads_private:
         facts["Warning"] = "sayso cannot keep it from reading private files."
     if request.reads_workspace:

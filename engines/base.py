@@ -38,6 +38,8 @@ class Wants(Value, frozen=True):
 
     instructions: tuple[str, ...] = ()
     """The workspace's files of standing instructions, if the engine does not load them itself."""
+    listing: bool = False
+    """The names of the workspace's files."""
     own_loop: bool = False
     """sayso runs its tools, so it is given `@file` attachments and the tools of MCP servers."""
 
@@ -86,6 +88,10 @@ class Host(Protocol):
 
     async def record(self, *events: Report) -> None:
         """Log what happened. The session closes any tool call that the engine leaves open."""
+        ...
+
+    async def cost_unknown(self) -> None:
+        """Say that money was spent, and that the usual report of how much will not come."""
         ...
 
     async def permit(self, kind: RequestKind, subject: str, reason: str = "") -> bool:

@@ -7,17 +7,29 @@ attempt, so it has no chance to probe a server or to see a prompt too early.
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from importlib.metadata import EntryPoint, entry_points
 from pathlib import Path
-from typing import Any, Final
+from typing import Annotated, Any, Final, TypeAlias
+
+import msgspec
 
 from ..config.settings import PluginAgent
 from ..core.consent import Grant
 from ..core.endings import Declined, Done, Ending, Failed
-from ..events import AgentInspected, Delta, Replied, UsageReported
+from ..events import AgentInspected, Delta, Replied, SaysoError, UsageReported
 from .base import Engine, Host
 
 __all__ = ["Declined", "Done", "Ending", "Failed", "Job"]
 
 _GROUP: Final = "sayso.engines"
+_Count: TypeAlias = Annotated[int, msgspec.Meta(ge=0, le=2**53)]
+_Price: TypeAlias = Annotated[float, msgspec.Meta(ge=0, le=1e9)]
+
+
+def _as(kind: Any, value: object) -> Any:
+    """A value of the wrong type would be written to the log, which could then not be read."""
+    try:
+        return msgspec.json.decode(msgspec.json.encode(value), type=kind)
+    except (msgspec.MsgspecError, TypeError, UnicodeError) as error:
+        raise SaysoError(f"The plug-in gave {value!r:.100}, which is wrong: {error}.") from error
 
 
 class Job:
@@ -32,18 +44,18 @@ class Job:
 
     def stream(self, text: str) -> None:
         """Show a piece of a message that `reply` will give whole."""
-        self._host.show(Delta(self._agent, text))
+        self._host.show(Delta(self._agent, _as(str, text)))
 
     async def reply(self, text: str) -> None:
-        await self._host.record(Replied(self._agent, text))
+        await self._host.record(Replied(self._agent, _as(str, text)))
 
     async def permit(self, action: str) -> bool:
         """Ask the person, on every surface."""
-        return await self._host.permit("tool", action)
+        return await self._host.permit("tool", _as(str, action))
 
     async def sending(self, size: int, files: Sequence[str] = ()) -> None:
         """Call this before sending more than `text`. It raises if the grant has ended."""
-        await self._host.sending(size, files)
+        await self._host.sending(_as(_Count, size), _as(list[str], files))
 
     async def used(
         self,
@@ -51,7 +63,9 @@ class Job:
         output_tokens: int | None = None,
         cost_usd: float | None = None,
     ) -> None:
-        await self._host.record(UsageReported(self._agent, input_tokens, output_tokens, cost_usd))
+        given = input_tokens, output_tokens, cost_usd
+        figures = _as(tuple[_Count | None, _Count | None, _Price | None], given)
+        await self._host.record(UsageReported(self._agent, *figures))
 
 
 class PluginEngine(Engine):
@@ -68,11 +82,14 @@ class PluginEngine(Engine):
     async def run(self, grant: Grant, host: Host) -> Ending:
         if not (entry := self._entry_point()):
             return Failed(self._missing, unreachable=True)
-        work: Callable[[Job], Awaitable[object]] = entry.load()
         async with host.editing(None):
-            ending = await work(Job(grant, host, self._agent.options))
+            try:
+                work: Callable[[Job], Awaitable[object]] = entry.load()
+                ending = await work(Job(grant, host, self._agent.options))
+            except SystemExit as error:
+                return Failed(f"The plug-in tried to exit, with {error.code!r}.")
         if isinstance(ending, Ending):
-            return ending
+            return _as(type(ending), ending)
         return Failed(f"The plug-in returned {ending!r}, and not Done, Declined or Failed.")
 
     def _entry_point(self) -> EntryPoint | None:

@@ -168,10 +168,12 @@ class PermissionRequest(_Event, frozen=True, kw_only=True, tag="permission_reque
     size: int = 0
     file_count: int = 0
     reads_workspace: bool = False
+    resumes: bool = False
+    """The engine goes on with its own earlier conversation, and so sends that again."""
     reads_private: bool = False
     """Nothing keeps the engine from reading the workspace's private files."""
     spent_usd: float | None = None
-    """With `max_cost_usd`, there once the session's reported cost has reached that limit."""
+    """With `max_cost_usd`, the session's reported cost, once that limit has ended its grants."""
     max_cost_usd: float | None = None
     reason: Content[str] = ""
     subject: Content[str] = ""
@@ -268,6 +270,8 @@ class ThreadOpened(_Event, frozen=True, tag="thread_opened"):
 
     agent: str
     thread: Content[str] = ""
+    basis: Content[str] = ""
+    """A digest of the settings that it began under. Under any others it is not resumed."""
 
 
 class Replied(_Event, frozen=True, tag="replied"):

@@ -2,24 +2,30 @@
 
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from contextlib import suppress
+from hashlib import sha256
+from itertools import filterfalse
 from typing import Final
 
+import msgspec
 from anyio import to_thread
 
-from ..core.conversation import Thread
 from ..core.handoff import Attachment, Brief
 from ..core.privacy import Withholder, telltales
 from ..core.state import Turn
+from ..core.text import clip
 from ..engines.base import Engine
 from ..events import Used
-from ..workspace.paths import locate
+from ..workspace.changes import name_of
+from ..workspace.ignore import walk
+from ..workspace.paths import Zone, locate
 from ..workspace.private import private_texts
 from .services import Services
 
 _INSTRUCTION_BYTES: Final = 8_000
 _ATTACHMENT_BYTES: Final = 50_000
+_LISTING_BYTES: Final = 20_000
 _MAX_MENTIONS: Final = 20
 _MENTION: Final = re.compile(r'(?<!\S)@(?:"([^"\n]+)"|(\S+))')
 
@@ -31,30 +37,41 @@ async def brief_for(services: Services, turn: Turn, prompt: str, engine: Engine)
         if wants.own_loop
         else []
     )
-    thread = await _thread_to_resume(services, turn, engine)
-    instructions = () if thread else wants.instructions
+    instructions = await to_thread.run_sync(
+        _read, services, wants.instructions, ("inside",), _INSTRUCTION_BYTES
+    )
+    basis = _basis(services, turn, instructions)
+    thread = conversation.threads.get(turn.leg.agent)
+    if thread and not (thread.basis == basis and await engine.remembers(thread.id)):
+        thread = None
     return Brief(
         prompt=prompt,
         history=conversation.missed_by(thread) if thread else tuple(conversation),
         thread=thread.id if thread else None,
         tried=tuple(tried for attempt in turn.attempts if (tried := attempt.tried)),
         check=turn.check,
-        instructions=await to_thread.run_sync(_read, services, instructions, _INSTRUCTION_BYTES),
+        basis=basis,
+        instructions=() if thread else instructions,
         attached=await to_thread.run_sync(
-            _read, services, mentions[:_MAX_MENTIONS], _ATTACHMENT_BYTES
+            _read, services, mentions[:_MAX_MENTIONS], ("inside", "protected"), _ATTACHMENT_BYTES
         ),
+        listing=await to_thread.run_sync(_listing, services) if wants.listing else "",
         tools=await services.mcp.tools() if wants.own_loop else (),
     )
 
 
-async def _thread_to_resume(services: Services, turn: Turn, engine: Engine) -> Thread | None:
-    """Resuming sends the old conversation again, so it must go where it went before."""
-    agent = turn.leg.agent
-    thread = services.journal.state.conversation.threads.get(agent)
-    here = (turn.found[agent].destination, turn.leaves_machine, str(services.root))
-    if thread and (thread.destination, thread.off_machine, thread.workspace) == here:
-        return thread if await engine.remembers(thread.id) else None
-    return None
+def _basis(services: Services, turn: Turn, instructions: tuple[Attachment, ...]) -> str:
+    """Resuming sends the old conversation again, so it must go where it went, on the same terms."""
+    config, agent = services.config, turn.leg.agent
+    where = config.settings.agents[agent].target, turn.found[agent].destination, turn.leaves_machine
+    terms = str(services.root), config.private, config.settings.sandbox.hidden, instructions
+    return sha256(msgspec.json.encode((where, terms))).hexdigest()
+
+
+def _listing(services: Services) -> str:
+    paths = (name_of(path) for path, _ in walk(services.root, ignored_files=False))
+    public = filterfalse(services.privacy.is_private, paths)
+    return clip("\n".join(sorted(public, key=lambda path: path.count("/"))), _LISTING_BYTES)
 
 
 async def withholder_for(services: Services, turn: Turn) -> Withholder:
@@ -72,13 +89,15 @@ async def withholder_for(services: Services, turn: Turn) -> Withholder:
     return Withholder(privacy, known)
 
 
-def _read(services: Services, names: Iterable[str], limit: int) -> tuple[Attachment, ...]:
+def _read(
+    services: Services, names: Iterable[str], zones: Collection[Zone], limit: int
+) -> tuple[Attachment, ...]:
     """The text files among these that are in the workspace. Anything else is only a word."""
     found: dict[str, str] = {}
     for name in names:
         with suppress(OSError, ValueError):
             place = locate(services.root, name)
-            if place.zone != "outside" and place.path.is_file():
+            if place.zone in zones and place.path.is_file():
                 with place.path.open(encoding="utf-8-sig", errors="replace") as file:
                     text = file.read(limit + 1)
                 if "\0" not in text:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from ..core import wording
-from ..core.consent import Grant, Verdict, is_over_budget, weigh
+from ..core.consent import Grant, Verdict, weigh
 from ..core.handoff import Handoff
 from ..core.privacy import Withholder
 from ..core.state import Turn
@@ -145,8 +145,8 @@ class Gate:
         )
         details = [*map(wording.declined, ends), found.detail if found.forwards else ""]
         detail = " ".join(map(wording.sentence, filter(None, details)))
-        spent_usd = self._journal.state.spent_usd
-        is_over = is_over_budget(policy, spent_usd)
+        state = self._journal.state
+        is_over = state.hit_cost_limit and policy.max_cost_usd is not None
         return PermissionRequest(
             request=new_request_id(),
             kind="egress",
@@ -156,8 +156,9 @@ class Gate:
             size=handoff.size,
             file_count=len(handoff.brief.files),
             reads_workspace=reach.workspace,
+            resumes=handoff.brief.thread is not None,
             reads_private=reach.private,
-            spent_usd=spent_usd if is_over else None,
+            spent_usd=state.spent_usd if is_over else None,
             max_cost_usd=policy.max_cost_usd if is_over else None,
             reason=wording.egress_reason(policy, leg, detail),
             files=handoff.brief.files,

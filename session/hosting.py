@@ -7,6 +7,7 @@ from pathlib import Path
 
 import anyio
 from anyio import to_thread
+from msgspec.structs import replace
 
 from ..core.consent import Grant
 from ..core.endings import Declined, Ending, Failed
@@ -21,6 +22,7 @@ from ..events import (
     PermissionRequest,
     Progress,
     RequestKind,
+    ThreadOpened,
     ToolFinished,
     ToolStatus,
     UsageReported,
@@ -46,9 +48,11 @@ class AttemptHost:
         self._agent = turn.leg.agent
         self._clock = anyio.CancelScope()
         self._asking = anyio.Lock()
+        self._basis = ""
         self._telltales: dict[str, str] | None = None
 
     async def run(self, engine: Engine, grant: Grant) -> Ending:
+        self._basis = grant.handoff.brief.basis
         timeout_s = self._services.config.settings.agents[self._agent].timeout_s
         self._clock.deadline = anyio.current_time() + (timeout_s or math.inf)
         with self._clock:
@@ -62,7 +66,15 @@ class AttemptHost:
         self._journal.bus.publish(update)
 
     async def record(self, *events: Report) -> None:
-        await self._journal.commit(*events, *await self._consequences(events))
+        stamped = (
+            replace(event, basis=self._basis) if isinstance(event, ThreadOpened) else event
+            for event in events
+        )
+        await self._journal.commit(*stamped, *await self._consequences(events))
+
+    async def cost_unknown(self) -> None:
+        if self.off_machine:
+            await self._journal.commit(*self._services.cost_events(math.inf))
 
     async def _consequences(self, events: Sequence[Report]) -> list[Event]:
         """The end of grants commits with its cause, so that no crash can come between them."""

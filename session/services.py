@@ -55,6 +55,11 @@ class Services:
         self.config = config
         self.coordinator.timeout_s = settings.ask_timeout_s
         hidden = (*self._home.own_paths, *self._paths(settings.sandbox.hidden))
+        # Outside the workspace nothing is surveyed, so only a pattern that is a path can be hidden.
+        whole = (
+            Path(p.removesuffix("/**")) for base, ps in config.private if base == "/" for p in ps
+        )
+        hidden += tuple(path for path in whole if not path.is_relative_to(self.root))
         guarded = map(os.path.realpath, (*hidden, *credentials(os.environ)))
         self.privacy = Privacy(str(self.root), config.private, guarded)
         self.secret_names = frozenset(self._token_names | keys)

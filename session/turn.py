@@ -4,6 +4,7 @@ from typing import Literal, assert_never
 
 import anyio
 import anyio.lowlevel
+from anyio import to_thread
 
 from ..core.closing import closing_events, loose_ends, unfinished_tools
 from ..core.endings import Done, judge
@@ -22,6 +23,7 @@ from ..events import (
     TurnOutcome,
 )
 from ..workspace.checkpoints import net
+from ..workspace.private import git_tracks_any
 from .briefing import brief_for, withholder_for
 from .checking import run_first_check, run_turns_check
 from .gate import Reach
@@ -66,10 +68,7 @@ class TurnRunner:
         # A local tool loop needs no text for a preview, and a long history makes that one slow.
         needs_text = withholder or not engine.wants.own_loop
         handoff = engine.compose(brief) if needs_text else Handoff(brief, "", 0)
-        is_walled = engine.privacy == "relayed" or (
-            engine.privacy == "sandbox" and withholder and await services.shell.is_sandboxed()
-        )
-        reach = Reach(engine.reads_workspace, private=engine.reads_workspace and not is_walled)
+        reach = await _reach(services, engine) if withholder else Reach(False, False)
         grant = await services.gate.clear(turn, self._prompt.text, handoff, withholder, reach)
         if grant is None:
             return
@@ -87,17 +86,21 @@ class TurnRunner:
 
     async def _brief(self, engine: Engine, withholder: Withholder | None) -> Brief:
         services, turn = self._services, self._turn
-        budget = services.config.settings.agents[turn.leg.agent].handoff_bytes
-
-        def fit(brief: Brief) -> Brief:
-            return brief if engine.wants.own_loop else within_budget(brief, budget)
-
-        brief = fit(await brief_for(services, turn, self._prompt.text, engine))
+        own_loop, settings = engine.wants.own_loop, services.config.settings
+        budget = None if own_loop else settings.agents[turn.leg.agent].handoff_bytes
+        brief = await brief_for(services, turn, self._prompt.text, engine)
         if withholder:
-            return fit(withholder.brief(brief))  # A mark can be longer than what it stands for.
+            return withholder.brief(brief, budget)
         read = (each.path for each in (*brief.instructions, *brief.attached))
         await self._commit(*services.private_events(read))
-        return brief
+        return brief if budget is None else within_budget(brief, budget)
+
+
+async def _reach(services: Services, engine: Engine) -> Reach:
+    is_walled = engine.privacy == "relayed"
+    if engine.privacy == "sandbox" and await services.shell.is_sandboxed():
+        is_walled = not await to_thread.run_sync(git_tracks_any, services.root, services.privacy)
+    return Reach(engine.reads_workspace, private=engine.reads_workspace and not is_walled)
 
 
 async def close_interrupted(

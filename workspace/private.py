@@ -25,3 +25,20 @@ def private_texts(root: Path, privacy: Privacy) -> dict[str, str]:
                         name = os.fsencode(os.path.relpath(path, root)).decode(errors="replace")
                         known |= dict.fromkeys(telltales(file.read(_MAX_FILE_BYTES)), name)
     return known
+
+
+def git_tracks_any(root: Path, privacy: Privacy) -> bool:
+    """Whether a private file can be had from git, where no sandbox hides it."""
+    found = (*survey(root, privacy.is_listed).private, *private_around(root, privacy))
+    top = next((folder for folder in (root, *root.parents) if (folder / ".git").exists()), None)
+    if not (found and top):
+        return False
+    # git is not asked, since a repository's settings can make it run a program.
+    try:
+        index = (top / ".git/index").read_bytes()
+    except OSError as error:
+        return not isinstance(error, FileNotFoundError)
+    if index[7:8] not in (b"\2", b"\3"):
+        return True  # Only these versions hold whole names.
+    names = (os.fsencode(os.path.relpath(path, top)) for path in found)
+    return any(name + end in index for name in names for end in (b"\0", b"/"))

@@ -2,7 +2,7 @@
 
 import os
 import shutil
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -55,13 +55,16 @@ class Shell:
         except (OSError, ValueError) as error:
             return Ran(_CANNOT_RUN, f"The command could not be started: {error}")
 
-    async def veil(self, argv: Sequence[str]) -> list[str] | None:
+    async def veil(
+        self, argv: Sequence[str], keep: Collection[Path] | None = None
+    ) -> list[str] | None:
         """Wrap a program so that it sees no private or hidden file. None if there is no sandbox.
 
-        Its network, home and writes stay as they are. Start it in the workspace.
+        Its network, home and writes stay as they are. Start it in the workspace. With `keep`,
+        the machine's credentials are hidden too, all but those.
         """
         if sandbox := await self._sandbox():
-            return sandbox.wrap(argv, await run_sync(self._planner.veil))
+            return sandbox.wrap(argv, await run_sync(self._planner.veil, keep))
         return None
 
     async def _sandbox(self) -> Sandbox | None:

@@ -57,6 +57,7 @@ def _without_content(request: PermissionRequest) -> PermissionRequest:
         size=request.size,
         file_count=request.file_count,
         reads_workspace=request.reads_workspace,
+        resumes=request.resumes,
         reads_private=request.reads_private,
         spent_usd=request.spent_usd,
         max_cost_usd=request.max_cost_usd,

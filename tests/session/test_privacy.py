@@ -1,6 +1,7 @@
 """Private files and secrets, judged by what the cloud server receives."""
 
 import json
+import subprocess
 
 import pytest
 
@@ -12,6 +13,7 @@ from sayso.store.catalog import find_log
 from sayso.store.chain import record_of
 from sayso.store.reader import read_rows
 from sayso.tools.replay.audit import Audit
+from sayso.workspace.private import git_tracks_any
 from support.model import call
 from support.session import live, of, script, send, stored, turn
 
@@ -261,3 +263,12 @@ async def test_a_malformed_pattern_is_named(user, configure, pattern):
     with pytest.raises(ev.SaysoError, match=r"config\.toml.*`private` has"):
         async with live(user):
             pass
+
+
+def test_a_private_file_that_git_tracks_is_noticed(user, configure):
+    privacy = Privacy(str(user.project))
+    (user.project / "a.py").touch()
+    subprocess.run("git init -q && git add a.py", shell=True, check=True)
+    assert not git_tracks_any(user.project, privacy)
+    subprocess.run(["git", "add", ".env"], check=True)
+    assert git_tracks_any(user.project, privacy)

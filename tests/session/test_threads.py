@@ -2,6 +2,7 @@
 
 import json
 import sys
+from unittest.mock import AsyncMock
 
 import pytest
 
@@ -9,7 +10,8 @@ from sayso import events as ev
 from sayso.core.handoff import Brief, as_text, within_budget
 from sayso.core.state import fold
 from sayso.core.wording import question_facts
-from support.session import live, of, script, send, turn
+from sayso.engines.plugin import Done, PluginEngine
+from support.session import live, of, script, send, stored, turn
 from support.written import CLOUD, POLICY, ROUTE
 
 PLUG_IN = """
@@ -22,6 +24,8 @@ async def work(job):
     (job.workspace / "given").write_text(job.text)
     await job.used(10, 1, job.options["price"])
     await job.reply("Paid for.")
+    if job.options.get("slip"):
+        return eval(job.options["slip"])
     return Declined("gave_up") if "impossible" in job.text else Done()
 """
 
@@ -56,6 +60,49 @@ async def test_a_missing_plug_in_is_skipped_and_a_declined_one_rolled_back(user,
         seen = await turn(session, "impossible", task="t")
     assert [skip.reason for skip in of(seen.events, ev.CandidateSkipped)] == ["not_installed"]
     assert (seen.end.outcome, "given" in user.files()) == ("declined", False)
+
+
+@pytest.mark.parametrize("slip", ["Declined('unsure')", "None", "__import__('sys').exit(3)"])
+async def test_a_plug_ins_slip_is_an_error_and_leaves_the_log_whole(user, paid, slip):
+    user.configure(primary="big", agents={"big": paid | {"options": {"price": 0, "slip": slip}}})
+    async with live(user) as session:
+        await turn(session)
+    assert (stored()[-1].outcome, "The plug-in" in stored()[-1].message) == ("error", True)
+
+
+async def test_instructions_that_lead_into_git_are_not_handed_on(user, cloud):
+    (user.project / ".git").mkdir()
+    (user.project / ".git/config").write_text("extraheader = swordfish")
+    (user.project / "AGENTS.md").symlink_to(".git/config")
+    user.configure(agents={"local": cloud.agent(egress="cloud")})
+    async with live(user) as session:
+        await turn(session)
+    assert (len(cloud.chats), "swordfish" in json.dumps(cloud.chats)) == (1, False)
+
+
+@pytest.mark.parametrize(
+    "change", [{}, {"privacy": {"private": ["a.csv"]}}, {"options": {"price": 0}}]
+)
+async def test_a_thread_is_resumed_only_on_the_terms_that_it_began_on(
+    user, paid, monkeypatch, change
+):
+    threads = []
+
+    async def run(self, grant, host):
+        threads.append(grant.handoff.brief.thread)
+        await host.record(ev.ThreadOpened("local", "t1"))
+        return Done()
+
+    monkeypatch.setattr(PluginEngine, "run", run)
+    monkeypatch.setattr(PluginEngine, "remembers", AsyncMock(return_value=True))
+    user.configure(agents={"local": paid})
+    async with live(user) as session:
+        await turn(session)
+        agent = paid | {"options": change.get("options", paid["options"])}
+        user.configure(agents={"local": agent}, privacy=change.get("privacy", {}))
+        await send(session, ev.Reload())
+        await turn(session)
+    assert threads == [None, None if change else "t1"]
 
 
 async def test_reaching_the_cost_limit_ends_every_grant(user, paid):
@@ -96,6 +143,11 @@ def test_a_handoff_keeps_the_newest_history_that_fits(budget):
     assert budget - 40 < len(text.encode()) <= budget
     assert text.endswith("message 499 é\n\n# The task now\n\nthe task")
     assert "[Its start is left out.]" in text
+
+
+def test_one_huge_reply_does_not_crowd_out_the_rest():
+    history = (ev.Asked("the request"), ev.Said("x" * 200_000))
+    assert "the request" in as_text(within_budget(Brief("now", history), 100_000)).text
 
 
 def test_the_task_is_never_cut():

@@ -23,6 +23,7 @@ class RecordingHost:
         self.checks = []  # What `check` returns, in turn.
         self.allow = allow
         self.events = []
+        self.unknown_costs = 0
         self.shown = []
         self.asked = []  # (kind, subject, reason)
         self.sent = []  # (size, files)
@@ -40,6 +41,9 @@ class RecordingHost:
 
     async def permit_egress(self, destination, subject):
         return await self.permit("egress", subject, destination)
+
+    async def cost_unknown(self):
+        self.unknown_costs += 1
 
     async def check(self):
         return self.checks.pop(0) if self.checks else None

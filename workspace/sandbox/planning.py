@@ -3,7 +3,7 @@
 import os
 import stat
 import sys
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -36,9 +36,13 @@ class Planner:
         # Matching names is most of a survey's time.
         self._is_private = cache(walls.privacy.is_listed)
 
-    def veil(self) -> Layout:
+    def veil(self, keep: Collection[Path] | None = None) -> Layout:
         private = survey(self._root, self._is_private).private
         private += private_around(self._root, self._walls.privacy)
+        if keep is not None:
+            needed = [real(path) for path in (*keep, self._root)]
+            logins = map(real, credentials(self._environ))
+            private += (path for path in logins if not any(p.is_relative_to(path) for p in needed))
         hidden = self._to_hide([*private, *self._walls.hidden])
         return Layout(self._root, frozenset({self._root}), hidden=hidden, veil_only=True)
 
