@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Final
 
 from ..events.codec import Row
+from .file import open_read_only
 from .schema import APPLICATION_ID, FORMAT_VERSION, LogError
 
 PAGE_ROWS: Final = 2000
@@ -55,11 +56,11 @@ def read_landmarks(path: Path) -> list[Row]:
 @contextmanager
 def _connect(path: Path) -> Generator[sqlite3.Connection]:
     try:
-        with closing(sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True)) as db:
+        with closing(open_read_only(path)) as db:
             if db.execute("PRAGMA application_id").fetchone()[0] != APPLICATION_ID:
                 raise LogError(f"{path} is not a sayso log, or is damaged. It was left as it is.")
             if (version := db.execute("PRAGMA user_version").fetchone()[0]) > FORMAT_VERSION:
                 raise LogError(f"{path} has log format {version}. Upgrade sayso to read it.")
             yield db
-    except sqlite3.Error as error:
+    except (sqlite3.Error, UnicodeDecodeError) as error:  # SQLite can quote a garbled schema.
         raise LogError(f"Cannot read the log {path}: {error}. It was left as it is.") from error

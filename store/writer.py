@@ -21,6 +21,7 @@ from ..events import ContentErased, Event, Record
 from ..events.codec import GENESIS, Row, encode
 from . import schema
 from .chain import BadEventError, record_of, verified
+from .file import check_pages
 from .reader import read_page, read_rows
 from .schema import LogError
 
@@ -132,6 +133,7 @@ def _replay(path: Path, replay: Callable[[Record], None]) -> Row:
             replay(record_of(head))
     except BadEventError as error:
         raise LogError(f"The log {path} is damaged, and was left as it is. {error}") from error
+    check_pages(path)
     assert head, "an empty log does not verify"
     return head
 

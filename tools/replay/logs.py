@@ -10,6 +10,7 @@ from ...events import Record, SessionStarted
 from ...events.codec import Row
 from ...store.catalog import all_logs, find_log
 from ...store.chain import record_of, verified
+from ...store.file import check_pages
 from ...store.jsonl import read_export
 from ...store.reader import read_rows
 from ...store.schema import LogError
@@ -48,7 +49,8 @@ class SqliteLog(Log):
         return False
 
     def rows(self) -> Iterator[Row]:
-        return verified(read_rows(self.path))
+        yield from verified(read_rows(self.path))
+        check_pages(self.path)
 
 
 @dataclass(frozen=True, slots=True)
