@@ -62,7 +62,7 @@ def _middle(results):
 
 
 def report(label, text):
-    print(f"{label:<44}{text}", flush=True)
+    print(f"{label:<48}{text}", flush=True)
 
 
 def judge(label, value, *, at_least=None, at_most=None):

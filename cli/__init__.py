@@ -1,5 +1,1 @@
 """The commands. They only wire things up, and import what they need when they run."""
-
-from .main import main
-
-__all__ = ["main"]

@@ -2,66 +2,74 @@
 
 import os
 import sys
-from typing import Annotated, NoReturn
+from importlib import import_module
+from typing import Annotated, Final, NoReturn
 
 import typer
 
 from .. import __version__
 from ..core.failures import first_cause
 from ..events import SaysoError
-from . import interactive, replay, setup, stored
-from .doctor import doctor
-from .output import print_json
-from .run import INTERRUPTED, run
+from .interactive import LocalOnly, open_tui
+from .output import INTERRUPTED, print_json
 
-app = typer.Typer(
-    help="A local-first coding agent. Nothing leaves this machine without your say-so.\n\n"
-    "With no command, it opens the TUI on a new session in the current folder.",
-    add_completion=False,
-    rich_markup_mode=None,
-    pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["-h", "--help"]},
-)
-app.command()(run)
-app.command()(interactive.resume)
-app.command()(interactive.attach)
-app.command()(interactive.acp)
-app.command()(doctor)
-app.command()(stored.undo)
-app.command()(stored.restore)
-app.command()(stored.forget)
-app.add_typer(replay.app, name="replay")
-app.add_typer(setup.app, name="init")
+_COMMANDS: Final = {
+    "run": "run:run",
+    "resume": "interactive:resume",
+    "attach": "interactive:attach",
+    "acp": "interactive:acp",
+    "doctor": "doctor:doctor",
+    "undo": "stored:undo",
+    "restore": "stored:restore",
+    "forget": "stored:forget",
+    "demo": "demo:demo",
+    "replay": "replay:app",
+    "init": "setup:app",
+}
 
 
-@app.callback(invoke_without_command=True)
-def start(
+def _app(first_argument: str) -> typer.Typer:
+    """typer studies every command that it is given, so it gets only the one that is named."""
+    app = typer.Typer(
+        add_completion=False,
+        rich_markup_mode=None,
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+    app.callback(invoke_without_command=True)(_start)
+    for name in [first_argument] if first_argument in _COMMANDS else _COMMANDS:
+        module, attribute = _COMMANDS[name].split(":")
+        command = getattr(import_module(f".{module}", __package__), attribute)
+        if isinstance(command, typer.Typer):
+            app.add_typer(command, name=name)
+        else:
+            app.command(name)(command)
+    return app
+
+
+def _start(
     context: typer.Context,
     version: Annotated[bool, typer.Option("--version", help="Show the version.")] = False,
-    local_only: interactive.LocalOnly = False,
+    local_only: LocalOnly = False,
 ) -> None:
+    """A local-first coding agent. Nothing leaves this machine without your say-so.
+
+    With no command, it opens the TUI on a new session in the current folder.
+    """
     if version:
         print(f"sayso {__version__}")
         raise typer.Exit
     if context.invoked_subcommand is None:
-        interactive.open_tui(local_only=local_only)
+        open_tui(local_only=local_only)
     elif local_only:
         raise SaysoError(f"Put --local-only after `{context.invoked_subcommand}`.")
-
-
-@app.command()
-def demo() -> None:
-    """Take a tour in a scratch project. Needs no model, account or network."""
-    from ..tools.demo import run_demo
-
-    run_demo()
 
 
 def main() -> NoReturn:
     if sys.__stdin__ is None or sys.__stdout__ is None:
         sys.exit("sayso: stdin or stdout is closed. Redirect it to /dev/null instead.")
     try:
-        code = app(prog_name="sayso", standalone_mode=False)
+        code = _app("".join(sys.argv[1:2]))(prog_name="sayso", standalone_mode=False)
     except (Exception, BaseExceptionGroup, KeyboardInterrupt) as error:
         code = _report(first_cause(error))
     try:

@@ -1,8 +1,12 @@
 """Output for programs."""
 
 import json
+from typing import Final
 
 import msgspec
+
+INTERRUPTED: Final = 130
+"""The exit code."""
 
 
 def print_json(value: object) -> None:

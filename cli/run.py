@@ -9,10 +9,9 @@ import typer
 from ..core.text import MAX_PROMPT_BYTES
 from ..events import Prompt, SaysoError
 from .interactive import LocalOnly
-from .output import print_json
+from .output import INTERRUPTED, print_json
 
 EXIT_CODES: Final = {"done": 0, "error": 1, "refused": 1, "declined": 2}
-INTERRUPTED: Final = 130
 
 
 def run(
@@ -50,9 +49,10 @@ def run(
     from ..config import find_home
     from ..core.routing import validate_prompt
     from ..surfaces.terminal import run_once
-    from .first_run import offer_model
 
-    if not (json or escalate):
+    if not (json or escalate) and sys.stdin.isatty():
+        from .first_run import offer_model
+
         validate_prompt(command)  # Before a download is made for it.
         offer_model(find_home(), Path.cwd())
     result = anyio.run(

@@ -2,10 +2,10 @@
 
 import os
 from collections.abc import Iterable
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Final
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from ..events import AgentPolicy, Policy, Rule
@@ -26,8 +26,7 @@ REPOSITORY_FILE: Final = ".sayso.toml"
 DEFAULT_ESCALATION: Final = "claude"
 
 
-@dataclass(frozen=True, slots=True)
-class Config:
+class Config(Struct, frozen=True):
     settings: Settings
     policy: Policy
     suggested_check: str | None
@@ -133,7 +132,8 @@ def _unknown_agents(settings: Settings, path: Path) -> list[str]:
 
 
 def _read_repository(path: Path, warnings: list[str]) -> RepositorySettings:
-    table = read_table(path)
+    if not (table := read_table(path)):
+        return RepositorySettings()
     # Only the user's own keys are passed over. A misspelt key is an error, as it may have been
     # meant to tighten.
     user_keys = set(Settings.__struct_fields__) - set(RepositorySettings.__struct_fields__)

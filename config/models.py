@@ -1,8 +1,9 @@
 """How an embedded agent's `model` names a file on the Hugging Face hub."""
 
 import re
-from dataclasses import dataclass
 from typing import Final
+
+from msgspec import Struct
 
 _REPOSITORY: Final = "unsloth/Qwen3.5-4B-GGUF"
 _FILE: Final = "Qwen3.5-4B-Q4_K_M.gguf"
@@ -14,8 +15,7 @@ DEFAULT_MODEL_TITLE: Final = "Qwen3.5 4B (2.7 GB, Apache-2.0)"
 _NAME: Final = re.compile(r"(\w[\w.-]*/[\w.-]+)(?:[/:]([^@]+))?(?:@([\w.-]+))?", re.ASCII)
 
 
-@dataclass(frozen=True, slots=True)
-class HubName:
+class HubName(Struct, frozen=True):
     repository: str
     file: str
     """A file's whole name, or a quantisation that is part of it."""

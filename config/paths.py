@@ -1,12 +1,12 @@
 """Where sayso keeps its files."""
 
 import os
-from dataclasses import dataclass
 from pathlib import Path
 
+from msgspec import Struct
 
-@dataclass(frozen=True, slots=True)
-class Home:
+
+class Home(Struct, frozen=True):
     config: Path
     data: Path
 

@@ -10,8 +10,9 @@ Routing has already picked the agent, and has no say here. In order:
 """
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
 from typing import Literal, TypeAlias, assert_never, final
+
+from msgspec import Struct
 
 from ..events import (
     AgentInspected,
@@ -38,8 +39,7 @@ class Approval(Value, frozen=True):
 
 
 @final
-@dataclass(frozen=True, slots=True)
-class Grant:
+class Grant(Struct, frozen=True):
     """The only way that a handoff reaches an engine. Only the session's gate makes one."""
 
     agent: str

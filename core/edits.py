@@ -1,18 +1,18 @@
 """The edits that a session has made, for undo, restore and the diff."""
 
-from dataclasses import dataclass, field, replace
+from msgspec import Struct
+from msgspec.structs import replace
 
 from .. import events as ev
 
 
-@dataclass(slots=True)
-class Edit:
+class Edit(Struct):
     """One attempt's changes."""
 
     turn: int
     agent: str
     workspace: str
-    changes: list[ev.FileChange] = field(default_factory=list[ev.FileChange])
+    changes: list[ev.FileChange] = []
     is_applied: bool = True
 
 

@@ -8,6 +8,8 @@ secrets of a well-known shape are replaced in any text.
 import posixpath
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
+from itertools import filterfalse
 from typing import Any, Final, assert_never, cast
 
 import msgspec
@@ -50,21 +52,26 @@ class Privacy:
     """`patterns` are in .gitignore's syntax, by the folder that they are relative to.
 
     Each list is matched alone, so that a `!` in one cannot loosen another. Case never matters.
-    `guarded` are the absolute paths of credentials and of sayso's own files.
+    `guarded` gives the absolute paths of credentials and of sayso's own files.
     """
 
     def __init__(
         self,
         root: str,
         patterns: Iterable[tuple[str, Sequence[str]]] = (),
-        guarded: Iterable[str] = (),
+        guarded: Callable[[], Iterable[str]] = tuple,
     ) -> None:
         self._root = root
         lists = [(base, lines) for base, lines in patterns if lines]
         self.bases = [base for base, _ in lists]
         self._lists = [(_as_folder(base), _matcher(lines)) for base, lines in lists]
-        around = _as_folder(root).startswith
-        self._guarded = tuple(path for path in map(_as_folder, guarded) if not around(path))
+        self._find_guarded = guarded
+
+    @cached_property
+    def _guarded(self) -> tuple[str, ...]:
+        """A workspace that lies inside such a folder is not guarded with it."""
+        paths = map(_as_folder, self._find_guarded())
+        return tuple(filterfalse(_as_folder(self._root).startswith, paths))
 
     def is_guarded(self, path: str) -> bool:
         return _as_folder(posixpath.join(self._root, path)).startswith(self._guarded)

@@ -4,8 +4,9 @@ Approvals are left out on purpose. They are in the log, but no fold of it can pu
 """
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
 from typing import Final
+
+from msgspec import Struct, field
 
 from .. import events as ev
 from ..events import Asked, Changed, Entry, Said, Tried, Used
@@ -18,13 +19,12 @@ from .text import one_line
 _ORDERLY_DECLINES: Final = ("gave_up", "check_failed", "no_change")
 
 
-@dataclass(slots=True)
-class Attempt:
+class Attempt(Struct):
     leg: ev.Leg
     off_machine: bool
-    entries: list[Entry] = field(default_factory=list[Entry])
-    open_tools: dict[str, ev.ToolStarted] = field(default_factory=dict[str, ev.ToolStarted])
-    changes: list[ev.FileChange] = field(default_factory=list[ev.FileChange])
+    entries: list[Entry] = []
+    open_tools: dict[str, ev.ToolStarted] = {}
+    changes: list[ev.FileChange] = []
     reply: str = ""
     check: ev.CheckFinished | None = None
     """The latest check, unless files have changed since."""
@@ -98,17 +98,16 @@ class Attempt:
         return self.thread if orderly else None
 
 
-@dataclass(slots=True)
-class Turn:
+class Turn(Struct):
     number: int
     route: ev.RouteDecided
     leg: ev.Leg
     """Where the turn stands now."""
     prompt: str = ""
     prompt_seq: int | None = None
-    found: dict[str, ev.AgentInspected] = field(default_factory=dict[str, ev.AgentInspected])
-    skipped: dict[str, ev.CandidateSkipped] = field(default_factory=dict[str, ev.CandidateSkipped])
-    attempts: list[Attempt] = field(default_factory=list[Attempt])
+    found: dict[str, ev.AgentInspected] = {}
+    skipped: dict[str, ev.CandidateSkipped] = {}
+    attempts: list[Attempt] = []
     check: ev.CheckFinished | None = None
     """The check as it ran before any engine."""
     denial: ev.PermissionDenied | None = None
@@ -164,13 +163,12 @@ class Turn:
         return (*entries, Said(self.note)) if self.note else entries
 
 
-@dataclass(slots=True)
-class State:
+class State(Struct):
     session: str = ""
     workspace: str = ""
-    workspaces: set[str] = field(default_factory=set[str])
+    workspaces: set[str] = set()
     """Every folder that the session has worked in."""
-    denied: set[str] = field(default_factory=set[str])
+    denied: set[str] = set()
     """The agents that were denied in a folder whose name has been erased, and so stay denied."""
     policy: ev.Policy | None = None
     local_only: bool = False
@@ -179,15 +177,13 @@ class State:
     sticky: bool = False
     task: str | None = None
     check: str | None = None
-    found: dict[str, ev.AgentInspected] = field(default_factory=dict[str, ev.AgentInspected])
+    found: dict[str, ev.AgentInspected] = {}
     """The latest word on each agent, for display. A turn decides by its own findings."""
-    lapsed: set[str] = field(default_factory=set[str])
+    lapsed: set[str] = set()
     """The agents whose standing grants have ended."""
-    requests: dict[str, ev.PermissionRequest] = field(
-        default_factory=dict[str, ev.PermissionRequest]
-    )
+    requests: dict[str, ev.PermissionRequest] = {}
     """The requests that are still open."""
-    private_read: set[str] = field(default_factory=set[str])
+    private_read: set[str] = set()
     edits: Edits = field(default_factory=Edits)
     bytes_sent: int = 0
     spent_usd: float = 0

@@ -7,10 +7,10 @@ decision, and only after that does anything act on it. Every other way out of th
 
 import math
 import secrets
-from dataclasses import dataclass, field
 from typing import Final, TypeAlias
 
 import anyio
+from msgspec import Struct, field
 from msgspec.structs import replace
 
 from ..events import (
@@ -36,19 +36,17 @@ def new_request_id() -> str:
     return secrets.token_hex(12)
 
 
-@dataclass(eq=False, slots=True)
-class Seat:
+class Seat(Struct, eq=False):
     """One attached surface's place in every race."""
 
     info: SurfaceInfo
     online: bool = True
 
 
-@dataclass(slots=True)
-class _Race:
+class _Race(Struct):
     question: Question
     started: float
-    abstained: set[Seat] = field(default_factory=set[Seat])
+    abstained: set[Seat] = set()
     decision: Decision | None = None
     stirred: anyio.Event = field(default_factory=anyio.Event)
     closed: anyio.Event = field(default_factory=anyio.Event)

@@ -1,11 +1,11 @@
 """The config that a session works with: the user's, with a primary found for it if it has none."""
 
 from collections.abc import Collection
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 from anyio import to_thread
+from msgspec.structs import replace
 
 from ..config import Config, Home, load_config
 from ..config.models import DEFAULT_MODEL, DEFAULT_MODEL_TITLE

@@ -2,12 +2,12 @@
 
 from collections.abc import AsyncGenerator, Awaitable, Callable, Generator
 from contextlib import aclosing, contextmanager, suppress
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Final
 
 import anyio
 from anyio.abc import TaskGroup, TaskStatus
+from msgspec import Struct
 from msgspec.structs import replace
 
 from .. import events as ev
@@ -117,8 +117,7 @@ class Session:
         self._tasks.cancel_scope.deadline = anyio.current_time() + _FAREWELL_S
 
 
-@dataclass(frozen=True, slots=True)
-class _LocalLink:
+class _LocalLink(Struct, frozen=True):
     _services: Services
     _orders: Orders
     _seat: Seat

@@ -60,7 +60,10 @@ class Services:
             Path(p.removesuffix("/**")) for base, ps in config.private if base == "/" for p in ps
         )
         hidden += tuple(path for path in whole if not path.is_relative_to(self.root))
-        guarded = map(os.path.realpath, (*hidden, *credentials(os.environ)))
+
+        def guarded() -> Iterable[str]:
+            return map(os.path.realpath, (*hidden, *credentials(os.environ)))
+
         self.privacy = Privacy(str(self.root), config.private, guarded)
         self.secret_names = frozenset(self._token_names | keys)
         # With the bot's token, an engine or a command could forge a card.

@@ -6,12 +6,12 @@ so a session's folder grows with its edits and not with its workspace.
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 from threading import Lock
 from typing import TypeVar
 
 from anyio import from_thread, to_thread
+from msgspec import Struct
 
 from ..events import FileChange, SaysoError
 from .blobs import DRAFT_NAME, Blobs
@@ -25,8 +25,7 @@ __all__ = ["Checkpoints", "Mark", "Reverted", "net", "swapped"]
 _T = TypeVar("_T")
 
 
-@dataclass(frozen=True, slots=True)
-class Mark:
+class Mark(Struct, frozen=True):
     named: Collection[str] | None
     """The only paths that it covers; None for the whole workspace."""
     images: Mapping[str, Image]

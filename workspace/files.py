@@ -12,13 +12,13 @@ import stat
 import sys
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
 from itertools import filterfalse
 from pathlib import Path
 from typing import Final, TextIO
 
 import anyio
 from anyio.to_thread import run_sync
+from msgspec import Struct
 
 from ..core.text import size_text
 from ..events import SaysoError
@@ -33,8 +33,7 @@ MAX_MATCHES: Final = 100
 _GREP: Final = Path(__file__).with_name("grep.py")
 
 
-@dataclass(frozen=True, slots=True)
-class Excerpt:
+class Excerpt(Struct, frozen=True):
     text: str
     files: tuple[str, ...] = ()
     """The files that the text quotes."""

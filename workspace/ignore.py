@@ -6,9 +6,10 @@ from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from operator import attrgetter
 from pathlib import Path
-from typing import Final, Literal, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Final, Literal, NamedTuple, TypeAlias
 
-from pathspec import GitIgnoreSpec
+if TYPE_CHECKING:
+    from pathspec import GitIgnoreSpec
 
 Kind: TypeAlias = Literal["file", "folder", "skipped"]
 """A file or symlink; a folder that was entered; a folder that was not."""
@@ -16,8 +17,8 @@ Kind: TypeAlias = Literal["file", "folder", "skipped"]
 
 class _Gitignore(NamedTuple):
     prefix: str
-    files: GitIgnoreSpec
-    folders: GitIgnoreSpec
+    files: "GitIgnoreSpec"
+    folders: "GitIgnoreSpec"
 
 
 _Rules: TypeAlias = tuple[_Gitignore, ...]
@@ -134,17 +135,18 @@ def _with_gitignore(rules: _Rules, prefix: str, entries: list[os.DirEntry[str]])
     return rules
 
 
-def _spec(lines: Iterable[str]) -> GitIgnoreSpec:
-    return GitIgnoreSpec.from_lines(filter(_is_pattern, lines))
+def _spec(lines: Iterable[str]) -> "GitIgnoreSpec":
+    from pathspec import GitIgnoreSpec
 
+    def is_pattern(line: str) -> bool:
+        """git passes over a malformed line, where pathspec would refuse the whole file."""
+        try:
+            GitIgnoreSpec.from_lines([line])
+        except (ValueError, re.error):
+            return False
+        return True
 
-def _is_pattern(line: str) -> bool:
-    """git passes over a malformed line, where pathspec would refuse the whole file."""
-    try:
-        GitIgnoreSpec.from_lines([line])
-    except (ValueError, re.error):
-        return False
-    return True
+    return GitIgnoreSpec.from_lines(filter(is_pattern, lines))
 
 
 def _ignored(path: str, rules: _Rules, *, folder: bool = False) -> bool:

@@ -2,9 +2,10 @@
 
 import os
 import re
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Final, Literal, TypeAlias
+
+from msgspec import Struct
 
 from ..core.privacy import Privacy
 
@@ -18,8 +19,7 @@ _PROTECTED: Final = re.compile(
 )
 
 
-@dataclass(frozen=True, slots=True)
-class Place:
+class Place(Struct, frozen=True):
     path: Path
     """Absolute, with no symlink in it. Use this, and never the text that it was found from."""
     name: str

@@ -3,13 +3,13 @@
 import os
 import shutil
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Final
 
 import anyio
 from anyio.to_thread import run_sync
+from msgspec.structs import replace
 
 from ..events import Value
 from .process import Output, communicate, spawn

@@ -2,9 +2,10 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Final, Self
+
+from msgspec import Struct
 
 from ...config.settings import CommandAgent, McpSettings
 from ...events import SaysoError, ToolServer
@@ -14,8 +15,7 @@ from ..program import find_program
 _INHERITED: Final = ("HOME", "LANG", "LC_ALL", "LOGNAME", "SHELL", "TMPDIR", "TZ", "USER")
 
 
-@dataclass(frozen=True, slots=True)
-class Launch:
+class Launch(Struct, frozen=True):
     name: str
     command: tuple[str, ...]
     env: Mapping[str, str]

@@ -5,12 +5,12 @@ have read only part of it. The agent counts as unreachable only while nothing of
 arrived, since the turn may then go elsewhere.
 """
 
-from dataclasses import dataclass
 from typing import assert_never
 
 import anyio
 import httpx2
 import msgspec
+from msgspec import Struct
 
 from ...core.consent import Grant
 from ...core.endings import Declined, Failed
@@ -27,8 +27,7 @@ from .text_calls import Sieve
 from .trouble import Trouble
 
 
-@dataclass(slots=True)
-class Chat:
+class Chat(Struct):
     server: Server
     locality: Locality
     client: httpx2.AsyncClient

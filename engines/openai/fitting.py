@@ -1,6 +1,6 @@
 """Fitting an attempt's requests to what its server turns out to take: its window, and tools."""
 
-from dataclasses import dataclass
+from msgspec import Struct
 
 from ...config.settings import OpenAIAgent
 from ...core.endings import Declined
@@ -12,8 +12,7 @@ from .trouble import MORE_ROOM, Trouble
 from .truncation import was_cut
 
 
-@dataclass(slots=True)
-class Fitting:
+class Fitting(Struct):
     name: str
     agent: OpenAIAgent
     transcript: Transcript

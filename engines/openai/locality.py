@@ -6,12 +6,12 @@ again before it gets its first request.
 """
 
 import asyncio
-from dataclasses import dataclass
 from typing import Final, TypeAlias, TypeVar
 
 import anyio
 import httpx2
 import msgspec
+from msgspec import Struct
 
 from .server import Server
 
@@ -22,8 +22,7 @@ _NOT_READY: Final = (502, 503, 504)
 _GATEWAY: Final = "The server is a LiteLLM gateway, which passes requests on."
 
 
-@dataclass(frozen=True, slots=True)
-class Finding:
+class Finding(Struct, frozen=True):
     forwards: str = ""
     """Why it cannot count as local, if it cannot."""
     down: httpx2.ConnectError | None = None

@@ -1,6 +1,5 @@
 """Putting a model's reply together from the chunks of a stream. No I/O."""
 
-from dataclasses import dataclass, field
 from typing import Any, Final, Literal
 
 import msgspec
@@ -72,8 +71,7 @@ class Chunk(Struct):
     error: Any = None
 
 
-@dataclass(slots=True)
-class Call:
+class Call(Struct):
     """A tool call as the model wrote it."""
 
     name: str
@@ -84,15 +82,14 @@ class Call:
     """It opened with the name, index and id of the call before it."""
 
 
-@dataclass(slots=True)
-class Reply:
+class Reply(Struct):
     agent: str
     sieve: Sieve
     finish: str | None = None
     usage: Usage | None = None
     size: int = 0
-    _calls: list[Call] = field(default_factory=list[Call])
-    _deltas: list[Delta] = field(default_factory=list[Delta])
+    _calls: list[Call] = []
+    _deltas: list[Delta] = []
     _phase: Literal["opening", "thinking", "thought", "answering"] = "opening"
     _held: str = ""
     """Text that may yet prove to be the start of a tag."""

@@ -2,10 +2,10 @@
 
 import os
 import ssl
-from dataclasses import dataclass
 from urllib.parse import parse_qsl, unquote, urlsplit
 
 import httpx2
+from msgspec import Struct
 
 from ...config.settings import OpenAIAgent
 from ...core.text import one_line
@@ -13,8 +13,7 @@ from ...events import SaysoError
 from . import bodies
 
 
-@dataclass(frozen=True, slots=True)
-class Patience:
+class Patience(Struct, frozen=True):
     """How long to wait for a server, in seconds."""
 
     backoff: tuple[float, ...] = (0.1, 0.3, 0.6)

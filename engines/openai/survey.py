@@ -5,7 +5,6 @@ was trained with, not the one it is served with, and for some models it is passe
 """
 
 import asyncio
-from dataclasses import dataclass
 
 import httpx2
 from msgspec import Struct, field
@@ -14,8 +13,7 @@ from .locality import decode, full_name, probe
 from .server import Server
 
 
-@dataclass(frozen=True, slots=True)
-class Survey:
+class Survey(Struct, frozen=True):
     window: int | None = None
     drops_tools: bool = False
     loading: bool = False

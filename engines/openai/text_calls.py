@@ -9,10 +9,10 @@ import json
 import re
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
 from typing import Any, Final, NamedTuple, Self, TypeAlias
 
 import msgspec
+from msgspec import Struct
 
 Schemas: TypeAlias = Mapping[str, Mapping[str, Any]]
 """The JSON schema of each tool's arguments, by the tool's name."""
@@ -92,17 +92,16 @@ def split(text: str, tools: Schemas) -> tuple[str, list[TextCall]]:
     return text, []
 
 
-@dataclass(slots=True)
-class Sieve:
+class Sieve(Struct):
     """Passes a stream's prose on, and holds back everything from where a call may begin.
 
     However the stream is cut, the prose and the calls come out as `split` gives them.
     """
 
     tools: Schemas
-    calls: list[TextCall] = field(default_factory=list[TextCall])
+    calls: list[TextCall] = []
     """Known once it is closed."""
-    _pieces: list[str] = field(default_factory=list[str])
+    _pieces: list[str] = []
     _passed: int = 0
     _unsure: str = ""
     _shut: bool = False

@@ -3,13 +3,12 @@
 import secrets
 import string
 from collections.abc import Awaitable, Sequence
-from dataclasses import dataclass, replace
 from typing import Annotated, Any, Final, Literal, TypeAlias, assert_never
 
 import msgspec
 from anyio.to_thread import run_sync
 from msgspec import Meta, Struct
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
 from ...core.endings import Declined
 from ...core.handoff import ToolSpec
@@ -70,8 +69,7 @@ class _Foreign(Struct, frozen=True):
 _Order: TypeAlias = _ReadFile | _Search | _EditFile | _WriteFile | _Shell | _Escalate | _Foreign
 
 
-@dataclass(frozen=True, slots=True)
-class _Tool:
+class _Tool(Struct, frozen=True):
     arguments: type[_Order]
     kind: ToolKind
     description: str
@@ -114,8 +112,7 @@ def definitions(extra: Sequence[ToolSpec] = ()) -> list[dict[str, Any]]:
     return [{"type": "function", "function": asdict(spec)} for spec in (*_SPECS, *extra)]
 
 
-@dataclass(frozen=True, slots=True)
-class _Result:
+class _Result(Struct, frozen=True):
     status: ToolStatus
     output: str
     files: tuple[str, ...] = ()
@@ -124,8 +121,7 @@ class _Result:
 _DENIED: Final = _Result("denied", "The user did not allow this. Do not try it again.")
 
 
-@dataclass(frozen=True, slots=True)
-class Toolbox:
+class Toolbox(Struct, frozen=True):
     agent: str
     host: Host
     result_bytes: int

@@ -1,11 +1,11 @@
 """What a failed request means, and what the person can do about it."""
 
 import re
-from dataclasses import dataclass
 from typing import Final, Literal
 
 import httpx2
 import msgspec
+from msgspec import Struct
 
 from .bodies import TooLargeError
 from .server import Server
@@ -25,8 +25,7 @@ _STATED_TOKENS: Final = re.compile(r'"n_prompt_tokens":\s*(\d{1,9})')
 _LOADING: Final = re.compile(r"\bloading\b", re.IGNORECASE)
 
 
-@dataclass(frozen=True, slots=True)
-class Trouble:
+class Trouble(Struct, frozen=True):
     kind: Literal[
         "no_connection",  # so not a byte was sent
         "outage",

@@ -2,13 +2,13 @@
 
 from collections.abc import AsyncGenerator
 from contextlib import aclosing, asynccontextmanager, suppress
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Final
 
 import anyio
 import msgspec
 from anyio.abc import SocketListener, SocketStream, TaskGroup
+from msgspec import Struct
 
 from ...events import Query, Receipt, SurfaceInfo
 from ..runtime import Session
@@ -51,8 +51,7 @@ async def _welcome(stream: SocketStream, session: Session, answers: bool) -> Non
     await anyio.aclose_forcefully(stream)
 
 
-@dataclass(frozen=True, slots=True)
-class _Guest:
+class _Guest(Struct, frozen=True):
     info: SurfaceInfo
     _channel: Channel[FromGuest]
     _may_act: bool

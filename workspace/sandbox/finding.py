@@ -4,12 +4,13 @@ import os
 import platform
 from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Final
 
 import anyio
+from msgspec import Struct
+from msgspec.structs import replace
 
 from ...core.text import one_line
 from ...events import Value
@@ -29,8 +30,7 @@ class Diagnosis(Value, frozen=True):
     fix: str = ""
 
 
-@dataclass(frozen=True, slots=True)
-class _Kind:
+class _Kind(Struct, frozen=True):
     name: str
     command: str
     options: Callable[[Path, Layout], list[str]]
@@ -61,8 +61,7 @@ _trials: dict[Path, str | None] = {}
 """Why each program that this process tried did not start, or None if it did."""
 
 
-@dataclass(frozen=True, slots=True)
-class Sandbox:
+class Sandbox(Struct, frozen=True):
     program: Path
 
     def wrap(self, argv: Sequence[str], layout: Layout) -> list[str]:

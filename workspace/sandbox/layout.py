@@ -2,15 +2,15 @@
 
 import os
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Final
+
+from msgspec import Struct
 
 _MAX_LINKS: Final = 40
 
 
-@dataclass(frozen=True, slots=True)
-class Layout:
+class Layout(Struct, frozen=True):
     """No path has a symlink in it, but for `links`. Of two nested paths, the inner one decides."""
 
     cwd: Path
@@ -21,7 +21,7 @@ class Layout:
     """Shared folders, which the program gets empty and to itself."""
     links: frozenset[Path] = frozenset()
     """The symlinks by which those paths are reached."""
-    variables: Mapping[str, str] = field(default_factory=dict[str, str])
+    variables: Mapping[str, str] = {}
     """Set for the program, and not for the sandbox around it."""
     network: bool = False
     veil_only: bool = False

@@ -4,10 +4,11 @@ import os
 import stat
 import sys
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from typing import Final
+
+from msgspec import Struct
 
 from ...core.privacy import Privacy
 from .layout import Layout, links_to, real
@@ -18,8 +19,7 @@ from .tidying import Watch
 _SIGNS_OF_A_PREFIX: Final = ("pyvenv.cfg", "conda-meta", "lib")
 
 
-@dataclass(frozen=True, slots=True)
-class Walls:
+class Walls(Struct, frozen=True):
     """What a command is kept from, where there is a sandbox."""
 
     privacy: Privacy

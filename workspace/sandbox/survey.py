@@ -2,16 +2,16 @@
 
 import os
 from collections.abc import Callable
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 from ...core.privacy import Privacy
 from ..ignore import holds_dependencies
 from ..paths import is_protected_name
 
 
-@dataclass(frozen=True, slots=True)
-class Survey:
+class Survey(Struct, frozen=True):
     private: list[Path]
     """With sockets and pipes, and the folders that could not be listed."""
     protected: list[Path]

@@ -8,15 +8,15 @@ are renamed when it ends. They are not deleted, since a person may have made one
 import os
 import stat
 from collections.abc import Mapping
-from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
+
+from msgspec import Struct
 
 from .survey import survey
 
 
-@dataclass(frozen=True, slots=True)
-class Watch:
+class Watch(Struct, frozen=True):
     """How things stood before a command."""
 
     root: Path
