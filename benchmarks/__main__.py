@@ -7,7 +7,7 @@ from tempfile import TemporaryDirectory
 
 from support.user import User
 
-NAMES = ("one_shot", "steps", "store", "race", "scaling")
+NAMES = ("one_shot", "steps", "store", "race", "scaling", "archive")
 
 if unknown := set(sys.argv[1:]) - set(NAMES):
     sys.exit(f"There is no benchmark {min(unknown)}. They are {', '.join(NAMES)}.")

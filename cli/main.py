@@ -1,6 +1,7 @@
 """The entry point: every way that a command can end becomes an exit code and one message."""
 
 import os
+import re
 import sys
 from importlib import import_module
 from typing import Annotated, Final, NoReturn
@@ -24,8 +25,11 @@ _COMMANDS: Final = {
     "forget": "stored:forget",
     "demo": "demo:demo",
     "replay": "replay:app",
+    "archive": "archive:app",
     "init": "setup:app",
 }
+_PASSWORD: Final = r"(?<=postgres://).*(?=@)|(?<=postgresql://).*(?=@)|(?<=password=).*"
+"""A usage error quotes its argument, which may be a DSN that was put in the wrong place."""
 
 
 def _app(first_argument: str) -> typer.Typer:
@@ -101,7 +105,7 @@ def _fail(message: str, code: int = 1) -> int:
     from ..core.result import Result
     from ..core.text import printable
 
-    message = printable(message)
+    message = printable(re.sub(_PASSWORD, "[hidden]", message))
     if sys.argv[1:2] == ["run"] and "--json" in sys.argv:
         print_json(Result(session=None, outcome="error", message=message))
     else:

@@ -15,6 +15,11 @@ class Home(Struct, frozen=True):
         return self.data / "sessions"
 
     @property
+    def pushes(self) -> Path:
+        """A log for each batch that went to a team's archive."""
+        return self.data / "pushes"
+
+    @property
     def run(self) -> Path:
         """For what lasts only as long as a process: sockets and locks."""
         return self.data / "run"
@@ -27,7 +32,7 @@ class Home(Struct, frozen=True):
     @property
     def own_paths(self) -> tuple[Path, ...]:
         """All that a command must neither see nor change."""
-        return self.config, self.sessions, self.run, self.spare_run
+        return self.config, self.sessions, self.pushes, self.run, self.spare_run
 
 
 def find_home() -> Home:

@@ -102,6 +102,9 @@ def narrate(event: ev.Event | ev.Unknown) -> str:
             return f"Sending {size_text(event.bytes)} to {event.destination}, allowed by {by}"
         case ev.EgressContinued():
             return f"Sending {size_text(event.bytes)} more to {event.agent}"
+        case ev.ArchivePushed():
+            counts = f"{event.events:,} events and the content of {event.contents:,}"
+            return f"Pushing {counts} from {event.session} to {event.destination}"
         case ev.TurnStarted():
             return f"Prompt: {one_line(event.prompt)}"
         case ev.AttemptStarted():

@@ -181,6 +181,11 @@ class Withholder:
             used, subject=subject, arguments=arguments, output=self.text(used.output), files=files
         )
 
+    def is_clean(self, fields: Mapping[str, Any]) -> bool:
+        """Whether an event's content names no private file, and holds nothing to withhold."""
+        paths = (*fields.get("files", ()), *(each["path"] for each in fields.get("changes", ())))
+        return not any(map(self._privacy.is_private, paths)) and self._strings(fields) == fields
+
     def _strings(self, value: Any) -> Any:
         """Withhold inside JSON's strings, where escapes cannot hide a match or be cut by one."""
         match value:

@@ -27,6 +27,7 @@ from .policy import AgentPolicy, Consent, OnCrash, Policy, Rule
 from .stored import (
     AgentInspected,
     AnswerIgnored,
+    ArchivePushed,
     AttemptFinished,
     AttemptStarted,
     CandidateSkipped,
@@ -96,6 +97,7 @@ __all__ = [
     "AgentPolicy",
     "Answer",
     "AnswerIgnored",
+    "ArchivePushed",
     "Asked",
     "AttemptFinished",
     "AttemptOutcome",

@@ -249,6 +249,17 @@ class EgressContinued(_Event, frozen=True, tag="egress_continued"):
     files: Content[tuple[str, ...]] = ()
 
 
+class ArchivePushed(_Event, frozen=True, tag="archive_pushed"):
+    """Part of a session's log is about to go to a team's archive. Kept in a log of the push."""
+
+    session: str
+    destination: str
+    events: int
+    contents: int
+    """How many events' content goes too."""
+    bytes: int
+
+
 # The work
 
 
@@ -423,6 +434,7 @@ Event: TypeAlias = (
     | PrivateRead
     | EgressStarted
     | EgressContinued
+    | ArchivePushed
     | TurnStarted
     | AttemptStarted
     | ThreadOpened

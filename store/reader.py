@@ -1,7 +1,7 @@
 """Reading a log, a page at a time, so that memory is bounded and the writer is never held up."""
 
 import sqlite3
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Final
@@ -16,7 +16,8 @@ PAGE_CHARS: Final = 2_000_000
 _ROWS: Final = """
 SELECT seq, at, turn, type, body, digest, hash, salt, text FROM events LEFT JOIN content USING (seq)
 """
-_SELECT: Final = f"{_ROWS} WHERE seq > ? ORDER BY seq LIMIT ?"
+_BARE_ROWS: Final = "SELECT seq, at, turn, type, body, digest, hash, NULL, NULL FROM events"
+_PAGE: Final = " WHERE seq > ? ORDER BY seq LIMIT ?"
 _LANDMARKS: Final = f"""{_ROWS} WHERE seq IN (
     1,
     (SELECT min(seq) FROM events JOIN content USING (seq) WHERE type = 'turn_started'),
@@ -25,32 +26,47 @@ _LANDMARKS: Final = f"""{_ROWS} WHERE seq IN (
 """
 
 
-def read_rows(path: Path, after: int = 0) -> Iterator[Row]:
-    while page := read_page(path, after):
+def read_rows(path: Path, after: int = 0, *, content: bool = True) -> Iterator[Row]:
+    while True:
+        page, is_full = _read(path, after, content)
         yield from page
+        if not is_full:
+            return
         after = page[-1].seq
 
 
 def read_page(path: Path, after: int) -> list[Row]:
+    return _read(path, after, content=True)[0]
+
+
+def _read(path: Path, after: int, content: bool) -> tuple[list[Row], bool]:
+    query = (_ROWS if content else _BARE_ROWS) + _PAGE
     page: list[Row] = []
     size = 0
     # From the start means from any number: a row that was slipped in below 1 must show.
     with (
         _connect(path) as db,
-        closing(db.execute(_SELECT, (after or -(2**63), PAGE_ROWS))) as cursor,
+        closing(db.execute(query, (after or -(2**63), PAGE_ROWS))) as cursor,
     ):
         for row in map(Row._make, cursor):
             page.append(row)
             size += len(row.content or "")
             if size > PAGE_CHARS:
-                break
-    return page
+                return page, True
+    return page, len(page) == PAGE_ROWS
 
 
 def read_landmarks(path: Path) -> list[Row]:
     """The first event, the first prompt that is kept, and the last event. They are not verified."""
     with _connect(path) as db:
         return list(map(Row._make, db.execute(_LANDMARKS)))
+
+
+def read_rows_of(path: Path, types: Sequence[str]) -> list[Row]:
+    """The events of these types. They are not verified."""
+    query = f"{_ROWS} WHERE type IN ({', '.join('?' * len(types))}) ORDER BY seq"
+    with _connect(path) as db:
+        return list(map(Row._make, db.execute(query, types)))
 
 
 @contextmanager

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from ..output import print_json
-from .options import AnyId, Json, logs, report
+from .options import AnyId, From, Json, report, source
 
 if TYPE_CHECKING:
     from ...tools.replay.scope import Scope
@@ -17,28 +17,39 @@ Agent = Annotated[str | None, typer.Option(metavar="NAME", help="Only this agent
 
 
 def ledger(
-    name: AnyId = None, since: Since = None, agent: Agent = None, json: Json = False
+    name: AnyId = None,
+    since: Since = None,
+    agent: Agent = None,
+    dsn: From = None,
+    json: Json = False,
 ) -> None:
     """Show what left this machine, and who allowed it."""
-    from ...tools.replay.ledger import ledger_rows, ledger_text, newest_first
+    from ...tools.replay.ledger import ledger_text, newest_first
     from ...tools.replay.logs import Damage
 
     scope, damage = _scope(since, agent), Damage()
-    found = damage.gather(logs(name), ledger_rows)
-    rows = newest_first(row for row in found if scope.covers(row.at, [row.agent]))
-    whole = name is None and since is None and agent is None and not damage.problems
+    with source(dsn) as reader:
+        found = reader.ledger(name, scope, damage)
+        rows = newest_first(row for row in found if scope.covers(row.at, [row.agent]))
+    whole = all(each is None for each in (name, since, agent, dsn)) and not damage.problems
     print_json(rows) if json else print(ledger_text(rows, whole=whole))
     report(damage)
 
 
-def stats(name: AnyId = None, since: Since = None, agent: Agent = None, json: Json = False) -> None:
+def stats(
+    name: AnyId = None,
+    since: Since = None,
+    agent: Agent = None,
+    dsn: From = None,
+    json: Json = False,
+) -> None:
     """Add up outcomes, declines, bytes, tokens and reported cost."""
-    from ...tools.replay.facts import facts
     from ...tools.replay.logs import Damage
     from ...tools.replay.stats import aggregate, stats_text
 
     scope, damage = _scope(since, agent), Damage()
-    found = aggregate(damage.gather(logs(name), facts), scope)
+    with source(dsn) as reader:
+        found = aggregate(reader.facts(name, scope, damage), scope)
     print_json(found) if json else print(stats_text(found))
     report(damage)
 

@@ -4,27 +4,34 @@ from pathlib import Path
 from typing import Annotated
 
 import typer
+from msgspec.structs import asdict
 
 from ...events import SaysoError
 from ..output import print_json
-from .options import AnyId, Id, Json, logs, report
+from .options import AnyId, From, Id, Json, announce, origin_of, report, source
 
 
 def why(
     name: Id,
     turn: Annotated[int | None, typer.Option(min=1, help="Only this turn.")] = None,
+    dsn: From = None,
     json: Json = False,
 ) -> None:
     """Tell why each turn went where it went, and who allowed what."""
     from ...core.explanation import explain, story_text
     from ...tools.replay.logs import Damage
 
-    [log] = logs(name)
     damage = Damage()
-    story = list(damage.gather([log], lambda log: explain(log.records(), turn)))
+    with source(dsn) as reader:
+        [log] = reader.logs(name)
+        story = list(damage.gather([log], lambda log: explain(log.records(), turn)))
     if turn and not (story or damage.problems):
         raise SaysoError(f"Session {log.session} has no turn {turn}.")
-    print_json(story) if json else print(story_text(story))
+    if json:
+        print_json([asdict(sentence) | origin_of(log) for sentence in story])
+    else:
+        announce(log)
+        print(story_text(story))
     report(damage)
 
 
@@ -50,7 +57,9 @@ def whatif(
 
     config_for(frozenset[str]())  # A bad config is an error even with no session to try it on.
     damage = Damage()
-    found = list(damage.gather(logs(name), lambda log: compare(log.records(), config_for)))
+    with source() as reader:
+        logs = reader.logs(name)
+        found = list(damage.gather(logs, lambda log: compare(log.records(), config_for)))
     changed = [each for each in found if each.changed or each.unknown]
     print_json(changed) if json else print(comparisons_text(changed, len(found)))
     report(damage)

@@ -1,19 +1,25 @@
 """Checking logs."""
 
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from ...events import SaysoError
 from ..output import print_json
-from .options import AnyId, Json, logs
+from .options import AnyId, From, Json, source
+
+if TYPE_CHECKING:
+    from ...tools.replay.verify import Verification
 
 _HEAD_HELP = "A head hash that you kept elsewhere. It shows a cut tail or a rewrite."
+_AGAINST_HELP = "A team's archive. It shows a cut tail, a rewrite or a deleted log."
 
 
 def verify(
     name: AnyId = None,
     head: Annotated[str | None, typer.Option(metavar="HASH", help=_HEAD_HELP)] = None,
+    against: Annotated[str | None, typer.Option(metavar="DSN", help=_AGAINST_HELP)] = None,
+    dsn: From = None,
     json: Json = False,
 ) -> None:
     """Check the hashes and the consent rules of logs. Exits 1 if one fails."""
@@ -21,6 +27,21 @@ def verify(
 
     if head is not None and name is None:
         raise SaysoError("A head belongs to one session. Run `sayso replay verify ID --head HASH`.")
-    results = [verify(log, head) for log in logs(name)]
+    if against is None:
+        with source(dsn) as reader:
+            results = [verify(log, head) for log in reader.logs(name)]
+    elif head is None and dsn is None:
+        results = _verify_against(against, name)
+    else:
+        raise SaysoError("--against checks local logs by itself. Leave out --head and --from.")
     print_json(results) if json else print("\n".join(map(str, results)) or "There are no logs.")
     raise typer.Exit(0 if all(result.ok for result in results) else 1)
+
+
+def _verify_against(dsn: str, name: str | None) -> "list[Verification]":
+    from ...config import find_home
+    from ...store.archive.connection import Archive
+    from ...tools.archive.against import verify_against
+
+    with Archive(dsn) as archive:
+        return list(verify_against(find_home(), archive, name))

@@ -5,6 +5,7 @@ import shutil
 import sys
 import time
 from collections.abc import Iterable, Iterator
+from functools import partial
 from json import dumps, loads
 from typing import TYPE_CHECKING, Annotated, Final
 
@@ -12,7 +13,7 @@ import typer
 
 from ...events import SaysoError
 from ..output import print_json
-from .options import Id, Json, logs, report
+from .options import From, Id, Json, announce, origin_of, report, source
 
 if TYPE_CHECKING:
     from ...events.codec import Row
@@ -33,25 +34,28 @@ At = Annotated[
 ]
 
 
-def list_sessions(json: Json = False) -> None:
+def list_sessions(dsn: From = None, json: Json = False) -> None:
     """List the sessions, newest first."""
-    from ...tools.replay.listing import listing_text, summarise
+    from ...tools.replay.listing import listing_text
     from ...tools.replay.logs import Damage
 
     damage = Damage()
-    found = damage.gather(logs(None), lambda log: [summarise(log)])
-    summaries = sorted(found, key=lambda summary: summary.updated, reverse=True)
+    with source(dsn) as reader:
+        found = reader.summaries(damage)
+        summaries = sorted(found, key=lambda each: (each.updated, each.session), reverse=True)
     print_json(summaries) if json else print(listing_text(summaries))
     report(damage)
 
 
 def show(
+    context: typer.Context,
     name: Id,
     turn: Turn = None,
     types: Types = None,
     follow: Follow = False,
     full: Full = False,
     at: At = None,
+    dsn: From = None,
     json: Json = False,
 ) -> None:
     """Show a session as a timeline, or its state at one event."""
@@ -59,7 +63,10 @@ def show(
     from ...tools.replay.snapshot import snapshot, snapshot_text
     from ...tools.replay.timeline import timeline, types_named
 
-    [log] = logs(name)
+    [log] = context.with_resource(source(dsn)).logs(name)
+    if not json:
+        announce(log)
+    as_json = partial(_as_json, origin_of(log))
     if at is not None:
         if turn is not None or types or follow or full:
             raise SaysoError("--at shows one state. Leave out --turn, --type, --follow and --full.")
@@ -67,17 +74,17 @@ def show(
         print_json(state) if json else print(snapshot_text(state))
         return
     if follow and log.exported:
-        raise SaysoError(f"{name} is an export, which does not grow. Leave out --follow.")
+        raise SaysoError(f"{name} is a copy, which cannot be followed. Leave out --follow.")
     wanted = types_named(types or (), log)
     rows = _live_rows(name) if follow else log.rows()
     if turn is not None:
         rows = _of_turn(rows, turn, log.session)
     rows = (row for row in rows if not wanted or row.type in wanted)
     if json and not follow:
-        _print_array(map(_as_json, rows))
+        _print_array(map(as_json, rows))
         return
     width = shutil.get_terminal_size().columns if sys.stdout.isatty() else None
-    lines = map(_as_json, rows) if json else timeline(map(record_of, rows), full=full, width=width)
+    lines = map(as_json, rows) if json else timeline(map(record_of, rows), full=full, width=width)
     try:
         for line in lines:
             print(line, flush=follow)
@@ -115,12 +122,13 @@ def _wait() -> None:
         raise BrokenPipeError
 
 
-def _as_json(row: "Row") -> str:
+def _as_json(origin: dict[str, str], row: "Row") -> str:
     from ...store.chain import record_of
     from ...store.jsonl import to_line
 
     record_of(row)  # An event that cannot be read is damage here too.
-    return dumps(loads(to_line(row)))  # ASCII only, so that no control character gets through.
+    # ASCII only, so that no control character gets through.
+    return dumps(loads(to_line(row)) | origin)
 
 
 def _print_array(items: Iterable[str]) -> None:

@@ -24,6 +24,9 @@ PROGRAMS += .cache/aider/.pip
 opencode.spec = opencode-ai@1.19.5
 PROGRAMS += .cache/opencode/.npm
 
+postgres.spec = postgresql=18.6
+PROGRAMS += .cache/postgres/.conda
+
 converter.spec = gguf==0.19.0 huggingface-hub==2.8.0
 PROGRAMS += .cache/converter/.pip
 

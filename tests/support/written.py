@@ -13,6 +13,7 @@ from sayso.events.codec import chain_hash, encode
 from sayso.store import schema
 from sayso.store.reader import read_landmarks
 from sayso.store.writer import create_log
+from sayso.tools.replay.sources import LocalSource
 
 POLICY = ev.Policy(agents={}, primary="local", escalation="Cloud", implicit=False)
 LOCAL, CLOUD = ev.Leg("local", "primary", "default"), ev.Leg("Cloud", "escalation", "chain")
@@ -49,13 +50,17 @@ class Written:
             db.execute("UPDATE events SET turn = 99 WHERE seq = ?", (seq,))
 
 
-def runner(capsys, monkeypatch):
-    """A function that runs `sayso replay`, and returns its exit code, stdout and stderr."""
+def runner(capsys, monkeypatch, group="replay"):
+    """A function that runs a `sayso` group, and returns its exit code, stdout and stderr."""
 
     def replay(*args):
-        monkeypatch.setattr(sys, "argv", ["sayso", "replay", *map(str, args)])
+        monkeypatch.setattr(sys, "argv", ["sayso", group, *map(str, args)])
         with pytest.raises(SystemExit) as end:
             main()
         return (end.value.code or 0, *capsys.readouterr())
 
     return replay
+
+
+def logs(name):
+    return LocalSource(find_home()).logs(name)

@@ -1,6 +1,6 @@
 """A log as flat rows, one for each attempt and each turn: all that `stats` needs to know."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import TypeAlias
 
 from msgspec import Struct
@@ -27,18 +27,22 @@ class AttemptFact(Struct):
     cause: ev.Cause | None = None
     is_call: bool = False
     """No attempt, but a tool call or a check with a network. It counts for its destination."""
+    machine: str | None = None
+    user: str | None = None
 
 
 class TurnFact(Struct):
     session: str
     turn: int
     at: str
-    agents: tuple[str, ...] = ()
+    agents: Sequence[str] = ()
     """Those that made an attempt."""
     left_machine: bool = False
     outcome: ev.TurnOutcome | None = None
     """None if the log does not show its end."""
     verified: bool | None = None
+    machine: str | None = None
+    user: str | None = None
 
 
 Fact: TypeAlias = AttemptFact | TurnFact
@@ -59,7 +63,7 @@ def facts(log: Log) -> Iterator[Fact]:
                         yield attempt
                     attempt = AttemptFact(log.session, record.turn, record.at, leg.agent)
                     reported = False
-                    turn.agents += (leg.agent,)
+                    turn.agents = (*turn.agents, leg.agent)
                 case ev.EgressStarted(leg=None) if turn:
                     turn.left_machine = True
                     where = log.session, record.turn, record.at, event.agent, event.destination

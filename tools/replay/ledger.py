@@ -8,7 +8,7 @@ from msgspec import Struct
 from ... import events as ev
 from ...core.text import counted, size_text
 from .logs import Log
-from .tables import short_time, table
+from .tables import short_time, table, user_text
 from .totals import Total, add_usage, cost_text, largest_first, totals_text
 
 
@@ -19,9 +19,9 @@ class LedgerRow(Struct, omit_defaults=True):
     turn: int
     agent: str
     destination: str
-    via: ev.Via | Literal["call"]
-    """How the turn got to the agent, or `call` for a tool call or a check with a network."""
-    authority: ev.Authority
+    via: ev.Via | Literal["call", "push"]
+    """How the turn got to the agent, `call` for a tool's or a check's network, or `push`."""
+    authority: ev.Authority | Literal["command"]
     surface: str | None
     """Where the approval was given."""
     client: str | None
@@ -37,6 +37,7 @@ class LedgerRow(Struct, omit_defaults=True):
     machine: str | None = None
     """With `user`, whose session it is. None for this machine's own logs."""
     user: str | None = None
+    login: str | None = None
 
 
 def ledger_rows(log: Log) -> Iterator[LedgerRow]:
@@ -63,6 +64,8 @@ def ledger_rows(log: Log) -> Iterator[LedgerRow]:
             case ev.UsageReported() if row:
                 add_usage(row, event, first=not reported)
                 reported = True
+            case ev.ArchivePushed():
+                yield _push_row(record, event)
             case _:
                 pass
 
@@ -90,8 +93,29 @@ def _row(
     )
 
 
+def _push_row(record: ev.Record, push: ev.ArchivePushed) -> LedgerRow:
+    return LedgerRow(
+        session=push.session,
+        seq=record.seq,
+        at=record.at,
+        turn=0,
+        agent="archive",
+        destination=push.destination,
+        via="push",
+        authority="command",
+        surface=None,
+        client=None,
+        waited_ms=None,
+        bytes=push.bytes,
+        files=[],
+        input_tokens=0,
+        output_tokens=0,
+        cost_usd=0,
+    )
+
+
 def newest_first(rows: Iterable[LedgerRow]) -> list[LedgerRow]:
-    return sorted(rows, key=lambda row: (row.at, row.seq), reverse=True)
+    return sorted(rows, key=lambda row: (row.at, row.seq, row.session), reverse=True)
 
 
 def ledger_text(rows: list[LedgerRow], *, whole: bool = True) -> str:
@@ -103,7 +127,7 @@ def ledger_text(rows: list[LedgerRow], *, whole: bool = True) -> str:
             short_time(row.at),
             row.session,
             row.machine or "",
-            row.user or "",
+            user_text(row.user, row.login),
             row.agent,
             size_text(row.bytes),
             str(len(row.files)),
@@ -125,8 +149,8 @@ def ledger_text(rows: list[LedgerRow], *, whole: bool = True) -> str:
 
 
 def _allowed_by(row: LedgerRow) -> str:
-    if row.authority == "config":
-        return "config"
+    if row.authority != "approval":
+        return row.authority
     if row.waited_ms is None:
         return "an approval that the log lacks"
     client = f" ({row.client})" if row.client else ""

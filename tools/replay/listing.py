@@ -5,7 +5,7 @@ from msgspec import Struct
 from ...core.text import one_line, size_text
 from ...events import EgressContinued, EgressStarted, SessionStarted, TurnFinished, TurnStarted
 from .logs import Log
-from .tables import short_time, table
+from .tables import short_time, table, user_text
 
 
 class Summary(Struct, omit_defaults=True):
@@ -23,6 +23,7 @@ class Summary(Struct, omit_defaults=True):
     machine: str | None = None
     """With `user`, whose session it is. None for this machine's own logs."""
     user: str | None = None
+    login: str | None = None
 
 
 def summarise(log: Log) -> Summary:
@@ -52,7 +53,7 @@ def listing_text(summaries: list[Summary]) -> str:
         (
             s.session,
             s.machine or "",
-            s.user or "",
+            user_text(s.user, s.login),
             short_time(s.updated),
             str(s.turns),
             s.outcome or "",

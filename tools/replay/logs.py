@@ -4,8 +4,9 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Final, Protocol, TypeVar
+from typing import Final, NamedTuple, Protocol, TypeVar
 
+from ...core.text import printable
 from ...events import Record, SessionStarted
 from ...events.codec import Row
 from ...store.catalog import all_logs, find_log
@@ -19,6 +20,17 @@ _T = TypeVar("_T")
 _SQLITE_HEADER: Final = b"SQLite format 3\0"
 
 
+class Origin(NamedTuple):
+    """Whose an archived session is. The login is proved, and the rest is that login's word."""
+
+    machine: str
+    user: str
+    login: str
+
+    def __str__(self) -> str:
+        return printable(f"{self.user} on {self.machine}, as {self.login}")
+
+
 class Log(Protocol):
     @property
     def session(self) -> str: ...
@@ -27,6 +39,11 @@ class Log(Protocol):
     def exported(self) -> bool:
         """Whether this is a copy, from which content may have been left out."""
         ...
+
+    @property
+    def origin(self) -> Origin | None:
+        """None for this machine's own logs, and for files."""
+        return None
 
     def rows(self) -> Iterator[Row]:
         """Every row from the first, for as long as the chain holds. Then a `LogError`."""

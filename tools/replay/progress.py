@@ -17,7 +17,7 @@ from typing import Any, Final, TextIO, TypeVar, cast
 
 from ...events import Record
 from ...events.codec import Row
-from .logs import Log
+from .logs import Log, Origin
 
 DELAY: Final = 0.5
 INTERVAL: Final = 0.1
@@ -34,12 +34,16 @@ class _Line:
 
     def counting(self, items: Iterable[_T], label: str) -> Iterator[_T]:
         for count, item in enumerate(items, 1):
-            if not self._over and (now := self._clock()) >= self._due:
-                self._due, self._shown = now + INTERVAL, True
-                # A line that wraps could not be taken down again.
-                columns = os.get_terminal_size(self._terminal.fileno()).columns or 80
-                self._write(f"{label}: event {count:,}"[: columns - 1])
+            if self._clock() >= self._due:
+                self.show(f"{label}: event {count:,}")
             yield item
+
+    def show(self, text: str) -> None:
+        if not self._over and (now := self._clock()) >= self._due:
+            self._due, self._shown = now + INTERVAL, True
+            # A line that wraps could not be taken down again.
+            columns = os.get_terminal_size(self._terminal.fileno()).columns or 80
+            self._write(text[: columns - 1])
 
     def end(self) -> None:
         if self._shown:
@@ -78,6 +82,10 @@ class _Watched:
     def exported(self) -> bool:
         return self.log.exported
 
+    @property
+    def origin(self) -> Origin | None:
+        return self.log.origin
+
     def rows(self) -> Iterator[Row]:
         return self.line.counting(self.log.rows(), self.label)
 
@@ -89,8 +97,10 @@ _line: Final = ContextVar[_Line | None]("line", default=None)
 
 
 @contextmanager
-def showing_progress(clock: Callable[[], float] = time.monotonic) -> Generator[None]:
-    """Within this, reading `watched` logs shows progress, if stderr is a terminal."""
+def showing_progress(
+    clock: Callable[[], float] = time.monotonic,
+) -> Generator[Callable[[str], None]]:
+    """If stderr is a terminal, `watched` logs show progress, and so does the function yielded."""
     with ExitStack() as stack:
         if sys.__stderr__ and sys.stderr.isatty() and os.environ.get("TERM") != "dumb":
             line = _Line(sys.stderr, clock)
@@ -99,7 +109,9 @@ def showing_progress(clock: Callable[[], float] = time.monotonic) -> Generator[N
             stack.enter_context(redirect_stderr(cast("TextIO", _Guarded(sys.stderr, line))))
             if not stat.S_ISREG(os.fstat(sys.stdout.fileno()).st_mode):
                 stack.enter_context(redirect_stdout(cast("TextIO", _Guarded(sys.stdout, line))))
-        yield
+            yield line.show
+        else:
+            yield lambda _: None
 
 
 def watched(logs: Sequence[Log]) -> list[Log]:

@@ -6,7 +6,7 @@ from typing import Final, assert_never
 
 from msgspec import Struct
 
-from ...core.text import counted
+from ...core.text import counted, size_text
 from .facts import AttemptFact, Fact, TurnFact
 from .scope import Scope
 from .tables import table
@@ -23,7 +23,15 @@ class AgentStats(Struct):
     """By cause."""
 
 
-class Stats(Struct):
+class OriginStats(Struct):
+    machine: str
+    user: str
+    turns: int = 0
+    handoffs: int = 0
+    bytes: int = 0
+
+
+class Stats(Struct, omit_defaults=True):
     turns: int
     outcomes: dict[str, int]
     ended: int
@@ -37,6 +45,8 @@ class Stats(Struct):
     verified_locally: int
     destinations: list[Total]
     agents: list[AgentStats]
+    origins: list[OriginStats] = []
+    """From an archive: each machine and user."""
 
 
 def aggregate(facts: Iterable[Fact], scope: Scope) -> Stats:
@@ -45,11 +55,18 @@ def aggregate(facts: Iterable[Fact], scope: Scope) -> Stats:
     totals: dict[str, Total] = {}
     ends: dict[str, Counter[str]] = {}
     causes: dict[str, Counter[str]] = {}
+    origins: dict[tuple[str, str], OriginStats] = {}
+
+    def origin_of(fact: Fact) -> OriginStats:
+        key = fact.machine or "", fact.user or ""
+        return origins.setdefault(key, OriginStats(*key))
+
     for fact in facts:
         match fact:
             case TurnFact():
                 if scope.covers(fact.at, fact.agents):
                     outcomes[fact.outcome or UNFINISHED] += 1
+                    origin_of(fact).turns += 1
                     local += fact.outcome == "done" and not fact.left_machine
                     verified += bool(fact.verified)
                     verified_locally += bool(fact.verified) and not fact.left_machine
@@ -61,6 +78,8 @@ def aggregate(facts: Iterable[Fact], scope: Scope) -> Stats:
                         causes.setdefault(fact.agent, Counter())[fact.cause] += 1
                     if fact.destination is not None:
                         totals.setdefault(fact.destination, Total(fact.destination)).add(fact)
+                        origin_of(fact).handoffs += 1
+                        origin_of(fact).bytes += fact.bytes
             case _:
                 assert_never(fact)
     ended = outcomes.total() - outcomes[UNFINISHED]
@@ -77,6 +96,7 @@ def aggregate(facts: Iterable[Fact], scope: Scope) -> Stats:
             AgentStats(agent, seen.total(), _ranked(seen), _ranked(causes.get(agent, {})))
             for agent, seen in sorted(ends.items())
         ],
+        origins=[origins[key] for key in sorted(origins) if any(key)],
     )
 
 
@@ -101,6 +121,18 @@ def stats_text(stats: Stats) -> str:
             for each in stats.agents
         )
         parts.append(table(("Agent", "Attempts", "Outcomes", "Decline causes"), cells))
+    if stats.origins:
+        cells = (
+            (
+                each.machine,
+                each.user,
+                f"{each.turns:,}",
+                f"{each.handoffs:,}",
+                size_text(each.bytes),
+            )
+            for each in stats.origins
+        )
+        parts.append(table(("Machine", "User", "Turns", "Handoffs", "Sent"), cells))
     parts.append(totals_text(stats.destinations) if stats.destinations else "No handoff was found.")
     return "\n\n".join(parts)
 

@@ -27,3 +27,8 @@ def _padded(column: Sequence[str]) -> list[str]:
 
 def short_time(at: str) -> str:
     return at[:16].replace("T", " ")
+
+
+def user_text(user: str | None, login: str | None) -> str:
+    """An archive's login is proved and the user's name is not, so a difference shows."""
+    return (user or "") if user == login else f"{user} as {login}"

@@ -10,6 +10,7 @@ from ...store.chain import BadEventError, record_of
 from ...store.schema import LogError
 from .audit import Audit
 from .logs import Log
+from .tables import user_text
 
 
 class Verification(Struct):
@@ -25,14 +26,22 @@ class Verification(Struct):
     """How many events had content that is not there."""
     after_head: int | None = None
     """How many events follow the head that was kept elsewhere, if one was given and found."""
+    archived: int | None = None
+    """How many events the archive has, if the log was checked against one."""
+    machine: str | None = None
+    user: str | None = None
+    login: str | None = None
 
     def __str__(self) -> str:
         verdict = self._findings() if self.ok else f"FAILED. {self.problem}"
-        return printable(f"{self.session}: {verdict}")
+        whose = f" ({user_text(self.user, self.login)} on {self.machine})" if self.login else ""
+        return printable(f"{self.session}{whose}: {verdict}")
 
     def _findings(self) -> str:
         parts = [f"ok, {counted(self.events, 'event')}, head {self.head}"]
-        if self.after_head is not None:
+        if self.archived is not None:
+            parts.append(f"the archive has {self.archived:,} of them")
+        elif self.after_head is not None:
             parts.append(f"the given head is followed by {counted(self.after_head, 'event')}")
         if self.without_content:
             parts.append(
@@ -45,6 +54,8 @@ def verify(log: Log, head: str | None = None) -> Verification:
     """`head` is a hash that was kept elsewhere, and that the chain must pass through."""
     kept = None if head is None else _as_hash(head)
     result = Verification(log.session)
+    if log.origin:
+        result.machine, result.user, result.login = log.origin
     try:
         _walk(log, kept, result)
     except LogError as error:

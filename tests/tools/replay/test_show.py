@@ -13,14 +13,13 @@ import pytest
 
 from sayso import events as ev
 from sayso.cli.replay import app
-from sayso.cli.replay.options import logs
 from sayso.store import reader
 from sayso.store.chain import BadEventError
 from sayso.tools.replay import progress
 from sayso.tools.replay.following import follow
 from sayso.tools.replay.timeline import timeline
 from support.user import SAYSO
-from support.written import APPROVED, LOCAL, ROUTE, Written, handoff, runner
+from support.written import APPROVED, LOCAL, ROUTE, Written, handoff, logs, runner
 
 PROMPT = "fix it \x1b[2J\x9b\x7f\u202e " + "word " * 60 + "\nthe end"
 

@@ -1,0 +1,95 @@
+"""Pushing a million events beside a bare COPY of them, and a month's ledger at two sizes."""
+
+import os
+from datetime import timedelta
+from functools import partial
+from pathlib import Path
+
+import psycopg
+
+from sayso.store.archive.connection import Archive
+from sayso.store.reader import read_rows
+from sayso.tools.replay.archived import ArchiveSource
+from sayso.tools.replay.logs import Damage
+from sayso.tools.replay.scope import Scope
+from sayso.tools.replay.stats import aggregate
+from support.busy import START, write_log
+from support.postgres import Postgres, sql
+from support.user import SAYSO
+
+from .harness import CACHE, command, interleaved, judge, report, seconds
+
+SESSIONS, EVENTS_EACH, DAYS = 1_000, 1_000, 300
+SIZE = "SELECT sum(pg_total_relation_size(oid))::bigint FROM pg_class WHERE relkind = 'r' AND relnamespace = 'sayso'::regnamespace"  # noqa: E501
+
+
+def _new_archive(server):
+    dsn = server.dsn(server.new_database())
+    with Archive(dsn) as archive:
+        archive.initialise()
+    sql(dsn, "CHECKPOINT")
+    return dsn
+
+
+def _copy(server, rows):
+    """The rows are in memory already, and the table has a primary key and nothing else."""
+    with psycopg.connect(_new_archive(server)) as db:
+        db.execute("CREATE TABLE bare (LIKE sayso.events INCLUDING INDEXES)")
+
+        def copy():
+            with db.cursor().copy("COPY bare FROM STDIN (FORMAT binary)") as stream:
+                stream.set_types(["int4", "int4", "text", "int4", "text", "text", "text", "text"])
+                for row in rows:
+                    stream.write_row(row)
+            db.commit()
+
+        return seconds(copy)
+
+
+def _last_month(dsn):
+    sql(dsn, "ANALYZE")
+    month = Scope(f"{START + timedelta(days=DAYS - 30):%FT%T}.000Z")
+    with Archive(dsn) as archive:
+        source = ArchiveSource(archive)
+        queries = {
+            "ledger": lambda: list(source.ledger(None, month, Damage())),
+            "stats": lambda: aggregate(source.facts(None, month, Damage()), month),
+        }
+        times = interleaved({name: partial(seconds, work) for name, work in queries.items()}, 5)
+        rows = len(queries["ledger"]())
+    return f"ledger {1000 * times['ledger']:.0f} ms for {rows:,} rows, stats {1000 * times['stats']:.0f} ms"
+
+
+def run(user):
+    folder, tenth = user.data / "sessions", user.home / "sessions"
+    logs = [
+        write_log(folder, f"{number:012x}", EVENTS_EACH, day=number * DAYS // SESSIONS)
+        for number in range(SESSIONS)
+    ]
+    tenth.mkdir()
+    for path in logs[::10]:
+        os.link(path, tenth / path.name)
+    rows = [(n, *row[:7]) for n, path in enumerate(logs) for row in read_rows(path, content=False)]
+
+    with Postgres(CACHE / "postgres/bin", Path(user.home, "postgres")) as server:
+        pushed = {}
+
+        def push(home, *options):
+            dsn = pushed[home] = _new_archive(server)
+            argv = [SAYSO, "archive", "push", "--to", dsn, *options]
+            return command(user, argv, SAYSO_HOME=str(home)).seconds
+
+        contenders = {"push": lambda: push(user.data), "COPY": lambda: _copy(server, rows)}
+        times = interleaved(contenders, rounds=3)
+        assert sql(pushed[user.data], "SELECT count(*) FROM sayso.events") == [(len(rows),)]
+        for name, time in times.items():
+            report(
+                f"{name} of {len(rows):,} events", f"{time:.1f} s, {len(rows) / time:,.0f} a second"
+            )
+        judge("rate, push / COPY", times["COPY"] / times["push"], at_least=0.5)
+        again = command(user, [SAYSO, "archive", "push", "--to", pushed[user.data]])
+        report("a push with nothing new", f"{again.seconds:.1f} s, {again.mib:.0f} MiB")
+        report("bytes an event", f"{sql(pushed[user.data], SIZE)[0][0] / len(rows):.0f}")
+        push(user.home)
+        report("a month, of all", _last_month(pushed[user.data]))
+        report("a month, of a tenth", _last_month(pushed[user.home]))

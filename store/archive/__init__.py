@@ -1,0 +1,10 @@
+"""The team archive, on PostgreSQL. Nothing outside this package imports its driver."""
+
+from importlib.util import find_spec
+
+from ...events import SaysoError
+
+if find_spec("psycopg") is None:
+    raise SaysoError(
+        "The archive needs the extra `postgres`. In sayso's clone, run: pip install '.[postgres]'"
+    )

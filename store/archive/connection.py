@@ -1,0 +1,121 @@
+"""Reaching an archive, and saying what went wrong without ever showing a password."""
+
+import re
+from collections.abc import Generator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, Final, LiteralString, cast
+
+import psycopg
+from psycopg import errors
+from psycopg.conninfo import conninfo_to_dict
+
+from ...events import SaysoError
+
+SCHEMA_VERSION: Final = 1
+_DEFAULTS: Final = {"connect_timeout": "10", "tcp_user_timeout": "60000"}
+_BAD_DSN: Final = (
+    "The DSN cannot be read. Give one like postgresql://USER@HOST/DATABASE. "
+    "Percent-encode any @, / or % in a password, or keep it in PGPASSWORD or ~/.pgpass."
+)
+
+
+class ArchiveError(SaysoError):
+    pass
+
+
+class DisconnectedError(ArchiveError):
+    """The server is away. What was under way may or may not have been committed."""
+
+
+class RejectedError(ArchiveError):
+    """The server found fault with the data itself."""
+
+
+class Archive:
+    """Use it in a `with` block. Any `using` can raise `ArchiveError`."""
+
+    def __init__(self, dsn: str) -> None:
+        self._parameters = _parse(dsn)
+        self._db: psycopg.Connection | None = None
+
+    def __enter__(self) -> "Archive":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._db:
+            self._db.close()
+
+    @contextmanager
+    def using(self, *, checked: bool = True) -> Generator[psycopg.Connection]:
+        """The connection, made anew if it was lost. Each statement commits by itself."""
+        try:
+            if self._db is None or self._db.closed:
+                self._db = self._connect()
+                if checked:
+                    _require_version(self._db)
+            yield self._db
+        except psycopg.Error as error:
+            raise self._explained(error) from None
+
+    @property
+    def destination(self) -> str:
+        with self.using() as db:
+            return f"{db.info.host}:{db.info.port}/{db.info.dbname}"
+
+    def initialise(self) -> bool:
+        """Make the schema and the roles. False if they were there."""
+        schema = Path(__file__).with_name("schema.sql").read_text("utf-8")
+        with self.using(checked=False) as db, db.transaction():
+            if db.info.parameter_status("server_encoding") != "UTF8":
+                raise ArchiveError("The archive needs a database whose encoding is UTF8.")
+            db.execute("SELECT pg_advisory_xact_lock(hashtext('sayso'))")
+            if db.execute("SELECT WHERE to_regnamespace('sayso') IS NOT NULL").rowcount:
+                _require_version(db)
+                return False
+            db.execute(cast(LiteralString, schema))
+            return True
+
+    def _connect(self) -> psycopg.Connection:
+        parameters = _DEFAULTS | self._parameters | {"client_encoding": "UTF8"}
+        db = psycopg.Connection.connect(autocommit=True, **cast(dict[str, Any], parameters))
+        db.execute("SET TIME ZONE 'UTC'")
+        return db
+
+    def _explained(self, error: psycopg.Error) -> ArchiveError:
+        # A server's detail quotes the data, and so may be of any size.
+        text = " ".join((error.diag.message_primary or str(error)).split())[:500].rstrip(".")
+        for key, secret in self._parameters.items():
+            if "password" in key and secret:
+                text = re.sub(rf"(?<!\w){re.escape(secret)}(?!\w)", "[hidden]", text)
+        match error:
+            case errors.UndefinedTable() | errors.InvalidSchemaName():
+                return ArchiveError("That database has no archive. Run `sayso archive init` on it.")
+            case errors.InsufficientPrivilege():
+                return ArchiveError(
+                    f"The archive refused: {text}. To push takes the role sayso_writer, to read"
+                    " sayso_auditor, and to set it up a database's owner who may create roles."
+                )
+            case psycopg.DataError() | psycopg.IntegrityError():
+                return RejectedError(f"The archive rejected it: {text}.")
+            case _ if self._db is None or self._db.closed:
+                return DisconnectedError(f"Cannot reach the archive: {text}.")
+            case _:
+                return ArchiveError(f"The archive failed: {text}.")
+
+
+def _parse(dsn: str) -> dict[str, str]:
+    """libpq's errors quote the DSN, and it takes part of a badly escaped password for a host."""
+    try:
+        parameters = {key: str(value) for key, value in conninfo_to_dict(dsn.strip()).items()}
+    except (psycopg.Error, UnicodeError):
+        raise ArchiveError(_BAD_DSN) from None
+    if not parameters or any("@" in parameters.get(key, "") for key in ("host", "port", "dbname")):
+        raise ArchiveError(_BAD_DSN)
+    return parameters
+
+
+def _require_version(db: psycopg.Connection) -> None:
+    [(version,)] = db.execute("SELECT max(version) FROM sayso.version")
+    if version != SCHEMA_VERSION:
+        raise ArchiveError(f"The archive's schema has version {version}. Upgrade sayso to use it.")

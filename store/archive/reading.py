@@ -1,0 +1,122 @@
+"""Reading the archive. Only `read_rows` touches the events: all else is in small indexed tables."""
+
+from collections.abc import Iterator
+from typing import Any, Final, LiteralString, NamedTuple, TypeAlias
+
+from psycopg.rows import class_row, dict_row
+
+from ...events import SaysoError
+from ...events.codec import Row
+from ..reader import PAGE_ROWS
+from .connection import Archive
+
+Fields: TypeAlias = dict[str, Any]
+
+
+class Archived(NamedTuple):
+    id: int
+    session: str
+    machine: str
+    user: str
+    login: str
+
+
+class Filter(NamedTuple):
+    id: int | None = None
+    since: str | None = None
+
+
+def _as_text(time: LiteralString) -> LiteralString:
+    return f"""to_char({time}, 'YYYY-MM-DD"T"HH24:MI:SS.MS"Z"')"""
+
+
+_ORIGIN: Final = 's.machine, s."user", s.login'
+_LEDGER: Final = f"""
+SELECT session, seq, {_as_text("at")} AS at, turn, agent, destination, via, authority, surface,
+       client, waited_ms, bytes, input_tokens, output_tokens, cost_usd, {_ORIGIN},
+       ARRAY(SELECT text FROM sayso.content c
+             WHERE c.session = s.id AND c.seq = ANY (egress_seqs) ORDER BY c.seq) AS content
+FROM sayso.ledger s
+"""
+_ATTEMPTS: Final = f"""
+SELECT s.session, turn, {_as_text("at")} AS at, agent, destination, bytes, input_tokens,
+       output_tokens, cost_usd, outcome, cause, is_call, s.machine, s."user"
+FROM sayso.attempts a JOIN sayso.sessions s ON s.id = a.session
+"""
+_TURNS: Final = f"""
+SELECT s.session, turn, {_as_text("at")} AS at, agents, left_machine, outcome, verified,
+       s.machine, s."user"
+FROM sayso.turns t JOIN sayso.sessions s ON s.id = t.session
+"""
+_SUMMARIES: Final = f"""
+SELECT session, {_as_text("started")} AS started, {_as_text("updated")} AS updated, {_ORIGIN},
+       (SELECT coalesce(max(turn), 0) FROM sayso.turns WHERE session = s.id) AS turns,
+       (SELECT outcome FROM sayso.turns WHERE session = s.id AND outcome IS NOT NULL
+        ORDER BY seq DESC LIMIT 1) AS outcome,
+       (SELECT coalesce(sum(bytes), 0)::bigint FROM sayso.attempts WHERE session = s.id) AS bytes,
+       (SELECT text FROM sayso.content WHERE session = s.id AND seq = 1) AS opening,
+       (SELECT text FROM sayso.content c JOIN sayso.events USING (session, seq)
+        WHERE s.content_seq > 0 AND c.session = s.id AND type = 'turn_started'
+        ORDER BY seq LIMIT 1) AS first_prompt
+FROM sayso.sessions s WHERE head_seq > 0
+"""
+_ROWS: Final = """
+SELECT seq, at, turn, type, body, digest, hash, salt, text AS content
+FROM sayso.events LEFT JOIN sayso.content USING (session, seq)
+WHERE session = %s AND seq > %s ORDER BY seq LIMIT %s
+"""
+
+
+def find_sessions(archive: Archive, name: str | None) -> list[Archived]:
+    """The session that an id, a unique prefix or `last` names, or else all, newest first."""
+    wanted = (name or "").strip().lower()
+    prefix, limit = ("", 1) if wanted == "last" else (wanted, None if name is None else 2)
+    with archive.using() as db, db.cursor(row_factory=class_row(Archived)) as cursor:
+        found = cursor.execute(
+            f"SELECT id, session, {_ORIGIN} FROM sayso.sessions s"
+            " WHERE head_seq > 0 AND starts_with(session, %s) ORDER BY updated DESC LIMIT %s",
+            (prefix, limit),
+        ).fetchall()
+    if name is None or (wanted and len(found) == 1):
+        return found
+    if wanted and found:
+        raise SaysoError(f"{name!r} starts more than one session's id. Give more of it.")
+    raise SaysoError(f"The archive has no session {name!r}. `sayso replay list --from` shows all.")
+
+
+def read_rows(archive: Archive, id: int) -> Iterator[Row]:
+    after = -1
+    while True:
+        with archive.using() as db:
+            page = list(map(Row._make, db.execute(_ROWS, (id, after, PAGE_ROWS), binary=True)))
+        yield from page
+        if len(page) < PAGE_ROWS:
+            return
+        after = page[-1].seq
+
+
+def read_summaries(archive: Archive) -> list[Fields]:
+    return _select(archive, _SUMMARIES, Filter())
+
+
+def read_ledger(archive: Archive, only: Filter) -> list[Fields]:
+    return _select(archive, _LEDGER, only)
+
+
+def read_attempts(archive: Archive, only: Filter) -> list[Fields]:
+    return _select(archive, _ATTEMPTS, only)
+
+
+def read_turns(archive: Archive, only: Filter) -> list[Fields]:
+    return _select(archive, _TURNS, only)
+
+
+def _select(archive: Archive, query: LiteralString, only: Filter) -> list[Fields]:
+    tests: list[LiteralString] = []
+    if only.id is not None:
+        tests.append("s.id = %(id)s")
+    if only.since is not None:
+        tests.append("at >= %(since)s::timestamptz")
+    where = f" WHERE {' AND '.join(tests)}" if tests else ""
+    with archive.using() as db, db.cursor(row_factory=dict_row) as cursor:
+        return cursor.execute(query + where, only._asdict()).fetchall()

@@ -1,0 +1,37 @@
+"""Checking local logs against the archive's heads, which their author cannot rewrite."""
+
+from collections.abc import Iterator
+
+from ...config import Home
+from ...events import SaysoError
+from ...store.archive.appending import read_heads
+from ...store.archive.connection import Archive
+from ..replay.sources import LocalSource
+from ..replay.verify import Verification, verify
+from .pusher import this_pusher
+
+
+def verify_against(home: Home, archive: Archive, name: str | None) -> Iterator[Verification]:
+    heads, me = read_heads(archive), this_pusher(home)
+    try:
+        logs = LocalSource(home).logs(name)
+    except SaysoError:
+        if name not in heads:
+            raise
+        logs = []
+    for log in logs:
+        head = heads.pop(log.session, None)
+        result = verify(log, head.head_hash if head else None)
+        result.archived = head.head_seq if head else 0
+        if head and not result.ok and result.bad_seq is None and result.events:
+            what = "cut short" if result.events < head.head_seq else "rewritten"
+            result.problem = (
+                f"It was {what}: it has {result.events:,} events, and none is the archive's"
+                f" event {head.head_seq:,}."
+            )
+        yield result
+    for head in heads.values():
+        is_mine = name is None and (head.machine, head.user, head.folder) == me
+        if is_mine or head.session == name:
+            problem = f"It was deleted: the archive has {head.head_seq:,} of its events."
+            yield Verification(head.session, ok=False, problem=problem, archived=head.head_seq)

@@ -1,0 +1,89 @@
+"""What of a log may go to the archive, and has not gone yet."""
+
+from collections.abc import Callable, Iterator
+from functools import cache
+from pathlib import Path
+from typing import Final
+
+import msgspec
+
+from ...config import Home, load_config
+from ...core.privacy import Privacy, Withholder
+from ...core.state import fold
+from ...events import SaysoError
+from ...events.codec import GENESIS, Row
+from ...store.archive.appending import DIFFERS, Head, Piece
+from ...store.chain import record_of, verified
+from ...store.reader import read_rows, read_rows_of
+from ...store.schema import LogError
+from ...workspace.private import private_texts
+
+MAX_EVENTS: Final = 20_000
+MAX_CHARS: Final = 20_000_000
+"""Of one piece, and about of one transaction."""
+
+_LIMITING: Final = ("session_started", "session_resumed", "session_forked", "settings_reloaded")
+
+
+class HeldBackError(SaysoError):
+    """The session's own limits keep it on this machine."""
+
+
+class Selection:
+    """Picks from one log after another."""
+
+    def __init__(self, home: Home, *, content: bool) -> None:
+        self.withheld = 0
+        """The events whose content was left out as private."""
+        self._home, self._content = home, content
+        self._guard = cache(self._guard_for)
+
+    def pieces(self, path: Path, head: Head) -> Iterator[Piece]:
+        """The whole chain is verified, also the part that the archive has."""
+        state = fold(map(record_of, read_rows_of(path, (*_LIMITING, "private_read"))))
+        if state.local_only:
+            raise HeldBackError("It is local-only.")
+        if state.session not in ("", path.stem):
+            raise LogError(f"It is a renamed copy of {state.session}.")
+        may_leave = self._guard(frozenset(state.workspaces)) if self._content else None
+
+        piece, size, last = Piece(path.stem, head.head_hash, [], []), 0, 0
+        is_on_chain = head.head_hash == GENESIS
+        for row in verified(read_rows(path, content=self._content)):
+            if (last := row.seq) > head.head_seq:
+                piece.events.append(row)
+            elif last == head.head_seq:
+                is_on_chain = row.hash == head.head_hash
+            if last >= head.head_seq and not is_on_chain:
+                raise LogError(DIFFERS)
+            if may_leave and row.content and last > head.content_seq:
+                # A model that has read a private file may have repeated it in any form.
+                if state.private_read or not may_leave(row):
+                    self.withheld += 1
+                else:
+                    piece.content.append(row)
+                    size += len(row.content)
+            if len(piece.events) == MAX_EVENTS or size > MAX_CHARS:
+                yield piece
+                previous = piece.events[-1].hash if piece.events else piece.previous
+                piece, size = Piece(path.stem, previous, [], []), 0
+        if last < head.head_seq:
+            raise LogError(f"It ends at event {last}, and the archive has {head.head_seq}.")
+        if piece.events or piece.content:
+            yield piece
+
+    def _guard_for(self, workspaces: frozenset[str]) -> Callable[[Row], bool]:
+        """Content is bound to its digest, and so can be left out but not blacked out."""
+        withholders: list[Withholder] = []
+        for root in map(Path, sorted(workspaces)):
+            config = load_config(self._home.config, root)
+            if config.policy.local_only:
+                raise HeldBackError(f"Its workspace {root} is local-only now.")
+            privacy = Privacy(str(root), config.private)
+            withholders.append(Withholder(privacy, private_texts(root, privacy)))
+
+        def may_leave(row: Row) -> bool:
+            fields = msgspec.json.decode(row.content or "{}")
+            return bool(withholders) and all(each.is_clean(fields) for each in withholders)
+
+        return may_leave

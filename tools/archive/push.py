@@ -1,0 +1,138 @@
+"""Pushing logs. Each batch is on record here before it is sent, and is one transaction there."""
+
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from pathlib import Path
+from typing import Final
+
+from msgspec import Struct
+
+from ... import __version__
+from ...config import Home
+from ...core.text import counted, printable
+from ...events import ArchivePushed, Policy, SessionStarted
+from ...store.archive.appending import Head, Piece, append, read_heads
+from ...store.archive.connection import Archive, DisconnectedError, RejectedError
+from ...store.catalog import all_logs, new_log_path
+from ...store.schema import LogError
+from ...store.writer import create_log
+from .pieces import MAX_CHARS, MAX_EVENTS, HeldBackError, Selection
+from .pusher import this_pusher
+
+_PAUSES_S: Final = (0.2, 0.5, 1, 2, 4, 8, 15)
+"""Between tries to reach a server that went away in the middle of a push."""
+_NO_POLICY: Final = Policy(agents={}, primary="", escalation="", implicit=False)
+
+
+class Pushed(Struct):
+    destination: str
+    sessions: set[str] = set()
+    """Those of which the archive got something new."""
+    events: int = 0
+    contents: int = 0
+    withheld: int = 0
+    held_back: dict[str, str] = {}
+    refused: dict[str, str] = {}
+
+    def __str__(self) -> str:
+        content = f"the content of {self.contents:,}" if self.contents else "no content"
+        sent = f"{counted(self.events, 'event')} of {counted(len(self.sessions), 'session')}"
+        lines = [
+            f"Pushed {sent}, with {content}, to {self.destination}."
+            if self.sessions
+            else f"There was nothing new to push to {self.destination}.",
+            *(f"{session}: not pushed. {why}" for session, why in self.held_back.items()),
+            *(f"{session}: REFUSED. {why}" for session, why in self.refused.items()),
+        ]
+        if self.withheld:
+            lines.insert(
+                1, f"Left out the content of {counted(self.withheld, 'event')} as private."
+            )
+        return printable("\n".join(lines))
+
+
+class Push:
+    def __init__(
+        self, home: Home, archive: Archive, show: Callable[[str], None], *, content: bool
+    ) -> None:
+        self._home, self._archive, self._show = home, archive, show
+        self._pusher = this_pusher(home)
+        self._selection = Selection(home, content=content)
+        self._result = Pushed(archive.destination)
+
+    def run(self) -> Pushed:
+        batches = self._batches(all_logs(self._home.sessions), read_heads(self._archive))
+        # The next batch is read and verified while the server takes this one.
+        with ThreadPoolExecutor(1) as sender:
+            sending: Future[None] | None = None
+            for batch in batches:
+                if sending:
+                    sending.result()
+                sending = sender.submit(self._send, batch)
+            if sending:
+                sending.result()
+        self._result.withheld = self._selection.withheld
+        return self._result
+
+    def _batches(self, logs: list[Path], heads: dict[str, Head]) -> Iterator[list[Piece]]:
+        batch: list[Piece] = []
+        events = size = 0
+        for number, path in enumerate(logs, 1):
+            try:
+                for piece in self._selection.pieces(path, heads.get(path.stem, Head())):
+                    batch.append(piece)
+                    events += len(piece.events)
+                    size += sum(len(row.content or "") for row in piece.content)
+                    if events >= MAX_EVENTS or size > MAX_CHARS:
+                        yield batch
+                        batch, events, size = [], 0, 0
+                        self._progress(number, len(logs))
+            except HeldBackError as error:
+                self._result.held_back[path.stem] = str(error)
+            except LogError as error:
+                self._result.refused[path.stem] = str(error)
+            self._progress(number, len(logs))
+        if batch:
+            yield batch
+
+    def _progress(self, number: int, total: int) -> None:
+        self._show(f"Session {number:,} of {total:,}, {self._result.events:,} events pushed")
+
+    def _send(self, batch: list[Piece]) -> None:
+        path = new_log_path(self._home.pushes)
+        create_log(
+            path, SessionStarted(path.stem, __version__, _NO_POLICY), *map(self._event, batch)
+        )
+        try:
+            self._append(batch)
+        except RejectedError:
+            for piece in batch:
+                try:
+                    self._append([piece])
+                except RejectedError as error:
+                    self._result.refused[piece.session] = str(error)
+
+    def _append(self, batch: list[Piece]) -> None:
+        result = self._result
+        for pause in (*_PAUSES_S, None):
+            try:
+                done = append(self._archive, self._pusher, batch)
+            except DisconnectedError as error:
+                if pause is None:
+                    raise DisconnectedError(f"{error} Push again to go on from there.") from None
+                self._show("The archive is away. Trying again")
+                time.sleep(pause)
+            else:
+                result.events += done.events
+                result.contents += done.contents
+                result.sessions |= done.sessions
+                result.refused = done.refused | result.refused
+                return
+
+    def _event(self, piece: Piece) -> ArchivePushed:
+        size = sum(len(row.body) for row in piece.events)
+        size += sum(len((row.content or "").encode()) for row in piece.content)
+        return ArchivePushed(
+            piece.session, self._result.destination, len(piece.events), len(piece.content), size
+        )
