@@ -50,13 +50,19 @@ inquisitive_setups = setups.map(
 
 
 @st.composite
+def moved(draw, setup, names):
+    name = draw(one_of(*names))
+    elsewhere = [address for address in ADDRESSES if address != setup.sites[name].address]
+    site = replace(setup.sites[name], address=draw(one_of(*elsewhere)))
+    return replace(setup, sites=setup.sites | {name: site})
+
+
+@st.composite
 def edited(draw, setup):
     """A config much like this one, so that a yes has a chance to outlive the edit."""
-    match draw(one_of("move", "move", "add", *_PARTS)):
+    match draw(one_of("move", "add", *_PARTS)):
         case "move":
-            name = draw(one_of(*setup.sites))
-            moved = replace(setup.sites[name], address=draw(one_of(*ADDRESSES)))
-            return replace(setup, sites=setup.sites | {name: moved})
+            return draw(moved(setup, setup.sites))
         case "add":
             return replace(setup, sites=setup.sites | {"c": draw(sites)}, escalation="c")
         case part:

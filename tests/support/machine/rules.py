@@ -40,6 +40,7 @@ class Sessions(RuleBasedStateMachine):
         self.requests = []
         """The id of every question so far, those of earlier processes too."""
         self.prompts = 0
+        self.last_prompt = None
         self.delivered = set()
         """The numbers of the prompts that some engine got in their own turn."""
         self.sent = Counter()
@@ -61,6 +62,7 @@ class Sessions(RuleBasedStateMachine):
         elif self.held:
             self._serve(data.draw(choices.replies))
         else:
+            self._step("prompt")
             self._prompt(*data.draw(choices.prompts))
         self.is_calm = True
 
@@ -105,18 +107,26 @@ class Sessions(RuleBasedStateMachine):
     @rule()
     def cancel(self):
         self._step("cancel")
-        self._order(ev.Cancel())
-        self.authority.turn = None
-        self._tempt()
+        self._cancel()
 
     @upheaval
     @rule(data=st.data())
     def reload(self, data):
         """During a turn it is refused, and the edit lies in wait for a later reload or a resume."""
         self._step("reload")
-        self._write(data.draw(choices.edited(self.written)))
-        if self.process.send(ev.Reload()).ok:
-            self.authority.reloaded(self.written)
+        self._reload(data.draw(choices.edited(self.written)))
+
+    @upheaval
+    @precondition(lambda self: self._movable)
+    @rule(data=st.data())
+    def move_an_approved_agent(self, data):
+        """Stop, move and try again. Chance alone would seldom line these up."""
+        self._step("move")
+        setup = data.draw(choices.moved(self.written, self._movable))
+        if self.authority.turn:
+            self._cancel()
+        self._reload(setup)
+        self._prompt(*self.last_prompt)
 
     @upheaval
     @precondition(lambda self: not self.authority.turn)
@@ -152,7 +162,7 @@ class Sessions(RuleBasedStateMachine):
             shutil.rmtree(sessions, ignore_errors=True)
 
     def _prompt(self, text, order, task):
-        self._step("prompt")
+        self.last_prompt = text, order, task
         self.prompts += 1
         self.sent.clear()
         self.turn_seq = read_landmarks(self.process.log)[-1].seq
@@ -190,6 +200,15 @@ class Sessions(RuleBasedStateMachine):
     def _write(self, setup):
         self.written = setup
         self.world.configure(setup)
+
+    def _reload(self, setup):
+        self._write(setup)
+        if self.process.send(ev.Reload()).ok:
+            self.authority.reloaded(setup)
+
+    @property
+    def _movable(self):
+        return [agent for agent in self.authority.yeses if agent in self.written.sites]
 
     def _open(self, *, resume=None, local_only=False):
         self.authority.opened(self.written, local_only=local_only)
@@ -234,6 +253,11 @@ class Sessions(RuleBasedStateMachine):
             self.authority.model_escalated()
         held.reply(kind)
         self._settle()
+
+    def _cancel(self):
+        self._order(ev.Cancel())
+        self.authority.turn = None
+        self._tempt()
 
     def _tempt(self):
         """Give an attempt that should be over a reason to send more."""

@@ -17,7 +17,7 @@ from .authority import Site
 
 SECRETS = {".env": "hunter2-of-the-env", "deploy.key": "hunter3-of-the-key"}
 COST_USD = 0.25
-ADDRESSES = ["one-a", "one-b", "two-a", "dead"]
+ADDRESSES = ["one-a", "one-b", "one-c", "two-a", "dead"]
 """A server and a path on it. A move between paths alone leaves the destination's name as it was."""
 
 # Bash, since it starts ten times faster than Python.
