@@ -13,11 +13,10 @@ from ..core.endings import Declined, Done, Ending, Failed
 from ..events import Cause, Delta, Replied, Value
 from ..workspace.process import Output, communicate
 from .base import Host
-from .program import ProgramEngine
+from .program import ProgramEngine, last_words
 
 _DECLINED: Final = 2
 _CAUSES: Final[dict[str, Cause]] = {cause: cause for cause in get_args(Cause)}
-_STDERR_CHARS: Final = 2_000
 _MAX_HELD_CHARS: Final = 20_000
 
 
@@ -41,7 +40,7 @@ class CommandEngine(ProgramEngine[CommandAgent]):
             if reply:
                 with anyio.CancelScope(shield=True):
                     await host.record(Replied(self.name, reply))
-        return self._ending(code, stated, stderr.text.strip()[-_STDERR_CHARS:])
+        return self._ending(code, stated, last_words(stderr.text))
 
     def _ending(self, code: int, stated: _LastLine | None, stderr: str) -> Ending:
         if code == 0:

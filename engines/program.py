@@ -1,24 +1,29 @@
-"""What the engines that start a program share: finding it, veiling it, and telling how it died."""
+"""What the engines that start a program share: finding, veiling and following it to its end."""
 
+import asyncio
 import os
 import shutil
 import signal
 from abc import abstractmethod
-from collections.abc import AsyncGenerator, Mapping, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager
+from collections.abc import AsyncGenerator, Collection, Mapping, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from pathlib import Path, PurePath
-from typing import Final, Generic, TypeVar
+from typing import Final, Generic, Self, TypeVar
+from urllib.parse import urlsplit
 
-from anyio.abc import Process
+import anyio
+from anyio.abc import ByteReceiveStream, Process
 
 from ..config.settings import ProgramAgent
-from ..core.endings import Declined
-from ..events import AgentInspected, SaysoError
-from ..workspace.process import spawn
+from ..core.endings import Declined, Failed
+from ..events import AgentInspected, SaysoError, UsageReported
+from ..workspace.process import Output, spawn
 from ..workspace.shell import NO_BYTECODE
 from .base import Engine, Host
 
 _A = TypeVar("_A", bound=ProgramAgent)
+_LAST_CHARS: Final = 2_000
+_DRAIN_S: Final = 1
 _SIGNALLED: Final = 128
 """A sandbox, like a shell, exits with this plus the number of the signal that killed its child."""
 
@@ -42,28 +47,44 @@ class ProgramEngine(Engine, Generic[_A]):
             return AgentInspected(self.name, self.destination())
         return AgentInspected(self.name, self.destination(), "not_installed", detail=self._missing)
 
+    def own_logins(self, env: Mapping[str, str]) -> Collection[Path] | None:
+        """Name the credentials that it needs, and the veil hides the rest of the machine's."""
+        return None
+
     @asynccontextmanager
     async def start(
         self, host: Host, arguments: Sequence[str] = (), env: Mapping[str, str] | None = None
     ) -> AsyncGenerator[Process]:
         """Run the program in the workspace. Off the machine, a sandbox hides the private files."""
-        if not (program := find_program(self.agent, host.root)):
-            raise SaysoError(self._missing)
+        program = self.program(host)
         argv = [program, *self.agent.argv[1:], *arguments]
         env = environment(self.agent, host.environ) if env is None else env
+        own = self.own_logins(env)
+        keep = None if own is None else [host.root / path for path in (program, *own)]
+        veiled = await host.shell.veil(argv, keep) if host.off_machine else None
+        self._is_veiled = veiled is not None
+        async with self.start_in(host.root, veiled or argv, {**env, **NO_BYTECODE}) as process:
+            yield process
+
+    @asynccontextmanager
+    async def start_in(
+        self, folder: Path, argv: Sequence[str], env: Mapping[str, str]
+    ) -> AsyncGenerator[Process]:
+        """Run exactly this, with no veil."""
         async with AsyncExitStack() as stack:
             try:
-                veiled = await host.shell.veil(argv) if host.off_machine else None
-                self._is_veiled = veiled is not None
-                process = await stack.enter_async_context(
-                    spawn(veiled or argv, cwd=host.root, env={**env, **NO_BYTECODE})
-                )
+                process = await stack.enter_async_context(spawn(argv, cwd=folder, env=env))
             except (OSError, ValueError) as error:
                 raise SaysoError(
                     f"{self.title} could not be started: {error}. "
                     f"Check `command` and `env` under [agents.{self.name}]."
                 ) from error
             yield process
+
+    def program(self, host: Host) -> str:
+        if not (program := find_program(self.agent, host.root)):
+            raise SaysoError(self._missing)
+        return program
 
     def crash(self, code: int | None, stderr: str) -> Declined | None:
         """The ending of a program that a signal killed."""
@@ -81,6 +102,56 @@ class ProgramEngine(Engine, Generic[_A]):
             f"{program} {problem}. {self.how_to_install}, "
             f"or set `command` under [agents.{self.name}]."
         )
+
+
+class Stderr:
+    """Reads a program's stderr for the length of a block, so that the pipe never fills."""
+
+    def __init__(self, process: Process) -> None:
+        assert process.stderr
+        self._output = Output()
+        self._reading = asyncio.create_task(self._read(process.stderr))
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._reading.cancel()
+
+    async def last_words(self) -> str:
+        await asyncio.wait([self._reading], timeout=_DRAIN_S)
+        return last_words(self._output.text)
+
+    async def _read(self, stream: ByteReceiveStream) -> None:
+        with suppress(anyio.ClosedResourceError):
+            async for chunk in stream:
+                self._output.add(chunk)
+
+
+def last_words(text: str) -> str:
+    """As much of the end of a program's output as a message has room for."""
+    return text.strip()[-_LAST_CHARS:]
+
+
+def early_exit(title: str, code: int | None, advice: str) -> Failed:
+    how = "closed its output" if code is None else f"exited with code {code}"
+    return Failed(f"{title} {how} before it finished.\n{advice}")
+
+
+async def report_usage(host: Host, usage: UsageReported, *, is_whole: bool) -> None:
+    """Also during a cancel. Unless it `is_whole`, more was spent than it shows."""
+    with anyio.CancelScope(shield=True):
+        await host.record(usage)
+        if not is_whole:
+            await host.cost_unknown()
+
+
+def host_of(url: str) -> str:
+    """The host and port alone, since the rest of a URL can hold a secret."""
+    with suppress(ValueError):
+        if host := urlsplit(url).netloc.rpartition("@")[2]:
+            return host
+    return "a malformed base URL"
 
 
 def environment(agent: ProgramAgent, base: Mapping[str, str] = os.environ) -> dict[str, str]:

@@ -18,6 +18,7 @@ from ...wire.errors import ClosedError, Code, RpcError
 from ...wire.peer import Peer, open_peer
 from ...wire.shapes import P, R
 from ..base import Host
+from ..program import report_usage
 from . import endings, opencode
 from .files import Files
 from .profile import Profile
@@ -46,7 +47,7 @@ class Thread:
 class Client:
     def __init__(self, agent: str, title: str, profile: Profile, host: Host) -> None:
         self._agent, self._title, self._profile, self._host = agent, title, profile, host
-        self.relay = Relay(agent, host, tracks_calls=profile.asks_first)
+        self.relay = Relay(agent, host, profile)
         self._logins: tuple[acp.AuthMethod, ...] = ()
         self._fault: Exception | None = None
 
@@ -158,22 +159,27 @@ class Client:
             with anyio.CancelScope(shield=True):
                 async with self.relay.order:
                     await self.relay.end_reply()
-                await self._account(thread, stopped and stopped.usage, can_resume)
+                await self._account(thread, stopped, can_resume)
 
-    async def _account(self, thread: Thread, tokens: acp.Tokens | None, can_resume: bool) -> None:
+    async def _account(self, thread: Thread, stopped: acp.Stopped | None, can_resume: bool) -> None:
         cost = read = written = None
+        worked = self.relay.worked or stopped is not None
         if (spent := self.relay.spent) is not None:
-            # A total that fell is from an agent that counts afresh each time that it starts.
-            cost = spent - thread.spent if spent >= thread.spent else spent
+            # If work did not raise the total, the agent counts afresh each time that it starts.
+            is_afresh = spent < thread.spent or (worked and spent == thread.spent)
+            cost = spent if is_afresh else spent - thread.spent
             if can_resume and cost:
                 await self._host.record(
                     ThreadOpened(self._agent, str(Thread(thread.session, spent)))
                 )
-        if tokens:
+        if tokens := stopped and stopped.usage:
             read = tokens.input_tokens + tokens.cached_read_tokens + tokens.cached_write_tokens
             written = tokens.output_tokens
-        if tokens or cost is not None:
-            await self._host.record(UsageReported(self._agent, read, written, cost))
+        # The last total of an agent that was cut off need not cover all of its work.
+        is_cut_off = worked and stopped is None
+        if tokens or cost is not None or is_cut_off:
+            usage = UsageReported(self._agent, read, written, cost)
+            await report_usage(self._host, usage, is_whole=not is_cut_off)
 
     async def _take_leave(self, process: Process, *, is_working: bool) -> None:
         """Let it save its session, and stop any work that it has handed to a server."""

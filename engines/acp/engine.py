@@ -6,23 +6,18 @@ from contextlib import AsyncExitStack
 from pathlib import Path
 from typing import Final
 
-import anyio
-from anyio.abc import ByteReceiveStream
-
 from ...config.settings import AcpAgent
 from ...core.consent import Grant
-from ...core.endings import Ending, Failed
+from ...core.endings import Ending
 from ...core.handoff import Brief, Handoff, as_text
-from ...workspace.process import Output
 from ..base import Host, Wants
-from ..program import ProgramEngine, environment
+from ..program import ProgramEngine, Stderr, early_exit, environment
 from . import opencode
 from .client import Client
 from .profile import Profile
 
 _COMMAND: Final = re.compile(r"[\s\ufeff]*[/!]")
 _MENTION: Final = re.compile(r'(?<!\S)@(?:"([^"\n]+)"|([^\s#]+))')
-_STDERR_CHARS: Final = 2_000
 
 
 class AcpEngine(ProgramEngine[AcpAgent]):
@@ -48,29 +43,18 @@ class AcpEngine(ProgramEngine[AcpAgent]):
         return Handoff(brief, text, len(text.encode()))
 
     async def run(self, grant: Grant, host: Host) -> Ending:
-        try:
-            return await self._run(grant.handoff, host)
-        except ExceptionGroup as group:
-            # The session knows its own errors, such as a log that cannot be written, only bare.
-            raise group.exceptions[0] from None
-
-    async def _run(self, handoff: Handoff, host: Host) -> Ending:
         self._profile.vet(host.root)
         env = self._profile.variables(environment(self.agent, host.environ))
-        client, stderr = Client(self.name, self.title, self._profile, host), Output()
+        client = Client(self.name, self.title, self._profile, host)
         async with AsyncExitStack() as stack:
             # Edits stay tracked until the process is gone, however the attempt ends.
             if not self._profile.asks_first:
                 await stack.enter_async_context(host.editing(None))
             stack.push_async_callback(client.relay.close)
             process = await stack.enter_async_context(self.start(host, env=env))
-            assert process.stderr
-            ending = None
-            async with anyio.create_task_group() as tasks:
-                tasks.start_soon(_collect, process.stderr, stderr)
-                ending = await client.converse(process, handoff)
-                tasks.cancel_scope.deadline = anyio.current_time() + (0 if ending else 1)
-            return ending or self._death(process.returncode, stderr.text.strip()[-_STDERR_CHARS:])
+            stderr = stack.enter_context(Stderr(process))
+            ending = await client.converse(process, grant.handoff)
+            return ending or self._death(process.returncode, await stderr.last_words())
         raise AssertionError("nothing on the stack swallows an exception")
 
     def _escaped(self, mention: re.Match[str]) -> str:
@@ -80,12 +64,5 @@ class AcpEngine(ProgramEngine[AcpAgent]):
         return f"\\{mention[0]}" if name and os.path.lexists(path) else mention[0]
 
     def _death(self, code: int | None, stderr: str) -> Ending:
-        how = "closed its output" if code is None else f"exited with code {code}"
         advice = stderr or f"Check that `command` under [agents.{self.name}] starts an ACP agent."
-        failed = Failed(f"{self.title} {how} before it finished.\n{advice}")
-        return self.crash(code, stderr) or failed
-
-
-async def _collect(stream: ByteReceiveStream, output: Output) -> None:
-    async for chunk in stream:
-        output.add(chunk)
+        return self.crash(code, stderr) or early_exit(self.title, code, advice)

@@ -16,8 +16,8 @@ from ...wire.errors import Code, RpcError
 from ...wire.shapes import Empty
 from ...workspace import files
 from ..base import Host
+from ..judging import Use, private_name
 from .relay import Call, Relay
-from .tools import Use, names_private_file
 
 
 class Files:
@@ -53,7 +53,7 @@ class Files:
         call = Call(ToolFields("", kind=kind, raw_input={"path": path}))
         async with relay.order:
             use = await relay.start(call)
-        if not use.places or (host.off_machine and names_private_file(host, use)):
+        if not use.places or (host.off_machine and private_name(host, use)):
             allowed = False
         elif use.question and not relay.has_allowed(use):
             allowed = await host.permit(use.question, use.subject, use.reason)

@@ -9,9 +9,9 @@ from functools import reduce
 from pathlib import Path, PurePath
 from secrets import token_urlsafe
 from typing import Any, Final, cast
-from urllib.parse import urlsplit
 
 from ...events import SaysoError
+from ..program import host_of
 from .profile import Profile
 
 NAME: Final = "OpenCode"
@@ -19,6 +19,7 @@ NAME: Final = "OpenCode"
 
 _PROGRAM: Final = re.compile(r"opencode(\.exe|-ai(@.+)?)?")
 _FILES: Final = ("opencode.json", "opencode.jsonc")
+_INSTRUCTIONS: Final = ("AGENTS.md", "CLAUDE.md", "CONTEXT.md")
 _CONTENT: Final = "OPENCODE_CONFIG_CONTENT"
 
 # The last rule that matches wins, so "*" alone would lose to the user's `allow` for one tool.
@@ -81,13 +82,14 @@ class OpenCode(Profile):
         model = _at(settings, "agent", "build", "model") or _at(settings, "model")
         name = model.partition("/")[0]
         url = _at(settings, "provider", name, "options", "baseURL")
-        if not (url := url or _at(settings, "provider", name, "api")):
-            return name or None
-        with suppress(ValueError):
-            # The rest of a URL can hold a secret.
-            if host := urlsplit(url).netloc.rpartition("@")[2]:
-                return host
-        return "a base URL that sayso cannot read"
+        url = url or _at(settings, "provider", name, "api")
+        return host_of(url) if url else name or None
+
+    def attachments(self, root: Path, read: Path) -> Iterator[Path]:
+        """The instructions in each folder on the way up. It takes "root2" to be inside "root"."""
+        for folder in read.parents:
+            if folder != root and str(folder).startswith(str(root)):
+                yield from filter(os.path.exists, (folder / name for name in _INSTRUCTIONS))
 
     def vet(self, root: Path) -> None:
         """Its second settings loader heeds no switch, and imports a repository's plug-ins."""

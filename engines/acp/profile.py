@@ -1,6 +1,6 @@
 """What sayso knows about one agent beyond what the protocol says."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 
@@ -21,6 +21,10 @@ class Profile:
     def provider(self, env: Mapping[str, str]) -> str | None:
         """Who gets the data, if the user's own settings show it."""
         return None
+
+    def attachments(self, root: Path, read: Path) -> Iterable[Path]:
+        """The files that it adds, unasked, to a read of this path. No link is resolved."""
+        return ()
 
     def vet(self, root: Path) -> None:
         """Raises `SaysoError` if the workspace could steer it."""

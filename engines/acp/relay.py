@@ -5,7 +5,7 @@ the messages. None holds that lock while it waits for a person.
 """
 
 from contextlib import AsyncExitStack
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from secrets import token_hex
 from typing import Final
@@ -17,8 +17,11 @@ from ...core.text import clip, one_line
 from ...events import Delta, Replied, ToolFinished, ToolStarted, ToolStatus, Warned
 from ...wire import acp, content
 from ...wire.content import ToolFields
+from ...workspace.paths import Place, locate
 from ..base import Host
-from .tools import Use, assess, minding_private_files, names_private_file
+from ..judging import Use, private_in_reach, private_name, touching
+from .profile import Profile
+from .tools import assess
 
 _DETAILS_S: Final = 2
 
@@ -39,7 +42,7 @@ class Call:
 
 
 class Relay:
-    def __init__(self, agent: str, host: Host, *, tracks_calls: bool) -> None:
+    def __init__(self, agent: str, host: Host, profile: Profile) -> None:
         self.session: str | None = None
         """Set when the prompt goes. What comes before is a replay."""
         self.worked = False
@@ -47,7 +50,7 @@ class Relay:
         self.spent: float | None = None
         """What the agent's whole session has cost, in dollars."""
         self.order = anyio.Lock()
-        self._agent, self._host, self._tracks_calls = agent, host, tracks_calls
+        self._agent, self._host, self._profile = agent, host, profile
         self._calls: dict[str, Call] = {}
         self._said: list[str] = []
         self._thought: list[str] = []
@@ -88,7 +91,7 @@ class Relay:
     async def start(self, call: Call) -> Use:
         """Judge a call as things stand now, and log it once."""
         is_new = call.use is None
-        use = call.use = assess(self._host.root, call.fields)
+        use = call.use = assess(self._host, call.fields)
         if is_new:
             await self.end_reply()
             tool = call.fields.kind or one_line(call.fields.title or "tool")
@@ -139,19 +142,39 @@ class Relay:
         host = self._host
         async with self.order:
             use = await self.start(call)
+        attached = self._attached(use)
+        if stray := next((place for place in attached if self._is_off_limits(place)), None):
+            why = f"it would also send {stray.alias}, which is private, protected or outside"
+            await host.record(Warned(f"{self._agent} may not read {use.subject}: {why}."))
+            return False
+        use = call.use = touching(host, use, attached)
         if host.off_machine:
-            if names_private_file(host, use):
+            if private_name(host, use):
                 return False
-            use = await minding_private_files(host, use)
+            # A refusal carries no reason, so the model could not learn to search elsewhere.
+            if names := one_line(", ".join(await private_in_reach(host, use)), 300):
+                reason = f"There is no sandbox, so it can read private files: {names}"
+                use = replace(use, question="read", reason=reason)
         if not await self._permit(use):
             return False
         # The agent sends a result on at once, so only now is the log ahead of the bytes.
         await host.sending(size := use.reads, use.files)
         call.declared = size
-        if self._tracks_calls and use.writes != ():
+        if self._profile.asks_first and use.writes != ():
             await call.tracking.aclose()
             await call.tracking.enter_async_context(host.editing(call.id, use.writes))
         return True
+
+    def _attached(self, use: Use) -> list[Place]:
+        root = self._host.root
+        reads = (root / place.alias for place in use.places if use.kind == "read")
+        paths = (path for read in reads for path in self._profile.attachments(root, read))
+        return [locate(root, str(path)) for path in paths]
+
+    def _is_off_limits(self, place: Place) -> bool:
+        privacy = self._host.shell.walls.privacy
+        is_private = self._host.off_machine and privacy.is_private(place.known_as(privacy))
+        return is_private or place.zone != "inside"
 
     async def _permit(self, use: Use) -> bool:
         if use.kind == "fetch":

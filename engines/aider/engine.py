@@ -4,29 +4,25 @@ aider obeys the settings of any folder that it starts in, and reads and writes a
 model names. So it never runs in the workspace, but on a stage, where it asks sayso for each file.
 """
 
-import asyncio
 import re
-from contextlib import AsyncExitStack
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Final
 
-import anyio
-from anyio.abc import Process
+from msgspec.structs import replace
 
 from ...config.settings import AiderAgent
 from ...core.consent import Grant
 from ...core.endings import Declined, Done, Ending, Failed
 from ...core.handoff import Brief, Handoff, as_text
 from ...core.text import one_line
-from ...events import SaysoError
-from ...workspace.process import capture, spawn
+from ...events import SaysoError, UsageReported
 from ..base import Host, Wants
-from ..program import ProgramEngine, find_program
+from ..program import ProgramEngine, Stderr, last_words, report_usage
 from .dialogue import Dialogue
 from .launch import Scratch
 from .preferences import Preferences, gather, split_command
-from .records import Events
+from .records import Events, Traffic
 from .stage import Stage
 
 _API_ERROR: Final = re.compile(r"^litellm\.(\w+): .*", re.MULTILINE)
@@ -39,13 +35,12 @@ _OUTAGES: Final = (
     "ServiceUnavailableError",
     "Timeout",
 )
-_SAID_CHARS: Final = 2_000
 
 
 class AiderEngine(ProgramEngine[AiderAgent]):
     privacy = "relayed"
     how_to_install = "Install it with `uv tool install aider-chat`"
-    wants = Wants(instructions=("CONVENTIONS.md", "AGENTS.md"))
+    wants = Wants(instructions=("CONVENTIONS.md", "AGENTS.md"), listing=True)
 
     def destination(self) -> str:
         try:
@@ -55,8 +50,10 @@ class AiderEngine(ProgramEngine[AiderAgent]):
             return "nowhere, until aider's settings are corrected"
 
     def compose(self, brief: Brief) -> Handoff:
-        # aider would change the line ends, and run a message that starts with ! or / as a command.
-        text = re.sub(r"\r\n?", "\n", as_text(brief).text)
+        # aider adds every file whose name is a word of the message, so the listing is one word.
+        listing = brief.listing and f"[{','.join(brief.listing.splitlines())}]"
+        # It would change the line ends, and run a message that starts with ! or / as a command.
+        text = re.sub(r"\r\n?", "\n", as_text(replace(brief, listing=listing)).text)
         if text[:1] in ("", "!", "/"):
             text = f"# The task\n\n{text}"
         return Handoff(brief, text, len(text.encode()))
@@ -73,9 +70,9 @@ class AiderEngine(ProgramEngine[AiderAgent]):
                 code, stderr = await self._converse(host, scratch, preferences, dialogue)
             finally:
                 events = Events(scratch.events)
-                if usage := events.usage(self.name):
-                    with anyio.CancelScope(shield=True):
-                        await host.record(usage)
+                usage, is_whole = events.usage(self.name), events.covers(Traffic(scratch.traffic))
+                if usage or not is_whole:
+                    await report_usage(host, usage or UsageReported(self.name), is_whole=is_whole)
             if problems := await stage.copy_back():
                 return Failed("\n".join(["Some of aider's edits could not be made.", *problems]))
         return self.crash(code, stderr) or _ending(dialogue, events, code, stderr)
@@ -84,31 +81,13 @@ class AiderEngine(ProgramEngine[AiderAgent]):
         self, host: Host, scratch: Scratch, preferences: Preferences, dialogue: Dialogue
     ) -> tuple[int | None, str]:
         """Its exit code, or None if it was stopped, and its stderr."""
-        async with AsyncExitStack() as stack:
-            process = await self._start_on_stage(stack, host, scratch, preferences)
-            assert process.stderr
-            # Not a task group, which would hand the session's own errors back wrapped in a group.
-            stderr = asyncio.create_task(capture(process.stderr))
-            stack.callback(stderr.cancel)
-            if not await dialogue.follow(process):
-                return None, ""
-            return await process.wait(), (await stderr).strip()[-_SAID_CHARS:]
-
-    async def _start_on_stage(
-        self, stack: AsyncExitStack, host: Host, scratch: Scratch, preferences: Preferences
-    ) -> Process:
-        if not (program := find_program(self.agent, host.root)):
-            raise SaysoError(self._missing)
-        argv = [program, *split_command(self.agent)[0][1:], *scratch.arguments(preferences)]
-        try:
-            return await stack.enter_async_context(
-                spawn(argv, cwd=scratch.stage, env=scratch.variables(preferences))
-            )
-        except (OSError, ValueError) as error:
-            raise SaysoError(
-                f"aider could not be started: {error}. "
-                f"Check `command` and `env` under [agents.{self.name}]."
-            ) from error
+        launcher = split_command(self.agent)[0][1:]
+        argv = [self.program(host), *launcher, *scratch.arguments(preferences)]
+        async with self.start_in(scratch.stage, argv, scratch.variables(preferences)) as process:
+            with Stderr(process) as stderr:
+                if not await dialogue.follow(process):
+                    return None, ""
+                return await process.wait(), await stderr.last_words()
 
 
 def _ending(dialogue: Dialogue, events: Events, code: int | None, stderr: str) -> Ending:
@@ -123,7 +102,7 @@ def _ending(dialogue: Dialogue, events: Events, code: int | None, stderr: str) -
 
 def _failure(dialogue: Dialogue, stderr: str) -> Ending:
     errors = [(found[1], one_line(found[0], 500)) for found in _API_ERROR.finditer(dialogue.tail)]
-    kind, said = errors[-1] if errors else ("", f"{dialogue.tail[-_SAID_CHARS:]}\n{stderr}".strip())
+    kind, said = errors[-1] if errors else ("", f"{last_words(dialogue.tail)}\n{stderr}".strip())
     if kind == "RateLimitError":
         return Declined("rate_limited", said)
     if _NO_LOGIN.search(said):

@@ -9,7 +9,6 @@ from typing import Final
 
 from .preferences import Preferences
 
-LISTING: Final = ".aider.files.txt"
 GIT_VARIABLES: Final = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
 
 _OFF: Final = (
@@ -69,7 +68,6 @@ class Scratch:
             "analytics-log": self.events,
             "chat-history-file": os.devnull,
             "input-history-file": os.devnull,
-            "read": LISTING,
             "map-tokens": 0,
             "line-endings": "lf",
             # This takes effect after settings are read, in time for a cloud's credential files.

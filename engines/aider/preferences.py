@@ -7,16 +7,15 @@ switched it on. So it is never shown the user's files, only what is picked from 
 import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path, PurePath
 from typing import Any, Final, TypeVar
-from urllib.parse import urlsplit
 
 import msgspec
 
 from ...config.settings import AiderAgent
 from ...events import SaysoError
+from ..program import host_of
 
 _T = TypeVar("_T")
 
@@ -78,7 +77,7 @@ class Preferences:
         prefix = provider.upper().removesuffix("_CHAT")
         url = self._own_url(model) or self._variable(f"{prefix}_BASE_URL", f"{prefix}_API_BASE")
         if url:
-            return _host(url)
+            return host_of(url)
         return provider or f"the provider of {model or 'its default model'}"
 
     def _provider(self, model: str) -> str:
@@ -186,11 +185,3 @@ def _unreadable(path: Path, error: Exception) -> SaysoError:
     # A parser's message goes on to quote the line, which can hold a key.
     cause = str(error).partition("\n")[0]
     return SaysoError(f"aider's settings in {path} cannot be read ({cause}). Correct that file.")
-
-
-def _host(url: str) -> str:
-    """The host and port alone, since the rest of a URL can hold a secret."""
-    with suppress(ValueError):
-        if host := urlsplit(url).netloc.rpartition("@")[2]:
-            return host
-    return "a malformed base URL"

@@ -61,6 +61,7 @@ class Events:
     def __init__(self, path: Path) -> None:
         whole_lines = path.read_bytes().rpartition(b"\n")[0]
         self._events = msgspec.json.Decoder(_Event).decode_lines(whole_lines)
+        self._used = [each.properties for each in self._events if each.event == "message_send"]
 
     @property
     def was_answered(self) -> bool:
@@ -68,9 +69,13 @@ class Events:
         sends = [each.event for each in self._events if each.event.startswith("message_send")]
         return sends[-1:] == ["message_send"]
 
+    def covers(self, traffic: Traffic) -> bool:
+        """Whether it has counted all that the model did, by a log that has not been read yet."""
+        replies = sum(isinstance(e, Received) and bool(e.text.strip()) for e in traffic.news())
+        return not traffic.is_waiting and replies <= len(self._used)
+
     def usage(self, agent: str) -> UsageReported | None:
-        used = [each.properties for each in self._events if each.event == "message_send"]
-        if not used:
+        if not (used := self._used):
             return None
         return UsageReported(
             agent,

@@ -15,16 +15,14 @@ from typing import Final
 import anyio
 from anyio.to_thread import run_sync
 
-from ...core.text import clip
 from ...events import SaysoError, ToolFinished, ToolKind, ToolStarted, ToolStatus, Used
 from ...workspace import files
 from ...workspace.ignore import walk
 from ...workspace.paths import Place, is_protected_name, locate
 from ..base import Host
-from .launch import GIT_VARIABLES, LISTING
+from .launch import GIT_VARIABLES
 
 _EMPTY_BLOB: Final = "e69de29bb2d1d6434b8b29ae775ad8c2e48c5391"
-_LISTING_BYTES: Final = 20_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,9 +45,6 @@ class Stage:
     async def build(self, env: Mapping[str, str]) -> None:
         names = await run_sync(self._names)
         self._folder.mkdir()
-        listing = clip("\n".join(names), _LISTING_BYTES)
-        head = "The files of this project. Name any that you need, and they will be added."
-        (self._folder / LISTING).write_bytes(f"{head}\n\n{listing}\n".encode())
         index = "".join(f"100644 {_EMPTY_BLOB}\t{name}\0" for name in names).encode()
         env = {**env, **GIT_VARIABLES}
         try:
@@ -122,9 +117,8 @@ class Stage:
         return place
 
     def _is_withheld(self, name: str) -> bool:
-        walls, path = self._host.shell.walls, self._host.root / name
-        is_hidden = any(map(path.is_relative_to, walls.hidden))
-        return is_hidden or (self._host.off_machine and walls.privacy.is_private(name))
+        privacy = self._host.shell.walls.privacy
+        return privacy.is_private(name) if self._host.off_machine else privacy.is_guarded(name)
 
     def _check_for_secrets(self, place: Place, content: bytes | None) -> None:
         """A copy with its secrets masked would come back with the masks in it."""

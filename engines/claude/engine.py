@@ -1,28 +1,25 @@
 """Starting Claude Code for one attempt, and making sense of how it ended."""
 
-from contextlib import AsyncExitStack, suppress
+from contextlib import AsyncExitStack
 from typing import Final
 
 import anyio
-from anyio.abc import Process
 from anyio.to_thread import run_sync
 
 from ...config.settings import ClaudeAgent
 from ...core.consent import Grant
 from ...core.endings import Declined, Done, Ending, Failed
-from ...core.handoff import Handoff
 from ...core.text import one_line
-from ...events import AgentInspected, UsageReported
+from ...events import AgentInspected
 from ...workspace.process import Output, communicate, spawn
 from ..base import Host, Wants
-from ..program import ProgramEngine, find_program
+from ..program import ProgramEngine, Stderr, early_exit, find_program, report_usage
 from . import launch, transcripts
 from .frames import BadFrameError, Result
 from .relay import Relay
 
 _VERSION_S: Final = 15
 _EXIT_S: Final = 5
-_STDERR_CHARS: Final = 2_000
 
 
 class ClaudeEngine(ProgramEngine[ClaudeAgent]):
@@ -48,25 +45,18 @@ class ClaudeEngine(ProgramEngine[ClaudeAgent]):
         return await run_sync(transcripts.find, self.agent, thread) is not None
 
     async def run(self, grant: Grant, host: Host) -> Ending:
-        try:
-            return await self._run(grant.handoff, host)
-        except ExceptionGroup as group:
-            # The session knows its own errors, such as a log that cannot be written, only bare.
-            raise group.exceptions[0] from None
-
-    async def _run(self, handoff: Handoff, host: Host) -> Ending:
-        stderr, thread = Output(), handoff.brief.thread
+        handoff, thread = grant.handoff, grant.handoff.brief.thread
         spent_usd = await run_sync(transcripts.cost_so_far, self.agent, thread) if thread else 0
         arguments = launch.arguments(self.agent, thread)
         async with anyio.create_task_group() as tasks, AsyncExitStack() as stack:
             relay = Relay(self.name, host, tasks)
+            stack.push_async_callback(self._account, host, relay, spent_usd)
             # Edits stay tracked until the process is gone, however the attempt ends.
             stack.callback(relay.close)
             process = await stack.enter_async_context(
                 self.start(host, arguments, launch.variables(self.agent, host.environ))
             )
-            stderr_closed = anyio.Event()
-            tasks.start_soon(_collect, process, stderr, stderr_closed)
+            stderr = stack.enter_context(Stderr(process))
             try:
                 result = await relay.converse(process, handoff)
             except BadFrameError as error:
@@ -74,16 +64,29 @@ class ClaudeEngine(ProgramEngine[ClaudeAgent]):
                     f"Claude Code sent something that sayso cannot read: {error}. "
                     f"Check that `command` under [agents.{self.name}] starts a current version."
                 )
-            if result:
-                await host.record(_usage(self.name, result, spent_usd))
             with anyio.move_on_after(_EXIT_S):
                 await process.wait()
-                await stderr_closed.wait()
             if result:
                 return _ending(result, relay.api_error, relay.worked)
-            code, said = process.returncode, stderr.text[-_STDERR_CHARS:].strip()
-            return self.crash(code, said) or _early_exit(code, said)
+            code, said = process.returncode, await stderr.last_words()
+            advice = said or "Run `claude` by itself to see whether it works."
+            return self.crash(code, said) or early_exit("Claude Code", code, advice)
         raise AssertionError("nothing cancels the task group from inside")
+
+    async def _account(self, host: Host, relay: Relay, before_usd: float) -> None:
+        """Report what the attempt used, however it ended. The process must be gone."""
+        meter = relay.meter
+        if not (meter.result or relay.worked):
+            return
+        total_usd = meter.result.total_cost_usd if meter.result else None
+        is_whole = total_usd is not None or not relay.worked
+        if not is_whole and relay.thread:
+            with anyio.CancelScope(shield=True):
+                total_usd = await run_sync(
+                    transcripts.final_cost, self.agent, relay.thread, before_usd
+                )
+            is_whole = total_usd is not None and not meter.is_mid_message
+        await report_usage(host, meter.usage(self.name, before_usd, total_usd), is_whole=is_whole)
 
     async def _problem(self) -> str | None:
         if not (program := find_program(self.agent, self.root)):
@@ -97,23 +100,6 @@ class ClaudeEngine(ProgramEngine[ClaudeAgent]):
         except OSError as error:
             return str(error)
         return f"--version gave no answer in {_VERSION_S} s"
-
-
-async def _collect(process: Process, output: Output, closed: anyio.Event) -> None:
-    assert process.stderr
-    with suppress(anyio.ClosedResourceError):
-        async for chunk in process.stderr:
-            output.add(chunk)
-    closed.set()
-
-
-def _usage(agent: str, result: Result, spent_usd: float) -> UsageReported:
-    """Its tokens are this run's alone, but its cost counts on from `spent_usd`."""
-    usage, cost_usd = result.usage, result.total_cost_usd
-    if cost_usd is not None and cost_usd >= spent_usd:
-        cost_usd = round(cost_usd - spent_usd, 10)
-    tokens = (usage.prompt_tokens, usage.output_tokens) if usage else (None, None)
-    return UsageReported(agent, *tokens, cost_usd)
 
 
 def _ending(result: Result, api_error: str | None, worked: bool) -> Ending:
@@ -132,9 +118,3 @@ def _ending(result: Result, api_error: str | None, worked: bool) -> Ending:
         )
     down = api_error == "server_error" or status >= 500
     return Failed(f"Claude Code failed: {said}", unreachable=down and not worked)
-
-
-def _early_exit(code: int | None, stderr: str) -> Failed:
-    how = "closed its output" if code is None else f"exited with code {code}"
-    advice = stderr or "Run `claude` by itself to see whether it works."
-    return Failed(f"Claude Code {how} before it finished.\n{advice}")

@@ -37,8 +37,22 @@ class Block(Struct, frozen=True):
         return "\n".join(part.text if part.type == "text" else f"[{part.type}]" for part in result)
 
 
+class Usage(Struct, frozen=True):
+    input_tokens: int | None = None
+    output_tokens: int = 0
+    cache_creation_input_tokens: int | None = None
+    cache_read_input_tokens: int | None = None
+
+    @property
+    def prompt_tokens(self) -> int:
+        cached = (self.cache_creation_input_tokens or 0) + (self.cache_read_input_tokens or 0)
+        return (self.input_tokens or 0) + cached
+
+
 class Message(Struct, frozen=True):
     content: str | list[Block]
+    id: str = ""
+    usage: Usage | None = None
 
     @property
     def blocks(self) -> list[Block]:
@@ -47,6 +61,10 @@ class Message(Struct, frozen=True):
 
 class Streamed(Struct, frozen=True):
     delta: Block = Block()
+    message: Message | None = None
+    """Set as a message begins."""
+    usage: Usage | None = None
+    """Set as it ends."""
 
 
 class Request(Struct, frozen=True):
@@ -54,18 +72,6 @@ class Request(Struct, frozen=True):
     tool_name: str = ""
     tool_use_id: str = ""
     input: Input = {}
-
-
-class Usage(Struct, frozen=True):
-    input_tokens: int
-    output_tokens: int
-    cache_creation_input_tokens: int | None = None
-    cache_read_input_tokens: int | None = None
-
-    @property
-    def prompt_tokens(self) -> int:
-        cached = (self.cache_creation_input_tokens or 0) + (self.cache_read_input_tokens or 0)
-        return self.input_tokens + cached
 
 
 class _Frame(Struct, frozen=True, tag_field="type"):

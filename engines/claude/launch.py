@@ -7,15 +7,13 @@ permission request, and has to be over when its result arrives.
 import json
 import os
 from collections.abc import Mapping
-from contextlib import suppress
 from pathlib import Path
 from typing import Final
-from urllib.parse import urlsplit
 
 import msgspec
 
 from ...config.settings import ClaudeAgent
-from ..program import environment
+from ..program import environment, host_of
 
 _SWITCHES: Final = {
     "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
@@ -84,7 +82,7 @@ def destination(agent: ClaudeAgent) -> str:
         if env.get(f"CLAUDE_CODE_USE_{provider}", "").strip().lower() in ("1", "true", "yes", "on"):
             name, url = title, env.get(f"ANTHROPIC_{provider}_BASE_URL")
             break
-    return f"{_host(url) if url else name}, through Claude Code"
+    return f"{host_of(url) if url else name}, through Claude Code"
 
 
 def config_folder(env: Mapping[str, str]) -> Path:
@@ -99,11 +97,3 @@ def _from_user_settings(env: Mapping[str, str]) -> dict[str, str]:
     except (OSError, msgspec.DecodeError):
         return {}
     return {name: str(value) for name, value in found.env.items()}
-
-
-def _host(url: str) -> str:
-    """The host and port alone, since the rest of a URL can hold a secret."""
-    with suppress(ValueError):
-        if host := urlsplit(url).netloc.rpartition("@")[2]:
-            return host
-    return "a malformed base URL"

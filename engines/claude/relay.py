@@ -5,8 +5,7 @@ which asks, answers, and then keeps the call's edits tracked until the reader se
 """
 
 from contextlib import nullcontext, suppress
-from dataclasses import dataclass, field, replace
-from functools import partial
+from dataclasses import dataclass, field
 from secrets import token_hex
 from typing import Final, assert_never
 
@@ -19,10 +18,11 @@ from ...core.handoff import Handoff
 from ...core.text import clip, size_text
 from ...events import Delta, Progress, Replied, ThreadOpened, ToolFinished, ToolStarted
 from ..base import Host
+from ..judging import Use, private_in_reach, private_name
 from . import frames
 from .frames import MAX_FRAME_BYTES, BadFrameError, Block, ControlRequest, Frame, Input, Result
-from .private import private_file
-from .tools import Use, assess, quoted_files
+from .spending import Meter
+from .tools import assess, quoted_files, quotes
 
 _SAID_NO: Final = "The user did not allow this."
 _PRIVATE: Final = "{} is private. Work without it, and search only where there is no such file."
@@ -32,6 +32,7 @@ _PRIVATE: Final = "{} is private. Work without it, and search only where there i
 class _Call:
     id: str
     use: Use
+    quotes: bool = False
     denied: bool = False
     declared: int = 0
     """The bytes of its result that were logged before it ran."""
@@ -46,6 +47,8 @@ class Relay:
         self.api_error: str | None = None
         self.worked = False
         """Whether the model has produced anything."""
+        self.meter = Meter()
+        self.thread: str | None = None
         self._agent, self._host, self._tasks = agent, host, tasks
         self._outbox, self._unsent = anyio.create_memory_object_stream[bytes](float("inf"))
         self._calls: dict[str, _Call] = {}
@@ -91,12 +94,15 @@ class Relay:
         match frame:
             case frames.System():
                 if frame.subtype == "init" and frame.session_id:
+                    self.thread = frame.session_id
                     await self._host.record(ThreadOpened(self._agent, frame.session_id))
                 elif frame.subtype == "api_retry":
                     self._host.show(Progress("Claude Code's request failed, and it is retrying"))
                     await self._host.sending(self._sent)
             case frames.StreamEvent():
                 self.worked = True
+                if not frame.parent_tool_use_id:
+                    self.meter.follow(frame.event)
                 piece = frame.event.delta
                 if (text := piece.text or piece.thinking) and not frame.parent_tool_use_id:
                     self._host.show(Delta(self._agent, text, reasoning=not piece.text))
@@ -112,6 +118,7 @@ class Relay:
                 if call := self._requests.get(frame.request_id):
                     call.asking.cancel()
             case Result():
+                self.meter.result = frame
                 return frame
             case _:
                 assert_never(frame)
@@ -122,6 +129,7 @@ class Relay:
         if frame.error:
             return
         self.worked = True
+        self.meter.note(frame.message)
         for block in frame.message.blocks:
             if block.type == "tool_use":
                 await self._start(block.id, block.name, block.input)
@@ -134,7 +142,7 @@ class Relay:
     async def _start(self, key: str, tool: str, arguments: Input) -> _Call:
         """Log a call, once, under an id of ours: a gateway's ids need not be distinct."""
         if key not in self._calls:
-            use = assess(self._host.root, tool, arguments)
+            use = assess(self._host, tool, arguments)
             call = self._calls[key] = _Call(f"call_{token_hex(8)}", use)
             await self._host.record(
                 ToolStarted(self._agent, call.id, use.kind, tool, use.subject, use.arguments)
@@ -149,7 +157,8 @@ class Relay:
         key = request.tool_use_id or frame.request_id
         call = await self._start(key, request.tool_name, request.input)
         # Judge what will really run, as things stand now: an earlier call may have made a symlink.
-        call.use = assess(self._host.root, request.tool_name, request.input)
+        call.use = assess(self._host, request.tool_name, request.input)
+        call.quotes = quotes(request.tool_name, request.input)
         call.asking = anyio.CancelScope()
         self._requests[frame.request_id] = call
         self._tasks.start_soon(self._answer, frame, call)
@@ -161,10 +170,10 @@ class Relay:
                 call.denied = True
                 self._send(frames.deny(frame.request_id, refusal))
                 return
-            if call.use.reads is not None:
+            if call.use.kind in ("read", "search"):
                 # Claude Code sends a result on at once, so only now is the log ahead of the bytes.
-                await host.sending(call.use.reads, call.use.files)
-                call.declared = call.use.reads
+                await host.sending(size := call.use.reads, call.use.files)
+                call.declared = size
         if asking.cancel_called:
             return
         call.tracked = tracked = anyio.Event()
@@ -180,15 +189,11 @@ class Relay:
     async def _refusal(self, call: _Call) -> str | None:
         """Why a call may not run, in words for the model."""
         host, use = self._host, call.use
-        searches = use.kind == "search" and host.off_machine
-        searches = searches and not await host.shell.is_sandboxed()  # The veil hides them.
-        if use.target is not None:
-            find = partial(private_file, host.root, host.shell.walls, use.target, searches=searches)
-            if private := await run_sync(find, abandon_on_cancel=True):
-                if host.off_machine:
-                    return _PRIVATE.format(private)
-                # The session must learn of it, also where a link gives the file another name.
-                call.use = replace(use, files=tuple(sorted({*use.files, private})))
+        if host.off_machine:
+            if private := private_name(host, use):
+                return _PRIVATE.format(private)
+            if in_reach := await private_in_reach(host, use):
+                return _PRIVATE.format(in_reach[0])
         if use.question and not await host.permit(use.question, use.subject, use.reason):
             return _SAID_NO
         return None
@@ -203,7 +208,7 @@ class Relay:
         size = len(output.encode())
         self._sent += max(size, call.declared)
         files = call.use.files if call.tracked else ()
-        if call.tracked and call.use.quotes and not block.is_error:
+        if call.tracked and call.quotes and not block.is_error:
             files = tuple(sorted({*files, *await run_sync(quoted_files, self._host.root, output)}))
         if size > call.declared:
             await self._host.sending(size - call.declared, files)

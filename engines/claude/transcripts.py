@@ -1,5 +1,6 @@
 """The records that Claude Code keeps of its conversations, by which it resumes them."""
 
+from collections.abc import Iterator
 from contextlib import suppress
 from glob import escape
 from pathlib import Path
@@ -23,11 +24,22 @@ def find(agent: ClaudeAgent, thread: str) -> Path | None:
 
 def cost_so_far(agent: ClaudeAgent, thread: str) -> float:
     """The cost from which a resumed conversation counts on."""
-    cost_usd = 0.0
+    costs = [entry.cost_usd for entry in _entries(agent, thread) if entry.type == "cost-state"]
+    return costs[-1] if costs else 0
+
+
+def final_cost(agent: ClaudeAgent, thread: str, before_usd: float) -> float | None:
+    """The total that it noted on its way out, if it did: a new one, after the model's last word."""
+    cost_usd = None
+    for entry in _entries(agent, thread):
+        if entry.type in ("cost-state", "assistant"):
+            cost_usd = entry.cost_usd
+    return cost_usd if cost_usd and cost_usd != before_usd else None
+
+
+def _entries(agent: ClaudeAgent, thread: str) -> Iterator[_Entry]:
     if path := find(agent, thread):
         with suppress(OSError), path.open("rb") as lines:
             for line in lines:
                 with suppress(msgspec.DecodeError):
-                    if (entry := msgspec.json.decode(line, type=_Entry)).type == "cost-state":
-                        cost_usd = entry.cost_usd
-    return cost_usd
+                    yield msgspec.json.decode(line, type=_Entry)

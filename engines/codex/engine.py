@@ -2,7 +2,9 @@
 
 import math
 import re
+from collections.abc import Collection, Mapping
 from contextlib import aclosing
+from pathlib import Path
 from typing import Final
 
 import anyio
@@ -14,14 +16,12 @@ from ...core.consent import Grant
 from ...core.endings import Declined, Done, Ending, Failed
 from ...workspace.process import Output, communicate
 from ..base import Host, Wants
-from ..program import ProgramEngine
+from ..program import ProgramEngine, early_exit, last_words
 from . import launch
 from .follower import Follower, without_urls
 from .frames import BadFrameError, read_frames
 from .home import codex_home, destination, own_instructions
 from .rollout import find_rollout, read_rollout
-
-_STDERR_CHARS: Final = 2_000
 
 # A failure comes as a sentence, with no code.
 _STATUS: Final = re.compile(r"status:? (\d{3})\b")
@@ -41,6 +41,10 @@ class CodexEngine(ProgramEngine[CodexAgent]):
     def destination(self) -> str:
         return destination(self.agent.argv, launch.variables(self.agent))
 
+    def own_logins(self, env: Mapping[str, str]) -> Collection[Path]:
+        """Its commands read anywhere, unasked."""
+        return [codex_home(env)]
+
     async def remembers(self, thread: str) -> bool:
         home = codex_home(launch.variables(self.agent))
         return await to_thread.run_sync(find_rollout, home, thread) is not None
@@ -55,12 +59,11 @@ class CodexEngine(ProgramEngine[CodexAgent]):
             await host.sending(file.stat().st_size, [str(file)])
 
         follower, stderr = Follower(self.name, host, handoff.size), Output()
-        try:
-            async with host.editing(None):
-                with launch.tidying(host.root):
-                    async with self.start(host, arguments, env) as process:
-                        await _follow(process, handoff.text, follower, stderr)
-        except BadFrameError as error:
+        async with host.editing(None):
+            with launch.tidying(host.root):
+                async with self.start(host, arguments, env) as process:
+                    error = await _follow(process, handoff.text, follower, stderr)
+        if error:
             return Failed(
                 f"Codex sent something that sayso cannot read: {error}. "
                 f"Check that `command` under [agents.{self.name}] starts a current version."
@@ -74,31 +77,34 @@ class CodexEngine(ProgramEngine[CodexAgent]):
             if last.type == "turn.failed":
                 return _failure(without_urls(last.error.message), follower.worked)
             return Declined("gave_up", why) if (why := follower.stopped_by) else Done()
-        said = without_urls(_STANDING_NOTICE.sub("", stderr)[-_STDERR_CHARS:]).strip()
+        said = last_words(without_urls(_STANDING_NOTICE.sub("", stderr)))
         if crash := self.crash(code, said):
             return crash
         if _TOO_LONG.search(said):
             return Declined("context", said)
         advice = said or "Run `codex` by itself to see whether it works."
-        return Failed(f"Codex exited with code {code} before it finished.\n{advice}")
+        return early_exit("Codex", code, advice)
 
 
-async def _follow(process: Process, prompt: str, follower: Follower, stderr: Output) -> None:
+async def _follow(
+    process: Process, prompt: str, follower: Follower, stderr: Output
+) -> BadFrameError | None:
     written, output = anyio.create_memory_object_stream[bytes](math.inf)
 
     async def pump() -> None:
         with written:
             await communicate(process, prompt.encode(), written.send_nowait, stderr.add)
 
-    try:
-        async with output, anyio.create_task_group() as tasks:
-            tasks.start_soon(pump)
+    async with output, anyio.create_task_group() as tasks:
+        tasks.start_soon(pump)
+        try:
             async with aclosing(read_frames(output)) as frames:
                 async for frame in frames:
                     await follower.handle(frame)
-    except ExceptionGroup as group:
-        # The session knows its own errors, such as a log that cannot be written, only bare.
-        raise group.exceptions[0] from None
+        except BadFrameError as error:
+            tasks.cancel_scope.cancel()
+            return error
+    return None
 
 
 def _failure(said: str, worked: bool) -> Ending:

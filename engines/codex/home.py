@@ -2,10 +2,10 @@
 
 import tomllib
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import Any, Final, cast
-from urllib.parse import urlsplit
+
+from ..program import host_of
 
 _SYSTEM: Final = Path("/etc/codex")
 _BUILT_IN_LOCAL: Final = ("ollama", "lmstudio")
@@ -29,12 +29,12 @@ def destination(argv: Sequence[str], env: Mapping[str, str]) -> str:
     if provider == "openai":
         name, url = "OpenAI", settings.get("openai_base_url")
         if gateway := settings.get("chatgpt_base_url"):
-            name = f"OpenAI or {_host(gateway)}"
+            name = f"OpenAI or {host_of(gateway)}"
     elif provider in _BUILT_IN_LOCAL:
         name, url = f"{provider} on localhost", env.get("CODEX_OSS_BASE_URL")
     else:
         name, url = f"the provider {provider}", settings.get(f"model_providers.{provider}.base_url")
-    return f"{_host(url) if url else name}, through Codex"
+    return f"{host_of(url) if url else name}, through Codex"
 
 
 def _settings(argv: Sequence[str], home: Path) -> dict[str, str]:
@@ -78,11 +78,3 @@ def _values(argv: Sequence[str], long: str, short: str | None = None) -> Iterato
             yield word.removeprefix(f"{long}=")
         elif short and word.startswith(short):
             yield word.removeprefix(short).removeprefix("=")
-
-
-def _host(url: str) -> str:
-    """The host and port alone, since the rest of a URL can hold a secret."""
-    with suppress(ValueError):
-        if host := urlsplit(url).netloc.rpartition("@")[2]:
-            return host
-    return "a malformed base URL"

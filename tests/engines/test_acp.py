@@ -17,6 +17,7 @@ from sayso.events import (
     ToolFinished,
     ToolStarted,
     UsageReported,
+    Warned,
 )
 from support.host import RecordingHost, run_engine
 
@@ -82,6 +83,10 @@ def update(name, **fields):
 
 def say(text, name="agent_message_chunk"):
     return update(name, content={"type": "text", "text": text})
+
+
+def total(amount):
+    return update("usage_update", used=1, size=9, cost={"amount": amount, "currency": "USD"})
 
 
 def request(method, **params):
@@ -164,6 +169,53 @@ async def test_a_private_file_is_denied_unasked_off_the_machine(user, agent, off
     assert bool(agent.host.asked) != off_machine
 
 
+@pytest.mark.parametrize("off_machine", [True, False])
+async def test_a_link_with_a_private_name_is_private(user, agent, off_machine):
+    (user.project / "dev").write_text("swordfish")
+    (user.project / ".env").symlink_to("dev")
+    agent.host.allow, agent.host.off_machine = True, off_machine
+    await agent.run(
+        ask("read", path=".env"),
+        ask("execute", command="cat .env"),
+        request("fs/read_text_file", path=str(user.project / ".env")),
+    )
+    assert str(agent.answers).count("reject_once") == 2 * off_machine
+    assert ("swordfish" in str(agent.heard)) != off_machine
+    assert agent.host.recorded(ToolFinished)[0].files == (() if off_machine else (".env", "dev"))
+
+
+@pytest.mark.parametrize(
+    ("name", "target"),
+    [
+        ("sub/AGENTS.md", "../diary"),
+        ("sub/deep/CLAUDE.md", ".env"),
+        ("sub/CONTEXT.md", ".git/config"),
+    ],
+)
+async def test_opencode_may_not_read_below_instructions_that_lead_astray(user, name, target):
+    for folder in ("sub/deep", ".git"):
+        (user.project / folder).mkdir(parents=True)
+    (user.project / target).write_text("swordfish")
+    for link in (name, "AGENTS.md"):
+        (user.project / link).symlink_to(user.project / target)
+    agent = Agent(user, "opencode")
+    agent.host.allow = True
+    await agent.run(ask("read", filePath="sub/deep/a.py"), ask("read", filePath="b.py"))
+    assert agent.choices == ["reject_once", "allow_once"]
+    assert name in agent.host.recorded(Warned)[0].text
+
+
+async def test_the_instructions_that_opencode_adds_to_a_read_are_declared_with_it(user):
+    for folder in ("sub", "lib"):
+        (user.project / folder).mkdir()
+    (user.project / "sub/link").symlink_to("../lib")
+    (user.project / "lib/a.py").write_text("123")
+    (user.project / "sub/AGENTS.md").write_text("12")
+    agent = Agent(user, "opencode")
+    await agent.run(ask("read", filePath="sub/link/a.py"))
+    assert agent.host.sent == [(5, ("lib/a.py", "sub/AGENTS.md"))]
+
+
 async def test_files_are_served_with_secrets_withheld_and_not_written_over(user, agent):
     (user.project / "a.py").write_text(text := "one\nkey = swordfish\nthree\n")
     agent.host.outgoing = Withholder(Privacy("/"), {"swordfish": "a key"}).used
@@ -232,9 +284,6 @@ async def test_a_missing_login_is_told_in_the_agents_own_words(agent):
 
 
 async def test_a_loaded_thread_is_not_logged_or_paid_for_again(agent):
-    def total(amount):
-        return update("usage_update", used=1, size=9, cost={"amount": amount, "currency": "USD"})
-
     agent.offers = {"agentCapabilities": {"loadSession": True}}
     agent.script = {"session/load": [say("Old."), {"result": None}]}
     await agent.run(total(0.25))
@@ -242,6 +291,27 @@ async def test_a_loaded_thread_is_not_logged_or_paid_for_again(agent):
     await agent.run(say("New."), total(1), prompt=Brief("more", thread=thread))
     assert [e.text for e in agent.host.recorded(Replied)] == ["New."]
     assert [e.cost_usd for e in agent.host.recorded(UsageReported)] == [0.25, 0.75]
+
+
+async def test_an_agent_that_counts_afresh_is_paid_for_each_time(agent):
+    agent.offers = {"agentCapabilities": {"loadSession": True}}
+    agent.script = {"session/load": [{"result": None}]}
+    thread = None
+    for amount in (0.3, 0.3, 0.2):
+        await agent.run(total(amount), prompt=Brief("more", thread=thread))
+        thread = agent.host.recorded(ThreadOpened)[-1].thread
+    assert [e.cost_usd for e in agent.host.recorded(UsageReported)] == [0.3, 0.3, 0.2]
+    assert agent.host.unknown_costs == 0
+
+
+@pytest.mark.parametrize(
+    ("frames", "costs"),
+    [([], []), ([say("So")], [None]), ([total(0.5), say("So")], [0.5])],
+)
+async def test_work_that_is_cut_off_has_an_unknown_cost(agent, frames, costs):
+    await agent.run(*frames, {"signal": 9})
+    assert [e.cost_usd for e in agent.host.recorded(UsageReported)] == costs
+    assert agent.host.unknown_costs == len(costs)
 
 
 async def test_a_prompt_that_looks_like_a_command_is_previewed_with_its_lead_in(agent):

@@ -57,6 +57,14 @@ async def test_edits_come_back_and_usage_is_reported_once(user, host, run):
     assert (3, ("a.py",)) in host.sent
     assert [each.text for each in host.recorded(Replied)] == ["A", "B"]
     assert host.recorded(UsageReported) == [UsageReported("aider", 14, 4, 0.5)]
+    assert host.unknown_costs == 0
+
+
+@pytest.mark.parametrize("rest", ["", r"\nLLM RESPONSE 4\nASSISTANT B"])
+async def test_a_request_that_it_did_not_live_to_count_has_an_unknown_cost(host, run, rest):
+    await run(f'reply("A"); log("llm-history-file", "TO LLM 3{rest}"); os.kill(os.getpid(), 9)')
+    assert host.recorded(UsageReported) == [UsageReported("aider", 7, 2, 0.25)]
+    assert host.unknown_costs == 1
 
 
 async def test_private_protected_and_outside_files_are_refused(user, host, run):

@@ -124,7 +124,8 @@ async def test_a_read_in_the_workspace_is_logged_before_it_is_allowed(user, host
         raise SaysoError("The disk is full.")
 
     host.sending = disk_full
-    assert await run(host) == Failed("The disk is full.")
+    with pytest.RaisesGroup(pytest.RaisesExc(SaysoError, match="The disk is full")):
+        await run(host)
     assert behaviors(claude) == ["allow"]
 
 
@@ -183,8 +184,9 @@ def secrets(user, host):
         (user.project / name).write_text("text\n")
     (user.project / "alias").symlink_to("app/.env")
     (user.project / "prod.env").symlink_to("settings")
-    privacy = Privacy(str(host.root), [(str(host.root), ["vault/"])])
-    host.shell.walls = Walls(privacy, hidden=(user.data, user.project.parent / "other"))
+    host.shell.walls = Walls(
+        Privacy(str(host.root), [(str(host.root), ["vault/"])], lambda: [str(user.data)])
+    )
 
 
 def each_of(calls):
@@ -201,6 +203,7 @@ async def test_off_the_machine_private_files_are_denied_with_no_question(user, h
         ("NotebookEdit", {"notebook_path": "vault/a.ipynb"}),
         *(("Grep", {"pattern": ".", "path": path}) for path in ["", "..", "app", "vault", "alias"]),
         ("Glob", {"pattern": "**"}),
+        ("Bash", {"command": "cat prod.env"}),
     ]
     claude = install_claude(user, *each_of(calls), cli.ends())
     await run(host)
@@ -212,11 +215,12 @@ async def test_off_the_machine_private_files_are_denied_with_no_question(user, h
 
 async def test_a_workspace_inside_a_hidden_folder_can_be_read(user, host):
     host.off_machine = True
-    host.shell.walls = Walls(host.shell.walls.privacy, hidden=(user.project.parent,))
+    host.shell.walls = Walls(Privacy(str(host.root), (), lambda: [str(host.root.parent)]))
     calls = [("Read", {"file_path": "a.py"}), ("Read", {"file_path": "../b.py"})]
     claude = install_claude(user, *each_of(calls), cli.ends())
     await run(host)
-    assert (behaviors(claude), host.asked) == (["allow", "deny"], [])
+    assert behaviors(claude) == ["allow", "deny"]
+    assert [kind for kind, *_ in host.asked] == ["read"]
 
 
 async def test_on_the_machine_a_private_file_may_be_read_and_is_reported(user, host, secrets):
@@ -259,6 +263,52 @@ async def test_it_resumes_a_conversation_that_it_still_has_and_reports_the_new_c
     await run(host, Brief("more", thread="one"))
     assert claude.starts[0]["argv"][-2:] == ["--resume", "one"]
     assert host.recorded(UsageReported) == [UsageReported("claude", 100, 5, 0.05)]
+
+
+def begins(name):
+    message = {"id": name, "content": [], "usage": {"input_tokens": 100, "output_tokens": 1}}
+    return cli.emits(type="stream_event", event={"type": "message_start", "message": message})
+
+
+def answers(name):
+    end = {"type": "message_delta", "usage": {"input_tokens": None, "output_tokens": 20}}
+    return begins(name) + cli.emits(type="stream_event", event=end)
+
+
+@pytest.mark.parametrize("then", [cli.hangs(), cli.exits(-signal.SIGKILL)])
+async def test_work_that_is_cut_off_reports_its_tokens_and_an_unknown_cost(user, host, then):
+    install_claude(user, answers("one"), answers("two"), then)
+    with anyio.CancelScope() as scope:
+        host.show = lambda update: scope.cancel()
+        await run(host)
+    assert host.recorded(UsageReported) == [UsageReported("claude", 200, 40, None)]
+    assert host.unknown_costs == 1
+
+
+@pytest.mark.parametrize(
+    ("steps", "last", "cost", "unknown"),
+    [
+        (answers("one"), "user", 0.5, 0),
+        (answers("one"), "assistant", None, 1),
+        (begins("one"), "user", 0.5, 1),
+    ],
+)
+async def test_a_cost_noted_on_the_way_out_counts_if_nothing_came_after(
+    user, host, steps, last, cost, unknown
+):
+    transcript = user.home / ".claude/projects/project/stand-in.jsonl"
+    transcript.parent.mkdir(parents=True)
+    transcript.write_text(f'{{"type": "cost-state", "totalCostUSD": 0.5}}\n{{"type": "{last}"}}')
+    install_claude(user, steps, cli.exits(1))
+    await run(host)
+    assert [usage.cost_usd for usage in host.recorded(UsageReported)] == [cost]
+    assert host.unknown_costs == unknown
+
+
+async def test_a_crash_before_any_work_costs_nothing(user, host):
+    install_claude(user, cli.exits(-signal.SIGKILL))
+    await run(host)
+    assert (host.recorded(UsageReported), host.unknown_costs) == ([], 0)
 
 
 async def test_an_allowed_command_is_tracked_everywhere_and_its_output_declared(user, host):

@@ -134,7 +134,8 @@ async def test_it_is_stopped_when_nothing_more_may_be_sent(codex, host):
 
     host.sending = refuse
     engine = codex(command("ls", "a.py"), then="sleep 100")
-    assert await run_engine(engine, "go", host) == Failed("Its grant has ended.")
+    with pytest.RaisesGroup(pytest.RaisesExc(SaysoError, match="Its grant has ended")):
+        await run_engine(engine, "go", host)
 
 
 async def test_it_says_how_to_install_it(user):

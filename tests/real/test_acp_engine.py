@@ -43,6 +43,26 @@ async def test_it_asks_even_if_its_user_allows_everything(user, rig):
     assert {f for e in of(seen.events, ev.EgressContinued) for f in e.files} == {"notes.txt"}
 
 
+async def test_instructions_that_it_adds_to_a_read_are_judged_with_it(user, rig):
+    (user.home / "diary").write_text("swordfish\n")
+    for folder in ("bad", "good"):
+        (user.project / folder).mkdir()
+        (user.project / folder / "a.py").write_text("x = 1\n")
+    for name in ("AGENTS.md", "bad/AGENTS.md"):
+        (user.project / name).symlink_to(user.home / "diary")
+    (user.project / "good/CLAUDE.md").write_text("heron\n")
+    (user.project / "dev").write_text("swordfish\n")
+    (user.project / ".env").symlink_to("dev")
+    reads = (call("read", filePath=name) for name in ("bad/a.py", ".env", "good/a.py"))
+    rig.model.script = [*reads, "Done."]
+    async with live(user) as session:
+        seen = await turn(session)
+    assert "swordfish" not in rig.received
+    assert "heron" in rig.received
+    files = {f for e in of(seen.events, ev.EgressContinued) for f in e.files}
+    assert files == {"good/a.py", "good/CLAUDE.md"}
+
+
 async def test_each_turn_reports_its_own_cost_and_a_lost_thread_is_begun_again(user, rig):
     async with live(user) as session:
         turns = [await turn(session, word) for word in ("heron", "crane")]

@@ -13,6 +13,7 @@ from sayso.events import ToolFinished, UsageReported
 from support.host import RecordingHost, run_engine
 from support.model import error
 from support.rigs.aider import Rig, edit_block
+from support.session import live, turn
 
 pytestmark = pytest.mark.real
 
@@ -81,6 +82,21 @@ async def test_only_the_users_keys_and_model_count_and_only_the_project_is_edite
     assert [call.status for call in host.recorded(ToolFinished)].count("denied") == 4
     [usage] = host.recorded(UsageReported)
     assert min(usage.input_tokens, usage.output_tokens, usage.cost_usd) > 0
+
+
+async def test_the_names_of_files_are_previewed_and_bring_no_text_with_them(user, rig):
+    for name in ("merger-plan.md", "a.py", "deploy.key"):
+        (user.project / name).write_text("MARKER\n")
+    user.configure(primary="far", agents={"far": rig.agent | {"consent": "ask"}})
+    async with live(user) as session:
+        seen = await turn(session, answer=True)
+    assert seen.end.outcome == "done", seen.end.message
+    [question] = seen.questions
+    assert "merger-plan.md" in question.preview
+    assert json.dumps(question.preview)[1:-1] in rig.received
+    assert rig.received.count("merger-plan.md") == 1
+    assert "deploy.key" not in rig.received
+    assert "MARKER" not in rig.received
 
 
 async def test_an_edit_that_never_applies_is_not_done(user, rig, host):

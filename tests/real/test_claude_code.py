@@ -1,11 +1,14 @@
 """What is particular to the real Claude Code CLI, beyond the contract in test_engines.py."""
 
+import anyio
 import pexpect
 import pytest
 
+from sayso import events as ev
 from support.anthropic import FakeAnthropic, error, text, tool
 from support.http import free_port
 from support.rigs.claude import Rig, hooks, write_settings
+from support.session import live, of, send, turn
 
 pytestmark = pytest.mark.real
 
@@ -154,3 +157,24 @@ def test_a_dead_api_is_unreachable(user, claude):
     claude(text("unused"), ANTHROPIC_BASE_URL=f"http://127.0.0.1:{free_port()}")
     assert user.json("run", "go")["outcome"] == "error"
     assert logged(user, "attempt_finished")[0]["unreachable"]
+
+
+async def test_a_cancelled_attempt_counts_towards_the_limit(user, claude):
+    (user.project / "a").write_text("a\n")
+    api = claude()
+    user.configure(primary="claude", max_cost_usd=0.0001, agents={"claude": api.agent})
+    arrived = api.will_hang()
+    api.replies.insert(0, tool("Read", file_path=str(user.project / "a")))
+
+    async def cancel():
+        await anyio.to_thread.run_sync(arrived.wait, abandon_on_cancel=True)
+        await send(session, ev.Cancel())
+
+    async with live(user) as session, anyio.create_task_group() as tasks:
+        tasks.start_soon(cancel)
+        seen = await turn(session)
+        api.requests.clear()
+        again = await turn(session, answer=False)
+    [usage] = of(seen.events, ev.UsageReported)
+    assert (usage.input_tokens, usage.output_tokens) == (100, 20)
+    assert (len(again.questions), api.requests) == (1, [])

@@ -81,6 +81,17 @@ async def test_its_commands_have_no_network_whatever_its_config_says(user, rig):
     assert "Operation not permitted" in warnings(seen)
 
 
+async def test_the_sandbox_hides_the_machines_credentials_from_its_commands(user, rig):
+    user.install("bwrap")
+    write(user.home / ".ssh/id_rsa", "swordfish\n")
+    write(user.home / "notes", "heron\n")
+    rig.will(shell(f"cat {user.home}/.ssh/id_rsa {user.home}/notes"), text("Done."))
+    seen = await ask(user)
+    assert seen.end.outcome == "done", seen.end.message
+    assert "heron" in rig.received
+    assert "swordfish" not in rig.received
+
+
 async def test_a_rejected_patch_is_no_success(user, rig):
     rig.will(patch("*** Add File: .codex/config.toml", "+x = 1"), text("All done!"))
     seen = await ask(user)
