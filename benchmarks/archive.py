@@ -57,7 +57,8 @@ def _last_month(dsn):
         }
         times = interleaved({name: partial(seconds, work) for name, work in queries.items()}, 5)
         rows = len(queries["ledger"]())
-    return f"ledger {1000 * times['ledger']:.0f} ms for {rows:,} rows, stats {1000 * times['stats']:.0f} ms"
+    ledger, stats = (f"{1000 * time:.0f} ms" for time in times.values())
+    return f"ledger {ledger} for {rows:,} rows, stats {stats}"
 
 
 def run(user):
