@@ -1,3 +1,5 @@
+"""Speed and memory, as ratios within one run. `make bench` runs them."""
+
 import os
 import socket
 import sys

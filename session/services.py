@@ -16,6 +16,7 @@ from ..core.status import status_of
 from ..engines.mcp import ToolServers
 from ..events import Event, FilesChanged, GrantsEnded, PrivateRead, Status
 from ..workspace.checkpoints import Checkpoints
+from ..workspace.private import private_links
 from ..workspace.sandbox.secrets import credentials
 from ..workspace.shell import Shell, Walls
 from .asking import Coordinator
@@ -62,7 +63,8 @@ class Services:
         hidden += tuple(path for path in whole if not path.is_relative_to(self.root))
 
         def guarded() -> Iterable[str]:
-            return map(os.path.realpath, (*hidden, *credentials(os.environ)))
+            links = private_links(self.root, self.privacy)
+            return map(os.path.realpath, (*hidden, *credentials(os.environ), *links))
 
         self.privacy = Privacy(str(self.root), config.private, guarded)
         self.secret_names = frozenset(self._token_names | keys)

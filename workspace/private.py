@@ -42,3 +42,11 @@ def git_tracks_any(root: Path, privacy: Privacy) -> bool:
         return True  # Only these versions hold whole names.
     names = (os.fsencode(os.path.relpath(path, top)) for path in found)
     return any(name + end in index for name in names for end in (b"\0", b"/"))
+
+
+def private_links(root: Path, privacy: Privacy) -> list[Path]:
+    """The top folder's links with private names, such as `.env`. They lead to private files."""
+    with suppress(OSError):
+        links = (path for path in root.iterdir() if path.is_symlink() and path.is_file())
+        return [link for link in links if privacy.is_listed(link.name)]
+    return []

@@ -87,12 +87,6 @@ async def spawn(
             await _close(watchdog)
 
 
-async def capture(stream: ByteReceiveStream) -> str:
-    output = Output()
-    await _drain(stream, output.add)
-    return output.text
-
-
 async def communicate(
     process: Process, stdin: bytes, stdout: Callable[[bytes], None], stderr: Callable[[bytes], None]
 ) -> int:

@@ -10,7 +10,7 @@ import pytest
 from sayso.core.privacy import Privacy
 from sayso.core.text import MAX_OUTPUT_BYTES
 from sayso.workspace.check import run_check
-from sayso.workspace.process import capture, spawn
+from sayso.workspace.process import spawn
 from sayso.workspace.shell import Ran, Shell, Walls
 from support.lifeline import Lifeline
 
@@ -56,7 +56,7 @@ async def test_long_output_keeps_head_and_tail(shell):
 async def test_background_job_neither_hangs_nor_outlives_a_command(user, line):
     script = f"{line.hold}; sleep 300 & echo done"
     async with spawn(["sh", "-c", script], cwd=user.project, env=user.env) as process:
-        assert await capture(process.stdout) == "done\n"
+        assert [chunk async for chunk in process.stdout] == [b"done\n"]
     await line.ended()
 
 
