@@ -44,6 +44,10 @@ def decode(line: bytes) -> object:
     except (ValueError, RecursionError) as error:
         message = f"A line is not JSON ({error}). Send one JSON-RPC message a line, in UTF-8."
         raise RpcError(Code.PARSE_ERROR, message) from error
+    except MemoryError:
+        # Millions of tiny values take many times the room of their text.
+        message = "A frame holds more values than fit in memory. Send less at a time."
+        raise RpcError(Code.PARSE_ERROR, message) from None
 
 
 async def lines(chunks: AsyncIterable[bytes]) -> AsyncGenerator[bytes | Oversized]:

@@ -14,7 +14,7 @@ import anyio
 from msgspec import structs
 
 from ...core.text import clip, one_line
-from ...events import Delta, Replied, ToolFinished, ToolStarted, ToolStatus, Warned
+from ...events import Delta, Replied, SaysoError, ToolFinished, ToolStarted, ToolStatus, Warned
 from ...wire import acp, content
 from ...wire.content import ToolFields
 from ...workspace.paths import Place, locate
@@ -24,6 +24,7 @@ from .profile import Profile
 from .tools import assess
 
 _DETAILS_S: Final = 2
+_MAX_REPLY_CHARS: Final = 16_000_000
 
 
 @dataclass
@@ -54,6 +55,7 @@ class Relay:
         self._calls: dict[str, Call] = {}
         self._said: list[str] = []
         self._thought: list[str] = []
+        self._heard = 0
 
     async def update(self, params: acp.SessionUpdate) -> None:
         if params.session_id != self.session:
@@ -110,7 +112,7 @@ class Relay:
 
     async def end_reply(self) -> None:
         text, reasoning = "".join(self._said), "".join(self._thought)
-        self._said, self._thought = [], []
+        self._said, self._thought, self._heard = [], [], 0
         if text or reasoning:
             await self._host.record(Replied(self._agent, text, reasoning))
 
@@ -122,6 +124,9 @@ class Relay:
 
     def _hear(self, pieces: list[str], delta: Delta) -> None:
         self.worked = True
+        self._heard += len(delta.text)
+        if self._heard > _MAX_REPLY_CHARS:
+            raise SaysoError(f"The reply of {self._agent} went on without end. Try again.")
         # JavaScript cuts text between the halves of a surrogate pair, which cannot be stored.
         text = delta.text.encode(errors="replace").decode()
         pieces.append(text)

@@ -138,6 +138,14 @@ def test_an_acp_frame_may_have_64_mb_and_an_endless_one_is_skipped(user):
         assert "result" in reply_to(3, sayso.stdout)
 
 
+def test_an_acp_frame_with_too_many_values_fails_alone(user):
+    with capped(user, "acp") as sayso:
+        sayso.stdin.write(b"[" + b'"ab",' * (12 * MB) + b"0]\n" + padded(0, id=1, **GREETING))
+        sayso.stdin.flush()
+        assert "Send less" in reply_to(None, sayso.stdout)["error"]["message"]
+        assert "result" in reply_to(1, sayso.stdout)
+
+
 def test_an_acp_client_that_asks_and_never_reads_is_made_to_wait(user):
     request = json.dumps({"id": "x" * MB, "method": "unknown"}).encode() + b"\n"
     ours, theirs = socket.socketpair()
@@ -214,8 +222,8 @@ def big(**frame):
 """
 
 
-def engine(user, kind, kilobytes):
-    program = user.program("fake", PRELUDE.format(kilobytes=kilobytes) + SCRIPTS[kind])
+def engine(user, kind, kilobytes, source=None):
+    program = user.program("fake", PRELUDE.format(kilobytes=kilobytes) + (source or SCRIPTS[kind]))
     user.configure(agents={"local": {"kind": kind, "command": [program]}})
 
 
@@ -231,6 +239,20 @@ def test_an_engine_that_never_ends_its_frame_is_stopped(user, kind):
     ran = run(user)
     assert ran.outcome != "done"
     assert "64" in ran.message
+
+
+CHATTERS = """
+update = {"sessionUpdate": "agent_message_chunk", "content": {"type": "text", "text": "x" * 10**5}}
+for request in map(json.loads, sys.stdin):
+    while request["method"] == "session/prompt":
+        say(method="session/update", params={"sessionId": "s", "update": update})
+    say(id=request["id"], result={"protocolVersion": 1, "sessionId": "s"})
+"""
+
+
+def test_an_acp_engine_that_never_stops_talking_is_stopped(user):
+    engine(user, "acp", 0, CHATTERS)
+    assert "without end" in run(user).message
 
 
 # A model's server
