@@ -115,6 +115,8 @@ class Audit:
     def _adopt(self, policy: ev.Policy) -> None:
         self._local_only |= policy.local_only
         self._policy = policy
+        if self._private_read:
+            self._revoked.update(policy.agents)
 
     def _end_all_grants(self) -> None:
         self._approved.clear()
