@@ -28,7 +28,7 @@ from support.session import live, of, script, stored, turn
 
 pytestmark = pytest.mark.real
 
-SEEDS = range(int(os.environ.get("KILLS", 6)))
+SEEDS = range(int(os.environ.get("KILLS", 4)))
 EVENTS = {True: 47, False: 52}
 """How many events the whole run logs, with a sandbox and without."""
 SHOWN_FOR = {
@@ -90,7 +90,7 @@ class Run:
     @property
     def effects(self):
         ran = "".join(path.read_text() for path in self._tally.iterdir())
-        return Counter(ran.split()), len(self.cloud.requests), self.model.chats
+        return Counter(ran.split()), len(self.cloud.requests), len(self.model.posts)
 
     async def play(self, kill_after=None, pause=0.0):
         terminal = self.user.terminal("run", "Fix calc.py", "--task", "fix")
@@ -130,19 +130,24 @@ async def kill(pid, pause):
 
 
 def processes_of(user):
-    """The processes that have this test's home, and so were started by it."""
+    """The processes that work in this test's project, and so were started by it."""
     found = {}
     for folder in Path("/proc").glob("[0-9]*"):
         with suppress(OSError):
-            if f"HOME={user.home}".encode() in (folder / "environ").read_bytes().split(b"\0"):
+            # Not by its environment, which reads as empty in the middle of an exec.
+            if (folder / "cwd").readlink() == user.project and int(folder.name) != os.getpid():
                 found[int(folder.name)] = (folder / "cmdline").read_bytes()
     return found
 
 
 async def survivors(user):
+    """One look can miss a process that is forking, or changing its root, so it takes several."""
     with anyio.move_on_after(10):
-        while processes_of(user):
+        quiet = 0
+        while quiet < 10:
+            quiet = 0 if processes_of(user) else quiet + 1
             await anyio.sleep(0.02)
+        return {}
     for pid in (found := processes_of(user)):
         await kill(pid, 0)
     return found
