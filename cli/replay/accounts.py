@@ -1,11 +1,12 @@
 """Adding up what was sent and spent."""
 
 from datetime import UTC, datetime
+from functools import partial
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from ..output import print_json
+from ..output import print_result
 from .options import AnyId, From, Json, report, source
 
 if TYPE_CHECKING:
@@ -32,7 +33,7 @@ def ledger(
         found = reader.ledger(name, scope, damage)
         rows = newest_first(row for row in found if scope.covers(row.at, [row.agent]))
     whole = all(each is None for each in (name, since, agent, dsn)) and not damage.problems
-    print_json(rows) if json else print(ledger_text(rows, whole=whole))
+    print_result(rows, partial(ledger_text, whole=whole), json=json)
     report(damage)
 
 
@@ -50,7 +51,7 @@ def stats(
     scope, damage = _scope(since, agent), Damage()
     with source(dsn) as reader:
         found = aggregate(reader.facts(name, scope, damage), scope)
-    print_json(found) if json else print(stats_text(found))
+    print_result(found, stats_text, json=json)
     report(damage)
 
 

@@ -1,5 +1,6 @@
 """Why a turn went where it went, and where another config would have sent it."""
 
+from functools import cache, partial
 from pathlib import Path
 from typing import Annotated
 
@@ -7,7 +8,7 @@ import typer
 from msgspec.structs import asdict
 
 from ...events import SaysoError
-from ..output import print_json
+from ..output import print_json, print_result
 from .options import AnyId, From, Id, Json, announce, origin_of, report, source
 
 
@@ -41,8 +42,6 @@ def whatif(
     json: Json = False,
 ) -> None:
     """Decide each recorded turn again under another config. Runs no engine."""
-    from functools import cache
-
     from ...config import Config, load_config
     from ...tools.replay.logs import Damage
     from ...tools.replay.whatif import compare, comparisons_text
@@ -61,5 +60,5 @@ def whatif(
         logs = reader.logs(name)
         found = list(damage.gather(logs, lambda log: compare(log.records(), config_for)))
     changed = [each for each in found if each.changed or each.unknown]
-    print_json(changed) if json else print(comparisons_text(changed, len(found)))
+    print_result(changed, partial(comparisons_text, total=len(found)), json=json)
     report(damage)

@@ -48,10 +48,14 @@ def origin_of(log: "Log") -> dict[str, str]:
     return log.origin._asdict() if log.origin else {}
 
 
-def report(damage: "Damage") -> None:
+def warn(text: str) -> None:
     from ...core.text import printable
 
+    print(f"sayso: {printable(text)}", file=sys.stderr)
+
+
+def report(damage: "Damage") -> None:
     for problem in damage.problems:
-        print(f"sayso: {printable(problem)}", file=sys.stderr)
+        warn(problem)
     if damage.problems:
         raise typer.Exit(1)

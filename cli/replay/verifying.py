@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from ...events import SaysoError
-from ..output import print_json
-from .options import AnyId, From, Json, source
+from ..output import print_json, print_result
+from .options import AnyId, From, Json, source, warn
 
 if TYPE_CHECKING:
     from ...tools.replay.verify import Verification
@@ -34,8 +34,12 @@ def verify(
         results = _verify_against(against, name)
     else:
         raise SaysoError("--against checks local logs by itself. Leave out --head and --from.")
-    print_json(results) if json else print("\n".join(map(str, results)) or "There are no logs.")
+    print_result(results, _as_text, json=json)
     raise typer.Exit(0 if all(result.ok for result in results) else 1)
+
+
+def _as_text(results: "list[Verification]") -> str:
+    return "\n".join(map(str, results)) or "There are no logs."
 
 
 def _verify_against(dsn: str, name: str | None) -> "list[Verification]":
@@ -44,4 +48,4 @@ def _verify_against(dsn: str, name: str | None) -> "list[Verification]":
     from ...tools.archive.against import verify_against
 
     with Archive(dsn) as archive:
-        return list(verify_against(find_home(), archive, name))
+        return list(verify_against(find_home(), archive, name, warn))

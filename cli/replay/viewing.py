@@ -12,13 +12,13 @@ from typing import TYPE_CHECKING, Annotated, Final
 import typer
 
 from ...events import SaysoError
-from ..output import print_json
+from ..output import print_result
 from .options import From, Id, Json, announce, origin_of, report, source
 
 if TYPE_CHECKING:
     from ...events.codec import Row
 
-_POLL_SECONDS: Final = 0.2
+_POLL_S: Final = 0.2
 
 Turn = Annotated[
     int | None, typer.Option(min=0, metavar="N", help="Only this turn; 0 is outside any turn.")
@@ -43,7 +43,7 @@ def list_sessions(dsn: From = None, json: Json = False) -> None:
     with source(dsn) as reader:
         found = reader.summaries(damage)
         summaries = sorted(found, key=lambda each: (each.updated, each.session), reverse=True)
-    print_json(summaries) if json else print(listing_text(summaries))
+    print_result(summaries, listing_text, json=json)
     report(damage)
 
 
@@ -70,8 +70,7 @@ def show(
     if at is not None:
         if turn is not None or types or follow or full:
             raise SaysoError("--at shows one state. Leave out --turn, --type, --follow and --full.")
-        state = snapshot(log, at)
-        print_json(state) if json else print(snapshot_text(state))
+        print_result(snapshot(log, at), snapshot_text, json=json)
         return
     if follow and log.exported:
         raise SaysoError(f"{name} is a copy, which cannot be followed. Leave out --follow.")
@@ -114,7 +113,7 @@ def _live_rows(name: str) -> "Iterator[Row]":
 
 
 def _wait() -> None:
-    time.sleep(_POLL_SECONDS)
+    time.sleep(_POLL_S)
     # A quiet log causes no write, and only a write would show that `head` has gone.
     output = select.poll()
     output.register(sys.stdout, 0)

@@ -32,6 +32,8 @@ class Head(NamedTuple):
     machine: str = ""
     user: str = ""
     folder: str = ""
+    is_own: bool = True
+    """It belongs to the login that asks."""
 
 
 class Piece(NamedTuple):
@@ -52,7 +54,10 @@ class Appended:
     refused: dict[str, str] = field(default_factory=dict[str, str])
 
 
-_HEAD: Final = 'id, session, head_seq, head_hash, content_seq, machine, "user", folder'
+_HEAD: Final = (
+    'id, session, head_seq, head_hash, content_seq, machine, "user", folder, '
+    "login = session_user AS is_own"
+)
 
 
 def read_heads(archive: Archive) -> dict[str, Head]:

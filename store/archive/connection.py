@@ -110,7 +110,8 @@ def _parse(dsn: str) -> dict[str, str]:
         parameters = {key: str(value) for key, value in conninfo_to_dict(dsn.strip()).items()}
     except (psycopg.Error, UnicodeError):
         raise ArchiveError(_BAD_DSN) from None
-    if not parameters or any("@" in parameters.get(key, "") for key in ("host", "port", "dbname")):
+    is_misread = any("@" in parameters.get(key, "") for key in ("host", "dbname"))
+    if not parameters or is_misread or re.search(r"[^\d,]", parameters.get("port", "")):
         raise ArchiveError(_BAD_DSN)
     return parameters
 

@@ -40,12 +40,11 @@ FROM sayso.ledger s
 """
 _ATTEMPTS: Final = f"""
 SELECT s.session, turn, {_as_text("at")} AS at, agent, destination, bytes, input_tokens,
-       output_tokens, cost_usd, outcome, cause, is_call, s.machine, s."user"
+       output_tokens, cost_usd, outcome, cause, is_call, {_ORIGIN}
 FROM sayso.attempts a JOIN sayso.sessions s ON s.id = a.session
 """
 _TURNS: Final = f"""
-SELECT s.session, turn, {_as_text("at")} AS at, agents, left_machine, outcome, verified,
-       s.machine, s."user"
+SELECT s.session, turn, {_as_text("at")} AS at, agents, left_machine, outcome, verified, {_ORIGIN}
 FROM sayso.turns t JOIN sayso.sessions s ON s.id = t.session
 """
 _SUMMARIES: Final = f"""

@@ -8,6 +8,9 @@ CREATE SCHEMA sayso;
 CREATE TABLE sayso.version (version integer NOT NULL);
 INSERT INTO sayso.version VALUES (1);
 
+-- What one writer sends must not be able to break a query over everyone's.
+CREATE DOMAIN sayso.moment AS timestamptz CHECK (VALUE BETWEEN '1970-01-01Z' AND '9999-01-01Z');
+
 CREATE TABLE sayso.sessions (
     id           integer GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
     session      text COLLATE "C" NOT NULL UNIQUE,
@@ -19,8 +22,8 @@ CREATE TABLE sayso.sessions (
     head_seq     integer NOT NULL DEFAULT 0,
     head_hash    text NOT NULL DEFAULT repeat('0', 64),
     content_seq  integer NOT NULL DEFAULT 0,
-    started      timestamptz,
-    updated      timestamptz
+    started      sayso.moment,
+    updated      sayso.moment
 );
 
 -- The triggers below stand in for foreign keys, which would be checked row by row.
@@ -56,7 +59,7 @@ CREATE TABLE sayso.turns (
     session      integer NOT NULL,
     seq          integer NOT NULL,
     turn         integer NOT NULL,
-    at           timestamptz NOT NULL,
+    at           sayso.moment NOT NULL,
     agents       text[] NOT NULL,
     left_machine boolean NOT NULL,
     outcome      text CHECK (outcome IN ('done', 'declined', 'refused', 'error', 'cancelled')),
@@ -70,23 +73,26 @@ CREATE TABLE sayso.attempts (
     session       integer NOT NULL,
     seq           integer NOT NULL,
     turn          integer NOT NULL,
-    at            timestamptz NOT NULL,
+    at            sayso.moment NOT NULL,
     agent         text NOT NULL,
     is_call       boolean NOT NULL,
     outcome       text,
     cause         text,
     egress_seqs   integer[],
+    sent_at       sayso.moment,
     destination   text,
     via           text,
     authority     text,
     request       text,
-    bytes         bigint NOT NULL,
+    bytes         bigint NOT NULL CHECK (bytes BETWEEN 0 AND 1e12),
     input_tokens  bigint,
     output_tokens bigint,
     cost_usd      double precision,
-    PRIMARY KEY (session, seq)
+    PRIMARY KEY (session, seq),
+    CONSTRAINT egress_is_whole CHECK (num_nulls(egress_seqs, sent_at, destination, authority) IN (0, 4))
 );
 CREATE INDEX ON sayso.attempts (at);
+CREATE INDEX ON sayso.attempts (sent_at) WHERE sent_at IS NOT NULL;
 
 CREATE TABLE sayso.approvals (
     session   integer NOT NULL,
@@ -98,13 +104,13 @@ CREATE TABLE sayso.approvals (
 );
 
 CREATE VIEW sayso.ledger AS
-SELECT s.session, a.egress_seqs[1] AS seq, a.at, a.turn, s.machine, s."user", s.login, a.agent,
-       a.destination, coalesce(a.via, 'call') AS via, a.authority, y.surface, y.client, y.waited_ms,
-       a.bytes, a.input_tokens, a.output_tokens, a.cost_usd, s.id, a.egress_seqs
+SELECT s.session, a.egress_seqs[1] AS seq, a.sent_at AS at, a.turn, s.machine, s."user", s.login,
+       a.agent, a.destination, coalesce(a.via, 'call') AS via, a.authority, y.surface, y.client,
+       y.waited_ms, a.bytes, a.input_tokens, a.output_tokens, a.cost_usd, s.id, a.egress_seqs
 FROM sayso.attempts a
 JOIN sayso.sessions s ON s.id = a.session
 LEFT JOIN sayso.approvals y ON (y.session, y.request) = (a.session, a.request)
-WHERE a.destination IS NOT NULL;
+WHERE a.sent_at IS NOT NULL;
 
 -- Registers sessions, and locks those that are the caller's until its transaction ends.
 CREATE FUNCTION sayso.claim(names text[], machine text, "user" text, folder text)
@@ -120,6 +126,12 @@ $$;
 -- jsonb cannot hold a NUL, which a name that an editor gave itself can.
 CREATE FUNCTION sayso.fields(body text) RETURNS jsonb
 LANGUAGE sql IMMUTABLE AS $$ SELECT replace(body, '\u0000', '\ufffd')::jsonb $$;
+
+-- A sum that any report lacks, or that no honest engine could reach, is unknown.
+CREATE FUNCTION sayso.figure(total numeric, has bigint, reports bigint) RETURNS numeric
+LANGUAGE sql IMMUTABLE AS $$
+    SELECT CASE WHEN has = reports AND total BETWEEN 0 AND 1e12 THEN round(total, 10) END
+$$;
 
 -- Works out the turns and attempts of these sessions again, from the last turn that each had.
 CREATE FUNCTION sayso.derive(ids integer[]) RETURNS void
@@ -166,7 +178,11 @@ BEGIN
         FROM steps WHERE route IS NOT NULL GROUP BY session, route
     ), parts AS (
         SELECT *, CASE WHEN type = 'egress_started' AND body ->> 'leg' IS NULL THEN seq
-                       WHEN attempt > route THEN attempt END AS start
+                       WHEN attempt > route THEN attempt END AS start,
+               CASE WHEN type LIKE 'egress%' THEN (body ->> 'bytes')::bigint ELSE 0 END AS sent,
+               (body ->> 'input_tokens')::numeric AS input,
+               (body ->> 'output_tokens')::numeric AS output,
+               (body ->> 'cost_usd')::numeric AS cost
         FROM steps WHERE type NOT IN ('route_decided', 'permission_approved', 'turn_finished')
     )
     INSERT INTO sayso.attempts
@@ -177,30 +193,37 @@ BEGIN
            min(body ->> 'outcome') FILTER (WHERE type = 'attempt_finished'),
            min(body ->> 'cause') FILTER (WHERE type = 'attempt_finished'),
            array_agg(seq ORDER BY seq) FILTER (WHERE type IN ('egress_started', 'egress_continued')),
-           min(body ->> 'destination') FILTER (WHERE type = 'egress_started'),
+           (min(at) FILTER (WHERE type = 'egress_started'))::timestamptz,
+           CASE WHEN count(*) FILTER (WHERE type = 'egress_started') = 1
+                THEN min(body ->> 'destination') FILTER (WHERE type = 'egress_started') END,
            min(body #>> '{leg,via}') FILTER (WHERE type = 'egress_started'),
            min(body ->> 'authority') FILTER (WHERE type = 'egress_started'),
            min(body ->> 'request') FILTER (WHERE type = 'egress_started'),
-           coalesce(sum((body ->> 'bytes')::bigint)
-                    FILTER (WHERE type IN ('egress_started', 'egress_continued')), 0),
-           -- A figure that any report lacks is unknown for the whole attempt.
-           CASE WHEN every(body ->> 'input_tokens' IS NOT NULL) FILTER (WHERE type = 'usage_reported')
-                THEN sum((body ->> 'input_tokens')::bigint) END,
-           CASE WHEN every(body ->> 'output_tokens' IS NOT NULL) FILTER (WHERE type = 'usage_reported')
-                THEN sum((body ->> 'output_tokens')::bigint) END,
-           CASE WHEN every(body ->> 'cost_usd' IS NOT NULL) FILTER (WHERE type = 'usage_reported')
-                THEN round(sum((body ->> 'cost_usd')::numeric), 10) END
+           CASE WHEN every(sent IS NOT NULL AND sent >= 0) THEN sum(sent) END,
+           sayso.figure(sum(input), count(input), count(*) FILTER (WHERE type = 'usage_reported')),
+           sayso.figure(sum(output), count(output), count(*) FILTER (WHERE type = 'usage_reported')),
+           sayso.figure(sum(cost), count(cost), count(*) FILTER (WHERE type = 'usage_reported'))
     FROM parts WHERE start IS NOT NULL GROUP BY session, start;
 END $$;
 
 CREATE FUNCTION sayso.events_added() RETURNS trigger
-LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET jit = off
+SET work_mem = '64MB' AS $$
 DECLARE
     ids integer[];
     wanted integer;
 BEGIN
-    WITH pieces AS (
-        SELECT session, min(seq) AS first, max(seq) AS last, count(*) FROM added GROUP BY session
+    WITH links AS (
+        SELECT session, seq, hash = encode(sha256(convert_to(concat_ws(E'\n',
+                   coalesce(
+                       lag(hash) OVER (PARTITION BY session ORDER BY seq),
+                       (SELECT head_hash FROM sayso.sessions WHERE id = added.session)
+                   ), seq, at, turn, type, coalesce(digest, ''), body
+               ), 'UTF8')), 'hex') AS holds
+        FROM added
+    ), pieces AS (
+        SELECT session, min(seq) AS first, max(seq) AS last, count(*), every(holds) AS holds
+        FROM links GROUP BY session
     ), moved AS (
         UPDATE sayso.sessions s
         SET (head_seq, head_hash, updated) = (
@@ -210,14 +233,14 @@ BEGIN
             started = (SELECT at::timestamptz FROM sayso.events e WHERE (e.session, e.seq) = (p.session, 1))
         FROM pieces p
         WHERE s.id = p.session AND s.login = session_user
-          AND p.first = s.head_seq + 1 AND p.count = p.last - s.head_seq
+          AND p.holds AND p.first = s.head_seq + 1 AND p.count = p.last - s.head_seq
         RETURNING s.id, p.first, p.last
     ), recorded AS (
         INSERT INTO sayso.pushes SELECT id, now(), 'events', first, last FROM moved
     )
     SELECT ARRAY(SELECT id FROM moved), (SELECT count(*) FROM pieces) INTO ids, wanted;
     IF cardinality(ids) <> wanted THEN
-        RAISE insufficient_privilege USING MESSAGE = 'a writer can only append to its own sessions';
+        RAISE insufficient_privilege USING MESSAGE = 'a writer can only continue the chains of its own sessions';
     END IF;
     PERFORM sayso.derive(ids);
     RETURN NULL;

@@ -56,10 +56,10 @@ def _turn(chance, number):
     yield ev.TurnFinished("done", "big", True)
 
 
-def turns(session, events):
+def turns(session, events, workspace="/project"):
     """Each event with its turn: at least `events` of them, in whole turns."""
     chance, total = random.Random(session), 1
-    yield 0, ev.SessionStarted(session, "1", POLICY, "/project")
+    yield 0, ev.SessionStarted(session, "1", POLICY, str(workspace))
     for number in count(1):
         if total >= events:
             return
@@ -68,12 +68,12 @@ def turns(session, events):
             yield number, event
 
 
-def write_log(folder, session, events, *, day=0):
+def write_log(folder, session, events, *, day=0, workspace="/project"):
     """The same arguments give the same turns."""
 
     def rows():
         previous = GENESIS
-        for seq, (turn, event) in enumerate(turns(session, events), 1):
+        for seq, (turn, event) in enumerate(turns(session, events, workspace), 1):
             at = START + timedelta(days=day, seconds=turn)
             row = encode(event, seq=seq, at=f"{at:%FT%T}.000Z", turn=turn, previous=previous)
             previous = row.hash

@@ -30,9 +30,9 @@ def handoff(*events, destination="api.example"):
 
 
 class Written:
-    def __init__(self, name="aaaa"):
+    def __init__(self, name="aaaa", workspace="/project"):
         self.path = find_home().sessions / f"{name}.db"
-        create_log(self.path, ev.SessionStarted(name, "1", POLICY, "/project"))
+        create_log(self.path, ev.SessionStarted(name, "1", POLICY, workspace))
 
     def add(self, turn, *events, at="2026-03-01T12:00:00.000Z", type=None):
         last = read_landmarks(self.path)[-1]

@@ -1,8 +1,9 @@
 """Checking local logs against the archive's heads, which their author cannot rewrite."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from ...config import Home
+from ...core.text import counted
 from ...events import SaysoError
 from ...store.archive.appending import read_heads
 from ...store.archive.connection import Archive
@@ -11,7 +12,9 @@ from ..replay.verify import Verification, verify
 from .pusher import this_pusher
 
 
-def verify_against(home: Home, archive: Archive, name: str | None) -> Iterator[Verification]:
+def verify_against(
+    home: Home, archive: Archive, name: str | None, tell: Callable[[str], None]
+) -> Iterator[Verification]:
     heads, me = read_heads(archive), this_pusher(home)
     try:
         logs = LocalSource(home).logs(name)
@@ -30,6 +33,13 @@ def verify_against(home: Home, archive: Archive, name: str | None) -> Iterator[V
                 f" event {head.head_seq:,}."
             )
         yield result
+    elsewhere = [h for h in heads.values() if h.is_own and (h.machine, h.user, h.folder) != me]
+    if elsewhere and name is None:
+        places = ", ".join(sorted({head.machine for head in elsewhere}))
+        tell(
+            f"Not checked: {counted(len(elsewhere), 'session')} that this login pushed from another"
+            f" data folder or machine ({places})."
+        )
     for head in heads.values():
         is_mine = name is None and (head.machine, head.user, head.folder) == me
         if is_mine or head.session == name:

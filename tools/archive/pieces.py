@@ -14,7 +14,7 @@ from ...events import SaysoError
 from ...events.codec import GENESIS, Row
 from ...store.archive.appending import DIFFERS, Head, Piece
 from ...store.chain import record_of, verified
-from ...store.reader import read_rows, read_rows_of
+from ...store.reader import read_landmarks, read_rows, read_rows_of
 from ...store.schema import LogError
 from ...workspace.private import private_texts
 
@@ -40,23 +40,27 @@ class Selection:
 
     def pieces(self, path: Path, head: Head) -> Iterator[Piece]:
         """The whole chain is verified, also the part that the archive has."""
+        # A live session could take on a limit at any moment, so nothing later than this goes.
+        end = max((row.seq for row in read_landmarks(path)), default=0)
         state = fold(map(record_of, read_rows_of(path, (*_LIMITING, "private_read"))))
         if state.local_only:
             raise HeldBackError("It is local-only.")
         if state.session not in ("", path.stem):
             raise LogError(f"It is a renamed copy of {state.session}.")
-        may_leave = self._guard(frozenset(state.workspaces)) if self._content else None
+        may_leave = self._guard(frozenset(state.workspaces))
 
         piece, size, last = Piece(path.stem, head.head_hash, [], []), 0, 0
         is_on_chain = head.head_hash == GENESIS
         for row in verified(read_rows(path, content=self._content)):
+            if row.seq > end:
+                break
             if (last := row.seq) > head.head_seq:
                 piece.events.append(row)
             elif last == head.head_seq:
                 is_on_chain = row.hash == head.head_hash
             if last >= head.head_seq and not is_on_chain:
                 raise LogError(DIFFERS)
-            if may_leave and row.content and last > head.content_seq:
+            if row.content and last > head.content_seq:
                 # A model that has read a private file may have repeated it in any form.
                 if state.private_read or not may_leave(row):
                     self.withheld += 1
@@ -76,14 +80,20 @@ class Selection:
         """Content is bound to its digest, and so can be left out but not blacked out."""
         withholders: list[Withholder] = []
         for root in map(Path, sorted(workspaces)):
-            config = load_config(self._home.config, root)
+            try:
+                config = load_config(self._home.config, root)
+            except SaysoError as error:
+                raise LogError(f"Its limits cannot be read. {error}") from error
             if config.policy.local_only:
                 raise HeldBackError(f"Its workspace {root} is local-only now.")
-            privacy = Privacy(str(root), config.private)
-            withholders.append(Withholder(privacy, private_texts(root, privacy)))
+            if self._content and root.is_dir():
+                privacy = Privacy(str(root), config.private)
+                withholders.append(Withholder(privacy, private_texts(root, privacy)))
+        # With a workspace gone, nobody can tell what was private in it.
+        can_tell = len(withholders) == len(workspaces) > 0
 
         def may_leave(row: Row) -> bool:
             fields = msgspec.json.decode(row.content or "{}")
-            return bool(withholders) and all(each.is_clean(fields) for each in withholders)
+            return can_tell and all(each.is_clean(fields) for each in withholders)
 
         return may_leave

@@ -29,6 +29,7 @@ class AttemptFact(Struct):
     """No attempt, but a tool call or a check with a network. It counts for its destination."""
     machine: str | None = None
     user: str | None = None
+    login: str | None = None
 
 
 class TurnFact(Struct):
@@ -43,6 +44,7 @@ class TurnFact(Struct):
     verified: bool | None = None
     machine: str | None = None
     user: str | None = None
+    login: str | None = None
 
 
 Fact: TypeAlias = AttemptFact | TurnFact

@@ -10,7 +10,7 @@ from typing import Final
 
 from ... import events as ev
 from ...core.narration import narrate
-from ...core.text import clip, counted, printable, size_text
+from ...core.text import backticks, clip, counted, printable, size_text
 from .document import MAX_TEXT_BYTES, Chapter, Document
 from .ledger import LedgerRow
 
@@ -83,16 +83,11 @@ def _inline(text: str) -> str:
 
 
 def _code(word: str) -> str:
-    ticks, pad = _ticks(word, 1), " " if "`" in word else ""
+    ticks, pad = backticks(word, 1), " " if "`" in word else ""
     return f"{ticks}{pad}{word}{pad}{ticks}"
 
 
 def _fenced(text: str, language: str = "text") -> str:
     text = printable(clip(text, MAX_TEXT_BYTES)).rstrip("\n")
-    fence = _ticks(text, 3)
+    fence = backticks(text, 3)
     return f"{fence}{language}\n{text}\n{fence}"
-
-
-def _ticks(text: str, least: int) -> str:
-    """A run of backticks that the text cannot close."""
-    return "`" * max([least, *(len(run) + 1 for run in re.findall("`+", text))])

@@ -9,7 +9,7 @@ from msgspec import Struct
 from ...core.text import counted, size_text
 from .facts import AttemptFact, Fact, TurnFact
 from .scope import Scope
-from .tables import table
+from .tables import table, user_text
 from .totals import Total, largest_first, totals_text
 
 UNFINISHED: Final = "unfinished"
@@ -26,6 +26,7 @@ class AgentStats(Struct):
 class OriginStats(Struct):
     machine: str
     user: str
+    login: str
     turns: int = 0
     handoffs: int = 0
     bytes: int = 0
@@ -55,10 +56,10 @@ def aggregate(facts: Iterable[Fact], scope: Scope) -> Stats:
     totals: dict[str, Total] = {}
     ends: dict[str, Counter[str]] = {}
     causes: dict[str, Counter[str]] = {}
-    origins: dict[tuple[str, str], OriginStats] = {}
+    origins: dict[tuple[str, str, str], OriginStats] = {}
 
     def origin_of(fact: Fact) -> OriginStats:
-        key = fact.machine or "", fact.user or ""
+        key = fact.machine or "", fact.user or "", fact.login or ""
         return origins.setdefault(key, OriginStats(*key))
 
     for fact in facts:
@@ -125,7 +126,7 @@ def stats_text(stats: Stats) -> str:
         cells = (
             (
                 each.machine,
-                each.user,
+                user_text(each.user, each.login),
                 f"{each.turns:,}",
                 f"{each.handoffs:,}",
                 size_text(each.bytes),

@@ -39,7 +39,9 @@ class Verification(Struct):
 
     def _findings(self) -> str:
         parts = [f"ok, {counted(self.events, 'event')}, head {self.head}"]
-        if self.archived is not None:
+        if self.archived == 0:
+            parts.append("NOT COMPARED, as this login sees no copy of it in the archive")
+        elif self.archived:
             parts.append(f"the archive has {self.archived:,} of them")
         elif self.after_head is not None:
             parts.append(f"the given head is followed by {counted(self.after_head, 'event')}")

@@ -8,13 +8,16 @@ import pytest
 
 from sayso import events as ev
 from sayso.config import find_home
+from sayso.events.codec import encode
 from sayso.store.reader import read_rows
+from sayso.store.writer import create_log
+from sayso.tools.archive import pieces
 from support.busy import write_log
 from support.model import call
 from support.postgres import PASSWORD, sql
 from support.session import live, turn
 from support.user import SAYSO
-from support.written import ROUTE, Written
+from support.written import POLICY, ROUTE, Written, handoff
 
 pytestmark = pytest.mark.real
 
@@ -180,12 +183,50 @@ def test_another_machines_sessions_are_not_taken_for_deleted(user, team, push, r
     push()
     monkeypatch.setenv("SAYSO_HOME", str(user.home))
     assert replay("verify", "--against", team["auditor"]) == (0, "There are no logs.\n", "")
+    assert "Not checked: 1 session" in replay("verify", "--against", team["alice"])[2]
+
+
+def test_a_workspaces_limits_hold_as_they_are_now(user, team, push, tmp_path):
+    texts = {"gone": None, "closed": "local_only = true", "broken": "local_only = [", "open": ""}
+    for name, text in texts.items():
+        if text is not None:
+            (tmp_path / name).mkdir()
+            (tmp_path / name / ".sayso.toml").write_text(text)
+        started = ev.SessionStarted(name, "1", POLICY, str(tmp_path / name))
+        create_log(find_home().sessions / f"{name}.db", started)
+    bare, full = (json.loads(push("--json", *more)[1]) for more in ([], ["--content"]))
+    assert (list(bare["held_back"]), list(bare["refused"])) == (["closed"], ["broken"])
+    assert (sorted(bare["sessions"]), full["sessions"]) == (["gone", "open"], ["open"])
+
+
+def test_what_a_live_session_adds_during_a_push_waits_for_the_next(team, push, monkeypatch):
+    log = Written()
+    real = pieces.load_config
+    monkeypatch.setattr(pieces, "load_config", lambda *given: log.add(1, ROUTE) and real(*given))
+    push()
+    assert len(archived(team)) == 1
+
+
+def test_absurd_figures_cannot_spoil_the_teams_view(team, push, replay):
+    huge = ev.EgressContinued("Cloud", 2**62)
+    Written("late").add(1, ROUTE, at="infinity")
+    Written("huge").add(1, ROUTE, *handoff(huge))
+    Written("twice").add(1, ROUTE, *handoff(handoff(destination="hidden")[1]))
+    Written("odd").add(1, ROUTE, *handoff(ev.UsageReported("Cloud", 2**63 + 5, -1, 1e300)))
+    assert set(json.loads(push("--json")[1])["refused"]) == {"late", "huge", "twice"}
+    [row] = json.loads(replay("ledger", "--json", "--from", team["auditor"])[1])
+    assert (row["input_tokens"], row["output_tokens"], row["cost_usd"]) == (None, None, None)
 
 
 def test_a_writer_can_only_append_its_own_and_an_auditor_only_read(user, team, push):
     log = Written().add(1, ROUTE)
     push()
-    event = "INSERT INTO sayso.events VALUES (1, {}, '2026-01-01', 0, 'warned', '{{}}', NULL, 'x')"
+    head = archived(team)[-1][2]
+
+    def event(seq, previous=head):
+        row = encode(ev.StartedOver(), seq=seq, at="2026-01-01", turn=0, previous=previous)
+        return f"INSERT INTO sayso.events VALUES (1, {str(row[:5])[1:-1]}, NULL, '{row.hash}')"
+
     changes = [
         "UPDATE sayso.events SET turn = 1",
         "DELETE FROM sayso.events",
@@ -195,13 +236,14 @@ def test_a_writer_can_only_append_its_own_and_an_auditor_only_read(user, team, p
         "ALTER TABLE sayso.events DISABLE TRIGGER added",
         "SELECT sayso.derive('{1}')",
         "INSERT INTO sayso.content VALUES (1, 1, 'salt', 'forged')",
-        event.format(0),
-        event.format(4),
+        event(0),
+        event(4),
+        event(3, previous="another chain"),
     ]
     forbidden = {
         "alice": [*changes, "SELECT FROM sayso.events", "SELECT FROM sayso.ledger"],
-        "bob": [event.format(3)],
-        "auditor": [*changes, event.format(3), "SELECT sayso.claim('{x}', '', '', '')"],
+        "bob": [event(3)],
+        "auditor": [*changes, event(3), "SELECT sayso.claim('{x}', '', '', '')"],
     }
     for login, statements in forbidden.items():
         for statement in statements:
@@ -210,7 +252,7 @@ def test_a_writer_can_only_append_its_own_and_an_auditor_only_read(user, team, p
     assert sql(team["bob"], "SELECT FROM sayso.sessions") == []
     assert "Another login" in push(by="bob")[1]
     assert archived(team) == local(log.path)
-    sql(team["alice"], event.format(3))
+    sql(team["alice"], event(3))
 
 
 def test_set_up_can_be_repeated_and_a_missing_or_later_schema_is_named(user, server):
@@ -231,6 +273,7 @@ def test_a_password_never_shows(user, server, team, push, replay):
         good.replace(PASSWORD, f"x@{PASSWORD}"),
         good.replace(PASSWORD, f"{PASSWORD}/x"),
         good.replace(PASSWORD, f"{PASSWORD}%"),
+        f"postgresql://127.0.0.1:{PASSWORD}/team",
         good.replace("postgresql://", "postgresq://"),
         f"host=127.0.0.1 port={server.port} password=x {PASSWORD}",
     ):

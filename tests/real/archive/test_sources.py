@@ -23,7 +23,7 @@ pytestmark = pytest.mark.real
 @pytest.fixture
 async def story(user, cloud):
     for day, session in enumerate(("aa11", "aa22")):
-        write_log(find_home().sessions, session, 200, day=40 * day)
+        write_log(find_home().sessions, session, 200, day=40 * day, workspace=user.project)
     return (await eventful_log(user, cloud)).stem
 
 
@@ -71,9 +71,9 @@ def without_origin(value):
 
 
 def test_each_command_says_the_same_of_the_archive_with_the_machine_and_user(
-    story, team, push, replay
+    user, story, team, push, replay
 ):
-    odd = Written("0dd")
+    odd = Written("0dd", str(user.project))
     odd.add(1, ROUTE, ev.PermissionRequest(request="r1", kind="egress", agent="Cloud", leg=CLOUD))
     odd.add(1, ev.PermissionApproved("r1", "acp", 2500, "a\0b"), *handoff())
     push("--content")  # In the middle of an attempt, whose figures then grow.
