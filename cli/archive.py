@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from .output import print_json
+from .output import print_result
 
 app = typer.Typer(help="Keep a team's logs in PostgreSQL.", rich_markup_mode=None)
 
@@ -40,5 +40,5 @@ def push(
 
     with Archive(to) as archive, showing_progress() as show:
         pushed = Push(find_home(), archive, show, content=content).run()
-    print_json(pushed) if json else print(pushed)
+    print_result(pushed, json=json)
     raise typer.Exit(1 if pushed.refused else 0)

@@ -5,11 +5,11 @@ from typing import Annotated
 
 import typer
 
-from .output import print_json
+from .output import print_result
 
 
 def doctor(
-    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
+    json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
 ) -> None:
     """Check the set-up, and say how to fix it. Sends nothing off this machine."""
     import anyio
@@ -18,8 +18,5 @@ def doctor(
     from ..tools.doctor import examine
 
     report = anyio.run(examine, find_home(), Path.cwd())
-    if as_json:
-        print_json(report)
-    else:
-        print(report)
+    print_result(report, json=json)
     raise typer.Exit(0 if report.ok else 1)
