@@ -2,12 +2,13 @@
 
 PYTHON ?= python3
 BIN := .venv/bin
+SOAK := $(BIN)/pytest --quiet --timeout 0
 
 # Third-party programs run in a network namespace that has nothing but loopback.
 OFFLINE := unshare --net $(if $(filter 0,$(shell id -u)),,--map-root-user) \
 	sh -c 'ip link set lo up && exec "$$@"' offline
 
-.PHONY: help run demo test lint test-real test-programs test-packaging bench
+.PHONY: help run demo test lint test-real test-programs test-packaging soak bench
 .DELETE_ON_ERROR:
 
 help:
@@ -16,6 +17,7 @@ help:
 	@echo "make test       the test suite"
 	@echo "make lint       style, types and the import rules"
 	@echo "make test-real  tests of packaging, and against real third-party programs (Linux)"
+	@echo "make soak       the long reliability runs (Linux)"
 	@echo "make bench      speed and memory beside the peers (Linux). ONLY=store picks one"
 
 include tests/real/programs.mk
@@ -40,6 +42,13 @@ test-real: test-programs test-packaging
 
 test-programs: .venv/.test $(PROGRAMS)
 	$(OFFLINE) $(BIN)/pytest -m real -n 3 --dist loadfile --ignore tests/real/test_packaging.py
+
+# The long forms of tests that also run, briefly, in `test` and `test-real`.
+soak: .venv/.test
+	MACHINE_STEPS=100000 $(SOAK) tests/reliability/test_machine.py -k nobody -s
+	KILLS=200 $(SOAK) tests/reliability/test_kills.py -k loses_nothing -m real
+	GARBLES=5000 $(SOAK) tests/reliability/test_faults.py -k damaged
+	SAYSO_FUZZ_SCALE=50 SAYSO_FUZZ_SEED=1 $(SOAK) tests/reliability/test_fuzz.py
 
 bench: .venv/.test .venv/.bench $(PROGRAMS)
 	PYTHONPATH=tests $(OFFLINE) $(BIN)/python -m benchmarks $(ONLY)
