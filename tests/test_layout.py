@@ -15,5 +15,5 @@ def test_every_folder_is_packaged_and_type_checked():
 
 
 def test_only_the_gate_makes_grants():
-    makers = [path for path in SOURCES if re.search(r"\bGrant\(", path.read_text())]
+    makers = [path for path in SOURCES if re.search(r"(?<!class )\bGrant\(", path.read_text())]
     assert makers == [ROOT / "session" / "gate.py"]

@@ -69,9 +69,8 @@ class Transcript:
             case Used(agent=self._name):
                 return replace(entry, output=clip(entry.output, self.result_bytes))
             case Used():
-                return (
-                    None  # Another agent's tools are not ours, and a small model would copy them.
-                )
+                # Another agent's tools are not ours, and a small model would copy them.
+                return None
             case _:
                 return entry
 
@@ -111,7 +110,7 @@ class Transcript:
     def preview(self) -> str:
         sections = [f"# {message.role}\n{message.text}" for message in self.messages()]
         tools = [] if self.as_text else [f"# tools\n{tools_text(self._tools)}"]
-        return "\n\n".join([*tools, *sections])
+        return "\n\n".join([*sections, *tools])
 
     @property
     def _budget(self) -> float:

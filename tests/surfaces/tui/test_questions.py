@@ -18,7 +18,6 @@ async def test_an_egress_question_shows_its_facts_and_text_and_a_yes_sends(tui, 
             await person.sees(fact)
         await person.press("ctrl+t")
         await person.sees_no("Destination")
-        await person.press("end")
         await person.sees("zebra")
         await person.press("escape")
         await person.sees("Destination")
