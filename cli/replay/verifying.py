@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from ...events import SaysoError
-from ..output import print_json, print_result
+from ..output import print_result
 from .options import AnyId, From, Json, source, warn
 
 if TYPE_CHECKING:
