@@ -16,7 +16,7 @@ from .locality import Finding, Locality
 from .messages import NO_REPLY
 from .reply import Reply
 from .server import Patience, Server
-from .tools import Toolbox
+from .toolbox import Toolbox
 from .transcript import Transcript
 
 MAX_STEPS: Final = 100
