@@ -91,7 +91,7 @@ class Session:
         with suppress(LogError):  # The journal has told every surface.
             await self._journal.commit(ev.Warned(text))
 
-    async def survey(self) -> None:
+    async def inspect_primary(self) -> None:
         """Find out ahead of the first turn whether a primary that looks local really is."""
         config, name = self.config, self.config.policy.primary
         if isinstance(agent := config.settings.agents[name], OpenAIAgent) and agent.looks_local:
@@ -167,11 +167,7 @@ class _LocalLink(Struct, frozen=True):
     async def _set_presence(self, presence: ev.Presence) -> ev.Receipt:
         if presence.online != self._seat.online:
             self._services.coordinator.set_online(self._seat, presence.online)
-            name, state = (
-                self._seat.info.name.capitalize(),
-                "online" if presence.online else "offline",
-            )
-            await self._services.journal.commit(
-                ev.Warned(f"{name} {state}. {presence.detail}".strip())
-            )
+            state = "online" if presence.online else "offline"
+            text = f"{self._seat.info.name.capitalize()} {state}. {presence.detail}"
+            await self._services.journal.commit(ev.Warned(text.strip()))
         return ev.Receipt()

@@ -40,7 +40,7 @@ async def connect(
     async with open_session(home, workspace, resume=resume, local_only=local_only) as session:
         with session.attach(info, history=True) as link:
             async with share(session, home, answers=True), anyio.create_task_group() as tasks:
-                tasks.start_soon(session.survey)
+                tasks.start_soon(session.inspect_primary)
                 yield link
                 session.cancel()  # Before the seat is left, so an open question ends as cancelled.
                 tasks.cancel_scope.cancel()

@@ -16,8 +16,9 @@ from msgspec import Struct
 from ..events import FileChange, SaysoError
 from .blobs import DRAFT_NAME, Blobs
 from .changes import name_of, net, swapped, unified_diff
-from .ignore import Kind, survey
-from .images import Image, Images, is_inside, resolved
+from .ignore import Kind, walk_all
+from .images import Image, Images, is_inside
+from .paths import real
 from .revert import Reverted, folders_of, revert
 
 __all__ = ["Checkpoints", "Mark", "Reverted", "net", "swapped"]
@@ -35,7 +36,7 @@ class Mark(Struct, frozen=True):
 
 class Checkpoints:
     def __init__(self, root: Path, folder: Path) -> None:
-        self._root, folder = resolved(root), resolved(folder)
+        self._root, folder = real(root), real(folder)
         self._own = self._relative([folder, folder.parent])
         self._blobs = Blobs(folder)
         self._images = Images(self._root, near=folder.parent)
@@ -79,7 +80,7 @@ class Checkpoints:
             ) from error
 
     def _drop_drafts(self) -> None:
-        for kind, path, _ in survey(self._root, ignored_files=True, skip=self._own):
+        for kind, path, _ in walk_all(self._root, ignored_files=True, skip=self._own):
             if kind == "file" and DRAFT_NAME.fullmatch(Path(path).name):
                 with suppress(OSError):  # Litter is no reason to refuse a resume.
                     (self._root / path).unlink()
@@ -93,7 +94,7 @@ class Checkpoints:
     ) -> Mark:
         found: dict[Kind, list[str]] = {"file": [], "folder": [], "skipped": []}
         if named is None:
-            for kind, path, _ in survey(self._root, ignored_files=True, skip=skip):
+            for kind, path, _ in walk_all(self._root, ignored_files=True, skip=skip):
                 pause()
                 found[kind].append(path)
         else:
@@ -132,9 +133,7 @@ class Checkpoints:
     def _name(self, paths: Sequence[Path]) -> set[str]:
         given = [self._root / path for path in paths]
         # A write to a symlink may replace the link or go through it.
-        named = self._relative(
-            [*map(resolved, given), *(resolved(p.parent) / p.name for p in given)]
-        )
+        named = self._relative([*map(real, given), *(real(p.parent) / p.name for p in given)])
         return {path for path in named if self._own.isdisjoint(folders_of(path))}
 
     def _relative(self, paths: Sequence[Path]) -> frozenset[str]:

@@ -58,11 +58,11 @@ def walk(root: Path, *, ignored_files: bool) -> Iterator[tuple[str, os.DirEntry[
 
     `ignored_files` adds those that git ignores one by one, like `.env`, and small ignored folders.
     """
-    found = survey(root, ignored_files=ignored_files)
+    found = walk_all(root, ignored_files=ignored_files)
     return ((path, entry) for kind, path, entry in found if kind == "file")
 
 
-def survey(
+def walk_all(
     root: Path, *, ignored_files: bool, skip: Collection[str] = ()
 ) -> Iterator[tuple[Kind, str, os.DirEntry[str]]]:
     """Like `walk`, with the folders too. `skip` names more folders to stay out of."""

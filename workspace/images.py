@@ -17,6 +17,7 @@ from typing import IO, Final, NamedTuple
 
 from ..events import FileState
 from .blobs import digest
+from .paths import real
 
 MAX_FILE_BYTES: Final = 16_000_000
 MAX_SCAN_BYTES: Final = 1_000_000_000
@@ -45,12 +46,7 @@ class Image(NamedTuple):
 def is_inside(root: Path, path: str) -> bool:
     """Whether a relative path stays in the workspace, and passes through no symlink on its way."""
     full = root / path
-    return root in full.parents and full.name != ".." and resolved(full.parent) == full.parent
-
-
-def resolved(path: Path) -> Path:
-    # Path.resolve raises on a loop of symlinks.
-    return Path(os.path.realpath(path))
+    return root in full.parents and full.name != ".." and real(full.parent) == full.parent
 
 
 def stamp_of(path: Path | str) -> Stamp | None:

@@ -36,7 +36,7 @@ class Place(Struct, frozen=True):
 def locate(root: Path, given: str) -> Place:
     """Resolve `~`, `..` and symlinks, also for a file that does not exist yet."""
     written = root / os.path.expanduser(given)  # noqa: PTH111  Path's raises on "~name.bak"
-    path = _real(written)
+    path = _without_links(written)
     alias = os.path.normpath(written).removeprefix(f"{root}/")
     if not path.is_relative_to(root):
         return Place(path, str(path), "outside", alias)
@@ -48,13 +48,18 @@ def locate(root: Path, given: str) -> Place:
     return Place(path, str(path.relative_to(root)), "protected" if protected else "inside", alias)
 
 
+def real(path: Path | str) -> Path:
+    """Unlike `Path.resolve`, this does not raise at a loop of symlinks."""
+    return Path(os.path.realpath(path))
+
+
 def is_protected_name(name: str) -> bool:
     return _PROTECTED.fullmatch(name) is not None
 
 
-def _real(path: Path) -> Path:
+def _without_links(path: Path) -> Path:
     # At a symlink loop realpath gives up and only tidies the rest, which may hold further links.
-    once = Path(os.path.realpath(path))
+    once = real(path)
     if any(part.is_symlink() for part in (once, *once.parents)):
         raise ValueError("the path runs into a loop of symlinks")
     return once
@@ -67,4 +72,4 @@ def _has_protected_part(root: Path, path: Path) -> bool:
 
 def _is_behind_protected_link(root: Path, path: Path) -> bool:
     links = (entry for entry in root.iterdir() if is_protected_name(entry.name))
-    return any(path.is_relative_to(os.path.realpath(link)) for link in links)
+    return any(path.is_relative_to(real(link)) for link in links)

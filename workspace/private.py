@@ -15,7 +15,7 @@ _MAX_TELLTALES: Final = 5_000
 def private_texts(root: Path, privacy: Privacy) -> dict[str, str]:
     """Each line and value by which a private file could be known, with that file's name."""
     known: dict[str, str] = {}
-    for found in (*survey(root, privacy.is_listed).private, *private_around(root, privacy)):
+    for found in _private_paths(root, privacy):
         for path in found.rglob("*") if found.is_dir() else [found]:
             if len(known) >= _MAX_TELLTALES:
                 return known
@@ -29,7 +29,7 @@ def private_texts(root: Path, privacy: Privacy) -> dict[str, str]:
 
 def git_tracks_any(root: Path, privacy: Privacy) -> bool:
     """Whether a private file can be had from git, where no sandbox hides it."""
-    found = (*survey(root, privacy.is_listed).private, *private_around(root, privacy))
+    found = _private_paths(root, privacy)
     top = next((folder for folder in (root, *root.parents) if (folder / ".git").exists()), None)
     if not (found and top):
         return False
@@ -50,3 +50,7 @@ def private_links(root: Path, privacy: Privacy) -> list[Path]:
         links = (path for path in root.iterdir() if path.is_symlink() and path.is_file())
         return [link for link in links if privacy.is_listed(link.name)]
     return []
+
+
+def _private_paths(root: Path, privacy: Privacy) -> list[Path]:
+    return [*survey(root, privacy.is_listed).private, *private_around(root, privacy)]

@@ -18,11 +18,11 @@ from ...events import Progress, Replied, UsageReported
 from ..base import Host, Report
 from . import trouble
 from .bodies import MAX_BODY_BYTES, is_streamed
+from .capacity import Capacity, find_capacity
 from .fitting import Fitting
 from .locality import Locality
 from .reply import Chunk, Reply
 from .server import Server
-from .survey import Survey, survey
 from .text_calls import Sieve
 from .trouble import Trouble
 
@@ -37,7 +37,7 @@ class Chat(Struct):
     _declared: bool = True
     """Whether the next request is accounted for. The first is, as the handoff."""
     _answered: bool = False
-    _surveyed: Survey | None = None
+    _capacity: Capacity | None = None
 
     async def ask(self) -> Reply | Declined | Failed:
         patience, agent = self.server.patience, self.grant.agent
@@ -46,7 +46,7 @@ class Chat(Struct):
         self.host.show(Progress(f"Waiting for {agent}"))
         while True:
             reply = Reply(agent, Sieve(self.fitting.transcript.schemas))
-            problem = await self._vet() or await self._survey()
+            problem = await self._vet() or await self._learn_capacity()
             if problem is None:
                 if too_large := await self.fitting.prepare():
                     return too_large
@@ -61,7 +61,7 @@ class Chat(Struct):
                 continue
             if problem.kind in ("no_connection", "outage"):
                 self.locality.forget()
-                self._surveyed = None
+                self._capacity = None
             if reply.begun or problem.kind in ("context", "no_tools", "fatal"):
                 return self._ending(problem, reply)
             if problem.kind == "loading" and anyio.current_time() < loaded_by:
@@ -88,24 +88,24 @@ class Chat(Struct):
         # Trying anyway could reach a server that came up just after the probes.
         return trouble.from_exception(self.server, found.down) if found.down else None
 
-    async def _survey(self) -> Trouble | None:
+    async def _learn_capacity(self) -> Trouble | None:
         """An agent off the machine gets no probe, so its first request is the one previewed."""
         agent = self.server.agent
         is_known = agent.context_tokens and agent.tool_calls != "auto"
-        if self._surveyed or self.grant.off_machine or is_known:
+        if self._capacity or self.grant.off_machine or is_known:
             return None
-        found = await survey(self.server, self.client)
+        found = await find_capacity(self.server, self.client)
         if found.loading:
             return trouble.loading(self.server)
-        self._surveyed = found
+        self._capacity = found
         self.fitting.adopt(found, begun=self._answered)
         return None
 
     async def _audit(self, reply: Reply) -> Trouble | None:
-        fitting, found = self.fitting, Survey()
-        if self._surveyed and self._surveyed.unloaded and not fitting.window:
-            found = await survey(self.server, self.client)
-            self._surveyed = Survey()
+        fitting, found = self.fitting, Capacity()
+        if self._capacity and self._capacity.unloaded and not fitting.window:
+            found = await find_capacity(self.server, self.client)
+            self._capacity = Capacity()
         sent, read = fitting.transcript.tokens, reply.usage.read if reply.usage else None
         if problem := await fitting.audit(read, found):
             return problem

@@ -6,7 +6,7 @@ from ...config.settings import OpenAIAgent
 from ...core.endings import Declined
 from ...events import Compacted, Warned
 from ..base import Host
-from .survey import Survey
+from .capacity import Capacity
 from .transcript import Transcript
 from .trouble import MORE_ROOM, Trouble
 from .truncation import was_cut
@@ -22,7 +22,7 @@ class Fitting(Struct):
     truncated: bool = False
     _recorded: int = 0
 
-    def adopt(self, found: Survey, *, begun: bool) -> None:
+    def adopt(self, found: Capacity, *, begun: bool) -> None:
         self.transcript.as_text |= found.drops_tools and self.agent.tool_calls == "auto"
         if found.window and not self.window:
             self.window = found.window
@@ -56,7 +56,7 @@ class Fitting(Struct):
         transcript.narrow(max(1, min(int(before * min(share, 1)), self.window or before)))
         return transcript.tokens < before
 
-    async def audit(self, read: int | None, found: Survey) -> Trouble | None:
+    async def audit(self, read: int | None, found: Capacity) -> Trouble | None:
         """Hold the server's count against what it was sent. `found` is news since the request."""
         sent = self.transcript.tokens
         if found.window and not self.window and sent > found.window:

@@ -14,9 +14,10 @@ from msgspec.structs import replace
 
 from ...core.text import one_line
 from ...events import Value
+from ..paths import real
 from ..process import Output, communicate, spawn
 from . import bubblewrap, seatbelt
-from .layout import Layout, links_to, real
+from .layout import Layout, links_to
 
 _TRIAL_S: Final = 20
 _IS_MACOS: Final[bool] = platform.system() == "Darwin"

@@ -7,6 +7,8 @@ from typing import Final
 
 from msgspec import Struct
 
+from ..paths import real
+
 _MAX_LINKS: Final = 40
 
 
@@ -35,11 +37,6 @@ class Layout(Struct, frozen=True):
         """Folders that must keep their names, as what they hold is known by its path."""
         guarded = self.hidden | self.read_only | self.links
         return frozenset(filter(self.can_write, {up for path in guarded for up in path.parents}))
-
-
-def real(path: Path | str) -> Path:
-    """Unlike `Path.resolve`, this does not raise at a loop of symlinks."""
-    return Path(os.path.realpath(path))
 
 
 def links_to(path: Path) -> Iterator[Path]:

@@ -11,7 +11,8 @@ from typing import Final
 from msgspec import Struct
 
 from ...core.privacy import Privacy
-from .layout import Layout, links_to, real
+from ..paths import real
+from .layout import Layout, links_to
 from .secrets import bound_sockets, credentials, shared_folders
 from .survey import private_around, survey
 from .tidying import Watch

@@ -13,7 +13,7 @@ from .locality import decode, full_name, probe
 from .server import Server
 
 
-class Survey(Struct, frozen=True):
+class Capacity(Struct, frozen=True):
     window: int | None = None
     drops_tools: bool = False
     loading: bool = False
@@ -53,12 +53,12 @@ class _Studio(Struct):
     data: list[_Listed]
 
 
-async def survey(server: Server, client: httpx2.AsyncClient) -> Survey:
+async def find_capacity(server: Server, client: httpx2.AsyncClient) -> Capacity:
     urls = map(server.beside_api, ("/props", "/api/ps", "/api/v0/models"))
     props, running, listed = await asyncio.gather(*(probe(server, client, url) for url in urls))
     model = server.agent.model
     if isinstance(props, httpx2.Response) and props.status_code == 503:
-        return Survey(loading="loading model" in props.text.lower())
+        return Capacity(loading="loading model" in props.text.lower())
     llama = decode(props, _Props) or _Props()
     windows: list[int | None] = [llama.default_generation_settings.n_ctx]
     if ollama := decode(running, _Ollama):
@@ -67,7 +67,7 @@ async def survey(server: Server, client: httpx2.AsyncClient) -> Survey:
     if studio := decode(listed, _Studio):
         windows += (m.loaded_context_length for m in studio.data if m.id == model)
     window = next((size for size in windows if size and size > 0), None)
-    return Survey(
+    return Capacity(
         window,
         drops_tools=not llama.chat_template_caps.supports_tools,
         unloaded=window is None and bool(ollama or studio),
