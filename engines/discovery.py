@@ -9,20 +9,17 @@ import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import PurePath
-from typing import Final, TypeVar
+from typing import Final
 
 import anyio
 import httpx2
-import msgspec
 from msgspec import Struct
 
 from ..config import OpenAIAgent
 from ..core.text import one_line
 from ..events import SaysoError
-from .openai.locality import Locality
+from .openai.locality import Locality, decode
 from .openai.server import Patience, Server
-
-_T = TypeVar("_T")
 
 VARIABLE: Final = "SAYSO_DISCOVER"
 USUAL_PORTS: Final = (11434, 8080, 1234)
@@ -112,13 +109,13 @@ class _Models(Struct):
 async def _models(client: httpx2.AsyncClient) -> tuple[str, list[str]]:
     """Which server this is, and those of its models that may have tools, the best first."""
     # llama.cpp imitates Ollama's list, so it has to be recognised first.
-    if props := _read(await client.get("/props"), _Props):
-        listed = _read(await client.get("/v1/models"), _Models)
-        usable = listed and props.chat_template_caps.get("supports_tools") is True
-        return "llama.cpp", [model.id for model in listed.data] if listed and usable else []
-    if tags := _read(await client.get("/api/tags"), _Tags):
+    if props := decode(await client.get("/props"), _Props):
+        listed = decode(await client.get("/v1/models"), _Models)
+        has_tools = props.chat_template_caps.get("supports_tools") is True
+        return "llama.cpp", [model.id for model in listed.data] if listed and has_tools else []
+    if tags := decode(await client.get("/api/tags"), _Tags):
         return "Ollama", [model.name for model in tags.models]
-    listed = _read(await client.get("/api/v0/models"), _Models)
+    listed = decode(await client.get("/api/v0/models"), _Models)
     return "LM Studio", [
         model.id
         for model in sorted(listed.data if listed else (), key=lambda m: m.state != "loaded")
@@ -127,12 +124,5 @@ async def _models(client: httpx2.AsyncClient) -> tuple[str, list[str]]:
 
 
 async def _ollama_has_tools(client: httpx2.AsyncClient, model: str) -> bool:
-    shown = _read(await client.post("/api/show", json={"model": model}), _Shown)
+    shown = decode(await client.post("/api/show", json={"model": model}), _Shown)
     return shown is not None and {"completion", "tools"} <= set(shown.capabilities)
-
-
-def _read(response: httpx2.Response, kind: type[_T]) -> _T | None:
-    try:
-        return msgspec.json.decode(response.content, type=kind) if response.is_success else None
-    except ValueError:
-        return None

@@ -47,7 +47,7 @@ class Use:
         return sum(path.stat().st_size for path in paths if os.path.isfile(path))  # noqa: PTH113
 
 
-def judge(
+def judge_call(
     host: Host,
     use: Use,
     paths: Sequence[str],

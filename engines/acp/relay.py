@@ -7,7 +7,6 @@ the messages. None holds that lock while it waits for a person.
 from contextlib import AsyncExitStack
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from secrets import token_hex
 from typing import Final
 
 import anyio
@@ -20,6 +19,7 @@ from ...wire.content import ToolFields
 from ...workspace.paths import Place, locate
 from ..base import Host
 from ..judging import Use, private_in_reach, private_name, touching
+from ..program import new_call_id
 from .profile import Profile
 from .tools import assess
 
@@ -30,7 +30,7 @@ _MAX_REPLY_CHARS: Final = 16_000_000
 @dataclass
 class Call:
     fields: ToolFields
-    id: str = field(default_factory=lambda: f"call_{token_hex(8)}")
+    id: str = field(default_factory=new_call_id)
     """Ours, since an agent may use one id again."""
     use: Use | None = None
     """There once the call is in the log."""

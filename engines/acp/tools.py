@@ -6,7 +6,7 @@ from typing import Final, cast
 from ...events import ToolKind
 from ...wire.content import Diff, ToolFields
 from ..base import Host
-from ..judging import Use, judge
+from ..judging import Use, judge_call
 
 # To move or delete is no plain edit: it can be done to a folder, and need not name all it touches.
 _KINDS: Final[dict[str | None, ToolKind]] = {
@@ -33,4 +33,4 @@ def assess(host: Host, call: ToolFields) -> Use:
     if kind == "search" and not paths:
         paths = ["."]
     use = Use(kind, subject, arguments)
-    return judge(host, use, paths, pattern=given.get("pattern"), command=given.get("command"))
+    return judge_call(host, use, paths, pattern=given.get("pattern"), command=given.get("command"))

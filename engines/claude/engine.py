@@ -14,8 +14,9 @@ from ...events import AgentInspected
 from ...workspace.process import Output, communicate, spawn
 from ..base import Host, Wants
 from ..program import ProgramEngine, Stderr, early_exit, find_program, report_usage
+from ..streams import BadFrameError, unreadable
 from . import launch, transcripts
-from .frames import BadFrameError, Result
+from .frames import Result
 from .relay import Relay
 
 _VERSION_S: Final = 15
@@ -60,10 +61,7 @@ class ClaudeEngine(ProgramEngine[ClaudeAgent]):
             try:
                 result = await relay.converse(process, handoff)
             except BadFrameError as error:
-                return Failed(
-                    f"Claude Code sent something that sayso cannot read: {error}. "
-                    f"Check that `command` under [agents.{self.name}] starts a current version."
-                )
+                return unreadable("Claude Code", self.name, error)
             with anyio.move_on_after(_EXIT_S):
                 await process.wait()
             if result:

@@ -10,7 +10,7 @@ from typing import Any, Final, TypeAlias
 import msgspec
 from msgspec import Struct
 
-MAX_FRAME_BYTES: Final = 64_000_000
+from ..streams import BadFrameError
 
 Input: TypeAlias = dict[str, Any]
 
@@ -129,10 +129,6 @@ _FRAME: Final[msgspec.json.Decoder[Frame]] = msgspec.json.Decoder(Frame)
 
 class _Head(Struct):
     type: str
-
-
-class BadFrameError(Exception):
-    """A line that breaks the protocol."""
 
 
 def decode(line: bytes) -> Frame | None:

@@ -6,7 +6,6 @@ which asks, answers, and then keeps the call's edits tracked until the reader se
 
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field
-from secrets import token_hex
 from typing import Final, assert_never
 
 import anyio
@@ -15,12 +14,14 @@ from anyio.streams.buffered import BufferedByteReceiveStream
 from anyio.to_thread import run_sync
 
 from ...core.handoff import Handoff
-from ...core.text import clip, size_text
+from ...core.text import clip
 from ...events import Delta, Progress, Replied, ThreadOpened, ToolFinished, ToolStarted
 from ..base import Host
 from ..judging import Use, private_in_reach, private_name
+from ..program import new_call_id
+from ..streams import next_line
 from . import frames
-from .frames import MAX_FRAME_BYTES, BadFrameError, Block, ControlRequest, Frame, Input, Result
+from .frames import Block, ControlRequest, Frame, Input, Result
 from .spending import Meter
 from .tools import assess, quoted_files, quotes
 
@@ -64,8 +65,8 @@ class Relay:
         self._sent = handoff.size
         with self._outbox:
             self._outbox.send_nowait(frames.prompt(handoff.text))
-            while (line := await _next_line(lines)) is not None:
-                frame = frames.decode(line) if line.strip() else None
+            while line := await next_line(lines):
+                frame = frames.decode(line)
                 if frame and (result := await self._handle(frame)):
                     return result
         return None
@@ -133,7 +134,7 @@ class Relay:
         for block in frame.message.blocks:
             if block.type == "tool_use":
                 await self._start(block.id, block.name, block.input)
-            elif not frame.parent_tool_use_id:  # what a subagent says is its tool call's result
+            elif not frame.parent_tool_use_id:  # A subagent's words are its tool call's result.
                 self._reasoning += block.thinking
                 if block.text:
                     await self._host.record(Replied(self._agent, block.text, self._reasoning))
@@ -143,7 +144,7 @@ class Relay:
         """Log a call, once, under an id of ours: a gateway's ids need not be distinct."""
         if key not in self._calls:
             use = assess(self._host, tool, arguments)
-            call = self._calls[key] = _Call(f"call_{token_hex(8)}", use)
+            call = self._calls[key] = _Call(new_call_id(), use)
             await self._host.record(
                 ToolStarted(self._agent, call.id, use.kind, tool, use.subject, use.arguments)
             )
@@ -216,12 +217,3 @@ class Relay:
             await call.tracked.wait()
         status = "denied" if call.denied else "failed" if block.is_error else "ok"
         await self._host.record(ToolFinished(call.id, status, clip(output), files))
-
-
-async def _next_line(lines: BufferedByteReceiveStream) -> bytes | None:
-    try:
-        return await lines.receive_until(b"\n", MAX_FRAME_BYTES)
-    except anyio.IncompleteRead:
-        return None
-    except anyio.DelimiterNotFound:
-        raise BadFrameError(f"a frame of more than {size_text(MAX_FRAME_BYTES)}") from None

@@ -10,7 +10,7 @@ import msgspec
 from ...events import ToolKind
 from ...workspace.paths import locate
 from ..base import Host
-from ..judging import FILE_KINDS, Use, judge
+from ..judging import FILE_KINDS, Use, judge_call
 from .frames import Input
 
 _KINDS: Final[dict[str, ToolKind]] = {
@@ -33,7 +33,7 @@ def assess(host: Host, tool: str, arguments: Input) -> Use:
     encoded, kind = msgspec.json.encode(arguments).decode(), _KINDS.get(tool, "other")
     # A subagent's own calls come to us one by one, and are tracked then.
     use = Use(kind, f"{tool} {encoded}", encoded, writes=() if tool in _SUBAGENTS else None)
-    return judge(
+    return judge_call(
         host,
         use,
         _paths(kind, tool, arguments),

@@ -32,7 +32,7 @@ class Call:
     """The files whose text is in the call or its output."""
 
 
-def describe(root: Path, item: Item) -> Call | None:
+def read_call(root: Path, item: Item) -> Call | None:
     """None for an item that is not a tool call. This reads files."""
     status: ToolStatus = "ok" if item.status == "completed" else "failed"
     match item.type:

@@ -17,9 +17,10 @@ from ...core.endings import Declined, Done, Ending, Failed
 from ...workspace.process import Output, communicate
 from ..base import Host, Wants
 from ..program import ProgramEngine, early_exit, last_words
+from ..streams import BadFrameError, unreadable
 from . import launch
 from .follower import Follower, without_urls
-from .frames import BadFrameError, read_frames
+from .frames import read_frames
 from .home import codex_home, destination, own_instructions
 from .rollout import find_rollout, read_rollout
 
@@ -64,10 +65,7 @@ class CodexEngine(ProgramEngine[CodexAgent]):
                 async with self.start(host, arguments, env) as process:
                     error = await _follow(process, handoff.text, follower, stderr)
         if error:
-            return Failed(
-                f"Codex sent something that sayso cannot read: {error}. "
-                f"Check that `command` under [agents.{self.name}] starts a current version."
-            )
+            return unreadable("Codex", self.name, error)
         since = await to_thread.run_sync(read_rollout, home, follower.thread, before.end)
         await follower.settle(before, since)
         return self._ending(follower, process.returncode, stderr.text)

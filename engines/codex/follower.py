@@ -4,7 +4,6 @@ Codex waits for nobody, so a call is logged as it is reported, and not before it
 """
 
 import re
-from secrets import token_hex
 from typing import Final
 
 import msgspec
@@ -22,7 +21,8 @@ from ...events import (
     Warned,
 )
 from ..base import Host
-from .calls import Call, describe
+from ..program import new_call_id
+from .calls import Call, read_call
 from .frames import Frame, Item, Usage
 from .rollout import Rollout
 
@@ -98,7 +98,7 @@ class Follower:
                 await self._host.record(Replied(self._agent, item.text, self._reasoning))
                 self._reasoning = ""
             case _:
-                if call := await to_thread.run_sync(describe, self._host.root, item):
+                if call := await to_thread.run_sync(read_call, self._host.root, item):
                     await self._start(item.id, call)
                     if is_over:
                         await self._finish(self._calls.pop(item.id), call)
@@ -106,7 +106,7 @@ class Follower:
     async def _start(self, key: str, call: Call) -> None:
         """Log a call, once, under an id of ours: Codex numbers its items anew in every turn."""
         if key not in self._calls:
-            ours = self._calls[key] = f"call_{token_hex(8)}"
+            ours = self._calls[key] = new_call_id()
             arguments = msgspec.json.encode(call.arguments).decode()
             await self._host.record(
                 ToolStarted(self._agent, ours, call.kind, call.tool, call.subject, arguments)

@@ -5,21 +5,14 @@ frame's `type` says which fields are set, and the rest is passed over.
 """
 
 from collections.abc import AsyncGenerator
-from typing import Any, Final
+from typing import Any
 
-import anyio
 import msgspec
 from anyio.abc import AnyByteReceiveStream
 from anyio.streams.buffered import BufferedByteReceiveStream
 from msgspec import Struct
 
-from ...core.text import size_text
-
-MAX_FRAME_BYTES: Final = 64_000_000
-
-
-class BadFrameError(Exception):
-    pass
+from ..streams import BadFrameError, next_line
 
 
 class Usage(Struct, frozen=True):
@@ -65,15 +58,9 @@ class Frame(Struct, frozen=True):
 
 async def read_frames(output: AnyByteReceiveStream) -> AsyncGenerator[Frame]:
     lines = BufferedByteReceiveStream(output)
-    while True:
+    while line := await next_line(lines):
         try:
-            line = await lines.receive_until(b"\n", MAX_FRAME_BYTES)
-            frame = msgspec.json.decode(line, type=Frame) if line.strip() else None
-        except anyio.IncompleteRead:
-            return
-        except anyio.DelimiterNotFound:
-            raise BadFrameError(f"a frame of more than {size_text(MAX_FRAME_BYTES)}") from None
+            frame = msgspec.json.decode(line, type=Frame)
         except (ValueError, RecursionError) as error:
             raise BadFrameError(str(error)) from None
-        if frame:
-            yield frame
+        yield frame

@@ -10,7 +10,7 @@ from sayso.config import ClaudeAgent
 from sayso.core.endings import Declined, Done, Failed
 from sayso.core.handoff import Brief
 from sayso.core.privacy import Privacy
-from sayso.engines.claude import ClaudeEngine, relay
+from sayso.engines.claude import ClaudeEngine
 from sayso.events import (
     Delta,
     Replied,
@@ -395,7 +395,7 @@ async def test_failures(user, host, steps, words, unreachable):
 
 
 async def test_an_oversized_frame_is_refused(user, host, monkeypatch):
-    monkeypatch.setattr(relay, "MAX_FRAME_BYTES", 1000)
+    monkeypatch.setattr("sayso.engines.streams.MAX_FRAME_BYTES", 1000)
     install_claude(user, cli.says("x" * 500_000), cli.ends())
     assert "a frame of more than 1.0 kB" in (await run(host)).message
 
