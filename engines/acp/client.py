@@ -29,8 +29,8 @@ _EXIT_S: Final = 1
 
 
 @dataclass(frozen=True, slots=True)
-class Thread:
-    """An agent tells only its session's total cost, so the log keeps that beside the id."""
+class Bookmark:
+    """A thread's id in the log. It holds the cost so far, as an agent tells only a total."""
 
     session: str
     spent: float = 0
@@ -97,9 +97,9 @@ class Client:
     async def _ending(self, peer: Peer, handoff: Handoff) -> Ending | None:
         try:
             offers = await self._greet(peer)
-            thread = await self._open(peer, offers, handoff.brief.thread)
+            bookmark = await self._open(peer, offers, handoff.brief.thread)
             can_resume = offers.load_session or offers.session_capabilities.resume is not None
-            stopped = await self._prompt(peer, thread, handoff.text, can_resume)
+            stopped = await self._prompt(peer, bookmark, handoff.text, can_resume)
         except ClosedError:
             return None
         except RpcError as error:
@@ -130,14 +130,14 @@ class Client:
         self._logins = answer.auth_methods
         return answer.agent_capabilities
 
-    async def _open(self, peer: Peer, offers: acp.AgentCapabilities, known: str | None) -> Thread:
+    async def _open(self, peer: Peer, offers: acp.AgentCapabilities, known: str | None) -> Bookmark:
         cwd = str(self._host.root)
         if known is None:
-            return Thread((await peer.call(acp.NEW, acp.NewSession(cwd)).result()).session_id)
-        thread = Thread.parse(known)
+            return Bookmark((await peer.call(acp.NEW, acp.NewSession(cwd)).result()).session_id)
+        bookmark = Bookmark.parse(known)
         method = acp.LOAD if offers.session_capabilities.resume is None else acp.RESUME
         try:
-            await peer.call(method, acp.OpenSession(thread.session, cwd)).result()
+            await peer.call(method, acp.OpenSession(bookmark.session, cwd)).result()
         except RpcError as error:
             if isinstance(error, ClosedError) or error.code == Code.AUTH_REQUIRED:
                 raise
@@ -145,32 +145,36 @@ class Client:
                 f"{self._title} has lost its conversation ({error}). "
                 "Send the prompt again, and it will be told all that it needs."
             ) from error
-        return thread
+        return bookmark
 
-    async def _prompt(self, peer: Peer, thread: Thread, text: str, can_resume: bool) -> acp.Stopped:
+    async def _prompt(
+        self, peer: Peer, bookmark: Bookmark, text: str, can_resume: bool
+    ) -> acp.Stopped:
         if can_resume:
-            await self._host.record(ThreadOpened(self._agent, str(thread)))
-        self.relay.session = thread.session
+            await self._host.record(ThreadOpened(self._agent, str(bookmark)))
+        self.relay.session = bookmark.session
         stopped = None
         try:
-            prompt = acp.Prompt(thread.session, (Text(text),))
+            prompt = acp.Prompt(bookmark.session, (Text(text),))
             return (stopped := await peer.call(acp.PROMPT, prompt).result())
         finally:
             with anyio.CancelScope(shield=True):
                 async with self.relay.order:
                     await self.relay.end_reply()
-                await self._account(thread, stopped, can_resume)
+                await self._account(bookmark, stopped, can_resume)
 
-    async def _account(self, thread: Thread, stopped: acp.Stopped | None, can_resume: bool) -> None:
+    async def _account(
+        self, bookmark: Bookmark, stopped: acp.Stopped | None, can_resume: bool
+    ) -> None:
         cost = read = written = None
         worked = self.relay.worked or stopped is not None
         if (spent := self.relay.spent) is not None:
             # If work did not raise the total, the agent counts afresh each time that it starts.
-            is_afresh = spent < thread.spent or (worked and spent == thread.spent)
-            cost = spent if is_afresh else spent - thread.spent
+            is_afresh = spent < bookmark.spent or (worked and spent == bookmark.spent)
+            cost = spent if is_afresh else spent - bookmark.spent
             if can_resume and cost:
                 await self._host.record(
-                    ThreadOpened(self._agent, str(Thread(thread.session, spent)))
+                    ThreadOpened(self._agent, str(Bookmark(bookmark.session, spent)))
                 )
         if tokens := stopped and stopped.usage:
             read = tokens.input_tokens + tokens.cached_read_tokens + tokens.cached_write_tokens

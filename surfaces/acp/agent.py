@@ -23,7 +23,7 @@ from ...wire.peer import Peer
 from ...wire.shapes import Empty, Method, P, R
 from . import controls
 from .prompts import interpret_blocks
-from .thread import Thread
+from .view import View
 
 _CLOSING_S: Final = 10
 _CAPABILITIES: Final = acp.AgentCapabilities(
@@ -48,7 +48,7 @@ class _Agent:
         self._peer = peer
         self._tasks = tasks
         self._client: str | None = None
-        self._threads: dict[str, Thread] = {}
+        self._views: dict[str, View] = {}
         self._released: dict[str, anyio.Event] = {}
         self._doors = defaultdict[str, anyio.Lock](partial(anyio.Lock, fast_acquire=True))
         """Held while a session opens or closes, so that it is never open twice."""
@@ -66,8 +66,8 @@ class _Agent:
 
     def stop(self) -> None:
         self._stopped = True
-        for thread in self._threads.values():
-            thread.stop()
+        for view in self._views.values():
+            view.stop()
 
     def _serve(self, method: Method[P, R], handler: Callable[[P], Awaitable[R]]) -> None:
         async def explained(params: P) -> R:
@@ -85,10 +85,10 @@ class _Agent:
         return acp.Initialized(acp.VERSION, _CAPABILITIES, acp.Implementation("sayso", __version__))
 
     async def _new(self, params: acp.NewSession) -> acp.SessionCreated:
-        thread = await self._open(_workspace(params.cwd), None)
-        notes = await thread.use_servers(params.mcp_servers)
-        self._tasks.start_soon(thread.greet, thread.latest_warnings() + notes)
-        return acp.SessionCreated(thread.id, controls.options(thread.pin))
+        view = await self._open(_workspace(params.cwd), None)
+        notes = await view.use_servers(params.mcp_servers)
+        self._tasks.start_soon(view.greet, view.latest_warnings() + notes)
+        return acp.SessionCreated(view.id, controls.options(view.pin))
 
     async def _take_up(self, params: acp.OpenSession, *, replay: bool) -> acp.Options:
         session, workspace = params.session_id, _workspace(params.cwd)
@@ -96,13 +96,13 @@ class _Agent:
         if all(log.stem != session for log in self._home.sessions.glob("*.db")):
             raise _not_found(session, "does not exist. `sayso replay list` shows them all")
         async with self._doors[session]:
-            thread = self._threads.get(session) or await self._open(workspace, session)
-        notes = await thread.use_servers(params.mcp_servers)
+            view = self._views.get(session) or await self._open(workspace, session)
+        notes = await view.use_servers(params.mcp_servers)
         if replay:
-            thread.replay()
-        warnings = [] if replay else thread.latest_warnings()
-        self._tasks.start_soon(thread.greet, warnings + notes)
-        return acp.Options(controls.options(thread.pin))
+            view.replay()
+        warnings = [] if replay else view.latest_warnings()
+        self._tasks.start_soon(view.greet, warnings + notes)
+        return acp.Options(controls.options(view.pin))
 
     async def _list(self, params: acp.ListSessions) -> acp.SessionList:
         from .listing import page
@@ -111,36 +111,36 @@ class _Agent:
 
     async def _close(self, params: acp.SessionId) -> Empty:
         async with self._doors[params.session_id]:
-            self._thread(params.session_id).stop()
+            self._view(params.session_id).stop()
             await self._released[params.session_id].wait()
         return Empty()
 
     async def _set_option(self, params: acp.SetOption) -> acp.Options:
         pin = controls.pin_for(params.config_id, params.value)
-        receipt = await self._thread(params.session_id).order(Pin(pin))
+        receipt = await self._view(params.session_id).order(Pin(pin))
         if not receipt.ok:
             raise SaysoError(receipt.message)
         return acp.Options(controls.options(pin))
 
     async def _prompt(self, params: acp.Prompt) -> acp.Stopped:
-        thread = self._thread(params.session_id)
-        return acp.Stopped(await thread.submit(interpret_blocks(params.prompt)))
+        view = self._view(params.session_id)
+        return acp.Stopped(await view.submit(interpret_blocks(params.prompt)))
 
     async def _cancel(self, params: acp.SessionId) -> None:
-        await self._thread(params.session_id).cancel()
+        await self._view(params.session_id).cancel()
 
-    def _thread(self, session: str) -> Thread:
-        if session not in self._threads:
+    def _view(self, session: str) -> View:
+        if session not in self._views:
             raise _not_found(session, "is not open here. Load or resume it first")
-        return self._threads[session]
+        return self._views[session]
 
-    async def _open(self, workspace: Path, resume: str | None) -> Thread:
+    async def _open(self, workspace: Path, resume: str | None) -> View:
         if self._stopped:
             raise SaysoError("sayso is shutting down.")
         return await self._tasks.start(self._hold, workspace, resume)
 
     async def _hold(
-        self, workspace: Path, resume: str | None, *, task_status: TaskStatus[Thread]
+        self, workspace: Path, resume: str | None, *, task_status: TaskStatus[View]
     ) -> None:
         """Keep one session open. Once it is, no failure of it reaches the others."""
         from ..sharing import connect  # Heavy, and `initialize` should not wait for it.
@@ -155,19 +155,19 @@ class _Agent:
                 aclosing(link.updates()) as updates,
             ):
                 tasks = anyio.create_task_group()
-                thread = Thread(self._peer, link, tasks, allowed, setting)
-                await thread.catch_up(updates)
+                view = View(self._peer, link, tasks, allowed, setting)
+                await view.catch_up(updates)
                 try:
                     async with tasks:
-                        self._threads[thread.id], self._released[thread.id] = thread, released
+                        self._views[view.id], self._released[view.id] = view, released
                         opened = True
-                        task_status.started(thread)
+                        task_status.started(view)
                         if not self._stopped:
-                            await thread.follow(updates)
+                            await view.follow(updates)
                         tasks.cancel_scope.cancel()
                 finally:
-                    del self._threads[thread.id], self._released[thread.id]
-                    await thread.leave()
+                    del self._views[view.id], self._released[view.id]
+                    await view.leave()
         except Exception as error:
             if not opened:
                 raise

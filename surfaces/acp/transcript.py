@@ -29,8 +29,8 @@ class Transcript:
         self._root = root
         self._said = self._thought = ""
         self._gap = ""
-        self._defuser, self._thought_defuser = Defuser(), Defuser()
         """What parts the next message from the last, which a client would run together."""
+        self._defuser, self._thought_defuser = Defuser(), Defuser()
         self._calls: dict[str, tuple[ToolContent, ...]] = {}
         """The open calls that the client knows of, each with the content that it has so far."""
 

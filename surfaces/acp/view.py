@@ -27,7 +27,7 @@ _CANCEL_S: Final = 1
 _GONE: Final = "The process that ran this session has ended. Open the session again to go on."
 
 
-class Thread:
+class View:
     def __init__(
         self,
         peer: Peer,
