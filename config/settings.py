@@ -22,6 +22,13 @@ Name: TypeAlias = Annotated[str, Meta(min_length=1, extra={"any_case": True})]
 """The name of an agent or a task, in which letter case does not matter."""
 
 
+def is_loopback(host: str) -> bool:
+    try:
+        return host == "localhost" or ip_address(host).is_loopback
+    except ValueError:
+        return False
+
+
 class _Table(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     pass
 
@@ -63,11 +70,7 @@ class OpenAIAgent(_Agent, frozen=True, kw_only=True, tag="openai"):
 
     @property
     def on_loopback(self) -> bool:
-        host = urlsplit(self.url).hostname or ""
-        try:
-            return host == "localhost" or ip_address(host).is_loopback
-        except ValueError:
-            return False
+        return is_loopback(urlsplit(self.url).hostname or "")
 
     @property
     def looks_local(self) -> bool:

@@ -39,6 +39,11 @@ def join_cut(head: bytes, missing: int, tail: bytes) -> str:
     return (head + marker + tail).decode(errors="replace")
 
 
+def backticks(text: str, least: int) -> str:
+    """A run of backticks that the text cannot close, to quote it in Markdown."""
+    return "`" * max([least, *(len(run) + 1 for run in re.findall("`+", text))])
+
+
 def estimate_tokens(text: str) -> int:
     return (len(text) + 3) // 4
 

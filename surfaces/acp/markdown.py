@@ -3,7 +3,7 @@
 import re
 from typing import Final
 
-from ...core.text import printable
+from ...core.text import backticks, printable
 from ...wire.content import AgentChunk, Output, Text
 
 _FENCE: Final = re.compile(r"`{3,}(?=[^`]*$)|~{3,}")
@@ -13,14 +13,14 @@ _LOADING_TAG: Final = re.compile(r"<(?=[a-z][\w-]*[\s/]|style|script)", re.IGNOR
 
 
 def fenced(text: str, language: str = "text") -> str:
-    fence = "`" * max(3, _longest_run(text) + 1)
+    fence = backticks(text, 3)
     body = text.removesuffix("\n")
     return f"{fence}{language}\n{body}\n{fence}"
 
 
 def span(text: str) -> str:
     text = printable(text).replace("\n", "\\n")
-    ticks = "`" * (_longest_run(text) + 1)
+    ticks = backticks(text, 1)
     return f"{ticks} {text} {ticks}" if "`" in text else f"{ticks}{text}{ticks}"
 
 
@@ -75,7 +75,3 @@ class Defuser:
                 self._fence = ""
             self._line = ""
         return shown
-
-
-def _longest_run(text: str) -> int:
-    return max((len(run[0]) for run in re.finditer("`+", text)), default=0)

@@ -12,7 +12,6 @@ from collections.abc import AsyncGenerator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from hashlib import sha256
-from ipaddress import ip_address
 from typing import TYPE_CHECKING, Final, TypeVar
 from urllib.parse import urlsplit
 
@@ -20,7 +19,7 @@ import anyio
 import msgspec
 from anyio import to_thread
 
-from ...config.settings import TelegramSettings
+from ...config.settings import TelegramSettings, is_loopback
 from ...core.text import one_line
 from ...events import SaysoError
 from .objects import Envelope
@@ -168,7 +167,7 @@ def _new_client(api_url: str) -> "httpx2.AsyncClient":
             follow_redirects=False,
             verify=verify,
             # With a transport of its own, a client ignores the proxy variables.
-            transport=httpx2.AsyncHTTPTransport(verify) if _is_loopback(url.hostname) else None,
+            transport=httpx2.AsyncHTTPTransport(verify) if is_loopback(url.hostname) else None,
         )
     except (httpx2.InvalidURL, ImportError, OSError, ValueError):
         # The error's text may quote a proxy's password.
@@ -176,10 +175,3 @@ def _new_client(api_url: str) -> "httpx2.AsyncClient":
             "Cannot set up a connection to Telegram. Check that api_url looks like"
             " https://api.telegram.org, and check the proxy and certificate variables."
         ) from None
-
-
-def _is_loopback(host: str) -> bool:
-    try:
-        return host == "localhost" or ip_address(host).is_loopback
-    except ValueError:
-        return False
