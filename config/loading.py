@@ -113,8 +113,8 @@ def _validate(settings: Settings, path: Path) -> None:
             f" [agents.{settings.primary}]; {nearest(settings.primary, settings.agents)}."
         )
     tasks = [rule.task for rule in settings.rules]
-    for task in {task for task in tasks if tasks.count(task) > 1}:
-        raise ConfigError(f"{path}: there are two rules for the task {task!r}. Keep one.")
+    if twice := [task for task in tasks if tasks.count(task) > 1]:
+        raise ConfigError(f"{path}: there are two rules for the task {twice[0]!r}. Keep one.")
 
 
 def _unknown_agents(settings: Settings, path: Path) -> list[str]:

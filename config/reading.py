@@ -96,7 +96,8 @@ def _variant(table: Table, types: tuple[inspect.Type, ...], where: str) -> Any:
 
 def _struct(table: Table, kind: inspect.StructType, where: str) -> Any:
     fields = {field.name: field.type for field in kind.fields}
-    for key in table.keys() - fields.keys():
+    if unknown := table.keys() - fields.keys():
+        key = min(unknown)
         raise ValueError(f"unknown key `{_join(where, key)}`; {nearest(key, fields)}")
     shaped = {key: _shape(value, fields[key], _join(where, key)) for key, value in table.items()}
     try:

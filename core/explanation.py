@@ -80,16 +80,12 @@ class _Teller:
             case ev.EgressContinued():
                 self._sent_later += event.bytes
             case ev.AttemptFinished():
-                more = (
-                    f" It was sent {size_text(self._sent_later)} more as it worked."
-                    if self._sent_later
-                    else ""
-                )
+                text = wording.sentence(_ending(event))
+                if self._sent_later:
+                    text += f" It was sent {size_text(self._sent_later)} more as it worked."
                 self._sent_later = 0
                 if not event.unreachable:  # The skip that follows says it.
-                    yield say(
-                        wording.sentence(_ending(event)) + more, flag=bool(event.tests_changed)
-                    )
+                    yield say(text, flag=bool(event.tests_changed))
             case ev.TurnFinished():
                 message = narrate(event) if is_notice(event) else ""
                 yield say(f"The turn ended as {event.outcome}. {message}")

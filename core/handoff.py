@@ -70,10 +70,12 @@ class Handoff(Value, frozen=True):
 def as_text(brief: Brief) -> Handoff:
     """The handoff for an engine that takes a single prompt."""
     parts = list(map(attachment_text, brief.instructions))
-    parts += [f"# The project's files\n\n{brief.listing}"] * bool(brief.listing)
+    if brief.listing:
+        parts.append(f"# The project's files\n\n{brief.listing}")
     if brief.history or brief.is_cut:
         parts.append("# Since you last worked" if brief.thread else "# The conversation so far")
-        parts += ["[Its start is left out.]"] * brief.is_cut
+        if brief.is_cut:
+            parts.append("[Its start is left out.]")
         parts += [*map(entry_text, brief.history), "# The task now"]
     text = "\n\n".join([*parts, task_text(brief)])
     return Handoff(brief, text, len(text.encode()))
@@ -96,7 +98,7 @@ def within_budget(
         if room < 0:
             break
         kept.appendleft(entry)
-    return replace(brief, history=tuple(kept), is_cut=room < 0 < len(brief.history))
+    return replace(brief, history=tuple(kept), is_cut=room < 0 and bool(brief.history))
 
 
 def task_text(brief: Brief) -> str:

@@ -14,8 +14,6 @@ def is_notice(event: ev.Event | ev.Unknown) -> bool:
             return event.leg.via != "default"
         case ev.AttemptFinished():
             return event.outcome == "declined" or bool(event.tests_changed)
-        case ev.CandidateSkipped():
-            return True
         case ev.TurnFinished():
             return event.outcome != "done" or event.verified is not None
         case _:
@@ -30,6 +28,7 @@ _ALWAYS_NOTICES = (
     ev.Pinned,
     ev.TaskSet,
     ev.StartedOver,
+    ev.CandidateSkipped,
     ev.Fallback,
     ev.PermissionApproved,
     ev.PermissionDenied,
@@ -65,12 +64,10 @@ def narrate(event: ev.Event | ev.Unknown) -> str:
             return "Started over, with an empty conversation and no approvals"
         case ev.Warned() | ev.DeclineNote():
             return event.text
+        case ev.ContentErased(cause="unsent"):
+            return "Prompt erased, as no engine received it"
         case ev.ContentErased():
-            return (
-                "Prompt erased, as no engine received it"
-                if event.cause == "unsent"
-                else "Content erased"
-            )
+            return "Content erased"
         case ev.RouteDecided(leg):
             return f"Routed to {leg.agent}: {wording.VIA[leg.via]}"
         case ev.AgentInspected():
@@ -122,10 +119,7 @@ def narrate(event: ev.Event | ev.Unknown) -> str:
         case ev.UsageReported():
             return _usage(event)
         case ev.CheckFinished():
-            result = (
-                "passed" if event.passed else "timed out" if event.exit_code is None else "failed"
-            )
-            return f"Check {result} {event.phase} the work: {one_line(event.command)}"
+            return _check(event)
         case ev.AttemptFinished():
             return _attempt(event)
         case ev.RolledBack():
@@ -149,11 +143,9 @@ def narrate(event: ev.Event | ev.Unknown) -> str:
 
 def _moved(what: str, event: ev.RolledBack | ev.Undone | ev.Restored) -> str:
     text = f"{what} to {one_line(', '.join(event.restored), 300) or 'no file'}"
-    return (
-        f"{text}. Left alone, so as to lose nothing: {', '.join(event.kept)}"
-        if event.kept
-        else text
-    )
+    if event.kept:
+        text += f". Left alone, so as to lose nothing: {', '.join(event.kept)}"
+    return text
 
 
 def _usage(usage: ev.UsageReported) -> str:
@@ -162,13 +154,19 @@ def _usage(usage: ev.UsageReported) -> str:
     return "{} used {} tokens in, {} out{}".format(usage.agent, *tokens, cost)
 
 
+def _check(check: ev.CheckFinished) -> str:
+    failure = "timed out" if check.exit_code is None else "failed"
+    result = "passed" if check.passed else failure
+    return f"Check {result} {check.phase} the work: {one_line(check.command)}"
+
+
 def _attempt(end: ev.AttemptFinished) -> str:
     if end.outcome == "declined":
         return wording.declined(end)
     text = f"{end.agent} finished" if end.outcome == "done" else f"{end.agent} failed: {end.reason}"
-    return (
-        f"{text}, and changed tests: {', '.join(end.tests_changed)}" if end.tests_changed else text
-    )
+    if end.tests_changed:
+        text += f", and changed tests: {', '.join(end.tests_changed)}"
+    return text
 
 
 def _turn(end: ev.TurnFinished) -> str:

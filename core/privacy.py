@@ -147,7 +147,8 @@ class Withholder:
     def text(self, text: str) -> str:
         for name, pattern in _SECRETS.items():
             text, count = re.subn(pattern, f"{MARK}: {name}]", text)
-            self.withheld.update([name] * bool(count))
+            if count:
+                self.withheld.add(name)
         for value, name in self._known:
             if value in text:
                 text = text.replace(value, f"{MARK}]")

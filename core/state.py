@@ -256,7 +256,8 @@ class State(Struct):
         conversation = self.conversation
         start = conversation.count + 1  # Past the prompt.
         for attempt in turn.attempts:
-            agent, end = attempt.leg.agent, start + len(attempt.told) * attempt.received
+            agent = attempt.leg.agent
+            end = start + len(attempt.told) if attempt.received else start
             conversation.threads.pop(agent, None)
             if (opened := attempt.resumable) and turn.prompt:
                 # One that was declined has yet to learn why, and that its edits are gone.

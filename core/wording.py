@@ -100,10 +100,10 @@ def question_title(request: PermissionRequest) -> str:
 
 def question_facts(request: PermissionRequest) -> list[tuple[str, str]]:
     """All that a person needs in order to answer, as labelled values."""
+    # `printable` would drop a carriage return before a newline, but a shell does not.
+    subject = request.subject.replace("\r", "\\r")
     facts = {
-        _SUBJECT.get(request.kind, "Call"): request.subject.replace(
-            "\r", "\\r"
-        ),  # A shell minds it.
+        _SUBJECT.get(request.kind, "Call"): subject,
         "Destination": request.destination,
         "Reason": request.reason,
     }
@@ -170,11 +170,7 @@ def exhausted(
         for leg in legs
     ]
     skip = skips.get(policy.escalation)
-    if (
-        legs[-1].role == "escalation"
-        and policy.implicit
-        and skip
-        and skip.reason == "not_installed"
-    ):
+    is_missing = skip is not None and skip.reason == "not_installed"
+    if legs[-1].role == "escalation" and policy.implicit and is_missing:
         parts.append("To escalate to another agent, set escalation_agent in your config")
     return " ".join(map(sentence, parts))

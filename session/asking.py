@@ -55,6 +55,10 @@ class _Race(Struct):
     def waited_ms(self) -> int:
         return round((anyio.current_time() - self.started) * 1000)
 
+    def abstain(self, seat: Seat) -> None:
+        self.abstained.add(seat)
+        self.stirred.set()
+
     def deny(self, reason: Denial) -> Decision:
         """Claim the race for No, unless it is claimed already."""
         request = self.question.request.request
@@ -117,17 +121,15 @@ class Coordinator:
             return await self._too_late(race, info, answer)
 
         may_approve = info.may_approve_egress or race.question.request.kind != "egress"
-        if answer.approve is None or (answer.approve and not may_approve):
-            if answer.approve:
-                ignored = AnswerIgnored(answer.request, info.name, True, "not_allowed")
-                await self._journal.commit(ignored)
-            race.abstained.add(seat)
-            race.stirred.set()
-            return (
-                Receipt(False, f"{info.name} may not approve egress.")
-                if answer.approve
-                else Receipt()
+        if answer.approve is None:
+            race.abstain(seat)
+            return Receipt()
+        if answer.approve and not may_approve:
+            await self._journal.commit(
+                AnswerIgnored(answer.request, info.name, True, "not_allowed")
             )
+            race.abstain(seat)
+            return Receipt(False, f"{info.name} may not approve egress.")
 
         race.decision = (
             PermissionApproved(answer.request, info.name, race.waited_ms, info.client)

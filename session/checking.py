@@ -39,8 +39,10 @@ async def run_turns_check(
 
 async def _choose(services: Services, turn: Turn, given: str | None) -> str | None:
     config, task, commit = services.config, turn.route.signals.task, services.journal.commit
-    own = task and (given or config.check_for(task))
-    if not (command := own or (task and config.suggested_check)):
+    if not task:
+        return None
+    own = given or config.check_for(task)
+    if not (command := own or config.suggested_check):
         return None
     is_sandboxed = await services.shell.is_sandboxed()
     if own and not is_sandboxed:

@@ -49,7 +49,7 @@ class Gate:
         while True:
             async with self._journal.deciding() as commit:
                 verdict = self._weigh(turn)
-                assert verdict == "local" or withholder, "what leaves has been withheld from"
+                assert verdict == "local" or withholder, "nothing leaves without a withholder"
                 if verdict != "ask":
                     await commit(*self._opening(turn, prompt, handoff, verdict))
                     return Grant(turn.leg.agent, handoff, off_machine=verdict != "local")
@@ -139,7 +139,7 @@ class Gate:
         self, turn: Turn, handoff: Handoff, reach: Reach, withholder: Withholder
     ) -> PermissionRequest:
         leg, found, policy = turn.leg, turn.found[turn.leg.agent], turn.route.policy
-        # Withheld from before it is shortened, which could cut a secret past recognition.
+        # Secrets are withheld first, since shortening could cut one past recognition.
         ends = (
             replace(a.end, reason=withholder.text(a.end.reason)) for a in turn.worked[-1:] if a.end
         )

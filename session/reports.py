@@ -18,8 +18,8 @@ async def report(services: Services, query: Query) -> str:
         case "grants":
             return grants_text(services.status())
         case "why":
-            latest = journal.state.latest
-            turn = query.turn if query.turn is not None else latest.number if latest else 0
+            latest = journal.state.latest.number if journal.state.latest else 0
+            turn = latest if query.turn is None else query.turn
             records = map(record_of, read_rows(journal.path))
             return await to_thread.run_sync(story_text, explain(records, turn))
         case "diff":

@@ -57,9 +57,8 @@ class Services:
         self.coordinator.timeout_s = settings.ask_timeout_s
         hidden = (*self._home.own_paths, *self._paths(settings.sandbox.hidden))
         # Outside the workspace nothing is surveyed, so only a pattern that is a path can be hidden.
-        whole = (
-            Path(p.removesuffix("/**")) for base, ps in config.private if base == "/" for p in ps
-        )
+        absolute = (each for base, patterns in config.private if base == "/" for each in patterns)
+        whole = (Path(pattern.removesuffix("/**")) for pattern in absolute)
         hidden += tuple(path for path in whole if not path.is_relative_to(self.root))
 
         def guarded() -> Iterable[str]:

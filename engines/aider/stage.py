@@ -49,9 +49,7 @@ class Stage:
         env = {**env, **GIT_VARIABLES}
         try:
             for command in (["init", "--template="], ["update-index", "-z", "--index-info"]):
-                await anyio.run_process(
-                    ["git", *command], input=index or b"", cwd=self._folder, env=env
-                )
+                await anyio.run_process(["git", *command], input=index, cwd=self._folder, env=env)
         except (OSError, CalledProcessError) as error:
             raise SaysoError(f"aider needs git, which failed: {error}. Install git.") from error
 
