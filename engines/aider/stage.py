@@ -8,6 +8,7 @@ import json
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path, PurePath
 from subprocess import CalledProcessError
 from typing import Final
@@ -46,10 +47,10 @@ class Stage:
         names = await run_sync(self._names)
         self._folder.mkdir()
         index = "".join(f"100644 {_EMPTY_BLOB}\t{name}\0" for name in names).encode()
-        env = {**env, **GIT_VARIABLES}
+        git = partial(anyio.run_process, cwd=self._folder, env={**env, **GIT_VARIABLES})
         try:
-            for command in (["init", "--template="], ["update-index", "-z", "--index-info"]):
-                await anyio.run_process(["git", *command], input=index, cwd=self._folder, env=env)
+            await git(["git", "init", "--template="])
+            await git(["git", "update-index", "-z", "--index-info"], input=index)
         except (OSError, CalledProcessError) as error:
             raise SaysoError(f"aider needs git, which failed: {error}. Install git.") from error
 

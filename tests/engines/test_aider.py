@@ -60,6 +60,12 @@ async def test_edits_come_back_and_usage_is_reported_once(user, host, run):
     assert host.unknown_costs == 0
 
 
+async def test_a_project_whose_names_do_not_fit_in_a_pipe(user, run):
+    for number in range(1000):
+        (user.project / f"{number:0200}").touch()
+    assert await run('reply("A"); edit("a.py", "x")') == Done()
+
+
 @pytest.mark.parametrize("rest", ["", r"\nLLM RESPONSE 4\nASSISTANT B"])
 async def test_a_request_that_it_did_not_live_to_count_has_an_unknown_cost(host, run, rest):
     await run(f'reply("A"); log("llm-history-file", "TO LLM 3{rest}"); os.kill(os.getpid(), 9)')
