@@ -78,12 +78,14 @@ def sources() -> list[Path]:
 
 def passes(test: str, timeout_s: float | None) -> bool:
     env = os.environ | {"PYTHONDONTWRITEBYTECODE": "1"}
-    quiet = subprocess.DEVNULL
+    # The tests wait for a line, so that a signal inside Popen cannot leave them running.
+    held = f"read -r _ || exit; exec >/dev/null 2>&1\n{test}"
     with subprocess.Popen(
-        test, shell=True, env=env, stdin=quiet, stdout=quiet, stderr=quiet, process_group=0
+        held, shell=True, env=env, stdin=subprocess.PIPE, process_group=0
     ) as process:
         try:
-            return process.wait(timeout_s) == 0
+            process.communicate(b"\n", timeout_s)
+            return process.returncode == 0
         except subprocess.TimeoutExpired:
             return False
         finally:
