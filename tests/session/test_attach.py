@@ -1,8 +1,10 @@
 import json
+import socket
 from contextlib import aclosing
 
 import anyio
 import pytest
+from anyio.abc import UNIXSocketStream
 from anyio.streams.buffered import BufferedByteReceiveStream
 
 from sayso import events as ev
@@ -112,3 +114,17 @@ async def test_the_status_shows_a_loopback_model_that_is_remote_before_any_turn(
         while not (await next_update(updates, ev.Status)).off_machine:
             pass
     assert model.requests == []
+
+
+async def test_a_read_that_is_cancelled_as_data_arrives_logs_no_traceback(caplog):
+    ours, theirs = socket.socketpair()
+    with theirs:
+        async with await UNIXSocketStream.from_socket(ours) as stream:
+            async with anyio.create_task_group() as tasks:
+                tasks.start_soon(stream.receive)
+                await anyio.wait_all_tasks_blocked()
+                theirs.send(b"late")
+                await anyio.sleep(0)
+                tasks.cancel_scope.cancel()
+            assert await stream.receive() == b"late"
+    assert caplog.records == []
