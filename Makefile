@@ -16,7 +16,7 @@ help:
 	@echo "make demo       a tour that needs no model, account or network"
 	@echo "make test       the test suite"
 	@echo "make lint       style, types and the import rules"
-	@echo "make test-real  tests of packaging, and against real third-party programs (Linux)"
+	@echo "make test-real  the slow tests: packaging, faults and third-party programs (Linux)"
 	@echo "make soak       the long reliability runs (Linux)"
 	@echo "make bench      speed and memory beside the peers (Linux). ONLY=store picks one"
 
@@ -30,7 +30,7 @@ demo: .venv/.run
 
 # More workers than cores, since many tests wait on a child process or on the disk.
 test: .venv/.test
-	$(BIN)/pytest -n 6 --dist worksteal
+	$(BIN)/pytest -n 4 --dist worksteal
 
 lint: .venv/.lint
 	$(BIN)/ruff check

@@ -1,3 +1,4 @@
+import gc
 import os
 
 import pytest
@@ -12,6 +13,11 @@ settings.load_profile("quick")
 
 def pytest_configure(config):
     config.outer_environ = dict(os.environ)
+    gc.set_threshold(50_000)
+
+
+def pytest_collection_finish():
+    gc.freeze()  # Or every full collection would walk all that the tests import.
 
 
 @pytest.fixture(autouse=True)
