@@ -10,7 +10,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path, PurePath
-from subprocess import CalledProcessError
+from subprocess import DEVNULL, CalledProcessError
 from typing import Final
 
 import anyio
@@ -49,8 +49,9 @@ class Stage:
         index = "".join(f"100644 {_EMPTY_BLOB}\t{name}\0" for name in names).encode()
         git = partial(anyio.run_process, cwd=self._folder, env={**env, **GIT_VARIABLES})
         try:
-            await git(["git", "init", "--template="])
-            await git(["git", "update-index", "-z", "--index-info"], input=index)
+            await git(["git", "init", "--template="], stdin=DEVNULL)
+            if index:  # Given no input, git would wait for the terminal's.
+                await git(["git", "update-index", "-z", "--index-info"], input=index)
         except (OSError, CalledProcessError) as error:
             raise SaysoError(f"aider needs git, which failed: {error}. Install git.") from error
 

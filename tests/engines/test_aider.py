@@ -1,6 +1,7 @@
 """The aider engine, on a small program that prints, logs and asks as aider does."""
 
 import msgspec
+import pexpect
 import pytest
 
 from sayso.config.settings import AiderAgent
@@ -64,6 +65,14 @@ async def test_a_project_whose_names_do_not_fit_in_a_pipe(user, run):
     for number in range(1000):
         (user.project / f"{number:0200}").touch()
     assert await run('reply("A"); edit("a.py", "x")') == Done()
+
+
+def test_an_empty_project_does_not_wait_for_the_terminal(user):
+    user.program("aider", FAKE + 'reply("A"); edit("a.py", "x")')
+    user.configure(primary="aider", agents={"aider": {"egress": "local"}})
+    with user.terminal("run", "go") as terminal:
+        terminal.expect(pexpect.EOF)
+    assert user.files() == {"a.py": b"x"}
 
 
 @pytest.mark.parametrize("rest", ["", r"\nLLM RESPONSE 4\nASSISTANT B"])
