@@ -15,9 +15,10 @@ pytestmark = pytest.mark.real
 QUESTION = "What is the capital of France?"
 
 # The tiny model's own template has no tools, and both servers judge a model by its template.
+# Ollama's /v1 ignores a model's own temperature, so it takes top_k to get the same answer each time.
 MODELFILE = """\
 FROM {gguf}
-PARAMETER temperature 0
+PARAMETER top_k 1
 PARAMETER num_predict 120
 PARAMETER stop <|im_end|>
 PARAMETER stop .
