@@ -1,9 +1,13 @@
 """The private socket through which other processes join a live session."""
 
 import logging
+from asyncio import InvalidStateError
 
-# anyio wakes a Unix socket's reader even if it has just been cancelled. That loses nothing, but
-# asyncio would print a traceback.
-logging.getLogger("asyncio").addFilter(
-    lambda record: not record.getMessage().startswith("Exception in callback Future.set_result(")
-)
+
+def _matters(record: logging.LogRecord) -> bool:
+    """anyio wakes a socket's reader even if it has just been cancelled, which loses nothing."""
+    is_wake_up = record.getMessage().startswith("Exception in callback Future.set_result(")
+    return not (is_wake_up and record.exc_info and record.exc_info[0] is InvalidStateError)
+
+
+logging.getLogger("asyncio").addFilter(_matters)
