@@ -7,7 +7,7 @@ import json
 import logging
 import socket
 import sys
-from contextlib import aclosing, asynccontextmanager
+from contextlib import aclosing, asynccontextmanager, suppress
 from itertools import count, pairwise
 
 import anyio
@@ -204,7 +204,7 @@ async def acp_agent():
 
 
 @pytest.mark.usefixtures("agents")
-def test_the_acp_agent_answers_after_any_frame(user, cloud, portal, caplog, capsys):
+def test_the_acp_agent_answers_after_any_frame(user, portal, caplog, capsys):
     cwd = str(user.project)
 
     async def attempt(line):
@@ -230,8 +230,46 @@ def test_the_acp_agent_answers_after_any_frame(user, cloud, portal, caplog, caps
         ended = portal.call(lambda: client.call("session/prompt", sessionId=session, prompt=prompt))
     assert ended["result"]["stopReason"] == "end_turn"
     assert "ended badly" not in capsys.readouterr().err
-    assert cloud.requests == []
     assert verify(open_log(find_home().sessions / f"{session}.db")).ok
+
+
+YES, NO = ({"outcome": {"outcome": "selected", "optionId": option}} for option in ("yes", "no"))
+
+
+def is_a_yes(result):
+    """Whether a mutation has left a real Yes, as a second parser sees it."""
+    with suppress(ValueError, RecursionError):
+        match json.loads(encoded(result), parse_int=float):
+            case {"outcome": {"outcome": "selected", "optionId": "yes"}}:
+                return True
+    return False
+
+
+@pytest.mark.usefixtures("agents")
+def test_no_near_miss_of_an_editors_yes_approves(user, cloud, portal):
+    async def answer(result):
+        params = {"sessionId": session, "prompt": [{"type": "text", "text": "/escalate hi"}]}
+        await client.send(encoded({"id": "turn", "method": "session/prompt", "params": params}))
+        asked = await client.until(lambda f: f.get("method") == "session/request_permission")
+        await client.send(encoded({"id": asked["id"], "result": result}))
+        # If that line cannot be read at all, the question is still open, and this ends it.
+        await client.send(encoded({"id": asked["id"], "result": NO}))
+        await client.until(lambda frame: frame.get("id") == "turn")
+
+    with portal.wrap_async_context_manager(acp_agent()) as client:
+        opened = portal.call(lambda: client.call("session/new", cwd=str(user.project)))
+        session = opened["result"]["sessionId"]
+
+        @fuzzer(20)
+        @given(mutated(YES).filter(lambda result: not is_a_yes(result)))
+        def fuzz(result):
+            portal.call(answer, result)
+            assert cloud.requests == []
+
+        fuzz()
+        assert_unharmed(cloud)
+        portal.call(answer, YES)
+    assert len(cloud.chats) == 1
 
 
 # The attach socket
