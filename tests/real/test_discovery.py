@@ -15,7 +15,7 @@ pytestmark = pytest.mark.real
 QUESTION = "What is the capital of France?"
 
 # The tiny model's own template has no tools, and both servers judge a model by its template.
-# Ollama's /v1 ignores a model's own temperature, so it takes top_k to get the same answer each time.
+# Ollama's /v1 ignores a model's own temperature, so it takes top_k to make the answer repeatable.
 MODELFILE = """\
 FROM {gguf}
 PARAMETER top_k 1

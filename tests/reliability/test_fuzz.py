@@ -261,6 +261,8 @@ def test_no_near_miss_of_an_editors_yes_approves(user, cloud, portal):
         session = opened["result"]["sessionId"]
 
         @fuzzer(20)
+        @example({"outcome": {"outcome": "selected", "optionId": "Yes"}})
+        @example({"outcome": {"outcome": "cancelled", "optionId": "yes"}})
         @given(mutated(YES).filter(lambda result: not is_a_yes(result)))
         def fuzz(result):
             portal.call(answer, result)
