@@ -162,7 +162,7 @@ def damaged(whole, chance):
 
 
 async def test_a_damaged_log_is_kept_and_is_ok_only_if_it_reads_the_same(
-    user, cloud, capsys, monkeypatch, record_property
+    user, cloud, capsys, monkeypatch
 ):
     original = await eventful_log(user, cloud, reply="A reply that fills pages. " * 400)
     whole, rows = original.read_bytes(), list(read_rows(original))
@@ -183,7 +183,7 @@ async def test_a_damaged_log_is_kept_and_is_ok_only_if_it_reads_the_same(
                 async with live(user, resume="last"):
                     pytest.fail(f"{seed} was resumed")
         assert original.read_bytes() == data, seed
-    record_property("verdicts", dict(verdicts))
+    print(f"{verdicts[False]:,} logs were reported, and {verdicts[True]:,} read back unchanged")
     assert verdicts[False] > verdicts[True] > 0
 
 

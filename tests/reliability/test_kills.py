@@ -18,7 +18,6 @@ from anyio import to_thread
 
 from sayso import events as ev
 from sayso.config import find_home
-from sayso.events.codec import tag_of
 from sayso.session.attach.address import is_live
 from sayso.surfaces.sharing import attach
 from sayso.tools.replay.logs import select
@@ -93,6 +92,7 @@ class Run:
         return Counter(ran.split()), len(self.cloud.requests), len(self.model.posts)
 
     async def play(self, kill_after=None, pause=0.0):
+        """Returns the signal that ended the run, if one did."""
         terminal = self.user.terminal("run", "Fix calc.py", "--task", "fix")
         terminal.delaybeforesend = None
         terminal.ptyproc.delayafterclose = 0
@@ -104,6 +104,7 @@ class Run:
                         self.watched.append(record)
                         if record.seq == kill_after:
                             tasks.start_soon(kill, terminal.pid, pause)
+        return terminal.signalstatus
 
     def _say_yes(self, terminal):
         while terminal.expect_exact([pexpect.EOF, "Allow? [y/N]"]):
@@ -170,15 +171,15 @@ async def test_left_alone_the_run_does_all_that_the_kills_aim_at(user, model, cl
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-async def test_a_kill_loses_nothing_and_leaves_nothing(user, model, cloud, seed, record_property):
+async def test_a_kill_loses_nothing_and_leaves_nothing(user, model, cloud, seed):
     chance, sandboxed = random.Random(seed), seed % 2 == 0
     run = Run(user, model, cloud, sandboxed=sandboxed)
-    await run.play(chance.randrange(2, EVENTS[sandboxed] - 3), chance.expovariate(1 / 0.01))
+    point = chance.randrange(2, EVENTS[sandboxed] - 3), chance.expovariate(1 / 0.01)
+    assert await run.play(*point) == signal.SIGKILL
     assert await survivors(user) == {}
 
     records = verified_records()
     events = [record.event for record in records]
-    record_property("last_event", f"{len(events)} {tag_of(events[-1])}")
     assert records[: len(run.watched)] == run.watched
     for text, kind in SHOWN_FOR.items():
         assert run.screen.count(text) <= len(of(events, kind)), text

@@ -1,4 +1,4 @@
-"""Each limit that the docs state, just under and far over, on the installed command.
+"""The limits that the docs state, on the installed command: floods, and input that just fits.
 
 Every process runs under a cap on its memory, and endless input is far more than that cap. With
 `-rP`, pytest shows each peak.
