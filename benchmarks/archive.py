@@ -61,23 +61,31 @@ def _last_month(dsn):
     return f"ledger {ledger} for {rows:,} rows, stats {stats}"
 
 
+def _home_with(home, logs):
+    (home / "sessions").mkdir(parents=True)
+    for path in logs:
+        os.link(path, home / "sessions" / path.name)
+    return home
+
+
 def run(user):
-    folder, tenth = user.data / "sessions", user.home / "sessions"
+    folder = user.data / "sessions"
     logs = [
         write_log(folder, f"{number:012x}", EVENTS_EACH, day=number * DAYS // SESSIONS)
         for number in range(SESSIONS)
     ]
-    tenth.mkdir()
-    for path in logs[::10]:
-        os.link(path, tenth / path.name)
+    tenths = {
+        "every tenth session": _home_with(user.home / "thin", logs[::10]),
+        "that month alone": _home_with(user.home / "late", logs[-SESSIONS // 10 :]),
+    }
     rows = [(n, *row[:7]) for n, path in enumerate(logs) for row in read_rows(path, content=False)]
 
     with Postgres(CACHE / "postgres/bin", Path(user.home, "postgres")) as server:
         pushed = {}
 
-        def push(home, *options):
+        def push(home):
             dsn = pushed[home] = _new_archive(server)
-            argv = [SAYSO, "archive", "push", "--to", dsn, *options]
+            argv = [SAYSO, "archive", "push", "--to", dsn]
             return command(user, argv, SAYSO_HOME=str(home)).seconds
 
         contenders = {"push": lambda: push(user.data), "COPY": lambda: _copy(server, rows)}
@@ -88,9 +96,11 @@ def run(user):
                 f"{name} of {len(rows):,} events", f"{time:.1f} s, {len(rows) / time:,.0f} a second"
             )
         judge("rate, push / COPY", times["COPY"] / times["push"], at_least=0.5)
-        again = command(user, [SAYSO, "archive", "push", "--to", pushed[user.data]])
+        repeat = partial(command, user, [SAYSO, "archive", "push", "--to", pushed[user.data]])
+        [again] = interleaved({"again": repeat}, rounds=3).values()
         report("a push with nothing new", f"{again.seconds:.1f} s, {again.mib:.0f} MiB")
         report("bytes an event", f"{sql(pushed[user.data], SIZE)[0][0] / len(rows):.0f}")
-        push(user.home)
         report("a month, of all", _last_month(pushed[user.data]))
-        report("a month, of a tenth", _last_month(pushed[user.home]))
+        for name, home in tenths.items():
+            push(home)
+            report(f"a month, of {name}", _last_month(pushed[home]))

@@ -1,4 +1,15 @@
-"""The least that a program on sayso's five libraries can do: ask once, and store the answer."""
+"""A plain program on sayso's five libraries: ask once, and store the answer.
+
+With TUNED set, it saves time as sayso does, on garbage collection and on certificates.
+"""
+
+import gc
+import os
+
+if TUNED := "TUNED" in os.environ:
+    gc.set_threshold(50_000)
+
+import ssl
 
 import aiosqlite
 import anyio
@@ -9,9 +20,9 @@ import typer
 
 async def ask(url, prompt):
     request = {"model": "fake", "stream": True, "messages": [{"role": "user", "content": prompt}]}
-    text = ""
+    text, verify = "", ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT) if TUNED else True
     async with (
-        httpx2.AsyncClient() as client,
+        httpx2.AsyncClient(verify=verify) as client,
         client.stream("POST", f"{url}/chat/completions", json=request) as response,
     ):
         async for line in response.aiter_lines():
@@ -27,6 +38,8 @@ async def ask(url, prompt):
 
 def main(url: str, prompt: str):
     anyio.run(ask, url, prompt)
+    if TUNED:
+        gc.freeze()
 
 
 typer.run(main)

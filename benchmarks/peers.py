@@ -57,6 +57,11 @@ class Bare(Peer):
         return [sys.executable, Path(__file__).with_name("bare.py"), self.api.url, PROMPT], {}
 
 
+class Tuned(Bare):
+    def prepare(self):
+        return super().prepare()[0], {"TUNED": "1"}
+
+
 class Sayso(Peer):
     def prepare(self):
         self.user.configure(agents={"local": self.api.agent()})
