@@ -7,6 +7,7 @@ and exits with 0 if it is done or with 2 if it declines. The tests are all it kn
 import argparse
 import io
 import json
+import math
 import os
 import re
 import signal
@@ -17,6 +18,7 @@ import tokenize
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
+from subprocess import DEVNULL
 from typing import Final, NamedTuple
 
 _FAMILIES: Final = (
@@ -31,6 +33,9 @@ _FAMILIES: Final = (
 _NOT_SOURCE: Final = re.compile(
     r"(^|/)(\.|(tests?|site-packages|node_modules)/|test_|(tests?|conftest)\.py$)|_test\.py$"
 )
+
+_signals: Final[list[int]] = []
+"""Those that have come. To raise from a handler could lose a child, or leave Popen's lock held."""
 
 
 class Mutant(NamedTuple):
@@ -76,21 +81,19 @@ def sources() -> list[Path]:
     return sorted(path for path in paths if not _NOT_SOURCE.search(path.as_posix()))
 
 
-def passes(test: str, timeout_s: float | None) -> bool:
+def passes(test: str, timeout_s: float) -> bool:
     env = os.environ | {"PYTHONDONTWRITEBYTECODE": "1"}
-    # The tests wait for a line, so that a signal inside Popen cannot leave them running.
-    held = f"read -r _ || exit; exec >/dev/null 2>&1\n{test}"
+    deadline = time.monotonic() + timeout_s
     with subprocess.Popen(
-        held, shell=True, env=env, stdin=subprocess.PIPE, process_group=0
+        test, shell=True, env=env, stdin=DEVNULL, stdout=DEVNULL, stderr=DEVNULL, process_group=0
     ) as process:
-        try:
-            process.communicate(b"\n", timeout_s)
-            return process.returncode == 0
-        except subprocess.TimeoutExpired:
-            return False
-        finally:
-            with suppress(ProcessLookupError, PermissionError):
-                os.killpg(process.pid, signal.SIGKILL)
+        while process.poll() is None and not _signals and time.monotonic() < deadline:
+            time.sleep(0.002)
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(process.pid, signal.SIGKILL)
+    if _signals:
+        sys.exit(128 + _signals[0])
+    return process.returncode == 0
 
 
 def keep_if_it_passes(mutant: Mutant, test: str, timeout_s: float) -> bool:
@@ -109,7 +112,7 @@ def keep_if_it_passes(mutant: Mutant, test: str, timeout_s: float) -> bool:
 
 def repair(test: str, wide: bool, timeout_s: float | None) -> int:
     started = time.monotonic()
-    if passes(test, None):
+    if passes(test, math.inf):
         print("The tests pass already, so I changed nothing.")
         return 0
     # A mutant can loop for ever.
@@ -138,8 +141,8 @@ def main() -> int:
     except SystemExit as stop:
         # argparse exits with 2, which would pass for a decline.
         return 1 if stop.code else 0
-    # As an exception, the signal lets the file under trial be put back.
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    for ending in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(ending, lambda number, _: _signals.append(number))
     return repair(args.test, args.search == "wide", args.timeout)
 
 
