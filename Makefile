@@ -48,7 +48,7 @@ soak: .venv/.test
 	MACHINE_STEPS=100000 $(SOAK) tests/reliability/test_machine.py -k nobody -s
 	KILLS=200 $(SOAK) tests/reliability/test_kills.py -k loses_nothing -m real
 	GARBLES=5000 $(SOAK) tests/reliability/test_faults.py -k damaged -rP
-	SAYSO_FUZZ_SCALE=50 SAYSO_FUZZ_SEED=1 $(SOAK) tests/reliability/test_fuzz.py
+	SAYSO_FUZZ_SCALE=50 SAYSO_FUZZ_SEED=1 $(SOAK) tests/reliability/fuzz
 
 bench: .venv/.test .venv/.bench $(PROGRAMS)
 	PYTHONPATH=tests $(OFFLINE) $(BIN)/python -m benchmarks $(ONLY)

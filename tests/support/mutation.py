@@ -1,4 +1,7 @@
-"""Hostile input for fuzzers: valid JSON with a part replaced, and bytes with a part changed."""
+"""Hostile input for fuzzers: valid JSON with a part replaced, and bytes with a part changed.
+
+SAYSO_FUZZ_SCALE multiplies the number of examples, and SAYSO_FUZZ_SEED chooses others.
+"""
 
 import json
 import os
