@@ -19,13 +19,13 @@ from ..config import OpenAIAgent
 from ..core.text import one_line
 from ..events import SaysoError
 from .openai.locality import Locality, decode
-from .openai.server import Patience, Server
+from .openai.server import Server, Timeouts
 
 VARIABLE: Final = "SAYSO_DISCOVER"
 USUAL_PORTS: Final = (11434, 8080, 1234)
 """Ollama's, llama.cpp's and LM Studio's, in the order of preference."""
 
-_PATIENCE: Final = Patience(probe=2)
+_TIMEOUTS: Final = Timeouts(probe=2)
 _DEADLINE_S: Final = 10
 
 
@@ -58,11 +58,11 @@ async def _search(port: int) -> Found | None:
     origin = f"http://127.0.0.1:{port}"
 
     def server(model: str) -> Server:
-        return Server(OpenAIAgent(url=f"{origin}/v1", model=model), _PATIENCE)
+        return Server(OpenAIAgent(url=f"{origin}/v1", model=model), _TIMEOUTS)
 
     with anyio.move_on_after(_DEADLINE_S):
         async with server("").client() as client:
-            client.base_url, client.timeout = origin, _PATIENCE.probe
+            client.base_url, client.timeout = origin, _TIMEOUTS.probe
             try:
                 product, models = await _models(client)
                 for model in models:

@@ -1,6 +1,6 @@
 """The engine for any server that speaks OpenAI's chat API, with sayso's own tool loop."""
 
 from .engine import OpenAIEngine
-from .server import Patience
+from .server import Timeouts
 
-__all__ = ["OpenAIEngine", "Patience"]
+__all__ = ["OpenAIEngine", "Timeouts"]

@@ -12,19 +12,20 @@ import httpx2
 import msgspec
 from msgspec import Struct
 
+from ...agent.calls import ToolCallParser
+from ...agent.reply import Chunk, Reply
 from ...core.consent import Grant
 from ...core.endings import Declined, Failed
 from ...events import Progress, Replied, UsageReported
 from ..base import Host, Report
-from . import trouble
+from . import errors
 from .bodies import MAX_BODY_BYTES, is_streamed
 from .capacity import Capacity, find_capacity
-from .fitting import Fitting
+from .errors import Trouble
 from .locality import Locality
-from .reply import Chunk, Reply
+from .request import encode
 from .server import Server
-from .text_calls import Sieve
-from .trouble import Trouble
+from .window import Window
 
 
 class Chat(Struct):
@@ -33,22 +34,22 @@ class Chat(Struct):
     client: httpx2.AsyncClient
     grant: Grant
     host: Host
-    fitting: Fitting
+    window: Window
     _declared: bool = True
     """Whether the next request is accounted for. The first is, as the handoff."""
     _answered: bool = False
     _capacity: Capacity | None = None
 
     async def ask(self) -> Reply | Declined | Failed:
-        patience, agent = self.server.patience, self.grant.agent
-        pauses = iter(patience.backoff)
-        loaded_by = anyio.current_time() + patience.loading
+        timeouts, agent = self.server.timeouts, self.grant.agent
+        pauses = iter(timeouts.backoff)
+        loaded_by = anyio.current_time() + timeouts.loading
         self.host.show(Progress(f"Waiting for {agent}"))
         while True:
-            reply = Reply(agent, Sieve(self.fitting.transcript.schemas))
+            reply = Reply(agent, ToolCallParser(self.window.transcript.schemas))
             problem = await self._vet() or await self._learn_capacity()
             if problem is None:
-                if too_large := await self.fitting.prepare():
+                if too_large := await self.window.prepare():
                     return too_large
                 try:
                     problem = await self._send(reply)
@@ -57,7 +58,7 @@ class Chat(Struct):
                         await self._record(reply)
             if (problem := problem or await self._audit(reply)) is None:
                 return reply
-            if self.fitting.mend(problem):
+            if self.window.mend(problem):
                 continue
             if problem.kind in ("no_connection", "outage"):
                 self.locality.forget()
@@ -67,13 +68,13 @@ class Chat(Struct):
             if problem.kind == "loading" and anyio.current_time() < loaded_by:
                 self.host.show(Progress(f"Waiting for {agent} to load its model"))
                 self.locality.forget()
-                await anyio.sleep(patience.loading_poll)
+                await anyio.sleep(timeouts.loading_poll)
                 continue
             pause = next(pauses, None)
             if pause is None:
                 return self._ending(problem, reply)
             self.host.show(Progress(f"Trying {agent} again"))
-            await anyio.sleep(max(pause, min(problem.retry_after, patience.retry_after)))
+            await anyio.sleep(max(pause, min(problem.retry_after, timeouts.retry_after)))
 
     async def _vet(self) -> Trouble | None:
         if self.grant.off_machine:
@@ -86,7 +87,7 @@ class Chat(Struct):
                 f"{found.forwards} Run the prompt again to be asked, or set the agent's egress.",
             )
         # Trying anyway could reach a server that came up just after the probes.
-        return trouble.from_exception(self.server, found.down) if found.down else None
+        return errors.from_exception(self.server, found.down) if found.down else None
 
     async def _learn_capacity(self) -> Trouble | None:
         """An agent off the machine gets no probe, so its first request is the one previewed."""
@@ -96,26 +97,26 @@ class Chat(Struct):
             return None
         found = await find_capacity(self.server, self.client)
         if found.loading:
-            return trouble.loading(self.server)
+            return errors.loading(self.server)
         self._capacity = found
-        self.fitting.adopt(found, begun=self._answered)
+        self.window.adopt(found, begun=self._answered)
         return None
 
     async def _audit(self, reply: Reply) -> Trouble | None:
-        fitting, found = self.fitting, Capacity()
-        if self._capacity and self._capacity.unloaded and not fitting.window:
+        window, found = self.window, Capacity()
+        if self._capacity and self._capacity.unloaded and not window.size:
             found = await find_capacity(self.server, self.client)
             self._capacity = Capacity()
-        sent, read = fitting.transcript.tokens, reply.usage.read if reply.usage else None
-        if problem := await fitting.audit(read, found):
+        sent, read = window.transcript.tokens, reply.usage.read if reply.usage else None
+        if problem := await window.audit(read, found):
             return problem
-        fitting.adopt(found, begun=True)
-        fitting.calibrate(sent, read)
+        window.adopt(found, begun=True)
+        window.calibrate(sent, read)
         return None
 
     async def _send(self, reply: Reply) -> Trouble | None:
-        transcript = self.fitting.transcript
-        body = transcript.body()
+        transcript = self.window.transcript
+        body = encode(transcript.request(), self.server.agent)
         if not self._declared:
             await self.host.sending(len(body), transcript.files)
         try:
@@ -129,7 +130,7 @@ class Chat(Struct):
                 problem = await self._receive(response, reply)
         except httpx2.HTTPError as error:
             # Only the usage can be missing once the model has said why it finished.
-            problem = None if reply.finish else trouble.from_exception(self.server, error)
+            problem = None if reply.finish else errors.from_exception(self.server, error)
         self._declared = problem is not None and problem.kind == "no_connection"
         return problem
 
@@ -137,27 +138,27 @@ class Chat(Struct):
         if not is_streamed(response):
             await response.aread()
             if not response.is_success:
-                return trouble.from_response(self.server, response)
+                return errors.from_response(self.server, response)
             return self._take(response.text, reply, whole=True)
         async for event in httpx2.EventSource(response, MAX_BODY_BYTES):
             data = event.data.strip()
             if data == "[DONE]":
                 return None
             if event.event == "error":
-                return trouble.from_error(self.server, data)
+                return errors.from_error(self.server, data)
             if data and event.event != "ping" and (problem := self._take(data, reply)):
                 return problem
-        return None if reply.finish else trouble.cut_short(self.server, "the stream ended")
+        return None if reply.finish else errors.cut_short(self.server, "the stream ended")
 
     def _take(self, data: str, reply: Reply, *, whole: bool = False) -> Trouble | None:
         try:
             chunk = msgspec.json.decode(data, type=Chunk)
         except (ValueError, RecursionError):
-            return trouble.not_chat(self.server, data)
+            return errors.not_chat(self.server, data)
         if chunk.error:
-            return trouble.from_error(self.server, data)
+            return errors.from_error(self.server, data)
         if whole and not chunk.choices:
-            return trouble.not_chat(self.server, data)
+            return errors.not_chat(self.server, data)
         for delta in reply.add(chunk):
             self.host.show(delta)
         if reply.finish in ("error", "abort", "content_filter"):

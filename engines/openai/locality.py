@@ -85,7 +85,7 @@ class Locality:
 
 
 async def probe(server: Server, client: httpx2.AsyncClient, url: str) -> _Probed:
-    with anyio.move_on_after(server.patience.probe):
+    with anyio.move_on_after(server.timeouts.probe):
         try:
             return await client.get(url)
         except httpx2.HTTPError as error:

@@ -13,7 +13,7 @@ from ...events import SaysoError
 from . import bodies
 
 
-class Patience(Struct, frozen=True):
+class Timeouts(Struct, frozen=True):
     """How long to wait for a server, in seconds."""
 
     backoff: tuple[float, ...] = (0.1, 0.3, 0.6)
@@ -29,9 +29,9 @@ class Patience(Struct, frozen=True):
 
 
 class Server:
-    def __init__(self, agent: OpenAIAgent, patience: Patience, key: str | None = None) -> None:
+    def __init__(self, agent: OpenAIAgent, timeouts: Timeouts, key: str | None = None) -> None:
         self.agent = agent
-        self.patience = patience
+        self.timeouts = timeouts
         self._key = key
         self._url = urlsplit(agent.url)
         self.host = self._url.netloc.rpartition("@")[2]
@@ -60,7 +60,7 @@ class Server:
             httpx2.URL(self.agent.url)  # stricter than the config is
             return httpx2.AsyncClient(
                 headers={"Authorization": f"Bearer {self.key}"} if self.key else {},
-                timeout=httpx2.Timeout(self.patience.silence, connect=self.patience.connect),
+                timeout=httpx2.Timeout(self.timeouts.silence, connect=self.timeouts.connect),
                 follow_redirects=False,
                 event_hooks={"response": [bodies.limit]},
                 verify=verify,

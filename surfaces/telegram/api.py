@@ -32,7 +32,7 @@ _LOGGERS: Final = ("httpx2", "httpcore2.http11")
 
 
 @dataclass(frozen=True, slots=True)
-class Patience:
+class Timeouts:
     """How long to wait for Telegram and for other processes, in seconds."""
 
     retries: tuple[float, ...] = (0.2, 0.5)
@@ -63,7 +63,7 @@ class TelegramError(SaysoError):
 
 
 class Api:
-    def __init__(self, settings: TelegramSettings, patience: Patience) -> None:
+    def __init__(self, settings: TelegramSettings, patience: Timeouts) -> None:
         self.patience = patience
         self._settings = settings
         self._token = _read_token(settings.token_env)

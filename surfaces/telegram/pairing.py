@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from ...config import Home
 from ...core.text import one_line, printable
 from ...events import SaysoError
-from .api import Api, Patience
+from .api import Api, Timeouts
 from .objects import User
 from .peers import Call, Peers, Reply, Said
 from .polling import listening
@@ -26,7 +26,7 @@ async def pair(
     given = {"api_url": api_url, "token_env": token_env}
     changes = {key: value for key, value in given.items() if value is not None}
     settings = replace(current_settings(home.config), **changes)
-    api = Api(settings, Patience())
+    api = Api(settings, Timeouts())
     async with api.connected():
         bot = printable((await api.call("getMe", User)).username)
         pairing = _Pairing(

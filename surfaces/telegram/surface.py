@@ -15,7 +15,7 @@ from ...core.failures import describe
 from ...core.text import one_line, printable, size_text
 from ...core.wording import decided
 from ...session.surface import Link
-from .api import Api, Patience
+from .api import Api, Timeouts
 from .cards import card_for, short_id
 from .chat import Chat, Posting
 from .peers import EXPIRED, Call, Peers, Reply, Said, Stop, Tapped
@@ -26,11 +26,11 @@ class TelegramSurface:
     info = ev.SurfaceInfo("telegram", local=False)
 
     def __init__(
-        self, settings: TelegramSettings, home: Home, patience: Patience | None = None
+        self, settings: TelegramSettings, home: Home, patience: Timeouts | None = None
     ) -> None:
         self._settings = settings
         self._home = home
-        self._patience = patience or Patience()
+        self._patience = patience or Timeouts()
 
     async def run(self, link: Link) -> None:
         async with aclosing(link.updates()) as updates:

@@ -11,7 +11,7 @@ from typing import Final, TextIO
 
 import anyio
 
-_PATIENCE_S: Final = 1
+_TIMEOUT_S: Final = 1
 
 
 class Outlet:
@@ -38,7 +38,7 @@ class Outlet:
                 if select.select([], [descriptor], [], 0)[1]:
                     self._write(*self._queued.popleft())
                     continue
-                with anyio.move_on_after(_PATIENCE_S) as waiting:
+                with anyio.move_on_after(_TIMEOUT_S) as waiting:
                     await anyio.wait_writable(descriptor)
                 self.gave_up = waiting.cancelled_caught and self._is_hurried
 

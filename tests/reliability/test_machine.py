@@ -13,7 +13,7 @@ from hypothesis import HealthCheck, Phase, seed, settings
 from hypothesis.stateful import run_state_machine_as_test
 
 from sayso import events as ev
-from sayso.engines.openai.server import Patience
+from sayso.engines.openai.server import Timeouts
 from sayso.session import asking, gate, opening
 from sayso.store.chain import record_of
 from sayso.store.reader import read_rows
@@ -30,7 +30,7 @@ ESSENTIALS = {"arrival: local", "arrival: config", "arrival: approval", "turn: r
 
 @pytest.fixture
 def world(user, monkeypatch):
-    monkeypatch.setattr("sayso.engines.openai.engine.Patience", partial(Patience, backoff=(0,)))
+    monkeypatch.setattr("sayso.engines.openai.engine.Timeouts", partial(Timeouts, backoff=(0,)))
     with World(user) as world:
         yield world
 

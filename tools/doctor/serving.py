@@ -9,10 +9,10 @@ import msgspec
 
 from ...config import OpenAIAgent
 from ...core.text import one_line
-from ...engines.openai.server import Patience, Server
+from ...engines.openai.server import Server, Timeouts
 from ...events import SaysoError
 
-_PATIENCE_S: Final = 5
+_TIMEOUT_S: Final = 5
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,10 +35,10 @@ class _Models(msgspec.Struct):
 
 async def probe(name: str, agent: OpenAIAgent) -> Trouble | None:
     """Only for an agent that was found to be local."""
-    server = Server(agent, Patience())
+    server = Server(agent, Timeouts())
     start = f"Start the server, or correct `url` under [agents.{name}]."
     try:
-        with anyio.fail_after(_PATIENCE_S):
+        with anyio.fail_after(_TIMEOUT_S):
             async with server.client() as client:
                 return await _look_for_model(name, server, client)
     except SaysoError as error:

@@ -13,7 +13,7 @@ from ...engines.mcp.launch import Launch
 from ...engines.mcp.server import Server
 from ...events import SaysoError
 from ...store.catalog import all_logs
-from ...surfaces.telegram.api import Api, Patience
+from ...surfaces.telegram.api import Api, Timeouts
 from ...workspace.sandbox import diagnose
 from .findings import Finding
 
@@ -61,7 +61,7 @@ def telegram(config: Config) -> Finding:
     if not (settings := config.settings.telegram):
         return Finding("telegram", "", "ok", "not configured")
     try:
-        Api(settings, Patience())  # It reads the token, and does not connect.
+        Api(settings, Timeouts())  # It reads the token, and does not connect.
     except SaysoError as error:
         return Finding(
             "telegram", "", "warning", "configured, with no usable token", fix=str(error)

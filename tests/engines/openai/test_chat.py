@@ -6,7 +6,7 @@ import pytest
 
 from sayso.core.endings import Done, Failed
 from sayso.core.handoff import Brief
-from sayso.engines.openai import Patience
+from sayso.engines.openai import Timeouts
 from sayso.events import Delta, Progress, Replied, ToolStarted, UsageReported
 from support.host import run_engine
 from support.http import Response
@@ -105,7 +105,7 @@ async def test_a_loading_model_is_waited_for(play, host):
 
 async def test_the_wait_for_a_loading_model_ends(engine, model, host):
     model.script.append(error(503, "Loading model"))
-    assert (await run_engine(engine(Patience(backoff=(), loading=0)), "go", host)).unreachable
+    assert (await run_engine(engine(Timeouts(backoff=(), loading=0)), "go", host)).unreachable
 
 
 @pytest.mark.parametrize(

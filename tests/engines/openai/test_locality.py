@@ -4,7 +4,7 @@ from contextlib import ExitStack
 import pytest
 
 from sayso.core.endings import Done, Failed
-from sayso.engines.openai import Patience
+from sayso.engines.openai import Timeouts
 from support.host import run_engine
 from support.http import FakeServer, Response, free_port
 from support.model import FakeModel, call, chunks, dead_url, delta
@@ -83,7 +83,7 @@ async def test_a_server_that_is_too_slow_to_show_itself_local_gets_nothing(engin
             return super().respond(request)
 
     with Deaf() as deaf:
-        ending = await run_engine(engine(Patience(probe=0.05), url=deaf.url), "go", host)
+        ending = await run_engine(engine(Timeouts(probe=0.05), url=deaf.url), "go", host)
         over.set()
     assert "too slow" in ending.message
     assert deaf.chats == []

@@ -3,9 +3,9 @@ from itertools import pairwise
 import pytest
 
 from sayso import events as ev
+from sayso.agent.context_window import ELIDED
 from sayso.core.endings import Done
 from sayso.core.handoff import Brief
-from sayso.engines.openai.compaction import ELIDED
 from sayso.events import Asked, Compacted, Said, Used, Warned
 from support.host import run_engine
 from support.model import call, counted, error

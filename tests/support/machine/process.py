@@ -6,7 +6,7 @@ from contextlib import ExitStack, aclosing
 from sayso import events as ev
 from support.session import live
 
-_PATIENCE_S = 60
+_TIMEOUT_S = 60
 """Only a hang takes this long."""
 
 SURFACES = {
@@ -83,4 +83,4 @@ class Process:
         return untaken
 
     def _run(self, awaitable):
-        return self._loop.run_until_complete(asyncio.wait_for(awaitable, _PATIENCE_S))
+        return self._loop.run_until_complete(asyncio.wait_for(awaitable, _TIMEOUT_S))

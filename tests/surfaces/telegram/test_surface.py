@@ -11,7 +11,7 @@ import pytest
 from sayso import events as ev
 from sayso.config import find_home
 from sayso.surfaces.telegram import TelegramSurface
-from sayso.surfaces.telegram.api import Patience
+from sayso.surfaces.telegram.api import Timeouts
 from support.http import FakeServer, Response
 from support.model import call
 from support.session import live, next_update, of, on_disk, send, stored
@@ -20,7 +20,7 @@ from support.telegram import TOKEN, USER, failure, flood
 pytestmark = pytest.mark.usefixtures("configure")
 
 ESCALATE = ev.Prompt("help", "escalation")
-QUICK = Patience(retries=(0.01, 0.01), outage=0.05, takeover=0.02, contested_poll=1)
+QUICK = Timeouts(retries=(0.01, 0.01), outage=0.05, takeover=0.02, contested_poll=1)
 SECRET = TOKEN.partition(":")[2]
 DECISION = ev.PermissionApproved | ev.PermissionDenied
 

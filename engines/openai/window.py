@@ -1,45 +1,52 @@
 """Fitting an attempt's requests to what its server turns out to take: its window, and tools."""
 
+import math
+from collections.abc import Sequence
+from typing import Final
+
 from msgspec import Struct
 
+from ...agent.messages import Message
+from ...agent.transcript import Transcript
 from ...config.settings import OpenAIAgent
 from ...core.endings import Declined
 from ...events import Compacted, Warned
 from ..base import Host
 from .capacity import Capacity
-from .transcript import Transcript
-from .trouble import MORE_ROOM, Trouble
-from .truncation import was_cut
+from .errors import MORE_ROOM, Trouble
+
+_SMALLEST_WINDOW: Final = 500
+_MOST_CHARS_PER_TOKEN: Final = 7
 
 
-class Fitting(Struct):
+class Window(Struct):
     name: str
     agent: OpenAIAgent
     transcript: Transcript
     host: Host
-    window: int | None
+    size: int | None
     """In the model's tokens. The transcript's room is in estimated ones, and may be less."""
     truncated: bool = False
     _recorded: int = 0
 
     def adopt(self, found: Capacity, *, begun: bool) -> None:
         self.transcript.as_text |= found.drops_tools and self.agent.tool_calls == "auto"
-        if found.window and not self.window:
-            self.window = found.window
+        if found.window and not self.size:
+            self.size = found.window
             (self.transcript.narrow if begun else self.transcript.begin)(found.window)
 
     async def prepare(self) -> Declined | None:
         """Log any compaction since the last request, unless the next cannot fit even so."""
         transcript, tokens = self.transcript, self.transcript.tokens
-        if self.window and tokens > self.window:
+        if self.size and tokens > self.size:
             return Declined(
                 "context",
                 f"The task needs about {tokens:,} tokens, and {self.name}'s window holds "
-                f"{self.window:,}. Shorten it, or give the model a larger window.",
+                f"{self.size:,}. Shorten it, or give the model a larger window.",
             )
         if freed := transcript.freed - self._recorded:
             self._recorded = transcript.freed
-            window = self.window or transcript.room or 0
+            window = self.size or transcript.room or 0
             await self.host.record(Compacted(self.name, window, tokens + freed, tokens))
         return None
 
@@ -51,18 +58,18 @@ class Fitting(Struct):
             return was_native
         if problem.kind != "context":
             return False
-        self.window = problem.window or self.window
+        self.size = problem.window or self.size
         share = problem.window / problem.tokens if problem.window and problem.tokens else 0.75
-        transcript.narrow(max(1, min(int(before * min(share, 1)), self.window or before)))
+        transcript.narrow(max(1, min(int(before * min(share, 1)), self.size or before)))
         return transcript.tokens < before
 
     async def audit(self, read: int | None, found: Capacity) -> Trouble | None:
         """Hold the server's count against what it was sent. `found` is news since the request."""
         sent = self.transcript.tokens
-        if found.window and not self.window and sent > found.window:
+        if found.window and not self.size and sent > found.window:
             window = found.window
-        elif read and was_cut(self.transcript.messages(), read):
-            window = min(found.window or read, self.window or sent)
+        elif read and _was_cut(self.transcript.messages(), read):
+            window = min(found.window or read, self.size or sent)
         else:
             return None
         self.truncated = True
@@ -75,5 +82,21 @@ class Fitting(Struct):
 
     def calibrate(self, sent: int, read: int | None) -> None:
         """Some text takes far more tokens than estimated, and would overflow unforeseen."""
-        if self.window and read and read > sent * 1.2:
-            self.transcript.narrow(max(1, self.window * sent // read))
+        if self.size and read and read > sent * 1.2:
+            self.transcript.narrow(max(1, self.size * sent // read))
+
+
+def _was_cut(messages: Sequence[Message], read: int) -> bool:
+    """Whether a server's count of tokens shows that it cut the prompt without saying so.
+
+    A low count is not enough, since some servers count only what was not in their cache. But no
+    cache holds the newest message, and what a cache leaves over has no reason to be window-sized.
+    """
+    if not _SMALLEST_WINDOW <= read < sum(map(_fewest_tokens, messages)):
+        return False
+    is_window_sized = math.isclose(read, 2 ** round(math.log2(read)), rel_tol=0.01)
+    return is_window_sized or read < _fewest_tokens(messages[-1])
+
+
+def _fewest_tokens(message: Message) -> int:
+    return len(" ".join(message.text.split())) // _MOST_CHARS_PER_TOKEN

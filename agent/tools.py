@@ -7,9 +7,9 @@ import msgspec
 from msgspec import Meta, Struct
 from msgspec.structs import asdict
 
-from ...core.handoff import ToolSpec
-from ...core.text import one_line
-from ...events import ToolKind
+from ..core.handoff import ToolSpec
+from ..core.text import one_line
+from ..events import ToolKind
 from .reply import Call
 
 _Text: TypeAlias = Annotated[str, Meta(min_length=1)]

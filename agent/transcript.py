@@ -7,17 +7,16 @@ history both come through `add`, which gives the same bytes for the same entries
 
 import math
 from functools import cached_property
-from typing import Any, Final
+from typing import Final
 
-import msgspec
 from msgspec.structs import replace
 
-from ...config.settings import OpenAIAgent
-from ...core.handoff import Brief, task_text
-from ...core.text import clip
-from ...events import Asked, Changed, Entry, Used
-from .compaction import Memory, tokens_in, within_reach
-from .messages import Message, render, system_text, tools_text
+from ..config.settings import OpenAIAgent
+from ..core.handoff import Brief, task_text
+from ..core.text import clip
+from ..events import Asked, Changed, Entry, Used
+from .context_window import Memory, tokens_in, within_reach
+from .messages import Message, Request, render, system_text, tools_text
 from .tools import definitions
 
 _PROMPT_SHARE: Final = 0.75
@@ -28,8 +27,7 @@ class Transcript:
     def __init__(self, name: str, agent: OpenAIAgent, brief: Brief) -> None:
         self.as_text = agent.tool_calls == "text"
         self._name = name
-        self._model = agent.model
-        self._brief = brief
+        self.brief = brief
         self._tools = definitions(brief.tools)
         self._files: set[str] = set()
         self._fixed = tokens_in(system_text(brief.instructions, self._tools))
@@ -44,7 +42,7 @@ class Transcript:
     @cached_property
     def _memory(self) -> Memory:
         """The brief, as if every earlier turn had been kept to the room."""
-        brief = replace(self._brief, history=within_reach(self._brief.history, self._budget))
+        brief = replace(self.brief, history=within_reach(self.brief.history, self._budget))
         self._files.update(brief.files)
         memory = Memory(self._budget)
         for entry in (*brief.history, Asked(task_text(brief))):
@@ -92,20 +90,11 @@ class Transcript:
         return min(max(self.room or 8_000, 1_000), 50_000)
 
     def messages(self) -> list[Message]:
-        system = system_text(self._brief.instructions, self._tools if self.as_text else ())
+        system = system_text(self.brief.instructions, self._tools if self.as_text else ())
         return render(system, self._memory.entries, as_text=self.as_text)
 
-    def body(self) -> bytes:
-        tools: dict[str, Any] = {} if self.as_text else {"tools": self._tools}
-        return msgspec.json.encode(
-            {
-                "model": self._model,
-                "stream": True,
-                "stream_options": {"include_usage": True},
-                **tools,
-                "messages": self.messages(),
-            }
-        )
+    def request(self) -> Request:
+        return Request(self.messages(), () if self.as_text else self._tools)
 
     def preview(self) -> str:
         sections = [f"# {message.role}\n{message.text}" for message in self.messages()]

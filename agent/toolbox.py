@@ -9,14 +9,14 @@ from anyio.to_thread import run_sync
 from msgspec import Struct
 from msgspec.structs import astuple, replace
 
-from ...core.endings import Declined
-from ...core.handoff import ToolSpec
-from ...core.privacy import MARK, PRIVATE_TEXT
-from ...core.text import clip
-from ...events import SaysoError, ToolFinished, ToolStarted, ToolStatus, Used
-from ...workspace import files
-from ...workspace.paths import Place, locate
-from ..base import Host
+from ..core.endings import Declined
+from ..core.handoff import ToolSpec
+from ..core.privacy import MARK, PRIVATE_TEXT
+from ..core.text import clip
+from ..events import SaysoError, ToolFinished, ToolStarted, ToolStatus, Used
+from ..workspace import files
+from ..workspace.paths import Place, locate
+from .host import Host
 from .reply import Call
 from .tools import (
     Action,

@@ -7,8 +7,8 @@ from typing import Any, Final, Literal, assert_never
 import msgspec
 from msgspec import Struct
 
-from ...core.handoff import Attachment, attachment_text, entry_text
-from ...events import Asked, Changed, Entry, Said, Tried, Used
+from ..core.handoff import Attachment, attachment_text, entry_text
+from ..events import Asked, Changed, Entry, Said, Tried, Used
 
 _SYSTEM: Final = (
     "You are sayso, a coding agent in the user's project. Use the tools to look at files and to "
@@ -43,6 +43,18 @@ class Message(Struct, omit_defaults=True):
     def text(self) -> str:
         calls = (f"{call.function.name} {call.function.arguments}" for call in self.tool_calls)
         return "\n".join(filter(None, [self.content, *calls]))
+
+
+class Request(Struct, frozen=True):
+    """What the loop asks of a model. The agent's own settings outrank the wishes."""
+
+    messages: Sequence[Message]
+    tools: Sequence[dict[str, Any]] = ()
+    reply_tokens: int | None = None
+    temperature: float | None = None
+    thinking: bool | None = None
+    grammar: str | None = None
+    """The reply's form in GBNF, for a server that can hold a model to it."""
 
 
 def tools_text(tools: Sequence[dict[str, Any]]) -> str:

@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from sayso.agent.calls import ToolCallParser, split
 from sayso.core.endings import Done
-from sayso.engines.openai.text_calls import Sieve, split
 from sayso.events import Delta, Replied, ToolFinished, ToolStarted
 from support.model import call, error
 
@@ -19,8 +19,8 @@ NO_TOOLS = error(400, "library/tiny:latest does not support tools")
 
 
 def sift(pieces):
-    sieve = Sieve(TOOLS)
-    return "".join(map(sieve.feed, pieces)) + sieve.close(), sieve.calls
+    parser = ToolCallParser(TOOLS)
+    return "".join(map(parser.feed, pieces)) + parser.close(), parser.calls
 
 
 def every_cut(text):
@@ -83,7 +83,7 @@ def test_arguments_keep_their_text_and_take_their_types():
 
 
 def test_prose_is_not_held_back():
-    assert Sieve(TOOLS).feed("If a < b, then <tool") == "If a < b, then "
+    assert ToolCallParser(TOOLS).feed("If a < b, then <tool") == "If a < b, then "
 
 
 BITS = [BARE, TAGGED, XML, "<tool_call>", "</tool_call>", "<function=", "```", "json", "\\ud800"]

@@ -1,13 +1,13 @@
 import msgspec
 import pytest
 
-from sayso.engines.openai.reply import Chunk, Reply
-from sayso.engines.openai.text_calls import Sieve
+from sayso.agent.calls import ToolCallParser
+from sayso.agent.reply import Chunk, Reply
 from support.model import delta
 
 
 def assemble(*chunks):
-    reply = Reply("agent", Sieve({}))
+    reply = Reply("agent", ToolCallParser({}))
     for chunk in chunks:
         reply.add(msgspec.convert(chunk, Chunk))
     reply.close()

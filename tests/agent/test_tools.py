@@ -3,8 +3,8 @@ from contextlib import asynccontextmanager
 
 import pytest
 
+from sayso.agent.loop import MAX_STEPS
 from sayso.core.endings import Declined, Done
-from sayso.engines.openai.engine import MAX_STEPS
 from sayso.events import ToolFinished, ToolStarted
 from support.model import DONE, Call, call, delta
 

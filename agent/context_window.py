@@ -11,9 +11,9 @@ from typing import Final
 
 from msgspec.structs import replace
 
-from ...core.handoff import entry_text
-from ...core.text import clip
-from ...events import Asked, Entry, Used
+from ..core.handoff import entry_text
+from ..core.text import clip
+from ..events import Asked, Entry, Used
 
 ELIDED: Final = "[Left out to save room. Call the tool again if you need it.]"
 _FRAMING_TOKENS: Final = 8

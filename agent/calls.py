@@ -92,7 +92,7 @@ def split(text: str, tools: Schemas) -> tuple[str, list[TextCall]]:
     return text, []
 
 
-class Sieve(Struct):
+class ToolCallParser(Struct):
     """Passes a stream's prose on, and holds back everything from where a call may begin.
 
     However the stream is cut, the prose and the calls come out as `split` gives them.

@@ -90,7 +90,7 @@ def from_exception(server: Server, error: httpx2.HTTPError) -> Trouble:
         case TooLargeError():
             return not_chat(server, cause)
         case httpx2.TimeoutException():
-            silence = f"{server.host} was silent for {server.patience.silence:g} seconds."
+            silence = f"{server.host} was silent for {server.timeouts.silence:g} seconds."
             return Trouble("fatal", f"{silence} See the server's log, and try again.")
         case _:
             return cut_short(server, cause)

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sayso.engines.openai.text_calls import Sieve, split
+from sayso.agent.calls import ToolCallParser, split
 from support.fuzzing import depths_near_the_limit
 from support.mutation import (
     SCALE,
@@ -41,8 +41,8 @@ replies = st.lists(
 
 
 def sift(pieces):
-    sieve = Sieve(TOOLS)
-    return "".join(map(sieve.feed, pieces)) + sieve.close(), sieve.calls
+    parser = ToolCallParser(TOOLS)
+    return "".join(map(parser.feed, pieces)) + parser.close(), parser.calls
 
 
 @fuzzer(60)

@@ -5,8 +5,8 @@ from typing import Any, Final, Literal
 import msgspec
 from msgspec import Struct
 
-from ...events import Delta
-from .text_calls import Sieve
+from ..events import Delta
+from .calls import ToolCallParser
 
 _OPEN: Final = "<think>"
 _CLOSE: Final = "</think>"
@@ -84,7 +84,7 @@ class Call(Struct):
 
 class Reply(Struct):
     agent: str
-    sieve: Sieve
+    parser: ToolCallParser
     finish: str | None = None
     usage: Usage | None = None
     size: int = 0
@@ -106,7 +106,7 @@ class Reply(Struct):
     def calls(self) -> list[Call]:
         """A server that parsed the calls may have left their text in as well."""
         native = [call for call in self._calls if call.arguments or not call.repeats]
-        return native or [Call(*call) for call in self.sieve.calls]
+        return native or [Call(*call) for call in self.parser.calls]
 
     @property
     def begun(self) -> bool:
@@ -139,12 +139,12 @@ class Reply(Struct):
         known = len(self._deltas)
         self._emit(self._held, reasoning=self._phase == "thinking")
         self._held = ""
-        if rest := self.sieve.close():
+        if rest := self.parser.close():
             self._deltas.append(Delta(self.agent, rest))
         return self._deltas[known:]
 
     def _emit(self, text: str, *, reasoning: bool) -> None:
-        if text := text if reasoning else self.sieve.feed(text):
+        if text := text if reasoning else self.parser.feed(text):
             self._deltas.append(Delta(self.agent, text, reasoning))
 
     def _add_text(self, text: str) -> None:

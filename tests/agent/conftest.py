@@ -1,0 +1,3 @@
+from support.loop import engine, explore, host, play
+
+__all__ = ["engine", "explore", "host", "play"]
