@@ -21,6 +21,7 @@ _MAX_EMPTY_REPLIES: Final = 3
 _MAX_REPEATS: Final = 3
 
 _NUDGE: Final = Asked("You gave no answer. Call a tool, or reply in plain text.")
+_BE_BRIEF: Final = Asked("You went on and on, and were cut off. Call a tool, or answer briefly.")
 _OUT_OF_ROOM: Final = Declined("context", "The model ran out of room before its reply was done.")
 
 
@@ -34,12 +35,14 @@ async def work(name: str, ask: Ask, transcript: Transcript, host: Host) -> Endin
             return reply
         cut = reply.finish == "length"
 
-        if not (reply.calls or reply.text):
+        if reply.rambles or not (reply.calls or reply.text):
             empty += 1
             if empty == _MAX_EMPTY_REPLIES:
+                if reply.rambles:
+                    return Declined("stuck", "The model's replies go on without end.")
                 return _OUT_OF_ROOM if cut else Declined("stuck", "The model gives no answer.")
             transcript.add(NO_REPLY)
-            transcript.add(_NUDGE)
+            transcript.add(_BE_BRIEF if reply.rambles else _NUDGE)
             continue
 
         empty = 0

@@ -3,10 +3,11 @@
 from typing import Any, Final, Literal
 
 import msgspec
-from msgspec import Struct
+from msgspec import Struct, field
 
 from ..events import Delta
 from .calls import ToolCallParser
+from .repetition import LoopDetector
 
 _OPEN: Final = "<think>"
 _CLOSE: Final = "</think>"
@@ -90,13 +91,15 @@ class Reply(Struct):
     size: int = 0
     _calls: list[Call] = []
     _deltas: list[Delta] = []
+    _loops: LoopDetector = field(default_factory=LoopDetector)
     _phase: Literal["opening", "thinking", "thought", "answering"] = "opening"
     _held: str = ""
     """Text that may yet prove to be the start of a tag."""
 
     @property
     def text(self) -> str:
-        return "".join(delta.text for delta in self._deltas if not delta.reasoning).rstrip()
+        said = "".join(delta.text for delta in self._deltas if not delta.reasoning)
+        return self._loops.once(said).rstrip()
 
     @property
     def reasoning(self) -> str:
@@ -105,12 +108,23 @@ class Reply(Struct):
     @property
     def calls(self) -> list[Call]:
         """A server that parsed the calls may have left their text in as well."""
+        if self.rambles:
+            return []
         native = [call for call in self._calls if call.arguments or not call.repeats]
         return native or [Call(*call) for call in self.parser.calls]
 
     @property
     def begun(self) -> bool:
         return bool(self.size or self._calls)
+
+    @property
+    def rambles(self) -> bool:
+        return bool(self._loops.period)
+
+    @property
+    def is_over(self) -> bool:
+        """Whether the rest of the stream is not worth waiting for."""
+        return self.rambles
 
     @property
     def runs_away(self) -> bool:
@@ -128,7 +142,7 @@ class Reply(Struct):
             reasoning = message.reasoning_content or message.reasoning or ""
             self.size += len(text) + len(reasoning)
             self._emit(reasoning, reasoning=True)
-            self._add_text(text)
+            self._add_text(self._loops.feed(text))
             for place, fragment in enumerate(message.tool_calls or []):
                 self._add_fragment(fragment, fragment.index if choice.delta else place)
                 if self.runs_away:

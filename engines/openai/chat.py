@@ -148,6 +148,8 @@ class Chat(Struct):
                 return errors.from_error(self.server, data)
             if data and event.event != "ping" and (problem := self._take(data, reply)):
                 return problem
+            if reply.is_over:
+                return None  # Closing the connection is what stops the model.
         return None if reply.finish else errors.cut_short(self.server, "the stream ended")
 
     def _take(self, data: str, reply: Reply, *, whole: bool = False) -> Trouble | None:
