@@ -26,6 +26,7 @@ _OUT_OF_ROOM: Final = Declined("context", "The model ran out of room before its 
 
 
 async def work(name: str, ask: Ask, transcript: Transcript, host: Host) -> Ending:
+    toolbox = Toolbox(name, host, transcript.brief)
     repeats = _RepeatCounter()
     empty = 0
     retries = host.check_retries
@@ -57,9 +58,8 @@ async def work(name: str, ask: Ask, transcript: Transcript, host: Host) -> Endin
             retries -= 1
             transcript.add(_failed(check, transcript.result_bytes))
 
-        toolbox = Toolbox(name, host, transcript.result_bytes, transcript.brief.tools)
         for call in reply.calls:
-            used = await toolbox.use(call)
+            used = await toolbox.use(call, transcript.result_bytes)
             if isinstance(used, Declined):
                 return used
             if repeats.count(used) == _MAX_REPEATS:

@@ -2,7 +2,7 @@
 
 import secrets
 import string
-from collections.abc import Awaitable, Sequence
+from collections.abc import Awaitable
 from typing import Final, Literal, assert_never
 
 from anyio.to_thread import run_sync
@@ -10,7 +10,7 @@ from msgspec import Struct
 from msgspec.structs import astuple, replace
 
 from ..core.endings import Declined
-from ..core.handoff import ToolSpec
+from ..core.handoff import Brief
 from ..core.privacy import MARK, PRIVATE_TEXT
 from ..core.text import clip
 from ..events import SaysoError, ToolFinished, ToolStarted, ToolStatus, Used
@@ -18,6 +18,7 @@ from ..workspace import files
 from ..workspace.paths import Place, locate
 from .host import Host
 from .reply import Call
+from .seen import SAVED, Seen
 from .tools import (
     Action,
     EditFile,
@@ -50,31 +51,44 @@ class _Result(Struct, frozen=True):
 _DENIED: Final = _Result("denied", "The user did not allow this. Do not try it again.")
 
 
-class Toolbox(Struct, frozen=True):
-    agent: str
-    host: Host
-    result_bytes: int
-    extra: Sequence[ToolSpec] = ()
+class Toolbox:
+    """The tools of one attempt. It remembers what the model has seen, from the brief on."""
 
-    async def use(self, call: Call) -> Used | Declined:
+    def __init__(self, agent: str, host: Host, brief: Brief) -> None:
+        self.agent, self.host = agent, host
+        self._extra = brief.tools
+        self._seen = Seen()
+        for entry in brief.history:
+            if isinstance(entry, Used) and entry.agent == agent:
+                self._seen.add_call(entry)
+        for attachment in (*brief.instructions, *brief.attached):
+            self.saw(attachment.path, attachment.text)
+
+    def saw(self, name: str, text: str) -> None:
+        """Note that the model was sent all of a file, by its name in the workspace."""
+        self._seen.add_text(name, text)
+
+    async def use(self, call: Call, result_bytes: int) -> Used | Declined:
         """Run a call and log it. Whatever is wrong with it becomes its result."""
-        arguments, action = parse(call, self.extra)
+        arguments, action = parse(call, self._extra)
         subject = "" if isinstance(action, Malformed) else str(astuple(action)[0])
         started = ToolStarted(self.agent, _new_id(), kind_of(call), call.name, subject, arguments)
         await self.host.record(started)
 
-        result = await self._run(started.call, action)
+        result = await self._run(started.call, action, result_bytes)
         output = clip(result.output)
         await self.host.record(ToolFinished(started.call, result.status, output, result.files))
         if isinstance(action, Escalate):
             return Declined("gave_up", action.reason, escalate=True)
         used = Used(self.agent, started.call, call.name, subject, arguments, output, result.files)
-        return self.host.outgoing(used)
+        sent = self.host.outgoing(used)
+        self._seen.add_call(sent)
+        return sent
 
-    async def _run(self, call: str, action: Action | Malformed) -> _Result:
+    async def _run(self, call: str, action: Action | Malformed, result_bytes: int) -> _Result:
         match action:
             case ReadFile():
-                return await self._read(action)
+                return await self._read(action, result_bytes)
             case Search():
                 is_private = self.host.shell.walls.privacy.is_private
                 return await _outcome(files.search(self.host.root, action.pattern, skip=is_private))
@@ -91,7 +105,7 @@ class Toolbox(Struct, frozen=True):
             case _:
                 assert_never(action)
 
-    async def _read(self, action: ReadFile) -> _Result:
+    async def _read(self, action: ReadFile, result_bytes: int) -> _Result:
         place = await self._reach("read", action.path)
         if isinstance(place, _Result):
             return place
@@ -101,7 +115,7 @@ class Toolbox(Struct, frozen=True):
                 place.name,
                 offset=action.offset or 1,
                 limit=action.limit or None,
-                budget=self.result_bytes - _PAGE_NOTE_BYTES,
+                budget=result_bytes - _PAGE_NOTE_BYTES,
             )
         )
 
@@ -120,7 +134,7 @@ class Toolbox(Struct, frozen=True):
                     await files.write(place.path, action.content)
             except _MISHAPS as error:
                 return replace(_failure(error), files=(place.name,))  # A miss quotes the file.
-        return _Result("ok", f"Saved {place.name}.", (place.name,))
+        return _Result("ok", SAVED.format(place.name), (place.name,))
 
     async def _shell(self, call: str, action: RunShell) -> _Result:
         host, command = self.host, action.command

@@ -25,10 +25,13 @@ from ..events import SaysoError
 from .blobs import draft_for
 from .ignore import walk
 from .matching import replace_once
+from .text import open_text, regular
 
 MAX_FILE_BYTES: Final = 20_000_000
 """A larger file can be read in parts, but is neither searched nor edited."""
 MAX_MATCHES: Final = 100
+PAGE_NOTE: Final = re.compile(r"(?m)^\[.* Read on with offset=\d+\.\]\Z")
+"""Ends a page that stops short of the end of its file."""
 
 _GREP: Final = Path(__file__).with_name("grep.py")
 
@@ -93,11 +96,7 @@ def _read(path: Path, name: str, offset: int, limit: int | None, budget: int) ->
             )
         listing = io.StringIO("".join(f"{entry}\n" for entry in names))
         return Excerpt(_page(listing, offset, limit, budget) or "The folder is empty.")
-    size = _regular(path).st_size
-    with path.open(encoding="utf-8-sig", errors="replace") as file:
-        if "\0" in file.read(8192):
-            raise SaysoError(f"This is a binary or UTF-16 file of {size_text(size)}, not UTF-8.")
-        file.seek(0)
+    with open_text(path) as file:
         return Excerpt(_page(file, offset, limit, budget) or "The file is empty.", (name,))
 
 
@@ -134,13 +133,13 @@ def _edit(path: Path, old: bytes, new: bytes) -> None:
         raise SaysoError("`old` is empty. Give the text to replace, or use write_file.")
     if old == new:
         raise SaysoError("`old` and `new` are the same, so nothing would change.")
-    if _regular(path).st_size > MAX_FILE_BYTES:
+    if regular(path).st_size > MAX_FILE_BYTES:
         raise SaysoError(f"A file over {size_text(MAX_FILE_BYTES)} cannot be edited.")
     _write(path, replace_once(path.read_bytes(), old, new))
 
 
 def _write(path: Path, data: bytes) -> None:
-    mode = stat.S_IMODE(_regular(path).st_mode) if path.exists() else None
+    mode = stat.S_IMODE(regular(path).st_mode) if path.exists() else None
     # A rename would replace a read-only file without complaint.
     if mode is not None and not os.access(path, os.W_OK):
         raise SaysoError("The file is read-only.")
@@ -156,14 +155,6 @@ def _write(path: Path, data: bytes) -> None:
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
-
-
-def _regular(path: Path) -> os.stat_result:
-    """Opening a FIFO or a device could block for ever."""
-    status = path.stat()
-    if not stat.S_ISREG(status.st_mode):
-        raise SaysoError("This is not a regular file, but a folder, a pipe or a device.")
-    return status
 
 
 def _legible(name: str) -> str:
