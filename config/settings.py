@@ -15,6 +15,9 @@ from .models import DEFAULT_MODEL
 DEFAULT_PRIMARY: Final = "local"
 DEFAULT_TOKEN_ENV: Final = "SAYSO_TELEGRAM_TOKEN"
 
+_OWN_FIELDS: Final = frozenset({"model", "messages", "tools", "stream"})
+_OWN_HEADERS: Final = frozenset({"content-length", "content-type", "transfer-encoding"})
+
 Seconds: TypeAlias = Annotated[float, Meta(gt=0)]
 Count: TypeAlias = Annotated[int, Meta(gt=0)]
 PathText: TypeAlias = Annotated[str, Meta(pattern=r"^[^\x00]+$")]
@@ -56,14 +59,40 @@ class _Agent(_Table, frozen=True, kw_only=True, tag_field="kind"):
         return self.egress == "local"
 
 
-class OpenAIAgent(_Agent, frozen=True, kw_only=True, tag="openai"):
+class ModelAgent(_Agent, frozen=True, kw_only=True):
+    """An agent that is a model in sayso's own tool loop."""
+
+    tool_calls: Literal["auto", "native", "text"] = "auto"
+    temperature: Annotated[float, Meta(ge=0)] | None = None
+    top_p: Annotated[float, Meta(ge=0, le=1)] | None = None
+    reply_tokens: Annotated[int, Meta(gt=0, lt=2**31)] | None = None
+    thinking: bool | None = None
+    extra_body: dict[str, Any] = {}
+
+    def __post_init__(self) -> None:
+        for key in self.extra_body:
+            if key.casefold() in _OWN_FIELDS:  # Ollama reads a key in any letter case.
+                raise ValueError(f"extra_body cannot set `{key}`, which sayso sets. Remove it")
+
+    @property
+    def target(self) -> _Agent:
+        """`extra_body` stays in, like `headers`: either can tell a gateway where to send data."""
+        return replace(
+            super().target, temperature=None, top_p=None, reply_tokens=None, thinking=None
+        )
+
+
+class OpenAIAgent(ModelAgent, frozen=True, kw_only=True, tag="openai"):
     url: str
     model: str
     api_key_env: str | None = None
     context_tokens: Count | None = None
-    tool_calls: Literal["auto", "native", "text"] = "auto"
+    headers: dict[str, str] = {}
 
     def __post_init__(self) -> None:
+        super().__post_init__()
+        for name, value in self.headers.items():
+            _check_header(name, value)
         parts = urlsplit(self.url)
         if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
             raise ValueError("url must look like http://127.0.0.1:11434/v1")
@@ -77,13 +106,20 @@ class OpenAIAgent(_Agent, frozen=True, kw_only=True, tag="openai"):
         return self.on_loopback if self.egress is None else self.egress == "local"
 
 
-class EmbeddedAgent(_Agent, frozen=True, kw_only=True, tag="embedded"):
+def _check_header(name: str, value: str) -> None:
+    """No error quotes a value, or a bad name, which may be a whole header with its secret."""
+    if not re.fullmatch(r"[\w!#$%&'*+.^`|~-]+", name, re.ASCII):
+        raise ValueError('headers must look like { "X-Title" = "sayso" }')
+    if name.lower() in _OWN_HEADERS:
+        raise ValueError(f"headers cannot set `{name}`, which sayso sets. Remove it")
+    if not (value.isascii() and value.isprintable()):
+        raise ValueError(f"the header `{name}` must be printable ASCII, on one line")
+
+
+class EmbeddedAgent(ModelAgent, frozen=True, kw_only=True, tag="embedded"):
     model: PathText = DEFAULT_MODEL
     """A GGUF file's path, or its name on the hub."""
     context_tokens: Annotated[int, Meta(gt=0, lt=2**31)] = 16_384
-    reply_tokens: Annotated[int, Meta(gt=0, lt=2**31)] | None = None
-    temperature: Annotated[float, Meta(ge=0)] | None = None
-    tool_calls: Literal["auto", "native", "text"] = "auto"
 
     @property
     def looks_local(self) -> bool:

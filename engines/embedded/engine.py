@@ -62,10 +62,16 @@ class EmbeddedEngine(Engine):
         return ending
 
     def _served_at(self, url: str) -> OpenAIAgent:
+        agent = self._agent
         return OpenAIAgent(
             url=url,
             model="embedded",
             egress="local",
-            context_tokens=self._agent.context_tokens,
-            tool_calls=self._agent.tool_calls,
+            context_tokens=agent.context_tokens,
+            tool_calls=agent.tool_calls,
+            temperature=agent.temperature,
+            top_p=agent.top_p,
+            reply_tokens=agent.reply_tokens,
+            thinking=agent.thinking,
+            extra_body=agent.extra_body,
         )

@@ -5,6 +5,7 @@ was trained with, not the one it is served with, and for some models it is passe
 """
 
 import asyncio
+from typing import Literal, TypeAlias
 
 import httpx2
 from msgspec import Struct, field
@@ -12,10 +13,14 @@ from msgspec import Struct, field
 from .locality import decode, full_name, probe
 from .server import Server
 
+Product: TypeAlias = Literal["llama.cpp", "Ollama", "LM Studio"]
+
 
 class Capacity(Struct, frozen=True):
     window: int | None = None
+    product: Product | None = None
     drops_tools: bool = False
+    """The model's template leaves out the tools, or the calls that were made to them."""
     loading: bool = False
     """llama.cpp says nothing until its model is loaded."""
     unloaded: bool = False
@@ -28,10 +33,11 @@ class _Generation(Struct):
 
 class _Template(Struct):
     supports_tools: bool = True
+    supports_tool_calls: bool = True
 
 
 class _Props(Struct):
-    default_generation_settings: _Generation = field(default_factory=_Generation)
+    default_generation_settings: _Generation | None = None
     chat_template_caps: _Template = field(default_factory=_Template)
 
 
@@ -60,7 +66,8 @@ async def find_capacity(server: Server, client: httpx2.AsyncClient) -> Capacity:
     if isinstance(props, httpx2.Response) and props.status_code == 503:
         return Capacity(loading="loading model" in props.text.lower())
     llama = decode(props, _Props) or _Props()
-    windows: list[int | None] = [llama.default_generation_settings.n_ctx]
+    generation, template = llama.default_generation_settings, llama.chat_template_caps
+    windows: list[int | None] = [generation.n_ctx] if generation else []
     if ollama := decode(running, _Ollama):
         named = (m for m in ollama.models or () if full_name(m.name) == full_name(model))
         windows += (m.context_length for m in named)
@@ -69,6 +76,7 @@ async def find_capacity(server: Server, client: httpx2.AsyncClient) -> Capacity:
     window = next((size for size in windows if size and size > 0), None)
     return Capacity(
         window,
-        drops_tools=not llama.chat_template_caps.supports_tools,
+        "llama.cpp" if llama != _Props() else None,
+        drops_tools=not (template.supports_tools and template.supports_tool_calls),
         unloaded=window is None and bool(ollama or studio),
     )

@@ -10,7 +10,7 @@ from typing import assert_never
 import anyio
 import httpx2
 import msgspec
-from msgspec import Struct
+from msgspec import Struct, field
 
 from ...agent.calls import ToolCallParser
 from ...agent.reply import Chunk, Reply
@@ -23,7 +23,7 @@ from .bodies import MAX_BODY_BYTES, is_streamed
 from .capacity import Capacity, find_capacity
 from .errors import Trouble
 from .locality import Locality
-from .request import encode
+from .request import Dialect, encode
 from .server import Server
 from .window import Window
 
@@ -39,6 +39,7 @@ class Chat(Struct):
     """Whether the next request is accounted for. The first is, as the handoff."""
     _answered: bool = False
     _capacity: Capacity | None = None
+    _dialect: Dialect = field(default_factory=Dialect)
 
     async def ask(self) -> Reply | Declined | Failed:
         timeouts, agent = self.server.timeouts, self.grant.agent
@@ -91,14 +92,12 @@ class Chat(Struct):
 
     async def _learn_capacity(self) -> Trouble | None:
         """An agent off the machine gets no probe, so its first request is the one previewed."""
-        agent = self.server.agent
-        is_known = agent.context_tokens and agent.tool_calls != "auto"
-        if self._capacity or self.grant.off_machine or is_known:
+        if self._capacity or self.grant.off_machine:
             return None
         found = await find_capacity(self.server, self.client)
         if found.loading:
             return errors.loading(self.server)
-        self._capacity = found
+        self._capacity, self._dialect = found, Dialect(found.product, takes_wishes=True)
         self.window.adopt(found, begun=self._answered)
         return None
 
@@ -116,7 +115,7 @@ class Chat(Struct):
 
     async def _send(self, reply: Reply) -> Trouble | None:
         transcript = self.window.transcript
-        body = encode(transcript.request(), self.server.agent)
+        body = encode(transcript.request(), self.server.agent, self._dialect)
         if not self._declared:
             await self.host.sending(len(body), transcript.files)
         try:

@@ -54,12 +54,14 @@ class Server:
             raise SaysoError(
                 f"{self.agent.api_key_env} holds characters that no API key has. Set it again."
             )
+        headers = httpx2.Headers({"Authorization": f"Bearer {self.key}"} if self.key else {})
+        headers.update({name: value.strip() for name, value in self.agent.headers.items()})
         # Loading the trusted certificates is slow. An empty context is quick, and trusts nobody.
         verify = self._url.scheme == "https" or ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
         try:
             httpx2.URL(self.agent.url)  # stricter than the config is
             return httpx2.AsyncClient(
-                headers={"Authorization": f"Bearer {self.key}"} if self.key else {},
+                headers=headers,
                 timeout=httpx2.Timeout(self.timeouts.silence, connect=self.timeouts.connect),
                 follow_redirects=False,
                 event_hooks={"response": [bodies.limit]},
@@ -78,8 +80,11 @@ class Server:
         """A server's or a library's words, short and with no secret in them."""
         url = self._url
         login = url.password or url.username or ""
-        # A short query value is an option, and blanking every "1" would garble the message.
-        values = (value for _, value in parse_qsl(url.query) if len(value) > 3)
+        headers = [value.strip() for value in self.agent.headers.values()]
+        tokens = [value.rpartition(" ")[2] for value in headers]  # without a scheme such as Bearer
+        given = [*(value for _, value in parse_qsl(url.query)), *headers, *tokens]
+        # A short value is an option, and blanking every "1" would garble the message.
+        values = (value for value in given if len(value) > 3)
         secrets = {self.key, login, unquote(login), url.query, *values} - {""}
         for secret in sorted(secrets, key=len, reverse=True):
             text = text.replace(secret, "[hidden]")
