@@ -38,6 +38,10 @@ PROGRAMS += .cache/acpx/.npm
 acp-schema.spec = @agentclientprotocol/sdk@2.12.1
 PROGRAMS += .cache/acp-schema/.npm
 
+# Only `make bench ONLY=fixes` and `make fix` need these, so they are not among the PROGRAMS.
+pytest.spec = pytest==9.2.0 pytest-timeout==2.4.0
+libraries.spec = toolz==1.0.0 semver==3.0.4
+
 # Rewritten only when its text changes, so that a new pin reinstalls that one program.
 .PHONY: always
 .PRECIOUS: .cache/%.spec
@@ -65,5 +69,15 @@ PROGRAMS += .cache/acp-schema/.npm
 	$(@D)/bin/pip install --quiet --disable-pip-version-check $($*.spec)
 	@touch $@
 
-.cache/tiny.gguf: tests/real/tiny_model.py | .cache/converter/.pip
-	.cache/converter/bin/python $< $@
+.cache/%/.sdist: .cache/%.spec | $(BIN)/pip
+	rm -rf $(@D)
+	$(BIN)/pip download --quiet --disable-pip-version-check --dest $(@D) \
+		--no-deps --no-binary :all: $($*.spec)
+	@touch $@
+
+.cache/tiny.gguf: tests/real/convert_model.py | .cache/converter/.pip
+	.cache/converter/bin/python $< tiny $@
+
+# A download of 6 GB and minutes of work, so a newer converter alone does not remake it.
+.cache/small.gguf: | .cache/converter/.pip
+	.cache/converter/bin/python tests/real/convert_model.py small $@
