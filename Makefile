@@ -1,6 +1,7 @@
 # Every target sets up what it needs: Python packages in .venv, other programs in .cache.
 
 PYTHON ?= python3
+MODEL := .cache/small.gguf
 BIN := .venv/bin
 SOAK := $(BIN)/pytest --quiet --timeout 0
 
@@ -8,17 +9,21 @@ SOAK := $(BIN)/pytest --quiet --timeout 0
 OFFLINE := unshare --net $(if $(filter 0,$(shell id -u)),,--map-root-user) \
 	sh -c 'ip link set lo up && exec "$$@"' offline
 
-.PHONY: help run demo test lint test-real test-programs test-packaging soak bench
+.PHONY: help run demo test lint test-real test-programs test-packaging soak bench fix
 .DELETE_ON_ERROR:
 
 help:
 	@echo "make run        the TUI, working in this folder"
 	@echo "make demo       a tour that needs no model, account or network"
+	@echo "make fix        watch a local 3B model fix a bug (a 6 GB download). MODEL= picks a GGUF"
 	@echo "make test       the test suite"
 	@echo "make lint       style, types and the import rules"
 	@echo "make test-real  the slow tests: packaging, faults and third-party programs (Linux)"
 	@echo "make soak       the long reliability runs (Linux)"
 	@echo "make bench      speed and memory beside the peers (Linux). ONLY=store picks one"
+	@echo "make bench ONLY=fixes"
+	@echo "                what that model gets done, beside a short script (Linux, an hour or more)."
+	@echo "                Takes MODEL or URL, TASKS, SETS, SEED, NAMES and CONTENDERS"
 
 include tests/real/programs.mk
 
@@ -27,6 +32,9 @@ run: .venv/.run
 
 demo: .venv/.run
 	@$(BIN)/sayso demo
+
+fix: .venv/.run $(MODEL)
+	@$(BIN)/python -m benchmarks.fixes.first_fix "$(MODEL)"
 
 # More workers than cores, since many tests wait on a child process or on the disk.
 test: .venv/.test
@@ -50,8 +58,17 @@ soak: .venv/.test
 	GARBLES=5000 $(SOAK) tests/reliability/test_faults.py -k damaged -rP
 	SAYSO_FUZZ_SCALE=50 SAYSO_FUZZ_SEED=1 $(SOAK) tests/reliability/fuzz
 
+ifeq ($(ONLY),fixes)
+# A server that already runs could not be reached from a new network namespace.
+bench: .venv/.run .cache/pytest/.pip .cache/libraries/.sdist $(if $(URL),,$(MODEL))
+	$(if $(URL),,$(OFFLINE)) $(BIN)/python -m benchmarks.fixes \
+		$(if $(URL),--url "$(URL)",--model "$(MODEL)") $(if $(TASKS),--tasks "$(TASKS)") \
+		$(if $(SETS),--sets $(SETS)) $(if $(SEED),--seed $(SEED)) \
+		$(if $(NAMES),--names $(NAMES)) $(if $(CONTENDERS),--contenders $(CONTENDERS))
+else
 bench: .venv/.test .venv/.bench $(PROGRAMS)
 	PYTHONPATH=tests $(OFFLINE) $(BIN)/python -m benchmarks $(ONLY)
+endif
 
 test-packaging: .venv/.test
 	$(BIN)/pytest -m real tests/real/test_packaging.py

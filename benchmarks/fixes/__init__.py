@@ -1,0 +1,1 @@
+"""How much a real local model gets done through sayso. `make bench ONLY=fixes` runs it."""
