@@ -1,6 +1,7 @@
 """`make fix`: watch a real model, which sayso runs itself, fix a bug in a throwaway project."""
 
 import os
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -15,6 +16,7 @@ CHECK = "python3 -m unittest"
 
 
 def main(model):
+    signal.signal(signal.SIGINT, lambda *_: None)  # sayso gets the Ctrl-C too, and winds up.
     with fresh_copy(PROJECT) as folder, TemporaryDirectory() as home:
         configure(Path(home), kind="embedded", model=str(model.resolve()), thinking=False)
         print(f'$ sayso run --local-only "{PROMPT}" --check "{CHECK}"', flush=True)
