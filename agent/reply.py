@@ -12,6 +12,7 @@ from .repetition import LoopDetector
 _OPEN: Final = "<think>"
 _CLOSE: Final = "</think>"
 _MAX_CHARS: Final = 4_000_000
+_MAX_COST: Final = 1e12
 _MAX_CALLS: Final = 1_000
 _MAX_BLANKS: Final = 1_000
 """How much blank text may come before a tag that opens the reply."""
@@ -55,6 +56,18 @@ class Usage(Struct):
     prompt_tokens: int | None = None
     completion_tokens: int | None = None
     prompt_tokens_details: _Details | None = None
+    cost: Any = None
+
+    @property
+    def cost_usd(self) -> float | None:
+        """Most servers that give a cost give a number, and some a table with a total."""
+        match self.cost:
+            case (int(cost) | float(cost)) | {"total_cost": int(cost) | float(cost)} if (
+                0 <= cost <= _MAX_COST
+            ):
+                return cost
+            case _:
+                return None
 
     @property
     def read(self) -> int:
@@ -70,6 +83,7 @@ class Chunk(Struct):
     choices: list[_Choice] | None = None
     usage: Usage | None = None
     error: Any = None
+    system_fingerprint: Any = None
 
 
 class Call(Struct):

@@ -12,7 +12,7 @@ from typing import Final
 from msgspec.structs import replace
 
 from ..config.settings import OpenAIAgent
-from ..core.handoff import Brief, task_text
+from ..core.handoff import Brief, ToolSpec, task_text
 from ..core.text import clip
 from ..events import Asked, Changed, Entry, Used
 from .context_window import Memory, tokens_in, within_reach
@@ -28,11 +28,16 @@ class Transcript:
         self.as_text = agent.tool_calls == "text"
         self._name = name
         self.brief = brief
-        self._tools = definitions(brief.tools)
         self._files: set[str] = set()
-        self._fixed = tokens_in(system_text(brief.instructions, self._tools))
-        self.schemas = {t["function"]["name"]: t["function"]["parameters"] for t in self._tools}
         self.room = agent.context_tokens
+        self.offer(brief.tools)
+
+    def offer(self, tools: tuple[ToolSpec, ...]) -> None:
+        """Set the tools of MCP servers that the model is told of."""
+        self.brief = replace(self.brief, tools=tools)
+        self._tools = definitions(tools)
+        self._fixed = tokens_in(system_text(self.brief.instructions, self._tools))
+        self.schemas = {t["function"]["name"]: t["function"]["parameters"] for t in self._tools}
 
     def begin(self, room: int) -> None:
         """Set the room, before anything has been added or sent."""

@@ -26,10 +26,12 @@ Name: TypeAlias = Annotated[str, Meta(min_length=1, extra={"any_case": True})]
 
 
 def is_loopback(host: str) -> bool:
+    """A connection to 0.0.0.0 or ::, which a server gives as its address, stays here too."""
     try:
-        return host == "localhost" or ip_address(host).is_loopback
+        address = ip_address(host)
     except ValueError:
-        return False
+        return host == "localhost"
+    return address.is_loopback or address.is_unspecified
 
 
 class _Table(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):

@@ -26,6 +26,7 @@ class Attempt(Struct):
     open_tools: dict[str, ev.ToolStarted] = {}
     changes: list[ev.FileChange] = []
     reply: str = ""
+    reasoned: bool = False
     check: ev.CheckFinished | None = None
     """The latest check, unless files have changed since."""
     end: ev.AttemptFinished | None = None
@@ -34,9 +35,11 @@ class Attempt(Struct):
 
     def apply(self, event: ev.Event | ev.Unknown) -> None:
         match event:
-            case ev.Replied(text=text) if text.strip():
-                self.reply = text
-                self.entries.append(Said(text))
+            case ev.Replied(text=text):
+                self.reasoned |= bool(event.reasoning)
+                if text.strip():
+                    self.reply = text
+                    self.entries.append(Said(text))
             case ev.ThreadOpened():
                 self.thread = event
             case ev.ToolStarted():
@@ -44,9 +47,8 @@ class Attempt(Struct):
                 if event.kind not in ("read", "search"):
                     self.check = None
             case ev.ToolFinished(call, _, output, files) if tool := self.open_tools.pop(call, None):
-                self.entries.append(
-                    Used(tool.agent, call, tool.tool, tool.subject, tool.arguments, output, files)
-                )
+                made = tool.agent, call, tool.tool, tool.subject, tool.arguments
+                self.entries.append(Used(*made, output, files, self.reasoned))
             case ev.FilesChanged():
                 self.changes += event.changes
                 self.check = None

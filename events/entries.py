@@ -31,6 +31,8 @@ class Used(_Entry, frozen=True, tag="used"):
     arguments: str
     output: str
     files: tuple[str, ...] = ()
+    reasoned: bool = False
+    """The model had shown reasoning, and some servers then refuse the call without any."""
 
 
 class Tried(_Entry, frozen=True, tag="tried"):

@@ -18,5 +18,10 @@ def tool_name(server: str, tool: str, taken: Container[str]) -> str:
     return name
 
 
+def server_of(name: str) -> str:
+    """The server of a tool, as it is spelled in the tool's name."""
+    return name[0] + name[1:].partition("__")[0]
+
+
 def _plain(text: str) -> str:
     return re.sub(r"^[0-9]|[^A-Za-z0-9]", "_", text)

@@ -1,30 +1,35 @@
 """What a local server says of its model: the window that it really runs with, and its tools.
 
-All are GETs with no body. Ollama's /api/show is left alone: it gives the window that the model
-was trained with, not the one it is served with, and for some models it is passed to the cloud.
+No probe carries a prompt. Only an agent that was found to be local gets any, since Ollama passes
+on even a question about a cloud model.
 """
 
 import asyncio
-from typing import Literal, TypeAlias
+import re
+from typing import Final, Literal, TypeAlias
 
 import httpx2
 from msgspec import Struct, field
 
-from .locality import decode, full_name, probe
+from .locality import Version, decode, full_name, probe
 from .server import Server
+
+CODING_WINDOW: Final = 16_384
 
 Product: TypeAlias = Literal["llama.cpp", "Ollama", "LM Studio"]
 
 
 class Capacity(Struct, frozen=True):
     window: int | None = None
+    """What the model is loaded with."""
     product: Product | None = None
     drops_tools: bool = False
     """The model's template leaves out the tools, or the calls that were made to them."""
     loading: bool = False
     """llama.cpp says nothing until its model is loaded."""
-    unloaded: bool = False
-    """Ollama and LM Studio know the window only once a request has made them load the model."""
+    provisional: bool = False
+    """The next request may load the model, and only then is its window known."""
+    on_cpu: bool = False
 
 
 class _Generation(Struct):
@@ -37,6 +42,7 @@ class _Template(Struct):
 
 
 class _Props(Struct):
+    role: str = ""
     default_generation_settings: _Generation | None = None
     chat_template_caps: _Template = field(default_factory=_Template)
 
@@ -44,10 +50,16 @@ class _Props(Struct):
 class _Running(Struct):
     name: str = ""
     context_length: int | None = None
+    size_vram: int | None = None
 
 
 class _Ollama(Struct):
     models: list[_Running] | None
+
+
+class _Shown(Struct):
+    parameters: str = ""
+    model_info: dict[str, object] = {}
 
 
 class _Listed(Struct):
@@ -59,24 +71,47 @@ class _Studio(Struct):
     data: list[_Listed]
 
 
-async def find_capacity(server: Server, client: httpx2.AsyncClient) -> Capacity:
-    urls = map(server.beside_api, ("/props", "/api/ps", "/api/v0/models"))
-    props, running, listed = await asyncio.gather(*(probe(server, client, url) for url in urls))
+async def find_capacity(server: Server, client: httpx2.AsyncClient, *, load: bool) -> Capacity:
+    """`load` lets llama.cpp's router start the model, which it must do to say anything of it."""
+    urls = map(server.beside_api, ("/props", "/api/ps", "/api/version", "/api/v0/models"))
+    props, ps, version, listed = await asyncio.gather(*(probe(server, client, u) for u in urls))
     model = server.agent.model
     if isinstance(props, httpx2.Response) and props.status_code == 503:
         return Capacity(loading="loading model" in props.text.lower())
-    llama = decode(props, _Props) or _Props()
-    generation, template = llama.default_generation_settings, llama.chat_template_caps
-    windows: list[int | None] = [generation.n_ctx] if generation else []
-    if ollama := decode(running, _Ollama):
-        named = (m for m in ollama.models or () if full_name(m.name) == full_name(model))
-        windows += (m.context_length for m in named)
+    if (llama := decode(props, _Props)) and llama.role == "router":
+        query = {"model": model} if load else {"model": model, "autoload": "false"}
+        url = httpx2.URL(server.beside_api("/props")).copy_merge_params(query)
+        return _of_llama(decode(await probe(server, client, str(url)), _Props) or _Props())
+    if llama and llama != _Props():
+        return _of_llama(llama)
+    if (ollama := decode(ps, _Ollama)) or decode(version, Version):
+        running = (ollama and ollama.models) or ()
+        ours = next((m for m in running if full_name(m.name) == full_name(model)), _Running())
+        window = _positive(ours.context_length)
+        return Capacity(window, "Ollama", provisional=True, on_cpu=ours.size_vram == 0)
     if studio := decode(listed, _Studio):
-        windows += (m.loaded_context_length for m in studio.data if m.id == model)
-    window = next((size for size in windows if size and size > 0), None)
-    return Capacity(
-        window,
-        "llama.cpp" if llama != _Props() else None,
-        drops_tools=not (template.supports_tools and template.supports_tool_calls),
-        unloaded=window is None and bool(ollama or studio),
-    )
+        loaded = next((m for m in studio.data if m.id == model), _Listed())
+        window = _positive(loaded.loaded_context_length)
+        return Capacity(window, "LM Studio", provisional=window is None)
+    return Capacity()
+
+
+async def window_to_ask(server: Server, client: httpx2.AsyncClient, ollama: Capacity) -> int:
+    """The agent's setting, or else at least enough for coding, as far as the model was trained."""
+    url, agent = server.beside_api("/api/show"), server.agent
+    shown = decode(await probe(server, client, url, {"model": agent.model}), _Shown) or _Shown()
+    own = re.findall(r"^num_ctx\s+(\d{1,9})$", shown.parameters, re.MULTILINE)
+    wanted = agent.context_tokens or max(CODING_WINDOW, ollama.window or 0, *map(int, own))
+    family = shown.model_info.get("general.architecture")
+    return min(wanted, _positive(shown.model_info.get(f"{family}.context_length")) or wanted)
+
+
+def _of_llama(props: _Props) -> Capacity:
+    window = _positive((props.default_generation_settings or _Generation()).n_ctx)
+    template = props.chat_template_caps
+    drops_tools = not (template.supports_tools and template.supports_tool_calls)
+    return Capacity(window, "llama.cpp", drops_tools, provisional=window is None)
+
+
+def _positive(size: object) -> int | None:
+    return size if isinstance(size, int) and size > 0 else None

@@ -1,31 +1,41 @@
 """One attempt's requests to a server: streaming, retrying, and declaring each before it goes.
 
 A request is tried again only while nothing of its answer has arrived, or if the server proves to
-have read only part of it. The agent counts as unreachable only while nothing of any answer has
-arrived, since the turn may then go elsewhere.
+have read only part of it, or could not read the model's call. The agent counts as unreachable only
+while nothing of any answer has arrived, since the turn may then go elsewhere.
 """
 
-from typing import assert_never
+from typing import Final, assert_never
 
 import anyio
 import httpx2
-import msgspec
 from msgspec import Struct, field
+from msgspec.structs import replace
 
 from ...agent.calls import ToolCallParser
-from ...agent.reply import Chunk, Reply
+from ...agent.messages import NO_REPLY
+from ...agent.reply import Reply
 from ...core.consent import Grant
 from ...core.endings import Declined, Failed
-from ...events import Progress, Replied, UsageReported
+from ...events import Asked, Progress, Replied, Said, UsageReported, Warned
 from ..base import Host, Report
-from . import errors
-from .bodies import MAX_BODY_BYTES, is_streamed
-from .capacity import Capacity, find_capacity
+from . import errors, ollama
+from .capacity import Capacity, find_capacity, window_to_ask
+from .echoes import Echoes, Heard
 from .errors import Trouble
 from .locality import Locality
+from .receiver import Receiver
 from .request import Dialect, encode
+from .retries import Pauses
 from .server import Server
 from .window import Window
+
+_MAX_SLIPS: Final = 3
+_NOTABLE_PAUSE_S: Final = 1
+_SLIPPED: Final = Asked(
+    "Your tool call could not be parsed, so nothing ran. Make it again, with its arguments as one "
+    "valid JSON object. Escape quotes and line breaks inside strings."
+)
 
 
 class Chat(Struct):
@@ -40,10 +50,16 @@ class Chat(Struct):
     _answered: bool = False
     _capacity: Capacity | None = None
     _dialect: Dialect = field(default_factory=Dialect)
+    _echoes: Echoes = field(default_factory=Echoes)
+    _only_v1: bool = False
+    """The server looks like Ollama, but its own API has failed."""
+
+    def __post_init__(self) -> None:
+        self._echoes = Echoes(self.window.name, self.window.transcript.brief.history)
 
     async def ask(self) -> Reply | Declined | Failed:
         timeouts, agent = self.server.timeouts, self.grant.agent
-        pauses = iter(timeouts.backoff)
+        pauses, slips = Pauses(timeouts), 0
         loaded_by = anyio.current_time() + timeouts.loading
         self.host.show(Progress(f"Waiting for {agent}"))
         while True:
@@ -59,23 +75,49 @@ class Chat(Struct):
                         await self._record(reply)
             if (problem := problem or await self._audit(reply)) is None:
                 return reply
-            if self.window.mend(problem):
+            if problem.kind == "slip" and (slips := slips + 1) < _MAX_SLIPS:
+                self._tell_of_slip(reply)
+                continue
+            if (not reply.begun and self._reword(problem)) or self.window.mend(problem):
                 continue
             if problem.kind in ("no_connection", "outage"):
                 self.locality.forget()
                 self._capacity = None
-            if reply.begun or problem.kind in ("context", "no_tools", "fatal"):
+            if reply.begun or problem.kind in ("context", "no_tools", "slip", "fatal"):
                 return self._ending(problem, reply)
             if problem.kind == "loading" and anyio.current_time() < loaded_by:
                 self.host.show(Progress(f"Waiting for {agent} to load its model"))
                 self.locality.forget()
                 await anyio.sleep(timeouts.loading_poll)
                 continue
-            pause = next(pauses, None)
+            pause = pauses.next(asked=problem.retry_after, patient=problem.overloaded)
             if pause is None:
                 return self._ending(problem, reply)
-            self.host.show(Progress(f"Trying {agent} again"))
-            await anyio.sleep(max(pause, min(problem.retry_after, timeouts.retry_after)))
+            await self._wait(pause)
+
+    def _tell_of_slip(self, reply: Reply) -> None:
+        self._answered = True
+        self.window.transcript.add(Said(reply.text) if reply.text else NO_REPLY)
+        self.window.transcript.add(_SLIPPED)
+
+    def _reword(self, problem: Trouble) -> bool:
+        """Put the request in a form that the server may take, and say whether there was one."""
+        if self._dialect.num_ctx and ollama.is_refusal(problem):
+            self._only_v1, self._capacity = True, None
+            return True
+        if not problem.complaint:
+            return False
+        refused = self._body()
+        self._dialect.mend(problem.complaint)
+        self._echoes.mend(problem.complaint)
+        return self._body() != refused
+
+    async def _wait(self, pause: float) -> None:
+        agent = self.grant.agent
+        if pause >= _NOTABLE_PAUSE_S:  # A script sees warnings, and no progress.
+            await self.host.record(Warned(f"{agent} is busy. Waiting {pause:.0f} s to try again."))
+        self.host.show(Progress(f"Trying {agent} again"))
+        await anyio.sleep(pause)
 
     async def _vet(self) -> Trouble | None:
         if self.grant.off_machine:
@@ -94,81 +136,53 @@ class Chat(Struct):
         """An agent off the machine gets no probe, so its first request is the one previewed."""
         if self._capacity or self.grant.off_machine:
             return None
-        found = await find_capacity(self.server, self.client)
+        found = await find_capacity(self.server, self.client, load=True)
         if found.loading:
             return errors.loading(self.server)
         self._capacity, self._dialect = found, Dialect(found.product, takes_wishes=True)
+        if found.product == "Ollama" and not self._only_v1:
+            self._dialect.num_ctx = await window_to_ask(self.server, self.client, found)
+            found = replace(found, window=self._dialect.num_ctx)
         self.window.adopt(found, begun=self._answered)
         return None
 
     async def _audit(self, reply: Reply) -> Trouble | None:
         window, found = self.window, Capacity()
-        if self._capacity and self._capacity.unloaded and not window.size:
-            found = await find_capacity(self.server, self.client)
-            self._capacity = Capacity()
         sent, read = window.transcript.tokens, reply.usage.read if reply.usage else None
+        if self._capacity and self._capacity.provisional:
+            found = await find_capacity(self.server, self.client, load=False)
+            self._capacity = Capacity()
+        if found.window and read and read > found.window:
+            found = Capacity()  # Another client has had the model loaded anew since.
         if problem := await window.audit(read, found):
             return problem
         window.adopt(found, begun=True)
         window.calibrate(sent, read)
         return None
 
+    def _body(self) -> bytes:
+        request = self.window.transcript.request()
+        return encode(request, self.server.agent, self._dialect, self._echoes)
+
     async def _send(self, reply: Reply) -> Trouble | None:
-        transcript = self.window.transcript
-        body = encode(transcript.request(), self.server.agent, self._dialect)
+        server, body, heard = self.server, self._body(), Heard()
+        is_native = bool(self._dialect.num_ctx)
+        url = server.beside_api(ollama.PATH) if is_native else server.api("/chat/completions")
+        receiver = Receiver(server, self._dialect, reply, heard, self.host.show)
         if not self._declared:
-            await self.host.sending(len(body), transcript.files)
+            await self.host.sending(len(body), self.window.transcript.files)
         try:
             async with self.client.stream(
-                "POST",
-                self.server.api("/chat/completions"),
-                content=body,
-                headers={"Content-Type": "application/json"},
+                "POST", url, content=body, headers={"Content-Type": "application/json"}
             ) as response:
                 self.locality.notice(response)
-                problem = await self._receive(response, reply)
+                problem = await receiver.receive(response)
         except httpx2.HTTPError as error:
             # Only the usage can be missing once the model has said why it finished.
-            problem = None if reply.finish else errors.from_exception(self.server, error)
+            problem = None if reply.finish else errors.from_exception(server, error)
         self._declared = problem is not None and problem.kind == "no_connection"
+        self._echoes.expect(Heard() if problem else heard, self.host.outgoing)
         return problem
-
-    async def _receive(self, response: httpx2.Response, reply: Reply) -> Trouble | None:
-        if not is_streamed(response):
-            await response.aread()
-            if not response.is_success:
-                return errors.from_response(self.server, response)
-            return self._take(response.text, reply, whole=True)
-        async for event in httpx2.EventSource(response, MAX_BODY_BYTES):
-            data = event.data.strip()
-            if data == "[DONE]":
-                return None
-            if event.event == "error":
-                return errors.from_error(self.server, data)
-            if data and event.event != "ping" and (problem := self._take(data, reply)):
-                return problem
-            if reply.is_over:
-                return None  # Closing the connection is what stops the model.
-        return None if reply.finish else errors.cut_short(self.server, "the stream ended")
-
-    def _take(self, data: str, reply: Reply, *, whole: bool = False) -> Trouble | None:
-        try:
-            chunk = msgspec.json.decode(data, type=Chunk)
-        except (ValueError, RecursionError):
-            return errors.not_chat(self.server, data)
-        if chunk.error:
-            return errors.from_error(self.server, data)
-        if whole and not chunk.choices:
-            return errors.not_chat(self.server, data)
-        for delta in reply.add(chunk):
-            self.host.show(delta)
-        if reply.finish in ("error", "abort", "content_filter"):
-            return Trouble(
-                "fatal", f"{self.server.host} ended the answer with {reply.finish}. Try again."
-            )
-        if reply.runs_away:
-            return Trouble("runaway", "The model's reply went on without end.")
-        return None
 
     async def _record(self, reply: Reply) -> None:
         """Log what arrived, even if it is only part of an answer: the person has seen it."""
@@ -179,7 +193,8 @@ class Chat(Struct):
         if reply.text or reply.reasoning:
             events.append(Replied(reply.agent, reply.text, reply.reasoning))
         if usage := reply.usage:
-            events.append(UsageReported(reply.agent, usage.prompt_tokens, usage.completion_tokens))
+            tokens = usage.prompt_tokens, usage.completion_tokens
+            events.append(UsageReported(reply.agent, *tokens, usage.cost_usd))
         if events:
             await self.host.record(*events)
 
@@ -188,9 +203,13 @@ class Chat(Struct):
             case "no_connection" | "outage" | "loading":
                 return Failed(problem.message, unreachable=not self._answered)
             case "rate_limited" if not reply.begun:
-                return Declined("rate_limited", problem.message)
+                asked = f" It asks for {problem.retry_after:,.0f} s." if problem.retry_after else ""
+                return Declined("rate_limited", problem.message + asked)
             case "context":
                 return Declined("context", problem.message)
+            case "slip":
+                keeps = "The model keeps making calls that cannot be parsed."
+                return Declined("stuck", f"{keeps} {problem.message}")
             case "runaway":
                 return Declined("stuck", problem.message)
             case "fatal" | "no_tools" | "rate_limited":

@@ -9,6 +9,8 @@ from ...core.handoff import Brief, Handoff
 from ...events import AgentInspected, SaysoError
 from ..base import Engine, Host, Wants
 from .chat import Chat
+from .crowding import make_room
+from .echoes import Echoes
 from .locality import Finding, Locality
 from .request import encode
 from .server import Server, Timeouts
@@ -47,7 +49,9 @@ class OpenAIEngine(Engine):
 
     def compose(self, brief: Brief) -> Handoff:
         transcript = Transcript(self._name, self._agent, brief)
-        return Handoff(brief, transcript.preview(), len(encode(transcript.request(), self._agent)))
+        make_room(transcript, self._agent.context_tokens)
+        body = encode(transcript.request(), self._agent, echoes=Echoes(self._name, brief.history))
+        return Handoff(brief, transcript.preview(), len(body))
 
     async def run(self, grant: Grant, host: Host) -> Ending:
         try:

@@ -6,8 +6,10 @@ from typing import Final, Literal
 import httpx2
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from .bodies import TooLargeError
+from .retries import pause_asked
 from .server import Server
 
 MORE_ROOM: Final = "Shorten the task, or give the model a larger window."
@@ -18,8 +20,25 @@ _OVERFLOW: Final = re.compile(
     re.IGNORECASE,
 )
 _NO_TOOLS: Final = re.compile(
-    r"not support (tool|function)|tools?\b.{0,30}(not supported|requires --)", re.IGNORECASE
+    r"(not|n't) support (tool|function)|no endpoints found that support tool"
+    r"|(tools?|function calling)\b.{0,30}(not supported|unsupported|not enabled|requires --)",
+    re.IGNORECASE,
 )
+_SLIP: Final = re.compile(
+    r"(error parsing|(failed|unable) to parse) (the )?(tool|function|input at pos|xml)"
+    r"|tool[ _]call pars(ing|e) (failed|error)|tool_use_failed|failed to call a function"
+    r"|malformed[ _](function|tool)[ _]call|invalid tool call arguments|xml syntax error",
+    re.IGNORECASE,
+)
+_SPENT: Final = re.compile(
+    r"insufficient[ _](quota|balance|credit|funds)|billing_(hard_limit|not_active)"
+    r"|credit balance|(out of|all available) credits|budget(_| has been )exceeded"
+    r"|exceeded_current_quota|spend(ing)?[ _]limit"
+    # Gemini uses these words for a limit by the minute too, and then says when to retry.
+    r"|exceeded your current quota(?!.*retry)",
+    re.IGNORECASE | re.DOTALL,
+)
+_OVERLOADED: Final = re.compile(r"overload|(at|over) capacity|busy|high demand", re.IGNORECASE)
 _STATED_WINDOW: Final = re.compile(r'(?:"n_ctx":\s*|maximum context length is )(\d{1,9})')
 _STATED_TOKENS: Final = re.compile(r'"n_prompt_tokens":\s*(\d{1,9})')
 _LOADING: Final = re.compile(r"\bloading\b", re.IGNORECASE)
@@ -33,6 +52,7 @@ class Trouble(Struct, frozen=True):
         "rate_limited",
         "context",
         "no_tools",
+        "slip",  # The server could not read the model's tool call.
         "runaway",
         "fatal",
     ]
@@ -41,6 +61,10 @@ class Trouble(Struct, frozen=True):
     window: int | None = None
     tokens: int | None = None
     """The size of a request that overflowed, as the server counts it."""
+    overloaded: bool = False
+    status: int | None = None
+    complaint: str = ""
+    """A refusal of the request's fields, in lower case. It may hold secrets, and is never shown."""
 
 
 class _Error(msgspec.Struct):
@@ -56,6 +80,10 @@ class _Body(msgspec.Struct):
 
 def _no_connection(server: Server, cause: str) -> Trouble:
     step = "Start the server" if server.agent.on_loopback else "Check the network"
+    if "certificate" in cause.lower():
+        step = "Its certificate is not trusted. Name its authority's file in SSL_CERT_FILE"
+    elif "[SSL" in cause:
+        step = "No secure connection could be made. See whether the server takes https"
     return Trouble(
         "no_connection",
         f"Cannot connect to {server.host}: {server.quote(cause)}. {step}, or correct the url.",
@@ -64,6 +92,10 @@ def _no_connection(server: Server, cause: str) -> Trouble:
 
 def loading(server: Server) -> Trouble:
     return Trouble("loading", f"{server.host} is still loading its model. Try again once it has.")
+
+
+def slip(server: Server) -> Trouble:
+    return Trouble("slip", f"{server.host} broke off the answer, at a call that it could not read.")
 
 
 def cut_short(server: Server, cause: str) -> Trouble:
@@ -79,6 +111,7 @@ def not_chat(server: Server, body: str) -> Trouble:
         "fatal",
         f"{server.host} did not answer like a chat API: {server.quote(body) or 'nothing'}. "
         "Check the agent's url, which usually ends in /v1.",
+        status=200,
     )
 
 
@@ -103,19 +136,32 @@ def from_response(server: Server, response: httpx2.Response) -> Trouble:
             "fatal",
             f"{server.host} redirects to {server.quote(target)}, and sayso follows no redirect. "
             "If you trust that address, make it the agent's url.",
+            status=response.status_code,
         )
-    wait = response.headers.get("retry-after", "")
-    return from_error(server, response.text, response.status_code, wait)
+    problem = from_error(server, response.text, response.status_code)
+    return replace(problem, retry_after=pause_asked(response.headers))
 
 
-def from_error(server: Server, body: str, status: int | None = None, wait: str = "") -> Trouble:
+def from_error(server: Server, body: str, status: int | None = None) -> Trouble:
     """An error inside a stream has no status, except perhaps in its body."""
     error = _parse(body)
     status = status or (error.code if isinstance(error.code, int) else 500)
     said = f"{server.host} answered {status}: {server.quote(error.message) or 'no reason given'}."
-    pause = float(wait) if wait.isdecimal() else 0
+    return replace(
+        _classify(server, body, status, said),
+        overloaded=status == 529 or bool(_OVERLOADED.search(body)),
+        status=status,
+        complaint=body.lower() if status in (400, 422) else "",
+    )
+
+
+def _classify(server: Server, body: str, status: int, said: str) -> Trouble:
+    if _SLIP.search(body):  # First, since it quotes the model, which may have written anything.
+        return Trouble("slip", said)
+    if status == 402 or _SPENT.search(body):
+        return Trouble("fatal", f"{said} Add credit to the account, or raise its limit.")
     if status == 429:
-        return Trouble("rate_limited", f"{said} Try again later.", pause)
+        return Trouble("rate_limited", f"{said} Try again later.")
     if status == 413 or _OVERFLOW.search(body):
         window, tokens = _number(_STATED_WINDOW, body), _number(_STATED_TOKENS, body)
         return Trouble("context", f"{said} {MORE_ROOM}", window=window, tokens=tokens)
@@ -125,7 +171,7 @@ def from_error(server: Server, body: str, status: int | None = None, wait: str =
     if status == 503 and _LOADING.search(body):
         return Trouble("loading", f"{said} Try again once the model has loaded.")
     if status >= 500:
-        return Trouble("outage", f"{said} See the server's log, and try again.", pause)
+        return Trouble("outage", f"{said} See the server's log, and try again.")
     return Trouble("fatal", f"{said} {_next_step(server, status, body)}")
 
 

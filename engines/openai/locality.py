@@ -38,7 +38,7 @@ class _Tags(msgspec.Struct):
     models: list[_Model] | None
 
 
-class _Version(msgspec.Struct):
+class Version(msgspec.Struct):
     version: str
 
 
@@ -84,10 +84,12 @@ class Locality:
         self._answered_as_gateway |= _has_gateway_header(response)
 
 
-async def probe(server: Server, client: httpx2.AsyncClient, url: str) -> _Probed:
+async def probe(
+    server: Server, client: httpx2.AsyncClient, url: str, body: dict[str, str] | None = None
+) -> _Probed:
     with anyio.move_on_after(server.timeouts.probe):
         try:
-            return await client.get(url)
+            return await (client.post(url, json=body) if body else client.get(url))
         except httpx2.HTTPError as error:
             return error
     return None
@@ -100,7 +102,7 @@ def _sign(
         for entry in listed.models or ():
             if entry.remote_host and full_name(model) in map(full_name, (entry.name, entry.model)):
                 return f"Ollama passes {model} on to another host."
-    elif decode(version, _Version) or _says(home, "ollama is running"):
+    elif decode(version, Version) or _says(home, "ollama is running"):
         return f"The server is Ollama, but its model list cannot be read to see where {model} runs."
     # The words matter, since some servers answer 200 on every path.
     if _says(alive, "i'm alive") or any(map(_has_gateway_header, (tags, home, alive, models))):

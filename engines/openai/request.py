@@ -4,16 +4,23 @@ The agent's settings are always sent. The loop's wishes go only to a local serve
 fields that it is known to bear, so a request off the machine is the same whatever the loop wishes.
 """
 
-from typing import Any, Final, cast
+import re
+from functools import reduce
+from typing import Any, Final, TypeAlias, cast
 
 import msgspec
 from msgspec import Struct
 
 from ...agent.messages import Request
 from ...config.settings import OpenAIAgent
+from . import ollama
 from .capacity import Product
+from .echoes import Echoes
 
 THINKING_TOKENS: Final = 2_048
+
+_Fields: TypeAlias = dict[str, Any]
+_NAMES_A_WISH: Final = re.compile(r"max_tokens|in the completion|output tokens|temperature|grammar")
 
 
 class Dialect(Struct):
@@ -21,45 +28,87 @@ class Dialect(Struct):
 
     product: Product | None = None
     takes_wishes: bool = False
+    num_ctx: int | None = None
+    """The window to ask Ollama for. With one, the request goes to its own API."""
+    length_field: str = "max_tokens"
+    takes_template_kwargs: bool = True
+
+    def mend(self, complaint: str) -> None:
+        """Stop sending a field that a refusal names."""
+        if "max_completion_tokens" in complaint and "unsupported" in complaint:
+            self.length_field = "max_completion_tokens"
+        elif "chat_template_kwargs" in complaint:
+            self.takes_template_kwargs = False
+        elif _NAMES_A_WISH.search(complaint):
+            self.takes_wishes = False
 
 
-def encode(request: Request, agent: OpenAIAgent, dialect: Dialect | None = None) -> bytes:
+def encode(
+    request: Request,
+    agent: OpenAIAgent,
+    dialect: Dialect | None = None,
+    echoes: Echoes | None = None,
+) -> bytes:
     dialect = dialect or Dialect()
     wish = request if dialect.takes_wishes else Request(())
+    messages = (echoes or Echoes()).attach(request.messages)
+    if dialect.num_ctx:
+        extras = ollama.extra_fields(agent.extra_body)
+        fields = reduce(_merged, extras, _for_ollama(agent, wish, dialect))
+        messages = ollama.messages(messages)
+    else:
+        fields = _merged(_for_openai(agent, wish, dialect), agent.extra_body)
+    # The messages come last, so that each body starts with the one before it.
+    content = {"tools": request.tools or None, "messages": messages}
+    return msgspec.json.encode(_given({"model": agent.model, "stream": True} | fields | content))
+
+
+def _for_openai(agent: OpenAIAgent, wish: Request, dialect: Dialect) -> _Fields:
     is_llama = dialect.product == "llama.cpp"
     reply_tokens = agent.reply_tokens or wish.reply_tokens
     thinking = _first(agent.thinking, wish.thinking if is_llama else None)
-    fields: dict[str, Any] = {
-        "model": agent.model,
-        "stream": True,
+    fields: _Fields = {
         "stream_options": {"include_usage": True},
         "temperature": _first(agent.temperature, wish.temperature),
         "top_p": agent.top_p,
-        "max_tokens": reply_tokens,
+        dialect.length_field: reply_tokens,
     }
     if thinking is not None:
-        fields["chat_template_kwargs"] = {"enable_thinking": thinking}
+        if dialect.takes_template_kwargs and dialect.product != "Ollama":
+            fields["chat_template_kwargs"] = {"enable_thinking": thinking}
+        else:
+            fields["reasoning_effort"] = "medium" if thinking else "none"
     if is_llama and thinking is not False:
         # Half of a short reply is kept for the answer.
         half = reply_tokens // 2 if reply_tokens else THINKING_TOKENS
         fields["thinking_budget_tokens"] = min(half, THINKING_TOKENS)
-    if is_llama and not request.tools:  # It makes a grammar of its own for tools.
+    if is_llama and not wish.tools:  # It makes a grammar of its own for tools.
         fields["grammar"] = wish.grammar
-    # The messages come last, so that each body starts with the one before it.
-    content = {"tools": request.tools or None, "messages": request.messages}
-    return msgspec.json.encode(_given(_merged(fields, agent.extra_body) | content))
+    return fields
+
+
+def _for_ollama(agent: OpenAIAgent, wish: Request, dialect: Dialect) -> _Fields:
+    options = {
+        "num_ctx": dialect.num_ctx,
+        "temperature": _first(agent.temperature, wish.temperature),
+        "top_p": agent.top_p,
+        "num_predict": agent.reply_tokens or wish.reply_tokens,
+    }
+    # A model that can think does so unasked, and asking one that cannot is an error.
+    think = _first(agent.thinking, False if wish.thinking is False else None)
+    return {"options": _given(options), "think": think, "truncate": False}
 
 
 def _first(*values: Any) -> Any:
     return next((value for value in values if value is not None), None)
 
 
-def _given(fields: dict[str, Any]) -> dict[str, Any]:
+def _given(fields: _Fields) -> _Fields:
     return {key: value for key, value in fields.items() if value is not None}
 
 
 def _merged(ours: Any, theirs: Any) -> Any:
     if not (isinstance(ours, dict) and isinstance(theirs, dict)):
         return theirs
-    ours, theirs = cast("tuple[dict[str, Any], dict[str, Any]]", (ours, theirs))
+    ours, theirs = cast("tuple[_Fields, _Fields]", (ours, theirs))
     return ours | {key: _merged(ours.get(key), value) for key, value in theirs.items()}

@@ -18,7 +18,9 @@ class Timeouts(Struct, frozen=True):
 
     backoff: tuple[float, ...] = (0.1, 0.3, 0.6)
     """One pause before each retry."""
-    retry_after: float = 5
+    overload: tuple[float, ...] = (1, 2, 4, 8, 15)
+    """The same, for a server that says it is overloaded."""
+    retry_after: float = 120
     """The longest pause that a server may ask for."""
     probe: float = 10
     connect: float = 5

@@ -13,6 +13,7 @@ from ...core.endings import Declined
 from ...events import Compacted, Warned
 from ..base import Host
 from .capacity import Capacity
+from .crowding import make_room
 from .errors import MORE_ROOM, Trouble
 
 _SMALLEST_WINDOW: Final = 500
@@ -28,16 +29,23 @@ class Window(Struct):
     """In the model's tokens. The transcript's room is in estimated ones, and may be less."""
     truncated: bool = False
     _recorded: int = 0
+    _notices: list[str] = []
+
+    def __post_init__(self) -> None:
+        self._notices += make_room(self.transcript, self.size)
 
     def adopt(self, found: Capacity, *, begun: bool) -> None:
         self.transcript.as_text |= found.drops_tools and self.agent.tool_calls == "auto"
-        if found.window and not self.size:
+        if found.window and found.window < (self.size or math.inf):
             self.size = found.window
+            self._notices += make_room(self.transcript, self.size)
             (self.transcript.narrow if begun else self.transcript.begin)(found.window)
 
     async def prepare(self) -> Declined | None:
         """Log any compaction since the last request, unless the next cannot fit even so."""
         transcript, tokens = self.transcript, self.transcript.tokens
+        while self._notices:
+            await self.host.record(Warned(self._notices.pop(0)))
         if self.size and tokens > self.size:
             return Declined(
                 "context",
@@ -60,13 +68,15 @@ class Window(Struct):
             return False
         self.size = problem.window or self.size
         share = problem.window / problem.tokens if problem.window and problem.tokens else 0.75
-        transcript.narrow(max(1, min(int(before * min(share, 1)), self.size or before)))
+        room = max(1, min(int(before * min(share, 1)), self.size or before))
+        self._notices += make_room(transcript, room)
+        transcript.narrow(room)
         return transcript.tokens < before
 
     async def audit(self, read: int | None, found: Capacity) -> Trouble | None:
         """Hold the server's count against what it was sent. `found` is news since the request."""
         sent = self.transcript.tokens
-        if found.window and not self.size and sent > found.window:
+        if found.window and sent > found.window:
             window = found.window
         elif read and _was_cut(self.transcript.messages(), read):
             window = min(found.window or read, self.size or sent)

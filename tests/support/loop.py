@@ -8,7 +8,7 @@ from sayso.config.settings import OpenAIAgent
 from sayso.engines.openai import OpenAIEngine, Timeouts
 from support.host import RecordingHost, run_engine
 
-HASTY = Timeouts(backoff=(0, 0), retry_after=0, loading_poll=0)
+HASTY = Timeouts(backoff=(0, 0), overload=(0,) * 5, retry_after=0, loading_poll=0)
 
 
 @pytest.fixture

@@ -20,7 +20,7 @@ async def test_a_plain_server_is_local_and_is_probed_once_with_empty_gets(engine
     assert {(request.method, request.body) for request in model.requests} == {("GET", b"")}
     assert await run_engine(agent, "go", host) == Done()
     paths = [request.path for request in model.requests]
-    assert len(paths) == len(set(paths))
+    assert paths.count("/api/tags") == paths.count("/props") == 1
 
 
 @pytest.mark.parametrize("name", ["x:cloud", "X:CLOUD", "org/gpt-oss:120b-Cloud"])

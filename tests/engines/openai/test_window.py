@@ -5,7 +5,7 @@ import pytest
 from sayso import events as ev
 from sayso.agent.context_window import ELIDED
 from sayso.core.endings import Done
-from sayso.core.handoff import Brief
+from sayso.core.handoff import Brief, ToolSpec
 from sayso.events import Asked, Compacted, Said, Used, Warned
 from support.host import run_engine
 from support.model import call, counted, error
@@ -37,6 +37,7 @@ def grew(model):
     [
         ({"/props": {"default_generation_settings": {"n_ctx": 4096}}}, None),
         ({"/props": {"default_generation_settings": {"n_ctx": 99_999}}}, 4096),
+        ({"/props": {"default_generation_settings": {"n_ctx": 4096}}}, 16_384),
         ({"/api/ps": {"models": [{"name": "fake:latest", "context_length": 4096}]}}, None),
         ({"/api/v0/models": {"data": [{"id": "fake", "loaded_context_length": 4096}]}}, None),
     ],
@@ -176,3 +177,34 @@ async def test_compaction_sends_nothing_to_an_approved_cloud_agent(user, model, 
     assert (seen.end.outcome, len(of(seen.events, ev.Compacted))) == ("done", 1)
     assert (len(cloud.requests), of(seen.events, ev.EgressStarted)) == (1, [])
     assert PAGE.encode() not in model.posts[0].body
+
+
+CROWDED = Brief(
+    "hi",
+    tools=(ToolSpec("small__a", "", {}), *(ToolSpec(f"huge__{n}", PAGE, {}) for n in range(20))),
+)
+
+
+@pytest.mark.parametrize("source", ["config", "props", "refusal"])
+async def test_an_mcp_server_that_fills_the_window_is_left_out(play, model, host, source):
+    if source == "props":
+        model.routes["/props"] = {"default_generation_settings": {"n_ctx": 4096}}
+    if source == "refusal":
+        model.script.append(overflow(n_ctx=4096))
+    assert await play(brief=CROWDED, context_tokens=4096 if source == "config" else None) == Done()
+    assert (b"small__a" in model.posts[-1].body, b"huge" in model.posts[-1].body) == (True, False)
+    [notice] = host.recorded(Warned)
+    assert "MCP server huge is left out" in notice.text
+
+
+async def test_the_preview_leaves_the_same_mcp_server_out(engine, model, host):
+    agent = engine(egress="cloud", context_tokens=4096)
+    await run_engine(agent, CROWDED, host, off_machine=True)
+    assert len(model.posts[0].body) == agent.compose(CROWDED).size
+
+
+async def test_llama_cpps_router_is_asked_about_the_model(explore, model, host):
+    model.routes["/props"] = {"role": "router", "default_generation_settings": {"n_ctx": 0}}
+    model.routes["/props?model=fake"] = {"default_generation_settings": {"n_ctx": 4096}}
+    await explore(brief=LONG)
+    assert host.recorded(Compacted)[0].window == 4096

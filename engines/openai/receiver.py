@@ -1,0 +1,103 @@
+"""Reading one response into a reply: events, Ollama's lines, or a single object."""
+
+from collections.abc import AsyncIterator, Callable
+from typing import Final
+
+import httpx2
+import msgspec
+from msgspec import Struct
+
+from ...agent.reply import Chunk, Reply
+from ...events import Delta
+from . import errors, ollama
+from .bodies import MAX_BODY_BYTES, is_streamed
+from .echoes import Heard
+from .errors import Trouble
+from .request import Dialect
+from .server import Server
+
+_DONE: Final = "[DONE]"
+
+
+class Receiver(Struct):
+    server: Server
+    dialect: Dialect
+    reply: Reply
+    heard: Heard
+    show: Callable[[Delta], None]
+    _last: Chunk | None = None
+
+    async def receive(self, response: httpx2.Response) -> Trouble | None:
+        if not response.is_success:
+            await response.aread()
+            return errors.from_response(self.server, response)
+        if self.dialect.num_ctx:
+            return await self._follow(_lines(response))
+        if is_streamed(response):
+            return await self._follow(_events(response))
+        await response.aread()
+        return self._take(response.text, whole=True)
+
+    async def _follow(self, stream: AsyncIterator[tuple[str, str]]) -> Trouble | None:
+        async for kind, data in stream:
+            if data == _DONE:
+                return errors.slip(self.server) if self._is_ollama and self._broke_off else None
+            if kind == "error":
+                return errors.from_error(self.server, data)
+            if data and kind != "ping" and (problem := self._take(data, whole=kind == "line")):
+                return problem
+            if self.reply.is_over:
+                return None  # Closing the connection is what stops the model.
+        if self.reply.finish:
+            return None
+        if self._broke_off:
+            return errors.slip(self.server)
+        return errors.cut_short(self.server, "the stream ended")
+
+    @property
+    def _is_ollama(self) -> bool:
+        last = self._last
+        return self.dialect.product == "Ollama" or bool(
+            last and last.system_fingerprint == "fp_ollama"
+        )
+
+    @property
+    def _broke_off(self) -> bool:
+        """Ollama's /v1 turns an error in mid-stream into an empty event, and ends in good order."""
+        if self.reply.finish or self._last is None:
+            return False
+        said = next((choice.delta for choice in self._last.choices or ()), None)
+        is_empty = said is not None and not any(msgspec.structs.astuple(said))
+        return is_empty and (self._is_ollama or self.reply.begun)
+
+    def _take(self, data: str, *, whole: bool) -> Trouble | None:
+        reply, server = self.reply, self.server
+        try:
+            chunk = self._last = msgspec.json.decode(data, type=Chunk)
+            self.heard.add(data)
+        except (ValueError, RecursionError):
+            return errors.not_chat(server, data)
+        if chunk.error:
+            return errors.from_error(server, data)
+        if whole and not chunk.choices:
+            return errors.not_chat(server, data)
+        for delta in reply.add(chunk):
+            self.show(delta)
+        if "malformed" in (reply.finish or "").lower():
+            return errors.slip(server)
+        if reply.finish in ("error", "abort", "content_filter"):
+            ended = f"{server.host} ended the answer with {reply.finish}."
+            return Trouble("fatal", f"{ended} Try again.")
+        if reply.runs_away:
+            return Trouble("runaway", "The model's reply went on without end.")
+        return None
+
+
+async def _events(response: httpx2.Response) -> AsyncIterator[tuple[str, str]]:
+    async for event in httpx2.EventSource(response, MAX_BODY_BYTES):
+        yield event.event, event.data.strip()
+
+
+async def _lines(response: httpx2.Response) -> AsyncIterator[tuple[str, str]]:
+    async for line in response.aiter_lines():
+        yield "line", ollama.as_chunk(line.strip())
