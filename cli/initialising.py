@@ -8,7 +8,7 @@ import anyio
 from ..config import EmbeddedAgent, Home, OpenAIAgent, load_config
 from ..config.models import DEFAULT_MODEL, DEFAULT_MODEL_TITLE
 from ..config.starter import write_starter
-from ..engines.discovery import discover, ports_to_try
+from ..engines.discovery import discover, places_to_try
 from ..engines.embedded.files import SET_UP, is_here
 from ..events import SaysoError
 from .first_run import can_ask, confirm, fetch, offer_default, tell
@@ -44,7 +44,7 @@ def initialise(home: Home, *, download: bool, chose_claude: bool) -> None:
 def _primary(download: bool) -> OpenAIAgent | EmbeddedAgent | None:
     if download:
         fetch(DEFAULT_MODEL)
-    elif found := anyio.run(discover, ports_to_try()):
+    elif found := anyio.run(discover, places_to_try()):
         tell(f"The primary agent is {found}.")
         return found.agent
     elif not (offer_default() if can_ask() else is_here(DEFAULT_MODEL)):

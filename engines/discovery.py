@@ -7,23 +7,29 @@ requests carry no prompt and no key.
 import asyncio
 import os
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import PurePath
-from typing import Final
+from typing import Final, TypeAlias
+from urllib.parse import urlsplit
 
 import anyio
 import httpx2
-from msgspec import Struct
+from msgspec import Struct, field
 
 from ..config import OpenAIAgent
+from ..config.settings import is_loopback
 from ..core.text import one_line
 from ..events import SaysoError
 from .openai.locality import Locality, decode
 from .openai.server import Server, Timeouts
 
 VARIABLE: Final = "SAYSO_DISCOVER"
-USUAL_PORTS: Final = (11434, 8080, 1234)
-"""Ollama's, llama.cpp's and LM Studio's, in the order of preference."""
+USUAL_PORTS: Final = (11434, 9931, 8080, 1234)
+"""Ollama's, llama.cpp's new and old ones, and LM Studio's, in the order of preference."""
+
+Place: TypeAlias = int | str
+"""A port of 127.0.0.1, or a URL on this machine."""
 
 _TIMEOUTS: Final = Timeouts(probe=2)
 _DEADLINE_S: Final = 10
@@ -40,42 +46,56 @@ class Found:
         )
 
 
-def ports_to_try() -> tuple[int, ...]:
-    """The usual ports, unless the variable lists others. Empty or 0, it lists none."""
+def places_to_try() -> tuple[Place, ...]:
+    """OLLAMA_HOST and the usual ports, unless the variable lists others, or is empty or 0."""
     if (given := os.environ.get(VARIABLE)) is None:
-        return USUAL_PORTS
+        return (*_ollama_host(), *USUAL_PORTS)
     words = given.replace(",", " ").split()
     if not all(word.isdecimal() and len(word) < 6 and int(word) < 2**16 for word in words):
         raise SaysoError(f"{VARIABLE} must be 0, or a list of ports such as 11434,8080.")
     return tuple(filter(None, map(int, words)))
 
 
-async def discover(ports: Sequence[int]) -> Found | None:
-    return next(filter(None, await asyncio.gather(*map(_search, ports))), None)
+def _ollama_host() -> list[str]:
+    """Read as Ollama reads it. One that is not on this machine gets no request."""
+    if not (given := os.environ.get("OLLAMA_HOST", "").strip(" \"'")):
+        return []
+    has_scheme = "://" in given
+    try:
+        url = urlsplit(given if has_scheme else f"http://{given}")
+        host, port = url.hostname or "127.0.0.1", url.port
+    except ValueError:
+        return []
+    if url.scheme not in ("http", "https") or not is_loopback(host):
+        return []
+    port = port or ({"http": 80, "https": 443}[url.scheme] if has_scheme else USUAL_PORTS[0])
+    host = f"[{host}]" if ":" in host else host
+    return [f"{url.scheme}://{host}:{port}{url.path.rstrip('/')}"]
 
 
-async def _search(port: int) -> Found | None:
-    origin = f"http://127.0.0.1:{port}"
+async def discover(places: Sequence[Place]) -> Found | None:
+    return next(filter(None, await asyncio.gather(*map(_search, places))), None)
+
+
+async def _search(place: Place) -> Found | None:
+    origin = f"http://127.0.0.1:{place}" if isinstance(place, int) else place
 
     def server(model: str) -> Server:
         return Server(OpenAIAgent(url=f"{origin}/v1", model=model), _TIMEOUTS)
 
-    with anyio.move_on_after(_DEADLINE_S):
+    with anyio.move_on_after(_DEADLINE_S), suppress(httpx2.HTTPError, SaysoError):
         async with server("").client() as client:
             client.base_url, client.timeout = origin, _TIMEOUTS.probe
-            try:
-                product, models = await _models(client)
-                for model in models:
-                    # Locality comes first: Ollama passes on even a question about a cloud model.
-                    candidate = server(model)
-                    if "embed" in model.lower():
-                        continue
-                    if (await Locality(candidate).inspect(client)).forwards:
-                        continue
-                    if product != "Ollama" or await _ollama_has_tools(client, model):
-                        return Found(product, candidate.agent)
-            except httpx2.HTTPError:
-                return None
+            product, models = await _models(client)
+            for model in models:
+                # Locality comes first: Ollama passes on even a question about a cloud model.
+                candidate = server(model)
+                if "embed" in model.lower():
+                    continue
+                if (await Locality(candidate).inspect(client)).forwards:
+                    continue
+                if product != "Ollama" or await _ollama_has_tools(client, model):
+                    return Found(product, candidate.agent)
     return None
 
 
@@ -92,13 +112,23 @@ class _Shown(Struct):
 
 
 class _Props(Struct):
-    chat_template_caps: dict[str, object]
+    role: str = ""
+    chat_template_caps: dict[str, object] | None = None
+
+    @property
+    def has_tools(self) -> bool:
+        return (self.chat_template_caps or {}).get("supports_tools") is True
+
+
+class _Status(Struct):
+    value: str = ""
 
 
 class _Model(Struct):
     id: str
     type: str = ""
     state: str = ""
+    status: _Status = field(default_factory=_Status)
     capabilities: list[str] = []
 
 
@@ -109,10 +139,11 @@ class _Models(Struct):
 async def _models(client: httpx2.AsyncClient) -> tuple[str, list[str]]:
     """Which server this is, and those of its models that may have tools, the best first."""
     # llama.cpp imitates Ollama's list, so it has to be recognised first.
-    if props := decode(await client.get("/props"), _Props):
-        listed = decode(await client.get("/v1/models"), _Models)
-        has_tools = props.chat_template_caps.get("supports_tools") is True
-        return "llama.cpp", [model.id for model in listed.data] if listed and has_tools else []
+    if (props := decode(await client.get("/props"), _Props)) and props != _Props():
+        listed = decode(await client.get("/v1/models"), _Models) or _Models([])
+        if props.role == "router":
+            return "llama.cpp", await _routed(client, listed.data)
+        return "llama.cpp", [model.id for model in listed.data if props.has_tools]
     if tags := decode(await client.get("/api/tags"), _Tags):
         return "Ollama", [model.name for model in tags.models]
     listed = decode(await client.get("/api/v0/models"), _Models)
@@ -121,6 +152,16 @@ async def _models(client: httpx2.AsyncClient) -> tuple[str, list[str]]:
         for model in sorted(listed.data if listed else (), key=lambda m: m.state != "loaded")
         if model.type in ("llm", "vlm") and "tool_use" in model.capabilities
     ]
+
+
+async def _routed(client: httpx2.AsyncClient, models: list[_Model]) -> list[str]:
+    """A router knows a model's template only once it has loaded it, which is not done to look."""
+    ready: list[str] = []
+    for model in (model for model in models if model.status.value == "loaded"):
+        answer = await client.get("/props", params={"model": model.id, "autoload": "false"})
+        if (decode(answer, _Props) or _Props()).has_tools:
+            ready.append(model.id)
+    return ready + [model.id for model in models if model.status.value != "loaded"]
 
 
 async def _ollama_has_tools(client: httpx2.AsyncClient, model: str) -> bool:

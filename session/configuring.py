@@ -30,10 +30,10 @@ async def find_config(
     if not (config := load()).primary_is_unset:
         return config
 
-    from ..engines.discovery import discover, ports_to_try
+    from ..engines.discovery import discover, places_to_try
     from ..engines.embedded.files import SET_UP, is_here
 
-    if found := await discover(ports_to_try()):
+    if found := await discover(places_to_try()):
         config = load(found=found.agent)
         news = f"No primary agent is configured. Using {found}."
     elif await to_thread.run_sync(is_here, DEFAULT_MODEL):

@@ -78,12 +78,18 @@ class _Body(msgspec.Struct):
     detail: str = ""
 
 
+def tls_step(cause: str) -> str:
+    """What to do if a server is there, and the secure connection to it failed."""
+    if "certificate" in cause.lower():
+        return "Its certificate is not trusted. Renew it, or name its authority in SSL_CERT_FILE"
+    if "[SSL" in cause:
+        return "No secure connection could be made. See whether the server takes https"
+    return ""
+
+
 def _no_connection(server: Server, cause: str) -> Trouble:
     step = "Start the server" if server.agent.on_loopback else "Check the network"
-    if "certificate" in cause.lower():
-        step = "Its certificate is not trusted. Name its authority's file in SSL_CERT_FILE"
-    elif "[SSL" in cause:
-        step = "No secure connection could be made. See whether the server takes https"
+    step = tls_step(cause) or step
     return Trouble(
         "no_connection",
         f"Cannot connect to {server.host}: {server.quote(cause)}. {step}, or correct the url.",

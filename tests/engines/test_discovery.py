@@ -2,7 +2,7 @@ import pytest
 
 from sayso import events as ev
 from sayso.config import find_home
-from sayso.engines.discovery import USUAL_PORTS, discover, ports_to_try
+from sayso.engines.discovery import USUAL_PORTS, discover, places_to_try
 from sayso.session.configuring import find_config
 from support.http import Response
 from support.model import FakeModel
@@ -92,13 +92,14 @@ async def test_it_follows_neither_a_proxy_nor_a_redirect(model, cloud, monkeypat
 def test_the_variable_lists_the_ports(monkeypatch):
     for given, ports in {"": (), "0": (), "81, 82": (81, 82)}.items():
         monkeypatch.setenv("SAYSO_DISCOVER", given)
-        assert ports_to_try() == ports
+        assert places_to_try() == ports
     for given in ("far.example:80", "70000"):
         monkeypatch.setenv("SAYSO_DISCOVER", given)
         with pytest.raises(ev.SaysoError, match="list of ports"):
-            ports_to_try()
+            places_to_try()
     monkeypatch.delenv("SAYSO_DISCOVER")
-    assert ports_to_try() == USUAL_PORTS
+    monkeypatch.delenv("OLLAMA_HOST", raising=False)
+    assert places_to_try() == USUAL_PORTS
 
 
 async def test_a_configured_primary_stops_the_search(user, model, cloud, monkeypatch):
@@ -123,3 +124,46 @@ async def test_a_server_that_starts_later_is_found_on_reload_and_resume(user, mo
     warnings = "\n".join(warning.text for warning in of(stored(), ev.Warned))
     assert f"Using coder.gguf from llama.cpp at {model.url}" in warnings
     assert "Using other.gguf" in warnings
+
+
+@pytest.mark.parametrize(
+    ("given", "places"),
+    [
+        ("127.0.0.1:11500", ["http://127.0.0.1:11500"]),
+        (":11500", ["http://127.0.0.1:11500"]),
+        ("0.0.0.0", ["http://0.0.0.0:11434"]),
+        ("https://localhost/ollama/", ["https://localhost:443/ollama"]),
+        ("[::]:81", ["http://[::]:81"]),
+        ("far.example:11434", []),
+        ("localhost:port", []),
+    ],
+)
+def test_ollama_host_is_tried_first_if_it_is_on_this_machine(monkeypatch, given, places):
+    monkeypatch.setenv("OLLAMA_HOST", given)
+    monkeypatch.setenv("SAYSO_DISCOVER", "0")
+    assert places_to_try() == ()
+    monkeypatch.delenv("SAYSO_DISCOVER")
+    assert places_to_try() == (*places, *USUAL_PORTS)
+
+
+async def test_a_server_at_the_unspecified_address_is_local():
+    with Ollama({"coder:4b": TOOLS}) as ollama:
+        found = await discover([f"http://0.0.0.0:{ollama.port}"])
+    assert found.agent.looks_local
+
+
+async def test_a_template_that_only_drops_past_calls_is_still_found(model):
+    be_llama_cpp(model)
+    model.routes["/props"]["chat_template_caps"]["supports_tool_calls"] = False
+    assert (await discover([model.port])).agent.model == "coder.gguf"
+
+
+@pytest.mark.parametrize(("tools", "picked"), [(True, "ready"), (False, "idle")])
+async def test_of_a_routers_models_it_prefers_a_loaded_one_with_tools(model, tools, picked):
+    states = {"idle": "unloaded", "ready": "loaded"}
+    model.routes = {
+        "/props": {"role": "router"},
+        "/props?model=ready&autoload=false": {"chat_template_caps": {"supports_tools": tools}},
+        "/v1/models": {"data": [{"id": k, "status": {"value": v}} for k, v in states.items()]},
+    }
+    assert (await discover([model.port])).agent.model == picked

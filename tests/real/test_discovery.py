@@ -8,17 +8,22 @@ from contextlib import contextmanager
 import httpx2
 import pytest
 
+from sayso.config import OpenAIAgent
+from sayso.core.endings import Done
+from sayso.core.handoff import Brief
+from sayso.engines import engine_for
 from sayso.engines.discovery import discover
+from sayso.events import Asked, Compacted, Said, Used, Warned
+from support.host import RecordingHost, run_engine
 
 pytestmark = pytest.mark.real
 
 QUESTION = "What is the capital of France?"
 
 # The tiny model's own template has no tools, and both servers judge a model by its template.
-# Ollama's /v1 ignores a model's own temperature, so it takes top_k to make the answer repeatable.
 MODELFILE = """\
 FROM {gguf}
-PARAMETER top_k 1
+PARAMETER temperature 0
 PARAMETER num_predict 120
 PARAMETER stop <|im_end|>
 PARAMETER stop .
@@ -98,6 +103,39 @@ def test_a_configured_ollama_model_that_rejects_tools_still_answers(user, create
     run = user.run("run", QUESTION)
     assert run.returncode == 0, run.stderr
     assert run.stdout.strip()  # Tools described in the prompt distract so small a model.
+
+
+def test_ollama_loads_the_model_with_the_window_that_doctor_shows(user, create):
+    create("handy", GO_TOOLS)
+    user.env["OLLAMA_HOST"] = "0.0.0.0"
+    run = user.run("run", QUESTION)
+    assert "from Ollama at http://0.0.0.0:11434/v1" in run.stderr
+    [loaded] = httpx2.get("http://127.0.0.1:11434/api/ps").json()["models"]
+    assert loaded["context_length"] == 8192  # All that the tiny model was trained for.
+    report = user.run("doctor").stdout
+    assert "Window: 8,192 tokens" in report
+    assert "Ollama runs it on the CPU" in report
+
+
+async def test_ollama_takes_past_calls_and_says_when_they_overflow(user, create):
+    create("handy", GO_TOOLS)
+    used = Used("local", "c", "read_file", "a", '{"path":"a"}', "text", reasoned=True)
+    history = Asked("qz xj " * 600), used, Said("It is read.")
+    agent = OpenAIAgent(url="http://127.0.0.1:11434/v1", model="handy", context_tokens=2048)
+    engine, host = engine_for("local", agent, user.project), RecordingHost(user.project)
+    assert await run_engine(engine, Brief(QUESTION, history), host) == Done()
+    assert (len(host.recorded(Compacted)), host.recorded(Warned)) == (1, [])
+
+
+def test_llama_cpps_router_is_found_on_its_new_port(user, program, serving):
+    (models := user.home / "models").mkdir()
+    (models / "tiny.gguf").symlink_to(program("tiny.gguf"))
+    server = [9931, "/health", "llama/bin/llama-server", "--port", "9931", "--models-dir", models]
+    with serving(*server, "--ctx-size", "2048", "--temp", "0", "--n-predict", "20"):
+        assert "Window: not known" in user.run("doctor").stdout
+        assert "Using tiny from llama.cpp" in user.run("run", QUESTION).stderr
+        assert "Window: 2,048 tokens" in user.run("doctor").stdout
+    assert any(event["type"] == "replied" for event in user.events())
 
 
 async def test_llama_server_is_picked_only_if_its_template_has_tools(user, program, serving):

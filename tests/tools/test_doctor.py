@@ -7,6 +7,7 @@ from sayso.tools.doctor import examine
 from support.claude import install_claude
 from support.http import Response
 from support.mcp import FakeMcp
+from support.ollama import END, FakeOllama
 from support.session import script
 
 
@@ -174,3 +175,54 @@ def test_the_command_reports_a_bad_config_and_exits_1(user):
     assert "primry" in ran.stdout
     user.configure(agents={"local": script("true")})
     assert user.json("doctor")["ok"] is True
+
+
+@pytest.mark.parametrize(
+    ("served", "setting", "window", "fix"),
+    [
+        (32_768, None, 32_768, ""),
+        (4096, None, 4096, "--ctx-size 16384"),
+        (16_384, 32_768, 16_384, "--ctx-size 32768"),
+        (32_768, 2048, 2048, "Raise `context_tokens`"),
+    ],
+)
+async def test_the_real_window_is_shown(doctor, model, local, served, setting, window, fix):
+    model.routes["/props"] = {"default_generation_settings": {"n_ctx": served}}
+    report, found = await doctor(
+        agents={"local": local | ({"context_tokens": setting} if setting else {})}
+    )
+    finding = found["agent local"]
+    assert (finding.agent.window, finding.status) == (window, "warning" if fix else "ok")
+    assert f"Window: {window:,} tokens" in str(report)
+    assert fix in finding.fix
+
+
+async def test_an_unknown_window_is_said_to_be_so(doctor, local):
+    report, found = await doctor(agents={"local": local})
+    assert (found["agent local"].agent.window, "Window: not known" in str(report)) == (None, True)
+
+
+@pytest.mark.parametrize(("own_api", "window"), [([[END]], 16_384), ([], 4096)])
+async def test_ollamas_window_is_the_one_that_a_turn_would_get(doctor, own_api, window):
+    with FakeOllama() as ollama:
+        ollama.lines = own_api
+        ollama.load(4096, size_vram=0)
+        report, found = await doctor(agents={"local": ollama.agent(context_tokens=16_384)})
+    assert found["agent local"].agent.window == window
+    assert ("OLLAMA_CONTEXT_LENGTH=16384" in str(report)) == (not own_api)
+    assert "For GPU speed" in str(report)
+    assert ollama.native == ollama.chats == []
+
+
+@pytest.mark.parametrize("device", ["CPU", "GPU"])
+async def test_an_embedded_model_is_told_how_to_get_a_gpu(doctor, user, monkeypatch, device):
+    (user.home / "m.gguf").touch()
+    (user.home / "xllamacpp.py").write_text(
+        "from types import SimpleNamespace\n"
+        f"def get_device_info(): return [{{'type': SimpleNamespace(name='{device}')}}]"
+    )
+    monkeypatch.setenv("PYTHONPATH", str(user.home))
+    agent = {"kind": "embedded", "model": str(user.home / "m.gguf")}
+    report, found = await doctor(agents={"local": agent})
+    assert (found["agent local"].status, found["agent local"].agent.window) == ("ok", 16_384)
+    assert ("For GPU speed" in str(report)) == (device == "CPU")

@@ -15,6 +15,7 @@ from ...core.wording import SKIP
 from ...engines import engine_for
 from ...events import AgentInspected, Leg, Policy, Role, Rule
 from .findings import AgentFacts, Finding, Status
+from .fitness import Fitness, fitness_of
 from .serving import Trouble, probe
 
 _ROLE: Final[dict[Role, str]] = {
@@ -37,6 +38,7 @@ class _Patient:
     policy: Policy
     found: AgentInspected
     trouble: Trouble | None
+    fitness: Fitness | None = None
 
     @property
     def available(self) -> bool:
@@ -90,11 +92,14 @@ async def _examine(name: str, config: Config, root: Path) -> _Patient:
         trouble = Trouble(f"It {SKIP[found.unavailable]}.", found.detail + export, outage=True)
     elif isinstance(agent, OpenAIAgent) and not off_machine(policy, name, found):
         trouble = await probe(name, agent)
-    return _Patient(name, agent, policy, found, trouble)
+    if off_machine(policy, name, found) or (trouble and trouble.fatal):
+        return _Patient(name, agent, policy, found, trouble)
+    return _Patient(name, agent, policy, found, trouble, await fitness_of(name, agent))
 
 
 def _agent(patient: _Patient, escalation: _Patient) -> Finding:
     name, policy, found, trouble = patient.name, patient.policy, patient.found, patient.trouble
+    fitness = patient.fitness or Fitness()
     facts = AgentFacts(
         kind=patient.settings.kind,
         egress="cloud" if off_machine(policy, name, found) else "local",
@@ -102,6 +107,7 @@ def _agent(patient: _Patient, escalation: _Patient) -> Finding:
         destination=found.destination,
         available=patient.available,
         consent={role: patient.verdict(role) for role in patient.roles},
+        window=fitness.window,
     )
     details = [f"{facts.egress.capitalize()}: {facts.why}"]
     status: Status = "ok"
@@ -113,6 +119,9 @@ def _agent(patient: _Patient, escalation: _Patient) -> Finding:
     else:
         if facts.egress == "cloud":
             details += [f"{_ROLE[role]}: {_VERDICT[v]}." for role, v in facts.consent.items()]
+        details += fitness.details
+        if fitness.fix:
+            status, fix = "warning", fitness.fix
         if trouble:
             details.append(trouble.problem)
         if trouble and patient.is_wanted:

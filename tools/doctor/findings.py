@@ -23,6 +23,8 @@ class AgentFacts(Struct, frozen=True):
     destination: str
     available: bool
     consent: dict[Role, Verdict]
+    window: int | None = None
+    """In tokens, for a local model whose window is known."""
 
 
 class Finding(Struct, frozen=True):

@@ -9,6 +9,7 @@ import msgspec
 
 from ...config import OpenAIAgent
 from ...core.text import one_line
+from ...engines.openai.errors import tls_step
 from ...engines.openai.server import Server, Timeouts
 from ...events import SaysoError
 
@@ -43,7 +44,10 @@ async def probe(name: str, agent: OpenAIAgent) -> Trouble | None:
                 return await _look_for_model(name, server, client)
     except SaysoError as error:
         return Trouble("Its settings cannot be used.", str(error))
-    except httpx2.ConnectError:
+    except httpx2.ConnectError as error:
+        if step := tls_step(str(error)):
+            problem = f"Cannot connect to {server.host}: {server.quote(str(error))}."
+            return Trouble(problem, f"{step}.", outage=True)
         return Trouble(f"Nothing answers at {server.host}.", start, outage=True)
     except (httpx2.HTTPError, TimeoutError):
         return Trouble(f"{server.host} did not list its models.", start, fatal=False)
