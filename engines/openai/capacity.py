@@ -76,13 +76,13 @@ async def find_capacity(server: Server, client: httpx2.AsyncClient, *, load: boo
     urls = map(server.beside_api, ("/props", "/api/ps", "/api/version", "/api/v0/models"))
     props, ps, version, listed = await asyncio.gather(*(probe(server, client, u) for u in urls))
     model = server.agent.model
-    if isinstance(props, httpx2.Response) and props.status_code == 503:
-        return Capacity(loading="loading model" in props.text.lower())
-    if (llama := decode(props, _Props)) and llama.role == "router":
+    if is_router := (decode(props, _Props) or _Props()).role == "router":
         query = {"model": model} if load else {"model": model, "autoload": "false"}
         url = httpx2.URL(server.beside_api("/props")).copy_merge_params(query)
-        return _of_llama(decode(await probe(server, client, str(url)), _Props) or _Props())
-    if llama and llama != _Props():
+        props = await probe(server, client, str(url))
+    if isinstance(props, httpx2.Response) and props.status_code == 503:
+        return Capacity(loading="loading model" in props.text.lower())
+    if (llama := decode(props, _Props) or _Props()) != _Props() or is_router:
         return _of_llama(llama)
     if (ollama := decode(ps, _Ollama)) or decode(version, Version):
         running = (ollama and ollama.models) or ()

@@ -131,7 +131,9 @@ def test_llama_cpps_router_is_found_on_its_new_port(user, program, serving):
     (models := user.home / "models").mkdir()
     (models / "tiny.gguf").symlink_to(program("tiny.gguf"))
     server = [9931, "/health", "llama/bin/llama-server", "--port", "9931", "--models-dir", models]
-    with serving(*server, "--ctx-size", "2048", "--temp", "0", "--n-predict", "20"):
+    server += ["--ctx-size", "2048", "--temp", "0", "--n-predict", "20"]
+    (template := user.home / "tools.jinja").write_text(JINJA_TOOLS)
+    with serving(*server, "--chat-template-file", template):
         assert "Window: not known" in user.run("doctor").stdout
         assert "Using tiny from llama.cpp" in user.run("run", QUESTION).stderr
         assert "Window: 2,048 tokens" in user.run("doctor").stdout
