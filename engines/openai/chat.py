@@ -51,6 +51,7 @@ class Chat(Struct):
     _capacity: Capacity | None = None
     _dialect: Dialect = field(default_factory=Dialect)
     _echoes: Echoes = field(default_factory=Echoes)
+    _charges: bool = False
     _only_v1: bool = False
     """The server looks like Ollama, but its own API has failed."""
 
@@ -197,6 +198,10 @@ class Chat(Struct):
             events.append(UsageReported(reply.agent, *tokens, usage.cost_usd))
         if events:
             await self.host.record(*events)
+        if usage and usage.cost_usd:
+            self._charges = True
+        elif self._charges and reply.begun and not usage:
+            await self.host.cost_unknown()  # The reply was cut before the event that has its cost.
 
     def _ending(self, problem: Trouble, reply: Reply) -> Declined | Failed:
         match problem.kind:

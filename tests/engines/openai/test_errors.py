@@ -131,3 +131,12 @@ async def test_a_reported_cost_counts_toward_the_limit(user, cloud, cost, counts
         seen = await turn(session)
     assert of(seen.events, ev.UsageReported)[0].cost_usd == counts
     assert bool(of(seen.events, ev.GrantsEnded)) == bool(counts)
+
+
+async def test_a_reply_that_is_cut_before_its_cost_counts_as_reaching_the_limit(user, cloud):
+    user.configure(agents={"local": cloud.agent(egress="cloud")}, max_cost_usd=1)
+    look = '{"name":"read_file","arguments":{"path":"."}}'
+    cloud.script += [counted(look, 100, cost=0.01), [delta(content="half")]]
+    async with live(user) as session:
+        seen = await turn(session)
+    assert [event.cause for event in of(seen.events, ev.GrantsEnded)] == ["cost"]

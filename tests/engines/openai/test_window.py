@@ -170,13 +170,13 @@ async def test_off_the_machine_there_is_no_probe_and_nothing_beyond_the_preview(
 async def test_compaction_sends_nothing_to_an_approved_cloud_agent(user, model, cloud):
     agents = {"local": model.agent(context_tokens=2048), "big": cloud.agent(egress="cloud")}
     user.configure(agents=agents, escalation_agent="big")
-    cloud.script.append(PAGE * 10)
+    cloud.script.append(" ".join(f"word{n}" for n in range(2_000)))
     async with live(user) as session:
         await turn(session, order="escalation")
         seen = await turn(session)
     assert (seen.end.outcome, len(of(seen.events, ev.Compacted))) == ("done", 1)
     assert (len(cloud.requests), of(seen.events, ev.EgressStarted)) == (1, [])
-    assert PAGE.encode() not in model.posts[0].body
+    assert b"word1000" not in model.posts[0].body
 
 
 CROWDED = Brief(
