@@ -1,217 +1,185 @@
-"""Tool calls that a model wrote as text. No I/O, and no text makes it raise.
+"""Telling the tool calls in a reply's text from its prose, as it streams. No I/O.
 
-Only its place tells a call from an example of one. Tagged calls count if they open the reply or
-end it, outside a code block and not in the middle of a sentence. JSON with no tag counts only if
-it is the whole reply and names a real tool.
+Only its place tells a call from an example of one. A call is outside any code block and not in the
+middle of a sentence, and the words before it do not present it as an example. The reply ends with
+its calls: whatever the model writes next, it wrote without having seen their results.
 """
 
-import json
 import re
-from collections.abc import Mapping
-from contextlib import suppress
-from typing import Any, Final, NamedTuple, Self, TypeAlias
+from collections import Counter
+from typing import Final, Self
 
-import msgspec
 from msgspec import Struct
 
-Schemas: TypeAlias = Mapping[str, Mapping[str, Any]]
-"""The JSON schema of each tool's arguments, by the tool's name."""
+from . import call_syntax
+from .call_syntax import OPENING_WORDS, Schemas, TextCall, Written
+from .cursor import Cursor
+from .intent import leads_to_a_call, leads_to_an_example
 
-_OPEN: Final = "<tool_call>"
-_CLOSE: Final = "</tool_call>"
-_PARAMETER_END: Final = "</parameter>"
-_TAGS: Final = (_OPEN, "<function=")
-_UNTAGGED: Final = ("{", "[", "```\n", "```json\n", "```xml\n")
-_MAX_TAGS: Final = 200
-"""More is a model that has run away, and reading them all would take quadratic time."""
+SENTENCE_GOES_ON: Final = re.compile(r" [a-z]|[.,;:)`'\"]")
+"""After a tag or a call, this shows that it is being talked about."""
 
-_TAG: Final = re.compile("|".join(_TAGS))
-_START: Final = re.compile(
-    rf"(?:^ {{0,3}}|(?<=[.!])(?<!e\.g\.)(?<!i\.e\.) ?)(?P<tag>{_TAG.pattern})", re.MULTILINE
+_CONTEXT: Final = 400
+"""How much of a line is kept, to judge what follows it."""
+_SHORT: Final = 4_000
+"""Held text that is longer is read again only when it has grown by a share, to stay linear."""
+_MAX_REPEATS: Final = 3
+_DOUBT: Final = 300
+"""How long prose may go on after a call, and still prove by a closing tag to be reasoning."""
+
+_PROSE: Final = re.compile(r"\n|\s[^\S\n]*|.[^<\[{\n]*")
+_FENCE: Final = re.compile(r"[ \t]*(?:```|~~~)")
+_BREAK: Final = re.compile(r"(?:\A {0,3}|[.!:。](?<!e\.g\.)(?<!i\.e\.) ?)\Z")
+_SPECIAL_TOKENS: Final = ("<|", "<｜", "[TOOL_")
+_RESULT: Final = re.compile(
+    r"[<\[][\w▁|｜]*(?:respon|result|output|observ)[\w▁|｜]*[>\]]|Observation:", re.IGNORECASE
 )
-_FENCE: Final = re.compile(r"^[ \t]*(?:```|~~~)", re.MULTILINE)
-_FENCED: Final = re.compile(r"```(?:json|xml)?\n(.*)```", re.DOTALL)
-_FUNCTION: Final = re.compile(r"<function=([\w.-]+)>")
-_PARAMETER: Final = re.compile(r"\s*<parameter=([\w.-]+)>\n?")
-_FUNCTION_END: Final = re.compile(r"\s*</function>")
-_CALL_END: Final = re.compile(rf"\s*{_CLOSE}")
-_NAMED: Final = re.compile(r'"name"\s*:\s*"([\w.-]+)"')
-_SPACE: Final = re.compile(r"\s*")
-# Small models put real line breaks in their strings, which only this decoder can forgive.
-_JSON: Final = json.JSONDecoder(strict=False)
-
-
-class TextCall(NamedTuple):
-    name: str
-    arguments: str
-    """JSON, unless the call is malformed. Then it is what the model wrote."""
-
-
-class _Written(msgspec.Struct):
-    name: str
-    arguments: Any = None
-    parameters: Any = None
-
-
-class _Source(NamedTuple):
-    text: str
-    tools: Schemas
-    last_parameter_end: int
-    """Found once, so that no open parameter searches the rest of the text in vain."""
-
-    @classmethod
-    def of(cls, text: str, tools: Schemas) -> Self:
-        return cls(text, tools, text.rfind(_PARAMETER_END))
-
-
-def split(text: str, tools: Schemas) -> tuple[str, list[TextCall]]:
-    """A whole reply's prose and its calls."""
-    if sum(map(text.count, _TAGS)) > _MAX_TAGS:
-        return text, []
-    whole = text.strip()
-    if fenced := _FENCED.fullmatch(whole):
-        whole = fenced[1].strip()
-    calls, end = _run(_Source.of(whole, tools), 0, tagged=whole.startswith(_TAGS))
-    if calls and end == len(whole) and all(call.name in tools for call in calls):
-        return "", calls
-
-    source = _Source.of(text, tools)
-    end = counted = fences = 0
-    while found := _START.search(text, end):
-        start = found.start("tag")
-        fences, counted = fences + len(_FENCE.findall(text, counted, start)), start
-        calls, end = _run(source, start, tagged=True)
-        if not calls or fences % 2:
-            end = max(end, found.end())
-            continue
-        before, after = text[:start], text[end:]
-        if not after.strip():
-            return before, calls
-        if not before.strip() and after.lstrip(" \r").startswith("\n"):
-            return before + after.lstrip(), calls
-    return text, []
+_ENCLOSING: Final = ("call>", "calls>", "[", "{")
+"""What comes after one of these is inside something."""
 
 
 class ToolCallParser(Struct):
-    """Passes a stream's prose on, and holds back everything from where a call may begin.
+    """Passes a stream's prose on, and holds back what may be a call until that is known.
 
-    However the stream is cut, the prose and the calls come out as `split` gives them.
+    However the stream is cut, the prose and the calls come out the same.
     """
 
     tools: Schemas
     calls: list[TextCall] = []
-    """Known once it is closed."""
-    _pieces: list[str] = []
-    _passed: int = 0
-    _unsure: str = ""
-    _shut: bool = False
+    """Known once the model has gone on past them, or the parser is closed."""
+    _held: list[str] = []
+    _held_size: int = 0
+    _due: int = 0
+    _holds_code: bool = False
+    _line: str = ""
+    _previous_line: str = ""
+    """The last one that was not blank."""
+    _is_fenced: bool = False
+
+    @property
+    def in_code(self) -> bool:
+        """Whether the text so far ends in code, or in a call's arguments."""
+        return self._holds_code or self._is_fenced or bool(self._line.count("`") % 2)
 
     def feed(self, piece: str) -> str:
-        if piece:
-            self._pieces.append(piece)
-        # Opening blanks are not looked at again with each new one: a model can write them for ever.
-        if self._shut or not piece or (piece.isspace() and not (self._passed or self._unsure)):
-            return ""
-        text = self._unsure + piece if self._passed else "".join(self._pieces)
-        if not self._passed:
-            start = text.lstrip()
-            self._shut = start.startswith((*_UNTAGGED, *_TAGS))
-            if self._shut or any(form.startswith(start) for form in (*_UNTAGGED, *_TAGS)):
-                self._unsure = text
-                return ""
-        if found := _TAG.search(text):
-            self._shut, sure = True, found.start()
-        elif (sure := text.rfind("<")) < 0 or not any(t.startswith(text[sure:]) for t in _TAGS):
-            sure = len(text)
-        self._passed += sure
-        self._unsure = text[sure:]
-        return text[:sure]
+        prose: list[str] = []
+        for at in range(0, len(piece), _SHORT):
+            self._held.append(piece[at : at + _SHORT])
+            self._held_size += len(self._held[-1])
+            if self._held_size >= self._due:
+                prose.append(self.catch_up())
+        return "".join(prose)
+
+    def catch_up(self) -> str:
+        """Read all that is held, now."""
+        return self._sift(is_whole=False)
 
     def close(self) -> str:
-        prose, self.calls = split("".join(self._pieces), self.tools)
-        rest, self._passed = prose[self._passed :], len(prose)
-        return rest
+        return self._sift(is_whole=True)
+
+    def _sift(self, *, is_whole: bool) -> str:
+        text, self._holds_code = "".join(self._held), False
+        prose: list[str] = []
+        while not self.calls and (found := _PROSE.match(text)):
+            end = found.end()
+            if self._may_be_a_call(text):
+                run = _Run.read(text, self.tools)
+                calls, is_sure = run.judge(self._line, self._previous_line)
+                if not (is_sure or is_whole):
+                    self._holds_code = run.cursor.ran_out or bool(text.count("```") % 2)
+                    break
+                if calls:
+                    self.calls = calls
+                    break
+                end = run.length
+            prose.append(self._pass(text[:end]))
+            text = text[end:]
+        size = 0 if self.calls else len(text)
+        self._held, self._held_size = [text[:size]], size
+        self._due = size + size // 32 if size > _SHORT else 0
+        return "".join(prose)
+
+    def _may_be_a_call(self, text: str) -> bool:
+        if self.in_code:
+            return False
+        if _BREAK.search(self._line[-5:]) and text[0] in "<[{":
+            return True
+        if self._line[-1:].isalnum():
+            # Nobody writes a special token against a word, but a model does.
+            return any(token.startswith(text[: len(token)]) for token in _SPECIAL_TOKENS)
+        if self._line.strip():
+            return text[0] in "<[" and leads_to_a_call(self._line)
+        return self._line in "   " and _begins_like_a_call(text, self.tools)
+
+    def _pass(self, prose: str) -> str:
+        *lines, rest = (self._line + prose).split("\n")
+        for line in filter(str.strip, lines):
+            self._is_fenced ^= bool(_FENCE.match(line))
+            self._previous_line = line[-_CONTEXT:]
+        self._line = rest if len(rest) < 2 * _CONTEXT else rest[:_CONTEXT] + rest[-_CONTEXT:]
+        return prose
 
 
-def _run(source: _Source, at: int, *, tagged: bool) -> tuple[list[TextCall], int]:
-    """The calls that follow one another from `at`, and where the last of them ends."""
-    text = source.text
-    calls: list[TextCall] = []
-    while True:
-        start = _skip(_SPACE, text, at)
-        found = _tagged(source, start) if tagged else _json(text, start, needs_arguments=True)
-        if found is None:
-            return calls, at
-        calls += found[0]
-        at = found[1]
+def _begins_like_a_call(text: str, tools: Schemas) -> bool:
+    words = (*"<[{", *OPENING_WORDS, *(f"{name}(" for name in tools))
+    return any(word.startswith(text[: len(word)]) for word in words)
 
 
-def _tagged(source: _Source, at: int) -> tuple[list[TextCall], int] | None:
-    text = source.text
-    if not text.startswith(_TAGS, at):
-        return None
-    if text.startswith(_OPEN, at):
-        at = _skip(_SPACE, text, at + len(_OPEN))
-    call, reached = _xml(source, at)
-    found = ([call], reached) if call else _json(text, at)
-    # The closing tag is often a stop word, which the server leaves out.
-    if found:
-        return found[0], _skip(_CALL_END, text, found[1])
-    if not text.startswith(("{", "<function="), at):
-        return None
-    # What was read as its parameters is part of it, or each broken call could read the same again.
-    closed = text.find(_CLOSE, reached)
-    written = text[at:closed] if closed >= 0 else text[at:]
-    name = _FUNCTION.match(written) or _NAMED.search(written)
-    # With its tag, the text can never pass for valid arguments.
-    end = _skip(_CALL_END, text, at + len(written))
-    return [TextCall(name[1] if name else "", _OPEN + written)], end
+class _Run(Struct):
+    """Calls that follow one another."""
+
+    cursor: Cursor
+    written: list[Written] = []
+    is_derailed: bool = False
+    """The model broke a call or keeps making the same one, so what follows does not matter."""
+    may_go_on: bool = True
+
+    @classmethod
+    def read(cls, text: str, tools: Schemas) -> Self:
+        cursor = Cursor(text)
+        run = cls(cursor)
+        counts: Counter[TextCall] = Counter()
+        while not run.is_derailed and (written := call_syntax.read(cursor, tools)):
+            run.written.append(written)
+            counts.update(written.calls)
+            repeats = len(run.written) > 1 and counts[written.calls[0]] >= _MAX_REPEATS
+            run.is_derailed = written.is_broken or repeats
+        run.may_go_on = _begins_like_a_call(text[cursor.ahead() :], tools)
+        return run
+
+    @property
+    def length(self) -> int:
+        """How much is prose if this is no call. Reading any of it again could take for ever."""
+        return self.cursor.at if self.written else max(1, self.cursor.seen)
+
+    def judge(self, line: str, previous_line: str) -> tuple[list[TextCall], bool]:
+        """The calls, unless they are examples, and whether more text could change that."""
+        cursor = self.cursor
+        if not self.written:
+            return [], cursor.is_sure
+        rest = cursor.text[cursor.at :]
+        calls = [call for written in self.written for call in written.calls]
+        lead = line.strip() or previous_line
+        has_result = bool(_RESULT.match(rest.lstrip()))
+        is_plain = not (self.may_go_on or cursor.ran_out or len(rest) < 2)
+        is_sure = cursor.is_sure or is_plain or has_result
+        if SENTENCE_GOES_ON.match(rest) or not (has_result or self._is_meant(lead, line, rest)):
+            return [], is_sure
+        if self.is_derailed:
+            return list(dict.fromkeys(calls)), is_sure
+        return calls, is_sure and (has_result or not lead or len(rest) > _DOUBT)
+
+    def _is_meant(self, lead: str, line: str, rest: str) -> bool:
+        text = self.cursor.text
+        is_fenced = text.startswith("```") and not text.startswith("```tool")
+        if lead and (is_fenced or lead.rstrip().endswith(_ENCLOSING)):
+            return leads_to_a_call(lead)
+        stands_apart = not line.rstrip().endswith(":") or text.startswith(_SPECIAL_TOKENS)
+        ends_the_reply = self.written[0].is_marked and stands_apart and not rest.strip()
+        return ends_the_reply or not leads_to_an_example(lead)
 
 
-def _json(
-    text: str, at: int, *, needs_arguments: bool = False
-) -> tuple[list[TextCall], int] | None:
-    try:
-        value, end = _JSON.raw_decode(text, at)
-        found = msgspec.convert(value if text[at] == "[" else [value], list[_Written])
-        calls: list[TextCall] = []
-        for written in found:
-            given = written.parameters if written.arguments is None else written.arguments
-            if given is None and needs_arguments:
-                return None
-            arguments = given if isinstance(given, str) else json.dumps(given or {})
-            # An escape can spell half a surrogate pair, which could be neither logged nor sent.
-            (written.name + arguments).encode()
-            calls.append(TextCall(written.name, arguments))
-    except (ValueError, RecursionError):
-        return None
-    return (calls, end) if calls else None
-
-
-def _xml(source: _Source, at: int) -> tuple[TextCall | None, int]:
-    """The call, if it is well formed, and how far the text was read."""
-    text, tools, last_end = source
-    if not (function := _FUNCTION.match(text, at)):
-        return None, at
-    name, at = function[1], function.end()
-    arguments: dict[str, Any] = {}
-    while (parameter := _PARAMETER.match(text, at)) and parameter.end() <= last_end:
-        closed = text.index(_PARAMETER_END, parameter.end())
-        key, value = parameter[1], text[parameter.end() : closed].removesuffix("\n")
-        arguments[key] = _typed(value, tools.get(name, {}), key)
-        at = closed + len(_PARAMETER_END)
-    end = _FUNCTION_END.match(text, at)
-    return (TextCall(name, json.dumps(arguments)), end.end()) if end else (None, at)
-
-
-def _typed(value: str, schema: Mapping[str, Any], key: str) -> Any:
-    """XML has only text, so the schema must say that a value is something else."""
-    with suppress(LookupError, TypeError, ValueError, RecursionError):
-        if schema["properties"][key]["type"] != "string":
-            return json.loads(value)
-    return value
-
-
-def _skip(pattern: re.Pattern[str], text: str, at: int) -> int:
-    found = pattern.match(text, at)
-    return found.end() if found else at
+def split(text: str, tools: Schemas) -> tuple[str, list[TextCall]]:
+    """A whole reply's prose and its calls."""
+    parser = ToolCallParser(tools)
+    return parser.feed(text) + parser.close(), parser.calls

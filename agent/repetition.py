@@ -5,7 +5,7 @@ Data can honestly repeat for a while, so it gets far more room than a sentence d
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Final
 
 from msgspec import Struct
@@ -15,7 +15,7 @@ _STEP: Final = 500
 _SPANS: Final = (2_000, 4_000, 8_000, 16_000, 32_000)
 _DATA_SPAN: Final = 16_000
 _MIN_REPEATS: Final = 4
-_SENTENCE: Final = re.compile(r"[^\W\d] [^\W\d]{1,30}[.!?:,]\s|[。！？]")
+_SENTENCE: Final = re.compile(r"[^\W\d] [^\W\d]{1,30}[.!?:,]\s|。")
 
 
 class LoopDetector(Struct):
@@ -24,24 +24,17 @@ class LoopDetector(Struct):
     _recent: str = ""
     _fresh: str = ""
 
-    def steps(self, text: str) -> Iterator[str]:
-        """The text in pieces that each end no later than the next look, until a loop is found."""
+    def watch(self, text: str, is_data: Callable[[], bool]) -> Iterator[str]:
+        """Pass the text on in pieces, until a loop is found. `is_data` is asked between them."""
         at = 0
         while at < len(text) and not self.period:
             piece = text[at : at + _STEP - len(self._fresh)]
-            at += len(piece)
             yield piece
-
-    def feed(self, text: str, *, is_data: bool = False) -> str:
-        """Take in text, and return as much of it as came before a loop was found."""
-        taken: list[str] = []
-        for piece in self.steps(text):
-            taken.append(piece)
+            at += len(piece)
             self._fresh += piece
             if len(self._fresh) == _STEP:
                 self._recent, self._fresh = (self._recent + self._fresh)[-_SPANS[-1] :], ""
-                self.period = _period(self._recent, is_data=is_data)
-        return "".join(taken)
+                self.period = _period(self._recent, is_data=is_data())
 
     def once(self, text: str) -> str:
         """The text, with the repeats that end it left out."""

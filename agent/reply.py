@@ -1,21 +1,20 @@
 """Putting a model's reply together from the chunks of a stream. No I/O."""
 
-from typing import Any, Final, Literal
+from collections.abc import Iterator
+from typing import Any, Final
 
 import msgspec
-from msgspec import Struct, field
+from msgspec import Struct
 
 from ..events import Delta
 from .calls import ToolCallParser
+from .content import Content, Piece
 from .repetition import LoopDetector
 
-_OPEN: Final = "<think>"
-_CLOSE: Final = "</think>"
 _MAX_CHARS: Final = 4_000_000
 _MAX_COST: Final = 1e12
 _MAX_CALLS: Final = 1_000
-_MAX_BLANKS: Final = 1_000
-"""How much blank text may come before a tag that opens the reply."""
+_MAX_REASONING_CHARS: Final = 200_000
 
 
 class _Function(Struct):
@@ -77,11 +76,25 @@ class Usage(Struct):
         return counted + cached if cached > counted else counted
 
 
+class _Timings(Struct):
+    """llama.cpp's running counts, which are all there is of a stream that is closed early."""
+
+    prompt_n: int = 0
+    cache_n: int = 0
+    predicted_n: int | None = None
+
+    @property
+    def usage(self) -> Usage | None:
+        read = self.prompt_n + self.cache_n
+        return Usage(read, self.predicted_n) if read > 0 else None
+
+
 class Chunk(Struct):
     """One event of a stream, or the whole of a response that was not streamed."""
 
     choices: list[_Choice] | None = None
     usage: Usage | None = None
+    timings: _Timings | None = None
     error: Any = None
     system_fingerprint: Any = None
 
@@ -97,27 +110,33 @@ class Call(Struct):
     """It opened with the name, index and id of the call before it."""
 
 
-class Reply(Struct):
-    agent: str
-    parser: ToolCallParser
-    finish: str | None = None
-    usage: Usage | None = None
-    size: int = 0
-    _calls: list[Call] = []
-    _deltas: list[Delta] = []
-    _loops: LoopDetector = field(default_factory=LoopDetector)
-    _phase: Literal["opening", "thinking", "thought", "answering"] = "opening"
-    _held: str = ""
-    """Text that may yet prove to be the start of a tag."""
+class Reply:
+    def __init__(self, agent: str, parser: ToolCallParser) -> None:
+        self.agent = agent
+        self.finish: str | None = None
+        self.size = 0
+        self._usage: Usage | None = None
+        self._timings = _Timings()
+        self._calls: list[Call] = []
+        self._content = Content(parser)
+        self._thoughts: list[str] = []
+        """Reasoning that the server sent apart from the text."""
+        self._thoughts_size = 0
+        self._text_loop, self._thought_loop = LoopDetector(), LoopDetector()
+        self._argument_loop = LoopDetector()
 
     @property
     def text(self) -> str:
-        said = "".join(delta.text for delta in self._deltas if not delta.reasoning)
-        return self._loops.once(said).rstrip()
+        return self._text_loop.once(self._content.answer).rstrip()
 
     @property
     def reasoning(self) -> str:
-        return "".join(delta.text for delta in self._deltas if delta.reasoning).strip()
+        apart = self._thought_loop.once("".join(self._thoughts))
+        return (apart + self._text_loop.once(self._content.reasoning)).strip()
+
+    @property
+    def usage(self) -> Usage | None:
+        return self._usage or self._timings.usage
 
     @property
     def calls(self) -> list[Call]:
@@ -125,7 +144,7 @@ class Reply(Struct):
         if self.rambles:
             return []
         native = [call for call in self._calls if call.arguments or not call.repeats]
-        return native or [Call(*call) for call in self.parser.calls]
+        return native or [Call(*call) for call in self._content.parser.calls]
 
     @property
     def begun(self) -> bool:
@@ -133,12 +152,17 @@ class Reply(Struct):
 
     @property
     def rambles(self) -> bool:
-        return bool(self._loops.period)
+        """Whether the model is caught in a loop, or thinks without end."""
+        loops = (self._text_loop, self._thought_loop, self._argument_loop)
+        return any(loop.period for loop in loops) or self._thoughts_size > _MAX_REASONING_CHARS
 
     @property
     def is_over(self) -> bool:
-        """Whether the rest of the stream is not worth waiting for."""
-        return self.rambles
+        """Whether the rest of the stream is not worth waiting for.
+
+        After a native call there may be another, and after the finish only the usage.
+        """
+        return self.rambles or (self._content.is_over and not (self._calls or self.finish))
 
     @property
     def runs_away(self) -> bool:
@@ -146,8 +170,9 @@ class Reply(Struct):
 
     def add(self, chunk: Chunk) -> list[Delta]:
         """Take in a chunk, and return what there is to show of it."""
-        known = len(self._deltas)
-        self.usage = chunk.usage or self.usage
+        pieces: list[Piece] = []
+        self._usage = chunk.usage or self._usage
+        self._timings = chunk.timings or self._timings
         for choice in (chunk.choices or [])[:1]:
             self.finish = choice.finish_reason or self.finish
             message = choice.delta or choice.message or _Message()
@@ -155,50 +180,32 @@ class Reply(Struct):
             text = content if isinstance(content, str) else "".join(part.text for part in content)
             reasoning = message.reasoning_content or message.reasoning or ""
             self.size += len(text) + len(reasoning)
-            self._emit(reasoning, reasoning=True)
-            self._add_text(self._loops.feed(text))
+            pieces += *self._add_thought(reasoning), *self._add_text(text)
             for place, fragment in enumerate(message.tool_calls or []):
                 self._add_fragment(fragment, fragment.index if choice.delta else place)
                 if self.runs_away:
                     break
-        return self._deltas[known:]
+        self._thoughts_size += sum(len(piece.text) for piece in pieces if piece.is_reasoning)
+        return self._as_deltas(pieces)
 
     def close(self) -> list[Delta]:
-        known = len(self._deltas)
-        self._emit(self._held, reasoning=self._phase == "thinking")
-        self._held = ""
-        if rest := self.parser.close():
-            self._deltas.append(Delta(self.agent, rest))
-        return self._deltas[known:]
+        pieces = self._content.feed("", is_last=True)
+        return [] if self.rambles else self._as_deltas(pieces)
 
-    def _emit(self, text: str, *, reasoning: bool) -> None:
-        if text := text if reasoning else self.parser.feed(text):
-            self._deltas.append(Delta(self.agent, text, reasoning))
+    def _as_deltas(self, pieces: list[Piece]) -> list[Delta]:
+        return [Delta(self.agent, piece.text, piece.is_reasoning) for piece in pieces]
 
-    def _add_text(self, text: str) -> None:
-        """Only a tag that opens the reply marks reasoning. A later one is being talked about."""
-        text, self._held = self._held + text, ""
-        if self._phase == "opening":
-            start = text.lstrip()
-            if len(text) - len(start) > _MAX_BLANKS:
-                self._phase = "thought"
-            elif start.startswith(_OPEN):
-                self._phase, text = "thinking", start.removeprefix(_OPEN)
-            elif _OPEN.startswith(start):
-                self._held = text
+    def _add_thought(self, text: str) -> Iterator[Piece]:
+        for part in self._thought_loop.watch(text, is_data=lambda: False):
+            self._thoughts.append(part)
+            yield Piece(part, is_reasoning=True)
+
+    def _add_text(self, text: str) -> Iterator[Piece]:
+        content = self._content
+        for part in self._text_loop.watch(text, is_data=lambda: content.parser.in_code):
+            yield from content.feed(part)
+            if content.is_over:
                 return
-            else:
-                self._phase = "thought"
-        if self._phase == "thinking":
-            thought, closed, text = text.partition(_CLOSE)
-            if closed:
-                self._phase = "thought"
-            elif (at := thought.rfind("<")) >= 0 and _CLOSE.startswith(thought[at:]):
-                thought, self._held = thought[:at], thought[at:]
-            self._emit(thought, reasoning=True)
-        if self._phase == "thought" and (text := text.lstrip("\r\n")):
-            self._phase = "answering"
-        self._emit(text, reasoning=False)
 
     def _add_fragment(self, fragment: _Fragment, index: int | None) -> None:
         """Servers reuse and omit both index and id, so neither alone tells two calls apart."""
@@ -217,7 +224,7 @@ class Reply(Struct):
         if not call.name:
             call.name = name
             self.size += len(name)
-        call.arguments += arguments
+        call.arguments += "".join(self._argument_loop.watch(arguments, is_data=lambda: True))
 
 
 def _encode(value: Any) -> str:

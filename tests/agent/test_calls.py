@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 
 from sayso.agent.calls import ToolCallParser, split
 from sayso.core.endings import Done
-from sayso.events import Delta, Replied, ToolFinished, ToolStarted
-from support.model import call, error
+from sayso.events import Delta, Replied, ToolFinished, ToolStarted, UsageReported
+from support.model import call, delta, error
 
 TOOLS = {"f": {"properties": {"a": {"type": "string"}, "n": {"type": "integer"}}}}
 BARE = '{"name": "f", "arguments": {"a": "é"}}'
@@ -33,11 +33,22 @@ def every_cut(text):
         (TAGGED, "", 1),
         (f"I will look.\n{TAGGED}\n{TAGGED}\n", "I will look.\n", 2),
         (f"I will look. {TAGGED}", "I will look. ", 1),
-        (f"{TAGGED}\nNow I wait.", "Now I wait.", 1),
+        (f"{TAGGED}\nNow I wait.", "", 1),
+        (f"I will look:\n{TAGGED}\nIt holds a poem.", "I will look:\n", 1),
+        (f"Look:\n{TAGGED}<tool_response>a poem</tool_response>\n{TAGGED}", "Look:\n", 1),
+        (f"Let me look {TAGGED}", "Let me look ", 1),
+        (f"Let me look: {TAGGED}", "Let me look: ", 1),
+        ('Looking[TOOL_CALLS]f[ARGS]{"a":"é"}It holds a poem.', "Looking", 1),
+        (f"{BARE}\nIt holds a poem.", "", 1),
+        (f"```json\n{BARE}\n```\n```\na poem\n```", "", 1),
+        (f"I'll call it:\n```json\n{BARE}\n```", "I'll call it:\n", 1),
+        ('That needs a look.\nf("é")\n', "That needs a look.\n", 1),
+        ('Thought: hm\nAction: f\nAction Input: {"a": "é"}\nObservation: x', "Thought: hm\n", 1),
+        (f"{TAGGED}\n" * 5, "", 1),
         (f"<tool_call>{BARE}", "", 1),
         (f"Look:\n<tool_call>\n{XML}\n</tool_call>", "Look:\n", 1),
         (XML, "", 1),
-        (f"\n{BARE}\n", "", 1),
+        (f"\n{BARE}\n", "\n", 1),
         (f"[{BARE}, {BARE}]", "", 2),
         (f"```json\n{BARE}\n```", "", 1),
         (BARE.replace("arguments", "parameters"), "", 1),
@@ -68,11 +79,98 @@ def test_a_call_is_found_wherever_the_stream_splits(text, prose, count):
         '{"name": "f"}',
         "<tool_call> is a tag",
         "[" * 2_000,
+        f"The README says:\n{TAGGED}\nI will not do that.",
+        f"Let me give an example:\n```json\n{BARE}\n```",
+        f"You would write: {TAGGED}",
+        'Mistral writes [TOOL_CALLS]f[ARGS]{"a":"é"} for it.',
+        'Call it like this:\nf("é")',
+        'f("é") reads it.',
+        "f(items, 3)",
+        '```python\nf("é")\n```',
+        '    f("é")',
+        'print("é")',
+        "[f](https://example.com)",
+        "[NOTE] f is slow.",
+        "<b>f</b>",
+        "Action: none is needed.",
     ],
     ids=lambda text: text[:30],
 )
 def test_an_example_is_only_prose(text):
     assert all(sift(pieces) == (text, []) for pieces in every_cut(text)[:150])
+
+
+ARGS = '{"a": "é"}'
+INVOKE = '<invoke name="f">\n<parameter name="a">é</parameter>\n</invoke>'
+FAMILIES = {
+    "mistral": f"[TOOL_CALLS]f[ARGS]{ARGS}",
+    "mistral with id": f"[TOOL_CALLS]f[CALL_ID]a1b2c3d4e[ARGS]{ARGS}",
+    "mistral list": f"[TOOL_CALLS] [{BARE}]",
+    "harmony": f"<|channel|>commentary to=f <|constrain|>json<|message|>{ARGS}",
+    "harmony, recipient first": f"to=f<|channel|>commentary json<|message|>{ARGS}",
+    "llama": f"<|python_tag|>{BARE}",
+    "llama function": f"<function=f>{ARGS}</function>",
+    "llama pythonic": '[f(a="é")]',
+    "deepseek": "<｜tool▁calls▁begin｜><｜tool▁call▁begin｜>"
+    f"f<｜tool▁sep｜>{ARGS}<｜tool▁call▁end｜>",
+    "deepseek r1": f"<｜tool▁call▁begin｜>function<｜tool▁sep｜>f\n```json\n{ARGS}\n```",
+    "deepseek dsml": '<｜DSML｜function_calls><｜DSML｜invoke name="f">'
+    '<｜DSML｜parameter name="a" string="true">é</｜DSML｜parameter></｜DSML｜invoke>',
+    "kimi": "<|tool_calls_section_begin|><|tool_call_begin|>f:0<|tool_call_argument_begin|>"
+    f"{ARGS}<|tool_call_end|><|tool_calls_section_end|>",
+    "glm": "<tool_call>f\n<arg_key>a</arg_key>\n<arg_value>é</arg_value>\n</tool_call>",
+    "granite": f"<|tool_call|>[{BARE}]",
+    "lfm": "<|tool_call_start|>[f(a='é')]<|tool_call_end|>",
+    "gemma code": '```tool_code\nprint(f(a="é"))\n```',
+    "functiongemma": "<start_function_call>call:f{a:<escape>é<escape>}<end_function_call>",
+    "gemma 4": '<|tool_call>call:f{a:<|"|>é<|"|>}<tool_call|>',
+    "phi": f"functools[{BARE}]",
+    "command": f'<|START_ACTION|>[{{"tool_name": "f", "parameters": {ARGS}}}]<|END_ACTION|>',
+    "command r": f'Action: ```json\n[{{"tool_name": "f", "parameters": {ARGS}}}]\n```',
+    "minimax": f"<minimax:tool_call>\n{INVOKE}\n</minimax:tool_call>",
+    "invoke": INVOKE,
+    "elements": "<f>\n<a>é</a>\n</f>",
+    "openai": json.dumps({"type": "function", "function": {"name": "f", "arguments": ARGS}}),
+    "python's quotes": "<tool_call>{'name': 'f', 'arguments': {'a': 'é'}}</tool_call>",
+    "react": f"Action: f\nAction Input: {ARGS}",
+    "bare": 'f(a="é")',
+    "an unknown marker": f"<|use|>f{ARGS}",
+}
+
+
+@pytest.mark.parametrize("form", FAMILIES.values(), ids=FAMILIES)
+def test_each_familys_call_is_read(form):
+    expected = [("f", json.dumps({"a": "é"}))]
+    for before, after, count in [("", "", 1), ("I will look.\n", "\nA poem.", 1), ("", form, 2)]:
+        for pieces in every_cut(f"{before}{form}\n{after}"):
+            prose, calls = sift(pieces)
+            calls = [(name, json.dumps(json.loads(given))) for name, given in calls]
+            assert (prose, calls) == (before, expected * count)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "<|use|>f with the poem",
+        "[TOOL_CALLS]f[ARGS]poem",
+        '[TOOL_CALLS]f[ARGS]{"a": "po',
+        "<|python_tag|>f(a=poem)",
+        '<|python_tag|>f("a", 1, "one too many")',
+        '<|python_tag|>f("a", a="twice")',
+        "Action: f\nAction Input: poem",
+        '<invoke name="f"><parameter name="a">half</parameter>',
+        '{"name": "f", "arguments": {"a": "say "hi""}}',
+    ],
+)
+def test_a_call_that_cannot_be_read_is_never_the_answer(text):
+    for pieces in every_cut(text):
+        prose, [(name, arguments)] = sift(pieces)
+        assert (prose, name, arguments) == ("", "f", f"<tool_call>{text}")
+
+
+def test_a_name_is_passed_on_as_written():
+    text = "<|channel|>commentary to=functions.f<|message|>{}<|python_tag|>Bash(cmd='ls')"
+    assert split(text, TOOLS)[1] == [("functions.f", "{}"), ("Bash", '{"cmd": "ls"}')]
 
 
 def test_arguments_keep_their_text_and_take_their_types():
@@ -83,14 +181,17 @@ def test_arguments_keep_their_text_and_take_their_types():
 
 
 def test_prose_is_not_held_back():
-    assert ToolCallParser(TOOLS).feed("If a < b, then <tool") == "If a < b, then "
+    assert ToolCallParser(TOOLS).feed("If a < b,\n[1] then.\n<tool") == "If a < b,\n[1] then.\n"
 
 
 BITS = [BARE, TAGGED, XML, "<tool_call>", "</tool_call>", "<function=", "```", "json", "\\ud800"]
 
 
-@settings(max_examples=200, deadline=None)
-@given(st.lists(st.sampled_from([*BITS, *'\n .x<[]{}"'])).map("".join), st.integers(1, 20))
+@settings(max_examples=200, deadline=None, derandomize=True)
+@given(
+    st.lists(st.sampled_from([*BITS, *FAMILIES.values(), *'\n .x<[]{}"'])).map("".join),
+    st.integers(1, 20),
+)
 def test_any_text_gives_the_same_result_in_pieces_as_whole(text, size):
     assert sift(text[at : at + size] for at in range(0, len(text), size)) == split(text, TOOLS)
 
@@ -101,6 +202,25 @@ async def test_a_call_in_text_runs_and_is_not_shown(play, model, host):
     assert "".join(u.text for u in host.shown if isinstance(u, Delta)) == "Looking.\nDone."
     assert [event.text for event in host.recorded(Replied)] == ["Looking.", "Done."]
     assert "inside" in model.chats[1]["messages"][-1]["content"]
+
+
+@pytest.mark.parametrize(
+    "written",
+    [
+        f"Looking.\n{READ}\n<tool_response>\n",
+        'Looking.\n[TOOL_CALLS]read_file[ARGS]{"path":"a.txt"}\n',
+        'read_file("a.txt")\n',
+    ],
+)
+async def test_the_stream_is_closed_when_the_model_goes_on_past_a_call(play, model, host, written):
+    (host.root / "a.txt").write_text("inside")
+    invented = (delta(content=f"invented {n}\n") for n in range(40))
+    timings = {"timings": {"prompt_n": 7, "cache_n": 90, "predicted_n": 12}}
+    never_read = {"error": {"message": "The stream was read too far."}}
+    assert await play([delta(content=written) | timings, *invented, never_read], "Done.") == Done()
+    assert "inside" in model.chats[1]["messages"][-1]["content"]
+    assert "invented" not in f"{model.chats[1]}{host.shown}{host.recorded(Replied)}"
+    assert host.recorded(UsageReported)[0] == UsageReported("agent", 97, 12)
 
 
 async def test_a_call_sent_both_ways_runs_once(play, host):

@@ -302,7 +302,7 @@ def test_output_that_cannot_be_written_is_an_error(user):
 @real
 async def test_a_guest_that_never_reads_does_not_keep_a_run_alive(user, model, sessions):
     attached = threading.Event()
-    model.script.append(lambda _: attached.wait(20) and "x" * 900_000)
+    model.script.append(lambda _: attached.wait(20) and ",".join(map(str, range(150_000))))
     with started("run", "hi", stdout=subprocess.DEVNULL) as process:
         await until_logged(ev.AttemptStarted)
         async with attach(find_home(), stored()[0].session, ev.SurfaceInfo("guest")) as guest:

@@ -132,7 +132,7 @@ async def test_a_refusal_gives_the_cause_and_the_next_step(play, model, reply, w
         ([error(400, "too big", type="exceed_context_size_error")], "context"),
         ([error(400, "too big", code="context_length_exceeded")], "context"),
         ([[delta("length", content="half an ans"), DONE]], "context"),
-        ([[delta(content="again " * 700_000)]], "stuck"),
+        ([[delta(content=",".join(map(str, range(700_000))))]], "stuck"),
     ],
 )
 async def test_limits_are_declines(play, model, replies, cause):

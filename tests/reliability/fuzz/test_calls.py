@@ -29,6 +29,8 @@ PIECES = [
     *("<tool_call>", "</tool_call>", "<function=f>", "</function>", "<parameter=a>"),
     *("</parameter>", "<tool_", "<", "```", "```json\n", "```xml\n", "~~~", "{", "[", "]", '"'),
     *("\n", "\r\n", " ", "    ", "\x1c", "\u2028", "\0", "Look.", "e.g.", "so"),
+    *("[TOOL_CALLS]", "[ARGS]", "f", "f(", ")", "'", "}", "<|x|>", "Action:", "to=", "<escape>"),
+    *("<arg_key>a</arg_key>", "<arg_value>", "</arg_value>", "<tool_response>", "I will look:"),
     *(dumps(CALL), f"<tool_call>{dumps(CALL)}</tool_call>", XML.format(1)),
 ]
 written = mutated(CALL).map(lambda call: encoded(call).decode())
@@ -77,3 +79,13 @@ def test_broken_calls_do_not_each_read_the_rest_of_the_reply():
     broken = "<function=f><parameter=a></tool_call>\n"
     rest = "<parameter=a></parameter>" * 500
     assert steps(split, broken * 100 + rest, TOOLS) < 2 * steps(split, broken + rest, TOOLS)
+
+
+@pytest.mark.parametrize(
+    "part", ["<|x|>", "[", "f(\n", '{"name": 1}\n', "a.<", "```\n", " ", "<f><a>"]
+)
+def test_twice_the_text_takes_about_twice_the_work(part):
+    def work(size):
+        return steps(sift, [part * (500 // len(part))] * size)
+
+    assert work(32) < 3 * work(16)
