@@ -169,8 +169,8 @@ class _Reader(Struct):
         fields = msgspec.convert(given, dict[str, Any])
         for inner in map(fields.get, _WRAPPER_KEYS):
             if inner and not isinstance(inner, str):
-                items = [inner] if isinstance(inner, dict) else inner
-                return [c for item in msgspec.convert(items, list[Any]) for c in self._unpack(item)]
+                items = msgspec.convert(inner if type(inner) is list else [inner], list[Any])
+                return [call for item in items for call in self._unpack(item)]
         name = next((fields[key] for key in _NAME_KEYS if key in fields), None)
         arguments = next((fields[key] for key in _ARGUMENT_KEYS if key in fields), None)
         if name is None and len(fields) == 1 and self._schema(*fields) is not None:
@@ -193,7 +193,7 @@ class _Reader(Struct):
         self._admit(name)
         if self._is_marked:
             cursor.skip(_GLUE)
-        properties = (self._schema(name) or {}).get("properties") or {}
+        properties: notations.Properties = (self._schema(name) or {}).get("properties") or {}
         for first, notation in notations.NOTATIONS.items():
             if cursor.peek(first):
                 return _call(name, notation(cursor, properties))

@@ -133,6 +133,7 @@ class _Run(Struct):
     is_derailed: bool = False
     """The model broke a call or keeps making the same one, so what follows does not matter."""
     may_go_on: bool = True
+    """What follows may yet prove to be another call, or a result."""
 
     @classmethod
     def read(cls, text: str, tools: Schemas) -> Self:
@@ -144,7 +145,8 @@ class _Run(Struct):
             counts.update(written.calls)
             repeats = len(run.written) > 1 and counts[written.calls[0]] >= _MAX_REPEATS
             run.is_derailed = written.is_broken or repeats
-        run.may_go_on = _begins_like_a_call(text[cursor.ahead() :], tools)
+        rest = text[cursor.ahead() :]
+        run.may_go_on = _begins_like_a_call(rest, tools) or "Observation:".startswith(rest)
         return run
 
     @property

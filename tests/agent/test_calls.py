@@ -36,6 +36,7 @@ def every_cut(text):
         (f"{TAGGED}\nNow I wait.", "", 1),
         (f"I will look:\n{TAGGED}\nIt holds a poem.", "I will look:\n", 1),
         (f"Look:\n{TAGGED}<tool_response>a poem</tool_response>\n{TAGGED}", "Look:\n", 1),
+        (f"Look:\n{TAGGED}\nObservation: a poem", "Look:\n", 1),
         (f"Let me look {TAGGED}", "Let me look ", 1),
         (f"Let me look: {TAGGED}", "Let me look: ", 1),
         ('Looking[TOOL_CALLS]f[ARGS]{"a":"é"}It holds a poem.', "Looking", 1),
