@@ -77,6 +77,7 @@ _FIRST_KEY: Final = re.compile(
 _NAMED: Final = re.compile(r"""["'](?:tool_)?name["']\s*:\s*["']([\w.-]+)["']""")
 _BROKEN_END: Final = re.compile(rf"</[\w:]*{_CALL_WORD}s?>")
 
+_MAX_MARKERS: Final = 8
 _NAME_KEYS: Final = ("name", "tool_name", "tool", "function", "action")
 _ARGUMENT_KEYS: Final = ("arguments", "parameters", "args", "input", "action_input", "tool_input")
 _WRAPPER_KEYS: Final = ("function", "function_call", "tool_call", "tool_calls")
@@ -131,7 +132,9 @@ class _Reader(Struct):
 
     def _markers(self) -> None:
         cursor = self.cursor
-        while not self._names_a_tool(cursor.peek(_BARE_NAME)):
+        for _ in range(_MAX_MARKERS):
+            if self._names_a_tool(cursor.peek(_BARE_NAME)):
+                return
             if cursor.take(_MARKER):
                 self._is_marked = self._is_call = True
             elif cursor.take(_WEAK_MARKER):

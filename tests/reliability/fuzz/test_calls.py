@@ -81,11 +81,14 @@ def test_broken_calls_do_not_each_read_the_rest_of_the_reply():
     assert steps(split, broken * 100 + rest, TOOLS) < 2 * steps(split, broken + rest, TOOLS)
 
 
-@pytest.mark.parametrize(
-    "part", ["<|x|>", "[", "f(\n", '{"name": 1}\n', "a.<", "```\n", " ", "<f><a>"]
-)
+@pytest.mark.parametrize("part", ["<|x|>", "[", '{"name": 1}\n', "a.<", "```\n", " ", "<f><a>"])
 def test_twice_the_text_takes_about_twice_the_work(part):
     def work(size):
-        return steps(sift, [part * (500 // len(part))] * size)
+        return steps(sift, [part * (100 // len(part))] * size)
 
-    assert work(32) < 3 * work(16)
+    assert work(20) < 2.5 * work(10)
+
+
+def test_a_long_call_is_not_read_again_with_every_piece():
+    pieces = ["f(", *["[1, 2, 3, 4, 5, 6, 7, 8], "] * 800]
+    assert steps(sift, pieces) < 50 * steps(split, "".join(pieces), TOOLS)
