@@ -108,7 +108,7 @@ class ToolCallParser(Struct):
             # Nobody writes a special token against a word, but a model does.
             return any(token.startswith(text[: len(token)]) for token in _SPECIAL_TOKENS)
         if self._line.strip():
-            return text[0] in "<[" and leads_to_a_call(self._line)
+            return self._line[-1] == " " and text[0] in "<[" and leads_to_a_call(self._line)
         return self._line in "   " and _begins_like_a_call(text, self.tools)
 
     def _pass(self, prose: str) -> str:
