@@ -19,6 +19,7 @@ import anyio
 from anyio.abc import ByteReceiveStream, ByteSendStream, Process
 
 from ..core.text import MAX_OUTPUT_BYTES, join_cut
+from .terminal import last_state
 
 _GRACE_S: Final = 1
 _DRAIN_S: Final = 2
@@ -60,6 +61,15 @@ class Output:
     def text(self) -> str:
         head, tail = bytes(self._head), bytes(self._tail)
         return join_cut(head, self._size - len(head) - len(tail), tail)
+
+    @property
+    def on_screen(self) -> str:
+        """The text as a terminal would be left showing it. Nothing is drawn across a cut."""
+        missing = self._size - len(self._head) - len(self._tail)
+        if not missing:
+            return last_state(self.text)
+        head, tail = (last_state(end.decode(errors="replace")) for end in (self._head, self._tail))
+        return join_cut(head.encode(), missing, tail.encode())
 
 
 @asynccontextmanager

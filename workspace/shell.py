@@ -30,7 +30,7 @@ class Ran(Value, frozen=True):
     exit_code: int | None
     """None if it ran out of time."""
     output: str
-    """stdout and stderr, in the order written."""
+    """stdout and stderr, in the order written, as a terminal would be left showing them."""
 
 
 class Shell:
@@ -98,4 +98,4 @@ async def _run(argv: Sequence[str], cwd: Path, environ: Mapping[str, str], timeo
     # The command's own streams are joined, so this is the sandbox speaking.
     if exit_code and errors.text and not output.text:
         raise OSError(errors.text.strip())
-    return Ran(exit_code, output.text)
+    return Ran(exit_code, await run_sync(lambda: output.on_screen))
