@@ -5,7 +5,8 @@ import re
 from collections.abc import Collection, Iterable
 from contextlib import suppress
 from hashlib import sha256
-from itertools import filterfalse
+from itertools import filterfalse, product
+from pathlib import Path
 from typing import Final
 
 import msgspec
@@ -15,17 +16,21 @@ from ..core.handoff import Attachment, Brief
 from ..core.privacy import Withholder, telltales
 from ..core.state import Turn
 from ..core.text import clip
-from ..engines.base import Engine
-from ..events import Used
+from ..engines.base import Engine, Wants
+from ..events import SaysoError, Used
 from ..workspace.changes import name_of
 from ..workspace.ignore import walk
 from ..workspace.paths import Zone, locate
 from ..workspace.private import private_texts
+from ..workspace.repository import folders_down, top_of
+from ..workspace.text import open_text
 from .services import Services
 
 _INSTRUCTION_BYTES: Final = 8_000
 _ATTACHMENT_BYTES: Final = 50_000
 _LISTING_BYTES: Final = 20_000
+_STAND_INS: Final = {"AGENTS.md": "CLAUDE.md"}
+_UNREADABLE: Final = (OSError, ValueError, SaysoError)
 _MAX_MENTIONS: Final = 20
 _MENTION: Final = re.compile(r'(?<!\S)@(?:"([^"\n]+)"|(\S+))')
 
@@ -37,9 +42,7 @@ async def brief_for(services: Services, turn: Turn, prompt: str, engine: Engine)
         if wants.own_loop
         else []
     )
-    instructions = await to_thread.run_sync(
-        _read, services, wants.instructions, ("inside",), _INSTRUCTION_BYTES
-    )
+    instructions = await to_thread.run_sync(_instructions, services, wants)
     basis = _basis(services, turn, instructions)
     thread = conversation.threads.get(turn.leg.agent)
     if thread and not (thread.basis == basis and await engine.remembers(thread.id)):
@@ -89,18 +92,43 @@ async def withholder_for(services: Services, turn: Turn) -> Withholder:
     return Withholder(privacy, known)
 
 
+def _instructions(services: Services, wants: Wants) -> tuple[Attachment, ...]:
+    """sayso's own loop gets those of each folder from the top of the repository down."""
+    root, privacy = services.root, services.privacy
+    if not wants.own_loop:
+        return _read(services, wants.instructions, ("inside",), _INSTRUCTION_BYTES)
+    top = top_of(root) or root
+    found: dict[str, str] = {}
+    for folder, name in product(folders_down(top, root), wants.instructions):
+        file = folder / name
+        if not os.path.lexists(file):
+            file = folder / _STAND_INS.get(name, name)
+        with suppress(*_UNREADABLE):
+            place = locate(root, str(file))
+            if place.zone == "inside":
+                found[place.known_as(privacy)] = _start_of(place.path, _INSTRUCTION_BYTES)
+            elif locate(top, str(file)).zone == "inside":
+                # Only by its full name is a file above the workspace known to be private.
+                known = place.known_as(privacy)
+                known = known if privacy.is_private(known) else os.path.relpath(place.path, root)
+                found[known] = _start_of(place.path, _INSTRUCTION_BYTES)
+    return tuple(Attachment(*item) for item in found.items())
+
+
 def _read(
     services: Services, names: Iterable[str], zones: Collection[Zone], limit: int
 ) -> tuple[Attachment, ...]:
     """The text files among these that are in the workspace. Anything else is only a word."""
     found: dict[str, str] = {}
     for name in names:
-        with suppress(OSError, ValueError):
+        with suppress(*_UNREADABLE):
             place = locate(services.root, name)
-            if place.zone in zones and place.path.is_file():
-                with place.path.open(encoding="utf-8-sig", errors="replace") as file:
-                    text = file.read(limit + 1)
-                if "\0" not in text:
-                    cut = "\n[The file goes on.]" if len(text) > limit else ""
-                    found[place.known_as(services.privacy)] = text[:limit] + cut
+            if place.zone in zones:
+                found[place.known_as(services.privacy)] = _start_of(place.path, limit)
     return tuple(Attachment(*item) for item in found.items())
+
+
+def _start_of(path: Path, limit: int) -> str:
+    with open_text(path) as file:
+        text = file.read(limit + 1)
+    return text if len(text) <= limit else f"{text[:limit]}\n[The file goes on.]"

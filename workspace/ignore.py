@@ -2,11 +2,15 @@
 
 import os
 import re
+import stat
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
+from itertools import pairwise
 from operator import attrgetter
 from pathlib import Path
 from typing import TYPE_CHECKING, Final, Literal, NamedTuple, TypeAlias
+
+from .repository import exclude_file, folders_down, top_of
 
 if TYPE_CHECKING:
     from pathspec import GitIgnoreSpec
@@ -17,6 +21,7 @@ Kind: TypeAlias = Literal["file", "folder", "skipped"]
 
 class _Gitignore(NamedTuple):
     prefix: str
+    """The folder that it applies in: absolute, with a last slash."""
     files: "GitIgnoreSpec"
     folders: "GitIgnoreSpec"
 
@@ -53,21 +58,25 @@ def holds_dependencies(folder: str, entries: Iterable[os.DirEntry[str]]) -> bool
     )
 
 
-def walk(root: Path, *, ignored_files: bool) -> Iterator[tuple[str, os.DirEntry[str]]]:
+def walk(
+    root: Path, *, ignored_files: bool, workspace: Path | None = None
+) -> Iterator[tuple[str, os.DirEntry[str]]]:
     """The files and symlinks of a workspace, by relative path. No link is followed.
 
     `ignored_files` adds those that git ignores one by one, like `.env`, and small ignored folders.
+    If `root` is only a part of one, `workspace` names the whole, whose rules apply too.
     """
-    found = walk_all(root, ignored_files=ignored_files)
+    found = walk_all(root, ignored_files=ignored_files, workspace=workspace)
     return ((path, entry) for kind, path, entry in found if kind == "file")
 
 
 def walk_all(
-    root: Path, *, ignored_files: bool, skip: Collection[str] = ()
+    root: Path, *, ignored_files: bool, skip: Collection[str] = (), workspace: Path | None = None
 ) -> Iterator[tuple[Kind, str, os.DirEntry[str]]]:
     """Like `walk`, with the folders too. `skip` names more folders to stay out of."""
+    root = root.absolute()
     entries = _entries(root)
-    stack = [("", iter(entries), _with_gitignore((), "", entries))]
+    stack = [("", iter(entries), _with_gitignore(_rules_above(root, workspace), entries))]
     while stack:
         prefix, remaining, rules = stack[-1]
         for entry in remaining:
@@ -75,15 +84,15 @@ def walk_all(
             if entry.name == ".git":
                 continue
             if entry.is_dir(follow_symlinks=False):
-                inside = None if path in skip else _enter(entry, path, rules, ignored_files)
+                inside = None if path in skip else _enter(entry, rules, ignored_files)
                 if inside is None:
                     yield "skipped", path, entry
                     continue
                 yield "folder", path, entry
-                stack.append((f"{path}/", iter(inside), _with_gitignore(rules, f"{path}/", inside)))
+                stack.append((f"{path}/", iter(inside), _with_gitignore(rules, inside)))
                 break
             if (entry.is_symlink() or entry.is_file()) and (
-                ignored_files or not _ignored(path, rules)
+                ignored_files or not _ignored(entry.path, rules)
             ):
                 yield "file", path, entry
         else:
@@ -96,12 +105,14 @@ def _entries(folder: Path | str) -> list[os.DirEntry[str]]:
 
 
 def _enter(
-    folder: os.DirEntry[str], path: str, rules: _Rules, ignored_files: bool
+    folder: os.DirEntry[str], rules: _Rules, ignored_files: bool
 ) -> list[os.DirEntry[str]] | None:
     if folder.name in _SKIPPED_FOLDERS:
         return None
     try:
-        if _ignored(path, rules, folder=True) and not (ignored_files and _is_small(folder.path)):
+        if _ignored(folder.path, rules, folder=True) and not (
+            ignored_files and _is_small(folder.path)
+        ):
             return None
         entries = _entries(folder.path)
     except OSError:
@@ -123,15 +134,36 @@ def _is_small(folder: str) -> bool:
     return True
 
 
-def _with_gitignore(rules: _Rules, prefix: str, entries: list[os.DirEntry[str]]) -> _Rules:
-    for entry in entries:
-        if entry.name == ".gitignore" and entry.is_file(follow_symlinks=False):
-            with suppress(OSError):
-                lines = Path(entry).read_text("utf-8-sig", "surrogateescape").splitlines()
-                # Asked about `build/`, pathspec answers for what the folder holds. So a folder is
-                # matched as if it were a file, against patterns that have lost their last slash.
-                folders = _spec(line.rstrip().removesuffix("/") for line in lines)
-                return (_Gitignore(prefix, _spec(lines), folders), *rules)
+def _rules_above(root: Path, workspace: Path | None) -> _Rules:
+    """What the folders around `root` ignore. Rules that would hide all of it do not count."""
+    top = top_of(root) or (workspace if workspace in root.parents else None)
+    if top is None:
+        return ()
+    rules: _Rules = ()
+    with suppress(OSError, ValueError):
+        rules = _with_file(rules, top, exclude_file(top))
+    for folder, inner in pairwise(folders_down(top, root)):
+        rules = _with_file(rules, folder, folder / ".gitignore")
+        if _ignored(str(inner), rules, folder=True):
+            rules = ()
+    return rules
+
+
+def _with_gitignore(rules: _Rules, entries: list[os.DirEntry[str]]) -> _Rules:
+    file = next((Path(entry) for entry in entries if entry.name == ".gitignore"), None)
+    return _with_file(rules, file.parent, file) if file else rules
+
+
+def _with_file(rules: _Rules, folder: Path, file: Path) -> _Rules:
+    with suppress(OSError):
+        if stat.S_ISREG(file.lstat().st_mode):
+            lines = file.read_text("utf-8-sig", "surrogateescape").splitlines()
+            if not any(line and not line.startswith("#") for line in lines):
+                return rules  # Such is git's own exclude file, and pathspec is slow to import.
+            # Asked about `build/`, pathspec answers for what the folder holds. So a folder is
+            # matched as if it were a file, against patterns that have lost their last slash.
+            folders = _spec(line.rstrip().removesuffix("/") for line in lines)
+            return (_Gitignore(f"{str(folder).rstrip('/')}/", _spec(lines), folders), *rules)
     return rules
 
 

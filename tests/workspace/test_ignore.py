@@ -63,3 +63,28 @@ def test_lists_links_without_following_them_and_leaves_pipes_out(user):
     (user.project / "loop").symlink_to("loop")
     os.mkfifo(user.project / ".gitignore")
     assert walked(user.project) == ["loop", "out"]
+
+
+@pytest.mark.parametrize("in_work_tree", [False, True])
+def test_the_rules_above_the_workspace_apply(user, in_work_tree):
+    def git(*words):
+        return subprocess.check_output(["git", "-c", "user.name=a", "-c", "user.email=a@b", *words])
+
+    git("init", "-q")
+    (user.project / ".git/info/exclude").write_text("*.tmp\n")
+    top = user.project
+    if in_work_tree:
+        git("commit", "-qm", "First", "--allow-empty")
+        git("worktree", "add", "-q", top := user.home / "tree")
+    root = top / "libs/pkg"
+    make(root, "a.py", "a.log", "keep.log", "a.tmp", "out/x", "deep/out/x")
+    (top.parent / ".gitignore").write_text("*.py\n")
+    (top / ".gitignore").write_text("*.log\n/libs/pkg/out/\n")
+    (top / "libs/.gitignore").write_text("!keep.log\n")
+    assert walked(root) == ["a.py", "deep/out/x", "keep.log"]
+
+
+def test_a_workspace_that_its_repository_ignores_still_has_files(user):
+    make(user.project, ".git/HEAD", "code/a.py")
+    (user.project / ".gitignore").write_text("*\n")
+    assert walked(user.project / "code") == ["a.py"]
