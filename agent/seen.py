@@ -12,7 +12,7 @@ from typing import Final
 
 from ..events import SaysoError, Used
 from ..workspace.files import PAGE_NOTE
-from ..workspace.matching import replace_once
+from ..workspace.matching import substitute
 from ..workspace.text import plain
 from .reply import Call
 from .tools import EditFile, ReadFile, WriteFile, parse
@@ -48,11 +48,13 @@ def _after(used: Used, name: str, lines: dict[int, str]) -> dict[int, str]:
         case ReadFile(offset=offset):
             page, notes = PAGE_NOTE.subn("", used.output)
             return lines | _numbered(page, offset or 1, is_last=not notes)
-        case WriteFile(content=content) if is_saved:
-            return _numbered(content)
-        case EditFile(old=old, new=new) if is_saved and (text := _joined(lines)):
+        case WriteFile(content=content, append=append) if is_saved:
+            return _numbered((_joined(lines) or "") + content if append else content)
+        case EditFile(old=old, new=new, replace_all=everywhere) if is_saved and (
+            text := _joined(lines)
+        ):
             with suppress(SaysoError):
-                return _numbered(replace_once(text.encode(), old.encode(), new.encode()).decode())
+                return _numbered(substitute(text, old, new, everywhere=everywhere))
             return {}
         case _:
             return lines

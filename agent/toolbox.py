@@ -1,6 +1,8 @@
 """Running the model's tool calls: asking where one must be asked about, and logging each."""
 
+import os
 import secrets
+import shlex
 import string
 from collections.abc import Awaitable
 from typing import Final, Literal, assert_never
@@ -16,6 +18,7 @@ from ..core.text import clip
 from ..events import SaysoError, ToolFinished, ToolStarted, ToolStatus, Used
 from ..workspace import files
 from ..workspace.paths import Place, locate
+from ..workspace.search import Query, search
 from .host import Host
 from .reply import Call
 from .seen import SAVED, Seen
@@ -33,7 +36,6 @@ from .tools import (
     parse,
 )
 
-_SHELL_S: Final = 600
 _PAGE_NOTE_BYTES: Final = 100
 _HOLDS_A_MARK: Final = "it could overwrite withheld text. Use edit_file on the other lines"
 _NO_SANDBOX: Final = "There is no sandbox, so it could reach the network and any file."
@@ -70,7 +72,8 @@ class Toolbox:
 
     async def use(self, call: Call, result_bytes: int) -> Used | Declined:
         """Run a call and log it. Whatever is wrong with it becomes its result."""
-        arguments, action = parse(call, self._extra)
+        call, action = parse(call, self._extra)
+        arguments = call.arguments
         subject = "" if isinstance(action, Malformed) else str(astuple(action)[0])
         started = ToolStarted(self.agent, _new_id(), kind_of(call), call.name, subject, arguments)
         await self.host.record(started)
@@ -90,8 +93,7 @@ class Toolbox:
             case ReadFile():
                 return await self._read(action, result_bytes)
             case Search():
-                is_private = self.host.shell.walls.privacy.is_private
-                return await _outcome(files.search(self.host.root, action.pattern, skip=is_private))
+                return await self._search(action)
             case EditFile() | WriteFile():
                 return await self._change(call, action)
             case RunShell():
@@ -119,6 +121,23 @@ class Toolbox:
             )
         )
 
+    async def _search(self, action: Search) -> _Result:
+        place = await self._reach("read", action.path)
+        if isinstance(place, _Result):
+            return place
+        root, privacy = self.host.root, self.host.shell.walls.privacy
+
+        def is_private(name: str) -> bool:
+            alias = place.alias + str(root / name).removeprefix(str(place.path))
+            return privacy.is_private(name) or (place.path != root and privacy.is_private(alias))
+
+        query = Query(action.pattern, action.glob, action.ignore_case, action.literal, action.limit)
+        found = await _outcome(search(root, query, place.path, skip=is_private))
+        # One file is logged as a read of it is: by its private name, if it has one.
+        return (
+            replace(found, files=(place.name,)) if found.files and place.path.is_file() else found
+        )
+
     async def _change(self, call: str, action: EditFile | WriteFile) -> _Result:
         place = await self._reach("write", action.path)
         if isinstance(place, _Result):
@@ -128,16 +147,25 @@ class Toolbox:
             return _not_run(_HOLDS_A_MARK)
         async with self.host.editing(call, [place.path]):
             try:
-                if isinstance(action, EditFile):
-                    await files.edit(place.path, action.old, action.new)
-                else:
-                    await files.write(place.path, action.content)
+                await self._save(place, action)
             except _MISHAPS as error:
                 return replace(_failure(error), files=(place.name,))  # A miss quotes the file.
         return _Result("ok", SAVED.format(place.name), (place.name,))
 
+    async def _save(self, place: Place, action: EditFile | WriteFile) -> None:
+        if isinstance(action, EditFile):
+            await files.edit(place.path, action.old, action.new, everywhere=action.replace_all)
+        elif action.append:
+            await files.append(place.path, action.content)
+        else:
+            seen = await run_sync(self._seen.text_of, place.name)
+            await files.rewrite(place.path, action.content, seen)
+
     async def _shell(self, call: str, action: RunShell) -> _Result:
         host, command = self.host, action.command
+        if action.cwd:  # As part of the command, so that a question shows it.
+            folder = shlex.quote(os.path.expanduser(action.cwd))  # noqa: PTH111
+            command = f"cd -- {folder} || exit; {command}"
         if host.off_machine and MARK in command:
             return _not_run(_HOLDS_A_MARK)
         if action.network:
@@ -149,7 +177,7 @@ class Toolbox:
             return _DENIED
         async with host.editing(call):
             try:
-                ran = await host.shell.run(command, _SHELL_S, network=action.network)
+                ran = await host.shell.run(command, action.timeout, network=action.network)
             except _MISHAPS as error:
                 return _failure(error)
         if ran.exit_code == 0:

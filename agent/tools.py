@@ -5,12 +5,16 @@ from typing import Annotated, Any, Final, TypeAlias
 
 import msgspec
 from msgspec import Meta, Struct
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
+from msgspec.structs import fields as fields_of
 
 from ..core.handoff import ToolSpec
-from ..core.text import one_line
 from ..events import ToolKind
+from ..workspace.search import MAX_MATCHES
+from .repair import decode, repaired, tool_named
 from .reply import Call
+
+_SHELL_S: Final = 600
 
 _Text: TypeAlias = Annotated[str, Meta(min_length=1)]
 _Lines: TypeAlias = Annotated[int, Meta(ge=0)] | None
@@ -24,22 +28,31 @@ class ReadFile(Struct, frozen=True):
 
 class Search(Struct, frozen=True):
     pattern: _Text
+    path: str = "."
+    glob: str | None = None
+    ignore_case: bool = False
+    literal: bool = False
+    limit: Annotated[int, Meta(ge=1, le=10 * MAX_MATCHES)] = MAX_MATCHES
 
 
 class EditFile(Struct, frozen=True):
     path: _Text
     old: str
     new: str
+    replace_all: bool = False
 
 
 class WriteFile(Struct, frozen=True):
     path: _Text
     content: str
+    append: bool = False
 
 
 class RunShell(Struct, frozen=True):
     command: _Text
     network: bool = False
+    cwd: str = ""
+    timeout: Annotated[float, Meta(gt=0, le=_SHELL_S)] = _SHELL_S
 
 
 class Escalate(Struct, frozen=True):
@@ -64,19 +77,25 @@ class _Tool(Struct, frozen=True):
     arguments: type[Action]
     kind: ToolKind
     description: str
+    offered: tuple[str, ...] = ()
+    """The optional arguments that the model is told of. The others are there if it tries them."""
 
 
 _TOOLS: Final = {
     "read_file": _Tool(
-        ReadFile, "read", "Read a file or list a folder. offset and limit count lines, from 1."
+        ReadFile,
+        "read",
+        "Read a file or list a folder. offset and limit count lines, from 1.",
+        ("offset", "limit"),
     ),
-    "search": _Tool(Search, "search", "Find lines in the project that match a regex."),
+    "search": _Tool(Search, "search", "Find lines in the project that match a regex.", ("path",)),
     "edit_file": _Tool(EditFile, "edit", "Replace old, which must occur exactly once, with new."),
     "write_file": _Tool(WriteFile, "edit", "Create a file, or replace all of it."),
     "shell": _Tool(
         RunShell,
         "execute",
         "Run a shell command in the project. network asks the user for internet access.",
+        ("network",),
     ),
     "escalate": _Tool(Escalate, "other", "Give the task up to a stronger agent, and say why."),
 }
@@ -87,7 +106,7 @@ _JSON_TYPES: Final[dict[object, str]] = {_Lines: "integer", bool: "boolean"}
 
 def _spec(name: str, tool: _Tool) -> ToolSpec:
     """Leaner than the schema that msgspec makes: a local model reads every token of it."""
-    fields = msgspec.structs.fields(tool.arguments)
+    fields = [f for f in fields_of(tool.arguments) if f.required or f.name in tool.offered]
     parameters = {
         "type": "object",
         "properties": {f.name: {"type": _JSON_TYPES.get(f.type, "string")} for f in fields},
@@ -107,24 +126,36 @@ def kind_of(call: Call) -> ToolKind:
     return _TOOLS[call.name].kind if call.name in _TOOLS else "other"
 
 
-def parse(call: Call, extra: Sequence[ToolSpec]) -> tuple[str, Action | Malformed]:
-    """The arguments as the history will hold them, and what the call asks for.
+def parse(call: Call, extra: Sequence[ToolSpec]) -> tuple[Call, Action | Malformed]:
+    """The call as the history will hold it, which is repaired, and what it asks for.
 
     llama.cpp fails every later request once the history holds arguments that are not JSON.
     """
+    foreign = [spec.name for spec in extra]
+    name, given = tool_named(call.name, foreign), dict[str, Any]()
     try:
-        given = msgspec.json.decode(call.arguments.strip() or "{}", type=dict[str, Any])
-    except (ValueError, RecursionError):
-        wrong = f"the arguments are not a valid JSON object: {one_line(call.arguments, 200)}"
-        return "{}", Malformed(wrong)
-    arguments = msgspec.json.encode(given).decode()
-    if call.name not in _TOOLS:
-        foreign = [spec.name for spec in extra]
-        if call.name in foreign:
-            return arguments, Foreign(arguments, call.name)
-        names = ", ".join([*_TOOLS, *foreign])
-        return arguments, Malformed(f"there is no such tool. The tools are {names}")
+        given = decode(call.arguments)
+        if name in foreign:
+            action = Foreign(_encode(given), name)
+        else:
+            name, given = repaired(call.name, given)
+            action = _action(name, given, foreign)
+    except ValueError as error:
+        action = Malformed(str(error))
+    return replace(call, name=name, arguments=_encode(given)), action
+
+
+def _action(name: str, given: dict[str, Any], foreign: Sequence[str]) -> Action | Malformed:
+    if name not in _TOOLS:
+        return Malformed(f"there is no such tool. The tools are {', '.join([*_TOOLS, *foreign])}")
+    known = _TOOLS[name].arguments.__struct_fields__
+    if unknown := ", ".join(f"`{key}`" for key in given if key not in known):
+        return Malformed(f"{name} does not take {unknown}. It takes {', '.join(known)}")
     try:
-        return arguments, msgspec.convert(given, _TOOLS[call.name].arguments, strict=False)
+        return msgspec.convert(given, _TOOLS[name].arguments, strict=False)
     except msgspec.ValidationError as error:
-        return arguments, Malformed(f"the arguments are wrong. {error}")
+        return Malformed(f"the arguments are wrong. {error}")
+
+
+def _encode(arguments: dict[str, Any]) -> str:
+    return msgspec.json.encode(arguments).decode()

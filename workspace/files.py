@@ -1,39 +1,32 @@
-"""Reading, searching and changing files on a model's behalf.
+"""Reading and changing files on a model's behalf.
 
 Paths arrive resolved and permitted. A refusal is a `SaysoError` written for the model, and trouble
 with the disk is an `OSError`.
 """
 
 import io
-import json
 import os
 import re
-import stat
-import sys
+import shutil
 from collections.abc import Callable
 from contextlib import suppress
-from itertools import filterfalse
 from pathlib import Path
-from typing import Final, TextIO
+from typing import BinaryIO, Final, TextIO
 
-import anyio
 from anyio.to_thread import run_sync
 from msgspec import Struct
 
-from ..core.text import size_text
+from ..core.text import one_line, size_text
 from ..events import SaysoError
 from .blobs import draft_for
-from .ignore import walk
-from .matching import replace_once
-from .text import open_text, regular
+from .matching import substitute
+from .placeholders import find_placeholder
+from .text import Document, open_text, plain, regular
 
 MAX_FILE_BYTES: Final = 20_000_000
 """A larger file can be read in parts, but is neither searched nor edited."""
-MAX_MATCHES: Final = 100
 PAGE_NOTE: Final = re.compile(r"(?m)^\[.* Read on with offset=\d+\.\]\Z")
 """Ends a page that stops short of the end of its file."""
-
-_GREP: Final = Path(__file__).with_name("grep.py")
 
 
 class Excerpt(Struct, frozen=True):
@@ -49,51 +42,51 @@ async def read(
     return await run_sync(_read, path, name, offset, limit, budget, abandon_on_cancel=True)
 
 
-async def search(
-    root: Path,
-    pattern: str,
-    timeout_s: float = 20,
-    *,
-    skip: Callable[[str], bool] = lambda _: False,
-) -> Excerpt:
-    """The lines that match a regular expression, in the files not ignored or skipped."""
-    try:
-        re.compile(pattern)
-    except (re.error, OverflowError, RecursionError) as error:
-        raise SaysoError(f"Not a valid regular expression: {error}. Escape it with \\.") from None
-    paths = await run_sync(_searchable, root, skip, abandon_on_cancel=True)
-    job = json.dumps([pattern, paths, MAX_MATCHES + 1, timeout_s]).encode()
-    ran = await anyio.run_process(
-        [sys.executable, "-I", "-S", _GREP], input=job, cwd=root, check=False
-    )
-    found: list[tuple[str, int, str]] = [json.loads(line) for line in ran.stdout.split(b"\n")[:-1]]
-    shown = [(_legible(path), number, line) for path, number, line in found[:MAX_MATCHES]]
-    lines = [f"{path}:{number}:{line}" for path, number, line in shown]
-    if ran.returncode:
-        stopped = "The search did not finish in time. Use a simpler pattern."
-        if not lines:
-            raise SaysoError(stopped)
-        lines.append(f"[{stopped}]")
-    elif len(found) > MAX_MATCHES:
-        lines.append("[There are more matches. Use a narrower pattern.]")
-    return Excerpt("\n".join(lines) or "No matches.", tuple(sorted({path for path, *_ in shown})))
+async def edit(path: Path, old: str, new: str, *, everywhere: bool = False) -> None:
+    """Replace `old`, whatever line ends and spacing the file uses."""
+    if not old:
+        raise SaysoError("`old` is empty. Give the text to replace, or use write_file.")
+    if old == new:
+        raise SaysoError("`old` and `new` are the same, so nothing would change.")
 
+    def edited(file: Document) -> str:
+        text = substitute(file.text, old, new, everywhere=everywhere)
+        _refuse_placeholder(old, new)
+        return text
 
-async def edit(path: Path, old: str, new: str) -> None:
-    """Replace the one occurrence of `old`, whatever line ends and spacing the file uses."""
-    await run_sync(_edit, path, old.encode(), new.encode())
+    await run_sync(regular, path)
+    await run_sync(_change, path, edited)
 
 
 async def write(path: Path, content: str) -> None:
-    await run_sync(_write, path, content.encode())
+    """Create a file, or replace its text and keep its form."""
+    await run_sync(lambda: _change(path, lambda file: file.styled(content)))
+
+
+async def rewrite(path: Path, content: str, seen: str | None) -> None:
+    """Like `write`, for a model that takes the file's text to be `seen`, or does not know it."""
+
+    def rewritten(file: Document) -> str:
+        text = file.shown
+        if text not in ("", seen, plain(content)):
+            why = "You have not read all of it" if seen is None else "It changed after you read it"
+            raise SaysoError(
+                f"The file was not replaced. {why}. Read it again first, or use edit_file."
+            )
+        _refuse_placeholder(text, content)
+        return file.styled(content)
+
+    await run_sync(_change, path, rewritten)
+
+
+async def append(path: Path, content: str) -> None:
+    await run_sync(lambda: _change(path, lambda file: file.text + file.styled(content)))
 
 
 def _read(path: Path, name: str, offset: int, limit: int | None, budget: int) -> Excerpt:
     if path.is_dir():
         with os.scandir(path) as entries:
-            names = sorted(
-                _legible(e.name) + "/" * e.is_dir(follow_symlinks=False) for e in entries
-            )
+            names = sorted(legible(e.name) + "/" * e.is_dir(follow_symlinks=False) for e in entries)
         listing = io.StringIO("".join(f"{entry}\n" for entry in names))
         return Excerpt(_page(listing, offset, limit, budget) or "The folder is empty.")
     with open_text(path) as file:
@@ -119,43 +112,59 @@ def _page(file: TextIO, offset: int, limit: int | None, budget: int) -> str:
     return "".join(lines)
 
 
-def _searchable(root: Path, skip: Callable[[str], bool]) -> list[str]:
-    paths: list[str] = []
-    for path, entry in walk(root, ignored_files=False):
-        with suppress(OSError):
-            if entry.is_file(follow_symlinks=False) and entry.stat().st_size <= MAX_FILE_BYTES:
-                paths.append(path)
-    return sorted(filterfalse(skip, paths))
+def _refuse_placeholder(old: str, new: str) -> None:
+    if line := find_placeholder(old, new):
+        raise SaysoError(
+            f"Nothing was saved: `{one_line(line)}` is a placeholder, and the text that it stands "
+            "for would be lost. Write it all out, or use edit_file on only the lines that change."
+        )
 
 
-def _edit(path: Path, old: bytes, new: bytes) -> None:
-    if not old:
-        raise SaysoError("`old` is empty. Give the text to replace, or use write_file.")
-    if old == new:
-        raise SaysoError("`old` and `new` are the same, so nothing would change.")
-    if regular(path).st_size > MAX_FILE_BYTES:
+def _change(path: Path, change: Callable[[Document], str]) -> None:
+    if not path.exists():
+        data = Document().encode(change(Document()))
+        path.parent.mkdir(parents=True, exist_ok=True)
+        _swap(path, data)
+        return
+    status = regular(path)
+    if status.st_size > MAX_FILE_BYTES:
         raise SaysoError(f"A file over {size_text(MAX_FILE_BYTES)} cannot be edited.")
-    _write(path, replace_once(path.read_bytes(), old, new))
-
-
-def _write(path: Path, data: bytes) -> None:
-    mode = stat.S_IMODE(regular(path).st_mode) if path.exists() else None
     # A rename would replace a read-only file without complaint.
-    if mode is not None and not os.access(path, os.W_OK):
+    if not os.access(path, os.W_OK):
         raise SaysoError("The file is read-only.")
-    path.parent.mkdir(parents=True, exist_ok=True)
+    file = Document.load(path)
+    data = file.encode(change(file))
+    # A new file would lack the old one's other names, and only root can give it any owner.
+    if status.st_nlink == 1:
+        with suppress(PermissionError):
+            _swap(path, data, status)
+            return
+    with path.open("r+b") as in_place:
+        _fill(in_place, data)
+
+
+def _swap(path: Path, data: bytes, like: os.stat_result | None = None) -> None:
+    """Put a whole file in place at once, so that a crash cannot leave half of it."""
     draft = draft_for(path)
     try:
-        with draft.open("xb") as file:
-            if mode is not None:
-                draft.chmod(mode)
-            file.write(data)
-            file.flush()
-            os.fsync(file.fileno())
+        draft.touch(0o600 if like else 0o666, exist_ok=False)
+        with draft.open("r+b") as file:
+            _fill(file, data)
+        if like:
+            os.chown(draft, like.st_uid, like.st_gid)
+            shutil.copystat(path, draft)
+            os.utime(draft)
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
 
 
-def _legible(name: str) -> str:
+def _fill(file: BinaryIO, data: bytes) -> None:
+    file.write(data)
+    file.truncate()
+    file.flush()
+    os.fsync(file.fileno())
+
+
+def legible(name: str) -> str:
     return os.fsencode(name).decode(errors="replace")

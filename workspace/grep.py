@@ -1,7 +1,7 @@
 """The matching half of a search, run as a program of its own.
 
 A regular expression can backtrack for ever, and `re` holds the interpreter's lock while it does.
-Only a process can be stopped then. This one reads `[pattern, paths, limit, seconds]` as JSON,
+Only a process can be stopped then. This one reads its job as JSON,
 prints one `[path, line number, line]` for each match, and ends itself when its time is up.
 """
 
@@ -15,25 +15,27 @@ from itertools import islice
 _WIDTH = 200
 
 
-def _matches(pattern: re.Pattern[str], path: str) -> Iterator[tuple[str, int, str]]:
+def _matches(
+    patterns: list[re.Pattern[str]], path: str, encoding: str
+) -> Iterator[tuple[str, int, str]]:
     try:
-        with open(path, encoding="utf-8-sig", errors="replace") as file:  # noqa: PTH123
-            if "\0" in file.read(8192):
-                return
-            file.seek(0)
-            for number, line in enumerate(file, 1):
-                if found := pattern.search(line.removesuffix("\n")):
-                    start = max(0, found.start() - _WIDTH // 2) if len(line) > _WIDTH else 0
-                    yield path, number, line[start : start + _WIDTH].removesuffix("\n")
+        with open(path, encoding=encoding, errors="replace") as file:  # noqa: PTH123
+            for number, whole in enumerate(file, 1):
+                line = whole.removeprefix("\ufeff").removesuffix("\n")
+                for pattern in patterns:
+                    if found := pattern.search(line):
+                        start = max(0, found.start() - _WIDTH // 2) if len(line) > _WIDTH else 0
+                        yield path, number, line[start : start + _WIDTH]
+                        break
     except OSError:
         return
 
 
 def _main() -> None:
-    text, paths, limit, seconds = json.load(sys.stdin)
+    sources, flags, files, limit, seconds = json.load(sys.stdin)
     signal.setitimer(signal.ITIMER_REAL, seconds)
-    pattern = re.compile(text)
-    for match in islice((match for path in paths for match in _matches(pattern, path)), limit):
+    patterns: list[re.Pattern[str]] = [re.compile(source, flags) for source in sources]
+    for match in islice((match for file in files for match in _matches(patterns, *file)), limit):
         print(json.dumps(match), flush=True)
 
 

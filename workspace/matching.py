@@ -1,70 +1,81 @@
-"""Finding the text that a model wants to replace, although it copied the whitespace wrongly.
+"""Finding the text that a model wants to replace, although it did not copy it exactly.
 
-A model sees every file as UTF-8 with LF line ends and no BOM. So this works on the bytes, and
-changes only those that it matched. It forgives spacing, and never guesses between two places.
+It forgives line ends, spacing and look-alike characters, changes only what it matched, and never
+guesses between two places.
 """
 
 import re
+from collections.abc import Callable, Iterator
 from difflib import get_close_matches
 from typing import Final
 
 from ..events import SaysoError
+from .lookalikes import BLANKS, pattern_for, respelled
+from .text import LINE_END
 
-_LINE_END: Final = re.compile(rb"(?:\r\n|\r(?!\n)|(?<!\r)\n)")
-_BOM: Final = "\ufeff".encode()
+_BLANK: Final = f"[\t{BLANKS}]"
+# In Shift-JIS and its kin, the second byte of a character can pass for ASCII.
+_NOT_MID_CHARACTER: Final = "(?<![\udc80-\udcff](?=[@-~]))"
+_SURROGATE: Final = re.compile("[\ud800-\udfff]")
 _MAX_SCANNED_LINES: Final = 20_000
 _MAX_QUOTED_LINES: Final = 30
 _WIDTH: Final = 200
 
 
-def replace_once(data: bytes, old: bytes, new: bytes) -> bytes:
-    exact = _LINE_END.pattern.join(map(re.escape, _LINE_END.split(old)))
-    if found := _only_match(exact, data):
-        lines = _LINE_END.split(new)
-    elif old.strip() and (found := _only_match(_whole_lines(old), data)):
-        lines = _reindented(_lines(new), _lines(old), _lines(found[0])) if new.strip() else []
-    else:
-        raise SaysoError(f"`old` is not in the file. {_nearest(data, old)}")
-    nearby = _LINE_END.search(data, found.start()) or _LINE_END.search(data)
-    line_end = nearby[0] if nearby else b"\n"
-    end = found.end()
-    if not lines and data.startswith(line_end, end):
-        end += len(line_end)
-    return data[: found.start()] + line_end.join(lines) + data[end:]
+def substitute(text: str, old: str, new: str, *, everywhere: bool = False) -> str:
+    """Replace `old`, which must occur once, or with `everywhere` at least once."""
+    for source, is_respaced in _patterns(old):
+        pattern = re.compile(_NOT_MID_CHARACTER + source)
+        if first := pattern.search(text):
+            if not everywhere and pattern.search(text, first.start() + 1):
+                raise SaysoError(
+                    "`old` is in the file more than once. "
+                    "Include more of the lines around it, or set replace_all."
+                )
+            return pattern.sub(_replacer(text, old, new, is_respaced), text)
+    raise SaysoError(f"`old` is not in the file. {_nearest(text, old)}")
 
 
-def _only_match(pattern: bytes, data: bytes) -> re.Match[bytes] | None:
-    compiled = re.compile(pattern)
-    found = compiled.search(data)
-    if found and compiled.search(data, found.start() + 1):
-        raise SaysoError(
-            "`old` is in the file more than once. Include more of the lines around it."
-        )
-    return found
+def _patterns(old: str) -> Iterator[tuple[str, bool]]:
+    """From the strictest to the loosest, each with whether it forgives spacing."""
+    for spell in (re.escape, pattern_for):
+        yield LINE_END.pattern.join(map(spell, LINE_END.split(old))), False
+    if old.strip():
+        lines = (f"{_BLANK}++".join(map(pattern_for, line.split())) for line in _lines(old))
+        body = LINE_END.pattern.join(f"{_BLANK}*+{line}{_BLANK}*+" for line in lines)
+        yield rf"(?<![^\r\n]){body}(?![^\r\n])(?P<end>{LINE_END.pattern})?", True
 
 
-def _lines(text: bytes) -> list[bytes]:
+def _replacer(text: str, old: str, new: str, is_respaced: bool) -> Callable[[re.Match[str]], str]:
+    def replacement(found: re.Match[str]) -> str:
+        nearby = LINE_END.search(text, found.start()) or LINE_END.search(text)
+        line_end = nearby[0] if nearby else "\n"
+        meant = respelled(new, old, found[0])
+        if not is_respaced:
+            return line_end.join(LINE_END.split(meant))
+        if not new.strip():
+            return ""
+        lines = _reindented(_lines(meant), _lines(respelled(old, old, found[0])), _lines(found[0]))
+        return line_end.join(lines) + (found["end"] or "")
+
+    return replacement
+
+
+def _lines(text: str) -> list[str]:
     """The lines of a text, less the blank ones at either end."""
-    lines = _LINE_END.split(text)
+    lines = LINE_END.split(text)
     filled = [number for number, line in enumerate(lines) if line.strip()]
     return lines[filled[0] : filled[-1] + 1]
 
 
-def _whole_lines(old: bytes) -> bytes:
-    """A pattern for lines that have the same words as `old`, however they are spaced."""
-    lines = (rb"[ \t]++".join(map(re.escape, line.split())) for line in _lines(old))
-    body = _LINE_END.pattern.join(rb"[ \t]*+%b[ \t]*+" % line for line in lines)
-    return rb"(?:(?<![^\r\n])|(?<=\A%b))%b(?![^\r\n])" % (_BOM, body)
-
-
-def _reindented(new: list[bytes], old: list[bytes], actual: list[bytes]) -> list[bytes]:
+def _reindented(new: list[str], old: list[str], actual: list[str]) -> list[str]:
     """Indent `new` as the file does, going by how `old` differed from it."""
     pairs = {(_indent(a), _indent(b)) for a, b in zip(old, actual, strict=True) if a.strip()}
     known = dict(pairs)
     written, real = min(pairs)
     is_shifted = all(a.removeprefix(written) == b.removeprefix(real) for a, b in pairs)
 
-    def mend(line: bytes) -> bytes:
+    def mend(line: str) -> str:
         indent = _indent(line)
         if len(known) == len(pairs) and indent in known:
             return known[indent] + line.lstrip()
@@ -74,16 +85,16 @@ def _reindented(new: list[bytes], old: list[bytes], actual: list[bytes]) -> list
                 return mended
         raise SaysoError(f"`old` is indented unlike the file, which has:\n{_quote(actual)}")
 
-    return [mend(line) if line.strip() else b"" for line in new]
+    return [mend(line) if line.strip() else "" for line in new]
 
 
-def _indent(line: bytes) -> bytes:
+def _indent(line: str) -> str:
     return line.removesuffix(line.lstrip())
 
 
-def _nearest(data: bytes, old: bytes) -> str:
-    lines = _LINE_END.split(data.removeprefix(_BOM), _MAX_SCANNED_LINES)
-    wanted = [line.strip()[:_WIDTH] for line in _LINE_END.split(old.strip())]
+def _nearest(text: str, old: str) -> str:
+    lines = LINE_END.split(text, _MAX_SCANNED_LINES)
+    wanted = [line.strip()[:_WIDTH] for line in LINE_END.split(old.strip())]
     words = [line.strip()[:_WIDTH] for line in lines]
     longest = max(wanted, key=len)
     if not longest or not (close := get_close_matches(longest, set(words), n=1)):
@@ -92,5 +103,5 @@ def _nearest(data: bytes, old: bytes) -> str:
     return f"The nearest is at line {first + 1}:\n{_quote(lines[first : first + len(wanted)])}"
 
 
-def _quote(lines: list[bytes]) -> str:
-    return b"\n".join(line[:_WIDTH] for line in lines[:_MAX_QUOTED_LINES]).decode(errors="replace")
+def _quote(lines: list[str]) -> str:
+    return _SURROGATE.sub("\ufffd", "\n".join(line[:_WIDTH] for line in lines[:_MAX_QUOTED_LINES]))

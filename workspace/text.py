@@ -58,7 +58,8 @@ class Document(Struct, frozen=True):
 
     def styled(self, text: str) -> str:
         """Give each line the end that it has in the file, and a new one the file's usual end."""
-        text = text.removeprefix(_BOM) if self.text or self.encoding.bom else text
+        if self.text or self.encoding.bom:
+            text = text.removeprefix(_BOM)
         if "\r" not in self.text:
             return LINE_END.sub("\n", text) if "\n" in self.text else text
         [(usual, _)] = Counter(LINE_END.findall(self.text)).most_common(1)

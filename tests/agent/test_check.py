@@ -18,7 +18,7 @@ async def fix(user, model, *replies, **settings):
     user.configure(agents={"local": model.agent()}, rules=[rule], **settings)
     model.script.extend(replies)
     async with live(user) as session:
-        seen = await turn(session, task="fix")
+        seen = await turn(session, "Fix @code.txt", task="fix")
         checks = [check.passed for check in of(seen.events, ev.CheckFinished)]
         return result_of(session.id, session.state.latest), checks
 

@@ -123,7 +123,6 @@ async def test_two_calls_get_distinct_ids_whatever_the_server_says(play, model, 
         (call("make file", path="a"), "no such tool"),
         (call("write_file", path="a\0", content=""), "null"),
         (call("read_file", path="missing"), "No such file"),
-        (call("search", pattern="("), "regular expression"),
     ],
 )
 async def test_a_bad_call_does_nothing_and_the_model_is_told(play, model, host, user, made, told):
@@ -161,4 +160,73 @@ async def test_a_repeat_between_new_work_is_not_stuck(play):
 async def test_an_attempt_has_a_step_limit(play, model):
     ending = await play(*(call("read_file", path=str(n)) for n in range(MAX_STEPS + 1)))
     assert ending.cause == "stuck"
-    assert len(model.requests) == MAX_STEPS
+    assert len(model.chats) == MAX_STEPS
+
+
+async def test_the_history_and_the_log_hold_the_repaired_call(play, model, host):
+    (host.root / "a").write_text("one\ntwo\nthree\n")
+    await play(call("functions.Read", file_path="a", start_line=2, end_line=2))
+    repaired = {"name": "read_file", "arguments": '{"path":"a","offset":2,"limit":1}'}
+    assert model.chats[1]["messages"][2]["tool_calls"][0]["function"] == repaired
+    [started] = host.recorded(ToolStarted)
+    assert (started.kind, started.arguments) == ("read", repaired["arguments"])
+    assert results(model)[0].startswith("two\n[")
+
+
+async def test_arguments_that_are_not_offered_are_honoured(play, model, host):
+    host.allow = True
+    await play(
+        call("write_file", path="my src/a.py", content="x x\n"),
+        call("write_file", path="b.py", content="y\n"),
+        call("write_file", path="my src/a.py", content="x\n", append=True),
+        call("edit_file", path="my src/a.py", old="x", new="y", replace_all=True),
+        call("search", pattern="^Y$", path="my src", ignore_case=True),
+        call("shell", command="cat a.py", cwd="my src"),
+        call("shell", command="touch stray", cwd="missing"),
+        call("shell", command="sleep 600", timeout=0.01),
+    )
+    assert results(model)[4:6] == ["my src/a.py:2:y", "y y\ny\n"]
+    assert not (host.root / "stray").exists()
+    assert "ran out of time" in results(model)[-1]
+
+
+async def test_a_search_out_of_the_workspace_asks_and_skips_private_files(play, model, host, user):
+    home = user.home.resolve()
+    for name in ("notes", ".env"):
+        (home / name).write_text("hit\n")
+    await play(call("search", pattern="hit", path="~"))
+    host.allow = True
+    await play(call("search", pattern="hit", path="~"))
+    assert statuses(host) == ["denied", "ok"]
+    assert results(model) == [f"{home}/notes:1:hit"]
+
+
+async def test_a_search_through_a_link_with_a_private_name_is_private(play, model, host):
+    (host.root / "vault").mkdir()
+    (host.root / "vault/a").write_text("hit\n")
+    (host.root / ".aws").symlink_to("vault")
+    await play(
+        call("search", pattern="hit", path=".aws"), call("search", pattern="hit", path=".aws/a")
+    )
+    assert [event.files for event in host.recorded(ToolFinished)] == [(), (".aws/a",)]
+
+
+async def test_a_placeholder_does_not_replace_code(play, model, host):
+    code = "".join(f"def f{n}():\n    return {n}\n" for n in range(60))
+    (host.root / "a.py").write_text(code)
+    lazy = "def f0():\n    return -1\n# ... rest of the file unchanged ...\n"
+    await play(
+        call("read_file", path="a.py"),
+        call("write_file", path="a.py", content=lazy),
+        call("edit_file", path="a.py", old=code, new=lazy),
+    )
+    assert ["is a placeholder" in result for result in results(model)] == [False, True, True]
+    assert (host.root / "a.py").read_text() == code
+
+
+async def test_a_progress_bar_reaches_the_model_once(play, model, host):
+    host.allow = True
+    await play(
+        call("shell", command=r"for n in {1..300}; do printf '\r\033[32m%d\033[0m' $n; done")
+    )
+    assert results(model) == ["300"]

@@ -86,7 +86,7 @@ async def test_a_rollback_keeps_what_a_person_did_meanwhile(user, model):
         (user.project / "notes.txt").write_text("mine")
         return call("escalate", reason="no idea")
 
-    model.script += [call("write_file", path="code.txt", content="worse"), person_edits]
+    model.script += [call("edit_file", path="code.txt", old="broken", new="worse"), person_edits]
     await run_rule(user, model.agent())
     assert user.files() == {"code.txt": b"broken\n", "notes.txt": b"mine"}
 

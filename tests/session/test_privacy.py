@@ -240,12 +240,12 @@ async def test_a_workspace_that_holds_the_config_and_logins_does_not_expose_them
         call("read_file", path="home/.config/gh/hosts.yml"),
         call("search", pattern="tok"),
     ]
-    model.script = [call("write_file", path="data/config.toml", content="")]
+    model.script = [call("write_file", path="data/config.toml", content="#", append=True)]
     async with live(user) as session:
         await turn(session, order="escalation")
         assert (await turn(session, answer=False)).questions
     assert "swordfish" not in json.dumps(cloud.chats)
-    assert (user.data / "config.toml").read_text()
+    assert not (user.data / "config.toml").read_text().endswith("#")
 
 
 async def test_part_of_a_key_in_an_ordinary_file_is_withheld(user, cloud, configure):

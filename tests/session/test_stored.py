@@ -15,7 +15,10 @@ def _configure(user, model, cloud):
 
 async def test_forget_erases_content_and_checkpoints_and_the_log_still_verifies(user, model, cloud):
     (user.project / "marker.txt").write_text("marker before " * 2000)
-    cloud.script += [call("write_file", path="marker.txt", content="marker after"), "marker reply"]
+    cloud.script += [
+        call("write_file", path="marker.txt", content="marker after", append=True),
+        "marker reply",
+    ]
     async with live(user) as session:
         await turn(session, "marker prompt", order="escalation", answer=True)
         with pytest.raises(ev.SaysoError, match="open in another process"):

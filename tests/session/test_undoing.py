@@ -38,6 +38,7 @@ async def test_undo_without_git_takes_the_turns_edits_and_leaves_the_persons(use
 
 async def test_each_undo_goes_one_turn_further_back_and_the_model_is_told(user, model):
     model.script = [
+        call("read_file", path="a.py"),
         *(call("write_file", path="a.py", content="one"), "ok"),
         *(call("write_file", path="a.py", content="two"), "ok"),
     ]
@@ -45,7 +46,7 @@ async def test_each_undo_goes_one_turn_further_back_and_the_model_is_told(user, 
         await turn(session)
         await turn(session)
         await send(session, ev.Undo())
-        assert user.files()["a.py"] == b"one"
+        assert user.files()["a.py"] == b"\xef\xbb\xbfone"
         await send(session, ev.Undo())
         assert user.files() == ORIGINAL
         assert (await send(session, ev.Undo())).message == "There are no edits to undo."
@@ -54,7 +55,7 @@ async def test_each_undo_goes_one_turn_further_back_and_the_model_is_told(user, 
 
 
 async def test_undo_names_a_file_that_the_person_has_rewritten_and_keeps_it(user, model):
-    model.script = [call("write_file", path="mine.txt", content="the model's\n")]
+    model.script = [call("edit_file", path="mine.txt", old="mine", new="the model's")]
     async with live(user) as session:
         await turn(session)
     (user.project / "mine.txt").write_text("mine again\n")

@@ -11,8 +11,7 @@ from support.session import live, next_update, script, turn
 
 async def eventful_log(user, cloud, prompt="Fix the rounding", reply="It now rounds to cents."):
     (user.project / "price.py").write_text("def total(x):\n    return int(x)\n")
-    fixed = "def total(x):\n    return round(x, 2)\n"
-    cloud.script += [call("write_file", path="price.py", content=fixed), reply]
+    cloud.script += [call("edit_file", path="price.py", old="int(x)", new="round(x, 2)"), reply]
     agents = {
         "local": script("echo '# no idea' >> price.py; echo Had a look."),
         "big": cloud.agent(url=dead_url()),

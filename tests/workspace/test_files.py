@@ -5,6 +5,7 @@ import pytest
 from sayso.events import SaysoError
 from sayso.workspace import files
 from sayso.workspace.paths import locate
+from sayso.workspace.search import MAX_MATCHES, Query, search
 
 BOM = b"\xef\xbb\xbf"
 
@@ -61,7 +62,7 @@ def test_a_symlink_loop_does_not_hide_a_way_out(root, user):
 async def test_a_bom_and_crlf_read_like_a_clean_file(root, file):
     file.write_bytes(BOM + b"one\r\ntwo\r\n")
     assert await files.read(file, "a") == files.Excerpt("one\ntwo\n", ("a",))
-    assert await files.search(root, "^one$") == files.Excerpt("a:1:one", ("a",))
+    assert await search(root, Query("^one$")) == files.Excerpt("a:1:one", ("a",))
 
 
 async def test_a_folder_is_listed(root, file):
@@ -92,7 +93,7 @@ async def test_binary_files_and_pipes_are_refused(root, file):
     for work in (files.read(pipe, "pipe"), files.edit(pipe, "x", "y"), files.write(pipe, "x")):
         with pytest.raises(SaysoError, match="not a regular file"):
             await work
-    assert (await files.search(root, "x")).text == "No matches."
+    assert (await search(root, Query("x"))).text == "No matches."
 
 
 async def test_search_leaves_out_ignored_files_and_stops_at_its_limit(root, file):
@@ -100,16 +101,16 @@ async def test_search_leaves_out_ignored_files_and_stops_at_its_limit(root, file
     (root / ".env").write_text("hit\n")
     file.write_text("hit\n" * 500)
     (root / "z").write_text("hit\n")
-    found = await files.search(root, "hit")
+    found = await search(root, Query("hit"))
     assert found.files == ("a",)
-    assert found.text.count(":hit") == files.MAX_MATCHES
+    assert found.text.count(":hit") == MAX_MATCHES
     assert "more matches" in found.text
 
 
 async def test_a_pattern_that_backtracks_for_ever_is_stopped(root, file):
     file.write_text("a" * 80 + "!")
     with pytest.raises(SaysoError, match="simpler pattern"):
-        await files.search(root, "(a+)+$", timeout_s=0.05)
+        await search(root, Query("(a+)+$"), timeout_s=0.05)
 
 
 async def test_an_edit_keeps_every_other_byte(file):
