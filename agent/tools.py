@@ -11,7 +11,7 @@ from msgspec.structs import fields as fields_of
 from ..core.handoff import ToolSpec
 from ..events import ToolKind
 from ..workspace.search import MAX_MATCHES
-from .repair import decode, repaired, tool_named
+from .near_misses import decode, repaired, tool_named
 from .reply import Call
 
 _SHELL_S: Final = 600
