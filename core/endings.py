@@ -34,6 +34,10 @@ class Failed(Value, frozen=True):
 Ending: TypeAlias = Done | Declined | Failed
 
 
+def is_test_file(path: str) -> bool:
+    return _TEST_FILE.search(path) is not None
+
+
 def judge(
     route: RouteDecided,
     agent: str,
@@ -55,7 +59,7 @@ def judge(
         outcome="done",
         diff=diff,
         files=tuple(files),
-        tests_changed=tuple(filter(_TEST_FILE.search, files)),
+        tests_changed=tuple(filter(is_test_file, files)),
     )
     match ending:
         case Done():

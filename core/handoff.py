@@ -7,7 +7,8 @@ from typing import Any, Final, assert_never
 from msgspec.structs import replace
 
 from ..events import Asked, Changed, CheckFinished, Entry, Said, Tried, Used, Value
-from .text import clip, one_line
+from .check_output import gist
+from .text import backticks, clip, one_line
 
 _EXCERPT_BYTES: Final = 4_000
 _DIFF_BYTES: Final = 20_000
@@ -16,6 +17,21 @@ _DIFF_BYTES: Final = 20_000
 class Attachment(Value, frozen=True):
     path: str
     text: str
+
+
+class Excerpt(Value, frozen=True):
+    """Code that the prompt or the failing check points to."""
+
+    path: str
+    text: str
+    first: int
+    last: int
+    """Its lines, counted from 1."""
+    is_whole: bool = False
+
+    @property
+    def place(self) -> str:
+        return self.path if self.is_whole else f"{self.path}:{self.first}-{self.last}"
 
 
 class ToolSpec(Value, frozen=True):
@@ -38,6 +54,7 @@ class Brief(Value, frozen=True):
     """The project's standing instructions, such as AGENTS.md."""
     attached: tuple[Attachment, ...] = ()
     """The files that the prompt names with an @."""
+    evidence: tuple[Excerpt, ...] = ()
     tools: tuple[ToolSpec, ...] = ()
     withheld: tuple[str, ...] = ()
     thread: str | None = None
@@ -50,11 +67,15 @@ class Brief(Value, frozen=True):
     """The start of the history was left out."""
 
     @property
+    def is_failing(self) -> bool:
+        return self.check is not None and not self.check.passed
+
+    @property
     def files(self) -> tuple[str, ...]:
         """The files whose text the brief may hold."""
         entries = (e for e in (*self.history, *self.tried) if not isinstance(e, Asked | Said))
         paths = {path for entry in entries for path in entry.files}
-        paths |= {each.path for each in (*self.instructions, *self.attached)}
+        paths |= {each.path for each in (*self.instructions, *self.attached, *self.evidence)}
         return tuple(sorted(paths - set(self.withheld)))
 
 
@@ -104,15 +125,21 @@ def within_budget(
 def task_text(brief: Brief) -> str:
     """The prompt, followed by what this turn has learned so far."""
     parts = [brief.prompt, *map(attachment_text, brief.attached)]
+    parts += map(excerpt_text, brief.evidence)
     if check := brief.check:
         parts.append(f"This check must pass when you are done: {check.command}")
         if not check.passed:
-            parts.append(f"It fails now:\n{clip(check.output, _EXCERPT_BYTES)}")
+            parts.append(f"It fails now:\n{gist(check.output, _EXCERPT_BYTES)}")
     return "\n\n".join([*parts, *map(tried_text, brief.tried)])
 
 
 def attachment_text(attachment: Attachment) -> str:
     return f"# {attachment.path}\n\n{attachment.text.rstrip()}"
+
+
+def excerpt_text(excerpt: Excerpt) -> str:
+    fence, suffix = backticks(excerpt.text, 3), excerpt.path.rpartition(".")[2]
+    return f"{excerpt.place}\n{fence}{suffix * suffix.isalnum()}\n{excerpt.text.rstrip()}\n{fence}"
 
 
 def tried_text(tried: Tried) -> str:

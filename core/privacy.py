@@ -134,6 +134,7 @@ class Withholder:
             check=brief.check and self.check(brief.check),
             instructions=tuple(map(self._attachment, brief.instructions)),
             attached=tuple(map(self._attachment, brief.attached)),
+            evidence=tuple(replace(e, text=self.text(e.text)) for e in brief.evidence),
         )
         if budget is None:
             cleaned = replace(cleaned, history=tuple(map(self.entry, brief.history)))

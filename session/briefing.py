@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from hashlib import sha256
 from itertools import filterfalse, product
@@ -12,7 +12,7 @@ from typing import Final
 import msgspec
 from anyio import to_thread
 
-from ..core.handoff import Attachment, Brief
+from ..core.handoff import Attachment, Brief, Excerpt
 from ..core.privacy import Withholder, telltales
 from ..core.state import Turn
 from ..core.text import clip
@@ -47,6 +47,9 @@ async def brief_for(services: Services, turn: Turn, prompt: str, engine: Engine)
     thread = conversation.threads.get(turn.leg.agent)
     if thread and not (thread.basis == basis and await engine.remembers(thread.id)):
         thread = None
+    attached = await to_thread.run_sync(
+        _read, services, mentions[:_MAX_MENTIONS], ("inside", "protected"), _ATTACHMENT_BYTES
+    )
     return Brief(
         prompt=prompt,
         history=conversation.missed_by(thread) if thread else tuple(conversation),
@@ -55,12 +58,23 @@ async def brief_for(services: Services, turn: Turn, prompt: str, engine: Engine)
         check=turn.check,
         basis=basis,
         instructions=() if thread else instructions,
-        attached=await to_thread.run_sync(
-            _read, services, mentions[:_MAX_MENTIONS], ("inside", "protected"), _ATTACHMENT_BYTES
-        ),
+        attached=attached,
+        evidence=await _evidence(services, turn, prompt, attached) if wants.own_loop else (),
         listing=await to_thread.run_sync(_listing, services) if wants.listing else "",
         tools=await services.mcp.tools() if wants.own_loop else (),
     )
+
+
+async def _evidence(
+    services: Services, turn: Turn, prompt: str, attached: Sequence[Attachment]
+) -> tuple[Excerpt, ...]:
+    from ..agent.evidence import gather
+    from ..agent.project import Project
+
+    failure = turn.check.output if turn.check and not turn.check.passed else ""
+    project = Project(services.root, services.privacy)
+    found = await to_thread.run_sync(gather, project, prompt, failure, abandon_on_cancel=True)
+    return tuple(each for each in found if all(each.path != file.path for file in attached))
 
 
 def _basis(services: Services, turn: Turn, instructions: tuple[Attachment, ...]) -> str:
