@@ -57,14 +57,27 @@ class Request(Struct, frozen=True):
     """The reply's form in GBNF, for a server that can hold a model to it."""
 
 
+class Style(Struct, frozen=True):
+    """A plainer way to put a task than the usual one, with the wishes that suit it."""
+
+    system: str
+    task: str
+    reply_tokens: int
+    temperature: float
+    grammar: str | None = None
+    thinking: bool | None = None
+
+
 def tools_text(tools: Sequence[dict[str, Any]]) -> str:
     return "\n".join(msgspec.json.encode(tool["function"]).decode() for tool in tools)
 
 
-def system_text(instructions: Sequence[Attachment], tools: Sequence[dict[str, Any]] = ()) -> str:
+def system_text(
+    instructions: Sequence[Attachment], tools: Sequence[dict[str, Any]] = (), opening: str = _SYSTEM
+) -> str:
     """`tools` are those that the request cannot carry in the usual way."""
     described = [f"# Tools\n\n{tools_text(tools)}", _HOW_TO_CALL] if tools else []
-    return "\n\n".join([_SYSTEM, *described, *map(attachment_text, instructions)])
+    return "\n\n".join([opening, *described, *map(attachment_text, instructions)])
 
 
 def render(system: str, entries: Iterable[Entry], *, as_text: bool) -> list[Message]:
