@@ -65,8 +65,11 @@ def serving(model, log):
 def _serve_until_stdin_ends(model):
     import xllamacpp
 
+    from sayso.engines.embedded.child import speculate
+
     params = xllamacpp.CommonParams()
     params.model.path = model
+    speculate(params)
     params.hostnames, params.port = ["127.0.0.1"], 0
     params.use_jinja = params.endpoint_metrics = True
     params.default_template_kwargs = {"enable_thinking": "false"}

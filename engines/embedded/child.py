@@ -9,6 +9,17 @@ import os
 import signal
 import sys
 from importlib import import_module
+from typing import Any
+
+
+def speculate(params: Any) -> None:
+    """An edit mostly repeats its prompt, so the next tokens can often be guessed from that.
+
+    On a CPU a wrong guess costs almost as much as it could have saved, so the guesses are short.
+    """
+    kinds, speculation = import_module("xllamacpp").common_speculative_type, params.speculative
+    speculation.types = [kinds.COMMON_SPECULATIVE_TYPE_NGRAM_SIMPLE]
+    speculation.ngram_simple.size_n, speculation.ngram_simple.size_m = 3, 8
 
 
 def main() -> None:
@@ -32,6 +43,7 @@ def main() -> None:
     params.use_jinja = True
     params.n_parallel = 1
     params.n_ctx = settings["context_tokens"]
+    speculate(params)
     if settings["reply_tokens"] is not None:
         params.n_predict = settings["reply_tokens"]
     if settings["temperature"] is not None:
