@@ -15,6 +15,7 @@ from msgspec import Struct
 
 from . import notations
 from .cursor import Cursor
+from .near_misses import tool_named
 
 Schemas: TypeAlias = Mapping[str, Mapping[str, Any]]
 """The JSON schema of each tool's arguments, by the tool's name."""
@@ -228,7 +229,7 @@ class _Reader(Struct):
         return found is not None and self._schema(_name_in(found)) is not None
 
     def _schema(self, name: str) -> Mapping[str, Any] | None:
-        return self.tools.get(name, self.tools.get(name.rpartition(".")[2]))
+        return self.tools.get(name, self.tools.get(tool_named(name.rpartition(".")[2])))
 
 
 def _name_in(found: re.Match[str]) -> str:

@@ -5,10 +5,12 @@ from contextlib import AbstractAsyncContextManager
 from pathlib import Path
 from typing import Protocol, TypeAlias
 
+from ..core.endings import Ending
 from ..events import (
     CheckFinished,
     Compacted,
     Delta,
+    EvidenceShown,
     Progress,
     Replied,
     RequestKind,
@@ -23,7 +25,14 @@ from ..events import (
 from ..workspace.shell import Shell
 
 Report: TypeAlias = (
-    ThreadOpened | Replied | ToolStarted | ToolFinished | UsageReported | Compacted | Warned
+    ThreadOpened
+    | Replied
+    | ToolStarted
+    | ToolFinished
+    | UsageReported
+    | Compacted
+    | Warned
+    | EvidenceShown
 )
 
 
@@ -53,6 +62,13 @@ class Host(Protocol):
 
     async def check(self) -> CheckFinished | None:
         """Run the turn's check, if it has one. The result is fit to send to the engine."""
+        ...
+
+    async def start_over(self, ending: Ending, usual: int) -> bool:
+        """Take the work back for a fresh try, unless it passes the check or no try is left.
+
+        `usual` is the number of tries for a user who has set none.
+        """
         ...
 
     def outgoing(self, used: Used) -> Used:

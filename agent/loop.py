@@ -1,76 +1,242 @@
-"""The tool loop: ask the model, run what it calls, and stop when it answers or gets nowhere."""
+"""The loop: ask the model, do what it says, and stop when it answers or gets nowhere.
+
+A model that makes native calls is left to work as it likes. One that shows that it cannot, by its
+server's word or by its own replies, is asked more plainly, and under a failing check gets many
+short tries in the place of one long one.
+"""
 
 from collections import Counter
-from collections.abc import Awaitable, Callable
-from typing import Final, TypeAlias
+from functools import partial
+from typing import Final, Protocol
 
+import anyio
+from anyio.to_thread import run_sync
+from msgspec.structs import replace
+
+from ..core.check_output import gist
 from ..core.endings import Declined, Done, Ending, Failed
-from ..core.text import clip
-from ..events import Asked, CheckFinished, Said, Used
+from ..events import Asked, CheckFinished, EvidenceShown, Said, Used
+from .blocks import EDITS, BlockEdits
+from .evidence import gather
 from .host import Host
+from .intent import announces
 from .messages import NO_REPLY
-from .reply import Reply
+from .plain import is_question, plain_style
+from .project import Project
+from .repair import Repair, can_repair
+from .reply import Call, Reply
+from .seen import SAVED
 from .toolbox import Toolbox
 from .transcript import Transcript
 
-Ask: TypeAlias = Callable[[], Awaitable[Reply | Declined | Failed]]
-"""Sends the transcript as it stands to the model."""
-
 MAX_STEPS: Final = 100
+REPAIR_TRIES: Final = 20
+REPAIR_S: Final = 300
+"""Unless `tries` is set, no try starts later than this, since a check can be slow."""
+_MAX_PLAIN_STEPS: Final = 20
 _MAX_EMPTY_REPLIES: Final = 3
 _MAX_REPEATS: Final = 3
 
 _NUDGE: Final = Asked("You gave no answer. Call a tool, or reply in plain text.")
 _BE_BRIEF: Final = Asked("You went on and on, and were cut off. Call a tool, or answer briefly.")
+_GO_ON: Final = Asked("Nothing has been done yet. Do it now, or give your final answer.")
+_UNPLACED: Final = Asked(
+    "That changed no file. If one should change, give its path and the whole of its new code."
+)
 _OUT_OF_ROOM: Final = Declined("context", "The model ran out of room before its reply was done.")
 
 
-async def work(name: str, ask: Ask, transcript: Transcript, host: Host) -> Ending:
-    toolbox = Toolbox(name, host, transcript.brief)
-    repeats = _RepeatCounter()
-    empty = 0
-    retries = host.check_retries
-    for _ in range(MAX_STEPS):
-        reply = await ask()
-        if not isinstance(reply, Reply):
-            return reply
-        cut = reply.finish == "length"
+class Model(Protocol):
+    async def meet(self) -> Declined | Failed | None:
+        """Wait for the server, and tell the transcript what it can take."""
+        ...
 
-        if reply.rambles or not (reply.calls or reply.text):
-            empty += 1
-            if empty == _MAX_EMPTY_REPLIES:
-                if reply.rambles:
-                    return Declined("stuck", "The model's replies go on without end.")
-                return _OUT_OF_ROOM if cut else Declined("stuck", "The model gives no answer.")
-            transcript.add(NO_REPLY)
-            transcript.add(_BE_BRIEF if reply.rambles else _NUDGE)
-            continue
+    async def ask(self) -> Reply | Declined | Failed:
+        """Send the transcript as it stands."""
+        ...
 
-        empty = 0
-        if reply.text:
-            transcript.add(Said(reply.text))
-        if not reply.calls:
-            if cut:
-                return _OUT_OF_ROOM
-            check = await host.check()
-            if check is None or check.passed or not retries:
-                return Done()  # The session judges the attempt by this last check.
-            retries -= 1
-            transcript.add(_failed(check, transcript.result_bytes))
 
-        for call in reply.calls:
-            used = await toolbox.use(call, transcript.result_bytes)
+async def work(name: str, model: Model, transcript: Transcript, host: Host) -> Ending:
+    if ending := await model.meet():
+        return ending
+    new_try = partial(_Try, name, model, transcript, host)
+    is_repairable = can_repair(transcript.brief) and not host.off_machine
+    if transcript.lacks_calls and not is_repairable:
+        await _find_evidence(transcript, host)
+        transcript.start_over(plain_style(transcript.brief))
+    if places := tuple(each.place for each in transcript.brief.evidence):
+        await host.record(EvidenceShown(name, places))
+    if not (transcript.lacks_calls and is_repairable):
+        first = new_try(may_switch=is_repairable)
+        ending = await first.run()
+        if not (first.switches and await host.start_over(ending, REPAIR_TRIES)):
+            return ending
+
+    repair, deadline = Repair(transcript.brief), anyio.current_time() + REPAIR_S
+    while True:
+        ending = await new_try(repair=repair).run()
+        usual = REPAIR_TRIES if anyio.current_time() < deadline else 2
+        if not await host.start_over(ending, usual):
+            return ending
+
+
+async def _find_evidence(transcript: Transcript, host: Host) -> None:
+    """Search on behalf of a model that would not, if the prompt names nothing."""
+    brief = transcript.brief
+    if not (brief.evidence or brief.attached):
+        recent = [p for e in brief.history[-10:] if isinstance(e, Used) for p in e.files]
+        look = partial(gather, _project(host), brief.prompt, by_words=True, recent=recent)
+        transcript.brief = replace(brief, evidence=await run_sync(look, abandon_on_cancel=True))
+
+
+class _Try:
+    """One conversation, from the task to an ending."""
+
+    def __init__(
+        self,
+        name: str,
+        model: Model,
+        transcript: Transcript,
+        host: Host,
+        *,
+        repair: Repair | None = None,
+        may_switch: bool = False,
+    ) -> None:
+        self.switches = False
+        """The model has shown that short tries would suit it better."""
+        self._model, self._transcript, self._host = model, transcript, host
+        self._repair, self._may_switch = repair, may_switch
+        self._brief = brief = transcript.brief
+        self._toolbox = Toolbox(name, host, brief)
+        self._blocks = BlockEdits(brief.prompt)
+        for each in (*brief.attached, *brief.evidence):
+            self._blocks.saw(each.path, each.text)
+        self._repeats = _RepeatCounter()
+        self._retries = host.check_retries
+        self._empty = 0
+        self._was_nudged = self._has_called = self._has_edited = False
+        # An edit proves nothing here, since it may have been a code block.
+        earlier = (e for e in brief.history if isinstance(e, Used) and e.agent == name)
+        self._is_native = not transcript.as_text and any(e.tool not in EDITS for e in earlier)
+
+    async def run(self) -> Ending:
+        if self._repair:
+            targets = await run_sync(self._blocks.targets, _project(self._host))
+            self._transcript.start_over(await run_sync(self._repair.next_style, targets))
+        steps = _MAX_PLAIN_STEPS if self._transcript.style else MAX_STEPS
+        for _ in range(steps):
+            reply = await self._model.ask()
+            if ending := await self._step(reply) if isinstance(reply, Reply) else reply:
+                return ending
+        return Declined("stuck", f"The model was not done after {steps} steps.")
+
+    async def _step(self, reply: Reply) -> Ending | None:
+        self._toolbox.recall(self._transcript.entries)
+        if reply.calls:
+            self._has_called = True
+            self._is_native |= reply.is_native
+            self._say(reply)
+            return await self._after_calls(reply.calls)
+        if edits := await self._edits_in(reply.text):
+            self._say(reply)
+            return await self._after_blocks(edits)
+        if self._repair:
+            return Done()  # A miss. The next try is cheaper than talking it over.
+        if reply.rambles or not reply.text:
+            return self._after_no_answer(reply)
+        self._say(reply)
+        if reply.finish == "length":
+            return _OUT_OF_ROOM
+        is_unplaced = "```" in reply.text and self._transcript.style and self._blocks_are_edits
+        if (is_unplaced or announces(reply.text)) and not self._was_nudged:
+            self._was_nudged = True
+            return self._transcript.add(_UNPLACED if is_unplaced else _GO_ON)
+        self.switches = self._may_switch and not self._has_called
+        return Done() if self.switches else await self._consult_check()
+
+    async def _after_calls(self, calls: list[Call]) -> Ending | None:
+        saved = await self._run(calls)
+        if isinstance(saved, Declined):
+            return saved
+        self._has_edited |= bool(saved)
+        if saved and self._repair:
+            return Done()
+        if saved and self._brief.is_failing and not self._is_native:
+            check = await self._host.check()
+            return Done() if check and check.passed else None
+        return None
+
+    async def _after_blocks(self, edits: list[Call]) -> Ending | None:
+        saved = await self._run(edits)
+        if isinstance(saved, Declined):
+            return saved
+        self.switches = self._may_switch
+        if self._repair or self.switches:
+            return Done()
+        return await self._consult_check() if saved == len(edits) else None
+
+    def _after_no_answer(self, reply: Reply) -> Declined | None:
+        self._empty += 1
+        if self._empty < _MAX_EMPTY_REPLIES:
+            self._transcript.add(NO_REPLY)
+            return self._transcript.add(_BE_BRIEF if reply.rambles else _NUDGE)
+        self.switches = self._may_switch and not self._has_called
+        if reply.rambles:
+            return Declined("stuck", "The model's replies go on without end.")
+        is_cut = reply.finish == "length"
+        return _OUT_OF_ROOM if is_cut else Declined("stuck", "The model gives no answer.")
+
+    async def _consult_check(self) -> Done | None:
+        """The model thinks that it is done."""
+        check = await self._host.check()
+        if check is None or check.passed or not self._retries:
+            return Done()  # The session judges the attempt by this last check.
+        self._retries -= 1
+        return self._transcript.add(_failed(check, self._transcript.result_bytes))
+
+    @property
+    def _blocks_are_edits(self) -> bool:
+        """A model that has tools to edit with, or that answers a question, only shows its code."""
+        is_able = self._is_native or self._host.off_machine
+        is_showing = not self._brief.is_failing and (is_able or is_question(self._brief.prompt))
+        return not (is_showing or self._has_edited)
+
+    async def _edits_in(self, text: str) -> list[Call]:
+        project = _project(self._host)
+        if "`" not in text or not self._blocks_are_edits:
+            return []
+        calls = await run_sync(self._blocks.calls, text, project)
+        if self._repair and not calls:
+            return self._repair.calls(text, await run_sync(self._blocks.targets, project))
+        return calls
+
+    async def _run(self, calls: list[Call]) -> int | Declined:
+        """How many of the calls saved a file."""
+        saved = 0
+        for call in calls:
+            used = await self._toolbox.use(call, self._transcript.result_bytes)
             if isinstance(used, Declined):
                 return used
-            if repeats.count(used) == _MAX_REPEATS:
+            if self._repeats.count(used) == _MAX_REPEATS:
                 return Declined("stuck", f"The model keeps making the same {used.tool} call.")
-            transcript.add(used)
-    return Declined("stuck", f"The model was not done after {MAX_STEPS} steps.")
+            self._transcript.add(used)
+            self._blocks.saw_call(used)
+            saved += used.output in map(SAVED.format, used.files)
+        return saved
+
+    def _say(self, reply: Reply) -> None:
+        self._empty = 0
+        if reply.text:
+            self._transcript.add(Said(reply.text))
+
+
+def _project(host: Host) -> Project:
+    return Project(host.root, host.shell.walls.privacy)
 
 
 def _failed(check: CheckFinished, limit: int) -> Asked:
     how = "ran out of time" if check.exit_code is None else "fails"
-    output = clip(check.output, limit).strip() or "(no output)"
+    output = gist(check.output, limit) or "(no output)"
     return Asked(
         f"You are not done. The check {how}: {check.command}\n{output}\n\n"
         "Fix the cause with the tools, or call escalate."

@@ -147,6 +147,10 @@ class Reply:
         return native or [Call(*call) for call in self._content.parser.calls]
 
     @property
+    def is_native(self) -> bool:
+        return bool(self._calls)
+
+    @property
     def begun(self) -> bool:
         return bool(self.size or self._calls)
 

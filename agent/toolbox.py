@@ -4,7 +4,7 @@ import os
 import secrets
 import shlex
 import string
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Iterable
 from typing import Final, Literal, assert_never
 
 from anyio.to_thread import run_sync
@@ -15,7 +15,7 @@ from ..core.endings import Declined
 from ..core.handoff import Brief
 from ..core.privacy import MARK, PRIVATE_TEXT
 from ..core.text import clip
-from ..events import SaysoError, ToolFinished, ToolStarted, ToolStatus, Used
+from ..events import Entry, SaysoError, ToolFinished, ToolStarted, ToolStatus, Used
 from ..workspace import files
 from ..workspace.paths import Place, locate
 from ..workspace.search import Query, search
@@ -54,21 +54,26 @@ _DENIED: Final = _Result("denied", "The user did not allow this. Do not try it a
 
 
 class Toolbox:
-    """The tools of one attempt. It remembers what the model has seen, from the brief on."""
+    """The tools of one attempt. They replace nothing that the model has not seen."""
 
     def __init__(self, agent: str, host: Host, brief: Brief) -> None:
         self.agent, self.host = agent, host
         self._extra = brief.tools
+        whole = (each for each in brief.evidence if each.is_whole)
+        self._given = (*brief.instructions, *brief.attached, *whole)
+        self._calls: set[str] = set()
         self._seen = Seen()
-        for entry in brief.history:
-            if isinstance(entry, Used) and entry.agent == agent:
-                self._seen.add_call(entry)
-        for attachment in (*brief.instructions, *brief.attached):
-            self.saw(attachment.path, attachment.text)
 
-    def saw(self, name: str, text: str) -> None:
-        """Note that the model was sent all of a file, by its name in the workspace."""
-        self._seen.add_text(name, text)
+    def recall(self, entries: Iterable[Entry]) -> None:
+        """Go by the request that the model has just answered, since it knows nothing else."""
+        self._seen = Seen()
+        calls = [entry for entry in entries if isinstance(entry, Used)]
+        for used in (used for used in calls if used.call not in self._calls):
+            self._seen.add_call(used)
+        for each in self._given:
+            self._seen.add_text(each.path, each.text)
+        for used in (used for used in calls if used.call in self._calls):
+            self._seen.add_call(used)
 
     async def use(self, call: Call, result_bytes: int) -> Used | Declined:
         """Run a call and log it. Whatever is wrong with it becomes its result."""
@@ -76,6 +81,7 @@ class Toolbox:
         arguments = call.arguments
         subject = "" if isinstance(action, Malformed) else str(astuple(action)[0])
         started = ToolStarted(self.agent, _new_id(), kind_of(call), call.name, subject, arguments)
+        self._calls.add(started.call)
         await self.host.record(started)
 
         result = await self._run(started.call, action, result_bytes)
@@ -85,7 +91,8 @@ class Toolbox:
             return Declined("gave_up", action.reason, escalate=True)
         used = Used(self.agent, started.call, call.name, subject, arguments, output, result.files)
         sent = self.host.outgoing(used)
-        self._seen.add_call(sent)
+        if not isinstance(action, ReadFile):  # That counts once the model has been sent it.
+            self._seen.add_call(sent)
         return sent
 
     async def _run(self, call: str, action: Action | Malformed, result_bytes: int) -> _Result:

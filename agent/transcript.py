@@ -6,8 +6,9 @@ history both come through `add`, which gives the same bytes for the same entries
 """
 
 import math
+from collections.abc import Sequence
 from functools import cached_property
-from typing import Final
+from typing import Any, Final
 
 from msgspec.structs import replace
 
@@ -15,8 +16,9 @@ from ..config.settings import OpenAIAgent
 from ..core.handoff import Brief, ToolSpec, task_text
 from ..core.text import clip
 from ..events import Asked, Changed, Entry, Used
+from .blocks import EDITS
 from .context_window import Memory, tokens_in, within_reach
-from .messages import Message, Request, render, system_text, tools_text
+from .messages import Message, Request, Style, render, system_text, tools_text
 from .tools import definitions
 
 _PROMPT_SHARE: Final = 0.75
@@ -26,6 +28,9 @@ _PROMPT_SHARE: Final = 0.75
 class Transcript:
     def __init__(self, name: str, agent: OpenAIAgent, brief: Brief) -> None:
         self.as_text = agent.tool_calls == "text"
+        self.lacks_calls = False
+        """The model's template has no form for a call, so it has not learnt to go step by step."""
+        self.style: Style | None = None
         self._name = name
         self.brief = brief
         self._files: set[str] = set()
@@ -36,12 +41,18 @@ class Transcript:
         """Set the tools of MCP servers that the model is told of."""
         self.brief = replace(self.brief, tools=tools)
         self._tools = definitions(tools)
-        self._fixed = tokens_in(system_text(self.brief.instructions, self._tools))
+        self._fixed = tokens_in(self._system(self._tools))
         self.schemas = {t["function"]["name"]: t["function"]["parameters"] for t in self._tools}
 
     def begin(self, room: int) -> None:
         """Set the room, before anything has been added or sent."""
         self.room = room
+        vars(self).pop("_memory", None)
+
+    def start_over(self, style: Style) -> None:
+        """Forget all since the task, and put that in another style."""
+        self.style, self.as_text = style, True
+        self.offer(self.brief.tools)
         vars(self).pop("_memory", None)
 
     @cached_property
@@ -50,7 +61,7 @@ class Transcript:
         brief = replace(self.brief, history=within_reach(self.brief.history, self._budget))
         self._files.update(brief.files)
         memory = Memory(self._budget)
-        for entry in (*brief.history, Asked(task_text(brief))):
+        for entry in (*brief.history, Asked(self.style.task if self.style else task_text(brief))):
             if told := self._as_told(entry):
                 memory.add(told, is_task=isinstance(entry, Asked))
         return memory
@@ -69,6 +80,8 @@ class Transcript:
         match entry:
             case Changed(agent=self._name):
                 return None  # Its own calls show that.
+            case Used(agent=self._name) if self.style and entry.tool in EDITS:
+                return Asked(entry.output)  # Shown the call, it would copy that form.
             case Used(agent=self._name):
                 return replace(entry, output=clip(entry.output, self.result_bytes))
             case Used():
@@ -76,6 +89,10 @@ class Transcript:
                 return None
             case _:
                 return entry
+
+    @property
+    def entries(self) -> Sequence[Entry]:
+        return self._memory.entries
 
     @property
     def files(self) -> list[str]:
@@ -95,11 +112,20 @@ class Transcript:
         return min(max(self.room or 8_000, 1_000), 50_000)
 
     def messages(self) -> list[Message]:
-        system = system_text(self.brief.instructions, self._tools if self.as_text else ())
+        system = self._system(self._tools if self.as_text else ())
         return render(system, self._memory.entries, as_text=self.as_text)
 
     def request(self) -> Request:
+        if style := self.style:
+            wishes = style.reply_tokens, style.temperature, style.thinking, style.grammar
+            return Request(self.messages(), (), *wishes)
         return Request(self.messages(), () if self.as_text else self._tools)
+
+    def _system(self, tools: Sequence[dict[str, Any]]) -> str:
+        if self.style:  # It names those of sayso's own tools that it offers.
+            foreign = tools[len(tools) - len(self.brief.tools) :]
+            return system_text(self.brief.instructions, foreign, self.style.system)
+        return system_text(self.brief.instructions, tools)
 
     def preview(self) -> str:
         sections = [f"# {message.role}\n{message.text}" for message in self.messages()]

@@ -171,6 +171,7 @@ def _policy(settings: Settings, implicit: bool) -> Policy:
         max_cost_usd=settings.max_cost_usd,
         check_network=settings.sandbox.check_network,
         deny_agents=settings.privacy.deny_agents,
+        tries=settings.tries,
     )
 
 
@@ -181,6 +182,7 @@ def _rule(rule: RuleSettings, settings: Settings) -> Rule:
         chain=(rule.fallback,) if rule.fallback else rule.escalation_chain,
         on_crash=rule.on_crash or settings.on_crash,
         require_change=rule.require_change,
+        tries=rule.tries,
     )
 
 

@@ -192,6 +192,7 @@ class RuleSettings(_Table, frozen=True, kw_only=True):
     check: str | None = None
     on_crash: OnCrash | None = None
     require_change: bool = False
+    tries: Count | None = None
 
     def __post_init__(self) -> None:
         if self.fallback and self.escalation_chain:
@@ -253,6 +254,7 @@ class Settings(_Table, frozen=True, kw_only=True):
     max_cost_usd: Annotated[float, Meta(gt=0, le=1e9)] | None = None
     check_timeout_s: Seconds = 600
     check_retries: Annotated[int, Meta(ge=0)] = 2
+    tries: Count | None = None
     agents: dict[Name, AgentSettings] = {}
     rules: tuple[RuleSettings, ...] = ()
     router: RouterSettings = RouterSettings()

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 from .. import events as ev
 
 
-class Edit(Struct):
+class Edit(Struct, eq=False):
     """One attempt's changes."""
 
     turn: int
@@ -22,10 +22,13 @@ class Edits(list[Edit]):
     def apply(self, record: ev.Record, workspace: str) -> None:
         match event := record.event:
             case ev.FilesChanged(agent, _, changes) if changes:
-                if not self or (self[-1].turn, self[-1].agent) != (record.turn, agent):
+                if not self or self[-1] is not self._find(record.turn, agent, applied=True):
                     self.append(Edit(record.turn, agent, workspace))
                 self[-1].changes += changes
             case ev.RolledBack(agent) if edit := self._find(record.turn, agent, applied=True):
+                edit.is_applied = False
+            case ev.TryRolledBack(agent) if edit := self._find(record.turn, agent, applied=True):
+                self._leave_behind(edit, event.kept)
                 edit.is_applied = False
             case ev.Undone() if edit := self._find(event.of_turn, event.agent, applied=True):
                 self._leave_behind(edit, event.kept)

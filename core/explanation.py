@@ -125,6 +125,7 @@ _SELF_EXPLAINING: Final = (
     ev.Fallback,
     ev.AnswerIgnored,
     ev.GrantsEnded,
+    ev.TryRolledBack,
     ev.RolledBack,
     ev.PrivateRead,
     ev.Compacted,

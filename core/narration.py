@@ -35,6 +35,8 @@ _ALWAYS_NOTICES = (
     ev.GrantsEnded,
     ev.EgressStarted,
     ev.CheckFinished,
+    ev.EvidenceShown,
+    ev.TryRolledBack,
     ev.RolledBack,
     ev.Undone,
     ev.Restored,
@@ -124,6 +126,15 @@ def narrate(event: ev.Event | ev.Unknown) -> str:
             return _attempt(event)
         case ev.RolledBack():
             return _moved(f"Rolled back {event.agent}'s edits", event)
+        case ev.TryRolledBack():
+            text = f"Try {event.number} missed{f', as {event.reason}' if event.reason else ''}"
+            return (
+                _moved(f"{text}. Rolled back its edits", event)
+                if event.restored or event.kept
+                else text
+            )
+        case ev.EvidenceShown():
+            return f"Showing {event.agent} {one_line(', '.join(event.places), 300) or 'some code'}"
         case ev.Undone():
             return _moved(f"Undid {event.agent}'s edits of turn {event.of_turn}", event)
         case ev.Restored():
@@ -141,7 +152,7 @@ def narrate(event: ev.Event | ev.Unknown) -> str:
             assert_never(event)
 
 
-def _moved(what: str, event: ev.RolledBack | ev.Undone | ev.Restored) -> str:
+def _moved(what: str, event: ev.RolledBack | ev.TryRolledBack | ev.Undone | ev.Restored) -> str:
     text = f"{what} to {one_line(', '.join(event.restored), 300) or 'no file'}"
     if event.kept:
         text += f". Left alone, so as to lose nothing: {', '.join(event.kept)}"

@@ -31,6 +31,8 @@ class Attempt(Struct):
     """The latest check, unless files have changed since."""
     end: ev.AttemptFinished | None = None
     rolled_back: bool = False
+    misses: int = 0
+    """The tries that were taken back. All else here is of the latest try."""
     thread: ev.ThreadOpened | None = None
 
     def apply(self, event: ev.Event | ev.Unknown) -> None:
@@ -56,6 +58,10 @@ class Attempt(Struct):
                 self.check = event
             case ev.AttemptFinished():
                 self.end = event
+            case ev.TryRolledBack():
+                self.misses += 1
+                self.entries, self.reply, self.check = [], "", None
+                self.changes = [change for change in self.changes if change.path in event.kept]
             case ev.RolledBack():
                 self.rolled_back = True
             case _:

@@ -24,6 +24,7 @@ class Rule(Value, frozen=True):
     chain: tuple[str, ...] = ()
     on_crash: OnCrash = "next"
     require_change: bool = False
+    tries: int | None = None
 
 
 class Policy(Value, frozen=True, kw_only=True):
@@ -41,3 +42,4 @@ class Policy(Value, frozen=True, kw_only=True):
     check_network: bool = False
     max_cost_usd: float | None = None
     deny_agents: tuple[str, ...] = ()
+    tries: int | None = None

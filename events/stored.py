@@ -285,6 +285,14 @@ class ThreadOpened(_Event, frozen=True, tag="thread_opened"):
     """A digest of the settings that it began under. Under any others it is not resumed."""
 
 
+class EvidenceShown(_Event, frozen=True, tag="evidence_shown"):
+    """sayso put code that the prompt or the failing check points to in a model's first request."""
+
+    agent: str
+    places: Content[tuple[str, ...]] = ()
+    """Each is a path, with its lines unless the file is shown whole."""
+
+
 class Replied(_Event, frozen=True, tag="replied"):
     """One whole message from an engine."""
 
@@ -378,6 +386,16 @@ class RolledBack(_Event, frozen=True, tag="rolled_back"):
     kept: Content[tuple[str, ...]] = ()
 
 
+class TryRolledBack(_Event, frozen=True, tag="try_rolled_back"):
+    """A try did not make the check pass. Its edits were taken back, for a fresh one."""
+
+    agent: str
+    number: int
+    reason: Content[str] = ""
+    restored: Content[tuple[str, ...]] = ()
+    kept: Content[tuple[str, ...]] = ()
+
+
 class Undone(_Event, frozen=True, tag="undone"):
     """A person took an attempt's edits back. Files in `kept` had changed too much since."""
 
@@ -438,6 +456,7 @@ Event: TypeAlias = (
     | TurnStarted
     | AttemptStarted
     | ThreadOpened
+    | EvidenceShown
     | Replied
     | ToolStarted
     | ToolFinished
@@ -447,6 +466,7 @@ Event: TypeAlias = (
     | CheckFinished
     | AttemptFinished
     | RolledBack
+    | TryRolledBack
     | Undone
     | Restored
     | DeclineNote

@@ -32,6 +32,7 @@ from ..workspace.private import private_texts
 from .asking import new_request_id
 from .checking import run_turns_check
 from .services import Services
+from .tries import Tries
 
 
 class AttemptHost:
@@ -48,6 +49,7 @@ class AttemptHost:
         self._agent = turn.leg.agent
         self._clock = anyio.CancelScope()
         self._asking = anyio.Lock()
+        self._tries = Tries(services, turn)
         self._basis = ""
         self._telltales: dict[str, str] | None = None
 
@@ -57,7 +59,10 @@ class AttemptHost:
         self._clock.deadline = anyio.current_time() + (timeout_s or math.inf)
         with self._clock:
             try:
-                return await engine.run(grant, self)
+                ending = await engine.run(grant, self)
+                while await self.start_over(ending, 1):
+                    ending = await engine.run(grant, self)
+                return ending
             except Exception as error:
                 return Failed(describe(error))
         return Declined("timed_out", f"It took longer than its timeout_s of {timeout_s:g}.")
@@ -101,6 +106,10 @@ class AttemptHost:
                 self._services, self._turn, self._turn.check.command, "after"
             )
         return self._withholder.check(check) if self._withholder else check
+
+    async def start_over(self, ending: Ending, usual: int) -> bool:
+        with self._clock_stopped():
+            return await self._tries.start_over(ending, usual)
 
     def outgoing(self, used: Used) -> Used:
         return self._withholder.used(used) if self._withholder else used

@@ -24,7 +24,8 @@ class Capacity(Struct, frozen=True):
     """What the model is loaded with."""
     product: Product | None = None
     drops_tools: bool = False
-    """The model's template leaves out the tools, or the calls that were made to them."""
+    drops_calls: bool = False
+    """Its template leaves the model's own past calls out of the prompt."""
     loading: bool = False
     """llama.cpp says nothing until its model is loaded."""
     provisional: bool = False
@@ -109,8 +110,8 @@ async def window_to_ask(server: Server, client: httpx2.AsyncClient, ollama: Capa
 def _of_llama(props: _Props) -> Capacity:
     window = _positive((props.default_generation_settings or _Generation()).n_ctx)
     template = props.chat_template_caps
-    drops_tools = not (template.supports_tools and template.supports_tool_calls)
-    return Capacity(window, "llama.cpp", drops_tools, provisional=window is None)
+    drops = not template.supports_tools, not template.supports_tool_calls
+    return Capacity(window, "llama.cpp", *drops, provisional=window is None)
 
 
 def _positive(size: object) -> int | None:

@@ -58,15 +58,24 @@ class Chat(Struct):
     def __post_init__(self) -> None:
         self._echoes = Echoes(self.window.name, self.window.transcript.brief.history)
 
+    async def meet(self) -> Declined | Failed | None:
+        found = await self._exchange(sends=False)
+        return None if isinstance(found, Reply) else found
+
     async def ask(self) -> Reply | Declined | Failed:
+        self.host.show(Progress(f"Waiting for {self.grant.agent}"))
+        return await self._exchange(sends=True)
+
+    async def _exchange(self, *, sends: bool) -> Reply | Declined | Failed:
         timeouts, agent = self.server.timeouts, self.grant.agent
         pauses, slips = Pauses(timeouts), 0
         loaded_by = anyio.current_time() + timeouts.loading
-        self.host.show(Progress(f"Waiting for {agent}"))
         while True:
             reply = Reply(agent, ToolCallParser(self.window.transcript.schemas))
             problem = await self._vet() or await self._learn_capacity()
             if problem is None:
+                if not sends:
+                    return reply
                 if too_large := await self.window.prepare():
                     return too_large
                 try:

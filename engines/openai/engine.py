@@ -62,7 +62,7 @@ class OpenAIEngine(Engine):
         window = Window(self._name, self._agent, transcript, host, self._agent.context_tokens)
         async with client:
             chat = Chat(self._server, self._locality, client, grant, host, window)
-            ending = await work(self._name, chat.ask, transcript, host)
+            ending = await work(self._name, chat, transcript, host)
         if window.truncated and isinstance(ending, Declined) and ending.cause == "stuck":
             return Declined("context", f"{ending.reason} Its window proved too small.")
         return ending

@@ -82,6 +82,8 @@ def _for_openai(agent: OpenAIAgent, wish: Request, dialect: Dialect) -> _Fields:
         # Half of a short reply is kept for the answer.
         half = reply_tokens // 2 if reply_tokens else THINKING_TOKENS
         fields["thinking_budget_tokens"] = min(half, THINKING_TOKENS)
+    if is_llama:  # A reply that is ended early has no usage but this.
+        fields["timings_per_token"] = True
     if is_llama and not wish.tools:  # It makes a grammar of its own for tools.
         fields["grammar"] = wish.grammar
     return fields

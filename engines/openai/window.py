@@ -35,7 +35,9 @@ class Window(Struct):
         self._notices += make_room(self.transcript, self.size)
 
     def adopt(self, found: Capacity, *, begun: bool) -> None:
-        self.transcript.as_text |= found.drops_tools and self.agent.tool_calls == "auto"
+        if self.agent.tool_calls == "auto":
+            self.transcript.as_text |= found.drops_tools or found.drops_calls
+            self.transcript.lacks_calls |= found.drops_calls
         if found.window and found.window < (self.size or math.inf):
             self.size = found.window
             self._notices += make_room(self.transcript, self.size)
@@ -52,7 +54,7 @@ class Window(Struct):
                 f"The task needs about {tokens:,} tokens, and {self.name}'s window holds "
                 f"{self.size:,}. Shorten it, or give the model a larger window.",
             )
-        if freed := transcript.freed - self._recorded:
+        if (freed := transcript.freed - self._recorded) > 0:
             self._recorded = transcript.freed
             window = self.size or transcript.room or 0
             await self.host.record(Compacted(self.name, window, tokens + freed, tokens))

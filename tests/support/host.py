@@ -48,6 +48,9 @@ class RecordingHost:
     async def check(self):
         return self.checks.pop(0) if self.checks else None
 
+    async def start_over(self, ending, usual):
+        return False
+
     def outgoing(self, used):
         return used
 

@@ -40,6 +40,7 @@ def test_llama_cpp_hears_every_wish():
         "temperature": 0.7,
         "chat_template_kwargs": {"enable_thinking": False},
         "grammar": 'root ::= "a"',
+        "timings_per_token": True,
     }
 
 

@@ -160,7 +160,8 @@ async def test_by_default_no_content_leaves_and_a_command_cannot_be_approved(
 
 async def test_in_full_detail_an_awkward_command_arrives_whole(user, fake, model, configure):
     configure(model.agent(), telegram=fake.settings(detail="full"))
-    command = "touch ran # C:\\Users [/b] <b> \x1b[2J" + "😀 " * 2500 + "the end"
+    wide = "".join(f"😀{n:04} " for n in range(1_070))
+    command = f"touch ran # C:\\Users [/b] <b> \x1b[2J{wide}the end"
     model.script += [call("shell", command=command)]
     fake.faults["sendMessage"] = [None, flood(1)]
     async with desk(user) as at:

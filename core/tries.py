@@ -1,0 +1,32 @@
+"""Whether an attempt starts afresh, when a try has not made the check pass."""
+
+from typing import Final
+
+from ..events import FileChange
+from .endings import Declined, Done, Ending, is_test_file
+from .state import Turn
+
+_RUNNER_SETTINGS: Final = ("conftest.py", "pytest.ini", ".pytest.ini", "pytest.toml", "tox.ini")
+_MAY_GO_BETTER: Final = ("stuck", "check_failed", "no_change")
+
+
+def allowed(turn: Turn, usual: int) -> int:
+    """`usual` is the engine's own choice, if the user made none. Off the machine, a try costs."""
+    if turn.check is None or turn.leaves_machine:
+        return 1
+    rule = turn.route.rule
+    return (rule and rule.tries) or turn.route.policy.tries or usual
+
+
+def may_go_better(ending: Ending) -> bool:
+    """An outage, a crash or the model's own call for help is not mended by trying again."""
+    return isinstance(ending, Done) or (
+        isinstance(ending, Declined) and ending.cause in _MAY_GO_BETTER
+    )
+
+
+def could_cheat(change: FileChange, command: str) -> bool:
+    """A new test cannot make the old ones pass, but a runner's settings can."""
+    name = change.path.rpartition("/")[2]
+    is_runner = name in _RUNNER_SETTINGS or (name.endswith(".sh") and name in command)
+    return is_runner or (is_test_file(change.path) and change.before is not None)
