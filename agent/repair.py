@@ -9,7 +9,6 @@ import json
 import re
 from collections import Counter
 from collections.abc import Sequence
-from itertools import cycle
 from typing import Final
 
 from ..core.check_output import gist
@@ -29,7 +28,6 @@ _ASK_FOR_LINE: Final = (
 _ASK_FOR_FUNCTION: Final = (
     "Say in one sentence what the bug is. Then give the fixed function in a code block, and stop."
 )
-_FORMS: Final = (_ASK_FOR_LINE, _ASK_FOR_LINE, _ASK_FOR_FUNCTION, _ASK_FOR_LINE, _ASK_FOR_LINE)
 _LINE_FIX: Final = re.compile(
     r"Wrong line\W*?`([^`\n]+)`\W*Corrected line\W*?`([^`\n]+)`", re.IGNORECASE
 )
@@ -59,13 +57,21 @@ class Repair:
         self._task = "\n\n".join([*parts, f"The check fails:\n{failure}"])
         longest = max(tokens_in(each.text) for each in (*brief.attached, *brief.evidence))
         self._function_tokens = _SENTENCE_TOKENS + min(longest * 3 // 2, 1_500)
-        self._forms = cycle(_FORMS)
+        self._suspects = [each.text for each in (*brief.attached, *brief.evidence)]
+        self._tries = self._since_function = 0
         self._asked: set[str] = set()
         self._guesses: Counter[tuple[str, int]] = Counter()
 
     def next_style(self, targets: Sequence[Target]) -> Style:
-        form, lines = next(self._forms), self._open_lines(targets)
-        form = form if lines else _ASK_FOR_FUNCTION
+        lines = self._open_lines(targets)
+        # The more code there is, the longer a function takes, and the more lines are worth a try.
+        due = max(len(lines) // 4, 4 if _ASK_FOR_FUNCTION in self._asked else 2)
+        form = _ASK_FOR_LINE if lines and self._since_function < due else _ASK_FOR_FUNCTION
+        self._since_function = self._since_function + 1 if form is _ASK_FOR_LINE else 0
+        self._tries += 1
+        # The choice starts with the likeliest suspects, and widens.
+        likeliest = "\n".join(self._suspects[: 2 + self._tries // 3])
+        lines = [line for line in lines if line in likeliest] or lines
         # The likeliest answer first, and then enough heat for the others to differ from it.
         temperature = 0.9 if form in self._asked else 0.2
         self._asked.add(form)
@@ -84,7 +90,7 @@ class Repair:
             return []
         # A line that stands in several places is tried in each in turn.
         target, n = min(places, key=lambda place: self._guesses[place[0].path, place[1]])
-        self._guesses[target.path, n] += _MAX_GUESSES if new == old else 1
+        self._guesses[target.path, n] += 2 if new == old else 1
         splice = Splice(n, n + 1, indented([new], "", target.lines[n]))
         call = edit_call(target, target.with_splices([splice]))
         return [call] if call else []

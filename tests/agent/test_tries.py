@@ -66,12 +66,13 @@ async def test_a_model_that_makes_no_calls_gets_short_fresh_tries(fix, model, fi
 
 async def test_a_template_with_no_calls_starts_so_and_is_held_to_real_lines(fix, model):
     model.routes["/props"] = NO_CALLS
-    assert (await fix(line("+"), line("*"))).verified
-    first, second = model.chats
+    assert (await fix(line("+"), line("-"), "Hm.", line("*"))).verified
+    first, _, third, fourth = model.chats
     assert "tools" not in first
     assert '("y = x + 2" | "return y")' in first["grammar"]
-    assert '("return y")' in second["grammar"]
-    assert first["temperature"] < second["temperature"]
+    assert "```" in third["grammar"]
+    assert '("return y")' in fourth["grammar"]
+    assert first["temperature"] < fourth["temperature"]
 
 
 @pytest.mark.parametrize(
