@@ -23,7 +23,7 @@ help:
 	@echo "make bench      speed and memory beside the peers (Linux). ONLY=store picks one"
 	@echo "make bench ONLY=fixes"
 	@echo "                what that model gets done, beside a short script (Linux, an hour or more)."
-	@echo "                Takes MODEL or URL, TASKS, SETS, SEED, NAMES and CONTENDERS"
+	@echo "                Takes MODEL or URL, TASKS, SETS, SEED, LIMIT, NAMES and CONTENDERS"
 
 include tests/real/programs.mk
 
@@ -63,7 +63,7 @@ ifeq ($(ONLY),fixes)
 bench: .venv/.run .cache/pytest/.pip .cache/libraries/.sdist $(if $(URL),,$(MODEL))
 	$(if $(URL),,$(OFFLINE)) $(BIN)/python -m benchmarks.fixes \
 		$(if $(URL),--url "$(URL)",--model "$(MODEL)") $(if $(TASKS),--tasks "$(TASKS)") \
-		$(if $(SETS),--sets $(SETS)) $(if $(SEED),--seed $(SEED)) \
+		$(if $(SETS),--sets $(SETS)) $(if $(SEED),--seed $(SEED)) $(if $(LIMIT),--limit $(LIMIT)) \
 		$(if $(NAMES),--names $(NAMES)) $(if $(CONTENDERS),--contenders $(CONTENDERS))
 else
 bench: .venv/.test .venv/.bench $(PROGRAMS)

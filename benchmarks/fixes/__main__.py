@@ -23,6 +23,7 @@ source.add_argument("--url", help="a llama.cpp server that already runs, with it
 parser.add_argument("--tasks", type=Path, help=folder.__doc__)
 parser.add_argument("--sets", nargs="+", choices=SETS, help="by default, all that there are")
 parser.add_argument("--seed", type=int, default=1, help="picks the library faults")
+parser.add_argument("--limit", type=float, default=240, help="the seconds that a task may take")
 parser.add_argument("--names", nargs="+", help="only these tasks")
 parser.add_argument(
     "--contenders", nargs="+", choices=trial.CONTENDERS, default=[*trial.CONTENDERS]
@@ -41,11 +42,13 @@ def choose_tasks(options):
     return {name: [task for task in tasks if task.name in wanted] for name, tasks in sets.items()}
 
 
-def run_set(name, entries, server, logs):
+def run_set(name, entries, server, logs, limit_s):
     print(f"\n## {name}", flush=True)
     results = []
     for task, contender in entries:
-        result = trial.run(name, task, contender, server, logs / name / task.name / contender)
+        result = trial.run(
+            name, task, contender, server, logs / name / task.name / contender, limit_s
+        )
         results.append(result)
         scores.show(result)
         with (logs / "results.jsonl").open("a") as file:
@@ -66,7 +69,7 @@ def main(options):
         for name, tasks in sets.items():
             entries = [(t, c) for t in tasks for c in options.contenders if trial.can_enter(c, t)]
             if entries:
-                run_set(name, entries, server, logs)
+                run_set(name, entries, server, logs, options.limit)
 
 
 main(parser.parse_args())

@@ -4,13 +4,11 @@ from collections import defaultdict
 from statistics import median
 
 from ..harness import judge, report
-from .trial import LIMIT_S
 
 
 def show(result):
     verdict = "done" if result.done else "NOT DONE"
-    stopped = ", stopped" if result.seconds >= LIMIT_S else ""
-    report(f"{result.task}, {result.contender}", f"{verdict}, {_cost([result])}{stopped}")
+    report(f"{result.task}, {result.contender}", f"{verdict}, {_cost([result])}")
 
 
 def show_totals(results):

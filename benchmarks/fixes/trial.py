@@ -7,7 +7,6 @@ from typing import NamedTuple
 from . import installed, script
 from .task import fresh_copy
 
-LIMIT_S = 240
 CONTENDERS = {"sayso": installed.run, "script": script.run}
 
 
@@ -27,14 +26,14 @@ def can_enter(contender, task):
     return contender != "script" or task.named_file is not None
 
 
-def run(set_name, task, contender, server, logs):
+def run(set_name, task, contender, server, logs, limit_s):
     """The task is judged on what the contender left, when it ended or was stopped."""
     logs.mkdir(parents=True)
     with fresh_copy(task.project) as folder:
         assert not task.judge(folder, ""), f"{task.name} is done before anyone has worked on it."
         before = server.tokens()
         began = time.monotonic()
-        reply = CONTENDERS[contender](task, folder, server, logs, began + LIMIT_S)
+        reply = CONTENDERS[contender](task, folder, server, logs, began + limit_s)
         seconds = round(time.monotonic() - began, 1)
         tokens = server.tokens().since(before)
         with (logs / "changes.diff").open("w") as changes:
