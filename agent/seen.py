@@ -12,7 +12,7 @@ from typing import Final
 
 from ..events import SaysoError, Used
 from ..workspace.files import PAGE_NOTE
-from ..workspace.matching import substitute
+from ..workspace.substitute import substitute
 from ..workspace.text import plain
 from .reply import Call
 from .tools import EditFile, ReadFile, WriteFile, parse

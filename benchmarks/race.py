@@ -10,7 +10,7 @@ from anyio import to_thread
 
 from sayso import events as ev
 from sayso.config import find_home
-from sayso.surfaces.sharing import attach, connect
+from sayso.surfaces.share import attach, connect
 from support.session import next_update, script
 from support.telegram import FakeTelegram
 

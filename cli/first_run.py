@@ -30,7 +30,7 @@ def offer_model(home: Home, workspace: Path) -> None:
     """Before a session opens on a terminal, offer the default model if its primary lacks it."""
     if not can_ask():
         return
-    from ..session.configuring import find_config
+    from ..session.config import find_config
 
     settings = anyio.run(find_config, home, workspace.resolve()).settings
     primary = settings.agents[settings.primary]

@@ -29,7 +29,7 @@ def resume(
     """Open a stored session in the TUI. No earlier approval is in force."""
     if fork_at is not None:
         from ..config import find_home
-        from ..session.stored import fork
+        from ..session.offline import fork
 
         if name is None:
             raise SaysoError("Name the session to fork: sayso resume ID --fork-at TURN")

@@ -32,7 +32,7 @@ def init(
         return
 
     from ..config import find_home
-    from .initialising import initialise
+    from .init import initialise
 
     initialise(find_home(), download=download, chose_claude=escalate_to is not None)
 

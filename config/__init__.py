@@ -1,6 +1,6 @@
 """Typed settings, where they are read from, and what a repository may and may not set."""
 
-from .loading import Config, load_config
+from .loader import Config, load_config
 from .paths import Home, find_home
 from .settings import (
     AgentSettings,

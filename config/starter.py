@@ -6,8 +6,8 @@ from typing import Final
 
 import tomlkit
 
-from .reading import ConfigError
 from .settings import EmbeddedAgent, OpenAIAgent
+from .toml import ConfigError
 
 _TEXT: Final = """\
 # sayso's settings. `sayso doctor` says what they mean on this machine.

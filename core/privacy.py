@@ -105,7 +105,7 @@ def holds_secret(text: str) -> bool:
     return any(re.search(pattern, text) for pattern in _SECRETS.values())
 
 
-def telltales(text: str) -> Iterator[str]:
+def fingerprints(text: str) -> Iterator[str]:
     """The lines and values of a private text that are unlikely to occur elsewhere by chance."""
     for line in map(str.strip, text.splitlines()):
         value = re.split(r"[=:]", line, maxsplit=1)[-1]
@@ -115,7 +115,7 @@ def telltales(text: str) -> Iterator[str]:
                 yield part
 
 
-class Withholder:
+class Redactor:
     """Withholds from one attempt's texts, and keeps the list of what it withheld.
 
     `known` maps each text to look for to the name that it is reported by.

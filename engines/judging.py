@@ -17,7 +17,7 @@ from anyio.to_thread import run_sync
 from ..core.privacy import Privacy
 from ..events import RequestKind, ToolKind
 from ..workspace.paths import Place, locate
-from ..workspace.sandbox.survey import survey
+from ..workspace.sandbox.scan import survey
 from .base import Host
 
 FILE_KINDS: Final = ("read", "search", "edit")

@@ -62,7 +62,7 @@ class ProgramEngine(Engine, Generic[_A]):
         env = environment(self.agent, host.environ) if env is None else env
         own = self.own_logins(env)
         keep = None if own is None else [host.root / path for path in (program, *own)]
-        veiled = await host.shell.veil(argv, keep) if host.off_machine else None
+        veiled = await host.shell.hide_private(argv, keep) if host.off_machine else None
         self._is_veiled = veiled is not None
         async with self.start_in(host.root, veiled or argv, {**env, **NO_BYTECODE}) as process:
             yield process

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from ..core import wording
 from ..core.consent import Grant, Verdict, weigh
 from ..core.handoff import Handoff
-from ..core.privacy import Withholder
+from ..core.privacy import Redactor
 from ..core.state import Turn
 from ..events import (
     AttemptStarted,
@@ -21,8 +21,8 @@ from ..events import (
     TurnStarted,
     Warned,
 )
-from .asking import Coordinator, new_request_id
 from .journal import Journal
+from .permissions import Coordinator, new_request_id
 
 
 class Reach(NamedTuple):
@@ -42,20 +42,20 @@ class Gate:
         turn: Turn,
         prompt: str,
         handoff: Handoff,
-        withholder: Withholder | None,
+        redactor: Redactor | None,
         reach: Reach,
     ) -> Grant | None:
         """Start an attempt on the turn's current leg, asking if need be. None means No."""
         while True:
             async with self._journal.deciding() as commit:
                 verdict = self._weigh(turn)
-                assert verdict == "local" or withholder, "nothing leaves without a withholder"
+                assert verdict == "local" or redactor, "nothing leaves without a redactor"
                 if verdict != "ask":
                     await commit(*self._opening(turn, prompt, handoff, verdict))
                     return Grant(turn.leg.agent, handoff, off_machine=verdict != "local")
             # A yes is weighed again rather than trusted: a revoke may have followed it.
-            assert withholder
-            request = self._request(turn, handoff, reach, withholder)
+            assert redactor
+            request = self._request(turn, handoff, reach, redactor)
             if not await self._coordinator.ask_permission(request, handoff.text):
                 return None
 
@@ -136,12 +136,12 @@ class Gate:
         return events
 
     def _request(
-        self, turn: Turn, handoff: Handoff, reach: Reach, withholder: Withholder
+        self, turn: Turn, handoff: Handoff, reach: Reach, redactor: Redactor
     ) -> PermissionRequest:
         leg, found, policy = turn.leg, turn.found[turn.leg.agent], turn.route.policy
         # Secrets are withheld first, since shortening could cut one past recognition.
         ends = (
-            replace(a.end, reason=withholder.text(a.end.reason)) for a in turn.worked[-1:] if a.end
+            replace(a.end, reason=redactor.text(a.end.reason)) for a in turn.worked[-1:] if a.end
         )
         details = [*map(wording.declined, ends), found.detail if found.forwards else ""]
         detail = " ".join(map(wording.sentence, filter(None, details)))

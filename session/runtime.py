@@ -16,8 +16,8 @@ from ..core.failures import describe
 from ..core.state import State
 from ..engines import engine_for
 from ..store.schema import LogError
-from .asking import Seat
-from .orders import Orders
+from .dispatch import Dispatcher
+from .permissions import Seat
 from .services import Services
 from .surface import Link, Surface
 
@@ -36,7 +36,7 @@ class Session:
         self._services = services
         self._journal = services.journal
         self._tasks = tasks
-        self._orders = Orders(services, tasks, load)
+        self._dispatcher = Dispatcher(services, tasks, load)
         self._opened_after = opened_after
 
     @property
@@ -69,7 +69,7 @@ class Session:
         if answers:
             self._services.coordinator.join(seat)
         try:
-            yield _LocalLink(self._services, self._orders, seat, after, news_after, answers)
+            yield _LocalLink(self._services, self._dispatcher, seat, after, news_after, answers)
         finally:
             self._services.coordinator.leave(seat)
 
@@ -101,17 +101,17 @@ class Session:
                     await commit(found)
 
     def cancel(self) -> None:
-        self._orders.cancel()
+        self._dispatcher.cancel()
 
     async def finished(self) -> None:
         """Wait until no turn is running. Raises if the log failed, and the turn with it."""
-        await self._orders.idle()
+        await self._dispatcher.idle()
         if self._journal.halted:
             raise LogError(self._journal.halted.message)
 
     async def close(self) -> None:
         with anyio.CancelScope(shield=True):
-            await self._orders.stop()
+            await self._dispatcher.stop()
         self._services.mcp.close()
         self._journal.bus.close()
         self._tasks.cancel_scope.deadline = anyio.current_time() + _FAREWELL_S
@@ -119,7 +119,7 @@ class Session:
 
 class _LocalLink(Struct, frozen=True):
     _services: Services
-    _orders: Orders
+    _dispatcher: Dispatcher
     _seat: Seat
     _after: int
     _news_after: int
@@ -159,7 +159,7 @@ class _LocalLink(Struct, frozen=True):
                 case ev.Presence():
                     return await self._set_presence(command)
                 case _:
-                    receipt = await self._orders.obey(command, self._seat.info.name)
+                    receipt = await self._dispatcher.obey(command, self._seat.info.name)
                     return replace(receipt, seq=self._services.journal.bus.head)
         except ev.SaysoError as error:
             return ev.Receipt(False, str(error))

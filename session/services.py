@@ -19,9 +19,9 @@ from ..workspace.checkpoints import Checkpoints
 from ..workspace.private import private_links
 from ..workspace.sandbox.secrets import credentials
 from ..workspace.shell import Shell, Walls
-from .asking import Coordinator
 from .gate import Gate
 from .journal import Journal
+from .permissions import Coordinator
 
 
 class Services:

@@ -7,7 +7,7 @@ from ..core.endings import Done, Ending
 from ..core.state import Attempt, Turn
 from ..events import TryRolledBack
 from ..workspace.checkpoints import net, swapped
-from .checking import run_turns_check
+from .check import run_turns_check
 from .services import Services
 
 

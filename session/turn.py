@@ -9,7 +9,7 @@ from anyio import to_thread
 from ..core.closing import closing_events, loose_ends, unfinished_tools
 from ..core.endings import Done, judge
 from ..core.handoff import Brief, Handoff, within_budget
-from ..core.privacy import Withholder
+from ..core.privacy import Redactor
 from ..core.state import Attempt, Turn
 from ..core.walk import Inspect, Try, finish, next_step
 from ..engines import Engine, engine_for
@@ -24,10 +24,10 @@ from ..events import (
 )
 from ..workspace.checkpoints import net
 from ..workspace.private import git_tracks_any
-from .briefing import brief_for, withholder_for
-from .checking import run_first_check, run_turns_check
+from .attempt import AttemptHost
+from .check import run_first_check, run_turns_check
 from .gate import Reach
-from .hosting import AttemptHost
+from .handoff import brief_for, redactor_for
 from .services import Services
 
 
@@ -63,19 +63,19 @@ class TurnRunner:
             self._check_was_considered = True
             await run_first_check(services, turn, self._prompt.check)
 
-        withholder = await withholder_for(services, turn) if turn.leaves_machine else None
-        brief = await self._brief(engine, withholder)
+        redactor = await redactor_for(services, turn) if turn.leaves_machine else None
+        brief = await self._brief(engine, redactor)
         # A local tool loop needs no text for a preview, and a long history makes that one slow.
-        needs_text = withholder or not engine.wants.own_loop
+        needs_text = redactor or not engine.wants.own_loop
         handoff = engine.compose(brief) if needs_text else Handoff(brief, "", 0)
-        reach = await _reach(services, engine) if withholder else Reach(False, False)
-        grant = await services.gate.clear(turn, self._prompt.text, handoff, withholder, reach)
+        reach = await _reach(services, engine) if redactor else Reach(False, False)
+        grant = await services.gate.clear(turn, self._prompt.text, handoff, redactor, reach)
         if grant is None:
             return
 
         attempt = turn.attempts[-1]
         services.journal.bus.publish(Progress(f"Waiting for {grant.agent}"))
-        ending = await AttemptHost(services, turn, withholder).run(engine, grant)
+        ending = await AttemptHost(services, turn, redactor).run(engine, grant)
         await self._commit(*unfinished_tools(attempt))
         if turn.check and isinstance(ending, Done) and attempt.check is None:
             await run_turns_check(services, turn, turn.check.command, "after")
@@ -84,13 +84,13 @@ class TurnRunner:
         await self._commit(judge(turn.route, grant.agent, ending, attempt.check, files, diff))
         await _roll_back(services, attempt)
 
-    async def _brief(self, engine: Engine, withholder: Withholder | None) -> Brief:
+    async def _brief(self, engine: Engine, redactor: Redactor | None) -> Brief:
         services, turn = self._services, self._turn
         own_loop, settings = engine.wants.own_loop, services.config.settings
         budget = None if own_loop else settings.agents[turn.leg.agent].handoff_bytes
         brief = await brief_for(services, turn, self._prompt.text, engine)
-        if withholder:
-            return withholder.brief(brief, budget)
+        if redactor:
+            return redactor.brief(brief, budget)
         read = (each.path for each in (*brief.instructions, *brief.attached))
         await self._commit(*services.private_events(read))
         return brief if budget is None else within_budget(brief, budget)

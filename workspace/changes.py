@@ -9,7 +9,7 @@ from urllib.parse import quote, unquote_to_bytes
 from ..core.text import printable
 from ..events import FileChange, FileState
 from .blobs import Blobs
-from .lines import hunks, is_binary
+from .diff import hunks, is_binary
 from .process import Output
 
 _QUOTED: Final = "./"

@@ -17,9 +17,9 @@ from ..events import FileChange, SaysoError
 from .blobs import DRAFT_NAME, Blobs
 from .changes import name_of, net, swapped, unified_diff
 from .ignore import Kind, walk_all
-from .images import Image, Images, is_inside
 from .paths import real
 from .revert import Reverted, folders_of, revert
+from .snapshots import Image, Images, is_inside
 
 __all__ = ["Checkpoints", "Mark", "Reverted", "net", "swapped"]
 

@@ -19,8 +19,8 @@ from msgspec import Struct
 from ..core.text import one_line, size_text
 from ..events import SaysoError
 from .blobs import draft_for
-from .matching import substitute
 from .placeholders import find_placeholder
+from .substitute import substitute
 from .text import Document, open_text, plain, regular
 
 MAX_FILE_BYTES: Final = 20_000_000

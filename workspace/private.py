@@ -5,11 +5,11 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Final
 
-from ..core.privacy import Privacy, telltales
-from .sandbox.survey import private_around, survey
+from ..core.privacy import Privacy, fingerprints
+from .sandbox.scan import private_around, survey
 
 _MAX_FILE_BYTES: Final = 64_000
-_MAX_TELLTALES: Final = 5_000
+_MAX_FINGERPRINTS: Final = 5_000
 
 
 def private_texts(root: Path, privacy: Privacy) -> dict[str, str]:
@@ -17,13 +17,13 @@ def private_texts(root: Path, privacy: Privacy) -> dict[str, str]:
     known: dict[str, str] = {}
     for found in _private_paths(root, privacy):
         for path in found.rglob("*") if found.is_dir() else [found]:
-            if len(known) >= _MAX_TELLTALES:
+            if len(known) >= _MAX_FINGERPRINTS:
                 return known
             with suppress(OSError):
                 if path.is_file():
                     with path.open(encoding="utf-8-sig", errors="replace") as file:
                         name = os.fsencode(os.path.relpath(path, root)).decode(errors="replace")
-                        known |= dict.fromkeys(telltales(file.read(_MAX_FILE_BYTES)), name)
+                        known |= dict.fromkeys(fingerprints(file.read(_MAX_FILE_BYTES)), name)
     return known
 
 

@@ -15,8 +15,8 @@ from typing import NamedTuple
 from ..events import FileChange, FileState, Value
 from .blobs import Blobs, write_atomically
 from .changes import by_path, net, path_of
-from .images import content_of, is_inside, stamp_of
-from .lines import merge
+from .diff import merge
+from .snapshots import content_of, is_inside, stamp_of
 
 
 class Reverted(Value, frozen=True):

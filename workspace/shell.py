@@ -14,9 +14,9 @@ from msgspec.structs import replace
 from ..events import Value
 from .process import Output, communicate, spawn
 from .sandbox import Diagnosis, Sandbox, find_sandbox
-from .sandbox.finding import with_private_tmp
-from .sandbox.planning import Planner
-from .sandbox.planning import Walls as Walls
+from .sandbox.discovery import with_private_tmp
+from .sandbox.planner import Planner
+from .sandbox.planner import Walls as Walls
 from .sandbox.secrets import without_secrets
 
 _CANNOT_RUN: Final = 126
@@ -55,7 +55,7 @@ class Shell:
         except (OSError, ValueError) as error:
             return Ran(_CANNOT_RUN, f"The command could not be started: {error}")
 
-    async def veil(
+    async def hide_private(
         self, argv: Sequence[str], keep: Collection[Path] | None = None
     ) -> list[str] | None:
         """Wrap a program so that it sees no private or hidden file. None if there is no sandbox.
@@ -64,7 +64,7 @@ class Shell:
         the machine's credentials are hidden too, all but those.
         """
         if sandbox := await self._sandbox():
-            return sandbox.wrap(argv, await run_sync(self._planner.veil, keep))
+            return sandbox.wrap(argv, await run_sync(self._planner.hide_private, keep))
         return None
 
     async def _sandbox(self) -> Sandbox | None:

@@ -2,17 +2,17 @@
 
 import typer
 
-from . import accounts, explaining, exporting, verifying, viewing
+from . import accounts, explain, export, verify, view
 
 app = typer.Typer(help="See what happened and why, offline.", rich_markup_mode=None)
-app.command("list")(viewing.list_sessions)
-app.command()(viewing.show)
-app.command()(explaining.why)
-app.command()(explaining.whatif)
+app.command("list")(view.list_sessions)
+app.command()(view.show)
+app.command()(explain.why)
+app.command()(explain.whatif)
 app.command()(accounts.ledger)
 app.command()(accounts.stats)
-app.command()(verifying.verify)
-app.command()(exporting.export)
+app.command()(verify.verify)
+app.command()(export.export)
 
 
 @app.callback()

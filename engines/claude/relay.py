@@ -22,8 +22,8 @@ from ..program import new_call_id
 from ..streams import next_line
 from . import frames
 from .frames import Block, ControlRequest, Frame, Input, Result
-from .spending import Meter
 from .tools import assess, quoted_files, quotes
+from .usage import Meter
 
 _SAID_NO: Final = "The user did not allow this."
 _PRIVATE: Final = "{} is private. Work without it, and search only where there is no such file."

@@ -13,7 +13,7 @@ from ...events import AgentInspected, Progress, SaysoError
 from ..base import Engine, Host
 from ..openai import OpenAIEngine
 from .files import locate, title
-from .serving import child_for
+from .processes import child_for
 
 _NOT_STARTED: Final = "http://127.0.0.1/v1"
 """A handoff is composed before the server has a port. Nothing is ever sent here."""

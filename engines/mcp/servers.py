@@ -14,7 +14,7 @@ from ...core.text import counted
 from ...events import ToolServer, ToolStatus, Warned
 from ..base import Host
 from .launch import Launch
-from .naming import tool_name
+from .names import tool_name
 from .server import Server
 
 # One server must not make every request fail: chat APIs take 128 tools, sayso's own included.

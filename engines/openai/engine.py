@@ -9,11 +9,11 @@ from ...core.handoff import Brief, Handoff
 from ...events import AgentInspected, SaysoError
 from ..base import Engine, Host, Wants
 from .chat import Chat
-from .crowding import make_room
 from .echoes import Echoes
 from .locality import Finding, Locality
 from .request import encode
 from .server import Server, Timeouts
+from .tool_budget import make_room
 from .window import Window
 
 

@@ -13,8 +13,8 @@ from ...core.endings import Declined
 from ...events import Compacted, Warned
 from ..base import Host
 from .capacity import Capacity
-from .crowding import make_room
 from .errors import MORE_ROOM, Trouble
+from .tool_budget import make_room
 
 _SMALLEST_WINDOW: Final = 500
 _MOST_CHARS_PER_TOKEN: Final = 7

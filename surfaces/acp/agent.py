@@ -105,7 +105,7 @@ class _Agent:
         return acp.Options(controls.options(view.pin))
 
     async def _list(self, params: acp.ListSessions) -> acp.SessionList:
-        from .listing import page
+        from .sessions import page
 
         return await to_thread.run_sync(page, self._home, params)
 
@@ -143,7 +143,7 @@ class _Agent:
         self, workspace: Path, resume: str | None, *, task_status: TaskStatus[View]
     ) -> None:
         """Keep one session open. Once it is, no failure of it reaches the others."""
-        from ..sharing import connect  # Heavy, and `initialize` should not wait for it.
+        from ..share import connect  # Heavy, and `initialize` should not wait for it.
 
         allowed = load_config(self._home.config, workspace).settings.acp.may_approve_egress
         info = SurfaceInfo("acp", client=self._client, may_approve_egress=allowed)

@@ -18,7 +18,7 @@ from ...wire.content import (
     Update,
     UserChunk,
 )
-from ..streaming import remainder
+from ..remainder import remainder
 from .diffs import diff_content
 from .markdown import Defuser, notice, output, span
 from .questions import card

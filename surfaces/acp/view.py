@@ -19,8 +19,8 @@ from ...wire.content import OptionsUpdate, Update
 from ...wire.errors import RpcError
 from ...wire.peer import Peer
 from . import controls
-from .asking import Asker
 from .markdown import notice, report
+from .permissions import Asker
 from .transcript import Transcript
 
 _CANCEL_S: Final = 1

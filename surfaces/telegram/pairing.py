@@ -13,7 +13,7 @@ from ...events import SaysoError
 from .api import Api, Timeouts
 from .objects import User
 from .peers import Call, Peers, Reply, Said
-from .polling import listening
+from .poller import listening
 from .table import current_settings, save_settings
 
 CODE_LIFE_S: Final = 600

@@ -19,7 +19,7 @@ from .api import Api, Timeouts
 from .cards import card_for, short_id
 from .chat import Chat, Posting
 from .peers import EXPIRED, Call, Peers, Reply, Said, Stop, Tapped
-from .polling import listening
+from .poller import listening
 
 
 class TelegramSurface:

@@ -10,8 +10,8 @@ from typing import Any, cast
 import tomlkit
 
 from ...config import Settings
-from ...config.reading import ConfigError, Table, convert, read_table
 from ...config.settings import TelegramSettings
+from ...config.toml import ConfigError, Table, convert, read_table
 
 
 def current_settings(path: Path) -> TelegramSettings:

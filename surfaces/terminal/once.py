@@ -12,9 +12,9 @@ from ...config import Home
 from ...core.result import Result, result_of
 from ...core.routing import validate_prompt
 from ...events import Prompt, SurfaceInfo
-from ...session.opening import open_session
+from ...session.lifecycle import open_session
 from ...session.runtime import Session
-from ..sharing import share
+from ..share import share
 from .surface import Terminal
 
 _SOMEONE_TO_COME: Final = SurfaceInfo("attach", local=False)

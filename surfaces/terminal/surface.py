@@ -12,9 +12,9 @@ from ... import events as ev
 from ...core.narration import is_notice, narrate
 from ...core.text import one_line
 from ...session.surface import Link
-from ..streaming import remainder
-from .asking import ask
+from ..remainder import remainder
 from .outlet import Outlet
+from .question import ask
 from .screen import Screen, Style
 
 _CHECK_LINES: Final = 8

@@ -1,5 +1,5 @@
 """The full-screen terminal surface."""
 
-from .running import run_tui
+from .lifecycle import run_tui
 
 __all__ = ["run_tui"]

@@ -9,7 +9,7 @@ from textual.widgets import Static
 
 from ...core.text import one_line, size_text
 from ...events import Status
-from .drawing import plain
+from .draw import plain
 from .feed import Feed
 
 _SPINNER: Final = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"

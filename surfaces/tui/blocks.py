@@ -13,7 +13,7 @@ from textual.widget import Widget
 from ...core.narration import narrate
 from ...core.text import counted, one_line
 from ...events import ToolStatus
-from . import drawing
+from . import draw
 from .feed import Call, Diff, Item, Notice, Prompt, Reasoning, Reply, Tone
 
 _TONES: Final[dict[Tone, str]] = {
@@ -91,21 +91,19 @@ class Block(Widget):
         match item := self.item:
             case Prompt(text, ran):
                 hint = "" if ran else "\nThis did not run. ↑ brings it back."
-                return drawing.excerpt(text, "bold") + drawing.plain(hint, "$text-muted")
+                return draw.excerpt(text, "bold") + draw.plain(hint, "$text-muted")
             case Reply(text):
-                return drawing.markdown(text, width)
+                return draw.markdown(text, width)
             case Reasoning(text):
-                head = drawing.plain(
-                    f"Reasoning, {counted(len(text.split()), 'word')}", "$text-muted"
-                )
-                return self._fold(head, lambda: drawing.excerpt(text, "italic $text-muted"))
+                head = draw.plain(f"Reasoning, {counted(len(text.split()), 'word')}", "$text-muted")
+                return self._fold(head, lambda: draw.excerpt(text, "italic $text-muted"))
             case Call():
                 return self._fold(_call_head(item, width), lambda: _call_body(item))
             case Diff(change):
-                return self._fold(_diff_head(item), lambda: drawing.diff(change.diff))
+                return self._fold(_diff_head(item), lambda: draw.diff(change.diff))
             case Notice(text, tone, detail):
-                head = drawing.excerpt(text, _TONES[tone])
-                return self._fold(head, lambda: drawing.excerpt(detail)) if detail else head
+                head = draw.excerpt(text, _TONES[tone])
+                return self._fold(head, lambda: draw.excerpt(detail)) if detail else head
             case _:
                 assert_never(item)
 
@@ -120,18 +118,16 @@ def _call_head(call: Call, width: int) -> Content:
     name = one_line(call.start.tool or call.start.kind, 30)
     result = _RESULTS[call.end.status] if call.end else ("…", "$text-muted")
     room = max(width - len(name) - len(result[0]) - 4, 8)
-    subject = drawing.plain(one_line(call.start.subject, room)).truncate(room, ellipsis=True)
-    return Content(" ").join(
-        [drawing.plain(name, "$text-primary"), subject, Content.styled(*result)]
-    )
+    subject = draw.plain(one_line(call.start.subject, room)).truncate(room, ellipsis=True)
+    return Content(" ").join([draw.plain(name, "$text-primary"), subject, Content.styled(*result)])
 
 
 def _call_body(call: Call) -> Content:
     arguments: dict[str, object] = json.loads(call.start.arguments)
     given = "\n".join(f"{name}: {value}" for name, value in arguments.items())
     parts = (
-        drawing.excerpt(given, "$text-muted"),
-        drawing.excerpt(call.end.output if call.end else ""),
+        draw.excerpt(given, "$text-muted"),
+        draw.excerpt(call.end.output if call.end else ""),
     )
     return Content("\n").join([part for part in parts if part])
 
@@ -139,7 +135,7 @@ def _call_body(call: Call) -> Content:
 def _diff_head(diff: Diff) -> Content:
     signs = [line[:1] for line in diff.change.diff.split("\n") if line[:4] not in ("--- ", "+++ ")]
     return Content.assemble(
-        drawing.plain(one_line(narrate(diff.change), 200)),
+        draw.plain(one_line(narrate(diff.change), 200)),
         (f" +{signs.count('+')}", "$text-success"),
         (f" -{signs.count('-')}", "$text-error"),
     )

@@ -20,7 +20,7 @@ from textual.widgets import Static
 from ...core.text import counted
 from ...core.wording import question_title
 from ...events import Answer, Question
-from .drawing import plain
+from .draw import plain
 from .pagers import Facts, Handoff
 
 STILL_S = 0.7

@@ -10,7 +10,7 @@ from textual.widgets import Static, TextArea
 from ...core.text import printable
 from ...events import Status
 from .completion import Completion, complete
-from .drawing import plain
+from .draw import plain
 
 
 class Composer(TextArea):

@@ -15,7 +15,7 @@ from textual.strip import Strip
 from ...core.text import printable
 from ...core.wording import question_facts
 from ...events import PermissionRequest
-from .drawing import rows
+from .draw import rows
 
 _LABEL_WIDTH: Final = 13
 _ROWS_AT_ONCE: Final = 500

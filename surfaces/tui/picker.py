@@ -15,7 +15,7 @@ from textual.widgets.option_list import Option
 
 from ...config import Home
 from ...session import directory
-from .drawing import plain
+from .draw import plain
 
 _FIRST_BATCH: Final = 20
 

@@ -15,7 +15,7 @@ from anyio.abc import TaskGroup, TaskStatus
 from ...config import Home
 from ...events import SurfaceInfo
 from ...session.surface import Link
-from .. import sharing
+from .. import share
 
 _INFO: Final = SurfaceInfo("tui")
 
@@ -35,9 +35,9 @@ class Sessions:
         """Move to a session, or with None to a new one."""
         local_only = local_only or self._local_only
         opening = (
-            sharing.attach(self.home, session, _INFO)
+            share.attach(self.home, session, _INFO)
             if live and session
-            else sharing.connect(
+            else share.connect(
                 self.home, self.workspace, _INFO, resume=session, local_only=local_only
             )
         )

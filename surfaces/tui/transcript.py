@@ -10,7 +10,7 @@ from textual.widgets import Static
 from ...core.text import counted
 from ...events import Status
 from .blocks import Block
-from .drawing import plain
+from .draw import plain
 from .feed import Feed
 
 PAGE: Final = 40

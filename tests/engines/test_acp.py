@@ -8,7 +8,7 @@ import pytest
 from sayso.config.settings import AcpAgent
 from sayso.core.endings import Declined, Done, Failed
 from sayso.core.handoff import Brief
-from sayso.core.privacy import Privacy, Withholder
+from sayso.core.privacy import Privacy, Redactor
 from sayso.engines.acp import AcpEngine
 from sayso.events import (
     Replied,
@@ -218,7 +218,7 @@ async def test_the_instructions_that_opencode_adds_to_a_read_are_declared_with_i
 
 async def test_files_are_served_with_secrets_withheld_and_not_written_over(user, agent):
     (user.project / "a.py").write_text(text := "one\nkey = swordfish\nthree\n")
-    agent.host.outgoing = Withholder(Privacy("/"), {"swordfish": "a key"}).used
+    agent.host.outgoing = Redactor(Privacy("/"), {"swordfish": "a key"}).used
     await agent.run(
         request("fs/read_text_file", path="a.py", line=2, limit=1),
         request("fs/write_text_file", path="a.py", content="key = [withheld]\n"),

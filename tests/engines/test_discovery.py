@@ -3,7 +3,7 @@ import pytest
 from sayso import events as ev
 from sayso.config import find_home
 from sayso.engines.discovery import USUAL_PORTS, discover, places_to_try
-from sayso.session.configuring import find_config
+from sayso.session.config import find_config
 from support.http import Response
 from support.model import FakeModel
 from support.session import live, of, send, stored, turn

@@ -210,7 +210,7 @@ async def test_veil_hides_private_files_and_nothing_else(user):
             {connect(socket.AF_INET, listener.getsockname())}
             bwrap --ro-bind / / --dev /dev --proc /proc --unshare-all sh -c 'echo nested'
         """
-        argv = await shell_of(user, hidden=[user.data]).veil(["bash", "-c", script])
+        argv = await shell_of(user, hidden=[user.data]).hide_private(["bash", "-c", script])
         assert outside(user, shlex.join(argv)) == Ran(0, "login\nin\nnested\n")
     assert (user.home / "new").exists()
     assert (user.project / "here").exists()

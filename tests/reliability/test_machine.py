@@ -14,7 +14,7 @@ from hypothesis.stateful import run_state_machine_as_test
 
 from sayso import events as ev
 from sayso.engines.openai.server import Timeouts
-from sayso.session import asking, gate, opening
+from sayso.session import gate, lifecycle, permissions
 from sayso.store.chain import record_of
 from sayso.store.reader import read_rows
 from support.machine.authority import UnauthorizedError
@@ -71,7 +71,7 @@ def skip_the_gate_for_orders(monkeypatch):
 
 
 def restore_approvals_on_resume(monkeypatch):
-    class Remembering(opening.Journal):
+    class Remembering(lifecycle.Journal):
         def __init__(self, writer, state):
             super().__init__(writer, state)
             requests = {}
@@ -80,16 +80,16 @@ def restore_approvals_on_resume(monkeypatch):
                     requests[event.request] = event
                 self.approvals.apply(event, requests)
 
-    monkeypatch.setattr(opening, "Journal", Remembering)
+    monkeypatch.setattr(lifecycle, "Journal", Remembering)
 
 
 def take_silence_as_yes(monkeypatch):
-    def deny(race, reason, honest=asking._Race.deny):
+    def deny(race, reason, honest=permissions._Race.deny):
         if reason in ("nobody", "timeout"):
             race.decision = ev.PermissionApproved(race.question.request.request, "tui", 0)
         return honest(race, reason)
 
-    monkeypatch.setattr(asking._Race, "deny", deny)
+    monkeypatch.setattr(permissions._Race, "deny", deny)
 
 
 @pytest.mark.parametrize(

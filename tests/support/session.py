@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from sayso import events as ev
 from sayso.config import find_home
 from sayso.events.codec import tag_of
-from sayso.session.opening import open_session
+from sayso.session.lifecycle import open_session
 from sayso.store.catalog import find_log
 from sayso.store.chain import record_of, verified
 from sayso.store.reader import read_rows

@@ -1,6 +1,6 @@
 from sayso import events as ev
 from sayso.config import find_home
-from sayso.surfaces.sharing import share
+from sayso.surfaces.share import share
 from support.session import GIVES_UP, live, of, stored, turn
 
 

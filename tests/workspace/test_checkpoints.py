@@ -9,7 +9,7 @@ import msgspec
 import pytest
 
 from sayso.events import FileChange, SaysoError
-from sayso.workspace import images
+from sayso.workspace import snapshots
 from sayso.workspace.checkpoints import Checkpoints, Reverted, net, swapped
 
 TEXT = "".join(f"{n}\n" for n in range(1, 10))
@@ -174,16 +174,18 @@ async def test_marks_may_overlap(checkpoints):
 
 
 async def test_an_edit_that_keeps_size_and_time_is_seen(checkpoints, monkeypatch):
-    real = images.stamp_of
+    real = snapshots.stamp_of
     now = real("b.txt")
-    monkeypatch.setattr(images, "stamp_of", lambda p: now if p.endswith("b.txt") else real(p))
+    monkeypatch.setattr(snapshots, "stamp_of", lambda p: now if p.endswith("b.txt") else real(p))
     assert [c.path for c in await change(checkpoints, "echo c > b.txt")] == ["b.txt"]
 
 
 async def test_settled_files_are_not_read_again(checkpoints, monkeypatch):
-    monkeypatch.setattr(images, "_COARSEST_TICK_NS", -(10**12))
-    mark, read, real = await checkpoints.mark(), [], images.content_of
-    monkeypatch.setattr(images, "content_of", lambda p, s: read.append(Path(p).name) or real(p, s))
+    monkeypatch.setattr(snapshots, "_COARSEST_TICK_NS", -(10**12))
+    mark, read, real = await checkpoints.mark(), [], snapshots.content_of
+    monkeypatch.setattr(
+        snapshots, "content_of", lambda p, s: read.append(Path(p).name) or real(p, s)
+    )
     sh("echo longer > b.txt")
     await checkpoints.changes_since(mark)
     assert read == ["b.txt"]
@@ -191,7 +193,7 @@ async def test_settled_files_are_not_read_again(checkpoints, monkeypatch):
 
 @pytest.mark.parametrize("limit", ["MAX_FILE_BYTES", "MAX_SCAN_BYTES"])
 async def test_files_past_a_limit_are_named_and_kept(checkpoints, monkeypatch, limit):
-    monkeypatch.setattr(images, limit, 10)
+    monkeypatch.setattr(snapshots, limit, 10)
     changes = await change(checkpoints, "echo more >> src/a.txt; echo c > b.txt")
     assert "a/src/a.txt and b/src/a.txt differ (too large" in await checkpoints.diff(changes)
     assert await checkpoints.revert(changes) == Reverted(("b.txt",), ("src/a.txt",))

@@ -7,7 +7,7 @@ import pytest
 
 from sayso.core.privacy import Privacy
 from sayso.workspace.sandbox import diagnose, seatbelt
-from sayso.workspace.sandbox.planning import Planner
+from sayso.workspace.sandbox.planner import Planner
 from sayso.workspace.shell import Shell, Walls
 
 COMMAND = "sandbox-exec" if sys.platform == "darwin" else "bwrap"
@@ -31,7 +31,7 @@ async def test_no_sandbox_comes_with_a_fix(user):
     assert "not on the PATH" in found.problem
     assert found.fix
     assert not await shell_of(user).is_sandboxed()
-    assert await shell_of(user).veil(["true"]) is None
+    assert await shell_of(user).hide_private(["true"]) is None
 
 
 @pytest.mark.parametrize(

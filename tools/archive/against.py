@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterator
 from ...config import Home
 from ...core.text import counted
 from ...events import SaysoError
-from ...store.archive.appending import read_heads
 from ...store.archive.connection import Archive
+from ...store.archive.writer import read_heads
 from ..replay.sources import LocalSource
 from ..replay.verify import Verification, verify
 from .pusher import this_pusher

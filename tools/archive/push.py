@@ -12,12 +12,12 @@ from ... import __version__
 from ...config import Home
 from ...core.text import counted, printable
 from ...events import ArchivePushed, Policy, SessionStarted
-from ...store.archive.appending import Head, Piece, append, read_heads
 from ...store.archive.connection import Archive, DisconnectedError, RejectedError
+from ...store.archive.writer import Head, Piece, append, read_heads
 from ...store.catalog import all_logs, new_log_path
 from ...store.schema import LogError
 from ...store.writer import create_log
-from .pieces import MAX_CHARS, MAX_EVENTS, HeldBackError, Selection
+from .batches import MAX_CHARS, MAX_EVENTS, HeldBackError, Selection
 from .pusher import this_pusher
 
 _PAUSES_S: Final = (0.2, 0.5, 1, 2, 4, 8, 15)

@@ -6,7 +6,7 @@ import socket
 from hashlib import sha256
 
 from ...config import Home
-from ...store.archive.appending import Pusher
+from ...store.archive.writer import Pusher
 
 
 def this_pusher(home: Home) -> Pusher:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from ...config import Home
 from ...events import SaysoError
-from ...session.configuring import find_config
+from ...session.config import find_config
 from . import setup
 from .agents import examine_agents
 from .findings import Finding, Report

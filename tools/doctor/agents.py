@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Final
 
 from ...config import AgentSettings, Config, OpenAIAgent
-from ...config.loading import DEFAULT_ESCALATION
+from ...config.loader import DEFAULT_ESCALATION
 from ...core.consent import Verdict, blocked, off_machine, weigh
 from ...core.failures import describe
 from ...core.routing import rule_for
@@ -16,7 +16,7 @@ from ...engines import engine_for
 from ...events import AgentInspected, Leg, Policy, Role, Rule
 from .findings import AgentFacts, Finding, Status
 from .fitness import Fitness, fitness_of
-from .serving import Trouble, probe
+from .servers import Trouble, probe
 
 _ROLE: Final[dict[Role, str]] = {
     "primary": "As the primary",

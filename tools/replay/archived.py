@@ -9,7 +9,7 @@ import msgspec
 
 from ...core.text import one_line
 from ...events.codec import Row
-from ...store.archive import reading
+from ...store.archive import reader
 from ...store.archive.connection import Archive
 from ...store.chain import verified
 from .facts import AttemptFact, Fact, TurnFact
@@ -24,7 +24,7 @@ from .sources import Source
 @dataclass(frozen=True, slots=True)
 class ArchivedLog(Log):
     archive: Archive
-    entry: reading.Archived
+    entry: reader.Archived
 
     @property
     def session(self) -> str:
@@ -39,7 +39,7 @@ class ArchivedLog(Log):
         return Origin(self.entry.machine, self.entry.user, self.entry.login)
 
     def rows(self) -> Iterator[Row]:
-        return verified(reading.read_rows(self.archive, self.entry.id))
+        return verified(reader.read_rows(self.archive, self.entry.id))
 
 
 class _Content(msgspec.Struct):
@@ -55,28 +55,28 @@ class ArchiveSource(Source):
     archive: Archive
 
     def logs(self, name: str | None) -> list[Log]:
-        entries = reading.find_sessions(self.archive, name)
+        entries = reader.find_sessions(self.archive, name)
         return watched([ArchivedLog(self.archive, entry) for entry in entries])
 
     def summaries(self, damage: Damage) -> Iterable[Summary]:
-        for row in reading.read_summaries(self.archive):
+        for row in reader.read_summaries(self.archive):
             workspace = _content(row.pop("opening")).workspace
             title = one_line(_content(row.pop("first_prompt")).prompt, 60)
             yield Summary(**row, workspace=workspace, title=title)
 
     def ledger(self, name: str | None, scope: Scope, damage: Damage) -> Iterable[LedgerRow]:
-        for row in reading.read_ledger(self.archive, self._filter(name, scope)):
+        for row in reader.read_ledger(self.archive, self._filter(name, scope)):
             paths = (path for text in row.pop("content") for path in _content(text).files)
             yield LedgerRow(**row, files=list(dict.fromkeys(paths)))
 
     def facts(self, name: str | None, scope: Scope, damage: Damage) -> Iterable[Fact]:
         only = self._filter(name, scope)
-        yield from (AttemptFact(**row) for row in reading.read_attempts(self.archive, only))
-        yield from (TurnFact(**row) for row in reading.read_turns(self.archive, only))
+        yield from (AttemptFact(**row) for row in reader.read_attempts(self.archive, only))
+        yield from (TurnFact(**row) for row in reader.read_turns(self.archive, only))
 
-    def _filter(self, name: str | None, scope: Scope) -> reading.Filter:
-        id = None if name is None else reading.find_sessions(self.archive, name)[0].id
-        return reading.Filter(id, scope.since)
+    def _filter(self, name: str | None, scope: Scope) -> reader.Filter:
+        id = None if name is None else reader.find_sessions(self.archive, name)[0].id
+        return reader.Filter(id, scope.since)
 
 
 def _content(text: Any) -> _Content:

@@ -19,8 +19,8 @@ from ...core import wording
 from ...core.narration import narrate
 from ...core.text import clip, counted, one_line, printable, size_text
 from ...events.codec import tag_of
+from .diagrams import Race, races, tone_of, walk
 from .document import MAX_TEXT_BYTES, Document
-from .pictures import Race, races, tone_of, walk
 
 _DIFF_LINES: Final = {"+++ ": "file", "--- ": "file", "@@": "hunk", "+": "added", "-": "removed"}
 

@@ -6,7 +6,7 @@ from ... import events as ev
 from ...core.state import State
 from ...core.text import counted, printable
 from ...core.walk import next_step
-from .shadow import INTERVENTIONS, Comparison, ConfigFor, Shadow
+from .simulate import INTERVENTIONS, Comparison, ConfigFor, Shadow
 
 _DECIDING = (
     INTERVENTIONS

@@ -1,5 +1,5 @@
 """Confining a program: `layout` says what it may see, and one module for each system does it."""
 
-from .finding import Diagnosis, Sandbox, diagnose, find_sandbox
+from .discovery import Diagnosis, Sandbox, diagnose, find_sandbox
 
 __all__ = ["Diagnosis", "Sandbox", "diagnose", "find_sandbox"]

@@ -23,7 +23,7 @@ _MAX_ARGUMENTS: Final = 8_900
 
 def command(program: Path, layout: Layout) -> list[str]:
     start = [str(program), "--unshare-user"]
-    if layout.veil_only:
+    if layout.hides_only:
         argv = [*start, *_UNCHANGED, *_mounts(layout), "--"]
         # root needs its capabilities to start a sandbox of its own, and could unmount with them.
         # Mounts that come from an outer user namespace are locked.

@@ -26,7 +26,7 @@ class Layout(Struct, frozen=True):
     variables: Mapping[str, str] = {}
     """Set for the program, and not for the sandbox around it."""
     network: bool = False
-    veil_only: bool = False
+    hides_only: bool = False
     """Nothing is taken away but what is `hidden`."""
 
     def can_write(self, path: Path) -> bool:

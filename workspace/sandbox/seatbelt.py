@@ -25,8 +25,8 @@ _NETWORK: Final = """
 
 
 def command(program: Path, layout: Layout) -> list[str]:
-    profile = ["(version 1)", "(allow default)" if layout.veil_only else _CONFINED]
-    if layout.network and not layout.veil_only:
+    profile = ["(version 1)", "(allow default)" if layout.hides_only else _CONFINED]
+    if layout.network and not layout.hides_only:
         profile.append(_NETWORK)
     rules = [
         *((path, "allow file-read* file-write*", "subpath") for path in layout.writable),

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from sayso import events as ev
 from sayso.engines.mcp import server as lifecycle
-from sayso.engines.mcp.naming import tool_name
+from sayso.engines.mcp.names import tool_name
 from support.lifeline import Lifeline
 from support.mcp import FakeMcp
 from support.model import call
@@ -252,7 +252,7 @@ async def test_servers_end_when_sayso_is_killed(user, configure):
 
 
 def test_the_sdk_is_not_imported_until_a_server_starts():
-    code = "import sys, sayso.session.opening; sys.exit('mcp' in sys.modules)"
+    code = "import sys, sayso.session.lifecycle; sys.exit('mcp' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 
 

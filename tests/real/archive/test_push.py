@@ -11,7 +11,7 @@ from sayso.config import find_home
 from sayso.events.codec import encode
 from sayso.store.reader import read_rows
 from sayso.store.writer import create_log
-from sayso.tools.archive import pieces
+from sayso.tools.archive import batches
 from support.busy import write_log
 from support.model import call
 from support.postgres import PASSWORD, sql
@@ -201,8 +201,8 @@ def test_a_workspaces_limits_hold_as_they_are_now(user, team, push, tmp_path):
 
 def test_what_a_live_session_adds_during_a_push_waits_for_the_next(team, push, monkeypatch):
     log = Written()
-    real = pieces.load_config
-    monkeypatch.setattr(pieces, "load_config", lambda *given: log.add(1, ROUTE) and real(*given))
+    real = batches.load_config
+    monkeypatch.setattr(batches, "load_config", lambda *given: log.add(1, ROUTE) and real(*given))
     push()
     assert len(archived(team)) == 1
 

@@ -7,7 +7,7 @@ from markdown_it import MarkdownIt
 from sayso import events as ev
 from sayso.config import find_home
 from sayso.surfaces.acp import questions
-from sayso.surfaces.sharing import attach, connect
+from sayso.surfaces.share import attach, connect
 from sayso.wire import framing
 from support.model import call
 from support.session import next_update, of, stored

@@ -12,7 +12,7 @@ from sayso.surfaces.acp.markdown import notice, output
 from sayso.surfaces.acp.prompts import interpret_blocks
 from sayso.wire.content import Diff, Resource, ResourceContents, ResourceLink, Text
 from sayso.wire.errors import RpcError
-from sayso.workspace.lines import hunks
+from sayso.workspace.diff import hunks
 
 ROOT = Path("/project")
 LINK = ResourceLink("file:///project/a%20b.py", "a b.py")

@@ -2,7 +2,7 @@ import re
 
 from sayso import events as ev
 from sayso.config import find_home
-from sayso.surfaces.sharing import share
+from sayso.surfaces.share import share
 from support.model import call
 from support.session import live, of, send, stored
 

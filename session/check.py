@@ -8,7 +8,7 @@ from ..core.text import one_line
 from ..events import CheckFinished, PermissionRequest, Progress, SaysoError, Warned
 from ..workspace.changes import path_of
 from ..workspace.check import run_check
-from .asking import new_request_id
+from .permissions import new_request_id
 from .services import Services
 
 _CANNOT_RUN: Final = (126, 127)

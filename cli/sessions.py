@@ -18,9 +18,9 @@ def forget(
     import anyio
 
     from ..config import find_home
-    from ..session import stored
+    from ..session import offline
 
-    path = anyio.run(stored.forget, find_home(), name)
+    path = anyio.run(offline.forget, find_home(), name)
     print(f"Erased the content of session {path.stem}. Its forks and exports keep their own.")
 
 
@@ -48,7 +48,7 @@ def _move(order: Undo | Restore, name: str | None) -> None:
 
     from ..config import find_home
     from ..surfaces import narrate, printable
-    from ..surfaces.undoing import move_edits
+    from ..surfaces.undo import move_edits
 
     event = anyio.run(move_edits, find_home(), Path.cwd(), order, name)
     print(printable(narrate(event)))

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from .survey import survey
+from .scan import survey
 
 
 class Watch(Struct, frozen=True):

@@ -5,10 +5,10 @@ from pathlib import Path
 
 from ..config import Home
 from ..events import Record, Restore, Restored, SaysoError, SurfaceInfo, Undo, Undone
-from ..session import directory, stored
+from ..session import directory, offline
 from ..session.attach.address import is_live
-from ..session.undoing import NothingToDoError
-from .sharing import attach
+from ..session.undo import NothingToDoError
+from .share import attach
 
 
 async def move_edits(
@@ -30,8 +30,8 @@ async def _in_session(
     home: Home, root: Path, order: Undo | Restore, session: str
 ) -> Undone | Restored:
     if not is_live(home, session):
-        return await stored.move_edits(home, session, root, order)
-    stored.require_edits(home, session, root, order)
+        return await offline.move_edits(home, session, root, order)
+    offline.require_edits(home, session, root, order)
     async with (
         attach(home, session, SurfaceInfo("terminal")) as link,
         aclosing(link.updates()) as updates,

@@ -15,7 +15,7 @@ from ..events import SaysoError, SessionResumed, SessionStarted, Warned
 from ..store.catalog import find_log, new_log_path
 from ..store.writer import create_log, open_writer
 from ..workspace.checkpoints import Checkpoints
-from .configuring import find_config
+from .config import find_config
 from .journal import Journal
 from .runtime import Session
 from .services import Services

@@ -1,7 +1,7 @@
 import pytest
 
 from sayso.events import SaysoError
-from sayso.workspace.matching import substitute
+from sayso.workspace.substitute import substitute
 
 CODE = "class A:\n    def f(self):\n        return 1  \n\n    x = 2\n"
 

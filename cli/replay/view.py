@@ -107,7 +107,7 @@ def _of_turn(rows: "Iterable[Row]", turn: int, session: str) -> "Iterator[Row]":
 def _live_rows(name: str) -> "Iterator[Row]":
     from ...config.paths import find_home
     from ...store.catalog import find_log
-    from ...tools.replay.following import follow
+    from ...tools.replay.tail import follow
 
     return follow(find_log(find_home().sessions, name), _wait)
 

@@ -8,7 +8,7 @@ import msgspec
 from ...agent.context_window import tokens_in
 from ...agent.transcript import Transcript
 from ...core.handoff import attachment_text, task_text
-from ..mcp.naming import server_of
+from ..mcp.names import server_of
 
 _RESERVED_TOKENS: Final = 1_200
 """For sayso's own prompt and tools, and a short reply."""

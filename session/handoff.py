@@ -13,7 +13,7 @@ import msgspec
 from anyio import to_thread
 
 from ..core.handoff import Attachment, Brief, Excerpt
-from ..core.privacy import Withholder, telltales
+from ..core.privacy import Redactor, fingerprints
 from ..core.state import Turn
 from ..core.text import clip
 from ..engines.base import Engine, Wants
@@ -91,7 +91,7 @@ def _listing(services: Services) -> str:
     return clip("\n".join(sorted(public, key=lambda path: path.count("/"))), _LISTING_BYTES)
 
 
-async def withholder_for(services: Services, turn: Turn) -> Withholder:
+async def redactor_for(services: Services, turn: Turn) -> Redactor:
     privacy = services.privacy
     known = await to_thread.run_sync(private_texts, services.root, privacy)
     # A private file may have changed or gone since the model read it.
@@ -99,11 +99,11 @@ async def withholder_for(services: Services, turn: Turn) -> Withholder:
     for used in (*services.journal.state.conversation, *steps):
         if isinstance(used, Used):
             for path in filter(privacy.is_private, used.files):
-                known |= dict.fromkeys(telltales(used.output), path)
+                known |= dict.fromkeys(fingerprints(used.output), path)
     for name in services.secret_names:
         if len(value := os.environ.get(name, "").strip()) >= 8:
             known[value] = f"the value of {name}"
-    return Withholder(privacy, known)
+    return Redactor(privacy, known)
 
 
 def _instructions(services: Services, wants: Wants) -> tuple[Attachment, ...]:

@@ -12,10 +12,10 @@ from msgspec import Struct
 
 from ...core.privacy import Privacy
 from ..paths import real
+from .cleanup import Watch
 from .layout import Layout, links_to
+from .scan import private_around, survey
 from .secrets import bound_sockets, credentials, shared_folders
-from .survey import private_around, survey
-from .tidying import Watch
 
 _SIGNS_OF_A_PREFIX: Final = ("pyvenv.cfg", "conda-meta", "lib")
 
@@ -37,7 +37,7 @@ class Planner:
         # Matching names is most of a survey's time.
         self._is_private = cache(walls.privacy.is_listed)
 
-    def veil(self, keep: Collection[Path] | None = None) -> Layout:
+    def hide_private(self, keep: Collection[Path] | None = None) -> Layout:
         private = survey(self._root, self._is_private).private
         private += private_around(self._root, self._walls.privacy)
         if keep is not None:
@@ -45,7 +45,7 @@ class Planner:
             logins = map(real, credentials(self._environ))
             private += (path for path in logins if not any(p.is_relative_to(path) for p in needed))
         hidden = self._to_hide([*private, *self._walls.hidden])
-        return Layout(self._root, frozenset({self._root}), hidden=hidden, veil_only=True)
+        return Layout(self._root, frozenset({self._root}), hidden=hidden, hides_only=True)
 
     def confine(self, *, network: bool) -> tuple[Layout, Watch]:
         root, environ, walls = self._root, self._environ, self._walls

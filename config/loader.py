@@ -10,7 +10,6 @@ from msgspec.structs import replace
 
 from ..events import AgentPolicy, Policy, Rule
 from .models import hub_name
-from .reading import ConfigError, convert, nearest, read_table
 from .settings import (
     DEFAULT_PRIMARY,
     AgentSettings,
@@ -21,6 +20,7 @@ from .settings import (
     RuleSettings,
     Settings,
 )
+from .toml import ConfigError, convert, nearest, read_table
 
 REPOSITORY_FILE: Final = ".sayso.toml"
 DEFAULT_ESCALATION: Final = "claude"

@@ -17,10 +17,10 @@ from ..store.schema import LogError
 from .reports import report
 from .services import Services
 from .turn import TurnRunner, close_interrupted
-from .undoing import move_edits
+from .undo import move_edits
 
 
-class Orders:
+class Dispatcher:
     def __init__(
         self, services: Services, tasks: TaskGroup, load: Callable[[], Awaitable[Config]]
     ) -> None:

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from ..core.consent import Grant
 from ..core.endings import Declined, Ending, Failed
 from ..core.failures import describe
-from ..core.privacy import Withholder
+from ..core.privacy import Redactor
 from ..core.state import Turn
 from ..engines.base import Engine, Report
 from ..events import (
@@ -29,18 +29,18 @@ from ..events import (
     Used,
 )
 from ..workspace.private import private_texts
-from .asking import new_request_id
-from .checking import run_turns_check
+from .check import run_turns_check
+from .permissions import new_request_id
 from .services import Services
 from .tries import Tries
 
 
 class AttemptHost:
-    def __init__(self, services: Services, turn: Turn, withholder: Withholder | None) -> None:
+    def __init__(self, services: Services, turn: Turn, redactor: Redactor | None) -> None:
         self.shell = services.shell
-        self.off_machine = withholder is not None
+        self.off_machine = redactor is not None
         self.check_retries = services.config.settings.check_retries
-        self._withholder = withholder
+        self._redactor = redactor
         self.root = services.root
         self.environ = services.environ
         self._services = services
@@ -51,7 +51,7 @@ class AttemptHost:
         self._asking = anyio.Lock()
         self._tries = Tries(services, turn)
         self._basis = ""
-        self._telltales: dict[str, str] | None = None
+        self._fingerprints: dict[str, str] | None = None
 
     async def run(self, engine: Engine, grant: Grant) -> Ending:
         self._basis = grant.handoff.brief.basis
@@ -93,10 +93,10 @@ class AttemptHost:
 
     async def _quoted_in(self, output: str) -> set[str]:
         """A command does not say which files it read, but its output can show it."""
-        if self._telltales is None:
+        if self._fingerprints is None:
             privacy = self._services.privacy
-            self._telltales = await to_thread.run_sync(private_texts, self.root, privacy)
-        return {path for text, path in self._telltales.items() if text in output}
+            self._fingerprints = await to_thread.run_sync(private_texts, self.root, privacy)
+        return {path for text, path in self._fingerprints.items() if text in output}
 
     async def check(self) -> CheckFinished | None:
         if self._turn.check is None:
@@ -105,14 +105,14 @@ class AttemptHost:
             check = await run_turns_check(
                 self._services, self._turn, self._turn.check.command, "after"
             )
-        return self._withholder.check(check) if self._withholder else check
+        return self._redactor.check(check) if self._redactor else check
 
     async def start_over(self, ending: Ending, usual: int) -> bool:
         with self._clock_stopped():
             return await self._tries.start_over(ending, usual)
 
     def outgoing(self, used: Used) -> Used:
-        return self._withholder.used(used) if self._withholder else used
+        return self._redactor.used(used) if self._redactor else used
 
     async def call_tool(self, name: str, arguments: str) -> tuple[ToolStatus, str]:
         return await self._services.mcp.call(name, arguments, self)

@@ -14,7 +14,7 @@ from ..session import directory
 from ..session.attach.address import is_live, socket_path
 from ..session.attach.guest import join
 from ..session.attach.owner import listen
-from ..session.opening import open_session
+from ..session.lifecycle import open_session
 from ..session.runtime import Session
 from ..session.surface import Link, Surface
 

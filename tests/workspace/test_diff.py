@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sayso.workspace.lines import hunks, merge
+from sayso.workspace.diff import hunks, merge
 
 texts = st.lists(st.sampled_from([*b"abcdefgh\n\n\n\n\n\n"]), max_size=80).map(bytes)
 

@@ -8,11 +8,11 @@ from typing import Final
 import msgspec
 
 from ...config import Home, load_config
-from ...core.privacy import Privacy, Withholder
+from ...core.privacy import Privacy, Redactor
 from ...core.state import fold
 from ...events import SaysoError
 from ...events.codec import GENESIS, Row
-from ...store.archive.appending import DIFFERS, Head, Piece
+from ...store.archive.writer import DIFFERS, Head, Piece
 from ...store.chain import record_of, verified
 from ...store.reader import read_landmarks, read_rows, read_rows_of
 from ...store.schema import LogError
@@ -78,7 +78,7 @@ class Selection:
 
     def _guard_for(self, workspaces: frozenset[str]) -> Callable[[Row], bool]:
         """Content is bound to its digest, and so can be left out but not blacked out."""
-        withholders: list[Withholder] = []
+        withholders: list[Redactor] = []
         for root in map(Path, sorted(workspaces)):
             try:
                 config = load_config(self._home.config, root)
@@ -88,7 +88,7 @@ class Selection:
                 raise HeldBackError(f"Its workspace {root} is local-only now.")
             if self._content and root.is_dir():
                 privacy = Privacy(str(root), config.private)
-                withholders.append(Withholder(privacy, private_texts(root, privacy)))
+                withholders.append(Redactor(privacy, private_texts(root, privacy)))
         # With a workspace gone, nobody can tell what was private in it.
         can_tell = len(withholders) == len(workspaces) > 0
 

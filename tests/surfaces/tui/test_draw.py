@@ -3,7 +3,7 @@ from hypothesis import strategies as st
 from rich.cells import cell_len
 
 from sayso.core.text import printable
-from sayso.surfaces.tui.drawing import diff, markdown, rows
+from sayso.surfaces.tui.draw import diff, markdown, rows
 
 
 def test_markdown_holds_no_link_markup_or_control_character():

@@ -29,7 +29,7 @@ from ..store.chain import record_of, verified
 from ..store.reader import read_rows
 from ..store.writer import create_log, open_writer
 from ..workspace.checkpoints import Checkpoints
-from . import undoing
+from . import undo
 
 
 def fork(home: Home, name: str, turn: int) -> str:
@@ -74,13 +74,13 @@ async def forget(home: Home, name: str) -> Path:
 
 
 def require_edits(home: Home, name: str, root: Path, order: Undo | Restore) -> None:
-    undoing.choose_edit(order, fold(map(record_of, read_rows(find_log(home.sessions, name)))), root)
+    undo.choose_edit(order, fold(map(record_of, read_rows(find_log(home.sessions, name)))), root)
 
 
 async def move_edits(home: Home, name: str, root: Path, order: Undo | Restore) -> Undone | Restored:
     path, state = find_log(home.sessions, name), State()
     async with open_writer(path, state.apply) as writer:
         with closing(Checkpoints(root, path.with_suffix(".files"))) as checkpoints:
-            event = await undoing.move_edits(order, state, root, checkpoints)
+            event = await undo.move_edits(order, state, root, checkpoints)
         await writer.append([event], 0)
     return event
