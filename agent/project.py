@@ -11,13 +11,13 @@ from functools import cached_property
 from pathlib import Path
 from typing import Final
 
-from ..core.privacy import Privacy
 from ..core.text import printable
 from ..events import SaysoError
+from ..privacy import Privacy
+from ..textfile import read_text
 from ..workspace.ignore import walk
 from ..workspace.outline import Definition, outline
 from ..workspace.paths import locate
-from ..workspace.text import read_text
 
 _MAX_FILE_BYTES: Final = 500_000
 _MAX_SEARCHED_CHARS: Final = 60_000_000

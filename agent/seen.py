@@ -11,9 +11,9 @@ from itertools import count
 from typing import Final
 
 from ..events import SaysoError, Used
+from ..textfile import plain
 from ..workspace.files import PAGE_NOTE
 from ..workspace.substitute import substitute
-from ..workspace.text import plain
 from .reply import Call
 from .tools import EditFile, ReadFile, WriteFile, parse
 

@@ -13,9 +13,9 @@ from msgspec.structs import astuple, replace
 
 from ..core.endings import Declined
 from ..core.handoff import Brief
-from ..core.privacy import MARK, PRIVATE_TEXT
 from ..core.text import clip
 from ..events import Entry, SaysoError, ToolFinished, ToolStarted, ToolStatus, Used
+from ..privacy import MARK, PRIVATE_TEXT
 from ..workspace import files
 from ..workspace.paths import Place, locate
 from ..workspace.search import Query, search

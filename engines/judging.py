@@ -14,10 +14,10 @@ from typing import Final
 
 from anyio.to_thread import run_sync
 
-from ..core.privacy import Privacy
 from ..events import RequestKind, ToolKind
+from ..privacy import Privacy
+from ..privacy.scan import survey
 from ..workspace.paths import Place, locate
-from ..workspace.sandbox.scan import survey
 from .base import Host
 
 FILE_KINDS: Final = ("read", "search", "edit")

@@ -12,7 +12,6 @@ from msgspec.structs import replace
 from ..core.consent import Grant
 from ..core.endings import Declined, Ending, Failed
 from ..core.failures import describe
-from ..core.privacy import Redactor
 from ..core.state import Turn
 from ..engines.base import Engine, Report
 from ..events import (
@@ -28,7 +27,8 @@ from ..events import (
     UsageReported,
     Used,
 )
-from ..workspace.private import private_texts
+from ..privacy import Redactor
+from ..privacy.secrets import private_texts
 from .check import run_turns_check
 from .permissions import new_request_id
 from .services import Services

@@ -9,7 +9,6 @@ from msgspec.structs import replace
 from ..core import wording
 from ..core.consent import Grant, Verdict, weigh
 from ..core.handoff import Handoff
-from ..core.privacy import Redactor
 from ..core.state import Turn
 from ..events import (
     AttemptStarted,
@@ -21,6 +20,7 @@ from ..events import (
     TurnStarted,
     Warned,
 )
+from ..privacy import Redactor
 from .journal import Journal
 from .permissions import Coordinator, new_request_id
 

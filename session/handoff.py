@@ -13,17 +13,17 @@ import msgspec
 from anyio import to_thread
 
 from ..core.handoff import Attachment, Brief, Excerpt
-from ..core.privacy import Redactor, fingerprints
 from ..core.state import Turn
 from ..core.text import clip
 from ..engines.base import Engine, Wants
 from ..events import SaysoError, Used
+from ..privacy.redactor import Redactor, fingerprints
+from ..privacy.secrets import private_texts
+from ..textfile import open_text
 from ..workspace.changes import name_of
 from ..workspace.ignore import walk
 from ..workspace.paths import Zone, locate
-from ..workspace.private import private_texts
 from ..workspace.repository import folders_down, top_of
-from ..workspace.text import open_text
 from .services import Services
 
 _INSTRUCTION_BYTES: Final = 8_000

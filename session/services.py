@@ -11,13 +11,13 @@ from anyio.abc import TaskGroup
 from ..config import Config, Home, OpenAIAgent
 from ..config.settings import DEFAULT_TOKEN_ENV
 from ..core.consent import is_over_budget
-from ..core.privacy import Privacy
 from ..core.status import status_of
 from ..engines.mcp import ToolServers
 from ..events import Event, FilesChanged, GrantsEnded, PrivateRead, Status
+from ..privacy import Privacy
+from ..privacy.credentials import credentials
+from ..privacy.secrets import private_links
 from ..workspace.checkpoints import Checkpoints
-from ..workspace.private import private_links
-from ..workspace.sandbox.secrets import credentials
 from ..workspace.shell import Shell, Walls
 from .gate import Gate
 from .journal import Journal

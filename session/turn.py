@@ -9,7 +9,6 @@ from anyio import to_thread
 from ..core.closing import closing_events, loose_ends, unfinished_tools
 from ..core.endings import Done, judge
 from ..core.handoff import Brief, Handoff, within_budget
-from ..core.privacy import Redactor
 from ..core.state import Attempt, Turn
 from ..core.walk import Inspect, Try, finish, next_step
 from ..engines import Engine, engine_for
@@ -22,8 +21,9 @@ from ..events import (
     TurnFinished,
     TurnOutcome,
 )
+from ..privacy import Redactor
+from ..privacy.secrets import git_tracks_any
 from ..workspace.checkpoints import net
-from ..workspace.private import git_tracks_any
 from .attempt import AttemptHost
 from .check import run_first_check, run_turns_check
 from .gate import Reach

@@ -18,10 +18,10 @@ from msgspec import Struct
 
 from ..core.text import one_line, size_text
 from ..events import SaysoError
+from ..textfile import Document, open_text, plain, regular
 from .blobs import draft_for
 from .placeholders import find_placeholder
 from .substitute import substitute
-from .text import Document, open_text, plain, regular
 
 MAX_FILE_BYTES: Final = 20_000_000
 """A larger file can be read in parts, but is neither searched nor edited."""

@@ -2,12 +2,13 @@
 
 import os
 import re
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Final, Literal, TypeAlias
 
 from msgspec import Struct
 
-from ..core.privacy import Privacy
+from ..privacy import Privacy
 
 Zone: TypeAlias = Literal["inside", "protected", "outside"]
 
@@ -55,6 +56,10 @@ def real(path: Path | str) -> Path:
 
 def is_protected_name(name: str) -> bool:
     return _PROTECTED.fullmatch(name) is not None
+
+
+def protected_among(root: Path, names: Iterable[str]) -> set[Path]:
+    return {root / name for name in names if is_protected_name(name.rstrip("/").rpartition("/")[2])}
 
 
 def _without_links(path: Path) -> Path:

@@ -14,9 +14,9 @@ from anyio.to_thread import run_sync
 from msgspec import Struct
 
 from ..events import SaysoError
+from ..textfile import encoding_of
 from .files import MAX_FILE_BYTES, Excerpt, legible
 from .ignore import walk
-from .text import encoding_of
 
 MAX_MATCHES: Final = 100
 

@@ -12,12 +12,12 @@ from anyio.to_thread import run_sync
 from msgspec.structs import replace
 
 from ..events import Value
+from ..privacy.credentials import without_secrets
 from .process import Output, communicate, spawn
 from .sandbox import Diagnosis, Sandbox, find_sandbox
 from .sandbox.discovery import with_private_tmp
 from .sandbox.planner import Planner
 from .sandbox.planner import Walls as Walls
-from .sandbox.secrets import without_secrets
 
 _CANNOT_RUN: Final = 126
 """What a shell exits with for a command that it cannot start."""

@@ -10,8 +10,8 @@ from difflib import get_close_matches
 from typing import Final
 
 from ..events import SaysoError
+from ..textfile import LINE_END
 from .lookalikes import BLANKS, pattern_for, respelled
-from .text import LINE_END
 
 _BLANK: Final = f"[\t{BLANKS}]"
 # In Shift-JIS and its kin, the second byte of a character can pass for ASCII.

@@ -7,9 +7,9 @@ from pathlib import Path
 
 from anyio.to_thread import run_sync
 
-from ...core.privacy import MARK
 from ...core.text import clip, size_text
 from ...events import SaysoError, ToolFinished, Used
+from ...privacy import MARK
 from ...wire import acp
 from ...wire.content import ToolFields, ToolKind
 from ...wire.errors import Code, RpcError

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Final
 
-from ...core.privacy import holds_secret
 from ...core.text import one_line, printable
 from ...core.wording import VIA, question_facts, question_title
 from ...events import PermissionRequest
+from ...privacy import holds_secret
 
 MAX_MESSAGES: Final = 8
 _PART_UNITS: Final = 3600

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from sayso.agent.blocks import BlockEdits
 from sayso.agent.plain import is_question
 from sayso.agent.project import Project
-from sayso.core.privacy import Privacy
+from sayso.privacy import Privacy
 
 SOURCE = '''\
 """Shapes."""

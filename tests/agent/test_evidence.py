@@ -4,7 +4,7 @@ from sayso import events as ev
 from sayso.agent.evidence import BUDGET, gather
 from sayso.agent.project import Project
 from sayso.core.check_output import gist
-from sayso.core.privacy import Privacy
+from sayso.privacy import Privacy
 from support.session import live, of, turn
 
 FILLER = "".join(f"def other_{n}(x):\n    return x + {n}\n\n\n" for n in range(300))

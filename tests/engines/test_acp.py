@@ -8,7 +8,6 @@ import pytest
 from sayso.config.settings import AcpAgent
 from sayso.core.endings import Declined, Done, Failed
 from sayso.core.handoff import Brief
-from sayso.core.privacy import Privacy, Redactor
 from sayso.engines.acp import AcpEngine
 from sayso.events import (
     Replied,
@@ -19,6 +18,7 @@ from sayso.events import (
     UsageReported,
     Warned,
 )
+from sayso.privacy import Privacy, Redactor
 from support.host import RecordingHost, run_engine
 
 # For each method, a list of frames to send. It waits for the answer to each request among them.

@@ -9,7 +9,6 @@ import pytest
 from sayso.config import ClaudeAgent
 from sayso.core.endings import Declined, Done, Failed
 from sayso.core.handoff import Brief
-from sayso.core.privacy import Privacy
 from sayso.engines.claude import ClaudeEngine
 from sayso.events import (
     Delta,
@@ -20,6 +19,7 @@ from sayso.events import (
     ToolStarted,
     UsageReported,
 )
+from sayso.privacy import Privacy
 from sayso.workspace.shell import Walls
 from support import claude as cli
 from support.claude import install_claude

@@ -13,7 +13,7 @@ import anyio
 import pytest
 
 from sayso.config import find_home
-from sayso.core.privacy import Privacy
+from sayso.privacy import Privacy
 from sayso.session.attach.address import socket_path
 from sayso.workspace.sandbox import diagnose
 from sayso.workspace.shell import Ran, Shell, Walls

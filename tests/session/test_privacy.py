@@ -7,13 +7,13 @@ import pytest
 
 from sayso import events as ev
 from sayso.config import find_home
-from sayso.core.privacy import Privacy
 from sayso.core.wording import question_facts
+from sayso.privacy import Privacy
+from sayso.privacy.secrets import git_tracks_any
 from sayso.store.catalog import find_log
 from sayso.store.chain import record_of
 from sayso.store.reader import read_rows
 from sayso.tools.replay.audit import Audit
-from sayso.workspace.private import git_tracks_any
 from support.model import call
 from support.session import live, of, script, send, stored, turn
 

@@ -6,8 +6,8 @@ from contextlib import asynccontextmanager
 from sayso.core.consent import Grant
 from sayso.core.endings import Failed
 from sayso.core.handoff import Brief
-from sayso.core.privacy import Privacy
 from sayso.events import SaysoError
+from sayso.privacy import Privacy
 from sayso.workspace.shell import Shell, Walls
 
 

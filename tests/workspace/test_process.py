@@ -7,8 +7,8 @@ import sys
 import anyio
 import pytest
 
-from sayso.core.privacy import Privacy
 from sayso.core.text import MAX_OUTPUT_BYTES
+from sayso.privacy import Privacy
 from sayso.workspace.check import run_check
 from sayso.workspace.process import spawn
 from sayso.workspace.shell import Ran, Shell, Walls

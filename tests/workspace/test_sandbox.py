@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from sayso.core.privacy import Privacy
+from sayso.privacy import Privacy
 from sayso.workspace.sandbox import diagnose, seatbelt
 from sayso.workspace.sandbox.planner import Planner
 from sayso.workspace.shell import Shell, Walls

@@ -3,9 +3,9 @@ import os
 import pytest
 
 from sayso.events import SaysoError
+from sayso.textfile import read_text
 from sayso.workspace import files
 from sayso.workspace.search import Query, search
-from sayso.workspace.text import read_text
 
 
 @pytest.fixture

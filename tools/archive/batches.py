@@ -8,15 +8,15 @@ from typing import Final
 import msgspec
 
 from ...config import Home, load_config
-from ...core.privacy import Privacy, Redactor
 from ...core.state import fold
 from ...events import SaysoError
 from ...events.codec import GENESIS, Row
+from ...privacy import Privacy, Redactor
+from ...privacy.secrets import private_texts
 from ...store.archive.writer import DIFFERS, Head, Piece
 from ...store.chain import record_of, verified
 from ...store.reader import read_landmarks, read_rows, read_rows_of
 from ...store.schema import LogError
-from ...workspace.private import private_texts
 
 MAX_EVENTS: Final = 20_000
 MAX_CHARS: Final = 20_000_000

@@ -13,7 +13,8 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from .scan import survey
+from ...privacy.scan import survey
+from ..paths import protected_among
 
 
 class Watch(Struct, frozen=True):
@@ -30,7 +31,8 @@ class Watch(Struct, frozen=True):
     def tidy(self) -> list[str]:
         """Put things right, and say what was done."""
         unseen = {f"{path.relative_to(self.root)}/" for path in self.unseen}
-        wrong = set(survey(self.root, unseen.__contains__).protected) - self.protected
+        names = survey(self.root, unseen.__contains__).names
+        wrong = protected_among(self.root, names) - self.protected
         wrong |= {link for link, target in self.links.items() if _target(link) != target}
         for path in filter(os.path.lexists, self.absent):
             # A new link on the way may lead anywhere, so the link is what gets renamed.

@@ -10,12 +10,12 @@ from typing import Final
 
 from msgspec import Struct
 
-from ...core.privacy import Privacy
-from ..paths import real
+from ...privacy import Privacy
+from ...privacy.credentials import bound_sockets, credentials, shared_folders
+from ...privacy.scan import private_around, survey
+from ..paths import protected_among, real
 from .cleanup import Watch
 from .layout import Layout, links_to
-from .scan import private_around, survey
-from .secrets import bound_sockets, credentials, shared_folders
 
 _SIGNS_OF_A_PREFIX: Final = ("pyvenv.cfg", "conda-meta", "lib")
 
@@ -50,6 +50,7 @@ class Planner:
     def confine(self, *, network: bool) -> tuple[Layout, Watch]:
         root, environ, walls = self._root, self._environ, self._walls
         found = survey(root, self._is_private)
+        named = protected_among(root, found.names)
         places = {root, *map(real, walls.writable)}
 
         def is_exposed(path: Path) -> bool:
@@ -69,10 +70,8 @@ class Planner:
             if not scratch.isdisjoint(path.parents) and path not in scratch
             if path not in places and not is_exposed(path)
         }
-        protected = {
-            path for path in map(real, found.protected) if is_exposed(path) and _mode(path)
-        }
-        guarded = [*found.private, *found.protected, *walls.hidden]
+        protected = {path for path in map(real, named) if is_exposed(path) and _mode(path)}
+        guarded = [*found.private, *named, *walls.hidden]
         links = {link for path in (*guarded, *needed, *writable) for link in links_to(path)}
         hidden = [*found.private, *walls.hidden, *credentials(environ), *bound_sockets()]
         hidden += private_around(root, walls.privacy)
@@ -85,10 +84,10 @@ class Planner:
             links=frozenset(links),
             network=network,
         )
-        absent = (real(path) for path in (*found.protected, *walls.hidden) if not _mode(path))
+        absent = (real(path) for path in (*named, *walls.hidden) if not _mode(path))
         return layout, Watch(
             root,
-            protected=frozenset(found.protected),
+            protected=frozenset(named),
             unseen=frozenset(found.private),
             absent=frozenset(filter(layout.can_write, absent)),
             links={link: link.readlink() for link in links if layout.can_write(link)},

@@ -14,8 +14,8 @@ from typing import Final, Self, TextIO
 
 from msgspec import Struct
 
-from ..core.text import size_text
-from ..events import SaysoError
+from .core.text import size_text
+from .events import SaysoError
 
 LINE_END: Final = re.compile(r"(?:\r\n|\r(?!\n)|(?<!\r)\n)")
 

@@ -5,8 +5,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Final
 
-from ..core.privacy import Privacy, fingerprints
-from .sandbox.scan import private_around, survey
+from .redactor import fingerprints
+from .scan import private_around, survey
+from .table import Privacy
 
 _MAX_FILE_BYTES: Final = 64_000
 _MAX_FINGERPRINTS: Final = 5_000

@@ -1,20 +1,26 @@
 """One pass over a workspace, for what a command must not see or change."""
 
 import os
+import re
 from collections.abc import Callable
 from pathlib import Path
+from typing import Final
 
 from msgspec import Struct
 
-from ...core.privacy import Privacy
-from ..ignore import holds_dependencies
-from ..paths import is_protected_name
+from .table import Privacy
+
+# By name alone. A command could leave a marker such as pyvenv.cfg beside a private file.
+_PASSED_OVER: Final = re.compile(
+    r"site-packages|node_modules|__pycache__|\.(git|hg|jj|svn|gradle|hypothesis|[nt]ox|\w+_cache)"
+)
 
 
 class Survey(Struct, frozen=True):
     private: list[Path]
     """With sockets and pipes, and the folders that could not be listed."""
-    protected: list[Path]
+    names: list[str]
+    """All that was met, by relative path. A folder's ends in a slash."""
 
 
 def survey(root: Path, is_private: Callable[[str], bool]) -> Survey:
@@ -31,14 +37,13 @@ def survey(root: Path, is_private: Callable[[str], bool]) -> Survey:
         for entry in entries:
             is_folder = entry.is_dir(follow_symlinks=False)
             name = f"{prefix}{entry.name}{'/' if is_folder else ''}"
-            if is_protected_name(entry.name):
-                found.protected.append(root / name)
+            found.names.append(name)
             is_ordinary = is_folder or entry.is_symlink() or entry.is_file()
             # A link to a folder is private if whatever lay behind it would be.
             is_way_in = entry.is_symlink() and is_private(f"{name}/_")
             if not is_ordinary or is_way_in or is_private(name):
                 found.private.append(root / name)
-            elif is_folder and not _is_passed_over(entry.name):
+            elif is_folder and not _PASSED_OVER.fullmatch(entry.name):
                 folders.append(name)
     return found
 
@@ -54,8 +59,3 @@ def private_around(root: Path, privacy: Privacy) -> list[Path]:
     own = f"{root.relative_to(top)}/"
     found = survey(top, lambda name: name == own or privacy.is_listed(f"{top}/{name}")).private
     return [path for path in found if not root.is_relative_to(path)]
-
-
-def _is_passed_over(folder: str) -> bool:
-    # By name alone. A command could leave a marker such as pyvenv.cfg beside a private file.
-    return folder == "site-packages" or holds_dependencies(folder, ())

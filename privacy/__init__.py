@@ -1,0 +1,6 @@
+"""The one answer to "is this private?": `table` gives it for paths, and `secrets` for text."""
+
+from .redactor import MARK, PRIVATE_TEXT, Redactor, holds_secret
+from .table import Privacy
+
+__all__ = ["MARK", "PRIVATE_TEXT", "Privacy", "Redactor", "holds_secret"]
