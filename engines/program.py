@@ -17,7 +17,9 @@ from anyio.abc import ByteReceiveStream, Process
 
 from ..config.settings import ProgramAgent
 from ..core.endings import Declined, Failed
+from ..core.text import size_text
 from ..events import AgentInspected, SaysoError, UsageReported
+from ..wire.framing import BadFrameError, OversizedError
 from ..workspace.process import Output, spawn
 from ..workspace.shell import NO_BYTECODE
 from .base import Engine, Host
@@ -141,6 +143,15 @@ def last_words(text: str) -> str:
 def early_exit(title: str, code: int | None, advice: str) -> Failed:
     how = "closed its output" if code is None else f"exited with code {code}"
     return Failed(f"{title} {how} before it finished.\n{advice}")
+
+
+def unreadable(title: str, agent: str, error: BadFrameError) -> Failed:
+    is_long = isinstance(error, OversizedError)
+    what = f"a frame of more than {size_text(error.limit)}" if is_long else error
+    return Failed(
+        f"{title} sent something that sayso cannot read: {what}. "
+        f"Check that `command` under [agents.{agent}] starts a current version."
+    )
 
 
 async def report_usage(host: Host, usage: UsageReported, *, is_whole: bool) -> None:

@@ -1,12 +1,12 @@
-"""JSON, one value a line.
+"""JSON, one value a line: the one line framer, and JSON-RPC's encoding on top of it.
 
 This uses the standard library's JSON because msgspec's rejects half a surrogate pair. An editor
 that slices a string can send one, and the request must still get an answer under its own id.
 """
 
 import json
-from collections.abc import AsyncGenerator, AsyncIterable
-from dataclasses import dataclass
+from collections import deque
+from collections.abc import AsyncIterable
 from typing import Final
 
 import msgspec
@@ -17,11 +17,59 @@ MAX_FRAME_BYTES: Final = 64_000_000
 _HEAD_BYTES: Final = 256
 
 
-@dataclass(frozen=True, slots=True)
-class Oversized:
+class BadFrameError(Exception):
+    """A line that breaks the protocol."""
+
+
+class OversizedError(BadFrameError):
     """A line past the limit, of which only the start was kept."""
 
-    head: bytes
+    def __init__(self, head: bytes, limit: int) -> None:
+        super().__init__(f"a frame of more than {limit:,} bytes")
+        self.head, self.limit = head, limit
+
+
+class Lines:
+    """The lines of a stream that are not blank. A wait that is cancelled loses none of them.
+
+    A long line ends the reading, and a last line with no newline is dropped, as its writer died
+    in it. A `forgiving` reader goes on after the first, and gets the second.
+    """
+
+    def __init__(
+        self, chunks: AsyncIterable[bytes], limit: int | None = None, *, forgiving: bool = False
+    ) -> None:
+        self._chunks, self._forgiving = aiter(chunks), forgiving
+        self._limit = limit or MAX_FRAME_BYTES
+        self._ready: deque[bytes | OversizedError] = deque()
+        self._line, self._skipping = bytearray(), False
+
+    async def receive(self) -> bytes | None:
+        """None at the end. Raises `OversizedError` as soon as a line passes the limit."""
+        while not self._ready:
+            try:
+                self._split(await anext(self._chunks))
+            except StopAsyncIteration:
+                if not (self._forgiving and self._line):
+                    return None
+                self._split(b"\n")
+        if isinstance(line := self._ready.popleft(), bytes):
+            return line
+        if not self._forgiving:
+            self._ready.appendleft(line)
+        raise line
+
+    def _split(self, chunk: bytes) -> None:
+        for index, piece in enumerate(chunk.split(b"\n")):
+            if index:
+                if self._line.strip():
+                    self._ready.append(bytes(self._line))
+                self._line, self._skipping = bytearray(), False
+            if not self._skipping:
+                self._line += piece
+            if len(self._line) > self._limit:
+                self._ready.append(OversizedError(bytes(self._line[:_HEAD_BYTES]), self._limit))
+                self._line, self._skipping = bytearray(), True
 
 
 def too_large(code: Code) -> RpcError:
@@ -48,21 +96,3 @@ def decode(line: bytes) -> object:
         # Millions of tiny values take many times the room of their text.
         message = "A frame holds more values than fit in memory. Send less at a time."
         raise RpcError(Code.PARSE_ERROR, message) from None
-
-
-async def lines(chunks: AsyncIterable[bytes]) -> AsyncGenerator[bytes | Oversized]:
-    """Each line that is not blank. One past the limit is reported at once, and skipped."""
-    line, skipping = bytearray(), False
-    async for chunk in chunks:
-        for index, piece in enumerate(chunk.split(b"\n")):
-            if index:
-                if line.strip():
-                    yield bytes(line)
-                line, skipping = bytearray(), False
-            if not skipping:
-                line += piece
-            if len(line) > MAX_FRAME_BYTES:
-                head, line, skipping = bytes(line[:_HEAD_BYTES]), bytearray(), True
-                yield Oversized(head)
-    if line.strip():
-        yield bytes(line)

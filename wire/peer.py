@@ -5,10 +5,11 @@ handler returns, with no checkpoint between, so a task that the handler starts l
 Nothing that the other end sends can end the connection, except the end of its stream.
 """
 
+import json
 import logging
 import re
 from collections.abc import AsyncGenerator, AsyncIterable, Awaitable, Callable
-from contextlib import aclosing, asynccontextmanager, suppress
+from contextlib import asynccontextmanager, suppress
 from itertools import count
 from typing import Any, Final, Generic, TypeAlias, cast
 
@@ -125,18 +126,19 @@ class Peer:
 
     async def listen(self, chunks: AsyncIterable[bytes]) -> None:
         """Take messages until the other end goes, or this one hangs up. Open calls then fail."""
+        lines = framing.Lines(chunks, forgiving=True)
         with self._listening, suppress(anyio.BrokenResourceError, OSError):
-            async with aclosing(framing.lines(chunks)) as lines:
-                async for line in lines:
-                    try:
-                        if isinstance(line, framing.Oversized):
-                            self._refuse(line)
-                        else:
-                            self._take(framing.decode(line))
-                    except RpcError as error:
-                        self._fail(None, error)
-                    await checkpoint()  # Even the last message's handler starts before the end.
-                    await self.room(_MAX_BACKLOG_BYTES)
+            while True:
+                try:
+                    if not (line := await lines.receive()):
+                        break
+                    self._take(framing.decode(line))
+                except framing.OversizedError as error:
+                    self._refuse(error.head)
+                except RpcError as error:
+                    self._fail(None, error)
+                await checkpoint()  # Even the last message's handler starts before the end.
+                await self.room(_MAX_BACKLOG_BYTES)
         self.hang_up()
         self._fail_calls(ClosedError())
 
@@ -163,16 +165,15 @@ class Peer:
             problem = "A message must be one object with a method, a result or an error."
             self._fail(id, RpcError(Code.INVALID_REQUEST, problem))
 
-    def _refuse(self, line: framing.Oversized) -> None:
+    def _refuse(self, start: bytes) -> None:
         """Whoever waits on this frame is told. Unless its start shows who, any call may be."""
         error = framing.too_large(Code.INVALID_REQUEST)
-        if not (head := _HEAD.match(line.head)):
+        if not (head := _HEAD.match(start)):
             self._fail_calls(error)
-            raise error
-        id = cast(RequestId, framing.decode(head[1]))
-        if head[2] == b"method":
-            self._fail(id, error)
-        elif call := self._calls.pop(id, None):
+            self._fail(None, error)
+        elif head[2] == b"method":
+            self._fail(json.loads(head[1]), error)
+        elif call := self._calls.pop(json.loads(head[1]), None):
             call.settle(error)
 
     async def _respond(

@@ -11,10 +11,10 @@ from ...core.consent import Grant
 from ...core.endings import Declined, Done, Ending, Failed
 from ...core.text import one_line
 from ...events import AgentInspected
+from ...wire.framing import BadFrameError
 from ...workspace.process import Output, communicate, spawn
 from ..base import Host, Wants
-from ..program import ProgramEngine, Stderr, early_exit, find_program, report_usage
-from ..streams import BadFrameError, unreadable
+from ..program import ProgramEngine, Stderr, early_exit, find_program, report_usage, unreadable
 from . import launch, transcripts
 from .frames import Result
 from .relay import Relay

@@ -10,7 +10,7 @@ from typing import Any, Final, TypeAlias
 import msgspec
 from msgspec import Struct
 
-from ..streams import BadFrameError
+from ...wire.framing import BadFrameError
 
 Input: TypeAlias = dict[str, Any]
 

@@ -10,16 +10,15 @@ from typing import Final, assert_never
 
 import anyio
 from anyio.abc import Process, TaskGroup
-from anyio.streams.buffered import BufferedByteReceiveStream
 from anyio.to_thread import run_sync
 
 from ...core.handoff import Handoff
 from ...core.text import clip
 from ...events import Delta, Progress, Replied, ThreadOpened, ToolFinished, ToolStarted
+from ...wire.framing import Lines
 from ..base import Host
 from ..judging import Use, private_in_reach, private_name
 from ..program import new_call_id
-from ..streams import next_line
 from . import frames
 from .frames import Block, ControlRequest, Frame, Input, Result
 from .tools import assess, quoted_files, quotes
@@ -60,12 +59,12 @@ class Relay:
     async def converse(self, process: Process, handoff: Handoff) -> Result | None:
         """Send the handoff, and follow the work to its result or to the end of the output."""
         assert process.stdout
-        lines = BufferedByteReceiveStream(process.stdout)
+        lines = Lines(process.stdout)
         self._tasks.start_soon(self._write, process)
         self._sent = handoff.size
         with self._outbox:
             self._outbox.send_nowait(frames.prompt(handoff.text))
-            while line := await next_line(lines):
+            while line := await lines.receive():
                 frame = frames.decode(line)
                 if frame and (result := await self._handle(frame)):
                     return result

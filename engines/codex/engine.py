@@ -14,10 +14,10 @@ from anyio.abc import Process
 from ...config.settings import CodexAgent
 from ...core.consent import Grant
 from ...core.endings import Declined, Done, Ending, Failed
+from ...wire.framing import BadFrameError
 from ...workspace.process import Output, communicate
 from ..base import Host, Wants
-from ..program import ProgramEngine, early_exit, last_words
-from ..streams import BadFrameError, unreadable
+from ..program import ProgramEngine, early_exit, last_words, unreadable
 from . import launch
 from .follower import Follower, without_urls
 from .frames import read_frames

@@ -9,10 +9,9 @@ from typing import Any
 
 import msgspec
 from anyio.abc import AnyByteReceiveStream
-from anyio.streams.buffered import BufferedByteReceiveStream
 from msgspec import Struct
 
-from ..streams import BadFrameError, next_line
+from ...wire.framing import BadFrameError, Lines
 
 
 class Usage(Struct, frozen=True):
@@ -57,8 +56,8 @@ class Frame(Struct, frozen=True):
 
 
 async def read_frames(output: AnyByteReceiveStream) -> AsyncGenerator[Frame]:
-    lines = BufferedByteReceiveStream(output)
-    while line := await next_line(lines):
+    lines = Lines(output)
+    while line := await lines.receive():
         try:
             frame = msgspec.json.decode(line, type=Frame)
         except (ValueError, RecursionError) as error:

@@ -20,7 +20,7 @@ from ... import __version__
 from ...core.handoff import ToolSpec
 from ...core.text import clip
 from ...events import ToolStatus
-from ...wire.framing import MAX_FRAME_BYTES, Oversized, lines
+from ...wire.framing import Lines, OversizedError
 
 _DESCRIPTION_BYTES: Final = 2_000
 _SAYSO: Final = types.Implementation(name="sayso", version=__version__)
@@ -84,11 +84,13 @@ async def connect(
 
 async def _read(stdout: ByteReceiveStream, to: ObjectSendStream[SessionMessage | Exception]) -> str:
     """Pass messages on for as long as they come, and say why they stopped."""
-    async for line in lines(stdout):
-        if isinstance(line, Oversized):
-            return f"it sent a message of more than {MAX_FRAME_BYTES // 1_000_000} MB"
-        with suppress(ValueError, RecursionError):  # Many servers print a banner.
-            await to.send(_message(line))
+    lines = Lines(stdout, forgiving=True)
+    try:
+        while line := await lines.receive():
+            with suppress(ValueError, RecursionError):  # Many servers print a banner.
+                await to.send(_message(line))
+    except OversizedError as error:
+        return f"it sent a message of more than {error.limit // 1_000_000} MB"
     return "it exited"
 
 

@@ -5,17 +5,16 @@ from typing import Final, Generic, TypeAlias, TypeVar
 import anyio
 import msgspec
 from anyio.abc import ByteStream
-from anyio.streams.buffered import BufferedByteReceiveStream
 
 from ...events import Command, Receipt, SurfaceInfo, Update
+from ...wire.framing import MAX_FRAME_BYTES, Lines, OversizedError
 
-MAX_FRAME_BYTES: Final = 64_000_000
 TOO_LARGE: Final = Receipt(
     False, f"A frame is larger than the limit of {MAX_FRAME_BYTES // 1_000_000} MB. Send less."
 )
 GONE: Final = (
-    anyio.IncompleteRead,
-    anyio.DelimiterNotFound,
+    anyio.EndOfStream,
+    OversizedError,
     anyio.BrokenResourceError,
     anyio.ClosedResourceError,
     OSError,
@@ -50,20 +49,23 @@ _In = TypeVar("_In")
 
 
 class Channel(Generic[_In]):
-    def __init__(self, stream: ByteStream, decoder: "msgspec.json.Decoder[_In]") -> None:
+    def __init__(
+        self, stream: ByteStream, decoder: "msgspec.json.Decoder[_In]", limit: int | None = None
+    ) -> None:
         self.stream = stream
-        self._lines = BufferedByteReceiveStream(stream)
+        self._lines = Lines(stream, limit)
         self._decoder = decoder
         self._sending = anyio.Lock(fast_acquire=True)
 
     async def receive(self) -> _In | None:
         """The next frame; None for one that this version cannot read."""
-        line = await self._lines.receive_until(b"\n", MAX_FRAME_BYTES + 1)
+        if not (line := await self._lines.receive()):
+            raise anyio.EndOfStream
         try:
             return self._decoder.decode(line)
         except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
             return None
 
-    async def send(self, frame: FromGuest | FromOwner) -> None:
+    async def send(self, frame: msgspec.Struct | None) -> None:
         async with self._sending:
             await self.stream.send(msgspec.json.encode(frame) + b"\n")

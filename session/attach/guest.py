@@ -15,8 +15,9 @@ import anyio
 import msgspec
 
 from ...events import Command, Receipt, SaysoError, SurfaceInfo, Update
+from ...wire.framing import MAX_FRAME_BYTES
 from ..surface import Link
-from .frames import GONE, MAX_FRAME_BYTES, TOO_LARGE, Call, Channel, FromOwner, Hello, Reply
+from .frames import GONE, TOO_LARGE, Call, Channel, FromOwner, Hello, Reply
 
 
 @asynccontextmanager

@@ -11,6 +11,7 @@ from anyio.abc import SocketListener, SocketStream, TaskGroup
 from msgspec import Struct
 
 from ...events import Query, Receipt, SurfaceInfo
+from ...wire.framing import OversizedError
 from ..runtime import Session
 from ..surface import Link
 from .frames import COMMANDS, GONE, TOO_LARGE, Call, Channel, FromGuest, Hello, Reply
@@ -72,7 +73,7 @@ class _Guest(Struct, frozen=True):
                     if isinstance(call := await self._channel.receive(), Call):
                         receipt = await _carry_out(call, link, self._may_act)
                         await self._channel.send(Reply(call.id, receipt))
-            except anyio.DelimiterNotFound:
+            except OversizedError:
                 # The call's id was never read. A guest that does not read must still be let go.
                 with anyio.move_on_after(_FAREWELL_S):
                     await self._channel.send(Reply(0, TOO_LARGE))

@@ -14,11 +14,10 @@ from typing import Final, TypeAlias
 import anyio
 import msgspec
 from anyio.abc import SocketStream, TaskGroup, TaskStatus
-from anyio.streams.buffered import BufferedByteReceiveStream
 
 from ...config import Home
 from ...session.attach.address import socket_path
-from ...session.attach.frames import GONE
+from ...session.attach.frames import GONE, Channel
 
 _MAX_FRAME_BYTES: Final = 100_000
 
@@ -108,12 +107,13 @@ class Peers:
         with anyio.move_on_after(self._timeout_s):
             try:
                 async with await anyio.connect_unix(self._socket(peer)) as stream:
-                    await _write(stream, call)
-                    return _REPLIES.decode(await _read(stream))
+                    channel = Channel(stream, _REPLIES, _MAX_FRAME_BYTES)
+                    await channel.send(call)
+                    return await channel.receive()
             except (ConnectionRefusedError, FileNotFoundError):
                 self._remove(peer)  # It was killed.
                 return None
-            except (*GONE, msgspec.DecodeError):
+            except GONE:
                 return None
         return SILENT
 
@@ -131,8 +131,10 @@ class Peers:
 
     async def _take(self, stream: SocketStream, handle: Handler) -> None:
         async with stream:
-            with anyio.move_on_after(self._timeout_s), suppress(*GONE, msgspec.DecodeError):
-                await _write(stream, await handle(_CALLS.decode(await _read(stream))))
+            with anyio.move_on_after(self._timeout_s), suppress(*GONE):
+                channel = Channel(stream, _CALLS, _MAX_FRAME_BYTES)
+                if call := await channel.receive():
+                    await channel.send(await handle(call))
 
     def _socket(self, peer: str) -> Path:
         return socket_path(self._home, f"telegram-{peer}")
@@ -140,11 +142,3 @@ class Peers:
     def _remove(self, peer: str) -> None:
         (self.folder / f"{peer}.peer").unlink(missing_ok=True)
         self._socket(peer).unlink(missing_ok=True)
-
-
-async def _write(stream: SocketStream, frame: Call | Reply | None) -> None:
-    await stream.send(msgspec.json.encode(frame) + b"\n")
-
-
-async def _read(stream: SocketStream) -> bytes:
-    return await BufferedByteReceiveStream(stream).receive_until(b"\n", _MAX_FRAME_BYTES)

@@ -395,7 +395,7 @@ async def test_failures(user, host, steps, words, unreachable):
 
 
 async def test_an_oversized_frame_is_refused(user, host, monkeypatch):
-    monkeypatch.setattr("sayso.engines.streams.MAX_FRAME_BYTES", 1000)
+    monkeypatch.setattr("sayso.wire.framing.MAX_FRAME_BYTES", 1000)
     install_claude(user, cli.says("x" * 500_000), cli.ends())
     assert "a frame of more than 1.0 kB" in (await run(host)).message
 

@@ -36,7 +36,7 @@ class Remote:
     """The other end, as raw lines."""
 
     def __init__(self, send, receive):
-        self.stream, self._lines = send, framing.lines(receive)
+        self.stream, self._lines = send, framing.Lines(receive)
 
     def say(self, message):
         line = message if isinstance(message, bytes) else json.dumps(message).encode()
@@ -46,7 +46,7 @@ class Remote:
         self.say({"jsonrpc": "2.0", "id": id, "method": "echo", "params": {"text": text}})
 
     async def hear(self):
-        return json.loads(await anext(self._lines))
+        return json.loads(await self._lines.receive())
 
     async def is_served(self):
         self.ask("probe", "hi")
@@ -173,8 +173,42 @@ def test_lines_do_not_depend_on_how_bytes_arrive(sizes, step):
             yield data[start : start + step]
 
     async def read():
-        return [line if isinstance(line, bytes) else None async for line in framing.lines(chunks())]
+        lines, found = framing.Lines(chunks(), forgiving=True), []
+        while True:
+            try:
+                if not (line := await lines.receive()):
+                    return found
+                found.append(line)
+            except framing.OversizedError:
+                found.append(None)
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(framing, "MAX_FRAME_BYTES", 10)
         assert anyio.run(read) == [b"x" * size if size <= 10 else None for size in sizes]
+
+
+async def test_a_strict_reader_stops_at_a_long_line_and_drops_half_a_line():
+    send, receive = anyio.create_memory_object_stream(2)
+    with send, receive:
+        send.send_nowait(b"far too long\nshort\n")
+        lines = framing.Lines(receive, 10)
+        for _ in range(2):
+            with pytest.raises(framing.OversizedError):
+                await lines.receive()
+        send.send_nowait(b"whole\n\nhal")
+        send.close()
+        lines = framing.Lines(receive, 10)
+        assert [await lines.receive(), await lines.receive()] == [b"whole", None]
+
+
+async def test_a_cancelled_wait_loses_no_part_of_a_line():
+    send, receive = anyio.create_memory_object_stream(1)
+    with send, receive:
+        lines = framing.Lines(receive)
+        send.send_nowait(b"one ")
+        async with anyio.create_task_group() as tasks:
+            tasks.start_soon(lines.receive)
+            await anyio.wait_all_tasks_blocked()
+            tasks.cancel_scope.cancel()
+        send.send_nowait(b"line\n")
+        assert await lines.receive() == b"one line"
