@@ -24,6 +24,7 @@ from ..events import (
     PermissionRequest,
     Policy,
     StartedOver,
+    SurfaceInfo,
     Value,
 )
 from .handoff import Handoff
@@ -75,8 +76,8 @@ def has_standing_grant(policy: Policy, leg: Leg) -> bool:
             assert_never(leg.role)
 
 
-def is_over_budget(policy: Policy, spent_usd: float) -> bool:
-    return policy.max_cost_usd is not None and round(spent_usd, 10) >= policy.max_cost_usd
+def may_approve(surface: SurfaceInfo, request: PermissionRequest) -> bool:
+    return surface.may_approve_egress or request.kind != "egress"
 
 
 def weigh(

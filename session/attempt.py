@@ -9,6 +9,7 @@ import anyio
 from anyio import to_thread
 from msgspec.structs import replace
 
+from ..core import grants
 from ..core.consent import Grant
 from ..core.endings import Declined, Ending, Failed
 from ..core.failures import describe
@@ -78,18 +79,21 @@ class AttemptHost:
         await self._journal.commit(*stamped, *await self._consequences(events))
 
     async def cost_unknown(self) -> None:
+        policy, state = self._services.config.policy, self._journal.state
         if self.off_machine:
-            await self._journal.commit(*self._services.cost_events(math.inf))
+            await self._journal.commit(*grants.on_cost(policy, state, math.inf))
 
     async def _consequences(self, events: Sequence[Report]) -> list[Event]:
-        """The end of grants commits with its cause, so that no crash can come between them."""
+        policy, state = self._services.config.policy, self._journal.state
         if self.off_machine:
             cost = sum(e.cost_usd or 0 for e in events if isinstance(e, UsageReported))
-            return self._services.cost_events(cost) if cost else []
+            return grants.on_cost(policy, state, cost) if cost else []
         read: set[str] = set()
         for result in (event for event in events if isinstance(event, ToolFinished)):
             read.update(result.files or await self._quoted_in(result.output))
-        return self._services.private_events(read)
+        return grants.on_private_read(
+            policy, state, filter(self._services.privacy.is_private, read)
+        )
 
     async def _quoted_in(self, output: str) -> set[str]:
         """A command does not say which files it read, but its output can show it."""

@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Final, Literal
 
+from ..core import check_policy
 from ..core.state import Turn
 from ..core.text import one_line
 from ..events import CheckFinished, PermissionRequest, Progress, SaysoError, Warned
@@ -45,10 +46,10 @@ async def _choose(services: Services, turn: Turn, given: str | None) -> str | No
     if not (command := own or config.suggested_check):
         return None
     is_sandboxed = await services.shell.is_sandboxed()
-    if own and not is_sandboxed:
+    trust = check_policy.trust(config.policy, is_own=bool(own), is_sandboxed=is_sandboxed)
+    if trust == "warn":
         await commit(Warned("The check runs with no sandbox. `sayso doctor` says how to get one."))
-    # The user gave a network to their own checks, not to whatever a repository suggests.
-    if own or (is_sandboxed and not config.policy.check_network):
+    if trust != "ask":
         return command
     request = PermissionRequest(
         request=new_request_id(), kind="check", agent=turn.leg.agent, subject=command

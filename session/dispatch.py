@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from .. import events as ev
 from ..config import Config
+from ..core import grants
 from ..core.failures import describe
 from ..core.routing import decide_route, require_utf8, route_warnings, validate_prompt
 from ..core.state import Turn
@@ -114,30 +115,19 @@ class Dispatcher:
                 self._turn_over.set()
 
     async def _revoke(self, agent: str | None) -> None:
-        known = self._services.config.policy.agents
-        if agent and agent.lower() not in known:
-            raise ev.SaysoError(f"There is no agent {agent!r}. The agents are {', '.join(known)}.")
-        agents = (agent.lower(),) if agent else tuple(known)
-        await self._journal.commit(ev.GrantsEnded(agents, "revoked"))
-        running = self._state.turn and self._state.turn.running
-        if running and running.off_machine and running.leg.agent in agents:
+        ended = grants.on_revoke(self._services.config.policy, agent)
+        await self._journal.commit(ended)
+        if grants.stops_attempt(ended, self._state):
             self.cancel()
 
     async def _reload(self) -> None:
         await self._require_idle()
         old, new = self._services.config, await self._load()
-        moved = tuple(
-            agent
-            for agent in self._journal.approvals
-            if agent not in new.settings.agents
-            or new.settings.agents[agent].target != old.settings.agents[agent].target
-        )
-        ended = [ev.GrantsEnded(moved, "reload")] if moved else []
         self._services.adopt(new)
         await self._journal.commit(
             ev.SettingsReloaded(new.policy),
-            *ended,
-            *self._services.cost_events(),
+            *grants.on_reload(self._journal.approvals, _targets(old), _targets(new)),
+            *grants.on_cost(new.policy, self._state),
             *map(ev.Warned, new.warnings),
         )
 
@@ -147,3 +137,7 @@ class Dispatcher:
         if self._state.turn:
             raise ev.SaysoError("A turn is running. Wait for it, or cancel it.")
         await self.idle()
+
+
+def _targets(config: Config) -> dict[str, object]:
+    return {name: agent.target for name, agent in config.settings.agents.items()}

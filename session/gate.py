@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from ..core import wording
+from ..core import check_policy, wording
 from ..core.consent import Grant, Verdict, weigh
 from ..core.handoff import Handoff
 from ..core.state import Turn
@@ -91,18 +91,9 @@ class Gate:
 
     async def clear_check(self, turn: Turn) -> bool:
         """Whether the check has a network, which only the user's config can give it."""
-        policy = turn.route.policy
-        if not policy.check_network or policy.local_only:
-            return False
-        if self._private_read:
-            await self._journal.commit(
-                Warned("The check has no network, since this session has read a private file.")
-            )
-            return False
-        await self._journal.commit(
-            EgressStarted(turn.leg.agent, None, "the network, from the check", "config", None, 0)
-        )
-        return True
+        if event := check_policy.network(turn.route.policy, turn.leg.agent, self._private_read):
+            await self._journal.commit(event)
+        return isinstance(event, EgressStarted)
 
     @property
     def _private_read(self) -> tuple[str, ...]:

@@ -9,6 +9,7 @@ from anyio import to_thread
 
 from .. import __version__
 from ..config import Config, Home
+from ..core import grants
 from ..core.state import State
 from ..core.text import printable
 from ..events import SaysoError, SessionResumed, SessionStarted, Warned
@@ -75,6 +76,6 @@ async def _recover(services: Services, local_only: bool) -> None:
     moved = [Warned(f"This session was in {before}. It now works in {now}.")]
     await services.journal.commit(
         SessionResumed(__version__, services.config.policy, now, local_only),
-        *services.cost_events(),
+        *grants.on_cost(services.config.policy, services.journal.state),
         *(moved if before not in ("", now) else []),
     )

@@ -13,6 +13,7 @@ import anyio
 from msgspec import Struct, field
 from msgspec.structs import replace
 
+from ..core.consent import may_approve
 from ..events import (
     Answer,
     AnswerIgnored,
@@ -120,11 +121,10 @@ class Coordinator:
         if race is None or race.decision:
             return await self._too_late(race, info, answer)
 
-        may_approve = info.may_approve_egress or race.question.request.kind != "egress"
         if answer.approve is None:
             race.abstain(seat)
             return Receipt()
-        if answer.approve and not may_approve:
+        if answer.approve and not may_approve(info, race.question.request):
             await self._journal.commit(
                 AnswerIgnored(answer.request, info.name, True, "not_allowed")
             )

@@ -10,10 +10,9 @@ from anyio.abc import TaskGroup
 
 from ..config import Config, Home, OpenAIAgent
 from ..config.settings import DEFAULT_TOKEN_ENV
-from ..core.consent import is_over_budget
 from ..core.status import status_of
 from ..engines.mcp import ToolServers
-from ..events import Event, FilesChanged, GrantsEnded, PrivateRead, Status
+from ..events import FilesChanged, Status
 from ..privacy import Privacy
 from ..privacy.credentials import credentials
 from ..privacy.secrets import private_links
@@ -97,18 +96,6 @@ class Services:
                 if changes := await self.checkpoints.changes_since(mark):
                     diff = await self.checkpoints.diff(changes)
                     await self.journal.commit(FilesChanged(agent, call, changes, diff))
-
-    def private_events(self, read: Iterable[str]) -> list[Event]:
-        """What follows from a local engine's reading files. No grant foresaw a private one."""
-        new = set(filter(self.privacy.is_private, read)) - self.journal.state.private_read
-        agents = tuple(self.config.policy.agents)
-        return [PrivateRead(tuple(sorted(new))), GrantsEnded(agents, "private")] if new else []
-
-    def cost_events(self, more_usd: float = 0) -> list[Event]:
-        """What follows from this much more cost, or from a new limit."""
-        policy = self.config.policy
-        is_over = is_over_budget(policy, self.journal.state.spent_usd + more_usd)
-        return [GrantsEnded(tuple(policy.agents), "cost")] if is_over else []
 
     def _paths(self, names: Iterable[str]) -> tuple[Path, ...]:
         return tuple(self.root / os.path.expanduser(name) for name in names)  # noqa: PTH111

@@ -6,6 +6,7 @@ import anyio
 import anyio.lowlevel
 from anyio import to_thread
 
+from ..core import grants
 from ..core.closing import closing_events, loose_ends, unfinished_tools
 from ..core.endings import Done, judge
 from ..core.handoff import Brief, Handoff, within_budget
@@ -92,7 +93,8 @@ class TurnRunner:
         if redactor:
             return redactor.brief(brief, budget)
         read = (each.path for each in (*brief.instructions, *brief.attached))
-        await self._commit(*services.private_events(read))
+        private, state = filter(services.privacy.is_private, read), services.journal.state
+        await self._commit(*grants.on_private_read(services.config.policy, state, private))
         return brief if budget is None else within_budget(brief, budget)
 
 

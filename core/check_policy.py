@@ -1,0 +1,24 @@
+"""Whether a check may run, and whether it has a network."""
+
+from collections.abc import Collection
+from typing import Literal
+
+from ..events import EgressStarted, Policy, Warned
+
+
+def trust(policy: Policy, *, is_own: bool, is_sandboxed: bool) -> Literal["run", "warn", "ask"]:
+    if is_own:
+        return "run" if is_sandboxed else "warn"
+    # The user gave a network to their own checks, not to whatever a repository suggests.
+    return "run" if is_sandboxed and not policy.check_network else "ask"
+
+
+def network(
+    policy: Policy, agent: str, private_read: Collection[str]
+) -> EgressStarted | Warned | None:
+    """What to log before the check runs. It has a network only if that is an egress."""
+    if not policy.check_network or policy.local_only:
+        return None
+    if private_read:
+        return Warned("The check has no network, since this session has read a private file.")
+    return EgressStarted(agent, None, "the network, from the check", "config", None, 0)

@@ -1,0 +1,41 @@
+"""All that ends a grant: a revoke, a reload, a private read and the limit on cost.
+
+Each function gives the events to commit with their cause, so that no crash can come between them.
+"""
+
+from collections.abc import Iterable, Mapping
+
+from ..events import Event, GrantsEnded, Policy, PrivateRead, SaysoError
+from .state import State
+
+
+def on_revoke(policy: Policy, agent: str | None) -> GrantsEnded:
+    if agent and agent.lower() not in policy.agents:
+        raise SaysoError(f"There is no agent {agent!r}. The agents are {', '.join(policy.agents)}.")
+    return GrantsEnded((agent.lower(),) if agent else tuple(policy.agents), "revoked")
+
+
+def stops_attempt(ended: GrantsEnded, state: State) -> bool:
+    running = state.turn.running if state.turn else None
+    return running is not None and running.off_machine and running.leg.agent in ended.agents
+
+
+def on_reload(
+    approved: Iterable[str], before: Mapping[str, object], after: Mapping[str, object]
+) -> list[Event]:
+    """A yes was for where its agent led. `before` and `after` give that for each agent."""
+    moved = tuple(agent for agent in approved if after.get(agent) != before[agent])
+    return [GrantsEnded(moved, "reload")] if moved else []
+
+
+def on_private_read(policy: Policy, state: State, files: Iterable[str]) -> list[Event]:
+    """No grant foresaw that a local engine would see these."""
+    new = tuple(sorted(set(files) - state.private_read))
+    return [PrivateRead(new), GrantsEnded(tuple(policy.agents), "private")] if new else []
+
+
+def on_cost(policy: Policy, state: State, more_usd: float = 0) -> list[Event]:
+    """For this much more cost, or for a new limit."""
+    limit = policy.max_cost_usd
+    is_over = limit is not None and round(state.spent_usd + more_usd, 10) >= limit
+    return [GrantsEnded(tuple(policy.agents), "cost")] if is_over else []
