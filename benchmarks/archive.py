@@ -10,7 +10,6 @@ import psycopg
 from sayso.store.archive.connection import Archive
 from sayso.store.reader import read_rows
 from sayso.tools.replay.archived import ArchiveSource
-from sayso.tools.replay.logs import Damage
 from sayso.tools.replay.scope import Scope
 from sayso.tools.replay.stats import aggregate
 from support.busy import START, write_log
@@ -52,8 +51,8 @@ def _last_month(dsn):
     with Archive(dsn) as archive:
         source = ArchiveSource(archive)
         queries = {
-            "ledger": lambda: list(source.ledger(None, month, Damage())),
-            "stats": lambda: aggregate(source.facts(None, month, Damage()), month),
+            "ledger": lambda: list(source.ledger(None, month)),
+            "stats": lambda: aggregate(source.facts(None, month), month),
         }
         times = interleaved({name: partial(seconds, work) for name, work in queries.items()}, 5)
         rows = len(queries["ledger"]())

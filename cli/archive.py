@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from .output import print_result
+from .output import Json, print_result
 
 app = typer.Typer(help="Keep a team's logs in PostgreSQL.", rich_markup_mode=None)
 
@@ -30,7 +30,7 @@ def push(
     content: Annotated[
         bool, typer.Option("--content", help="Send prompts, replies, paths and diffs too.")
     ] = False,
-    json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+    json: Json = False,
 ) -> None:
     """Send the events that the archive lacks. Exits 1 if a session is refused."""
     from ..config import find_home

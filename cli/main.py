@@ -10,20 +10,21 @@ import typer
 
 from .. import __version__
 from ..core.failures import first_cause
+from ..core.text import printable
 from ..events import SaysoError
 from .interactive import LocalOnly, open_tui
-from .output import INTERRUPTED, print_json
+from .output import INTERRUPTED, print_json, warn
 
 _COMMANDS: Final = {
     "run": "run:run",
     "resume": "interactive:resume",
     "attach": "interactive:attach",
     "acp": "interactive:acp",
-    "doctor": "doctor:doctor",
+    "doctor": "setup:doctor",
     "undo": "sessions:undo",
     "restore": "sessions:restore",
     "forget": "sessions:forget",
-    "demo": "demo:demo",
+    "demo": "setup:demo",
     "replay": "replay:app",
     "archive": "archive:app",
     "init": "setup:app",
@@ -103,11 +104,10 @@ def _report(error: BaseException) -> int:
 
 def _fail(message: str, code: int = 1) -> int:
     from ..core.result import Result
-    from ..core.text import printable
 
-    message = printable(re.sub(_PASSWORD, "[hidden]", message))
+    message = re.sub(_PASSWORD, "[hidden]", message)
     if sys.argv[1:2] == ["run"] and "--json" in sys.argv:
-        print_json(Result(session=None, outcome="error", message=message))
+        print_json(Result(session=None, outcome="error", message=printable(message)))
     else:
-        print(f"sayso: {message}", file=sys.stderr)
+        warn(message)
     return code

@@ -1,13 +1,19 @@
 """What a command gives back: its result, for a program or a person, and its exit code."""
 
 import json
-from collections.abc import Callable
-from typing import Final, TypeVar
+import sys
+from collections.abc import Callable, Iterable
+from typing import Annotated, Final, TypeVar
 
 import msgspec
+import typer
+
+from ..core.text import printable
 
 INTERRUPTED: Final = 130
 """The exit code."""
+
+Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 _T = TypeVar("_T")
 
@@ -22,3 +28,18 @@ def print_result(value: _T, as_text: Callable[[_T], str] = str, *, json: bool) -
         print_json(value)
     else:
         print(as_text(value))
+
+
+def print_array(items: Iterable[str]) -> None:
+    """Print items as they come, and close the array even if they end in an error."""
+    started = False
+    try:
+        for item in items:
+            print(",\n" if started else "[", item, sep="", end="")
+            started = True
+    finally:
+        print("]" if started else "[]", flush=True)
+
+
+def warn(text: str) -> None:
+    print(f"sayso: {printable(text)}", file=sys.stderr)

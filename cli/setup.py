@@ -1,11 +1,13 @@
-"""`sayso init`: setting things up."""
+"""The commands for getting started: `init`, `doctor` and `demo`."""
 
 from functools import partial
+from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
 
 from ..events import SaysoError
+from .output import print_result
 
 app = typer.Typer(rich_markup_mode=None)
 
@@ -55,3 +57,24 @@ def telegram(
 
     tell = partial(print, flush=True)
     anyio.run(lambda: pair(find_home(), tell, api_url=api_url, token_env=token_env))
+
+
+def doctor(
+    json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
+) -> None:
+    """Check the set-up, and say how to fix it. Sends nothing off this machine."""
+    import anyio
+
+    from ..config import find_home
+    from ..tools.doctor import examine
+
+    report = anyio.run(examine, find_home(), Path.cwd())
+    print_result(report, json=json)
+    raise typer.Exit(0 if report.ok else 1)
+
+
+def demo() -> None:
+    """Take a tour in a scratch project. Needs no model, account or network."""
+    from ..tools.demo import run_demo
+
+    run_demo()

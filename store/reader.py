@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Final
 
 from ..events.codec import Row
-from .file import open_read_only
 from .schema import APPLICATION_ID, FORMAT_VERSION, LogError
 
 PAGE_ROWS: Final = 2000
@@ -69,10 +68,22 @@ def read_rows_of(path: Path, types: Sequence[str]) -> list[Row]:
         return list(map(Row._make, db.execute(query, types)))
 
 
+def check_pages(path: Path) -> None:
+    """A garbled page can hide the last events, or content, and leave a chain that verifies."""
+    try:
+        with closing(_open_read_only(path)) as db:
+            [(found,)] = db.execute("PRAGMA quick_check(1)")
+    except (sqlite3.Error, UnicodeDecodeError) as error:
+        found = str(error)
+    if found != "ok":
+        problem = found.rpartition("\n")[2]
+        raise LogError(f"The log {path} is damaged, and was left as it is. SQLite says: {problem}.")
+
+
 @contextmanager
 def _connect(path: Path) -> Generator[sqlite3.Connection]:
     try:
-        with closing(open_read_only(path)) as db:
+        with closing(_open_read_only(path)) as db:
             if db.execute("PRAGMA application_id").fetchone()[0] != APPLICATION_ID:
                 raise LogError(f"{path} is not a sayso log, or is damaged. It was left as it is.")
             if (version := db.execute("PRAGMA user_version").fetchone()[0]) > FORMAT_VERSION:
@@ -80,3 +91,29 @@ def _connect(path: Path) -> Generator[sqlite3.Connection]:
             yield db
     except (sqlite3.Error, UnicodeDecodeError) as error:  # SQLite can quote a garbled schema.
         raise LogError(f"Cannot read the log {path}: {error}. It was left as it is.") from error
+
+
+def _open_read_only(path: Path) -> sqlite3.Connection:
+    """Even a reader makes a WAL's side files, which a read-only or full disk does not allow.
+
+    A live writer would have made them already. So there is none, and no need for locks.
+    """
+    uri = f"{path.absolute().as_uri()}?mode=ro"
+    db = sqlite3.connect(uri, uri=True)
+    try:
+        db.execute("PRAGMA user_version")
+    except sqlite3.Error as error:
+        db.close()
+        if not error.sqlite_errorname.startswith(
+            ("SQLITE_CANTOPEN", "SQLITE_READONLY", "SQLITE_IOERR_SHM")
+        ):
+            raise
+    else:
+        return db
+    wal = Path(f"{path.resolve()}-wal")
+    if not (wal.exists() and wal.stat().st_size):
+        return sqlite3.connect(f"{uri}&immutable=1", uri=True)
+    # `immutable` would ignore the events in the WAL. This way its index is built in memory.
+    db = sqlite3.connect(f"{uri}&vfs=unix-none", uri=True)
+    db.execute("PRAGMA locking_mode = EXCLUSIVE")
+    return db

@@ -21,8 +21,7 @@ from ..events import ContentErased, Event, Record
 from ..events.codec import GENESIS, Row, encode
 from . import schema
 from .chain import BadEventError, record_of, verified
-from .file import check_pages
-from .reader import read_page, read_rows
+from .reader import check_pages, read_page, read_rows
 from .schema import LogError
 
 

@@ -1,7 +1,7 @@
 """Reading the archive. Only `read_rows` touches the events: all else is in small indexed tables."""
 
 from collections.abc import Iterator
-from typing import Any, Final, LiteralString, NamedTuple, TypeAlias
+from typing import Any, Final, LiteralString, NamedTuple
 
 from psycopg.rows import class_row, dict_row
 
@@ -9,8 +9,6 @@ from ...events import SaysoError
 from ...events.codec import Row
 from ..reader import PAGE_ROWS
 from .connection import Archive
-
-Fields: TypeAlias = dict[str, Any]
 
 
 class Archived(NamedTuple):
@@ -21,33 +19,28 @@ class Archived(NamedTuple):
     login: str
 
 
-class Filter(NamedTuple):
-    id: int | None = None
-    since: str | None = None
-
-
 def _as_text(time: LiteralString) -> LiteralString:
     return f"""to_char({time}, 'YYYY-MM-DD"T"HH24:MI:SS.MS"Z"')"""
 
 
 _ORIGIN: Final = 's.machine, s."user", s.login'
-_LEDGER: Final = f"""
+LEDGER: Final = f"""
 SELECT session, seq, {_as_text("at")} AS at, turn, agent, destination, via, authority, surface,
        client, waited_ms, bytes, input_tokens, output_tokens, cost_usd, {_ORIGIN},
        ARRAY(SELECT text FROM sayso.content c
              WHERE c.session = s.id AND c.seq = ANY (egress_seqs) ORDER BY c.seq) AS content
 FROM sayso.ledger s
 """
-_ATTEMPTS: Final = f"""
+ATTEMPTS: Final = f"""
 SELECT s.session, turn, {_as_text("at")} AS at, agent, destination, bytes, input_tokens,
        output_tokens, cost_usd, outcome, cause, is_call, {_ORIGIN}
 FROM sayso.attempts a JOIN sayso.sessions s ON s.id = a.session
 """
-_TURNS: Final = f"""
+TURNS: Final = f"""
 SELECT s.session, turn, {_as_text("at")} AS at, agents, left_machine, outcome, verified, {_ORIGIN}
 FROM sayso.turns t JOIN sayso.sessions s ON s.id = t.session
 """
-_SUMMARIES: Final = f"""
+SUMMARIES: Final = f"""
 SELECT session, {_as_text("started")} AS started, {_as_text("updated")} AS updated, {_ORIGIN},
        (SELECT coalesce(max(turn), 0) FROM sayso.turns WHERE session = s.id) AS turns,
        (SELECT outcome FROM sayso.turns WHERE session = s.id AND outcome IS NOT NULL
@@ -94,28 +87,15 @@ def read_rows(archive: Archive, id: int) -> Iterator[Row]:
         after = page[-1].seq
 
 
-def read_summaries(archive: Archive) -> list[Fields]:
-    return _select(archive, _SUMMARIES, Filter())
-
-
-def read_ledger(archive: Archive, only: Filter) -> list[Fields]:
-    return _select(archive, _LEDGER, only)
-
-
-def read_attempts(archive: Archive, only: Filter) -> list[Fields]:
-    return _select(archive, _ATTEMPTS, only)
-
-
-def read_turns(archive: Archive, only: Filter) -> list[Fields]:
-    return _select(archive, _TURNS, only)
-
-
-def _select(archive: Archive, query: LiteralString, only: Filter) -> list[Fields]:
+def select(
+    archive: Archive, query: LiteralString, id: int | None = None, since: str | None = None
+) -> list[dict[str, Any]]:
+    """The rows of one of the queries above: all, or those of one session or from some time on."""
     tests: list[LiteralString] = []
-    if only.id is not None:
+    if id is not None:
         tests.append("s.id = %(id)s")
-    if only.since is not None:
+    if since is not None:
         tests.append("at >= %(since)s::timestamptz")
     where = f" WHERE {' AND '.join(tests)}" if tests else ""
     with archive.using() as db, db.cursor(row_factory=dict_row) as cursor:
-        return cursor.execute(query + where, only._asdict()).fetchall()
+        return cursor.execute(query + where, {"id": id, "since": since}).fetchall()

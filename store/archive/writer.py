@@ -1,8 +1,7 @@
 """Adding to the archive. Whatever another process has added meanwhile is not sent again."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import Final, NamedTuple
+from typing import Final, LiteralString, NamedTuple
 
 import psycopg
 from psycopg.rows import class_row
@@ -46,12 +45,11 @@ class Piece(NamedTuple):
     content: list[Row]
 
 
-@dataclass(slots=True)
-class Appended:
-    events: int = 0
-    contents: int = 0
-    sessions: set[str] = field(default_factory=set[str])
-    refused: dict[str, str] = field(default_factory=dict[str, str])
+class Appended(NamedTuple):
+    events: int
+    contents: int
+    sessions: set[str]
+    refused: dict[str, str]
 
 
 _HEAD: Final = (
@@ -69,36 +67,35 @@ def read_heads(archive: Archive) -> dict[str, Head]:
 
 def append(archive: Archive, pusher: Pusher, pieces: Sequence[Piece]) -> Appended:
     """One transaction, with at most one piece of each session."""
-    result = Appended()
-    events: list[tuple[int, list[Row]]] = []
-    content: list[tuple[int, list[Row]]] = []
+    sessions: set[str] = set()
+    refused: dict[str, str] = {}
+    events: list[tuple[object, ...]] = []
+    content: list[tuple[object, ...]] = []
     with archive.using() as db, db.transaction():
         heads = _claim(db, pusher, [piece.session for piece in pieces])
         for piece in pieces:
             if not (head := heads.get(piece.session)):
-                result.refused[piece.session] = _FOREIGN
+                refused[piece.session] = _FOREIGN
             elif (new := _beyond(head, piece)) is None:
-                result.refused[piece.session] = DIFFERS
+                refused[piece.session] = DIFFERS
             else:
                 texts = [row for row in piece.content if row.seq > head.content_seq]
-                events.append((head.id, new))
-                content.append((head.id, texts))
-                result.events += len(new)
-                result.contents += len(texts)
-                result.sessions.update([piece.session] if new or texts else [])
-        if result.events:
-            with db.cursor().copy("COPY sayso.events FROM STDIN (FORMAT binary)") as copy:
-                copy.set_types(["int4", "int4", "text", "int4", "text", "text", "text", "text"])
-                for id, rows in events:
-                    for row in rows:
-                        copy.write_row((id, *row[:7]))
-        if result.contents:
-            with db.cursor().copy("COPY sayso.content FROM STDIN (FORMAT binary)") as copy:
-                copy.set_types(["int4", "int4", "text", "text"])
-                for id, rows in content:
-                    for row in rows:
-                        copy.write_row((id, row.seq, row.salt, row.content))
-    return result
+                events += [(head.id, *row[:7]) for row in new]
+                content += [(head.id, row.seq, row.salt, row.content) for row in texts]
+                sessions.update([piece.session] if new or texts else [])
+        _copy(db, "events", "int4 int4 text int4 text text text text", events)
+        _copy(db, "content", "int4 int4 text text", content)
+    return Appended(len(events), len(content), sessions, refused)
+
+
+def _copy(
+    db: psycopg.Connection, table: LiteralString, types: str, rows: list[tuple[object, ...]]
+) -> None:
+    if rows:
+        with db.cursor().copy(f"COPY sayso.{table} FROM STDIN (FORMAT binary)") as copy:
+            copy.set_types(types.split())
+            for row in rows:
+                copy.write_row(row)
 
 
 def _claim(db: psycopg.Connection, pusher: Pusher, sessions: list[str]) -> dict[str, Head]:

@@ -9,7 +9,7 @@ from ...store.archive.connection import Archive
 from ...store.archive.writer import read_heads
 from ..replay.sources import LocalSource
 from ..replay.verify import Verification, verify
-from .pusher import this_pusher
+from .push import this_pusher
 
 
 def verify_against(

@@ -1,8 +1,12 @@
 """Pushing logs. Each batch is on record here before it is sent, and is one transaction there."""
 
+import os
+import pwd
+import socket
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from hashlib import sha256
 from pathlib import Path
 from typing import Final
 
@@ -13,12 +17,11 @@ from ...config import Home
 from ...core.text import counted, printable
 from ...events import ArchivePushed, Policy, SessionStarted
 from ...store.archive.connection import Archive, DisconnectedError, RejectedError
-from ...store.archive.writer import Head, Piece, append, read_heads
+from ...store.archive.writer import Head, Piece, Pusher, append, read_heads
 from ...store.catalog import all_logs, new_log_path
 from ...store.schema import LogError
 from ...store.writer import create_log
 from .batches import MAX_CHARS, MAX_EVENTS, HeldBackError, Selection
-from .pusher import this_pusher
 
 _PAUSES_S: Final = (0.2, 0.5, 1, 2, 4, 8, 15)
 """Between tries to reach a server that went away in the middle of a push."""
@@ -136,3 +139,12 @@ class Push:
         return ArchivePushed(
             piece.session, self._result.destination, len(piece.events), len(piece.content), size
         )
+
+
+def this_pusher(home: Home) -> Pusher:
+    try:
+        user = pwd.getpwuid(os.getuid()).pw_name
+    except KeyError:  # A container can run under an id that has no name.
+        user = str(os.getuid())
+    folder = sha256(os.fsencode(home.sessions.resolve())).hexdigest()[:16]
+    return Pusher(socket.gethostname(), user, folder)

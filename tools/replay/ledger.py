@@ -3,16 +3,14 @@
 from collections.abc import Iterable, Iterator
 from typing import Literal
 
-from msgspec import Struct
-
 from ... import events as ev
 from ...core.text import counted, size_text
-from .logs import Log
+from .logs import Attributed, Log
 from .tables import short_time, table, user_text
 from .totals import Total, add_usage, cost_text, largest_first, totals_text
 
 
-class LedgerRow(Struct, omit_defaults=True):
+class LedgerRow(Attributed, omit_defaults=True):
     session: str
     seq: int
     at: str
@@ -34,10 +32,6 @@ class LedgerRow(Struct, omit_defaults=True):
     input_tokens: int | None
     output_tokens: int | None
     cost_usd: float | None
-    machine: str | None = None
-    """With `user`, whose session it is. None for this machine's own logs."""
-    user: str | None = None
-    login: str | None = None
 
 
 def ledger_rows(log: Log) -> Iterator[LedgerRow]:

@@ -1,14 +1,12 @@
 """One row for each session."""
 
-from msgspec import Struct
-
 from ...core.text import one_line, size_text
 from ...events import EgressContinued, EgressStarted, SessionStarted, TurnFinished, TurnStarted
-from .logs import Log
+from .logs import Attributed, Log
 from .tables import short_time, table, user_text
 
 
-class Summary(Struct, omit_defaults=True):
+class Summary(Attributed, omit_defaults=True):
     session: str
     started: str
     updated: str
@@ -20,10 +18,6 @@ class Summary(Struct, omit_defaults=True):
     """How the last finished turn ended."""
     bytes: int
     """Sent off the machine."""
-    machine: str | None = None
-    """With `user`, whose session it is. None for this machine's own logs."""
-    user: str | None = None
-    login: str | None = None
 
 
 def summarise(log: Log) -> Summary:

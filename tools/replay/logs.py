@@ -2,18 +2,19 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Final, NamedTuple, Protocol, TypeVar
+from typing import Final, NamedTuple, TypeVar
+
+from msgspec import Struct
 
 from ...core.text import printable
 from ...events import Record, SessionStarted
 from ...events.codec import Row
 from ...store.catalog import all_logs, find_log
 from ...store.chain import record_of, verified
-from ...store.file import check_pages
 from ...store.jsonl import read_export
-from ...store.reader import read_rows
+from ...store.reader import check_pages, read_rows
 from ...store.schema import LogError
 
 _T = TypeVar("_T")
@@ -31,73 +32,47 @@ class Origin(NamedTuple):
         return printable(f"{self.user} on {self.machine}, as {self.login}")
 
 
-class Log(Protocol):
-    @property
-    def session(self) -> str: ...
+class Attributed(Struct, kw_only=True):
+    """A result that says whose session it is from. All are None for this machine's own logs."""
+
+    machine: str | None = None
+    user: str | None = None
+    login: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Log:
+    session: str
+    rows: Callable[[], Iterator[Row]]
+    """Gives every row from the first, for as long as the chain holds. Then a `LogError`."""
+    exported: bool = False
+    """Whether this is a copy, from which content may have been left out."""
+    origin: Origin | None = None
+    """None for this machine's own logs, and for files."""
 
     @property
-    def exported(self) -> bool:
-        """Whether this is a copy, from which content may have been left out."""
-        ...
-
-    @property
-    def origin(self) -> Origin | None:
-        """None for this machine's own logs, and for files."""
-        return None
-
-    def rows(self) -> Iterator[Row]:
-        """Every row from the first, for as long as the chain holds. Then a `LogError`."""
-        ...
+    def origin_fields(self) -> dict[str, str]:
+        return self.origin._asdict() if self.origin else {}
 
     def records(self) -> Iterator[Record]:
         return map(record_of, self.rows())
-
-
-@dataclass(frozen=True, slots=True)
-class SqliteLog(Log):
-    path: Path
-
-    @property
-    def session(self) -> str:
-        return self.path.stem
-
-    @property
-    def exported(self) -> bool:
-        return False
-
-    def rows(self) -> Iterator[Row]:
-        yield from verified(read_rows(self.path))
-        check_pages(self.path)
-
-
-@dataclass(frozen=True, slots=True)
-class JsonlLog(Log):
-    path: Path
-    name: str
-    """The session's id, or the file's name if its first event does not give one."""
-
-    @property
-    def session(self) -> str:
-        return self.name
-
-    @property
-    def exported(self) -> bool:
-        return True
-
-    def rows(self) -> Iterator[Row]:
-        return verified(read_export(self.path))
 
 
 def open_log(path: Path) -> Log:
     """The log in a file. Damage shows when it is read, not here."""
     # The name is tried first: closing a database file drops the locks this process holds on it.
     if path.suffix == ".db" or _is_sqlite(path):
-        return SqliteLog(path)
-    log = JsonlLog(path, path.name)
+        return Log(path.stem, lambda: _stored_rows(path))
+    log = Log(path.name, lambda: verified(read_export(path)), exported=True)
     with suppress(LogError):
         if isinstance(first := next(log.records()).event, SessionStarted):
-            return JsonlLog(path, first.session)
+            return replace(log, session=first.session)
     return log
+
+
+def _stored_rows(path: Path) -> Iterator[Row]:
+    yield from verified(read_rows(path))
+    check_pages(path)
 
 
 def _is_sqlite(path: Path) -> bool:
@@ -123,3 +98,19 @@ class Damage:
                 yield from read(log)
             except LogError as error:
                 self.problems.append(f"{log.session}: {error}")
+
+
+def follow(path: Path, wait: Callable[[], None]) -> Iterator[Row]:
+    """Every row, old and new, as one verified chain. It ends only when `wait` raises."""
+
+    def rows() -> Iterator[Row]:
+        seq = 0
+        while True:
+            for row in read_rows(path, seq):
+                yield row
+                seq = row.seq
+            if not seq:
+                return
+            wait()
+
+    return verified(rows())

@@ -2,28 +2,27 @@
 
 A command's output may reach the same terminal at any moment after it is written, through `less`
 or `head`. So the first write to stdout or stderr takes the line down for good. Only a stdout that
-is a regular file is known not to end up on the screen.
+is a regular file is known not to end up on the screen. rich's live display would instead go on
+redrawing over a pager, and pass the output through its own console.
 """
 
 import os
 import stat
 import sys
 import time
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout
 from contextvars import ContextVar
-from dataclasses import dataclass
-from typing import Any, Final, TextIO, TypeVar, cast
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, Final, TextIO, cast
 
-from ...events import Record
 from ...events.codec import Row
-from .logs import Log, Origin
+from .logs import Log
 
 DELAY: Final = 0.5
 INTERVAL: Final = 0.1
 _CLEAR: Final = "\r\x1b[K"
-
-_T = TypeVar("_T")
 
 
 class _Line:
@@ -32,11 +31,11 @@ class _Line:
         self._due = clock() + DELAY
         self._shown = self._over = False
 
-    def counting(self, items: Iterable[_T], label: str) -> Iterator[_T]:
-        for count, item in enumerate(items, 1):
+    def counting(self, log: Log, label: str) -> Iterator[Row]:
+        for count, row in enumerate(log.rows(), 1):
             if self._clock() >= self._due:
                 self.show(f"{label}: event {count:,}")
-            yield item
+            yield row
 
     def show(self, text: str) -> None:
         if not self._over and (now := self._clock()) >= self._due:
@@ -68,31 +67,6 @@ class _Guarded:
         return getattr(self.stream, name)
 
 
-@dataclass(frozen=True, slots=True)
-class _Watched:
-    log: Log
-    line: _Line
-    label: str
-
-    @property
-    def session(self) -> str:
-        return self.log.session
-
-    @property
-    def exported(self) -> bool:
-        return self.log.exported
-
-    @property
-    def origin(self) -> Origin | None:
-        return self.log.origin
-
-    def rows(self) -> Iterator[Row]:
-        return self.line.counting(self.log.rows(), self.label)
-
-    def records(self) -> Iterator[Record]:
-        return self.line.counting(self.log.records(), self.label)
-
-
 _line: Final = ContextVar[_Line | None]("line", default=None)
 
 
@@ -118,6 +92,6 @@ def watched(logs: Sequence[Log]) -> list[Log]:
     if not (line := _line.get()):
         return list(logs)
     return [
-        _Watched(log, line, f"Reading log {number:,} of {len(logs):,}")
+        replace(log, rows=partial(line.counting, log, f"Reading log {number:,} of {len(logs):,}"))
         for number, log in enumerate(logs, 1)
     ]

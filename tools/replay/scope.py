@@ -23,6 +23,10 @@ class Scope:
         return self.agent is None or self.agent.casefold() in map(str.casefold, agents)
 
 
+def scope_of(since: str | None, agent: str | None) -> Scope:
+    return Scope(None if since is None else parse_since(since, datetime.now(UTC)), agent)
+
+
 def parse_since(text: str, now: datetime) -> str:
     try:
         moment = _moment(text.strip(), now).astimezone(UTC)

@@ -1,7 +1,6 @@
 """The state just after one event, by the same fold as a live session's."""
 
 from collections import deque
-from collections.abc import Iterator
 from typing import Final
 
 from msgspec import Struct
@@ -9,7 +8,7 @@ from msgspec import Struct
 from ... import events as ev
 from ...core import wording
 from ...core.conversation import size_of
-from ...core.state import fold
+from ...core.state import State
 from ...core.text import counted, one_line, printable, size_text
 from ...events.codec import tag_of
 from .logs import Log
@@ -60,45 +59,21 @@ class Snapshot(Struct):
     """How many came before those that are listed."""
 
 
-class _History:
-    """Watches the records on their way to the fold, which keeps no approval."""
-
-    def __init__(self) -> None:
-        self.last: ev.Record | None = None
-        self.approvals = deque[PastApproval](maxlen=MAX_APPROVALS)
-        self.approved = 0
-
-    def through(self, log: Log, seq: int) -> Iterator[ev.Record]:
-        asked: dict[str, ev.PermissionRequest] = {}
-        for record in log.records():
-            match event := record.event:
-                case ev.PermissionRequest():
-                    asked[event.request] = event
-                case ev.PermissionDenied():
-                    asked.pop(event.request, None)
-                case ev.PermissionApproved():
-                    self._note(record, event, asked.pop(event.request, None))
-                case _:
-                    pass
-            self.last = record
-            yield record
-            if record.seq == seq:
-                return
-
-    def _note(
-        self, record: ev.Record, yes: ev.PermissionApproved, asked: ev.PermissionRequest | None
-    ) -> None:
-        kind, agent = (asked.kind, asked.agent) if asked else (None, None)
-        self.approved += 1
-        self.approvals.append(
-            PastApproval(record.seq, record.at, yes.request, kind, agent, yes.surface, yes.client)
-        )
-
-
 def snapshot(log: Log, seq: int) -> Snapshot:
-    history = _History()
-    state = fold(history.through(log, seq))
-    last, turn = history.last, state.turn
+    state, last = State(), None
+    approvals, approved = deque[PastApproval](maxlen=MAX_APPROVALS), 0
+    for last in log.records():
+        if isinstance(yes := last.event, ev.PermissionApproved):  # The fold keeps no approval.
+            asked = state.requests.get(yes.request)
+            kind, agent = (asked.kind, asked.agent) if asked else (None, None)
+            approvals.append(
+                PastApproval(last.seq, last.at, yes.request, kind, agent, yes.surface, yes.client)
+            )
+            approved += 1
+        state.apply(last)
+        if last.seq == seq:
+            break
+    turn = state.turn
     if not last or last.seq != seq:
         raise ev.SaysoError(
             f"Session {log.session} has no event {seq}. Its last is {last.seq if last else 0}."
@@ -122,8 +97,8 @@ def snapshot(log: Log, seq: int) -> Snapshot:
         lapsed_grants=sorted(state.lapsed),
         bytes_sent=state.bytes_sent,
         conversation=ConversationSize(len(state.conversation.turns), len(sizes), sum(sizes)),
-        past_approvals=list(history.approvals),
-        earlier_approvals=history.approved - len(history.approvals),
+        past_approvals=list(approvals),
+        earlier_approvals=approved - len(approvals),
     )
 
 

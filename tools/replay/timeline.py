@@ -1,5 +1,6 @@
 """A session as a timeline, one entry for each event."""
 
+import json
 import textwrap
 from collections.abc import Iterable, Iterator
 from difflib import get_close_matches
@@ -11,7 +12,9 @@ from rich.cells import chop_cells
 from ... import events as ev
 from ...core.narration import narrate
 from ...core.text import one_line, printable
-from ...events.codec import EVENT_TYPES, content_fields, tag_of
+from ...events.codec import EVENT_TYPES, Row, content_fields, tag_of
+from ...store.chain import record_of
+from ...store.jsonl import to_line
 from .logs import Log
 
 _WIDE: Final = 100
@@ -35,6 +38,22 @@ def types_named(names: Iterable[str], log: Log) -> set[str]:
 
 def _plain(name: str) -> str:
     return name.lower().replace("_", "").replace("-", "")
+
+
+def of_turn(rows: Iterable[Row], turn: int, session: str) -> Iterator[Row]:
+    last = 0
+    for row in rows:
+        last = max(last, row.turn)
+        if row.turn == turn:
+            yield row
+    if last < turn:
+        raise ev.SaysoError(f"Session {session} has no turn {turn}. It has {last}.")
+
+
+def json_entry(log: Log, row: Row) -> str:
+    record_of(row)  # An event that cannot be read is damage here too.
+    # ASCII only, so that no control character gets through.
+    return json.dumps(json.loads(to_line(row)) | log.origin_fields)
 
 
 def timeline(

@@ -2,18 +2,16 @@
 
 import re
 
-from msgspec import Struct
-
 from ...core.text import counted, printable
 from ...events import ContentErased, SaysoError
 from ...store.chain import BadEventError, record_of
 from ...store.schema import LogError
 from .audit import Audit
-from .logs import Log
+from .logs import Attributed, Log
 from .tables import user_text
 
 
-class Verification(Struct):
+class Verification(Attributed):
     session: str
     ok: bool = True
     events: int = 0
@@ -28,9 +26,6 @@ class Verification(Struct):
     """How many events follow the head that was kept elsewhere, if one was given and found."""
     archived: int | None = None
     """How many events the archive has, if the log was checked against one."""
-    machine: str | None = None
-    user: str | None = None
-    login: str | None = None
 
     def __str__(self) -> str:
         verdict = self._findings() if self.ok else f"FAILED. {self.problem}"

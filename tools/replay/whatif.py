@@ -1,15 +1,32 @@
-"""Deciding recorded turns again under another policy, with the functions that decided them then."""
+"""Deciding recorded turns again under another policy, with the functions that decided them then.
 
-from collections.abc import Iterable, Iterator
+A simulated session takes the same steps as a live one. Where a live one would go out into the
+world, it looks in the log: an agent is found as it was found, ends as it ended, and a question is
+answered as it was answered. Where the log has no such fact, the turn stops and says so.
+"""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from typing import Literal, TypeAlias, assert_never
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from ... import events as ev
-from ...core.state import State
+from ...config import Config
+from ...core.consent import Approvals, weigh
+from ...core.endings import Declined, Done, judge
+from ...core.routing import find_keyword, first_leg
+from ...core.state import State, Turn
 from ...core.text import counted, printable
-from ...core.walk import next_step
-from .simulate import INTERVENTIONS, Comparison, ConfigFor, Shadow
+from ...core.walk import Inspect, Try, next_step
 
+ConfigFor: TypeAlias = Callable[[frozenset[str]], Config]
+"""The config to try, as the settings of these workspaces would tighten it."""
+_INTERVENTIONS = ev.Pinned | ev.GrantsEnded
+"""What a person can do in the middle of a turn that bears on routes and questions."""
 _DECIDING = (
-    INTERVENTIONS
+    _INTERVENTIONS
     | ev.CandidateSkipped
     | ev.PermissionRequest
     | ev.PermissionApproved
@@ -20,9 +37,214 @@ _DECIDING = (
 )
 
 
+class Move(ev.Value, frozen=True):
+    kind: Literal["skip", "ask", "run", "send"]
+    agent: str
+    detail: str = ""
+
+    def __str__(self) -> str:
+        verb = {"skip": "skip", "ask": "ask about", "run": "run", "send": "send to"}[self.kind]
+        return f"{verb} {self.agent}{f' ({self.detail})' if self.detail else ''}"
+
+
+class Comparison(Struct):
+    session: str
+    turn: int
+    changed: bool
+    was: list[Move]
+    would: list[Move]
+    unknown: list[str]
+    """What the log cannot tell about the new course."""
+
+
+def _moves(records: list[ev.Record]) -> list[Move]:
+    moves: list[Move] = []
+    for record in records:
+        match event := record.event:
+            case ev.CandidateSkipped(agent, reason):
+                moves.append(Move("skip", agent, reason))
+            case ev.PermissionRequest() if event.leg:
+                moves.append(Move("ask", event.agent))
+            case ev.AttemptStarted(leg, off_machine=False):
+                moves.append(Move("run", leg.agent))
+            case ev.EgressStarted() if event.leg:
+                moves.append(Move("send", event.agent, event.authority))
+            case _:
+                pass
+    return moves
+
+
+class _Simulation:
+    def __init__(self, config_for: ConfigFor) -> None:
+        self.state = State()
+        self.approvals = Approvals()
+        self._config_for = config_for
+        self._local_only_flag = False
+
+    def apply(self, record: ev.Record) -> None:
+        if isinstance(event := record.event, ev.SessionStarted | ev.SessionResumed):
+            self.approvals.clear()
+            self._local_only_flag |= event.local_only_flag
+        if not isinstance(event, ev.Unknown):
+            self.approvals.apply(event, self.state.requests)
+        self.state.apply(record)
+
+    def decide(self, real: Turn, records: list[ev.Record], *, cut_short: bool) -> Comparison:
+        config = self._config_for(frozenset(self.state.workspaces))
+        policy = replace(
+            config.policy,
+            local_only=config.policy.local_only
+            or self._local_only_flag
+            or (self.state.local_only and not self.state.workspace),
+            deny_agents=(*config.policy.deny_agents, *self.state.denied),
+        )
+        rerun = _Rerun(self, real, records)
+        rerun.run(policy, cut_short=cut_short)
+        if not self.state.workspace and (policy.local_only or policy.deny_agents):
+            rerun.unknown.append("The workspace was erased, so the recorded limits are kept.")
+        task, ran = real.route.signals.task, real.check.command if real.check else None
+        if task and real.worked and ran != "" and not real.route.signals.has_check:
+            check = config.check_for(task) or (ran if ran == config.suggested_check else None)
+            if check != ran:
+                rerun.unknown.append(
+                    f"The check would be {check or 'none'}, so attempts may end otherwise."
+                )
+        was, would = _moves(records), rerun.moves
+        return Comparison(self.state.session, real.number, was != would, was, would, rerun.unknown)
+
+
+class _Rerun:
+    """One turn of the simulation."""
+
+    def __init__(self, simulation: _Simulation, real: Turn, records: list[ev.Record]) -> None:
+        self.moves: list[Move] = []
+        self.unknown: list[str] = []
+        self._simulation, self._real, self._records = simulation, real, records
+        self._interventions = deque(
+            record for record in records if isinstance(record.event, _INTERVENTIONS)
+        )
+
+    def run(self, policy: ev.Policy, *, cut_short: bool) -> None:
+        self._log(self._route(policy))
+        turn, was = self._simulation.state.turn, _moves(self._records)
+        assert turn
+        # A turn that was cancelled or crashed is followed only as far as it got.
+        while not (cut_short and self.moves == was) and self._step(turn):
+            pass
+        self._catch_up(self._records[-1])
+        self._simulation.apply(self._records[-1])
+
+    def _route(self, policy: ev.Policy) -> ev.RouteDecided:
+        state, route = self._simulation.state, self._real.route
+        signals = route.signals
+        if self._real.prompt or not policy.keywords:
+            signals = replace(signals, has_keyword=bool(find_keyword(policy, self._real.prompt)))
+        elif policy.keywords != route.policy.keywords:
+            self.unknown.append("The prompt was not kept, so its keywords are taken as they were.")
+        leg, rule = first_leg(policy, signals, pin=state.pin, sticky=state.sticky)
+        return ev.RouteDecided(leg, rule, signals, policy, state.pin, state.sticky, route.surface)
+
+    def _step(self, turn: Turn) -> bool:
+        match step := next_step(turn):
+            case Inspect(agent):
+                if agent not in self._real.found:
+                    self.unknown.append(f"{agent} was not inspected, and is taken as available.")
+                earlier = self._real.found.get(agent) or self._simulation.state.found.get(agent)
+                self._log(earlier or ev.AgentInspected(agent, agent))
+            case ev.CandidateSkipped(agent, reason):
+                self.moves.append(Move("skip", agent, reason))
+                self._log(step)
+            case ev.Fallback():
+                self._log(step)
+            case Try(leg):
+                return self._try(turn, leg)
+            case ev.TurnFinished():
+                return False
+            case _:
+                assert_never(step)
+        return True
+
+    def _try(self, turn: Turn, leg: ev.Leg) -> bool:
+        simulation, found = self._simulation, turn.found[leg.agent]
+        if reached := self._find(
+            lambda e: (
+                isinstance(e, ev.PermissionRequest | ev.AttemptStarted)
+                and e.leg is not None
+                and e.leg.agent == leg.agent
+            )
+        ):
+            self._catch_up(reached)
+        verdict = weigh(
+            turn.route.policy, leg, found, simulation.approvals, simulation.state.lapsed
+        )
+        if verdict == "ask":
+            return self._ask(leg, found)
+
+        is_local = verdict == "local"
+        self.moves.append(Move("run", leg.agent) if is_local else Move("send", leg.agent, verdict))
+        self._log(ev.AttemptStarted(leg, off_machine=not is_local))
+        ended = self._find(lambda e: isinstance(e, ev.AttemptFinished) and e.agent == leg.agent)
+        if not (ended and isinstance(end := ended.event, ev.AttemptFinished)):
+            self.unknown.append(f"{leg.agent} never ran in this turn. Later turns take it as done.")
+            self._log(ev.AttemptFinished(agent=leg.agent, outcome="done"))
+            return False
+        self._catch_up(ended)
+        rule = self._real.route.rule
+        finished = end.outcome == "done" or (
+            end.cause == "no_change" and rule and rule.require_change
+        )
+        if end.cause == "crashed" or (finished and not ended.erased):
+            ending = Done() if finished else Declined("crashed")  # The rule has a say in these.
+            end = judge(turn.route, leg.agent, ending, None, end.files, "")
+        self._log(end)
+        return True
+
+    def _ask(self, leg: ev.Leg, found: ev.AgentInspected) -> bool:
+        earlier = self.moves.count(Move("ask", leg.agent))
+        self.moves.append(Move("ask", leg.agent))
+        requests = [
+            event.request
+            for record in self._records
+            if isinstance(event := record.event, ev.PermissionRequest)
+            and event.leg
+            and event.agent == leg.agent
+        ][earlier:]
+        decided = self._find(
+            lambda e: (
+                isinstance(e, ev.PermissionApproved | ev.PermissionDenied)
+                and e.request in requests[:1]
+            )
+        )
+        if decided is None:
+            self.unknown.append(f"Nobody was asked about {leg.agent}. Later turns take it as No.")
+            return False
+        self._log(
+            ev.PermissionRequest(
+                request=requests[0],
+                kind="egress",
+                agent=leg.agent,
+                leg=leg,
+                destination=found.destination,
+            )
+        )
+        self._catch_up(decided)
+        self._simulation.apply(decided)
+        return True
+
+    def _find(self, wanted: Callable[[ev.Event | ev.Unknown], bool]) -> ev.Record | None:
+        return next((record for record in self._records if wanted(record.event)), None)
+
+    def _catch_up(self, record: ev.Record) -> None:
+        while self._interventions and self._interventions[0].seq < record.seq:
+            self._simulation.apply(self._interventions.popleft())
+
+    def _log(self, event: ev.Event) -> None:
+        self._simulation.apply(ev.Record(0, "", self._real.number, event))
+
+
 def compare(records: Iterable[ev.Record], config_for: ConfigFor) -> Iterator[Comparison]:
     """Compare each finished turn with its course under the config to try."""
-    real, shadow = State(), Shadow(config_for)
+    real, simulation = State(), _Simulation(config_for)
     pending: list[ev.Record] = []
     for record in records:
         if isinstance(record.event, ev.TurnFinished) and (turn := real.turn):
@@ -30,10 +252,10 @@ def compare(records: Iterable[ev.Record], config_for: ConfigFor) -> Iterator[Com
             ran_its_course = (
                 isinstance(last_step, ev.TurnFinished) and last_step.outcome == record.event.outcome
             )
-            yield shadow.decide(turn, [*pending, record], cut_short=not ran_its_course)
+            yield simulation.decide(turn, [*pending, record], cut_short=not ran_its_course)
             pending = []
         elif record.turn == 0:
-            shadow.apply(record)
+            simulation.apply(record)
         elif isinstance(record.event, _DECIDING):
             pending.append(record)
         real.apply(record)

@@ -9,7 +9,6 @@ from sayso import events as ev
 from sayso.config import find_home
 from sayso.store.archive.connection import Archive
 from sayso.tools.replay.archived import ArchiveSource
-from sayso.tools.replay.logs import Damage
 from sayso.tools.replay.scope import Scope
 from sayso.tools.replay.sources import LocalSource
 from sayso.tools.replay.verify import verify
@@ -53,13 +52,13 @@ def test_every_log_verifies_and_gives_its_content(source):
 
 
 def test_the_ledger_says_what_left_and_who_allowed_it(source, story):
-    [row] = source.ledger(story, Scope(), Damage())
+    [row] = source.ledger(story, Scope())
     assert (row.agent, row.authority, row.surface) == ("remote", "approval", "tui")
     assert (row.files, row.cost_usd) == (["price.py"], None)
 
 
 def test_a_summary_has_the_title_and_the_outcome(source, story, user):
-    found = {summary.session: summary for summary in source.summaries(Damage())}[story]
+    found = {summary.session: summary for summary in source.summaries()}[story]
     assert (found.title, found.workspace) == ("Fix the rounding", str(user.project))
     assert (found.turns, found.outcome) == (2, "done")
 

@@ -4,11 +4,10 @@ from datetime import UTC, datetime
 import pytest
 
 from sayso import events as ev
-from sayso.tools.replay.facts import facts
 from sayso.tools.replay.ledger import ledger_rows, ledger_text
 from sayso.tools.replay.listing import listing_text, summarise
 from sayso.tools.replay.scope import Scope, parse_since
-from sayso.tools.replay.stats import aggregate
+from sayso.tools.replay.stats import aggregate, facts
 from support.written import APPROVED, LOCAL, ROUTE, Written, handoff, logs, runner
 
 NOW = datetime(2026, 3, 10, 12, tzinfo=UTC)

@@ -125,7 +125,8 @@ def test_no_content_leaves_out_all_free_text(user, log, format):
 
 def test_a_damaged_log_gives_what_verified_and_fails(user, log):
     bad = read_document(log).turns[1].records[0].seq
-    with closing(sqlite3.connect(log.path, isolation_level=None)) as db:
+    path = user.data / "sessions" / f"{log.session}.db"
+    with closing(sqlite3.connect(path, isolation_level=None)) as db:
         for (name,) in db.execute("SELECT name FROM sqlite_master WHERE type='trigger'").fetchall():
             db.execute(f"DROP TRIGGER {name}")
         db.execute("UPDATE events SET turn = 9 WHERE seq = ?", [bad])

@@ -16,7 +16,7 @@ from sayso.cli.replay import app
 from sayso.store import reader
 from sayso.store.chain import BadEventError
 from sayso.tools.replay import progress
-from sayso.tools.replay.tail import follow
+from sayso.tools.replay.logs import follow
 from sayso.tools.replay.timeline import timeline
 from support.user import SAYSO
 from support.written import APPROVED, LOCAL, ROUTE, Written, handoff, logs, runner
