@@ -94,6 +94,11 @@ def open_text(path: Path) -> TextIO:
     return io.TextIOWrapper(file, encoding.name, "replace")
 
 
+def read_utf8(path: Path, errors: str = "strict") -> str:
+    """Settings or rules, as the program that owns them reads them: UTF-8, with any BOM left out."""
+    return path.read_text("utf-8-sig", errors)
+
+
 def plain(text: str) -> str:
     """Text as it would read from a file."""
     return text.removeprefix(_BOM).replace("\r\n", "\n").replace("\r", "\n")

@@ -15,6 +15,7 @@ import msgspec
 from msgspec import inspect
 
 from ..events import SaysoError
+from ..textfile import read_utf8
 
 MAX_CONFIG_BYTES: Final = 1_000_000
 
@@ -35,7 +36,7 @@ def read_table(path: Path) -> Table:
             raise ValueError("it is not a regular file")
         if path.stat().st_size > MAX_CONFIG_BYTES:
             raise ValueError("it is larger than the limit of 1 MB")
-        return _lower_keys(tomllib.loads(path.read_text(encoding="utf-8-sig")), "")
+        return _lower_keys(tomllib.loads(read_utf8(path)), "")
     except OSError as error:
         raise ConfigError(f"{path}: {error.strerror}.") from error
     except UnicodeDecodeError as error:
@@ -125,3 +126,11 @@ def _lower_keys(table: Table, where: str) -> Table:
 
 def _join(where: str, key: str) -> str:
     return ".".join(filter(None, (where, key)))
+
+
+def merged(under: Any, over: Any) -> Any:
+    """One table laid over another, at every depth. Any other value replaces what is under it."""
+    if not (isinstance(under, dict) and isinstance(over, dict)):
+        return cast(object, over)
+    old, new = cast(Table, under), cast(Table, over)
+    return old | {key: merged(old.get(key), value) for key, value in new.items()}

@@ -2,7 +2,8 @@
 
 difflib alone takes minutes on a large file. So lines that occur once on each side are paired first,
 as in patience diff, and difflib sees only the small gaps between them. A gap that it cannot afford
-counts as replaced whole, which is coarse but still correct.
+counts as replaced whole, which is coarse but still correct. The libraries for this, patiencediff and
+merge3, are under the GPL, which would bind all who ship sayso.
 """
 
 from bisect import bisect_left

@@ -3,6 +3,7 @@
 A regular expression can backtrack for ever, and `re` holds the interpreter's lock while it does.
 Only a process can be stopped then. This one reads its job as JSON,
 prints one `[path, line number, line]` for each match, and ends itself when its time is up.
+ripgrep would be faster, but its makers publish no wheel to depend on.
 """
 
 import json

@@ -1,4 +1,7 @@
-"""Which files make up a workspace, and which are only its dependencies, caches and output."""
+"""Which files make up a workspace, and which are only its dependencies, caches and output.
+
+pathspec matches the patterns. The walk is ours, as it enters ignored folders that are small.
+"""
 
 import os
 import re
@@ -10,6 +13,7 @@ from operator import attrgetter
 from pathlib import Path
 from typing import TYPE_CHECKING, Final, Literal, NamedTuple, TypeAlias
 
+from ..textfile import read_utf8
 from .repository import exclude_file, folders_down, top_of
 
 if TYPE_CHECKING:
@@ -157,7 +161,7 @@ def _with_gitignore(rules: _Rules, entries: list[os.DirEntry[str]]) -> _Rules:
 def _with_file(rules: _Rules, folder: Path, file: Path) -> _Rules:
     with suppress(OSError):
         if stat.S_ISREG(file.lstat().st_mode):
-            lines = file.read_text("utf-8-sig", "surrogateescape").splitlines()
+            lines = read_utf8(file, "surrogateescape").splitlines()
             if not any(line and not line.startswith("#") for line in lines):
                 return rules  # Such is git's own exclude file, and pathspec is slow to import.
             # Asked about `build/`, pathspec answers for what the folder holds. So a folder is

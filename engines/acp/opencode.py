@@ -1,4 +1,7 @@
-"""Starting opencode so that it asks about every tool call, and no repository can steer it."""
+"""Starting opencode so that it asks about every tool call, and no repository can steer it.
+
+Its JSONC is read here in three lines. A JSON5 library would accept settings that opencode refuses.
+"""
 
 import json
 import os
@@ -8,9 +11,11 @@ from contextlib import suppress
 from functools import reduce
 from pathlib import Path, PurePath
 from secrets import token_urlsafe
-from typing import Any, Final, cast
+from typing import Final, cast
 
+from ...config.toml import merged
 from ...events import SaysoError
+from ...textfile import read_utf8
 from ..program import host_of
 from .profile import Profile
 
@@ -70,7 +75,7 @@ class OpenCode(Profile):
 
     def variables(self, env: Mapping[str, str]) -> dict[str, str]:
         try:
-            settings = _merged(_parse(env.get(_CONTENT) or "{}"), _SETTINGS)
+            settings = merged(_parse(env.get(_CONTENT) or "{}"), _SETTINGS)
         except ValueError as error:
             raise SaysoError(f"{_CONTENT} is not JSON ({error}). Correct or unset it.") from error
         # It serves its whole API on a loopback port, by default to anyone.
@@ -78,7 +83,7 @@ class OpenCode(Profile):
         return {**env, **_SWITCHES, **password, _CONTENT: json.dumps(settings)}
 
     def provider(self, env: Mapping[str, str]) -> str | None:
-        settings = reduce(_merged, _users_settings(env), None)
+        settings = reduce(merged, _users_settings(env), None)
         model = _at(settings, "agent", "build", "model") or _at(settings, "model")
         name = model.partition("/")[0]
         url = _at(settings, "provider", name, "options", "baseURL")
@@ -124,7 +129,7 @@ def _users_settings(env: Mapping[str, str]) -> Iterator[object]:
         Path(env.get("OPENCODE_CONFIG") or os.devnull),
         *(Path(folder, name) for folder in folders for name in _FILES),
     ]
-    texts = [path.read_text("utf-8-sig", errors="replace") for path in paths if path.is_file()]
+    texts = [read_utf8(path, "replace") for path in paths if path.is_file()]
     for text in (*texts, env.get(_CONTENT, "")):
         with suppress(ValueError):
             yield _parse(re.sub(r"\{env:([^}]+)\}", lambda found: env.get(found[1], ""), text))
@@ -135,13 +140,6 @@ def _parse(text: str) -> object:
     for extra in (r"//[^\n]*|(?s:/\*.*?\*/)", r",(?=\s*[]}])"):
         text = re.sub(f"{_STRING}|{extra}", r"\1", text)
     return json.loads(text)
-
-
-def _merged(under: Any, over: Any) -> Any:
-    if not (isinstance(under, dict) and isinstance(over, dict)):
-        return cast(object, over)
-    old, new = cast(dict[str, Any], under), cast(dict[str, Any], over)
-    return old | {key: _merged(old.get(key), value) for key, value in new.items()}
 
 
 def _at(value: object, *keys: str) -> str:

@@ -15,6 +15,7 @@ import msgspec
 
 from ...config.settings import AiderAgent
 from ...events import SaysoError
+from ...textfile import read_utf8
 from ..program import host_of
 
 _T = TypeVar("_T")
@@ -165,7 +166,7 @@ def _pairs(words: Sequence[str], separator: str) -> Iterator[tuple[str, str]]:
 def _dotenv(path: Path) -> dict[str, str]:
     """Assignments of one line each. `${NAME}` is not expanded."""
     try:
-        text = path.read_text("utf-8-sig") if path.is_file() else ""
+        text = read_utf8(path) if path.is_file() else ""
     except (OSError, ValueError) as error:
         raise _unreadable(path, error) from None
     return {found["name"]: found["value"] for found in _ASSIGNMENT.finditer(text)}

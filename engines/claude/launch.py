@@ -13,6 +13,7 @@ from typing import Final
 import msgspec
 
 from ...config.settings import ClaudeAgent
+from ...textfile import read_utf8
 from ..program import environment, host_of
 
 _SWITCHES: Final = {
@@ -92,7 +93,7 @@ def config_folder(env: Mapping[str, str]) -> Path:
 def _from_user_settings(env: Mapping[str, str]) -> dict[str, str]:
     """Claude Code puts these over its environment, so they too can move the API's address."""
     try:
-        text = (config_folder(env) / "settings.json").read_text("utf-8-sig", errors="replace")
+        text = read_utf8(config_folder(env) / "settings.json", "replace")
         found = msgspec.json.decode(text, type=_UserSettings)
     except (OSError, msgspec.DecodeError):
         return {}

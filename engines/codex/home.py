@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Final, cast
 
+from ...textfile import read_utf8
 from ..program import host_of
 
 _SYSTEM: Final = Path("/etc/codex")
@@ -56,7 +57,7 @@ def _settings(argv: Sequence[str], home: Path) -> dict[str, str]:
 def _file(path: Path) -> dict[str, str]:
     """Codex refuses to start on a file that is not valid, and says why."""
     try:
-        return dict(_flatten(tomllib.loads(path.read_text("utf-8-sig"))))
+        return dict(_flatten(tomllib.loads(read_utf8(path))))
     except (OSError, ValueError):
         return {}
 

@@ -6,13 +6,14 @@ fields that it is known to bear, so a request off the machine is the same whatev
 
 import re
 from functools import reduce
-from typing import Any, Final, TypeAlias, cast
+from typing import Any, Final, TypeAlias
 
 import msgspec
 from msgspec import Struct
 
 from ...agent.messages import Request
 from ...config.settings import OpenAIAgent
+from ...config.toml import merged
 from . import ollama
 from .capacity import Product
 from .echoes import Echoes
@@ -54,10 +55,10 @@ def encode(
     messages = (echoes or Echoes()).attach(request.messages)
     if dialect.num_ctx:
         extras = ollama.extra_fields(agent.extra_body)
-        fields = reduce(_merged, extras, _for_ollama(agent, wish, dialect))
+        fields = reduce(merged, extras, _for_ollama(agent, wish, dialect))
         messages = ollama.messages(messages)
     else:
-        fields = _merged(_for_openai(agent, wish, dialect), agent.extra_body)
+        fields = merged(_for_openai(agent, wish, dialect), agent.extra_body)
     # The messages come last, so that each body starts with the one before it.
     content = {"tools": request.tools or None, "messages": messages}
     return msgspec.json.encode(_given({"model": agent.model, "stream": True} | fields | content))
@@ -107,10 +108,3 @@ def _first(*values: Any) -> Any:
 
 def _given(fields: _Fields) -> _Fields:
     return {key: value for key, value in fields.items() if value is not None}
-
-
-def _merged(ours: Any, theirs: Any) -> Any:
-    if not (isinstance(ours, dict) and isinstance(theirs, dict)):
-        return theirs
-    ours, theirs = cast("tuple[_Fields, _Fields]", (ours, theirs))
-    return ours | {key: _merged(ours.get(key), value) for key, value in theirs.items()}

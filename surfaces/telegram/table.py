@@ -1,6 +1,5 @@
 """The `[telegram]` table of the user's config. All else in the file stays as it is."""
 
-import codecs
 import stat
 from collections.abc import Mapping, MutableMapping
 from pathlib import Path
@@ -12,6 +11,7 @@ import tomlkit
 from ...config import Settings
 from ...config.settings import TelegramSettings
 from ...config.toml import ConfigError, Table, convert, read_table
+from ...textfile import Document
 
 
 def current_settings(path: Path) -> TelegramSettings:
@@ -28,13 +28,12 @@ def save_settings(path: Path, values: Mapping[str, object]) -> None:
     current_settings(path)  # The file may have been edited since.
     target = path.resolve()  # A symlink into a folder of dotfiles stays one.
     try:
-        old = target.read_bytes() if target.exists() else b""
-        bom = codecs.BOM_UTF8 if old.startswith(codecs.BOM_UTF8) else b""
-        text = _with_values(old.decode("utf-8-sig").replace("\r\n", "\n"), values)
+        old = Document.load(target) if target.exists() else Document()
+        text = old.styled(_with_values(old.shown, values))
         target.parent.mkdir(parents=True, exist_ok=True)
         with TemporaryDirectory(dir=target.parent) as folder:
             draft = Path(folder, target.name)
-            draft.write_bytes(bom + text.replace("\n", "\r\n" if b"\r\n" in old else "\n").encode())
+            draft.write_bytes(old.encode(text))
             draft.chmod(stat.S_IMODE(target.stat().st_mode) if target.exists() else 0o600)
             draft.replace(target)
     except OSError as error:
