@@ -62,7 +62,7 @@ def acp() -> None:
     import anyio
 
     from ..config import find_home
-    from ..surfaces.acp import serve_stdio
+    from ..surfaces.acp.stdio import serve_stdio
 
     anyio.run(serve_stdio, find_home())
 
@@ -74,7 +74,7 @@ def open_tui(
         raise SaysoError("The TUI needs a terminal. In a script, use `sayso run PROMPT`.")
 
     from ..config import find_home
-    from ..surfaces.tui import run_tui
+    from ..surfaces.tui.lifecycle import run_tui
     from .first_run import offer_model
 
     if not live:

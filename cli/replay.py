@@ -17,7 +17,8 @@ from ..events import SaysoError
 from .output import Json, print_array, print_json, print_result, warn
 
 if TYPE_CHECKING:
-    from ..tools.replay.sources import Source
+    from ..tools.replay.archived import ArchiveSource
+    from ..tools.replay.sources import LocalSource
 
 app = typer.Typer(help="See what happened and why, offline.", rich_markup_mode=None)
 
@@ -262,7 +263,7 @@ def export(
 
 
 @contextmanager
-def _reading(dsn: str | None) -> "Generator[Source]":
+def _reading(dsn: str | None) -> "Generator[LocalSource | ArchiveSource]":
     """This machine's logs, or an archive. Damaged logs are told of last, and fail the command."""
     from ..config import find_home
     from ..tools.replay.sources import LocalSource

@@ -48,7 +48,7 @@ def run(
 
     from ..config import find_home
     from ..core.routing import validate_prompt
-    from ..surfaces.terminal import run_once
+    from ..surfaces.terminal.once import run_once
 
     if not (json or escalate) and sys.stdin.isatty():
         from .first_run import offer_model

@@ -34,7 +34,7 @@ def init(
         return
 
     from ..config import find_home
-    from .init import initialise
+    from .first_run import initialise
 
     initialise(find_home(), download=download, chose_claude=escalate_to is not None)
 
@@ -66,7 +66,7 @@ def doctor(
     import anyio
 
     from ..config import find_home
-    from ..tools.doctor import examine
+    from ..tools.doctor.setup import examine
 
     report = anyio.run(examine, find_home(), Path.cwd())
     print_result(report, json=json)
@@ -75,6 +75,6 @@ def doctor(
 
 def demo() -> None:
     """Take a tour in a scratch project. Needs no model, account or network."""
-    from ..tools.demo import run_demo
+    from ..tools.demo.tour import run_demo
 
     run_demo()

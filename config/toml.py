@@ -15,7 +15,6 @@ import msgspec
 from msgspec import inspect
 
 from ..events import SaysoError
-from ..textfile import read_utf8
 
 MAX_CONFIG_BYTES: Final = 1_000_000
 
@@ -36,7 +35,7 @@ def read_table(path: Path) -> Table:
             raise ValueError("it is not a regular file")
         if path.stat().st_size > MAX_CONFIG_BYTES:
             raise ValueError("it is larger than the limit of 1 MB")
-        return _lower_keys(tomllib.loads(read_utf8(path)), "")
+        return _lower_keys(tomllib.loads(path.read_text(encoding="utf-8-sig")), "")
     except OSError as error:
         raise ConfigError(f"{path}: {error.strerror}.") from error
     except UnicodeDecodeError as error:

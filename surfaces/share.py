@@ -1,7 +1,7 @@
 """Opening a session to every surface: the socket, Telegram and the user's plug-ins."""
 
 from collections.abc import AsyncGenerator
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
 from pathlib import Path
 from typing import Any
 
@@ -46,11 +46,9 @@ async def connect(
                 tasks.cancel_scope.cancel()
 
 
-@asynccontextmanager
-async def attach(home: Home, session: str, info: SurfaceInfo) -> AsyncGenerator[Link]:
+def attach(home: Home, session: str, info: SurfaceInfo) -> AbstractAsyncContextManager[Link]:
     """Link to a session that another process owns."""
-    async with join(socket_path(home, session), session, info) as link:
-        yield link
+    return join(socket_path(home, session), session, info)
 
 
 @asynccontextmanager
@@ -70,7 +68,7 @@ async def share(session: Session, home: Home, *, answers: bool) -> AsyncGenerato
 async def _add_configured(session: Session, home: Home) -> None:
     settings = session.config.settings
     if settings.telegram:
-        from .telegram import TelegramSurface
+        from .telegram.surface import TelegramSurface
 
         await session.add(TelegramSurface(settings.telegram, home))
     for name, options in settings.surfaces.items():

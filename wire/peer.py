@@ -19,9 +19,9 @@ from anyio.lowlevel import checkpoint
 
 from . import framing
 from .errors import ClosedError, Code, RpcError
-from .outbox import Outbox
 from .shapes import Method, Notification, P, R, Shape, read
 
+_ROOM_BYTES: Final = 1_000_000
 RequestId: TypeAlias = int | str | None
 _Handler: TypeAlias = Callable[[Any], Awaitable[object]]
 
@@ -35,6 +35,48 @@ _HEAD: Final = re.compile(
 _log: Final = logging.getLogger(__name__)
 
 
+class _Outbox:
+    """Queueing a frame never waits, so frames leave in the order of the code."""
+
+    def __init__(self) -> None:
+        self._queued = bytearray()
+        self._closed = False
+        self._filled = anyio.Event()
+        self._taken = anyio.Event()
+
+    def put(self, frame: bytes) -> None:
+        if not self._closed:
+            self._queued += frame
+            self._filled.set()
+
+    async def room(self, backlog: int = _ROOM_BYTES) -> None:
+        """Wait, but only if the other end is far behind."""
+        while len(self._queued) > backlog:
+            await self._taken.wait()
+
+    def close(self) -> None:
+        self._closed = True
+        self._filled.set()
+
+    async def deliver(self, stream: AnyByteSendStream) -> None:
+        """Write until the outbox is closed and empty, or the other end has gone."""
+        try:
+            while self._queued or not self._closed:
+                await self._filled.wait()
+                self._filled = anyio.Event()
+                if frames := self._take():
+                    await stream.send(frames)
+        except (anyio.BrokenResourceError, anyio.ClosedResourceError, OSError):
+            self.close()
+            self._take()
+
+    def _take(self) -> bytes:
+        frames, self._queued = bytes(self._queued), bytearray()
+        self._taken.set()
+        self._taken = anyio.Event()
+        return frames
+
+
 class _CancelRequest(Shape, frozen=True):
     request_id: int | str
 
@@ -44,7 +86,7 @@ _CANCEL_REQUEST: Final = Notification("$/cancel_request", _CancelRequest)
 
 @asynccontextmanager
 async def open_peer(stream: AnyByteSendStream) -> AsyncGenerator["Peer"]:
-    outbox = Outbox()
+    outbox = _Outbox()
 
     async def deliver() -> None:
         await outbox.deliver(stream)
@@ -94,7 +136,7 @@ class Call(Generic[R]):
 
 
 class Peer:
-    def __init__(self, outbox: Outbox, tasks: TaskGroup) -> None:
+    def __init__(self, outbox: _Outbox, tasks: TaskGroup) -> None:
         self.room = outbox.room
         self._outbox = outbox
         self._tasks = tasks

@@ -2,8 +2,9 @@
 
 difflib alone takes minutes on a large file. So lines that occur once on each side are paired first,
 as in patience diff, and difflib sees only the small gaps between them. A gap that it cannot afford
-counts as replaced whole, which is coarse but still correct. The libraries for this, patiencediff and
-merge3, are under the GPL, which would bind all who ship sayso.
+counts as replaced whole, which is coarse but still correct.
+
+The libraries for this, patiencediff and merge3, would put sayso under the GPL.
 """
 
 from bisect import bisect_left

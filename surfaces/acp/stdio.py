@@ -10,11 +10,11 @@ from functools import partial
 from threading import Thread
 from typing import Final, TypeVar
 
-import anyio
-from anyio.abc import ByteSendStream, TaskStatus
+from anyio.abc import ByteSendStream
 
 from ...config import Home
-from ...wire.peer import Peer, open_peer
+from ...wire.peer import open_peer
+from ..signals import on_signal
 from .agent import serve
 
 _CHUNK_BYTES: Final = 1 << 20
@@ -25,11 +25,14 @@ async def serve_stdio(home: Home) -> None:
     """Serve until stdin ends or a signal comes, and then close every session."""
     source, sink = _take_stdio()
     caught: list[signal.Signals] = []
-    async with anyio.create_task_group() as tasks:
-        async with open_peer(_Sink(sink)) as peer:
-            await tasks.start(_hang_up_on_signal, peer, caught)
-            await serve(home, peer, _chunks(source))
-        tasks.cancel_scope.cancel()
+
+    def hang_up(number: signal.Signals) -> None:
+        caught.append(number)
+        peer.hang_up()
+
+    # Signals stay caught while the peer takes its leave.
+    async with on_signal(hang_up), open_peer(_Sink(sink)) as peer:
+        await serve(home, peer, _chunks(source))
     if signal.SIGINT in caught:
         raise KeyboardInterrupt
 
@@ -42,16 +45,6 @@ def _take_stdio() -> tuple[int, int]:
     os.close(nothing)
     os.dup2(2, 1)
     return source, sink
-
-
-async def _hang_up_on_signal(
-    peer: Peer, caught: list[signal.Signals], *, task_status: TaskStatus[None]
-) -> None:
-    with anyio.open_signal_receiver(signal.SIGINT, signal.SIGTERM, signal.SIGHUP) as signals:
-        task_status.started()
-        async for number in signals:
-            caught.append(number)
-            peer.hang_up()
 
 
 async def _blocking(call: Callable[[], _T]) -> _T:

@@ -20,7 +20,7 @@ from ...wire.errors import RpcError
 from ...wire.peer import Peer
 from . import controls
 from .markdown import notice, report
-from .permissions import Asker
+from .questions import Asker
 from .transcript import Transcript
 
 _CANCEL_S: Final = 1

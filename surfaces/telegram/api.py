@@ -18,17 +18,81 @@ from urllib.parse import urlsplit
 import anyio
 import msgspec
 from anyio import to_thread
+from msgspec import Raw, Struct, field
 
 from ...config.settings import TelegramSettings, is_loopback
 from ...core.text import one_line
 from ...events import SaysoError
-from .objects import Envelope
 
+NO_PREVIEW: Final = {"is_disabled": True}
+"""A preview would make Telegram fetch a URL that a model chose."""
 if TYPE_CHECKING:
     import httpx2
 
 _T = TypeVar("_T")
 _LOGGERS: Final = ("httpx2", "httpcore2.http11")
+
+
+class Limits(Struct, frozen=True):
+    retry_after: float = 0
+
+
+class Envelope(Struct, frozen=True):
+    ok: bool
+    result: Raw = Raw(b"null")
+    description: str = ""
+    parameters: Limits = Limits()
+
+
+class User(Struct, frozen=True):
+    id: int
+    first_name: str = ""
+    username: str = ""
+
+
+class Chat(Struct, frozen=True):
+    id: int
+    type: str = ""
+
+    def is_private_with(self, user: User) -> bool:
+        return self.type == "private" and self.id == user.id
+
+
+class Button(Struct, frozen=True):
+    callback_data: str = ""
+
+
+class Keyboard(Struct, frozen=True):
+    inline_keyboard: tuple[tuple[Button, ...], ...] = ()
+
+    def offers(self, data: str) -> bool:
+        return any(button.callback_data == data for row in self.inline_keyboard for button in row)
+
+
+class Sent(Struct, frozen=True):
+    message_id: int
+
+
+class Message(Struct, frozen=True):
+    message_id: int
+    chat: Chat
+    date: int = 0
+    sender: User | None = field(default=None, name="from")
+    text: str = ""
+    reply_markup: Keyboard = Keyboard()
+
+
+class CallbackQuery(Struct, frozen=True):
+    id: str
+    sender: User = field(name="from")
+    message: Message | None = None
+    data: str = ""
+
+
+class Update(Struct, frozen=True):
+    update_id: int
+    message: Message | None = None
+    callback_query: CallbackQuery | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,8 +127,8 @@ class TelegramError(SaysoError):
 
 
 class Api:
-    def __init__(self, settings: TelegramSettings, patience: Timeouts) -> None:
-        self.patience = patience
+    def __init__(self, settings: TelegramSettings, timeouts: Timeouts) -> None:
+        self.timeouts = timeouts
         self._settings = settings
         self._token = _read_token(settings.token_env)
         self.bot_key = sha256(self._token.encode()).hexdigest()[:16]
@@ -84,11 +148,11 @@ class Api:
                 logging.getLogger(name).removeFilter(self._hide_in_log)
 
     async def call(self, method: str, result: type[_T], **parameters: object) -> _T:
-        for pause in self.patience.retries:
+        for pause in self.timeouts.retries:
             try:
                 return await self.call_once(method, result, **parameters)
             except TelegramError as error:
-                if not error.may_pass or error.retry_after > self.patience.retry_after:
+                if not error.may_pass or error.retry_after > self.timeouts.retry_after:
                     raise
                 await anyio.sleep(max(pause, error.retry_after))
         return await self.call_once(method, result, **parameters)
@@ -113,13 +177,13 @@ class Api:
         """The response, or the name of a failure: an exception would hold on to the URL."""
         import httpx2
 
-        patience = self.patience
-        held_s = patience.poll if parameters.get("timeout") else 0
+        timeouts = self.timeouts
+        held_s = timeouts.poll if parameters.get("timeout") else 0
         try:
             return await self._client.post(
                 f"{self._settings.api_url.rstrip('/')}/bot{self._token}/{method}",
                 json=parameters,
-                timeout=httpx2.Timeout(patience.reply + held_s, connect=patience.connect),
+                timeout=httpx2.Timeout(timeouts.reply + held_s, connect=timeouts.connect),
             )
         except (httpx2.HTTPError, httpx2.InvalidURL, OSError) as error:
             return type(error).__name__

@@ -12,9 +12,8 @@ import anyio
 
 from ...events import Answer, Presence
 from ...session.surface import Link
-from .api import Api, TelegramError
+from .api import NO_PREVIEW, Api, Sent, TelegramError
 from .cards import Card
-from .objects import NO_PREVIEW, Sent
 from .peers import button_data
 
 _ROUNDS: Final = 3
@@ -73,7 +72,7 @@ class Chat:
         while True:
             await self._until(lambda: self._mute is not None)
             await anyio.sleep(
-                max(self._api.patience.outage, self._mute.retry_after if self._mute else 0)
+                max(self._api.timeouts.outage, self._mute.retry_after if self._mute else 0)
             )
             try:
                 await self._api.call_once(

@@ -1,20 +1,25 @@
 """Finding out who the person is on Telegram: they send the bot a code that only they can see."""
 
 import secrets
-from collections.abc import Callable
-from typing import Final
+import stat
+from collections.abc import Callable, Mapping, MutableMapping
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, Final, cast
 
 import anyio
+import tomlkit
 from msgspec.structs import replace
 
-from ...config import Home
+from ...config import Home, Settings
+from ...config.settings import TelegramSettings
+from ...config.toml import ConfigError, Table, convert, read_table
 from ...core.text import one_line, printable
 from ...events import SaysoError
-from .api import Api, Timeouts
-from .objects import User
+from ...textfile import Document
+from .api import Api, Timeouts, User
 from .peers import Call, Peers, Reply, Said
 from .poller import listening
-from .table import current_settings, save_settings
 
 CODE_LIFE_S: Final = 600
 
@@ -32,7 +37,7 @@ async def pair(
         pairing = _Pairing(
             bot, tell, lambda user: save_settings(home.config, {"user_id": user, **changes})
         )
-        peers = Peers(home, api.bot_key, api.patience.peer)
+        peers = Peers(home, api.bot_key, api.timeouts.peer)
         async with listening(api, peers, pairing.handle, pairing.report):
             with anyio.move_on_after(CODE_LIFE_S):
                 await pairing.settled.wait()
@@ -82,3 +87,45 @@ class _Pairing:
         if not self.settled.is_set():
             self.outcome = outcome
             self.settled.set()
+
+
+def current_settings(path: Path) -> TelegramSettings:
+    """What the config says already. It need not name a user yet."""
+    table = read_table(path).get("telegram", {})
+    if isinstance(table, dict):
+        table = {_spelling(cast(Table, table), "user_id"): 0} | cast(Table, table)
+    settings = convert({"telegram": table}, Settings, path).telegram
+    assert settings
+    return settings
+
+
+def save_settings(path: Path, values: Mapping[str, object]) -> None:
+    """Set these in the `[telegram]` table. All else in the file stays as it is."""
+    current_settings(path)  # The file may have been edited since.
+    target = path.resolve()  # A symlink into a folder of dotfiles stays one.
+    try:
+        old = Document.load(target) if target.exists() else Document()
+        text = old.styled(_with_values(old.shown, values))
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with TemporaryDirectory(dir=target.parent) as folder:
+            draft = Path(folder, target.name)
+            draft.write_bytes(old.encode(text))
+            draft.chmod(stat.S_IMODE(target.stat().st_mode) if target.exists() else 0o600)
+            draft.replace(target)
+    except OSError as error:
+        lines = tomlkit.dumps({"telegram": values})
+        raise ConfigError(f"{path}: {error.strerror}. Add this yourself:\n\n{lines}") from error
+
+
+def _with_values(text: str, values: Mapping[str, object]) -> str:
+    document = tomlkit.parse(text)
+    if (name := _spelling(document, "telegram")) not in document:
+        document[name] = tomlkit.table()
+    table = cast(MutableMapping[str, object], document[name])
+    for key, value in values.items():
+        table[_spelling(table, key)] = value
+    return document.as_string()
+
+
+def _spelling(table: Mapping[str, Any], key: str) -> str:
+    return next((found for found in table if found.lower() == key), key)

@@ -8,23 +8,24 @@ from a file how the holder fares.
 
 import time
 from collections.abc import AsyncGenerator, Awaitable, Callable
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from typing import Final, NoReturn, TypeAlias
 
 import anyio
 import msgspec
+from anyio.abc import TaskGroup
 from filelock import FileLock, Timeout
 
-from .api import Api, TelegramError
-from .dispatch import Dispatcher
-from .objects import Update
-from .peers import Handler, Peers
+from .api import NO_PREVIEW, Api, CallbackQuery, Message, TelegramError, Update
+from .peers import EXPIRED, Handler, Peers, Reply, Said, Stop, Tapped, read_button
 
 _BATCH: Final = 100
 _STALLED: Final = "The sayso process that polls the bot has stalled. Is it suspended?"
 
 Report: TypeAlias = Callable[[str], Awaitable[None]]
 """Is told why taps cannot be heard, or with an empty text that they can. It may be told often."""
+_HELP: Final = "/status shows the live sessions, and /cancel ends a running turn."
+_MAX_LISTED: Final = 20
 
 
 class _Health(msgspec.Struct, frozen=True):
@@ -41,15 +42,81 @@ async def listening(
     """Be a peer during the block. Its end waits only for replies that are already under way."""
     async with anyio.create_task_group() as replies, anyio.create_task_group() as tasks:
         await tasks.start(peers.serve, handle, replies)
-        tasks.start_soon(_Poller(api, peers, Dispatcher(api, peers, replies), report).run)
+        tasks.start_soon(_Poller(api, peers, _Dispatcher(api, peers, replies), report).run)
         yield
         tasks.cancel_scope.cancel()
 
 
-class _Poller:
-    def __init__(self, api: Api, peers: Peers, dispatcher: Dispatcher, report: Report) -> None:
+class _Dispatcher:
+    """Finds the peer that an update is for, and tells the person the result.
+
+    Calls to Telegram go to the background, so that a slow one holds up no tap.
+    """
+
+    def __init__(self, api: Api, peers: Peers, background: TaskGroup) -> None:
         self._api = api
-        self._patience = api.patience
+        self._peers = peers
+        self._background = background
+
+    async def tapped(self, query: CallbackQuery) -> None:
+        message, sender = query.message, query.sender
+        if not (message and message.chat.is_private_with(sender)):
+            self._tell("answerCallbackQuery", callback_query_id=query.id, text=EXPIRED.text)
+            return
+        reply = EXPIRED
+        if button := read_button(query.data):
+            peer, request, approve = button
+            call = Tapped(sender.id, query.id, request, approve)
+            reply = await self._peers.call(peer, call) or EXPIRED
+        self._tell("answerCallbackQuery", callback_query_id=query.id, text=reply.text)
+        # Forged data can name an open card as its message. That card must keep its buttons.
+        if reply == EXPIRED and message.reply_markup.offers(query.data):
+            self._tell("editMessageReplyMarkup", chat_id=sender.id, message_id=message.message_id)
+
+    async def said(self, message: Message, at: float) -> None:
+        sender = message.sender
+        if not (sender and message.chat.is_private_with(sender)):
+            return
+        replies = await self._peers.call_all(Said(sender.id, sender.first_name, message.text, at))
+        if not replies:
+            return  # From a stranger, or from before any live session began.
+        command, _, argument = message.text.strip().lower().partition(" ")
+        pairing = next((reply for reply in replies.values() if reply.session is None), None)
+        match command.partition("@")[0]:
+            case _ if pairing:
+                text = pairing.text
+            case "/status":
+                text = _listed(replies)
+            case "/cancel":
+                text = await self._cancel(replies, argument.strip(), Stop(sender.id, at))
+            case _:
+                text = _HELP
+        self._tell("sendMessage", chat_id=sender.id, text=text, link_preview_options=NO_PREVIEW)
+
+    async def _cancel(self, sessions: dict[str, Reply], prefix: str, stop: Stop) -> str:
+        named = {peer: s for peer, s in sessions.items() if (s.session or "").startswith(prefix)}
+        if not named:
+            return f"No live session has that id.\n\n{_listed(sessions)}"
+        busy = {peer: session for peer, session in named.items() if session.busy}
+        if len(busy) > 1:
+            return f"Several turns are running. Name one: /cancel ID\n\n{_listed(busy)}"
+        for peer in busy:
+            if reply := await self._peers.call(peer, stop):
+                return reply.text
+        return "No turn is running."
+
+    def _tell(self, method: str, **parameters: object) -> None:
+        async def tell() -> None:
+            with suppress(TelegramError):  # The poll finds any outage. A late reply is no use.
+                await self._api.call(method, object, **parameters)
+
+        self._background.start_soon(tell)
+
+
+class _Poller:
+    def __init__(self, api: Api, peers: Peers, dispatcher: _Dispatcher, report: Report) -> None:
+        self._api = api
+        self._timeouts = api.timeouts
         self._dispatcher = dispatcher
         self._report = report
         self._lock = FileLock(peers.folder / "poller.lock", mode=0o600, thread_local=False)
@@ -59,7 +126,7 @@ class _Poller:
     async def run(self) -> NoReturn:
         while not self._take_lock():
             await self._read_health()
-            await anyio.sleep(self._patience.takeover)
+            await anyio.sleep(self._timeouts.takeover)
         try:
             self._write_health()
             await self._poll()
@@ -68,7 +135,7 @@ class _Poller:
             self._lock.release()
 
     async def _poll(self) -> NoReturn:
-        patience = self._patience
+        timeouts = self._timeouts
         offset, wait_s, failures = 0, 0, 0
         while True:
             try:
@@ -84,7 +151,7 @@ class _Poller:
                 await self._back_off(error, failures)
                 failures += 1
                 # A poll that returns at once always wins against a rival, and so proves nothing.
-                wait_s = patience.contested_poll if error.status == 409 else 0
+                wait_s = timeouts.contested_poll if error.status == 409 else 0
                 continue
             backlog = failures > 0 or wait_s == 0
             for update in updates:
@@ -93,16 +160,16 @@ class _Poller:
             await self._set_trouble("")
             # No offset outlives its use: after a quiet week, Telegram numbers updates anew.
             offset = updates[-1].update_id + 1 if updates else 0
-            wait_s, failures = patience.poll if len(updates) < _BATCH else 0, 0
+            wait_s, failures = timeouts.poll if len(updates) < _BATCH else 0, 0
 
     async def _back_off(self, error: TelegramError, failures: int) -> None:
-        patience = self._patience
-        brief = error.may_pass and error.retry_after <= patience.retry_after
-        if brief and failures < len(patience.retries):
-            pause = max(patience.retries[failures], error.retry_after)
+        timeouts = self._timeouts
+        brief = error.may_pass and error.retry_after <= timeouts.retry_after
+        if brief and failures < len(timeouts.retries):
+            pause = max(timeouts.retries[failures], error.retry_after)
             self._write_health(pause)
         else:
-            pause = max(patience.outage, error.retry_after)
+            pause = max(timeouts.outage, error.retry_after)
             await self._set_trouble(str(error), pause)
         await anyio.sleep(pause)
 
@@ -128,7 +195,7 @@ class _Poller:
         await self._report(trouble)
 
     def _write_health(self, pause: float = 0) -> None:
-        due = time.monotonic() + pause + self._patience.heartbeat
+        due = time.monotonic() + pause + self._timeouts.heartbeat
         draft = self._health.with_suffix(".new")
         draft.write_bytes(msgspec.json.encode(_Health(self._trouble, due)))
         draft.replace(self._health)
@@ -142,3 +209,9 @@ class _Poller:
             await self._report(_STALLED)
         elif health.trouble is not None:
             await self._report(health.trouble)
+
+
+def _listed(sessions: dict[str, Reply]) -> str:
+    lines = sorted(reply.text for reply in sessions.values())
+    more = [f"and {len(lines) - _MAX_LISTED} more"] if len(lines) > _MAX_LISTED else []
+    return "\n".join(lines[:_MAX_LISTED] + more)

@@ -26,11 +26,11 @@ class TelegramSurface:
     info = ev.SurfaceInfo("telegram", local=False)
 
     def __init__(
-        self, settings: TelegramSettings, home: Home, patience: Timeouts | None = None
+        self, settings: TelegramSettings, home: Home, timeouts: Timeouts | None = None
     ) -> None:
         self._settings = settings
         self._home = home
-        self._patience = patience or Timeouts()
+        self._timeouts = timeouts or Timeouts()
 
     async def run(self, link: Link) -> None:
         async with aclosing(link.updates()) as updates:
@@ -46,8 +46,8 @@ class TelegramSurface:
     async def _serve(
         self, link: Link, updates: AsyncGenerator[ev.Update], status: ev.Status
     ) -> None:
-        api = Api(self._settings, self._patience)
-        peers = Peers(self._home, api.bot_key, self._patience.peer)
+        api = Api(self._settings, self._timeouts)
+        peers = Peers(self._home, api.bot_key, self._timeouts.peer)
         chat = Chat(api, link, self._settings.user_id, peers.me)
         follower = _Follower(self._settings, link, chat, status)
         async with (

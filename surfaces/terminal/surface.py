@@ -13,9 +13,8 @@ from ...core.narration import is_notice, narrate
 from ...core.text import one_line
 from ...session.surface import Link
 from ..remainder import remainder
-from .outlet import Outlet
 from .question import ask
-from .screen import Screen, Style
+from .screen import Outlet, Screen, Style
 
 _CHECK_LINES: Final = 8
 

@@ -1,6 +1,8 @@
 """The input: a draft of several lines, its history, and the menu of completions."""
 
+import re
 from dataclasses import dataclass
+from typing import Final
 
 from textual import events
 from textual.content import Content
@@ -9,8 +11,47 @@ from textual.widgets import Static, TextArea
 
 from ...core.text import printable
 from ...events import Status
-from .completion import Completion, complete
+from ..slash import COMMANDS, Slash
 from .draw import plain
+
+_TYPED: Final = re.compile(r"/([a-z]*)(?: +(\S*))?", re.IGNORECASE)
+
+
+@dataclass(frozen=True, slots=True)
+class _Completion:
+    text: str
+    usage: str
+    description: str = ""
+
+
+def _complete(draft: str, status: Status | None) -> list[_Completion]:
+    """What a half-typed slash command could become."""
+    if not (typed := _TYPED.fullmatch(draft)):
+        return []
+    name, argument = typed[1].lower(), typed[2]
+    if argument is None:
+        return [
+            _Completion(
+                f"/{c.name}{' ' * bool(c.argument)}", f"/{c.name} {c.argument}", c.description
+            )
+            for c in COMMANDS.values()
+            if c.name.startswith(name)
+        ]
+    choices = _choices(COMMANDS[name], status) if name in COMMANDS else []
+    return [_Completion(f"/{name} {c}", c) for c in choices if c.startswith(argument.lower())]
+
+
+def _choices(command: Slash, status: Status | None) -> list[str]:
+    """Read from the command's usage, where a word in lower case stands for itself."""
+    choices: list[str] = []
+    for word in command.argument.partition(" ")[0].strip("[]").split("|"):
+        if word.islower():
+            choices.append(word)
+        elif status and word == "AGENT":
+            choices += status.agents
+        elif status and command.name == "task":
+            choices += status.tasks
+    return choices
 
 
 class Composer(TextArea):
@@ -110,8 +151,8 @@ class Composer(TextArea):
             and self.text == printable(self._past[self._recalled])
         )
 
-    def _completions(self) -> list[Completion]:
-        return [] if self._is_recalled() else complete(self.text, self.status)
+    def _completions(self) -> list[_Completion]:
+        return [] if self._is_recalled() else _complete(self.text, self.status)
 
     def _show_menu(self) -> None:
         completions = self._completions()

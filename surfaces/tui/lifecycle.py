@@ -2,7 +2,6 @@
 
 import io
 import pty
-import signal
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -14,6 +13,7 @@ from ...config import Home, load_config
 from ...core.failures import first_cause
 from ...events import SaysoError
 from ...session import directory
+from ..signals import on_signal
 from .app import SaysoApp
 from .sessions import open_sessions
 
@@ -25,7 +25,11 @@ def run_tui(
         async with open_sessions(home, workspace, local_only=local_only) as sessions:
             if not pick:
                 await sessions.open(resume, live=live)
-            await _show(SaysoApp(sessions, _Driver))
+            app = SaysoApp(sessions, _Driver)
+            async with on_signal(lambda _: app.exit()):
+                await app.run_async()
+            if app.return_code:
+                raise SaysoError("The TUI failed. `sayso resume last` takes the session up again.")
 
     if pick:
         # A bad config should not wait until the person has chosen.
@@ -36,20 +40,6 @@ def run_tui(
         anyio.run(run)
     except ExceptionGroup as group:
         raise first_cause(group) from None
-
-
-async def _show(app: SaysoApp) -> None:
-    async def exit_on_signal() -> None:
-        async for _ in signals:
-            app.exit()
-
-    with anyio.open_signal_receiver(signal.SIGHUP, signal.SIGINT, signal.SIGTERM) as signals:
-        async with anyio.create_task_group() as tasks:
-            tasks.start_soon(exit_on_signal)
-            await app.run_async()
-            tasks.cancel_scope.cancel()
-    if app.return_code:
-        raise SaysoError("The TUI failed. `sayso resume last` takes the session up again.")
 
 
 class _Terminal(io.FileIO):

@@ -3,7 +3,7 @@ import socket
 import pytest
 
 from sayso.config import find_home
-from sayso.tools.doctor import examine
+from sayso.tools.doctor.setup import examine
 from support.claude import install_claude
 from support.http import Response
 from support.mcp import FakeMcp

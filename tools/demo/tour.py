@@ -14,7 +14,7 @@ from ...surfaces.terminal.screen import styled
 _PROJECT: Final = {
     "shop.py": '''\
 def shipping(total):
-    """Dispatcher of 50 or more ship free."""
+    """Orders of 50 or more ship free."""
     return 0 if total > 50 else 5
 ''',
     "test_shop.py": """\

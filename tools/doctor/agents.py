@@ -15,8 +15,7 @@ from ...core.wording import SKIP
 from ...engines import engine_for
 from ...events import AgentInspected, Leg, Policy, Role, Rule
 from .findings import AgentFacts, Finding, Status
-from .fitness import Fitness, fitness_of
-from .servers import Trouble, probe
+from .models import Fitness, Trouble, find_trouble, fitness_of
 
 _ROLE: Final[dict[Role, str]] = {
     "primary": "As the primary",
@@ -32,7 +31,7 @@ _VERDICT: Final[dict[Verdict, str]] = {
 
 
 @dataclass(frozen=True, slots=True)
-class _Patient:
+class _Agent:
     name: str
     settings: AgentSettings
     policy: Policy
@@ -71,42 +70,42 @@ async def examine_agents(config: Config, root: Path) -> list[Finding]:
     policy = config.policy
     names = dict.fromkeys([policy.primary, policy.escalation, *policy.agents])
     examined = await asyncio.gather(*(_examine(name, config, root) for name in names))
-    patients = dict(zip(names, examined, strict=True))
+    agents = dict(zip(names, examined, strict=True))
     rules = (*policy.rules, rule_for(policy, ""))
     return [
-        *(_agent(patient, patients[policy.escalation]) for patient in examined),
-        *(_rule(rule, config.check_for(rule.task), patients) for rule in rules),
+        *(_agent_finding(agent, agents[policy.escalation]) for agent in examined),
+        *(_rule_finding(rule, config.check_for(rule.task), agents) for rule in rules),
     ]
 
 
-async def _examine(name: str, config: Config, root: Path) -> _Patient:
+async def _examine(name: str, config: Config, root: Path) -> _Agent:
     agent, policy = config.settings.agents[name], config.policy
     try:
         found = await engine_for(name, agent, root).inspect()
     except Exception as error:
         trouble = Trouble(f"It cannot be inspected: {describe(error)}", f"Check [agents.{name}].")
-        return _Patient(name, agent, policy, AgentInspected(name, "unknown"), trouble)
+        return _Agent(name, agent, policy, AgentInspected(name, "unknown"), trouble)
     trouble = None
     if found.unavailable:
         export = " Export the key before you start sayso." if found.unavailable == "no_key" else ""
         trouble = Trouble(f"It {SKIP[found.unavailable]}.", found.detail + export, outage=True)
     elif isinstance(agent, OpenAIAgent) and not off_machine(policy, name, found):
-        trouble = await probe(name, agent)
+        trouble = await find_trouble(name, agent)
     if off_machine(policy, name, found) or (trouble and trouble.fatal):
-        return _Patient(name, agent, policy, found, trouble)
-    return _Patient(name, agent, policy, found, trouble, await fitness_of(name, agent))
+        return _Agent(name, agent, policy, found, trouble)
+    return _Agent(name, agent, policy, found, trouble, await fitness_of(name, agent))
 
 
-def _agent(patient: _Patient, escalation: _Patient) -> Finding:
-    name, policy, found, trouble = patient.name, patient.policy, patient.found, patient.trouble
-    fitness = patient.fitness or Fitness()
+def _agent_finding(agent: _Agent, escalation: _Agent) -> Finding:
+    name, policy, found, trouble = agent.name, agent.policy, agent.found, agent.trouble
+    fitness = agent.fitness or Fitness()
     facts = AgentFacts(
-        kind=patient.settings.kind,
+        kind=agent.settings.kind,
         egress="cloud" if off_machine(policy, name, found) else "local",
-        why=_why(patient.settings, found),
+        why=_why(agent.settings, found),
         destination=found.destination,
-        available=patient.available,
-        consent={role: patient.verdict(role) for role in patient.roles},
+        available=agent.available,
+        consent={role: agent.verdict(role) for role in agent.roles},
         window=fitness.window,
     )
     details = [f"{facts.egress.capitalize()}: {facts.why}"]
@@ -124,7 +123,7 @@ def _agent(patient: _Patient, escalation: _Patient) -> Finding:
             status, fix = "warning", fitness.fix
         if trouble:
             details.append(trouble.problem)
-        if trouble and patient.is_wanted:
+        if trouble and agent.is_wanted:
             status, fix = "warning", trouble.fix
         if trouble and trouble.fatal and name == policy.primary:
             verdict = escalation.verdict("escalation")
@@ -134,8 +133,8 @@ def _agent(patient: _Patient, escalation: _Patient) -> Finding:
             if not falls_back or verdict == "ask":
                 status = "error"
 
-    roles = [role for role in patient.roles if role != "rule"]
-    state = "available" if patient.available else "unavailable"
+    roles = [role for role in agent.roles if role != "rule"]
+    state = "available" if agent.available else "unavailable"
     summary = f"{', '.join([*roles, facts.kind, state])}: {found.destination}"
     return Finding("agent", name, status, summary, tuple(details), fix, facts)
 
@@ -154,17 +153,17 @@ def _why(agent: AgentSettings, found: AgentInspected) -> str:
     return "it is not declared local, and sayso cannot see where it sends data."
 
 
-def _rule(rule: Rule, check: str | None, patients: Mapping[str, _Patient]) -> Finding:
+def _rule_finding(rule: Rule, check: str | None, agents: Mapping[str, _Agent]) -> Finding:
     steps: list[str] = []
     broken: list[str] = []
     for name in dict.fromkeys([rule.agent, *rule.chain]):
-        patient = patients.get(name)
-        if patient and patient.verdict("rule") == "blocked":
+        agent = agents.get(name)
+        if agent and agent.verdict("rule") == "blocked":
             steps.append(f"{name} (blocked)")
-        elif patient and patient.available:
-            steps.append(f"{name} ({_VERDICT[patient.verdict('rule')]})")
+        elif agent and agent.available:
+            steps.append(f"{name} ({_VERDICT[agent.verdict('rule')]})")
         else:
-            steps.append(f"{name} (skipped: {'unavailable' if patient else 'not an agent'})")
+            steps.append(f"{name} (skipped: {'unavailable' if agent else 'not an agent'})")
             broken.append(name)
     summary, details = ", then ".join(steps), (f"Check: {check}",) if check else ()
     fix = f"Set up {' and '.join(broken)}, or name other agents." if broken else ""

@@ -1,4 +1,4 @@
-"""Everything but the agents."""
+"""The whole examination, and its findings on everything but the agents."""
 
 import asyncio
 import os
@@ -12,13 +12,32 @@ from ...core.text import counted
 from ...engines.mcp.launch import Launch
 from ...engines.mcp.server import Server
 from ...events import SaysoError
+from ...session.config import find_config
 from ...store.catalog import all_logs
 from ...surfaces.telegram.api import Api, Timeouts
 from ...workspace.sandbox import diagnose
-from .findings import Finding
+from .agents import examine_agents
+from .findings import Finding, Report
 
 
-def config_file(home: Home, config: Config) -> Finding:
+async def examine(home: Home, workspace: Path) -> Report:
+    root = workspace.resolve()
+    machine = [await _sandbox(root), _data_folder(home)]
+    try:
+        config = await find_config(home, root)
+    except (SaysoError, OSError) as error:
+        return _report(_bad_config(home, error), *machine)
+    agents, servers = await asyncio.gather(
+        examine_agents(config, root), _tool_servers(config, root)
+    )
+    return _report(_config_file(home, config), *agents, *servers, _telegram(config), *machine)
+
+
+def _report(*findings: Finding) -> Report:
+    return Report(all(finding.status != "error" for finding in findings), findings)
+
+
+def _config_file(home: Home, config: Config) -> Finding:
     if not home.config.exists():
         fix = "Run `sayso init` to write one."
         return Finding("config", "", "warning", f"there is no {home.config}", config.warnings, fix)
@@ -28,13 +47,13 @@ def config_file(home: Home, config: Config) -> Finding:
     return Finding("config", "", "ok", str(home.config))
 
 
-def bad_config(home: Home, error: Exception) -> Finding:
+def _bad_config(home: Home, error: Exception) -> Finding:
     fix = f"Correct that. To start afresh, move {home.config} away and run `sayso init`."
     details = (str(error), "Agents, rules, MCP servers and Telegram were not checked.")
     return Finding("config", "", "error", "it cannot be loaded", details, fix)
 
 
-async def sandbox(root: Path) -> Finding:
+async def _sandbox(root: Path) -> Finding:
     found = await diagnose(root)
     if found.available:
         return Finding("sandbox", "", "ok", f"{found.name} starts, so commands need no question")
@@ -42,7 +61,7 @@ async def sandbox(root: Path) -> Finding:
     return Finding("sandbox", "", "warning", summary, (found.problem,), found.fix)
 
 
-def data_folder(home: Home) -> Finding:
+def _data_folder(home: Home) -> Finding:
     try:
         folders = (home.sessions, *home.sessions.parents)
         with tempfile.TemporaryFile(
@@ -57,7 +76,7 @@ def data_folder(home: Home) -> Finding:
     return Finding("data", "", "ok", f"{home.data}, with {sessions}")
 
 
-def telegram(config: Config) -> Finding:
+def _telegram(config: Config) -> Finding:
     if not (settings := config.settings.telegram):
         return Finding("telegram", "", "ok", "not configured")
     try:
@@ -70,7 +89,7 @@ def telegram(config: Config) -> Finding:
     return Finding("telegram", "", "ok", summary, ("Telegram itself was not contacted.",))
 
 
-async def tool_servers(config: Config, root: Path) -> list[Finding]:
+async def _tool_servers(config: Config, root: Path) -> list[Finding]:
     launches = (Launch.configured(*entry) for entry in config.settings.mcp.items())
     local_only = config.policy.local_only
     return await asyncio.gather(*(_tool_server(each, root, local_only) for each in launches))

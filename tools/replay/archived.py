@@ -16,7 +16,6 @@ from .listing import Summary
 from .logs import Damage, Log, Origin
 from .progress import watched
 from .scope import Scope
-from .sources import Source
 from .stats import AttemptFact, Fact, TurnFact
 
 
@@ -28,7 +27,9 @@ class _Content(msgspec.Struct):
     files: list[str] = []
 
 
-class ArchiveSource(Source):
+class ArchiveSource:
+    """Answers as `LocalSource` does."""
+
     def __init__(self, archive: Archive) -> None:
         self._archive, self.damage = archive, Damage()
 

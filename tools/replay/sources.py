@@ -1,7 +1,6 @@
-"""Where the replay commands read from: this machine's logs, or a team's archive."""
+"""This machine's logs, as a source for the replay commands."""
 
 from collections.abc import Iterable
-from typing import Protocol
 
 from ...config.paths import Home
 from .ledger import LedgerRow, ledger_rows
@@ -12,21 +11,9 @@ from .scope import Scope
 from .stats import Fact, facts
 
 
-class Source(Protocol):
+class LocalSource:
     """`name` picks one session, and None all. `scope` is a hint: more may come than it covers."""
 
-    damage: Damage
-
-    def logs(self, name: str | None) -> list[Log]: ...
-
-    def summaries(self) -> Iterable[Summary]: ...
-
-    def ledger(self, name: str | None, scope: Scope) -> Iterable[LedgerRow]: ...
-
-    def facts(self, name: str | None, scope: Scope) -> Iterable[Fact]: ...
-
-
-class LocalSource(Source):
     def __init__(self, home: Home) -> None:
         self._home, self.damage = home, Damage()
 

@@ -10,8 +10,8 @@ import pytest
 
 from sayso import events as ev
 from sayso.config import find_home
-from sayso.surfaces.telegram import TelegramSurface
 from sayso.surfaces.telegram.api import Timeouts
+from sayso.surfaces.telegram.surface import TelegramSurface
 from support.http import FakeServer, Response
 from support.model import call
 from support.session import live, next_update, of, on_disk, send, stored
@@ -47,11 +47,11 @@ class Desk:
 
 
 @asynccontextmanager
-async def desk(user, *, attended=True, patience=QUICK, **options):
+async def desk(user, *, attended=True, timeouts=QUICK, **options):
     async with live(user, **options) as session:
         with session.attach(ev.SurfaceInfo("tui"), answers=attended) as link:
             settings = session.config.settings.telegram
-            await session.add(TelegramSurface(settings, find_home(), patience))
+            await session.add(TelegramSurface(settings, find_home(), timeouts))
             async with aclosing(link.updates()) as updates:
                 yield Desk(session, link, updates)
                 session.cancel()
@@ -307,7 +307,7 @@ async def test_a_rival_that_keeps_polling_is_an_outage(user, fake):
 
 
 async def test_a_poller_that_stalls_is_an_outage_for_the_others(user, fake):
-    async with desk(user, patience=replace(QUICK, heartbeat=0)):
+    async with desk(user, timeouts=replace(QUICK, heartbeat=0)):
         await wait(fake.wait_polling)
         async with desk(user) as at:
             assert "stalled" in await at.news()

@@ -1,7 +1,7 @@
 import pytest
 
 from sayso.events import SaysoError
-from sayso.surfaces.telegram.table import current_settings, save_settings
+from sayso.surfaces.telegram.pairing import current_settings, save_settings
 
 
 @pytest.mark.parametrize(
