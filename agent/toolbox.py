@@ -1,11 +1,9 @@
-"""Running the model's tool calls: asking where one must be asked about, and logging each."""
+"""Carrying out the model's tool calls, each once the session has permitted it."""
 
 import os
-import secrets
 import shlex
-import string
 from collections.abc import Awaitable, Iterable
-from typing import Final, Literal, assert_never
+from typing import Final, TypeAlias, assert_never
 
 from anyio.to_thread import run_sync
 from msgspec import Struct
@@ -14,12 +12,12 @@ from msgspec.structs import astuple, replace
 from ..core.endings import Declined
 from ..core.handoff import Brief
 from ..core.text import clip
-from ..events import Entry, SaysoError, ToolFinished, ToolStarted, ToolStatus, Used
-from ..privacy import MARK, PRIVATE_TEXT
+from ..core.tool_policy import ToolCall
+from ..events import Entry, SaysoError, ToolStatus, Used
 from ..workspace import files
-from ..workspace.paths import Place, locate
+from ..workspace.paths import Place
 from ..workspace.search import Query, search
-from .host import Host
+from .host import Host, OpenCall
 from .reply import Call
 from .seen import SAVED, Seen
 from .tools import (
@@ -37,20 +35,17 @@ from .tools import (
 )
 
 _PAGE_NOTE_BYTES: Final = 100
-_HOLDS_A_MARK: Final = "it could overwrite withheld text. Use edit_file on the other lines"
-_NO_SANDBOX: Final = "There is no sandbox, so it could reach the network and any file."
 
 # Caught around the work alone: a host that cannot write its log must stop the attempt.
 _MISHAPS: Final = (SaysoError, OSError, ValueError)
+
+_Work: TypeAlias = ReadFile | Search | EditFile | WriteFile | RunShell | Foreign
 
 
 class _Result(Struct, frozen=True):
     status: ToolStatus
     output: str
     files: tuple[str, ...] = ()
-
-
-_DENIED: Final = _Result("denied", "The user did not allow this. Do not try it again.")
 
 
 class Toolbox:
@@ -78,60 +73,63 @@ class Toolbox:
     async def use(self, call: Call, result_bytes: int) -> Used | Declined:
         """Run a call and log it. Whatever is wrong with it becomes its result."""
         call, action = parse(call, self._extra)
-        arguments = call.arguments
-        subject = "" if isinstance(action, Malformed) else str(astuple(action)[0])
-        started = ToolStarted(self.agent, _new_id(), kind_of(call), call.name, subject, arguments)
-        self._calls.add(started.call)
-        await self.host.record(started)
-
-        result = await self._run(started.call, action, result_bytes)
-        output = clip(result.output)
-        await self.host.record(ToolFinished(started.call, result.status, output, result.files))
-        if isinstance(action, Escalate):
+        made = self._translate(call, action)
+        logged = await self.host.begin(made)
+        self._calls.add(logged.id)
+        if isinstance(action, Escalate):  # It touches nothing: where it leads is for routing.
+            await logged.finish("ok", "You gave the task up.")
             return Declined("gave_up", action.reason, escalate=True)
-        used = Used(self.agent, started.call, call.name, subject, arguments, output, result.files)
+
+        if denial := await logged.permit():
+            result = _Result(denial.status, denial.reason)
+        else:
+            assert not isinstance(action, Malformed)
+            result = await self._run(logged, action, result_bytes)
+        await logged.finish(*astuple(result))
+        output, names = clip(result.output), result.files
+        used = Used(self.agent, logged.id, call.name, made.subject, call.arguments, output, names)
         sent = self.host.outgoing(used)
         if not isinstance(action, ReadFile):  # That counts once the model has been sent it.
             self._seen.add_call(sent)
         return sent
 
-    async def _run(self, call: str, action: Action | Malformed, result_bytes: int) -> _Result:
+    def _translate(self, call: Call, action: Action | Malformed) -> ToolCall:
+        subject = "" if isinstance(action, Malformed) else str(astuple(action)[0])
+        made = ToolCall(kind_of(call), call.name, call.arguments, subject=subject, runner="sayso")
         match action:
-            case ReadFile():
-                return await self._read(action, result_bytes)
-            case Search():
-                return await self._search(action)
-            case EditFile() | WriteFile():
-                return await self._change(call, action)
+            case ReadFile() | Search() | EditFile() | WriteFile():
+                return replace(made, paths=(action.path,))
             case RunShell():
-                return await self._shell(call, action)
+                destination = "the network, from a command" if action.network else ""
+                return replace(made, text=_command_line(action), destination=destination)
             case Foreign():
-                return _Result(*await self.host.call_tool(action.name, action.arguments))
-            case Escalate():
-                return _Result("ok", "You gave the task up.")
+                return self.host.servers.describe(action.name, action.arguments)
             case Malformed(why):
-                return _not_run(why)
+                return replace(made, fault=why)
+            case Escalate():
+                return made
             case _:
                 assert_never(action)
 
-    async def _read(self, action: ReadFile, result_bytes: int) -> _Result:
-        place = await self._reach("read", action.path)
-        if isinstance(place, _Result):
-            return place
-        return await _outcome(
-            files.read(
-                place.path,
-                place.name,
-                offset=action.offset or 1,
-                limit=action.limit or None,
-                budget=result_bytes - _PAGE_NOTE_BYTES,
-            )
-        )
+    async def _run(self, call: OpenCall, action: _Work, result_bytes: int) -> _Result:
+        match action:
+            case ReadFile():
+                return await _read(self._place(call), action, result_bytes)
+            case Search():
+                return await self._search(self._place(call), action)
+            case EditFile() | WriteFile():
+                return await self._change(self._place(call), action)
+            case RunShell():
+                return await self._shell(action)
+            case Foreign():
+                return _Result(*await self.host.servers.call(action.name, action.arguments))
+            case _:
+                assert_never(action)
 
-    async def _search(self, action: Search) -> _Result:
-        place = await self._reach("read", action.path)
-        if isinstance(place, _Result):
-            return place
+    def _place(self, call: OpenCall) -> Place:
+        return replace(call.place, name=call.place.known_as(self.host.shell.walls.privacy))
+
+    async def _search(self, place: Place, action: Search) -> _Result:
         root, privacy = self.host.root, self.host.shell.walls.privacy
 
         def is_private(name: str) -> bool:
@@ -145,18 +143,11 @@ class Toolbox:
             replace(found, files=(place.name,)) if found.files and place.path.is_file() else found
         )
 
-    async def _change(self, call: str, action: EditFile | WriteFile) -> _Result:
-        place = await self._reach("write", action.path)
-        if isinstance(place, _Result):
-            return place
-        text = action.new if isinstance(action, EditFile) else action.content
-        if self.host.off_machine and MARK in text:
-            return _not_run(_HOLDS_A_MARK)
-        async with self.host.editing(call, [place.path]):
-            try:
-                await self._save(place, action)
-            except _MISHAPS as error:
-                return replace(_failure(error), files=(place.name,))  # A miss quotes the file.
+    async def _change(self, place: Place, action: EditFile | WriteFile) -> _Result:
+        try:
+            await self._save(place, action)
+        except _MISHAPS as error:
+            return replace(_failure(error), files=(place.name,))  # A miss quotes the file.
         return _Result("ok", SAVED.format(place.name), (place.name,))
 
     async def _save(self, place: Place, action: EditFile | WriteFile) -> None:
@@ -168,49 +159,33 @@ class Toolbox:
             seen = await run_sync(self._seen.text_of, place.name)
             await files.rewrite(place.path, action.content, seen)
 
-    async def _shell(self, call: str, action: RunShell) -> _Result:
-        host, command = self.host, action.command
-        if action.cwd:  # As part of the command, so that a question shows it.
-            folder = shlex.quote(os.path.expanduser(action.cwd))  # noqa: PTH111
-            command = f"cd -- {folder} || exit; {command}"
-        if host.off_machine and MARK in command:
-            return _not_run(_HOLDS_A_MARK)
-        if action.network:
-            allowed = await host.permit_egress("the network, from a command", command)
-        else:
-            is_sandboxed = await host.shell.is_sandboxed()
-            allowed = is_sandboxed or await host.permit("shell", command, _NO_SANDBOX)
-        if not allowed:
-            return _DENIED
-        async with host.editing(call):
-            try:
-                ran = await host.shell.run(command, action.timeout, network=action.network)
-            except _MISHAPS as error:
-                return _failure(error)
+    async def _shell(self, action: RunShell) -> _Result:
+        command = _command_line(action)
+        try:
+            ran = await self.host.shell.run(command, action.timeout, network=action.network)
+        except _MISHAPS as error:
+            return _failure(error)
         if ran.exit_code == 0:
             return _Result("ok", ran.output)
         end = "It ran out of time." if ran.exit_code is None else f"Exit code {ran.exit_code}."
         return _Result("failed", f"{ran.output.rstrip()}\n[{end}]".lstrip("\n"))
 
-    async def _reach(self, access: Literal["read", "write"], given: str) -> Place | _Result:
-        """Resolve a path, and ask about it if it is not an ordinary one of the workspace."""
-        try:
-            place = await run_sync(locate, self.host.root, given)
-        except _MISHAPS as error:
-            return _failure(error)
-        privacy = self.host.shell.walls.privacy
-        place = replace(place, name=place.known_as(privacy))
-        if self.host.off_machine and privacy.is_private(place.name):
-            return _Result("denied", PRIVATE_TEXT, (place.name,))
-        if privacy.is_guarded(str(place.path)):
-            reason = "It holds credentials, or belongs to sayso itself."
-        elif place.zone == "outside":
-            reason = "It is outside the workspace."
-        elif place.zone == "protected" and access == "write":
-            reason = "It belongs to git, or holds an agent's settings."
-        else:
-            return place
-        return place if await self.host.permit(access, str(place.path), reason) else _DENIED
+
+def _command_line(action: RunShell) -> str:
+    """With its folder as part of it, so that a question shows that too."""
+    folder = shlex.quote(os.path.expanduser(action.cwd))  # noqa: PTH111
+    return f"cd -- {folder} || exit; {action.command}" if action.cwd else action.command
+
+
+async def _read(place: Place, action: ReadFile, result_bytes: int) -> _Result:
+    offset, limit, budget = (
+        action.offset or 1,
+        action.limit or None,
+        result_bytes - _PAGE_NOTE_BYTES,
+    )
+    return await _outcome(
+        files.read(place.path, place.name, offset=offset, limit=limit, budget=budget)
+    )
 
 
 def _failure(error: Exception) -> _Result:
@@ -224,12 +199,3 @@ async def _outcome(work: Awaitable[files.Excerpt]) -> _Result:
     except _MISHAPS as error:
         return _failure(error)
     return _Result("ok", excerpt.text, excerpt.files)
-
-
-def _not_run(why: str) -> _Result:
-    return _Result("failed", f"Error: nothing was run, because {why}")
-
-
-def _new_id() -> str:
-    """Servers reuse their ids. Nine letters or digits is the one form that all of them accept."""
-    return "".join(secrets.choice(string.ascii_letters + string.digits) for _ in range(9))

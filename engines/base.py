@@ -3,16 +3,13 @@
 from abc import ABC, abstractmethod
 from typing import Literal
 
-from ..agent.host import Host, Report
+from ..agent.host import Host, OpenCall, Report
 from ..core.consent import Grant
 from ..core.endings import Ending
 from ..core.handoff import Brief, Handoff, as_text
-from ..events import (
-    AgentInspected,
-    Value,
-)
+from ..events import AgentInspected, Value
 
-__all__ = ["Engine", "Host", "Report", "Wants"]
+__all__ = ["Engine", "Host", "OpenCall", "Report", "Wants"]
 
 
 class Wants(Value, frozen=True):

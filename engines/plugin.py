@@ -14,6 +14,7 @@ import msgspec
 from ..config.settings import PluginAgent
 from ..core.consent import Grant
 from ..core.endings import Declined, Done, Ending, Failed
+from ..core.tool_policy import ToolCall
 from ..events import AgentInspected, Delta, Replied, SaysoError, UsageReported
 from .base import Engine, Host
 
@@ -51,7 +52,11 @@ class Job:
 
     async def permit(self, action: str) -> bool:
         """Ask the person, on every surface."""
-        return await self._host.permit("tool", _as(str, action))
+        made = ToolCall("other", "permit", "{}", _as(str, action), is_tracked=True)
+        call = await self._host.begin(made)
+        denial = await call.permit()
+        await call.finish("denied" if denial else "ok")
+        return not denial
 
     async def sending(self, size: int, files: Sequence[str] = ()) -> None:
         """Call this before sending more than `text`. It raises if the grant has ended."""
@@ -82,7 +87,7 @@ class PluginEngine(Engine):
     async def run(self, grant: Grant, host: Host) -> Ending:
         if not (entry := self._entry_point()):
             return Failed(self._missing, unreachable=True)
-        async with host.editing(None):
+        async with host.editing():
             try:
                 work: Callable[[Job], Awaitable[object]] = entry.load()
                 ending = await work(Job(grant, host, self._agent.options))

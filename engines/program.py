@@ -8,7 +8,6 @@ from abc import abstractmethod
 from collections.abc import AsyncGenerator, Collection, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from pathlib import Path, PurePath
-from secrets import token_hex
 from typing import Final, Generic, Self, TypeVar
 from urllib.parse import urlsplit
 
@@ -129,10 +128,6 @@ class Stderr:
         with suppress(anyio.ClosedResourceError):
             async for chunk in stream:
                 self._output.add(chunk)
-
-
-def new_call_id() -> str:
-    return f"call_{token_hex(8)}"
 
 
 def last_words(text: str) -> str:

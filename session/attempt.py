@@ -1,38 +1,37 @@
 """The session's side of one attempt: what an engine reports to, and asks of."""
 
 import math
-from collections.abc import Generator, Sequence
-from contextlib import AbstractAsyncContextManager, contextmanager
+from collections.abc import Generator, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager, aclosing, contextmanager
 from pathlib import Path
 
 import anyio
 from anyio import to_thread
 from msgspec.structs import replace
 
+from ..agent.host import OpenCall, Servers
 from ..core import grants
 from ..core.consent import Grant
 from ..core.endings import Declined, Ending, Failed
 from ..core.failures import describe
 from ..core.state import Turn
-from ..engines.base import Engine, Report
+from ..core.tool_policy import Ask, AskEgress, ToolCall
+from ..engines.base import Engine
 from ..events import (
     CheckFinished,
     Delta,
     Event,
-    PermissionRequest,
     Progress,
-    RequestKind,
     ThreadOpened,
     ToolFinished,
-    ToolStatus,
     UsageReported,
     Used,
 )
 from ..privacy import Redactor
 from ..privacy.secrets import private_texts
 from .check import run_turns_check
-from .permissions import new_request_id
 from .services import Services
+from .tool_calls import ToolCalls
 from .tries import Tries
 
 
@@ -43,11 +42,14 @@ class AttemptHost:
         self.check_retries = services.config.settings.check_retries
         self._redactor = redactor
         self.root = services.root
-        self.environ = services.environ
+        self.environ: Mapping[str, str] = services.environ
+        self.servers: Servers = services.mcp
+        self.local_only = turn.route.policy.local_only
+        self._calls = ToolCalls(self)
         self._services = services
         self._journal = services.journal
         self._turn = turn
-        self._agent = turn.leg.agent
+        self.agent = turn.leg.agent
         self._clock = anyio.CancelScope()
         self._asking = anyio.Lock()
         self._tries = Tries(services, turn)
@@ -56,22 +58,26 @@ class AttemptHost:
 
     async def run(self, engine: Engine, grant: Grant) -> Ending:
         self._basis = grant.handoff.brief.basis
-        timeout_s = self._services.config.settings.agents[self._agent].timeout_s
+        timeout_s = self._services.config.settings.agents[self.agent].timeout_s
         self._clock.deadline = anyio.current_time() + (timeout_s or math.inf)
         with self._clock:
             try:
-                ending = await engine.run(grant, self)
+                ending = await self._try(engine, grant)
                 while await self.start_over(ending, 1):
-                    ending = await engine.run(grant, self)
+                    ending = await self._try(engine, grant)
                 return ending
             except Exception as error:
                 return Failed(describe(error))
         return Declined("timed_out", f"It took longer than its timeout_s of {timeout_s:g}.")
 
+    async def _try(self, engine: Engine, grant: Grant) -> Ending:
+        async with aclosing(self._calls):
+            return await engine.run(grant, self)
+
     def show(self, update: Delta | Progress) -> None:
         self._journal.bus.publish(update)
 
-    async def record(self, *events: Report) -> None:
+    async def record(self, *events: Event) -> None:
         stamped = (
             replace(event, basis=self._basis) if isinstance(event, ThreadOpened) else event
             for event in events
@@ -83,7 +89,7 @@ class AttemptHost:
         if self.off_machine:
             await self._journal.commit(*grants.on_cost(policy, state, math.inf))
 
-    async def _consequences(self, events: Sequence[Report]) -> list[Event]:
+    async def _consequences(self, events: Sequence[Event]) -> list[Event]:
         policy, state = self._services.config.policy, self._journal.state
         if self.off_machine:
             cost = sum(e.cost_usd or 0 for e in events if isinstance(e, UsageReported))
@@ -118,34 +124,21 @@ class AttemptHost:
     def outgoing(self, used: Used) -> Used:
         return self._redactor.used(used) if self._redactor else used
 
-    async def call_tool(self, name: str, arguments: str) -> tuple[ToolStatus, str]:
-        return await self._services.mcp.call(name, arguments, self)
+    async def begin(self, call: ToolCall) -> OpenCall:
+        return await self._calls.begin(call)
 
-    async def permit_egress(self, destination: str, subject: str) -> bool:
+    async def ask(self, question: Ask | AskEgress) -> bool:
         async with self._asking:
             with self._clock_stopped():
-                return await self._services.gate.clear_call(self._turn, destination, subject)
-
-    async def permit(self, kind: RequestKind, subject: str, reason: str = "") -> bool:
-        request = PermissionRequest(
-            request=new_request_id(),
-            kind=kind,
-            agent=self._agent,
-            subject=subject,
-            reason=reason,
-            private_read=tuple(sorted(self._journal.state.private_read)),
-        )
-        async with self._asking:
-            with self._clock_stopped():
-                return await self._services.coordinator.ask_permission(request)
+                return await self._services.gate.clear_call(self._turn, question)
 
     async def sending(self, size: int, files: Sequence[str] = ()) -> None:
         await self._services.gate.clear_more(self._turn, size, files)
 
     def editing(
-        self, call: str | None, paths: Sequence[Path] | None = None
+        self, call: str | None = None, paths: Sequence[Path] | None = None
     ) -> AbstractAsyncContextManager[None]:
-        return self._services.editing(self._agent, call, paths)
+        return self._services.editing(self.agent, call, paths)
 
     @contextmanager
     def _clock_stopped(self) -> Generator[None]:

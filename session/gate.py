@@ -1,6 +1,7 @@
 """The egress gate: the only maker of grants, and so the only way to an engine."""
 
 from collections.abc import Sequence
+from functools import partial
 from hashlib import sha256
 from typing import NamedTuple
 
@@ -10,6 +11,7 @@ from ..core import check_policy, wording
 from ..core.consent import Grant, Verdict, weigh
 from ..core.handoff import Handoff
 from ..core.state import Turn
+from ..core.tool_policy import Ask, AskEgress
 from ..events import (
     AttemptStarted,
     EgressContinued,
@@ -18,7 +20,6 @@ from ..events import (
     PermissionRequest,
     SaysoError,
     TurnStarted,
-    Warned,
 )
 from ..privacy import Redactor
 from .journal import Journal
@@ -68,21 +69,21 @@ class Gate:
             if verdict != "local":
                 await commit(EgressContinued(turn.leg.agent, size, tuple(files)))
 
-    async def clear_call(self, turn: Turn, destination: str, subject: str) -> bool:
-        """Let one tool call reach off the machine. No grant covers that, and a yes is used up."""
-        agent, size = turn.leg.agent, len(subject.encode())
-        if turn.route.policy.local_only:
-            await self._journal.commit(Warned(f"local_only blocked a call to {destination}."))
-            return False
-        request = PermissionRequest(
+    async def clear_call(self, turn: Turn, question: Ask | AskEgress) -> bool:
+        """Ask about one tool call. No grant covers that, and a yes is used up."""
+        agent, subject = turn.leg.agent, question.subject
+        about = partial(
+            PermissionRequest,
             request=new_request_id(),
-            kind="egress",
             agent=agent,
-            destination=destination,
-            size=size,
             subject=subject,
             private_read=self._private_read,
         )
+        if isinstance(question, Ask):
+            request = about(kind=question.kind, reason=question.reason)
+            return await self._coordinator.ask_permission(request)
+        destination, size = question.destination, len(subject.encode())
+        request = about(kind="egress", destination=destination, size=size)
         if not await self._coordinator.ask_permission(request):
             return False
         async with self._journal.deciding() as commit:

@@ -15,6 +15,7 @@ from anyio import to_thread
 from ..core.handoff import Attachment, Brief, Excerpt
 from ..core.state import Turn
 from ..core.text import clip
+from ..core.tool_policy import Zone
 from ..engines.base import Engine, Wants
 from ..events import SaysoError, Used
 from ..privacy.redactor import Redactor, fingerprints
@@ -22,7 +23,7 @@ from ..privacy.secrets import private_texts
 from ..textfile import open_text
 from ..workspace.changes import name_of
 from ..workspace.ignore import walk
-from ..workspace.paths import Zone, locate
+from ..workspace.paths import locate
 from ..workspace.repository import folders_down, top_of
 from .services import Services
 

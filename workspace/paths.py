@@ -4,13 +4,12 @@ import os
 import re
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Final, Literal, TypeAlias
+from typing import Final
 
 from msgspec import Struct
 
+from ..core.tool_policy import Zone
 from ..privacy import Privacy
-
-Zone: TypeAlias = Literal["inside", "protected", "outside"]
 
 # Whoever writes these can make git or an agent run a program, or send data somewhere new.
 _PROTECTED: Final = re.compile(

@@ -49,8 +49,7 @@ class AcpEngine(ProgramEngine[AcpAgent]):
         async with AsyncExitStack() as stack:
             # Edits stay tracked until the process is gone, however the attempt ends.
             if not self._profile.asks_first:
-                await stack.enter_async_context(host.editing(None))
-            stack.push_async_callback(client.relay.close)
+                await stack.enter_async_context(host.editing())
             process = await stack.enter_async_context(self.start(host, env=env))
             stderr = stack.enter_context(Stderr(process))
             ending = await client.converse(process, grant.handoff)

@@ -1,4 +1,4 @@
-"""Reading and writing files for an agent, under the same guards as its own tool calls."""
+"""Reading and writing files for an agent, each as a tool call."""
 
 from collections.abc import AsyncGenerator
 from contextlib import asynccontextmanager
@@ -6,70 +6,51 @@ from itertools import islice
 from pathlib import Path
 
 from anyio.to_thread import run_sync
+from msgspec.structs import replace
 
-from ...core.text import clip, size_text
-from ...events import SaysoError, ToolFinished, Used
-from ...privacy import MARK
+from ...core.text import size_text
+from ...events import SaysoError, Used
 from ...wire import acp
 from ...wire.content import ToolFields, ToolKind
 from ...wire.errors import Code, RpcError
 from ...wire.shapes import Empty
 from ...workspace import files
-from ..base import Host
-from ..judging import Use, private_name
-from .relay import Call, Relay
+from ..base import Host, OpenCall
+from .relay import Relay
 
 
 class Files:
     def __init__(self, agent: str, host: Host, relay: Relay) -> None:
         self._agent, self._host, self._relay = agent, host, relay
-        self._redacted: set[Path] = set()
 
     async def read(self, params: acp.ReadFile) -> acp.FileText:
-        call, use = await self._cleared("read", params.path)
-        path = use.places[0].path
-        async with self._reporting(call):
-            text = await run_sync(_lines, path, params.line, params.limit)
-        used = Used(self._agent, call.id, "read", use.subject, use.arguments, text, use.files)
+        async with self._permitted("read", path=params.path) as call:
+            text = await run_sync(_lines, call.place.path, params.line, params.limit)
+        used = Used(self._agent, call.id, "read", call.place.name, "{}", text, call.files)
         sent = self._host.outgoing(used).output
-        if sent != text:
-            self._redacted.add(path)
-        await self._host.sending(len(sent.encode()), use.files)
-        await self._host.record(ToolFinished(call.id, "ok", clip(text), use.files))
+        await self._host.sending(len(sent.encode()), call.files)
+        await call.finish("ok", text, call.files)
         return acp.FileText(sent)
 
     async def write(self, params: acp.WriteFile) -> Empty:
-        call, use = await self._cleared("edit", params.path)
-        path = use.places[0].path
-        async with self._reporting(call):
-            if path in self._redacted and MARK in params.content:
-                raise SaysoError("This would replace text that was withheld from you.")
-            await files.write(path, params.content)
-        await self._host.record(ToolFinished(call.id, "ok", "", use.files))
+        async with self._permitted("edit", path=params.path, content=params.content) as call:
+            await files.write(call.place.path, params.content)
+        await call.finish("ok", "", call.files)
         return Empty()
 
-    async def _cleared(self, kind: ToolKind, path: str) -> tuple[Call, Use]:
-        host, relay = self._host, self._relay
-        call = Call(ToolFields("", kind=kind, raw_input={"path": path}))
-        async with relay.order:
-            use = await relay.start(call)
-        if not use.places or (host.off_machine and private_name(host, use)):
-            allowed = False
-        elif use.question and not relay.has_allowed(use):
-            allowed = await host.permit(use.question, use.subject, use.reason)
-        else:
-            allowed = True
-        if not allowed:
-            await host.record(ToolFinished(call.id, "denied"))
-            raise RpcError(Code.INVALID_PARAMS, "The user does not allow this.")
-        return call, use
-
     @asynccontextmanager
-    async def _reporting(self, call: Call) -> AsyncGenerator[None]:
+    async def _permitted(self, kind: ToolKind, **given: str) -> AsyncGenerator[OpenCall]:
+        """A denial or a failure goes back as an error."""
+        made = self._relay.translate(ToolFields("", kind=kind, raw_input=given))
+        async with self._relay.order:
+            call = await self._relay.begin(replace(made, runner="sayso"))
+        if denial := await call.permit():
+            await call.finish(denial.status, denial.reason)
+            raise RpcError(Code.INVALID_PARAMS, denial.reason)
         try:
-            yield
+            yield call
         except (SaysoError, OSError, UnicodeError) as error:
-            await self._host.record(ToolFinished(call.id, "failed", str(error)))
+            await call.finish("failed", str(error))
             code = Code.NOT_FOUND if isinstance(error, FileNotFoundError) else Code.INTERNAL_ERROR
             raise RpcError(code, str(error)) from error
 

@@ -1,45 +1,34 @@
-"""One prompt to a running agent: its updates become events, its requests questions.
+"""One prompt to a running agent: its updates become events, its requests tool calls.
 
 The peer runs handlers concurrently, so each takes its turn at one fair lock to keep the order of
 the messages. None holds that lock while it waits for a person.
 """
 
-from contextlib import AsyncExitStack
-from dataclasses import dataclass, field, replace
-from pathlib import Path
+from dataclasses import dataclass, field
 from typing import Final
 
 import anyio
 from msgspec import structs
 
-from ...core.text import clip, one_line
-from ...events import Delta, Replied, SaysoError, ToolFinished, ToolStarted, ToolStatus, Warned
+from ...core.tool_policy import ToolCall
+from ...events import Delta, Replied, SaysoError, Warned
 from ...wire import acp, content
 from ...wire.content import ToolFields
-from ...workspace.paths import Place, locate
-from ..base import Host
-from ..judging import Use, private_in_reach, private_name, touching
-from ..program import new_call_id
+from ..base import Host, OpenCall
 from .profile import Profile
-from .tools import assess
+from .tools import translate
 
 _DETAILS_S: Final = 2
 _MAX_REPLY_CHARS: Final = 16_000_000
 
 
 @dataclass
-class Call:
+class _Call:
     fields: ToolFields
-    id: str = field(default_factory=new_call_id)
-    """Ours, since an agent may use one id again."""
-    use: Use | None = None
-    """There once the call is in the log."""
+    logged: OpenCall | None = None
     allowed: bool | None = None
-    declared: int | None = None
-    """The bytes of its result that were logged before it ran."""
     detailed: anyio.Event = field(default_factory=anyio.Event)
     asking: anyio.CancelScope = field(default_factory=anyio.CancelScope)
-    tracking: AsyncExitStack = field(default_factory=AsyncExitStack)
 
 
 class Relay:
@@ -52,7 +41,7 @@ class Relay:
         """What the agent's whole session has cost, in dollars."""
         self.order = anyio.Lock()
         self._agent, self._host, self._profile = agent, host, profile
-        self._calls: dict[str, Call] = {}
+        self._calls: dict[str, _Call] = {}
         self._said: list[str] = []
         self._thought: list[str] = []
         self._heard = 0
@@ -86,41 +75,25 @@ class Relay:
             await self._host.record(Warned(f"{self._agent} offered no way to allow a call once."))
         call.allowed, call.asking = False, anyio.CancelScope()
         with call.asking:
-            call.allowed = "allow_once" in options and await self._clear(call)
+            async with self.order:
+                logged = await self._start(call)
+            call.allowed = "allow_once" in options and not await logged.permit()
         chosen = options.get("allow_once" if call.allowed else "reject_once")
         return acp.Permission(acp.Cancelled() if chosen is None else acp.Selected(chosen))
 
-    async def start(self, call: Call) -> Use:
-        """Judge a call as things stand now, and log it once."""
-        is_new = call.use is None
-        use = call.use = assess(self._host, call.fields)
-        if is_new:
-            await self.end_reply()
-            tool = call.fields.kind or one_line(call.fields.title or "tool")
-            await self._host.record(
-                ToolStarted(self._agent, call.id, use.kind, tool, use.subject, use.arguments)
-            )
-        return use
+    def translate(self, fields: ToolFields) -> ToolCall:
+        return translate(fields, self._profile, self._host.root)
 
-    def has_allowed(self, use: Use) -> bool:
-        """Whether a call that is still running was allowed to do this to these files."""
-        allowed: set[Path] = set()
-        for call in self._calls.values():
-            if call.allowed and call.use and call.use.kind in (use.kind, "edit"):
-                allowed.update(place.path for place in call.use.places)
-        return all(place.path in allowed for place in use.places)
+    async def begin(self, call: ToolCall) -> OpenCall:
+        """Hold `order` for this."""
+        await self.end_reply()
+        return await self._host.begin(call)
 
     async def end_reply(self) -> None:
         text, reasoning = "".join(self._said), "".join(self._thought)
         self._said, self._thought, self._heard = [], [], 0
         if text or reasoning:
             await self._host.record(Replied(self._agent, text, reasoning))
-
-    async def close(self) -> None:
-        """Stop tracking edits. Call it once the process is gone."""
-        with anyio.CancelScope(shield=True):
-            for call in self._calls.values():
-                await call.tracking.aclose()
 
     def _hear(self, pieces: list[str], delta: Delta) -> None:
         self.worked = True
@@ -132,79 +105,39 @@ class Relay:
         pieces.append(text)
         self._host.show(structs.replace(delta, text=text))
 
-    def _note(self, fields: ToolFields) -> Call:
+    def _note(self, fields: ToolFields) -> _Call:
         """An empty field is no news: some agents leave blank what they have already said."""
         self.worked = True
-        call = self._calls.setdefault(fields.tool_call_id, Call(fields))
+        call = self._calls.setdefault(fields.tool_call_id, _Call(fields))
         news = {name: value for name, value in structs.asdict(fields).items() if value}
         call.fields = structs.replace(call.fields, **news)
         if fields.locations or fields.raw_input:
             call.detailed.set()
         return call
 
-    async def _clear(self, call: Call) -> bool:
-        """Decide whether a call may run, and do what must be done before it does."""
-        host = self._host
-        async with self.order:
-            use = await self.start(call)
-        attached = self._attached(use)
-        if stray := next((place for place in attached if self._is_off_limits(place)), None):
-            why = f"it would also send {stray.alias}, which is private, protected or outside"
-            await host.record(Warned(f"{self._agent} may not read {use.subject}: {why}."))
-            return False
-        use = call.use = touching(host, use, attached)
-        if host.off_machine:
-            if private_name(host, use):
-                return False
-            # A refusal carries no reason, so the model could not learn to search elsewhere.
-            if names := one_line(", ".join(await private_in_reach(host, use)), 300):
-                reason = f"There is no sandbox, so it can read private files: {names}"
-                use = replace(use, question="read", reason=reason)
-        if not await self._permit(use):
-            return False
-        # The agent sends a result on at once, so only now is the log ahead of the bytes.
-        await host.sending(size := use.reads, use.files)
-        call.declared = size
-        if self._profile.asks_first and use.writes != ():
-            await call.tracking.aclose()
-            await call.tracking.enter_async_context(host.editing(call.id, use.writes))
-        return True
+    async def _start(self, call: _Call) -> OpenCall:
+        """Log a call once, and go by the latest account of it."""
+        if call.logged:
+            await call.logged.revise(self.translate(call.fields))
+        else:
+            call.logged = await self.begin(self.translate(call.fields))
+        return call.logged
 
-    def _attached(self, use: Use) -> list[Place]:
-        root = self._host.root
-        reads = (root / place.alias for place in use.places if use.kind == "read")
-        paths = (path for read in reads for path in self._profile.attachments(root, read))
-        return [locate(root, str(path)) for path in paths]
-
-    def _is_off_limits(self, place: Place) -> bool:
-        privacy = self._host.shell.walls.privacy
-        is_private = self._host.off_machine and privacy.is_private(place.known_as(privacy))
-        return is_private or place.zone != "inside"
-
-    async def _permit(self, use: Use) -> bool:
-        if use.kind == "fetch":
-            return await self._host.permit_egress("the web", use.subject)
-        return not use.question or await self._host.permit(use.question, use.subject, use.reason)
-
-    async def _progress(self, call: Call) -> None:
+    async def _progress(self, call: _Call) -> None:
         if call.fields.status in (None, "pending"):
             return
-        # What was allowed stays as it was judged. Other calls may name their files only now.
-        use = call.use if call.use and call.allowed is not None else await self.start(call)
+        # What was asked about stays as it was judged. Other calls may name their files only now.
+        logged = (
+            call.logged if call.logged and call.allowed is not None else await self._start(call)
+        )
         if call.fields.status == "in_progress":
             return
         del self._calls[call.fields.tool_call_id]
         call.asking.cancel()
-        await call.tracking.aclose()
-        status: ToolStatus = "ok" if call.fields.status == "completed" else "failed"
-        if call.allowed is False and status == "failed":
-            status = "denied"
         output = "\n".join(
             part.content.text
             for part in call.fields.content or ()
             if isinstance(part, content.Output) and isinstance(part.content, content.Text)
         ).encode(errors="replace")
-        files = use.files if status == "ok" else ()
-        if (more := len(output) - (call.declared or 0)) > 0 or (files and call.declared is None):
-            await self._host.sending(max(more, 0), files)
-        await self._host.record(ToolFinished(call.id, status, clip(output.decode()), files))
+        failure = "denied" if call.allowed is False else "failed"
+        await logged.finish("ok" if call.fields.status == "completed" else failure, output.decode())

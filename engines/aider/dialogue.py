@@ -12,7 +12,7 @@ from typing import Final
 import anyio
 from anyio.abc import Process
 
-from ...events import Delta, Replied, ToolKind
+from ...events import Delta, Replied
 from ..base import Host
 from .launch import Scratch
 from .records import Received, Sent, Traffic
@@ -20,11 +20,11 @@ from .stage import Stage
 
 _CHOICES: Final = " (Y)es/(N)o"
 _PROMPT: Final = re.compile(r"([^\n]*) \(Y\)es/\(N\)o[^\n]* \[(?:Yes|No)\]: ")
-_ABOUT_A_FILE: Final[dict[str, ToolKind]] = {
-    "Add file to the chat?": "read",
-    "Create new file?": "edit",
-    "Allow edits to file that has not been added to the chat?": "edit",
-}
+_ABOUT_A_FILE: Final = (
+    "Add file to the chat?",
+    "Create new file?",
+    "Allow edits to file that has not been added to the chat?",
+)
 # Left alone, it doubles its pause until that is a minute long.
 _LONG_PAUSE: Final = re.compile(r"\nRetrying in [1-9][\d.]* seconds\.\.\.\n\Z")
 _TAIL_CHARS: Final = 20_000
@@ -77,10 +77,9 @@ class Dialogue:
     async def _allows(self, question: str) -> bool:
         *_, gap, subject, _ = ["", "", *self.tail.split("\n")]
         self.overflowed |= question == "Try to proceed anyway?" or "/token-limits" in subject
-        kind = _ABOUT_A_FILE.get(question)
         # A yes to a model's imitation of a question would be kept for the next real one.
-        if kind is None or gap or self._can_be_imitated:
+        if question not in _ABOUT_A_FILE or gap or self._can_be_imitated:
             return False
-        size = await self._stage.admit(subject, kind)
+        size = await self._stage.admit(subject)
         self._paid += size or 0
         return size is not None

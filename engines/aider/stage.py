@@ -16,11 +16,12 @@ from typing import Final
 import anyio
 from anyio.to_thread import run_sync
 
-from ...events import SaysoError, ToolFinished, ToolKind, ToolStarted, ToolStatus, Used
+from ...core.tool_policy import ToolCall
+from ...events import SaysoError, ToolKind, Used
 from ...workspace import files
 from ...workspace.ignore import walk
-from ...workspace.paths import Place, is_protected_name, locate
-from ..base import Host
+from ...workspace.paths import Place, is_protected_name
+from ..base import Host, OpenCall
 from .launch import GIT_VARIABLES
 
 _EMPTY_BLOB: Final = "e69de29bb2d1d6434b8b29ae775ad8c2e48c5391"
@@ -36,7 +37,6 @@ class Stage:
     def __init__(self, agent: str, host: Host, folder: Path) -> None:
         self._agent, self._host, self._folder = agent, host, folder
         self._copies: dict[str, _Copy] = {}
-        self._calls = 0
 
     @property
     def files(self) -> tuple[str, ...]:
@@ -55,24 +55,20 @@ class Stage:
         except (OSError, CalledProcessError) as error:
             raise SaysoError(f"aider needs git, which failed: {error}. Install git.") from error
 
-    async def admit(self, name: str, kind: ToolKind) -> int | None:
+    async def admit(self, name: str) -> int | None:
         """Let aider have a file, which need not exist yet. Its size, or None if it may not."""
+        call = await self._begin("read", "add", name)
+        if denial := await call.permit():
+            return await call.finish("denied", denial.reason)
         try:
-            place = self._locate(name)
-            original = await run_sync(_content, place.path)
-            self._check_for_secrets(place, original)
-            if original is not None:
-                copy = self._folder / name
-                copy.parent.mkdir(parents=True, exist_ok=True)
-                copy.write_bytes(original)
+            original = await self._copy_in(name, call.place)
         except (OSError, ValueError) as error:
-            await self._finish(await self._begin(kind, name), "denied", str(error))
-            return None
-        self._copies[name] = _Copy(place, original)
+            return await call.finish("denied", str(error))
+        self._copies[name] = _Copy(call.place, original)
+        names = () if original is None else call.files
         if original is not None:
-            call = await self._begin("read", place.name)
-            await self._host.sending(len(original), [place.name])
-            await self._finish(call, "ok", "Added to the chat.", place.name)
+            await self._host.sending(len(original), names)
+        await call.finish("ok", "Added to the chat.", names)
         return len(original or b"")
 
     async def copy_back(self) -> list[str]:
@@ -82,62 +78,52 @@ class Stage:
             edited = await run_sync(_content, self._folder / name)
             if edited is None or edited == copy.original:
                 continue
-            call, place = await self._begin("edit", copy.place.name), copy.place
+            call = await self._begin("edit", "edit", copy.place.name)
+            denial = await call.permit()
             try:
-                await self._write(call, copy, edited)
+                if denial:
+                    raise SaysoError(denial.reason)
+                await self._write(call.place, copy, edited)
             except (OSError, ValueError, SaysoError) as error:
-                problems.append(f"{place.name}: {error}")
-                await self._finish(call, "failed", str(error))
+                problems.append(f"{copy.place.name}: {error}")
+                await call.finish("failed", str(error))
             else:
-                await self._finish(call, "ok", "Edited.", place.name)
+                await call.finish("ok", "Edited.", call.files)
         return problems
 
-    async def _write(self, call: str, copy: _Copy, edited: bytes) -> None:
-        place, original = copy.place, copy.original
-        if self._locate(place.name) != place or await run_sync(_content, place.path) != original:
+    async def _begin(self, kind: ToolKind, tool: str, name: str) -> OpenCall:
+        arguments = json.dumps({"path": name})
+        return await self._host.begin(
+            ToolCall(kind, tool, arguments, name, runner="copy", paths=(name,))
+        )
+
+    async def _copy_in(self, name: str, place: Place) -> bytes | None:
+        # The name has to be harmless here as well as in the workspace, since aider writes to it.
+        if not _is_plain(name):
+            raise ValueError("It is not a plain name within the workspace.")
+        if (original := await run_sync(_content, place.path)) is None:
+            return None
+        # A copy with its secrets masked would come back with the masks in it.
+        used = Used(self._agent, "", "add", place.name, "{}", original.decode(), (place.name,))
+        if self._host.outgoing(used).output != used.output:
+            raise ValueError("It holds a secret.")
+        (self._folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (self._folder / name).write_bytes(original)
+        return original
+
+    async def _write(self, place: Place, copy: _Copy, edited: bytes) -> None:
+        original = copy.original
+        if place.path != copy.place.path or await run_sync(_content, place.path) != original:
             raise ValueError("It was changed while aider worked, and is left as it is.")
         if original and 0 < original.count(b"\r\n") == original.count(b"\n"):
             edited = edited.replace(b"\n", b"\r\n")
-        async with self._host.editing(call, [place.path]):
-            await files.write(place.path, edited.decode())
+        await files.write(place.path, edited.decode())
 
     def _names(self) -> list[str]:
-        return [
-            name
-            for name, _ in walk(self._host.root, ignored_files=False)
-            if _is_plain(name) and not self._is_withheld(name)
-        ]
-
-    def _locate(self, name: str) -> Place:
-        # The name has to be harmless here as well as in the workspace, since aider writes to it.
-        if not _is_plain(name) or (place := locate(self._host.root, name)).zone != "inside":
-            raise ValueError("It is outside the workspace, or belongs to git or to an agent.")
-        if self._is_withheld(name) or self._is_withheld(place.name):
-            raise ValueError("It is private.")
-        return place
-
-    def _is_withheld(self, name: str) -> bool:
         privacy = self._host.shell.walls.privacy
-        return privacy.is_private(name) if self._host.off_machine else privacy.is_guarded(name)
-
-    def _check_for_secrets(self, place: Place, content: bytes | None) -> None:
-        """A copy with its secrets masked would come back with the masks in it."""
-        text = (content or b"").decode()
-        used = Used(self._agent, "", "add", place.name, "{}", text, (place.name,))
-        if self._host.outgoing(used).output != text:
-            raise ValueError("It holds a secret.")
-
-    async def _begin(self, kind: ToolKind, name: str) -> str:
-        self._calls += 1
-        call = f"{self._folder.parent.name}-{self._calls}"
-        tool = "add" if kind == "read" else "edit"
-        await self._host.record(
-            ToolStarted(self._agent, call, kind, tool, name, json.dumps({"path": name}))
-        )
-        return call
-
-    async def _finish(self, call: str, status: ToolStatus, output: str, *names: str) -> None:
-        await self._host.record(ToolFinished(call, status, output, names))
+        is_left_out = privacy.is_private if self._host.off_machine else privacy.is_guarded
+        names = (name for name, _ in walk(self._host.root, ignored_files=False))
+        return [name for name in names if _is_plain(name) and not is_left_out(name)]
 
 
 def _is_plain(name: str) -> bool:

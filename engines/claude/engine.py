@@ -52,7 +52,6 @@ class ClaudeEngine(ProgramEngine[ClaudeAgent]):
         async with anyio.create_task_group() as tasks, AsyncExitStack() as stack:
             relay = Relay(self.name, host, tasks)
             stack.push_async_callback(self._account, host, relay, spent_usd)
-            # Edits stay tracked until the process is gone, however the attempt ends.
             stack.callback(relay.close)
             process = await stack.enter_async_context(
                 self.start(host, arguments, launch.variables(self.agent, host.environ))

@@ -1,45 +1,32 @@
-"""One conversation with a running Claude Code: its frames become events, its requests questions.
+"""One conversation with a running Claude Code: its frames become events, its requests tool calls.
 
-One task reads frames, and never waits for a person. Each permission request has a task of its own,
-which asks, answers, and then keeps the call's edits tracked until the reader sees its result.
+One task reads frames, and never waits for a person. Each permission request has a task of its own.
 """
 
-from contextlib import nullcontext, suppress
+from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Final, assert_never
+from typing import assert_never
 
 import anyio
 from anyio.abc import Process, TaskGroup
+from anyio.lowlevel import checkpoint_if_cancelled
 from anyio.to_thread import run_sync
 
 from ...core.handoff import Handoff
-from ...core.text import clip
-from ...events import Delta, Progress, Replied, ThreadOpened, ToolFinished, ToolStarted
+from ...events import Delta, Progress, Replied, ThreadOpened
 from ...wire.framing import Lines
-from ..base import Host
-from ..judging import Use, private_in_reach, private_name
-from ..program import new_call_id
+from ..base import Host, OpenCall
 from . import frames
 from .frames import Block, ControlRequest, Frame, Input, Result
-from .tools import assess, quoted_files, quotes
+from .tools import quoted_files, quotes, translate
 from .usage import Meter
-
-_SAID_NO: Final = "The user did not allow this."
-_PRIVATE: Final = "{} is private. Work without it, and search only where there is no such file."
 
 
 @dataclass
 class _Call:
-    id: str
-    use: Use
+    logged: OpenCall
     quotes: bool = False
-    denied: bool = False
-    declared: int = 0
-    """The bytes of its result that were logged before it ran."""
     asking: anyio.CancelScope = field(default_factory=anyio.CancelScope)
-    over: anyio.Event = field(default_factory=anyio.Event)
-    tracked: anyio.Event | None = None
-    """There once the call is allowed, and set once its edits are in the log."""
 
 
 class Relay:
@@ -71,12 +58,11 @@ class Relay:
         return None
 
     def close(self) -> None:
-        """Withdraw every question and stop tracking edits. Call it once the process is gone."""
+        """Withdraw every question."""
         self._outbox.close()
         self._unsent.close()
         for call in self._calls.values():
             call.asking.cancel()
-            call.over.set()
 
     async def _write(self, process: Process) -> None:
         assert process.stdin
@@ -140,13 +126,8 @@ class Relay:
                     self._reasoning = ""
 
     async def _start(self, key: str, tool: str, arguments: Input) -> _Call:
-        """Log a call, once, under an id of ours: a gateway's ids need not be distinct."""
         if key not in self._calls:
-            use = assess(self._host, tool, arguments)
-            call = self._calls[key] = _Call(new_call_id(), use)
-            await self._host.record(
-                ToolStarted(self._agent, call.id, use.kind, tool, use.subject, use.arguments)
-            )
+            self._calls[key] = _Call(await self._host.begin(translate(tool, arguments)))
         return self._calls[key]
 
     async def _requested(self, frame: ControlRequest) -> None:
@@ -157,62 +138,25 @@ class Relay:
         key = request.tool_use_id or frame.request_id
         call = await self._start(key, request.tool_name, request.input)
         # Judge what will really run, as things stand now: an earlier call may have made a symlink.
-        call.use = assess(self._host, request.tool_name, request.input)
+        await call.logged.revise(translate(request.tool_name, request.input))
         call.quotes = quotes(request.tool_name, request.input)
         call.asking = anyio.CancelScope()
         self._requests[frame.request_id] = call
         self._tasks.start_soon(self._answer, frame, call)
 
     async def _answer(self, frame: ControlRequest, call: _Call) -> None:
-        host = self._host
-        with call.asking as asking:
-            if refusal := await self._refusal(call):
-                call.denied = True
-                self._send(frames.deny(frame.request_id, refusal))
-                return
-            if call.use.kind in ("read", "search"):
-                # Claude Code sends a result on at once, so only now is the log ahead of the bytes.
-                await host.sending(size := call.use.reads, call.use.files)
-                call.declared = size
-        if asking.cancel_called:
-            return
-        call.tracked = tracked = anyio.Event()
-        writes = call.use.writes
-        try:
-            async with nullcontext() if writes == () else host.editing(call.id, writes):
+        with call.asking:
+            denial = await call.logged.permit()
+            await checkpoint_if_cancelled()
+            if denial:
+                self._send(frames.deny(frame.request_id, denial.reason))
+            else:
                 self._send(frames.allow(frame.request_id, frame.request.input))
-                with anyio.CancelScope(shield=True):
-                    await call.over.wait()
-        finally:
-            tracked.set()
-
-    async def _refusal(self, call: _Call) -> str | None:
-        """Why a call may not run, in words for the model."""
-        host, use = self._host, call.use
-        if host.off_machine:
-            if private := private_name(host, use):
-                return _PRIVATE.format(private)
-            if in_reach := await private_in_reach(host, use):
-                return _PRIVATE.format(in_reach[0])
-        if use.question and not await host.permit(use.question, use.subject, use.reason):
-            return _SAID_NO
-        return None
 
     async def _finish(self, block: Block) -> None:
-        call = self._calls.pop(block.tool_use_id, None)
-        if call is None:
-            return
-        call.asking.cancel()
-        call.over.set()
-        output = block.output
-        size = len(output.encode())
-        self._sent += max(size, call.declared)
-        files = call.use.files if call.tracked else ()
-        if call.tracked and call.quotes and not block.is_error:
-            files = tuple(sorted({*files, *await run_sync(quoted_files, self._host.root, output)}))
-        if size > call.declared:
-            await self._host.sending(size - call.declared, files)
-        if call.tracked:
-            await call.tracked.wait()
-        status = "denied" if call.denied else "failed" if block.is_error else "ok"
-        await self._host.record(ToolFinished(call.id, status, clip(output), files))
+        if call := self._calls.pop(block.tool_use_id, None):
+            call.asking.cancel()
+            quoting = block.output if call.quotes and not block.is_error else ""
+            files = await run_sync(quoted_files, self._host.root, quoting)
+            await call.logged.finish("failed" if block.is_error else "ok", block.output, files)
+            self._sent += call.logged.sent

@@ -1,4 +1,4 @@
-"""Reading a call to one of Claude Code's tools, so that it can be judged."""
+"""Translating a call to one of Claude Code's tools."""
 
 import re
 from contextlib import suppress
@@ -6,11 +6,11 @@ from pathlib import Path
 from typing import Final
 
 import msgspec
+from msgspec.structs import replace
 
+from ...core.tool_policy import FILE_KINDS, ToolCall
 from ...events import ToolKind
 from ...workspace.paths import locate
-from ..base import Host
-from ..judging import FILE_KINDS, Use, judge_call
 from .frames import Input
 
 _KINDS: Final[dict[str, ToolKind]] = {
@@ -29,18 +29,22 @@ _SUBAGENTS: Final = ("Agent", "Task")
 _MAX_PATH_CHARS: Final = 1_024
 
 
-def assess(host: Host, tool: str, arguments: Input) -> Use:
+def translate(tool: str, arguments: Input) -> ToolCall:
     encoded, kind = msgspec.json.encode(arguments).decode(), _KINDS.get(tool, "other")
-    # A subagent's own calls come to us one by one, and are tracked then.
-    use = Use(kind, f"{tool} {encoded}", encoded, writes=() if tool in _SUBAGENTS else None)
-    return judge_call(
-        host,
-        use,
-        _paths(kind, tool, arguments),
-        pattern=arguments.get("pattern"),
-        command=arguments.get("command"),
-        may_be_glob=tool != "Grep",
-    )
+    call = ToolCall(kind, tool, encoded, f"{tool} {encoded}", paths=_paths(kind, tool, arguments))
+    match kind, arguments:
+        case "execute", {"command": str(command)}:
+            return replace(call, text=command)
+        case "search", {"pattern": str(pattern)}:
+            subject = " in ".join((pattern, *call.paths))
+            return replace(call, subject=subject, glob="" if tool == "Grep" else pattern)
+        case "search", _:
+            return replace(call, glob=None)
+        case _ if tool.startswith("mcp__"):  # sayso's config cannot declare such a server local.
+            return replace(call, destination=f"the MCP server {tool.split('__')[1]}")
+        case _:
+            # A subagent's own calls come to us one by one.
+            return replace(call, is_tracked=tool in _SUBAGENTS)
 
 
 def quotes(tool: str, arguments: Input) -> bool:
@@ -60,9 +64,9 @@ def quoted_files(root: Path, output: str) -> tuple[str, ...]:
     return tuple(sorted(names))
 
 
-def _paths(kind: ToolKind, tool: str, arguments: Input) -> list[str]:
+def _paths(kind: ToolKind, tool: str, arguments: Input) -> tuple[str, ...]:
     if kind == "search":
         path = arguments.get("path") or "."
     else:
         path = arguments.get("notebook_path" if tool == "NotebookEdit" else "file_path")
-    return [path] if kind in FILE_KINDS and isinstance(path, str) else []
+    return (path,) if kind in FILE_KINDS and isinstance(path, str) else ()

@@ -6,11 +6,12 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePath
-from typing import Any, Final
+from typing import Final
 
 import msgspec
 
-from ...events import ToolKind, ToolStatus
+from ...core.tool_policy import ToolCall
+from ...events import ToolStatus
 from ...workspace.paths import Place, locate
 from .frames import Item
 from .launch import GUARDED
@@ -22,14 +23,11 @@ _SAMPLE_CHARS: Final = 200_000
 
 @dataclass(frozen=True, slots=True)
 class Call:
-    kind: ToolKind
-    tool: str
-    subject: str
-    arguments: dict[str, Any]
+    made: ToolCall
     status: ToolStatus
     output: str = ""
     files: tuple[str, ...] = ()
-    """The files whose text is in the call or its output."""
+    """The files whose text is in a command's output."""
 
 
 def read_call(root: Path, item: Item) -> Call | None:
@@ -39,25 +37,30 @@ def read_call(root: Path, item: Item) -> Call | None:
         case "command_execution":
             command, output = _unwrap(item.command), item.aggregated_output
             files = tuple(_shown_files(root, command, output)) if output else ()
-            call = Call("execute", "shell", command, {"command": command}, status, output, files)
+            call = Call(
+                ToolCall("execute", "shell", _json(command=command), command), status, output, files
+            )
             # A rejected command is reported as a failed one that never ran.
             is_rejected = item.status == "failed" and item.exit_code is None and not output
         case "file_change":
             places = [locate(root, change.path) for change in item.changes]
             paths = tuple(place.name for place in places)
-            files = paths if status == "ok" else ()
-            call = Call(
-                "edit", "apply_patch", ", ".join(paths), {"paths": paths}, status, "", files
-            )
+            call = Call(ToolCall("edit", "apply_patch", _json(paths=paths), paths=paths), status)
             is_rejected = item.status == "failed" and any(map(_needs_approval, places))
         case "mcp_tool_call":
             tool = f"{item.server}.{item.tool}"
             output = item.error.message if item.error else msgspec.json.encode(item.result).decode()
-            call = Call("other", tool, tool, {"arguments": item.arguments}, status, output)
+            call = Call(
+                ToolCall("other", tool, _json(arguments=item.arguments), tool), status, output
+            )
             is_rejected = bool(item.error and re.search("approval|rejected|cancelled", output))
         case _:
             return None
     return replace(call, status="denied") if is_rejected or item.status == "declined" else call
+
+
+def _json(**arguments: object) -> str:
+    return msgspec.json.encode(arguments).decode()
 
 
 def _needs_approval(place: Place) -> bool:

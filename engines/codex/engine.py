@@ -60,7 +60,7 @@ class CodexEngine(ProgramEngine[CodexAgent]):
             await host.sending(file.stat().st_size, [str(file)])
 
         follower, stderr = Follower(self.name, host, handoff.size), Output()
-        async with host.editing(None):
+        async with host.editing():
             with launch.tidying(host.root):
                 async with self.start(host, arguments, env) as process:
                     error = await _follow(process, handoff.text, follower, stderr)

@@ -6,22 +6,11 @@ Codex waits for nobody, so a call is logged as it is reported, and not before it
 import re
 from typing import Final
 
-import msgspec
 from anyio import to_thread
 
-from ...core.text import clip, one_line
-from ...events import (
-    Delta,
-    Progress,
-    Replied,
-    ThreadOpened,
-    ToolFinished,
-    ToolStarted,
-    UsageReported,
-    Warned,
-)
-from ..base import Host
-from ..program import new_call_id
+from ...core.text import one_line
+from ...events import Delta, Progress, Replied, ThreadOpened, UsageReported, Warned
+from ..base import Host, OpenCall
 from .calls import Call, read_call
 from .frames import Frame, Item, Usage
 from .rollout import Rollout
@@ -41,7 +30,7 @@ class Follower:
         """Whether the model has produced anything."""
         self._agent, self._host = agent, host
         self._first, self._more = sent, 0
-        self._calls: dict[str, str] = {}
+        self._calls: dict[str, OpenCall] = {}
         self._warned: set[str] = set()
         self._complaints: set[str] = set()
         self._reasoning = ""
@@ -99,33 +88,23 @@ class Follower:
                 self._reasoning = ""
             case _:
                 if call := await to_thread.run_sync(read_call, self._host.root, item):
-                    await self._start(item.id, call)
+                    if item.id not in self._calls:
+                        self._calls[item.id] = await self._host.begin(call.made)
                     if is_over:
                         await self._finish(self._calls.pop(item.id), call)
 
-    async def _start(self, key: str, call: Call) -> None:
-        """Log a call, once, under an id of ours: Codex numbers its items anew in every turn."""
-        if key not in self._calls:
-            ours = self._calls[key] = new_call_id()
-            arguments = msgspec.json.encode(call.arguments).decode()
-            await self._host.record(
-                ToolStarted(self._agent, ours, call.kind, call.tool, call.subject, arguments)
-            )
-
-    async def _finish(self, ours: str, call: Call) -> None:
-        size = len(call.output.encode())
-        self._more += size
+    async def _finish(self, logged: OpenCall, call: Call) -> None:
         self._complaints |= _complaints(call.output)
-        if size or call.files:
-            await self._host.sending(size, call.files)
-        output = _NO_APPROVAL if call.status == "denied" else clip(call.output)
-        await self._host.record(ToolFinished(ours, call.status, output, call.files))
+        await logged.revise(call.made)
+        await logged.finish(call.status, call.output, call.files)
+        self._more += logged.sent
         if call.status == "denied":
-            self._rejected = f"Codex was refused `{one_line(call.subject, 300)}`. {_NO_APPROVAL}"
+            subject = one_line(call.made.text or ", ".join(call.made.paths), 300)
+            self._rejected = f"Codex was refused `{subject}`. {_NO_APPROVAL}"
             await self._warn(self._rejected)
         elif call.status == "ok":
             self._rejected = None
-            self._edited |= call.kind == "edit"
+            self._edited |= call.made.kind == "edit"
 
     async def _warn(self, text: str) -> None:
         if text not in self._warned:

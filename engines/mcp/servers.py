@@ -1,4 +1,4 @@
-"""A session's servers: which of them run, what the model is offered, and what a call asks."""
+"""A session's servers: which of them run, what the model is offered, and where a call goes."""
 
 import json
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
@@ -11,8 +11,8 @@ from msgspec.structs import replace
 from ...config.settings import McpSettings
 from ...core.handoff import ToolSpec
 from ...core.text import counted
+from ...core.tool_policy import ToolCall
 from ...events import ToolServer, ToolStatus, Warned
-from ..base import Host
 from .launch import Launch
 from .names import tool_name
 from .server import Server
@@ -20,8 +20,6 @@ from .server import Server
 # One server must not make every request fail: chat APIs take 128 tools, sayso's own included.
 MAX_TOOLS: Final = 120
 _MAX_SCHEMA_BYTES: Final = 20_000
-
-_DENIED: Final = "The user did not allow this. Do not try it again."
 
 
 class ToolServers:
@@ -79,21 +77,23 @@ class ToolServers:
                 await self._warn(Warned(note))
         return tuple(specs)
 
-    async def call(self, name: str, arguments: str, host: Host) -> tuple[ToolStatus, str]:
+    def describe(self, name: str, arguments: str) -> ToolCall:
+        call = ToolCall("other", name, arguments, subject=arguments, runner="sayso")
         if name not in self._routes:
-            return "failed", f"There is no tool {name}."
+            return replace(call, fault=f"there is no tool {name}.")
         server, tool = self._routes[name]
-        title, subject = f"the MCP server {server.launch.name}", f"{tool} {arguments}"
-        if server.problem:
-            return "failed", f"Error: nothing was run, because {title} is gone: {server.problem}."
-        if server.launch.local:
-            allowed = await host.permit("tool", subject, f"It runs in {title}, with no sandbox.")
-        else:
-            allowed = await host.permit_egress(title, subject)
-        if not allowed:
-            return "denied", _DENIED
-        async with host.editing(None):
-            return await server.call(tool, json.loads(arguments))
+        title = f"the MCP server {server.launch.name}"
+        return replace(
+            call,
+            text=f"{tool} {arguments}",
+            destination="" if server.launch.local else title,
+            note=f"It runs in {title}, with no sandbox.",
+            fault=f"{title} is gone: {server.problem}." if server.problem else "",
+        )
+
+    async def call(self, name: str, arguments: str) -> tuple[ToolStatus, str]:
+        server, tool = self._routes[name]
+        return await server.call(tool, json.loads(arguments))
 
     def close(self) -> None:
         for server in self._started.values():

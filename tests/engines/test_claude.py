@@ -161,8 +161,10 @@ async def test_an_edit_happens_inside_its_tracking_and_needs_no_question(user, h
         ("Write", {"file_path": ".claude/settings.json"}, "write"),
         ("Write", {"file_path": ["a"]}, "tool"),
         ("Bash", {"command": "ls"}, "shell"),
-        ("WebFetch", {"url": "https://example.com"}, "tool"),
-        ("mcp__notes__add", {}, "tool"),
+        ("WebFetch", {"url": "http://127.0.0.1/"}, "egress"),
+        ("WebSearch", {"query": "herons"}, "egress"),
+        ("mcp__notes__add", {}, "egress"),
+        ("Novel", {}, "tool"),
     ],
 )
 async def test_anything_else_is_a_question_and_no_means_no(user, host, tool, arguments, kind):
@@ -320,7 +322,7 @@ async def test_an_allowed_command_is_tracked_everywhere_and_its_output_declared(
     assert first.call != second.call
     assert host.asked[0][:2] == ("shell", "make")
     assert host.edited == [(first.call, None), (second.call, None)]
-    assert host.sent == [(5, ()), (5, ())]
+    assert host.sent == [(0, ()), (5, ())] * 2
 
 
 async def test_output_is_read_while_a_question_is_open(user, host):

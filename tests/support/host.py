@@ -1,13 +1,15 @@
-"""A session as an engine sees it, kept in memory."""
+"""A session as an engine sees it, kept in memory. Its tool calls take the real way."""
 
 import os
-from contextlib import asynccontextmanager
+from contextlib import aclosing, asynccontextmanager
 
 from sayso.core.consent import Grant
 from sayso.core.endings import Failed
 from sayso.core.handoff import Brief
+from sayso.core.tool_policy import AskEgress
 from sayso.events import SaysoError
 from sayso.privacy import Privacy
+from sayso.session.tool_calls import ToolCalls
 from sayso.workspace.shell import Shell, Walls
 
 
@@ -18,7 +20,9 @@ class RecordingHost:
         self.root = root.resolve()
         self.environ = os.environ
         self.shell = Shell(self.root, os.environ, Walls(Privacy(str(self.root))))
-        self.off_machine = False
+        self.agent = "agent"
+        self.off_machine = self.local_only = False
+        self.calls = ToolCalls(self)
         self.check_retries = 2
         self.checks = []  # What `check` returns, in turn.
         self.allow = allow
@@ -39,8 +43,13 @@ class RecordingHost:
         self.asked.append((kind, subject, reason))
         return self.allow(kind, subject) if callable(self.allow) else self.allow
 
-    async def permit_egress(self, destination, subject):
-        return await self.permit("egress", subject, destination)
+    async def ask(self, question):
+        if isinstance(question, AskEgress):
+            return await self.permit("egress", question.subject, question.destination)
+        return await self.permit(question.kind, question.subject, question.reason)
+
+    async def begin(self, call):
+        return await self.calls.begin(call)
 
     async def cost_unknown(self):
         self.unknown_costs += 1
@@ -58,7 +67,7 @@ class RecordingHost:
         self.sent.append((size, tuple(files)))
 
     @asynccontextmanager
-    async def editing(self, call, paths=None):
+    async def editing(self, call=None, paths=None):
         self.edited.append((call, None if paths is None else list(paths)))
         yield
 
@@ -68,7 +77,9 @@ class RecordingHost:
 
 async def run_engine(engine, prompt_or_brief, host, *, agent="agent", off_machine=False):
     brief = Brief(prompt_or_brief) if isinstance(prompt_or_brief, str) else prompt_or_brief
+    host.agent = agent
     try:
-        return await engine.run(Grant(agent, engine.compose(brief), off_machine), host)
+        async with aclosing(host.calls):
+            return await engine.run(Grant(agent, engine.compose(brief), off_machine), host)
     except SaysoError as error:
         return Failed(str(error))

@@ -1,0 +1,177 @@
+"""The one way of a tool call: resolved, logged, decided, asked about, metered and checkpointed."""
+
+import secrets
+import string
+from collections.abc import Iterable, Sequence
+from contextlib import AbstractAsyncContextManager, AsyncExitStack
+from functools import partial
+from pathlib import Path
+from typing import Protocol
+
+import anyio
+from anyio.to_thread import run_sync
+from msgspec.structs import replace
+
+from ..core.text import clip
+from ..core.tool_policy import FILE_KINDS, SAID_NO, Ask, AskEgress, Deny, Facts, ToolCall, decide
+from ..events import ToolFinished, ToolStarted, ToolStatus, Warned
+from ..privacy import MARK
+from ..workspace.paths import Place
+from ..workspace.shell import Shell
+from .footprint import Footprint
+
+
+class Attempt(Protocol):
+    """What the calls need of the attempt that makes them."""
+
+    agent: str
+    root: Path
+    shell: Shell
+    off_machine: bool
+    local_only: bool
+
+    async def record(self, *events: ToolStarted | ToolFinished | Warned) -> None: ...
+
+    async def ask(self, question: Ask | AskEgress) -> bool: ...
+
+    async def sending(self, size: int, files: Sequence[str] = ()) -> None: ...
+
+    def editing(
+        self, call: str | None = None, paths: Sequence[Path] | None = None
+    ) -> AbstractAsyncContextManager[None]: ...
+
+
+class ToolCalls:
+    """An attempt's calls that have begun and not finished."""
+
+    def __init__(self, attempt: Attempt) -> None:
+        self.attempt = attempt
+        self.open: set[LoggedCall] = set()
+
+    async def begin(self, call: ToolCall) -> "LoggedCall":
+        footprint = await self.resolve(call)
+        logged = LoggedCall(self, call, footprint)
+        names = (at.name for at in footprint.named if call.kind in FILE_KINDS)
+        subject = call.subject or ", ".join(dict.fromkeys(names)) or call.text
+        self.open.add(logged)
+        await self.attempt.record(
+            ToolStarted(
+                self.attempt.agent, logged.id, call.kind, call.tool, subject, call.arguments
+            )
+        )
+        return logged
+
+    async def resolve(self, call: ToolCall) -> Footprint:
+        return await run_sync(Footprint, self.attempt.root, self.attempt.shell.walls.privacy, call)
+
+    async def aclose(self) -> None:
+        """Stop tracking the edits of calls that have no result. The engine must be gone."""
+        with anyio.CancelScope(shield=True):
+            while self.open:
+                await self.open.pop().tracking.aclose()
+
+
+class LoggedCall:
+    def __init__(self, calls: ToolCalls, call: ToolCall, footprint: Footprint) -> None:
+        # Engines reuse their ids. Nine letters or digits is the one form that all servers accept.
+        self.id = "".join(secrets.choice(string.ascii_letters + string.digits) for _ in range(9))
+        self.sent = 0
+        self.tracking = AsyncExitStack()
+        self._calls, self._attempt = calls, calls.attempt
+        self._call, self._footprint = call, footprint
+        self._is_allowed = False
+        self._denial: Deny | None = None
+        self._declared: set[str] = set()
+
+    @property
+    def place(self) -> Place:
+        return self._footprint.named[0]
+
+    @property
+    def files(self) -> tuple[str, ...]:
+        return tuple(sorted(self._footprint.files))
+
+    async def revise(self, call: ToolCall) -> None:
+        self._call, self._footprint = call, await self._calls.resolve(call)
+
+    async def permit(self) -> Deny | None:
+        self._is_allowed, self._denial = False, SAID_NO  # Should the question be withdrawn.
+        call, footprint = self._call, self._footprint
+        if footprint.problem and call.runner != "engine":
+            call = replace(call, fault=footprint.problem)
+        match verdict := decide(call, await self._facts()):
+            case Deny(warning=warning):
+                await self._attempt.record(*[Warned(warning)] * bool(warning))
+                self._denial = verdict
+                return verdict
+            case Ask() | AskEgress() if not await self._attempt.ask(verdict):
+                return SAID_NO
+            case _:
+                pass
+        if call.runner == "engine":
+            # It sends a result on at once, so only now is the log ahead of the bytes.
+            await self._declare(footprint.size, footprint.files)
+        await self._track(call, footprint)
+        self._is_allowed, self._denial = True, None
+        return None
+
+    async def finish(self, status: ToolStatus, output: str = "", files: Iterable[str] = ()) -> None:
+        self._calls.open.discard(self)
+        await self.tracking.aclose()
+        if self._denial and status != "ok":
+            status = self._denial.status
+        shown = dict.fromkeys(files)
+        if self._call.runner == "engine":
+            has_run = self._is_allowed or status == "ok"
+            shown = sorted({*shown, *(self._footprint.files if has_run else ())})
+            more = max(len(output.encode()) - self.sent, 0)
+            if more or not self._declared.issuperset(shown):
+                await self._declare(more, shown)
+        await self._attempt.record(ToolFinished(self.id, status, clip(output), tuple(shown)))
+
+    async def _facts(self) -> Facts:
+        attempt, call, footprint = self._attempt, self._call, self._footprint
+        off_machine, is_sandboxed = attempt.off_machine, await attempt.shell.is_sandboxed()
+        command = call.text if call.kind == "execute" and off_machine else ""
+        exposed = ()
+        # sayso's own search skips such files, and a sandbox hides them from a cloud engine.
+        if (call.kind, call.runner) == ("search", "engine") and not (off_machine and is_sandboxed):
+            look = partial(footprint.exposed, off_machine=off_machine)
+            exposed = await run_sync(look, abandon_on_cancel=True)
+        return Facts(
+            off_machine=off_machine,
+            local_only=attempt.local_only,
+            is_sandboxed=is_sandboxed,
+            targets=await run_sync(footprint.targets, command, self._approved()),
+            is_clear=footprint.is_clear,
+            attached=await run_sync(footprint.attached_targets),
+            exposed=exposed,
+            holds_mark=MARK in call.arguments,
+        )
+
+    def _approved(self) -> set[Path]:
+        """An engine may ask about a call, and then have sayso do its reading and writing."""
+        return {
+            place.path
+            for other in self._calls.open
+            if self._call.runner == "sayso" and other._is_allowed
+            if other._call.kind in (self._call.kind, "edit")
+            for place in other._footprint.places
+        }
+
+    async def _declare(self, size: int, files: Iterable[str]) -> None:
+        await self._attempt.sending(size, names := sorted(files))
+        self.sent += size
+        self._declared.update(names)
+
+    async def _track(self, call: ToolCall, footprint: Footprint) -> None:
+        """Count what changes from now on as its work: anywhere, unless it names its files."""
+        if call.is_tracked or call.kind in ("read", "search", "fetch"):
+            return
+        paths = None
+        if call.kind == "edit" and call.paths and footprint.is_clear:
+            paths = list(dict.fromkeys(at.path for at in footprint.named if at.zone != "outside"))
+        await self.tracking.aclose()
+        await self.tracking.enter_async_context(self._attempt.editing(self.id, paths))
+        if self not in self._calls.open:  # Its result came while the checkpoint was taken.
+            await self.tracking.aclose()
