@@ -11,7 +11,6 @@ from ..config import EmbeddedAgent, Home, OpenAIAgent, load_config
 from ..config.models import DEFAULT_MODEL, DEFAULT_MODEL_TITLE, hub_name
 from ..config.starter import write_starter
 from ..core.text import printable
-from ..engines.embedded import files
 from ..events import SaysoError
 
 
@@ -44,6 +43,8 @@ def offer_model(home: Home, workspace: Path) -> None:
 
 def _offer_default() -> bool:
     """Whether the default model is here, after asking for it if it was not."""
+    from ..engines.embedded import files
+
     if files.is_here(DEFAULT_MODEL):
         return True
     _tell("sayso needs a local model that supports tools, and can run one itself.")
@@ -53,12 +54,16 @@ def _offer_default() -> bool:
 
 
 def _fetch(model: str) -> None:
+    from ..engines.embedded import files
+
     if (name := hub_name(model)) and not files.is_here(model):
         files.download(name, _tell)
     _tell(f"{files.title(model)} is in {files.locate(model).parent}.")
 
 
 def initialise(home: Home, *, download: bool, chose_claude: bool) -> None:
+    from ..engines.embedded import files
+
     if os.path.lexists(home.config):
         if chose_claude or not download:
             edit = 'Set escalation_agent = "claude" in it' if chose_claude else "Edit it"
@@ -87,6 +92,7 @@ def initialise(home: Home, *, download: bool, chose_claude: bool) -> None:
 
 def _primary(download: bool) -> OpenAIAgent | EmbeddedAgent | None:
     from ..engines.discovery import discover, places_to_try
+    from ..engines.embedded import files
 
     if download:
         _fetch(DEFAULT_MODEL)

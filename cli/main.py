@@ -12,14 +12,14 @@ from .. import __version__
 from ..core.failures import first_cause
 from ..core.text import printable
 from ..events import SaysoError
-from .interactive import LocalOnly, open_tui
 from .output import INTERRUPTED, print_json, warn
+from .sessions import LocalOnly, open_tui
 
 _COMMANDS: Final = {
     "run": "run:run",
-    "resume": "interactive:resume",
-    "attach": "interactive:attach",
-    "acp": "interactive:acp",
+    "resume": "sessions:resume",
+    "attach": "sessions:attach",
+    "acp": "sessions:acp",
     "doctor": "setup:doctor",
     "undo": "sessions:undo",
     "restore": "sessions:restore",

@@ -8,8 +8,8 @@ import typer
 
 from ..core.text import MAX_PROMPT_BYTES
 from ..events import Prompt, SaysoError
-from .interactive import LocalOnly
 from .output import INTERRUPTED, print_json
+from .sessions import LocalOnly
 
 EXIT_CODES: Final = {"done": 0, "error": 1, "refused": 1, "declined": 2}
 
@@ -48,7 +48,7 @@ def run(
 
     from ..config import find_home
     from ..core.routing import validate_prompt
-    from ..surfaces.terminal.once import run_once
+    from ..surfaces.terminal.surface import run_once
 
     if not (json or escalate) and sys.stdin.isatty():
         from .first_run import offer_model

@@ -1,11 +1,89 @@
-"""The commands that change a stored session."""
+"""The commands that open a session, in the TUI or for an editor, or change a stored one."""
 
+import sys
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from ..events import Restore, Undo
+from ..events import Restore, SaysoError, Undo
+
+LocalOnly = Annotated[
+    bool, typer.Option("--local-only", help="Block all egress, for the life of the session.")
+]
+
+
+def resume(
+    name: Annotated[
+        str | None,
+        typer.Argument(
+            metavar="[ID]", help="An id, a prefix or `last`. Default: pick from a list."
+        ),
+    ] = None,
+    fork_at: Annotated[
+        int | None,
+        typer.Option(metavar="TURN", help="Start a new session from the end of this turn."),
+    ] = None,
+    local_only: LocalOnly = False,
+) -> None:
+    """Open a stored session in the TUI. No earlier approval is in force."""
+    if fork_at is not None:
+        from ..config import find_home
+        from ..session.offline import fork
+
+        if name is None:
+            raise SaysoError("Name the session to fork: sayso resume ID --fork-at TURN")
+        if local_only and not _has_terminal():
+            raise SaysoError("With no terminal, give --local-only to the `sayso run` that follows.")
+        name = fork(find_home(), name, fork_at)
+        print(name)
+        if not _has_terminal():
+            return
+    open_tui(resume=name, pick=name is None, local_only=local_only)
+
+
+def attach(
+    name: Annotated[
+        str | None, typer.Argument(metavar="[ID]", help="Default: the newest live session.")
+    ] = None,
+) -> None:
+    """Join, in the TUI, a session that another process is running."""
+    from ..config import find_home
+    from ..session import directory
+
+    home = find_home()
+    open_tui(
+        resume=directory.resolve(home, name) if name else directory.newest_live(home), live=True
+    )
+
+
+def acp() -> None:
+    """Serve the Agent Client Protocol on stdin and stdout, for an editor."""
+    import anyio
+
+    from ..config import find_home
+    from ..surfaces.acp.stdio import serve_stdio
+
+    anyio.run(serve_stdio, find_home())
+
+
+def open_tui(
+    *, resume: str | None = None, pick: bool = False, live: bool = False, local_only: bool = False
+) -> None:
+    if not _has_terminal():
+        raise SaysoError("The TUI needs a terminal. In a script, use `sayso run PROMPT`.")
+
+    from ..config import find_home
+    from ..surfaces.tui.lifecycle import run_tui
+    from .first_run import offer_model
+
+    if not live:
+        offer_model(find_home(), Path.cwd())
+    run_tui(find_home(), Path.cwd(), resume=resume, pick=pick, live=live, local_only=local_only)
+
+
+def _has_terminal() -> bool:
+    return sys.stdin.isatty() and sys.stdout.isatty()
 
 
 def forget(

@@ -44,6 +44,21 @@ def backticks(text: str, least: int) -> str:
     return "`" * max([least, *(len(run) + 1 for run in re.findall("`+", text))])
 
 
+def fenced(text: str, language: str = "text") -> str:
+    fence = backticks(text, 3)
+    body = text.removesuffix("\n")
+    return f"{fence}{language}\n{body}\n{fence}"
+
+
+def remainder(streamed: str, whole: str) -> str:
+    """What is left to append to a streamed message. If pieces were lost, that is all of it."""
+    shown, whole = streamed.strip(), whole.strip()
+    # What was streamed can have more: repeats after the message, or reasoning before it.
+    if shown.startswith(whole) or shown.endswith(whole):
+        return ""
+    return whole[len(shown) :] if whole.startswith(shown) else f"\n{whole}"
+
+
 def estimate_tokens(text: str) -> int:
     return (len(text) + 3) // 4
 

@@ -54,14 +54,6 @@ _SMALL_BYTES: Final = 50_000_000
 _ENVIRONMENT_MARKERS: Final = frozenset({"pyvenv.cfg", "conda-meta", "CACHEDIR.TAG"})
 
 
-def holds_dependencies(folder: str, entries: Iterable[os.DirEntry[str]]) -> bool:
-    """Whether a folder is git's, a cache or an environment, and so none of the project's own."""
-    name = folder.rstrip("/").rpartition("/")[2]
-    return name in (".git", *_SKIPPED_FOLDERS) or any(
-        e.name in _ENVIRONMENT_MARKERS for e in entries
-    )
-
-
 def walk(
     root: Path, *, ignored_files: bool, workspace: Path | None = None
 ) -> Iterator[tuple[str, os.DirEntry[str]]]:

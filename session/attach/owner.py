@@ -2,12 +2,13 @@
 
 from collections.abc import AsyncGenerator
 from contextlib import aclosing, asynccontextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Final
 
 import anyio
 import msgspec
-from anyio.abc import SocketListener, SocketStream, TaskGroup
+from anyio.abc import SocketStream, TaskGroup
 from msgspec import Struct
 
 from ...events import Query, Receipt, SurfaceInfo
@@ -29,21 +30,14 @@ async def listen(session: Session, path: Path, *, answers: bool) -> AsyncGenerat
             await anyio.create_unix_listener(path, mode=0o600) as listener,
             anyio.create_task_group() as tasks,
         ):
-            tasks.start_soon(_accept, listener, tasks, session, answers)
+            tasks.start_soon(listener.serve, partial(_welcome, session, answers), tasks)
             yield
             tasks.cancel_scope.cancel()
     finally:
         path.unlink(missing_ok=True)
 
 
-async def _accept(
-    listener: SocketListener, tasks: TaskGroup, session: Session, answers: bool
-) -> None:
-    while True:
-        tasks.start_soon(_welcome, await listener.accept(), session, answers)
-
-
-async def _welcome(stream: SocketStream, session: Session, answers: bool) -> None:
+async def _welcome(session: Session, answers: bool, stream: SocketStream) -> None:
     channel = Channel(stream, msgspec.json.Decoder[FromGuest](FromGuest))
     with anyio.move_on_after(_HELLO_S), suppress(*GONE):
         if isinstance(hello := await channel.receive(), Hello):

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Generator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any, Final, LiteralString, cast
 
@@ -32,15 +32,12 @@ class RejectedError(ArchiveError):
     """The server found fault with the data itself."""
 
 
-class Archive:
+class Archive(AbstractContextManager["Archive"]):
     """Use it in a `with` block. Any `using` can raise `ArchiveError`."""
 
     def __init__(self, dsn: str) -> None:
         self._parameters = _parse(dsn)
         self._db: psycopg.Connection | None = None
-
-    def __enter__(self) -> "Archive":
-        return self
 
     def __exit__(self, *_: object) -> None:
         if self._db:

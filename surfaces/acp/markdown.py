@@ -3,19 +3,13 @@
 import re
 from typing import Final
 
-from ...core.text import backticks, printable
+from ...core.text import backticks, fenced, printable
 from ...wire.content import AgentChunk, Output, Text
 
 _FENCE: Final = re.compile(r"`{3,}(?=[^`]*$)|~{3,}")
 _UNFINISHED: Final = re.compile(r"(!|<\w*\s*)\Z")
 # A tag loads something only through an attribute or a style sheet. `Vec<T>` has neither.
 _LOADING_TAG: Final = re.compile(r"<(?=[a-z][\w-]*[\s/]|style|script)", re.IGNORECASE)
-
-
-def fenced(text: str, language: str = "text") -> str:
-    fence = backticks(text, 3)
-    body = text.removesuffix("\n")
-    return f"{fence}{language}\n{body}\n{fence}"
 
 
 def span(text: str) -> str:

@@ -7,10 +7,11 @@ from urllib.parse import unquote
 from msgspec.structs import replace
 
 from ... import events as ev
+from ...core.text import fenced
 from ...wire import content
 from ...wire.errors import Code, RpcError
 from ..slash import interpret
-from .markdown import fenced, span
+from .markdown import span
 
 
 def interpret_blocks(blocks: Sequence[content.Block]) -> ev.Command | ev.Receipt:

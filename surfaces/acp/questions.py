@@ -8,7 +8,7 @@ import anyio.lowlevel
 from anyio.abc import TaskGroup
 
 from ... import events as ev
-from ...core.text import clip, printable
+from ...core.text import clip, fenced, printable
 from ...core.wording import question_facts, question_title
 from ...events import PermissionRequest, Question, RequestKind
 from ...session.surface import Link
@@ -17,7 +17,7 @@ from ...wire.content import Output, Text, ToolCall, ToolContent, ToolFields, Too
 from ...wire.errors import RpcError
 from ...wire.framing import MAX_FRAME_BYTES
 from ...wire.peer import Call, Peer
-from .markdown import fenced, output, span
+from .markdown import output, span
 
 MAX_PREVIEW_BYTES: Final = MAX_FRAME_BYTES // 4
 """Fences and JSON's escapes can triple a text, and the facts need room too."""

@@ -6,7 +6,7 @@ from secrets import token_hex
 
 from ... import events as ev
 from ...core.narration import is_notice, narrate
-from ...core.text import one_line, printable
+from ...core.text import one_line, printable, remainder
 from ...wire.content import (
     AgentChunk,
     Location,
@@ -18,7 +18,6 @@ from ...wire.content import (
     Update,
     UserChunk,
 )
-from ..remainder import remainder
 from .diffs import diff_content
 from .markdown import Defuser, notice, output, span
 from .questions import card

@@ -95,8 +95,7 @@ class Peers:
             async with await anyio.create_unix_listener(path, mode=0o600) as listener:
                 (self.folder / f"{self.me}.peer").touch()
                 task_status.started()
-                while True:
-                    calls.start_soon(self._take, await listener.accept(), handle)
+                await listener.serve(lambda stream: self._take(stream, handle), calls)
         finally:
             self._remove(self.me)
 

@@ -1,22 +1,63 @@
-"""The surface behind `sayso run`."""
+"""The surface behind `sayso run`, and its session, which lasts for one turn."""
 
 import itertools
 import sys
 from contextlib import aclosing
+from pathlib import Path
 from typing import Final
 
 import anyio
 from anyio.abc import TaskGroup
+from msgspec.structs import replace
 
 from ... import events as ev
+from ...config import Home
 from ...core.narration import is_notice, narrate
-from ...core.text import one_line
+from ...core.result import Result, result_of
+from ...core.routing import validate_prompt
+from ...core.text import one_line, remainder
+from ...session.lifecycle import open_session
 from ...session.surface import Link
-from ..remainder import remainder
+from ..share import share
+from ..signals import on_signal
 from .question import ask
 from .screen import Outlet, Screen, Style
 
+_SOMEONE_TO_COME: Final = ev.SurfaceInfo("attach", local=False)
 _CHECK_LINES: Final = 8
+
+
+async def run_once(
+    home: Home,
+    workspace: Path,
+    prompt: ev.Prompt,
+    *,
+    resume: str | None = None,
+    local_only: bool = False,
+    silent: bool = False,
+    remote: bool = False,
+) -> Result:
+    validate_prompt(prompt)  # Before a log is made for it.
+    terminal = Terminal(prompt, silent=silent, remote=remote)
+
+    def interrupt(_: object) -> None:
+        session.cancel()
+        terminal.outlet.hurry()
+
+    async with (
+        open_session(home, workspace, resume=resume, local_only=local_only) as session,
+        share(session, home, answers=remote),
+        on_signal(interrupt),
+    ):
+        # With no other surface set up, a seat that stays silent gives someone time to attach.
+        settings = session.config.settings
+        wait = remote and not (settings.telegram or settings.surfaces)
+        with session.attach(_SOMEONE_TO_COME, answers=wait), session.attach(terminal.info) as link:
+            await terminal.run(link)
+        await session.finished()
+    assert session.state.latest
+    result = result_of(session.id, session.state.latest)
+    return replace(result, interrupted=True) if terminal.outlet.gave_up else result
 
 
 class Terminal:

@@ -3,7 +3,7 @@ import pytest
 
 from sayso.agent.calls import ToolCallParser
 from sayso.agent.reply import Chunk, Reply
-from sayso.surfaces.remainder import remainder
+from sayso.core.text import remainder
 from support.model import delta
 
 CALL = '<tool_call>{"name": "f", "arguments": {}}</tool_call>'

@@ -68,12 +68,9 @@ def _fields(event: ev.Event | ev.Unknown) -> Iterator[tuple[str, str]]:
     unknown = isinstance(event, ev.Unknown)
     for name, value in (event.fields if unknown else msgspec.structs.asdict(event)).items():
         if unknown or value not in (None, "", ()):
-            text = isinstance(value, str)
-            yield name, value if text else msgspec.json.format(_json(value), indent=0)
-
-
-def _json(value: object) -> str:
-    return msgspec.json.encode(value).decode()
+            if not isinstance(value, str):
+                value = msgspec.json.format(msgspec.json.encode(value), indent=0).decode()
+            yield name, value
 
 
 def _diff_lines(diff: str) -> Iterator[tuple[str, str]]:

@@ -10,7 +10,7 @@ from typing import Final
 
 from ... import events as ev
 from ...core.narration import narrate
-from ...core.text import backticks, clip, counted, printable, size_text
+from ...core.text import backticks, clip, counted, fenced, printable, size_text
 from .document import MAX_TEXT_BYTES, Chapter, Document
 from .ledger import LedgerRow
 
@@ -88,6 +88,4 @@ def _code(word: str) -> str:
 
 
 def _fenced(text: str, language: str = "text") -> str:
-    text = printable(clip(text, MAX_TEXT_BYTES)).rstrip("\n")
-    fence = backticks(text, 3)
-    return f"{fence}{language}\n{text}\n{fence}"
+    return fenced(printable(clip(text, MAX_TEXT_BYTES)).rstrip("\n"), language)
