@@ -1,7 +1,7 @@
 """Opening a session to every surface: the socket, Telegram and the user's plug-ins."""
 
 from collections.abc import AsyncGenerator
-from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +12,7 @@ from ..core.failures import describe
 from ..events import SaysoError, SurfaceInfo
 from ..session import directory
 from ..session.attach.address import is_live, socket_path
-from ..session.attach.guest import join
+from ..session.attach.guest import attach
 from ..session.attach.owner import listen
 from ..session.lifecycle import open_session
 from ..session.runtime import Session
@@ -44,11 +44,6 @@ async def connect(
                 yield link
                 session.cancel()  # Before the seat is left, so an open question ends as cancelled.
                 tasks.cancel_scope.cancel()
-
-
-def attach(home: Home, session: str, info: SurfaceInfo) -> AbstractAsyncContextManager[Link]:
-    """Link to a session that another process owns."""
-    return join(socket_path(home, session), session, info)
 
 
 @asynccontextmanager

@@ -7,8 +7,8 @@ from ..config import Home
 from ..events import Record, Restore, Restored, SaysoError, SurfaceInfo, Undo, Undone
 from ..session import directory, offline
 from ..session.attach.address import is_live
+from ..session.attach.guest import attach
 from ..session.undo import NothingToDoError
-from .share import attach
 
 
 async def move_edits(

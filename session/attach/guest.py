@@ -9,19 +9,22 @@ from collections import deque
 from collections.abc import AsyncGenerator, Callable
 from contextlib import asynccontextmanager, suppress
 from itertools import count
-from pathlib import Path
 
 import anyio
 import msgspec
 
+from ...config import Home
 from ...events import Command, Receipt, SaysoError, SurfaceInfo, Update
 from ...wire.framing import MAX_FRAME_BYTES
 from ..surface import Link
+from .address import socket_path
 from .frames import GONE, TOO_LARGE, Call, Channel, FromOwner, Hello, Reply
 
 
 @asynccontextmanager
-async def join(path: Path, session: str, info: SurfaceInfo) -> AsyncGenerator[Link]:
+async def attach(home: Home, session: str, info: SurfaceInfo) -> AsyncGenerator[Link]:
+    """Link to a session that another process owns."""
+    path = socket_path(home, session)
     try:
         stream = await anyio.connect_unix(path)
     except OSError as error:

@@ -14,8 +14,9 @@ from anyio.abc import TaskGroup, TaskStatus
 
 from ...config import Home
 from ...events import SurfaceInfo
+from ...session.attach.guest import attach
 from ...session.surface import Link
-from .. import share
+from ..share import connect
 
 _INFO: Final = SurfaceInfo("tui")
 
@@ -35,11 +36,9 @@ class Sessions:
         """Move to a session, or with None to a new one."""
         local_only = local_only or self._local_only
         opening = (
-            share.attach(self.home, session, _INFO)
+            attach(self.home, session, _INFO)
             if live and session
-            else share.connect(
-                self.home, self.workspace, _INFO, resume=session, local_only=local_only
-            )
+            else connect(self.home, self.workspace, _INFO, resume=session, local_only=local_only)
         )
         released = anyio.Event()
         link: Link = await self._tasks.start(_hold, opening, released)

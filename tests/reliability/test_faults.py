@@ -13,8 +13,8 @@ import pytest
 
 from sayso import events as ev
 from sayso.config import find_home
+from sayso.session.attach.guest import attach
 from sayso.store.reader import read_rows
-from sayso.surfaces.share import attach
 from sayso.tools.replay.logs import open_log
 from sayso.tools.replay.verify import verify
 from support.disk import Mounts

@@ -19,7 +19,7 @@ from anyio import to_thread
 from sayso import events as ev
 from sayso.config import find_home
 from sayso.session.attach.address import is_live
-from sayso.surfaces.share import attach
+from sayso.session.attach.guest import attach
 from sayso.tools.replay.logs import select
 from sayso.tools.replay.verify import verify
 from support.model import call

@@ -18,7 +18,8 @@ import pytest
 from sayso import events as ev
 from sayso.config import find_home
 from sayso.session.attach.address import socket_path
-from sayso.surfaces.share import attach, share
+from sayso.session.attach.guest import attach
+from sayso.surfaces.share import share
 from support.http import Response
 from support.model import call, delta
 from support.session import live, of, script, stored

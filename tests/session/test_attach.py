@@ -11,7 +11,8 @@ from sayso import events as ev
 from sayso.config import find_home
 from sayso.session import directory
 from sayso.session.attach.address import socket_path
-from sayso.surfaces.share import attach, connect, share
+from sayso.session.attach.guest import attach
+from sayso.surfaces.share import connect, share
 from support.session import live, next_update, script, turn
 
 GUEST = ev.SurfaceInfo("guest")

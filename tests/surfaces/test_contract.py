@@ -13,8 +13,8 @@ from anyio import to_thread
 
 from sayso import events as ev
 from sayso.config import find_home
+from sayso.session.attach.guest import attach
 from sayso.session.directory import newest_live
-from sayso.surfaces.share import attach
 from support.editor import Editor
 from support.model import call
 from support.session import next_update, of, stored

@@ -6,8 +6,9 @@ from markdown_it import MarkdownIt
 
 from sayso import events as ev
 from sayso.config import find_home
+from sayso.session.attach.guest import attach
 from sayso.surfaces.acp import questions
-from sayso.surfaces.share import attach, connect
+from sayso.surfaces.share import connect
 from sayso.wire import framing
 from support.model import call
 from support.session import next_update, of, stored
