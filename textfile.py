@@ -108,11 +108,20 @@ def encoding_of(path: Path) -> Encoding:
     size = regular(path).st_size
     with path.open("rb") as file:
         head = file.read(_HEAD_BYTES)
-    marked = (Encoding(name, _BOM.encode(name)) for name in _ENCODINGS)
-    encoding = next((each for each in marked if head.startswith(each.bom)), Encoding())
+    encoding = _marked(head)
     if "\0" in head.decode(encoding.name, "replace"):
         raise SaysoError(f"This is a binary file of {size_text(size)}.")
     return encoding
+
+
+def decode(data: bytes) -> str:
+    """Whatever text there is in any bytes. Without its NULs, UTF-16 reads even with no BOM."""
+    return plain(data.decode(_marked(data).name, "replace")).replace("\0", "")
+
+
+def _marked(head: bytes) -> Encoding:
+    marked = (Encoding(name, _BOM.encode(name)) for name in _ENCODINGS)
+    return next((each for each in marked if head.startswith(each.bom)), Encoding())
 
 
 def regular(path: Path) -> os.stat_result:

@@ -1,6 +1,7 @@
 """The settings in force: the user's config, tightened by the repository's."""
 
 import os
+import re
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Final
@@ -25,6 +26,11 @@ from .toml import ConfigError, convert, nearest, read_table
 REPOSITORY_FILE: Final = ".sayso.toml"
 DEFAULT_ESCALATION: Final = "claude"
 
+# These can only mean a folder of the workspace. Read from the root, they would hide the system.
+_NOT_FROM_THE_ROOT: Final = re.compile(
+    r"/(\*.*|(s?bin|lib\d*|usr|etc|var|tmp|opt|run|dev|proc|sys|home|Users)[/*]*)"
+)
+
 
 class Config(Struct, frozen=True):
     settings: Settings
@@ -34,6 +40,8 @@ class Config(Struct, frozen=True):
     warnings: tuple[str, ...]
     private: tuple[tuple[str, tuple[str, ...]], ...]
     """Each list of private patterns, with the folder that it is relative to."""
+    folders: tuple[Path, ...]
+    """Those whose repository files bind."""
     primary_is_unset: bool = False
     """The user defined no primary, so it is a server that was found, or the default model."""
 
@@ -72,9 +80,10 @@ def load_config(
 
     # Outer folders count too, so that starting in a subfolder loosens nothing.
     suggested_check, private = None, [(str(workspace), own.privacy.private)]
-    private.append(("/", _absolute(own.privacy.private, workspace)))
+    private.append(("/", _absolute(own.privacy.private)))
     others = {folder for root in (*earlier, workspace) for folder in (root, *root.parents)}
-    for folder in (*sorted(others - {workspace}), workspace):
+    folders = (*sorted(others - {workspace}), workspace)
+    for folder in folders:
         repository = _read_repository(folder / REPOSITORY_FILE, warnings)
         settings = _tighten(settings, repository)
         suggested_check = repository.check
@@ -87,13 +96,28 @@ def load_config(
     policy = _policy(settings, implicit)
     if implicit:
         warnings += _implicit_default(policy, own.escalation_agent)
-    return Config(settings, policy, suggested_check, tuple(warnings), tuple(private), unset)
+    return Config(
+        settings, policy, suggested_check, tuple(warnings), tuple(private), folders, unset
+    )
 
 
-def _absolute(patterns: Iterable[str], workspace: Path) -> tuple[str, ...]:
-    """Those that are whole paths. In any other, a leading slash stands for the workspace."""
-    starts = (f"{workspace}/", os.path.expanduser("~/"))  # noqa: PTH111
-    return tuple(path for path in map(os.path.expanduser, patterns) if path.startswith(starts))
+def tightened(config: Config) -> Config:
+    """With the limits that the repository files have gained since. Nothing else of them counts."""
+    settings, private = config.settings, config.private
+    for folder in config.folders:
+        repository = _read_repository(folder / REPOSITORY_FILE, [])
+        settings = _tighten(settings, repository)
+        if (lines := repository.privacy.private) and (str(folder), lines) not in private:
+            private += ((str(folder), lines),)
+    denied = settings.privacy.deny_agents
+    policy = replace(config.policy, local_only=settings.local_only, deny_agents=denied)
+    return replace(config, settings=settings, policy=policy, private=private)
+
+
+def _absolute(patterns: Iterable[str]) -> tuple[str, ...]:
+    """A leading slash can stand for the workspace or for the root, so both readings bind."""
+    paths = map(os.path.expanduser, patterns)
+    return tuple(p for p in paths if p.startswith("/") and not _NOT_FROM_THE_ROOT.fullmatch(p))
 
 
 def _anchored(agent: AgentSettings, folder: Path) -> AgentSettings:
@@ -146,7 +170,7 @@ def _read_repository(path: Path, warnings: list[str]) -> RepositorySettings:
 
 
 def _tighten(settings: Settings, repository: RepositorySettings) -> Settings:
-    denied = settings.privacy.deny_agents + repository.privacy.deny_agents
+    denied = tuple(dict.fromkeys(settings.privacy.deny_agents + repository.privacy.deny_agents))
     privacy = replace(settings.privacy, deny_agents=denied)
     return replace(
         settings, local_only=settings.local_only or repository.local_only, privacy=privacy

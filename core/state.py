@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from typing import Final
 
 from msgspec import Struct, field
+from msgspec.structs import replace
 
 from .. import events as ev
 from ..events import Asked, Changed, Entry, Said, Tried, Used
@@ -131,6 +132,8 @@ class Turn(Struct):
                 self.skipped[event.agent] = event
             case ev.Fallback():
                 self.leg = event.leg
+            case ev.SettingsReloaded():  # Within a turn, that is only ever to tighten.
+                self.route = replace(self.route, policy=event.policy)
             case ev.CheckFinished(phase="before"):
                 self.check = event
             case ev.TurnStarted():
@@ -173,6 +176,7 @@ class Turn(Struct):
 
 class State(Struct):
     session: str = ""
+    started: str = ""
     workspace: str = ""
     workspaces: set[str] = set()
     """Every folder that the session has worked in."""
@@ -211,7 +215,7 @@ class State(Struct):
         self.edits.apply(record, self.workspace)
         match event := record.event:
             case ev.SessionStarted():
-                self.session = event.session
+                self.session, self.started = event.session, record.at
                 self._open(event)
             case ev.SessionResumed():
                 self._open(event)

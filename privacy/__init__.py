@@ -1,6 +1,7 @@
 """The one answer to "is this private?": `table` gives it for paths, and `secrets` for text."""
 
 from .redactor import MARK, PRIVATE_TEXT, Redactor, holds_secret
+from .secrets import Secrets
 from .table import Privacy
 
-__all__ = ["MARK", "PRIVATE_TEXT", "Privacy", "Redactor", "holds_secret"]
+__all__ = ["MARK", "PRIVATE_TEXT", "Privacy", "Redactor", "Secrets", "holds_secret"]

@@ -6,7 +6,7 @@ secrets of a well-known shape are replaced in any text.
 """
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any, Final, assert_never, cast
 
 import msgspec
@@ -14,11 +14,16 @@ from msgspec.structs import replace
 
 from ..core.handoff import Attachment, Brief, within_budget
 from ..events import Asked, Changed, CheckFinished, Entry, Said, Tried, Used
-from .table import Privacy
+from .secrets import Secrets
 
 MARK: Final = "[withheld"
 PRIVATE_TEXT: Final = f"{MARK}: private file]"
 
+_GIT_DIFF: Final = re.compile(
+    r'^(?P<head>diff --(?:git "?\w/|cc )(?P<old>.+?)"?(?: "?\w/(?P<new>.+?)"?)?\n)'
+    r"(?:(?!diff )[a-z].*\n){0,6}?--- .*\n(?:[-+ @\\].*\n?|\n(?=[-+ @]))*",
+    re.MULTILINE,
+)
 _SECRETS: Final = {
     "a private key": r"-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----"
     r"(?:(?s:.){0,20000}?-----END [A-Z ]*-----|[\w+/=\s\\]*)",
@@ -40,26 +45,21 @@ def holds_secret(text: str) -> bool:
     return any(re.search(pattern, text) for pattern in _SECRETS.values())
 
 
-def fingerprints(text: str) -> Iterator[str]:
-    """The lines and values of a private text that are unlikely to occur elsewhere by chance."""
-    for line in map(str.strip, text.splitlines()):
-        value = re.split(r"[=:]", line, maxsplit=1)[-1]
-        for part in (line, *(each.strip(" \t\"',;") for each in (value, value.partition(" #")[0]))):
-            is_word = part.isalpha() and len(part) < 12
-            if len(part) >= 8 and not is_word and re.search(r"[^\W\d_]|\d{8}", part):
-                yield part
-
-
 class Redactor:
     """Withholds from one attempt's texts, and keeps the list of what it withheld.
 
-    `known` maps each text to look for to the name that it is reported by.
+    `keys` maps more texts to look for to the names that they are reported by.
     """
 
-    def __init__(self, privacy: Privacy, known: Mapping[str, str]) -> None:
+    def __init__(self, secrets: Secrets, keys: Mapping[str, str]) -> None:
         self.withheld: set[str] = set()
-        self._privacy = privacy
-        self._known = sorted(known.items(), key=lambda item: -len(item[0]))
+        self._secrets, self._privacy, self._keys = secrets, secrets.privacy, keys
+        self._patterns = secrets.privacy.patterns
+
+    @property
+    def is_stale(self) -> bool:
+        """Whether the lists have changed, so that what it let through may be private now."""
+        return self._patterns != self._privacy.patterns
 
     def brief(self, brief: Brief, budget: int | None) -> Brief:
         cleaned = replace(
@@ -81,11 +81,13 @@ class Redactor:
         return replace(check, command=self.text(check.command), output=self.text(check.output))
 
     def text(self, text: str) -> str:
+        text = _GIT_DIFF.sub(self._file_in_diff, text.replace("\0", ""))  # As in raw UTF-16.
+        known = {**self._secrets.find(text), **self._keys}
         for name, pattern in _SECRETS.items():
             text, count = re.subn(pattern, f"{MARK}: {name}]", text)
             if count:
                 self.withheld.add(name)
-        for value, name in self._known:
+        for value, name in sorted(known.items(), key=lambda item: -len(item[0])):
             if value in text:
                 text = text.replace(value, f"{MARK}]")
                 self.withheld.add(name)
@@ -153,6 +155,10 @@ class Redactor:
             # A file's own lines can pass for a diff's headers, so none of it is picked apart.
             return f"{MARK}: these edits touch a private file]"
         return self.text(diff)
+
+    def _file_in_diff(self, diff: re.Match[str]) -> str:
+        names = diff["old"], diff["new"] or diff["old"]
+        return diff[0] if self._public(names) == names else f"{diff['head']}{PRIVATE_TEXT}\n"
 
     def _attachment(self, attachment: Attachment) -> Attachment:
         if not self._public((attachment.path,)):

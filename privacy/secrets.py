@@ -1,57 +1,149 @@
-"""Reading the private files of a workspace, so as to know their text wherever it turns up."""
+"""The text of private files, so as to know it wherever it turns up. None is ever forgotten."""
 
+import json
 import os
+import re
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
+from subprocess import SubprocessError
 from typing import Final
+from urllib.parse import unquote
 
-from .redactor import fingerprints
-from .scan import private_around, survey
-from .table import Privacy
+from ..events import SaysoError
+from ..textfile import decode, regular
+from .history import committed, git
+from .scan import survey
+from .table import BUILT_IN, Privacy
 
-_MAX_FILE_BYTES: Final = 64_000
-_MAX_FINGERPRINTS: Final = 5_000
+_PRIVATE_BYTES: Final = 1_000_000
+_PUBLIC_BYTES: Final = 5_000_000
+_FILE_BYTES: Final = 64_000
+_SHORTEST: Final = 6
+
+_QUOTED: Final = re.compile(r"""("(?:[^"\\]|\\.)*+"|'[^']*+')(\s*:)?""")
+_PASSWORD: Final = re.compile(
+    r"""://[^\s/:@]*+:([^\s/]+)@
+      | (?:pass(?:word|wd|phrase)?|pwd|secret|token|key)
+        (?:["']?\s*[=:>]\s*["']?|(?<=password)\s+(?=\S+$))([^\s"'&;,<]+)
+      | ^(?:[^\s:]++:){4}(\S+)$""",
+    re.VERBOSE | re.IGNORECASE,
+)
+# A secret in a program's output or in a stray copy has leaked there. It was not published.
+_OUTPUT: Final = re.compile(
+    r"(?<![a-z])logs?(?![a-z])|(~|(?<!readme)\.(txt|out|err|jsonl|har|dump|tmp|bak|old|orig))$",
+    re.IGNORECASE,
+)
 
 
-def private_texts(root: Path, privacy: Privacy) -> dict[str, str]:
-    """Each line and value by which a private file could be known, with that file's name."""
-    known: dict[str, str] = {}
-    for found in _private_paths(root, privacy):
-        for path in found.rglob("*") if found.is_dir() else [found]:
-            if len(known) >= _MAX_FINGERPRINTS:
-                return known
+class Secrets:
+    """What also stands in a `public` file is no secret, unless that has changed `since` then."""
+
+    def __init__(
+        self, privacy: Privacy, public: Callable[[], Iterable[str]] = tuple, since: float = 0
+    ) -> None:
+        self.privacy, self._list_public, self._since = privacy, public, since
+        self.in_git = False
+        """A private file can be had from git, where no sandbox hides it, or that is not known."""
+        self._by_middle: dict[str, dict[str, str]] = {}
+        self._files: dict[int, int] = {}
+        """When each file that was read had last changed, by inode."""
+        self._histories: set[object] = set()
+
+    def find(self, text: str) -> dict[str, str]:
+        """The secrets in a text, each with the name of its file."""
+        if not self._by_middle:
+            return {}
+        text = text.replace("\0", "")
+        pieces = {text[at : at + _SHORTEST] for at in range(len(text))}
+        return {
+            value: name
+            for piece in pieces & self._by_middle.keys()
+            for value, name in [*self._by_middle[piece].items()]
+            if value in text and self.privacy.is_private(name) and not self._is_public(value)
+        }
+
+    def learn(self, text: str, name: str) -> None:
+        for value in _fingerprints(text):
+            middle = value[(len(value) - _SHORTEST) // 2 :][:_SHORTEST]
+            self._by_middle.setdefault(middle, {}).setdefault(value, name)
+
+    def refresh(self, *, history: bool = False) -> None:
+        """Read what is new. Keys come first and then the smallest, so bulk crowds out neither."""
+        files: dict[Path, os.stat_result] = {}
+        for found in self.privacy.look().private:
+            for path in (found, *(found / name for name in survey(found, lambda _: False).names)):
+                with suppress(OSError, SaysoError):
+                    files[path] = regular(path)
+        room = _PRIVATE_BYTES
+        order = sorted(files, key=lambda p: (not BUILT_IN.search(str(p)), files[p].st_size))
+        for done, path in enumerate(order):
+            status, share = files[path], max(room // (len(order) - done), _FILE_BYTES)
+            if room < 0 and not BUILT_IN.search(str(path)):
+                break
+            room -= min(share, status.st_size)
+            if self._files.get(status.st_ino) != status.st_ctime_ns:
+                self.learn(_start_of(path, share), self._name(path))
+                self._files[status.st_ino] = status.st_ctime_ns
+        for top in self.privacy.repositories if history else ():
+            try:
+                self._learn_history(top)
+            except (OSError, SubprocessError):
+                self.in_git = True
+
+    def _learn_history(self, top: Path) -> None:
+        if (
+            state := (top, git(top, "rev-parse --all"), repr(self.privacy.patterns))
+        ) in self._histories:
+            return
+        self._histories.add(state)
+        for path, data in committed(top, self.privacy, _PRIVATE_BYTES):
+            self.in_git = True
+            self.learn(decode(data), self._name(path))
+
+    def _name(self, path: Path | str) -> str:
+        return os.fsencode(os.path.relpath(path, self.privacy.root)).decode(errors="replace")
+
+    def _is_public(self, value: str) -> bool:
+        return any(value in text and not self.privacy.is_private(n) for n, text in self._public)
+
+    @cached_property
+    def _public(self) -> list[tuple[str, str]]:
+        texts, room = list[tuple[str, str]](), _PUBLIC_BYTES
+        for name in sorted(self._list_public(), key=lambda name: name.count("/")):
             with suppress(OSError):
-                if path.is_file():
-                    with path.open(encoding="utf-8-sig", errors="replace") as file:
-                        name = os.fsencode(os.path.relpath(path, root)).decode(errors="replace")
-                        known |= dict.fromkeys(fingerprints(file.read(_MAX_FILE_BYTES)), name)
-    return known
+                status = (path := self.privacy.root / name).lstat()
+                # Unlike mtime, ctime cannot be set back.
+                is_old = status.st_ctime < self._since and status.st_ino not in self._files
+                if is_old and not (_OUTPUT.search(name) or path.is_symlink()):
+                    texts.append((name, _start_of(path, _FILE_BYTES)))
+                    if (room := room - len(texts[-1][1])) < 0:
+                        break
+        return texts
 
 
-def git_tracks_any(root: Path, privacy: Privacy) -> bool:
-    """Whether a private file can be had from git, where no sandbox hides it."""
-    found = _private_paths(root, privacy)
-    top = next((folder for folder in (root, *root.parents) if (folder / ".git").exists()), None)
-    if not (found and top):
-        return False
-    # git is not asked, since a repository's settings can make it run a program.
-    try:
-        index = (top / ".git/index").read_bytes()
-    except OSError as error:
-        return not isinstance(error, FileNotFoundError)
-    if index[7:8] not in (b"\2", b"\3"):
-        return True  # Only these versions hold whole names.
-    names = (os.fsencode(os.path.relpath(path, top)) for path in found)
-    return any(name + end in index for name in names for end in (b"\0", b"/"))
+def _start_of(path: Path, size: int) -> str:
+    with suppress(OSError), path.open("rb") as file:
+        return decode(file.read(size))
+    return ""
 
 
-def private_links(root: Path, privacy: Privacy) -> list[Path]:
-    """The top folder's links with private names, such as `.env`. They lead to private files."""
-    with suppress(OSError):
-        links = (path for path in root.iterdir() if path.is_symlink() and path.is_file())
-        return [link for link in links if privacy.is_listed(link.name)]
-    return []
-
-
-def _private_paths(root: Path, privacy: Privacy) -> list[Path]:
-    return [*survey(root, privacy.is_listed).private, *private_around(root, privacy)]
+def _fingerprints(text: str) -> Iterator[str]:
+    """The lines and values of a private text that are unlikely to occur elsewhere by chance."""
+    for line in map(str.strip, text.splitlines()):
+        value = re.split(r"[=:]", line, maxsplit=1)[-1]
+        quoted = [each for each, is_key in _QUOTED.findall(line) if not is_key]
+        parts = {line, *(p.strip(" \t\"',;") for p in (value, value.partition(" #")[0], *quoted))}
+        for each in (each for each in quoted if "\\" in each):
+            with suppress(ValueError):
+                parts.update(json.loads(each).splitlines())
+        for part in parts:
+            is_word = part.isalpha() and len(part) < 12
+            if len(part) >= 8 and not is_word and re.search(r"[^\W\d_]|\d{8}", part):
+                yield part
+        for password in map("".join, _PASSWORD.findall(line)):
+            # A short word is too common, and a repeated one is a stand-in: PASSWORD=password.
+            is_rare = len(password) >= 8 and line.lower().count(password.lower()) == 1
+            if is_rare or not password.isalpha():
+                yield from (p for p in {password, unquote(password)} if len(p) >= _SHORTEST)

@@ -1,13 +1,24 @@
-"""Which paths are private."""
+"""Which paths are private. A file is, if any of its names is, and each link gives it one more."""
 
-import posixpath
+# ruff: noqa: PTH111, PTH112, PTH207  pathlib raises at a closed folder or an unknown user.
+
+import os
 import re
-from collections.abc import Callable, Iterable, Sequence
-from functools import cached_property
-from itertools import filterfalse
-from typing import Final
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
+from functools import cache
+from glob import iglob
+from itertools import accumulate, filterfalse
+from os.path import expanduser, isdir, lexists, normpath, realpath
+from pathlib import Path
+from typing import Final, TypeAlias
 
-_BUILT_IN: Final = re.compile(
+from .scan import PASSED_OVER, Survey, survey
+
+Patterns: TypeAlias = Iterable[tuple[str, Sequence[str]]]
+"""Lists in .gitignore's syntax, each with the folder that it is relative to."""
+
+BUILT_IN: Final = re.compile(
     r"""(^|/)(
         \.env(?![^/]*\.(example|sample|template|dist|defaults?)$)[^/]*$
       | [^/]+\.(env|pem|key|p12|pfx|jks|keystore|kdbx|ppk|tfstate|tfstate\.backup|tfvars)$
@@ -17,47 +28,116 @@ _BUILT_IN: Final = re.compile(
     )""",
     re.VERBOSE,
 )
+_FROM_A_WILDCARD_ON: Final = re.compile(r"[^/]*[*?\[\0].*")
+_NO_FILES: Final = re.compile(r"/((dev|proc|sys)(/.*)?)?")
 
 
 class Privacy:
-    """`patterns` are in .gitignore's syntax, by the folder that they are relative to.
+    """Each list is matched alone, so that a `!` in one cannot loosen another. Case never matters.
 
-    Each list is matched alone, so that a `!` in one cannot loosen another. Case never matters.
     `guarded` gives the absolute paths of credentials and of sayso's own files.
     """
 
     def __init__(
-        self,
-        root: str,
-        patterns: Iterable[tuple[str, Sequence[str]]] = (),
-        guarded: Callable[[], Iterable[str]] = tuple,
+        self, root: str, patterns: Patterns = (), guarded: Callable[[], Iterable[str]] = tuple
     ) -> None:
-        self._root = root
-        lists = [(base, lines) for base, lines in patterns if lines]
-        self.bases = [base for base, _ in lists]
-        self._lists = [(_as_folder(base), _matcher(lines)) for base, lines in lists]
-        self._find_guarded = guarded
+        self.root = Path(realpath(root))
+        self.repositories: list[Path] = []
+        """Those in and around the workspace, as of the last look."""
+        self._aliases: dict[str, frozenset[str]] = {}
+        self.adopt(patterns, guarded)
 
-    @cached_property
-    def _guarded(self) -> tuple[str, ...]:
-        """A workspace that lies inside such a folder is not guarded with it."""
-        paths = map(_as_folder, self._find_guarded())
-        return tuple(filterfalse(_as_folder(self._root).startswith, paths))
+    def adopt(self, patterns: Patterns, guarded: Callable[[], Iterable[str]]) -> None:
+        self.patterns = [(base, lines) for base, lines in patterns if lines]
+        self._lists = [(_as_folder(base), _matcher(lines)) for base, lines in self.patterns]
+        # A workspace that lies inside a guarded folder is not guarded with it.
+        holds_root = _as_folder(str(self.root)).startswith
+        self._guarded = cache(lambda: tuple(filterfalse(holds_root, map(_as_folder, guarded()))))
+        self.is_listed = cache(self._is_listed)
+        self._resolve_patterns()
 
     def is_guarded(self, path: str) -> bool:
-        return _as_folder(posixpath.join(self._root, path)).startswith(self._guarded)
+        return _as_folder(self._whole(path)).startswith(self._guarded())
 
     def is_private(self, path: str) -> bool:
         """`path` is absolute, or relative to the workspace. A folder's ends in a slash."""
         return self.is_listed(path) or self.is_guarded(path)
 
-    def is_listed(self, path: str) -> bool:
-        if _BUILT_IN.search(path.lower().removeprefix(f"{self._root.lower()}/")):
-            return True
-        whole = posixpath.join(self._root, path).lower()
-        return any(
+    def look(self) -> Survey:
+        """Find the private files in, around and linked from the workspace, and learn the links.
+
+        The result's `names` are those of the workspace alone.
+        """
+        self._resolve_patterns()
+        aliases, tops = dict(self._aliases), dict(self._tops())
+        private, surveys = [*self._named_outside()], dict[Path, Survey]()
+        while top := next((each for each in tops if each not in surveys), None):
+            found = surveys[top] = self._survey(top, {f"{each}/" for each in tops})
+            private += (path for path in found.private if path not in tops)
+            for link in found.links:
+                target = Path(realpath(top / link))
+                self._alias(target, top / link, tops[top] / link)
+                if any(map(target.is_relative_to, tops)) or _NO_FILES.fullmatch(str(target)):
+                    continue
+                if self.is_listed(f"{target}{'/' * isdir(target)}"):
+                    private.append(target)
+                elif isdir(target) and not PASSED_OVER.fullmatch(target.name):
+                    tops[target] = tops[top] / link
+        names = surveys[self.root].names
+        inner = (self.root / name for name in names if name.endswith(("/.git", "/.git/")))
+        around = (up / ".git" for top in tops for up in (top, *top.parents))
+        self.repositories = [git.parent for git in {*inner, *around} if lexists(git)]
+        return Survey(private, names) if aliases == self._aliases else self.look()
+
+    def _survey(self, top: Path, others: set[str]) -> Survey:
+        return survey(top, lambda name: (at := f"{top}/{name}") in others or self.is_listed(at))
+
+    def _tops(self) -> Iterator[tuple[Path, Path]]:
+        """The folders to look in, each with the name that the lists know it by."""
+        home, bases = Path(expanduser("~")), dict(self.patterns)
+        yield self.root, self.root
+        for up in (self.root, *filterfalse(home.is_relative_to, self.root.parents)):
+            if lexists(up / ".git") or str(up) in bases:
+                yield up, up
+            with suppress(OSError):  # A work tree's `.git` is a file that leads to the main one.
+                named = os.fsdecode((up / ".git").read_bytes())
+                if main := re.match(r"gitdir: (.*)/\.git/worktrees/", named):
+                    self._alias(folder := Path(realpath(up / main[1])), up)
+                    yield folder, up
+
+    def _named_outside(self) -> Iterator[Path]:
+        for pattern in (line for base, lines in self.patterns if base == "/" for line in lines):
+            if not Path(realpath(_FROM_A_WILDCARD_ON.sub("", pattern))).is_relative_to(self.root):
+                found = iglob(pattern.removesuffix("/**"), recursive=True, include_hidden=True)
+                yield from (Path(realpath(path)) for path in found)
+
+    def _resolve_patterns(self) -> None:
+        for base, lines in self.patterns:
+            for line in lines:
+                start = Path(base, _FROM_A_WILDCARD_ON.sub("", line.strip().lstrip("!/")))
+                self._alias(Path(realpath(start)), start)
+
+    def _alias(self, target: Path, *names: Path) -> None:
+        key = _as_folder(str(target))
+        known = self._aliases.get(key, frozenset())
+        if new := {_as_folder(str(name)) for name in names} - known - {key}:
+            self._aliases[key] = known | new
+            self.is_listed.cache_clear()
+
+    def _is_listed(self, path: str) -> bool:
+        whole = _as_folder(self._whole(path))
+        names = [whole]
+        for start in accumulate(f"{part}/" for part in whole.split("/")[:-1]):
+            names += (alias + whole[len(start) :] for alias in self._aliases.get(start, ()))
+        return any(self._matches(name if path.endswith("/") else name[:-1]) for name in names)
+
+    def _matches(self, whole: str) -> bool:
+        return bool(BUILT_IN.search(whole.removeprefix(_as_folder(str(self.root))))) or any(
             whole.startswith(base) and matches(whole[len(base) :]) for base, matches in self._lists
         )
+
+    def _whole(self, path: str) -> str:
+        return normpath(path if path.startswith("/") else f"{self.root}/{path}")
 
 
 def _as_folder(path: str) -> str:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Generator, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, aclosing, contextmanager
+from functools import partial
 from pathlib import Path
 
 import anyio
@@ -28,8 +29,8 @@ from ..events import (
     Used,
 )
 from ..privacy import Redactor
-from ..privacy.secrets import private_texts
 from .check import run_turns_check
+from .private_reads import in_event
 from .services import Services
 from .tool_calls import ToolCalls
 from .tries import Tries
@@ -44,7 +45,6 @@ class AttemptHost:
         self.root = services.root
         self.environ: Mapping[str, str] = services.environ
         self.servers: Servers = services.mcp
-        self.local_only = turn.route.policy.local_only
         self._calls = ToolCalls(self)
         self._services = services
         self._journal = services.journal
@@ -54,7 +54,10 @@ class AttemptHost:
         self._asking = anyio.Lock()
         self._tries = Tries(services, turn)
         self._basis = ""
-        self._fingerprints: dict[str, str] | None = None
+
+    @property
+    def local_only(self) -> bool:
+        return self._turn.route.policy.local_only
 
     async def run(self, engine: Engine, grant: Grant) -> Ending:
         self._basis = grant.handoff.brief.basis
@@ -91,22 +94,17 @@ class AttemptHost:
 
     async def _consequences(self, events: Sequence[Event]) -> list[Event]:
         policy, state = self._services.config.policy, self._journal.state
-        if self.off_machine:
-            cost = sum(e.cost_usd or 0 for e in events if isinstance(e, UsageReported))
-            return grants.on_cost(policy, state, cost) if cost else []
-        read: set[str] = set()
-        for result in (event for event in events if isinstance(event, ToolFinished)):
-            read.update(result.files or await self._quoted_in(result.output))
-        return grants.on_private_read(
-            policy, state, filter(self._services.privacy.is_private, read)
-        )
+        if not self.off_machine:
+            return [e for each in events for e in await in_event(self._services, each)]
+        if any(isinstance(event, ToolFinished) for event in events):
+            await self._learn_secrets()
+        cost = sum(e.cost_usd or 0 for e in events if isinstance(e, UsageReported))
+        return grants.on_cost(policy, state, cost) if cost else []
 
-    async def _quoted_in(self, output: str) -> set[str]:
-        """A command does not say which files it read, but its output can show it."""
-        if self._fingerprints is None:
-            privacy = self._services.privacy
-            self._fingerprints = await to_thread.run_sync(private_texts, self.root, privacy)
-        return {path for text, path in self._fingerprints.items() if text in output}
+    async def _learn_secrets(self) -> None:
+        """A private file may have been saved a moment before the result that quotes it."""
+        with anyio.CancelScope(shield=True):
+            await to_thread.run_sync(partial(self._services.secrets.refresh, history=True))
 
     async def check(self) -> CheckFinished | None:
         if self._turn.check is None:
@@ -115,7 +113,10 @@ class AttemptHost:
             check = await run_turns_check(
                 self._services, self._turn, self._turn.check.command, "after"
             )
-        return self._redactor.check(check) if self._redactor else check
+        if self._redactor is None:
+            return check
+        await self._learn_secrets()
+        return self._redactor.check(check)
 
     async def start_over(self, ending: Ending, usual: int) -> bool:
         with self._clock_stopped():
@@ -133,7 +134,7 @@ class AttemptHost:
                 return await self._services.gate.clear_call(self._turn, question)
 
     async def sending(self, size: int, files: Sequence[str] = ()) -> None:
-        await self._services.gate.clear_more(self._turn, size, files)
+        await self._services.gate.clear_more(self._turn, size, files, self._redactor)
 
     def editing(
         self, call: str | None = None, paths: Sequence[Path] | None = None

@@ -10,6 +10,7 @@ from ..events import CheckFinished, PermissionRequest, Progress, SaysoError, War
 from ..workspace.changes import path_of
 from ..workspace.check import run_check
 from .permissions import new_request_id
+from .private_reads import in_event
 from .services import Services
 
 _CANNOT_RUN: Final = (126, 127)
@@ -34,7 +35,8 @@ async def run_turns_check(
     edited = [Path(path_of(change.path)) for change in changes]
     async with services.editing(turn.leg.agent, None, edited):
         check = await run_check(services.shell, command, phase, timeout_s, network=network)
-    await services.journal.commit(check)
+    seen = [] if turn.leaves_machine else await in_event(services, check)
+    await services.journal.commit(check, *seen)
     return check
 
 

@@ -90,6 +90,7 @@ class Dispatcher:
     async def _start_turn(self, prompt: ev.Prompt, surface: str) -> int:
         await self._require_idle()
         validate_prompt(prompt)
+        await self._services.heed_repository()
         state, policy = self._state, self._services.config.policy
         prompt = replace(prompt, task=prompt.task or state.task, check=prompt.check or state.check)
         route = decide_route(policy, prompt, pin=state.pin, sticky=state.sticky, surface=surface)

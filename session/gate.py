@@ -1,6 +1,6 @@
 """The egress gate: the only maker of grants, and so the only way to an engine."""
 
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
 from hashlib import sha256
 from typing import NamedTuple
@@ -8,7 +8,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from ..core import check_policy, wording
-from ..core.consent import Grant, Verdict, weigh
+from ..core.consent import Grant, Verdict, blocked, weigh
 from ..core.handoff import Handoff
 from ..core.state import Turn
 from ..core.tool_policy import Ask, AskEgress
@@ -20,6 +20,7 @@ from ..events import (
     PermissionRequest,
     SaysoError,
     TurnStarted,
+    Warned,
 )
 from ..privacy import Redactor
 from .journal import Journal
@@ -34,7 +35,10 @@ class Reach(NamedTuple):
 
 
 class Gate:
-    def __init__(self, journal: Journal, coordinator: Coordinator) -> None:
+    def __init__(
+        self, journal: Journal, coordinator: Coordinator, tighten: Callable[[], Awaitable[None]]
+    ) -> None:
+        self._tighten = tighten
         self._journal = journal
         self._coordinator = coordinator
 
@@ -46,8 +50,16 @@ class Gate:
         redactor: Redactor | None,
         reach: Reach,
     ) -> Grant | None:
-        """Start an attempt on the turn's current leg, asking if need be. None means No."""
+        """Start an attempt on the turn's current leg, asking if need be.
+
+        None means No, or that the repository has set a limit since the handoff was made.
+        """
         while True:
+            if redactor:
+                await self._tighten()
+                agent = turn.leg.agent
+                if redactor.is_stale or blocked(turn.route.policy, agent, turn.found[agent]):
+                    return None
             async with self._journal.deciding() as commit:
                 verdict = self._weigh(turn)
                 assert verdict == "local" or redactor, "nothing leaves without a redactor"
@@ -60,8 +72,14 @@ class Gate:
             if not await self._coordinator.ask_permission(request, handoff.text):
                 return None
 
-    async def clear_more(self, turn: Turn, size: int, files: Sequence[str]) -> None:
+    async def clear_more(
+        self, turn: Turn, size: int, files: Sequence[str], redactor: Redactor | None
+    ) -> None:
         """Let the running attempt send more, if its authority still holds."""
+        if redactor:
+            await self._tighten()
+            if redactor.is_stale:
+                raise SaysoError("More files have been made private, so nothing more was sent.")
         async with self._journal.deciding() as commit:
             verdict = self._weigh(turn)
             if verdict == "ask":
@@ -86,12 +104,18 @@ class Gate:
         request = about(kind="egress", destination=destination, size=size)
         if not await self._coordinator.ask_permission(request):
             return False
+        await self._tighten()
         async with self._journal.deciding() as commit:
+            if turn.route.policy.local_only:
+                await commit(Warned(f"local_only blocked a call to {destination}."))
+                return False
             await commit(EgressStarted(agent, None, destination, "approval", request.request, size))
         return True
 
     async def clear_check(self, turn: Turn) -> bool:
         """Whether the check has a network, which only the user's config can give it."""
+        if turn.route.policy.check_network:
+            await self._tighten()
         if event := check_policy.network(turn.route.policy, turn.leg.agent, self._private_read):
             await self._journal.commit(event)
         return isinstance(event, EgressStarted)

@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
+from functools import partial
 from hashlib import sha256
 from itertools import filterfalse, product
 from pathlib import Path
@@ -18,8 +19,7 @@ from ..core.text import clip
 from ..core.tool_policy import Zone
 from ..engines.base import Engine, Wants
 from ..events import SaysoError, Used
-from ..privacy.redactor import Redactor, fingerprints
-from ..privacy.secrets import private_texts
+from ..privacy import Redactor
 from ..textfile import open_text
 from ..workspace.changes import name_of
 from ..workspace.ignore import walk
@@ -93,18 +93,18 @@ def _listing(services: Services) -> str:
 
 
 async def redactor_for(services: Services, turn: Turn) -> Redactor:
-    privacy = services.privacy
-    known = await to_thread.run_sync(private_texts, services.root, privacy)
+    privacy, secrets, keys = services.privacy, services.secrets, dict[str, str]()
+    await to_thread.run_sync(partial(secrets.refresh, history=True), abandon_on_cancel=True)
     # A private file may have changed or gone since the model read it.
     steps = (entry for attempt in turn.attempts for entry in attempt.entries)
     for used in (*services.journal.state.conversation, *steps):
         if isinstance(used, Used):
             for path in filter(privacy.is_private, used.files):
-                known |= dict.fromkeys(fingerprints(used.output), path)
+                secrets.learn(used.output, path)
     for name in services.secret_names:
         if len(value := os.environ.get(name, "").strip()) >= 8:
-            known[value] = f"the value of {name}"
-    return Redactor(privacy, known)
+            keys[value] = f"the value of {name}"
+    return Redactor(secrets, keys)
 
 
 def _instructions(services: Services, wants: Wants) -> tuple[Attachment, ...]:

@@ -2,21 +2,25 @@
 
 import os
 from collections.abc import AsyncGenerator, Iterable, Sequence
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
+from datetime import datetime
 from pathlib import Path
 
 import anyio
 from anyio.abc import TaskGroup
 
 from ..config import Config, Home, OpenAIAgent
+from ..config.loader import tightened
 from ..config.settings import DEFAULT_TOKEN_ENV
+from ..config.toml import ConfigError
+from ..core.state import Turn
 from ..core.status import status_of
 from ..engines.mcp import ToolServers
-from ..events import FilesChanged, Status
-from ..privacy import Privacy
+from ..events import FilesChanged, SettingsReloaded, Status, Warned
+from ..privacy import Privacy, Secrets
 from ..privacy.credentials import credentials
-from ..privacy.secrets import private_links
 from ..workspace.checkpoints import Checkpoints
+from ..workspace.ignore import walk
 from ..workspace.shell import Shell, Walls
 from .gate import Gate
 from .journal import Journal
@@ -35,10 +39,15 @@ class Services:
     ) -> None:
         self.root, self.journal, self.checkpoints = root, journal, checkpoints
         self.coordinator = Coordinator(journal, None)
-        self.gate = Gate(journal, self.coordinator)
+        self.gate = Gate(journal, self.coordinator, self.tighten)
         self.mcp = ToolServers(root, tasks, journal.commit)
         self._home = home
         self._token_names = {DEFAULT_TOKEN_ENV}
+        self.privacy = Privacy(str(root))
+        started = datetime.fromisoformat(journal.state.started).timestamp()
+        self.secrets = Secrets(self.privacy, self._public_files, started)
+        self.looked_in: Turn | None = None
+        """The turn in which the private files were last read."""
         self.adopt(config)
 
     def adopt(self, config: Config) -> None:
@@ -55,16 +64,10 @@ class Services:
         self.config = config
         self.coordinator.timeout_s = settings.ask_timeout_s
         hidden = (*self._home.own_paths, *self._paths(settings.sandbox.hidden))
-        # Outside the workspace nothing is surveyed, so only a pattern that is a path can be hidden.
-        absolute = (each for base, patterns in config.private if base == "/" for each in patterns)
-        whole = (Path(pattern.removesuffix("/**")) for pattern in absolute)
-        hidden += tuple(path for path in whole if not path.is_relative_to(self.root))
-
-        def guarded() -> Iterable[str]:
-            links = private_links(self.root, self.privacy)
-            return map(os.path.realpath, (*hidden, *credentials(os.environ), *links))
-
-        self.privacy = Privacy(str(self.root), config.private, guarded)
+        self.privacy.adopt(
+            config.private, lambda: map(os.path.realpath, (*hidden, *credentials(os.environ)))
+        )
+        self.looked_in = None
         self.secret_names = frozenset(self._token_names | keys)
         # With the bot's token, an engine or a command could forge a card.
         self.environ = {k: v for k, v in os.environ.items() if k not in self._token_names}
@@ -76,6 +79,19 @@ class Services:
         )
         self.shell = Shell(self.root, self.environ, walls)
         self.mcp.configure(settings.mcp, self.environ, local_only=config.policy.local_only)
+
+    async def tighten(self) -> None:
+        """Put in force what a `.sayso.toml` has gained. Raises if one cannot be read."""
+        if (config := tightened(self.config)) != self.config:
+            self.adopt(config)
+            await self.journal.commit(
+                SettingsReloaded(config.policy), Warned("A .sayso.toml has set new limits.")
+            )
+
+    async def heed_repository(self) -> None:
+        """Local work goes on past a file that cannot be read. The gate does not."""
+        with suppress(ConfigError):
+            await self.tighten()
 
     def status(self) -> Status:
         journal = self.journal
@@ -96,6 +112,10 @@ class Services:
                 if changes := await self.checkpoints.changes_since(mark):
                     diff = await self.checkpoints.diff(changes)
                     await self.journal.commit(FilesChanged(agent, call, changes, diff))
+                await self.heed_repository()  # Before a rollback can take the file away.
+
+    def _public_files(self) -> Iterable[str]:
+        return (path for path, _ in walk(self.root, ignored_files=False))
 
     def _paths(self, names: Iterable[str]) -> tuple[Path, ...]:
         return tuple(self.root / os.path.expanduser(name) for name in names)  # noqa: PTH111

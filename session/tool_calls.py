@@ -28,7 +28,9 @@ class Attempt(Protocol):
     root: Path
     shell: Shell
     off_machine: bool
-    local_only: bool
+
+    @property
+    def local_only(self) -> bool: ...
 
     async def record(self, *events: ToolStarted | ToolFinished | Warned) -> None: ...
 

@@ -4,9 +4,7 @@ from typing import Literal, assert_never
 
 import anyio
 import anyio.lowlevel
-from anyio import to_thread
 
-from ..core import grants
 from ..core.closing import closing_events, loose_ends, unfinished_tools
 from ..core.endings import Done, judge
 from ..core.handoff import Brief, Handoff, within_budget
@@ -23,12 +21,12 @@ from ..events import (
     TurnOutcome,
 )
 from ..privacy import Redactor
-from ..privacy.secrets import git_tracks_any
 from ..workspace.checkpoints import net
 from .attempt import AttemptHost
 from .check import run_first_check, run_turns_check
 from .gate import Reach
 from .handoff import brief_for, redactor_for
+from .private_reads import in_brief
 from .services import Services
 
 
@@ -44,6 +42,7 @@ class TurnRunner:
     async def run(self) -> None:
         while True:
             await anyio.lowlevel.checkpoint()
+            await self._services.heed_repository()
             match step := next_step(self._turn):
                 case Inspect(agent):
                     settings = self._services.config.settings.agents[agent]
@@ -51,6 +50,9 @@ class TurnRunner:
                     await self._commit(await engine.inspect())
                 case CandidateSkipped() | Fallback():
                     await self._commit(step)
+                case Try() if not self._check_was_considered:  # It may bring in a new limit.
+                    self._check_was_considered = True
+                    await run_first_check(self._services, self._turn, self._prompt.check)
                 case Try(leg):
                     await self._attempt(self._engines[leg.agent])
                 case TurnFinished():
@@ -60,10 +62,6 @@ class TurnRunner:
 
     async def _attempt(self, engine: Engine) -> None:
         services, turn = self._services, self._turn
-        if not self._check_was_considered:
-            self._check_was_considered = True
-            await run_first_check(services, turn, self._prompt.check)
-
         redactor = await redactor_for(services, turn) if turn.leaves_machine else None
         brief = await self._brief(engine, redactor)
         # A local tool loop needs no text for a preview, and a long history makes that one slow.
@@ -92,16 +90,16 @@ class TurnRunner:
         brief = await brief_for(services, turn, self._prompt.text, engine)
         if redactor:
             return redactor.brief(brief, budget)
-        read = (each.path for each in (*brief.instructions, *brief.attached))
-        private, state = filter(services.privacy.is_private, read), services.journal.state
-        await self._commit(*grants.on_private_read(services.config.policy, state, private))
+        await self._commit(*await in_brief(services, turn.leg.agent, brief))
         return brief if budget is None else within_budget(brief, budget)
 
 
 async def _reach(services: Services, engine: Engine) -> Reach:
-    is_walled = engine.privacy == "relayed"
+    is_walled = engine.privacy == "relayed" and not (
+        engine.wants.own_loop and services.secrets.in_git
+    )
     if engine.privacy == "sandbox" and await services.shell.is_sandboxed():
-        is_walled = not await to_thread.run_sync(git_tracks_any, services.root, services.privacy)
+        is_walled = not services.secrets.in_git
     return Reach(engine.reads_workspace, private=engine.reads_workspace and not is_walled)
 
 

@@ -35,35 +35,52 @@ class Writer:
         self.head = head
         self._db = db
         self._failure: LogError | None = None
+        self._left = _on_disk(path)
 
     async def append(self, events: Sequence[Event], turn: int) -> list[Record]:
         """Commit the events together. Callers take turns, and do not cancel."""
-        if self._failure:
-            raise self._failure
         rows = list(_chained(events, turn, self.head.seq, self.head.hash))
-        try:
+        with self._writing():
             await self._db.execute(schema.insert(len(events)), list(chain(*rows)))
             if any(isinstance(event, ContentErased) for event in events):
                 # secure_delete has zeroed the freed pages; this empties the WAL of old copies.
                 await self._db.execute_fetchall("PRAGMA wal_checkpoint(TRUNCATE)")
-        except sqlite3.Error as error:
-            self._failure = _cannot_write(self.path, error)
-            raise self._failure from error
         self.head = rows[-1]
         return [Record(row.seq, row.at, turn, e) for row, e in zip(rows, events, strict=True)]
 
     async def compact(self) -> None:
         """Rewrite the file without its free pages, and empty the WAL."""
-        try:
+        with self._writing():
             await self._db.execute("VACUUM")
             [(busy, *_)] = await self._db.execute_fetchall("PRAGMA wal_checkpoint(TRUNCATE)")
-        except sqlite3.Error as error:
-            raise _cannot_write(self.path, error) from error
         if busy:
             raise LogError(f"A program is reading {self.path}, so old copies remain. Try again.")
 
     async def read_after(self, seq: int) -> list[Record]:
         return await to_thread.run_sync(lambda: list(map(record_of, read_page(self.path, seq))))
+
+    @contextmanager
+    def _writing(self) -> Generator[None]:
+        """SQLite would go on writing to a file that is deleted or replaced, and report success."""
+        if self._failure:
+            raise self._failure
+        try:
+            before = _on_disk(self.path)
+            if before == self._left:
+                yield
+                self._left = _on_disk(self.path)
+                if self._left[:2] == before[:2]:
+                    return
+            raise sqlite3.OperationalError("another program has replaced or changed it")
+        except (OSError, sqlite3.Error) as error:
+            self._failure = _cannot_write(self.path, error)
+            raise self._failure from error
+
+
+def _on_disk(path: Path) -> tuple[int, ...]:
+    """The inodes of a log and its WAL, and then what shows a write to them."""
+    log, wal = path.stat(), Path(f"{path}-wal").stat()
+    return log.st_ino, wal.st_ino, log.st_size, wal.st_size, log.st_mtime_ns
 
 
 def create_log(path: Path, *events: Event) -> None:

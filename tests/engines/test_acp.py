@@ -16,7 +16,7 @@ from sayso.events import (
     UsageReported,
     Warned,
 )
-from sayso.privacy import Privacy, Redactor
+from sayso.privacy import Privacy, Redactor, Secrets
 from support.acp_agent import END, FakeAcpAgent, ask, request, say, total, update
 from support.host import RecordingHost, run_engine
 
@@ -157,7 +157,7 @@ async def test_the_instructions_that_opencode_adds_to_a_read_are_declared_with_i
 
 async def test_files_are_served_with_secrets_withheld_and_not_written_over(user, agent):
     (user.project / "a.py").write_text(text := "one\nkey = swordfish\nthree\n")
-    agent.host.outgoing = Redactor(Privacy("/"), {"swordfish": "a key"}).used
+    agent.host.outgoing = Redactor(Secrets(Privacy("/")), {"swordfish": "a key"}).used
     await agent.run(
         request("fs/read_text_file", path="a.py", line=2, limit=1),
         request("fs/write_text_file", path="a.py", content="key = [withheld]\n"),

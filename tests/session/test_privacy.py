@@ -1,6 +1,8 @@
 """Private files and secrets, judged by what the cloud server receives."""
 
 import json
+import os
+import shutil
 import subprocess
 
 import pytest
@@ -8,8 +10,7 @@ import pytest
 from sayso import events as ev
 from sayso.config import find_home
 from sayso.core.wording import question_facts
-from sayso.privacy import Privacy
-from sayso.privacy.secrets import git_tracks_any
+from sayso.privacy import Privacy, Secrets
 from sayso.store.catalog import find_log
 from sayso.store.chain import record_of
 from sayso.store.reader import read_rows
@@ -265,10 +266,159 @@ async def test_a_malformed_pattern_is_named(user, configure, pattern):
             pass
 
 
+def git(commands):
+    prefix = "git -c user.name=a -c user.email=a@a.example -c protocol.file.allow=always"
+    line = " && ".join(f"{prefix} {command}" for command in commands.split("; "))
+    subprocess.run(line, shell=True, check=True, env=os.environ | {"PATH": os.defpath})
+
+
 def test_a_private_file_that_git_tracks_is_noticed(user, configure):
-    privacy = Privacy(str(user.project))
+    secrets = Secrets(Privacy(str(user.project)))
     (user.project / "a.py").touch()
-    subprocess.run("git init -q && git add a.py", shell=True, check=True)
-    assert not git_tracks_any(user.project, privacy)
-    subprocess.run(["git", "add", ".env"], check=True)
-    assert git_tracks_any(user.project, privacy)
+    git("init; add a.py; commit -m a")
+    secrets.refresh(history=True)
+    assert not secrets.in_git
+    git("add .env; commit -m b")
+    secrets.refresh(history=True)
+    assert secrets.in_git
+
+
+async def sent_after(user, cloud, *calls):
+    cloud.script = list(calls)
+    async with live(user) as session:
+        await turn(session, order="escalation", answer=True)
+    assert len(cloud.chats) == len(calls) + 1
+    return json.dumps(cloud.chats)
+
+
+@pytest.mark.parametrize("where", ["here", "work tree", "submodule"])
+async def test_a_private_file_that_was_once_committed_is_withheld(user, cloud, configure, where):
+    (user.project / ".env").write_text(f"PASSWORD={MARKER}\nPIN=zq\n")
+    git("init; add .env; commit -m first; rm .env; commit -m second")
+    origin, folder = user.project, "sub" if where == "submodule" else "."
+    if where != "here":
+        user.project = user.home / "other"
+        adding = f"init {user.project}; -C {user.project} submodule add {origin} sub"
+        git(adding if where == "submodule" else f"worktree add {user.project}")
+    commands = (f"git -C {folder} {each}" for each in ("log -p", "show HEAD~:.env | grep PASS"))
+    sent = await sent_after(user, cloud, *(call("shell", command=each) for each in commands))
+    assert ("second" in sent, MARKER in sent, "PIN=zq" in sent) == (True, False, False)
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "encoding"),
+    [
+        ("credentials.json", f'{{"user":"a","pw":"{MARKER}","port":1}}', "utf-8"),
+        (".env", f"DB=postgres://app:{MARKER}@db/app", "utf-8"),
+        (".env", f"PASSWORD={MARKER}", "utf-16"),
+        (".pgpass", f"db:5432:app:me:{MARKER}", "utf-8"),
+    ],
+)
+async def test_a_log_that_quotes_a_password_is_withheld(
+    user, cloud, configure, name, text, encoding
+):
+    configure(privacy={"private": ["*.csv"]})
+    (user.project / ".env").unlink()
+    (user.project / name).write_text(text, encoding)
+    for table in "ab":
+        rows = (f"{table}{n},customer{n}@a.example\n" for n in range(30_000))
+        (user.project / f"{table}.csv").write_text("".join(rows))
+    (user.project / "app.log").write_text(f"refused {MARKER} for b7,customer7@a.example")
+    sent = await sent_after(user, cloud, call("read_file", path="app.log"))
+    assert "refused [withheld] for [withheld]" in sent
+
+
+async def test_what_lies_behind_a_link_is_withheld(user, cloud, configure):
+    (user.home / "code").symlink_to(user.project.parent)
+    (user.home / "shared").mkdir()
+    (user.home / "shared/.env").write_text("A=the-shared-1\n")
+    (user.project / "config").symlink_to("../home/shared")
+    (user.project / "c.csv").write_text("the first customer\n")
+    (user.bin / "plan.md").write_text("the quiet launch\n")
+    configure(privacy={"private": ["~/code/project/*.csv", f"{user.bin}/*.md"]})
+    reads = (call("read_file", path=path) for path in ("c.csv", "../bin/plan.md"))
+    sent = await sent_after(user, cloud, *reads, call("shell", command="grep -R the . ../bin/*.md"))
+    assert "config/.env:[withheld]" in sent
+    assert [text for text in ("shared-1", "customer", "launch") if text in sent] == []
+
+
+async def test_a_value_in_a_public_file_is_no_secret_unless_put_there_since(
+    user, model, cloud, configure
+):
+    (user.project / ".env").write_text(f"URL=http://localhost:3000\nPASSWORD={MARKER}\n")
+    (user.project / "README.md").write_text("Open http://localhost:3000")
+    model.script = [call("read_file", path="README.md")]
+    cloud.script = [call("read_file", path=path) for path in ("README.md", "copy.md")]
+    async with live(user) as session:
+        await turn(session, "hi")
+        assert of(stored(), ev.PrivateRead) == []
+    async with live(user) as session:
+        model.script = [call("shell", command="cat .env > copy.md")]
+        await turn(session, answer=True)
+    async with live(user, resume="last") as session:
+        await turn(session, order="escalation")
+    sent = json.dumps(cloud.chats)
+    assert ("Open http://localhost:3000" in sent, MARKER in sent) == (True, False)
+
+
+@pytest.mark.parametrize(("prompt", "check"), [("go", 'echo "$DB"'), ("fix app.log", None)])
+async def test_a_quote_in_the_check_or_the_evidence_ends_grants(
+    user, cloud, configure, monkeypatch, prompt, check
+):
+    monkeypatch.setenv("DB", MARKER)
+    (user.project / "app.log").write_text(f"refused {MARKER}\n")
+    async with live(user) as session:
+        await turn(session, prompt, check=check)
+        [question] = (await turn(session, order="escalation", answer=False)).questions
+    assert (question.request.private_read, cloud.requests) == ((".env",), [])
+
+
+@pytest.mark.parametrize("text", ["local_only = true", 'privacy.deny_agents = ["big"]', "["])
+@pytest.mark.parametrize("when", ["between turns", "in the check"])
+async def test_a_new_repository_file_binds(user, model, cloud, configure, text, when):
+    (user.project / "new").write_text(text)
+    model.script = [call("escalate", reason="hard")]
+    async with live(user) as session:
+        if when == "in the check":
+            seen = await turn(session, check="cat new > .sayso.toml; false", answer=True)
+        else:
+            (user.project / ".sayso.toml").write_text(text)
+            seen = await turn(session, order="escalation", answer=True)
+        if text != "[":
+            (user.project / ".sayso.toml").unlink(missing_ok=True)
+        await turn(session, order="escalation", answer=True)
+    assert (seen.end.outcome != "done", cloud.requests) == (True, [])
+    audit()
+
+
+@pytest.mark.parametrize("text", ["local_only = true", 'privacy.private = ["plan"]', "["])
+async def test_a_repository_file_binds_in_mid_attempt(user, cloud, configure, text):
+    def reply(_):
+        (user.project / ".sayso.toml").write_text(text)
+        return call("read_file", path="plan")
+
+    (user.project / "plan").write_text("the quiet launch")
+    cloud.script = [reply]
+    async with live(user) as session:
+        seen = await turn(session, order="escalation")
+    assert (seen.end.outcome, len(cloud.chats)) == ("error", 1)
+    audit()
+
+
+@pytest.mark.parametrize("lost", ["folder", "log", "wal", "replaced"])
+async def test_nothing_is_sent_once_the_log_is_gone(user, model, cloud, configure, lost):
+    def reply(_):
+        log = session.path
+        if lost == "folder":
+            shutil.rmtree(log.parent)
+        else:
+            log.with_suffix(".db-wal" if lost == "wal" else ".db").unlink()
+        if lost == "replaced":
+            log.touch()
+        return call("escalate", reason="hard")
+
+    model.script = [reply]
+    async with live(user) as session:
+        with pytest.raises(ev.SaysoError, match="Cannot write the log"):
+            await turn(session)
+    assert cloud.requests == []

@@ -11,8 +11,7 @@ from ...config import Home, load_config
 from ...core.state import fold
 from ...events import SaysoError
 from ...events.codec import GENESIS, Row
-from ...privacy import Privacy, Redactor
-from ...privacy.secrets import private_texts
+from ...privacy import Privacy, Redactor, Secrets
 from ...store.archive.writer import DIFFERS, Head, Piece
 from ...store.chain import record_of, verified
 from ...store.reader import read_landmarks, read_rows, read_rows_of
@@ -78,7 +77,7 @@ class Selection:
 
     def _guard_for(self, workspaces: frozenset[str]) -> Callable[[Row], bool]:
         """Content is bound to its digest, and so can be left out but not blacked out."""
-        withholders: list[Redactor] = []
+        redactors: list[Redactor] = []
         for root in map(Path, sorted(workspaces)):
             try:
                 config = load_config(self._home.config, root)
@@ -87,13 +86,14 @@ class Selection:
             if config.policy.local_only:
                 raise HeldBackError(f"Its workspace {root} is local-only now.")
             if self._content and root.is_dir():
-                privacy = Privacy(str(root), config.private)
-                withholders.append(Redactor(privacy, private_texts(root, privacy)))
+                secrets = Secrets(Privacy(str(root), config.private))
+                secrets.refresh(history=True)
+                redactors.append(Redactor(secrets, {}))
         # With a workspace gone, nobody can tell what was private in it.
-        can_tell = len(withholders) == len(workspaces) > 0
+        can_tell = len(redactors) == len(workspaces) > 0
 
         def may_leave(row: Row) -> bool:
             fields = msgspec.json.decode(row.content or "{}")
-            return can_tell and all(each.is_clean(fields) for each in withholders)
+            return can_tell and all(each.is_clean(fields) for each in redactors)
 
         return may_leave

@@ -30,9 +30,10 @@ class Watch(Struct, frozen=True):
 
     def tidy(self) -> list[str]:
         """Put things right, and say what was done."""
-        unseen = {f"{path.relative_to(self.root)}/" for path in self.unseen}
+        unseen = {f"{path}/".removeprefix(f"{self.root}/") for path in self.unseen}
         names = survey(self.root, unseen.__contains__).names
-        wrong = protected_among(self.root, names) - self.protected
+        new = protected_among(self.root, names) - self.protected
+        wrong = {path for path in new if path.name != ".sayso.toml"}  # It can only tighten.
         wrong |= {link for link, target in self.links.items() if _target(link) != target}
         for path in filter(os.path.lexists, self.absent):
             # A new link on the way may lead anywhere, so the link is what gets renamed.

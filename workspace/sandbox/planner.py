@@ -4,7 +4,6 @@ import os
 import stat
 import sys
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from functools import cache
 from pathlib import Path
 from typing import Final
 
@@ -12,7 +11,6 @@ from msgspec import Struct
 
 from ...privacy import Privacy
 from ...privacy.credentials import bound_sockets, credentials, shared_folders
-from ...privacy.scan import private_around, survey
 from ..paths import protected_among, real
 from .cleanup import Watch
 from .layout import Layout, links_to
@@ -34,12 +32,9 @@ class Walls(Struct, frozen=True):
 class Planner:
     def __init__(self, root: Path, environ: Mapping[str, str], walls: Walls) -> None:
         self._root, self._environ, self._walls = real(root), environ, walls
-        # Matching names is most of a survey's time.
-        self._is_private = cache(walls.privacy.is_listed)
 
     def hide_private(self, keep: Collection[Path] | None = None) -> Layout:
-        private = survey(self._root, self._is_private).private
-        private += private_around(self._root, self._walls.privacy)
+        private = self._walls.privacy.look().private
         if keep is not None:
             needed = [real(path) for path in (*keep, self._root)]
             logins = map(real, credentials(self._environ))
@@ -49,7 +44,7 @@ class Planner:
 
     def confine(self, *, network: bool) -> tuple[Layout, Watch]:
         root, environ, walls = self._root, self._environ, self._walls
-        found = survey(root, self._is_private)
+        found = walls.privacy.look()
         named = protected_among(root, found.names)
         places = {root, *map(real, walls.writable)}
 
@@ -74,7 +69,6 @@ class Planner:
         guarded = [*found.private, *named, *walls.hidden]
         links = {link for path in (*guarded, *needed, *writable) for link in links_to(path)}
         hidden = [*found.private, *walls.hidden, *credentials(environ), *bound_sockets()]
-        hidden += private_around(root, walls.privacy)
         layout = Layout(
             root,
             writable=frozenset({root, *map(real, writable)}),

@@ -1,0 +1,72 @@
+"""Noticing that a local model is shown private text, by the file that it is from or by a quote."""
+
+import re
+from collections.abc import Iterable
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from typing import Final
+
+import anyio
+from anyio.to_thread import run_sync
+
+from ..core import grants
+from ..core.handoff import Brief
+from ..events import CheckFinished, Event, EvidenceShown, SaysoError, ToolFinished, Tried, Used
+from ..textfile import read_text
+from .services import Services
+
+_GIT: Final = re.compile(r"\bgit\b")
+
+
+async def in_brief(services: Services, agent: str, brief: Brief) -> list[Event]:
+    given, earlier = (*brief.instructions, *brief.attached), (*brief.history, *brief.tried)
+    texts = [each.text for each in given if not services.privacy.is_private(each.path)]
+    texts += (e.output for e in earlier if isinstance(e, Used) and e.agent != agent)
+    texts += (e.check_output for e in earlier if isinstance(e, Tried))
+    texts += [brief.check.output] if brief.check else []
+    return await _shown(services, "\n".join(texts), [each.path for each in given])
+
+
+async def in_event(services: Services, event: Event) -> list[Event]:
+    """Call it before the event is committed."""
+    turn = services.journal.state.turn
+    tools = turn.running.open_tools if turn and turn.running else {}
+    match event:
+        case ToolFinished(call, _, output, files) if tool := tools.get(call):
+            has_run = tool.kind not in ("read", "search", "edit")
+            return await _shown(services, output, files, tool.arguments if has_run else None)
+        case ToolFinished():
+            return await _shown(services, event.output, event.files)
+        case CheckFinished():
+            return await _shown(services, event.output, (), event.command)
+        case EvidenceShown(_, places):
+            return await _shown(services, await run_sync(_text_at, services.root, places), ())
+        case _:
+            return []
+
+
+async def _shown(
+    services: Services, text: str, files: Iterable[str], command: str | None = None
+) -> list[Event]:
+    """The workspace is looked over once a turn, and again after whatever could change it."""
+    secrets, state = services.secrets, services.journal.state
+    read: list[str] = []
+    with anyio.CancelScope(shield=True):  # The result has yet to be logged.
+        if text.strip() and (command is not None or services.looked_in is not state.turn):
+            services.looked_in = state.turn
+            await run_sync(partial(secrets.refresh, history=bool(_GIT.search(command or ""))))
+        read += filter(services.privacy.is_private, files)
+        if text and not read:
+            read += (await run_sync(secrets.find, text)).values()
+    return grants.on_private_read(services.config.policy, state, read)
+
+
+def _text_at(root: Path, places: Iterable[str]) -> str:
+    lines: list[str] = []
+    for place in places:
+        part = re.fullmatch(r"(.*):(\d+)-(\d+)", place)
+        span = slice(int(part[2]) - 1, int(part[3])) if part else slice(None)
+        with suppress(OSError, SaysoError):
+            lines += read_text(root / (part[1] if part else place)).split("\n")[span]
+    return "\n".join(lines)
