@@ -26,10 +26,10 @@ class Files:
     async def read(self, params: acp.ReadFile) -> acp.FileText:
         async with self._permitted("read", path=params.path) as call:
             text = await run_sync(_lines, call.place.path, params.line, params.limit)
+        await call.finish("ok", text, call.files)
         used = Used(self._agent, call.id, "read", call.place.name, "{}", text, call.files)
         sent = self._host.outgoing(used).output
         await self._host.sending(len(sent.encode()), call.files)
-        await call.finish("ok", text, call.files)
         return acp.FileText(sent)
 
     async def write(self, params: acp.WriteFile) -> Empty:
