@@ -5,10 +5,12 @@ import gc
 
 def main() -> None:
     gc.set_threshold(50_000)
-    from .cli.main import main as run_command
-
     try:
+        from .cli.main import main as run_command
+
         run_command()
+    except KeyboardInterrupt:  # It came before the command could report it.
+        raise SystemExit(130) from None
     finally:
         gc.freeze()  # Or Python would collect every module as it exits.
 

@@ -58,6 +58,8 @@ class Host(Protocol):
 
     root: Path
     """The workspace, with symlinks resolved."""
+    scratch: Path
+    """For temporary files that hold content, as `forget` erases it. It may not exist yet."""
     environ: Mapping[str, str]
     """The variables that a program started for the attempt may inherit."""
     shell: Shell

@@ -32,7 +32,7 @@ class Project:
 
     @cached_property
     def paths(self) -> list[str]:
-        found = walk(self._root, ignored_files=False)
+        found = walk(self._root)
         return [path for path, entry in found if not entry.is_symlink() and printable(path) == path]
 
     def text(self, path: str) -> str:

@@ -58,7 +58,9 @@ class Edits(list[Edit]):
 
     def _leave_behind(self, edit: Edit, kept: tuple[str, ...]) -> None:
         """Files that could not be moved stay next in line, unless no later try could move them."""
-        unsaved = {c.path for c in edit.changes for s in (c.before, c.after) if s and not s.blob}
+        unsaved = {
+            c.path for c in edit.changes for s in (c.before, c.after) if s and s.blob is None
+        }
         stuck = set(kept) - unsaved
         if left := [change for change in edit.changes if change.path in stuck]:
             edit.changes = [change for change in edit.changes if change.path not in stuck]

@@ -20,6 +20,8 @@ def is_notice(event: ev.Event | ev.Unknown) -> bool:
             return isinstance(event, _ALWAYS_NOTICES)
 
 
+_WAY_BACK = "`sayso restore` brings them back, with any that you made while its programs ran"
+
 _ALWAYS_NOTICES = (
     ev.Warned,
     ev.SettingsReloaded,
@@ -125,7 +127,8 @@ def narrate(event: ev.Event | ev.Unknown) -> str:
         case ev.AttemptFinished():
             return _attempt(event)
         case ev.RolledBack():
-            return _moved(f"Rolled back {event.agent}'s edits", event)
+            text = _moved(f"Rolled back {event.agent}'s edits", event)
+            return f"{text}. {_WAY_BACK}" if event.restored else text
         case ev.TryRolledBack():
             text = f"Try {event.number} missed{f', as {event.reason}' if event.reason else ''}"
             return (
@@ -155,7 +158,9 @@ def narrate(event: ev.Event | ev.Unknown) -> str:
 def _moved(what: str, event: ev.RolledBack | ev.TryRolledBack | ev.Undone | ev.Restored) -> str:
     text = f"{what} to {one_line(', '.join(event.restored), 300) or 'no file'}"
     if event.kept:
-        text += f". Left alone, so as to lose nothing: {', '.join(event.kept)}"
+        text += (
+            f". Left alone, so as to lose nothing, or for want of a copy: {', '.join(event.kept)}"
+        )
     return text
 
 

@@ -85,17 +85,24 @@ class Signals(Value, frozen=True):
 
 
 class FileState(Value, frozen=True):
-    """A file or symlink at one moment."""
+    """A file, symlink or folder at one moment."""
 
     blob: str | None
-    """Names the saved bytes; None if the file was too large to save."""
+    """Names the saved bytes; None if they were not saved, and empty for a folder."""
     mode: int
+    owner: tuple[int, ...] = ()
+    """The user's and the group's id."""
+    inode: int = 0
+    """With `size` and `mtime_ns`, it tells a file that was moved or linked from a new one."""
+    size: int = 0
+    mtime_ns: int = 0
 
 
 class FileChange(Value, frozen=True):
     """A path in the workspace, before and after. None means that it did not exist."""
 
     path: str
+    """A folder's ends in a slash."""
     before: FileState | None
     after: FileState | None
 

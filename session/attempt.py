@@ -43,6 +43,7 @@ class AttemptHost:
         self.check_retries = services.config.settings.check_retries
         self._redactor = redactor
         self.root = services.root
+        self.scratch = services.journal.path.with_suffix(".files")
         self.environ: Mapping[str, str] = services.environ
         self.servers: Servers = services.mcp
         self._calls = ToolCalls(self)
@@ -137,9 +138,12 @@ class AttemptHost:
         await self._services.gate.clear_more(self._turn, size, files, self._redactor)
 
     def editing(
-        self, call: str | None = None, paths: Sequence[Path] | None = None
+        self,
+        call: str | None = None,
+        paths: Sequence[Path] | None = None,
+        command: str | None = None,
     ) -> AbstractAsyncContextManager[None]:
-        return self._services.editing(self.agent, call, paths)
+        return self._services.editing(self.agent, call, paths, command)
 
     @contextmanager
     def _clock_stopped(self) -> Generator[None]:

@@ -1,13 +1,11 @@
 """Choosing a turn's check, and running it."""
 
-from pathlib import Path
 from typing import Final, Literal
 
 from ..core import check_policy
 from ..core.state import Turn
 from ..core.text import one_line
 from ..events import CheckFinished, PermissionRequest, Progress, SaysoError, Warned
-from ..workspace.changes import path_of
 from ..workspace.check import run_check
 from .permissions import new_request_id
 from .private_reads import in_event
@@ -30,11 +28,8 @@ async def run_turns_check(
     services.journal.bus.publish(Progress("Running the check"))
     network = await services.gate.clear_check(turn)
     timeout_s = services.config.settings.check_timeout_s
-    # A check may format what the attempt wrote, and that has to be rolled back with it.
-    changes = turn.running.changes if turn.running else ()
-    edited = [Path(path_of(change.path)) for change in changes]
-    async with services.editing(turn.leg.agent, None, edited):
-        check = await run_check(services.shell, command, phase, timeout_s, network=network)
+    check = await run_check(services.shell, command, phase, timeout_s, network=network)
+    await services.heed_repository()
     seen = [] if turn.leaves_machine else await in_event(services, check)
     await services.journal.commit(check, *seen)
     return check

@@ -87,7 +87,7 @@ def _basis(services: Services, turn: Turn, instructions: tuple[Attachment, ...])
 
 
 def _listing(services: Services) -> str:
-    paths = (name_of(path) for path, _ in walk(services.root, ignored_files=False))
+    paths = (name_of(path) for path, _ in walk(services.root))
     public = filterfalse(services.privacy.is_private, paths)
     return clip("\n".join(sorted(public, key=lambda path: path.count("/"))), _LISTING_BYTES)
 

@@ -101,10 +101,10 @@ class Services:
 
     @asynccontextmanager
     async def editing(
-        self, agent: str, call: str | None, paths: Sequence[Path] | None
+        self, agent: str, call: str | None, paths: Sequence[Path] | None, command: str | None
     ) -> AsyncGenerator[None]:
-        """Log what changes inside the block, at `paths` or anywhere, as an agent's work."""
-        mark = await self.checkpoints.mark(paths)
+        """Log what changes inside the block, at `paths` or by `command`, as an agent's work."""
+        mark = await self.checkpoints.mark(paths, command)
         try:
             yield
         finally:
@@ -115,7 +115,7 @@ class Services:
                 await self.heed_repository()  # Before a rollback can take the file away.
 
     def _public_files(self) -> Iterable[str]:
-        return (path for path, _ in walk(self.root, ignored_files=False))
+        return (path for path, _ in walk(self.root))
 
     def _paths(self, names: Iterable[str]) -> tuple[Path, ...]:
         return tuple(self.root / os.path.expanduser(name) for name in names)  # noqa: PTH111

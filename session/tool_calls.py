@@ -39,7 +39,10 @@ class Attempt(Protocol):
     async def sending(self, size: int, files: Sequence[str] = ()) -> None: ...
 
     def editing(
-        self, call: str | None = None, paths: Sequence[Path] | None = None
+        self,
+        call: str | None = None,
+        paths: Sequence[Path] | None = None,
+        command: str | None = None,
     ) -> AbstractAsyncContextManager[None]: ...
 
 
@@ -173,7 +176,8 @@ class LoggedCall:
         paths = None
         if call.kind == "edit" and call.paths and footprint.is_clear:
             paths = list(dict.fromkeys(at.path for at in footprint.named if at.zone != "outside"))
+        command = call.text if call.kind == "execute" and call.text else None
         await self.tracking.aclose()
-        await self.tracking.enter_async_context(self._attempt.editing(self.id, paths))
+        await self.tracking.enter_async_context(self._attempt.editing(self.id, paths, command))
         if self not in self._calls.open:  # Its result came while the checkpoint was taken.
             await self.tracking.aclose()

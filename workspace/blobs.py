@@ -1,17 +1,24 @@
-"""A session's private store of the files that its engines changed, named by their content."""
+"""A session's private store of the files that its engines changed.
+
+A copy is named by its content. A file that was not copied is a hard link, named by its inode.
+"""
 
 import os
 import re
 import secrets
+import shutil
 import stat
+from collections.abc import Generator
+from contextlib import contextmanager, suppress
 from hashlib import sha256
 from pathlib import Path
 from typing import Final
 
-from ..events import SaysoError
+from ..events import FileState, SaysoError
 
 DRAFT_NAME: Final = re.compile(r"\.sayso-[0-9a-f]{16}")
 """What a file is called until it is whole. A crash can leave one behind."""
+_LINK: Final = "inode-"
 
 
 def draft_for(path: Path) -> Path:
@@ -22,10 +29,23 @@ def digest(data: bytes) -> str:
     return sha256(data).hexdigest()
 
 
-def write_atomically(path: Path, data: bytes, mode: int) -> None:
-    """Put a file or a symlink in the place of whatever is at `path`, without following it."""
+def is_copy(state: FileState) -> bool:
+    return state.blob is not None and not state.blob.startswith(_LINK)
+
+
+@contextmanager
+def drafting(path: Path) -> Generator[Path]:
+    """What the block makes takes the place of whatever is at `path`, which is not followed."""
     draft = draft_for(path)
     try:
+        yield draft
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def write_atomically(path: Path, data: bytes, mode: int) -> None:
+    with drafting(path) as draft:
         if stat.S_ISLNK(mode):
             draft.symlink_to(os.fsdecode(data))
         else:
@@ -35,14 +55,11 @@ def write_atomically(path: Path, data: bytes, mode: int) -> None:
                 file.flush()
                 os.fchmod(file.fileno(), stat.S_IMODE(mode))
                 os.fsync(file.fileno())
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
 
 
 class Blobs:
     def __init__(self, folder: Path) -> None:
-        self._folder = folder
+        self._folder, self._holding = folder, folder / "holding"
 
     def __contains__(self, blob: str | None) -> bool:
         return blob is not None and (self._folder / blob).is_file()
@@ -54,9 +71,9 @@ class Blobs:
             write_atomically(self._folder / blob, data, 0o600)
         return blob
 
-    def load(self, blob: str | None) -> bytes | None:
-        """None if the file was too large to save, or has been erased since."""
-        if blob is None or blob not in self:
+    def load(self, state: FileState) -> bytes | None:
+        """None if the file was not copied, or has been erased since."""
+        if (blob := state.blob) is None or not is_copy(state) or blob not in self:
             return None
         data = (self._folder / blob).read_bytes()
         if digest(data) != blob:
@@ -75,20 +92,37 @@ class Blobs:
             finally:
                 os.close(descriptor)
 
-    # A change names only a file, so the folders that were made to hold it are noted here.
+    def hold(self, path: Path | str, inode: int) -> str | None:
+        """Link a file until `let_go`. None where that cannot be done, as across file systems."""
+        try:
+            self._create()
+            self._holding.mkdir(exist_ok=True)
+            with suppress(FileExistsError):
+                os.link(path, self._holding / f"{_LINK}{inode}", follow_symlinks=False)
+        except OSError:
+            return None
+        return f"{_LINK}{inode}"
 
-    def note_folder(self, path: str) -> None:
-        self._create()
-        self._note(path).touch(0o600)
+    def keep(self, blob: str) -> None:
+        """Make a link outlast `let_go`."""
+        with suppress(FileExistsError, FileNotFoundError):
+            os.link(self._holding / blob, self._folder / blob, follow_symlinks=False)
 
-    def is_noted(self, path: str) -> bool:
-        return self._note(path).exists()
+    def held(self, state: FileState) -> Path | None:
+        path = self._folder / f"{_LINK}{state.inode}"
+        return path if state.blob == path.name and os.path.lexists(path) else None
 
-    def drop_note(self, path: str) -> None:
-        self._note(path).unlink(missing_ok=True)
+    def release(self, state: FileState | None) -> None:
+        """Drop the link to a file that is back in the workspace."""
+        if state and (path := self.held(state)):
+            path.unlink()
 
-    def _note(self, path: str) -> Path:
-        return self._folder / f"{digest(os.fsencode(path))}.folder"
+    def let_go(self) -> None:
+        shutil.rmtree(self._holding, ignore_errors=True)
+
+    def is_noted(self, folder: str) -> bool:
+        """Whether an engine made it, in a session whose changes name no folders."""
+        return (self._folder / f"{digest(os.fsencode(folder[:-1]))}.folder").exists()
 
     def _create(self) -> None:
         self._folder.mkdir(0o700, parents=True, exist_ok=True)

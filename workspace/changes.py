@@ -3,12 +3,13 @@
 import os
 import stat
 from collections.abc import Iterator, Sequence
+from pathlib import PurePosixPath
 from typing import Final
 from urllib.parse import quote, unquote_to_bytes
 
 from ..core.text import printable
 from ..events import FileChange, FileState
-from .blobs import Blobs
+from .blobs import Blobs, is_copy
 from .diff import hunks, is_binary
 from .process import Output
 
@@ -30,6 +31,31 @@ def path_of(name: str) -> str:
     return os.fsdecode(unquote_to_bytes(name.removeprefix(_QUOTED)) if quoted else name.encode())
 
 
+def folders_of(path: str) -> list[str]:
+    """The folders that lead to a path, innermost first."""
+    return [f"{folder}/" for folder in PurePosixPath(path).parents[:-1]]
+
+
+def identity(state: FileState) -> tuple[int, int, int]:
+    """What stays the same when a file is moved or linked, and not when it is written."""
+    return state.inode, state.size, state.mtime_ns
+
+
+def has_same_bytes(a: FileState | None, b: FileState | None) -> bool:
+    if not (a and b) or stat.S_IFMT(a.mode) != stat.S_IFMT(b.mode):
+        return False
+    return (
+        a.blob == b.blob if is_copy(a) and is_copy(b) else identity(a) == identity(b) != (0, 0, 0)
+    )
+
+
+def is_same(a: FileState | None, b: FileState | None) -> bool:
+    if not (a and b):
+        return a is b
+    is_given_away = a.owner and b.owner and a.owner != b.owner
+    return has_same_bytes(a, b) and a.mode == b.mode and not is_given_away
+
+
 def by_path(changes: Sequence[FileChange]) -> dict[str, list[FileChange]]:
     histories: dict[str, list[FileChange]] = {}
     for change in sorted(changes, key=lambda change: change.path):
@@ -38,9 +64,9 @@ def by_path(changes: Sequence[FileChange]) -> dict[str, list[FileChange]]:
 
 
 def net(changes: Sequence[FileChange]) -> tuple[FileChange, ...]:
-    """One change for each path that does not end as it began."""
+    """One change for each file that does not end as it began."""
     whole = (FileChange(path, h[0].before, h[-1].after) for path, h in by_path(changes).items())
-    return tuple(c for c in whole if c.before != c.after or (c.after and c.after.blob is None))
+    return tuple(c for c in whole if not (c.path.endswith("/") or is_same(c.before, c.after)))
 
 
 def swapped(changes: Sequence[FileChange]) -> tuple[FileChange, ...]:
@@ -65,7 +91,7 @@ def _describe(change: FileChange, blobs: Blobs) -> Iterator[str]:
     elif any(state and stat.S_ISLNK(state.mode) for state in (before, after)):
         yield f"{name} is a symlink\n"
 
-    old, new = (blobs.load(state.blob) if state else b"" for state in (before, after))
+    old, new = (blobs.load(state) if state else b"" for state in (before, after))
     if old is None or new is None:
         yield f"Files {a} and {b} differ (too large to compare, or not saved)\n"
     elif old == new:

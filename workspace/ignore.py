@@ -1,26 +1,24 @@
 """Which files make up a workspace, and which are only its dependencies, caches and output.
 
-pathspec matches the patterns. The walk is ours, as it enters ignored folders that are small.
+pathspec matches the patterns. The walk is ours, as it also leaves out environments.
 """
 
 import os
 import re
 import stat
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
+from functools import cache
 from itertools import pairwise
 from operator import attrgetter
 from pathlib import Path
-from typing import TYPE_CHECKING, Final, Literal, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Final, NamedTuple, TypeAlias
 
 from ..textfile import read_utf8
 from .repository import exclude_file, folders_down, top_of
 
 if TYPE_CHECKING:
     from pathspec import GitIgnoreSpec
-
-Kind: TypeAlias = Literal["file", "folder", "skipped"]
-"""A file or symlink; a folder that was entered; a folder that was not."""
 
 
 class _Gitignore(NamedTuple):
@@ -49,27 +47,22 @@ _SKIPPED_FOLDERS: Final = frozenset(
         ".tox",
     }
 )
-_SMALL_ENTRIES: Final = 1_000
-_SMALL_BYTES: Final = 50_000_000
 _ENVIRONMENT_MARKERS: Final = frozenset({"pyvenv.cfg", "conda-meta", "CACHEDIR.TAG"})
 
 
-def walk(
-    root: Path, *, ignored_files: bool, workspace: Path | None = None
-) -> Iterator[tuple[str, os.DirEntry[str]]]:
+def holds_dependencies(folder: str, entries: Iterable[os.DirEntry[str]]) -> bool:
+    """Whether a folder is git's, a cache or an environment, and so none of the project's own."""
+    name = folder.rstrip("/").rpartition("/")[2]
+    return name in (".git", *_SKIPPED_FOLDERS) or any(
+        entry.name in _ENVIRONMENT_MARKERS for entry in entries
+    )
+
+
+def walk(root: Path, *, workspace: Path | None = None) -> Iterator[tuple[str, os.DirEntry[str]]]:
     """The files and symlinks of a workspace, by relative path. No link is followed.
 
-    `ignored_files` adds those that git ignores one by one, like `.env`, and small ignored folders.
     If `root` is only a part of one, `workspace` names the whole, whose rules apply too.
     """
-    found = walk_all(root, ignored_files=ignored_files, workspace=workspace)
-    return ((path, entry) for kind, path, entry in found if kind == "file")
-
-
-def walk_all(
-    root: Path, *, ignored_files: bool, skip: Collection[str] = (), workspace: Path | None = None
-) -> Iterator[tuple[Kind, str, os.DirEntry[str]]]:
-    """Like `walk`, with the folders too. `skip` names more folders to stay out of."""
     root = root.absolute()
     entries = _entries(root)
     stack = [("", iter(entries), _with_gitignore(_rules_above(root, workspace), entries))]
@@ -77,22 +70,35 @@ def walk_all(
         prefix, remaining, rules = stack[-1]
         for entry in remaining:
             path = prefix + entry.name
-            if entry.name == ".git":
-                continue
             if entry.is_dir(follow_symlinks=False):
-                inside = None if path in skip else _enter(entry, rules, ignored_files)
-                if inside is None:
-                    yield "skipped", path, entry
-                    continue
-                yield "folder", path, entry
-                stack.append((f"{path}/", iter(inside), _with_gitignore(rules, inside)))
-                break
-            if (entry.is_symlink() or entry.is_file()) and (
-                ignored_files or not _ignored(entry.path, rules)
+                if inside := _enter(entry, rules):
+                    stack.append((f"{path}/", iter(inside), _with_gitignore(rules, inside)))
+                    break
+            elif (
+                entry.name != ".git"
+                and (entry.is_symlink() or entry.is_file())
+                and not _ignored(entry.path, rules)
             ):
-                yield "file", path, entry
+                yield path, entry
         else:
             stack.pop()
+
+
+def ignored_in(root: Path) -> Callable[[str], bool]:
+    """A test of whether git ignores a file, which reads each folder's rules once."""
+
+    @cache
+    def rules_in(folder: Path) -> _Rules | None:
+        outer = _rules_above(root, None) if folder == root else rules_in(folder.parent)
+        if outer is None or (folder != root and _ignored(str(folder), outer, folder=True)):
+            return None
+        return _with_file(outer, folder, folder / ".gitignore")
+
+    def is_ignored(path: str) -> bool:
+        rules = rules_in((root / path).parent)
+        return rules is None or _ignored(str(root / path), rules)
+
+    return is_ignored
 
 
 def _entries(folder: Path | str) -> list[os.DirEntry[str]]:
@@ -100,34 +106,14 @@ def _entries(folder: Path | str) -> list[os.DirEntry[str]]:
         return sorted(entries, key=attrgetter("name"))
 
 
-def _enter(
-    folder: os.DirEntry[str], rules: _Rules, ignored_files: bool
-) -> list[os.DirEntry[str]] | None:
-    if folder.name in _SKIPPED_FOLDERS:
-        return None
+def _enter(folder: os.DirEntry[str], rules: _Rules) -> list[os.DirEntry[str]]:
+    if holds_dependencies(folder.name, ()) or _ignored(folder.path, rules, folder=True):
+        return []
     try:
-        if _ignored(folder.path, rules, folder=True) and not (
-            ignored_files and _is_small(folder.path)
-        ):
-            return None
         entries = _entries(folder.path)
     except OSError:
-        return None
-    return None if any(entry.name in _ENVIRONMENT_MARKERS for entry in entries) else entries
-
-
-def _is_small(folder: str) -> bool:
-    """A large ignored folder is build output or bulk data, and too slow to save at each command."""
-    folders, count, size = [folder], 0, 0
-    while folders:
-        with os.scandir(folders.pop()) as entries:
-            for entry in entries:
-                count, size = count + 1, size + entry.stat(follow_symlinks=False).st_size
-                if count > _SMALL_ENTRIES or size > _SMALL_BYTES:
-                    return False
-                if entry.is_dir(follow_symlinks=False):
-                    folders.append(entry.path)
-    return True
+        return []
+    return [] if holds_dependencies(folder.name, entries) else entries
 
 
 def _rules_above(root: Path, workspace: Path | None) -> _Rules:

@@ -83,7 +83,7 @@ def _searchable(
     prefix = "" if start == root else f"{name.rstrip('/')}/"
     is_wanted = _filter(query.glob)
     files: list[tuple[str, str]] = []
-    for path, entry in walk(start, ignored_files=False, workspace=root):
+    for path, entry in walk(start, workspace=root):
         if is_wanted(path, prefix + path) and not skip(prefix + path):
             with suppress(OSError, SaysoError):
                 if entry.is_file(follow_symlinks=False) and entry.stat().st_size <= MAX_FILE_BYTES:

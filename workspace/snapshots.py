@@ -1,6 +1,7 @@
-"""Copies of the workspace's files as they were, for as long as this process lives.
+"""The workspace's files as they were, for as long as this process lives.
 
-The bytes go in one unlinked file, so that no copy of a workspace survives even a crash. A file is
+A file is copied, or else held by a hard link, which costs no room and outlasts a delete, though not
+a write in place. The copies go in one unlinked file, so that none survives even a crash. A file is
 read again only when its stat differs, or when it was so new that a second write could have left the
 same timestamps.
 """
@@ -8,7 +9,7 @@ same timestamps.
 import os
 import stat
 import time
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
@@ -16,11 +17,15 @@ from tempfile import TemporaryFile
 from typing import IO, Final, NamedTuple
 
 from ..events import FileState
-from .blobs import digest
+from .blobs import Blobs, digest, is_copy
+from .ignore import holds_dependencies, ignored_in
 from .paths import real
 
-MAX_FILE_BYTES: Final = 16_000_000
+MAX_FILE_BYTES: Final = 20_000_000
 MAX_SCAN_BYTES: Final = 1_000_000_000
+SMALL_BYTES: Final = 1_000_000
+SMALL_COUNT: Final = 1_000
+"""Of the ignored files that a call does not name, only so many small ones are copied."""
 
 _COARSEST_TICK_NS: Final = 2_000_000_000
 
@@ -31,16 +36,17 @@ class Stamp(NamedTuple):
     mtime_ns: int
     ctime_ns: int
     inode: int
+    owner: tuple[int, int]
+
+    def state(self, blob: str | None) -> FileState:
+        return FileState(blob, self.mode, self.owner, self.inode, self.size, self.mtime_ns)
 
 
-class Image(NamedTuple):
+class Snapshot(NamedTuple):
     state: FileState
     stamp: Stamp
-
-    def same_as(self, other: "Image") -> bool:
-        if self.state.blob and other.state.blob:
-            return self.state == other.state
-        return self.stamp == other.stamp
+    is_ignored: bool
+    is_settled: bool
 
 
 def is_inside(root: Path, path: str) -> bool:
@@ -49,19 +55,36 @@ def is_inside(root: Path, path: str) -> bool:
     return root in full.parents and full.name != ".." and real(full.parent) == full.parent
 
 
+def scan(root: Path, folder: str = "", skip: Collection[str] = ()) -> Iterator[tuple[str, bool]]:
+    """Each path in a folder, and whether it is known in full. A folder's ends in a slash."""
+    try:
+        with os.scandir(f"{root}/{folder}") as found:
+            entries = [] if folder in skip or holds_dependencies(folder, ()) else list(found)
+    except OSError:
+        skip, entries = [folder], []
+    if folder:
+        is_closed = folder in skip or holds_dependencies(folder, entries)
+        yield folder, not is_closed
+        if is_closed:
+            return
+    for entry in entries:
+        if entry.is_dir(follow_symlinks=False):
+            yield from scan(root, f"{folder}{entry.name}/", skip)
+        else:
+            yield folder + entry.name, True
+
+
 def stamp_of(path: Path | str) -> Stamp | None:
-    """None unless a file or a symlink is there."""
+    """None unless a file, a symlink or a folder is there."""
     try:
         found = os.lstat(path)
-    except (FileNotFoundError, NotADirectoryError):
+    except OSError:
         return None
-    if stat.S_ISLNK(found.st_mode):
-        mode = stat.S_IFLNK
-    elif stat.S_ISREG(found.st_mode):
-        mode = found.st_mode
-    else:
+    mode = stat.S_IFLNK if stat.S_ISLNK(found.st_mode) else found.st_mode
+    if stat.S_IFMT(mode) not in (stat.S_IFREG, stat.S_IFLNK, stat.S_IFDIR):
         return None
-    return Stamp(found.st_size, mode, found.st_mtime_ns, found.st_ctime_ns, found.st_ino)
+    times, owner = (found.st_mtime_ns, found.st_ctime_ns), (found.st_uid, found.st_gid)
+    return Stamp(found.st_size, mode, *times, found.st_ino, owner)
 
 
 def content_of(path: Path | str, stamp: Stamp) -> bytes | None:
@@ -76,54 +99,79 @@ def content_of(path: Path | str, stamp: Stamp) -> bytes | None:
     return None
 
 
-class Images:
-    def __init__(self, root: Path, near: Path) -> None:
-        self._root, self._near = root, near
+class Snapshots:
+    def __init__(self, root: Path, blobs: Blobs, near: Path) -> None:
+        self._root, self._blobs, self._near = root, blobs, near
         self._spool: IO[bytes] | None = None
         self._places: dict[str, tuple[int, int]] = {}
-        self._settled: dict[str, Image] = {}
+        self._latest: dict[str, Snapshot] = {}
 
-    def take(self, paths: Iterable[str], pause: Callable[[], None]) -> Mapping[str, Image]:
-        """How each of these files is now. `pause` is called between files, and may raise."""
+    def take(
+        self, paths: Iterable[str], names: Callable[[str], bool], *, is_open: bool
+    ) -> Mapping[str, Snapshot]:
+        """How each of these files is now, for a call that `names` some, and may be open."""
         known = len(self._places)
         try:
-            return self._take(paths, pause)
+            return self._take(paths, names, is_open)
         except OSError:
             self._keep_only(known)  # If the copies filled the disk, the log needs the room back.
             raise
 
-    def _take(self, paths: Iterable[str], pause: Callable[[], None]) -> Mapping[str, Image]:
+    def _take(
+        self, paths: Iterable[str], names: Callable[[str], bool], is_open: bool
+    ) -> Mapping[str, Snapshot]:
         settled_before = time.time_ns() - _COARSEST_TICK_NS
-        images: dict[str, Image] = {}
+        taken: dict[str, Snapshot] = {}
         stale: list[tuple[Stamp, str]] = []
         for path in paths:
-            pause()
-            if stamp := stamp_of(f"{self._root}/{path}"):
-                known = self._settled.get(path)
-                if known and known.stamp == stamp:
-                    images[path] = known
+            if (stamp := stamp_of(f"{self._root}/{path}")) and not stat.S_ISDIR(stamp.mode):
+                last = self._latest.get(path)
+                is_known = last and last.is_settled and last.stamp == stamp
+                if last and is_known and (is_copy(last.state) or not names(path)):
+                    taken[path] = last
                 else:
                     stale.append((stamp, path))
 
-        room = MAX_SCAN_BYTES
+        room, spare, ignored = MAX_SCAN_BYTES, SMALL_COUNT, ignored_in(self._root)
         # Smallest first: if there is no room for all, source code matters more than data.
         for stamp, path in sorted(stale):
-            pause()
-            data = content_of(f"{self._root}/{path}", stamp) if stamp.size <= room else None
-            room -= len(data or b"")
-            blob = None if data is None else self._keep(data)
-            images[path] = Image(FileState(blob, stamp.mode), stamp)
-            if blob is None or stamp.ctime_ns < settled_before:
-                self._settled[path] = images[path]
-        return images
+            full, is_ignored = f"{self._root}/{path}", ignored(path)
+            is_aside = is_ignored and not names(path)
+            spare -= is_aside
+            fits = stamp.size <= (SMALL_BYTES if is_aside else room) and (
+                spare >= 0 or not is_aside
+            )
+            data = content_of(full, stamp) if fits else None
+            if data is None or ((is_open or not names(path)) and self._is_log(path, stamp, data)):
+                blob = self._blobs.hold(full, stamp.inode)
+                stamp = stamp._replace(ctime_ns=(stamp_of(full) or stamp).ctime_ns)
+                is_settled = True
+            else:
+                blob, room = self._keep(data), room - len(data)
+                is_settled = stamp.ctime_ns < settled_before
+            snapshot = Snapshot(stamp.state(blob), stamp, is_ignored, is_settled)
+            taken[path] = self._latest[path] = snapshot
+        return taken
 
-    def read(self, blob: str) -> bytes:
-        offset, size = self._places[blob]
-        spool = self._open()
-        spool.seek(offset)
-        return spool.read(size)
+    def _is_log(self, path: str, stamp: Stamp, data: bytes) -> bool:
+        """A large file that only grows would be copied whole for each line."""
+        if path not in self._latest:
+            return False
+        last = self._latest[path].state
+        if last.inode != stamp.inode or not SMALL_BYTES < last.size < stamp.size:
+            return False
+        return not is_copy(last) or digest(data[: last.size]) == last.blob
+
+    def save(self, state: FileState) -> None:
+        """Keep a snapshot's bytes for good."""
+        if state.blob in self._places:
+            offset, size = self._places[state.blob]
+            self._blobs.save(os.pread(self._open().fileno(), size, offset))
+        elif state.blob:
+            self._blobs.keep(state.blob)
 
     def close(self) -> None:
+        self._blobs.let_go()
         if self._spool:
             # Closing flushes, which fails on a full disk, and these bytes are no longer wanted.
             with suppress(OSError):
@@ -141,7 +189,7 @@ class Images:
 
     def _keep_only(self, count: int) -> None:
         self._places = dict(islice(self._places.items(), count))
-        self._settled.clear()
+        self._latest.clear()
         if self._spool:
             os.ftruncate(self._spool.fileno(), max(map(sum, self._places.values()), default=0))
 

@@ -60,7 +60,8 @@ class AiderEngine(ProgramEngine[AiderAgent]):
 
     async def run(self, grant: Grant, host: Host) -> Ending:
         preferences = gather(self.agent, host.environ)
-        with TemporaryDirectory(prefix="aider-") as folder:
+        host.scratch.mkdir(0o700, parents=True, exist_ok=True)
+        with TemporaryDirectory(prefix="aider-", dir=host.scratch) as folder:
             scratch = Scratch(Path(folder).resolve())
             scratch.furnish(preferences, grant.handoff.text)
             stage = Stage(self.name, host, scratch.stage)

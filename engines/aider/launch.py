@@ -80,4 +80,5 @@ class Scratch:
         packages = (
             {"PYTHONUSERBASE": str(preferences.home / ".local")} if sys.platform == "linux" else {}
         )
-        return packages | preferences.env | _SWITCHES | GIT_VARIABLES | {"HOME": str(self.home)}
+        folders = dict.fromkeys(("HOME", "TMPDIR"), str(self.home))
+        return packages | preferences.env | _SWITCHES | GIT_VARIABLES | folders

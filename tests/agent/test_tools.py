@@ -40,7 +40,7 @@ async def test_a_change_happens_after_its_start_is_logged_and_while_editing(play
     seen = []
 
     @asynccontextmanager
-    async def editing(call_id, paths=None):
+    async def editing(call_id, paths=None, command=None):
         assert [event.call for event in host.recorded(ToolStarted)] == [call_id]
         assert paths == (None if made.name == "shell" else [host.root / "a"])
         seen.append((host.root / "a").exists())

@@ -134,3 +134,17 @@ def test_the_destination_follows_the_users_settings_only(user, name, text, desti
     assert engine(model="gpt-4o").destination() == "openai, through aider"
     (user.home / name).write_text(text)
     assert engine(model="gpt-4o").destination() == f"{destination}, through aider"
+
+
+def test_a_kill_leaves_nothing_that_forget_does_not_erase(user, tmp_path):
+    user.program("aider", FAKE + 'if "message-file" in flags: os.kill(os.getppid(), 9)')
+    user.configure(agents={"local": {"kind": "aider", "egress": "local"}})
+
+    def holders():
+        paths = (path for path in tmp_path.rglob("*") if path.is_file())
+        return [path.name for path in paths if b"a marked prompt" in path.read_bytes()]
+
+    user.run("run", "a marked prompt", TMPDIR=str(user.home))
+    assert "message" in holders()
+    assert user.run("forget", "last").returncode == 0
+    assert holders() == []

@@ -133,7 +133,7 @@ async def test_an_edit_happens_inside_its_tracking_and_needs_no_question(user, h
     path, seen = host.root / "a.py", []
 
     @asynccontextmanager
-    async def editing(call, paths=None):
+    async def editing(call, paths=None, command=None):
         before = path.exists()
         yield
         seen.append((call, list(paths), before, path.exists(), host.recorded(ToolFinished)))
@@ -406,7 +406,7 @@ async def test_cancelling_ends_the_process_before_its_edits_stop_being_tracked(u
     running = []
 
     @asynccontextmanager
-    async def editing(call, paths=None):
+    async def editing(call, paths=None, command=None):
         try:
             yield
         finally:

@@ -3,8 +3,9 @@ import json
 import pytest
 
 from sayso import events as ev
+from sayso.core.narration import narrate
 from support.model import call
-from support.session import live, script, send, turn
+from support.session import live, of, script, send, turn
 
 ORIGINAL = {"a.py": b"\xef\xbb\xbfx = 1\r\ny = 2\r\n", "gone.bin": b"\0\xff", "mine.txt": b"mine\n"}
 
@@ -106,8 +107,36 @@ async def test_undo_brings_back_an_ignored_folder(user, model):
     assert user.files() == before
 
 
-async def test_what_a_check_does_to_an_attempts_files_is_rolled_back_too(user):
-    user.configure(agents={"local": script("echo ugly > a.py")}, rules=[{"task": "t"}])
+async def test_what_is_saved_while_the_check_runs_is_left_alone(user):
+    (user.project / "a.py").write_text("1\n2\n3\n")
+    user.configure(agents={"local": script("printf 'x\\n2\\n3\\n' > a.py")}, rules=[{"task": "t"}])
     async with live(user) as session:
-        await turn(session, task="t", check="grep -q ugly a.py && echo tidy > a.py; false")
-    assert user.files() == ORIGINAL
+        await turn(session, task="t", check="grep -q x a.py && echo mine >> a.py; false")
+    assert user.files()["a.py"] == b"1\n2\n3\nmine\n"
+
+
+@pytest.mark.parametrize("command", ["mv data data_old", "cp -r data data_old; rm -r data"])
+async def test_a_large_ignored_folder_survives_a_decline(user, model, command):
+    user.install("mv")
+    user.install("cp")
+    (user.project / ".gitignore").write_text("data/\n")
+    (user.project / "data").mkdir()
+    for number in range(1200):
+        (user.project / f"data/{number}").write_text(str(number % 7))
+    before = user.files()
+    user.configure(agents={"local": model.agent()}, rules=[{"task": "t"}])
+    model.script = [call("shell", command=command), call("escalate", reason="Too hard.")]
+    async with live(user) as session:
+        [event] = of((await turn(session, task="t", answer=True)).events, ev.RolledBack)
+    assert (user.files(), len(event.restored)) == (before, 2400)
+    assert "`sayso restore` brings them back" in narrate(event)
+
+
+async def test_ignored_files_that_another_program_writes_are_left_alone(user):
+    (user.project / ".gitignore").write_text("*.log\n")
+    user.configure(agents={"local": script("echo half > a.py; echo during >> app.log; exit 2")})
+    with (user.project / "app.log").open("a") as log:
+        async with live(user) as session:
+            await turn(session)
+        log.write("after\n")
+    assert user.files() == ORIGINAL | {".gitignore": b"*.log\n", "app.log": b"during\nafter\n"}

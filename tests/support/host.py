@@ -18,6 +18,7 @@ class RecordingHost:
 
     def __init__(self, root, allow=False):
         self.root = root.resolve()
+        self.scratch = self.root.parent / "scratch"
         self.environ = os.environ
         self.shell = Shell(self.root, os.environ, Walls(Privacy(str(self.root))))
         self.agent = "agent"
@@ -67,7 +68,7 @@ class RecordingHost:
         self.sent.append((size, tuple(files)))
 
     @asynccontextmanager
-    async def editing(self, call=None, paths=None):
+    async def editing(self, call=None, paths=None, command=None):
         self.edited.append((call, None if paths is None else list(paths)))
         yield
 

@@ -54,7 +54,7 @@ def tree(root):
     def state(path):
         if path.is_symlink():
             return path.readlink()
-        return "folder" if path.is_dir() else (path.read_bytes(), path.stat().st_mode)
+        return path.is_dir() or path.read_bytes(), path.stat().st_mode
 
     return {path: state(path) for path in root.rglob("*")}
 
@@ -65,7 +65,8 @@ def tree(root):
         "echo c > b.txt",
         r"printf '\0\377\r\n' > b.txt",
         "chmod 755 b.txt",
-        "rm -r src b.txt",
+        "rm -r src b.txt empty",
+        "chmod 700 src; echo c > b.txt",
         "mkdir -p new/deep; touch new/deep/x empty/y",
         "rm link; ln -s nowhere link",
         "rm link; echo plain > link",
@@ -89,7 +90,7 @@ async def test_another_process_can_revert_changes_and_bring_them_back(
     stored = msgspec.json.decode(msgspec.json.encode(changes), type=tuple[FileChange, ...])
     with closing(Checkpoints(root, folder)) as later:
         assert (await later.diff(stored)).encode()
-        assert await later.revert(stored) == Reverted(tuple(c.path for c in changes), ())
+        assert await later.revert(stored) == Reverted(tuple(c.path for c in net(changes)), ())
         assert tree(root) == before
         assert (await later.revert(swapped(stored))).kept == ()
         assert tree(root) == after
@@ -161,7 +162,7 @@ async def test_named_paths_are_tracked_wherever_they_are_in_the_workspace(checkp
     paths = [root / ".git/hooks/x", Path("link"), user.home / "out"]
     script = "mkdir -p .git/hooks; for f in .git/hooks/x link ../home/out other; do echo > $f; done"
     changes = await change(checkpoints, script, paths)
-    assert [c.path for c in changes] == [".git/hooks/x", "b.txt"]
+    assert [c.path for c in net(changes)] == [".git/hooks/x", "b.txt"]
     await checkpoints.revert(changes)
     assert not (root / ".git").exists()
 
@@ -192,7 +193,7 @@ async def test_settled_files_are_not_read_again(checkpoints, monkeypatch):
 
 
 @pytest.mark.parametrize("limit", ["MAX_FILE_BYTES", "MAX_SCAN_BYTES"])
-async def test_files_past_a_limit_are_named_and_kept(checkpoints, monkeypatch, limit):
+async def test_files_written_past_a_limit_are_named_and_kept(checkpoints, monkeypatch, limit):
     monkeypatch.setattr(snapshots, limit, 10)
     changes = await change(checkpoints, "echo more >> src/a.txt; echo c > b.txt")
     assert "a/src/a.txt and b/src/a.txt differ (too large" in await checkpoints.diff(changes)

@@ -3,7 +3,7 @@ import subprocess
 
 import pytest
 
-from sayso.workspace.ignore import walk
+from sayso.workspace.ignore import ignored_in, walk
 
 
 def make(root, *paths):
@@ -12,8 +12,8 @@ def make(root, *paths):
         (root / path).touch()
 
 
-def walked(root, ignored_files=False):
-    return sorted(path for path, _ in walk(root, ignored_files=ignored_files))
+def walked(root):
+    return sorted(path for path, _ in walk(root))
 
 
 @pytest.mark.parametrize(
@@ -40,21 +40,13 @@ def test_ignores_what_git_ignores(user, outer, inner):
     subprocess.run(["git", "init", "-q"], check=True)
     listed = subprocess.check_output(["git", "ls-files", "-o", "--exclude-standard"], text=True)
     assert walked(root) == sorted(listed.split())
-
-
-def test_ignored_files_can_be_included_but_no_large_ignored_folder(user):
-    make(user.project, ".env", "out/x")
-    (user.project / ".gitignore").write_text(".env\nout/\n")
-    assert walked(user.project) == [".gitignore"]
-    assert walked(user.project, ignored_files=True) == [".env", ".gitignore", "out/x"]
-    os.truncate(user.project / "out/x", 60_000_000)
-    assert walked(user.project, ignored_files=True) == [".env", ".gitignore"]
+    assert all(ignored_in(root)(name) != (name in listed.split()) for name in names)
 
 
 def test_skips_dependencies_and_caches(user):
     make(user.project, "any/pyvenv.cfg", "any/x.py", "node_modules/x", "a/__pycache__/x", ".git/x")
     make(user.project, "venv/real.py")
-    assert walked(user.project, ignored_files=True) == ["venv/real.py"]
+    assert walked(user.project) == ["venv/real.py"]
 
 
 def test_lists_links_without_following_them_and_leaves_pipes_out(user):
