@@ -1,6 +1,6 @@
 """What an attempt can ask of the session that runs it."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import AbstractAsyncContextManager
 from pathlib import Path
 from typing import Protocol, TypeAlias
@@ -60,8 +60,6 @@ class Host(Protocol):
     """The workspace, with symlinks resolved."""
     scratch: Path
     """For temporary files that hold content, as `forget` erases it. It may not exist yet."""
-    environ: Mapping[str, str]
-    """The variables that a program started for the attempt may inherit."""
     shell: Shell
     servers: Servers
     off_machine: bool

@@ -231,7 +231,7 @@ class _Try:
 
 
 def _project(host: Host) -> Project:
-    return Project(host.root, host.shell.walls.privacy)
+    return Project(host.root, host.shell.privacy)
 
 
 def _failed(check: CheckFinished, limit: int) -> Asked:

@@ -127,10 +127,10 @@ class Toolbox:
                 assert_never(action)
 
     def _place(self, call: OpenCall) -> Place:
-        return replace(call.place, name=call.place.known_as(self.host.shell.walls.privacy))
+        return replace(call.place, name=call.place.known_as(self.host.shell.privacy))
 
     async def _search(self, place: Place, action: Search) -> _Result:
-        root, privacy = self.host.root, self.host.shell.walls.privacy
+        root, privacy = self.host.root, self.host.shell.privacy
 
         def is_private(name: str) -> bool:
             alias = place.alias + str(root / name).removeprefix(str(place.path))

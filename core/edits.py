@@ -6,7 +6,7 @@ from msgspec.structs import replace
 from .. import events as ev
 
 
-class Edit(Struct, eq=False):
+class Edit(Struct):
     """One attempt's changes."""
 
     turn: int
@@ -35,7 +35,7 @@ class Edits(list[Edit]):
                 edit.is_applied = False
             case ev.Restored() if edit := self._find(event.of_turn, event.agent, applied=False):
                 self._leave_behind(edit, event.kept)
-                self.remove(edit)
+                del self[self._place(edit)]
                 edit.is_applied = True
                 self.append(edit)
             case ev.ContentErased(cause="forget"):
@@ -56,6 +56,9 @@ class Edits(list[Edit]):
         wanted = turn, agent, applied
         return next((e for e in reversed(self) if (e.turn, e.agent, e.is_applied) == wanted), None)
 
+    def _place(self, edit: Edit) -> int:
+        return next(at for at, each in enumerate(self) if each is edit)
+
     def _leave_behind(self, edit: Edit, kept: tuple[str, ...]) -> None:
         """Files that could not be moved stay next in line, unless no later try could move them."""
         unsaved = {
@@ -64,4 +67,4 @@ class Edits(list[Edit]):
         stuck = set(kept) - unsaved
         if left := [change for change in edit.changes if change.path in stuck]:
             edit.changes = [change for change in edit.changes if change.path not in stuck]
-            self.insert(self.index(edit), replace(edit, changes=left))
+            self.insert(self._place(edit), replace(edit, changes=left))

@@ -60,7 +60,7 @@ class ProgramEngine(Engine, Generic[_A]):
         """Run the program in the workspace. Off the machine, a sandbox hides the private files."""
         program = self.program(host)
         argv = [program, *self.agent.argv[1:], *arguments]
-        env = environment(self.agent, host.environ) if env is None else env
+        env = environment(self.agent, host.shell.environ) if env is None else env
         own = self.own_logins(env)
         keep = None if own is None else [host.root / path for path in (program, *own)]
         veiled = await host.shell.hide_private(argv, keep) if host.off_machine else None

@@ -1,8 +1,8 @@
 """The session's side of one attempt: what an engine reports to, and asks of."""
 
 import math
-from collections.abc import Generator, Mapping, Sequence
-from contextlib import AbstractAsyncContextManager, aclosing, contextmanager
+from collections.abc import AsyncGenerator, Generator, Sequence
+from contextlib import aclosing, asynccontextmanager, contextmanager
 from functools import partial
 from pathlib import Path
 
@@ -22,6 +22,7 @@ from ..events import (
     CheckFinished,
     Delta,
     Event,
+    FilesChanged,
     Progress,
     ThreadOpened,
     ToolFinished,
@@ -38,13 +39,12 @@ from .tries import Tries
 
 class AttemptHost:
     def __init__(self, services: Services, turn: Turn, redactor: Redactor | None) -> None:
-        self.shell = services.shell
+        self.shell = services.workspace.shell
         self.off_machine = redactor is not None
         self.check_retries = services.config.settings.check_retries
         self._redactor = redactor
-        self.root = services.root
-        self.scratch = services.journal.path.with_suffix(".files")
-        self.environ: Mapping[str, str] = services.environ
+        self.root = services.workspace.root
+        self.scratch = services.workspace.folder
         self.servers: Servers = services.mcp
         self._calls = ToolCalls(self)
         self._services = services
@@ -105,7 +105,9 @@ class AttemptHost:
     async def _learn_secrets(self) -> None:
         """A private file may have been saved a moment before the result that quotes it."""
         with anyio.CancelScope(shield=True):
-            await to_thread.run_sync(partial(self._services.secrets.refresh, history=True))
+            await to_thread.run_sync(
+                partial(self._services.workspace.secrets.refresh, history=True)
+            )
 
     async def check(self) -> CheckFinished | None:
         if self._turn.check is None:
@@ -137,13 +139,24 @@ class AttemptHost:
     async def sending(self, size: int, files: Sequence[str] = ()) -> None:
         await self._services.gate.clear_more(self._turn, size, files, self._redactor)
 
-    def editing(
+    @asynccontextmanager
+    async def editing(
         self,
         call: str | None = None,
         paths: Sequence[Path] | None = None,
         command: str | None = None,
-    ) -> AbstractAsyncContextManager[None]:
-        return self._services.editing(self.agent, call, paths, command)
+    ) -> AsyncGenerator[None]:
+        """Log what changes inside the block, at `paths` or by `command`, as the agent's work."""
+        checkpoints = self._services.workspace.checkpoints
+        mark = await checkpoints.mark(paths, command)
+        try:
+            yield
+        finally:
+            with anyio.CancelScope(shield=True):
+                if changes := await checkpoints.changes_since(mark):
+                    diff = await checkpoints.diff(changes)
+                    await self._journal.commit(FilesChanged(self.agent, call, changes, diff))
+                await self._services.heed_repository()  # Before a rollback takes the file away.
 
     @contextmanager
     def _clock_stopped(self) -> Generator[None]:

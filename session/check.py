@@ -1,4 +1,4 @@
-"""Choosing a turn's check, and running it."""
+"""The check: the command that decides whether a task is done, whatever an engine says."""
 
 from typing import Final, Literal
 
@@ -6,7 +6,6 @@ from ..core import check_policy
 from ..core.state import Turn
 from ..core.text import one_line
 from ..events import CheckFinished, PermissionRequest, Progress, SaysoError, Warned
-from ..workspace.check import run_check
 from .permissions import new_request_id
 from .private_reads import in_event
 from .services import Services
@@ -28,7 +27,7 @@ async def run_turns_check(
     services.journal.bus.publish(Progress("Running the check"))
     network = await services.gate.clear_check(turn)
     timeout_s = services.config.settings.check_timeout_s
-    check = await run_check(services.shell, command, phase, timeout_s, network=network)
+    check = await services.workspace.shell.check(command, phase, timeout_s, network=network)
     await services.heed_repository()
     seen = [] if turn.leaves_machine else await in_event(services, check)
     await services.journal.commit(check, *seen)
@@ -42,7 +41,7 @@ async def _choose(services: Services, turn: Turn, given: str | None) -> str | No
     own = given or config.check_for(task)
     if not (command := own or config.suggested_check):
         return None
-    is_sandboxed = await services.shell.is_sandboxed()
+    is_sandboxed = await services.workspace.shell.is_sandboxed()
     trust = check_policy.trust(config.policy, is_own=bool(own), is_sandboxed=is_sandboxed)
     if trust == "warn":
         await commit(Warned("The check runs with no sandbox. `sayso doctor` says how to get one."))

@@ -74,7 +74,10 @@ class Dispatcher:
                     await self._journal.commit(ev.StartedOver())
                 case ev.Undo() | ev.Restore():
                     await self._require_idle()
-                    root, checkpoints = self._services.root, self._services.checkpoints
+                    root, checkpoints = (
+                        self._services.workspace.root,
+                        self._services.workspace.checkpoints,
+                    )
                     with anyio.CancelScope(shield=True):
                         await self._journal.commit(
                             await move_edits(order, self._state, root, checkpoints)

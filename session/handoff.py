@@ -26,6 +26,7 @@ from ..workspace.ignore import walk
 from ..workspace.paths import locate
 from ..workspace.repository import folders_down, top_of
 from .services import Services
+from .workspace import Workspace
 
 _INSTRUCTION_BYTES: Final = 8_000
 _ATTACHMENT_BYTES: Final = 50_000
@@ -38,18 +39,19 @@ _MENTION: Final = re.compile(r'(?<!\S)@(?:"([^"\n]+)"|(\S+))')
 
 async def brief_for(services: Services, turn: Turn, prompt: str, engine: Engine) -> Brief:
     wants, conversation = engine.wants, services.journal.state.conversation
+    workspace = services.workspace
     mentions = (
         [quoted or bare.rstrip(".,;:!?)") for quoted, bare in _MENTION.findall(prompt)]
         if wants.own_loop
         else []
     )
-    instructions = await to_thread.run_sync(_instructions, services, wants)
+    instructions = await to_thread.run_sync(_instructions, workspace, wants)
     basis = _basis(services, turn, instructions)
     thread = conversation.threads.get(turn.leg.agent)
     if thread and not (thread.basis == basis and await engine.remembers(thread.id)):
         thread = None
     attached = await to_thread.run_sync(
-        _read, services, mentions[:_MAX_MENTIONS], ("inside", "protected"), _ATTACHMENT_BYTES
+        _read, workspace, mentions[:_MAX_MENTIONS], ("inside", "protected"), _ATTACHMENT_BYTES
     )
     return Brief(
         prompt=prompt,
@@ -60,20 +62,20 @@ async def brief_for(services: Services, turn: Turn, prompt: str, engine: Engine)
         basis=basis,
         instructions=() if thread else instructions,
         attached=attached,
-        evidence=await _evidence(services, turn, prompt, attached) if wants.own_loop else (),
-        listing=await to_thread.run_sync(_listing, services) if wants.listing else "",
+        evidence=await _evidence(workspace, turn, prompt, attached) if wants.own_loop else (),
+        listing=await to_thread.run_sync(_listing, workspace) if wants.listing else "",
         tools=await services.mcp.tools() if wants.own_loop else (),
     )
 
 
 async def _evidence(
-    services: Services, turn: Turn, prompt: str, attached: Sequence[Attachment]
+    workspace: Workspace, turn: Turn, prompt: str, attached: Sequence[Attachment]
 ) -> tuple[Excerpt, ...]:
     from ..agent.evidence import gather
     from ..agent.project import Project
 
     failure = turn.check.output if turn.check and not turn.check.passed else ""
-    project = Project(services.root, services.privacy)
+    project = Project(workspace.root, workspace.privacy)
     found = await to_thread.run_sync(gather, project, prompt, failure, abandon_on_cancel=True)
     return tuple(each for each in found if all(each.path != file.path for file in attached))
 
@@ -82,36 +84,37 @@ def _basis(services: Services, turn: Turn, instructions: tuple[Attachment, ...])
     """Resuming sends the old conversation again, so it must go where it went, on the same terms."""
     config, agent = services.config, turn.leg.agent
     where = config.settings.agents[agent].target, turn.found[agent].destination, turn.leaves_machine
-    terms = str(services.root), config.private, config.settings.sandbox.hidden, instructions
+    root, hidden = str(services.workspace.root), config.settings.sandbox.hidden
+    terms = root, config.private, hidden, instructions
     return sha256(msgspec.json.encode((where, terms))).hexdigest()
 
 
-def _listing(services: Services) -> str:
-    paths = (name_of(path) for path, _ in walk(services.root))
-    public = filterfalse(services.privacy.is_private, paths)
+def _listing(workspace: Workspace) -> str:
+    paths = (name_of(path) for path, _ in walk(workspace.root))
+    public = filterfalse(workspace.privacy.is_private, paths)
     return clip("\n".join(sorted(public, key=lambda path: path.count("/"))), _LISTING_BYTES)
 
 
 async def redactor_for(services: Services, turn: Turn) -> Redactor:
-    privacy, secrets, keys = services.privacy, services.secrets, dict[str, str]()
+    secrets, keys = services.workspace.secrets, dict[str, str]()
     await to_thread.run_sync(partial(secrets.refresh, history=True), abandon_on_cancel=True)
     # A private file may have changed or gone since the model read it.
     steps = (entry for attempt in turn.attempts for entry in attempt.entries)
     for used in (*services.journal.state.conversation, *steps):
         if isinstance(used, Used):
-            for path in filter(privacy.is_private, used.files):
+            for path in filter(secrets.privacy.is_private, used.files):
                 secrets.learn(used.output, path)
-    for name in services.secret_names:
+    for name in services.workspace.shell.walls.secret_names:
         if len(value := os.environ.get(name, "").strip()) >= 8:
             keys[value] = f"the value of {name}"
     return Redactor(secrets, keys)
 
 
-def _instructions(services: Services, wants: Wants) -> tuple[Attachment, ...]:
+def _instructions(workspace: Workspace, wants: Wants) -> tuple[Attachment, ...]:
     """sayso's own loop gets those of each folder from the top of the repository down."""
-    root, privacy = services.root, services.privacy
+    root, privacy = workspace.root, workspace.privacy
     if not wants.own_loop:
-        return _read(services, wants.instructions, ("inside",), _INSTRUCTION_BYTES)
+        return _read(workspace, wants.instructions, ("inside",), _INSTRUCTION_BYTES)
     top = top_of(root) or root
     found: dict[str, str] = {}
     for folder, name in product(folders_down(top, root), wants.instructions):
@@ -131,15 +134,15 @@ def _instructions(services: Services, wants: Wants) -> tuple[Attachment, ...]:
 
 
 def _read(
-    services: Services, names: Iterable[str], zones: Collection[Zone], limit: int
+    workspace: Workspace, names: Iterable[str], zones: Collection[Zone], limit: int
 ) -> tuple[Attachment, ...]:
     """The text files among these that are in the workspace. Anything else is only a word."""
     found: dict[str, str] = {}
     for name in names:
         with suppress(*_UNREADABLE):
-            place = locate(services.root, name)
+            place = locate(workspace.root, name)
             if place.zone in zones:
-                found[place.known_as(services.privacy)] = _start_of(place.path, limit)
+                found[place.known_as(workspace.privacy)] = _start_of(place.path, limit)
     return tuple(Attachment(*item) for item in found.items())
 
 

@@ -15,12 +15,12 @@ from ..core.text import printable
 from ..events import SaysoError, SessionResumed, SessionStarted, Warned
 from ..store.catalog import find_log, new_log_path
 from ..store.writer import create_log, open_writer
-from ..workspace.checkpoints import Checkpoints
 from .config import find_config
 from .journal import Journal
 from .runtime import Session
 from .services import Services
 from .turn import close_interrupted
+from .workspace import Workspace
 
 
 @asynccontextmanager
@@ -53,9 +53,9 @@ async def open_session(
         if resume is not None:
             config = await load()  # Again, now with all that the session was ever bound by.
         journal = Journal(writer, state)
-        with closing(Checkpoints(root, path.with_suffix(".files"))) as checkpoints:
+        with closing(Workspace(home, root, path.with_suffix(".files"), state.started)) as held:
             async with anyio.create_task_group() as tasks:
-                services = Services(home, root, config, journal, checkpoints, tasks)
+                services = Services(config, journal, held, tasks)
                 opened_after = journal.bus.head
                 if resume is not None:
                     await _recover(services, local_only)
@@ -69,10 +69,10 @@ async def open_session(
 
 async def _recover(services: Services, local_only: bool) -> None:
     if services.journal.state.turn:
-        await services.checkpoints.drop_drafts()
+        await services.workspace.checkpoints.drop_drafts()
     message = "sayso stopped in the middle of this turn. Nothing from it was run again."
     await close_interrupted(services, "crashed", "error", message)
-    before, now = services.journal.state.workspace, str(services.root)
+    before, now = services.journal.state.workspace, str(services.workspace.root)
     moved = [Warned(f"This session was in {before}. It now works in {now}.")]
     await services.journal.commit(
         SessionResumed(__version__, services.config.policy, now, local_only),

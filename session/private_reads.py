@@ -21,7 +21,7 @@ _GIT: Final = re.compile(r"\bgit\b")
 
 async def in_brief(services: Services, agent: str, brief: Brief) -> list[Event]:
     given, earlier = (*brief.instructions, *brief.attached), (*brief.history, *brief.tried)
-    texts = [each.text for each in given if not services.privacy.is_private(each.path)]
+    texts = [each.text for each in given if not services.workspace.privacy.is_private(each.path)]
     texts += (e.output for e in earlier if isinstance(e, Used) and e.agent != agent)
     texts += (e.check_output for e in earlier if isinstance(e, Tried))
     texts += [brief.check.output] if brief.check else []
@@ -41,7 +41,8 @@ async def in_event(services: Services, event: Event) -> list[Event]:
         case CheckFinished():
             return await _shown(services, event.output, (), event.command)
         case EvidenceShown(_, places):
-            return await _shown(services, await run_sync(_text_at, services.root, places), ())
+            text = await run_sync(_text_at, services.workspace.root, places)
+            return await _shown(services, text, ())
         case _:
             return []
 
@@ -50,13 +51,13 @@ async def _shown(
     services: Services, text: str, files: Iterable[str], command: str | None = None
 ) -> list[Event]:
     """The workspace is looked over once a turn, and again after whatever could change it."""
-    secrets, state = services.secrets, services.journal.state
+    secrets, state = services.workspace.secrets, services.journal.state
     read: list[str] = []
     with anyio.CancelScope(shield=True):  # The result has yet to be logged.
-        if text.strip() and (command is not None or services.looked_in is not state.turn):
-            services.looked_in = state.turn
+        if text.strip() and (command is not None or services.workspace.looked_in is not state.turn):
+            services.workspace.looked_in = state.turn
             await run_sync(partial(secrets.refresh, history=bool(_GIT.search(command or ""))))
-        read += filter(services.privacy.is_private, files)
+        read += filter(services.workspace.privacy.is_private, files)
         if text and not read:
             read += (await run_sync(secrets.find, text)).values()
     return grants.on_private_read(services.config.policy, state, read)

@@ -23,8 +23,9 @@ async def report(services: Services, query: Query) -> str:
             records = map(record_of, read_rows(journal.path))
             return await to_thread.run_sync(story_text, explain(records, turn))
         case "diff":
-            edits = [e for e in journal.state.edits.applied if e.workspace == str(services.root)]
+            root, checkpoints = str(services.workspace.root), services.workspace.checkpoints
+            edits = [edit for edit in journal.state.edits.applied if edit.workspace == root]
             changes = [change for edit in edits for change in edit.changes]
-            return await services.checkpoints.diff(changes) or "This session has changed no file."
+            return await checkpoints.diff(changes) or "This session has changed no file."
         case _:
             assert_never(query.topic)

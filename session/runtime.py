@@ -95,7 +95,7 @@ class Session:
         """Find out ahead of the first turn whether a primary that looks local really is."""
         config, name = self.config, self.config.policy.primary
         if isinstance(agent := config.settings.agents[name], OpenAIAgent) and agent.looks_local:
-            found = await engine_for(name, agent, self._services.root).inspect()
+            found = await engine_for(name, agent, self._services.workspace.root).inspect()
             async with self._journal.deciding() as commit:
                 if found.forwards and self.state.turn is None and self.config is config:
                     await commit(found)

@@ -67,7 +67,7 @@ class ToolCalls:
         return logged
 
     async def resolve(self, call: ToolCall) -> Footprint:
-        return await run_sync(Footprint, self.attempt.root, self.attempt.shell.walls.privacy, call)
+        return await run_sync(Footprint, self.attempt.root, self.attempt.shell.privacy, call)
 
     async def aclose(self) -> None:
         """Stop tracking the edits of calls that have no result. The engine must be gone."""

@@ -26,7 +26,7 @@ class Tries:
             self._is_settled = True
             return False
         with anyio.CancelScope(shield=True):
-            result = await self._services.checkpoints.revert(attempt.changes)
+            result = await self._services.workspace.checkpoints.revert(attempt.changes)
             await self._services.journal.commit(
                 TryRolledBack(
                     attempt.leg.agent, attempt.misses + 1, miss, result.restored, result.kept
@@ -50,10 +50,10 @@ class Tries:
             tests := [*(c for c in net(attempt.changes) if tries.could_cheat(c, command))]
         ):
             return ""
-        await services.checkpoints.revert(tests)
+        await services.workspace.checkpoints.revert(tests)
         try:
             check = await run_turns_check(services, turn, command, "after")
         finally:
             with anyio.CancelScope(shield=True):
-                await services.checkpoints.revert(swapped(tests))
+                await services.workspace.checkpoints.revert(swapped(tests))
         return "" if check.passed else "the check passes only with its changes to the tests"

@@ -46,7 +46,8 @@ class TurnRunner:
             match step := next_step(self._turn):
                 case Inspect(agent):
                     settings = self._services.config.settings.agents[agent]
-                    engine = self._engines[agent] = engine_for(agent, settings, self._services.root)
+                    engine = engine_for(agent, settings, self._services.workspace.root)
+                    self._engines[agent] = engine
                     await self._commit(await engine.inspect())
                 case CandidateSkipped() | Fallback():
                     await self._commit(step)
@@ -79,7 +80,7 @@ class TurnRunner:
         if turn.check and isinstance(ending, Done) and attempt.check is None:
             await run_turns_check(services, turn, turn.check.command, "after")
         files = [change.path for change in net(attempt.changes)]
-        diff = await services.checkpoints.diff(attempt.changes) if files else ""
+        diff = await services.workspace.checkpoints.diff(attempt.changes) if files else ""
         await self._commit(judge(turn.route, grant.agent, ending, attempt.check, files, diff))
         await _roll_back(services, attempt)
 
@@ -96,10 +97,10 @@ class TurnRunner:
 
 async def _reach(services: Services, engine: Engine) -> Reach:
     is_walled = engine.privacy == "relayed" and not (
-        engine.wants.own_loop and services.secrets.in_git
+        engine.wants.own_loop and services.workspace.secrets.in_git
     )
-    if engine.privacy == "sandbox" and await services.shell.is_sandboxed():
-        is_walled = not services.secrets.in_git
+    if engine.privacy == "sandbox" and await services.workspace.shell.is_sandboxed():
+        is_walled = not services.workspace.secrets.in_git
     return Reach(engine.reads_workspace, private=engine.reads_workspace and not is_walled)
 
 
@@ -112,7 +113,7 @@ async def close_interrupted(
         return
     with anyio.CancelScope(shield=True):
         await journal.commit(*loose_ends(journal.state, why, message))
-        if turn.attempts and journal.state.workspace == str(services.root):
+        if turn.attempts and journal.state.workspace == str(services.workspace.root):
             await _roll_back(services, turn.attempts[-1])
         await journal.commit(*closing_events(turn, finish(turn, outcome, message)))
 
@@ -120,7 +121,7 @@ async def close_interrupted(
 async def _roll_back(services: Services, attempt: Attempt) -> None:
     if attempt.tried and attempt.changes and not attempt.rolled_back:
         with anyio.CancelScope(shield=True):
-            result = await services.checkpoints.revert(attempt.changes)
+            result = await services.workspace.checkpoints.revert(attempt.changes)
             await services.journal.commit(
                 RolledBack(attempt.leg.agent, result.restored, result.kept)
             )

@@ -5,13 +5,13 @@ import shutil
 from collections.abc import Collection, Mapping, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Final
+from typing import Final, Literal
 
 import anyio
 from anyio.to_thread import run_sync
 from msgspec.structs import replace
 
-from ..events import Value
+from ..events import CheckFinished, Value
 from ..privacy.credentials import without_secrets
 from .process import Output, communicate, spawn
 from .sandbox import Diagnosis, Sandbox, find_sandbox
@@ -35,7 +35,9 @@ class Ran(Value, frozen=True):
 
 class Shell:
     def __init__(self, root: Path, environ: Mapping[str, str], walls: Walls) -> None:
-        self.root, self.walls = root, walls
+        self.root, self.walls, self.privacy = root, walls, walls.privacy
+        self.environ = environ
+        """What an engine's program may inherit. A command gets none of its secrets."""
         self._environ = without_secrets(environ, walls.secret_names) | NO_BYTECODE
         self._planner = Planner(root, environ, walls)
         self._found: Sandbox | Diagnosis | None = None
@@ -54,6 +56,14 @@ class Shell:
             return await _run(argv, self.root, self._environ, timeout_s)
         except (OSError, ValueError) as error:
             return Ran(_CANNOT_RUN, f"The command could not be started: {error}")
+
+    async def check(
+        self, command: str, phase: Literal["before", "after"], timeout_s: float, *, network: bool
+    ) -> CheckFinished:
+        ran = await self.run(command, timeout_s, network=network)
+        late = f"\n[The check was stopped after {timeout_s:g} s. See check_timeout_s.]"
+        output = ran.output + late * (ran.exit_code is None)
+        return CheckFinished(phase, ran.exit_code == 0, ran.exit_code, command, output)
 
     async def hide_private(
         self, argv: Sequence[str], keep: Collection[Path] | None = None

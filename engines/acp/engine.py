@@ -44,7 +44,7 @@ class AcpEngine(ProgramEngine[AcpAgent]):
 
     async def run(self, grant: Grant, host: Host) -> Ending:
         self._profile.vet(host.root)
-        env = self._profile.variables(environment(self.agent, host.environ))
+        env = self._profile.variables(environment(self.agent, host.shell.environ))
         client = Client(self.name, self.title, self._profile, host)
         async with AsyncExitStack() as stack:
             # Edits stay tracked until the process is gone, however the attempt ends.

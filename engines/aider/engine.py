@@ -59,7 +59,7 @@ class AiderEngine(ProgramEngine[AiderAgent]):
         return Handoff(brief, text, len(text.encode()))
 
     async def run(self, grant: Grant, host: Host) -> Ending:
-        preferences = gather(self.agent, host.environ)
+        preferences = gather(self.agent, host.shell.environ)
         host.scratch.mkdir(0o700, parents=True, exist_ok=True)
         with TemporaryDirectory(prefix="aider-", dir=host.scratch) as folder:
             scratch = Scratch(Path(folder).resolve())

@@ -120,7 +120,7 @@ class Stage:
         await files.write(place.path, edited.decode())
 
     def _names(self) -> list[str]:
-        privacy = self._host.shell.walls.privacy
+        privacy = self._host.shell.privacy
         is_left_out = privacy.is_private if self._host.off_machine else privacy.is_guarded
         names = (name for name, _ in walk(self._host.root))
         return [name for name in names if _is_plain(name) and not is_left_out(name)]

@@ -54,7 +54,7 @@ class ClaudeEngine(ProgramEngine[ClaudeAgent]):
             stack.push_async_callback(self._account, host, relay, spent_usd)
             stack.callback(relay.close)
             process = await stack.enter_async_context(
-                self.start(host, arguments, launch.variables(self.agent, host.environ))
+                self.start(host, arguments, launch.variables(self.agent, host.shell.environ))
             )
             stderr = stack.enter_context(Stderr(process))
             try:

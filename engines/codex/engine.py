@@ -52,7 +52,7 @@ class CodexEngine(ProgramEngine[CodexAgent]):
 
     async def run(self, grant: Grant, host: Host) -> Ending:
         handoff, thread = grant.handoff, grant.handoff.brief.thread
-        env = launch.variables(self.agent, host.environ)
+        env = launch.variables(self.agent, host.shell.environ)
         home = codex_home(env)
         arguments = await to_thread.run_sync(launch.arguments, self.agent, host.root, thread)
         before = await to_thread.run_sync(read_rollout, home, thread)

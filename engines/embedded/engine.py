@@ -48,7 +48,7 @@ class EmbeddedEngine(Engine):
 
         try:
             file = await to_thread.run_sync(locate, self._agent.model)
-            child = child_for(self._name, file, self._agent, host.environ)
+            child = child_for(self._name, file, self._agent, host.shell.environ)
             url = await child.url(show_loading)
         except SaysoError as error:
             return Failed(str(error))

@@ -19,7 +19,6 @@ class RecordingHost:
     def __init__(self, root, allow=False):
         self.root = root.resolve()
         self.scratch = self.root.parent / "scratch"
-        self.environ = os.environ
         self.shell = Shell(self.root, os.environ, Walls(Privacy(str(self.root))))
         self.agent = "agent"
         self.off_machine = self.local_only = False

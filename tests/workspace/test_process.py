@@ -9,7 +9,6 @@ import pytest
 
 from sayso.core.text import MAX_OUTPUT_BYTES
 from sayso.privacy import Privacy
-from sayso.workspace.check import run_check
 from sayso.workspace.process import spawn
 from sayso.workspace.shell import Ran, Shell, Walls
 from support.lifeline import Lifeline
@@ -123,11 +122,11 @@ async def test_check_sees_an_edit_of_the_same_size_and_time(user, shell):
     for value in (1, 2):
         module.write_text(f"x = {value}\n")
         os.utime(module, (1000, 1000))
-        verdicts.append((await run_check(shell, check, "after", 30)).passed)
+        verdicts.append((await shell.check(check, "after", 30, network=False)).passed)
     assert verdicts == [False, True]
 
 
 async def test_check_that_runs_out_of_time_fails(shell):
-    check = await run_check(shell, "sleep 300", "before", 0.05)
+    check = await shell.check("sleep 300", "before", 0.05, network=False)
     assert (check.passed, check.exit_code) == (False, None)
     assert "check_timeout_s" in check.output

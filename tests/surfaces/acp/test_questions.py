@@ -140,7 +140,7 @@ async def test_a_hostile_command_is_shown_whole_and_as_text(editor, model):
     [content] = dialog.tool_call.content
     shown = command.replace("\x1b", "\\x1b").replace("\n", "\n  | ")
     [facts] = fences(content.content.text)
-    assert facts.startswith(f"Command: {shown}\nReason: There is no sandbox")
+    assert facts.startswith(f"Command: {shown}\nReason: It runs with no sandbox")
     dialog.answer(False)
     await prompt
     assert "\\x1b[2J" not in repr(editor.frames).replace("\\\\x1b", "")

@@ -1,0 +1,53 @@
+"""The person's folder as a session holds it: what is private there, its shell, its checkpoints."""
+
+import os
+from collections.abc import Iterable
+from datetime import datetime
+from pathlib import Path
+
+from ..config import Config, Home, OpenAIAgent
+from ..config.settings import DEFAULT_TOKEN_ENV
+from ..core.state import Turn
+from ..privacy import Privacy, Secrets
+from ..privacy.credentials import credentials
+from ..workspace.checkpoints import Checkpoints
+from ..workspace.ignore import walk
+from ..workspace.shell import Shell, Walls
+
+
+class Workspace:
+    shell: Shell
+
+    def __init__(self, home: Home, root: Path, folder: Path, started: str) -> None:
+        """`folder` is the session's own, which `forget` erases. Call `adopt` before all else."""
+        self.root, self.folder = root, folder
+        self.checkpoints = Checkpoints(root, folder)
+        self.privacy = Privacy(str(root))
+        since = datetime.fromisoformat(started).timestamp()
+        self.secrets = Secrets(self.privacy, lambda: (path for path, _ in walk(root)), since)
+        self.looked_in: Turn | None = None
+        """The turn in which the private files were last read."""
+        self._home = home
+        self._token_names = {DEFAULT_TOKEN_ENV}
+
+    def adopt(self, config: Config) -> None:
+        settings = config.settings
+        if settings.telegram:  # Earlier names stay, as a surface outlives a reload.
+            self._token_names.add(settings.telegram.token_env)
+        keys = (a.api_key_env for a in settings.agents.values() if isinstance(a, OpenAIAgent))
+        hidden = (*self._home.own_paths, *self._paths(settings.sandbox.hidden))
+        self.privacy.adopt(
+            config.private, lambda: map(os.path.realpath, (*hidden, *credentials(os.environ)))
+        )
+        self.looked_in = None
+        # With the bot's token, an engine or a command could forge a card.
+        environ = {k: v for k, v in os.environ.items() if k not in self._token_names}
+        names = frozenset({*self._token_names, *filter(None, keys)})
+        walls = Walls(self.privacy, hidden, self._paths(settings.sandbox.writable), names)
+        self.shell = Shell(self.root, environ, walls)
+
+    def close(self) -> None:
+        self.checkpoints.close()
+
+    def _paths(self, names: Iterable[str]) -> tuple[Path, ...]:
+        return tuple(self.root / os.path.expanduser(name) for name in names)  # noqa: PTH111
