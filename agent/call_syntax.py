@@ -14,8 +14,8 @@ import msgspec
 from msgspec import Struct
 
 from . import notations
-from .cursor import Cursor
 from .near_misses import tool_named
+from .notations import Cursor
 
 Schemas: TypeAlias = Mapping[str, Mapping[str, Any]]
 """The JSON schema of each tool's arguments, by the tool's name."""

@@ -13,8 +13,8 @@ from msgspec import Struct
 
 from . import call_syntax
 from .call_syntax import OPENING_WORDS, Schemas, TextCall, Written
-from .cursor import Cursor
 from .intent import leads_to_a_call, leads_to_an_example
+from .notations import Cursor
 
 SENTENCE_GOES_ON: Final = re.compile(r" [a-z]|[.,;:)`'\"]")
 """After a tag or a call, this shows that it is being talked about."""

@@ -5,21 +5,40 @@ guesses between two places.
 """
 
 import re
-from collections.abc import Callable, Iterator
-from difflib import get_close_matches
+import unicodedata
+from collections.abc import Callable, Iterator, Sequence
+from difflib import SequenceMatcher, get_close_matches
 from typing import Final
 
 from ..events import SaysoError
 from ..textfile import LINE_END
-from .lookalikes import BLANKS, pattern_for, respelled
 
-_BLANK: Final = f"[\t{BLANKS}]"
 # In Shift-JIS and its kin, the second byte of a character can pass for ASCII.
 _NOT_MID_CHARACTER: Final = "(?<![\udc80-\udcff](?=[@-~]))"
 _SURROGATE: Final = re.compile("[\ud800-\udfff]")
 _MAX_SCANNED_LINES: Final = 20_000
 _MAX_QUOTED_LINES: Final = 30
 _WIDTH: Final = 200
+
+_BLANKS: Final = (
+    " \xa0\u2000\u2001\u2002\u2003\u2004\u2005\u2006\u2007\u2008\u2009\u200a\u202f\u3000"
+)
+_BLANK: Final = f"[\t{_BLANKS}]"
+
+_GROUPS: Final[tuple[Sequence[str], ...]] = (
+    _BLANKS,
+    "'\u2018\u2019\u201a\u201b\u2032\u02bc",
+    '"\u201c\u201d\u201e\u201f\u2033',
+    "-\u2010\u2011\u2012\u2013\u2014\u2015\u2212",
+    ("...", "\u2026"),
+)
+"""Characters that a model cannot tell apart, or does not copy faithfully."""
+_GROUP_OF: Final = {member: group for group in _GROUPS for member in group}
+_UNREADABLE: Final = re.compile("[\ufffd\udc80-\udcff]++")
+"""Bytes that are not UTF-8, or what a model is shown for them."""
+_PIECE: Final = re.compile(rf"{_UNREADABLE.pattern}|\.\.\.|(?s:.)")
+_WORD: Final = re.compile(rf"(?:[^\W\u02bc]|[\u0300-\u036f\u3099\u309a])+|{_PIECE.pattern}")
+_MAX_WORDS_COMPARED_IN_FULL: Final = 2_000
 
 
 def substitute(text: str, old: str, new: str, *, everywhere: bool = False) -> str:
@@ -38,10 +57,10 @@ def substitute(text: str, old: str, new: str, *, everywhere: bool = False) -> st
 
 def _patterns(old: str) -> Iterator[tuple[str, bool]]:
     """From the strictest to the loosest, each with whether it forgives spacing."""
-    for spell in (re.escape, pattern_for):
+    for spell in (re.escape, _pattern_for):
         yield LINE_END.pattern.join(map(spell, LINE_END.split(old))), False
     if old.strip():
-        lines = (f"{_BLANK}++".join(map(pattern_for, line.split())) for line in _lines(old))
+        lines = (f"{_BLANK}++".join(map(_pattern_for, line.split())) for line in _lines(old))
         body = LINE_END.pattern.join(f"{_BLANK}*+{line}{_BLANK}*+" for line in lines)
         yield rf"(?<![^\r\n]){body}(?![^\r\n])(?P<end>{LINE_END.pattern})?", True
 
@@ -50,12 +69,12 @@ def _replacer(text: str, old: str, new: str, is_respaced: bool) -> Callable[[re.
     def replacement(found: re.Match[str]) -> str:
         nearby = LINE_END.search(text, found.start()) or LINE_END.search(text)
         line_end = nearby[0] if nearby else "\n"
-        meant = respelled(new, old, found[0])
+        meant = _respelled(new, old, found[0])
         if not is_respaced:
             return line_end.join(LINE_END.split(meant))
         if not new.strip():
             return ""
-        lines = _reindented(_lines(meant), _lines(respelled(old, old, found[0])), _lines(found[0]))
+        lines = _reindented(_lines(meant), _lines(_respelled(old, old, found[0])), _lines(found[0]))
         return line_end.join(lines) + (found["end"] or "")
 
     return replacement
@@ -105,3 +124,39 @@ def _nearest(text: str, old: str) -> str:
 
 def _quote(lines: list[str]) -> str:
     return _SURROGATE.sub("\ufffd", "\n".join(line[:_WIDTH] for line in lines[:_MAX_QUOTED_LINES]))
+
+
+def _pattern_for(text: str) -> str:
+    """A regular expression for all that looks like `text`."""
+    return "".join(map(_alternatives, _PIECE.findall(unicodedata.normalize("NFC", text))))
+
+
+def _respelled(new: str, old: str, actual: str) -> str:
+    """Spell what `new` keeps of `old` as the file does, where `old` stood for `actual`."""
+    if old == actual or (old + actual).isascii():
+        return new
+    words, written, real = (_WORD.findall(text) for text in (new, old, actual))
+    spelling = {at: real[to] for at, to in _aligned([*map(_plain, written)], [*map(_plain, real)])}
+    for at, to in _aligned(written, words):
+        words[to] = spelling.get(at, words[to])
+    return "".join(words)
+
+
+def _alternatives(piece: str) -> str:
+    if _UNREADABLE.match(piece):
+        return _UNREADABLE.pattern
+    forms = _GROUP_OF.get(piece) or {piece, unicodedata.normalize("NFD", piece)}
+    return f"(?:{'|'.join(map(re.escape, forms))})"
+
+
+def _plain(word: str) -> str:
+    if word in _GROUP_OF:
+        return _GROUP_OF[word][0]
+    return "\ufffd" if _UNREADABLE.match(word) else unicodedata.normalize("NFC", word)
+
+
+def _aligned(a: list[str], b: list[str]) -> Iterator[tuple[int, int]]:
+    """The places in each list of the words that they share."""
+    matcher = SequenceMatcher(None, a, b, autojunk=len(b) > _MAX_WORDS_COMPARED_IN_FULL)
+    for i, j, size in matcher.get_matching_blocks():
+        yield from zip(range(i, i + size), range(j, j + size), strict=True)

@@ -1,27 +1,70 @@
 """One server's life. Whatever goes wrong with it becomes its `problem`, and is never raised."""
 
 import math
+import os
 from collections.abc import Mapping
 from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Final
+from typing import TYPE_CHECKING, Any, Final, Self
 
 import anyio
 from anyio import to_thread
 from anyio.abc import ByteReceiveStream
+from msgspec import Struct
 
+from ...config.settings import CommandAgent, McpSettings
 from ...core.failures import first_cause
 from ...core.handoff import ToolSpec
 from ...core.text import one_line
-from ...events import ToolStatus
+from ...events import SaysoError, ToolServer, ToolStatus
 from ...workspace.process import spawn
-from .launch import Launch
+from ..program import find_program
+
+# A key can have any name, so a server inherits only what is known not to be one.
+_INHERITED: Final = ("HOME", "LANG", "LC_ALL", "LOGNAME", "SHELL", "TMPDIR", "TZ", "USER")
 
 if TYPE_CHECKING:
     from .client import Connection
 
 START_S: Final = 30
 CALL_S: Final = 600
+
+
+class Launch(Struct, frozen=True):
+    """How a server is started: its program, its folder and its environment."""
+
+    name: str
+    command: tuple[str, ...]
+    env: Mapping[str, str]
+    local: bool
+    source: str
+    """Where the user can change it."""
+
+    @classmethod
+    def configured(cls, name: str, server: McpSettings) -> Self:
+        return cls(name, server.command, server.env, server.egress == "local", f"[mcp.{name}]")
+
+    @classmethod
+    def offered(cls, server: ToolServer) -> Self:
+        return cls(server.name, server.command, server.env, False, "your editor's settings")
+
+    def argv(self, root: Path) -> list[str]:
+        if not any(self.command[:1]):
+            raise SaysoError("its command is empty")
+        program = find_program(CommandAgent(command=self.command, env=dict(self.env)), root)
+        if program is None:
+            raise SaysoError(f"{self.command[0]} is not installed")
+        return [program, *self.command[1:]]
+
+    def folder(self, root: Path) -> Path:
+        """Even the workspace's path is the user's data."""
+        return root if self.local else Path("/")
+
+    def environment(self, base: Mapping[str, str]) -> dict[str, str]:
+        inherited = {name: base[name] for name in _INHERITED if name in base}
+        # Through a relative entry, `#!/usr/bin/env node` would find a file of the workspace.
+        path = os.pathsep.join(filter(os.path.isabs, os.get_exec_path(base)))
+        return {**inherited, "PATH": path or os.defpath, **self.env}
 
 
 class Server:

@@ -1,7 +1,9 @@
 """A session's servers: which of them run, what the model is offered, and where a call goes."""
 
 import json
-from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
+import re
+from collections.abc import Awaitable, Callable, Container, Iterator, Mapping, Sequence
+from hashlib import sha256
 from pathlib import Path
 from typing import Final
 
@@ -13,13 +15,14 @@ from ...core.handoff import ToolSpec
 from ...core.text import counted
 from ...core.tool_policy import ToolCall
 from ...events import ToolServer, ToolStatus, Warned
-from .launch import Launch
-from .names import tool_name
-from .server import Server
+from .server import Launch, Server
 
 # One server must not make every request fail: chat APIs take 128 tools, sayso's own included.
 MAX_TOOLS: Final = 120
 _MAX_SCHEMA_BYTES: Final = 20_000
+
+_VALID_NAME: Final = re.compile(r"[A-Za-z_][A-Za-z0-9_-]{0,63}")
+"""What every chat API accepts."""
 
 
 class ToolServers:
@@ -138,3 +141,21 @@ def _surplus(server: Server, left_out: int) -> str:
         f"Left out {counted(left_out, 'tool')} of the MCP server {server.launch.name}: the limits "
         f"are {MAX_TOOLS} tools in all, and {_MAX_SCHEMA_BYTES // 1000} kB for a tool's schema."
     )
+
+
+def tool_name(server: str, tool: str, taken: Container[str]) -> str:
+    """`server__tool`, or a likeness with a digest. No built-in tool has two underscores."""
+    name = f"{server}__{tool}"
+    while name in taken or not _VALID_NAME.fullmatch(name):
+        digest = sha256(repr((server, tool, name)).encode()).hexdigest()[:6]
+        name = f"{_plain(server)[:20]}__{_plain(tool)[:35]}_{digest}"
+    return name
+
+
+def server_of(name: str) -> str:
+    """The server of a tool, as it is spelled in the tool's name."""
+    return name[0] + name[1:].partition("__")[0]
+
+
+def _plain(text: str) -> str:
+    return re.sub(r"^[0-9]|[^A-Za-z0-9]", "_", text)

@@ -22,11 +22,10 @@ from ..base import Host, Report
 from . import errors, ollama
 from .capacity import Capacity, find_capacity, window_to_ask
 from .echoes import Echoes, Heard
-from .errors import Trouble
+from .errors import Pauses, Trouble
 from .locality import Locality
 from .receiver import Receiver
 from .request import Dialect, encode
-from .retries import Pauses
 from .server import Server
 from .window import Window
 

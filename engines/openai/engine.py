@@ -13,8 +13,7 @@ from .echoes import Echoes
 from .locality import Finding, Locality
 from .request import encode
 from .server import Server, Timeouts
-from .tool_budget import make_room
-from .window import Window
+from .window import Window, make_room
 
 
 class OpenAIEngine(Engine):

@@ -10,11 +10,10 @@ from msgspec import Struct
 from ...agent.reply import Chunk, Reply
 from ...events import Delta
 from . import errors, ollama
-from .bodies import MAX_BODY_BYTES, is_streamed
 from .echoes import Heard
 from .errors import Trouble
 from .request import Dialect
-from .server import Server
+from .server import MAX_BODY_BYTES, Server, is_streamed
 
 _DONE: Final = "[DONE]"
 

@@ -2,15 +2,19 @@
 
 import os
 import ssl
+from collections.abc import AsyncIterator
+from typing import Final
 from urllib.parse import parse_qsl, unquote, urlsplit
 
 import httpx2
 from msgspec import Struct
 
 from ...config.settings import OpenAIAgent
-from ...core.text import one_line
+from ...core.text import one_line, size_text
 from ...events import SaysoError
-from . import bodies
+
+MAX_BODY_BYTES: Final = 64_000_000
+"""Of a response that is read whole, since a server's answer may have no end."""
 
 
 class Timeouts(Struct, frozen=True):
@@ -66,7 +70,7 @@ class Server:
                 headers=headers,
                 timeout=httpx2.Timeout(self.timeouts.silence, connect=self.timeouts.connect),
                 follow_redirects=False,
-                event_hooks={"response": [bodies.limit]},
+                event_hooks={"response": [_limit]},
                 verify=verify,
                 # With a transport of its own, a client ignores the proxy variables.
                 transport=httpx2.AsyncHTTPTransport(verify) if self.agent.on_loopback else None,
@@ -91,3 +95,38 @@ class Server:
         for secret in sorted(secrets, key=len, reverse=True):
             text = text.replace(secret, "[hidden]")
         return one_line(text, 400).rstrip(".")
+
+
+class TooLargeError(httpx2.RequestError):
+    pass
+
+
+def is_streamed(response: httpx2.Response) -> bool:
+    """Whether this is a model's reply as events, which are read and limited one at a time."""
+    return (
+        response.request.url.path.endswith("/chat/completions")
+        and response.is_success
+        and "text/event-stream" in response.headers.get("content-type", "").lower()
+    )
+
+
+async def _limit(response: httpx2.Response) -> None:
+    """A client's hook, which runs before the body is read."""
+    if not is_streamed(response):
+        assert isinstance(response.stream, httpx2.AsyncByteStream)
+        response.stream = _Limited(response.stream)
+
+
+class _Limited(httpx2.AsyncByteStream):
+    def __init__(self, stream: httpx2.AsyncByteStream) -> None:
+        self._stream = stream
+
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        size = 0
+        async for chunk in self._stream:
+            if (size := size + len(chunk)) > MAX_BODY_BYTES:
+                raise TooLargeError(f"more than {size_text(MAX_BODY_BYTES)}")
+            yield chunk
+
+    async def aclose(self) -> None:
+        await self._stream.aclose()

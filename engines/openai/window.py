@@ -1,23 +1,30 @@
 """Fitting an attempt's requests to what its server turns out to take: its window, and tools."""
 
 import math
+from collections import Counter
 from collections.abc import Sequence
 from typing import Final
 
+import msgspec
 from msgspec import Struct
 
+from ...agent.context_window import tokens_in
 from ...agent.messages import Message
 from ...agent.transcript import Transcript
 from ...config.settings import OpenAIAgent
 from ...core.endings import Declined
+from ...core.handoff import attachment_text, task_text
 from ...events import Compacted, Warned
 from ..base import Host
+from ..mcp.servers import server_of
 from .capacity import Capacity
 from .errors import MORE_ROOM, Trouble
-from .tool_budget import make_room
 
 _SMALLEST_WINDOW: Final = 500
 _MOST_CHARS_PER_TOKEN: Final = 7
+
+_RESERVED_TOKENS: Final = 1_200
+"""For sayso's own prompt and tools, and a short reply."""
 
 
 class Window(Struct):
@@ -112,3 +119,27 @@ def _was_cut(messages: Sequence[Message], read: int) -> bool:
 
 def _fewest_tokens(message: Message) -> int:
     return len(" ".join(message.text.split())) // _MOST_CHARS_PER_TOKEN
+
+
+def make_room(transcript: Transcript, window: int | None) -> list[str]:
+    """Take out the largest MCP servers until the task has room, and return a notice for each."""
+    brief = transcript.brief
+    if not (window and brief.tools):
+        return []
+    task = tokens_in("".join([task_text(brief), *map(attachment_text, brief.instructions)]))
+    allowance = min(window // 2, window - task - _RESERVED_TOKENS)
+    sizes: Counter[str] = Counter()
+    for tool in brief.tools:
+        sizes[server_of(tool.name)] += tokens_in(msgspec.json.encode(tool).decode())
+
+    notices: list[str] = []
+    for server, size in sizes.most_common():
+        if sizes.total() > allowance:
+            del sizes[server]
+            notices.append(
+                f"The MCP server {server} is left out: its tools take about {size:,} tokens, and "
+                f"the window holds {window:,}. Have it offer fewer, or use a larger window."
+            )
+    if notices:
+        transcript.offer(tuple(tool for tool in brief.tools if server_of(tool.name) in sizes))
+    return notices

@@ -1,10 +1,13 @@
 """The methods that a client calls, and the sessions that it has open."""
 
+import re
 import sys
 from collections import defaultdict
 from collections.abc import AsyncIterable, Awaitable, Callable
 from contextlib import aclosing
 from functools import partial
+from itertools import islice
+from os.path import realpath
 from pathlib import Path
 from typing import Final
 
@@ -22,7 +25,6 @@ from ...wire.errors import Code, RpcError
 from ...wire.peer import Peer
 from ...wire.shapes import Empty, Method, P, R
 from . import controls
-from .prompts import interpret_blocks
 from .view import View
 
 _CLOSING_S: Final = 10
@@ -31,6 +33,8 @@ _CAPABILITIES: Final = acp.AgentCapabilities(
     prompt_capabilities=acp.PromptCapabilities(embedded_context=True),
     session_capabilities=acp.SessionCapabilities(list=Empty(), resume=Empty(), close=Empty()),
 )
+
+PAGE_SIZE: Final = 50
 
 
 async def serve(home: Home, peer: Peer, chunks: AsyncIterable[bytes]) -> None:
@@ -105,9 +109,7 @@ class _Agent:
         return acp.Options(controls.options(view.pin))
 
     async def _list(self, params: acp.ListSessions) -> acp.SessionList:
-        from .sessions import page
-
-        return await to_thread.run_sync(page, self._home, params)
+        return await to_thread.run_sync(_page, self._home, params)
 
     async def _close(self, params: acp.SessionId) -> Empty:
         async with self._doors[params.session_id]:
@@ -124,7 +126,7 @@ class _Agent:
 
     async def _prompt(self, params: acp.Prompt) -> acp.Stopped:
         view = self._view(params.session_id)
-        return acp.Stopped(await view.submit(interpret_blocks(params.prompt)))
+        return acp.Stopped(await view.submit(controls.interpret_blocks(params.prompt)))
 
     async def _cancel(self, params: acp.SessionId) -> None:
         await self._view(params.session_id).cancel()
@@ -192,3 +194,25 @@ def _workspace(cwd: str) -> Path:
 
 def _not_found(session: str, why: str) -> RpcError:
     return RpcError(Code.NOT_FOUND, f"Session {one_line(session)!r} {why}.")
+
+
+def _page(home: Home, params: acp.ListSessions) -> acp.SessionList:
+    """Newest first. A session whose content was erased has no folder to show, and is left out."""
+    from ...session import directory  # Heavy, and `initialize` should not wait for it.
+
+    if not re.fullmatch("[0-9]{0,9}", params.cursor or ""):
+        raise RpcError(Code.INVALID_PARAMS, "That cursor is not from sayso. List again without it.")
+    start = int(params.cursor or 0)
+    try:
+        folder = params.cwd and realpath(params.cwd)
+    except ValueError as error:
+        message = f"cwd must be the path of a folder, and {params.cwd!r} is not."
+        raise RpcError(Code.INVALID_PARAMS, message) from error
+    sessions = (
+        acp.SessionInfo(e.session, e.workspace, printable(e.title) or None, e.updated)
+        for e in directory.entries(home)
+        if e.workspace and (not folder or e.workspace == folder)
+    )
+    found = tuple(islice(sessions, start, start + PAGE_SIZE + 1))
+    more = len(found) > PAGE_SIZE
+    return acp.SessionList(found[:PAGE_SIZE], str(start + PAGE_SIZE) if more else None)

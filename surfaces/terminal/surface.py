@@ -20,8 +20,7 @@ from ...session.lifecycle import open_session
 from ...session.surface import Link
 from ..share import share
 from ..signals import on_signal
-from .question import ask
-from .screen import Outlet, Screen, Style
+from .screen import Outlet, Screen, Style, ask
 
 _SOMEONE_TO_COME: Final = ev.SurfaceInfo("attach", local=False)
 _CHECK_LINES: Final = 8

@@ -9,8 +9,7 @@ import anyio
 
 from ...config import Config, Home
 from ...core.text import counted
-from ...engines.mcp.launch import Launch
-from ...engines.mcp.server import Server
+from ...engines.mcp.server import Launch, Server
 from ...events import SaysoError
 from ...session.config import find_config
 from ...store.catalog import all_logs

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from sayso import events as ev
 from sayso.engines.mcp import server as lifecycle
-from sayso.engines.mcp.names import tool_name
+from sayso.engines.mcp.servers import tool_name
 from support.lifeline import Lifeline
 from support.mcp import FakeMcp
 from support.model import call

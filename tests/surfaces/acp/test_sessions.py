@@ -7,7 +7,6 @@ from sayso import events as ev
 from sayso.config import find_home
 from sayso.session.attach.address import is_live
 from sayso.surfaces import slash
-from sayso.surfaces.acp import sessions
 from support.model import DONE, call, delta
 from support.session import of, script, stored
 
@@ -125,7 +124,7 @@ async def test_sessions_run_side_by_side_and_close_alone(editor, model, cloud):
 
 
 async def test_list_filters_by_folder_and_pages(editor, user, monkeypatch):
-    monkeypatch.setattr(sessions, "PAGE_SIZE", 2)
+    monkeypatch.setattr("sayso.surfaces.acp.agent.PAGE_SIZE", 2)
     here = [await editor.new() for _ in range(3)]
     await editor.agent.new_session(cwd=str(user.home))
     await editor.prompt(here[0], "name me")

@@ -9,8 +9,7 @@ from textual import events
 
 from sayso.config import find_home
 from sayso.surfaces.tui import card
-from sayso.surfaces.tui.app import SaysoApp
-from sayso.surfaces.tui.sessions import open_sessions
+from sayso.surfaces.tui.app import SaysoApp, open_sessions
 
 
 class Person:
