@@ -192,7 +192,8 @@ class _Reader(Struct):
             self._is_marked = True
             self._is_call |= found[0].startswith("<")
         elif not (found := cursor.take(_BARE_NAME)):
-            raise self._no_call()
+            self._is_call = bool(self._name)
+            raise ValueError("there is no name")
         name, was_call = _name_in(found), self._is_call
         self._admit(name)
         if self._is_marked:
@@ -204,10 +205,6 @@ class _Reader(Struct):
         # With no arguments, only a real name tells a call from a word after a marker.
         self._is_call &= not was_call or self._schema(name) is not None or "<" in found[0]
         raise ValueError("there are no arguments")
-
-    def _no_call(self) -> ValueError:
-        self._is_call = bool(self._name)
-        return ValueError("there is no name")
 
     def _admit(self, name: str) -> None:
         if not (self._is_call or self._schema(name) is not None):

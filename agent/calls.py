@@ -179,9 +179,3 @@ class _Run(Struct):
         stands_apart = not line.rstrip().endswith(":") or text.startswith(_SPECIAL_TOKENS)
         ends_the_reply = self.written[0].is_marked and stands_apart and not rest.strip()
         return ends_the_reply or not leads_to_an_example(lead)
-
-
-def split(text: str, tools: Schemas) -> tuple[str, list[TextCall]]:
-    """A whole reply's prose and its calls."""
-    parser = ToolCallParser(tools)
-    return parser.feed(text) + parser.close(), parser.calls

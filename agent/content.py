@@ -5,6 +5,7 @@ from typing import Final
 
 from msgspec import Struct
 
+from ..events import Delta
 from .calls import SENTENCE_GOES_ON, ToolCallParser
 
 _THINKING: Final = {
@@ -42,21 +43,17 @@ _BEGINNINGS: Final = frozenset(tag[:size] for tag in _TAGS for size in range(1, 
 _LONGEST: Final = max(map(len, _TAGS))
 
 
-class Piece(Struct):
-    text: str
-    is_reasoning: bool = False
-
-
 class Content(Struct):
     """Only a tag that opens the reply starts reasoning. A later one is being talked about.
 
     Some templates open the tag themselves, so a closing tag alone makes reasoning of all before it.
     """
 
+    agent: str
     parser: ToolCallParser
     _answer: list[str] = []
     _reasoning: list[str] = []
-    _fresh: list[Piece] = []
+    _fresh: list[Delta] = []
     _held: str = ""
     """Text that may yet prove to be a tag."""
     _written: list[str] = []
@@ -81,7 +78,7 @@ class Content(Struct):
         """Whether the model has gone on past its calls, or past the end of its turn."""
         return self._overran or bool(self.parser.calls)
 
-    def feed(self, text: str, *, is_last: bool = False) -> list[Piece]:
+    def feed(self, text: str, *, is_last: bool = False) -> list[Delta]:
         text, at = self._held + text, 0
         sure = len(text) if is_last else _unfinished_tag(text)
         for found in _TAG.finditer(text):
@@ -130,7 +127,9 @@ class Content(Struct):
     def _rethink(self) -> None:
         """All that was taken for the answer, calls included, was reasoning."""
         if self._answer:
-            self._fresh.append(Piece("\n\n"))  # It cannot be taken back from a terminal.
+            self._fresh.append(
+                Delta(self.agent, "\n\n")
+            )  # It cannot be taken back from a terminal.
         self._think("".join(self._written))
         self._answer, self._written, self.parser = [], [], ToolCallParser(self.parser.tools)
 
@@ -150,12 +149,12 @@ class Content(Struct):
     def _think(self, text: str) -> None:
         if text:
             self._reasoning.append(text)
-            self._fresh.append(Piece(text, is_reasoning=True))
+            self._fresh.append(Delta(self.agent, text, reasoning=True))
 
     def _say(self, text: str) -> None:
         if text:
             self._answer.append(text)
-            self._fresh.append(Piece(text))
+            self._fresh.append(Delta(self.agent, text))
 
 
 def _unfinished_tag(text: str) -> int:

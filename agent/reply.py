@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from ..events import Delta
 from .calls import ToolCallParser
-from .content import Content, Piece
+from .content import Content
 
 _MAX_CHARS: Final = 4_000_000
 _MAX_COST: Final = 1e12
@@ -125,7 +125,7 @@ class Reply:
         self._usage: Usage | None = None
         self._timings = _Timings()
         self._calls: list[Call] = []
-        self._content = Content(parser)
+        self._content = Content(agent, parser)
         self._thoughts: list[str] = []
         """Reasoning that the server sent apart from the text."""
         self._thoughts_size = 0
@@ -181,7 +181,7 @@ class Reply:
 
     def add(self, chunk: Chunk) -> list[Delta]:
         """Take in a chunk, and return what there is to show of it."""
-        pieces: list[Piece] = []
+        pieces: list[Delta] = []
         self._usage = chunk.usage or self._usage
         self._timings = chunk.timings or self._timings
         for choice in (chunk.choices or [])[:1]:
@@ -196,22 +196,19 @@ class Reply:
                 self._add_fragment(fragment, fragment.index if choice.delta else place)
                 if self.runs_away:
                     break
-        self._thoughts_size += sum(len(piece.text) for piece in pieces if piece.is_reasoning)
-        return self._as_deltas(pieces)
+        self._thoughts_size += sum(len(piece.text) for piece in pieces if piece.reasoning)
+        return pieces
 
     def close(self) -> list[Delta]:
         pieces = self._content.feed("", is_last=True)
-        return [] if self.rambles else self._as_deltas(pieces)
+        return [] if self.rambles else pieces
 
-    def _as_deltas(self, pieces: list[Piece]) -> list[Delta]:
-        return [Delta(self.agent, piece.text, piece.is_reasoning) for piece in pieces]
-
-    def _add_thought(self, text: str) -> Iterator[Piece]:
+    def _add_thought(self, text: str) -> Iterator[Delta]:
         for part in self._thought_loop.watch(text, is_data=lambda: False):
             self._thoughts.append(part)
-            yield Piece(part, is_reasoning=True)
+            yield Delta(self.agent, part, reasoning=True)
 
-    def _add_text(self, text: str) -> Iterator[Piece]:
+    def _add_text(self, text: str) -> Iterator[Delta]:
         content = self._content
         for part in self._text_loop.watch(text, is_data=lambda: content.parser.in_code):
             yield from content.feed(part)

@@ -70,8 +70,5 @@ def write_starter(
 
 def _table(agent: OpenAIAgent | EmbeddedAgent) -> str:
     url = {"url": agent.url} if isinstance(agent, OpenAIAgent) else {}
-    keys = {"kind": agent.kind, **url, "model": agent.model}
-    lines = (f"{key} = {tomlkit.string(value).as_string()}" for key, value in keys.items())
-    return "\n".join(
-        ["# The primary agent, which tries every task first.", "[agents.local]", *lines]
-    )
+    keys = tomlkit.dumps({"kind": agent.kind, **url, "model": agent.model}).rstrip()
+    return f"# The primary agent, which tries every task first.\n[agents.local]\n{keys}"

@@ -8,7 +8,6 @@ import asyncio
 import os
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import PurePath
 from typing import Final, TypeAlias
 from urllib.parse import urlsplit
@@ -35,8 +34,7 @@ _TIMEOUTS: Final = Timeouts(probe=2)
 _DEADLINE_S: Final = 10
 
 
-@dataclass(frozen=True, slots=True)
-class Found:
+class Found(Struct, frozen=True):
     product: str
     agent: OpenAIAgent
 

@@ -5,7 +5,6 @@ reads as the member tagged "unknown", and an optional field that is null, or hol
 constant, reads as its default.
 """
 
-from dataclasses import dataclass
 from functools import cache
 from typing import Final, Generic, TypeVar, cast
 
@@ -26,15 +25,13 @@ class Empty(Shape, frozen=True):
     pass
 
 
-@dataclass(frozen=True, slots=True)
-class Method(Generic[P, R]):
+class Method(msgspec.Struct, Generic[P, R], frozen=True):
     name: str
     params: type[P]
     result: type[R]
 
 
-@dataclass(frozen=True, slots=True)
-class Notification(Generic[P]):
+class Notification(msgspec.Struct, Generic[P], frozen=True):
     name: str
     params: type[P]
 

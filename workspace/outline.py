@@ -4,7 +4,6 @@ Grammars name their nodes much alike, so one list of kinds serves them all.
 """
 
 import re
-from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache, lru_cache
 from posixpath import splitext
@@ -114,15 +113,13 @@ def _parse(text: str, language: str) -> "SgNode":
 @cache
 def _kinds(language: str) -> list["Rule"]:
     """A rule may name only the kinds that its grammar has."""
-
-    def known() -> Iterator["Rule"]:
-        empty = _parse("", language)
-        for kind in sorted(_FUNCTIONS | _TYPES):
-            with suppress(RuntimeError):
-                empty.find(kind=kind)
-                yield {"kind": kind}
-
-    return list(known())
+    empty = _parse("", language)
+    rules: list[Rule] = []
+    for kind in sorted(_FUNCTIONS | _TYPES):
+        with suppress(RuntimeError):
+            empty.find(kind=kind)
+            rules.append({"kind": kind})
+    return rules
 
 
 def _definition(node: "SgNode", text: list[str]) -> Definition | None:

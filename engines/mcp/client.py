@@ -8,13 +8,13 @@ import json
 import logging
 from collections.abc import AsyncGenerator, Callable
 from contextlib import asynccontextmanager, nullcontext, suppress
-from dataclasses import dataclass
 from typing import Any, Final, assert_never
 
 import anyio
 from anyio.abc import ByteReceiveStream, ByteSendStream, ObjectReceiveStream, ObjectSendStream
 from mcp import Client, types
 from mcp.shared.message import SessionMessage
+from msgspec import Struct
 
 from ... import __version__
 from ...core.handoff import ToolSpec
@@ -30,8 +30,7 @@ for _logger in ("mcp", "client"):
     logging.getLogger(_logger).addHandler(logging.NullHandler())
 
 
-@dataclass(frozen=True, slots=True)
-class Connection:
+class Connection(Struct, frozen=True):
     _client: Client
 
     async def tools(self) -> list[ToolSpec]:

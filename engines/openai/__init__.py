@@ -1,6 +1,4 @@
 """The engine for any server that speaks OpenAI's chat API, with sayso's own tool loop."""
 
-from .engine import OpenAIEngine
-from .server import Timeouts
-
-__all__ = ["OpenAIEngine", "Timeouts"]
+from .engine import OpenAIEngine as OpenAIEngine
+from .server import Timeouts as Timeouts

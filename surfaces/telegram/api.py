@@ -10,7 +10,6 @@ import re
 import ssl
 from collections.abc import AsyncGenerator
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
 from hashlib import sha256
 from typing import TYPE_CHECKING, Final, TypeVar
 from urllib.parse import urlsplit
@@ -95,8 +94,7 @@ class Update(Struct, frozen=True):
     callback_query: CallbackQuery | None = None
 
 
-@dataclass(frozen=True, slots=True)
-class Timeouts:
+class Timeouts(Struct, frozen=True):
     """How long to wait for Telegram and for other processes, in seconds."""
 
     retries: tuple[float, ...] = (0.2, 0.5)

@@ -1,8 +1,9 @@
 """What a question looks like in the chat. A card is itself data that leaves the machine."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Final
+
+from msgspec import Struct
 
 from ...core.text import one_line, printable
 from ...core.wording import VIA, question_facts, question_title
@@ -17,8 +18,7 @@ _WITHHELD: Final = "Its text stays on your machine, so only No is offered here."
 _TOO_LONG: Final = "Its text is too long for this chat, so only No is offered here."
 
 
-@dataclass(frozen=True, slots=True)
-class Card:
+class Card(Struct, frozen=True):
     messages: tuple[str, ...]
     """The last one has the buttons."""
     may_approve: bool

@@ -5,10 +5,10 @@ fails the surface is offline, which abstains, and cards for open questions wait 
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
 from typing import Final
 
 import anyio
+from msgspec import Struct
 
 from ...events import Answer, Presence
 from ...session.surface import Link
@@ -20,15 +20,14 @@ _ROUNDS: Final = 3
 """How often a card may fail. Telegram can reject one card and take all else."""
 
 
-@dataclass(slots=True)
-class Posting:
+class Posting(Struct):
     """A card, and what has become of it."""
 
     request: str
     card: Card
     result: str | None = None
-    sent: list[int] = field(default_factory=list[int])
-    taps: set[str] = field(default_factory=set[str])
+    sent: list[int] = []
+    taps: set[str] = set()
 
 
 class Chat:

@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass
 from typing import Final
 
+from msgspec import Struct
 from textual import events
 from textual.content import Content
 from textual.message import Message
@@ -17,8 +18,7 @@ from .draw import plain
 _TYPED: Final = re.compile(r"/([a-z]*)(?: +(\S*))?", re.IGNORECASE)
 
 
-@dataclass(frozen=True, slots=True)
-class _Completion:
+class _Completion(Struct, frozen=True):
     text: str
     usage: str
     description: str = ""

@@ -4,9 +4,9 @@ Folding is cheap and drawing is not. The screen draws only the end of the feed, 
 second, and `changed` tells it which items to draw again.
 """
 
-from dataclasses import dataclass
 from typing import Literal, TypeAlias, TypeVar, assert_never
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from ... import events as ev
@@ -17,35 +17,29 @@ from ...core.wording import decided, question_title
 Tone: TypeAlias = Literal["plain", "quiet", "good", "warning", "error"]
 
 
-@dataclass(eq=False, slots=True)
-class Prompt:
+class Prompt(Struct, eq=False):
     text: str
     ran: bool = True
 
 
-@dataclass(eq=False, slots=True)
-class Reply:
+class Reply(Struct, eq=False):
     text: str = ""
 
 
-@dataclass(eq=False, slots=True)
-class Reasoning:
+class Reasoning(Struct, eq=False):
     text: str = ""
 
 
-@dataclass(eq=False, slots=True)
-class Call:
+class Call(Struct, eq=False):
     start: ev.ToolStarted
     end: ev.ToolFinished | None = None
 
 
-@dataclass(eq=False, slots=True)
-class Diff:
+class Diff(Struct, eq=False):
     change: ev.FilesChanged
 
 
-@dataclass(eq=False, slots=True)
-class Notice:
+class Notice(Struct, eq=False):
     text: str
     tone: Tone
     detail: str = ""

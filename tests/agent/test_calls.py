@@ -4,9 +4,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from sayso.agent.calls import ToolCallParser, split
+from sayso.agent.calls import ToolCallParser
 from sayso.core.endings import Done
 from sayso.events import Delta, Replied, ToolFinished, ToolStarted, UsageReported
+from support.calls import split
 from support.model import call, delta, error
 
 TOOLS = {"f": {"properties": {"a": {"type": "string"}, "n": {"type": "integer"}}}}

@@ -1,7 +1,6 @@
 """Whether a local model is served, and has the room and the speed for coding. None is loaded."""
 
 import sys
-from dataclasses import dataclass
 from typing import Final
 
 import anyio
@@ -38,8 +37,7 @@ _EMBEDDED_ON_CPU: Final = (
 )
 
 
-@dataclass(frozen=True, slots=True)
-class Trouble:
+class Trouble(msgspec.Struct, frozen=True):
     problem: str
     fix: str
     fatal: bool = True
@@ -104,8 +102,7 @@ async def _says(client: httpx2.AsyncClient, url: str, words: str) -> bool:
     return response.is_success and words in response.text
 
 
-@dataclass(frozen=True, slots=True)
-class Fitness:
+class Fitness(msgspec.Struct, frozen=True):
     window: int | None = None
     details: tuple[str, ...] = ()
     fix: str = ""

@@ -1,9 +1,10 @@
 """The two pictures of a turn, as data: its walk along the chain, and the race for each answer."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Literal, NamedTuple, TypeAlias
+
+from msgspec import Struct
 
 from ... import events as ev
 from ...core import wording
@@ -19,17 +20,15 @@ class Mark(NamedTuple):
     tone: Tone = "plain"
 
 
-@dataclass(slots=True)
-class Stop:
+class Stop(Struct):
     """One agent on a walk. It has no marks if the turn never reached it."""
 
     agent: str
     place: ev.Egress | None
-    marks: list[Mark] = field(default_factory=list[Mark])
+    marks: list[Mark] = []
 
 
-@dataclass(slots=True)
-class Lane:
+class Lane(Struct):
     """One surface in a race. It has no mark if no answer of its own is in the log."""
 
     surface: str
@@ -37,8 +36,7 @@ class Lane:
     ms: int = 0
 
 
-@dataclass(slots=True)
-class Race:
+class Race(Struct):
     opened: ev.Record
     request: ev.PermissionRequest
     lanes: list[Lane]

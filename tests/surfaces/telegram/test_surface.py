@@ -2,11 +2,12 @@ import logging
 import threading
 from asyncio import to_thread as wait
 from contextlib import aclosing, asynccontextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import anyio
 import httpx2
 import pytest
+from msgspec.structs import replace
 
 from sayso import events as ev
 from sayso.config import find_home
