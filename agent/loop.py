@@ -21,8 +21,9 @@ from .evidence import gather
 from .host import Host
 from .intent import announces
 from .messages import NO_REPLY
-from .plain import Repair, can_repair, is_question, plain_style
+from .plain import is_question, plain_style
 from .project import Project
+from .repair import Repair, can_repair
 from .reply import Call, Reply
 from .seen import SAVED
 from .toolbox import Toolbox

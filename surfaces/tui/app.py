@@ -1,33 +1,25 @@
 """Joining the screen to a session: updates go into the feed, and what is typed becomes commands."""
 
-from collections.abc import AsyncGenerator
-from contextlib import AbstractAsyncContextManager, aclosing, asynccontextmanager
+from contextlib import aclosing
 from functools import partial
-from pathlib import Path
 from typing import Final
 
 import anyio
-from anyio.abc import TaskGroup, TaskStatus
 from textual import events
 from textual.app import App
 from textual.driver import Driver
 from textual.theme import Theme
 
 from ... import events as ev
-from ...config import Home
 from ...core.failures import describe
-from ...events import SurfaceInfo
-from ...session.attach.guest import attach
 from ...session.surface import Link
 from .. import slash
-from ..share import connect
 from .card import Card
 from .chat import KEYS, Chat
 from .composer import Composer
 from .feed import Feed
 from .picker import Picker
-
-_INFO: Final = SurfaceInfo("tui")
+from .sessions import Sessions
 
 _THEME: Final = Theme(
     name="sayso",
@@ -42,62 +34,6 @@ _THEME: Final = Theme(
     variables={"text-muted": "#8b93a3", "block-cursor-blurred-background": "#7aa2f7 30%"},
 )
 _BUSY: Final = "A turn is running. Wait for it, or cancel it with Esc."
-
-
-class Sessions:
-    """Holds one session at a time.
-
-    Each link lives in a task of its own, so the next can be opened before the last is let go, and a
-    session that fails to open costs the person nothing.
-    """
-
-    def __init__(self, home: Home, workspace: Path, local_only: bool, tasks: TaskGroup) -> None:
-        self.home = home
-        self.workspace = workspace.resolve()
-        self.link: Link | None = None
-        self._local_only = local_only
-        self._tasks = tasks
-        self._released = anyio.Event()
-
-    async def open(
-        self, session: str | None, *, live: bool = False, local_only: bool = False
-    ) -> Link:
-        """Move to a session, or with None to a new one."""
-        local_only = local_only or self._local_only
-        opening = (
-            attach(self.home, session, _INFO)
-            if live and session
-            else connect(self.home, self.workspace, _INFO, resume=session, local_only=local_only)
-        )
-        released = anyio.Event()
-        link: Link = await self._tasks.start(_hold, opening, released)
-        self.release()
-        self.link, self._released = link, released
-        return link
-
-    def release(self) -> None:
-        self._released.set()
-
-
-@asynccontextmanager
-async def open_sessions(
-    home: Home, workspace: Path, *, local_only: bool = False
-) -> AsyncGenerator[Sessions]:
-    async with anyio.create_task_group() as tasks:
-        sessions = Sessions(home, workspace, local_only, tasks)
-        yield sessions
-        sessions.release()
-
-
-async def _hold(
-    opening: AbstractAsyncContextManager[Link],
-    released: anyio.Event,
-    *,
-    task_status: TaskStatus[Link],
-) -> None:
-    async with opening as link:
-        task_status.started(link)
-        await released.wait()
 
 
 class SaysoApp(App[None]):

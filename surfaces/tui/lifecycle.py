@@ -14,7 +14,8 @@ from ...core.failures import first_cause
 from ...events import SaysoError
 from ...session import directory
 from ..signals import on_signal
-from .app import SaysoApp, open_sessions
+from .app import SaysoApp
+from .sessions import open_sessions
 
 
 def run_tui(

@@ -9,7 +9,8 @@ from textual import events
 
 from sayso.config import find_home
 from sayso.surfaces.tui import card
-from sayso.surfaces.tui.app import SaysoApp, open_sessions
+from sayso.surfaces.tui.app import SaysoApp
+from sayso.surfaces.tui.sessions import open_sessions
 
 
 class Person:

@@ -5,7 +5,8 @@ import anyio
 from sayso import events as ev
 from sayso.config import find_home
 from sayso.surfaces.share import share
-from sayso.surfaces.tui.transcript import PAGE, Block
+from sayso.surfaces.tui.blocks import Block
+from sayso.surfaces.tui.transcript import PAGE
 from support.model import DONE, call, chunks, delta
 from support.session import live, of, send, stored, turn
 
