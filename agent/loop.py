@@ -30,7 +30,7 @@ from .toolbox import Toolbox
 from .transcript import Transcript
 
 MAX_STEPS: Final = 100
-REPAIR_TRIES: Final = 20
+REPAIR_TRIES: Final = 50
 REPAIR_S: Final = 300
 """Unless `tries` is set, no try starts later than this, since a check can be slow."""
 _MAX_PLAIN_STEPS: Final = 20

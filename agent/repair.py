@@ -2,13 +2,14 @@
 
 Each try is one request with no tools. The code and the failure come first and never change, so the
 server reads them once, and only the last sentence says what to write: one corrected line, which is
-quick, or a whole function, which can do more. The check is the judge, so a miss costs only seconds.
+quick, or a whole function, which can do more. Where the server takes a grammar, most line tries may
+only mend a small slip, and none twice. The check is the judge, so a miss costs only seconds.
 """
 
 import json
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Final
 
 from ..core.check_output import gist
@@ -20,6 +21,7 @@ from .context_window import tokens_in
 from .messages import Style
 from .reply import Call
 from .splice import Splice, Target, indented
+from .variants import variants
 
 _SYSTEM: Final = "You fix bugs."
 _ASK_FOR_LINE: Final = (
@@ -40,6 +42,7 @@ _LINE_TOKENS: Final = 120
 _SENTENCE_TOKENS: Final = 150
 _MAX_GUESSES: Final = 3
 """At one line, before the model is made to look at the others."""
+_MAX_SLIP_LINES: Final = 60
 _NOTHING_TO_FIX: Final = re.compile(r"(#|//|/?\*|@).*|\W*(else|try|finally|end|do)?\W*|.*`.*")
 
 
@@ -58,27 +61,27 @@ class Repair:
         longest = max(tokens_in(each.text) for each in (*brief.attached, *brief.evidence))
         self._function_tokens = _SENTENCE_TOKENS + min(longest * 3 // 2, 1_500)
         self._suspects = [each.text for each in (*brief.attached, *brief.evidence)]
-        self._tries = self._since_function = 0
+        self._tries = self._since_function = self._slips_due = 0
+        self._tried: set[tuple[str, int, str]] = set()
+        self._slips: dict[str, list[str]] = {}
         self._asked: set[str] = set()
         self._guesses: Counter[tuple[str, int]] = Counter()
 
     def next_style(self, targets: Sequence[Target]) -> Style:
-        lines = self._open_lines(targets)
-        # The more code there is, the longer a function takes, and the more lines are worth a try.
-        due = max(len(lines) // 4, 4 if _ASK_FOR_FUNCTION in self._asked else 2)
-        form = _ASK_FOR_LINE if lines and self._since_function < due else _ASK_FOR_FUNCTION
-        self._since_function = self._since_function + 1 if form is _ASK_FOR_LINE else 0
         self._tries += 1
-        # The choice starts with the likeliest suspects, and widens.
-        likeliest = "\n".join(self._suspects[: 2 + self._tries // 3])
-        lines = [line for line in lines if line in likeliest] or lines
-        # The likeliest answer first, and then enough heat for the others to differ from it.
-        temperature = 0.9 if form in self._asked else 0.2
-        self._asked.add(form)
-        task = f"{self._task}\n\n{form}"
-        if form is _ASK_FOR_LINE:
-            return Style(_SYSTEM, task, _LINE_TOKENS, temperature, _line_grammar(lines), False)
-        return Style(_SYSTEM, task, self._function_tokens, temperature, _FUNCTION_GRAMMAR, False)
+        if self._slips_due and (slips := self._open_slips(targets)):
+            self._slips_due -= 1
+            return self._style(_ASK_FOR_LINE, _LINE_TOKENS, _slip_grammar(slips))
+        self._slips_due = 2 if _ASK_FOR_FUNCTION in self._asked else int(self._tries == 1)
+        guessed = self._guesses
+        lines = [line for at, line in _suspect_lines(targets) if guessed[at] < _MAX_GUESSES]
+        # The more code there is, the longer a function takes, and the more lines are worth a try.
+        due = max(len(lines) // 4, 3 if _ASK_FOR_FUNCTION in self._asked else 2)
+        if lines and self._since_function < due:
+            self._since_function += 1
+            return self._style(_ASK_FOR_LINE, _LINE_TOKENS, _line_grammar(self._likeliest(lines)))
+        self._since_function, self._slips_due = 0, 3
+        return self._style(_ASK_FOR_FUNCTION, self._function_tokens, _FUNCTION_GRAMMAR)
 
     def calls(self, reply: str, targets: Sequence[Target]) -> list[Call]:
         """The edit in a reply that corrects one line."""
@@ -89,21 +92,44 @@ class Repair:
         if not places:
             return []
         # A line that stands in several places is tried in each in turn.
-        target, n = min(places, key=lambda place: self._guesses[place[0].path, place[1]])
-        self._guesses[target.path, n] += 2 if new == old else 1
+        places.sort(key=lambda place: self._guesses[place[0].path, place[1]])
+        untried = [(t, n) for t, n in places if (t.path, n, new) not in self._tried]
+        target, n = (untried or places)[0]
+        if new not in self._slips.get(old, ()):
+            self._guesses[target.path, n] += 2 if new == old else 1
+        if not untried:
+            return []
+        self._tried.add((target.path, n, new))
         splice = Splice(n, n + 1, indented([new], "", target.lines[n]))
         call = edit_call(target, target.with_splices([splice]))
         return [call] if call else []
 
-    def _open_lines(self, targets: Sequence[Target]) -> list[str]:
-        lines = (
-            target.lines[n].strip()
-            for target in targets
-            if not is_test_file(target.path)
-            for n in _code_lines(target)
-            if self._guesses[target.path, n] < _MAX_GUESSES
-        )
-        return [line for line in dict.fromkeys(lines) if not _NOTHING_TO_FIX.fullmatch(line)]
+    def _style(self, form: str, tokens: int, grammar: str) -> Style:
+        # The likeliest answer first, and then enough heat for the others to differ from it.
+        temperature = 0.9 if form in self._asked else 0.2
+        self._asked.add(form)
+        return Style(_SYSTEM, f"{self._task}\n\n{form}", tokens, temperature, grammar, False)
+
+    def _likeliest(self, lines: Sequence[str]) -> list[str]:
+        """The choice starts with the first suspects, and widens."""
+        text = "\n".join(self._suspects[: 2 + self._tries // 6])
+        return [*dict.fromkeys([line for line in lines if line in text] or lines)]
+
+    def _open_slips(self, targets: Sequence[Target]) -> dict[str, list[str]]:
+        context, found = "\n".join(self._suspects), dict[str, list[str]]()
+        for at, line in _suspect_lines(targets):
+            if line not in self._slips:
+                self._slips[line] = variants(line, context)
+            if untried := [new for new in self._slips[line] if (*at, new) not in self._tried]:
+                found[line] = untried
+        return {line: found[line] for line in self._likeliest([*found])[:_MAX_SLIP_LINES]}
+
+
+def _suspect_lines(targets: Sequence[Target]) -> Iterator[tuple[tuple[str, int], str]]:
+    for target in (each for each in targets if not is_test_file(each.path)):
+        for n in _code_lines(target):
+            if not _NOTHING_TO_FIX.fullmatch(line := target.lines[n].strip()):
+                yield (target.path, n), line
 
 
 def _code_lines(target: Target) -> list[int]:
@@ -124,5 +150,15 @@ def _is_quoted_test(excerpt: Excerpt, failure: str) -> bool:
 
 
 def _line_grammar(lines: Sequence[str]) -> str:
-    choices = " | ".join(json.dumps(line, ensure_ascii=False) for line in lines)
-    return rf'root ::= "Wrong line: `" ({choices}) "`\nCorrected line: `" [^`\n]+ "`"'
+    return rf'root ::= "Wrong line: `" {_one_of(lines)} "`\nCorrected line: `" [^`\n]+ "`"'
+
+
+def _slip_grammar(slips: Mapping[str, Sequence[str]]) -> str:
+    fixes = (
+        rf'{_one_of([old])} "`\nCorrected line: `" {_one_of(new)}' for old, new in slips.items()
+    )
+    return rf'root ::= "Wrong line: `" ({" | ".join(fixes)}) "`"'
+
+
+def _one_of(texts: Sequence[str]) -> str:
+    return f"({' | '.join(json.dumps(text, ensure_ascii=False) for text in texts)})"

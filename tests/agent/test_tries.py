@@ -66,13 +66,15 @@ async def test_a_model_that_makes_no_calls_gets_short_fresh_tries(fix, model, fi
 
 async def test_a_template_with_no_calls_starts_so_and_is_held_to_real_lines(fix, model):
     model.routes["/props"] = NO_CALLS
-    assert (await fix(line("+"), line("-"), "Hm.", line("*"))).verified
-    first, _, third, fourth = model.chats
+    assert (await fix(line("+"), line("-"), line("-"), "Hm.", line("*"))).verified
+    first, second, _, fourth, fifth = model.chats
     assert "tools" not in first
     assert '("y = x + 2" | "return y")' in first["grammar"]
-    assert "```" in third["grammar"]
-    assert '("return y")' in fourth["grammar"]
-    assert first["temperature"] < fourth["temperature"]
+    assert '("y = x - 2" | "y = x + 1" | "y = x + 3")' in second["grammar"]
+    assert "```" in fourth["grammar"]
+    assert '("y = x + 1" | "y = x + 3")' in fifth["grammar"]
+    assert first["temperature"] < fifth["temperature"]
+    assert fix.misses[1:3] == ["the check fails", "it changed nothing"]
 
 
 @pytest.mark.parametrize(
@@ -84,7 +86,7 @@ async def test_a_template_with_no_calls_starts_so_and_is_held_to_real_lines(fix,
     ],
 )
 async def test_the_tries_end_and_leave_nothing(fix, model, settings, count):
-    result = await fix(*[block("-")] * 30, **settings)
+    result = await fix(*[block("-")] * (REPAIR_TRIES + 1), **settings)
     assert (result.attempts[0].cause, len(model.chats), fix.code) == ("check_failed", count, BUGGY)
 
 
