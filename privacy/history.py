@@ -1,8 +1,10 @@
 """The private files that a git repository holds, though they may have left its work tree."""
 
 import os
+import re
 import subprocess
 from collections.abc import Iterator
+from contextlib import suppress
 from io import BytesIO
 from pathlib import Path
 from typing import Final
@@ -13,23 +15,40 @@ _TIMEOUT_S: Final = 20
 # A command can write to the user's PATH, and a repository's settings can name a program to run or
 # a remote to fetch from.
 _ENVIRON: Final = {"PATH": f"{os.defpath}:/usr/local/bin", "GIT_ALLOW_PROTOCOL": ""}
+_NAMED: Final = re.compile(rb"(\w{40,}) (?:[A-Z]+\0|\d\t)([^\0]+)")
+"""An object and its path, in a row of `diff-tree` or of `ls-files`."""
 
 
 def git(top: Path, command: str, given: bytes = b"") -> bytes:
-    argv = ["git", f"--git-dir={top}/.git", "-c", "core.fsmonitor=false", *command.split()]
+    options = (f"--git-dir={top}/.git", "--no-replace-objects", "-c", "core.fsmonitor=false")
+    argv = ["git", "-C", str(top), *options, *command.split()]
     return subprocess.run(
         argv, input=given, env=_ENVIRON, capture_output=True, timeout=_TIMEOUT_S, check=True
     ).stdout
 
 
+def store_of(top: Path) -> Path:
+    """Where a repository's objects are. git is not asked, as it may be what has failed."""
+    folder = top / ".git"
+    for name in ("", "commondir"):
+        with suppress(OSError):
+            if (file := folder / name).is_file():
+                named = os.fsdecode(file.read_bytes()).removeprefix("gitdir: ")
+                folder = file.parent / named.strip()
+    return folder
+
+
 def committed(top: Path, privacy: Privacy, room: int) -> Iterator[tuple[str, bytes]]:
     """Each version of each, by absolute path. Those that `room` bytes cannot hold come empty."""
-    listed = git(top, "rev-list --objects --all --reflog --indexed-objects --missing=allow-any")
-    rows = (os.fsdecode(row).partition(" ") for row in listed.splitlines())
-    paths = {key: f"{top}/{name}" for key, _, name in rows if name}
-    if not (keys := [key for key, path in paths.items() if privacy.is_listed(path)]):
+    commits = git(top, "rev-list --all --reflog")
+    changes = git(top, "diff-tree --stdin -r -c --root --no-commit-id -z", commits)
+    # This adds bare trees and other work trees' indexes, but gives an object only one of its names.
+    tips = git(top, "rev-list --objects --no-walk --all --indexed-objects --missing=allow-any")
+    rows = _NAMED.findall(changes + git(top, "ls-files -sz")) + re.findall(rb"(\w+) (.+)", tips)
+    named = ((key.decode(), f"{top}/{os.fsdecode(name)}") for key, name in rows)
+    if not (paths := {key: path for key, path in named if privacy.is_private(path)}):
         return
-    heads = git(top, "cat-file --batch-check", "\n".join(keys).encode()).decode().splitlines()
+    heads = git(top, "cat-file --batch-check", "\n".join(paths).encode()).decode().splitlines()
     sizes = {key: int(rest[1]) for key, *rest in map(str.split, heads) if rest[0] == "blob"}
     order = sorted(sizes, key=lambda key: (not BUILT_IN.search(paths[key]), sizes[key]))
     taken = [key for key in order if (room := room - sizes[key]) >= 0]

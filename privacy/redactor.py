@@ -37,7 +37,7 @@ _SECRETS: Final = {
     "an access token": r"\bxox[abprs]-[\w-]{10,}|\bglpat-[\w-]{20,}|\b(?:hf|npm)_[A-Za-z0-9]{30,}"
     r"|\bpypi-AgE[\w-]{40,}|(?<!\d)\d{8,10}:AA[\w-]{33}",
     "a web token": r"(?<![\w-])eyJ[\w-]{8,}\.eyJ[\w-]{8,}\.[\w-]{8,}",
-    "a password in a URL": r"(?<=://)[\w.%+-]{0,100}:[^\s/@:{}$<>]{3,200}(?=@[\w\[])",
+    "a password in a URL": r"(?<=://)[\w.%+-]{0,100}:[^\s/:{}$<>]{3,200}(?=@[\w\[])",
 }
 
 
@@ -82,16 +82,18 @@ class Redactor:
 
     def text(self, text: str) -> str:
         text = _GIT_DIFF.sub(self._file_in_diff, text.replace("\0", ""))  # As in raw UTF-16.
+        # All are found before any is replaced, which could cut another past recognition.
         known = {**self._secrets.find(text), **self._keys}
-        for name, pattern in _SECRETS.items():
-            text, count = re.subn(pattern, f"{MARK}: {name}]", text)
-            if count:
+        sought = [(pattern, name, f"{MARK}: {name}]") for name, pattern in _SECRETS.items()]
+        sought += ((re.escape(value), name, f"{MARK}]") for value, name in known.items())
+        found = ((at, name, mark) for each, name, mark in sought for at in re.finditer(each, text))
+        parts, done = list[str](), 0
+        for at, name, mark in sorted(found, key=lambda each: (each[0].start(), -each[0].end())):
+            if at.end() > done:
+                parts += (text[done : at.start()], mark * (at.start() >= done))
+                done = at.end()
                 self.withheld.add(name)
-        for value, name in sorted(known.items(), key=lambda item: -len(item[0])):
-            if value in text:
-                text = text.replace(value, f"{MARK}]")
-                self.withheld.add(name)
-        return text
+        return "".join(parts) + text[done:]
 
     def entry(self, entry: Entry) -> Entry:
         match entry:

@@ -13,7 +13,7 @@ from urllib.parse import unquote
 
 from ..events import SaysoError
 from ..textfile import decode, regular
-from .history import committed, git
+from .history import committed, git, store_of
 from .scan import survey
 from .table import BUILT_IN, Privacy
 
@@ -23,11 +23,15 @@ _FILE_BYTES: Final = 64_000
 _SHORTEST: Final = 6
 
 _QUOTED: Final = re.compile(r"""("(?:[^"\\]|\\.)*+"|'[^']*+')(\s*:)?""")
+_IN_URL: Final = re.compile(r"""://[^\s/:]*+:([^\s/"]+)@|\w:([^\s/"']{1,200})@[\w.-]*+[(:/]""")
+_KEY_OR_USER: Final = re.compile(
+    r"""(?:user(?:name)?|login)(?:=|["']:|:?\s)\W*+(\w+)"""
+    r"""|(?<![a-z])([a-z]++)(?=\w{0,60}+["']?\s*[=:>])"""
+)
 _PASSWORD: Final = re.compile(
-    r"""://[^\s/:@]*+:([^\s/]+)@
-      | (?:pass(?:word|wd|phrase)?|pwd|secret|token|key)
+    r"""(?:pass(?:word|wd|phrase)?|pwd|secret|token|key)
         (?:["']?\s*[=:>]\s*["']?|(?<=password)\s+(?=\S+$))([^\s"'&;,<]+)
-      | ^(?:[^\s:]++:){4}(\S+)$""",
+      | ^(?=(?:[^\s:]++:){4}(\S+)$)""",
     re.VERBOSE | re.IGNORECASE,
 )
 # A secret in a program's output or in a stray copy has leaked there. It was not published.
@@ -44,8 +48,8 @@ class Secrets:
         self, privacy: Privacy, public: Callable[[], Iterable[str]] = tuple, since: float = 0
     ) -> None:
         self.privacy, self._list_public, self._since = privacy, public, since
-        self.in_git = False
-        """A private file can be had from git, where no sandbox hides it, or that is not known."""
+        self.in_git: set[Path] = set()
+        """The repositories that a private file can be had from, or of which that is not known."""
         self._by_middle: dict[str, dict[str, str]] = {}
         self._files: dict[int, int] = {}
         """When each file that was read had last changed, by inode."""
@@ -86,21 +90,24 @@ class Secrets:
             if self._files.get(status.st_ino) != status.st_ctime_ns:
                 self.learn(_start_of(path, share), self._name(path))
                 self._files[status.st_ino] = status.st_ctime_ns
-        for top in self.privacy.repositories if history else ():
-            try:
-                self._learn_history(top)
-            except (OSError, SubprocessError):
-                self.in_git = True
+        if history:
+            self.read_history()
 
-    def _learn_history(self, top: Path) -> None:
-        if (
-            state := (top, git(top, "rev-parse --all"), repr(self.privacy.patterns))
-        ) in self._histories:
-            return
-        self._histories.add(state)
-        for path, data in committed(top, self.privacy, _PRIVATE_BYTES):
-            self.in_git = True
-            self.learn(decode(data), self._name(path))
+    def read_history(self) -> list[Path]:
+        """Read what is new in git. Returns the object stores of those that are `in_git`."""
+        for top in self.privacy.repositories:
+            state = None
+            try:
+                objects = git(top, "rev-parse --all") + git(top, "count-objects -v")
+                state = top, objects, self.privacy.is_listed  # That is made anew with the lists.
+                if state not in self._histories:
+                    for path, data in committed(top, self.privacy, _PRIVATE_BYTES):
+                        self.in_git.add(top)
+                        self.learn(decode(data), self._name(path))
+            except (OSError, SubprocessError):
+                self.in_git.add(top)
+            self._histories.add(state)
+        return list(map(store_of, [*self.in_git]))
 
     def _name(self, path: Path | str) -> str:
         return os.fsencode(os.path.relpath(path, self.privacy.root)).decode(errors="replace")
@@ -142,8 +149,11 @@ def _fingerprints(text: str) -> Iterator[str]:
             is_word = part.isalpha() and len(part) < 12
             if len(part) >= 8 and not is_word and re.search(r"[^\W\d_]|\d{8}", part):
                 yield part
-        for password in map("".join, _PASSWORD.findall(line)):
-            # A short word is too common, and a repeated one is a stand-in: PASSWORD=password.
-            is_rare = len(password) >= 8 and line.lower().count(password.lower()) == 1
-            if is_rare or not password.isalpha():
-                yield from (p for p in {password, unquote(password)} if len(p) >= _SHORTEST)
+        # A short word is too common, unless its place in a URL leaves no doubt.
+        assigned = map("".join, _PASSWORD.findall(line))
+        passwords = [each for each in assigned if len(each) >= 8 or not each.isalpha()]
+        passwords += map("".join, _IN_URL.findall(line))
+        names = _KEY_OR_USER.findall(line.lower()) if passwords else ()
+        stand_ins = {"password", *filter(str.isalpha, map("".join, names))}
+        for password in (each for each in passwords if each.lower() not in stand_ins):
+            yield from (p for p in {password, unquote(password)} if len(p) >= _SHORTEST)

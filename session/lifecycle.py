@@ -53,7 +53,7 @@ async def open_session(
         if resume is not None:
             config = await load()  # Again, now with all that the session was ever bound by.
         journal = Journal(writer, state)
-        with closing(Workspace(home, root, path.with_suffix(".files"), state.started)) as held:
+        with closing(Workspace(home, root, path.with_suffix(".files"), state)) as held:
             async with anyio.create_task_group() as tasks:
                 services = Services(config, journal, held, tasks)
                 opened_after = journal.bus.head

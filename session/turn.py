@@ -96,11 +96,9 @@ class TurnRunner:
 
 
 async def _reach(services: Services, engine: Engine) -> Reach:
-    is_walled = engine.privacy == "relayed" and not (
-        engine.wants.own_loop and services.workspace.secrets.in_git
+    is_walled = engine.privacy == "relayed" or (
+        engine.privacy == "sandbox" and await services.workspace.shell.is_sandboxed()
     )
-    if engine.privacy == "sandbox" and await services.workspace.shell.is_sandboxed():
-        is_walled = not services.workspace.secrets.in_git
     return Reach(engine.reads_workspace, private=engine.reads_workspace and not is_walled)
 
 

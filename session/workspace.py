@@ -7,7 +7,7 @@ from pathlib import Path
 
 from ..config import Config, Home, OpenAIAgent
 from ..config.settings import DEFAULT_TOKEN_ENV
-from ..core.state import Turn
+from ..core.state import State, Turn
 from ..privacy import Privacy, Secrets
 from ..privacy.credentials import credentials
 from ..workspace.checkpoints import Checkpoints
@@ -18,16 +18,16 @@ from ..workspace.shell import Shell, Walls
 class Workspace:
     shell: Shell
 
-    def __init__(self, home: Home, root: Path, folder: Path, started: str) -> None:
+    def __init__(self, home: Home, root: Path, folder: Path, state: State) -> None:
         """`folder` is the session's own, which `forget` erases. Call `adopt` before all else."""
         self.root, self.folder = root, folder
         self.checkpoints = Checkpoints(root, folder)
         self.privacy = Privacy(str(root))
-        since = datetime.fromisoformat(started).timestamp()
+        since = datetime.fromisoformat(state.started).timestamp()
         self.secrets = Secrets(self.privacy, lambda: (path for path, _ in walk(root)), since)
         self.looked_in: Turn | None = None
         """The turn in which the private files were last read."""
-        self._home = home
+        self._home, self._state = home, state
         self._token_names = {DEFAULT_TOKEN_ENV}
 
     def adopt(self, config: Config) -> None:
@@ -43,11 +43,16 @@ class Workspace:
         # With the bot's token, an engine or a command could forge a card.
         environ = {k: v for k, v in os.environ.items() if k not in self._token_names}
         names = frozenset({*self._token_names, *filter(None, keys)})
-        walls = Walls(self.privacy, hidden, self._paths(settings.sandbox.writable), names)
+        writable = self._paths(settings.sandbox.writable)
+        walls = Walls(self.privacy, hidden, writable, names, self._histories)
         self.shell = Shell(self.root, environ, walls)
 
     def close(self) -> None:
         self.checkpoints.close()
+
+    def _histories(self) -> list[Path]:
+        turn = self._state.turn
+        return self.secrets.read_history() if turn and turn.leaves_machine else []
 
     def _paths(self, names: Iterable[str]) -> tuple[Path, ...]:
         return tuple(self.root / os.path.expanduser(name) for name in names)  # noqa: PTH111

@@ -22,6 +22,8 @@ from .sandbox.planner import Walls as Walls
 _CANNOT_RUN: Final = 126
 """What a shell exits with for a command that it cannot start."""
 
+_NO_GIT: Final = "[git's history may hold a private file, so it is hidden. Work without git.]"
+
 NO_BYTECODE: Final = {"PYTHONDONTWRITEBYTECODE": "1"}
 """Python takes cached bytecode for current after an edit of the same size in the same second."""
 
@@ -97,6 +99,8 @@ class Shell:
             finally:
                 with anyio.CancelScope(shield=True):
                     notes = await run_sync(watch.tidy)
+        if "not a git repo" in ran.output and await run_sync(self.walls.histories):
+            notes.append(_NO_GIT)
         return Ran(ran.exit_code, "\n".join([ran.output, *notes]))
 
 

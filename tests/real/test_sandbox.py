@@ -1,5 +1,6 @@
 """The real bubblewrap. What fails inside is also shown to work outside."""
 
+import json
 import os
 import shlex
 import socket
@@ -19,6 +20,7 @@ from sayso.workspace.sandbox import diagnose
 from sayso.workspace.shell import Ran, Shell, Walls
 from support.lifeline import Lifeline
 from support.model import call
+from support.session import live, turn
 
 pytestmark = pytest.mark.real
 
@@ -158,6 +160,42 @@ async def test_new_settings_are_set_aside(user, name):
     assert "renamed to blocked-" in ran.output
     assert not (user.project / name).exists()
     assert list(user.files().values()) == [b"x\n"]
+
+
+@pytest.mark.parametrize("name", [".sayso.toml", "sub/.sayso.toml"])
+async def test_a_repository_file_that_a_command_brings_in_stays(user, name):
+    write(user.project / "sub/new", "local_only = true")
+    assert await shell_of(user).run(f"mv sub/new {name}", 30) == Ran(0, "")
+    assert user.files() == {name: b"local_only = true"}
+
+
+@pytest.mark.parametrize(
+    ("name", "order", "is_hidden"),
+    [(".env", "escalation", True), ("notes", "escalation", False), (".env", None, False)],
+)
+async def test_a_private_history_is_hidden_off_the_machine(
+    user, model, cloud, name, order, is_hidden
+):
+    user.install("base64")
+    agents = {"local": model.agent(), "big": cloud.agent(egress="cloud")}
+    user.configure(agents=agents, escalation_agent="big")
+    write(user.project / name, "PIN=zq\n")
+    commit = "git -c user.name=a -c user.email=a@a.example commit -m a"
+    made = outside(user, f"git init && git add . && {commit} && git rm {name} && {commit}")
+    assert made.exit_code == 0, made
+    show = f"git show HEAD~:{name}"
+    server = cloud if order else model
+    server.script = [
+        call("shell", command=f"{show}; {show} | base64"),
+        call("write_file", path="a", content="a"),
+    ]
+    async with live(user) as session:
+        options = {"order": order} if order else {}
+        seen = await turn(session, check=f"{show}; false", answer=False, **options)
+    sent = json.dumps(server.chats)
+    assert not (order and seen.questions)
+    assert [text in sent for text in ("PIN=zq", "UElOPXpx")] == [not is_hidden] * 2
+    assert ("Work without git" in sent) == is_hidden
 
 
 async def test_setting_aside_follows_no_link_out_of_the_workspace(user):

@@ -10,7 +10,7 @@ import pytest
 from sayso import events as ev
 from sayso.config import find_home
 from sayso.core.wording import question_facts
-from sayso.privacy import Privacy, Secrets
+from sayso.privacy import Privacy, Redactor, Secrets
 from sayso.store.catalog import find_log
 from sayso.store.chain import record_of
 from sayso.store.reader import read_rows
@@ -272,15 +272,55 @@ def git(commands):
     subprocess.run(line, shell=True, check=True, env=os.environ | {"PATH": os.defpath})
 
 
-def test_a_private_file_that_git_tracks_is_noticed(user, configure):
-    secrets = Secrets(Privacy(str(user.project)))
-    (user.project / "a.py").touch()
+@pytest.mark.parametrize(
+    "commands",
+    [
+        "add .env",
+        "add .env; commit -m b; mv .env old.cfg; commit -m c; rm old.cfg; commit -m d",
+        "add big.csv; commit -m b; rm big.csv; commit -m c",
+        "add vault; commit -m b",
+        "add .env; commit -m b; reset --hard HEAD~",
+        "checkout -b b; commit --allow-empty -m b; checkout -; merge --no-ff --no-commit b; "
+        "add .env; commit -m c; rm .env; commit -m d",
+        "config core.repositoryformatversion 99",
+    ],
+    ids=["staged", "renamed", "large", "hidden", "reset", "in a merge", "unknown"],
+)
+def test_a_private_file_that_git_may_hold_is_noticed(user, configure, commands):
+    root = user.project
+    secrets = Secrets(Privacy(str(root), [(str(root), ["*.csv"])], lambda: [f"{root}/vault"]))
+    (root / "vault").mkdir()
+    for name, text in {"a.py": "", "vault/plan": "soon", "big.csv": "1,2\n" * 300_000}.items():
+        (root / name).write_text(text)
     git("init; add a.py; commit -m a")
-    secrets.refresh(history=True)
-    assert not secrets.in_git
-    git("add .env; commit -m b")
-    secrets.refresh(history=True)
-    assert secrets.in_git
+    secrets.privacy.look()
+    assert secrets.read_history() == []
+    git(commands)
+    assert secrets.read_history() == [root / ".git"]
+
+
+def test_a_work_trees_history_is_that_of_its_main_checkout(user, configure):
+    git(f"init; add .env; commit -m a; worktree add {user.home}/other")
+    secrets = Secrets(Privacy(f"{user.home}/other"))
+    secrets.privacy.look()
+    assert {path.resolve() for path in secrets.read_history()} == {user.project / ".git"}
+
+
+@pytest.mark.parametrize(
+    ("private", "text", "left"),
+    [
+        ("A=postgres://postgres:postgres@db\nB=x://me:password@db", "postgres password", None),
+        ('POSTGRES_PASSWORD=postgres\n{"user":"postgres","password":"postgres"}', "postgres", None),
+        ("A=postgres://user:hunter@db", "hunter", "[withheld]"),
+        ("", "x://app:Str0ng@Tail9988@db/x", "x://[withheld: a password in a URL]@db/x"),
+        (f"TOKEN={KEY}.and-more", f"a {KEY}.and-more b", "a [withheld] b"),
+        (f"TOKEN=my-own.{KEY[:20]}", f"a my-own.{KEY} b", "a [withheld] b"),
+    ],
+)
+def test_secrets_are_withheld_whole_and_stand_ins_are_not(private, text, left):
+    secrets = Secrets(Privacy("/p"))
+    secrets.learn(private, ".env")
+    assert Redactor(secrets, {}).text(text) == (left or text)
 
 
 async def sent_after(user, cloud, *calls):
@@ -300,9 +340,28 @@ async def test_a_private_file_that_was_once_committed_is_withheld(user, cloud, c
         user.project = user.home / "other"
         adding = f"init {user.project}; -C {user.project} submodule add {origin} sub"
         git(adding if where == "submodule" else f"worktree add {user.project}")
-    commands = (f"git -C {folder} {each}" for each in ("log -p", "show HEAD~:.env | grep PASS"))
-    sent = await sent_after(user, cloud, *(call("shell", command=each) for each in commands))
-    assert ("second" in sent, MARKER in sent, "PIN=zq" in sent) == (True, False, False)
+    shown = (call("shell", command=f"git -C {folder} {c}") for c in ("log -p", "show HEAD~:.env"))
+    sent = await sent_after(user, cloud, *shown)
+    assert ("second" in sent, MARKER in sent) == (True, False)
+    assert "+PIN=zq" not in sent
+    # With no sandbox, only the question guards a line that is too short to be recognised.
+    assert len(of(stored(), ev.PermissionRequest)) == 2
+
+
+@pytest.mark.parametrize(
+    ("text", "password"),
+    [
+        ("DB=postgres://app:hunter@db", "hunter"),
+        ('{"dev":{"password":"swordfish"},"prod":{"password":"swordfish"}}', "swordfish"),
+        ("DB=app:Zx9kq2Lm77@tcp(db:3306)/x", "Zx9kq2Lm77"),
+        ("DB=postgres://app:Str0ng@Tail9988@db/x", "Str0ng@Tail9988"),
+    ],
+)
+async def test_a_password_is_known_in_any_notation(user, cloud, configure, text, password):
+    (user.project / ".env").write_text(text)
+    (user.project / "app.log").write_text(f"refused {password} at x://app:{password}@db")
+    sent = await sent_after(user, cloud, call("read_file", path="app.log"))
+    assert "refused [withheld] at x://[withheld: a password in a URL]@db" in sent
 
 
 @pytest.mark.parametrize(

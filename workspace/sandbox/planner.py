@@ -3,7 +3,7 @@
 import os
 import stat
 import sys
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Final
 
@@ -27,6 +27,8 @@ class Walls(Struct, frozen=True):
     writable: tuple[Path, ...] = ()
     secret_names: frozenset[str] = frozenset()
     """Variables that the config shows to hold keys."""
+    histories: Callable[[], Collection[Path]] = tuple
+    """git's folders that are to be hidden just now. No filter on output could do instead."""
 
 
 class Planner:
@@ -88,6 +90,7 @@ class Planner:
         )
 
     def _to_hide(self, paths: Iterable[Path]) -> frozenset[Path]:
+        paths = (*paths, *self._walls.histories())
         # A private name may be a link to anything, such as /dev/null.
         there = {real(p) for p in paths if (mode := _mode(p)) and not stat.S_ISCHR(mode)}
         return frozenset(there - {Path("/"), self._root})
