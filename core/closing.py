@@ -24,7 +24,7 @@ def loose_ends(state: State, why: Literal["cancelled", "crashed"], reason: str) 
     events: list[Event] = [PermissionDenied(request, why) for request in state.requests]
     if state.turn and (attempt := state.turn.running):
         events += unfinished_tools(attempt)
-        files = tuple(sorted({change.path for change in attempt.changes}))
+        files = tuple(sorted({change.path for change in attempt.changes if not change.is_folder}))
         events.append(
             AttemptFinished(agent=attempt.leg.agent, outcome="error", reason=reason, files=files)
         )

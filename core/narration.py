@@ -119,7 +119,8 @@ def narrate(event: ev.Event | ev.Unknown) -> str:
         case ev.ToolFinished():
             return f"{event.status}: {one_line(event.output)}".removesuffix(": ")
         case ev.FilesChanged():
-            return f"{event.agent} changed {', '.join(c.path for c in event.changes) or 'files'}"
+            files = ", ".join(change.path for change in event.changes if not change.is_folder)
+            return f"{event.agent} changed {files or 'a folder'}"
         case ev.UsageReported():
             return _usage(event)
         case ev.CheckFinished():

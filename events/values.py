@@ -106,6 +106,10 @@ class FileChange(Value, frozen=True):
     before: FileState | None
     after: FileState | None
 
+    @property
+    def is_folder(self) -> bool:
+        return self.path.endswith("/")
+
 
 class SurfaceInfo(Value, frozen=True):
     """How a surface introduces itself to a session."""

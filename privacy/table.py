@@ -132,6 +132,8 @@ class Privacy:
         return any(self._matches(name if path.endswith("/") else name[:-1]) for name in names)
 
     def _matches(self, whole: str) -> bool:
+        if whole.endswith(".orig") and self._matches(whole.removesuffix(".orig")):
+            return True
         return bool(BUILT_IN.search(whole.removeprefix(_as_folder(str(self.root))))) or any(
             whole.startswith(base) and matches(whole[len(base) :]) for base, matches in self._lists
         )

@@ -5,7 +5,7 @@ from pathlib import Path
 from ..core.edits import Edit
 from ..core.state import State
 from ..events import Restore, Restored, SaysoError, Undo, Undone
-from ..workspace.checkpoints import Checkpoints, swapped
+from ..workspace.checkpoints import Checkpoints
 
 
 class NothingToDoError(SaysoError):
@@ -34,5 +34,5 @@ async def move_edits(
     if isinstance(order, Undo):
         result = await checkpoints.revert(edit.changes)
         return Undone(edit.turn, edit.agent, result.restored, result.kept)
-    result = await checkpoints.revert(swapped(edit.changes))
+    result = await checkpoints.reapply(edit.changes)
     return Restored(edit.turn, edit.agent, result.restored, result.kept)

@@ -66,7 +66,7 @@ def by_path(changes: Sequence[FileChange]) -> dict[str, list[FileChange]]:
 def net(changes: Sequence[FileChange]) -> tuple[FileChange, ...]:
     """One change for each file that does not end as it began."""
     whole = (FileChange(path, h[0].before, h[-1].after) for path, h in by_path(changes).items())
-    return tuple(c for c in whole if not (c.path.endswith("/") or is_same(c.before, c.after)))
+    return tuple(c for c in whole if not (c.is_folder or is_same(c.before, c.after)))
 
 
 def swapped(changes: Sequence[FileChange]) -> tuple[FileChange, ...]:

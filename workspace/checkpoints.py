@@ -19,11 +19,12 @@ from msgspec.structs import replace
 
 from ..events import FileChange, FileState, SaysoError
 from .blobs import DRAFT_NAME, Blobs, is_copy
-from .changes import folders_of, identity, is_same, name_of, net, swapped, unified_diff
+from .changes import folders_of, identity, is_same, name_of, net, path_of, swapped, unified_diff
 from .paths import real
 from .revert import Revert, Reverted
 from .scope import Scope
-from .snapshots import Snapshot, Snapshots, is_inside, scan, stamp_of
+from .snapshots import SMALL_BYTES, Snapshot, Snapshots, is_inside, scan, stamp_of
+from .stranded import set_aside
 
 __all__ = ["Checkpoints", "Mark", "Reverted", "net", "swapped"]
 
@@ -31,6 +32,7 @@ _T = TypeVar("_T")
 
 _TRANSIENT: Final = re.compile(r"(-(wal|shm|journal)|\.(lock|pid|sw[op]))$")
 """Programs remove these themselves, and a stale one can damage a database."""
+_BESIDE_A_DATABASE: Final = re.compile(r"-(wal|shm|journal)$")
 _CLOCK_SLACK_NS: Final = 2_000_000_000
 
 
@@ -69,7 +71,12 @@ class Checkpoints:
 
     async def revert(self, changes: Sequence[FileChange]) -> Reverted:
         """Undo changes, which are given oldest first."""
-        return await self._do("finish rolling back", Revert(self._root, self._blobs, changes).run)
+        return await self._do("finish rolling back", lambda: self._revert(changes))
+
+    async def reapply(self, changes: Sequence[FileChange]) -> Reverted:
+        """Make changes again, merged with whatever a person has done since."""
+        revert = Revert(self._root, self._blobs, swapped(changes))
+        return await self._do("finish applying the edits", revert.run)
 
     async def drop_drafts(self) -> None:
         """Remove the half-written files that a crash left in the workspace."""
@@ -90,6 +97,12 @@ class Checkpoints:
             raise SaysoError(
                 f"Could not {what}: {error}. Check the free space and the permissions there."
             ) from error
+
+    def _revert(self, changes: Sequence[FileChange]) -> Reverted:
+        revert = Revert(self._root, self._blobs, changes)
+        result, touched = revert.run(), {path_of(change.path) for change in changes}
+        aside = map(name_of, set_aside(self._root, self._blobs, revert.displaced(), touched))
+        return replace(result, kept=tuple(sorted({*result.kept, *aside})))
 
     def _drop_drafts(self) -> None:
         for path, _ in scan(self._root, skip=self._own):
@@ -134,12 +147,12 @@ class Checkpoints:
             and stat.S_ISDIR(stamp.mode)
             and is_inside(root, path)
         }
-        files = self._snapshots.take(found, names, is_open=scope.is_open)
+        files = self._snapshots.take(found, names)
         return replace(mark, files=files, folders=folders)
 
     def _changes_since(self, mark: Mark) -> tuple[FileChange, ...]:
         now = self._look(mark, mark.names)
-        changes = list(_file_changes(mark, now))
+        changes = list(_file_changes(mark, now, self._snapshots))
         for state in (state for c in changes for state in (c.before, c.after) if state):
             self._snapshots.save(state)
         if changes:
@@ -151,7 +164,7 @@ class Checkpoints:
         return frozenset(str(p.relative_to(self._root)) for p in paths if self._root in p.parents)
 
 
-def _file_changes(mark: Mark, now: Mark) -> Iterator[FileChange]:
+def _file_changes(mark: Mark, now: Mark, snapshots: Snapshots) -> Iterator[FileChange]:
     """The changes that are the engine's. A state has no blob where it must not be acted on."""
     changed = {
         path: FileChange(path, old and old.state, new and new.state)
@@ -167,11 +180,20 @@ def _file_changes(mark: Mark, now: Mark) -> Iterator[FileChange]:
         is_ignored = (mark.files.get(path) or now.files[path]).is_ignored
         return mark.names(path) or (mark.scope.is_open and (was_swept or not is_ignored))
 
+    def is_anothers(path: str, before: FileState, after: FileState) -> bool:
+        """Whether a write in place may be that of a program which was running already."""
+        database = _BESIDE_A_DATABASE.sub("", path)
+        is_in_use = any(f"{database}-{end}" in mark.files for end in ("wal", "shm", "journal"))
+        may_be_log = mark.files[path].is_ignored or before.size > SMALL_BYTES
+        is_log = may_be_log and snapshots.has_only_grown(before, after)
+        return mark.scope.is_open and (is_in_use or is_log)
+
     own = {path for path, change in changed.items() if is_own(change)}
     befores = {path: change.before for path, change in changed.items() if change.before}
     inodes = {state.inode for path, state in befores.items() if path in own}
     moved = {identity(state) for path, state in befores.items() if path in own}
     overwritten = {state.size for path, state in befores.items() if path not in own and state.size}
+    copies = {identity(state): state.blob for state in befores.values() if is_copy(state)}
     known = {key for each in mark.files.values() for key in (each.state.blob, identity(each.state))}
 
     for path, change in changed.items():
@@ -181,9 +203,9 @@ def _file_changes(mark: Mark, now: Mark) -> Iterator[FileChange]:
         if not (path in own or is_twin or (after and identity(after) in moved)):
             continue
         if before and after and in_place and identity(before) != identity(after):
-            # A link does not outlast a write in place, and a log is not worth its copy.
-            is_log = after.size > before.size and not is_copy(after) and mark.scope.is_open
-            if is_log or not is_copy(before):
+            # A link does not outlast a write in place, but the file may have another name's copy.
+            before = replace(before, blob=copies.get(identity(before), before.blob))
+            if not is_copy(before) or is_anothers(path, before, after):
                 before, after = replace(before, blob=None), replace(after, blob=None)
         elif after and identity(after) not in known:
             # It came from where no snapshot reaches, or may be a backup of what was not saved.

@@ -21,6 +21,7 @@ from .blobs import Blobs, digest, drafting, is_copy, write_atomically
 from .changes import by_path, folders_of, has_same_bytes, identity, is_same, path_of
 from .diff import merge
 from .snapshots import Stamp, content_of, is_inside, scan, stamp_of
+from .stranded import Stranded
 
 
 class Reverted(Value, frozen=True):
@@ -44,20 +45,23 @@ class Revert:
         histories = {path_of(name): history for name, history in by_path(changes).items()}
         self._files = {path: h for path, h in histories.items() if not path.endswith("/")}
         self._folders = {path: h for path, h in histories.items() if path.endswith("/")}
-        self._copies = {
-            identity(c.before): c.before.blob for c in changes if c.before and is_copy(c.before)
-        }
+        befores = (change.before for change in changes)
+        self._copies = {identity(s): s.blob for s in befores if s and s.inode and is_copy(s)}
         self._texts: dict[str | None, bytes] = {}
         """What files hold now, and what merges made of that."""
         self._steps: dict[str, _Step] = {}
         self._done: set[str] = set()
         self._kept: set[str] = set()
-        self._stranded: list[FileState] = []
-        """Content that will not be back in its place."""
+        self._stranded: list[Stranded] = []
         self._keeps_new_files = False
 
     def run(self) -> Reverted:
         folders = {path: self._open_folder(path) for path in self._folders}
+        for path in self._folders:
+            if not self._move_back(path):
+                folders[path] = None
+                self._kept.add(path)
+                self._keeps_new_files = True
         for path in self._files:
             try:
                 self._plan(path)
@@ -80,13 +84,24 @@ class Revert:
             *(tuple(sorted(histories[p][0].path for p in ps)) for ps in (restored, self._kept))
         )
 
+    def displaced(self) -> list[Stranded]:
+        """What the run could not put back, but for files that a person has since rewritten."""
+        return [each for each in self._stranded if not self._is_rewritten(each.path)]
+
+    def _is_rewritten(self, path: str) -> bool:
+        last, found = self._files[path][-1].after, self._look(path)
+        if not (last and found):
+            return last is not None
+        left, now = self._text(last), self._text(found)
+        return found.inode != last.inode if left is None or now is None else left not in now
+
     def _plan(self, path: str) -> None:
         history = self._files[path]
         if path.startswith("/") or ".." in path.split("/"):
             raise _ConflictError
         found = wanted = self._look(path)
         if is_same(found, history[0].before):
-            self._stranded += _from_others(history)
+            self._stranded += _from_others(path, history)
             return
         for change in reversed(history):
             wanted = self._undo(change, wanted)
@@ -124,6 +139,8 @@ class Revert:
             return now
         if before and after and before.blob is None and not has_same_bytes(before, after):
             raise _ConflictError
+        if after and after.blob is None and now and is_copy(now) and not self._is_wanted(after):
+            raise _ConflictError
         if is_same(now, after):
             return before
         if not (before and after and now):
@@ -141,20 +158,26 @@ class Revert:
         self._texts[blob := digest(data)] = data
         return FileState(blob, before.mode if now.mode == after.mode else now.mode, now.owner)
 
+    def _is_wanted(self, state: FileState) -> bool:
+        """Whether this very file has a place to go back to."""
+        firsts = (history[0].before for history in self._files.values())
+        return any(first and identity(first) == identity(state) for first in firsts)
+
     def _leave(self, path: str) -> None:
         history = self._files[path]
         self._steps.pop(path, None)
         if not is_same(history[0].before, history[-1].after):
             self._kept.add(path)
         unsaved = (change.before for change in history if change.before and not change.before.blob)
-        lost = [*filter(None, [history[0].before, *_from_others(history), *unsaved])]
+        lost = [Stranded(path, state) for state in (history[0].before, *unsaved) if state]
+        lost += _from_others(path, history)
         self._stranded += lost
         # What was deleted may live on in any new file, as in an archive.
         self._keeps_new_files |= bool(lost) and any(change.after is None for change in history)
 
     def _spare_only_copies(self) -> None:
         while True:
-            lost = [(state, self._text(state)) for state in self._stranded]
+            lost = [(each.state, self._text(each.state)) for each in self._stranded]
             staying = {identity(step.wanted) for step in self._steps.values() if step.wanted}
             risky = [
                 path
@@ -223,9 +246,11 @@ class Revert:
         (found, wanted), full = self._steps[path], self._root / path
         stamp = self._stamp(path)
         if (stamp and identity(stamp.state(None))) != (found and identity(found)):
-            if not is_same(self._look(path), wanted):  # As when its twin has just been written.
+            written = (self._steps[name].found for name in self._done)
+            if not (stamp and any(twin and twin.inode == stamp.inode for twin in written)):
                 raise _ConflictError
-        elif wanted and has_same_bytes(found, wanted):
+            found = self._look(path)  # It has just been written under another name.
+        if wanted and has_same_bytes(found, wanted):
             _dress(full, wanted)
         else:
             if found:
@@ -308,10 +333,20 @@ class Revert:
             _dress(self._root / path, FileState("", stamp.mode | stat.S_IRWXU))
             is_untouched = after and (stamp.mode, stamp.owner) == (after.mode, after.owner)
             return before if is_untouched else stamp.state("")
-        if before and before.blob is None:
-            self._kept.add(path)
-            self._keeps_new_files = True
-        return None if after or path in self._kept else before
+        return None if after else before
+
+    def _move_back(self, path: str) -> bool:
+        """A folder that no snapshot entered can only come back whole. False if it is gone."""
+        before = self._folders[path][0].before
+        if not before or before.blob is not None or self._stamp(path):
+            return True
+        for other in self._folders:
+            if (stamp := self._stamp(other)) and identity(stamp.state(None)) == identity(before):
+                with suppress(OSError):
+                    if is_inside(self._root, path):
+                        (self._root / path).parent.mkdir(parents=True, exist_ok=True)
+                        (self._root / other).rename(self._root / path)
+        return self._stamp(path) is not None
 
     def _close_folder(self, path: str, wanted: FileState | None) -> bool:
         full, after = self._root / path, self._folders[path][-1].after
@@ -328,10 +363,13 @@ class Revert:
         return False
 
 
-def _from_others(history: Sequence[FileChange]) -> list[FileState]:
-    """What someone else wrote between two changes."""
-    pairs = pairwise(history)
-    return [b.before for a, b in pairs if b.before and not has_same_bytes(a.after, b.before)]
+def _from_others(path: str, history: Sequence[FileChange]) -> list[Stranded]:
+    """What someone else wrote between two changes, or may have written during the first."""
+    return [
+        Stranded(path, b.before, a.after)
+        for a, b in pairwise(history)
+        if b.before and not (a.after and a.after.blob and has_same_bytes(a.after, b.before))
+    ]
 
 
 def _dress(path: Path, state: FileState) -> None:

@@ -3,7 +3,7 @@
 A file is copied, or else held by a hard link, which costs no room and outlasts a delete, though not
 a write in place. The copies go in one unlinked file, so that none survives even a crash. A file is
 read again only when its stat differs, or when it was so new that a second write could have left the
-same timestamps.
+same timestamps. Of a file that only grew, only the new end is copied.
 """
 
 import os
@@ -103,23 +103,20 @@ class Snapshots:
     def __init__(self, root: Path, blobs: Blobs, near: Path) -> None:
         self._root, self._blobs, self._near = root, blobs, near
         self._spool: IO[bytes] | None = None
-        self._places: dict[str, tuple[int, int]] = {}
+        self._places: dict[str, tuple[tuple[int, int], ...]] = {}
+        """For each copy, the offset and the size of its parts in the spool."""
         self._latest: dict[str, Snapshot] = {}
 
-    def take(
-        self, paths: Iterable[str], names: Callable[[str], bool], *, is_open: bool
-    ) -> Mapping[str, Snapshot]:
-        """How each of these files is now, for a call that `names` some, and may be open."""
+    def take(self, paths: Iterable[str], names: Callable[[str], bool]) -> Mapping[str, Snapshot]:
+        """How each of these files is now, for a call that `names` some."""
         known = len(self._places)
         try:
-            return self._take(paths, names, is_open)
+            return self._take(paths, names)
         except OSError:
             self._keep_only(known)  # If the copies filled the disk, the log needs the room back.
             raise
 
-    def _take(
-        self, paths: Iterable[str], names: Callable[[str], bool], is_open: bool
-    ) -> Mapping[str, Snapshot]:
+    def _take(self, paths: Iterable[str], names: Callable[[str], bool]) -> Mapping[str, Snapshot]:
         settled_before = time.time_ns() - _COARSEST_TICK_NS
         taken: dict[str, Snapshot] = {}
         stale: list[tuple[Stamp, str]] = []
@@ -142,31 +139,26 @@ class Snapshots:
                 spare >= 0 or not is_aside
             )
             data = content_of(full, stamp) if fits else None
-            if data is None or ((is_open or not names(path)) and self._is_log(path, stamp, data)):
+            if data is None:
                 blob = self._blobs.hold(full, stamp.inode)
                 stamp = stamp._replace(ctime_ns=(stamp_of(full) or stamp).ctime_ns)
                 is_settled = True
             else:
-                blob, room = self._keep(data), room - len(data)
+                blob, room = self._keep(data, self._latest.get(path)), room - len(data)
                 is_settled = stamp.ctime_ns < settled_before
             snapshot = Snapshot(stamp.state(blob), stamp, is_ignored, is_settled)
             taken[path] = self._latest[path] = snapshot
         return taken
 
-    def _is_log(self, path: str, stamp: Stamp, data: bytes) -> bool:
-        """A large file that only grows would be copied whole for each line."""
-        if path not in self._latest:
-            return False
-        last = self._latest[path].state
-        if last.inode != stamp.inode or not SMALL_BYTES < last.size < stamp.size:
-            return False
-        return not is_copy(last) or digest(data[: last.size]) == last.blob
+    def has_only_grown(self, before: FileState, after: FileState) -> bool:
+        old, new = (self._places.get(state.blob or "", ()) for state in (before, after))
+        return 0 < len(old) < len(new) and new[: len(old)] == old
 
     def save(self, state: FileState) -> None:
         """Keep a snapshot's bytes for good."""
         if state.blob in self._places:
-            offset, size = self._places[state.blob]
-            self._blobs.save(os.pread(self._open().fileno(), size, offset))
+            spool, parts = self._open().fileno(), self._places[state.blob]
+            self._blobs.save(b"".join(os.pread(spool, size, offset) for offset, size in parts))
         elif state.blob:
             self._blobs.keep(state.blob)
 
@@ -177,21 +169,25 @@ class Snapshots:
             with suppress(OSError):
                 self._spool.close()
 
-    def _keep(self, data: bytes) -> str:
+    def _keep(self, data: bytes, last: Snapshot | None) -> str:
         blob = digest(data)
         if blob not in self._places:
+            parts, start = (), 0
+            if last and last.state.blob == digest(data[: last.state.size]):
+                parts, start = self._places[last.state.blob], last.state.size
             spool = self._open()
             offset = spool.seek(0, os.SEEK_END)
-            spool.write(data)
+            spool.write(data[start:])
             spool.flush()
-            self._places[blob] = (offset, len(data))
+            self._places[blob] = (*parts, (offset, len(data) - start))
         return blob
 
     def _keep_only(self, count: int) -> None:
         self._places = dict(islice(self._places.items(), count))
         self._latest.clear()
         if self._spool:
-            os.ftruncate(self._spool.fileno(), max(map(sum, self._places.values()), default=0))
+            ends = (sum(parts[-1]) for parts in self._places.values())
+            os.ftruncate(self._spool.fileno(), max(ends, default=0))
 
     def _open(self) -> IO[bytes]:
         if self._spool is None:

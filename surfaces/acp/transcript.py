@@ -108,7 +108,7 @@ class Transcript:
 
     def _change_files(self, changed: ev.FilesChanged) -> ToolCall | ToolCallUpdate:
         content = diff_content(changed.diff, self._root)
-        locations = tuple(self._locate(change.path) for change in changed.changes)
+        locations = tuple(self._locate(each.path) for each in changed.changes if not each.is_folder)
         if changed.call is not None and changed.call in self._calls:
             self._calls[changed.call] += content
             return ToolCallUpdate(

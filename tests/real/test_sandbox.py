@@ -92,7 +92,9 @@ async def test_unix_sockets_are_out_of_reach(user, elsewhere, where):
         await only_works_outside(user, shell_of(user), connect(socket.AF_UNIX, path))
 
 
-@pytest.mark.parametrize("name", [".env", "a/b c/id_rsa", "secrets/x", ".claude/.env", "own/log"])
+@pytest.mark.parametrize(
+    "name", [".env", "a/b c/id_rsa", "id_rsa.orig", "secrets/x", ".claude/.env", "own/log"]
+)
 async def test_private_and_hidden_files_cannot_be_read(user, name):
     write(user.project / name)
     shell = shell_of(user, private=["secrets/**"], hidden=[user.project / "own"])

@@ -129,8 +129,6 @@ async def test_a_persons_edits_between_and_after_changes_survive(checkpoints, ro
         ("echo engine > b.txt", "echo person > b.txt", "b.txt"),
         ("echo engine > b.txt", "rm b.txt", "b.txt"),
         ("echo engine > new", "echo person >> new", "new"),
-        ("rm b.txt", "echo person > b.txt", "b.txt"),
-        ("rm b.txt", "mkdir b.txt; touch b.txt/x", "b.txt"),
         ("rm -r src", "touch src", "src/a.txt"),
         ("rm -r src", "ln -s ../home src", "src/a.txt"),
     ],
@@ -141,6 +139,16 @@ async def test_what_a_person_changed_since_is_kept(checkpoints, user, engine, pe
     theirs = tree(user.project)
     assert await checkpoints.revert(changes) == Reverted((), (kept,))
     assert (tree(user.project), tree(user.home)) == (theirs, {})
+
+
+@pytest.mark.parametrize("person", ["echo person > b.txt", "mkdir b.txt; touch b.txt/x"])
+async def test_a_deleted_file_whose_name_is_taken_comes_back_beside_it(checkpoints, root, person):
+    changes = await change(checkpoints, "rm b.txt")
+    sh(person)
+    theirs = tree(root)
+    assert await checkpoints.revert(changes) == Reverted((), ("b.txt", "b.txt.orig"))
+    assert (root / "b.txt.orig").read_text() == "b\n"
+    assert theirs.items() < tree(root).items()
 
 
 async def test_a_change_that_names_a_path_outside_is_not_written(checkpoints, user):

@@ -1,5 +1,6 @@
 import os
 import random
+import re
 import subprocess
 from contextlib import closing
 from pathlib import Path
@@ -16,7 +17,10 @@ COMMANDS = (
     *("mv {file} {new}", "mv {file} {other}", "mv {folder} {new}", "rm {file}", "rm -r {folder}"),
     *("cp -r {folder} {new}; rm -r {folder}", "cp {file} {new}", "chmod 600 {file}"),
     *("chmod 750 {folder}", "ln {file} {new}", "ln -f {file} {other}", "ln -s {file} {new}"),
+    *("cd {folder} && rm *", "rm -r {home}/{folder}", "rm {folder}/[^x]*", "echo model > {new}"),
+    *("echo model >> {file}", "echo model > {file}", "cp {file} {other}"),
 )
+IN_PLACE = r"> {file}|cp {file} {other}"
 
 
 @pytest.fixture
@@ -40,9 +44,8 @@ def checkpoints(user, folder, monkeypatch):
 async def run(checkpoints, command, *, meanwhile="", is_named=True):
     mark = await checkpoints.mark(command=command if is_named else None)
     script = f"{meanwhile}\n{command}"
-    subprocess.run(
-        ["/bin/sh", "-c", script], env={"PATH": os.defpath}, capture_output=True, check=False
-    )
+    environment = {"PATH": os.defpath, "HOME": str(Path.home())}
+    subprocess.run(["/bin/sh", "-c", script], env=environment, capture_output=True, check=False)
     return await checkpoints.changes_since(mark)
 
 
@@ -52,14 +55,14 @@ def files():
 
 
 def lines():
-    return {line for path in files() for line in path.read_text().splitlines()}
+    return {line for path in files() for line in path.read_text().splitlines()} - {"model"}
 
 
 def tree():
     return {p: (p.lstat().st_mode, p.is_file() and p.read_text()) for p in Path().rglob("*")}
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", range(int(os.environ.get("ROLLBACKS", "60"))))
 async def test_no_mix_of_commands_and_a_persons_edits_loses_content(checkpoints, seed):
     pick, before, original, changes = random.Random(seed), tree(), lines(), ()
     has_person = seed % 2
@@ -69,7 +72,10 @@ async def test_no_mix_of_commands_and_a_persons_edits_loses_content(checkpoints,
         file, other = pick.choice(files()), pick.choice(files())
         new = pick.choice(files()).with_name(f"new{step}")
         template = pick.choice(COMMANDS)
-        command = template.format(file=file, other=other, new=new, folder=file.parent)
+        if max(file.stat().st_size, other.stat().st_size) > 90 and re.search(IN_PLACE, template):
+            continue  # A file that is too large to copy has no way back from a write in place.
+        home = Path("~", os.path.relpath(".", Path.home()))
+        command = template.format(file=file, other=other, new=new, folder=file.parent, home=home)
         # A program that names nothing is answerable for the ignored files that it takes away.
         may_be_unnamed = template.startswith(("rm", "mv")) and "{other}" not in template
         is_named = not may_be_unnamed or pick.random() < 0.5
@@ -84,12 +90,12 @@ async def test_no_mix_of_commands_and_a_persons_edits_loses_content(checkpoints,
         ):
             with target.open("a") as opened:
                 opened.write(f"person {step}\n")
+            original.add(f"person {step}")
 
     present = lines()
     result = await checkpoints.revert(changes)
     assert lines() >= present
-    if not result.kept:
-        assert lines() >= original
+    assert lines() >= original
     if not has_person:
         assert (result.kept, tree()) == ((), before)
 
@@ -130,8 +136,9 @@ async def test_an_edit_beside_a_plain_command_is_not_the_commands(checkpoints):
 
 
 @pytest.mark.parametrize("log", ["app.log", "app.txt"])
-@pytest.mark.parametrize("command", ["tail {}", "sort {}", "git status"])
-async def test_a_growing_log_is_not_saved(checkpoints, folder, log, command):
+@pytest.mark.parametrize("command", ["tail {}", "sort {}", "git status", "awk 1 {}", "make"])
+async def test_a_growing_log_is_not_saved(checkpoints, folder, log, command, monkeypatch):
+    monkeypatch.setattr("sayso.workspace.checkpoints.SMALL_BYTES", 50)
     Path(log).write_text("." * 60)
     for _ in range(3):
         await run(checkpoints, command.format(log), meanwhile=f"echo >> {log}")
@@ -163,3 +170,92 @@ async def test_changes_that_name_only_a_blob_and_a_mode_are_undone(checkpoints, 
     assert (await checkpoints.revert(changes)).restored == ("gone", "src/f1")
     assert Path("src/f1").read_text() == Path("gone").read_text() == "old"
     assert (await checkpoints.revert(swapped(changes))).restored == ("gone", "src/f1")
+
+
+async def test_a_deleted_file_that_was_not_saved_never_gets_anothers_bytes(checkpoints, folder):
+    saved, unsaved = FileState(Blobs(folder).save(b"old"), 0o100644), FileState(None, 0o100644)
+    changes = [FileChange("a", saved, None), FileChange("b", unsaved, None)]
+    assert (await checkpoints.revert(changes)).kept == ("b",)
+    assert not Path("b").exists()
+
+
+@pytest.mark.parametrize(
+    "command", ["rm -r 'data/[id]'", "echo > 2024", "cd data/alias && rm f1", "cd data; rm -r \\[*"]
+)
+async def test_a_command_is_answerable_for_its_files_however_it_spells_them(checkpoints, command):
+    Path("data/[id]").mkdir()
+    Path("data/alias").symlink_to("../src")
+    for name in ("data/[id]/page", "2024"):
+        Path(name).write_text("mine")
+    before = tree()
+    changes = await run(checkpoints, command)
+    assert tree() != before
+    await checkpoints.revert(changes)
+    assert tree() == before
+
+
+@pytest.mark.parametrize(
+    "command", ["git status --short", "find . -name x", "sed -n 1,5p src/f1", "sort src/f1 | wc"]
+)
+async def test_a_file_made_beside_a_command_that_only_reads_stays(checkpoints, command):
+    assert await run(checkpoints, command, meanwhile="echo mine > notes") == ()
+
+
+@pytest.mark.parametrize(
+    "command", ["find src -type f -delete", "sed -n 2p -i src/f1", "sort -o src/f1 src/f60"]
+)
+async def test_a_reader_that_is_told_to_write_is_taken_back(checkpoints, command):
+    before = tree()
+    changes = await run(checkpoints, command)
+    assert tree() != before
+    await checkpoints.revert(changes)
+    assert tree() == before
+
+
+async def test_what_a_person_wrote_between_two_calls_comes_back(checkpoints):
+    changes = await run(checkpoints, "echo model > src/new")
+    Path("src/new").write_text("mine")
+    changes += await run(checkpoints, "echo again > src/new")
+    for _ in range(2):
+        await checkpoints.revert(changes)
+    texts = {str(path): path.read_text() for path in Path("src").glob("new*")}
+    assert texts == {"src/new": "again\n", "src/new.orig": "mine"}
+
+
+async def test_a_large_file_that_grew_and_was_then_overwritten_comes_back(checkpoints, monkeypatch):
+    monkeypatch.setattr("sayso.workspace.checkpoints.SMALL_BYTES", 50)
+    changes = await run(checkpoints, "echo more >> src/f60", is_named=False)
+    grown = Path("src/f60").read_text()
+    changes += await run(checkpoints, "echo > src/f60", is_named=False)
+    assert (await checkpoints.revert(changes)).kept == ("src/f60", "src/f60.orig")
+    assert Path("src/f60.orig").read_text() == grown
+
+
+async def test_a_file_from_among_dependencies_stays_though_it_is_edited_later(checkpoints):
+    Path("node_modules").mkdir()
+    Path("node_modules/patched").write_text("mine")
+    os.utime("node_modules/patched", (1, 1))
+    changes = await run(checkpoints, "mv node_modules/patched src/", is_named=False)
+    changes += await run(checkpoints, "echo more >> src/patched")
+    assert (await checkpoints.revert(changes)).kept == ("src/patched",)
+    assert Path("src/patched").read_text() == "minemore\n"
+
+
+async def test_a_log_and_an_open_database_that_a_program_names_are_left(checkpoints):
+    for name in ("app.log", "app.db", "app.db-wal"):
+        Path(name).write_text(f"{name} 1\n")
+    others = "echo 2 >> app.log; echo 2 > app.db; echo 2 > app.db-wal"
+    changes = await run(checkpoints, "awk 1 app.log app.db", meanwhile=others)
+    after = tree()
+    await checkpoints.revert(changes)
+    assert tree() == after
+
+
+@pytest.mark.parametrize("command", ["mv src old", "mv src/node_modules old"])
+async def test_a_move_takes_a_repository_and_its_dependencies_back_too(checkpoints, command):
+    for name in ("src/.git", "src/node_modules"):
+        Path(name).mkdir()
+        Path(name, "file").write_text(name)
+    before = tree()
+    changes = await run(checkpoints, command)
+    assert ((await checkpoints.revert(changes)).kept, tree()) == ((), before)
