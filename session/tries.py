@@ -6,7 +6,7 @@ from ..core import tries
 from ..core.endings import Done, Ending
 from ..core.state import Attempt, Turn
 from ..events import TryRolledBack
-from ..workspace.checkpoints import net, swapped
+from ..workspace.checkpoints import net
 from .check import run_turns_check
 from .services import Services
 
@@ -55,5 +55,5 @@ class Tries:
             check = await run_turns_check(services, turn, command, "after")
         finally:
             with anyio.CancelScope(shield=True):
-                await services.workspace.checkpoints.revert(swapped(tests))
+                await services.workspace.checkpoints.reapply(tests)
         return "" if check.passed else "the check passes only with its changes to the tests"

@@ -173,8 +173,8 @@ class Snapshots:
         blob = digest(data)
         if blob not in self._places:
             parts, start = (), 0
-            if last and last.state.blob == digest(data[: last.state.size]):
-                parts, start = self._places[last.state.blob], last.state.size
+            if last and last.state.blob == (head := digest(data[: last.state.size])):
+                parts, start = self._places[head], last.state.size
             spool = self._open()
             offset = spool.seek(0, os.SEEK_END)
             spool.write(data[start:])
