@@ -32,7 +32,7 @@ class Tries:
                     attempt.leg.agent, attempt.misses + 1, miss, result.restored, result.kept
                 )
             )
-        self._is_settled = bool(result.kept)  # What is left of this try would spoil the next.
+            self._is_settled = bool(result.kept)  # What is left of this try would spoil the next.
         return not self._is_settled
 
     async def _miss(self, attempt: Attempt, ending: Ending) -> str:
