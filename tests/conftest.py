@@ -1,5 +1,6 @@
 import gc
 import os
+import signal
 
 import pytest
 from hypothesis import settings
@@ -14,6 +15,8 @@ settings.load_profile("quick")
 def pytest_configure(config):
     config.outer_environ = dict(os.environ)
     gc.set_threshold(50_000)
+    # A shell's background job ignores Ctrl+C, and the programs that tests start would inherit that.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_collection_finish():

@@ -19,8 +19,6 @@ from sayso.events import (
     ToolStarted,
     UsageReported,
 )
-from sayso.privacy import Privacy
-from sayso.workspace.shell import Walls
 from support import claude as cli
 from support.claude import install_claude
 from support.host import RecordingHost, run_engine
@@ -186,9 +184,7 @@ def secrets(user, host):
         (user.project / name).write_text("text\n")
     (user.project / "alias").symlink_to("app/.env")
     (user.project / "prod.env").symlink_to("settings")
-    host.shell.walls = Walls(
-        Privacy(str(host.root), [(str(host.root), ["vault/"])], lambda: [str(user.data)])
-    )
+    host.shell.privacy.adopt([(str(host.root), ["vault/"])], lambda: [str(user.data)])
 
 
 def each_of(calls):
@@ -217,7 +213,7 @@ async def test_off_the_machine_private_files_are_denied_with_no_question(user, h
 
 async def test_a_workspace_inside_a_hidden_folder_can_be_read(user, host):
     host.off_machine = True
-    host.shell.walls = Walls(Privacy(str(host.root), (), lambda: [str(host.root.parent)]))
+    host.shell.privacy.adopt((), lambda: [str(host.root.parent)])
     calls = [("Read", {"file_path": "a.py"}), ("Read", {"file_path": "../b.py"})]
     claude = install_claude(user, *each_of(calls), cli.ends())
     await run(host)
