@@ -63,7 +63,7 @@ def test_given_a_bug_it_declines_and_the_chain_moves_on(user, tiny):
     user.configure(
         agents={"local": tiny, "fixer": script("echo 'echo $(($1 + $2))' > add.sh")},
         rules=[{"task": "code-implement", "escalation_chain": ["fixer"]}],
-        check_retries=0,
+        tries=3,
     )
     result = user.json("run", "Fix add.sh.", "--check", 'test "$(sh add.sh 2 3)" = 5')
     first, second = result["attempts"]

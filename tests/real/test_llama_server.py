@@ -61,13 +61,14 @@ async def test_its_answer_arrives_in_pieces(user, url):
 
 
 async def test_the_tools_reach_a_model_whose_template_would_drop_them(user, url):
-    counts = []
-    for mode in ("native", "auto"):
+    counts = {}
+    for mode in ("native", "auto", "text"):
         host = RecordingHost(user.project)
         agent = OpenAIAgent(url=url, model="tiny", tool_calls=mode)
         await run_engine(engine_for("local", agent, user.project), QUESTION, host)
-        counts.append(host.recorded(UsageReported)[0].input_tokens)
-    assert counts[1] > counts[0] + 250
+        counts[mode] = host.recorded(UsageReported)[0].input_tokens
+    # Left to itself, sayso names a few plain tools. Told to use text, it sends every schema.
+    assert counts["native"] + 20 < counts["auto"] < counts["text"] - 200
 
 
 @pytest.mark.parametrize("believed", [None, 100_000], ids=["from props", "from the refusal"])
