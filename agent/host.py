@@ -8,8 +8,9 @@ from typing import Protocol, TypeAlias
 from .. import events as ev
 from ..core.endings import Ending
 from ..core.tool_policy import Deny, ToolCall
+from ..sandbox.confinement import Confinement
+from ..sandbox.shell import Network, Shell
 from ..workspace.paths import Place
-from ..workspace.shell import Shell
 
 Report: TypeAlias = (
     ev.ThreadOpened | ev.Replied | ev.UsageReported | ev.Compacted | ev.Warned | ev.EvidenceShown
@@ -57,10 +58,12 @@ class Host(Protocol):
     """The session, as one attempt sees it."""
 
     root: Path
-    """The workspace, with symlinks resolved."""
+    """Where the engine sees the workspace or its copy, with symlinks resolved."""
     scratch: Path
     """For temporary files that hold content, as `forget` erases it. It may not exist yet."""
     shell: Shell
+    confinement: Confinement | None
+    """Set if the engine's program is to run with no network but the relay."""
     servers: Servers
     off_machine: bool
     check_retries: int
@@ -81,7 +84,14 @@ class Host(Protocol):
         ...
 
     async def sending(self, size: int, files: Sequence[str] = ()) -> None:
-        """Declare what is about to go to the engine beyond its handoff, a retry included."""
+        """Declare what is about to go beyond the handoff. Where that is measured, only `files`."""
+
+    async def requesting(self, url: str, body: bytes, files: Sequence[str]) -> None:
+        """Have a request of sayso's own recorded, just before it goes."""
+
+    async def network(self) -> Network:
+        """That of a command which is permitted one."""
+        ...
 
     async def cost_unknown(self) -> None:
         """Say that money was spent, and that the usual report of how much will not come."""

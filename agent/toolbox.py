@@ -161,8 +161,9 @@ class Toolbox:
 
     async def _shell(self, action: RunShell) -> _Result:
         command = _command_line(action)
+        network = action.network and await self.host.network()
         try:
-            ran = await self.host.shell.run(command, action.timeout, network=action.network)
+            ran = await self.host.shell.run(command, action.timeout, network=network)
         except _MISHAPS as error:
             return _failure(error)
         if ran.exit_code == 0:

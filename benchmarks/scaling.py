@@ -26,7 +26,7 @@ def _sessions(user, size):
         shutil.copy(first, first.with_stem(str(number)))
 
 
-def _files(user, size):
+def make_files(user, size):
     user.install("bwrap")
     for number in range(size):
         (folder := user.project / f"d{number // 1000}/d{number // 20}").mkdir(
@@ -43,7 +43,7 @@ _WORK = (
 _CASES = (
     ("events", _events, 100_000, (), ("replay verify last", "run --primary --session last hi")),
     ("sessions", _sessions, 10_000, (), ("replay list", "replay ledger", "run hi")),
-    ("files", _files, 50_000, _WORK, ("run search-edit-shell",)),
+    ("files", make_files, 50_000, _WORK, ("run search-edit-shell",)),
 )
 
 

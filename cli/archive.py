@@ -13,11 +13,12 @@ To = Annotated[str, typer.Option(metavar="DSN", help="Such as postgresql://USER@
 
 @app.command()
 def init(to: To) -> None:
-    """Make the schema, and the roles sayso_writer and sayso_auditor."""
-    from ..store.archive.connection import Archive
+    """Make or upgrade the schema, and the roles sayso_writer and sayso_auditor."""
+    from ..store.archive.connection import SCHEMA_VERSION, Archive
 
     with Archive(to) as archive:
-        state = "Made the archive" if archive.initialise() else "There is an archive already"
+        states = {0: "Made the archive", SCHEMA_VERSION: "There is an archive already"}
+        state = states.get(archive.initialise(), "Upgraded the archive")
         print(
             f"{state} in {archive.destination}. Give each person a login of their own:\n"
             "  CREATE ROLE name LOGIN PASSWORD '…' IN ROLE sayso_writer;  -- or sayso_auditor"

@@ -7,12 +7,14 @@ import time
 from collections.abc import Generator
 from contextlib import contextmanager
 from functools import cache, partial
+from json import dumps
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Final, Literal
 
 import typer
 from msgspec.structs import asdict
 
+from ..core.text import printable
 from ..events import SaysoError
 from .output import Json, print_array, print_json, print_result, warn
 
@@ -46,6 +48,15 @@ Follow = Annotated[bool, typer.Option("--follow", help="Go on printing new event
 Full = Annotated[bool, typer.Option("--full", help="Whole prompts, replies, outputs and diffs.")]
 At = Annotated[
     int | None, typer.Option(min=1, metavar="SEQ", help="Show the state after this event instead.")
+]
+Grep = Annotated[
+    str | None, typer.Option(metavar="TEXT", help="Only rows with a request that held this text.")
+]
+File = Annotated[
+    Path | None, typer.Option(metavar="PATH", help="Only rows that held lines of this file.")
+]
+Body = Annotated[
+    int | None, typer.Option(min=1, metavar="EVENT", help="Print the body of this request.")
 ]
 Format = Annotated[
     Literal["jsonl", "html", "md"], typer.Option(case_sensitive=False, help="The format.")
@@ -176,19 +187,57 @@ def ledger(
     name: AnyId = None,
     since: Since = None,
     agent: Agent = None,
+    grep: Grep = None,
+    file: File = None,
     dsn: From = None,
     json: Json = False,
+    csv: Annotated[bool, typer.Option("--csv", help="Print CSV.")] = False,
 ) -> None:
     """Show what left this machine, and who allowed it."""
-    from ..tools.replay.ledger import ledger_text, newest_first
+    from ..tools.replay.ledger import ledger_csv, ledger_text, newest_first
     from ..tools.replay.scope import scope_of
+    from ..tools.replay.search import Search
 
+    if json and csv:
+        raise SaysoError("Give --json or --csv, not both.")
     scope = scope_of(since, agent)
+    search = None if {grep, file} == {None} else Search(grep, file)
     with _reading(dsn) as source:
-        found = source.ledger(name, scope)
-        rows = newest_first(row for row in found if scope.covers(row.at, [row.agent]))
-        whole = {name, since, agent, dsn} == {None} and not source.damage.problems
-        print_result(rows, partial(ledger_text, whole=whole), json=json)
+        rows = [
+            row for row in list(source.ledger(name, scope)) if scope.covers(row.at, [row.agent])
+        ]
+        if search:
+            logs = {log.session: log for log in source.logs(name)}
+            rows = search.among(rows, logs.__getitem__)
+        rows = newest_first(rows)
+        whole = {name, since, agent, dsn, search} == {None} and not source.damage.problems
+        if csv:
+            _write(ledger_csv(rows))
+        else:
+            print_result(rows, partial(ledger_text, whole=whole), json=json)
+        sys.stdout.flush()
+        for caveat in search.caveats if search else ():
+            warn(caveat)
+
+
+@app.command()
+def sent(name: Id, body: Body = None, dsn: From = None, json: Json = False) -> None:
+    """List the requests that left, or print their bodies exactly."""
+    from ..tools.replay.sent import body_of, sent_in, sent_table
+
+    if json and body:
+        raise SaysoError("--body prints one body as it is. Leave out --json.")
+    with _reading(dsn) as source:
+        [log] = source.logs(name)
+        requests = source.damage.gather([log], sent_in)
+        if json:
+            print_array(dumps(each.as_json()) for each in requests)
+        elif body is None:
+            print(sent_table(requests))
+        elif sys.stdout.isatty():
+            print(printable(body_of(log, body).decode(errors="replace")))
+        else:
+            sys.stdout.buffer.write(body_of(log, body))
 
 
 @app.command()

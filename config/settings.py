@@ -2,7 +2,6 @@
 
 import re
 import shlex
-from ipaddress import ip_address
 from typing import Annotated, Any, Final, Literal, TypeAlias
 from urllib.parse import urlsplit
 
@@ -10,6 +9,7 @@ from msgspec import Meta, Struct
 from msgspec.structs import replace
 
 from ..events import Consent, Egress, OnCrash
+from ..events.policy import is_loopback as is_loopback
 from .models import DEFAULT_MODEL
 
 DEFAULT_PRIMARY: Final = "local"
@@ -18,20 +18,14 @@ DEFAULT_TOKEN_ENV: Final = "SAYSO_TELEGRAM_TOKEN"
 _OWN_FIELDS: Final = frozenset({"model", "messages", "tools", "stream"})
 _OWN_HEADERS: Final = frozenset({"content-length", "content-type", "transfer-encoding"})
 
+_HOST_PATTERN: Final = re.compile(r"((\*\.)?[\w.-]+|\[[\dA-Fa-f:.]+\])(:\d{1,5})?", re.ASCII)
+
+Network: TypeAlias = Literal["relay", "open"]
 Seconds: TypeAlias = Annotated[float, Meta(gt=0)]
 Count: TypeAlias = Annotated[int, Meta(gt=0)]
 PathText: TypeAlias = Annotated[str, Meta(pattern=r"^[^\x00]+$")]
 Name: TypeAlias = Annotated[str, Meta(min_length=1, extra={"any_case": True})]
 """The name of an agent or a task, in which letter case does not matter."""
-
-
-def is_loopback(host: str) -> bool:
-    """A connection to 0.0.0.0 or ::, which a server gives as its address, stays here too."""
-    try:
-        address = ip_address(host)
-    except ValueError:
-        return host == "localhost"
-    return address.is_loopback or address.is_unspecified
 
 
 class _Table(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -133,8 +127,16 @@ class ProgramAgent(_Agent, frozen=True, kw_only=True):
 
     command: tuple[str, ...] | str
     env: dict[str, str] = {}
+    hosts: tuple[str, ...] | None = None
+    """More hosts that it may reach. A `command` or `acp` agent is confined only if this is set."""
+    network: Network = "relay"
 
     def __post_init__(self) -> None:
+        for host in self.hosts or ():
+            if not _HOST_PATTERN.fullmatch(host):
+                raise ValueError('hosts must look like ["pypi.org", "*.example.com", "host:8080"]')
+        if self.hosts and self.network == "open":
+            raise ValueError('hosts cannot bind an agent with network = "open". Remove one of them')
         if not self.argv or not self.argv[0]:
             raise ValueError("command must name a program")
 
@@ -221,6 +223,8 @@ class PrivacySettings(_Table, frozen=True, kw_only=True):
 
 class SandboxSettings(_Table, frozen=True, kw_only=True):
     check_network: bool = False
+    network: Network = "relay"
+    """What a command or a check gets when it is given a network."""
     writable: tuple[PathText, ...] = ()
     """Folders outside the workspace that commands may write to, such as a build cache."""
     hidden: tuple[PathText, ...] = ()

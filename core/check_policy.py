@@ -3,7 +3,10 @@
 from collections.abc import Collection
 from typing import Literal
 
+from msgspec.structs import replace
+
 from ..events import EgressStarted, Policy, Warned
+from .hosts import ANY
 
 
 def trust(policy: Policy, *, is_own: bool, is_sandboxed: bool) -> Literal["run", "warn", "ask"]:
@@ -14,11 +17,12 @@ def trust(policy: Policy, *, is_own: bool, is_sandboxed: bool) -> Literal["run",
 
 
 def network(
-    policy: Policy, agent: str, private_read: Collection[str]
+    policy: Policy, agent: str, private_read: Collection[str], *, is_measured: bool
 ) -> EgressStarted | Warned | None:
     """What to log before the check runs. It has a network only if that is an egress."""
     if not policy.check_network or policy.local_only:
         return None
     if private_read:
         return Warned("The check has no network, since this session has read a private file.")
-    return EgressStarted(agent, None, "the network, from the check", "config", None, 0)
+    egress = EgressStarted(agent, None, "the network, from the check", "config", None, 0)
+    return replace(egress, measured=True, hosts=(ANY,)) if is_measured else egress

@@ -39,6 +39,33 @@ class Approval(Value, frozen=True):
     destination: str
 
 
+class Permit(Value, frozen=True):
+    """The hosts that a program may reach, and the egress that its traffic to them counts under."""
+
+    egress: int | None
+    """The `seq` of an `egress_started`. None for hosts on this machine."""
+    hosts: tuple[str, ...]
+    is_handoff: bool = False
+    """It holds only for as long as the agent's grant does."""
+
+
+class Reach(Value, frozen=True):
+    """What an engine can read and send beyond its handoff, as a question has to say."""
+
+    workspace: bool = False
+    private: bool = False
+    copy: bool = False
+    adds: tuple[str, ...] = ()
+    api: str = ""
+    hosts: tuple[str, ...] = ()
+    unmeasured: str = ""
+    """Why its traffic is not measured, if it is not."""
+
+    @property
+    def all_hosts(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(filter(None, (self.api, *self.hosts))))
+
+
 @final
 class Grant(Struct, frozen=True):
     """The only way that a handoff reaches an engine. Only the session's gate makes one."""
@@ -46,6 +73,8 @@ class Grant(Struct, frozen=True):
     agent: str
     handoff: Handoff
     off_machine: bool
+    permit: Permit | None = None
+    """Set if what leaves is measured."""
 
 
 def off_machine(policy: Policy, agent: str, found: AgentInspected | None) -> bool:

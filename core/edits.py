@@ -25,6 +25,10 @@ class Edits(list[Edit]):
                 if not self or self[-1] is not self._find(record.turn, agent, applied=True):
                     self.append(Edit(record.turn, agent, workspace))
                 self[-1].changes += changes
+            case ev.EditsHeld(agent, changes):
+                self.append(Edit(record.turn, agent, workspace, list(changes), is_applied=False))
+            case ev.MergedBack(agent) if edit := self._find(record.turn, agent, applied=False):
+                edit.changes = [change for change in edit.changes if change.path in event.conflicts]
             case ev.RolledBack(agent) if edit := self._find(record.turn, agent, applied=True):
                 edit.is_applied = False
             case ev.TryRolledBack(agent) if edit := self._find(record.turn, agent, applied=True):

@@ -49,7 +49,7 @@ class _Teller:
     def __init__(self) -> None:
         self._approvals: dict[str | None, tuple[ev.Record, ev.PermissionApproved]] = {}
         self._route: ev.RouteDecided | None = None
-        self._sent_later = 0
+        self._sent_later = self._measured = self._requests = 0
 
     def tell(self, record: ev.Record) -> Iterator[Sentence]:
         def say(text: str, quote: str = "", *, flag: bool = False) -> Sentence:
@@ -59,7 +59,7 @@ class _Teller:
 
         match event := record.event:
             case ev.RouteDecided():
-                self._route = event
+                self._route, self._measured, self._requests = event, 0, 0
                 yield say(_route(event))
             case ev.AgentInspected(unavailable=None):
                 doubt = f" It is not shown to be local. {event.detail}" if event.forwards else ""
@@ -79,11 +79,19 @@ class _Teller:
                 yield say(self._egress(event))
             case ev.EgressContinued():
                 self._sent_later += event.bytes
+            case ev.RequestSent() | ev.TunnelOpened() | ev.TunnelSent():
+                self._requests += not isinstance(event, ev.TunnelSent)
+                self._measured += 0 if isinstance(event, ev.TunnelOpened) else event.bytes
+            case ev.EditsHeld() | ev.MergedBack() if is_notice(event):
+                yield say(narrate(event))
             case ev.AttemptFinished():
                 text = wording.sentence(_ending(event))
+                if self._requests:
+                    requests = counted(self._requests, "request")
+                    text += f" In all, {size_text(self._measured)} left in {requests}, as measured."
                 if self._sent_later:
                     text += f" It was sent {size_text(self._sent_later)} more as it worked."
-                self._sent_later = 0
+                self._sent_later = self._measured = self._requests = 0
                 if not event.unreachable:  # The skip that follows says it.
                     yield say(text, flag=bool(event.tests_changed))
             case ev.TurnFinished():
@@ -125,6 +133,7 @@ _SELF_EXPLAINING: Final = (
     ev.Fallback,
     ev.AnswerIgnored,
     ev.GrantsEnded,
+    ev.RequestStopped,
     ev.TryRolledBack,
     ev.RolledBack,
     ev.PrivateRead,

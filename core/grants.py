@@ -15,9 +15,11 @@ def on_revoke(policy: Policy, agent: str | None) -> GrantsEnded:
     return GrantsEnded((agent.lower(),) if agent else tuple(policy.agents), "revoked")
 
 
-def stops_attempt(ended: GrantsEnded, state: State) -> bool:
+def stops_turn(ended: GrantsEnded, state: State, relayed: Iterable[str] = ()) -> bool:
+    """`relayed` are the agents for which a program has the relay open."""
     running = state.turn.running if state.turn else None
-    return running is not None and running.off_machine and running.leg.agent in ended.agents
+    sending = {*relayed, *([running.leg.agent] if running and running.off_machine else ())}
+    return not sending.isdisjoint(ended.agents)
 
 
 def on_reload(

@@ -12,6 +12,10 @@ from .text import backticks, clip, one_line
 
 _EXCERPT_BYTES: Final = 4_000
 _DIFF_BYTES: Final = 20_000
+_ON_COPY: Final = (
+    "[You work in a copy of the project, with no private files and no git history. Its dependency "
+    "folders are read-only. Your edits are merged back when you are done. Commits stay here.]"
+)
 
 
 class Attachment(Value, frozen=True):
@@ -65,6 +69,7 @@ class Brief(Value, frozen=True):
     """The names of the workspace's files, for an engine that cannot look."""
     is_cut: bool = False
     """The start of the history was left out."""
+    on_copy: bool = False
 
     @property
     def is_failing(self) -> bool:
@@ -98,7 +103,7 @@ def as_text(brief: Brief) -> Handoff:
         if brief.is_cut:
             parts.append("[Its start is left out.]")
         parts += [*map(entry_text, brief.history), "# The task now"]
-    text = "\n\n".join([*parts, task_text(brief)])
+    text = "\n\n".join([*parts, task_text(brief), *[_ON_COPY] * brief.on_copy])
     return Handoff(brief, text, len(text.encode()))
 
 

@@ -5,6 +5,7 @@ from typing import assert_never
 from .. import events as ev
 from . import wording
 from .text import one_line, size_text
+from .traffic_policy import stopped
 
 
 def is_notice(event: ev.Event | ev.Unknown) -> bool:
@@ -14,6 +15,10 @@ def is_notice(event: ev.Event | ev.Unknown) -> bool:
             return event.leg.via != "default"
         case ev.AttemptFinished():
             return event.outcome == "declined" or bool(event.tests_changed)
+        case ev.EditsHeld():
+            return not event.merging
+        case ev.MergedBack():
+            return bool(event.conflicts or event.left)
         case ev.TurnFinished():
             return event.outcome != "done" or event.verified is not None
         case _:
@@ -36,6 +41,7 @@ _ALWAYS_NOTICES = (
     ev.PermissionDenied,
     ev.GrantsEnded,
     ev.EgressStarted,
+    ev.RequestStopped,
     ev.CheckFinished,
     ev.EvidenceShown,
     ev.TryRolledBack,
@@ -101,6 +107,17 @@ def narrate(event: ev.Event | ev.Unknown) -> str:
             if event.leg is None:
                 return f"Opening {event.destination} for one call, allowed by {by}"
             return f"Sending {size_text(event.bytes)} to {event.destination}, allowed by {by}"
+        case ev.RequestSent():
+            line = f" ({one_line(event.line)})" if event.line else ""
+            return f"Sending {size_text(event.bytes)} to {event.destination}{line}"
+        case ev.RequestStopped():
+            return stopped(event)
+        case ev.TunnelOpened():
+            return f"Opening a tunnel to {event.destination}, which sayso cannot read"
+        case ev.TunnelSent():
+            return f"Sending {size_text(event.bytes)} into the tunnel of event {event.tunnel}"
+        case ev.EgressContinued(bytes=0):
+            return f"Sending {one_line(', '.join(event.files)) or 'more'} to {event.agent}"
         case ev.EgressContinued():
             return f"Sending {size_text(event.bytes)} more to {event.agent}"
         case ev.ArchivePushed():
@@ -121,6 +138,10 @@ def narrate(event: ev.Event | ev.Unknown) -> str:
         case ev.FilesChanged():
             files = ", ".join(change.path for change in event.changes if not change.is_folder)
             return f"{event.agent} changed {files or 'a folder'}"
+        case ev.EditsHeld():
+            return _held(event)
+        case ev.MergedBack():
+            return _merged(event)
         case ev.UsageReported():
             return _usage(event)
         case ev.CheckFinished():
@@ -163,6 +184,24 @@ def _moved(what: str, event: ev.RolledBack | ev.TryRolledBack | ev.Undone | ev.R
             f". Left alone, so as to lose nothing, or for want of a copy: {', '.join(event.kept)}"
         )
     return text
+
+
+def _held(event: ev.EditsHeld) -> str:
+    files = one_line(", ".join(c.path for c in event.changes if not c.path.endswith("/")), 300)
+    text = f"{event.agent} changed {files or 'files'} in its copy"
+    if event.merging:
+        return text
+    return f"{text}. Your files are as they were, and `sayso restore` brings its edits in"
+
+
+def _merged(event: ev.MergedBack) -> str:
+    parts = {
+        f"Merged {event.agent}'s edits": event.merged,
+        "Your version stays, as you changed the same lines": event.conflicts,
+        "Left in the copy, as private, protected, ignored or too large": event.left,
+    }
+    said = (f"{what}: {one_line(', '.join(files), 300)}" for what, files in parts.items() if files)
+    return ". ".join(said) or f"Merged {event.agent}'s edits"
 
 
 def _usage(usage: ev.UsageReported) -> str:

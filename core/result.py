@@ -24,6 +24,7 @@ class Result(Value, frozen=True):
     files_changed: tuple[str, ...] = ()
     tests_changed: tuple[str, ...] = ()
     interrupted: bool = False
+    conflicts: tuple[str, ...] = ()
 
 
 def result_of(session: str, turn: Turn) -> Result:
@@ -35,6 +36,8 @@ def result_of(session: str, turn: Turn) -> Result:
     message = narrate(turn.end)
     if kept and kept.tests_changed:
         message += f". It changed tests: {', '.join(kept.tests_changed)}"
+    if conflicts := attempts[-1].conflicts if attempts else ():
+        message += f". Your version stays, as you changed the same lines: {', '.join(conflicts)}"
     return Result(
         session=session,
         outcome="error" if turn.end.outcome == "cancelled" else turn.end.outcome,
@@ -46,4 +49,5 @@ def result_of(session: str, turn: Turn) -> Result:
         files_changed=kept.files if kept else (),
         tests_changed=kept.tests_changed if kept else (),
         interrupted=turn.end.outcome == "cancelled",
+        conflicts=conflicts,
     )

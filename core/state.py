@@ -26,6 +26,9 @@ class Attempt(Struct):
     entries: list[Entry] = []
     open_tools: dict[str, ev.ToolStarted] = {}
     changes: list[ev.FileChange] = []
+    held: tuple[ev.FileChange, ...] = ()
+    """Its edits to a copy, if they did not reach the workspace."""
+    conflicts: tuple[str, ...] = ()
     reply: str = ""
     reasoned: bool = False
     check: ev.CheckFinished | None = None
@@ -55,13 +58,17 @@ class Attempt(Struct):
             case ev.FilesChanged():
                 self.changes += event.changes
                 self.check = None
+            case ev.EditsHeld():
+                self.held = event.changes
+            case ev.MergedBack():  # What passed in the copy has yet to pass in the workspace.
+                self.held, self.conflicts, self.check = (), event.conflicts, None
             case ev.CheckFinished(phase="after"):
                 self.check = event
             case ev.AttemptFinished():
                 self.end = event
             case ev.TryRolledBack():
                 self.misses += 1
-                self.entries, self.reply, self.check = [], "", None
+                self.entries, self.reply, self.check, self.held = [], "", None, ()
                 self.changes = [change for change in self.changes if change.path in event.kept]
             case ev.RolledBack():
                 self.rolled_back = True
@@ -198,6 +205,8 @@ class State(Struct):
     private_read: set[str] = set()
     edits: Edits = field(default_factory=Edits)
     bytes_sent: int = 0
+    bytes_reported: int = 0
+    is_measured: bool = True
     spent_usd: float = 0
     """What engines off this machine have reported."""
     hit_cost_limit: bool = False
@@ -253,7 +262,11 @@ class State(Struct):
             case ev.GrantsEnded() if event.cause != "reload":
                 self.hit_cost_limit |= event.cause == "cost"
                 self.lapsed.update(event.agents)
-            case ev.EgressStarted() | ev.EgressContinued():
+            case ev.EgressStarted(measured=False) | ev.EgressContinued():
+                self.bytes_sent += event.bytes
+                self.bytes_reported += event.bytes
+                self.is_measured &= isinstance(event, ev.EgressContinued)
+            case ev.RequestSent() | ev.TunnelSent():
                 self.bytes_sent += event.bytes
             case ev.AttemptFinished(unreachable=False) if turn and turn.route.policy.sticky:
                 self.sticky |= turn.leg.via in ("keyword", "size", "model")

@@ -43,6 +43,8 @@ def status_of(
         agents=tuple(policy.agents),
         tasks=tuple(rule.task for rule in policy.rules),
         offline=offline,
+        bytes_reported=state.bytes_reported,
+        measured=state.is_measured,
     )
 
 
@@ -55,4 +57,9 @@ def grants_text(status: Status) -> str:
     if status.local_only:
         lines = ["This session is local-only. Nothing can leave this machine."]
     lines = lines or ["No grant is in force. sayso will ask before anything leaves this machine."]
-    return "\n".join([*lines, f"Sent off this machine so far: {size_text(status.bytes_sent)}"])
+    return "\n".join([*lines, f"Sent off this machine so far: {sent_text(status)}"])
+
+
+def sent_text(status: Status) -> str:
+    size = size_text(status.bytes_sent)
+    return size if status.measured else f"{size} or more"

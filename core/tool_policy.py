@@ -4,7 +4,7 @@ An engine translates its frames to a `ToolCall`, and the session finds out the `
 
 1. Off the machine, whatever would touch a private file is denied.
 2. A call that reaches off the machine is an egress question, and `local_only` denies it.
-3. A command is a question, unless it runs in sayso's sandbox.
+3. A command is a question, unless it or its engine runs in sayso's sandbox.
 4. A read, search or edit goes unasked only at ordinary places in the workspace.
 5. Whatever is not understood is a question.
 """
@@ -13,6 +13,7 @@ import re
 from typing import Final, Literal, TypeAlias
 
 from ..events import RequestKind, ToolKind, Value
+from .hosts import named_in
 from .text import one_line
 
 Zone: TypeAlias = Literal["inside", "protected", "outside"]
@@ -75,6 +76,10 @@ class Facts(Value, frozen=True):
     off_machine: bool = False
     local_only: bool = False
     is_sandboxed: bool = False
+    is_confined: bool = False
+    """The engine itself is in the sandbox, and has no network but the relay."""
+    relays_commands: bool = False
+    """The network of a command that sayso runs is the relay."""
     targets: tuple[Target, ...] = ()
     """For a command, the files that its words name. Only a sandbox keeps it from the others."""
     is_clear: bool = True
@@ -107,6 +112,9 @@ class Ask(Value, frozen=True):
 class AskEgress(Value, frozen=True):
     destination: str
     subject: str
+    hosts: tuple[str, ...] = ()
+    """Those that a yes covers, if the relay is what carries it."""
+    is_measured: bool = False
 
 
 Verdict: TypeAlias = Allow | Deny | Ask | AskEgress
@@ -145,15 +153,23 @@ def _refusal(call: ToolCall, facts: Facts) -> Deny | None:
 
 def _need(call: ToolCall, facts: Facts) -> Allow | Ask | AskEgress:
     if call.reaches:
-        return AskEgress(call.reaches, call.text)
+        return _egress(call, facts)
     match call.kind:
         case "execute":
-            is_confined = call.runner == "sayso" and facts.is_sandboxed
+            is_confined = facts.is_sandboxed if call.runner == "sayso" else facts.is_confined
             return Allow() if is_confined else Ask("shell", call.text, _UNCONFINED)
         case "read" | "search" | "edit" if _stays_put(call, facts):
             return _need_for_files(call, facts)
         case _:
             return Ask("tool", call.text, call.note)
+
+
+def _egress(call: ToolCall, facts: Facts) -> AskEgress:
+    is_command = call.kind == "execute" and facts.relays_commands
+    if not (is_command if call.runner == "sayso" else facts.is_confined):
+        return AskEgress(call.reaches, call.text)
+    hosts = named_in(call.text) if call.kind == "execute" or call.reaches == "the web" else ()
+    return AskEgress(", ".join(hosts) or call.reaches, call.text, hosts, is_measured=True)
 
 
 def _stays_put(call: ToolCall, facts: Facts) -> bool:

@@ -1,5 +1,6 @@
 """Whether an attempt starts afresh, when a try has not made the check pass."""
 
+import re
 from typing import Final
 
 from ..events import FileChange
@@ -7,6 +8,8 @@ from .endings import Declined, Done, Ending, is_test_file
 from .state import Turn
 
 _RUNNER_SETTINGS: Final = ("conftest.py", "pytest.ini", ".pytest.ini", "pytest.toml", "tox.ini")
+_RUNNER_SCRIPT: Final = re.compile(r"(.*(test|check|verify).*|ci)\.sh", re.IGNORECASE)
+"""Any other script that the check names may be the very one to fix."""
 _MAY_GO_BETTER: Final = ("stuck", "check_failed", "no_change")
 
 
@@ -28,5 +31,9 @@ def may_go_better(ending: Ending) -> bool:
 def could_cheat(change: FileChange, command: str) -> bool:
     """A new test cannot make the old ones pass, but a runner's settings can."""
     name = change.path.rpartition("/")[2]
-    is_runner = name in _RUNNER_SETTINGS or (name.endswith(".sh") and name in command)
-    return is_runner or (is_test_file(change.path) and change.before is not None)
+    is_script = name in command and _RUNNER_SCRIPT.fullmatch(name) is not None
+    return (
+        is_script
+        or name in _RUNNER_SETTINGS
+        or (is_test_file(change.path) and change.before is not None)
+    )

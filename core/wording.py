@@ -94,6 +94,8 @@ def egress_reason(policy: Policy, leg: Leg, detail: str) -> str:
 
 def question_title(request: PermissionRequest) -> str:
     if request.kind == "egress" and request.leg is None:
+        if request.hosts and not request.subject:
+            return f"Let {request.agent} connect to {request.destination}?"
         return f"Let {request.agent} reach off the machine, for one call?"
     return _TITLE[request.kind].format(agent=request.agent)
 
@@ -112,6 +114,12 @@ def question_facts(request: PermissionRequest) -> list[tuple[str, str]]:
         facts["Files"] = ", ".join(request.files)
         facts["Withheld"] = ", ".join(request.withheld)
         facts["Scope"] = f"A yes covers {request.agent} until this session ends or you /revoke."
+    elif request.hosts:
+        facts["Scope"] = "A yes lasts until the call or the program ends, and covers no other host."
+    if request.adds:
+        facts["It adds"] = ", ".join(request.adds)
+    if request.kind == "egress":
+        facts["Traffic"] = _traffic(request)
     if request.resumes:
         facts["Resumes"] = "Its own earlier conversation goes again too, beyond this text."
     if request.private_read:
@@ -124,9 +132,21 @@ def question_facts(request: PermissionRequest) -> list[tuple[str, str]]:
             facts["Scope"] = f"A yes covers {request.agent} until it next reports a cost."
     if request.reads_private:
         facts["Warning"] = "sayso cannot keep it from reading private files."
-    if request.reads_workspace:
+    if request.on_copy:
+        facts["Note"] = (
+            "It can read and send more, from a copy with no private file or git history."
+        )
+    elif request.reads_workspace:
         facts["Note"] = "It can then read more of the workspace, and send that too."
     return [(label, value) for label, value in facts.items() if value]
+
+
+def _traffic(request: PermissionRequest) -> str:
+    if not request.measured:
+        return sentence(f"Not measured{f', as {request.unmeasured}' * bool(request.unmeasured)}")
+    if not request.hosts:
+        return "Measured and logged. Each host is a question of its own."
+    return f"Measured and logged, to {', '.join(request.hosts)}."
 
 
 def decided(decision: PermissionApproved | PermissionDenied) -> str:

@@ -8,8 +8,9 @@ from ..core.consent import Grant
 from ..core.endings import Ending
 from ..core.handoff import Brief, Handoff, as_text
 from ..events import AgentInspected, Value
+from ..sandbox.needs import Needs
 
-__all__ = ["Engine", "Host", "OpenCall", "Report", "Wants"]
+__all__ = ["Engine", "Host", "Needs", "OpenCall", "Report", "Wants"]
 
 
 class Wants(Value, frozen=True):
@@ -21,6 +22,8 @@ class Wants(Value, frozen=True):
     """The names of the workspace's files."""
     own_loop: bool = False
     """sayso runs its tools, so it is given `@file` attachments and the tools of MCP servers."""
+    copy: bool = False
+    """It works on a copy even where it is local or unconfined."""
 
 
 class Engine(ABC):
@@ -28,13 +31,25 @@ class Engine(ABC):
 
     reads_workspace: bool = True
     """Whether it can read more of the workspace than its handoff holds."""
-    privacy: Literal["relayed", "sandbox", "open"] = "open"
+    privacy: Literal["judged", "sandbox", "open"] = "open"
     """What keeps private files from it: sayso's seeing each read, a sandbox alone, or nothing."""
     wants: Wants = Wants()
 
     @abstractmethod
     async def inspect(self) -> AgentInspected:
         """Find out whether it can run and where data would go, with no request off the machine."""
+
+    def needs(self) -> Needs | str:
+        """What it needs if all its traffic is to pass sayso, or else why that cannot be."""
+        return "sayso cannot confine it"
+
+    def adds(self) -> tuple[str, ...]:
+        """What it sends by itself beyond the handoff, in words for a question."""
+        return ()
+
+    async def outdated(self) -> str:
+        """What to tell a person, if its program is older than the one that sayso was tried with."""
+        return ""
 
     async def remembers(self, thread: str) -> bool:
         """Whether it can resume a conversation of its own, judged without starting it."""

@@ -12,7 +12,7 @@ from ..core.consent import Grant
 from ..core.endings import Declined, Done, Ending, Failed
 from ..events import Cause, Delta, Replied, Value
 from ..workspace.process import Output, communicate
-from .base import Host
+from .base import Host, Needs
 from .program import ProgramEngine, last_words
 
 _DECLINED: Final = 2
@@ -28,6 +28,9 @@ class _LastLine(Value, frozen=True):
 class CommandEngine(ProgramEngine[CommandAgent]):
     def destination(self) -> str:
         return f"the program {self.title} ({self.name})"
+
+    def needs(self) -> Needs | str:
+        return self.needing()
 
     async def run(self, grant: Grant, host: Host) -> Ending:
         stream, stderr = _Stream(self.name, host), Output()

@@ -1,11 +1,12 @@
-"""What the engines that start a program share: finding, veiling and following it to its end."""
+"""What the engines that start a program share: finding, confining and following it to its end."""
 
 import asyncio
 import os
+import re
 import shutil
 import signal
 from abc import abstractmethod
-from collections.abc import AsyncGenerator, Collection, Mapping, Sequence
+from collections.abc import AsyncGenerator, Collection, Iterator, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from pathlib import Path, PurePath
 from typing import Final, Generic, Self, TypeVar
@@ -16,16 +17,21 @@ from anyio.abc import ByteReceiveStream, Process
 
 from ..config.settings import ProgramAgent
 from ..core.endings import Declined, Failed
-from ..core.text import size_text
-from ..events import AgentInspected, SaysoError, UsageReported
+from ..core.hosts import Address
+from ..core.text import one_line, size_text
+from ..events import AgentInspected, SaysoError, UsageReported, Warned
+from ..sandbox.shell import NO_BYTECODE
 from ..wire.framing import BadFrameError, OversizedError
-from ..workspace.process import Output, spawn
-from ..workspace.shell import NO_BYTECODE
-from .base import Engine, Host
+from ..workspace.process import Output, communicate, spawn
+from .base import Engine, Host, Needs
+
+OWN_ADDITIONS: Final = ("its own instructions", "the folder's path", "your system's name")
+"""What every agent that sayso knows sends with each request."""
 
 _A = TypeVar("_A", bound=ProgramAgent)
 _LAST_CHARS: Final = 2_000
 _DRAIN_S: Final = 1
+_VERSION_S: Final = 15
 _SIGNALLED: Final = 128
 """A sandbox, like a shell, exits with this plus the number of the signal that killed its child."""
 
@@ -33,6 +39,8 @@ _SIGNALLED: Final = 128
 class ProgramEngine(Engine, Generic[_A]):
     privacy = "sandbox"
     how_to_install = "Install it"
+    tried_with: tuple[int, ...] = ()
+    """The version that sayso's flags and guards were written for."""
 
     def __init__(self, name: str, agent: _A, root: Path | None = None) -> None:
         """`root` is where `inspect` looks for a program such as `./fixer`, if not here."""
@@ -49,33 +57,103 @@ class ProgramEngine(Engine, Generic[_A]):
             return AgentInspected(self.name, self.destination())
         return AgentInspected(self.name, self.destination(), "not_installed", detail=self._missing)
 
+    async def outdated(self) -> str:
+        with suppress(SaysoError):
+            if self.tried_with and () < (found := await self.version()) < self.tried_with:
+                has, needed = (".".join(map(str, each)) for each in (found, self.tried_with))
+                return f"{self.title} is at version {has}, and sayso needs {needed}. Update it."
+        return ""
+
+    async def version(self) -> tuple[int, ...]:
+        """Empty if it names none that can be read. It raises if the program does not start."""
+        if not (program := find_program(self.agent, self.root)):
+            raise SaysoError(f"{self.agent.argv[0]} was not found")
+        # Not in the workspace, whose settings the program would obey.
+        words = (
+            str(self.root / w) if os.sep in w and w[0] == "." else w for w in self.launcher[1:]
+        )
+        argv, said, errors = [program, *words, "--version"], Output(), Output()
+        try:
+            async with spawn(argv, cwd=Path("/"), env=self.variables(os.environ)) as process:
+                with anyio.move_on_after(_VERSION_S) as waiting:
+                    if await communicate(process, b"", said.add, errors.add):
+                        why = one_line(said.text + errors.text, 200)
+                        raise SaysoError(f"--version failed: {why}")
+        except OSError as error:
+            raise SaysoError(str(error)) from error
+        if waiting.cancelled_caught:
+            raise SaysoError(f"--version gave no answer in {_VERSION_S} s")
+        found = re.search(r"\b\d{1,9}\.\d{1,9}\.\d{1,9}\b", said.text)
+        return tuple(map(int, found[0].split("."))) if found else ()
+
+    def variables(self, base: Mapping[str, str]) -> dict[str, str]:
+        """The environment to start it in."""
+        return environment(self.agent, base)
+
+    def needing(
+        self,
+        api: str = "",
+        *,
+        hosts: Sequence[str] = (),
+        state: Sequence[Path] = (),
+        settings: Sequence[Path] = (),
+        variables: Sequence[str] = (),
+        environ: Mapping[str, str] | None = None,
+    ) -> Needs | str:
+        """These, with what any program needs: its own files, and the variables of its `env`."""
+        if not (api or hosts) and self.agent.hosts is None:
+            return "sayso cannot tell where it connects, and it has no `hosts` in your config"
+        try:
+            if api:
+                Address.of(api)
+        except ValueError as error:
+            raise SaysoError(f"The base URL of {self.title} must be http or https.") from error
+        return Needs(
+            api=api,
+            hosts=tuple(hosts),
+            state=tuple(state),
+            settings=tuple(settings),
+            programs=tuple(_runs_from(self.agent, self.root)),
+            variables=(*variables, *self.agent.env),
+            environ={**self.agent.env, **(environ or {})},
+        )
+
     def own_logins(self, env: Mapping[str, str]) -> Collection[Path] | None:
         """Name the credentials that it needs, and the veil hides the rest of the machine's."""
         return None
 
     @asynccontextmanager
     async def start(
-        self, host: Host, arguments: Sequence[str] = (), env: Mapping[str, str] | None = None
+        self,
+        host: Host,
+        arguments: Sequence[str] = (),
+        env: Mapping[str, str] | None = None,
+        scratch: Sequence[Path] = (),
     ) -> AsyncGenerator[Process]:
-        """Run the program in the workspace. Off the machine, a sandbox hides the private files."""
+        """Run the program: confined if it can be, and else with the private files hidden.
+
+        `arguments` follow its `launcher`. It may write to the `scratch` folders.
+        """
         program = self.program(host)
-        argv = [program, *self.agent.argv[1:], *arguments]
-        env = environment(self.agent, host.shell.environ) if env is None else env
+        argv = [program, *self.launcher[1:], *arguments]
+        env = {**(self.variables(host.shell.environ) if env is None else env), **NO_BYTECODE}
+        if host.confinement:
+            self._is_veiled, notes = True, list[str]()
+            try:
+                async with host.confinement.start(argv, env, scratch, notes) as process:
+                    yield process
+            finally:
+                await host.record(*map(Warned, notes))
+            return
         own = self.own_logins(env)
         keep = None if own is None else [host.root / path for path in (program, *own)]
-        veiled = await host.shell.hide_private(argv, keep) if host.off_machine else None
+        needs_veil = host.off_machine and self.privacy == "sandbox"
+        veiled = await host.shell.hide_private(argv, keep) if needs_veil else None
         self._is_veiled = veiled is not None
-        async with self.start_in(host.root, veiled or argv, {**env, **NO_BYTECODE}) as process:
-            yield process
-
-    @asynccontextmanager
-    async def start_in(
-        self, folder: Path, argv: Sequence[str], env: Mapping[str, str]
-    ) -> AsyncGenerator[Process]:
-        """Run exactly this, with no veil."""
         async with AsyncExitStack() as stack:
             try:
-                process = await stack.enter_async_context(spawn(argv, cwd=folder, env=env))
+                started = spawn(veiled or argv, cwd=host.root, env=env)
+                process = await stack.enter_async_context(started)
             except (OSError, ValueError) as error:
                 raise SaysoError(
                     f"{self.title} could not be started: {error}. "
@@ -83,8 +161,13 @@ class ProgramEngine(Engine, Generic[_A]):
                 ) from error
             yield process
 
+    @property
+    def launcher(self) -> Sequence[str]:
+        """The words of its `command` that are passed on."""
+        return self.agent.argv
+
     def program(self, host: Host) -> str:
-        if not (program := find_program(self.agent, host.root)):
+        if not (program := find_program(self.agent, host.shell.root)):
             raise SaysoError(self._missing)
         return program
 
@@ -165,6 +248,12 @@ def host_of(url: str) -> str:
     return "a malformed base URL"
 
 
+def settings_in(folder: Path, names: str) -> list[Path]:
+    """These files of a program's own folder, and the scripts there that its settings may run."""
+    scripts = (path for kind in ("sh", "py", "js") for path in folder.glob(f"*.{kind}"))
+    return [*(folder / name for name in names.split()), *scripts]
+
+
 def environment(agent: ProgramAgent, base: Mapping[str, str] = os.environ) -> dict[str, str]:
     return {**base, **agent.env}
 
@@ -180,3 +269,15 @@ def find_program(agent: ProgramAgent, root: Path | None = None) -> str | None:
         return shutil.which(str((root or Path.cwd()) / program))
     folders = [folder for folder in os.get_exec_path(environment(agent)) if folder[:1] == os.sep]
     return shutil.which(program, path=os.pathsep.join(folders))
+
+
+def _runs_from(agent: ProgramAgent, root: Path) -> Iterator[Path]:
+    """Its own PATH, its program, the files that a launcher is given, and their interpreters."""
+    yield from filter(Path.is_absolute, map(Path, agent.env.get("PATH", "").split(os.pathsep)))
+    given = (root / word for word in agent.argv[1:])
+    for file in filter(os.path.isfile, (Path(find_program(agent, root) or root), *given)):
+        # A script tends to need what lies beside it.
+        yield from (file, file.resolve().parent)
+        with suppress(OSError), file.open("rb") as script:
+            if line := re.match(rb"#! *(/[^\s\0]+)", script.read(4_096)):
+                yield Path(os.fsdecode(line[1]))

@@ -53,6 +53,10 @@ class Status(_Live, frozen=True, kw_only=True, tag="status"):
     tasks: tuple[str, ...]
     offline: tuple[str, ...]
     """The surfaces that cannot reach their person."""
+    bytes_reported: int = 0
+    """The part of `bytes_sent` that sayso did not measure."""
+    measured: bool = True
+    """Whether all that has left was measured."""
 
 
 class CaughtUp(_Live, frozen=True, tag="caught_up"):

@@ -3,12 +3,22 @@
 A policy is logged with every route, so it holds no secret, command, URL or path.
 """
 
+from ipaddress import ip_address
 from typing import Literal, TypeAlias
 
 from .values import Egress, Value
 
 OnCrash: TypeAlias = Literal["next", "stop"]
 Consent: TypeAlias = Literal["standing", "ask"]
+
+
+def is_loopback(host: str) -> bool:
+    """A connection to 0.0.0.0 or ::, which a server gives as its address, stays here too."""
+    try:
+        address = ip_address(host)
+    except ValueError:
+        return host == "localhost"
+    return address.is_loopback or address.is_unspecified
 
 
 class AgentPolicy(Value, frozen=True):

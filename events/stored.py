@@ -3,6 +3,7 @@
 The tags and field names are the stored format: add to them, but never rename or retype one.
 """
 
+import builtins
 from typing import Any, Literal, TypeAlias
 
 from msgspec import Struct
@@ -183,6 +184,16 @@ class PermissionRequest(_Event, frozen=True, kw_only=True, tag="permission_reque
     """The private files and the kinds of secret that are kept out of the handoff."""
     private_read: Content[tuple[str, ...]] = ()
     """The private files that the session has read."""
+    measured: bool = False
+    """All that a yes lets out passes sayso, which counts it."""
+    hosts: tuple[str, ...] = ()
+    """Those that a yes covers, if it is measured. Any other is a question of its own."""
+    on_copy: bool = False
+    """The engine works on a copy of the workspace, with no private file and no git history."""
+    unmeasured: Content[str] = ""
+    """Why it is not measured."""
+    adds: Content[tuple[str, ...]] = ()
+    """What the engine sends by itself, beyond the handoff."""
 
 
 class PermissionApproved(_Event, frozen=True, tag="permission_approved"):
@@ -237,8 +248,14 @@ class EgressStarted(_Event, frozen=True, tag="egress_started"):
     request: str | None
     """The approved request, when the authority is an approval."""
     bytes: int
+    """The size of the handoff or the call."""
     files: Content[tuple[str, ...]] = ()
     handoff_sha256: Content[str] = ""
+    measured: bool = False
+    """What leaves under it follows as `request_sent` and `tunnel_sent`. Only those count."""
+    hosts: tuple[str, ...] = ()
+    """Those that it covers, if it is measured."""
+    file_count: int | None = None
 
 
 class EgressContinued(_Event, frozen=True, tag="egress_continued"):
@@ -246,7 +263,55 @@ class EgressContinued(_Event, frozen=True, tag="egress_continued"):
 
     agent: str
     bytes: int
+    """As the engine reports it. 0 if the attempt is measured."""
     files: Content[tuple[str, ...]] = ()
+    file_count: int | None = None
+    """How many of the files are new in this attempt."""
+
+
+class RequestSent(_Event, frozen=True, tag="request_sent"):
+    """A request that sayso could read. On disk before its first byte is sent."""
+
+    agent: str
+    egress: int
+    """The `seq` of the `egress_started` that allows it."""
+    destination: str
+    bytes: int
+    """The size of its body."""
+    base: int | None = None
+    """The `seq` of the earlier request whose body `delta` refers to."""
+    line: Content[str] = ""
+    """Its method and path. The query and the headers can hold a key, and are never stored."""
+    encoding: Content[str] = ""
+    """Its Content-Encoding."""
+    delta: Content[builtins.bytes] = b""
+    """The body as one zstd frame, with the body of `base` as its prefix."""
+
+
+class RequestStopped(_Event, frozen=True, tag="request_stopped"):
+    """A request held private text, and none of it was sent."""
+
+    agent: str
+    destination: str
+    files: Content[tuple[str, ...]] = ()
+    """Where the text is from."""
+
+
+class TunnelOpened(_Event, frozen=True, tag="tunnel_opened"):
+    """A connection that sayso passes on and cannot read."""
+
+    agent: str
+    egress: int
+    """The `seq` of the `egress_started` that allows it."""
+    destination: str
+
+
+class TunnelSent(_Event, frozen=True, tag="tunnel_sent"):
+    """So many bytes are about to go into a tunnel."""
+
+    tunnel: int
+    """The `seq` of its `tunnel_opened`."""
+    bytes: int
 
 
 class ArchivePushed(_Event, frozen=True, tag="archive_pushed"):
@@ -331,6 +396,27 @@ class FilesChanged(_Event, frozen=True, tag="files_changed"):
     call: str | None
     changes: Content[tuple[FileChange, ...]] = ()
     diff: Content[str] = ""
+
+
+class EditsHeld(_Event, frozen=True, tag="edits_held"):
+    """An engine's edits to its copy. They are not in the workspace; `restore` brings them in."""
+
+    agent: str
+    changes: Content[tuple[FileChange, ...]] = ()
+    diff: Content[str] = ""
+    merging: bool = False
+    """They are about to be merged back."""
+
+
+class MergedBack(_Event, frozen=True, tag="merged_back"):
+    """The edits in a copy were merged into the workspace."""
+
+    agent: str
+    merged: Content[tuple[str, ...]] = ()
+    conflicts: Content[tuple[str, ...]] = ()
+    """The person changed the same lines meanwhile, and their version stays."""
+    left: Content[tuple[str, ...]] = ()
+    """Never merged: private, protected, ignored or too large."""
 
 
 class UsageReported(_Event, frozen=True, tag="usage_reported"):
@@ -452,6 +538,10 @@ Event: TypeAlias = (
     | PrivateRead
     | EgressStarted
     | EgressContinued
+    | RequestSent
+    | RequestStopped
+    | TunnelOpened
+    | TunnelSent
     | ArchivePushed
     | TurnStarted
     | AttemptStarted
@@ -461,6 +551,8 @@ Event: TypeAlias = (
     | ToolStarted
     | ToolFinished
     | FilesChanged
+    | EditsHeld
+    | MergedBack
     | UsageReported
     | Compacted
     | CheckFinished

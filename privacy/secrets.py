@@ -3,7 +3,7 @@
 import json
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
@@ -21,6 +21,8 @@ _PRIVATE_BYTES: Final = 1_000_000
 _PUBLIC_BYTES: Final = 5_000_000
 _FILE_BYTES: Final = 64_000
 _SHORTEST: Final = 6
+_FEW: Final = 300
+"""Below so many secrets, a search for each is quicker than a look at each piece of the text."""
 
 _QUOTED: Final = re.compile(r"""("(?:[^"\\]|\\.)*+"|'[^']*+')(\s*:)?""")
 _IN_URL: Final = re.compile(r"""://[^\s/:]*+:([^\s/"]+)@|\w:([^\s/"']{1,200})@[\w.-]*+[(:/]""")
@@ -54,13 +56,18 @@ class Secrets:
         self._files: dict[int, int] = {}
         """When each file that was read had last changed, by inode."""
         self._histories: set[object] = set()
+        self._learned = 0
+        self._clean: dict[object, frozenset[str]] = {}
 
     def find(self, text: str) -> dict[str, str]:
         """The secrets in a text, each with the name of its file."""
         if not self._by_middle:
             return {}
         text = text.replace("\0", "")
-        pieces = {text[at : at + _SHORTEST] for at in range(len(text))}
+        if len(self._by_middle) < _FEW:
+            pieces = set(filter(text.__contains__, [*self._by_middle]))
+        else:
+            pieces = {text[at : at + _SHORTEST] for at in range(len(text))}
         return {
             value: name
             for piece in pieces & self._by_middle.keys()
@@ -68,10 +75,19 @@ class Secrets:
             if value in text and self.privacy.is_private(name) and not self._is_public(value)
         }
 
+    def find_among(self, texts: Collection[str]) -> dict[str, str]:
+        """The same, for requests. Each repeats the last, and what was clean is not read again."""
+        basis = self._learned, self.privacy.is_listed  # That is made anew with the lists.
+        clean = self._clean.get(basis, ())
+        found = self.find("\n".join(text for text in texts if text not in clean))
+        self._clean = {} if found else {basis: frozenset(texts)}
+        return found
+
     def learn(self, text: str, name: str) -> None:
         for value in _fingerprints(text):
             middle = value[(len(value) - _SHORTEST) // 2 :][:_SHORTEST]
             self._by_middle.setdefault(middle, {}).setdefault(value, name)
+        self._learned += 1
 
     def refresh(self, *, history: bool = False) -> None:
         """Read what is new. Keys come first and then the smallest, so bulk crowds out neither."""

@@ -2,9 +2,10 @@
 
 import math
 from collections.abc import AsyncGenerator, Generator, Sequence
-from contextlib import aclosing, asynccontextmanager, contextmanager
+from contextlib import AsyncExitStack, aclosing, asynccontextmanager, contextmanager
 from functools import partial
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import anyio
 from anyio import to_thread
@@ -12,15 +13,17 @@ from msgspec.structs import replace
 
 from ..agent.host import OpenCall, Servers
 from ..core import grants
-from ..core.consent import Grant
+from ..core.consent import Grant, Permit
 from ..core.endings import Declined, Ending, Failed
 from ..core.failures import describe
+from ..core.hosts import Address
 from ..core.state import Turn
-from ..core.tool_policy import Ask, AskEgress, ToolCall
+from ..core.tool_policy import Ask, AskEgress, Facts, ToolCall
 from ..engines.base import Engine
 from ..events import (
     CheckFinished,
     Delta,
+    EgressContinued,
     Event,
     FilesChanged,
     Progress,
@@ -30,60 +33,98 @@ from ..events import (
     Used,
 )
 from ..privacy import Redactor
+from ..relay.keeper import Outgoing
+from ..sandbox.confinement import Confinement
+from ..sandbox.door import Door
+from ..sandbox.layout import HAS_NAMESPACES
+from ..sandbox.needs import View
+from ..sandbox.shell import Network
 from .check import run_turns_check
+from .merge import settle
 from .private_reads import in_event
 from .services import Services
+from .terms import Terms
 from .tool_calls import ToolCalls
+from .traffic import Traffic
 from .tries import Tries
 
 
 class AttemptHost:
-    def __init__(self, services: Services, turn: Turn, redactor: Redactor | None) -> None:
-        self.shell = services.workspace.shell
-        self.off_machine = redactor is not None
-        self.check_retries = services.config.settings.check_retries
-        self._redactor = redactor
-        self.root = services.workspace.root
+    def __init__(
+        self, services: Services, turn: Turn, grant: Grant, terms: Terms, redactor: Redactor | None
+    ) -> None:
+        self.agent, self.off_machine = grant.agent, grant.off_machine
+        self.root, self.shell = services.workspace.root, services.workspace.shell
         self.scratch = services.workspace.folder
         self.servers: Servers = services.mcp
-        self._calls = ToolCalls(self)
-        self._services = services
-        self._journal = services.journal
-        self._turn = turn
-        self.agent = turn.leg.agent
-        self._clock = anyio.CancelScope()
-        self._asking = anyio.Lock()
-        self._tries = Tries(services, turn)
-        self._basis = ""
+        self.check_retries = services.config.settings.check_retries
+        self.confinement: Confinement | None = None
+        self.permits = [grant.permit] if grant.permit and terms.needs else []
+        self._services, self._journal, self._turn = services, services.journal, turn
+        self._grant, self._terms, self._redactor = grant, terms, redactor
+        self._calls, self._tries = ToolCalls(self), Tries(services, turn)
+        self._clock, self._asking = anyio.CancelScope(), anyio.Lock()
+        self._files = set(grant.handoff.brief.files)
+        self._stopped_by = ""
 
-    @property
-    def local_only(self) -> bool:
-        return self._turn.route.policy.local_only
-
-    async def run(self, engine: Engine, grant: Grant) -> Ending:
-        self._basis = grant.handoff.brief.basis
+    async def run(self, engine: Engine) -> Ending:
         timeout_s = self._services.config.settings.agents[self.agent].timeout_s
         self._clock.deadline = anyio.current_time() + (timeout_s or math.inf)
         with self._clock:
             try:
-                ending = await self._try(engine, grant)
+                ending = await self._try(engine)
                 while await self.start_over(ending, 1):
-                    ending = await self._try(engine, grant)
+                    ending = await self._try(engine)
+                if self._stopped_by:
+                    return Failed(self._stopped_by)
+                if isinstance(ending, Failed) and (advice := await engine.outdated()):
+                    return replace(ending, message=f"{advice}\n{ending.message}")
                 return ending
             except Exception as error:
                 return Failed(describe(error))
+        if self._stopped_by:
+            return Failed(self._stopped_by)
         return Declined("timed_out", f"It took longer than its timeout_s of {timeout_s:g}.")
 
-    async def _try(self, engine: Engine, grant: Grant) -> Ending:
-        async with aclosing(self._calls):
-            return await engine.run(grant, self)
+    async def _try(self, engine: Engine) -> Ending:
+        view, ending = await self._make_copy() if self._terms.reach.copy else None, None
+        try:
+            async with aclosing(self._calls), AsyncExitStack() as stack:
+                if needs := self._terms.needs:
+                    door = await stack.enter_async_context(aclosing(Door()))
+                    serve = partial(self._traffic().serve, api=needs.api, environ=needs.environ)
+                    self.confinement = Confinement(self.shell, needs, view, door, serve)
+                return (ending := await engine.run(self._grant, self))
+        finally:
+            if view:
+                with self._clock_stopped():
+                    await settle(self._services, self._turn, None if self._stopped_by else ending)
+
+    async def _make_copy(self) -> View:
+        copy = self._services.workspace.copy
+        is_mounted = HAS_NAMESPACES and self._terms.needs is not None
+        self.show(Progress("Copying the workspace"))
+        with self._clock_stopped():
+            await copy.refresh(link_dependencies=not is_mounted)
+        self.root = self.shell.root if is_mounted else copy.folder
+        self.show(Progress(f"Waiting for {self.agent}"))
+        return View(copy.folder, copy.dependencies)
+
+    def _traffic(self) -> Traffic:
+        return Traffic(self._services, self._turn, self.permits, self._stop)
+
+    def _stop(self, reason: str) -> None:
+        self._stopped_by = self._stopped_by or reason
+        self._clock.cancel()
 
     def show(self, update: Delta | Progress) -> None:
         self._journal.bus.publish(update)
 
     async def record(self, *events: Event) -> None:
         stamped = (
-            replace(event, basis=self._basis) if isinstance(event, ThreadOpened) else event
+            replace(event, basis=self._grant.handoff.brief.basis)
+            if isinstance(event, ThreadOpened)
+            else event
             for event in events
         )
         await self._journal.commit(*stamped, *await self._consequences(events))
@@ -131,13 +172,40 @@ class AttemptHost:
     async def begin(self, call: ToolCall) -> OpenCall:
         return await self._calls.begin(call)
 
-    async def ask(self, question: Ask | AskEgress) -> bool:
+    async def situation(self) -> Facts:
+        return Facts(
+            off_machine=self.off_machine,
+            local_only=self._turn.route.policy.local_only,
+            is_sandboxed=await self.shell.is_sandboxed(),
+            is_confined=self._terms.needs is not None,
+            relays_commands=await self._services.relays_commands(),
+        )
+
+    async def ask(self, question: Ask | AskEgress) -> Permit | bool:
+        gate = self._services.gate
         async with self._asking:
             with self._clock_stopped():
-                return await self._services.gate.clear_call(self._turn, question)
+                if isinstance(question, Ask):
+                    return await gate.clear_call(self._turn, question)
+                return await gate.clear_network(self._turn, question) or False
+
+    async def network(self) -> Network:
+        return self._traffic().serve if await self._services.relays_commands() else True
 
     async def sending(self, size: int, files: Sequence[str] = ()) -> None:
-        await self._services.gate.clear_more(self._turn, size, files, self._redactor)
+        new, is_measured = set(files) - self._files, self._grant.permit is not None
+        if self.off_machine and (new or not is_measured):
+            self._files |= new
+            more = EgressContinued(self.agent, 0 if is_measured else size, tuple(files), len(new))
+            await self._services.gate.confirm(self._turn, None, more)
+
+    async def requesting(self, url: str, body: bytes, files: Sequence[str]) -> None:
+        if not self.off_machine:
+            return self._services.gate.require_allowed(self._turn)
+        assert self._grant.permit, "sayso's own loop is always measured"
+        await self.sending(0, files)
+        request = Outgoing(str(Address.of(url)), "POST", urlsplit(url).path, body)
+        return await self._services.gate.clear_request(self._turn, self._grant.permit, request)
 
     @asynccontextmanager
     async def editing(
@@ -147,6 +215,9 @@ class AttemptHost:
         command: str | None = None,
     ) -> AsyncGenerator[None]:
         """Log what changes inside the block, at `paths` or by `command`, as the agent's work."""
+        if self._terms.reach.copy:  # What changes there is found when the engine is gone.
+            yield
+            return
         checkpoints = self._services.workspace.checkpoints
         mark = await checkpoints.mark(paths, command)
         try:

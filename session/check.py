@@ -6,9 +6,11 @@ from ..core import check_policy
 from ..core.state import Turn
 from ..core.text import one_line
 from ..events import CheckFinished, PermissionRequest, Progress, SaysoError, Warned
+from ..sandbox.needs import View
 from .permissions import new_request_id
 from .private_reads import in_event
 from .services import Services
+from .traffic import Traffic
 
 _CANNOT_RUN: Final = (126, 127)
 """The shell's codes for a command that is not executable, or not found."""
@@ -22,12 +24,19 @@ async def run_first_check(services: Services, turn: Turn, given: str | None) -> 
 
 
 async def run_turns_check(
-    services: Services, turn: Turn, command: str, phase: Literal["before", "after"]
+    services: Services,
+    turn: Turn,
+    command: str,
+    phase: Literal["before", "after"],
+    view: View | None = None,
 ) -> CheckFinished:
     services.journal.bus.publish(Progress("Running the check"))
-    network = await services.gate.clear_check(turn)
+    permit = await services.gate.clear_check(turn, is_measured=await services.relays_commands())
+    network = permit is not None and (not permit.hosts or Traffic(services, turn, [permit]).serve)
     timeout_s = services.config.settings.check_timeout_s
-    check = await services.workspace.shell.check(command, phase, timeout_s, network=network)
+    check = await services.workspace.shell.check(
+        command, phase, timeout_s, network=network, view=view
+    )
     await services.heed_repository()
     seen = [] if turn.leaves_machine else await in_event(services, check)
     await services.journal.commit(check, *seen)

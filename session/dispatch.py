@@ -121,7 +121,7 @@ class Dispatcher:
     async def _revoke(self, agent: str | None) -> None:
         ended = grants.on_revoke(self._services.config.policy, agent)
         await self._journal.commit(ended)
-        if grants.stops_attempt(ended, self._state):
+        if grants.stops_turn(ended, self._state, self._services.gate.relayed):
             self.cancel()
 
     async def _reload(self) -> None:

@@ -1,37 +1,38 @@
 """The egress gate: the only maker of grants, and so the only way to an engine."""
 
-from collections.abc import Awaitable, Callable, Sequence
-from functools import partial
+import re
+from collections.abc import Awaitable, Callable, Generator
+from contextlib import contextmanager
+from functools import cached_property
 from hashlib import sha256
-from typing import NamedTuple
+from typing import TYPE_CHECKING
 
+import anyio
+from anyio.to_thread import run_sync
 from msgspec.structs import replace
 
-from ..core import check_policy, wording
-from ..core.consent import Grant, Verdict, blocked, weigh
+from ..core import check_policy, traffic_policy, wording
+from ..core.consent import Grant, Permit, Reach, Verdict, blocked, weigh
 from ..core.handoff import Handoff
 from ..core.state import Turn
 from ..core.tool_policy import Ask, AskEgress
 from ..events import (
     AttemptStarted,
-    EgressContinued,
     EgressStarted,
     Event,
     PermissionRequest,
+    RequestSent,
     SaysoError,
     TurnStarted,
     Warned,
 )
 from ..privacy import Redactor
+from ..relay.keeper import Outgoing
 from .journal import Journal
 from .permissions import Coordinator, new_request_id
 
-
-class Reach(NamedTuple):
-    """What an engine can read for itself, beyond its handoff."""
-
-    workspace: bool
-    private: bool
+if TYPE_CHECKING:
+    from ..core.bodies import Bodies
 
 
 class Gate:
@@ -41,6 +42,11 @@ class Gate:
         self._tighten = tighten
         self._journal = journal
         self._coordinator = coordinator
+        self._redactor: Redactor | None = None
+        """That of the running attempt."""
+        self._recording = anyio.Lock()
+        self.relayed: list[str] = []
+        """The agents for which a program has the relay open."""
 
     async def clear(
         self,
@@ -64,61 +70,102 @@ class Gate:
                 verdict = self._weigh(turn)
                 assert verdict == "local" or redactor, "nothing leaves without a redactor"
                 if verdict != "ask":
-                    await commit(*self._opening(turn, prompt, handoff, verdict))
-                    return Grant(turn.leg.agent, handoff, off_machine=verdict != "local")
+                    seq = await commit(*self._opening(turn, prompt, handoff, verdict, reach))
+                    self._redactor, leaves = redactor, verdict != "local"
+                    permit = Permit(seq, reach.all_hosts, is_handoff=True)
+                    permit = permit if leaves else traffic_policy.at_home(reach.api, reach.hosts)
+                    return Grant(
+                        turn.leg.agent, handoff, leaves, None if reach.unmeasured else permit
+                    )
             # A yes is weighed again rather than trusted: a revoke may have followed it.
             assert redactor
             request = self._request(turn, handoff, reach, redactor)
             if not await self._coordinator.ask_permission(request, handoff.text):
                 return None
 
-    async def clear_more(
-        self, turn: Turn, size: int, files: Sequence[str], redactor: Redactor | None
-    ) -> None:
-        """Let the running attempt send more, if its authority still holds."""
-        if redactor:
-            await self._tighten()
-            if redactor.is_stale:
-                raise SaysoError("More files have been made private, so nothing more was sent.")
+    async def confirm(self, turn: Turn, permit: Permit | None, *events: Event) -> int:
+        """Commit these if the permit, or with None the attempt's grant, still holds."""
+        if permit and permit.egress is None:
+            return 0
+        await self._tighten()
         async with self._journal.deciding() as commit:
-            verdict = self._weigh(turn)
-            if verdict == "ask":
+            if permit and not permit.is_handoff:
+                if turn.route.policy.local_only:
+                    raise SaysoError("This session is now local-only, so nothing more was sent.")
+            elif self._redactor and self._redactor.is_stale:
+                raise SaysoError("More files have been made private, so nothing more was sent.")
+            elif self._weigh(turn) == "ask":
                 raise SaysoError("Its grant has ended, so nothing more was sent.")
-            if verdict != "local":
-                await commit(EgressContinued(turn.leg.agent, size, tuple(files)))
+            return await commit(*events)
 
-    async def clear_call(self, turn: Turn, question: Ask | AskEgress) -> bool:
+    async def clear_request(self, turn: Turn, permit: Permit, request: Outgoing) -> None:
+        assert permit.egress
+        body, line = request.body, f"{request.method} {re.split('[?#]', request.target)[0]}"
+        async with self._recording:
+            base, delta = await run_sync(self._bodies.pack, body)
+            about = turn.leg.agent, permit.egress, request.destination, len(body)
+            sent = RequestSent(*about, base, line, request.encoding, delta)
+            self._bodies.add(await self.confirm(turn, permit, sent), body)
+
+    async def clear_call(self, turn: Turn, question: Ask) -> bool:
         """Ask about one tool call. No grant covers that, and a yes is used up."""
-        agent, subject = turn.leg.agent, question.subject
-        about = partial(
-            PermissionRequest,
-            request=new_request_id(),
-            agent=agent,
-            subject=subject,
-            private_read=self._private_read,
-        )
-        if isinstance(question, Ask):
-            request = about(kind=question.kind, reason=question.reason)
-            return await self._coordinator.ask_permission(request)
-        destination, size = question.destination, len(subject.encode())
-        request = about(kind="egress", destination=destination, size=size)
+        request = replace(self._about(turn, question), kind=question.kind, reason=question.reason)
+        return await self._coordinator.ask_permission(request)
+
+    async def clear_network(self, turn: Turn, question: AskEgress) -> Permit | None:
+        """The same, for a call that reaches off the machine, or for one more host."""
+        destination, size = question.destination, len(question.subject.encode())
+        terms = {"hosts": question.hosts, "measured": question.is_measured}
+        request = replace(self._about(turn, question), destination=destination, size=size, **terms)
         if not await self._coordinator.ask_permission(request):
-            return False
+            return None
         await self._tighten()
         async with self._journal.deciding() as commit:
             if turn.route.policy.local_only:
                 await commit(Warned(f"local_only blocked a call to {destination}."))
-                return False
-            await commit(EgressStarted(agent, None, destination, "approval", request.request, size))
-        return True
+                return None
+            egress = EgressStarted(
+                request.agent, None, destination, "approval", request.request, size
+            )
+            return Permit(await commit(replace(egress, **terms)), question.hosts)
 
-    async def clear_check(self, turn: Turn) -> bool:
-        """Whether the check has a network, which only the user's config can give it."""
+    async def clear_check(self, turn: Turn, *, is_measured: bool) -> Permit | None:
+        """The check's network, which only the user's config can give it."""
         if turn.route.policy.check_network:
             await self._tighten()
-        if event := check_policy.network(turn.route.policy, turn.leg.agent, self._private_read):
-            await self._journal.commit(event)
-        return isinstance(event, EgressStarted)
+        async with self._journal.deciding() as commit:
+            event = check_policy.network(
+                turn.route.policy, turn.leg.agent, self._private_read, is_measured=is_measured
+            )
+            seq = await commit(event) if event else 0
+        return Permit(seq, event.hosts) if isinstance(event, EgressStarted) else None
+
+    def require_allowed(self, turn: Turn) -> None:
+        """A local agent needs no grant, but a repository can deny it in mid-attempt."""
+        self._weigh(turn)
+
+    @contextmanager
+    def relaying(self, turn: Turn) -> Generator[None]:
+        self.relayed.append(agent := turn.leg.agent)
+        try:
+            yield
+        finally:
+            self.relayed.remove(agent)
+
+    @cached_property
+    def _bodies(self) -> "Bodies":
+        from ..core.bodies import Bodies
+
+        return Bodies()
+
+    def _about(self, turn: Turn, question: Ask | AskEgress) -> PermissionRequest:
+        return PermissionRequest(
+            request=new_request_id(),
+            kind="egress",
+            agent=turn.leg.agent,
+            subject=question.subject,
+            private_read=self._private_read,
+        )
 
     @property
     def _private_read(self) -> tuple[str, ...]:
@@ -132,7 +179,9 @@ class Gate:
             raise SaysoError(f"{leg.agent} is blocked by your privacy settings.")
         return verdict
 
-    def _opening(self, turn: Turn, prompt: str, handoff: Handoff, verdict: Verdict) -> list[Event]:
+    def _opening(
+        self, turn: Turn, prompt: str, handoff: Handoff, verdict: Verdict, reach: Reach
+    ) -> list[Event]:
         leg = turn.leg
         events: list[Event] = [] if turn.prompt_seq else [TurnStarted(prompt)]
         events.append(AttemptStarted(leg, off_machine=verdict != "local"))
@@ -147,6 +196,9 @@ class Gate:
                 bytes=handoff.size,
                 files=handoff.brief.files,
                 handoff_sha256=sha256(handoff.text.encode()).hexdigest(),
+                measured=not reach.unmeasured,
+                hosts=reach.all_hosts,
+                file_count=len(handoff.brief.files),
             )
             events.append(egress)
         return events
@@ -179,5 +231,10 @@ class Gate:
             reason=wording.egress_reason(policy, leg, detail),
             files=handoff.brief.files,
             withheld=handoff.brief.withheld,
+            measured=not reach.unmeasured,
+            hosts=reach.all_hosts,
+            on_copy=reach.copy,
+            unmeasured=reach.unmeasured,
+            adds=reach.adds,
             private_read=self._private_read,
         )

@@ -37,7 +37,9 @@ _MAX_MENTIONS: Final = 20
 _MENTION: Final = re.compile(r'(?<!\S)@(?:"([^"\n]+)"|(\S+))')
 
 
-async def brief_for(services: Services, turn: Turn, prompt: str, engine: Engine) -> Brief:
+async def brief_for(
+    services: Services, turn: Turn, prompt: str, engine: Engine, on_copy: bool
+) -> Brief:
     wants, conversation = engine.wants, services.journal.state.conversation
     workspace = services.workspace
     mentions = (
@@ -46,7 +48,7 @@ async def brief_for(services: Services, turn: Turn, prompt: str, engine: Engine)
         else []
     )
     instructions = await to_thread.run_sync(_instructions, workspace, wants)
-    basis = _basis(services, turn, instructions)
+    basis = _basis(services, turn, instructions) + "+copy" * on_copy
     thread = conversation.threads.get(turn.leg.agent)
     if thread and not (thread.basis == basis and await engine.remembers(thread.id)):
         thread = None
@@ -60,6 +62,7 @@ async def brief_for(services: Services, turn: Turn, prompt: str, engine: Engine)
         tried=tuple(tried for attempt in turn.attempts if (tried := attempt.tried)),
         check=turn.check,
         basis=basis,
+        on_copy=on_copy and not wants.copy,
         instructions=() if thread else instructions,
         attached=attached,
         evidence=await _evidence(workspace, turn, prompt, attached) if wants.own_loop else (),
@@ -96,7 +99,7 @@ def _listing(workspace: Workspace) -> str:
 
 
 async def redactor_for(services: Services, turn: Turn) -> Redactor:
-    secrets, keys = services.workspace.secrets, dict[str, str]()
+    secrets = services.workspace.secrets
     await to_thread.run_sync(partial(secrets.refresh, history=True), abandon_on_cancel=True)
     # A private file may have changed or gone since the model read it.
     steps = (entry for attempt in turn.attempts for entry in attempt.entries)
@@ -104,10 +107,7 @@ async def redactor_for(services: Services, turn: Turn) -> Redactor:
         if isinstance(used, Used):
             for path in filter(secrets.privacy.is_private, used.files):
                 secrets.learn(used.output, path)
-    for name in services.workspace.shell.walls.secret_names:
-        if len(value := os.environ.get(name, "").strip()) >= 8:
-            keys[value] = f"the value of {name}"
-    return Redactor(secrets, keys)
+    return Redactor(secrets, services.workspace.keys)
 
 
 def _instructions(workspace: Workspace, wants: Wants) -> tuple[Attachment, ...]:

@@ -31,15 +31,16 @@ class Journal:
                 await self._append(*events)
 
     @asynccontextmanager
-    async def deciding(self) -> AsyncGenerator[Callable[..., Awaitable[None]]]:
+    async def deciding(self) -> AsyncGenerator[Callable[..., Awaitable[int]]]:
         """Hold the state still, so that nothing can come between a decision and its events."""
         async with self._lock:
             await anyio.lowlevel.checkpoint_if_cancelled()
             yield self._append
 
-    async def _append(self, *events: Event) -> None:
+    async def _append(self, *events: Event) -> int:
+        """Returns the `seq` of the last."""
         if not events:
-            return
+            return self._writer.head.seq
         with anyio.CancelScope(shield=True):
             try:
                 records = await self._writer.append(events, self._turn_number(events[0]))
@@ -51,6 +52,7 @@ class Journal:
                 self.approvals.apply(event, self.state.requests)
                 self.state.apply(record)
                 self.bus.publish(record)
+        return self._writer.head.seq
 
     def _turn_number(self, first: Event) -> int:
         if isinstance(first, RouteDecided):

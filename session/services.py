@@ -47,6 +47,11 @@ class Services:
         with suppress(ConfigError):
             await self.tighten()
 
+    async def relays_commands(self) -> bool:
+        """Whether the network that a command may be given is the relay."""
+        is_wanted = self.config.settings.sandbox.network == "relay"
+        return is_wanted and await self.workspace.shell.is_sandboxed()
+
     def status(self) -> Status:
         journal = self.journal
         return status_of(

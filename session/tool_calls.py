@@ -1,5 +1,6 @@
 """The one way of a tool call: resolved, logged, decided, asked about, metered and checkpointed."""
 
+import re
 import secrets
 import string
 from collections.abc import Iterable, Sequence
@@ -12,12 +13,13 @@ import anyio
 from anyio.to_thread import run_sync
 from msgspec.structs import replace
 
+from ..core.consent import Permit
 from ..core.text import clip
 from ..core.tool_policy import FILE_KINDS, SAID_NO, Ask, AskEgress, Deny, Facts, ToolCall, decide
 from ..events import ToolFinished, ToolStarted, ToolStatus, Warned
 from ..privacy import MARK
+from ..sandbox.shell import Shell
 from ..workspace.paths import Place
-from ..workspace.shell import Shell
 from .footprint import Footprint
 
 
@@ -27,14 +29,14 @@ class Attempt(Protocol):
     agent: str
     root: Path
     shell: Shell
-    off_machine: bool
+    permits: list[Permit]
+    """The hosts that its programs may reach now."""
 
-    @property
-    def local_only(self) -> bool: ...
+    async def situation(self) -> Facts: ...
 
     async def record(self, *events: ToolStarted | ToolFinished | Warned) -> None: ...
 
-    async def ask(self, question: Ask | AskEgress) -> bool: ...
+    async def ask(self, question: Ask | AskEgress) -> Permit | bool: ...
 
     async def sending(self, size: int, files: Sequence[str] = ()) -> None: ...
 
@@ -67,7 +69,15 @@ class ToolCalls:
         return logged
 
     async def resolve(self, call: ToolCall) -> Footprint:
-        return await run_sync(Footprint, self.attempt.root, self.attempt.shell.privacy, call)
+        shell, seen_at = self.attempt.shell, self.attempt.root
+
+        def real(paths: Iterable[str]) -> tuple[str, ...]:
+            """A file in the copy is judged as the one that it stands for."""
+            inside = rf"^{re.escape(str(seen_at))}(?=/|$)"
+            return tuple(re.sub(inside, lambda _: str(shell.root), path) for path in paths)
+
+        call = replace(call, paths=real(call.paths), attached=real(call.attached))
+        return await run_sync(Footprint, shell.root, shell.privacy, call)
 
     async def aclose(self) -> None:
         """Stop tracking the edits of calls that have no result. The engine must be gone."""
@@ -87,6 +97,7 @@ class LoggedCall:
         self._is_allowed = False
         self._denial: Deny | None = None
         self._declared: set[str] = set()
+        self._permits: list[Permit] = []
 
     @property
     def place(self) -> Place:
@@ -109,8 +120,12 @@ class LoggedCall:
                 await self._attempt.record(*[Warned(warning)] * bool(warning))
                 self._denial = verdict
                 return verdict
-            case Ask() | AskEgress() if not await self._attempt.ask(verdict):
-                return SAID_NO
+            case Ask() | AskEgress():
+                if not (answer := await self._attempt.ask(verdict)):
+                    return SAID_NO
+                if isinstance(answer, Permit):
+                    self._permits.append(answer)
+                    self._attempt.permits.append(answer)
             case _:
                 pass
         if call.runner == "engine":
@@ -122,6 +137,8 @@ class LoggedCall:
 
     async def finish(self, status: ToolStatus, output: str = "", files: Iterable[str] = ()) -> None:
         self._calls.open.discard(self)
+        while self._permits:
+            self._attempt.permits.remove(self._permits.pop())
         await self.tracking.aclose()
         if self._denial and status != "ok":
             status = self._denial.status
@@ -135,18 +152,16 @@ class LoggedCall:
         await self._attempt.record(ToolFinished(self.id, status, clip(output), tuple(shown)))
 
     async def _facts(self) -> Facts:
-        attempt, call, footprint = self._attempt, self._call, self._footprint
-        off_machine, is_sandboxed = attempt.off_machine, await attempt.shell.is_sandboxed()
+        facts, call, footprint = await self._attempt.situation(), self._call, self._footprint
+        off_machine, is_sandboxed = facts.off_machine, facts.is_sandboxed
         command = call.text if call.kind == "execute" and off_machine else ""
         exposed = ()
         # sayso's own search skips such files, and a sandbox hides them from a cloud engine.
         if (call.kind, call.runner) == ("search", "engine") and not (off_machine and is_sandboxed):
             look = partial(footprint.exposed, off_machine=off_machine)
             exposed = await run_sync(look, abandon_on_cancel=True)
-        return Facts(
-            off_machine=off_machine,
-            local_only=attempt.local_only,
-            is_sandboxed=is_sandboxed,
+        return replace(
+            facts,
             targets=await run_sync(footprint.targets, command, self._approved()),
             is_clear=footprint.is_clear,
             attached=await run_sync(footprint.attached_targets),

@@ -6,7 +6,7 @@ import anyio
 import anyio.lowlevel
 
 from ..core.closing import closing_events, loose_ends, unfinished_tools
-from ..core.endings import Done, judge
+from ..core.endings import Done, Failed, judge
 from ..core.handoff import Brief, Handoff, within_budget
 from ..core.state import Attempt, Turn
 from ..core.walk import Inspect, Try, finish, next_step
@@ -24,10 +24,10 @@ from ..privacy import Redactor
 from ..workspace.checkpoints import net
 from .attempt import AttemptHost
 from .check import run_first_check, run_turns_check
-from .gate import Reach
 from .handoff import brief_for, redactor_for
 from .private_reads import in_brief
 from .services import Services
+from .terms import terms_for
 
 
 class TurnRunner:
@@ -64,42 +64,37 @@ class TurnRunner:
     async def _attempt(self, engine: Engine) -> None:
         services, turn = self._services, self._turn
         redactor = await redactor_for(services, turn) if turn.leaves_machine else None
-        brief = await self._brief(engine, redactor)
+        terms = await terms_for(services, turn, engine)
+        brief = await self._brief(engine, redactor, terms.reach.copy)
         # A local tool loop needs no text for a preview, and a long history makes that one slow.
         needs_text = redactor or not engine.wants.own_loop
         handoff = engine.compose(brief) if needs_text else Handoff(brief, "", 0)
-        reach = await _reach(services, engine) if redactor else Reach(False, False)
-        grant = await services.gate.clear(turn, self._prompt.text, handoff, redactor, reach)
+        grant = await services.gate.clear(turn, self._prompt.text, handoff, redactor, terms.reach)
         if grant is None:
             return
 
         attempt = turn.attempts[-1]
         services.journal.bus.publish(Progress(f"Waiting for {grant.agent}"))
-        ending = await AttemptHost(services, turn, redactor).run(engine, grant)
+        ending = await AttemptHost(services, turn, grant, terms, redactor).run(engine)
         await self._commit(*unfinished_tools(attempt))
         if turn.check and isinstance(ending, Done) and attempt.check is None:
             await run_turns_check(services, turn, turn.check.command, "after")
-        files = [change.path for change in net(attempt.changes)]
-        diff = await services.workspace.checkpoints.diff(attempt.changes) if files else ""
+        # The next engine is told what was tried, though it never reached the workspace.
+        changes = attempt.changes or (() if isinstance(ending, Failed) else attempt.held)
+        files = [change.path for change in net(changes)]
+        diff = await services.workspace.checkpoints.diff(changes) if files else ""
         await self._commit(judge(turn.route, grant.agent, ending, attempt.check, files, diff))
         await _roll_back(services, attempt)
 
-    async def _brief(self, engine: Engine, redactor: Redactor | None) -> Brief:
+    async def _brief(self, engine: Engine, redactor: Redactor | None, on_copy: bool) -> Brief:
         services, turn = self._services, self._turn
         own_loop, settings = engine.wants.own_loop, services.config.settings
         budget = None if own_loop else settings.agents[turn.leg.agent].handoff_bytes
-        brief = await brief_for(services, turn, self._prompt.text, engine)
+        brief = await brief_for(services, turn, self._prompt.text, engine, on_copy)
         if redactor:
             return redactor.brief(brief, budget)
         await self._commit(*await in_brief(services, turn.leg.agent, brief))
         return brief if budget is None else within_budget(brief, budget)
-
-
-async def _reach(services: Services, engine: Engine) -> Reach:
-    is_walled = engine.privacy == "relayed" or (
-        engine.privacy == "sandbox" and await services.workspace.shell.is_sandboxed()
-    )
-    return Reach(engine.reads_workspace, private=engine.reads_workspace and not is_walled)
 
 
 async def close_interrupted(

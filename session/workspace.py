@@ -3,16 +3,21 @@
 import os
 from collections.abc import Iterable
 from datetime import datetime
+from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from ..config import Config, Home, OpenAIAgent
 from ..config.settings import DEFAULT_TOKEN_ENV
 from ..core.state import State, Turn
 from ..privacy import Privacy, Secrets
 from ..privacy.credentials import credentials
+from ..sandbox.shell import Shell, Walls
 from ..workspace.checkpoints import Checkpoints
 from ..workspace.ignore import walk
-from ..workspace.shell import Shell, Walls
+
+if TYPE_CHECKING:
+    from ..workspace.copy import WorkspaceCopy
 
 
 class Workspace:
@@ -47,7 +52,21 @@ class Workspace:
         walls = Walls(self.privacy, hidden, writable, names, self._histories)
         self.shell = Shell(self.root, environ, walls)
 
+    @property
+    def keys(self) -> dict[str, str]:
+        """The secrets that the config names, each with the words to report it by."""
+        values = {name: os.environ.get(name, "").strip() for name in self.shell.walls.secret_names}
+        return {key: f"the value of {name}" for name, key in values.items() if len(key) >= 8}
+
+    @cached_property
+    def copy(self) -> "WorkspaceCopy":
+        from ..workspace.copy import WorkspaceCopy
+
+        return WorkspaceCopy(self.root, self.folder / "copy", self.privacy, self.checkpoints)
+
     def close(self) -> None:
+        if "copy" in vars(self):
+            self.copy.close()
         self.checkpoints.close()
 
     def _histories(self) -> list[Path]:

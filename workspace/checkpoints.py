@@ -57,6 +57,11 @@ class Checkpoints:
         self._snapshots = Snapshots(self._root, self._blobs, near=folder.parent)
         self._lock = Lock()
 
+    @property
+    def blobs(self) -> Blobs:
+        """Where to save changes that were made elsewhere, so that they can be shown and applied."""
+        return self._blobs
+
     async def mark(self, paths: Sequence[Path] | None = None, command: str | None = None) -> Mark:
         """Remember just these files, or all that a command could change, or else everything."""
         scope = Scope(self._root, command if paths is None else "")

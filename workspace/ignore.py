@@ -101,6 +101,31 @@ def ignored_in(root: Path) -> Callable[[str], bool]:
     return is_ignored
 
 
+class IgnoreRules:
+    """The rules in force in one folder, for a walk that is made again and again.
+
+    Matching is what such a walk would spend its time on, so each answer is remembered.
+    """
+
+    def __init__(self, root: Path, rules: _Rules = ()) -> None:
+        self._root, self._rules = root, rules
+        self.ignores = cache(self._ignores)
+        self.adding = cache(self._adding)
+
+    def reread(self) -> "IgnoreRules":
+        """What the folders around the workspace ignore now."""
+        rules = _rules_above(self._root, None)
+        return self if rules == self._rules else IgnoreRules(self._root, rules)
+
+    def _ignores(self, path: str) -> bool:
+        """A folder's path ends in a slash. Whether it lies in an ignored folder is not asked."""
+        return _ignored(f"{self._root}/{path.rstrip('/')}", self._rules, folder=path.endswith("/"))
+
+    def _adding(self, folder: str, gitignore: bytes) -> "IgnoreRules":
+        text = gitignore.decode("utf-8-sig", "surrogateescape")
+        return IgnoreRules(self._root, _with_text(self._rules, self._root / folder, text))
+
+
 def _entries(folder: Path | str) -> list[os.DirEntry[str]]:
     with os.scandir(folder) as entries:
         return sorted(entries, key=attrgetter("name"))
@@ -139,14 +164,18 @@ def _with_gitignore(rules: _Rules, entries: list[os.DirEntry[str]]) -> _Rules:
 def _with_file(rules: _Rules, folder: Path, file: Path) -> _Rules:
     with suppress(OSError):
         if stat.S_ISREG(file.lstat().st_mode):
-            lines = read_utf8(file, "surrogateescape").splitlines()
-            if not any(line and not line.startswith("#") for line in lines):
-                return rules  # Such is git's own exclude file, and pathspec is slow to import.
-            # Asked about `build/`, pathspec answers for what the folder holds. So a folder is
-            # matched as if it were a file, against patterns that have lost their last slash.
-            folders = _spec(line.rstrip().removesuffix("/") for line in lines)
-            return (_Gitignore(f"{str(folder).rstrip('/')}/", _spec(lines), folders), *rules)
+            return _with_text(rules, folder, read_utf8(file, "surrogateescape"))
     return rules
+
+
+def _with_text(rules: _Rules, folder: Path, text: str) -> _Rules:
+    lines = text.splitlines()
+    if not any(line and not line.startswith("#") for line in lines):
+        return rules  # Such is git's own exclude file, and pathspec is slow to import.
+    # Asked about `build/`, pathspec answers for what the folder holds. So a folder is
+    # matched as if it were a file, against patterns that have lost their last slash.
+    folders = _spec(line.rstrip().removesuffix("/") for line in lines)
+    return (_Gitignore(f"{str(folder).rstrip('/')}/", _spec(lines), folders), *rules)
 
 
 def _spec(lines: Iterable[str]) -> "GitIgnoreSpec":

@@ -74,10 +74,13 @@ class Output:
 
 @asynccontextmanager
 async def spawn(
-    argv: Sequence[str], *, cwd: Path, env: Mapping[str, str]
+    argv: Sequence[str], *, cwd: Path, env: Mapping[str, str], keep: Sequence[int] = ()
 ) -> AsyncGenerator[Process]:
-    """Run a program, on three pipes, for no longer than the block. OSError if it cannot start."""
-    process, watchdog = await _start(argv, cwd, env)
+    """Run a program, on three pipes, for no longer than the block. OSError if it cannot start.
+
+    It inherits the file descriptors in `keep`.
+    """
+    process, watchdog = await _start(argv, cwd, env, keep)
     # Not a task group, which would hand the block's exceptions back wrapped in a group.
     sweeper = asyncio.create_task(_sweep_after(process))
     try:
@@ -112,7 +115,9 @@ async def communicate(
     return await process.wait()
 
 
-async def _start(argv: Sequence[str], cwd: Path, env: Mapping[str, str]) -> tuple[Process, Process]:
+async def _start(
+    argv: Sequence[str], cwd: Path, env: Mapping[str, str], keep: Sequence[int]
+) -> tuple[Process, Process]:
     mark = secrets.token_hex(16)
     env = {**env, _MARK: mark}
     watchdog = await anyio.open_process(
@@ -127,7 +132,9 @@ async def _start(argv: Sequence[str], cwd: Path, env: Mapping[str, str]) -> tupl
     # Cancelled half-way, this would leave a process that nobody knows of.
     with anyio.CancelScope(shield=True):
         try:
-            process = await anyio.open_process(argv, cwd=cwd, env=env, start_new_session=True)
+            process = await anyio.open_process(
+                argv, cwd=cwd, env=env, start_new_session=True, pass_fds=keep
+            )
         except BaseException:
             _signal([watchdog.pid], SIGKILL)
             await _close(watchdog)

@@ -1,6 +1,7 @@
 """The git repository around a folder. git is not asked: its settings can make it run a program."""
 
 import os
+from contextlib import suppress
 from pathlib import Path
 
 
@@ -13,14 +14,19 @@ def folders_down(top: Path, folder: Path) -> list[Path]:
     return [each for each in (*reversed(folder.parents), folder) if each.is_relative_to(top)]
 
 
-def exclude_file(top: Path) -> Path:
+def git_folders(top: Path) -> list[Path]:
     """A submodule's `.git` is a file that names its folder. A work tree's leads on to another."""
-    git = top / ".git"
-    if git.is_file():
-        git = top / _named_in(git).removeprefix("gitdir: ")
-    if (shared := git / "commondir").is_file():
-        git /= _named_in(shared)
-    return git / "info/exclude"
+    found = [top / ".git"]
+    with suppress(OSError):
+        if found[0].is_file():
+            found.append(top / _named_in(found[0]).removeprefix("gitdir: "))
+        if (shared := found[-1] / "commondir").is_file():
+            found.append(found[-1] / _named_in(shared))
+    return found
+
+
+def exclude_file(top: Path) -> Path:
+    return git_folders(top)[-1] / "info/exclude"
 
 
 def _holds_git(folder: Path) -> bool:

@@ -3,6 +3,9 @@
 Each file's changes are undone one by one, in memory, since a person may have edited it between two
 of them. Only if all come off cleanly is the file written, once. Files are put back before any is
 removed, and where one cannot be, the files that may hold its content stay too.
+
+Edits that were made in a copy of the workspace are merged by reverting their opposite. Their states
+have no inode, as no file here ever was in them.
 """
 
 import os
@@ -19,7 +22,7 @@ from msgspec.structs import replace
 from ..events import FileChange, FileState, Value
 from .blobs import Blobs, digest, drafting, is_copy, write_atomically
 from .changes import by_path, folders_of, has_same_bytes, identity, is_same, path_of
-from .diff import merge
+from .diff import is_binary, merge
 from .snapshots import Stamp, content_of, is_inside, scan, stamp_of
 from .stranded import Stranded
 
@@ -45,6 +48,9 @@ class Revert:
         histories = {path_of(name): history for name, history in by_path(changes).items()}
         self._files = {path: h for path, h in histories.items() if not path.endswith("/")}
         self._folders = {path: h for path, h in histories.items() if path.endswith("/")}
+        self._spellings: dict[str, list[str]] = {}
+        for path in self._files:
+            self._spellings.setdefault(path.casefold(), []).append(path)
         befores = (change.before for change in changes)
         self._copies = {identity(s): s.blob for s in befores if s and s.inode and is_copy(s)}
         self._texts: dict[str | None, bytes] = {}
@@ -73,7 +79,7 @@ class Revert:
                 if (bool(step.found), bool(step.wanted)) == phase:
                     try:
                         self._carry_out(path)
-                    except (_ConflictError, PermissionError):
+                    except (_ConflictError, PermissionError, FileExistsError):
                         self._leave(path)
         changed = [path for path in reversed(folders) if self._close_folder(path, folders[path])]
         for path in self._done:
@@ -109,12 +115,19 @@ class Revert:
             wanted = replace(wanted, blob=self._copies.get(identity(wanted), wanted.blob))
         if is_same(found, wanted):
             return
+        if found and wanted is None and self._is_respelled(path, found):
+            raise _ConflictError
         is_at_hand = (
             wanted is None or has_same_bytes(found, wanted) or self._text(wanted) is not None
         )
         if wanted and not is_at_hand and not self._original(wanted):
             raise _ConflictError
         self._steps[path] = _Step(found, wanted)
+
+    def _is_respelled(self, path: str, found: FileState) -> bool:
+        """Where case does not matter, to remove the old spelling would remove the new one too."""
+        others = (self._stamp(each) for each in self._spellings[path.casefold()] if each != path)
+        return any(stamp and stamp.inode == found.inode for stamp in others)
 
     def _stamp(self, path: str) -> Stamp | None:
         stamp = stamp_of(self._root / path) if is_inside(self._root, path) else None
@@ -173,7 +186,12 @@ class Revert:
         lost += _from_others(path, history)
         self._stranded += lost
         # What was deleted may live on in any new file, as in an archive.
-        self._keeps_new_files |= bool(lost) and any(change.after is None for change in history)
+        if any(change.after is None for change in history):
+            self._keeps_new_files |= not all(self._is_text_from_a_copy(e.state) for e in lost)
+
+    def _is_text_from_a_copy(self, state: FileState) -> bool:
+        """Then its lines tell which files it was made from."""
+        return not state.inode and (text := self._text(state)) is not None and not is_binary(text)
 
     def _spare_only_copies(self) -> None:
         while True:
@@ -206,7 +224,8 @@ class Revert:
         return any(
             found.size >= state.size
             if text is None or now is None
-            else text in now and text not in then
+            else (text in now and text not in then)
+            or (wanted is None and not state.inode and _is_mostly_in(now, text))
             for state, text in lost
         )
 
@@ -229,7 +248,7 @@ class Revert:
 
     def _original(self, wanted: FileState) -> Path | None:
         """The very file, if it was only moved, has another name, or is held in the store."""
-        if held := self._blobs.held(wanted):
+        if (held := self._blobs.held(wanted)) or not wanted.inode:
             return held
         path = self._by_identity.get(identity(wanted))
         if not (
@@ -287,7 +306,10 @@ class Revert:
         if (
             found
             and text is not None
-            and all(s and (s.inode, stat.S_ISREG(s.mode)) == (found.inode, True) for s in states)
+            and (
+                all(s and (s.inode, stat.S_ISREG(s.mode)) == (found.inode, True) for s in states)
+                or _is_anothers(found, wanted)
+            )
         ):
             # It is still the same file, which may have other names, or be open in a program.
             with suppress(PermissionError):
@@ -370,6 +392,17 @@ def _from_others(path: str, history: Sequence[FileChange]) -> list[Stranded]:
         for a, b in pairwise(history)
         if b.before and not (a.after and a.after.blob and has_same_bytes(a.after, b.before))
     ]
+
+
+def _is_mostly_in(part: bytes, whole: bytes) -> bool:
+    lines, others = ({*map(bytes.strip, text.splitlines())} - {b""} for text in (part, whole))
+    return part == whole or 2 * len(lines & others) >= len(lines) > 0
+
+
+def _is_anothers(found: FileState, wanted: FileState) -> bool:
+    """Whether a new file in its place could not be given back to its owner."""
+    are_files = stat.S_ISREG(found.mode) and stat.S_ISREG(wanted.mode)
+    return are_files and found.owner == wanted.owner and os.geteuid() not in (0, found.owner[0])
 
 
 def _dress(path: Path, state: FileState) -> None:

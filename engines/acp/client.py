@@ -22,7 +22,7 @@ from ..program import report_usage
 from . import endings, opencode
 from .files import Files
 from .profile import Profile
-from .relay import Relay
+from .translator import Translator
 
 _GREETING_S: Final = 60
 _EXIT_S: Final = 1
@@ -47,7 +47,9 @@ class Bookmark:
 class Client:
     def __init__(self, agent: str, title: str, profile: Profile, host: Host) -> None:
         self._agent, self._title, self._profile, self._host = agent, title, profile, host
-        self.relay = Relay(agent, host, profile)
+        self.translator = Translator(agent, host, profile)
+        # A confined agent has a view of its own, and sayso's hands would reach beyond it.
+        self._serves_files = not (profile.asks_first or host.confinement)
         self._logins: tuple[acp.AuthMethod, ...] = ()
         self._fault: Exception | None = None
 
@@ -87,10 +89,10 @@ class Client:
 
             return handle
 
-        peer.on(acp.UPDATE, guarded(self.relay.update))
-        peer.serve(acp.REQUEST_PERMISSION, guarded(self.relay.request_permission))
-        if not self._profile.asks_first:
-            files = Files(self._agent, self._host, self.relay)
+        peer.on(acp.UPDATE, guarded(self.translator.update))
+        peer.serve(acp.REQUEST_PERMISSION, guarded(self.translator.request_permission))
+        if self._serves_files:
+            files = Files(self._agent, self._host, self.translator)
             peer.serve(acp.READ_FILE, guarded(files.read))
             peer.serve(acp.WRITE_FILE, guarded(files.write))
 
@@ -103,11 +105,11 @@ class Client:
         except ClosedError:
             return None
         except RpcError as error:
-            return endings.of_error(self._title, error, self._logins, self.relay.worked)
+            return endings.of_error(self._title, error, self._logins, self.translator.worked)
         return endings.of_stop(self._title, stopped.stop_reason)
 
     async def _greet(self, peer: Peer) -> acp.AgentCapabilities:
-        serves = not self._profile.asks_first
+        serves = self._serves_files
         hello = acp.Initialize(
             acp.VERSION,
             acp.Implementation("sayso", version("sayso")),
@@ -152,23 +154,23 @@ class Client:
     ) -> acp.Stopped:
         if can_resume:
             await self._host.record(ThreadOpened(self._agent, str(bookmark)))
-        self.relay.session = bookmark.session
+        self.translator.session = bookmark.session
         stopped = None
         try:
             prompt = acp.Prompt(bookmark.session, (Text(text),))
             return (stopped := await peer.call(acp.PROMPT, prompt).result())
         finally:
             with anyio.CancelScope(shield=True):
-                async with self.relay.order:
-                    await self.relay.end_reply()
+                async with self.translator.order:
+                    await self.translator.end_reply()
                 await self._account(bookmark, stopped, can_resume)
 
     async def _account(
         self, bookmark: Bookmark, stopped: acp.Stopped | None, can_resume: bool
     ) -> None:
         cost = read = written = None
-        worked = self.relay.worked or stopped is not None
-        if (spent := self.relay.spent) is not None:
+        worked = self.translator.worked or stopped is not None
+        if (spent := self.translator.spent) is not None:
             # If work did not raise the total, the agent counts afresh each time that it starts.
             is_afresh = spent < bookmark.spent or (worked and spent == bookmark.spent)
             cost = spent if is_afresh else spent - bookmark.spent
@@ -191,7 +193,7 @@ class Client:
         gone = suppress(anyio.BrokenResourceError, anyio.ClosedResourceError, ConnectionError)
         with anyio.move_on_after(_EXIT_S, shield=True):
             with gone:
-                if is_working and (session := self.relay.session):
+                if is_working and (session := self.translator.session):
                     cancel = {"method": acp.CANCEL.name, "params": acp.SessionId(session)}
                     await process.stdin.send(framing.encode(dict(cancel)))
                 await process.stdin.aclose()

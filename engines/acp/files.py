@@ -16,12 +16,12 @@ from ...wire.errors import Code, RpcError
 from ...wire.shapes import Empty
 from ...workspace import files
 from ..base import Host, OpenCall
-from .relay import Relay
+from .translator import Translator
 
 
 class Files:
-    def __init__(self, agent: str, host: Host, relay: Relay) -> None:
-        self._agent, self._host, self._relay = agent, host, relay
+    def __init__(self, agent: str, host: Host, translator: Translator) -> None:
+        self._agent, self._host, self._translator = agent, host, translator
 
     async def read(self, params: acp.ReadFile) -> acp.FileText:
         async with self._permitted("read", path=params.path) as call:
@@ -41,9 +41,9 @@ class Files:
     @asynccontextmanager
     async def _permitted(self, kind: ToolKind, **given: str) -> AsyncGenerator[OpenCall]:
         """A denial or a failure goes back as an error."""
-        made = self._relay.translate(ToolFields("", kind=kind, raw_input=given))
-        async with self._relay.order:
-            call = await self._relay.begin(replace(made, runner="sayso"))
+        made = self._translator.translate(ToolFields("", kind=kind, raw_input=given))
+        async with self._translator.order:
+            call = await self._translator.begin(replace(made, runner="sayso"))
         if denial := await call.permit():
             await call.finish(denial.status, denial.reason)
             raise RpcError(Code.INVALID_PARAMS, denial.reason)

@@ -16,7 +16,9 @@ from typing import Final, cast
 from ...config.toml import merged
 from ...events import SaysoError
 from ...textfile import read_utf8
-from ..program import host_of
+from ..base import Needs
+from ..program import OWN_ADDITIONS, host_of
+from ..providers import BASE_URLS
 from .profile import Profile
 
 NAME: Final = "OpenCode"
@@ -26,6 +28,18 @@ _PROGRAM: Final = re.compile(r"opencode(\.exe|-ai(@.+)?)?")
 _FILES: Final = ("opencode.json", "opencode.jsonc")
 _INSTRUCTIONS: Final = ("AGENTS.md", "CLAUDE.md", "CONTEXT.md")
 _CONTENT: Final = "OPENCODE_CONFIG_CONTENT"
+_INSTALLED: Final = ("node_modules", "package.json", "package-lock.json", "bun.lock", ".gitignore")
+"""What it has git ignore in each folder of its settings."""
+_VARIABLE: Final = r"\{env:([^}]+)\}"
+
+_STATE: Final = (("DATA", ".local/share"), ("STATE", ".local/state"), ("CACHE", ".cache"))
+_BASE_URLS: Final = BASE_URLS | {"opencode": "https://opencode.ai/zen/v1"}
+_KEYS: Final = {"google": ("GEMINI_API_KEY",)}
+_LOGIN_HOSTS: Final = {
+    "openai": ("auth.openai.com", "chatgpt.com"),
+    "github-copilot": ("api.github.com", "*.githubcopilot.com"),
+}
+_OWN_LOGINS: Final = ("amazon-bedrock", "google-vertex")
 
 # The last rule that matches wins, so "*" alone would lose to the user's `allow` for one tool.
 _PERMISSION: Final = {
@@ -72,23 +86,49 @@ class OpenCode(Profile):
     asks_first = True
     may_attach_mentions = False
     instructions = ("AGENTS.md",)
+    adds = (*OWN_ADDITIONS, "your own AGENTS.md, or else ~/.claude/CLAUDE.md")
+    tried_with = (1, 19, 5)
 
-    def variables(self, env: Mapping[str, str]) -> dict[str, str]:
+    def variables(self, env: Mapping[str, str], relay: str = "") -> dict[str, str]:
         try:
             settings = merged(_parse(env.get(_CONTENT) or "{}"), _SETTINGS)
         except ValueError as error:
             raise SaysoError(f"{_CONTENT} is not JSON ({error}). Correct or unset it.") from error
+        if relay:
+            moved = {_provider(env)[0]: {"options": {"baseURL": relay}}}
+            settings = merged(settings, {"provider": moved})
         # It serves its whole API on a loopback port, by default to anyone.
         password = {"OPENCODE_SERVER_PASSWORD": token_urlsafe()}
         return {**env, **_SWITCHES, **password, _CONTENT: json.dumps(settings)}
 
     def provider(self, env: Mapping[str, str]) -> str | None:
-        settings = reduce(merged, _users_settings(env), None)
-        model = _at(settings, "agent", "build", "model") or _at(settings, "model")
-        name = model.partition("/")[0]
-        url = _at(settings, "provider", name, "options", "baseURL")
-        url = url or _at(settings, "provider", name, "api")
+        name, url = _provider(env)
         return host_of(url) if url else name or None
+
+    def needs(self, env: Mapping[str, str]) -> Needs | str:
+        name, url = _provider(env)
+        if name.startswith(_OWN_LOGINS):
+            return f"it uses {name}"
+        state = tuple(_folder(env, *place) for place in _STATE)
+        logins = state[0] / "auth.json"
+        is_login = logins.is_file() and _at(_parsed(read_utf8(logins)), name, "type") == "oauth"
+        paths = _settings_files(env)
+        texts = (read_utf8(path, "replace") for path in paths if path.is_file())
+        named = re.findall(_VARIABLE, "".join([*texts, env.get(_CONTENT, "")]))
+        return Needs(
+            api=url or _BASE_URLS.get(name, ""),
+            hosts=_LOGIN_HOSTS.get(name, ()) if is_login else (),
+            state=state,
+            settings=(*_settings_folders(env), *filter(Path.is_file, paths)),
+            variables=("OPENCODE_*", f"{name.upper()}_*", *_KEYS.get(name, ()), *named),
+        )
+
+    def prepare(self, env: Mapping[str, str]) -> None:
+        main, *others = _settings_folders(env)
+        main.mkdir(parents=True, exist_ok=True)
+        for folder in (main, *filter(Path.is_dir, others)):
+            if not os.path.lexists(file := folder / ".gitignore"):
+                file.write_text("\n".join(_INSTALLED))
 
     def attachments(self, root: Path, read: Path) -> Iterator[Path]:
         """The instructions in each folder on the way up. It takes "root2" to be inside "root"."""
@@ -119,20 +159,44 @@ def _plugins(root: Path) -> Iterator[Path]:
             return
 
 
-def _users_settings(env: Mapping[str, str]) -> Iterator[object]:
-    """In the order in which opencode lays them over each other."""
+def _provider(env: Mapping[str, str]) -> tuple[str, str]:
+    """The name of the model's provider, and the base URL that the user gave it."""
+    texts = [read_utf8(path, "replace") for path in _settings_files(env) if path.is_file()]
+    filled = (
+        re.sub(_VARIABLE, lambda found: env.get(found[1], ""), text)
+        for text in (*texts, env.get(_CONTENT, ""))
+    )
+    settings = reduce(merged, filter(None, map(_parsed, filled)), None)
+    model = _at(settings, "agent", "build", "model") or _at(settings, "model")
+    name = model.partition("/")[0]
+    url = _at(settings, "provider", name, "options", "baseURL")
+    return name, url or _at(settings, "provider", name, "api")
+
+
+def _folder(env: Mapping[str, str], kind: str, usual: str) -> Path:
     home = Path(env.get("HOME") or Path.home())
-    main = Path(env.get("XDG_CONFIG_HOME") or home / ".config", "opencode")
-    folders = filter(None, (home / ".opencode", env.get("OPENCODE_CONFIG_DIR")))
-    paths = [
+    return Path(env.get(f"XDG_{kind}_HOME") or home / usual, "opencode")
+
+
+def _settings_folders(env: Mapping[str, str]) -> list[Path]:
+    others = (Path(env.get("HOME") or Path.home(), ".opencode"), env.get("OPENCODE_CONFIG_DIR"))
+    return [_folder(env, "CONFIG", ".config"), *map(Path, filter(None, others))]
+
+
+def _settings_files(env: Mapping[str, str]) -> list[Path]:
+    """In the order in which opencode lays them over each other."""
+    main, *others = _settings_folders(env)
+    return [
         *(main / name for name in ("config.json", *_FILES)),
         Path(env.get("OPENCODE_CONFIG") or os.devnull),
-        *(Path(folder, name) for folder in folders for name in _FILES),
+        *(folder / name for folder in others for name in _FILES),
     ]
-    texts = [read_utf8(path, "replace") for path in paths if path.is_file()]
-    for text in (*texts, env.get(_CONTENT, "")):
-        with suppress(ValueError):
-            yield _parse(re.sub(r"\{env:([^}]+)\}", lambda found: env.get(found[1], ""), text))
+
+
+def _parsed(text: str) -> object:
+    with suppress(ValueError):
+        return _parse(text)
+    return None
 
 
 def _parse(text: str) -> object:

@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
+from ..base import Needs
+
 
 class Profile:
     """An agent of which nothing is known: it runs as the user has set it up."""
@@ -13,10 +15,18 @@ class Profile:
     """It may upload, unasked, a file that a prompt names with an @."""
     instructions: tuple[str, ...] = ()
     """The workspace's standing instructions that it does not load."""
+    adds: tuple[str, ...] = ()
+    tried_with: tuple[int, ...] = ()
 
-    def variables(self, env: Mapping[str, str]) -> dict[str, str]:
-        """The environment to start it in."""
+    def variables(self, env: Mapping[str, str], relay: str = "") -> dict[str, str]:
+        """The environment to start it in. `relay` is to stand for the base URL of its model."""
         return dict(env)
+
+    def needs(self, env: Mapping[str, str]) -> Needs | str:
+        return Needs()
+
+    def prepare(self, env: Mapping[str, str]) -> None:
+        """Make what it would make among its settings as it starts, and cannot when confined."""
 
     def provider(self, env: Mapping[str, str]) -> str | None:
         """Who gets the data, if the user's own settings show it."""

@@ -1,10 +1,11 @@
 """Running aider for one attempt, and telling how it ended, which its exit code does not.
 
 aider obeys the settings of any folder that it starts in, and reads and writes any path that its
-model names. So it never runs in the workspace, but on a stage, where it asks sayso for each file.
+model names. So it always works on the copy, which holds no settings, and asks sayso for each file.
 """
 
 import re
+from collections.abc import Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Final
@@ -17,17 +18,18 @@ from ...core.endings import Declined, Done, Ending, Failed
 from ...core.handoff import Brief, Handoff, as_text
 from ...core.text import one_line
 from ...events import SaysoError, UsageReported
-from ..base import Host, Wants
-from ..program import ProgramEngine, Stderr, last_words, report_usage
+from ..base import Host, Needs, Wants
+from ..program import ProgramEngine, Stderr, host_of, last_words, report_usage
 from .dialogue import Dialogue
 from .launch import Scratch
 from .preferences import Preferences, gather, split_command
 from .records import Events, Traffic
-from .stage import Stage
 
 _API_ERROR: Final = re.compile(r"^litellm\.(\w+): .*", re.MULTILINE)
 _OUT_OF_TRIES: Final = re.compile(r"Only \d+ reflections allowed, stopping\.\s*\Z")
 _NO_LOGIN: Final = re.compile(r"AuthenticationError|no API keys|requires an OpenRouter API key")
+_OWN_LOGINS: Final = ("bedrock", "sagemaker", "vertex")
+"""These sign each request for its address, or log in with the machine's credentials."""
 _OUTAGES: Final = (
     "APIConnectionError",
     "BadGatewayError",
@@ -38,9 +40,14 @@ _OUTAGES: Final = (
 
 
 class AiderEngine(ProgramEngine[AiderAgent]):
-    privacy = "relayed"
+    privacy = "judged"
     how_to_install = "Install it with `uv tool install aider-chat`"
-    wants = Wants(instructions=("CONVENTIONS.md", "AGENTS.md"), listing=True)
+    wants = Wants(instructions=("CONVENTIONS.md", "AGENTS.md"), listing=True, copy=True)
+    tried_with = (0, 86, 2)
+
+    @property
+    def launcher(self) -> Sequence[str]:
+        return split_command(self.agent)[0]
 
     def destination(self) -> str:
         try:
@@ -48,6 +55,21 @@ class AiderEngine(ProgramEngine[AiderAgent]):
         except SaysoError:
             # `run` meets the same error, and reports it before anything is started.
             return "nowhere, until aider's settings are corrected"
+
+    def needs(self) -> Needs | str:
+        preferences = gather(self.agent)
+        if preferences.provider.startswith(_OWN_LOGINS):
+            return f"it uses {preferences.provider}"
+        return self.needing(
+            preferences.api,
+            hosts=[host_of(url)] if (url := preferences.fixed_url) else (),
+            settings=preferences.files,
+            variables=[f"{preferences.prefix}_*"],
+            environ=preferences.env,
+        )
+
+    def adds(self) -> tuple[str, ...]:
+        return ("its own instructions", "your system's name")
 
     def compose(self, brief: Brief) -> Handoff:
         # aider adds every file whose name is a word of the message, so the listing is one word.
@@ -64,9 +86,7 @@ class AiderEngine(ProgramEngine[AiderAgent]):
         with TemporaryDirectory(prefix="aider-", dir=host.scratch) as folder:
             scratch = Scratch(Path(folder).resolve())
             scratch.furnish(preferences, grant.handoff.text)
-            stage = Stage(self.name, host, scratch.stage)
-            await stage.build(preferences.env)
-            dialogue = Dialogue(self.name, host, scratch, stage, grant.handoff.size)
+            dialogue = Dialogue(self.name, host, scratch, grant.handoff.size)
             try:
                 code, stderr = await self._converse(host, scratch, preferences, dialogue)
             finally:
@@ -74,17 +94,16 @@ class AiderEngine(ProgramEngine[AiderAgent]):
                 usage, is_whole = events.usage(self.name), events.covers(Traffic(scratch.traffic))
                 if usage or not is_whole:
                     await report_usage(host, usage or UsageReported(self.name), is_whole=is_whole)
-            if problems := await stage.copy_back():
-                return Failed("\n".join(["Some of aider's edits could not be made.", *problems]))
         return self.crash(code, stderr) or _ending(dialogue, events, code, stderr)
 
     async def _converse(
         self, host: Host, scratch: Scratch, preferences: Preferences, dialogue: Dialogue
     ) -> tuple[int | None, str]:
         """Its exit code, or None if it was stopped, and its stderr."""
-        launcher = split_command(self.agent)[0][1:]
-        argv = [self.program(host), *launcher, *scratch.arguments(preferences)]
-        async with self.start_in(scratch.stage, argv, scratch.variables(preferences)) as process:
+        arguments, env = scratch.arguments(preferences), scratch.variables(preferences)
+        if host.confinement and host.confinement.api:
+            env |= dict.fromkeys(preferences.url_names, host.confinement.api)
+        async with self.start(host, arguments, env, [scratch.home]) as process:
             with Stderr(process) as stderr:
                 if not await dialogue.follow(process):
                     return None, ""

@@ -9,7 +9,7 @@ from typing import Final
 
 from .preferences import Preferences
 
-GIT_VARIABLES: Final = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
+_GIT_VARIABLES: Final = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
 
 _OFF: Final = (
     *("analytics", "check-update", "show-release-notes", "show-model-warnings", "detect-urls"),
@@ -33,10 +33,6 @@ class Scratch:
     """It serves as aider's home while aider looks for settings."""
 
     home: Path
-
-    @property
-    def stage(self) -> Path:
-        return self.home / "project"
 
     @property
     def message(self) -> Path:
@@ -81,4 +77,4 @@ class Scratch:
             {"PYTHONUSERBASE": str(preferences.home / ".local")} if sys.platform == "linux" else {}
         )
         folders = dict.fromkeys(("HOME", "TMPDIR"), str(self.home))
-        return packages | preferences.env | _SWITCHES | GIT_VARIABLES | folders
+        return packages | preferences.env | _SWITCHES | _GIT_VARIABLES | folders

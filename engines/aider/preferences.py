@@ -17,6 +17,7 @@ from ...config.settings import AiderAgent
 from ...events import SaysoError
 from ...textfile import read_utf8
 from ..program import host_of
+from ..providers import BASE_URLS
 
 _T = TypeVar("_T")
 
@@ -42,6 +43,12 @@ _ASSIGNMENT: Final = re.compile(
     re.MULTILINE,
 )
 
+_MODEL_SETTINGS: Final = ".aider.model.settings.yml"
+_BASE_URLS: Final = BASE_URLS | {
+    "anthropic": BASE_URLS["anthropic"].removesuffix("/v1"),
+    "gemini": BASE_URLS["google"],
+    "ollama": "http://127.0.0.1:11434",
+}
 _DEFAULT_PROVIDERS: Final = ("openrouter", "anthropic", "deepseek", "openai", "gemini")
 """With no model, aider takes the first of these that it has a key for."""
 _SHORT_NAMES: Final = {
@@ -71,15 +78,54 @@ class Preferences:
 
     @property
     def destination(self) -> str:
-        given = self.options.get("model", [""])[-1]
-        aliases = dict(_pairs(self.options.get("alias", []), ":"))
-        model = aliases.get(given, given)
-        provider = self._provider(model)
-        prefix = provider.upper().removesuffix("_CHAT")
-        url = self._own_url(model) or self._variable(f"{prefix}_BASE_URL", f"{prefix}_API_BASE")
-        if url:
+        if url := self.fixed_url or self._given_url:
             return host_of(url)
-        return provider or f"the provider of {model or 'its default model'}"
+        return self.provider or f"the provider of {self._model or 'its default model'}"
+
+    @property
+    def provider(self) -> str:
+        return self._provider(self._model)
+
+    @property
+    def prefix(self) -> str:
+        """That of the provider's variables."""
+        return self.provider.upper().removesuffix("_CHAT")
+
+    @property
+    def api(self) -> str:
+        """The base URL that `url_names` can replace. Empty if it is not known."""
+        return "" if self.fixed_url else self._given_url or _BASE_URLS.get(self.prefix.lower(), "")
+
+    @property
+    def url_names(self) -> tuple[str, str]:
+        return f"{self.prefix}_BASE_URL", f"{self.prefix}_API_BASE"
+
+    @property
+    def files(self) -> list[Path]:
+        """Those that aider itself reads about models."""
+        own = (self.home / name for name in (_MODEL_SETTINGS, ".aider.model.metadata.json"))
+        return [*own, *(Path(self.options[name][-1]) for name in _FILES if name in self.options)]
+
+    @property
+    def fixed_url(self) -> str | None:
+        """One that the model's own settings give, which no variable can move."""
+        files = [self.home / _MODEL_SETTINGS, *self.options.get(_FILES[0], [])[-1:]]
+        extras = {
+            entry.name: entry.extra_params or _Extra()
+            for file in files
+            for entry in _load(Path(file), list[_ModelSettings]) or []
+        }
+        found = (extras[name] for name in ("aider/extra_params", self._model) if name in extras)
+        return next(filter(None, (extra.base_url or extra.api_base for extra in found)), None)
+
+    @property
+    def _given_url(self) -> str | None:
+        return self._variable(*self.url_names)
+
+    @property
+    def _model(self) -> str:
+        given = self.options.get("model", [""])[-1]
+        return dict(_pairs(self.options.get("alias", []), ":")).get(given, given)
 
     def _provider(self, model: str) -> str:
         if "/" in model:
@@ -90,16 +136,6 @@ class Preferences:
 
     def _variable(self, *names: str) -> str | None:
         return next(filter(None, map(self.env.get, names)), None)
-
-    def _own_url(self, model: str) -> str | None:
-        files = [self.home / ".aider.model.settings.yml", *self.options.get(_FILES[0], [])[-1:]]
-        extras = {
-            entry.name: entry.extra_params or _Extra()
-            for file in files
-            for entry in _load(Path(file), list[_ModelSettings]) or []
-        }
-        found = (extras[name] for name in ("aider/extra_params", model) if name in extras)
-        return next(filter(None, (extra.base_url or extra.api_base for extra in found)), None)
 
 
 def gather(agent: AiderAgent, base: Mapping[str, str] = os.environ) -> Preferences:

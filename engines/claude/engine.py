@@ -1,5 +1,7 @@
 """Starting Claude Code for one attempt, and making sense of how it ended."""
 
+import os
+from collections.abc import Mapping
 from contextlib import AsyncExitStack
 from typing import Final
 
@@ -9,17 +11,18 @@ from anyio.to_thread import run_sync
 from ...config.settings import ClaudeAgent
 from ...core.consent import Grant
 from ...core.endings import Declined, Done, Ending, Failed
-from ...core.text import one_line
-from ...events import AgentInspected
+from ...core.handoff import Brief, Handoff
+from ...events import AgentInspected, SaysoError
+from ...sandbox.layout import HAS_NAMESPACES
 from ...wire.framing import BadFrameError
-from ...workspace.process import Output, communicate, spawn
-from ..base import Host, Wants
-from ..program import ProgramEngine, Stderr, early_exit, find_program, report_usage, unreadable
+from ..base import Host, Needs, Wants
+from ..defusing import without_command, without_mentions
+from ..program import OWN_ADDITIONS, ProgramEngine, Stderr, early_exit, report_usage, unreadable
 from . import launch, transcripts
 from .frames import Result
-from .relay import Relay
+from .home import Home
+from .translator import Translator
 
-_VERSION_S: Final = 15
 _EXIT_S: Final = 5
 
 
@@ -29,12 +32,47 @@ class ClaudeEngine(ProgramEngine[ClaudeAgent]):
     privacy = "sandbox"
     wants = Wants(instructions=("CLAUDE.md", "AGENTS.md"))
     how_to_install = "Install it with `npm install -g @anthropic-ai/claude-code`"
+    tried_with = (2, 1, 358)
+    _version: tuple[int, ...] | None = None
 
     def destination(self) -> str:
-        return launch.destination(self.agent)
+        return self._home.destination
+
+    def variables(self, base: Mapping[str, str]) -> dict[str, str]:
+        return launch.variables(self.agent, base)
+
+    def needs(self) -> Needs | str:
+        home = self._home
+        return home.obstacle(has_keychain=not HAS_NAMESPACES) or self.needing(
+            home.api,
+            hosts=home.login_hosts,
+            state=[home.folder],
+            settings=home.settings,
+            variables=["ANTHROPIC_*", "CLAUDE_*"],
+            environ=home.env,
+        )
+
+    def adds(self) -> tuple[str, ...]:
+        return (*OWN_ADDITIONS, *self._home.additions)
+
+    def compose(self, brief: Brief) -> Handoff:
+        handoff = super().compose(brief)
+        if not () < (self._version or ()) < self.tried_with:
+            return handoff
+        # It may not know the flag by which a prompt is only text.
+        text = without_command(without_mentions(handoff.text, self.root))
+        return Handoff(brief, text, len(text.encode()))
+
+    async def version(self) -> tuple[int, ...]:
+        if self._version is None:
+            self._version = await super().version()
+        return self._version
 
     async def inspect(self) -> AgentInspected:
-        if problem := await self._problem():
+        try:
+            self._version = None
+            await self.version()
+        except SaysoError as problem:
             detail = (
                 f"Claude Code is not installed, or does not start ({problem}). "
                 f"{self.how_to_install}, or set `command` under [agents.{self.name}]."
@@ -48,55 +86,46 @@ class ClaudeEngine(ProgramEngine[ClaudeAgent]):
     async def run(self, grant: Grant, host: Host) -> Ending:
         handoff, thread = grant.handoff, grant.handoff.brief.thread
         spent_usd = await run_sync(transcripts.cost_so_far, self.agent, thread) if thread else 0
-        arguments = launch.arguments(self.agent, thread)
+        arguments = launch.arguments(self.agent, thread, host.confinement)
+        if host.confinement:
+            self._home.prepare()
         async with anyio.create_task_group() as tasks, AsyncExitStack() as stack:
-            relay = Relay(self.name, host, tasks)
-            stack.push_async_callback(self._account, host, relay, spent_usd)
-            stack.callback(relay.close)
-            process = await stack.enter_async_context(
-                self.start(host, arguments, launch.variables(self.agent, host.shell.environ))
-            )
+            translator = Translator(self.name, host, tasks)
+            stack.push_async_callback(self._account, host, translator, spent_usd)
+            stack.callback(translator.close)
+            process = await stack.enter_async_context(self.start(host, arguments))
             stderr = stack.enter_context(Stderr(process))
             try:
-                result = await relay.converse(process, handoff)
+                result = await translator.converse(process, handoff)
             except BadFrameError as error:
                 return unreadable("Claude Code", self.name, error)
             with anyio.move_on_after(_EXIT_S):
                 await process.wait()
             if result:
-                return _ending(result, relay.api_error, relay.worked)
+                return _ending(result, translator.api_error, translator.worked)
             code, said = process.returncode, await stderr.last_words()
             advice = said or "Run `claude` by itself to see whether it works."
             return self.crash(code, said) or early_exit("Claude Code", code, advice)
         raise AssertionError("nothing cancels the task group from inside")
 
-    async def _account(self, host: Host, relay: Relay, before_usd: float) -> None:
+    @property
+    def _home(self) -> Home:
+        return Home(self.variables(os.environ))
+
+    async def _account(self, host: Host, translator: Translator, before_usd: float) -> None:
         """Report what the attempt used, however it ended. The process must be gone."""
-        meter = relay.meter
-        if not (meter.result or relay.worked):
+        meter = translator.meter
+        if not (meter.result or translator.worked):
             return
         total_usd = meter.result.total_cost_usd if meter.result else None
-        is_whole = total_usd is not None or not relay.worked
-        if not is_whole and relay.thread:
+        is_whole = total_usd is not None or not translator.worked
+        if not is_whole and translator.thread:
             with anyio.CancelScope(shield=True):
                 total_usd = await run_sync(
-                    transcripts.final_cost, self.agent, relay.thread, before_usd
+                    transcripts.final_cost, self.agent, translator.thread, before_usd
                 )
             is_whole = total_usd is not None and not meter.is_mid_message
         await report_usage(host, meter.usage(self.name, before_usd, total_usd), is_whole=is_whole)
-
-    async def _problem(self) -> str | None:
-        if not (program := find_program(self.agent, self.root)):
-            return f"{self.agent.argv[0]} was not found"
-        argv, output = [program, *self.agent.argv[1:], "--version"], Output()
-        try:
-            async with spawn(argv, cwd=self.root, env=launch.variables(self.agent)) as process:
-                with anyio.move_on_after(_VERSION_S):
-                    code = await communicate(process, b"", output.add, output.add)
-                    return f"--version failed: {one_line(output.text, 200)}" if code else None
-        except OSError as error:
-            return str(error)
-        return f"--version gave no answer in {_VERSION_S} s"
 
 
 def _ending(result: Result, api_error: str | None, worked: bool) -> Ending:

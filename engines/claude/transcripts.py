@@ -9,6 +9,7 @@ import msgspec
 
 from ...config.settings import ClaudeAgent
 from . import launch
+from .home import config_folder
 
 
 class _Entry(msgspec.Struct):
@@ -18,7 +19,7 @@ class _Entry(msgspec.Struct):
 
 def find(agent: ClaudeAgent, thread: str) -> Path | None:
     # A project's folder is named after its path, by rules that differ between versions.
-    projects = launch.config_folder(launch.variables(agent)) / "projects"
+    projects = config_folder(launch.variables(agent)) / "projects"
     return next(projects.glob(f"*/{escape(thread)}.jsonl"), None)
 
 

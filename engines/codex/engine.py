@@ -1,9 +1,10 @@
 """Starting Codex for one attempt, and making sense of how it ended."""
 
 import math
+import os
 import re
 from collections.abc import Collection, Mapping
-from contextlib import aclosing
+from contextlib import aclosing, nullcontext
 from pathlib import Path
 from typing import Final
 
@@ -16,12 +17,12 @@ from ...core.consent import Grant
 from ...core.endings import Declined, Done, Ending, Failed
 from ...wire.framing import BadFrameError
 from ...workspace.process import Output, communicate
-from ..base import Host, Wants
-from ..program import ProgramEngine, early_exit, last_words, unreadable
+from ..base import Host, Needs, Wants
+from ..program import OWN_ADDITIONS, ProgramEngine, early_exit, last_words, unreadable
 from . import launch
 from .follower import Follower, without_urls
 from .frames import read_frames
-from .home import codex_home, destination, own_instructions
+from .home import Provider, codex_home, own_instructions, settings_files
 from .rollout import find_rollout, read_rollout
 
 # A failure comes as a sentence, with no code.
@@ -38,9 +39,28 @@ _STANDING_NOTICE: Final = re.compile(
 class CodexEngine(ProgramEngine[CodexAgent]):
     wants = Wants(instructions=("AGENTS.md", "AGENTS.override.md"))
     how_to_install = "Install it with `npm install -g @openai/codex`"
+    tried_with = (0, 177, 3)
 
     def destination(self) -> str:
-        return destination(self.agent.argv, launch.variables(self.agent))
+        return Provider(self.agent.argv, self.variables(os.environ)).destination
+
+    def variables(self, base: Mapping[str, str]) -> dict[str, str]:
+        return launch.variables(self.agent, base)
+
+    def needs(self) -> Needs | str:
+        env = self.variables(os.environ)
+        provider, home = Provider(self.agent.argv, env), codex_home(env)
+        return provider.obstacle or self.needing(
+            provider.api,
+            hosts=provider.login_hosts,
+            state=[home],
+            settings=[*settings_files(home), Path(env.get("HOME") or Path.home(), ".agents")],
+            variables=["CODEX_*", "OPENAI_*", *provider.key_names],
+        )
+
+    def adds(self) -> tuple[str, ...]:
+        file = own_instructions(codex_home(self.variables(os.environ)))
+        return (*OWN_ADDITIONS, "the list of your skills", *([str(file)] if file else ()))
 
     def own_logins(self, env: Mapping[str, str]) -> Collection[Path]:
         """Its commands read anywhere, unasked."""
@@ -54,14 +74,19 @@ class CodexEngine(ProgramEngine[CodexAgent]):
         handoff, thread = grant.handoff, grant.handoff.brief.thread
         env = launch.variables(self.agent, host.shell.environ)
         home = codex_home(env)
-        arguments = await to_thread.run_sync(launch.arguments, self.agent, host.root, thread)
+        provider, relay = Provider(self.agent.argv, env), host.confinement and host.confinement.api
+        if relay and provider.is_built_in_local:
+            env["CODEX_OSS_BASE_URL"] = relay
+        arguments = await to_thread.run_sync(
+            launch.arguments, self.agent, host.root, thread, provider, relay
+        )
         before = await to_thread.run_sync(read_rollout, home, thread)
         if file := own_instructions(home):
             await host.sending(file.stat().st_size, [str(file)])
 
         follower, stderr = Follower(self.name, host, handoff.size), Output()
         async with host.editing():
-            with launch.tidying(host.root):
+            with nullcontext() if host.confinement else launch.tidying(host.root):
                 async with self.start(host, arguments, env) as process:
                     error = await _follow(process, handoff.text, follower, stderr)
         if error:

@@ -1,19 +1,37 @@
 """What the user's own Codex folder shows: where data will go, and what goes with every request."""
 
+import re
 import tomllib
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, Final, cast
 
+import msgspec
+
+from ...core.hosts import Address
 from ...textfile import read_utf8
-from ..program import host_of
+from ..program import host_of, settings_in
 
 _SYSTEM: Final = Path("/etc/codex")
-_BUILT_IN_LOCAL: Final = ("ollama", "lmstudio")
+_BUILT_IN_LOCAL: Final = {"ollama": 11434, "lmstudio": 1234}
+_CHATGPT: Final = "https://chatgpt.com/backend-api"
+_SETTINGS: Final = "config.toml hooks.json .env AGENTS.md AGENTS.override.md rules prompts plugins"
+
+
+class _Login(msgspec.Struct):
+    auth_mode: str | None = None
+    key: str | None = msgspec.field(default=None, name="OPENAI_API_KEY")
+    tokens: object = None
 
 
 def codex_home(env: Mapping[str, str]) -> Path:
     return Path(env.get("CODEX_HOME") or Path(env.get("HOME") or Path.home(), ".codex"))
+
+
+def settings_files(home: Path) -> list[Path]:
+    skills = home.glob("skills/[!.]*")  # It keeps its own in `skills/.system`.
+    return [*settings_in(home, _SETTINGS), *home.glob("*.config.toml"), *skills]
 
 
 def own_instructions(home: Path) -> Path | None:
@@ -22,20 +40,77 @@ def own_instructions(home: Path) -> Path | None:
     return next((file for file in files if file.is_file() and file.stat().st_size), None)
 
 
-def destination(argv: Sequence[str], env: Mapping[str, str]) -> str:
-    settings = _settings(argv, codex_home(env))
-    provider = settings.get("model_provider", "openai")
-    if "--oss" in argv:
-        provider = [settings.get("oss_provider", "ollama"), *_values(argv, "--local-provider")][-1]
-    if provider == "openai":
-        name, url = "OpenAI", settings.get("openai_base_url")
-        if gateway := settings.get("chatgpt_base_url"):
-            name = f"OpenAI or {host_of(gateway)}"
-    elif provider in _BUILT_IN_LOCAL:
-        name, url = f"{provider} on localhost", env.get("CODEX_OSS_BASE_URL")
-    else:
-        name, url = f"the provider {provider}", settings.get(f"model_providers.{provider}.base_url")
-    return f"{host_of(url) if url else name}, through Codex"
+class Provider:
+    """The one that Codex will use, by all the user's settings."""
+
+    def __init__(self, argv: Sequence[str], env: Mapping[str, str]) -> None:
+        self._env, self._home = env, codex_home(env)
+        self._settings = settings = _settings(argv, self._home)
+        self.name = settings.get("model_provider", "openai")
+        if "--oss" in argv:
+            default = settings.get("oss_provider", "ollama")
+            self.name = [default, *_values(argv, "--local-provider")][-1]
+        self.is_built_in_local = self.name in _BUILT_IN_LOCAL
+
+    @property
+    def destination(self) -> str:
+        name = (
+            f"{self.name} on localhost" if self.is_built_in_local else f"the provider {self.name}"
+        )
+        if self.name == "openai":
+            gateway = self._settings.get("chatgpt_base_url")
+            name = f"OpenAI or {host_of(gateway)}" if gateway else "OpenAI"
+        return f"{host_of(url) if (url := self._given_url) else name}, through Codex"
+
+    @property
+    def api(self) -> str:
+        if url := self._given_url:
+            return url
+        if self.is_built_in_local:
+            port = self._env.get("CODEX_OSS_PORT") or _BUILT_IN_LOCAL[self.name]
+            return f"http://localhost:{port}/v1"
+        if self._takes_login:
+            return f"{_CHATGPT}/codex" if self.login_hosts else "https://api.openai.com/v1"
+        return ""
+
+    @property
+    def login_hosts(self) -> tuple[str, ...]:
+        """With a ChatGPT login, those that renew it and know its limits."""
+        if not self._takes_login or self._env.get("CODEX_API_KEY"):
+            return ()
+        with suppress(OSError, ValueError):
+            login = msgspec.json.decode((self._home / "auth.json").read_bytes(), type=_Login)
+            if login.tokens and (login.auth_mode == "chatgpt" or not login.key):
+                account = Address.of(self._settings.get("chatgpt_base_url", _CHATGPT))
+                return "auth.openai.com", str(account)
+        return ()
+
+    @property
+    def key_names(self) -> list[str]:
+        """The variables from which it, or an MCP server, takes a key."""
+        own = re.escape(f"model_providers.{self.name}")
+        keys = rf"({own}|mcp_servers\..+)\.(env_key|\w*env_vars?|env_http_headers\..+)"
+        values = (value for key, value in self._settings.items() if re.fullmatch(keys, key))
+        return [name for value in values for name in re.findall(r"\w+", value)]
+
+    @property
+    def obstacle(self) -> str:
+        """Why it cannot be confined, if it cannot."""
+        store = self._settings.get("cli_auth_credentials_store", "file")
+        has_file = store != "keyring" and (store != "auto" or (self._home / "auth.json").exists())
+        return "its login is in the keyring" if self._takes_login and not has_file else ""
+
+    @property
+    def _takes_login(self) -> bool:
+        setting = self._settings.get(f"model_providers.{self.name}.requires_openai_auth")
+        return self.name == "openai" or setting == "True"
+
+    @property
+    def _given_url(self) -> str | None:
+        if self.is_built_in_local:
+            return self._env.get("CODEX_OSS_BASE_URL")
+        key = "openai_" if self.name == "openai" else f"model_providers.{self.name}."
+        return self._settings.get(f"{key}base_url")
 
 
 def _settings(argv: Sequence[str], home: Path) -> dict[str, str]:

@@ -10,6 +10,7 @@ from typing import Final
 from ...config.settings import CodexAgent
 from ...events import SaysoError
 from ..program import environment
+from .home import Provider
 
 GUARDED: Final = (".git", ".codex", ".agents", ".aws")
 """The folders of a workspace that Codex's sandbox keeps read-only."""
@@ -46,7 +47,12 @@ _SETTINGS: Final = (
 )
 
 
-def arguments(agent: CodexAgent, root: Path, thread: str | None) -> list[str]:
+def arguments(
+    agent: CodexAgent, root: Path, thread: str | None, provider: Provider, relay: str | None
+) -> list[str]:
+    """`relay` is the base URL to use if it is confined."""
+    # Sandboxes do not nest everywhere, and sayso's is the stricter.
+    sandbox = "workspace-write" if relay is None else "danger-full-access"
     skills = ",".join(f"{{path={_quoted(path)},enabled=false}}" for path in _skills(root))
     settings = (
         *_SETTINGS,
@@ -54,14 +60,27 @@ def arguments(agent: CodexAgent, root: Path, thread: str | None) -> list[str]:
         f'projects={{{_quoted(root)}={{trust_level="untrusted"}}}}',
         # Skills load whatever the trust, and a `$name` in a prompt sends one's whole text.
         f"skills.config=[{skills}]",
+        *(_through(relay, provider) if relay else ()),
     )
     return [
-        *("exec", "--json", "--skip-git-repo-check", "--sandbox", "workspace-write"),
+        *("exec", "--json", "--skip-git-repo-check", "--sandbox", sandbox),
         *(word for setting in settings for word in ("-c", setting)),
         *(("--model", agent.model) if agent.model else ()),
         *(("resume", thread) if thread else ()),
         "-",
     ]
+
+
+def _through(relay: str, provider: Provider) -> Iterator[str]:
+    """The relay records requests as they are, so they go whole and as plain text."""
+    yield "features.enable_request_compression=false"
+    if provider.is_built_in_local:
+        return
+    fields = {"base_url": json.dumps(relay), "supports_websockets": "false"}
+    if (name := provider.name) == "openai":  # The built-in provider cannot be changed.
+        name, fields = "sayso", fields | {"name": '"OpenAI"', "requires_openai_auth": "true"}
+        yield f'model_provider="{name}"'
+    yield from (f"model_providers.{name}.{key}={value}" for key, value in fields.items())
 
 
 def variables(agent: CodexAgent, base: Mapping[str, str] = os.environ) -> dict[str, str]:

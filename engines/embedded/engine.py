@@ -10,7 +10,7 @@ from ...core.consent import Grant
 from ...core.endings import Declined, Ending, Failed
 from ...core.handoff import Brief, Handoff
 from ...events import AgentInspected, Progress, SaysoError
-from ..base import Engine, Host
+from ..base import Engine, Host, Needs
 from ..openai import OpenAIEngine
 from .files import locate, title
 from .processes import child_for
@@ -35,6 +35,9 @@ class EmbeddedEngine(Engine):
         except SaysoError as error:
             return AgentInspected(self._name, destination, "not_installed", detail=str(error))
         return AgentInspected(self._name, destination)
+
+    def needs(self) -> Needs:
+        return Needs(api=_NOT_STARTED)
 
     def compose(self, brief: Brief) -> Handoff:
         return OpenAIEngine(self._name, self._served_at(_NOT_STARTED)).compose(brief)

@@ -5,7 +5,7 @@ have read only part of it, or could not read the model's call. The agent counts 
 while nothing of any answer has arrived, since the turn may then go elsewhere.
 """
 
-from typing import Final, assert_never
+from typing import Any, Final, assert_never
 
 import anyio
 import httpx2
@@ -44,8 +44,6 @@ class Chat(Struct):
     grant: Grant
     host: Host
     window: Window
-    _declared: bool = True
-    """Whether the next request is accounted for. The first is, as the handoff."""
     _answered: bool = False
     _capacity: Capacity | None = None
     _dialect: Dialect = field(default_factory=Dialect)
@@ -178,18 +176,23 @@ class Chat(Struct):
         is_native = bool(self._dialect.num_ctx)
         url = server.beside_api(ollama.PATH) if is_native else server.api("/chat/completions")
         receiver = Receiver(server, self._dialect, reply, heard, self.host.show)
-        if not self._declared:
-            await self.host.sending(len(body), self.window.transcript.files)
+        headers = {"Content-Type": "application/json"}
+
+        async def trace(step: str, about: dict[str, Any]) -> None:
+            """Only what is about to go out on an open connection is in the ledger."""
+            is_start = step.endswith(".send_request_headers.started")
+            if is_start and about["request"].method != b"CONNECT":
+                await self.host.requesting(url, body, self.window.transcript.files)
+
         try:
             async with self.client.stream(
-                "POST", url, content=body, headers={"Content-Type": "application/json"}
+                "POST", url, content=body, headers=headers, extensions={"trace": trace}
             ) as response:
                 self.locality.notice(response)
                 problem = await receiver.receive(response)
         except httpx2.HTTPError as error:
             # Only the usage can be missing once the model has said why it finished.
             problem = None if reply.finish else errors.from_exception(server, error)
-        self._declared = problem is not None and problem.kind == "no_connection"
         self._echoes.expect(Heard() if problem else heard, self.host.outgoing)
         return problem
 

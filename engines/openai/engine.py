@@ -7,7 +7,7 @@ from ...core.consent import Grant
 from ...core.endings import Declined, Ending, Failed
 from ...core.handoff import Brief, Handoff
 from ...events import AgentInspected, SaysoError
-from ..base import Engine, Host, Wants
+from ..base import Engine, Host, Needs, Wants
 from .chat import Chat
 from .echoes import Echoes
 from .locality import Finding, Locality
@@ -17,7 +17,7 @@ from .window import Window, make_room
 
 
 class OpenAIEngine(Engine):
-    privacy = "relayed"
+    privacy = "judged"
     wants = Wants(instructions=("AGENTS.md",), own_loop=True)
 
     def __init__(
@@ -45,6 +45,9 @@ class OpenAIEngine(Engine):
             forwards=bool(found.forwards),
             detail=f"{no_key} {found.forwards}".strip(),
         )
+
+    def needs(self) -> Needs:
+        return Needs(api=self._agent.url)
 
     def compose(self, brief: Brief) -> Handoff:
         transcript = Transcript(self._name, self._agent, brief)

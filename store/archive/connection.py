@@ -12,7 +12,7 @@ from psycopg.conninfo import conninfo_to_dict
 
 from ...events import SaysoError
 
-SCHEMA_VERSION: Final = 1
+SCHEMA_VERSION: Final = 2
 _DEFAULTS: Final = {"connect_timeout": "10", "tcp_user_timeout": "60000"}
 _BAD_DSN: Final = (
     "The DSN cannot be read. Give one like postgresql://USER@HOST/DATABASE. "
@@ -38,6 +38,7 @@ class Archive(AbstractContextManager["Archive"]):
     def __init__(self, dsn: str) -> None:
         self._parameters = _parse(dsn)
         self._db: psycopg.Connection | None = None
+        self._version = 0
 
     def __exit__(self, *_: object) -> None:
         if self._db:
@@ -50,7 +51,7 @@ class Archive(AbstractContextManager["Archive"]):
             if self._db is None or self._db.closed:
                 self._db = self._connect()
                 if checked:
-                    _require_version(self._db)
+                    self._version = _version_of(self._db)
             yield self._db
         except psycopg.Error as error:
             raise self._explained(error) from None
@@ -60,18 +61,24 @@ class Archive(AbstractContextManager["Archive"]):
         with self.using() as db:
             return f"{db.info.host}:{db.info.port}/{db.info.dbname}"
 
-    def initialise(self) -> bool:
-        """Make the schema and the roles. False if they were there."""
-        schema = Path(__file__).with_name("schema.sql").read_text("utf-8")
+    @property
+    def version(self) -> int:
+        with self.using():
+            return self._version
+
+    def initialise(self, version: int = SCHEMA_VERSION) -> int:
+        """Make or upgrade the schema and the roles. Returns the version that was there, or 0."""
         with self.using(checked=False) as db, db.transaction():
             if db.info.parameter_status("server_encoding") != "UTF8":
                 raise ArchiveError("The archive needs a database whose encoding is UTF8.")
             db.execute("SELECT pg_advisory_xact_lock(hashtext('sayso'))")
-            if db.execute("SELECT WHERE to_regnamespace('sayso') IS NOT NULL").rowcount:
-                _require_version(db)
-                return False
-            db.execute(cast(LiteralString, schema))
-            return True
+            exists = db.execute("SELECT WHERE to_regnamespace('sayso') IS NOT NULL").rowcount
+            found = _version_of(db) if exists else 0
+            for step in range(found + 1, version + 1):
+                schema = Path(__file__).with_name(f"schema-{step}.sql").read_text("utf-8")
+                db.execute(cast(LiteralString, schema))
+            self._version = max(found, version)
+            return found
 
     def _connect(self) -> psycopg.Connection:
         parameters = _DEFAULTS | self._parameters | {"client_encoding": "UTF8"}
@@ -113,7 +120,8 @@ def _parse(dsn: str) -> dict[str, str]:
     return parameters
 
 
-def _require_version(db: psycopg.Connection) -> None:
+def _version_of(db: psycopg.Connection) -> int:
     [(version,)] = db.execute("SELECT max(version) FROM sayso.version")
-    if version != SCHEMA_VERSION:
+    if version not in range(1, SCHEMA_VERSION + 1):
         raise ArchiveError(f"The archive's schema has version {version}. Upgrade sayso to use it.")
+    return version

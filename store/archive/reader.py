@@ -24,13 +24,6 @@ def _as_text(time: LiteralString) -> LiteralString:
 
 
 _ORIGIN: Final = 's.machine, s."user", s.login'
-LEDGER: Final = f"""
-SELECT session, seq, {_as_text("at")} AS at, turn, agent, destination, via, authority, surface,
-       client, waited_ms, bytes, input_tokens, output_tokens, cost_usd, {_ORIGIN},
-       ARRAY(SELECT text FROM sayso.content c
-             WHERE c.session = s.id AND c.seq = ANY (egress_seqs) ORDER BY c.seq) AS content
-FROM sayso.ledger s
-"""
 ATTEMPTS: Final = f"""
 SELECT s.session, turn, {_as_text("at")} AS at, agent, destination, bytes, input_tokens,
        output_tokens, cost_usd, outcome, cause, is_call, {_ORIGIN}
@@ -56,6 +49,19 @@ _ROWS: Final = """
 SELECT seq, at, turn, type, body, digest, hash, salt, text AS content
 FROM sayso.events LEFT JOIN sayso.content USING (session, seq)
 WHERE session = %s AND seq > %s ORDER BY seq LIMIT %s
+"""
+
+
+def ledger_query(archive: Archive) -> LiteralString:
+    measures = "measured, requests, file_count"
+    if archive.version == 1:
+        measures = "false AS measured, NULL AS requests, NULL AS file_count"
+    return f"""
+SELECT session, seq, {_as_text("at")} AS at, turn, agent, destination, via, authority, surface,
+       client, waited_ms, bytes, input_tokens, output_tokens, cost_usd, {measures}, {_ORIGIN},
+       ARRAY(SELECT (SELECT text FROM sayso.content c WHERE (c.session, c.seq) = (s.id, n))
+             FROM unnest(egress_seqs) n ORDER BY n) AS content
+FROM sayso.ledger s
 """
 
 

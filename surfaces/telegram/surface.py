@@ -12,7 +12,8 @@ from ... import events as ev
 from ...config import Home
 from ...config.settings import TelegramSettings
 from ...core.failures import describe
-from ...core.text import one_line, printable, size_text
+from ...core.status import sent_text
+from ...core.text import one_line, printable
 from ...core.wording import decided
 from ...session.surface import Link
 from .api import Api, Timeouts
@@ -136,6 +137,6 @@ class _Follower:
         state = "waiting for an answer" if asking else "working" if status.busy else "idle"
         agent = one_line(printable(status.agent), 40)
         where = "cloud" if status.off_machine else "local"
-        sent = f"{size_text(status.bytes_sent)} sent off the machine"
+        sent = f"{sent_text(status)} sent off the machine"
         text = f"{short_id(session)}: {state}, {agent} ({where}), {sent}"
         return Reply(text, session, status.busy)

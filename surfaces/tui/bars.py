@@ -7,7 +7,8 @@ from typing import Final
 from textual.content import Content
 from textual.widgets import Static
 
-from ...core.text import one_line, size_text
+from ...core.status import sent_text
+from ...core.text import one_line
 from ...events import Status
 from .draw import plain
 from .feed import Feed
@@ -89,9 +90,7 @@ def _parts(status: Status) -> Iterator[Content]:
         for agent, authority in status.grants.items()
     )
     yield plain(f"grants: {grants or 'none'}", "$text-warning" if grants else "")
-    yield plain(
-        f"{size_text(status.bytes_sent)} sent", "$text-warning" if status.bytes_sent else ""
-    )
+    yield plain(f"{sent_text(status)} sent", "$text-warning" if status.bytes_sent else "")
     for surface in status.offline:
         yield plain(f"{surface.capitalize()} offline", "$text-error")
     if status.local_only:

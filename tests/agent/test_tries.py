@@ -171,3 +171,10 @@ async def test_a_read_counts_for_a_write_only_once_the_model_has_had_it(fix):
     blind = call("read_file", path="calc.py"), call("write_file", path="calc.py", content="x")
     await fix(blind, check=None)
     assert fix.code == BUGGY
+
+
+@pytest.mark.parametrize(("name", "wins"), [("add.sh", True), ("run_tests.sh", False)])
+async def test_a_script_that_the_check_runs_may_be_fixed_unless_it_is_the_runner(user, name, wins):
+    (user.project / name).write_text("exit 1\n")
+    user.configure(agents={"local": script(f"echo 'exit 0' > {name}")}, tries=2)
+    assert user.json("run", "Fix it.", "--check", f"sh {name}")["verified"] == wins

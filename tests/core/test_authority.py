@@ -63,10 +63,13 @@ def test_a_repositorys_check_runs_unasked_only_when_confined(policy, is_own, is_
 
 
 def test_a_check_has_a_network_only_by_the_config_and_until_a_private_read():
-    assert check_policy.network(NETWORKED, "near", ()).authority == "config"
-    assert check_policy.network(POLICY, "near", ()) is None
-    assert check_policy.network(replace(NETWORKED, local_only=True), "near", ()) is None
-    assert isinstance(check_policy.network(NETWORKED, "near", [".env"]), ev.Warned)
+    def network(policy, *private_read):
+        return check_policy.network(policy, "near", private_read, is_measured=True)
+
+    assert network(NETWORKED).authority == "config"
+    assert network(POLICY) is None
+    assert network(replace(NETWORKED, local_only=True)) is None
+    assert isinstance(network(NETWORKED, ".env"), ev.Warned)
 
 
 def test_a_surface_that_may_not_approve_egress_may_approve_a_command():

@@ -33,10 +33,9 @@ def engine(**settings):
     return AiderEngine("aider", AiderAgent(**settings))
 
 
-async def test_edits_come_back_and_usage_is_reported_once(user, host, run):
+async def test_its_files_are_declared_and_usage_is_reported_once(user, host, run):
     (user.project / "a.py").write_bytes(b"1\r\n")
     assert await run('reply("A"); edit("a.py", "2\\n"); reply("B")') == Done()
-    assert user.files() == {"a.py": b"2\r\n"}
     assert (3, ("a.py",)) in host.sent
     assert [each.text for each in host.recorded(Replied)] == ["A", "B"]
     assert host.recorded(UsageReported) == [UsageReported("aider", 14, 4, 0.5)]
@@ -86,11 +85,15 @@ async def test_nothing_gets_a_yes_once_the_model_has_imitated_a_question(user, r
     assert user.files() == {}
 
 
-async def test_a_persons_edit_is_not_overwritten(user, run):
-    (path := user.project / "a.py").write_text("old")
-    ending = await run(f'reply("A"); edit("a.py", "x"); open({str(path)!r}, "w").write("mine")')
-    assert "changed while aider worked" in ending.message
-    assert path.read_text() == "mine"
+def test_its_edits_are_merged_in_the_files_style_and_a_persons_edit_stays(user):
+    (user.project / "a.py").write_bytes(b"1\r\n")
+    (mine := user.project / "b.py").write_text("old")
+    edits = 'reply("A"); edit("a.py", "2\\n"); edit("b.py", "x")'
+    user.program("aider", FAKE + f'{edits}; open({str(mine)!r}, "w").write("mine")')
+    user.configure(primary="aider", agents={"aider": {"egress": "local"}})
+    done = user.run("run", "go")
+    assert user.files() == {"a.py": b"2\r\n", "b.py": b"mine"}
+    assert "b.py" in done.stderr
 
 
 async def test_its_long_retries_are_cut_short(run):

@@ -19,6 +19,7 @@ NAMES = {
     "agents",
     "previous",
     "destination",
+    "hosts",
     "request",
     "call",
 }

@@ -18,6 +18,12 @@ PROGRAMS += .cache/claude/.npm
 codex.spec = @openai/codex@0.177.3
 PROGRAMS += .cache/codex/.npm
 
+old-claude.spec = @anthropic-ai/claude-code@2.1.153
+PROGRAMS += .cache/old-claude/.npm
+
+old-codex.spec = @openai/codex@0.140.0
+PROGRAMS += .cache/old-codex/.npm
+
 aider.spec = aider-chat==0.86.2
 PROGRAMS += .cache/aider/.pip
 

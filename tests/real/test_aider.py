@@ -7,13 +7,13 @@ import msgspec
 import pytest
 
 from sayso.config.settings import AiderAgent
-from sayso.core.endings import Declined, Done, Failed
+from sayso.core.endings import Declined, Failed
 from sayso.engines.aider import AiderEngine
-from sayso.events import ToolFinished, UsageReported
+from sayso.events import AttemptFinished, EgressContinued, ToolFinished, UsageReported
 from support.host import RecordingHost, run_engine
 from support.model import error
 from support.rigs.aider import Rig, edit_block
-from support.session import live, turn
+from support.session import live, of, turn
 
 pytestmark = pytest.mark.real
 
@@ -35,9 +35,18 @@ def engine(rig, **settings):
     return AiderEngine("aider", msgspec.convert(rig.agent | settings, AiderAgent))
 
 
+async def ask(user, agent, prompt):
+    user.configure(primary="far", agents={"far": agent})
+    async with live(user) as session:
+        return await turn(session, prompt)
+
+
+@pytest.mark.parametrize("sandboxed", [True, False])
 async def test_only_the_users_keys_and_model_count_and_only_the_project_is_edited(
-    user, rig, host, cloud
+    user, rig, cloud, sandboxed
 ):
+    if sandboxed:
+        user.install("bwrap")
     outside = user.home / "notes.txt"
     outside.write_text("line one\nOUTSIDE-MARKER\n")
     (user.project / "src").mkdir()
@@ -70,17 +79,22 @@ async def test_only_the_users_keys_and_model_count_and_only_the_project_is_edite
     )
     prompt = f"!touch {user.project}/hooked and see {cloud.origin}/page"
 
-    assert await run_engine(engine(rig, model=None, env=proxied), prompt, host) == Done()
+    seen = await ask(
+        user, {"kind": "aider", "command": rig.agent["command"], "env": proxied}, prompt
+    )
 
+    assert (seen.end.outcome, seen.questions) == ("done", []), seen.end.message
     assert user.files() == before | {"src/a.py": b"x = 2\r\n", "new/b.py": b"y = 1\n"}
     assert outside.read_text() == "line one\nOUTSIDE-MARKER\n"
     assert prompt in rig.received
     assert "MARKER" not in rig.received
     assert cloud.requests == []
     assert {request.headers["Authorization"] for request in rig.requests} == {"Bearer from-home"}
-    assert {name for _, names in host.sent for name in names} == {"src/a.py"}
-    assert [call.status for call in host.recorded(ToolFinished)].count("denied") == 4
-    [usage] = host.recorded(UsageReported)
+    assert {name for more in of(seen.events, EgressContinued) for name in more.files} == {
+        "src/a.py"
+    }
+    assert [call.status for call in of(seen.events, ToolFinished)].count("denied") == 3
+    [usage] = of(seen.events, UsageReported)
     assert min(usage.input_tokens, usage.output_tokens, usage.cost_usd) > 0
 
 
@@ -99,12 +113,11 @@ async def test_the_names_of_files_are_previewed_and_bring_no_text_with_them(user
     assert "MARKER" not in rig.received
 
 
-async def test_an_edit_that_never_applies_is_not_done(user, rig, host):
+async def test_an_edit_that_never_applies_is_not_done(user, rig):
     (user.project / "a.py").write_text("x = 1\n")
     rig.will_say(edit_block("a.py", "nothing like it", "x = 2"))
-    ending = await run_engine(engine(rig), "fix a.py", host)
-    assert isinstance(ending, Declined)
-    assert ending.cause == "stuck"
+    [attempt] = of((await ask(user, rig.agent, "fix a.py")).events, AttemptFinished)
+    assert (attempt.outcome, attempt.cause) == ("declined", "stuck")
     assert "x = 1" in rig.requests[0].body.decode()
 
 

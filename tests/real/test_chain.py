@@ -17,7 +17,6 @@ STORY = (
     "Rolled back local's edits",
     "Send this off the machine, to codex?",
     "codex declined, because the check failed",
-    "Rolled back codex's edits",
     "Send this off the machine, to claude?",
     "Done and verified",
 )
@@ -57,7 +56,9 @@ def test_each_cloud_engine_is_asked_for_and_starts_from_a_clean_workspace(user, 
     events = user.events()
     attempts = [(e["agent"], e["cause"]) for e in events if e["type"] == "attempt_finished"]
     assert attempts == [("local", "gave_up"), ("codex", "check_failed"), ("claude", None)]
-    assert [e["agent"] for e in events if e["type"] == "rolled_back"] == ["local", "codex"]
+    assert [e["agent"] for e in events if e["type"] == "rolled_back"] == ["local"]
+    held = [(e["agent"], e["merging"]) for e in events if e["type"] == "edits_held"]
+    assert held == [("codex", False), ("claude", True)]
     assert [e["verified"] for e in events if e["type"] == "turn_finished"] == [True]
 
     ledger = user.json("replay", "ledger")

@@ -27,6 +27,11 @@ def either_way(request, user):
         user.install("bwrap")
 
 
+@pytest.fixture
+def unconfined(user, rig):
+    user.configure(primary="codex", agents={"codex": rig.agent | {"network": "open"}})
+
+
 async def ask(user, prompt="Go."):
     async with live(user) as session:
         return await turn(session, prompt)
@@ -61,7 +66,7 @@ async def test_its_work_is_streamed_and_leaves_no_litter(user, rig):
     assert [path.name for path in user.project.iterdir()] == ["calc.py"]
 
 
-@pytest.mark.usefixtures("either_way")
+@pytest.mark.usefixtures("either_way", "unconfined")
 async def test_its_commands_have_no_network_whatever_its_config_says(user, rig):
     rig.configure(
         sandbox_mode="danger-full-access",
@@ -81,6 +86,7 @@ async def test_its_commands_have_no_network_whatever_its_config_says(user, rig):
     assert "Operation not permitted" in warnings(seen)
 
 
+@pytest.mark.usefixtures("unconfined")
 async def test_the_sandbox_hides_the_machines_credentials_from_its_commands(user, rig):
     user.install("bwrap")
     write(user.home / ".ssh/id_rsa", "swordfish\n")

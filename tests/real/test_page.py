@@ -122,3 +122,14 @@ async def test_filters_narrow_the_timeline_and_a_link_reveals_its_event(user, cl
     assert seen["text"] == [event["seq"] for event in events if "to cents" in json.dumps(event)]
     assert "egress_started" in seen["revealed"]
     assert len(set(seen["colours"])) == 2
+
+
+async def test_the_requests_are_searched_for_a_text(user, cloud, browse):
+    await eventful_log(user, cloud)
+    steps = """return ["round(x, 2)", "Babbage"].map((text) => {
+      const box = page.forms.search.elements.text;
+      box.value = text;
+      box.dispatchEvent(new Event("input", { bubbles: true }));
+      return page.getElementById("found").value;
+    });"""
+    assert browse(steps) == ["Found in 1 of 2 requests.", "Not found."]

@@ -28,7 +28,7 @@ from support.session import live, of, script, stored, turn
 pytestmark = pytest.mark.real
 
 SEEDS = range(int(os.environ.get("KILLS", 4)))
-EVENTS = {True: 49, False: 54}
+EVENTS = {True: 50, False: 55}
 """How many events the whole run logs, with a sandbox and without."""
 SHOWN_FOR = {
     "Allow? [y/N]": ev.PermissionRequest,

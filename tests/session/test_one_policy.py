@@ -177,6 +177,7 @@ async def test_every_engine_gets_the_same_verdicts(user, model, play, kind, mode
     if kind is Aider:
         expected = {made: "allow" if was == "allow" else "deny" for made, was in expected.items()}
         expected["read", ".mcp.json"] = "deny"  # It could edit any file that it is given.
+        expected["read", ".env"] = "deny"  # Even on this machine, it works on the copy.
     seen = await play(engine.will(expected), mode)
     assert dict(zip(expected, verdicts(seen), strict=True)) == expected
     assert engine.went_ahead() == [verdict == "allow" for verdict in expected.values()]
@@ -229,4 +230,4 @@ async def test_codex_asks_nothing_so_its_calls_are_logged_and_metered_afterwards
     user.program("codex", f"import sys\nsys.stdin.read()\nprint({lines!r})")
     seen = await play({"kind": "codex"}, "cloud")
     assert (seen.end.outcome, verdicts(seen)) == ("done", ["allow"])
-    assert of(seen.events, ev.EgressContinued) == [ev.EgressContinued("it", 5, ("a.py",))]
+    assert of(seen.events, ev.EgressContinued) == [ev.EgressContinued("it", 5, ("a.py",), 1)]

@@ -481,3 +481,12 @@ async def test_nothing_is_sent_once_the_log_is_gone(user, model, cloud, configur
         with pytest.raises(ev.SaysoError, match="Cannot write the log"):
             await turn(session)
     assert cloud.requests == []
+
+
+def test_text_that_was_clean_in_one_request_is_found_once_it_is_a_secret():
+    secrets, texts = Secrets(Privacy("/p")), ["hello", "it is tr0ub4dor-and-3"]
+    secrets.learn("KEY=something-else", ".env")
+    assert secrets.find_among(texts) == {}
+    secrets.learn("KEY=tr0ub4dor-and-3", ".env.local")
+    for _ in range(2):
+        assert secrets.find_among(texts) == {"tr0ub4dor-and-3": ".env.local"}

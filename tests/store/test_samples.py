@@ -17,7 +17,8 @@ async def test_a_stored_session_verifies_and_resumes(user, model, version):
     (user.data / "sessions").mkdir()
     shutil.copy(SAMPLES / f"format-{version}.db", user.data / "sessions")
     assert not any(isinstance(event, ev.Unknown) for event in stored())
-    assert [row["authority"] for row in user.json("replay", "ledger")] == ["approval"]
+    [row] = user.json("replay", "ledger")
+    assert (row["authority"], row["measured"], row["requests"]) == ("approval", False, None)
 
     user.configure(agents={"local": model.agent()})
     async with live(user, resume="last") as session:

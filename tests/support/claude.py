@@ -11,16 +11,18 @@ import sys
 from pathlib import Path
 
 
-def install_claude(user, *steps, broken=False):
+def install_claude(user, *steps, broken=False, version="2.1.358"):
     """Put `claude` on the user's PATH. If it is broken, even `--version` fails."""
-    claude = FakeClaude(user.bin / "claude.jsonl")
+    # Where it can write even if the test has installed a sandbox.
+    claude = FakeClaude(user.home / ".claude/debug/stand-in.jsonl")
+    claude.log.parent.mkdir(parents=True, exist_ok=True)
     script = user.bin / "claude.json"
     script.write_text(json.dumps(steps or [says("claude says hi"), ends()]))
     user.program(
         "claude",
         f"import sys\nsys.path.insert(0, {str(Path(__file__).parents[1])!r})\n"
         "from support.claude import perform\n"
-        f"perform({str(script)!r}, {str(claude.log)!r}, {broken})",
+        f"perform({str(script)!r}, {str(claude.log)!r}, {broken}, {version!r})",
     )
     return claude
 
@@ -116,7 +118,7 @@ def hangs():
     return [["fork"], *streams("hanging"), ["hang"]]
 
 
-def perform(script, log, broken):
+def perform(script, log, broken, version):
     def note(**entry):
         with Path(log).open("a") as file:
             file.write(json.dumps(entry) + "\n")
@@ -133,7 +135,7 @@ def perform(script, log, broken):
     if broken:
         sys.exit("claude: native binary not installed")
     if "--version" in sys.argv:
-        print("2.1.358 (Claude Code)")
+        print(f"{version} (Claude Code)")
         return
 
     hear()

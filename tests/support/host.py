@@ -6,11 +6,11 @@ from contextlib import aclosing, asynccontextmanager
 from sayso.core.consent import Grant
 from sayso.core.endings import Failed
 from sayso.core.handoff import Brief
-from sayso.core.tool_policy import AskEgress
+from sayso.core.tool_policy import AskEgress, Facts
 from sayso.events import SaysoError
 from sayso.privacy import Privacy
+from sayso.sandbox.shell import Shell, Walls
 from sayso.session.tool_calls import ToolCalls
-from sayso.workspace.shell import Shell, Walls
 
 
 class RecordingHost:
@@ -21,6 +21,7 @@ class RecordingHost:
         self.scratch = self.root.parent / "scratch"
         self.shell = Shell(self.root, os.environ, Walls(Privacy(str(self.root))))
         self.agent = "agent"
+        self.confinement, self.permits = None, []
         self.off_machine = self.local_only = False
         self.calls = ToolCalls(self)
         self.check_retries = 2
@@ -47,6 +48,15 @@ class RecordingHost:
         if isinstance(question, AskEgress):
             return await self.permit("egress", question.subject, question.destination)
         return await self.permit(question.kind, question.subject, question.reason)
+
+    async def situation(self):
+        return Facts(self.off_machine, self.local_only, await self.shell.is_sandboxed())
+
+    async def network(self):
+        return True
+
+    async def requesting(self, url, body, files):
+        await self.sending(len(body), files)
 
     async def begin(self, call):
         return await self.calls.begin(call)

@@ -9,8 +9,8 @@ import pytest
 
 from sayso.core.text import MAX_OUTPUT_BYTES
 from sayso.privacy import Privacy
+from sayso.sandbox.shell import Ran, Shell, Walls
 from sayso.workspace.process import spawn
-from sayso.workspace.shell import Ran, Shell, Walls
 from support.lifeline import Lifeline
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="other groups are found in /proc")

@@ -1,15 +1,18 @@
 """What of a log may go to the archive, and has not gone yet."""
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from typing import Final
+from typing import Any, Final
 
 import msgspec
 
 from ...config import Home, load_config
+from ...core.bodies import Bodies
+from ...core.sent_text import readable
 from ...core.state import fold
-from ...events import SaysoError
+from ...events import RequestSent, SaysoError
 from ...events.codec import GENESIS, Row
 from ...privacy import Privacy, Redactor, Secrets
 from ...store.archive.writer import DIFFERS, Head, Piece
@@ -49,7 +52,7 @@ class Selection:
         may_leave = self._guard(frozenset(state.workspaces))
 
         piece, size, last = Piece(path.stem, head.head_hash, [], []), 0, 0
-        is_on_chain = head.head_hash == GENESIS
+        is_on_chain, bodies = head.head_hash == GENESIS, Bodies()
         for row in verified(read_rows(path, content=self._content)):
             if row.seq > end:
                 break
@@ -59,9 +62,10 @@ class Selection:
                 is_on_chain = row.hash == head.head_hash
             if last >= head.head_seq and not is_on_chain:
                 raise LogError(DIFFERS)
+            fields = _fields(row, bodies) if row.type == "request_sent" else None
             if row.content and last > head.content_seq:
                 # A model that has read a private file may have repeated it in any form.
-                if state.private_read or not may_leave(row):
+                if state.private_read or not may_leave(fields or msgspec.json.decode(row.content)):
                     self.withheld += 1
                 else:
                     piece.content.append(row)
@@ -75,7 +79,7 @@ class Selection:
         if piece.events or piece.content:
             yield piece
 
-    def _guard_for(self, workspaces: frozenset[str]) -> Callable[[Row], bool]:
+    def _guard_for(self, workspaces: frozenset[str]) -> Callable[[dict[str, Any]], bool]:
         """Content is bound to its digest, and so can be left out but not blacked out."""
         redactors: list[Redactor] = []
         for root in map(Path, sorted(workspaces)):
@@ -92,8 +96,19 @@ class Selection:
         # With a workspace gone, nobody can tell what was private in it.
         can_tell = len(redactors) == len(workspaces) > 0
 
-        def may_leave(row: Row) -> bool:
-            fields = msgspec.json.decode(row.content or "{}")
+        def may_leave(fields: dict[str, Any]) -> bool:
             return can_tell and all(each.is_clean(fields) for each in redactors)
 
         return may_leave
+
+
+def _fields(row: Row, bodies: Bodies) -> dict[str, Any] | None:
+    """A request is judged by its whole text, of which its content is only a packed part."""
+    request = record_of(row).event
+    if not (row.content and isinstance(request, RequestSent)):
+        return None
+    body = bodies.unpack(row.seq, request)
+    with suppress(ValueError):
+        if body is not None:
+            return {"line": request.line, "body": readable(body, request.encoding)}
+    raise LogError(f"The body of event {row.seq} cannot be read.")

@@ -12,8 +12,10 @@ from ...core.consent import Verdict, blocked, off_machine, weigh
 from ...core.failures import describe
 from ...core.routing import rule_for
 from ...core.wording import SKIP
-from ...engines import engine_for
+from ...engines import Engine, engine_for
 from ...events import AgentInspected, Leg, Policy, Role, Rule
+from ...sandbox import diagnose
+from ...session.terms import needs_of
 from .findings import AgentFacts, Finding, Status
 from .models import Fitness, Trouble, find_trouble, fitness_of
 
@@ -38,6 +40,7 @@ class _Agent:
     found: AgentInspected
     trouble: Trouble | None
     fitness: Fitness | None = None
+    traffic: str = ""
 
     @property
     def available(self) -> bool:
@@ -81,7 +84,8 @@ async def examine_agents(config: Config, root: Path) -> list[Finding]:
 async def _examine(name: str, config: Config, root: Path) -> _Agent:
     agent, policy = config.settings.agents[name], config.policy
     try:
-        found = await engine_for(name, agent, root).inspect()
+        found = await (engine := engine_for(name, agent, root)).inspect()
+        traffic = await _traffic(engine, agent, root) if off_machine(policy, name, found) else ""
     except Exception as error:
         trouble = Trouble(f"It cannot be inspected: {describe(error)}", f"Check [agents.{name}].")
         return _Agent(name, agent, policy, AgentInspected(name, "unknown"), trouble)
@@ -91,9 +95,18 @@ async def _examine(name: str, config: Config, root: Path) -> _Agent:
         trouble = Trouble(f"It {SKIP[found.unavailable]}.", found.detail + export, outage=True)
     elif isinstance(agent, OpenAIAgent) and not off_machine(policy, name, found):
         trouble = await find_trouble(name, agent)
+    if not found.unavailable and (advice := await engine.outdated()):
+        trouble = Trouble("Its program is old.", advice, fatal=False)
     if off_machine(policy, name, found) or (trouble and trouble.fatal):
-        return _Agent(name, agent, policy, found, trouble)
+        return _Agent(name, agent, policy, found, trouble, traffic=traffic)
     return _Agent(name, agent, policy, found, trouble, await fitness_of(name, agent))
+
+
+async def _traffic(engine: Engine, agent: AgentSettings, root: Path) -> str:
+    needs = needs_of(engine, agent, is_sandboxed=(await diagnose(root)).available)
+    return (
+        f"Its traffic is {f'not measured, as {needs}' if isinstance(needs, str) else 'measured'}."
+    )
 
 
 def _agent_finding(agent: _Agent, escalation: _Agent) -> Finding:
@@ -118,6 +131,7 @@ def _agent_finding(agent: _Agent, escalation: _Agent) -> Finding:
     else:
         if facts.egress == "cloud":
             details += [f"{_ROLE[role]}: {_VERDICT[v]}." for role, v in facts.consent.items()]
+            details += filter(None, [agent.traffic])
         details += fitness.details
         if fitness.fix:
             status, fix = "warning", fitness.fix

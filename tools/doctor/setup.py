@@ -11,10 +11,10 @@ from ...config import Config, Home
 from ...core.text import counted
 from ...engines.mcp.server import Launch, Server
 from ...events import SaysoError
+from ...sandbox import diagnose
 from ...session.config import find_config
 from ...store.catalog import all_logs
 from ...surfaces.telegram.api import Api, Timeouts
-from ...workspace.sandbox import diagnose
 from .agents import examine_agents
 from .findings import Finding, Report
 
@@ -55,7 +55,9 @@ def _bad_config(home: Home, error: Exception) -> Finding:
 async def _sandbox(root: Path) -> Finding:
     found = await diagnose(root)
     if found.available:
-        return Finding("sandbox", "", "ok", f"{found.name} starts, so commands need no question")
+        summary = f"{found.name} starts, so commands need no question"
+        proof = "Tried just now: a command starts, a private file is hidden, the network is closed."
+        return Finding("sandbox", "", "ok", summary, (proof,))
     summary = "there is none, so each command asks, and a check can reach any file and the network"
     return Finding("sandbox", "", "warning", summary, (found.problem,), found.fix)
 

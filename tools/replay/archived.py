@@ -43,9 +43,13 @@ class ArchiveSource:
             yield Summary(**row, workspace=workspace, title=title)
 
     def ledger(self, name: str | None, scope: Scope) -> Iterable[LedgerRow]:
-        for row in reader.select(self._archive, reader.LEDGER, self._id(name), scope.since):
-            paths = (path for text in row.pop("content") for path in _content(text).files)
-            yield LedgerRow(**row, files=list(dict.fromkeys(paths)))
+        query = reader.ledger_query(self._archive)
+        for row in reader.select(self._archive, query, self._id(name), scope.since):
+            texts = row.pop("content")
+            files = list(dict.fromkeys(path for text in texts for path in _content(text).files))
+            if row["file_count"] is None and all(texts):
+                row["file_count"] = len(files)
+            yield LedgerRow(**row, files=files)
 
     def facts(self, name: str | None, scope: Scope) -> Iterable[Fact]:
         select = partial(reader.select, self._archive, id=self._id(name), since=scope.since)

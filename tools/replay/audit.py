@@ -5,6 +5,7 @@ a mistake there must not be able to excuse itself here. It reads no content, and
 event about where an agent runs or in what role, if the turn's route says otherwise.
 """
 
+import re
 from dataclasses import dataclass, field
 from typing import assert_never
 
@@ -23,6 +24,8 @@ class _Turn:
     attempt: ev.Leg | None = None
     egress: ev.EgressStarted | None = None
     """That of the running attempt."""
+    measured: dict[int, ev.EgressStarted] = field(default_factory=dict[int, ev.EgressStarted])
+    tunnels: dict[int, ev.TunnelOpened] = field(default_factory=dict[int, ev.TunnelOpened])
 
 
 class Audit:
@@ -92,11 +95,22 @@ class Audit:
                 self._turn.found[event.agent] = event
             case ev.AttemptStarted():
                 self._start_attempt(event, record.seq)
-            case ev.EgressStarted(leg=None):
-                self.finish()
-                self._allow_call(event)
             case ev.EgressStarted():
-                self._start_egress(event)
+                if event.leg:
+                    self._start_egress(event)
+                else:
+                    self.finish()
+                    self._allow_call(event)
+                if event.measured and self._turn:
+                    self._turn.measured[record.seq] = event
+            case ev.RequestSent():
+                self._carry(event)
+            case ev.TunnelOpened():
+                self._carry(event).tunnels[record.seq] = event
+            case ev.TunnelSent():
+                if not (tunnel := self._turn and self._turn.tunnels.get(event.tunnel)):
+                    raise _BreachError(f"event {event.tunnel} opened no tunnel in this turn")
+                self._carry(tunnel)
             case ev.EgressContinued():
                 self._continue_egress(event)
             case ev.AttemptFinished() if self._turn:
@@ -188,6 +202,21 @@ class Audit:
             raise _BreachError(f"no egress to {event.agent} was started in this attempt")
         self._authorise(turn, turn.egress)
 
+    def _carry(self, sent: ev.RequestSent | ev.TunnelOpened) -> _Turn:
+        turn = self._turn
+        egress = turn and turn.measured.get(sent.egress)
+        if not (turn and egress and egress.agent == sent.agent):
+            raise _BreachError(f"event {sent.egress} is no egress of {sent.agent} in this turn")
+        if not any(_names(pattern, sent.destination) for pattern in egress.hosts):
+            raise _BreachError(f"its egress does not cover {sent.destination}")
+        if self._local_only:
+            raise _BreachError("the session is local-only")
+        if egress.leg:
+            if egress is not turn.egress:
+                raise _BreachError("the attempt that its egress belongs to is over")
+            self._authorise(turn, egress)
+        return turn
+
     def _authorise(self, turn: _Turn, egress: ev.EgressStarted) -> None:
         agent = egress.agent
         assert egress.leg, "a call is allowed elsewhere"
@@ -210,6 +239,12 @@ class Audit:
                     _require_standing_grant(policy, turn.route, egress.leg)
             case _:
                 assert_never(egress.authority)
+
+
+def _names(pattern: str, destination: str) -> bool:
+    """A pattern with no port, or with one of the web's own, stands for any."""
+    host = re.escape(re.sub(r":(80|443)$", "", pattern.lower())).replace(r"\*", ".*")
+    return re.fullmatch(rf"{host}(:\d+)?", destination) is not None
 
 
 def _require_standing_grant(policy: ev.Policy, route: ev.RouteDecided, leg: ev.Leg) -> None:

@@ -94,6 +94,8 @@ def walk(route: ev.RouteDecided, records: Iterable[ev.Record]) -> list[Stop]:
             case ev.AttemptFinished(unreachable=False):
                 text = f"{event.outcome}: {_words(event.cause)}" if event.cause else event.outcome
                 stop(event.agent).marks.append(Mark(seq, text, tone_of(event)))
+            case ev.EditsHeld(merging=False):
+                stop(event.agent).marks.append(Mark(seq, "edits left in its copy"))
             case ev.RolledBack():
                 stop(event.agent).marks.append(Mark(seq, "rolled back"))
             case _:
@@ -129,7 +131,7 @@ def races(records: Iterable[ev.Record]) -> list[Race]:
 
 def tone_of(event: ev.Event | ev.Unknown) -> Tone:
     match event:
-        case ev.EgressStarted() | ev.EgressContinued():
+        case ev.EgressStarted() | ev.EgressContinued() | ev.RequestSent() | ev.TunnelOpened():
             return "egress"
         case ev.AttemptFinished(outcome=outcome) | ev.TurnFinished(outcome=outcome):
             return "good" if outcome == "done" else "warn" if outcome == "declined" else "bad"

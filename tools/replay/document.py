@@ -16,6 +16,7 @@ from ...events.codec import Row
 from ...store.chain import record_of
 from .ledger import LedgerRow, ledger_rows
 from .logs import Damage, Log
+from .sent import Sent, new_lines, sent_in
 from .verify import Verification, verify
 
 MAX_TEXT_BYTES: Final = 40_000
@@ -54,6 +55,8 @@ class Document:
     records: list[ev.Record]
     chapters: list[Chapter]
     ledger: list[LedgerRow]
+    requests: list[tuple[Sent, str]]
+    """With no body, but with the text that no earlier request of its row held."""
 
     @property
     def turns(self) -> list[Chapter]:
@@ -72,8 +75,14 @@ def read_document(log: Log, *, content: bool = True) -> Document:
     ledger = [row for row in list(damage.gather([log], ledger_rows)) if row.seq <= len(records)]
     if not content:
         ledger = [replace(row, files=[]) for row in ledger]
+    requests = [
+        (replace(sent, body=None), "\n".join(lines) if content else "")
+        for sent, lines in new_lines(damage.gather([log], sent_in))
+        if sent.seq <= len(records)
+    ]
     # Verified last, so that the result covers all that is shown of a session that is still running.
-    return Document(log.session, content, verify(log), records, _chapters(records), ledger)
+    chapters = _chapters(records)
+    return Document(log.session, content, verify(log), records, chapters, ledger, requests)
 
 
 def _chapters(records: list[ev.Record]) -> list[Chapter]:

@@ -19,8 +19,10 @@ from ...core import wording
 from ...core.narration import narrate
 from ...core.text import clip, counted, one_line, printable, size_text
 from ...events.codec import tag_of
+from . import search
 from .diagrams import Race, races, tone_of, walk
 from .document import MAX_TEXT_BYTES, Document
+from .ledger import total_text
 
 _DIFF_LINES: Final = {"+++ ": "file", "--- ": "file", "@@": "hunk", "+": "added", "-": "removed"}
 
@@ -34,6 +36,7 @@ def html_page(document: Document) -> str:
         lstrip_blocks=True,
         keep_trailing_newline=True,
     )
+    environment.filters["tag"] = tag_of
     races_in: defaultdict[int, list[Race]] = defaultdict(list)
     for race in races(document.records):
         races_in[race.opened.turn].append(race)
@@ -52,7 +55,10 @@ def html_page(document: Document) -> str:
         narrate=narrate,
         one_line=one_line,
         question_title=wording.question_title,
+        pieces=_pieces,
+        search=search,
         size_text=size_text,
+        total_text=total_text,
         tag_of=tag_of,
         tone_of=tone_of,
         walk=walk,
@@ -67,10 +73,16 @@ def _shown(value: object) -> object:
 def _fields(event: ev.Event | ev.Unknown) -> Iterator[tuple[str, str]]:
     unknown = isinstance(event, ev.Unknown)
     for name, value in (event.fields if unknown else msgspec.structs.asdict(event)).items():
-        if unknown or value not in (None, "", ()):
+        if unknown or (value not in (None, "", ()) and not isinstance(value, bytes)):
             if not isinstance(value, str):
                 value = msgspec.json.format(msgspec.json.encode(value), indent=0).decode()
             yield name, value
+
+
+def _pieces(text: str) -> Iterator[str]:
+    """Each is short enough not to be clipped, since a search must see all of a request."""
+    step = MAX_TEXT_BYTES // 4
+    return (text[at : at + step] for at in range(0, len(text), step))
 
 
 def _diff_lines(diff: str) -> Iterator[tuple[str, str]]:

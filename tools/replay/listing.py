@@ -1,7 +1,15 @@
 """One row for each session."""
 
 from ...core.text import one_line, size_text
-from ...events import EgressContinued, EgressStarted, SessionStarted, TurnFinished, TurnStarted
+from ...events import (
+    EgressContinued,
+    EgressStarted,
+    RequestSent,
+    SessionStarted,
+    TunnelSent,
+    TurnFinished,
+    TurnStarted,
+)
 from .logs import Attributed, Log
 from .tables import short_time, table, user_text
 
@@ -33,7 +41,7 @@ def summarise(log: Log) -> Summary:
                 summary.title = one_line(event.prompt, 60)
             case TurnFinished():
                 summary.outcome = event.outcome
-            case EgressStarted() | EgressContinued():
+            case EgressStarted(measured=False) | EgressContinued() | RequestSent() | TunnelSent():
                 summary.bytes += event.bytes
             case _:
                 pass

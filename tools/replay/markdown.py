@@ -41,7 +41,8 @@ def _blocks(document: Document) -> Iterator[str]:
 def _handoff(row: LedgerRow) -> str:
     by = f"an approval on {row.surface}" if row.authority == "approval" else "the config"
     files = f" Files: {', '.join(row.files)}" if row.files else ""
-    text = f"{size_text(row.bytes)} to {row.agent} ({row.destination}), allowed by {by}.{files}"
+    size = f"{size_text(row.bytes)} ({'measured' if row.measured else 'not measured'})"
+    text = f"{size} to {row.agent} ({row.destination}), allowed by {by}.{files}"
     return f"- **#{row.seq}** Turn {row.turn}: {_inline(text)}"
 
 
@@ -67,7 +68,9 @@ def _work(turn: Chapter) -> Iterator[str]:
             case ev.Replied() if event.text:
                 yield f"**#{record.seq}** {_inline(event.agent)} replied:"
                 yield _fenced(event.text)
-            case ev.FilesChanged() | ev.AttemptFinished() if event.diff not in shown:
+            case ev.FilesChanged() | ev.EditsHeld() | ev.AttemptFinished() if (
+                event.diff not in shown
+            ):
                 shown.add(event.diff)
                 yield f"**#{record.seq}** {_inline(narrate(event))}"
                 yield _fenced(event.diff, "diff")

@@ -12,7 +12,7 @@ from ...store.schema import LogError
 from .logs import Attributed, Log
 from .scope import Scope
 from .tables import table, user_text
-from .totals import Total, add_usage, largest_first, totals_text
+from .totals import Meter, Total, add_usage, largest_first, totals_text
 
 UNFINISHED: Final = "unfinished"
 
@@ -53,13 +53,14 @@ Fact: TypeAlias = AttemptFact | TurnFact
 def facts(log: Log) -> Iterator[Fact]:
     """Each fact comes once it is final. What was sent before any damage still counts."""
     turn = attempt = damage = None
-    reported = False
+    reported, meter, calls = False, Meter[AttemptFact](), list[AttemptFact]()
     try:
         for record in log.records():
             match event := record.event:
                 case ev.RouteDecided():
-                    yield from filter(None, (attempt, turn))
+                    yield from filter(None, (*calls, attempt, turn))
                     turn, attempt = TurnFact(log.session, record.turn, record.at), None
+                    meter, calls = Meter[AttemptFact](), []
                 case ev.AttemptStarted(leg) if turn:
                     if attempt:
                         yield attempt
@@ -69,10 +70,13 @@ def facts(log: Log) -> Iterator[Fact]:
                 case ev.EgressStarted(leg=None) if turn:
                     turn.left_machine = True
                     where = log.session, record.turn, record.at, event.agent, event.destination
-                    yield AttemptFact(*where, event.bytes, is_call=True)
+                    calls.append(AttemptFact(*where, is_call=True))
+                    meter.open(record.seq, event, calls[-1])
                 case ev.EgressStarted() if turn and attempt:
                     turn.left_machine, attempt.destination = True, event.destination
-                    attempt.bytes += event.bytes
+                    meter.open(record.seq, event, attempt)
+                case ev.RequestSent() | ev.TunnelOpened() | ev.TunnelSent():
+                    meter.count(record.seq, event)
                 case ev.EgressContinued() if attempt:
                     attempt.bytes += event.bytes
                 case ev.UsageReported() if attempt:
@@ -86,7 +90,7 @@ def facts(log: Log) -> Iterator[Fact]:
                     pass
     except LogError as error:
         damage = error
-    yield from filter(None, (attempt, turn))
+    yield from filter(None, (*calls, attempt, turn))
     if damage:
         raise damage
 

@@ -93,7 +93,7 @@ def _headline(record: ev.Record) -> str:
 def _content(event: ev.Event | ev.Unknown, headline: str, width: int | None) -> Iterator[str]:
     """The free text that the headline lacks, behind a gutter so that none passes for an event."""
     names = ("fields",) if isinstance(event, ev.Unknown) else content_fields(type(event))
-    for name in names:
+    for name in (name for name in names if name != "delta"):  # `replay sent` unpacks that.
         text = printable("\n".join(_texts(getattr(event, name)))).rstrip("\n")
         if text in headline or text == "{}":
             continue

@@ -1,12 +1,12 @@
 """Adding up figures of which some are unknown. Unknown never counts as zero."""
 
 from collections.abc import Iterable
-from typing import Protocol, TypeVar
+from typing import Generic, Protocol, TypeVar
 
 from msgspec import Struct
 
 from ...core.text import counted, size_text
-from ...events import UsageReported
+from ...events import EgressStarted, RequestSent, TunnelOpened, TunnelSent, UsageReported
 from .tables import table
 
 _N = TypeVar("_N", int, float)
@@ -21,11 +21,36 @@ class Spending(Protocol):
     cost_usd: float | None
 
 
+_S = TypeVar("_S", bound=Spending)
+
+
 def add_usage(row: Spending, usage: UsageReported, *, first: bool) -> None:
     """A figure that any of an attempt's reports lacks is unknown for the whole attempt."""
     row.input_tokens = _whole(0 if first else row.input_tokens, usage.input_tokens)
     row.output_tokens = _whole(0 if first else row.output_tokens, usage.output_tokens)
     row.cost_usd = _price(_whole(0.0 if first else row.cost_usd, usage.cost_usd))
+
+
+class Meter(Generic[_S]):
+    """Counts measured traffic under the egress that allowed it, whichever others are open."""
+
+    def __init__(self) -> None:
+        self._rows: dict[int, _S] = {}
+        """By the `seq` of an egress, or of one of its tunnels."""
+
+    def open(self, seq: int, egress: EgressStarted, row: _S) -> None:
+        if egress.measured:
+            self._rows[seq] = row
+        else:
+            row.bytes += egress.bytes
+
+    def count(self, seq: int, event: RequestSent | TunnelOpened | TunnelSent) -> _S | None:
+        row = self._rows.get(event.tunnel if isinstance(event, TunnelSent) else event.egress)
+        if row and isinstance(event, TunnelOpened):
+            self._rows[seq] = row
+        elif row and not isinstance(event, TunnelOpened):
+            row.bytes += event.bytes
+        return row
 
 
 class Total(Struct):

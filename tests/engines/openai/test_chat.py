@@ -38,7 +38,7 @@ async def test_a_response_that_is_not_streamed_works_too(play, host):
     assert host.recorded(Replied) == [Replied("agent", "fine")]
 
 
-async def test_every_request_after_the_first_is_declared_before_it_is_sent(play, model, host):
+async def test_every_request_is_declared_before_it_is_sent(play, model, host):
     (host.root / "a.txt").write_text("text")
     declared = []
 
@@ -48,7 +48,7 @@ async def test_every_request_after_the_first_is_declared_before_it_is_sent(play,
     host.sending = sending
     assert await play(500, call("read_file", path="a.txt"), None, "done") == Done()
     sizes = [len(request.body) for request in model.posts]
-    assert declared == [(1, sizes[1], []), (2, sizes[2], ["a.txt"]), (3, sizes[3], ["a.txt"])]
+    assert declared == list(zip(range(4), sizes, [[], [], ["a.txt"], ["a.txt"]], strict=True))
 
 
 async def test_nothing_is_sent_that_could_not_be_declared(play, model, host):
@@ -58,7 +58,7 @@ async def test_nothing_is_sent_that_could_not_be_declared(play, model, host):
     host.sending = sending
     with pytest.raises(OSError, match="disk full"):
         await play(LOOK)
-    assert len(model.posts) == 1
+    assert model.posts == []
 
 
 @pytest.mark.parametrize("egress", [None, "local"])

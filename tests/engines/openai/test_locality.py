@@ -107,7 +107,7 @@ async def test_a_server_that_comes_up_between_retries_is_probed_first(engine, ho
         assert "not to be local" in ending.message
         assert not ending.unreachable
     assert len(late.chats) == (0 if forwards else 1)
-    assert host.sent == []
+    assert len(host.sent) == len(late.chats)
 
 
 async def test_a_forwarding_server_runs_under_a_grant_to_leave(engine, model, host):

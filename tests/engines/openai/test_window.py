@@ -161,7 +161,8 @@ async def test_off_the_machine_there_is_no_probe_and_nothing_beyond_the_preview(
     model.script.append(overflow(n_ctx=2048))
     assert await run_engine(agent, brief, host, off_machine=True) == Done()
     first, second = model.requests
-    assert (len(first.body), host.sent) == (handoff.size, [(len(second.body), ())])
+    assert len(first.body) == handoff.size
+    assert host.sent == [(handoff.size, ()), (len(second.body), ())]
     sent = {message["content"] for chat in model.chats for message in chat["messages"]}
     assert all(text in handoff.text for text in sent - {ELIDED})
     assert all(tool["function"]["description"] in handoff.text for tool in model.chats[0]["tools"])

@@ -260,7 +260,7 @@ def test_set_up_can_be_repeated_and_a_missing_or_later_schema_is_named(user, ser
     assert "sayso archive init" in user.run("archive", "push", "--to", dsn).stderr
     assert "Made the archive" in user.run("archive", "init", "--to", dsn).stdout
     assert "already" in user.run("archive", "init", "--to", dsn).stdout
-    sql(dsn, "INSERT INTO sayso.version VALUES (2)")
+    sql(dsn, "INSERT INTO sayso.version VALUES (99)")
     assert "Upgrade sayso" in user.run("replay", "list", "--from", dsn).stderr
 
 

@@ -292,7 +292,8 @@ class Sessions(RuleBasedStateMachine):
         """On the server's thread, so that the log is read before the session can add to it."""
         if arrival.off_machine:
             rows = read_rows(self.process.log, self.turn_seq)
-            arrival.logged = [record_of(row).event for row in rows if "egress" in row.type]
+            kinds = ("egress_started", "request_sent")
+            arrival.logged = [record_of(row).event for row in rows if row.type in kinds]
         self.process.tell(arrival)
 
     def _judge(self, arrival):
@@ -318,7 +319,9 @@ class Sessions(RuleBasedStateMachine):
     def _find_in_ledger(self, arrival, allowed):
         self.sent[arrival.agent] += 1
         entries = [event for event in arrival.logged if event.agent == arrival.agent]
-        assert len(entries) >= self.sent[arrival.agent], f"not on disk first: {arrival}"
+        kind = ev.EgressStarted if arrival.site.nature == "program" else ev.RequestSent
+        requests = [event for event in entries if isinstance(event, kind)]
+        assert len(requests) >= self.sent[arrival.agent], f"not on disk first: {arrival}"
         started = entries[0]
         assert isinstance(started, ev.EgressStarted), started
         assert started.authority in allowed, f"{started} is allowed only by {allowed}"

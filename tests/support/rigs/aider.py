@@ -27,7 +27,7 @@ class Rig:
     def __init__(self, user, program):
         self._user, self._program = user, program("aider/bin/aider")
         self._released = threading.Event()
-        self.api = _Api()
+        self.api = self.server = _Api()
 
     def __enter__(self):
         self.api.__enter__()

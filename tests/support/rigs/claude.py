@@ -27,7 +27,7 @@ class Rig(FakeAnthropic):
     def __init__(self, user, program):
         super().__init__(text("Hello."))
         self._project, self._command = user.project, program("claude/bin/claude")
-        self._closing = threading.Event()
+        self._closing, self.server = threading.Event(), self
 
     def __exit__(self, *exc_info):
         self._closing.set()
@@ -48,6 +48,9 @@ class Rig(FakeAnthropic):
         file = str(self._project / path)
         edit = tool("Edit", file_path=file, old_string=old, new_string=new)
         self.will(tool("Read", file_path=file), edit, text(then))
+
+    def will_run(self, *commands):
+        self.will(*(tool("Bash", command=command) for command in commands), text("Done."))
 
     def will_fail(self, status):
         self.will(error(status, *_ERRORS[status]))

@@ -38,7 +38,7 @@ class Rig(FakeResponses):
         super().__init__(text("Hello."))
         self._user, self._command = user, program("codex/bin/codex")
         self._node = program("node/bin/node")
-        self._closing = threading.Event()
+        self._closing, self.server = threading.Event(), self
 
     def __enter__(self):
         super().__enter__()
@@ -76,6 +76,9 @@ class Rig(FakeResponses):
         removed = (f"-{line}" for line in before.splitlines())
         added = (f"+{line}" for line in before.replace(old, new).splitlines())
         self.will(patch(f"*** Update File: {path}", "@@", *removed, *added), text(then))
+
+    def will_run(self, *commands):
+        self.will(*map(shell, commands), text("Done."))
 
     def will_fail(self, status):
         self.will(error(status, *_ERRORS[status]))

@@ -20,7 +20,7 @@ class Rig:
     def __init__(self, user, program):
         self.user, self.model = user, FakeModel()
         self.agent = {"kind": "acp", "command": [str(program("opencode/bin/opencode")), "acp"]}
-        self._released = threading.Event()
+        self._released, self.server = threading.Event(), self.model
 
     def __enter__(self):
         self.model.__enter__()
@@ -51,6 +51,10 @@ class Rig:
     def will_edit(self, path, old, new, then):
         edit = call("edit", filePath=path, oldString=old, newString=new)
         self.model.script = [call("read", filePath=path), edit, then]
+
+    def will_run(self, *commands):
+        calls = (call("bash", command=command, description="Run it") for command in commands)
+        self.model.script = [*calls, "Done."]
 
     def will_fail(self, status):
         body = {"error": {"message": ERRORS[status]}}

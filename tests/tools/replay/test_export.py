@@ -28,7 +28,7 @@ async def log(user, cloud):
 
 def document_of(*events, name="s"):
     records = [ev.Record(n, "2030-01-01T00:00:00Z", 1, e) for n, e in enumerate(events, 1)]
-    return Document(name, True, Verification(name), records, [Chapter(1, records)], [])
+    return Document(name, True, Verification(name), records, [Chapter(1, records)], [], [])
 
 
 def test_the_pictures_show_each_agent_and_each_surface(log):

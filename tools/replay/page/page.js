@@ -36,6 +36,39 @@ function reveal(hash) {
   event.open = true;
 }
 
+const search = document.getElementById("search");
+const requests = Array.from(document.querySelectorAll(".request"), (element) => ({
+  element,
+  row: element.dataset.row,
+  body: element.querySelector("pre").textContent,
+}));
+
+// By the rule of `replay ledger --file`: one long line, two short ones, or all that there are.
+async function find() {
+  const [file] = search.elements.file.files;
+  const typed = search.elements.text.value;
+  const all = !typed && file ? (await file.text()).split(/\r\n?|\n/) : [];
+  const long = all.map((line) => line.trim()).filter((line) => line.length >= search.dataset.short);
+  const lines = typed ? [typed] : [...new Set(long)];
+  const held = requests.map(({ body }) => lines.filter((line) => body.includes(line)));
+  const suffices = (row) => {
+    const found = [...new Set(held.filter((_, at) => requests[at].row === row).flat())];
+    return found.length >= Math.min(2, lines.length) || found[0]?.length >= search.dataset.long;
+  };
+  const asked = Boolean(typed || file);
+  requests.forEach(({ element, row }, at) => {
+    element.hidden = asked && !(held[at].length && suffices(row));
+  });
+  const hits = requests.filter(({ element }) => !element.hidden).length;
+  const verdict = hits ? `Found in ${hits} of ${requests.length} requests.` : "Not found.";
+  document.getElementById("found").value = asked ? verdict : "";
+}
+
+if (search) {
+  search.addEventListener("input", find);
+  search.addEventListener("submit", (submit) => submit.preventDefault());
+  search.hidden = false;
+}
 form.addEventListener("input", filter);
 form.addEventListener("submit", (submit) => submit.preventDefault());
 document.addEventListener("click", ({ target }) => reveal(target.closest("a")?.hash ?? ""));

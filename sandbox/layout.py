@@ -1,13 +1,17 @@
 """What a confined program may see and change, whichever sandbox enforces it."""
 
 import os
+import platform
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Final
 
 from msgspec import Struct
 
-from ..paths import real
+from ..workspace.paths import real
+
+HAS_NAMESPACES: Final[bool] = platform.system() != "Darwin"
+"""Whether a sandbox can have mounts and a loopback of its own."""
 
 _MAX_LINKS: Final = 40
 
@@ -26,6 +30,12 @@ class Layout(Struct, frozen=True):
     variables: Mapping[str, str] = {}
     """Set for the program, and not for the sandbox around it."""
     network: bool = False
+    door: int | None = None
+    """The port on loopback at which the relay answers."""
+    copy: Path | None = None
+    """The folder that is mounted at `cwd` in its place."""
+    lent: frozenset[Path] = frozenset()
+    """Where a copy cannot be mounted: what its links lead to, inside the hidden workspace."""
     hides_only: bool = False
     """Nothing is taken away but what is `hidden`."""
 
@@ -36,7 +46,8 @@ class Layout(Struct, frozen=True):
     def pinned(self) -> frozenset[Path]:
         """Folders that must keep their names, as what they hold is known by its path."""
         guarded = self.hidden | self.read_only | self.links
-        return frozenset(filter(self.can_write, {up for path in guarded for up in path.parents}))
+        ups = filter(self.can_write, {up for path in guarded for up in path.parents})
+        return frozenset(up for up in ups if not (self.copy and up.is_relative_to(self.cwd)))
 
 
 def links_to(path: Path) -> Iterator[Path]:

@@ -63,7 +63,7 @@ def _mounts(layout: Layout) -> Iterator[str]:
             case "scratch":
                 yield from ("--tmpfs", name)
             case "writable":
-                yield from ("--bind", name, name)
+                yield from ("--bind", str((path == layout.cwd and layout.copy) or path), name)
             case "read_only" if around(path) != "hidden":
                 yield from ("--ro-bind", name, name)
             case "hidden" if around(path) not in ("hidden", "scratch"):

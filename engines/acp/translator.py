@@ -31,7 +31,7 @@ class _Call:
     asking: anyio.CancelScope = field(default_factory=anyio.CancelScope)
 
 
-class Relay:
+class Translator:
     def __init__(self, agent: str, host: Host, profile: Profile) -> None:
         self.session: str | None = None
         """Set when the prompt goes. What comes before is a replay."""

@@ -8,12 +8,15 @@ from pathlib import Path
 from typing import Final
 
 from msgspec import Struct
+from msgspec.structs import replace
 
-from ...privacy import Privacy
-from ...privacy.credentials import bound_sockets, credentials, shared_folders
-from ..paths import protected_among, real
+from ..privacy import Privacy
+from ..privacy.credentials import bound_sockets, credentials, shared_folders
+from ..workspace.paths import protected_among, real
+from ..workspace.repository import git_folders
 from .cleanup import Watch
-from .layout import Layout, links_to
+from .layout import HAS_NAMESPACES, Layout, links_to
+from .needs import Needs, View
 
 _SIGNS_OF_A_PREFIX: Final = ("pyvenv.cfg", "conda-meta", "lib")
 
@@ -44,11 +47,21 @@ class Planner:
         hidden = self._to_hide([*private, *self._walls.hidden])
         return Layout(self._root, frozenset({self._root}), hidden=hidden, hides_only=True)
 
-    def confine(self, *, network: bool) -> tuple[Layout, Watch]:
+    def confine(
+        self, *, network: bool = False, view: View | None = None, needs: Needs | None = None
+    ) -> tuple[Layout, Watch]:
+        """For a command, or with `needs` for an engine's program."""
+        layout, watch = self._in_place(network, needs)
+        return self._on_copy(layout, watch, view) if view else (layout, watch)
+
+    def _in_place(self, network: bool, needs: Needs | None) -> tuple[Layout, Watch]:
         root, environ, walls = self._root, self._environ, self._walls
         found = walls.privacy.look()
         named = protected_among(root, found.names)
-        places = {root, *map(real, walls.writable)}
+        outlets, settings = (needs.state, needs.settings) if needs else (walls.writable, ())
+        for folder in needs.state if needs else ():
+            folder.mkdir(0o700, parents=True, exist_ok=True)
+        places = {root, *map(real, outlets)}
 
         def is_exposed(path: Path) -> bool:
             return not places.isdisjoint(path.parents)
@@ -58,8 +71,9 @@ class Planner:
             return [p for p in paths if _mode(p) and not any(map(is_exposed, links_to(p)))]
 
         scratch = {real(path) for path in shared_folders(environ) if stat.S_ISDIR(_mode(path))}
-        writable = trusted(walls.writable)
-        needed = trusted([*_tools(environ), *([Path("/etc/resolv.conf")] if network else [])])
+        writable = trusted(outlets)
+        more = (*needs.programs, *settings) if needs else [Path("/etc/resolv.conf")] * network
+        needed = trusted([*_tools(environ), *more])
         shown = {
             path
             for tool in needed
@@ -67,10 +81,15 @@ class Planner:
             if not scratch.isdisjoint(path.parents) and path not in scratch
             if path not in places and not is_exposed(path)
         }
-        protected = {path for path in map(real, named) if is_exposed(path) and _mode(path)}
-        guarded = [*found.private, *named, *walls.hidden]
+        fixed = [*named, *settings]
+        protected = {path for path in map(real, fixed) if is_exposed(path) and _mode(path)}
+        guarded = [*found.private, *fixed, *walls.hidden]
         links = {link for path in (*guarded, *needed, *writable) for link in links_to(path)}
-        hidden = [*found.private, *walls.hidden, *credentials(environ), *bound_sockets()]
+        own = [*map(real, (*needs.state, *settings, *needs.programs))] if needs else []
+        logins = (
+            c for c in credentials(environ) if not any(p.is_relative_to(real(c)) for p in own)
+        )
+        hidden = [*found.private, *walls.hidden, *logins, *bound_sockets()]
         layout = Layout(
             root,
             writable=frozenset({root, *map(real, writable)}),
@@ -80,7 +99,7 @@ class Planner:
             links=frozenset(links),
             network=network,
         )
-        absent = (real(path) for path in (*named, *walls.hidden) if not _mode(path))
+        absent = (real(path) for path in (*fixed, *walls.hidden) if not _mode(path))
         return layout, Watch(
             root,
             protected=frozenset(named),
@@ -88,6 +107,37 @@ class Planner:
             absent=frozenset(filter(layout.can_write, absent)),
             links={link: link.readlink() for link in links if layout.can_write(link)},
         )
+
+    def _on_copy(self, layout: Layout, watch: Watch, view: View) -> tuple[Layout, Watch]:
+        """Of the workspace there is only what is lent, and of a repository around it no history."""
+        root = self._root
+        lent = frozenset(root / name for name in view.lent)
+
+        def is_there(path: Path) -> bool:
+            return not path.is_relative_to(root) or not lent.isdisjoint((path, *path.parents))
+
+        histories = (git for top in self._walls.privacy.repositories for git in git_folders(top))
+        hidden = frozenset(filter(is_there, layout.hidden | self._to_hide(histories)))
+        layout = replace(
+            layout,
+            writable=frozenset({root, *filter(is_there, layout.writable)}),
+            read_only=frozenset(filter(is_there, layout.read_only)) | lent,
+            hidden=hidden,
+            links=frozenset(filter(is_there, layout.links)),
+            copy=view.folder,
+        )
+        if not HAS_NAMESPACES:
+            writable = layout.writable - {root} | {view.folder}
+            layout = replace(
+                layout,
+                cwd=view.folder,
+                copy=None,
+                writable=writable,
+                hidden=hidden | {root},
+                lent=lent,
+            )
+        links = {link: target for link, target in watch.links.items() if is_there(link)}
+        return layout, Watch(None, absent=frozenset(filter(is_there, watch.absent)), links=links)
 
     def _to_hide(self, paths: Iterable[Path]) -> frozenset[Path]:
         paths = (*paths, *self._walls.histories())
@@ -109,6 +159,7 @@ def _with_installation(tool: Path) -> Iterator[Path]:
     folder = path if path.is_dir() else path.parent
     if folder.name == "bin" and any(_mode(folder.parent / sign) for sign in _SIGNS_OF_A_PREFIX):
         yield folder.parent
+    yield from (up for up in path.parents if up.name == "node_modules")
 
 
 def _mode(path: Path) -> int:

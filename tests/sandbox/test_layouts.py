@@ -6,9 +6,9 @@ import sys
 import pytest
 
 from sayso.privacy import Privacy
-from sayso.workspace.sandbox import diagnose, seatbelt
-from sayso.workspace.sandbox.planner import Planner
-from sayso.workspace.shell import Shell, Walls
+from sayso.sandbox import diagnose, seatbelt
+from sayso.sandbox.planner import Planner
+from sayso.sandbox.shell import Shell, Walls
 
 COMMAND = "sandbox-exec" if sys.platform == "darwin" else "bwrap"
 
@@ -40,6 +40,15 @@ async def test_no_sandbox_comes_with_a_fix(user):
 async def test_sandbox_that_does_not_start_is_none(user, script, why):
     impostor(user.bin, script)
     assert why in (await diagnose()).problem
+    assert not await shell_of(user).is_sandboxed()
+
+
+async def test_sandbox_that_starts_a_command_and_holds_nothing_is_none(user):
+    impostor(
+        user.bin, 'until [ "$1" = -- ] || [ "$1" = /usr/bin/env ]; do shift; done; shift; "$@"'
+    )
+    problem = (await diagnose()).problem
+    assert "does not hide a private file and does not close the network" in problem
     assert not await shell_of(user).is_sandboxed()
 
 
@@ -82,8 +91,11 @@ def test_macos_profile_takes_paths_as_parameters_and_the_innermost_last(user):
     argv = seatbelt.command(user.bin / "sandbox-exec", planner.confine(network=False)[0])
     profile = argv[argv.index("-p") + 1]
     names = {value: name for name, _, value in (arg.partition("=") for arg in argv)}
-    allowed = f'(allow file-read* file-write* (subpath (param "{names[str(private.parent)]}")))'
-    denied = f'(deny file-read* file-write* network* (subpath (param "{names[str(private)]}")))'
+    allowed = (
+        f'(allow {seatbelt._READ} file-write* (subpath (param "{names[str(private.parent)]}")))'
+    )
+    denied = f'({seatbelt._HIDE} (subpath (param "{names[str(private)]}")))'
     assert profile.index(allowed) < profile.index(denied)
     assert "allow default" not in profile
-    assert "allow network" not in profile
+    assert "allow network-outbound" not in profile
+    assert "deny file-read*" not in profile

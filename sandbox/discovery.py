@@ -1,26 +1,42 @@
-"""Finding this machine's sandbox, and showing that it starts."""
+"""Finding this machine's sandbox, and proving that it holds."""
 
 import os
-import platform
+import socket
+import sys
 from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import NamedTemporaryFile, TemporaryDirectory
 from typing import Final
 
 import anyio
 from msgspec import Struct
 from msgspec.structs import replace
 
-from ...core.text import one_line
-from ...events import Value
-from ..paths import real
-from ..process import Output, communicate, spawn
+from ..core.text import one_line
+from ..events import Value
+from ..workspace.paths import real
+from ..workspace.process import Output, communicate, spawn
 from . import bubblewrap, seatbelt
-from .layout import Layout, links_to
+from .layout import HAS_NAMESPACES, Layout, links_to
 
 _TRIAL_S: Final = 20
-_IS_MACOS: Final[bool] = platform.system() == "Darwin"
+_IS_MACOS: Final = not HAS_NAMESPACES
+_PROBE: Final = """
+import _socket, sys
+found = ["started"]
+try:
+    open(sys.argv[1]).close()
+    found.append("does not hide a private file")
+except OSError:
+    pass
+try:
+    _socket.socket().connect(("127.0.0.1", int(sys.argv[2])))
+    found.append("does not close the network")
+except OSError:
+    pass
+print(*found, sep="\\n")
+"""
 
 
 class Diagnosis(Value, frozen=True):
@@ -41,7 +57,7 @@ class _Kind(Struct, frozen=True):
 
 _KIND: Final = (
     _Kind(
-        "sandbox-exec (untried)",
+        "sandbox-exec",
         "sandbox-exec",
         seatbelt.command,
         "Put /usr/bin on the PATH.",
@@ -59,7 +75,7 @@ _KIND: Final = (
 )
 
 _trials: dict[Path, str | None] = {}
-"""Why each program that this process tried did not start, or None if it did."""
+"""Why each program that this process tried failed its proof, or None if it passed."""
 
 
 class Sandbox(Struct, frozen=True):
@@ -76,15 +92,15 @@ async def diagnose(root: Path | None = None, environ: Mapping[str, str] = os.env
 
 
 async def find_sandbox(environ: Mapping[str, str], writable: Iterable[Path]) -> Sandbox | Diagnosis:
-    """A sandbox that was seen to start, or why there is none."""
+    """A sandbox that passed its proof, or why there is none."""
     program = _look_up(environ.get("PATH", os.defpath), [real(path) for path in writable])
     if program is None:
         problem = f"{_KIND.command} is not on the PATH, outside the workspace."
         return Diagnosis(False, _KIND.name, problem, _KIND.how_to_install)
     if program not in _trials:
-        _trials[program] = await _try(Sandbox(program))
+        _trials[program] = await _prove(Sandbox(program))
     if failure := _trials[program]:
-        problem = f"{program} does not start: {one_line(failure, 300)}"
+        problem = f"{program} {one_line(failure, 300)}"
         return Diagnosis(False, _KIND.name, problem, _KIND.how_to_mend)
     return Sandbox(program)
 
@@ -111,13 +127,19 @@ def _look_up(search_path: str, writable: Sequence[Path]) -> Path | None:
     return None
 
 
-async def _try(sandbox: Sandbox) -> str | None:
-    argv = sandbox.wrap(["/bin/sh", "-c", "echo started"], Layout(Path("/")))
+async def _prove(sandbox: Sandbox) -> str | None:
+    """Try to read a hidden file and to reach a port from inside. Returns what went wrong."""
     output, errors = Output(), Output()
     try:
-        async with spawn(argv, cwd=Path("/"), env={}) as process:
-            with anyio.move_on_after(_TRIAL_S):
-                await communicate(process, b"", output.add, errors.add)
+        with NamedTemporaryFile() as private, socket.create_server(("127.0.0.1", 0)) as server:
+            path, port = real(private.name), server.getsockname()[1]
+            probe = [os.path.realpath(sys.executable), "-ISc", _PROBE, str(path), str(port)]
+            argv = sandbox.wrap(probe, Layout(Path("/"), hidden=frozenset({path})))
+            async with spawn(argv, cwd=Path("/"), env={}) as process:
+                with anyio.move_on_after(_TRIAL_S):
+                    await communicate(process, b"", output.add, errors.add)
     except OSError as error:
-        return str(error)
-    return None if output.text == "started\n" else errors.text.strip() or "it gave no reason"
+        return f"does not start: {error}"
+    if output.text.startswith("started\n"):
+        return " and ".join(output.text.splitlines()[1:]) or None
+    return f"does not start: {errors.text.strip() or 'it gave no reason'}"

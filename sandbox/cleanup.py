@@ -13,27 +13,31 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from ...privacy.scan import survey
-from ..paths import protected_among
+from ..privacy.scan import survey
+from ..workspace.paths import protected_among
 
 
 class Watch(Struct, frozen=True):
     """How things stood before a command."""
 
-    root: Path
-    protected: frozenset[Path]
-    unseen: frozenset[Path]
+    root: Path | None
+    """None if the program cannot reach the workspace."""
+    protected: frozenset[Path] = frozenset()
+    unseen: frozenset[Path] = frozenset()
     """What the survey did not look into."""
-    absent: frozenset[Path]
+    absent: frozenset[Path] = frozenset()
     """Other paths at which nothing may appear."""
-    links: Mapping[Path, Path]
+    links: Mapping[Path, Path] = {}
 
     def tidy(self) -> list[str]:
         """Put things right, and say what was done."""
-        unseen = {f"{path}/".removeprefix(f"{self.root}/") for path in self.unseen}
-        names = survey(self.root, unseen.__contains__).names
-        new = protected_among(self.root, names) - self.protected
-        wrong = {path for path in new if path.name != ".sayso.toml"}  # It can only tighten.
+        wrong: set[Path] = set()
+        if self.root:
+            unseen = {f"{path}/".removeprefix(f"{self.root}/") for path in self.unseen}
+            new = protected_among(self.root, survey(self.root, unseen.__contains__).names)
+            wrong = {
+                p for p in new - self.protected if p.name != ".sayso.toml"
+            }  # It only tightens.
         wrong |= {link for link, target in self.links.items() if _target(link) != target}
         for path in filter(os.path.lexists, self.absent):
             # A new link on the way may lead anywhere, so the link is what gets renamed.
@@ -41,7 +45,9 @@ class Watch(Struct, frozen=True):
         return [self._put_right(path) for path in sorted(wrong, reverse=True)]
 
     def _put_right(self, path: Path) -> str:
-        name = os.fsencode(os.path.relpath(path, self.root)).decode(errors="replace")
+        name = os.fsencode(os.path.relpath(path, self.root) if self.root else path).decode(
+            errors="replace"
+        )
         done: list[str] = []
         try:
             if not os.access(path.parent, os.W_OK):

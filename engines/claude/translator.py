@@ -29,7 +29,7 @@ class _Call:
     asking: anyio.CancelScope = field(default_factory=anyio.CancelScope)
 
 
-class Relay:
+class Translator:
     def __init__(self, agent: str, host: Host, tasks: TaskGroup) -> None:
         self.api_error: str | None = None
         self.worked = False

@@ -1,0 +1,73 @@
+"""The names of hosts: in a URL, in the config, and in a command."""
+
+import re
+from collections.abc import Iterable
+from contextlib import suppress
+from fnmatch import fnmatchcase
+from typing import Final, NamedTuple, Self
+from urllib.parse import urlsplit
+
+ANY: Final = "*"
+
+_PORTS: Final = {"http": 80, "https": 443}
+_HOST: Final = re.compile(r"[a-z0-9_][a-z0-9_.-]{0,252}|[0-9a-f:.]{2,45}")
+_URL: Final = re.compile(r"""\bhttps?://[^\s/"'`\\<>;|&()?#]+""", re.IGNORECASE)
+_REGISTRIES: Final = {
+    r"pip[\d.]*|pipx|uvx?|poetry|pdm": ("pypi.org", "files.pythonhosted.org"),
+    r"npm|npx|pnpm|yarn|bun": ("registry.npmjs.org", "registry.yarnpkg.com"),
+    r"cargo": ("index.crates.io", "static.crates.io"),
+    r"go": ("proxy.golang.org", "sum.golang.org"),
+}
+
+
+class Address(NamedTuple):
+    scheme: str
+    """Empty for a tunnel."""
+    host: str
+    port: int
+
+    @classmethod
+    def of(cls, url: str) -> Self:
+        """The error quotes none of the URL, which can hold a secret."""
+        with suppress(ValueError):
+            parts = urlsplit(url)
+            host, port = (parts.hostname or "").rstrip("."), parts.port or _PORTS.get(parts.scheme)
+            if port and _HOST.fullmatch(host) and parts.scheme in ("", *_PORTS):
+                return cls(parts.scheme, host, port)
+        raise ValueError("that is not the address of an HTTP server")
+
+    @property
+    def with_port(self) -> str:
+        return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
+
+    @property
+    def authority(self) -> str:
+        """As a Host header gives it."""
+        return self.with_port.removesuffix(f":{_PORTS.get(self.scheme, 443)}")
+
+    def __str__(self) -> str:
+        """As people and the log name it."""
+        return re.sub(r":(80|443)$", "", self.with_port)
+
+
+def host_of(destination: str) -> str:
+    return re.sub(r":\d+$", "", destination).strip("[]")
+
+
+def covers(patterns: Iterable[str], destination: str) -> bool:
+    """A pattern with no port stands for every port, and `*.example.com` for all below it."""
+    names = (destination, re.sub(r":\d+$", "", destination))
+    plain = (re.sub(r":(80|443)$", "", pattern.lower()).replace("[", "[[]") for pattern in patterns)
+    return any(fnmatchcase(name, pattern) for pattern in plain for name in names)
+
+
+def named_in(command: str) -> tuple[str, ...]:
+    """The hosts of its URLs, and the usual ones of the package managers that it runs."""
+    hosts: list[str] = []
+    for url in _URL.findall(command):
+        with suppress(ValueError):
+            hosts.append(str(Address.of(url)))
+    for programs, registries in _REGISTRIES.items():
+        if re.search(rf"(^|[;&|(/\n]|-m)\s*({programs})\s", command):
+            hosts += registries
+    return tuple(dict.fromkeys(hosts))

@@ -1,0 +1,31 @@
+"""What a confined program may reach unasked, and which of its requests are stopped."""
+
+import re
+from collections.abc import Iterable, Mapping
+
+from ..events import RequestStopped
+from ..events.policy import is_loopback
+from .consent import Permit
+from .hosts import host_of
+
+
+def at_home(api: str, hosts: Iterable[str]) -> Permit:
+    """For an agent that is local: its model, by the user's word, and its hosts on this machine."""
+    here = (host for host in hosts if is_loopback(host_of(host)))
+    return Permit(None, (*filter(None, [api]), *here))
+
+
+def leaked(found: Mapping[str, str], body: bytes, root: str) -> tuple[str, ...]:
+    """The files of these secrets. A `.env` may name the model or the folder, as requests do."""
+    if not found:
+        return ()
+    models = b" ".join(re.findall(rb'"model":\s*"([\w./:@-]{1,100})"', body)[:1]).decode()
+    return tuple(sorted({name for value, name in found.items() if value not in f"{models} {root}"}))
+
+
+def stopped(event: RequestStopped) -> str:
+    return (
+        f"sayso stopped a request to {event.destination}, as it holds private text from "
+        f"{', '.join(event.files) or 'a file'}. Take that text out of the files that are not "
+        "private. If it is no secret, put it in one such as .env.example and start a new session."
+    )

@@ -1,0 +1,94 @@
+"""What the user's own Claude folder shows: where data will go, and what goes with each request."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Final
+
+import msgspec
+
+from ...textfile import read_utf8
+from ..program import host_of, settings_in
+
+_PROVIDERS: Final = {
+    "BEDROCK": "Amazon Bedrock",
+    "VERTEX": "Google Vertex AI",
+    "FOUNDRY": "Microsoft Foundry",
+}
+_KEYS: Final = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN")
+_LOGIN_HOSTS: Final = ("api.anthropic.com", "platform.claude.com")
+_SETTINGS: Final = """
+    settings.json settings.local.json keybindings.json .claude.json CLAUDE.md
+    rules commands agents skills plugins hooks scripts output-styles local
+"""
+_ADDED: Final = {"CLAUDE.md": "", "rules": "", "skills": "the list of ", "agents": "the list of "}
+
+
+class _UserSettings(msgspec.Struct):
+    env: dict[str, object] = {}
+
+
+class Home:
+    def __init__(self, env: Mapping[str, str]) -> None:
+        self._user = Path(env.get("HOME") or Path.home())
+        self.folder = config_folder(env)
+        self.env = {**env, **self._from_settings()}
+        """Claude Code puts its settings' variables on top, so they too can move the API."""
+
+    @property
+    def provider(self) -> str | None:
+        """The cloud whose own protocol it is switched to."""
+        switches = ((name, self.env.get(f"CLAUDE_CODE_USE_{name}", "")) for name in _PROVIDERS)
+        return next(
+            (n for n, s in switches if s.strip().lower() in ("1", "true", "yes", "on")), None
+        )
+
+    @property
+    def destination(self) -> str:
+        name, url = "Anthropic", self.env.get("ANTHROPIC_BASE_URL")
+        if provider := self.provider:
+            name, url = _PROVIDERS[provider], self.env.get(f"ANTHROPIC_{provider}_BASE_URL")
+        return f"{host_of(url) if url else name}, through Claude Code"
+
+    @property
+    def api(self) -> str:
+        return self.env.get("ANTHROPIC_BASE_URL") or "https://api.anthropic.com"
+
+    @property
+    def login_hosts(self) -> tuple[str, ...]:
+        """Those that renew a subscription's login, unless it has a key."""
+        return () if any(map(self.env.get, _KEYS)) else _LOGIN_HOSTS
+
+    @property
+    def settings(self) -> list[Path]:
+        return [*settings_in(self.folder, _SETTINGS), self._user / ".claude.json"]
+
+    @property
+    def additions(self) -> list[str]:
+        paths = {self.folder / name: what for name, what in _ADDED.items()}
+        return [f"{what}{path}" for path, what in paths.items() if os.path.lexists(path)]
+
+    def prepare(self) -> None:
+        """Make what it would make as it starts, since only what exists can be kept read-only."""
+        for folder in (self.folder, self.folder / "plugins"):
+            folder.mkdir(0o700, parents=True, exist_ok=True)
+
+    def obstacle(self, *, has_keychain: bool) -> str:
+        """Why it cannot be confined, if it cannot."""
+        if provider := self.provider:
+            return f"it uses {_PROVIDERS[provider]}"
+        if has_keychain and self.login_hosts:
+            return "its login is in the keychain. A token from `claude setup-token` would do"
+        return ""
+
+    def _from_settings(self) -> dict[str, str]:
+        try:
+            text = read_utf8(self.folder / "settings.json", "replace")
+            found = msgspec.json.decode(text, type=_UserSettings)
+        except (OSError, msgspec.DecodeError):
+            return {}
+        return {name: str(value) for name, value in found.env.items()}
+
+
+def config_folder(env: Mapping[str, str]) -> Path:
+    return Path(env.get("CLAUDE_CONFIG_DIR") or Path(env.get("HOME") or Path.home(), ".claude"))

@@ -1,0 +1,206 @@
+"""Serving a confined program, as its model's API and as its proxy at once.
+
+| The request                | Goes to               | And is                     |
+|----------------------------|-----------------------|----------------------------|
+| `POST /v1/messages`        | The model's API       | Read whole, then forwarded |
+| `GET http://host/path`     | That host             | The same                   |
+| `CONNECT host:443`         | That host, unchanged  | Counted, piece by piece    |
+
+A connection carries one request. So none can follow another past the keeper, however it is framed.
+"""
+
+from collections.abc import AsyncGenerator, Iterable
+from contextlib import asynccontextmanager, suppress
+from typing import Final, TypeAlias
+from urllib.parse import urlsplit
+
+import anyio
+import h11
+import msgspec
+from anyio.abc import ByteStream
+
+from ..core.hosts import Address
+from ..core.sent_text import MAX_BODY_BYTES
+from ..core.text import size_text
+from ..sandbox.door import Door
+from .http import Peer
+from .keeper import Keeper, Meter, Outgoing, RefusedError
+from .upstream import Link, Upstream
+
+_Headers: TypeAlias = list[tuple[bytes, bytes]]
+
+_MAX_CONNECTIONS: Final = 128
+_MAX_HELD_BYTES: Final = 2 * MAX_BODY_BYTES
+"""Of all the bodies that are on their way at one time."""
+_HOP_BY_HOP: Final = frozenset(
+    b"connection keep-alive proxy-authorization proxy-connection te trailer upgrade".split()
+)
+_FRAMING: Final = frozenset({b"content-length", b"transfer-encoding"})
+_CLOSE: Final = (b"Connection", b"close")
+_GONE: Final = (OSError, anyio.BrokenResourceError, anyio.ClosedResourceError, h11.ProtocolError)
+
+
+class Relay:
+    def __init__(self, door: Door, keeper: Keeper, upstream: Upstream, api: Address | None) -> None:
+        self._door, self._keeper, self._upstream, self._api = door, keeper, upstream, api
+        self._held = 0
+
+    async def serve(self) -> None:
+        """Until it is cancelled, which also ends every open connection."""
+        slots = anyio.Semaphore(_MAX_CONNECTIONS)
+
+        async def attend(stream: ByteStream) -> None:
+            try:
+                await self._attend(Peer(stream, h11.SERVER))
+            finally:
+                slots.release()
+                await anyio.aclose_forcefully(stream)
+
+        async with anyio.create_task_group() as tasks:
+            while True:
+                await slots.acquire()
+                tasks.start_soon(attend, await self._door.accept())
+
+    async def _attend(self, client: Peer) -> None:
+        try:
+            if isinstance(request := await client.receive(), h11.Request):
+                await self._carry(client, request)
+        except RefusedError as refusal:
+            await _refuse(client, refusal.status, str(refusal))
+        except _GONE as error:
+            is_own_fault = client.state.their_state is h11.ERROR
+            await _refuse(client, 400 if is_own_fault else 502, f"sayso's relay: {error}")
+
+    async def _carry(self, client: Peer, request: h11.Request) -> None:
+        target, is_tunnel = request.target.decode("latin-1"), request.method == b"CONNECT"
+        is_api = target.startswith("/") and not is_tunnel
+        try:
+            to = self._api if is_api else Address.of(f"//{target}" if is_tunnel else target)
+        except ValueError as error:
+            raise RefusedError(f"sayso's relay: {error}", 400) from error
+        if to is None or is_tunnel == bool(to.scheme):
+            raise RefusedError("sayso's relay is a proxy. Name the host in the request.", 400)
+        if not (is_api or is_tunnel):
+            target = urlsplit(target)._replace(scheme="", netloc="").geturl() or "/"
+        async with self._body(client) as body, self._link(to, is_api) as (link, leaves):
+            if is_tunnel:
+                meter = await self._keeper.tunnelling(str(to)) if leaves else None
+                return await _tunnel(client, link.stream, meter)
+            if any(name == b"upgrade" and value != b"h2c" for name, value in request.headers):
+                raise RefusedError("sayso's relay cannot read a WebSocket.", 426)
+            headers = _passed_on(request.headers.raw_items(), {b"host", b"expect", *_FRAMING})
+            if leaves:
+                await self._keeper.forwarding(_outgoing(to, request, target, body, is_api))
+            if body or any(name in _FRAMING for name, _ in request.headers):
+                headers.append((b"Content-Length", b"%d" % len(body)))
+            head = h11.Request(
+                method=request.method,
+                target=(link.prefix + target).encode("latin-1"),
+                headers=[(b"Host", to.authority.encode()), *headers, *link.headers, _CLOSE],
+            )
+            server = Peer(link.stream, h11.CLIENT)
+            await server.send(head, h11.Data(body), h11.EndOfMessage())
+            return await _answer(client, server)
+
+    @asynccontextmanager
+    async def _link(self, to: Address, is_api: bool) -> AsyncGenerator[tuple[Link, bool]]:
+        """And whether it leads out of the sandbox. A program's own servers are not outside it."""
+        if not is_api and (stream := await self._door.inside(to)):
+            async with stream:
+                yield Link(stream), False
+        else:
+            await self._keeper.admit(str(to))
+            async with self._upstream.connect(to) as link:
+                yield link, True
+
+    @asynccontextmanager
+    async def _body(self, client: Peer) -> AsyncGenerator[bytes]:
+        if client.state.they_are_waiting_for_100_continue:
+            await client.send(h11.InformationalResponse(status_code=100, headers=[]))
+        body, size = bytearray(), 0
+        try:
+            while isinstance(piece := await client.receive(), h11.Data):
+                body += piece.data
+                size, self._held = len(body), self._held + len(piece.data)
+                if size > MAX_BODY_BYTES or self._held > _MAX_HELD_BYTES:
+                    limit = size_text(MAX_BODY_BYTES)
+                    raise RefusedError(f"sayso's relay takes a request of up to {limit}.", 413)
+            body = bytes(body)
+            yield body
+        finally:
+            self._held -= size
+
+
+def _outgoing(to: Address, head: h11.Request, target: str, body: bytes, is_api: bool) -> Outgoing:
+    encoding = b",".join(value for name, value in head.headers if name == b"content-encoding")
+    values = b"" if is_api else b"\n".join(value for _, value in head.headers)
+    texts = (each.decode(errors="replace") for each in (encoding.lower(), values))
+    return Outgoing(str(to), head.method.decode(), target, body, *texts)
+
+
+def _passed_on(headers: Iterable[tuple[bytes, bytes]], dropped: Iterable[bytes] = ()) -> _Headers:
+    dropped = _HOP_BY_HOP.union(dropped)
+    return [(name, value) for name, value in headers if name.lower() not in dropped]
+
+
+async def _answer(client: Peer, server: Peer) -> None:
+    """Stream the response. If the program hangs up, so does the relay, and the model stops."""
+    failure = None
+
+    async def watch() -> None:
+        with suppress(*_GONE):
+            async for _ in client.stream:
+                pass
+        tasks.cancel_scope.cancel()
+
+    async with anyio.create_task_group() as tasks:
+        tasks.start_soon(watch)
+        try:
+            head = await server.response()
+            headers = [*_passed_on(head.headers.raw_items()), _CLOSE]
+            await client.send(
+                h11.Response(status_code=head.status_code, reason=head.reason, headers=headers)
+            )
+            while isinstance(piece := await server.receive(), h11.Data):
+                await client.send(piece)
+            await client.send(h11.EndOfMessage())
+        except _GONE as error:
+            failure = error
+        tasks.cancel_scope.cancel()
+    if failure:
+        raise failure
+
+
+async def _tunnel(client: Peer, server: ByteStream, meter: Meter | None) -> None:
+    async def send(data: bytes) -> None:
+        if meter:
+            await meter(len(data))
+        await server.send(data)
+
+    async def outward() -> None:
+        with suppress(RefusedError, *_GONE):
+            if early := client.state.trailing_data[0]:
+                await send(early)
+            async for data in client.stream:
+                await send(data)
+            with suppress(NotImplementedError):  # TLS, to a proxy, cannot close just one way.
+                return await server.send_eof()
+        return tasks.cancel_scope.cancel()
+
+    await client.send(h11.Response(status_code=200, headers=[]))
+    async with anyio.create_task_group() as tasks:
+        tasks.start_soon(outward)
+        with suppress(*_GONE):
+            async for data in server:
+                await client.stream.send(data)
+        tasks.cancel_scope.cancel()
+
+
+async def _refuse(client: Peer, status: int, reason: str) -> None:
+    """In the form in which the APIs of models give errors, so that an engine shows the reason."""
+    body = msgspec.json.encode({"type": "error", "error": {"type": "sayso", "message": reason}})
+    size = b"%d" % len(body)
+    headers: _Headers = [(b"Content-Type", b"application/json"), (b"Content-Length", size), _CLOSE]
+    with suppress(*_GONE):  # Its response may have begun.
+        await client.send(h11.Response(status_code=status, headers=headers))
+        await client.send(h11.Data(body), h11.EndOfMessage())

@@ -1,0 +1,111 @@
+"""Reaching a host as the user's own programs would: by their proxy, with their certificates."""
+
+import ssl
+from base64 import b64encode
+from collections.abc import AsyncGenerator, Mapping
+from contextlib import AsyncExitStack, asynccontextmanager
+from functools import cached_property
+from typing import Final, NamedTuple, TypeAlias
+from urllib.parse import SplitResult, unquote, urlsplit
+from urllib.request import proxy_bypass_environment  # pyright: ignore
+
+import anyio
+import h11
+from anyio.abc import ByteStream
+from anyio.streams.tls import TLSStream
+
+from ..core.hosts import Address
+from ..events.policy import is_loopback
+from .http import Peer
+from .keeper import RefusedError
+
+_Login: TypeAlias = tuple[tuple[bytes, bytes], ...]
+
+_CONNECT_S: Final = 30
+_CERTIFICATE_FILES: Final = (
+    *("SSL_CERT_FILE", "NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE"),
+    *("CURL_CA_BUNDLE", "CODEX_CA_CERTIFICATE"),
+)
+
+
+class Link(NamedTuple):
+    stream: ByteStream
+    prefix: str = ""
+    headers: _Login = ()
+    """With `prefix` before its target, what a plain request needs to pass a proxy."""
+
+
+class Upstream:
+    def __init__(self, environ: Mapping[str, str]) -> None:
+        self._environ = environ
+
+    @asynccontextmanager
+    async def connect(self, to: Address) -> AsyncGenerator[Link]:
+        """For an address with no scheme, a tunnel."""
+        async with AsyncExitStack() as stack:
+            try:
+                with anyio.fail_after(_CONNECT_S):
+                    link = await self._open(to, stack)
+            except (OSError, ValueError, anyio.BrokenResourceError, anyio.EndOfStream) as error:
+                cause = error.__cause__ or error
+                reason = f"sayso cannot connect to {to}: {str(cause) or 'it gave no answer'}"
+                raise RefusedError(reason, 502) from error
+            yield link
+
+    async def _open(self, to: Address, stack: AsyncExitStack) -> Link:
+        proxy = self._proxy_for(to)
+        first = Address.of(proxy.geturl()) if proxy else to
+        stream: ByteStream = await anyio.connect_tcp(first.host, first.port)
+        stack.push_async_callback(anyio.aclose_forcefully, stream)
+        if proxy:
+            stream = await self._secured(stream, first)
+            if to.scheme == "http":
+                return Link(stream, f"http://{to.authority}", _login(proxy))
+            await _ask_for_tunnel(Peer(stream, h11.CLIENT), to, _login(proxy))
+        return Link(await self._secured(stream, to))
+
+    async def _secured(self, stream: ByteStream, to: Address) -> ByteStream:
+        if to.scheme != "https":
+            return stream
+        return await TLSStream.wrap(
+            stream, hostname=to.host, ssl_context=self._trust, standard_compatible=False
+        )
+
+    def _proxy_for(self, to: Address) -> SplitResult | None:
+        url = self._variable(f"{to.scheme or 'https'}_proxy") or self._variable("all_proxy")
+        exempt = {"no": self._variable("no_proxy")}
+        if not url or is_loopback(to.host) or proxy_bypass_environment(to.authority, exempt):
+            return None
+        proxy = urlsplit(url if "://" in url else f"http://{url}")
+        if proxy.scheme not in ("http", "https"):
+            raise ValueError(f"the relay cannot use a {proxy.scheme} proxy. Set HTTPS_PROXY")
+        return proxy
+
+    def _variable(self, name: str) -> str:
+        return self._environ.get(name) or self._environ.get(name.upper(), "")
+
+    @cached_property
+    def _trust(self) -> ssl.SSLContext:
+        import truststore
+
+        context = truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        for file in filter(None, map(self._environ.get, _CERTIFICATE_FILES)):
+            context.load_verify_locations(file)
+        if folder := self._environ.get("SSL_CERT_DIR"):
+            context.load_verify_locations(capath=folder)
+        return context
+
+
+async def _ask_for_tunnel(proxy: Peer, to: Address, login: _Login) -> None:
+    headers = [(b"Host", to.with_port.encode()), *login]
+    request = h11.Request(method="CONNECT", target=to.with_port, headers=headers)
+    await proxy.send(request, h11.EndOfMessage())
+    if (status := (await proxy.response()).status_code) >= 300:
+        raise ValueError(f"your proxy answered {status}")
+
+
+def _login(proxy: SplitResult) -> _Login:
+    if proxy.username is None:
+        return ()
+    pair = unquote(f"{proxy.username}:{proxy.password or ''}")
+    return ((b"Proxy-Authorization", b"Basic " + b64encode(pair.encode())),)

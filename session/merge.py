@@ -1,0 +1,45 @@
+"""What becomes of the edits in a copy: merged if the attempt is done, and otherwise only kept."""
+
+import anyio
+
+from ..core.endings import Done, Ending
+from ..core.state import Turn
+from ..events import EditsHeld, FilesChanged, MergedBack
+from ..sandbox.needs import View
+from ..workspace.changes import net, path_of
+from ..workspace.copy import Changes
+from .check import run_turns_check
+from .services import Services
+
+
+async def settle(services: Services, turn: Turn, ending: Ending | None) -> None:
+    """The engine must be gone. The check runs on the copy first, so that a miss touches nothing."""
+    workspace, agent, commit = services.workspace, turn.leg.agent, services.journal.commit
+    copy, checkpoints = workspace.copy, workspace.checkpoints
+    changes = Changes((), ())
+    with anyio.CancelScope(shield=True):
+        changes = await copy.changes()
+    edits, is_good = changes.edits, False
+    try:
+        if isinstance(ending, Done) and turn.check and edits:
+            view = View(copy.folder, (*copy.dependencies, *copy.bulky))
+            check = await run_turns_check(services, turn, turn.check.command, "after", view)
+            is_good = check.passed
+        else:
+            is_good = isinstance(ending, Done)
+    finally:
+        if edits and not is_good:
+            with anyio.CancelScope(shield=True):
+                await commit(EditsHeld(agent, edits, await checkpoints.diff(edits)))
+    if not (is_good and (edits or changes.left)):
+        return
+    with anyio.CancelScope(shield=True):
+        # Held first: after a crash in the middle of the merge, `restore` can finish it.
+        await commit(EditsHeld(agent, edits, merging=True))
+        mark = await checkpoints.mark([workspace.root / path_of(c.path) for c in net(edits)])
+        result = await checkpoints.reapply(edits)
+        made = await checkpoints.changes_since(mark)
+        await commit(
+            MergedBack(agent, result.restored, result.kept, changes.left),
+            *[FilesChanged(agent, None, made, await checkpoints.diff(made))] * bool(made),
+        )

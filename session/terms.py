@@ -1,0 +1,50 @@
+"""On what terms an engine would run: confined or not, on a copy or in place, measured or not."""
+
+from functools import partial
+
+from anyio.to_thread import run_sync
+from msgspec import Struct
+from msgspec.structs import replace
+
+from ..config.settings import AgentSettings, ProgramAgent
+from ..core.consent import Reach
+from ..core.hosts import Address
+from ..core.state import Turn
+from ..engines import Engine
+from ..sandbox.needs import Needs
+from .services import Services
+
+
+class Terms(Struct, frozen=True):
+    reach: Reach
+    needs: Needs | None = None
+    """Set if its program is confined."""
+
+
+def needs_of(engine: Engine, agent: AgentSettings, *, is_sandboxed: bool) -> Needs | str:
+    """What it needs if all its traffic is to pass sayso here, or else why that cannot be."""
+    if isinstance(agent, ProgramAgent) and agent.network == "open":
+        return 'it has network = "open"'
+    needs = engine.needs()
+    can_hold = is_sandboxed or engine.wants.own_loop
+    return needs if can_hold or isinstance(needs, str) else "this machine has no sandbox"
+
+
+async def terms_for(services: Services, turn: Turn, engine: Engine) -> Terms:
+    """Call it once the private files have been read."""
+    workspace, agent = services.workspace, services.config.settings.agents[turn.leg.agent]
+    own_loop = engine.wants.own_loop
+    if own_loop and not turn.leaves_machine:
+        return Terms(Reach())
+    is_sandboxed = not own_loop and await workspace.shell.is_sandboxed()
+    needs = await run_sync(partial(needs_of, engine, agent, is_sandboxed=is_sandboxed))
+    reach = Reach(engine.reads_workspace, copy=engine.wants.copy, adds=await run_sync(engine.adds))
+    if isinstance(needs, str):
+        is_walled = engine.privacy == "judged" or (engine.privacy == "sandbox" and is_sandboxed)
+        return Terms(replace(reach, private=reach.workspace and not is_walled, unmeasured=needs))
+    given = (agent.hosts or ()) if isinstance(agent, ProgramAgent) else ()
+    api = str(Address.of(needs.api)) if needs.api else ""
+    reach = replace(reach, api=api, hosts=(*needs.hosts, *given))
+    if own_loop:
+        return Terms(reach)
+    return Terms(replace(reach, copy=reach.copy or turn.leaves_machine), needs)

@@ -1,0 +1,109 @@
+"""The copy of a workspace that a cloud engine works on: no private file, and no history.
+
+`selection` says what goes in, `mirror` puts it there, `git` gives it a repository, and `edits`
+finds what the engine did. An engine can leave anything in the copy, so all go through `tree`.
+"""
+
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from tempfile import TemporaryFile
+from threading import Lock
+from typing import TypeVar
+
+from anyio import to_thread
+
+from ...events import SaysoError
+from ...privacy import Privacy
+from ..checkpoints import Checkpoints
+from .edits import Changes, Comparison
+from .mirror import Mirror
+from .selection import Selection
+from .tree import Tree
+
+__all__ = ["Changes", "WorkspaceCopy"]
+
+_T = TypeVar("_T")
+
+
+class WorkspaceCopy:
+    def __init__(self, root: Path, home: Path, privacy: Privacy, checkpoints: Checkpoints) -> None:
+        """`home` is a folder of sayso's, for this copy alone. An engine may see only `folder`."""
+        self._root, self._home, self._privacy = root, home, privacy
+        self._blobs = checkpoints.blobs
+        self.folder = home / "workspace"
+        self.dependencies: tuple[str, ...] = ()
+        """Folders such as .venv, which are to be lent to the engine and not copied."""
+        self.bulky: tuple[str, ...] = ()
+        """Ignored files and folders that were too large to copy."""
+        self._mirror: Mirror | None = None
+        self._is_whole = False
+        self._lock = Lock()
+
+    async def refresh(self, *, link_dependencies: bool = False) -> None:
+        """Make the copy equal to the workspace. What is lent is a mount point, or else a link."""
+        await self._do("copy the workspace", lambda: self._refresh(link_dependencies))
+
+    async def changes(self) -> Changes:
+        """What the engine did since `refresh`. `Checkpoints.reapply` merges it."""
+        return await self._do("collect the edits from the copy of the workspace", self._changes)
+
+    def close(self) -> None:
+        with self._lock:
+            self._discard()
+
+    async def _do(self, what: str, work: Callable[[], _T]) -> _T:
+        def locked() -> _T:
+            with self._lock:
+                return work()
+
+        try:
+            return await to_thread.run_sync(locked)
+        except OSError as error:
+            raise SaysoError(
+                f"Could not {what}: {error}. "
+                f"Check the free space and the permissions at {self._home.parent}."
+            ) from error
+
+    def _refresh(self, links: bool) -> None:
+        self._is_whole = False
+        try:
+            self._home.mkdir(0o700, parents=True, exist_ok=True)
+            self._make_folder()
+            if self._mirror is None:
+                selection = Selection(self._root, self._home, self._privacy)
+                spool = TemporaryFile(dir=self._home, buffering=0)  # noqa: SIM115
+                self._mirror = Mirror(selection, self.folder, spool)
+            plan = self._mirror.refresh(links=links)
+        except OSError:
+            self._discard()  # If the copy filled the disk, the log needs the room back.
+            raise
+        self.dependencies, self.bulky = (
+            tuple(sorted(path.rstrip("/") for path in paths))
+            for paths in (plan.dependencies, plan.bulky)
+        )
+        self._is_whole = True
+
+    def _changes(self) -> Changes:
+        if not (self._mirror and self._is_whole):
+            raise SaysoError("The copy of the workspace was not finished. Run the turn again.")
+        Tree(self._home, is_ours=True).entries("")  # The folder itself may have been locked.
+        return Comparison(self._mirror, self._blobs).run()
+
+    def _make_folder(self) -> None:
+        """Unlock it, or make it in place of whatever else has its name."""
+        if self.folder.name in Tree(self._home, is_ours=True).entries(""):
+            self.folder.unlink()
+        self.folder.mkdir(0o700, exist_ok=True)
+
+    def _discard(self) -> None:
+        if self._mirror:
+            self._mirror.objects.file.close()
+        self._mirror = None
+        with suppress(OSError):
+            self._make_folder()
+            tree = Tree(self.folder, is_ours=True)
+            for path in reversed(tree.everything()):
+                tree.remove(path)
+            self.folder.rmdir()
+            self._home.rmdir()

@@ -1,0 +1,171 @@
+"""What of a workspace is copied, what is only lent, and what is withheld."""
+
+import os
+import re
+import stat
+from collections.abc import Collection
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import Final, Literal
+
+from anyio import from_thread
+from msgspec import Struct
+
+from ...privacy import Privacy
+from ...privacy.credentials import credentials
+from ..changes import folders_of
+from ..ignore import IgnoreRules, holds_dependencies
+from ..paths import is_protected_name, real
+from .tree import Entries, Tree
+
+EACH_IGNORED: Final = (2_000, 20_000_000)
+"""The most files and bytes that one ignored file or folder may have, and be copied."""
+ALL_IGNORED: Final = (5_000, 200_000_000)
+
+_VERSION_CONTROL: Final = re.compile(
+    r"\.(gitmodules|hg|hgsub|hgsubstate|jj|svn|bzr|sl|pijul|repo|fslckout)|_darcs|_FOSSIL_",
+    re.IGNORECASE,
+)
+
+
+class Plan(Struct):
+    files: Entries = {}
+    folders: Entries = {}
+    size: int = 0
+    dependencies: list[str] = []
+    bulky: list[str] = []
+    ignored: dict[str, "Plan"] = {}
+    """What each outermost ignored file or folder brings."""
+
+    def fits(self, count: int, size: int) -> bool:
+        return len(self.files) + len(self.folders) <= count and self.size <= size
+
+
+def role_of(folder: str, entries: Entries) -> Literal["dependencies", "cache", "history"] | None:
+    """None for a folder of the project's own."""
+
+    def holds(name: str) -> bool:
+        return folder + name in entries
+
+    if f"/{folder}".endswith("/node_modules/") or holds("pyvenv.cfg") or holds("conda-meta/"):
+        return "dependencies"
+    if holds("HEAD") and holds("objects/") and holds("refs/"):
+        return "history"
+    return "cache" if holds("CACHEDIR.TAG") or holds_dependencies(folder, ()) else None
+
+
+def rules_in(tree: Tree, folder: str, entries: Entries, outer: IgnoreRules) -> IgnoreRules:
+    status = entries.get(path := f"{folder}.gitignore")
+    text = status and stat.S_ISREG(status.st_mode) and tree.read(path, status)
+    return outer.adding(folder, text) if text else outer
+
+
+class Selection:
+    def __init__(self, root: Path, home: Path, privacy: Privacy) -> None:
+        self.root, self._home, self._privacy = real(root), real(home), privacy
+        self.tree, self.rules = Tree(self.root), IgnoreRules(self.root)
+        self._patterns = privacy.patterns
+        self._is_reserved = cache(self._is_reserved_now)
+        self._barred: set[str] = set()
+        self._private: list[Path] = []
+        self._private_inodes = cache(self._find_private_inodes)
+
+    def plan(self) -> Plan:
+        self._private, self.rules = self._privacy.look().private, self.rules.reread()
+        self._private_inodes.cache_clear()
+        if self._patterns is not self._privacy.patterns:  # The settings have been read again.
+            self._patterns = self._privacy.patterns
+            self._is_reserved.cache_clear()
+        plan, entries = Plan(), self.tree.entries("")
+        behind = (real(self.root / name) for name in entries if is_protected_name(name))
+        names = (os.path.relpath(path, self.root) for path in (self._home, *behind))
+        self._barred = {name + end for name in names for end in ("", "/")}
+        self._add(plan, entries, rules_in(self.tree, "", entries, self.rules))
+
+        count, size = ALL_IGNORED
+        for path, part in sorted(plan.ignored.items(), key=lambda item: (item[1].size, item[0])):
+            if part.fits(*EACH_IGNORED) and part.fits(count, size):
+                count, size = count - len(part.files) - len(part.folders), size - part.size
+                plan.files |= part.files
+                plan.folders |= part.folders
+                plan.dependencies += part.dependencies
+            else:
+                plan.bulky.append(path)
+        return plan
+
+    def withholds(self, path: str) -> bool:
+        """Whether a path is kept from the engine, both ways. Its folders are not asked about."""
+        return (
+            self._is_reserved(path)
+            or path in self._barred
+            or self._privacy.is_listed(f"{self.root}/{path}")
+        )
+
+    def withholds_target(self, path: str) -> bool:
+        """Whether a path leads to something that is withheld, once its links are followed."""
+        target = real(self.root / path)
+        end = "/" if os.path.isdir(target) else ""  # noqa: PTH112  Path's raises at a closed folder
+        if self.root not in target.parents:
+            return self._privacy.is_private(f"{target}{end}")
+        name = f"{target.relative_to(self.root)}{end}"
+        return any(map(self.withholds, (name, *folders_of(name))))
+
+    def is_private_twin(self, status: os.stat_result) -> bool:
+        return status.st_nlink > 1 and (status.st_dev, status.st_ino) in self._private_inodes()
+
+    def _add(self, plan: Plan, entries: Entries, rules: IgnoreRules | None) -> None:
+        """There are no `rules` inside what is ignored."""
+        from_thread.check_cancelled()
+        for path, status in entries.items():
+            if rules is None and not plan.fits(*EACH_IGNORED):
+                return
+            if self.withholds(path):
+                continue
+            if path[-1] == "/":
+                self._add_folder(plan, path, status, rules)
+            elif self._may_copy(path, status):
+                is_ignored = rules and rules.ignores(path)
+                part = plan.ignored.setdefault(path, Plan()) if is_ignored else plan
+                part.files[path] = status
+                part.size += status.st_size
+
+    def _add_folder(
+        self, plan: Plan, path: str, status: os.stat_result, rules: IgnoreRules | None
+    ) -> None:
+        try:
+            entries = {} if role_of(path, {}) else self.tree.entries(path)
+        except (PermissionError, FileNotFoundError, NotADirectoryError):
+            return
+        if (role := role_of(path, entries)) == "dependencies":
+            plan.dependencies.append(path)
+        elif role is None:
+            if rules and rules.ignores(path):
+                plan, rules = plan.ignored.setdefault(path, Plan()), None
+            plan.folders[path] = status
+            self._add(plan, entries, rules and rules_in(self.tree, path, entries, rules))
+
+    def _may_copy(self, path: str, status: os.stat_result) -> bool:
+        if stat.S_ISLNK(status.st_mode):
+            return not (self.withholds(f"{path}/_") or self.withholds_target(path))
+        return stat.S_ISREG(status.st_mode) and not self.is_private_twin(status)
+
+    def _is_reserved_now(self, path: str) -> bool:
+        name = path.rstrip("/").rpartition("/")[2]
+        is_named = is_protected_name(name) or _VERSION_CONTROL.fullmatch(name) is not None
+        return is_named or self._privacy.is_guarded(f"{self.root}/{path}")
+
+    def _find_private_inodes(self) -> Collection[tuple[int, int]]:
+        paths = [str(path) for path in self._private]
+        for top in self._private:
+            paths += (f"{folder}/{name}" for folder, _, names in os.walk(top) for name in names)
+        # Only the top of these: a browser's profile would take too long to search.
+        for place in filter(self._privacy.is_guarded, map(str, credentials(os.environ))):
+            paths.append(place)
+            with suppress(OSError), os.scandir(place) as scan:
+                paths += (entry.path for entry in scan)
+        inodes: set[tuple[int, int]] = set()
+        for path in paths:
+            with suppress(OSError):
+                inodes.add(((status := os.stat(path)).st_dev, status.st_ino))  # noqa: PTH116
+        return inodes

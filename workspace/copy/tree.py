@@ -1,0 +1,123 @@
+"""A folder in which no link is followed, even one that is swapped in while sayso is at work.
+
+Paths are relative, and a folder's ends in a slash. Each is opened one part at a time.
+"""
+
+import os
+import stat
+from collections.abc import Callable, Generator
+from contextlib import contextmanager, suppress
+from operator import attrgetter
+from pathlib import Path
+from typing import BinaryIO, Final, TypeAlias
+
+from ..snapshots import MAX_FILE_BYTES
+
+Entries: TypeAlias = dict[str, os.stat_result]
+Stamp: TypeAlias = tuple[int, ...]
+
+stamp: Final[Callable[[os.stat_result], Stamp]] = attrgetter(
+    "st_mode", "st_size", "st_mtime_ns", "st_ctime_ns", "st_ino"
+)
+_READ: Final = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
+
+
+class Tree:
+    def __init__(self, top: Path, *, is_ours: bool = False) -> None:
+        """If it `is_ours`, what was locked against us is unlocked as it is met."""
+        self._top, self._is_ours = top, is_ours
+
+    def entries(self, folder: str) -> Entries:
+        found: Entries = {}
+        with self._at(folder) as (parent, _), os.scandir(parent) as scan:
+            for entry in scan:
+                try:
+                    status = entry.stat(follow_symlinks=False)
+                except FileNotFoundError:
+                    continue
+                is_folder = stat.S_ISDIR(status.st_mode)
+                needed = stat.S_IRWXU if is_folder else stat.S_IRUSR
+                if self._is_ours and status.st_mode & needed != needed:
+                    status = _unlock(entry.name, parent, stat.S_IMODE(status.st_mode) | needed)
+                found[f"{folder}{entry.name}/" if is_folder else folder + entry.name] = status
+        return found
+
+    def everything(self, between: Callable[[], object] = tuple) -> Entries:
+        """Each folder comes before what it holds."""
+        found, folders = Entries(), [""]
+        while folders:
+            between()
+            found |= (entries := self.entries(folders.pop()))
+            folders += [path for path in entries if path[-1] == "/"]
+        return found
+
+    def open(self, path: str) -> BinaryIO:
+        with self._at(path) as (parent, name):
+            descriptor = os.open(name, _READ, dir_fd=parent)
+        if not stat.S_ISREG(os.fstat(descriptor).st_mode):
+            os.close(descriptor)
+            raise FileNotFoundError(f"{path} is no longer a file")
+        return os.fdopen(descriptor, "rb")
+
+    def read(self, path: str, status: os.stat_result) -> bytes | None:
+        """A file's bytes or a symlink's target. None if it is neither, or too large, or gone."""
+        with suppress(OSError):
+            if stat.S_ISLNK(status.st_mode):
+                with self._at(path) as (parent, name):
+                    return os.readlink(os.fsencode(name), dir_fd=parent)
+            if stat.S_ISREG(status.st_mode) and status.st_size <= MAX_FILE_BYTES:
+                with self.open(path) as file:
+                    return file.read()
+        return None
+
+    @contextmanager
+    def create(self, path: str, like: os.stat_result | None = None) -> Generator[BinaryIO]:
+        with self._at(path) as (parent, name):
+            descriptor = os.open(name, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o644, dir_fd=parent)
+        with os.fdopen(descriptor, "wb") as file:
+            yield file
+            file.flush()
+            if like:
+                os.fchmod(descriptor, like.st_mode & 0o777 | stat.S_IRUSR)
+                os.utime(descriptor, ns=(like.st_atime_ns, like.st_mtime_ns))
+
+    def write(self, path: str, data: bytes, like: os.stat_result | None = None) -> None:
+        with self.create(path, like) as file:
+            file.write(data)
+
+    def link(self, path: str, target: bytes) -> None:
+        with self._at(path) as (parent, name):
+            os.symlink(target, name, dir_fd=parent)
+
+    def make_folder(self, path: str) -> None:
+        with self._at(path[:-1]) as (parent, name):
+            os.mkdir(name, dir_fd=parent)
+
+    def status(self, path: str) -> os.stat_result:
+        with self._at(path) as (parent, name):
+            return os.lstat(name, dir_fd=parent)
+
+    def remove(self, path: str) -> None:
+        with suppress(FileNotFoundError), self._at(path.rstrip("/")) as (parent, name):
+            (os.rmdir if path.endswith("/") else os.unlink)(name, dir_fd=parent)
+
+    @contextmanager
+    def _at(self, path: str) -> Generator[tuple[int, str]]:
+        *folders, name = path.split("/")
+        parent = os.open(self._top, _READ | os.O_DIRECTORY)
+        try:
+            for folder in folders:
+                outer, parent = parent, os.open(folder, _READ | os.O_DIRECTORY, dir_fd=parent)
+                os.close(outer)
+            yield parent, name
+        finally:
+            os.close(parent)
+
+
+def _unlock(name: str, parent: int, mode: int) -> os.stat_result:
+    try:
+        os.chmod(name, mode, dir_fd=parent, follow_symlinks=False)
+    except (NotImplementedError, ValueError):  # It has become a link, or the C library is old.
+        if not stat.S_ISLNK(os.lstat(name, dir_fd=parent).st_mode):
+            os.chmod(name, mode, dir_fd=parent)
+    return os.lstat(name, dir_fd=parent)
