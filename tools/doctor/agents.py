@@ -164,7 +164,7 @@ def _why(agent: AgentSettings, found: AgentInspected) -> str:
         return "its URL is not on this machine."
     if agent.looks_local:
         return "sayso runs it on this machine."
-    return "it is not declared local, and sayso cannot see where it sends data."
+    return "it is a program, and your config does not declare it local."
 
 
 def _rule_finding(rule: Rule, check: str | None, agents: Mapping[str, _Agent]) -> Finding:
