@@ -57,6 +57,16 @@ def write_atomically(path: Path, data: bytes, mode: int) -> None:
                 os.fsync(file.fileno())
 
 
+def dress(path: Path, state: FileState) -> None:
+    """Give a file its owner and its mode."""
+    with suppress(OSError):  # Only root can give a file away.
+        if state.owner:
+            os.chown(path, state.owner[0], state.owner[1], follow_symlinks=False)
+    with suppress(PermissionError):
+        if not stat.S_ISLNK(state.mode):
+            path.chmod(stat.S_IMODE(state.mode))
+
+
 class Blobs:
     def __init__(self, folder: Path) -> None:
         self._folder, self._holding = folder, folder / "holding"

@@ -87,6 +87,12 @@ def stamp_of(path: Path | str) -> Stamp | None:
     return Stamp(found.st_size, mode, *times, found.st_ino, owner)
 
 
+def stamp_in(root: Path, path: str) -> Stamp | None:
+    """None unless it is inside, and is a folder just if its path ends in a slash."""
+    stamp = stamp_of(root / path) if is_inside(root, path) else None
+    return stamp if stamp and stat.S_ISDIR(stamp.mode) == path.endswith("/") else None
+
+
 def content_of(path: Path | str, stamp: Stamp) -> bytes | None:
     """A file's bytes or a symlink's target. None if it is too large, or cannot be read."""
     if stamp.size <= MAX_FILE_BYTES:
