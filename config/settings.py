@@ -227,6 +227,8 @@ class SandboxSettings(_Table, frozen=True, kw_only=True):
     """What a command or a check gets when it is given a network."""
     writable: tuple[PathText, ...] = ()
     """Folders outside the workspace that commands may write to, such as a build cache."""
+    readable: tuple[PathText, ...] = ()
+    """Folders of the home that a confined cloud engine may read, such as a library's checkout."""
     hidden: tuple[PathText, ...] = ()
     """More files and folders that commands cannot see."""
 

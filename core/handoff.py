@@ -13,8 +13,9 @@ from .text import backticks, clip, one_line
 _EXCERPT_BYTES: Final = 4_000
 _DIFF_BYTES: Final = 20_000
 _ON_COPY: Final = (
-    "[You work in a copy of the project, with no private files and no git history. Its dependency "
-    "folders are read-only. Your edits are merged back when you are done. Commits stay here.]"
+    "[You work in a copy of the project, with no private files and no git history. Large ignored "
+    "files and folders are empty. Your edits are merged back when you are done, but not commits or "
+    "changes to dependency folders.]"
 )
 
 

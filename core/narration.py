@@ -198,7 +198,7 @@ def _merged(event: ev.MergedBack) -> str:
     parts = {
         f"Merged {event.agent}'s edits": event.merged,
         "Your version stays, as you changed the same lines": event.conflicts,
-        "Left in the copy, as private, protected, ignored or too large": event.left,
+        "Not merged, as private, protected, ignored or too large, or moved there": event.left,
     }
     said = (f"{what}: {one_line(', '.join(files), 300)}" for what, files in parts.items() if files)
     return ". ".join(said) or f"Merged {event.agent}'s edits"

@@ -17,6 +17,7 @@ from .edits import Edits
 from .narration import narrate
 from .text import one_line
 
+_NOT_APPLIED: Final = "[This attempt was cut short. None of its edits reached the project.]"
 _ORDERLY_DECLINES: Final = ("gave_up", "check_failed", "no_change")
 
 
@@ -102,6 +103,8 @@ class Attempt(Struct):
         """What the attempt adds to the conversation."""
         if tried := self.tried:
             return [tried]
+        if self.held:
+            return [*self.entries, Said(_NOT_APPLIED)]
         if self.end and self.end.files:
             return [*self.entries, Changed(self.end.agent, self.end.diff, self.end.files)]
         return self.entries

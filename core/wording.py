@@ -134,7 +134,8 @@ def question_facts(request: PermissionRequest) -> list[tuple[str, str]]:
         facts["Warning"] = "sayso cannot keep it from reading private files."
     if request.on_copy:
         facts["Note"] = (
-            "It can read and send more, from a copy with no private file or git history."
+            "It can read and send more: a copy of the workspace with no private file or git "
+            "history, and what the sandbox does not hide of this machine."
         )
     elif request.reads_workspace:
         facts["Note"] = "It can then read more of the workspace, and send that too."

@@ -281,7 +281,7 @@ class RequestSent(_Event, frozen=True, tag="request_sent"):
     base: int | None = None
     """The `seq` of the earlier request whose body `delta` refers to."""
     line: Content[str] = ""
-    """Its method and path. The query and the headers can hold a key, and are never stored."""
+    """Its method and path. The query and the headers can hold a key, so a query is a bare `?`."""
     encoding: Content[str] = ""
     """Its Content-Encoding."""
     delta: Content[builtins.bytes] = b""
@@ -416,7 +416,7 @@ class MergedBack(_Event, frozen=True, tag="merged_back"):
     conflicts: Content[tuple[str, ...]] = ()
     """The person changed the same lines meanwhile, and their version stays."""
     left: Content[tuple[str, ...]] = ()
-    """Never merged: private, protected, ignored or too large."""
+    """Never merged: private, protected, ignored, too large, or moved to such a place."""
 
 
 class UsageReported(_Event, frozen=True, tag="usage_reported"):

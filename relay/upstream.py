@@ -3,7 +3,7 @@
 import ssl
 from base64 import b64encode
 from collections.abc import AsyncGenerator, Mapping
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from functools import cached_property
 from typing import Final, NamedTuple, TypeAlias
 from urllib.parse import SplitResult, unquote, urlsplit
@@ -90,7 +90,8 @@ class Upstream:
 
         context = truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
         for file in filter(None, map(self._environ.get, _CERTIFICATE_FILES)):
-            context.load_verify_locations(file)
+            with suppress(OSError):  # It may be stale, and meant for another program.
+                context.load_verify_locations(file)
         if folder := self._environ.get("SSL_CERT_DIR"):
             context.load_verify_locations(capath=folder)
         return context

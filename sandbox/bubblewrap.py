@@ -64,6 +64,8 @@ def _mounts(layout: Layout) -> Iterator[str]:
                 yield from ("--tmpfs", name)
             case "writable":
                 yield from ("--bind", str((path == layout.cwd and layout.copy) or path), name)
+            case "read_only" if path in layout.overlaid and around(path) != "hidden":
+                yield from ("--overlay-src", name, "--tmp-overlay", name)
             case "read_only" if around(path) != "hidden":
                 yield from ("--ro-bind", name, name)
             case "hidden" if around(path) not in ("hidden", "scratch"):

@@ -84,6 +84,12 @@ class Sandbox(Struct, frozen=True):
     def wrap(self, argv: Sequence[str], layout: Layout) -> list[str]:
         return [*_KIND.options(self.program, layout), *argv]
 
+    async def can_overlay(self, folders: frozenset[Path]) -> bool:
+        """It takes bubblewrap 0.11, and a kernel and a file system that allow it."""
+        layout = Layout(Path("/"), read_only=folders, overlaid=folders)
+        async with spawn(self.wrap(["/bin/sh", "-c", ":"], layout), cwd=Path("/"), env={}) as trial:
+            return await communicate(trial, b"", Output().add, Output().add) == 0
+
 
 async def diagnose(root: Path | None = None, environ: Mapping[str, str] = os.environ) -> Diagnosis:
     """Whether commands in a workspace, by default the current folder, would be sandboxed."""

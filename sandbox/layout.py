@@ -22,9 +22,11 @@ class Layout(Struct, frozen=True):
     cwd: Path
     writable: frozenset[Path] = frozenset()
     read_only: frozenset[Path] = frozenset()
+    overlaid: frozenset[Path] = frozenset()
+    """Of the `read_only` folders, those that seem to take writes, which end with the program."""
     hidden: frozenset[Path] = frozenset()
     scratch: frozenset[Path] = frozenset()
-    """Shared folders, which the program gets empty and to itself."""
+    """Folders that the program gets empty and to itself."""
     links: frozenset[Path] = frozenset()
     """The symlinks by which those paths are reached."""
     variables: Mapping[str, str] = {}

@@ -32,6 +32,8 @@ class Walls(Struct, frozen=True):
     """Variables that the config shows to hold keys."""
     histories: Callable[[], Collection[Path]] = tuple
     """git's folders that are to be hidden just now. No filter on output could do instead."""
+    readable: tuple[Path, ...] = ()
+    """What stays in sight, though it is among the person's own folders or below /tmp."""
 
 
 class Planner:
@@ -51,16 +53,20 @@ class Planner:
         self, *, network: bool = False, view: View | None = None, needs: Needs | None = None
     ) -> tuple[Layout, Watch]:
         """For a command, or with `needs` for an engine's program."""
-        layout, watch = self._in_place(network, needs)
+        # All that an engine on a copy reads can leave, and it reads unasked.
+        layout, watch = self._in_place(network, needs, hides_home=bool(view and needs))
         return self._on_copy(layout, watch, view) if view else (layout, watch)
 
-    def _in_place(self, network: bool, needs: Needs | None) -> tuple[Layout, Watch]:
+    def _in_place(
+        self, network: bool, needs: Needs | None, *, hides_home: bool
+    ) -> tuple[Layout, Watch]:
         root, environ, walls = self._root, self._environ, self._walls
         found = walls.privacy.look()
         named = protected_among(root, found.names)
-        outlets, settings = (needs.state, needs.settings) if needs else (walls.writable, ())
-        for folder in needs.state if needs else ():
+        state, settings = (needs.state, needs.settings) if needs else ((), ())
+        for folder in state:
             folder.mkdir(0o700, parents=True, exist_ok=True)
+        outlets = (*state, *walls.writable)
         places = {root, *map(real, outlets)}
 
         def is_exposed(path: Path) -> bool:
@@ -70,14 +76,16 @@ class Planner:
             """A link that a command could have made must not widen what the next one gets."""
             return [p for p in paths if _mode(p) and not any(map(is_exposed, links_to(p)))]
 
-        scratch = {real(path) for path in shared_folders(environ) if stat.S_ISDIR(_mode(path))}
         writable = trusted(outlets)
         more = (*needs.programs, *settings) if needs else [Path("/etc/resolv.conf")] * network
-        needed = trusted([*_tools(environ), *more])
+        around = [top for top in walls.privacy.repositories if hides_home and top in root.parents]
+        needed = trusted([*_tools(environ), *more, *walls.readable, *around])
+        in_sight = {path for tool in needed for path in _with_installation(tool)}
+        personal = set(_personal(environ, root) if hides_home else ()) - in_sight - places
+        scratch = {real(p) for p in (*shared_folders(environ), *personal) if stat.S_ISDIR(_mode(p))}
         shown = {
             path
-            for tool in needed
-            for path in _with_installation(tool)
+            for path in in_sight
             if not scratch.isdisjoint(path.parents) and path not in scratch
             if path not in places and not is_exposed(path)
         }
@@ -89,7 +97,7 @@ class Planner:
         logins = (
             c for c in credentials(environ) if not any(p.is_relative_to(real(c)) for p in own)
         )
-        hidden = [*found.private, *walls.hidden, *logins, *bound_sockets()]
+        hidden = [*found.private, *walls.hidden, *logins, *bound_sockets(), *(personal - scratch)]
         layout = Layout(
             root,
             writable=frozenset({root, *map(real, writable)}),
@@ -122,6 +130,7 @@ class Planner:
             layout,
             writable=frozenset({root, *filter(is_there, layout.writable)}),
             read_only=frozenset(filter(is_there, layout.read_only)) | lent,
+            overlaid=frozenset(filter(Path.is_dir, lent if HAS_NAMESPACES else ())),
             hidden=hidden,
             links=frozenset(filter(is_there, layout.links)),
             copy=view.folder,
@@ -151,6 +160,14 @@ def _tools(environ: Mapping[str, str]) -> Iterator[Path]:
     yield from map(Path, (sys.prefix, sys.base_prefix))
     for folder in filter(Path.is_absolute, map(Path, environ.get("PATH", "").split(os.pathsep))):
         yield from (folder, folder / "python3")
+
+
+def _personal(environ: Mapping[str, str], root: Path) -> Iterator[Path]:
+    """A home's documents and other projects. Toolchains are in its dot folders, and in `go`."""
+    if HAS_NAMESPACES and (home := environ.get("HOME")):
+        for path in real(home).glob("[!.]*"):
+            if not (path.name == "go" or path.is_symlink() or path.is_relative_to(root)):
+                yield path
 
 
 def _with_installation(tool: Path) -> Iterator[Path]:

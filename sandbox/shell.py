@@ -121,6 +121,8 @@ class Shell:
         sandbox = await self._sandbox()
         assert sandbox, "the caller has asked"
         layout, watch = await run_sync(plan)
+        if layout.overlaid and not await sandbox.can_overlay(layout.overlaid):
+            layout = replace(layout, overlaid=frozenset[Path]())
         # These could make the sandbox's own program load a library that a command wrote.
         loader = {k: v for k, v in env.items() if k.startswith(("LD_", "DYLD_"))}
         env = {k: v for k, v in env.items() if k not in loader}

@@ -65,6 +65,7 @@ class AttemptHost:
         self._calls, self._tries = ToolCalls(self), Tries(services, turn)
         self._clock, self._asking = anyio.CancelScope(), anyio.Lock()
         self._files = set(grant.handoff.brief.files)
+        self._pauses, self._time_left = 0, math.inf
         self._stopped_by = ""
 
     async def run(self, engine: Engine) -> Ending:
@@ -111,7 +112,7 @@ class AttemptHost:
         return View(copy.folder, copy.dependencies)
 
     def _traffic(self) -> Traffic:
-        return Traffic(self._services, self._turn, self.permits, self._stop)
+        return Traffic(self._services, self._turn, self.permits, self._stop, self._clock_stopped)
 
     def _stop(self, reason: str) -> None:
         self._stopped_by = self._stopped_by or reason
@@ -232,8 +233,12 @@ class AttemptHost:
     @contextmanager
     def _clock_stopped(self) -> Generator[None]:
         """The time that a person or the check takes is not the engine's."""
-        time_left, self._clock.deadline = self._clock.deadline - anyio.current_time(), math.inf
+        if not self._pauses:
+            self._time_left = self._clock.deadline - anyio.current_time()
+        self._pauses, self._clock.deadline = self._pauses + 1, math.inf
         try:
             yield
         finally:
-            self._clock.deadline = anyio.current_time() + time_left
+            self._pauses -= 1
+            if not self._pauses:
+                self._clock.deadline = anyio.current_time() + self._time_left

@@ -100,7 +100,7 @@ class Gate:
 
     async def clear_request(self, turn: Turn, permit: Permit, request: Outgoing) -> None:
         assert permit.egress
-        body, line = request.body, f"{request.method} {re.split('[?#]', request.target)[0]}"
+        body, line = request.body, f"{request.method} {re.sub('[?#].*', '?', request.target)}"
         async with self._recording:
             base, delta = await run_sync(self._bodies.pack, body)
             about = turn.leg.agent, permit.egress, request.destination, len(body)

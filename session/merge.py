@@ -1,5 +1,8 @@
 """What becomes of the edits in a copy: merged if the attempt is done, and otherwise only kept."""
 
+import re
+from typing import Final
+
 import anyio
 
 from ..core.endings import Done, Ending
@@ -10,6 +13,10 @@ from ..workspace.changes import net, path_of
 from ..workspace.copy import Changes
 from .check import run_turns_check
 from .services import Services
+
+_NO_WRITING: Final = re.compile(
+    r"Read-only file system|EROFS|readonly database|Operation not permitted|EPERM"
+)
 
 
 async def settle(services: Services, turn: Turn, ending: Ending | None) -> None:
@@ -24,7 +31,8 @@ async def settle(services: Services, turn: Turn, ending: Ending | None) -> None:
         if isinstance(ending, Done) and turn.check and edits:
             view = View(copy.folder, (*copy.dependencies, *copy.bulky))
             check = await run_turns_check(services, turn, turn.check.command, "after", view)
-            is_good = check.passed
+            # If it could not write to what is lent, only the workspace can tell.
+            is_good = check.passed or bool(view.lent and _NO_WRITING.search(check.output))
         else:
             is_good = isinstance(ending, Done)
     finally:

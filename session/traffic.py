@@ -1,7 +1,7 @@
 """The session's side of the relay: which hosts a program may reach, and the log of what it sent."""
 
 from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
-from contextlib import asynccontextmanager, suppress
+from contextlib import AbstractContextManager, asynccontextmanager, nullcontext, suppress
 from functools import partial
 from urllib.parse import unquote_plus
 
@@ -27,8 +27,13 @@ class Traffic:
         turn: Turn,
         permits: Sequence[Permit],
         stop: Callable[[str], None] = lambda _: None,
+        waiting: Callable[[], AbstractContextManager[None]] = nullcontext,
     ) -> None:
-        """`permits` may change while it runs. `stop` ends the attempt, and is told why."""
+        """`permits` may change while it runs. `stop` ends the attempt, and is told why.
+
+        A person is asked within `waiting`.
+        """
+        self._waiting = waiting
         self._services, self._turn, self._permits, self._stop = services, turn, permits, stop
         self._answers: dict[str, Permit | None] = {}
         self._asking = anyio.Lock()
@@ -97,7 +102,8 @@ class Traffic:
             await self._services.journal.commit(blocked)
             return None
         question = AskEgress(destination, "", (destination,), is_measured=True)
-        return await self._services.gate.clear_network(self._turn, question)
+        with self._waiting():
+            return await self._services.gate.clear_network(self._turn, question)
 
     def _private_files_in(self, request: Outgoing) -> tuple[str, ...]:
         from ..core.sent_text import texts_in

@@ -49,7 +49,8 @@ class Workspace:
         environ = {k: v for k, v in os.environ.items() if k not in self._token_names}
         names = frozenset({*self._token_names, *filter(None, keys)})
         writable = self._paths(settings.sandbox.writable)
-        walls = Walls(self.privacy, hidden, writable, names, self._histories)
+        readable = self._paths(settings.sandbox.readable)
+        walls = Walls(self.privacy, hidden, writable, names, self._histories, readable)
         self.shell = Shell(self.root, environ, walls)
 
     @property
@@ -62,7 +63,10 @@ class Workspace:
     def copy(self) -> "WorkspaceCopy":
         from ..workspace.copy import WorkspaceCopy
 
-        return WorkspaceCopy(self.root, self.folder / "copy", self.privacy, self.checkpoints)
+        others = self.folder.parent.glob("*/copy")
+        return WorkspaceCopy(
+            self.root, self.folder / "copy", self.privacy, self.checkpoints, others
+        )
 
     def close(self) -> None:
         if "copy" in vars(self):

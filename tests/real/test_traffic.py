@@ -6,6 +6,7 @@ import random
 import socket
 import sys
 import threading
+from contextlib import aclosing
 
 import anyio
 import pytest
@@ -14,7 +15,7 @@ from sayso import events as ev
 from sayso.core.bodies import Bodies
 from support.http import FakeServer, Response
 from support.model import call
-from support.session import live, next_update, of, stored, turn
+from support.session import live, next_update, of, script, stored, turn
 
 pytestmark = pytest.mark.real
 
@@ -69,7 +70,8 @@ async def test_an_upload_is_measured_and_its_question_names_the_host(user, model
     assert (output(seen), arrived.path) == ("received", "/up?key=k3y-of-mine")
     assert bodies(stored()) == [arrived.body] == [rows.encode()]
     [sent] = of(seen.events, ev.RequestSent)
-    assert (sent.bytes, sent.line) == (len(rows), "POST /up")
+    assert (sent.bytes, sent.line) == (len(rows), "POST /up?")
+    assert "queries of requests: 1" in user.run("replay", "ledger", "--grep", "k3y").stderr
 
 
 async def test_a_host_that_the_command_did_not_name_is_a_question_of_its_own(user, model, sink):
@@ -216,3 +218,15 @@ def test_two_conversations_that_take_turns_are_each_stored_once():
         assert reader.unpack(seq, event) == body
         kept += len(delta)
     assert kept < 1.1 * sum(map(len, talks))
+
+
+async def test_the_wait_for_an_answer_about_a_host_is_not_the_engines_time(user, sink):
+    agent = script(f"curl -s {sink.origin}", egress="cloud", hosts=[], timeout_s=4)
+    user.configure(primary="far", agents={"far": agent}, ask_timeout_s=4.5)
+    async with live(user) as session:
+        with session.attach(ev.SurfaceInfo("tui")) as link:
+            await link.send(ev.Prompt("Go."))
+            async with aclosing(link.updates()) as updates:
+                assert (await next_update(updates, ev.PermissionDenied)).reason == "timeout"
+                assert (await next_update(updates, ev.TurnFinished)).outcome == "done"
+    assert sink.requests == []

@@ -54,7 +54,8 @@ async def greeting(certificate, url, environ, *, as_proxy=False):
 
 @pytest.mark.parametrize("name", ["SSL_CERT_FILE", "NODE_EXTRA_CA_CERTS"])
 async def test_the_users_certificate_is_trusted(certificate, name):
-    said, _ = await greeting(certificate, "https://127.0.0.1:{port}", {name: certificate})
+    environ = {name: certificate, "CURL_CA_BUNDLE": "/gone.pem"}
+    said, _ = await greeting(certificate, "https://127.0.0.1:{port}", environ)
     assert said == b"hello"
 
 

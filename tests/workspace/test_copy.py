@@ -463,3 +463,14 @@ async def test_no_mix_of_edits_loses_a_line_of_the_persons(copy, root, checkpoin
         assert not result.kept or any(base.get(n) != persons.get(n) for n in result.kept)
     await copy.refresh()
     assert_fresh_repository(copy)
+
+
+async def test_a_copy_that_a_crash_left_is_removed_and_a_live_one_is_not(
+    user, root, copy, privacy, checkpoints
+):
+    await copy.refresh()
+    (stale := user.data / "stale/workspace/folder").mkdir(parents=True)
+    homes = [copy.folder.parent, stale.parents[1]]
+    with closing(WorkspaceCopy(root, user.data / "new", privacy, checkpoints, homes)) as new:
+        await new.refresh()
+    assert [home.exists() for home in homes] == [True, False]

@@ -68,12 +68,14 @@ class Search:
         names = self._names_in(log)
         for seq, row in rows.items():
             self._unseen["unmeasured rows"] += not row.measured
+            self._unseen["the headers of calls"] += row.measured and row.via == "call"
             has_file = not self._file or self._suffice(lines[seq]) or names & {*row.files}
             if has_file and (not self._text or seq in holds_text):
                 row.matches, row.lines_found = matches[seq], len(lines[seq]) if self._file else None
                 yield row
 
     def _is_in(self, sent: Sent) -> bool:
+        self._unseen["the queries of requests"] += sent.line.endswith("?")
         if sent.body is None:
             self._unseen["tunnels" if sent.is_tunnel else "requests with no content left"] += 1
         elif self._text:

@@ -4,12 +4,14 @@
 finds what the engine did. An engine can leave anything in the copy, so all go through `tree`.
 """
 
-from collections.abc import Callable
-from contextlib import suppress
+import fcntl
+import os
+from collections.abc import Callable, Generator, Iterable
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryFile
 from threading import Lock
-from typing import TypeVar
+from typing import Final, TypeVar
 
 from anyio import to_thread
 
@@ -24,14 +26,26 @@ from .tree import Tree
 __all__ = ["Changes", "WorkspaceCopy"]
 
 _T = TypeVar("_T")
+_FOLDER: Final = "workspace"
 
 
 class WorkspaceCopy:
-    def __init__(self, root: Path, home: Path, privacy: Privacy, checkpoints: Checkpoints) -> None:
-        """`home` is a folder of sayso's, for this copy alone. An engine may see only `folder`."""
+    def __init__(
+        self,
+        root: Path,
+        home: Path,
+        privacy: Privacy,
+        checkpoints: Checkpoints,
+        others: Iterable[Path] = (),
+    ) -> None:
+        """`home` is a folder of sayso's, for this copy alone. An engine may see only `folder`.
+
+        `others` are the homes of other copies. Those that a crash left behind are removed.
+        """
+        self._others, self._claim = others, ExitStack()
         self._root, self._home, self._privacy = root, home, privacy
         self._blobs = checkpoints.blobs
-        self.folder = home / "workspace"
+        self.folder = home / _FOLDER
         self.dependencies: tuple[str, ...] = ()
         """Folders such as .venv, which are to be lent to the engine and not copied."""
         self.bulky: tuple[str, ...] = ()
@@ -68,8 +82,9 @@ class WorkspaceCopy:
     def _refresh(self, links: bool) -> None:
         self._is_whole = False
         try:
-            self._home.mkdir(0o700, parents=True, exist_ok=True)
-            self._make_folder()
+            if self._mirror is None:
+                self._move_in()
+            _make_folder(self._home)
             if self._mirror is None:
                 selection = Selection(self._root, self._home, self._privacy)
                 spool = TemporaryFile(dir=self._home, buffering=0)  # noqa: SIM115
@@ -90,20 +105,42 @@ class WorkspaceCopy:
         Tree(self._home, is_ours=True).entries("")  # The folder itself may have been locked.
         return Comparison(self._mirror, self._blobs).run()
 
-    def _make_folder(self) -> None:
-        """Unlock it, or make it in place of whatever else has its name."""
-        if self.folder.name in Tree(self._home, is_ours=True).entries(""):
-            self.folder.unlink()
-        self.folder.mkdir(0o700, exist_ok=True)
+    def _move_in(self) -> None:
+        for home in self._others:
+            if os.path.lexists(home / _FOLDER):  # Its session claims a home before it fills it.
+                with suppress(OSError), _claimed(home):
+                    _remove(home)
+        self._home.mkdir(0o700, parents=True, exist_ok=True)
+        self._claim.enter_context(_claimed(self._home))
 
     def _discard(self) -> None:
         if self._mirror:
             self._mirror.objects.file.close()
         self._mirror = None
-        with suppress(OSError):
-            self._make_folder()
-            tree = Tree(self.folder, is_ours=True)
-            for path in reversed(tree.everything()):
-                tree.remove(path)
-            self.folder.rmdir()
-            self._home.rmdir()
+        with self._claim, suppress(OSError):
+            _remove(self._home)
+
+
+@contextmanager
+def _claimed(home: Path) -> Generator[None]:
+    """It raises if a live session has the folder."""
+    descriptor = os.open(home, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        yield
+    finally:
+        os.close(descriptor)
+
+
+def _make_folder(home: Path) -> None:
+    """Unlock it, or make it in place of whatever else has its name."""
+    if _FOLDER in Tree(home, is_ours=True).entries(""):
+        (home / _FOLDER).unlink()
+    (home / _FOLDER).mkdir(0o700, exist_ok=True)
+
+
+def _remove(home: Path) -> None:
+    tree = Tree(home, is_ours=True)
+    for path in reversed(tree.everything()):
+        tree.remove(path)
+    home.rmdir()

@@ -4,7 +4,7 @@ import os
 import stat
 from codecs import BOM_UTF8
 from itertools import dropwhile
-from posixpath import dirname, join, normpath
+from posixpath import basename, dirname, join, normpath
 from typing import Final
 
 from anyio import from_thread
@@ -27,7 +27,7 @@ _DEEPEST: Final = 100
 class Changes(Value, frozen=True):
     edits: tuple[FileChange, ...]
     left: tuple[str, ...]
-    """What the engine made or changed that stays in the copy. A folder's name ends in a slash."""
+    """What the engine made or changed that is not merged. A folder's name ends in a slash."""
 
 
 class Comparison:
@@ -36,12 +36,15 @@ class Comparison:
         self._tree, self._selection = mirror.tree, mirror.selection
         self._gone = {*mirror.files, *mirror.folders}
         self._changed: Entries = {}
+        self._unmerged: Entries = {}
         self._left: dict[str, str] = {}
         """The name to report each by, under its own with no last slash."""
 
     def run(self) -> Changes:
         self._visit("", self._tree.entries(""), self._selection.rules, None)
         edits = [self._edit(path, status) for path, status in self._changed.items()]
+        for path in self._moved_out():
+            self._leave(path)
         # Where what took a file's place cannot be merged, the file stays.
         for path in sorted(self._gone):
             if self._left.keys().isdisjoint(p.rstrip("/") for p in (path, *folders_of(path))):
@@ -66,9 +69,33 @@ class Comparison:
                 self._visit_git()
             elif (name := path.rstrip("/")) in mirror.lent:
                 if stamp(status) != mirror.lent[name] if name == path else self._tree.entries(path):
-                    self._leave(path)
+                    self._leave(path, status)
             else:
                 self._visit_new(path, status, rules, top)
+
+    def _moved_out(self) -> list[str]:
+        """The files that are gone, and whose name or bytes turn up in what cannot be merged."""
+        if not (gone := {p: each for p in self._gone if (each := self._mirror.files.get(p))}):
+            return []
+        names, contents = set[str](), set[bytes | None]()
+        sizes = {size for each in gone.values() if (size := each.placed[1])}
+        pending = list(self._unmerged.items())
+        while pending:
+            from_thread.check_cancelled()
+            path, status = pending.pop()
+            if path.endswith("/"):
+                pending += self._tree.entries(path).items()
+            else:
+                names.add(basename(path))
+                if status.st_size in sizes:
+                    contents.add(self._tree.read(path, status))
+        read = self._mirror.objects.read
+        return [
+            path
+            for path, each in gone.items()
+            if basename(path) in names
+            or (contents and each.blob and read(each.blob.key) in contents)
+        ]
 
     def _visit_git(self) -> None:
         """Commits are not worth a mention, but a hook or a setting was meant to last."""
@@ -82,16 +109,21 @@ class Comparison:
         self, path: str, status: os.stat_result, rules: IgnoreRules, top: str | None
     ) -> None:
         if self._selection.withholds(path) or len(os.fsencode(path)) > _LONGEST_PATH:
-            return self._leave(path)
+            return self._leave(path, status)
         entries = self._tree.entries(path) if path.endswith("/") else None
         if (role := None if entries is None else role_of(path, entries)) == "cache":
             return None
         if role or top or rules.ignores(path) or path.count("/") > _DEEPEST:
-            return self._leave(path, top)
+            return self._leave(path, None if role else status, top)
         self._changed[path] = status
         return None if entries is None else self._visit(path, entries, rules, None)
 
-    def _leave(self, path: str, top: str | None = None) -> None:
+    def _leave(
+        self, path: str, status: os.stat_result | None = None, top: str | None = None
+    ) -> None:
+        """With a `status`, a file may have been moved there."""
+        if status:
+            self._unmerged[path] = status
         self._left[path.rstrip("/")] = top or path
 
     def _edit(self, path: str, status: os.stat_result | None) -> FileChange | None:
@@ -108,7 +140,7 @@ class Comparison:
             return None
         is_unsaved = (copied and old is None) or (status and new is None)
         if is_unsaved or not self._may_merge(path, status, new or b""):
-            return self._leave(path)
+            return self._leave(path, status)
         if copied and old and new and stat.S_ISREG(copied.mode) and stat.S_ISREG(mode):
             new = _in_the_style_of(old, new)
 
