@@ -86,7 +86,7 @@ class Privacy:
         names = surveys[self.root].names
         inner = (self.root / name for name in names if name.endswith(("/.git", "/.git/")))
         around = (up / ".git" for top in tops for up in (top, *top.parents))
-        self.repositories = [git.parent for git in {*inner, *around} if lexists(git)]
+        self.repositories = [git.parent for git in {*inner, *around} if _is_git(git)]
         return Survey(private, names) if aliases == self._aliases else self.look()
 
     def _survey(self, top: Path, others: set[str]) -> Survey:
@@ -97,7 +97,7 @@ class Privacy:
         home, bases = Path(expanduser("~")), dict(self.patterns)
         yield self.root, self.root
         for up in (self.root, *filterfalse(home.is_relative_to, self.root.parents)):
-            if lexists(up / ".git") or str(up) in bases:
+            if _is_git(up / ".git") or str(up) in bases:
                 yield up, up
             with suppress(OSError):  # A work tree's `.git` is a file that leads to the main one.
                 named = os.fsdecode((up / ".git").read_bytes())
@@ -140,6 +140,13 @@ class Privacy:
 
     def _whole(self, path: str) -> str:
         return normpath(path if path.startswith("/") else f"{self.root}/{path}")
+
+
+def _is_git(path: Path) -> bool:
+    """Sandboxes leave an empty `.git` behind as a mount point, which git too passes over."""
+    with suppress(OSError):
+        return any(path.iterdir())
+    return lexists(path)
 
 
 def _as_folder(path: str) -> str:

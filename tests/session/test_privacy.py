@@ -299,6 +299,13 @@ def test_a_private_file_that_git_may_hold_is_noticed(user, configure, commands):
     assert secrets.read_history() == [root / ".git"]
 
 
+def test_an_empty_git_folder_above_the_workspace_is_no_repository(user, configure):
+    (user.project.parent / ".git").mkdir()
+    privacy = Privacy(str(user.project))
+    privacy.look()
+    assert user.project.parent not in privacy.repositories
+
+
 def test_a_work_trees_history_is_that_of_its_main_checkout(user, configure):
     git(f"init; add .env; commit -m a; worktree add {user.home}/other")
     secrets = Secrets(Privacy(f"{user.home}/other"))
