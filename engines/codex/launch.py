@@ -13,7 +13,7 @@ from ..program import environment
 from .home import Provider
 
 GUARDED: Final = (".git", ".codex", ".agents", ".aws")
-"""What Codex's sandbox keeps read-only in each folder that it may write to."""
+"""The folders of a workspace that Codex's sandbox keeps read-only."""
 
 _SKILL_FOLDERS: Final = (".agents/skills", ".codex/skills")
 _MAX_SKILL_FOLDERS: Final = 5_000
@@ -93,9 +93,7 @@ def variables(agent: CodexAgent, base: Mapping[str, str] = os.environ) -> dict[s
 @contextmanager
 def tidying(root: Path) -> Generator[None]:
     """Remove the empty mount points that its sandbox leaves if it ends during a command."""
-    writable = {root, Path("/tmp"), Path(os.environ.get("TMPDIR") or "/tmp")}
-    points = (folder / name for folder in writable for name in GUARDED)
-    absent = [path for path in points if not os.path.lexists(path)]
+    absent = [root / name for name in GUARDED if not os.path.lexists(root / name)]
     try:
         yield
     finally:
