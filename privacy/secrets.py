@@ -44,7 +44,7 @@ _OUTPUT: Final = re.compile(
 
 
 class Secrets:
-    """What also stands in a `public` file is no secret, unless that has changed `since` then."""
+    """The name and text of a `public` file are no secret, unless it has changed `since` then."""
 
     def __init__(
         self, privacy: Privacy, public: Callable[[], Iterable[str]] = tuple, since: float = 0
@@ -140,7 +140,7 @@ class Secrets:
                 # Unlike mtime, ctime cannot be set back.
                 is_old = status.st_ctime < self._since and status.st_ino not in self._files
                 if is_old and not (_OUTPUT.search(name) or path.is_symlink()):
-                    texts.append((name, _start_of(path, _FILE_BYTES)))
+                    texts.append((name, f"{name}\n{_start_of(path, _FILE_BYTES)}"))
                     if (room := room - len(texts[-1][1])) < 0:
                         break
         return texts

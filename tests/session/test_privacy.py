@@ -411,9 +411,11 @@ async def test_what_lies_behind_a_link_is_withheld(user, cloud, configure):
 async def test_a_value_in_a_public_file_is_no_secret_unless_put_there_since(
     user, model, cloud, configure
 ):
-    (user.project / ".env").write_text(f"URL=http://localhost:3000\nPASSWORD={MARKER}\n")
+    (user.project / ".env").write_text(
+        f"URL=http://localhost:3000\nPAGE=README.md\nPASSWORD={MARKER}\n"
+    )
     (user.project / "README.md").write_text("Open http://localhost:3000")
-    model.script = [call("read_file", path="README.md")]
+    model.script = [call("read_file", path="README.md"), call("search", pattern="Open")]
     cloud.script = [call("read_file", path=path) for path in ("README.md", "copy.md")]
     async with live(user) as session:
         await turn(session, "hi")
