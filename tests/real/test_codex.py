@@ -82,8 +82,10 @@ async def test_its_commands_have_no_network_whatever_its_config_says(user, rig):
     [attempt] = of(seen.events, ev.AttemptFinished)
     assert (attempt.outcome, attempt.cause) == ("declined", "gave_up"), attempt.reason
     assert "needs an approval" in attempt.reason
-    assert of(seen.events, ev.ToolFinished)[-1].status == "denied"
-    assert "Operation not permitted" in warnings(seen)
+    calls = of(seen.events, ev.ToolFinished)
+    assert calls[-1].status == "denied"
+    # Codex leaves a command out of its stream if it is blocked at once. A warning then tells of it.
+    assert "Operation not permitted" in calls[0].output + warnings(seen)
 
 
 @pytest.mark.usefixtures("unconfined")
