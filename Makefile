@@ -55,8 +55,8 @@ test-programs: .venv/.test $(PROGRAMS)
 soak: .venv/.test
 	MACHINE_STEPS=100000 $(SOAK) tests/reliability/test_machine.py -k nobody -s
 	KILLS=200 $(SOAK) tests/reliability/test_kills.py -k loses_nothing -m real
-	GARBLES=5000 $(SOAK) tests/reliability/test_faults.py -k damaged -rP
-	SAYSO_FUZZ_SCALE=50 SAYSO_FUZZ_SEED=1 $(SOAK) tests/reliability/fuzz
+	GARBLES=5000 $(SOAK) tests/reliability/test_faults.py -k damaged -m real -rP
+	SAYSO_FUZZ_SCALE=50 SAYSO_FUZZ_SEED=1 $(SOAK) tests/reliability/fuzz -m ''
 
 ifeq ($(ONLY),fixes)
 # A server that already runs could not be reached from a new network namespace.

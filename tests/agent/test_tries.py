@@ -77,6 +77,7 @@ async def test_a_template_with_no_calls_starts_so_and_is_held_to_real_lines(fix,
     assert fix.misses[1:3] == ["the check fails", "it changed nothing"]
 
 
+@pytest.mark.real
 @pytest.mark.parametrize(
     ("settings", "count"),
     [

@@ -161,6 +161,7 @@ def damaged(whole, chance):
     return whole[:at] + patch + whole[at + len(patch) :]
 
 
+@pytest.mark.real
 async def test_a_damaged_log_is_kept_and_is_ok_only_if_it_reads_the_same(
     user, cloud, capsys, monkeypatch
 ):

@@ -68,7 +68,8 @@ async def play(session, chance, runs):
     return people, len(runs.read_text())
 
 
-@pytest.mark.parametrize("seed", [0, *(pytest.param(n, marks=pytest.mark.real) for n in (1, 2, 3))])
+@pytest.mark.real
+@pytest.mark.parametrize("seed", range(4))
 async def test_one_decision_and_one_execution_at_most(user, tmp_path, seed):
     """Four seeds, of 25 sessions of 10 turns, make 1,000 interleavings."""
     chance, runs, seen = random.Random(seed), tmp_path / "runs", set()

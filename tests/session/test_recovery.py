@@ -43,6 +43,7 @@ for last in map(int, sys.stdin):
 """
 
 
+@pytest.mark.real
 async def test_after_a_kill_at_any_event_nothing_runs_again(
     user, model, cloud, tmp_path, pytestconfig
 ):

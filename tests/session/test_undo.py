@@ -115,6 +115,7 @@ async def test_what_is_saved_while_the_check_runs_is_left_alone(user):
     assert user.files()["a.py"] == b"1\n2\n3\nmine\n"
 
 
+@pytest.mark.real
 @pytest.mark.parametrize("command", ["mv data data_old", "cp -r data data_old; rm -r data"])
 async def test_a_large_ignored_folder_survives_a_decline(user, model, command):
     user.install("mv")

@@ -172,6 +172,7 @@ async def test_dependencies_and_bulk_are_lent(copy, root, monkeypatch, links):
     assert await copy.changes() == Changes((), ("big.log", "build/"))
 
 
+@pytest.mark.real
 @pytest.mark.parametrize(
     "engine",
     [

@@ -48,6 +48,7 @@ def sift(pieces):
     return "".join(map(parser.feed, pieces)) + parser.close(), parser.calls
 
 
+@pytest.mark.real
 @fuzzer(60)
 @given(replies, st.lists(st.integers(0, 300), max_size=4))
 def test_a_reply_reads_the_same_wherever_it_is_cut(text, cuts):

@@ -35,6 +35,7 @@ def asking(start, fake, configure):
     return asking
 
 
+@pytest.mark.real
 def test_each_tap_reaches_its_own_process_as_pollers_exit_and_die(fake, cloud, asking):
     (first, card_1), (second, card_2), (third, card_3) = map(asking, ("one", "two", "three"))
     fake.tap(card_2, "Yes")

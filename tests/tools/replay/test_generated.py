@@ -81,7 +81,9 @@ async def random_steps(session, chance):
         )
 
 
-@pytest.mark.parametrize("seed", range(25))
+@pytest.mark.parametrize(
+    "seed", [*range(5), *(pytest.param(n, marks=pytest.mark.real) for n in range(5, 25))]
+)
 async def test_replay_agrees_with_the_live_session(user, seed):
     chance, home = random.Random(seed), find_home()
     user.configure(**random_config(chance))
