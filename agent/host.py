@@ -13,7 +13,13 @@ from ..sandbox.shell import Network, Shell
 from ..workspace.paths import Place
 
 Report: TypeAlias = (
-    ev.ThreadOpened | ev.Replied | ev.UsageReported | ev.Compacted | ev.Warned | ev.EvidenceShown
+    ev.ThreadOpened
+    | ev.Replied
+    | ev.UsageReported
+    | ev.Compacted
+    | ev.Warned
+    | ev.EvidenceShown
+    | ev.PatchTried
 )
 
 

@@ -14,7 +14,7 @@ from typing import Final
 
 from ..core.check_output import gist
 from ..core.endings import is_test_file
-from ..core.handoff import Brief, Excerpt, attachment_text, excerpt_text
+from ..core.handoff import Brief, Excerpt, advice_text, attachment_text, excerpt_text
 from ..workspace.outline import outline
 from .blocks import edit_call
 from .context_window import tokens_in
@@ -38,6 +38,8 @@ root ::= [^\n]{1,300} "\n"+ ([^\n`]{1,60} "\n"+)? "```" [a-z]* "\n" line+ "```" 
 line ::= ([^`\n] [^\n]*)? "\n"
 """
 _FAILURE_BYTES: Final = 800
+_ADVICE_BYTES: Final = 2_000
+_ADVISED_TRIES: Final = 4
 _LINE_TOKENS: Final = 120
 _SENTENCE_TOKENS: Final = 150
 _MAX_GUESSES: Final = 3
@@ -57,7 +59,11 @@ class Repair:
         failure = gist(brief.check.output, _FAILURE_BYTES)
         code = (each for each in brief.evidence if not _is_quoted_test(each, failure))
         parts = [brief.prompt, *map(attachment_text, brief.attached), *map(excerpt_text, code)]
-        self._task = "\n\n".join([*parts, f"The check fails:\n{failure}"])
+        parts.append(f"The check fails:\n{failure}")
+        # Last, so that the server need not read again what it read for the tries before.
+        parts += [advice_text(brief.advice, _ADVICE_BYTES)] if brief.advice else ()
+        self._task = "\n\n".join(parts)
+        self._advice = brief.advice.text if brief.advice else ""
         longest = max(tokens_in(each.text) for each in (*brief.attached, *brief.evidence))
         self._function_tokens = _SENTENCE_TOKENS + min(longest * 3 // 2, 1_500)
         self._suspects = [each.text for each in (*brief.attached, *brief.evidence)]
@@ -111,7 +117,9 @@ class Repair:
         return Style(_SYSTEM, f"{self._task}\n\n{form}", tokens, temperature, grammar, False)
 
     def _likeliest(self, lines: Sequence[str]) -> list[str]:
-        """The choice starts with the first suspects, and widens."""
+        """The choice starts with the lines that advice quotes, or with the first suspects."""
+        if self._tries <= _ADVISED_TRIES and (quoted := [x for x in lines if x in self._advice]):
+            return [*dict.fromkeys(quoted)]
         text = "\n".join(self._suspects[: 2 + self._tries // 6])
         return [*dict.fromkeys([line for line in lines if line in text] or lines)]
 

@@ -13,14 +13,17 @@ from typing import Any, Final
 from msgspec.structs import replace
 
 from ..config.settings import OpenAIAgent
+from ..core.consult import ADVISER
 from ..core.handoff import Brief, ToolSpec, task_text
 from ..core.text import clip
 from ..events import Asked, Changed, Entry, Used
 from .blocks import EDITS
-from .context_window import Memory, tokens_in, within_reach
+from .context_window import ELIDED, Memory, tokens_in, within_reach
 from .messages import Message, Request, Style, render, system_text, tools_text
 from .tools import definitions
 
+_ADVICE_TOKENS: Final = 4_000
+_ADVICE_TEMPERATURE: Final = 0.2
 _PROMPT_SHARE: Final = 0.75
 """Of the window. The rest is for the reply, and for the error in the estimate."""
 
@@ -33,9 +36,10 @@ class Transcript:
         self.style: Style | None = None
         self._name = name
         self.brief = brief
-        self._files: set[str] = set()
         self.room = agent.context_tokens
         self.offer(brief.tools)
+        if brief.is_consult:
+            self.start_over(Style(ADVISER, brief.prompt, _ADVICE_TOKENS, _ADVICE_TEMPERATURE))
 
     def offer(self, tools: tuple[ToolSpec, ...]) -> None:
         """Set the tools of MCP servers that the model is told of."""
@@ -59,7 +63,6 @@ class Transcript:
     def _memory(self) -> Memory:
         """The brief, as if every earlier turn had been kept to the room."""
         brief = replace(self.brief, history=within_reach(self.brief.history, self._budget))
-        self._files.update(brief.files)
         memory = Memory(self._budget)
         for entry in (*brief.history, Asked(self.style.task if self.style else task_text(brief))):
             if told := self._as_told(entry):
@@ -74,7 +77,6 @@ class Transcript:
     def add(self, entry: Entry) -> None:
         if told := self._as_told(entry):
             self._memory.add(told)
-            self._files.update(told.files if isinstance(told, Used) else ())
 
     def _as_told(self, entry: Entry) -> Entry | None:
         match entry:
@@ -96,7 +98,11 @@ class Transcript:
 
     @property
     def files(self) -> list[str]:
-        return sorted(self._files)
+        """Those whose text is in the request. A call is there with its arguments."""
+        calls = (e for e in self.entries if isinstance(e, Used))
+        held = (e for e in calls if e.output != ELIDED or e.tool in EDITS)
+        others = self.brief.quotes(e for e in self.entries if not isinstance(e, Used))
+        return sorted({*(path for e in held for path in e.files), *(path for path, _ in others)})
 
     @property
     def tokens(self) -> int:

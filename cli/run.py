@@ -2,7 +2,7 @@
 
 import sys
 from pathlib import Path
-from typing import Annotated, Final
+from typing import Annotated, Final, Literal
 
 import typer
 
@@ -22,6 +22,10 @@ def run(
     ] = None,
     escalate: Annotated[bool, typer.Option("--escalate", help="Use the escalation agent.")] = False,
     primary: Annotated[bool, typer.Option("--primary", help="Use the primary agent.")] = False,
+    send: Annotated[
+        Literal["task", "conversation"],
+        typer.Option(help="What a handoff off the machine holds.", case_sensitive=False),
+    ] = "conversation",
     local_only: LocalOnly = False,
     session: Annotated[
         str | None, typer.Option(help="Continue a session: its id, a prefix, or `last`.")
@@ -42,7 +46,7 @@ def run(
     if remote and json:
         raise SaysoError("--json never asks, so it cannot go with --remote.")
     order = "escalation" if escalate else "primary" if primary else None
-    command = Prompt(_read_stdin() if prompt == "-" else prompt, order, task, check)
+    command = Prompt(_read_stdin() if prompt == "-" else prompt, order, task, check, send=send)
 
     import anyio
 

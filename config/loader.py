@@ -10,6 +10,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from ..events import AgentPolicy, Policy, Rule
+from ..events.policy import ADVISERS
 from .models import hub_name
 from .settings import (
     DEFAULT_PRIMARY,
@@ -139,19 +140,26 @@ def _validate(settings: Settings, path: Path) -> None:
     tasks = [rule.task for rule in settings.rules]
     if twice := [task for task in tasks if tasks.count(task) > 1]:
         raise ConfigError(f"{path}: there are two rules for the task {twice[0]!r}. Keep one.")
+    for name in (settings.consult, *(rule.consult for rule in settings.rules)):
+        if name in settings.agents and (kind := settings.agents[name].kind) not in ADVISERS:
+            raise ConfigError(
+                f"{path}: `consult` is {name!r}, but an agent of kind {kind} cannot be kept from"
+                f" using tools. These kinds can advise: {', '.join(ADVISERS)}."
+            )
 
 
 def _unknown_agents(settings: Settings, path: Path) -> list[str]:
     rules = [_rule(rule, settings) for rule in settings.rules]
-    places: dict[str, tuple[str, ...]] = {
-        f"the rule for {rule.task}": (rule.agent, *rule.chain) for rule in rules
+    places: dict[str, tuple[str | None, ...]] = {
+        f"the rule for {rule.task}": (rule.agent, *rule.chain, rule.consult) for rule in rules
     }
+    places["consult"] = (settings.consult,)
     places["deny_agents"] = settings.privacy.deny_agents
     return [
         f"{path}: {place} names {name!r}, which is not an agent; {nearest(name, settings.agents)}."
         for place, names in places.items()
         for name in names
-        if name not in settings.agents
+        if name and name not in settings.agents
     ]
 
 
@@ -196,6 +204,7 @@ def _policy(settings: Settings, implicit: bool) -> Policy:
         check_network=settings.sandbox.check_network,
         deny_agents=settings.privacy.deny_agents,
         tries=settings.tries,
+        consult=settings.consult,
     )
 
 
@@ -207,6 +216,7 @@ def _rule(rule: RuleSettings, settings: Settings) -> Rule:
         on_crash=rule.on_crash or settings.on_crash,
         require_change=rule.require_change,
         tries=rule.tries,
+        consult=rule.consult,
     )
 
 

@@ -195,6 +195,7 @@ class RuleSettings(_Table, frozen=True, kw_only=True):
     on_crash: OnCrash | None = None
     require_change: bool = False
     tries: Count | None = None
+    consult: Name | None = None
 
     def __post_init__(self) -> None:
         if self.fallback and self.escalation_chain:
@@ -261,6 +262,7 @@ class Settings(_Table, frozen=True, kw_only=True):
     check_timeout_s: Seconds = 600
     check_retries: Annotated[int, Meta(ge=0)] = 2
     tries: Count | None = None
+    consult: Name | None = None
     agents: dict[Name, AgentSettings] = {}
     rules: tuple[RuleSettings, ...] = ()
     router: RouterSettings = RouterSettings()

@@ -8,10 +8,12 @@ from ..events import (
     DeclineNote,
     Event,
     PermissionDenied,
+    StickyStarted,
     ToolFinished,
     TurnFinished,
 )
-from .state import Attempt, State, Turn
+from .state import State
+from .turn import Attempt, Turn
 
 
 def unfinished_tools(attempt: Attempt) -> list[ToolFinished]:
@@ -33,15 +35,18 @@ def loose_ends(state: State, why: Literal["cancelled", "crashed"], reason: str) 
 
 def closing_events(turn: Turn, end: TurnFinished) -> list[Event]:
     """Keep no prompt that was denied before any engine had it; tell a model that had it why."""
-    if not turn.worked:
+    if not turn.received:
         if turn.prompt_seq and (turn.denial or end.outcome == "refused"):
             return [ContentErased(turn.prompt_seq, turn.prompt_seq, "unsent"), end]
         return [end]
-    last = turn.worked[-1].end
+    events: list[Event] = []
+    if turn.turned_sticky:
+        events.append(StickyStarted(turn.leg.agent, turn.leaves_machine))
+    last = turn.received[-1].end
     if turn.denial or (last and last.escalate):
         note = "I could not finish that, and it was not handed on to another agent."
-        return [DeclineNote(f"{note} {_why_not(turn)}"), end]
-    return [end]
+        events.append(DeclineNote(f"{note} {_why_not(turn)}"))
+    return [*events, end]
 
 
 def _why_not(turn: Turn) -> str:

@@ -4,7 +4,8 @@ Routing has already picked the agent, and has no say here. In order:
 
 1. `deny_agents` and `local_only` block, whatever was granted.
 2. An agent on this machine needs nothing.
-3. A yes given in this process covers its agent on every route.
+3. A yes given in this process covers its agent on every route, unless it was for one attempt.
+   A yes to advice covers a consult, and no handover.
 4. The user's config covers the agents that it chose, but never under a rule.
 5. Anything else is a question.
 """
@@ -16,6 +17,7 @@ from msgspec import Struct
 
 from ..events import (
     AgentInspected,
+    AttemptFinished,
     Blocked,
     Event,
     GrantsEnded,
@@ -25,6 +27,7 @@ from ..events import (
     Policy,
     StartedOver,
     SurfaceInfo,
+    TurnFinished,
     Value,
 )
 from .handoff import Handoff
@@ -37,6 +40,11 @@ class Approval(Value, frozen=True):
 
     request: str
     destination: str
+    once: bool = False
+    for_advice: bool = False
+
+    def covers(self, leg: Leg, destination: str) -> bool:
+        return destination == self.destination and (leg.via == "consult" or not self.for_advice)
 
 
 class Permit(Value, frozen=True):
@@ -121,7 +129,7 @@ def weigh(
     if not off_machine(policy, leg.agent, found):
         return "local"
     approval = approvals.get(leg.agent)
-    if approval and approval.destination == found.destination:
+    if approval and approval.covers(leg, found.destination):
         return "approval"
     if has_standing_grant(policy, leg) and leg.agent not in lapsed:
         return "config"
@@ -136,7 +144,13 @@ class Approvals(dict[str, Approval]):
             case PermissionApproved():
                 request = open_requests[event.request]
                 if request.leg and request.destination:
-                    self[request.agent] = Approval(request.request, request.destination)
+                    for_advice = event.send == "advice" or request.leg.via == "consult"
+                    self[request.agent] = Approval(
+                        request.request, request.destination, event.once or for_advice, for_advice
+                    )
+            case AttemptFinished() | TurnFinished():
+                for agent in [agent for agent, approval in self.items() if approval.once]:
+                    del self[agent]
             case StartedOver():
                 self.clear()
             case GrantsEnded():

@@ -20,7 +20,7 @@ def size_of(entry: Entry) -> int:
         case Used():
             return len(entry.arguments) + len(entry.output)
         case Tried():
-            return len(entry.reason) + len(entry.reply) + len(entry.diff) + len(entry.check_output)
+            return sum(map(len, (entry.reply, entry.diff, entry.check_output, entry.failure)))
         case Changed():
             return len(entry.diff)
         case _:

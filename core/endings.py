@@ -6,7 +6,7 @@ from typing import Final, TypeAlias, assert_never
 
 from msgspec.structs import replace
 
-from ..events import AttemptFinished, Cause, CheckFinished, RouteDecided, Value
+from ..events import AttemptFinished, Cause, CheckFinished, OnCrash, RouteDecided, Value
 
 _TEST_FILE: Final = re.compile(
     r"(^|/)(tests?|specs?|__tests__)/|(^|/)(test_[^/]*|tests?\.\w+|conftest\.py)$"
@@ -61,12 +61,21 @@ def judge(
         files=tuple(files),
         tests_changed=tuple(filter(is_test_file, files)),
     )
+    return _settled(done, ending, (rule or route.policy).on_crash)
+
+
+def judge_advice(agent: str, ending: Ending, reply: str) -> AttemptFinished:
+    if isinstance(ending, Done) and not reply:
+        ending = Declined("gave_up", "It gave no advice.")
+    return _settled(AttemptFinished(agent=agent, outcome="done"), ending, "next")
+
+
+def _settled(done: AttemptFinished, ending: Ending, on_crash: OnCrash) -> AttemptFinished:
     match ending:
         case Done():
             return done
         case Declined(cause, reason, escalate):
-            stop = cause == "crashed" and (rule or route.policy).on_crash == "stop"
-            outcome = "error" if stop else "declined"
+            outcome = "error" if (cause, on_crash) == ("crashed", "stop") else "declined"
             return replace(done, outcome=outcome, cause=cause, reason=reason, escalate=escalate)
         case Failed(message, unreachable):
             return replace(done, outcome="error", reason=message, unreachable=unreachable)

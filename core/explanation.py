@@ -50,6 +50,7 @@ class _Teller:
         self._approvals: dict[str | None, tuple[ev.Record, ev.PermissionApproved]] = {}
         self._route: ev.RouteDecided | None = None
         self._sent_later = self._measured = self._requests = 0
+        self._is_consult = False
 
     def tell(self, record: ev.Record) -> Iterator[Sentence]:
         def say(text: str, quote: str = "", *, flag: bool = False) -> Sentence:
@@ -64,8 +65,10 @@ class _Teller:
             case ev.AgentInspected(unavailable=None):
                 doubt = f" It is not shown to be local. {event.detail}" if event.forwards else ""
                 yield say(f"{event.agent} looked available, as {event.destination}.{doubt}")
-            case ev.AttemptStarted(leg, off_machine=False):
-                yield say(f"{leg.agent} ran on this machine, which needs no consent")
+            case ev.AttemptStarted(leg, off_machine):
+                self._is_consult = leg.via == "consult"
+                if not off_machine:
+                    yield say(f"{leg.agent} ran on this machine, which needs no consent")
             case ev.CheckFinished():
                 tail = "\n".join(list(filter(str.strip, event.output.splitlines()))[-_CHECK_LINES:])
                 yield say(narrate(event), "" if event.passed else tail)
@@ -85,7 +88,8 @@ class _Teller:
             case ev.EditsHeld() | ev.MergedBack() if is_notice(event):
                 yield say(narrate(event))
             case ev.AttemptFinished():
-                text = wording.sentence(_ending(event))
+                has_advised = self._is_consult and event.outcome == "done"
+                text = wording.sentence(f"{event.agent} advised" if has_advised else _ending(event))
                 if self._requests:
                     requests = counted(self._requests, "request")
                     text += f" In all, {size_text(self._measured)} left in {requests}, as measured."
@@ -107,6 +111,8 @@ class _Teller:
         text = f"sayso asked ({whom}): {wording.question_title(request)} {request.subject}"
         if not (request.leg and self._route):
             return text
+        if request.leg.via == "consult":
+            return f"{text} It had to ask, because no config allows advice in advance"
         if request.leg.role == "rule":
             return f"{text} It had to ask, because a rule routes but does not consent"
         if request.leg.role == "escalation" and self._route.policy.implicit:
@@ -129,11 +135,13 @@ class _Teller:
 
 
 _SELF_EXPLAINING: Final = (
+    ev.StickyStarted,
     ev.CandidateSkipped,
     ev.Fallback,
     ev.AnswerIgnored,
     ev.GrantsEnded,
     ev.RequestStopped,
+    ev.PatchTried,
     ev.TryRolledBack,
     ev.RolledBack,
     ev.PrivateRead,
@@ -146,13 +154,16 @@ _SELF_EXPLAINING: Final = (
 def _route(route: ev.RouteDecided) -> str:
     leg, rule, policy = route.leg, route.rule, route.policy
     text = f"A prompt from {route.surface} went first to {leg.agent}, because"
+    if leg.via == "consult":
+        return f"{text} it was a question for the adviser"
     if rule:
         which = (
             f"the rule for {rule.task}"
             if rule in policy.rules
             else f"{rule.task} has no rule, and the default rule"
         )
-        return f"{text} {which} starts there. Its chain is {', '.join(rule.chain) or 'empty'}"
+        text = f"{text} {which} starts there. Its chain is {', '.join(rule.chain) or 'empty'}"
+        return f"{text}, after advice from {rule.consult}" if rule.consult else text
     if leg.via == "keyword" and route.keyword:
         return f"{text} the prompt holds the router's keyword {route.keyword!r}"
     if leg.via == "size":

@@ -1,4 +1,4 @@
-"""All that ends a grant: a revoke, a reload, a private read and the limit on cost.
+"""All that ends a grant: a revoke, a reload, a private read, a trim and the limit on cost.
 
 Each function gives the events to commit with their cause, so that no crash can come between them.
 """
@@ -34,6 +34,11 @@ def on_private_read(policy: Policy, state: State, files: Iterable[str]) -> list[
     """No grant foresaw that a local engine would see these."""
     new = tuple(sorted(set(files) - state.private_read))
     return [PrivateRead(new), GrantsEnded(tuple(policy.agents), "private")] if new else []
+
+
+def on_trim(policy: Policy) -> GrantsEnded:
+    """Any grant would let a later handoff carry what the person has just taken out."""
+    return GrantsEnded(tuple(policy.agents), "trimmed")
 
 
 def on_cost(policy: Policy, state: State, more_usd: float = 0) -> list[Event]:

@@ -1,17 +1,20 @@
 """What an engine is given: the conversation, the task, and what earlier attempts tried."""
 
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, Final, assert_never
 
 from msgspec.structs import replace
 
 from ..events import Asked, Changed, CheckFinished, Entry, Said, Tried, Used, Value
 from .check_output import gist
-from .text import backticks, clip, one_line
+from .text import backticks, clip, one_line, start_of
 
 _EXCERPT_BYTES: Final = 4_000
+_ADVICE_BYTES: Final = 8_000
 _DIFF_BYTES: Final = 20_000
+_EARLIER: Final = "# The conversation before this task"
+_MISSED: Final = "# Since you last worked, before this task"
 _ON_COPY: Final = (
     "[You work in a copy of the project, with no private files and no git history. Large ignored "
     "files and folders are empty. Your edits are merged back when you are done, but not commits or "
@@ -47,6 +50,11 @@ class ToolSpec(Value, frozen=True):
     parameters: dict[str, Any]
 
 
+class Advice(Value, frozen=True):
+    adviser: str
+    text: str
+
+
 class Brief(Value, frozen=True):
     """All that a turn has to tell its next engine, before it is put in that engine's form."""
 
@@ -71,18 +79,23 @@ class Brief(Value, frozen=True):
     is_cut: bool = False
     """The start of the history was left out."""
     on_copy: bool = False
+    advice: Advice | None = None
+    """What an adviser has said of this task."""
+    is_consult: bool = False
+    """The prompt is a question for an adviser, who gets no tools."""
+    quoted: tuple[Attachment, ...] = ()
+    """The files whose text the prompt holds, if it was put together from them."""
 
     @property
     def is_failing(self) -> bool:
         return self.check is not None and not self.check.passed
 
-    @property
-    def files(self) -> tuple[str, ...]:
-        """The files whose text the brief may hold."""
-        entries = (e for e in (*self.history, *self.tried) if not isinstance(e, Asked | Said))
-        paths = {path for entry in entries for path in entry.files}
-        paths |= {each.path for each in (*self.instructions, *self.attached, *self.evidence)}
-        return tuple(sorted(paths - set(self.withheld)))
+    def quotes(self, entries: Iterable[Entry]) -> Iterator[tuple[str, str]]:
+        """Each file whose text is in these entries or beside them, with the text that holds it."""
+        files = (*self.instructions, *self.attached, *self.evidence, *self.quoted)
+        given = ((each.path, each.text) for each in files)
+        told = (quote for entry in (*entries, *self.tried) for quote in _quotes(entry))
+        return ((path, text) for path, text in (*given, *told) if path not in self.withheld)
 
 
 class Handoff(Value, frozen=True):
@@ -92,20 +105,27 @@ class Handoff(Value, frozen=True):
     text: str
     size: int
     """The bytes of the first message to the engine."""
+    files: tuple[str, ...] = ()
+    """Those whose text is in it."""
+
+    def reworded(self, text: str) -> "Handoff":
+        return replace(self, text=text, size=len(text.encode()))
 
 
 def as_text(brief: Brief) -> Handoff:
-    """The handoff for an engine that takes a single prompt."""
-    parts = list(map(attachment_text, brief.instructions))
-    if brief.listing:
-        parts.append(f"# The project's files\n\n{brief.listing}")
+    """The handoff for an engine that takes a single prompt. The task and its failure come first."""
+    parts = [task_text(brief)]
     if brief.history or brief.is_cut:
-        parts.append("# Since you last worked" if brief.thread else "# The conversation so far")
+        parts.append(_MISSED if brief.thread else _EARLIER)
         if brief.is_cut:
             parts.append("[Its start is left out.]")
-        parts += [*map(entry_text, brief.history), "# The task now"]
-    text = "\n\n".join([*parts, task_text(brief), *[_ON_COPY] * brief.on_copy])
-    return Handoff(brief, text, len(text.encode()))
+        parts += map(entry_text, brief.history)
+    parts += map(attachment_text, brief.instructions)
+    if brief.listing:
+        parts.append(f"# The project's files\n\n{brief.listing}")
+    text = "\n\n".join([*parts, *[_ON_COPY] * brief.on_copy])
+    files = {path for path, _ in brief.quotes(brief.history)}
+    return Handoff(brief, text, len(text.encode()), tuple(sorted(files)))
 
 
 def within_budget(
@@ -136,7 +156,12 @@ def task_text(brief: Brief) -> str:
         parts.append(f"This check must pass when you are done: {check.command}")
         if not check.passed:
             parts.append(f"It fails now:\n{gist(check.output, _EXCERPT_BYTES)}")
-    return "\n\n".join([*parts, *map(tried_text, brief.tried)])
+    parts += map(tried_text, brief.tried)
+    return "\n\n".join([*parts, advice_text(brief.advice)] if brief.advice else parts)
+
+
+def advice_text(advice: Advice, limit: int = _ADVICE_BYTES) -> str:
+    return f"Advice from {advice.adviser}, which had no tools:\n{clip(advice.text, limit)}"
 
 
 def attachment_text(attachment: Attachment) -> str:
@@ -152,7 +177,8 @@ def tried_text(tried: Tried) -> str:
     sections = {
         "Its steps": clip("\n".join(tried.steps), _EXCERPT_BYTES),
         "Its last reply": clip(tried.reply, _EXCERPT_BYTES),
-        "Its edits, which were rolled back": clip(tried.diff, _DIFF_BYTES),
+        "Its edits, which were rolled back": _files_part(tried),
+        "The command that failed": gist(tried.failure, _EXCERPT_BYTES),
         "The check after its edits": clip(tried.check_output, _EXCERPT_BYTES),
     }
     head = f"The agent {tried.agent} tried this and declined ({tried.cause}). {tried.reason}"
@@ -163,7 +189,7 @@ def tried_text(tried: Tried) -> str:
 
 def changed_text(changed: Changed) -> str:
     head = f"The agent {changed.agent} changed {one_line(', '.join(changed.files), 500)}."
-    return f"{head}\n{clip(changed.diff, _EXCERPT_BYTES)}".rstrip()
+    return f"{head}\n{_files_part(changed)}".rstrip()
 
 
 def entry_text(entry: Entry) -> str:
@@ -173,10 +199,31 @@ def entry_text(entry: Entry) -> str:
         case Said():
             return f"Assistant: {entry.text}"
         case Used():
-            return f"Tool {entry.tool} {entry.subject}:\n{clip(entry.output, _EXCERPT_BYTES)}"
+            return (
+                f"Tool {entry.tool} {entry.subject}:\n{_files_part(entry) or 'Done.' * entry.saved}"
+            )
         case Tried():
             return tried_text(entry)
         case Changed():
             return changed_text(entry)
         case _:
             assert_never(entry)
+
+
+def _files_part(entry: Used | Tried | Changed) -> str:
+    """As much of an entry's output or diff as is told."""
+    whole = entry.output * (not entry.saved) if isinstance(entry, Used) else entry.diff
+    limit = _DIFF_BYTES if isinstance(entry, Tried) else _EXCERPT_BYTES
+    # A name comes before its file's text, so only from the start can one tell whose text is there.
+    return (start_of if len(entry.files) > 1 else clip)(whole, limit)
+
+
+def _quotes(entry: Entry) -> Iterator[tuple[str, str]]:
+    if not isinstance(entry, Asked | Said) and (part := _files_part(entry)):
+        whole = entry.output if isinstance(entry, Used) else entry.diff
+        yield from ((path, part) for path in named_in(part, whole, entry.files))
+
+
+def named_in(part: str, whole: str, files: Sequence[str]) -> Iterator[str]:
+    """The files that the start of a text may quote. One that is never named could be anywhere."""
+    return (path for path in files if len(files) == 1 or path in part or path not in whole)

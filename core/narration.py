@@ -35,6 +35,7 @@ _ALWAYS_NOTICES = (
     ev.Pinned,
     ev.TaskSet,
     ev.StartedOver,
+    ev.StickyStarted,
     ev.CandidateSkipped,
     ev.Fallback,
     ev.PermissionApproved,
@@ -44,6 +45,7 @@ _ALWAYS_NOTICES = (
     ev.RequestStopped,
     ev.CheckFinished,
     ev.EvidenceShown,
+    ev.PatchTried,
     ev.TryRolledBack,
     ev.RolledBack,
     ev.Undone,
@@ -80,6 +82,9 @@ def narrate(event: ev.Event | ev.Unknown) -> str:
             return "Content erased"
         case ev.RouteDecided(leg):
             return f"Routed to {leg.agent}: {wording.VIA[leg.via]}"
+        case ev.StickyStarted(agent, off_machine):
+            what = f"leave this machine too, for {agent}" if off_machine else f"go to {agent} too"
+            return f"Escalation is now sticky: later prompts will {what}. /auto ends that"
         case ev.AgentInspected():
             state = (
                 wording.SKIP[event.unavailable] if event.unavailable else f"is {event.destination}"
@@ -100,6 +105,8 @@ def narrate(event: ev.Event | ev.Unknown) -> str:
             return (
                 "Every grant has ended, as the session's cost has reached max_cost_usd, or may have"
             )
+        case ev.GrantsEnded(cause="trimmed"):
+            return "Every grant has ended, so that what you took out cannot leave later unasked"
         case ev.GrantsEnded():
             return f"Grants ended ({event.cause}) for {', '.join(event.agents)}"
         case ev.EgressStarted():
@@ -160,6 +167,8 @@ def narrate(event: ev.Event | ev.Unknown) -> str:
             )
         case ev.EvidenceShown():
             return f"Showing {event.agent} {one_line(', '.join(event.places), 300) or 'some code'}"
+        case ev.PatchTried():
+            return f"Trying the patch in {event.adviser}'s advice"
         case ev.Undone():
             return _moved(f"Undid {event.agent}'s edits of turn {event.of_turn}", event)
         case ev.Restored():

@@ -3,8 +3,9 @@
 from typing import Literal
 
 from ..events import AttemptOutcome, Cause, Value
+from .handoff import Advice
 from .narration import narrate
-from .state import Turn
+from .turn import Turn
 
 
 class AttemptResult(Value, frozen=True):
@@ -25,6 +26,8 @@ class Result(Value, frozen=True):
     tests_changed: tuple[str, ...] = ()
     interrupted: bool = False
     conflicts: tuple[str, ...] = ()
+    adviser: str | None = None
+    advice: str = ""
 
 
 def result_of(session: str, turn: Turn) -> Result:
@@ -38,11 +41,12 @@ def result_of(session: str, turn: Turn) -> Result:
         message += f". It changed tests: {', '.join(kept.tests_changed)}"
     if conflicts := attempts[-1].conflicts if attempts else ():
         message += f". Your version stays, as you changed the same lines: {', '.join(conflicts)}"
+    advice, reply = turn.advice or Advice("", ""), attempts[-1].reply if attempts else ""
     return Result(
         session=session,
         outcome="error" if turn.end.outcome == "cancelled" else turn.end.outcome,
         agent=ends[-1].agent if ends else None,
-        text=attempts[-1].reply if attempts else "",
+        text=reply or (advice.text if turn.end.outcome == "done" else ""),
         message=message,
         verified=turn.end.verified,
         attempts=tuple(AttemptResult(end.agent, end.outcome, end.cause) for end in ends),
@@ -50,4 +54,6 @@ def result_of(session: str, turn: Turn) -> Result:
         tests_changed=kept.tests_changed if kept else (),
         interrupted=turn.end.outcome == "cancelled",
         conflicts=conflicts,
+        adviser=advice.adviser or None,
+        advice=advice.text,
     )

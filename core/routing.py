@@ -5,6 +5,7 @@ from difflib import get_close_matches
 from typing import Final
 
 import msgspec
+from msgspec.structs import replace
 
 from ..events import (
     Command,
@@ -19,6 +20,7 @@ from ..events import (
     Via,
     Warned,
 )
+from ..events.policy import ADVISERS
 from .text import MAX_PROMPT_BYTES, estimate_tokens
 
 CHECKED_TASK: Final = "code-implement"
@@ -44,7 +46,13 @@ def require_utf8(command: Command) -> None:
 
 
 def decide_route(
-    policy: Policy, prompt: Prompt, *, pin: Target | None, sticky: bool, surface: str
+    policy: Policy,
+    prompt: Prompt,
+    *,
+    pin: Target | None,
+    sticky: bool,
+    surface: str,
+    follows_up: bool = False,
 ) -> RouteDecided:
     keyword = find_keyword(policy, prompt.text)
     task = prompt.task or (CHECKED_TASK if prompt.check else None)
@@ -54,14 +62,24 @@ def decide_route(
         has_keyword=bool(keyword),
         has_check=bool(prompt.check),
         tokens=estimate_tokens(prompt.text),
+        asks=prompt.ask,
+        follows_up=follows_up,
     )
     leg, rule = first_leg(policy, signals, pin=pin, sticky=sticky)
+    if prompt.ask and leg.agent in policy.agents and not can_advise(policy, leg.agent):
+        raise SaysoError(
+            f"{leg.agent} cannot be kept from using tools, so it cannot advise. Set `consult` in "
+            f"your config to an agent of one of these kinds: {', '.join(ADVISERS)}."
+        )
     return RouteDecided(leg, rule, signals, policy, pin, sticky, surface, keyword)
 
 
 def first_leg(
     policy: Policy, signals: Signals, *, pin: Target | None, sticky: bool
 ) -> tuple[Leg, Rule | None]:
+    if signals.asks:
+        rule = rule_for(policy, signals.task) if signals.task else None
+        return consult_leg((rule and rule.consult) or policy.consult or policy.escalation), rule
     if signals.order:
         return leg_to(policy, signals.order, "order"), None
     if pin:
@@ -82,8 +100,18 @@ def leg_to(policy: Policy, target: Target, via: Via) -> Leg:
     return Leg(policy.primary if target == "primary" else policy.escalation, target, via)
 
 
+def consult_leg(adviser: str) -> Leg:
+    """As under a rule, no standing grant covers it."""
+    return Leg(adviser, "rule", "consult")
+
+
+def can_advise(policy: Policy, agent: str) -> bool:
+    return policy.agents[agent].kind in ADVISERS
+
+
 def rule_for(policy: Policy, task: str) -> Rule:
     default = Rule(task, policy.primary, (policy.escalation,), policy.on_crash)
+    default = replace(default, consult=policy.consult)
     return next((rule for rule in policy.rules if rule.task == task), default)
 
 

@@ -1,4 +1,4 @@
-"""A session's state, as a fold of its events. Every transition is in this file.
+"""A session's state, as a fold of its events. Those of a turn's own work are in `turn`.
 
 Approvals are left out on purpose. They are in the log, but no fold of it can put one in force.
 """
@@ -7,181 +7,25 @@ from collections.abc import Iterable
 from typing import Final
 
 from msgspec import Struct, field
-from msgspec.structs import replace
 
 from .. import events as ev
-from ..events import Asked, Changed, Entry, Said, Tried, Used
-from .consent import off_machine
+from ..events import Said, Tried
 from .conversation import Conversation, Thread
 from .edits import Edits
 from .narration import narrate
-from .text import one_line
+from .turn import Turn
 
-_NOT_APPLIED: Final = "[This attempt was cut short. None of its edits reached the project.]"
-_ORDERLY_DECLINES: Final = ("gave_up", "check_failed", "no_change")
-
-
-class Attempt(Struct):
-    leg: ev.Leg
-    off_machine: bool
-    entries: list[Entry] = []
-    open_tools: dict[str, ev.ToolStarted] = {}
-    changes: list[ev.FileChange] = []
-    held: tuple[ev.FileChange, ...] = ()
-    """Its edits to a copy, if they did not reach the workspace."""
-    conflicts: tuple[str, ...] = ()
-    reply: str = ""
-    reasoned: bool = False
-    check: ev.CheckFinished | None = None
-    """The latest check, unless files have changed since."""
-    end: ev.AttemptFinished | None = None
-    rolled_back: bool = False
-    misses: int = 0
-    """The tries that were taken back. All else here is of the latest try."""
-    thread: ev.ThreadOpened | None = None
-
-    def apply(self, event: ev.Event | ev.Unknown) -> None:
-        match event:
-            case ev.Replied(text=text):
-                self.reasoned |= bool(event.reasoning)
-                if text.strip():
-                    self.reply = text
-                    self.entries.append(Said(text))
-            case ev.ThreadOpened():
-                self.thread = event
-            case ev.ToolStarted():
-                self.open_tools[event.call] = event
-                if event.kind not in ("read", "search"):
-                    self.check = None
-            case ev.ToolFinished(call, _, output, files) if tool := self.open_tools.pop(call, None):
-                made = tool.agent, call, tool.tool, tool.subject, tool.arguments
-                self.entries.append(Used(*made, output, files, self.reasoned))
-            case ev.FilesChanged():
-                self.changes += event.changes
-                self.check = None
-            case ev.EditsHeld():
-                self.held = event.changes
-            case ev.MergedBack():  # What passed in the copy has yet to pass in the workspace.
-                self.held, self.conflicts, self.check = (), event.conflicts, None
-            case ev.CheckFinished(phase="after"):
-                self.check = event
-            case ev.AttemptFinished():
-                self.end = event
-            case ev.TryRolledBack():
-                self.misses += 1
-                self.entries, self.reply, self.check, self.held = [], "", None, ()
-                self.changes = [change for change in self.changes if change.path in event.kept]
-            case ev.RolledBack():
-                self.rolled_back = True
-            case _:
-                pass
-
-    @property
-    def received(self) -> bool:
-        """Whether the engine may have taken up the prompt."""
-        return not (self.end and self.end.unreachable)
-
-    @property
-    def tried(self) -> Tried | None:
-        """What to tell later engines, if the attempt was declined."""
-        if not (self.end and self.end.outcome == "declined" and self.end.cause):
-            return None
-        steps = (one_line(f"{e.tool} {e.subject}") for e in self.entries if isinstance(e, Used))
-        return Tried(
-            agent=self.end.agent,
-            cause=self.end.cause,
-            reason=self.end.reason,
-            steps=tuple(steps),
-            reply=self.reply,
-            diff=self.end.diff,
-            check_output=self.check.output if self.check else "",
-            files=self.end.files,
-        )
-
-    @property
-    def told(self) -> list[Entry]:
-        """What the attempt adds to the conversation."""
-        if tried := self.tried:
-            return [tried]
-        if self.held:
-            return [*self.entries, Said(_NOT_APPLIED)]
-        if self.end and self.end.files:
-            return [*self.entries, Changed(self.end.agent, self.end.diff, self.end.files)]
-        return self.entries
-
-    @property
-    def resumable(self) -> ev.ThreadOpened | None:
-        """The engine's own conversation, if it is known to be whole and fit to go on with."""
-        end = self.end
-        orderly = end and (end.outcome == "done" or end.cause in _ORDERLY_DECLINES)
-        return self.thread if orderly else None
+_STICKY_ROUTES: Final = ("keyword", "size", "model")
 
 
-class Turn(Struct):
-    number: int
-    route: ev.RouteDecided
-    leg: ev.Leg
-    """Where the turn stands now."""
-    prompt: str = ""
-    prompt_seq: int | None = None
-    found: dict[str, ev.AgentInspected] = {}
-    skipped: dict[str, ev.CandidateSkipped] = {}
-    attempts: list[Attempt] = []
-    check: ev.CheckFinished | None = None
-    """The check as it ran before any engine."""
-    denial: ev.PermissionDenied | None = None
-    """The No, or the silence, that ended the walk."""
-    note: str = ""
-    end: ev.TurnFinished | None = None
+class Unfinished(ev.Value, frozen=True):
+    """A task that an engine worked on and did not finish, for a later /ask to be about."""
 
-    def apply(self, record: ev.Record) -> None:
-        match event := record.event:
-            case ev.AgentInspected():
-                self.found[event.agent] = event
-            case ev.CandidateSkipped():
-                self.skipped[event.agent] = event
-            case ev.Fallback():
-                self.leg = event.leg
-            case ev.SettingsReloaded():  # Within a turn, that is only ever to tighten.
-                self.route = replace(self.route, policy=event.policy)
-            case ev.CheckFinished(phase="before"):
-                self.check = event
-            case ev.TurnStarted():
-                self.prompt, self.prompt_seq = event.prompt, record.seq
-            case ev.ContentErased():
-                self.prompt, self.prompt_seq = "", None
-            case ev.AttemptStarted():
-                self.attempts.append(Attempt(event.leg, event.off_machine))
-            case ev.DeclineNote():
-                self.note = event.text
-            case ev.TurnFinished():
-                self.end = event
-            case _ if self.attempts:
-                self.attempts[-1].apply(event)
-            case _:
-                pass
-
-    @property
-    def leaves_machine(self) -> bool:
-        """Whether the agent where the turn stands now is off this machine."""
-        return off_machine(self.route.policy, self.leg.agent, self.found.get(self.leg.agent))
-
-    @property
-    def running(self) -> Attempt | None:
-        return self.attempts[-1] if self.attempts and not self.attempts[-1].end else None
-
-    @property
-    def worked(self) -> list[Attempt]:
-        """The attempts that got as far as an engine."""
-        return [attempt for attempt in self.attempts if attempt.received]
-
-    @property
-    def entries(self) -> tuple[Entry, ...]:
-        """What the turn adds to the conversation: nothing, if no engine received it."""
-        if not (self.worked and self.prompt):
-            return ()
-        entries = (Asked(self.prompt), *(entry for each in self.worked for entry in each.told))
-        return (*entries, Said(self.note)) if self.note else entries
+    prompt: str
+    tried: tuple[Tried, ...]
+    task: str | None
+    check: str | None
+    """The prompt's own, if it had one."""
 
 
 class State(Struct):
@@ -213,6 +57,9 @@ class State(Struct):
     spent_usd: float = 0
     """What engines off this machine have reported."""
     hit_cost_limit: bool = False
+    has_trimmed: bool = False
+    """The conversation holds text that the person took out of a handoff."""
+    unfinished: Unfinished | None = None
     conversation: Conversation = field(default_factory=Conversation)
     latest: Turn | None = None
 
@@ -236,7 +83,7 @@ class State(Struct):
             case ev.TurnInherited():
                 self.conversation.add_turn(event.entries)
             case ev.ContentErased(cause="forget"):
-                self.conversation = Conversation()
+                self.conversation, self.unfinished = Conversation(), None
             case ev.SettingsReloaded():
                 self._adopt(event.policy)
             case ev.Pinned():
@@ -245,7 +92,7 @@ class State(Struct):
                 self.task, self.check = event.task, event.check or None
             case ev.StartedOver():
                 self.pin, self.sticky, self.task, self.check = None, False, None, None
-                self.conversation = Conversation()
+                self.conversation, self.unfinished, self.has_trimmed = Conversation(), None, False
             case ev.AgentInspected():
                 self.found[event.agent] = event
             case ev.RouteDecided():
@@ -253,7 +100,9 @@ class State(Struct):
             case ev.PermissionRequest():
                 self.requests[event.request] = event
             case ev.PermissionApproved():
-                self.requests.pop(event.request, None)
+                request = self.requests.pop(event.request, None)
+                if turn and request and request.leg:
+                    turn.approve(request.leg, event)
             case ev.PermissionDenied():
                 request = self.requests.pop(event.request, None)
                 if turn and request and request.leg:
@@ -264,6 +113,7 @@ class State(Struct):
                 self.conversation.add_turn((Said(f"[The user stepped in. {narrate(event)}.]"),))
             case ev.GrantsEnded() if event.cause != "reload":
                 self.hit_cost_limit |= event.cause == "cost"
+                self.has_trimmed |= event.cause == "trimmed"
                 self.lapsed.update(event.agents)
             case ev.EgressStarted(measured=False) | ev.EgressContinued():
                 self.bytes_sent += event.bytes
@@ -271,14 +121,27 @@ class State(Struct):
                 self.is_measured &= isinstance(event, ev.EgressContinued)
             case ev.RequestSent() | ev.TunnelSent():
                 self.bytes_sent += event.bytes
-            case ev.AttemptFinished(unreachable=False) if turn and turn.route.policy.sticky:
-                self.sticky |= turn.leg.via in ("keyword", "size", "model")
+            case ev.AttemptFinished(unreachable=False) if turn and not turn.is_once:
+                turn.turned_sticky |= self.would_stick(turn)
+                self.sticky |= turn.turned_sticky
             case ev.UsageReported() if turn and turn.running and turn.running.off_machine:
                 self.spent_usd += event.cost_usd or 0
             case ev.TurnFinished() if turn:
                 self._remember(turn)
+                if turn.worked:
+                    self.unfinished = self._left_by(turn) if event.outcome != "done" else None
             case _:
                 pass
+
+    def would_stick(self, turn: Turn) -> bool:
+        """Whether an attempt on the turn's current leg makes later prompts follow it."""
+        return turn.route.policy.sticky and turn.leg.via in _STICKY_ROUTES and not self.sticky
+
+    def _left_by(self, turn: Turn) -> Unfinished:
+        signals, earlier = turn.route.signals, self.unfinished
+        prompt = earlier.prompt if earlier and signals.follows_up else turn.prompt
+        check = turn.check.command if turn.check and signals.has_check else None
+        return Unfinished(prompt, turn.tried, signals.task, check)
 
     def _remember(self, turn: Turn) -> None:
         conversation = self.conversation
@@ -286,7 +149,8 @@ class State(Struct):
         for attempt in turn.attempts:
             agent = attempt.leg.agent
             end = start + len(attempt.told) if attempt.received else start
-            conversation.threads.pop(agent, None)
+            if not attempt.is_consult:
+                conversation.threads.pop(agent, None)
             if (opened := attempt.resumable) and turn.prompt:
                 # One that was declined has yet to learn why, and that its edits are gone.
                 seen = start if attempt.tried else end
@@ -306,7 +170,8 @@ class State(Struct):
     def _adopt(self, policy: ev.Policy) -> None:
         self.policy = policy
         self.local_only |= policy.local_only
-        if self.private_read:  # It is still in the conversation that a new agent would get.
+        # Either is still in the conversation that a new agent would get.
+        if self.private_read or self.has_trimmed:
             self.lapsed.update(policy.agents)
 
 

@@ -22,7 +22,7 @@ def status_of(
         for leg in chosen
         if has_standing_grant(policy, leg) and leg.agent not in state.lapsed
     }
-    grants |= dict.fromkeys(approvals, "approval")
+    grants |= {agent: "approval" for agent, yes in approvals.items() if not yes.once}
 
     def is_open(name: str) -> bool:
         return not blocked(policy, name, state.found.get(name))

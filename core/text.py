@@ -34,6 +34,12 @@ def clip(text: str, limit: int = MAX_OUTPUT_BYTES) -> str:
     return join_cut(data[:half], len(data) - 2 * half, data[-half:])
 
 
+def start_of(text: str, limit: int) -> str:
+    data = text.encode(errors="replace")
+    is_short = len(data) <= limit + _SLACK_BYTES
+    return text if is_short else join_cut(data[:limit], len(data) - limit, b"")
+
+
 def join_cut(head: bytes, missing: int, tail: bytes) -> str:
     marker = f"\n[... {missing:,} bytes cut ...]\n".encode() if missing else b""
     return (head + marker + tail).decode(errors="replace")

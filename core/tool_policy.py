@@ -2,7 +2,7 @@
 
 An engine translates its frames to a `ToolCall`, and the session finds out the `Facts`. In order:
 
-1. Off the machine, whatever would touch a private file is denied.
+1. An adviser is denied everything. Off the machine, whatever touches a private file is denied.
 2. A call that reaches off the machine is an egress question, and `local_only` denies it.
 3. A command is a question, unless it or its engine runs in sayso's sandbox.
 4. A read, search or edit goes unasked only at ordinary places in the workspace.
@@ -80,6 +80,7 @@ class Facts(Value, frozen=True):
     """The engine itself is in the sandbox, and has no network but the relay."""
     relays_commands: bool = False
     """The network of a command that sayso runs is the relay."""
+    is_adviser: bool = False
     targets: tuple[Target, ...] = ()
     """For a command, the files that its words name. Only a sandbox keeps it from the others."""
     is_clear: bool = True
@@ -130,6 +131,8 @@ def decide(call: ToolCall, facts: Facts) -> Verdict:
 
 
 def _refusal(call: ToolCall, facts: Facts) -> Deny | None:
+    if facts.is_adviser:
+        return Deny("You have no tools here. Answer from the message alone.")
     if call.fault:
         return _not_run(call.fault)
     for file in facts.attached:

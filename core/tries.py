@@ -5,7 +5,7 @@ from typing import Final
 
 from ..events import FileChange
 from .endings import Declined, Done, Ending, is_test_file
-from .state import Turn
+from .turn import Turn
 
 _RUNNER_SETTINGS: Final = ("conftest.py", "pytest.ini", ".pytest.ini", "pytest.toml", "tox.ini")
 _RUNNER_SCRIPT: Final = re.compile(r"(.*(test|check|verify).*|ci)\.sh", re.IGNORECASE)
@@ -15,7 +15,7 @@ _MAY_GO_BETTER: Final = ("stuck", "check_failed", "no_change")
 
 def allowed(turn: Turn, usual: int) -> int:
     """`usual` is the engine's own choice, if the user made none. Off the machine, a try costs."""
-    if turn.check is None or turn.leaves_machine:
+    if turn.check is None or turn.leaves_machine or turn.leg.via == "consult":
         return 1
     rule = turn.route.rule
     return (rule and rule.tries) or turn.route.policy.tries or usual

@@ -4,7 +4,8 @@ The session calls `next_step`, carries the step out, logs what came of it, and c
 that is already an event needs only to be logged. No step allows anything: `Try` leads to the gate.
 """
 
-from typing import TypeAlias
+from itertools import takewhile
+from typing import Final, TypeAlias
 
 from ..events import (
     AttemptFinished,
@@ -16,9 +17,11 @@ from ..events import (
     Value,
 )
 from . import wording
-from .consent import blocked
-from .routing import leg_to
-from .state import Turn
+from .consent import blocked, off_machine
+from .routing import consult_leg, leg_to
+from .turn import Attempt, Turn
+
+_FOR_ADVICE: Final = ("stuck", "check_failed", "no_change", "gave_up", "timed_out")
 
 
 class Inspect(Value, frozen=True):
@@ -33,7 +36,7 @@ Step: TypeAlias = Inspect | CandidateSkipped | Fallback | Try | TurnFinished
 
 
 def next_step(turn: Turn) -> Step:
-    ends = {attempt.end.agent: attempt.end for attempt in turn.attempts if attempt.end}
+    ends = {attempt.leg: attempt.end for attempt in turn.attempts if attempt.end}
     if turn.denial:
         outcome = "declined" if turn.denial.reason == "answered" else "refused"
         parts = [wording.denied(turn.route.policy, turn.leg, turn.denial)]
@@ -43,12 +46,14 @@ def next_step(turn: Turn) -> Step:
 
     legs = _itinerary(turn, ends)
     for leg in legs:
-        end = ends.get(leg.agent)
+        end = ends.get(leg)
         if end and end.outcome == "done":
             return finish(turn, "done")
-        if end and end.outcome == "error" and not end.unreachable:
+        # Advice that does not come leaves a task where it was.
+        is_aside = leg.via == "consult" and leg != turn.route.leg
+        if end and end.outcome == "error" and not (end.unreachable or is_aside):
             return finish(turn, "error", f"{end.agent}: {end.reason}")
-        if leg.agent in turn.skipped or (end and end.outcome == "declined"):
+        if leg.agent in turn.skipped or (end and not end.unreachable):
             continue
         if end:
             return CandidateSkipped(leg.agent, "unreachable", end.reason)
@@ -57,23 +62,55 @@ def next_step(turn: Turn) -> Step:
 
 
 def finish(turn: Turn, outcome: TurnOutcome, message: str = "") -> TurnFinished:
-    last = turn.worked[-1] if turn.worked else None
+    last = next(reversed(turn.worked or turn.received), None)
     verified = None
-    if turn.check:
+    if turn.check and not (last and last.is_consult):
         fixed = outcome == "done" and last and last.check and last.check.passed
         verified = bool(fixed) and not turn.check.passed
     return TurnFinished(outcome, last.leg.agent if last else None, verified, message)
 
 
-def _itinerary(turn: Turn, ends: dict[str, AttemptFinished]) -> list[Leg]:
-    """The agents that the turn may call on, in order, each once."""
+def _itinerary(turn: Turn, ends: dict[Leg, AttemptFinished]) -> list[Leg]:
+    """The legs that the turn may take, in order. Only advice gives an agent a second attempt."""
     first, rule = turn.route.leg, turn.route.rule
+    if first.via == "consult":
+        has_work = turn.route.signals.follows_up or turn.is_failing
+        return (_with_advice(turn) if has_work else []) or [first]
     if rule:
         rest = [Leg(agent, "rule", "chain") for agent in dict.fromkeys(rule.chain)]
     else:
-        second = _second_leg(turn, ends.get(first.agent))
+        second = _second_leg(turn, ends.get(first))
         rest = [second] if second else []
-    return [first, *(leg for leg in rest if leg.agent != first.agent)]
+    legs = [first, *(leg for leg in rest if leg.agent != first.agent)]
+
+    stuck = next(filter(_advice_may_help, turn.worked), None)
+    if turn.advice_for in legs:
+        at, adviser = legs.index(turn.advice_for), turn.advice_for.agent
+    elif rule and rule.consult and stuck and stuck.leg in legs:
+        at, adviser = legs.index(stuck.leg) + 1, rule.consult
+    else:
+        return legs
+    detour = _with_advice(turn)
+    # With nobody here to act on it, advice ends a turn only if no work was left undone.
+    if not (detour or (turn.advice and (turn.worked or turn.is_failing))):
+        detour = [consult_leg(adviser)]
+    return [*legs[:at], *detour, *legs[at:]]
+
+
+def _advice_may_help(attempt: Attempt) -> bool:
+    return not attempt.off_machine and bool(attempt.tried and attempt.tried.cause in _FOR_ADVICE)
+
+
+def _with_advice(turn: Turn) -> list[Leg]:
+    """Once there is advice, the leg of the local agent that is to act on it, if there is one."""
+    policy, rule = turn.route.policy, turn.route.rule
+    before = takewhile(lambda attempt: not attempt.is_consult, turn.received)
+    tried = [attempt.leg.agent for attempt in before if not attempt.off_machine]
+    for agent in (*tried[-1:], *([rule.agent] if rule else ()), policy.primary):
+        is_here = agent in policy.agents and not off_machine(policy, agent, turn.found.get(agent))
+        if turn.advice and is_here and agent not in turn.skipped:
+            return [Leg(agent, "rule", "advice")]
+    return []
 
 
 def _second_leg(turn: Turn, end: AttemptFinished | None) -> Leg | None:
@@ -106,15 +143,15 @@ def _go(turn: Turn, leg: Leg) -> Fallback | Try:
     return Try(leg) if leg == turn.leg else Fallback(turn.leg.agent, leg)
 
 
-def _out_of_agents(turn: Turn, legs: list[Leg], ends: dict[str, AttemptFinished]) -> Step:
+def _out_of_agents(turn: Turn, legs: list[Leg], ends: dict[Leg, AttemptFinished]) -> Step:
     first, last = legs[0], legs[-1]
     skips = [turn.skipped[leg.agent] for leg in legs if leg.agent in turn.skipped]
     declines = [end for end in ends.values() if end.outcome == "declined"]
-    if not turn.route.rule and not declines and skips[0].reason == "no_key":
+    if not (turn.route.rule or declines) and skips[0].reason == "no_key":
         # With nothing better left, let the real request decide: the server may need no key.
-        if first.agent not in ends:
+        if first not in ends:
             return _go(turn, first)
-        return finish(turn, "error", f"{first.agent}: {ends[first.agent].reason}")
+        return finish(turn, "error", f"{first.agent}: {ends[first].reason}")
 
     message = wording.exhausted(turn.route.policy, legs, ends, turn.skipped)
     if not declines:

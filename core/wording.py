@@ -13,11 +13,13 @@ from ..events import (
     Cause,
     Denial,
     Leg,
+    Offer,
     PermissionApproved,
     PermissionDenied,
     PermissionRequest,
     Policy,
     RequestKind,
+    Send,
     Unavailable,
     Via,
 )
@@ -34,6 +36,8 @@ VIA: Final[dict[Via, str]] = {
     "outage": "the first choice is unavailable",
     "model": "the model asked to escalate",
     "chain": "it is next in the rule's chain",
+    "consult": "it is asked for advice, with no tools and no workspace",
+    "advice": "it tries with that advice",
 }
 SKIP: Final[dict[Blocked | Unavailable, str]] = {
     "local_only": "is blocked by local_only",
@@ -52,6 +56,11 @@ CAUSE: Final[dict[Cause, str]] = {
     "crashed": "it crashed",
     "timed_out": "it timed out",
     "rate_limited": "it was rate limited",
+}
+SEND: Final[dict[Send, str]] = {
+    "conversation": "",
+    "task": "the task only",
+    "advice": "advice only",
 }
 DENIAL: Final[dict[Denial, str]] = {
     "answered": "the answer was No",
@@ -97,6 +106,8 @@ def question_title(request: PermissionRequest) -> str:
         if request.hosts and not request.subject:
             return f"Let {request.agent} connect to {request.destination}?"
         return f"Let {request.agent} reach off the machine, for one call?"
+    if request.leg and request.leg.via == "consult":
+        return f"Send this off the machine, to {request.agent}, for advice only?"
     return _TITLE[request.kind].format(agent=request.agent)
 
 
@@ -110,10 +121,12 @@ def question_facts(request: PermissionRequest) -> list[tuple[str, str]]:
         "Reason": request.reason,
     }
     if request.leg:
-        facts["Size"] = f"{size_text(request.size)}, {counted(request.file_count, 'file')}"
+        facts["Size"] = size_of(request)
         facts["Files"] = ", ".join(request.files)
         facts["Withheld"] = ", ".join(request.withheld)
-        facts["Scope"] = f"A yes covers {request.agent} until this session ends or you /revoke."
+        facts["Scope"] = _scope(request, request.leg)
+        if request.left_out_before:
+            facts["Left out"] = "It may hold text that you took out of an earlier handoff."
     elif request.hosts:
         facts["Scope"] = "A yes lasts until the call or the program ends, and covers no other host."
     if request.adds:
@@ -128,10 +141,10 @@ def question_facts(request: PermissionRequest) -> list[tuple[str, str]]:
         facts["Spent"] = (
             f"${request.spent_usd:g} so far, and max_cost_usd is {request.max_cost_usd:g}."
         )
-        if request.spent_usd >= (request.max_cost_usd or 0):
+        if request.spent_usd >= (request.max_cost_usd or 0) and not request.once:
             facts["Scope"] = f"A yes covers {request.agent} until it next reports a cost."
     if request.reads_private:
-        facts["Warning"] = "sayso cannot keep it from reading private files."
+        facts["Warning"] = "sayso cannot keep it from reading private or unticked files."
     if request.on_copy:
         facts["Note"] = (
             "It can read and send more: a copy of the workspace with no private file or git "
@@ -140,6 +153,25 @@ def question_facts(request: PermissionRequest) -> list[tuple[str, str]]:
     elif request.reads_workspace:
         facts["Note"] = "It can then read more of the workspace, and send that too."
     return [(label, value) for label, value in facts.items() if value]
+
+
+def size_of(request: PermissionRequest) -> str:
+    return f"{size_text(request.size)}, {counted(request.file_count, 'file')}"
+
+
+def _scope(request: PermissionRequest, leg: Leg) -> str:
+    if leg.via == "consult":
+        return f"A yes covers this one text. {request.agent} gets no tools and no workspace."
+    if request.once:
+        return f"A yes covers {request.agent} for this turn only."
+    scope = f"A yes covers {request.agent} until this session ends or you /revoke."
+    return f"{scope} Later prompts go there too, until /auto." if request.sticks else scope
+
+
+def offered(offer: Offer) -> str:
+    """A button's label."""
+    name = SEND[offer.choice.send] or "this turn only"
+    return f"{name.capitalize()} ({size_text(offer.size)})"
 
 
 def _traffic(request: PermissionRequest) -> str:
@@ -153,7 +185,12 @@ def _traffic(request: PermissionRequest) -> str:
 def decided(decision: PermissionApproved | PermissionDenied) -> str:
     who = f"{decision.surface} ({decision.client})" if decision.client else decision.surface
     if isinstance(decision, PermissionApproved):
-        return f"Approved on {who}"
+        chosen = [
+            SEND[decision.send] or "this turn only" * decision.once,
+            f"without {one_line(', '.join(decision.without), 300)}" * bool(decision.without),
+            "edited" * decision.edited,
+        ]
+        return ", ".join([f"Approved on {who}", *filter(None, chosen)])
     return f"Denied on {who}" if decision.surface else f"Denied: {DENIAL[decision.reason]}"
 
 
@@ -161,6 +198,8 @@ def denied(policy: Policy, leg: Leg, denial: PermissionDenied) -> str:
     if denial.reason == "answered":
         return f"Nothing was sent to {leg.agent}: {DENIAL[denial.reason]}."
     text = f"Refused to send to {leg.agent}: it needs a yes, and {DENIAL[denial.reason]}."
+    if leg.via == "consult":
+        return f"{text} No config allows advice in advance. Run on a terminal to be asked."
     if leg.role == "rule":
         return f"{text} A rule routes, but does not consent. Run on a terminal to be asked."
     if leg.role == "escalation" and policy.implicit:
@@ -176,22 +215,22 @@ def skipped(skip: CandidateSkipped) -> str:
 
 def declined(end: AttemptFinished) -> str:
     reason = f": {one_line(end.reason, 300)}" if end.reason else ""
-    return f"{end.agent} declined ({end.cause}){reason}"
+    how = "failed" if end.outcome == "error" else f"declined ({end.cause})"
+    return f"{end.agent} {how}{reason}"
 
 
 def exhausted(
     policy: Policy,
     legs: Sequence[Leg],
-    ends: Mapping[str, AttemptFinished],
+    ends: Mapping[Leg, AttemptFinished],
     skips: Mapping[str, CandidateSkipped],
 ) -> str:
     """What became of each agent that a turn could have used."""
     parts = [
-        skipped(skips[leg.agent]) if leg.agent in skips else declined(ends[leg.agent])
-        for leg in legs
+        skipped(skips[leg.agent]) if leg.agent in skips else declined(ends[leg]) for leg in legs
     ]
     skip = skips.get(policy.escalation)
     is_missing = skip is not None and skip.reason == "not_installed"
     if legs[-1].role == "escalation" and policy.implicit and is_missing:
         parts.append("To escalate to another agent, set escalation_agent in your config")
-    return " ".join(map(sentence, parts))
+    return " ".join(map(sentence, dict.fromkeys(parts)))

@@ -1,7 +1,8 @@
 """What an engine is."""
 
 from abc import ABC, abstractmethod
-from typing import Literal
+from copy import copy
+from typing import Literal, Self
 
 from ..agent.host import Host, OpenCall, Report
 from ..core.consent import Grant
@@ -34,6 +35,13 @@ class Engine(ABC):
     privacy: Literal["judged", "sandbox", "open"] = "open"
     """What keeps private files from it: sayso's seeing each read, a sandbox alone, or nothing."""
     wants: Wants = Wants()
+    is_adviser: bool = False
+
+    def as_adviser(self) -> Self:
+        """The same engine, to be run with no tools and in an empty folder."""
+        adviser = copy(self)
+        adviser.is_adviser, adviser.reads_workspace = True, False
+        return adviser
 
     @abstractmethod
     async def inspect(self) -> AgentInspected:

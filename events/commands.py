@@ -4,7 +4,8 @@ from typing import Literal, TypeAlias
 
 from msgspec import Struct
 
-from .values import Target, Value
+from .live import Question
+from .values import Choice, Target, Value
 
 
 class _Command(Struct, frozen=True, tag_field="type"):
@@ -18,6 +19,10 @@ class Prompt(_Command, frozen=True, tag="prompt"):
     order: Target | None = None
     task: str | None = None
     check: str | None = None
+    ask: bool = False
+    """It is a question for the adviser, and no task to hand over."""
+    send: Literal["conversation", "task"] = "conversation"
+    """What a handoff off the machine holds."""
 
 
 class Answer(_Command, frozen=True, tag="answer"):
@@ -25,6 +30,15 @@ class Answer(_Command, frozen=True, tag="answer"):
 
     request: str
     approve: bool | None
+    choice: Choice = Choice()
+    """For a yes to a handoff."""
+
+
+class Trim(_Command, frozen=True, tag="trim"):
+    """See a handoff's question as it would be with this choice. It answers nothing."""
+
+    request: str
+    choice: Choice
 
 
 class Cancel(_Command, frozen=True, tag="cancel"):
@@ -118,7 +132,7 @@ Order: TypeAlias = (
 )
 """The commands that a session carries out one at a time."""
 
-Command: TypeAlias = Order | Answer | Presence
+Command: TypeAlias = Order | Answer | Trim | Presence
 
 
 class Receipt(Value, frozen=True):
@@ -130,3 +144,5 @@ class Receipt(Value, frozen=True):
     """The turn that a prompt started."""
     seq: int = 0
     """The log's last event once the command was carried out."""
+    question: Question | None = None
+    """The response to a `Trim`."""

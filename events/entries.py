@@ -33,6 +33,8 @@ class Used(_Entry, frozen=True, tag="used"):
     files: tuple[str, ...] = ()
     reasoned: bool = False
     """The model had shown reasoning, and some servers then refuse the call without any."""
+    saved: bool = False
+    """It is an edit that was made, so its output is only an acknowledgement."""
 
 
 class Tried(_Entry, frozen=True, tag="tried"):
@@ -46,6 +48,8 @@ class Tried(_Entry, frozen=True, tag="tried"):
     diff: str = ""
     check_output: str = ""
     files: tuple[str, ...] = ()
+    failure: str = ""
+    """Its last command that failed, with the output. Or else the check, as it failed before."""
 
 
 class Changed(_Entry, frozen=True, tag="changed"):

@@ -5,7 +5,7 @@ from typing import TypeAlias
 from msgspec import Struct
 
 from .stored import PermissionRequest, Record
-from .values import Authority, Target
+from .values import Authority, Choice, Target, Value
 
 
 class _Live(Struct, frozen=True, tag_field="type"):
@@ -26,12 +26,36 @@ class Progress(_Live, frozen=True, tag="progress"):
     text: str
 
 
+class Offer(Value, frozen=True):
+    """A smaller yes than the plain one, fit for a button."""
+
+    choice: Choice
+    size: int
+    preview: str = ""
+    """Its exact text, unless that is the question's own."""
+
+
+class Part(Value, frozen=True):
+    """A turn or a file in a handoff, which a choice can go without."""
+
+    id: str
+    label: str
+
+
 class Question(_Live, frozen=True, tag="question"):
     """A request that is open now. It closes with an approval or a denial in the log."""
 
     request: PermissionRequest
     preview: str = ""
     """The exact text that a yes would send."""
+    choice: Choice = Choice()
+    """The one that `request` and `preview` describe."""
+    trims: bool = False
+    """That choice keeps text back, so a yes to it ends every other grant."""
+    offers: tuple[Offer, ...] = ()
+    parts: tuple[Part, ...] = ()
+    editable: str = ""
+    """In the response to a `Trim`: the text to start from, if the person wants to edit it."""
 
 
 class Status(_Live, frozen=True, kw_only=True, tag="status"):

@@ -4,12 +4,15 @@ A policy is logged with every route, so it holds no secret, command, URL or path
 """
 
 from ipaddress import ip_address
-from typing import Literal, TypeAlias
+from typing import Final, Literal, TypeAlias
 
 from .values import Egress, Value
 
 OnCrash: TypeAlias = Literal["next", "stop"]
 Consent: TypeAlias = Literal["standing", "ask"]
+
+ADVISERS: Final = ("openai", "embedded", "claude", "codex")
+"""The kinds of agent that can be run with no tools."""
 
 
 def is_loopback(host: str) -> bool:
@@ -35,6 +38,7 @@ class Rule(Value, frozen=True):
     on_crash: OnCrash = "next"
     require_change: bool = False
     tries: int | None = None
+    consult: str | None = None
 
 
 class Policy(Value, frozen=True, kw_only=True):
@@ -53,3 +57,4 @@ class Policy(Value, frozen=True, kw_only=True):
     max_cost_usd: float | None = None
     deny_agents: tuple[str, ...] = ()
     tries: int | None = None
+    consult: str | None = None

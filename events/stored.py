@@ -20,6 +20,7 @@ from .values import (
     FileChange,
     Leg,
     RequestKind,
+    Send,
     Signals,
     Target,
     ToolKind,
@@ -126,6 +127,13 @@ class RouteDecided(_Event, frozen=True, tag="route_decided"):
     keyword: Content[str] = ""
 
 
+class StickyStarted(_Event, frozen=True, tag="sticky_started"):
+    """This turn escalated, and later prompts will follow it."""
+
+    agent: str
+    off_machine: bool
+
+
 class AgentInspected(_Event, frozen=True, tag="agent_inspected"):
     """An agent's availability and real destination, found without sending it anything."""
 
@@ -194,6 +202,12 @@ class PermissionRequest(_Event, frozen=True, kw_only=True, tag="permission_reque
     """Why it is not measured."""
     adds: Content[tuple[str, ...]] = ()
     """What the engine sends by itself, beyond the handoff."""
+    once: bool = False
+    """A yes covers this one attempt."""
+    sticks: bool = False
+    """After a yes, escalation turns sticky."""
+    left_out_before: bool = False
+    """The person trimmed an earlier handoff, and this one may hold what they took out."""
 
 
 class PermissionApproved(_Event, frozen=True, tag="permission_approved"):
@@ -203,6 +217,15 @@ class PermissionApproved(_Event, frozen=True, tag="permission_approved"):
     surface: str
     waited_ms: int
     client: str | None = None
+    send: Send = "conversation"
+    """With the fields below, what they chose of a handoff."""
+    once: bool = False
+    """The yes covers one attempt, and then ends."""
+    trimmed: bool = False
+    """They kept part of the conversation or a file back, which ends every other grant."""
+    edited: bool = False
+    without: Content[tuple[str, ...]] = ()
+    """The turns and files that they unticked."""
 
 
 class PermissionDenied(_Event, frozen=True, tag="permission_denied"):
@@ -228,7 +251,7 @@ class GrantsEnded(_Event, frozen=True, tag="grants_ended"):
     """Approvals for these agents are over; unless by a reload, their standing grants too."""
 
     agents: tuple[str, ...]
-    cause: Literal["revoked", "reload", "private", "cost"]
+    cause: Literal["revoked", "reload", "private", "cost", "trimmed"]
 
 
 class PrivateRead(_Event, frozen=True, tag="private_read"):
@@ -356,6 +379,12 @@ class EvidenceShown(_Event, frozen=True, tag="evidence_shown"):
     agent: str
     places: Content[tuple[str, ...]] = ()
     """Each is a path, with its lines unless the file is shown whole."""
+
+
+class PatchTried(_Event, frozen=True, tag="patch_tried"):
+    """The advice holds a patch. sayso applies and checks it, before the local model has a try."""
+
+    adviser: str
 
 
 class Replied(_Event, frozen=True, tag="replied"):
@@ -527,6 +556,7 @@ Event: TypeAlias = (
     | Warned
     | ContentErased
     | RouteDecided
+    | StickyStarted
     | AgentInspected
     | CandidateSkipped
     | Fallback
@@ -547,6 +577,7 @@ Event: TypeAlias = (
     | AttemptStarted
     | ThreadOpened
     | EvidenceShown
+    | PatchTried
     | Replied
     | ToolStarted
     | ToolFinished

@@ -32,7 +32,12 @@ Via: TypeAlias = Literal[
     "outage",  # the first choice was unavailable or blocked
     "model",  # the model called escalate()
     "chain",
+    "consult",  # asked for advice, with no tools and no workspace
+    "advice",  # the local agent, with that advice
 ]
+
+Send: TypeAlias = Literal["conversation", "task", "advice"]
+"""What a handoff holds: all that went before, this turn alone, or one question for an adviser."""
 
 Cause: TypeAlias = Literal[
     "gave_up",
@@ -82,6 +87,26 @@ class Signals(Value, frozen=True):
     tokens: int = 0
     has_check: bool = False
     """The prompt came with a check of its own."""
+    asks: bool = False
+    """It is a question for the adviser."""
+    follows_up: bool = False
+    """That question is about a task which an earlier turn left unfinished."""
+
+
+class Choice(Value, frozen=True):
+    """How much of a handoff a yes lets out. The default is all of it, for the whole session."""
+
+    send: Send = "conversation"
+    once: bool = False
+    without: tuple[str, ...] = ()
+    """The ids of the parts that were unticked."""
+    text: str | None = None
+    """The handoff as the person edited it."""
+
+    @property
+    def is_narrow(self) -> bool:
+        """Whether the yes ends with the attempt that it allows."""
+        return self != Choice()
 
 
 class FileState(Value, frozen=True):

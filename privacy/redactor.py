@@ -67,6 +67,7 @@ class Redactor:
             prompt=self.text(brief.prompt),
             tried=tuple(map(self._tried, brief.tried)),
             check=brief.check and self.check(brief.check),
+            advice=brief.advice and replace(brief.advice, text=self.text(brief.advice.text)),
             instructions=tuple(map(self._attachment, brief.instructions)),
             attached=tuple(map(self._attachment, brief.attached)),
             evidence=tuple(replace(e, text=self.text(e.text)) for e in brief.evidence),
@@ -75,7 +76,7 @@ class Redactor:
             cleaned = replace(cleaned, history=tuple(map(self.entry, brief.history)))
         else:
             cleaned = within_budget(cleaned, budget, self.entry)
-        return replace(cleaned, withheld=tuple(sorted(self.withheld)))
+        return replace(cleaned, withheld=tuple(sorted({*brief.withheld, *self.withheld})))
 
     def check(self, check: CheckFinished) -> CheckFinished:
         return replace(check, command=self.text(check.command), output=self.text(check.output))
@@ -150,6 +151,7 @@ class Redactor:
             diff=self._diff(tried.diff, tried.files),
             check_output=self.text(tried.check_output),
             files=self._public(tried.files),
+            failure=self.text(tried.failure),
         )
 
     def _diff(self, diff: str, files: tuple[str, ...]) -> str:

@@ -52,7 +52,8 @@ class Secrets:
         self.privacy, self._list_public, self._since = privacy, public, since
         self.in_git: set[Path] = set()
         """The repositories that a private file can be had from, or of which that is not known."""
-        self._by_middle: dict[str, dict[str, str]] = {}
+        self._by_middle: dict[str, dict[str, tuple[str, ...]]] = {}
+        """Each value with the files that hold it, of which some may be private no longer."""
         self._files: dict[int, int] = {}
         """When each file that was read had last changed, by inode."""
         self._histories: set[object] = set()
@@ -71,8 +72,9 @@ class Secrets:
         return {
             value: name
             for piece in pieces & self._by_middle.keys()
-            for value, name in [*self._by_middle[piece].items()]
-            if value in text and self.privacy.is_private(name) and not self._is_public(value)
+            for value, names in [*self._by_middle[piece].items()]
+            if value in text and (name := next(filter(self.privacy.is_private, names), None))
+            if not self._is_public(value)
         }
 
     def find_among(self, texts: Collection[str]) -> dict[str, str]:
@@ -86,7 +88,9 @@ class Secrets:
     def learn(self, text: str, name: str) -> None:
         for value in _fingerprints(text):
             middle = value[(len(value) - _SHORTEST) // 2 :][:_SHORTEST]
-            self._by_middle.setdefault(middle, {}).setdefault(value, name)
+            known = self._by_middle.setdefault(middle, {})
+            if name not in (names := known.get(value, ())):
+                known[value] = (*names, name)
         self._learned += 1
 
     def refresh(self, *, history: bool = False) -> None:

@@ -4,8 +4,8 @@
 
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from functools import cache
 from glob import iglob
 from itertools import accumulate, filterfalse
@@ -45,6 +45,7 @@ class Privacy:
         self.repositories: list[Path] = []
         """Those in and around the workspace, as of the last look."""
         self._aliases: dict[str, frozenset[str]] = {}
+        self.kept_back: tuple[str, ...] = ()
         self.adopt(patterns, guarded)
 
     def adopt(self, patterns: Patterns, guarded: Callable[[], Iterable[str]]) -> None:
@@ -55,6 +56,20 @@ class Privacy:
         self._guarded = cache(lambda: tuple(filterfalse(holds_root, map(_as_folder, guarded()))))
         self.is_listed = cache(self._is_listed)
         self._resolve_patterns()
+
+    @contextmanager
+    def keeping_back(self, files: Iterable[str]) -> Generator[None]:
+        """For the length of the block, these count as private, in place of any that did so."""
+        before = self.kept_back
+        self._keep_back(tuple(map(self._whole, files)))
+        try:
+            yield
+        finally:
+            self._keep_back(before)
+
+    def _keep_back(self, paths: tuple[str, ...]) -> None:
+        if paths != self.kept_back:
+            self.kept_back, self.is_listed = paths, cache(self._is_listed)
 
     def is_guarded(self, path: str) -> bool:
         return _as_folder(self._whole(path)).startswith(self._guarded())
@@ -70,7 +85,8 @@ class Privacy:
         """
         self._resolve_patterns()
         aliases, tops = dict(self._aliases), dict(self._tops())
-        private, surveys = [*self._named_outside()], dict[Path, Survey]()
+        private = [*self._named_outside(), *map(Path, self.kept_back)]
+        surveys: dict[Path, Survey] = {}
         while top := next((each for each in tops if each not in surveys), None):
             found = surveys[top] = self._survey(top, {f"{each}/" for each in tops})
             private += (path for path in found.private if path not in tops)
@@ -133,6 +149,8 @@ class Privacy:
 
     def _matches(self, whole: str) -> bool:
         if whole.endswith(".orig") and self._matches(whole.removesuffix(".orig")):
+            return True
+        if whole in map(str.lower, self.kept_back):
             return True
         return bool(BUILT_IN.search(whole.removeprefix(_as_folder(str(self.root))))) or any(
             whole.startswith(base) and matches(whole[len(base) :]) for base, matches in self._lists

@@ -14,6 +14,8 @@ class Needs(Value, frozen=True, kw_only=True):
     """The folders that it writes to. Each is made if it is missing."""
     settings: tuple[Path, ...] = ()
     """What it may read and not change, whether or not that is in `state`, or exists."""
+    hidden: tuple[Path, ...] = ()
+    """Its own files that it must not read."""
     programs: tuple[Path, ...] = ()
     """What it runs from, so that this stays in sight even below /tmp."""
     variables: tuple[str, ...] = ()
@@ -28,3 +30,5 @@ class View(Value, frozen=True):
     folder: Path
     lent: tuple[str, ...] = ()
     """What it holds of the workspace itself, read-only."""
+    is_apart: bool = False
+    """It is an empty folder with a path of its own, and the workspace is out of sight."""

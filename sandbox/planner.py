@@ -55,6 +55,11 @@ class Planner:
         """For a command, or with `needs` for an engine's program."""
         # All that an engine on a copy reads can leave, and it reads unasked.
         layout, watch = self._in_place(network, needs, hides_home=bool(view and needs))
+        if view and view.is_apart and needs:  # Its program, or sayso's, may lie in the workspace.
+            tools = filter(_mode, (*_tools(self._environ), *needs.programs))
+            paths = (path for tool in tools for path in _with_installation(tool))
+            inside = (path.relative_to(self._root) for path in paths if self._root in path.parents)
+            view = replace(view, lent=tuple(map(str, inside)))
         return self._on_copy(layout, watch, view) if view else (layout, watch)
 
     def _in_place(
@@ -98,6 +103,7 @@ class Planner:
             c for c in credentials(environ) if not any(p.is_relative_to(real(c)) for p in own)
         )
         hidden = [*found.private, *walls.hidden, *logins, *bound_sockets(), *(personal - scratch)]
+        hidden += needs.hidden if needs else ()
         layout = Layout(
             root,
             writable=frozenset({root, *map(real, writable)}),
@@ -135,15 +141,13 @@ class Planner:
             links=frozenset(filter(is_there, layout.links)),
             copy=view.folder,
         )
-        if not HAS_NAMESPACES:
+        if view.is_apart or not HAS_NAMESPACES:
             writable = layout.writable - {root} | {view.folder}
-            layout = replace(
-                layout,
-                cwd=view.folder,
-                copy=None,
-                writable=writable,
-                hidden=hidden | {root},
-                lent=lent,
+            layout = replace(layout, cwd=view.folder, copy=None, writable=writable)
+            layout = (
+                replace(layout, scratch=layout.scratch | {root})
+                if HAS_NAMESPACES
+                else replace(layout, hidden=hidden | {root}, lent=lent)
             )
         links = {link: target for link, target in watch.links.items() if is_there(link)}
         return layout, Watch(None, absent=frozenset(filter(is_there, watch.absent)), links=links)

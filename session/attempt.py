@@ -5,6 +5,7 @@ from collections.abc import AsyncGenerator, Generator, Sequence
 from contextlib import AsyncExitStack, aclosing, asynccontextmanager, contextmanager
 from functools import partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from urllib.parse import urlsplit
 
 import anyio
@@ -16,9 +17,10 @@ from ..core import grants
 from ..core.consent import Grant, Permit
 from ..core.endings import Declined, Ending, Failed
 from ..core.failures import describe
+from ..core.handoff import Excerpt
 from ..core.hosts import Address
-from ..core.state import Turn
 from ..core.tool_policy import Ask, AskEgress, Facts, ToolCall
+from ..core.turn import Turn
 from ..engines.base import Engine
 from ..events import (
     CheckFinished,
@@ -39,6 +41,7 @@ from ..sandbox.door import Door
 from ..sandbox.layout import HAS_NAMESPACES
 from ..sandbox.needs import View
 from ..sandbox.shell import Network
+from ..workspace.paths import real
 from .check import run_turns_check
 from .merge import settle
 from .private_reads import in_event
@@ -64,7 +67,7 @@ class AttemptHost:
         self._grant, self._terms, self._redactor = grant, terms, redactor
         self._calls, self._tries = ToolCalls(self), Tries(services, turn)
         self._clock, self._asking = anyio.CancelScope(), anyio.Lock()
-        self._files = set(grant.handoff.brief.files)
+        self._files = set(grant.handoff.files)
         self._pauses, self._time_left = 0, math.inf
         self._stopped_by = ""
 
@@ -87,14 +90,25 @@ class AttemptHost:
             return Failed(self._stopped_by)
         return Declined("timed_out", f"It took longer than its timeout_s of {timeout_s:g}.")
 
+    async def try_patch(self, shown: Sequence[Excerpt]) -> bool:
+        """Whether the turn's advice holds a patch to the code `shown` that makes the check pass."""
+        from ..agent.consult import apply_patch
+
+        async with aclosing(self._calls):
+            has_patch = await apply_patch(self.agent, self._grant.handoff.brief, shown, self)
+        return has_patch and await self._tries.keep_patch()
+
     async def _try(self, engine: Engine) -> Ending:
         view, ending = await self._make_copy() if self._terms.reach.copy else None, None
         try:
             async with aclosing(self._calls), AsyncExitStack() as stack:
+                if engine.is_adviser:
+                    self.root = real(Path(stack.enter_context(TemporaryDirectory(prefix="sayso-"))))
                 if needs := self._terms.needs:
+                    seen = View(self.root, is_apart=True) if engine.is_adviser else view
                     door = await stack.enter_async_context(aclosing(Door()))
                     serve = partial(self._traffic().serve, api=needs.api, environ=needs.environ)
-                    self.confinement = Confinement(self.shell, needs, view, door, serve)
+                    self.confinement = Confinement(self.shell, needs, seen, door, serve)
                 return (ending := await engine.run(self._grant, self))
         finally:
             if view:
@@ -178,6 +192,7 @@ class AttemptHost:
             off_machine=self.off_machine,
             local_only=self._turn.route.policy.local_only,
             is_sandboxed=await self.shell.is_sandboxed(),
+            is_adviser=self._turn.leg.via == "consult",
             is_confined=self._terms.needs is not None,
             relays_commands=await self._services.relays_commands(),
         )
@@ -216,7 +231,8 @@ class AttemptHost:
         command: str | None = None,
     ) -> AsyncGenerator[None]:
         """Log what changes inside the block, at `paths` or by `command`, as the agent's work."""
-        if self._terms.reach.copy:  # What changes there is found when the engine is gone.
+        # What changes in a copy is found when the engine is gone, and an adviser has no workspace.
+        if self._terms.reach.copy or self._turn.leg.via == "consult":
             yield
             return
         checkpoints = self._services.workspace.checkpoints

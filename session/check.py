@@ -3,9 +3,9 @@
 from typing import Final, Literal
 
 from ..core import check_policy
-from ..core.state import Turn
 from ..core.text import one_line
-from ..events import CheckFinished, PermissionRequest, Progress, SaysoError, Warned
+from ..core.turn import Turn
+from ..events import CheckFinished, PermissionRequest, Progress, Question, SaysoError, Warned
 from ..sandbox.needs import View
 from .permissions import new_request_id
 from .private_reads import in_event
@@ -34,9 +34,10 @@ async def run_turns_check(
     permit = await services.gate.clear_check(turn, is_measured=await services.relays_commands())
     network = permit is not None and (not permit.hosts or Traffic(services, turn, [permit]).serve)
     timeout_s = services.config.settings.check_timeout_s
-    check = await services.workspace.shell.check(
-        command, phase, timeout_s, network=network, view=view
-    )
+    with services.workspace.privacy.keeping_back(()):  # What was unticked is still the project's.
+        check = await services.workspace.shell.check(
+            command, phase, timeout_s, network=network, view=view
+        )
     await services.heed_repository()
     seen = [] if turn.leaves_machine else await in_event(services, check)
     await services.journal.commit(check, *seen)
@@ -59,7 +60,7 @@ async def _choose(services: Services, turn: Turn, given: str | None) -> str | No
     request = PermissionRequest(
         request=new_request_id(), kind="check", agent=turn.leg.agent, subject=command
     )
-    if await services.coordinator.ask_permission(request):
+    if await services.coordinator.ask_permission(Question(request)):
         return command
     await commit(Warned("The repository's check was not run, so nothing is verified."))
     return None

@@ -13,7 +13,7 @@ from ..config import Config
 from ..core import grants
 from ..core.failures import describe
 from ..core.routing import decide_route, require_utf8, route_warnings, validate_prompt
-from ..core.state import Turn
+from ..core.turn import Turn
 from ..store.schema import LogError
 from .reports import report
 from .services import Services
@@ -96,7 +96,17 @@ class Dispatcher:
         await self._services.heed_repository()
         state, policy = self._state, self._services.config.policy
         prompt = replace(prompt, task=prompt.task or state.task, check=prompt.check or state.check)
-        route = decide_route(policy, prompt, pin=state.pin, sticky=state.sticky, surface=surface)
+        if earlier := state.unfinished if prompt.ask else None:
+            task, check = prompt.task or earlier.task, prompt.check or earlier.check
+            prompt = replace(prompt, task=task, check=check)
+        route = decide_route(
+            policy,
+            prompt,
+            pin=state.pin,
+            sticky=state.sticky,
+            surface=surface,
+            follows_up=earlier is not None,
+        )
         self._turn_scope = anyio.CancelScope()
         await self._journal.commit(route, *route_warnings(route))
         assert state.turn

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Awaitable, Callable, Generator
 from contextlib import contextmanager
-from functools import cached_property
+from functools import cached_property, partial
 from hashlib import sha256
 from typing import TYPE_CHECKING
 
@@ -11,16 +11,19 @@ import anyio
 from anyio.to_thread import run_sync
 from msgspec.structs import replace
 
-from ..core import check_policy, traffic_policy, wording
-from ..core.consent import Grant, Permit, Reach, Verdict, blocked, weigh
-from ..core.handoff import Handoff
-from ..core.state import Turn
+from ..core import check_policy, traffic_policy
+from ..core.consent import Grant, Permit, Verdict, blocked, weigh
 from ..core.tool_policy import Ask, AskEgress
+from ..core.turn import Turn
 from ..events import (
     AttemptStarted,
+    Choice,
     EgressStarted,
     Event,
+    Fallback,
+    Leg,
     PermissionRequest,
+    Question,
     RequestSent,
     SaysoError,
     TurnStarted,
@@ -30,9 +33,11 @@ from ..privacy import Redactor
 from ..relay.keeper import Outgoing
 from .journal import Journal
 from .permissions import Coordinator, new_request_id
+from .questions import question_about
 
 if TYPE_CHECKING:
     from ..core.bodies import Bodies
+    from .drafts import Draft, Drafts
 
 
 class Gate:
@@ -49,39 +54,37 @@ class Gate:
         """The agents for which a program has the relay open."""
 
     async def clear(
-        self,
-        turn: Turn,
-        prompt: str,
-        handoff: Handoff,
-        redactor: Redactor | None,
-        reach: Reach,
-    ) -> Grant | None:
+        self, turn: Turn, prompt: str, drafts: "Drafts"
+    ) -> "tuple[Grant, Draft] | None":
         """Start an attempt on the turn's current leg, asking if need be.
 
         None means No, or that the repository has set a limit since the handoff was made.
         """
+        draft, request = await drafts.get(Choice()), None
         while True:
+            agent, redactor, reach = draft.leg.agent, draft.redactor, draft.terms.reach
             if redactor:
                 await self._tighten()
-                agent = turn.leg.agent
                 if redactor.is_stale or blocked(turn.route.policy, agent, turn.found[agent]):
                     return None
             async with self._journal.deciding() as commit:
-                verdict = self._weigh(turn)
+                verdict, yes = self._weigh(turn, draft.leg), self._journal.approvals.get(agent)
                 assert verdict == "local" or redactor, "nothing leaves without a redactor"
-                if verdict != "ask":
-                    seq = await commit(*self._opening(turn, prompt, handoff, verdict, reach))
+                # A yes for one attempt was to one text, and this may be another.
+                if verdict != "ask" and not (yes and yes.once and yes.request != request):
+                    seq = await commit(*self._opening(turn, prompt, draft, verdict))
                     self._redactor, leaves = redactor, verdict != "local"
                     permit = Permit(seq, reach.all_hosts, is_handoff=True)
                     permit = permit if leaves else traffic_policy.at_home(reach.api, reach.hosts)
-                    return Grant(
-                        turn.leg.agent, handoff, leaves, None if reach.unmeasured else permit
-                    )
+                    permit = None if reach.unmeasured else permit
+                    return Grant(agent, draft.handoff, leaves, permit), draft
             # A yes is weighed again rather than trusted: a revoke may have followed it.
-            assert redactor
-            request = self._request(turn, handoff, reach, redactor)
-            if not await self._coordinator.ask_permission(request, handoff.text):
+            request = new_request_id()
+            revise = partial(question_about, self._journal.state, turn, drafts, request)
+            question = replace(await revise(Choice()), editable="")
+            if not (choice := await self._coordinator.ask_permission(question, revise)):
                 return None
+            draft = await drafts.get(choice)
 
     async def confirm(self, turn: Turn, permit: Permit | None, *events: Event) -> int:
         """Commit these if the permit, or with None the attempt's grant, still holds."""
@@ -110,14 +113,14 @@ class Gate:
     async def clear_call(self, turn: Turn, question: Ask) -> bool:
         """Ask about one tool call. No grant covers that, and a yes is used up."""
         request = replace(self._about(turn, question), kind=question.kind, reason=question.reason)
-        return await self._coordinator.ask_permission(request)
+        return bool(await self._coordinator.ask_permission(Question(request)))
 
     async def clear_network(self, turn: Turn, question: AskEgress) -> Permit | None:
         """The same, for a call that reaches off the machine, or for one more host."""
         destination, size = question.destination, len(question.subject.encode())
         terms = {"hosts": question.hosts, "measured": question.is_measured}
         request = replace(self._about(turn, question), destination=destination, size=size, **terms)
-        if not await self._coordinator.ask_permission(request):
+        if not await self._coordinator.ask_permission(Question(request)):
             return None
         await self._tighten()
         async with self._journal.deciding() as commit:
@@ -171,19 +174,18 @@ class Gate:
     def _private_read(self) -> tuple[str, ...]:
         return tuple(sorted(self._journal.state.private_read))
 
-    def _weigh(self, turn: Turn) -> Verdict:
-        leg, journal = turn.leg, self._journal
+    def _weigh(self, turn: Turn, leg: Leg | None = None) -> Verdict:
+        leg, journal = leg or turn.leg, self._journal
         found = turn.found[leg.agent]
         verdict = weigh(turn.route.policy, leg, found, journal.approvals, journal.state.lapsed)
         if verdict == "blocked":
             raise SaysoError(f"{leg.agent} is blocked by your privacy settings.")
         return verdict
 
-    def _opening(
-        self, turn: Turn, prompt: str, handoff: Handoff, verdict: Verdict, reach: Reach
-    ) -> list[Event]:
-        leg = turn.leg
+    def _opening(self, turn: Turn, prompt: str, draft: "Draft", verdict: Verdict) -> list[Event]:
+        leg, handoff, reach = draft.leg, draft.handoff, draft.terms.reach
         events: list[Event] = [] if turn.prompt_seq else [TurnStarted(prompt)]
+        events += [Fallback(turn.leg.agent, leg)] if leg != turn.leg else []
         events.append(AttemptStarted(leg, off_machine=verdict != "local"))
         if verdict in ("approval", "config"):
             approval = self._journal.approvals[leg.agent] if verdict == "approval" else None
@@ -194,47 +196,11 @@ class Gate:
                 authority=verdict,
                 request=approval.request if approval else None,
                 bytes=handoff.size,
-                files=handoff.brief.files,
+                files=handoff.files,
                 handoff_sha256=sha256(handoff.text.encode()).hexdigest(),
                 measured=not reach.unmeasured,
                 hosts=reach.all_hosts,
-                file_count=len(handoff.brief.files),
+                file_count=len(handoff.files),
             )
             events.append(egress)
         return events
-
-    def _request(
-        self, turn: Turn, handoff: Handoff, reach: Reach, redactor: Redactor
-    ) -> PermissionRequest:
-        leg, found, policy = turn.leg, turn.found[turn.leg.agent], turn.route.policy
-        # Secrets are withheld first, since shortening could cut one past recognition.
-        ends = (
-            replace(a.end, reason=redactor.text(a.end.reason)) for a in turn.worked[-1:] if a.end
-        )
-        details = [*map(wording.declined, ends), found.detail if found.forwards else ""]
-        detail = " ".join(map(wording.sentence, filter(None, details)))
-        state = self._journal.state
-        is_over = state.hit_cost_limit and policy.max_cost_usd is not None
-        return PermissionRequest(
-            request=new_request_id(),
-            kind="egress",
-            agent=leg.agent,
-            leg=leg,
-            destination=found.destination,
-            size=handoff.size,
-            file_count=len(handoff.brief.files),
-            reads_workspace=reach.workspace,
-            resumes=handoff.brief.thread is not None,
-            reads_private=reach.private,
-            spent_usd=state.spent_usd if is_over else None,
-            max_cost_usd=policy.max_cost_usd if is_over else None,
-            reason=wording.egress_reason(policy, leg, detail),
-            files=handoff.brief.files,
-            withheld=handoff.brief.withheld,
-            measured=not reach.unmeasured,
-            hosts=reach.all_hosts,
-            on_copy=reach.copy,
-            unmeasured=reach.unmeasured,
-            adds=reach.adds,
-            private_read=self._private_read,
-        )

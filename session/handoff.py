@@ -12,13 +12,15 @@ from typing import Final
 
 import msgspec
 from anyio import to_thread
+from msgspec.structs import replace
 
-from ..core.handoff import Attachment, Brief, Excerpt
-from ..core.state import Turn
+from ..core.consult import failure_in
+from ..core.handoff import Attachment, Brief
 from ..core.text import clip
 from ..core.tool_policy import Zone
+from ..core.turn import Turn
 from ..engines.base import Engine, Wants
-from ..events import SaysoError, Used
+from ..events import SaysoError, Tried, Used
 from ..privacy import Redactor
 from ..textfile import open_text
 from ..workspace.changes import name_of
@@ -38,8 +40,9 @@ _MENTION: Final = re.compile(r'(?<!\S)@(?:"([^"\n]+)"|(\S+))')
 
 
 async def brief_for(
-    services: Services, turn: Turn, prompt: str, engine: Engine, on_copy: bool
+    services: Services, turn: Turn, prompt: str, engine: Engine, *, on_copy: bool, afresh: bool
 ) -> Brief:
+    """`afresh`, it resumes no conversation of the engine's, and starts none to resume later."""
     wants, conversation = engine.wants, services.journal.state.conversation
     workspace = services.workspace
     mentions = (
@@ -48,39 +51,49 @@ async def brief_for(
         else []
     )
     instructions = await to_thread.run_sync(_instructions, workspace, wants)
-    basis = _basis(services, turn, instructions) + "+copy" * on_copy
-    thread = conversation.threads.get(turn.leg.agent)
+    basis = "" if afresh else _basis(services, turn, instructions) + "+copy" * on_copy
+    thread = None if afresh else conversation.threads.get(turn.leg.agent)
     if thread and not (thread.basis == basis and await engine.remembers(thread.id)):
         thread = None
     attached = await to_thread.run_sync(
         _read, workspace, mentions[:_MAX_MENTIONS], ("inside", "protected"), _ATTACHMENT_BYTES
     )
-    return Brief(
+    brief = Brief(
         prompt=prompt,
         history=conversation.missed_by(thread) if thread else tuple(conversation),
         thread=thread.id if thread else None,
-        tried=tuple(tried for attempt in turn.attempts if (tried := attempt.tried)),
+        tried=turn.tried,
+        advice=turn.advice,
         check=turn.check,
         basis=basis,
         on_copy=on_copy and not wants.copy,
         instructions=() if thread else instructions,
         attached=attached,
-        evidence=await _evidence(workspace, turn, prompt, attached) if wants.own_loop else (),
         listing=await to_thread.run_sync(_listing, workspace) if wants.listing else "",
         tools=await services.mcp.tools() if wants.own_loop else (),
     )
+    return await _with_evidence(workspace, brief) if wants.own_loop else brief
 
 
-async def _evidence(
-    workspace: Workspace, turn: Turn, prompt: str, attached: Sequence[Attachment]
-) -> tuple[Excerpt, ...]:
+async def consult_brief(workspace: Workspace, turn: Turn, prompt: str, *tried: Tried) -> Brief:
+    """All that an adviser's question is made from. `tried` is what earlier turns tried."""
+    brief = Brief(prompt, tried=(*tried, *turn.tried), check=turn.check)
+    recent = [path for each in brief.tried for path in each.files]
+    return await _with_evidence(workspace, brief, by_words=True, recent=recent)
+
+
+async def _with_evidence(
+    workspace: Workspace, brief: Brief, *, by_words: bool = False, recent: Sequence[str] = ()
+) -> Brief:
     from ..agent.evidence import gather
     from ..agent.project import Project
 
-    failure = turn.check.output if turn.check and not turn.check.passed else ""
     project = Project(workspace.root, workspace.privacy)
-    found = await to_thread.run_sync(gather, project, prompt, failure, abandon_on_cancel=True)
-    return tuple(each for each in found if all(each.path != file.path for file in attached))
+    clues = f"{brief.prompt}\n{brief.advice.text}" if brief.advice else brief.prompt
+    look = partial(gather, project, clues, failure_in(brief), by_words=by_words, recent=recent)
+    found = await to_thread.run_sync(look, abandon_on_cancel=True)
+    attached = {file.path for file in brief.attached}
+    return replace(brief, evidence=tuple(each for each in found if each.path not in attached))
 
 
 def _basis(services: Services, turn: Turn, instructions: tuple[Attachment, ...]) -> str:

@@ -1,13 +1,15 @@
 """What becomes of the edits in a copy: merged if the attempt is done, and otherwise only kept."""
 
 import re
+from pathlib import Path
 from typing import Final
 
 import anyio
 
 from ..core.endings import Done, Ending
-from ..core.state import Turn
+from ..core.turn import Turn
 from ..events import EditsHeld, FilesChanged, MergedBack
+from ..sandbox.layout import HAS_NAMESPACES
 from ..sandbox.needs import View
 from ..workspace.changes import net, path_of
 from ..workspace.copy import Changes
@@ -29,10 +31,14 @@ async def settle(services: Services, turn: Turn, ending: Ending | None) -> None:
     edits, is_good = changes.edits, False
     try:
         if isinstance(ending, Done) and turn.check and edits:
-            view = View(copy.folder, (*copy.dependencies, *copy.bulky))
+            paths = filter(Path.exists, map(Path, workspace.privacy.kept_back))
+            root = workspace.privacy.root
+            unticked = [str(path.relative_to(root)) for path in paths if root in path.parents]
+            view = View(copy.folder, (*copy.dependencies, *copy.bulky, *unticked))
             check = await run_turns_check(services, turn, turn.check.command, "after", view)
             # If it could not write to what is lent, only the workspace can tell.
             is_good = check.passed or bool(view.lent and _NO_WRITING.search(check.output))
+            is_good |= bool(unticked) and not HAS_NAMESPACES  # Only a mount could lend those.
         else:
             is_good = isinstance(ending, Done)
     finally:

@@ -7,23 +7,28 @@ decision, and only after that does anything act on it. Every other way out of th
 
 import math
 import secrets
+from collections.abc import Awaitable, Callable
 from typing import Final, TypeAlias
 
 import anyio
 from msgspec import Struct, field
 from msgspec.structs import replace
 
+from ..core import grants
 from ..core.consent import may_approve
+from ..core.routing import require_utf8
 from ..events import (
     Answer,
     AnswerIgnored,
+    Choice,
     Denial,
     PermissionApproved,
     PermissionDenied,
-    PermissionRequest,
     Question,
     Receipt,
+    SaysoError,
     SurfaceInfo,
+    Trim,
 )
 from .journal import Journal
 
@@ -31,6 +36,10 @@ REMOTE_TIMEOUT_S: Final = 600
 """How long a question waits when no surface on this machine can answer it."""
 
 Decision: TypeAlias = PermissionApproved | PermissionDenied
+Revise: TypeAlias = Callable[[Choice], Awaitable[Question]]
+
+_EXPIRED: Final = Receipt(False, "Expired: that question is no longer open.")
+_ONLY_WATCHING: Final = Receipt(False, "This surface can only watch.")
 
 
 def new_request_id() -> str:
@@ -46,15 +55,24 @@ class Seat(Struct, eq=False):
 
 class _Race(Struct):
     question: Question
+    revise: Revise | None
     started: float
     abstained: set[Seat] = set()
     decision: Decision | None = None
+    chosen: Question | None = None
+    """After a yes, the question as it was answered."""
     stirred: anyio.Event = field(default_factory=anyio.Event)
     closed: anyio.Event = field(default_factory=anyio.Event)
 
     @property
     def waited_ms(self) -> int:
         return round((anyio.current_time() - self.started) * 1000)
+
+    async def revised(self, choice: Choice) -> Question:
+        if self.revise is None:
+            raise SaysoError("This question takes a plain yes or no.")
+        require_utf8(Trim("", choice))
+        return await self.revise(choice)
 
     def abstain(self, seat: Seat) -> None:
         self.abstained.add(seat)
@@ -65,6 +83,21 @@ class _Race(Struct):
         request = self.question.request.request
         self.decision = self.decision or PermissionDenied(request, reason, None, self.waited_ms)
         return self.decision
+
+
+def _approval(chosen: Question, info: SurfaceInfo, waited_ms: int) -> PermissionApproved:
+    request, choice = chosen.request, chosen.choice
+    return PermissionApproved(
+        request.request,
+        info.name,
+        waited_ms,
+        info.client,
+        send="advice" if request.leg and request.leg.via == "consult" else choice.send,
+        once=request.once,
+        trimmed=chosen.trims,
+        edited=choice.text is not None,
+        without=choice.without,
+    )
 
 
 class Coordinator:
@@ -96,28 +129,41 @@ class Coordinator:
         race = self._races.get(request)
         return race.question if race and race.decision is None else None
 
-    async def ask_permission(self, request: PermissionRequest, preview: str = "") -> bool:
+    async def ask_permission(
+        self, question: Question, revise: Revise | None = None
+    ) -> Choice | None:
+        """The choice that a person said yes to, or None. Only with `revise` are there choices."""
         offered_to = sorted({seat.info.name for seat in self._seats if seat.online})
-        request = replace(request, offered_to=tuple(offered_to))
+        request = replace(question.request, offered_to=tuple(offered_to))
         race = self._races[request.request] = _Race(
-            Question(request, preview), anyio.current_time()
+            replace(question, request=request), revise, anyio.current_time()
         )
         try:
             await self._journal.commit(request)
             try:
                 await self._wait(race)
             finally:
-                await self._journal.commit(race.deny("cancelled"))
+                policy, trims = self._journal.state.policy, race.chosen and race.chosen.trims
+                ended = [grants.on_trim(policy)] if policy and trims else []
+                await self._journal.commit(*ended, race.deny("cancelled"))
         finally:
             del self._races[request.request]
             self._closed.add(request.request)
             race.closed.set()
-        return isinstance(race.decision, PermissionApproved)
+        return race.chosen.choice if race.chosen else None
+
+    async def trim(self, seat: Seat, trim: Trim) -> Receipt:
+        if seat not in self._seats:
+            return _ONLY_WATCHING
+        race = self._races.get(trim.request)
+        if race is None or race.decision:
+            return _EXPIRED
+        return Receipt(question=await race.revised(trim.choice))
 
     async def answer(self, seat: Seat, answer: Answer) -> Receipt:
         race, info = self._races.get(answer.request), seat.info
         if seat not in self._seats:
-            return Receipt(False, "This surface can only watch.")
+            return _ONLY_WATCHING
         if race is None or race.decision:
             return await self._too_late(race, info, answer)
 
@@ -131,13 +177,15 @@ class Coordinator:
             race.abstain(seat)
             return Receipt(False, f"{info.name} may not approve egress.")
 
-        race.decision = (
-            PermissionApproved(answer.request, info.name, race.waited_ms, info.client)
-            if answer.approve
-            else PermissionDenied(
+        if answer.approve:
+            chosen = await race.revised(answer.choice) if answer.choice.is_narrow else race.question
+            if race.decision:
+                return await self._too_late(race, info, answer)
+            race.chosen, race.decision = chosen, _approval(chosen, info, race.waited_ms)
+        else:
+            race.decision = PermissionDenied(
                 answer.request, "answered", info.name, race.waited_ms, info.client
             )
-        )
         race.stirred.set()
         await race.closed.wait()
         halted = self._journal.halted
@@ -166,7 +214,7 @@ class Coordinator:
             await self._journal.commit(
                 AnswerIgnored(answer.request, info.name, answer.approve, "late")
             )
-        return Receipt(False, "Expired: that question is no longer open.")
+        return _EXPIRED
 
     def _stir(self) -> None:
         for race in self._races.values():

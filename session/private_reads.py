@@ -23,7 +23,7 @@ async def in_brief(services: Services, agent: str, brief: Brief) -> list[Event]:
     given, earlier = (*brief.instructions, *brief.attached), (*brief.history, *brief.tried)
     texts = [each.text for each in given if not services.workspace.privacy.is_private(each.path)]
     texts += (e.output for e in earlier if isinstance(e, Used) and e.agent != agent)
-    texts += (e.check_output for e in earlier if isinstance(e, Tried))
+    texts += (f"{e.check_output}\n{e.failure}" for e in earlier if isinstance(e, Tried))
     texts += [brief.check.output] if brief.check else []
     return await _shown(services, "\n".join(texts), [each.path for each in given])
 

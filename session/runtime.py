@@ -156,6 +156,8 @@ class _LocalLink(Struct, frozen=True):
             match command:
                 case ev.Answer():
                     return await self._services.coordinator.answer(self._seat, command)
+                case ev.Trim():
+                    return await self._services.coordinator.trim(self._seat, command)
                 case ev.Presence():
                     return await self._set_presence(command)
                 case _:

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from ..config.settings import AgentSettings, ProgramAgent
 from ..core.consent import Reach
 from ..core.hosts import Address
-from ..core.state import Turn
+from ..core.turn import Turn
 from ..engines import Engine
 from ..sandbox.needs import Needs
 from .services import Services
@@ -47,4 +47,6 @@ async def terms_for(services: Services, turn: Turn, engine: Engine) -> Terms:
     reach = replace(reach, api=api, hosts=(*needs.hosts, *given))
     if own_loop:
         return Terms(reach)
-    return Terms(replace(reach, copy=reach.copy or turn.leaves_machine), needs)
+    adds = tuple(each for each in reach.adds if each not in map(str, needs.hidden))
+    copy = reach.workspace and (reach.copy or turn.leaves_machine)
+    return Terms(replace(reach, copy=copy, adds=adds), needs)

@@ -10,8 +10,8 @@ from anyio.to_thread import run_sync
 
 from ..core import hosts, traffic_policy
 from ..core.consent import Permit
-from ..core.state import Turn
 from ..core.tool_policy import AskEgress
+from ..core.turn import Turn
 from ..events import RequestStopped, SaysoError, TunnelOpened, TunnelSent, Warned
 from ..relay.keeper import Meter, Outgoing, RefusedError
 from ..sandbox.door import Door

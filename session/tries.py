@@ -4,7 +4,7 @@ import anyio
 
 from ..core import tries
 from ..core.endings import Done, Ending
-from ..core.state import Attempt, Turn
+from ..core.turn import Attempt, Turn
 from ..events import TryRolledBack
 from ..workspace.checkpoints import net
 from .check import run_turns_check
@@ -25,6 +25,17 @@ class Tries:
         if not miss or attempt.misses + 1 >= limit:
             self._is_settled = True
             return False
+        await self._take_back(attempt, miss)
+        return not self._is_settled
+
+    async def keep_patch(self) -> bool:
+        """Whether an adviser's patch has won. If not, it is rolled back as a try is."""
+        attempt = self._turn.attempts[-1]
+        if miss := await self._miss(attempt, Done()):
+            await self._take_back(attempt, miss)
+        return not miss
+
+    async def _take_back(self, attempt: Attempt, miss: str) -> None:
         with anyio.CancelScope(shield=True):
             result = await self._services.workspace.checkpoints.revert(attempt.changes)
             await self._services.journal.commit(
@@ -33,7 +44,6 @@ class Tries:
                 )
             )
             self._is_settled = bool(result.kept)  # What is left of this try would spoil the next.
-        return not self._is_settled
 
     async def _miss(self, attempt: Attempt, ending: Ending) -> str:
         """Why the try has not won, if it has not."""

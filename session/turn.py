@@ -6,9 +6,10 @@ import anyio
 import anyio.lowlevel
 
 from ..core.closing import closing_events, loose_ends, unfinished_tools
-from ..core.endings import Done, Failed, judge
-from ..core.handoff import Brief, Handoff, within_budget
-from ..core.state import Attempt, Turn
+from ..core.consent import Grant, Reach
+from ..core.endings import Done, Ending, Failed, judge, judge_advice
+from ..core.handoff import Excerpt
+from ..core.turn import Attempt, Turn
 from ..core.walk import Inspect, Try, finish, next_step
 from ..engines import Engine, engine_for
 from ..events import (
@@ -20,14 +21,12 @@ from ..events import (
     TurnFinished,
     TurnOutcome,
 )
-from ..privacy import Redactor
 from ..workspace.checkpoints import net
 from .attempt import AttemptHost
 from .check import run_first_check, run_turns_check
-from .handoff import brief_for, redactor_for
-from .private_reads import in_brief
+from .drafts import Draft, Drafts
 from .services import Services
-from .terms import terms_for
+from .terms import Terms
 
 
 class TurnRunner:
@@ -38,6 +37,7 @@ class TurnRunner:
         self._prompt = prompt
         self._engines: dict[str, Engine] = {}
         self._check_was_considered = False
+        self._shown_to_adviser: tuple[Excerpt, ...] = ()
 
     async def run(self) -> None:
         while True:
@@ -63,20 +63,17 @@ class TurnRunner:
 
     async def _attempt(self, engine: Engine) -> None:
         services, turn = self._services, self._turn
-        redactor = await redactor_for(services, turn) if turn.leaves_machine else None
-        terms = await terms_for(services, turn, engine)
-        brief = await self._brief(engine, redactor, terms.reach.copy)
-        # A local tool loop needs no text for a preview, and a long history makes that one slow.
-        needs_text = redactor or not engine.wants.own_loop
-        handoff = engine.compose(brief) if needs_text else Handoff(brief, "", 0)
-        grant = await services.gate.clear(turn, self._prompt.text, handoff, redactor, terms.reach)
-        if grant is None:
+        drafts = Drafts(services, turn, self._prompt, engine)
+        if not (cleared := await services.gate.clear(turn, self._prompt.text, drafts)):
             return
 
-        attempt = turn.attempts[-1]
-        services.journal.bus.publish(Progress(f"Waiting for {grant.agent}"))
-        ending = await AttemptHost(services, turn, grant, terms, redactor).run(engine)
+        (grant, draft), attempt = cleared, turn.attempts[-1]
+        ending = await self._work(grant, draft)
         await self._commit(*unfinished_tools(attempt))
+        if attempt.is_consult:
+            self._shown_to_adviser = draft.shown
+            await self._commit(judge_advice(grant.agent, ending, attempt.reply))
+            return
         if turn.check and isinstance(ending, Done) and attempt.check is None:
             await run_turns_check(services, turn, turn.check.command, "after")
         # The next engine is told what was tried, though it never reached the workspace.
@@ -86,15 +83,16 @@ class TurnRunner:
         await self._commit(judge(turn.route, grant.agent, ending, attempt.check, files, diff))
         await _roll_back(services, attempt)
 
-    async def _brief(self, engine: Engine, redactor: Redactor | None, on_copy: bool) -> Brief:
+    async def _work(self, grant: Grant, draft: Draft) -> Ending:
         services, turn = self._services, self._turn
-        own_loop, settings = engine.wants.own_loop, services.config.settings
-        budget = None if own_loop else settings.agents[turn.leg.agent].handoff_bytes
-        brief = await brief_for(services, turn, self._prompt.text, engine, on_copy)
-        if redactor:
-            return redactor.brief(brief, budget)
-        await self._commit(*await in_brief(services, turn.leg.agent, brief))
-        return brief if budget is None else within_budget(brief, budget)
+        if draft.leg.via == "advice" and turn.is_failing and not grant.off_machine:
+            host = AttemptHost(services, turn, grant, Terms(Reach()), None)
+            if await host.try_patch(self._shown_to_adviser):
+                return Done()
+        services.journal.bus.publish(Progress(f"Waiting for {grant.agent}"))
+        with services.workspace.keeping_back(draft.unticked, draft.edited_out):
+            host = AttemptHost(services, turn, grant, draft.terms, draft.redactor)
+            return await host.run(draft.engine)
 
 
 async def close_interrupted(

@@ -1,7 +1,8 @@
 """The person's folder as a session holds it: what is private there, its shell, its checkpoints."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Collection, Generator, Iterable
+from contextlib import contextmanager
 from datetime import datetime
 from functools import cached_property
 from pathlib import Path
@@ -9,7 +10,8 @@ from typing import TYPE_CHECKING
 
 from ..config import Config, Home, OpenAIAgent
 from ..config.settings import DEFAULT_TOKEN_ENV
-from ..core.state import State, Turn
+from ..core.state import State
+from ..core.turn import Turn
 from ..privacy import Privacy, Secrets
 from ..privacy.credentials import credentials
 from ..sandbox.shell import Shell, Walls
@@ -34,6 +36,7 @@ class Workspace:
         """The turn in which the private files were last read."""
         self._home, self._state = home, state
         self._token_names = {DEFAULT_TOKEN_ENV}
+        self._edited_out: Collection[str] = ()
 
     def adopt(self, config: Config) -> None:
         settings = config.settings
@@ -55,9 +58,20 @@ class Workspace:
 
     @property
     def keys(self) -> dict[str, str]:
-        """The secrets that the config names, each with the words to report it by."""
+        """The secrets that are in no file, each with the words to report it by."""
         values = {name: os.environ.get(name, "").strip() for name in self.shell.walls.secret_names}
-        return {key: f"the value of {name}" for name, key in values.items() if len(key) >= 8}
+        named = {key: f"the value of {name}" for name, key in values.items() if len(key) >= 8}
+        return dict.fromkeys(self._edited_out, "what you edited out") | named
+
+    @contextmanager
+    def keeping_back(self, files: Iterable[str], texts: Collection[str] = ()) -> Generator[None]:
+        """Treat what a person took out of a handoff as private, for the length of the block."""
+        self._edited_out = texts
+        try:
+            with self.privacy.keeping_back(files):
+                yield
+        finally:
+            self._edited_out = ()
 
     @cached_property
     def copy(self) -> "WorkspaceCopy":

@@ -25,6 +25,10 @@ def _target(target: ev.Target) -> Callable[[str], ev.Command]:
     return lambda prompt: ev.Prompt(prompt, order=target) if prompt else ev.Pin(target)
 
 
+def _ask(question: str) -> ev.Command:
+    return ev.Prompt(question, ask=True)
+
+
 def _task(argument: str) -> ev.Command:
     task, *prompt = argument.split(maxsplit=1)
     return ev.Prompt(prompt[0], task=task) if prompt else ev.SetTask(_unless_off(task))
@@ -57,6 +61,7 @@ COMMANDS: Final = {
         Slash(
             "primary", "[PROMPT]", "Use the primary once, or pin the session", _target("primary")
         ),
+        Slash("ask", "QUESTION", "Get advice, and hand nothing over", _ask),
         Slash("auto", "", "Unpin, and let the router choose", lambda _: ev.Pin(None)),
         Slash("task", "NAME|off [PROMPT]", "Follow a task's rule, once or from now on", _task),
         Slash(

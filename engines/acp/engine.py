@@ -49,11 +49,10 @@ class AcpEngine(ProgramEngine[AcpAgent]):
         return True
 
     def compose(self, brief: Brief) -> Handoff:
-        text = as_text(brief).text
+        text = (handoff := as_text(brief)).text
         if self._profile.may_attach_mentions:
             text = without_mentions(text, self.root)
-        text = without_command(text)
-        return Handoff(brief, text, len(text.encode()))
+        return handoff.reworded(without_command(text))
 
     async def run(self, grant: Grant, host: Host) -> Ending:
         confinement = host.confinement

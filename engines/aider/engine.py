@@ -75,10 +75,11 @@ class AiderEngine(ProgramEngine[AiderAgent]):
         # aider adds every file whose name is a word of the message, so the listing is one word.
         listing = brief.listing and f"[{','.join(brief.listing.splitlines())}]"
         # It would change the line ends, and run a message that starts with ! or / as a command.
-        text = re.sub(r"\r\n?", "\n", as_text(replace(brief, listing=listing)).text)
+        handoff = as_text(replace(brief, listing=listing))
+        text = re.sub(r"\r\n?", "\n", handoff.text)
         if text[:1] in ("", "!", "/"):
             text = f"# The task\n\n{text}"
-        return Handoff(brief, text, len(text.encode()))
+        return replace(handoff.reworded(text), brief=brief)
 
     async def run(self, grant: Grant, host: Host) -> Ending:
         preferences = gather(self.agent, host.shell.environ)

@@ -53,6 +53,8 @@ class ClaudeEngine(ProgramEngine[ClaudeAgent]):
         )
 
     def adds(self) -> tuple[str, ...]:
+        if self.is_adviser:
+            return ("a few lines of its own instructions", "your system's name")
         return (*OWN_ADDITIONS, *self._home.additions)
 
     def compose(self, brief: Brief) -> Handoff:
@@ -61,7 +63,7 @@ class ClaudeEngine(ProgramEngine[ClaudeAgent]):
             return handoff
         # It may not know the flag by which a prompt is only text.
         text = without_command(without_mentions(handoff.text, self.root))
-        return Handoff(brief, text, len(text.encode()))
+        return handoff.reworded(text)
 
     async def version(self) -> tuple[int, ...]:
         if self._version is None:
@@ -87,6 +89,7 @@ class ClaudeEngine(ProgramEngine[ClaudeAgent]):
         handoff, thread = grant.handoff, grant.handoff.brief.thread
         spent_usd = await run_sync(transcripts.cost_so_far, self.agent, thread) if thread else 0
         arguments = launch.arguments(self.agent, thread, host.confinement)
+        arguments += launch.FOR_ADVICE if self.is_adviser else ()
         if host.confinement:
             self._home.prepare()
         async with anyio.create_task_group() as tasks, AsyncExitStack() as stack:

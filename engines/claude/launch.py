@@ -10,6 +10,7 @@ from collections.abc import Mapping
 from typing import Final
 
 from ...config.settings import ClaudeAgent
+from ...core.consult import ADVISER
 from ...sandbox.confinement import Confinement
 from ..program import environment
 
@@ -52,6 +53,12 @@ _OPTIONS: Final = {
     # Monitor works in the background, and the others ask in dialogs that sayso does not have.
     "--disallowedTools": "Monitor,AskUserQuestion,EnterPlanMode,EnterWorktree",
 }
+
+FOR_ADVICE: Final = (
+    *("--tools", "", "--strict-mcp-config", "--system-prompt", ADVISER),
+    "--safe-mode",  # No CLAUDE.md, skill or plug-in of the user's.
+    "--no-session-persistence",
+)
 
 
 def arguments(agent: ClaudeAgent, thread: str | None, confinement: Confinement | None) -> list[str]:

@@ -6,11 +6,13 @@ import re
 from collections.abc import Collection, Mapping
 from contextlib import aclosing, nullcontext
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Final
 
 import anyio
 from anyio import to_thread
 from anyio.abc import Process
+from msgspec.structs import replace
 
 from ...config.settings import CodexAgent
 from ...core.consent import Grant
@@ -19,7 +21,7 @@ from ...wire.framing import BadFrameError
 from ...workspace.process import Output, communicate
 from ..base import Host, Needs, Wants
 from ..program import OWN_ADDITIONS, ProgramEngine, early_exit, last_words, unreadable
-from . import launch
+from . import adviser, launch
 from .follower import Follower, without_urls
 from .frames import read_frames
 from .home import Provider, codex_home, own_instructions, settings_files
@@ -50,17 +52,22 @@ class CodexEngine(ProgramEngine[CodexAgent]):
     def needs(self) -> Needs | str:
         env = self.variables(os.environ)
         provider, home = Provider(self.agent.argv, env), codex_home(env)
-        return provider.obstacle or self.needing(
+        needs = provider.obstacle or self.needing(
             provider.api,
             hosts=provider.login_hosts,
             state=[home],
             settings=[*settings_files(home), Path(env.get("HOME") or Path.home(), ".agents")],
             variables=["CODEX_*", "OPENAI_*", *provider.key_names],
         )
+        if self.is_adviser and isinstance(needs, Needs):
+            return replace(needs, hidden=tuple(own_instructions(home)))
+        return needs
 
     def adds(self) -> tuple[str, ...]:
-        file = own_instructions(codex_home(self.variables(os.environ)))
-        return (*OWN_ADDITIONS, "the list of your skills", *([str(file)] if file else ()))
+        own = map(str, own_instructions(codex_home(self.variables(os.environ)))[:1])
+        if self.is_adviser:
+            return ("one line of instructions", *own)
+        return (*OWN_ADDITIONS, "the list of your skills", *own)
 
     def own_logins(self, env: Mapping[str, str]) -> Collection[Path]:
         """Its commands read anywhere, unasked."""
@@ -71,23 +78,34 @@ class CodexEngine(ProgramEngine[CodexAgent]):
         return await to_thread.run_sync(find_rollout, home, thread) is not None
 
     async def run(self, grant: Grant, host: Host) -> Ending:
+        if not self.is_adviser:
+            return await self._run(grant, host, None)
+        with TemporaryDirectory(prefix="sayso-") as folder:
+            env = launch.variables(self.agent, host.shell.environ)
+            await adviser.prepare([self.program(host), *self.launcher[1:]], env, Path(folder))
+            return await self._run(grant, host, Path(folder))
+
+    async def _run(self, grant: Grant, host: Host, for_advice: Path | None) -> Ending:
+        """`for_advice` is the folder with an adviser's settings."""
         handoff, thread = grant.handoff, grant.handoff.brief.thread
         env = launch.variables(self.agent, host.shell.environ)
         home = codex_home(env)
         provider, relay = Provider(self.agent.argv, env), host.confinement and host.confinement.api
         if relay and provider.is_built_in_local:
             env["CODEX_OSS_BASE_URL"] = relay
+        more = [*adviser.settings(for_advice, provider)] if for_advice else ()
         arguments = await to_thread.run_sync(
-            launch.arguments, self.agent, host.root, thread, provider, relay
+            launch.arguments, self.agent, host.root, thread, provider, relay, more
         )
         before = await to_thread.run_sync(read_rollout, home, thread)
-        if file := own_instructions(home):
+        for file in () if for_advice and host.confinement else own_instructions(home)[:1]:
             await host.sending(file.stat().st_size, [str(file)])
 
         follower, stderr = Follower(self.name, host, handoff.size), Output()
         async with host.editing():
             with nullcontext() if host.confinement else launch.tidying(host.root):
-                async with self.start(host, arguments, env) as process:
+                scratch = [for_advice] if for_advice else ()
+                async with self.start(host, arguments, env, scratch) as process:
                     error = await _follow(process, handoff.text, follower, stderr)
         if error:
             return unreadable("Codex", self.name, error)

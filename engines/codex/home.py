@@ -34,10 +34,10 @@ def settings_files(home: Path) -> list[Path]:
     return [*settings_in(home, _SETTINGS), *home.glob("*.config.toml"), *skills]
 
 
-def own_instructions(home: Path) -> Path | None:
-    """The user's standing instructions, which Codex adds to every conversation."""
+def own_instructions(home: Path) -> list[Path]:
+    """The user's standing instructions, of which Codex adds the first to every conversation."""
     files = (home / name for name in ("AGENTS.override.md", "AGENTS.md"))
-    return next((file for file in files if file.is_file() and file.stat().st_size), None)
+    return [file for file in files if file.is_file() and file.stat().st_size]
 
 
 class Provider:
@@ -92,6 +92,10 @@ class Provider:
         keys = rf"({own}|mcp_servers\..+)\.(env_key|\w*env_vars?|env_http_headers\..+)"
         values = (value for key, value in self._settings.items() if re.fullmatch(keys, key))
         return [name for value in values for name in re.findall(r"\w+", value)]
+
+    @property
+    def mcp_servers(self) -> set[str]:
+        return {key.split(".")[1] for key in self._settings if key.startswith("mcp_servers.")}
 
     @property
     def obstacle(self) -> str:

@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Generator, Iterator, Mapping
+from collections.abc import Generator, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Final
@@ -48,9 +48,14 @@ _SETTINGS: Final = (
 
 
 def arguments(
-    agent: CodexAgent, root: Path, thread: str | None, provider: Provider, relay: str | None
+    agent: CodexAgent,
+    root: Path,
+    thread: str | None,
+    provider: Provider,
+    relay: str | None,
+    for_advice: Sequence[str] = (),
 ) -> list[str]:
-    """`relay` is the base URL to use if it is confined."""
+    """`relay` is the base URL to use if it is confined. `for_advice` are an adviser's settings."""
     # Sandboxes do not nest everywhere, and sayso's is the stricter.
     sandbox = "workspace-write" if relay is None else "danger-full-access"
     skills = ",".join(f"{{path={_quoted(path)},enabled=false}}" for path in _skills(root))
@@ -61,9 +66,11 @@ def arguments(
         # Skills load whatever the trust, and a `$name` in a prompt sends one's whole text.
         f"skills.config=[{skills}]",
         *(_through(relay, provider) if relay else ()),
+        *for_advice,
     )
     return [
         *("exec", "--json", "--skip-git-repo-check", "--sandbox", sandbox),
+        *(("--ephemeral",) if for_advice else ()),
         *(word for setting in settings for word in ("-c", setting)),
         *(("--model", agent.model) if agent.model else ()),
         *(("resume", thread) if thread else ()),

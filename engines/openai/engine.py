@@ -1,5 +1,6 @@
 """The engine that runs sayso's own loop against a chat API."""
 
+from ...agent.consult import advise
 from ...agent.loop import work
 from ...agent.transcript import Transcript
 from ...config.settings import OpenAIAgent
@@ -53,7 +54,7 @@ class OpenAIEngine(Engine):
         transcript = Transcript(self._name, self._agent, brief)
         make_room(transcript, self._agent.context_tokens)
         body = encode(transcript.request(), self._agent, echoes=Echoes(self._name, brief.history))
-        return Handoff(brief, transcript.preview(), len(body))
+        return Handoff(brief, transcript.preview(), len(body), tuple(transcript.files))
 
     async def run(self, grant: Grant, host: Host) -> Ending:
         try:
@@ -64,6 +65,8 @@ class OpenAIEngine(Engine):
         window = Window(self._name, self._agent, transcript, host, self._agent.context_tokens)
         async with client:
             chat = Chat(self._server, self._locality, client, grant, host, window)
+            if transcript.brief.is_consult:
+                return await advise(chat)
             ending = await work(self._name, chat, transcript, host)
         if window.truncated and isinstance(ending, Declined) and ending.cause == "stuck":
             return Declined("context", f"{ending.reason} Its window proved too small.")

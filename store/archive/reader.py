@@ -24,11 +24,6 @@ def _as_text(time: LiteralString) -> LiteralString:
 
 
 _ORIGIN: Final = 's.machine, s."user", s.login'
-ATTEMPTS: Final = f"""
-SELECT s.session, turn, {_as_text("at")} AS at, agent, destination, bytes, input_tokens,
-       output_tokens, cost_usd, outcome, cause, is_call, {_ORIGIN}
-FROM sayso.attempts a JOIN sayso.sessions s ON s.id = a.session
-"""
 TURNS: Final = f"""
 SELECT s.session, turn, {_as_text("at")} AS at, agents, left_machine, outcome, verified, {_ORIGIN}
 FROM sayso.turns t JOIN sayso.sessions s ON s.id = t.session
@@ -49,6 +44,15 @@ _ROWS: Final = """
 SELECT seq, at, turn, type, body, digest, hash, salt, text AS content
 FROM sayso.events LEFT JOIN sayso.content USING (session, seq)
 WHERE session = %s AND seq > %s ORDER BY seq LIMIT %s
+"""
+
+
+def attempts_query(archive: Archive) -> LiteralString:
+    measured = "false" if archive.version == 1 else "coalesce(measured, false)"
+    return f"""
+SELECT s.session, turn, {_as_text("at")} AS at, agent, destination, bytes, input_tokens,
+       output_tokens, cost_usd, outcome, cause, is_call, via, {measured} AS measured, {_ORIGIN}
+FROM sayso.attempts a JOIN sayso.sessions s ON s.id = a.session
 """
 
 

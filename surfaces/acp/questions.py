@@ -1,6 +1,6 @@
 """A question as ACP puts it: a tool call of its own, and a request for permission to run it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import Final
 
@@ -9,7 +9,7 @@ from anyio.abc import TaskGroup
 
 from ... import events as ev
 from ...core.text import clip, fenced, printable
-from ...core.wording import question_facts, question_title
+from ...core.wording import offered, question_facts, question_title
 from ...events import PermissionRequest, Question, RequestKind
 from ...session.surface import Link
 from ...wire import acp
@@ -21,11 +21,17 @@ from .markdown import output, span
 
 MAX_PREVIEW_BYTES: Final = MAX_FRAME_BYTES // 4
 """Fences and JSON's escapes can triple a text, and the facts need room too."""
+_LEAST_PREVIEW_BYTES: Final = 20_000
 
 _NO: Final = acp.PermissionOption("no", "No", "reject_once")
 _YES: Final = acp.PermissionOption("yes", "Yes", "allow_once")
 # Not `allow_always`, which a client may remember for longer than the session.
 _YES_TO_EGRESS: Final = acp.PermissionOption("yes", "Yes, for this session", "allow_once")
+_CHOICES: Final = {
+    "advice": ev.Choice("advice"),
+    "task": ev.Choice("task"),
+    "once": ev.Choice(once=True),
+}
 _ONLY_NO: Final = "This editor can only say No: see may_approve_egress in your config."
 _TITLE_WIDTH: Final = 80
 
@@ -53,22 +59,30 @@ def permission_request(
     if request.kind != "egress":
         options = (_NO, _YES)
     elif may_approve_egress:
-        options = (_NO, _YES_TO_EGRESS)
+        options = (_NO, _YES_TO_EGRESS if request.leg and not request.once else _YES)
+        options += tuple(map(_option, question.offers))
     else:
         options = (_NO,)
         facts.append(("To approve", f"Run `sayso attach {session}`. {_ONLY_NO}"))
     # The bar keeps a line of a command from passing for another fact.
     lines = (f"{label}: {value}".replace("\n", "\n  | ") for label, value in facts)
-    content: tuple[ToolContent, ...] = (output("\n".join(lines)), *_preview(question.preview))
+    content: tuple[ToolContent, ...] = (output("\n".join(lines)), *_previews(question))
     call = ToolFields(request.request, _title(request), _KINDS[request.kind], "pending", content)
     return acp.RequestPermission(session, call, options)
 
 
-def verdict(asked: acp.RequestPermission, given: acp.Permission) -> bool | None:
-    """None, to abstain, unless the client chose an option that it was offered."""
-    offered = {option.option_id: option is not _NO for option in asked.options}
-    outcome = given.outcome
-    return offered.get(outcome.option_id) if isinstance(outcome, acp.Selected) else None
+def answer_in(asked: acp.RequestPermission, given: acp.Permission) -> ev.Answer:
+    """It abstains, unless the client chose an option that it was offered."""
+    request, outcome = asked.tool_call.tool_call_id, given.outcome
+    chosen = outcome.option_id if isinstance(outcome, acp.Selected) else ""
+    if chosen not in (option.option_id for option in asked.options):
+        return ev.Answer(request, None)
+    return ev.Answer(request, chosen != _NO.option_id, _CHOICES.get(chosen, ev.Choice()))
+
+
+def _option(offer: ev.Offer) -> acp.PermissionOption:
+    name = next(name for name, choice in _CHOICES.items() if choice == offer.choice)
+    return acp.PermissionOption(name, offered(offer), "allow_once")
 
 
 def _title(request: PermissionRequest) -> str:
@@ -80,16 +94,17 @@ def _title(request: PermissionRequest) -> str:
     return f"{title} {span(subject) if fits else '(too long for a title: read the details)'}"
 
 
-def _preview(preview: str) -> tuple[Output, ...]:
-    if not preview:
-        return ()
-    shown = clip(whole := printable(preview), MAX_PREVIEW_BYTES)
-    heading = (
-        "The exact text that a Yes sends:"
-        if shown == whole
-        else "The text is too large to show here, and is cut. A Yes sends all of it:"
-    )
-    return (Output(Text(f"{heading}\n\n{fenced(shown)}")),)
+def _previews(question: Question) -> Iterator[Output]:
+    smaller = {f'"{offered(offer)}"': offer.preview for offer in question.offers}
+    room = MAX_PREVIEW_BYTES
+    for button, text in {"a Yes": question.preview, **smaller}.items():
+        if text:
+            shown = clip(whole := printable(text), max(room, _LEAST_PREVIEW_BYTES))
+            room -= len(shown.encode())
+            heading = f"The exact text that {button} sends:"
+            if shown != whole:
+                heading = f"The text is too large to show here, and is cut, but {button} sends all:"
+            yield Output(Text(f"{heading}\n\n{fenced(shown)}"))
 
 
 class Asker:
@@ -132,14 +147,15 @@ class Asker:
         self, request: str, asked: acp.RequestPermission, call: Call[acp.Permission]
     ) -> None:
         """An answer is passed on even after a withdrawal, so that the log has it."""
-        approve = None
+        answer = ev.Answer(request, None)
         with suppress(RpcError):
-            approve = verdict(asked, await call.result())
+            answer = answer_in(asked, await call.result())
+        approve = answer.approve
         # Lets a cancel or a close that came with this response go first, and be the logged cause.
         await anyio.lowlevel.checkpoint()
         is_current = request in self._open and self._open[request][1] is call
         if approve is not None or is_current:
-            receipt = await self._link.send(ev.Answer(request, approve))
+            receipt = await self._link.send(answer)
             if approve is not None and receipt.message:
                 self._tell(receipt.message)
         if approve is None and is_current:

@@ -61,6 +61,12 @@ def _without_content(request: PermissionRequest) -> PermissionRequest:
         reads_private=request.reads_private,
         spent_usd=request.spent_usd,
         max_cost_usd=request.max_cost_usd,
+        measured=request.measured,
+        hosts=request.hosts if request.leg else (),
+        on_copy=request.on_copy,
+        once=request.once,
+        sticks=request.sticks,
+        left_out_before=request.left_out_before,
         reason=VIA[request.leg.via] if request.leg else "",
     )
 

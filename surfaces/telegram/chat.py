@@ -10,8 +10,10 @@ from typing import Final
 import anyio
 from msgspec import Struct
 
-from ...events import Answer, Presence
+from ...core.wording import offered
+from ...events import Answer, Offer, Presence
 from ...session.surface import Link
+from ..choices import key_of
 from .api import NO_PREVIEW, Api, Sent, TelegramError
 from .cards import Card
 from .peers import button_data
@@ -25,6 +27,7 @@ class Posting(Struct):
 
     request: str
     card: Card
+    offers: tuple[Offer, ...] = ()
     result: str | None = None
     sent: list[int] = []
     taps: set[str] = set()
@@ -128,12 +131,14 @@ class Chat:
                 await self._announce()
 
     def _keyboard(self, posting: Posting) -> dict[str, object]:
-        choices = {"No": False, "Yes": True} if posting.card.may_approve else {"No": False}
-        row = [
-            {"text": label, "callback_data": button_data(self._peer, posting.request, approve)}
-            for label, approve in choices.items()
-        ]
-        return {"inline_keyboard": [row]}
+        def button(label: str, key: str) -> dict[str, str]:
+            return {"text": label, "callback_data": button_data(self._peer, posting.request, key)}
+
+        rows = [[button("No", "n")]]
+        if posting.card.may_approve:
+            rows[0].append(button("Yes", "y"))
+            rows += ([button(offered(offer), key_of(offer.choice))] for offer in posting.offers)
+        return {"inline_keyboard": rows}
 
     @property
     def _online(self) -> bool:

@@ -16,8 +16,10 @@ import msgspec
 from anyio.abc import SocketStream, TaskGroup, TaskStatus
 
 from ...config import Home
+from ...events import Choice
 from ...session.attach.address import socket_path
 from ...session.attach.frames import GONE, Channel
+from ..choices import KEYS
 
 _MAX_FRAME_BYTES: Final = 100_000
 
@@ -31,6 +33,7 @@ class Tapped(_Call, frozen=True, tag="tapped"):
     tap: str
     request: str
     approve: bool
+    choice: Choice = Choice()
 
 
 class Said(_Call, frozen=True, tag="said"):
@@ -62,14 +65,14 @@ _CALLS: Final = msgspec.json.Decoder[Call](Call)
 _REPLIES: Final = msgspec.json.Decoder[Reply | None](Reply | None)
 
 
-def button_data(peer: str, request: str, approve: bool) -> str:
-    return f"{peer}:{request}:{'y' if approve else 'n'}"
+def button_data(peer: str, request: str, key: str) -> str:
+    return f"{peer}:{request}:{key}"
 
 
-def read_button(data: str) -> tuple[str, str, bool] | None:
+def read_button(data: str) -> tuple[str, str, bool, Choice] | None:
     match data.split(":"):
-        case [peer, request, "y" | "n" as choice]:
-            return peer, request, choice == "y"
+        case [peer, request, key] if key in ("y", "n", *KEYS):
+            return peer, request, key != "n", KEYS.get(key, Choice())
         case _:
             return None
 

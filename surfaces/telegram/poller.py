@@ -65,8 +65,8 @@ class _Dispatcher:
             return
         reply = EXPIRED
         if button := read_button(query.data):
-            peer, request, approve = button
-            call = Tapped(sender.id, query.id, request, approve)
+            peer, request, approve, choice = button
+            call = Tapped(sender.id, query.id, request, approve, choice)
             reply = await self._peers.call(peer, call) or EXPIRED
         self._tell("answerCallbackQuery", callback_query_id=query.id, text=reply.text)
         # Forged data can name an open card as its message. That card must keep its buttons.

@@ -86,7 +86,8 @@ class _Follower:
                 case ev.Question(request):
                     full = self._settings.detail == "full"
                     card = card_for(request, self._link.session, full=full)
-                    posting = self._postings[request.request] = Posting(request.request, card)
+                    posting = Posting(request.request, card, update.offers)
+                    self._postings[request.request] = posting
                     cards.start_soon(self._chat.show, posting)
                 case ev.Record(event=ev.PermissionApproved() | ev.PermissionDenied() as decision):
                     if posting := self._postings.get(decision.request):
@@ -120,7 +121,7 @@ class _Follower:
             return Reply("This question cannot be approved from here.")
         posting.taps.add(tap.tap)
         # The receipt's message is not passed on, as it can hold a path.
-        if not (await self._link.send(ev.Answer(tap.request, tap.approve))).ok:
+        if not (await self._link.send(ev.Answer(tap.request, tap.approve, tap.choice))).ok:
             return EXPIRED
         return Reply("Approved." if tap.approve else "Denied.")
 

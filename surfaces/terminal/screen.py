@@ -1,19 +1,15 @@
-"""Writing to a terminal or a pipe, and asking there. Only here does text pass `printable`."""
+"""Writing to a terminal or a pipe. Only here does text pass `printable`."""
 
 import os
 import select
 import shutil
 import sys
-import termios
 from collections import deque
-from pathlib import Path
 from typing import Final, Literal, TextIO, TypeAlias
 
 import anyio
 
 from ...core.text import printable
-from ...core.wording import question_facts, question_title
-from ...events import Question
 
 _TIMEOUT_S: Final = 1
 Style: TypeAlias = Literal["plain", "bold", "dim", "red", "green", "yellow", "cyan"]
@@ -28,10 +24,6 @@ _CODES: Final[dict[Style, int]] = {
     "cyan": 36,
 }
 _DIFF_STYLES: Final[dict[str, Style]] = {"+": "green", "-": "red", "@": "cyan"}
-
-_STDIN: Final = 0
-_MARK_PASTES: Final = "\x1b[?2004h"
-_UNMARK_PASTES: Final = "\x1b[?2004l"
 
 
 class Outlet:
@@ -125,39 +117,3 @@ class Screen:
         if self._has_status:
             self._outlet.put("\r\x1b[K", sys.stderr)
             self._has_status = False
-
-
-async def ask(question: Question) -> bool | None:
-    """The person's answer, or None if the terminal closed first.
-
-    Only a line that is exactly "y" or "yes", typed after the question is on screen, approves. What
-    was typed ahead is thrown away, and a paste arrives wrapped in markers, so it never matches.
-    """
-    # The question goes to the terminal that answers it, wherever stderr was redirected to.
-    with Path(os.ttyname(_STDIN)).open("w", encoding="utf-8", buffering=1) as tty:
-        _say(tty, f"\n{question_title(question.request)}", "bold")
-        for label, value in question_facts(question.request):
-            _say(tty, f"  {label + ':':<13}{value}".replace("\n", "\n" + " " * 13 + "| "))
-        if question.preview:
-            _say(tty, "  Type v to see the exact text first.", "dim")
-        tty.write(_MARK_PASTES)
-        try:
-            while (line := await _read_line(tty)) == b"v" and question.preview:
-                _say(tty, "| " + question.preview.replace("\n", "\n| "))
-                _say(tty, question_title(question.request), "bold")
-        finally:
-            tty.write(f"{_UNMARK_PASTES}\n")
-            termios.tcflush(_STDIN, termios.TCIFLUSH)
-    return None if line is None else line in (b"y", b"yes")
-
-
-async def _read_line(tty: TextIO) -> bytes | None:
-    termios.tcflush(_STDIN, termios.TCIFLUSH)
-    print("Allow? [y/N] ", end="", file=tty, flush=True)
-    await anyio.wait_readable(_STDIN)
-    line = os.read(_STDIN, 4096)
-    return line.strip().lower() if line else None
-
-
-def _say(tty: TextIO, text: str, style: Style = "plain") -> None:
-    print(styled(text, style, tty), file=tty)

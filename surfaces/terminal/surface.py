@@ -20,7 +20,7 @@ from ...session.lifecycle import open_session
 from ...session.surface import Link
 from ..share import share
 from ..signals import on_signal
-from .screen import Outlet, Screen, Style, ask
+from .screen import Outlet, Screen, Style
 
 _SOMEONE_TO_COME: Final = ev.SurfaceInfo("attach", local=False)
 _CHECK_LINES: Final = 8
@@ -162,14 +162,16 @@ class Terminal:
                 pass
 
     async def _ask(self, question: ev.Question, link: Link, scope: anyio.CancelScope) -> None:
+        from .question import ask
+
         answer = None
         with scope:
             async with self._keyboard:
                 self._screen.end_line()
                 await self.outlet.flush()
-                answer = await ask(question)
-        if not scope.cancelled_caught:
-            await link.send(ev.Answer(question.request.request, answer))
+                answer = await ask(question, link)
+        if answer:
+            await link.send(answer)
 
     async def _withdraw(self, event: ev.Event | ev.Unknown) -> None:
         if isinstance(event, ev.PermissionApproved | ev.PermissionDenied) and (

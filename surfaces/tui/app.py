@@ -20,6 +20,7 @@ from .composer import Composer
 from .feed import Feed
 from .picker import Picker
 from .sessions import Sessions
+from .trimmer import Trimmer
 
 _THEME: Final = Theme(
     name="sayso",
@@ -86,6 +87,11 @@ class SaysoApp(App[None]):
             self.run_worker(partial(go_to, session))
 
         self.push_screen(Picker(sessions.home, sessions.workspace, current), picked)
+
+    def action_trim(self) -> None:
+        link, question = self._sessions.link, self.chat.card.question
+        if link and question and question.preview and self.chat.is_active:
+            self.push_screen(Trimmer(link, self.chat.feed, question))
 
     def _watch(self, link: Link) -> None:
         self.run_worker(

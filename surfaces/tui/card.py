@@ -18,7 +18,7 @@ from textual.message import Message
 from textual.widgets import Static
 
 from ...core.text import counted
-from ...core.wording import question_title
+from ...core.wording import offered, question_title
 from ...events import Answer, Question
 from .draw import plain
 from .pagers import Facts, Handoff
@@ -56,7 +56,7 @@ class Card(VerticalGroup):
         self.facts = Facts()
         self.handoff = Handoff()
         self._stirred = 0.0
-        self._keys: Final = {name: Static(id=name) for name in ("deny", "allow", "text")}
+        self._keys: Final = {name: Static(id=name) for name in ("deny", "allow", "text", "less")}
 
     def compose(self) -> ComposeResult:
         yield self.facts
@@ -91,7 +91,8 @@ class Card(VerticalGroup):
         if pressed < self._stirred + STILL_S:
             self.stir()
         elif self.question and not (approve and self.facts.unshown):
-            self.post_message(self.Answered(Answer(self.question.request.request, approve)))
+            request, choice = self.question.request.request, self.question.choice
+            self.post_message(self.Answered(Answer(request, approve, choice)))
             self.stir()
 
     def toggle_text(self) -> None:
@@ -99,11 +100,13 @@ class Card(VerticalGroup):
             self.toggle_class("reading")
             self.handoff.show(self.question.preview if self.reading else "")
 
-    def on_click(self, click: Click) -> None:
+    async def on_click(self, click: Click) -> None:
         if click.button != 1 or click.widget not in self._keys.values():
             return
         if click.widget is self._keys["text"]:
             self.toggle_text()
+        elif click.widget is self._keys["less"]:
+            await self.run_action("app.trim")
         else:
             self.answer(click.widget is self._keys["allow"], click.time)
 
@@ -120,8 +123,11 @@ class Card(VerticalGroup):
         self._label("deny", "Ctrl+N Deny" if still else "Ctrl+N wait", on=still)
         self._label("allow", allow, on=still and not unshown)
         self._label("text", "Ctrl+T Back" if self.reading else "Ctrl+T Exact text", on=True)
-        self._keys["text"].display = bool(question.preview)
-        subtitle = f"{waiting} more waiting" if waiting else ""
+        self._label("less", "Ctrl+L Send less", on=True)
+        self._keys["text"].display = self._keys["less"].display = bool(question.preview)
+        offers = () if question.choice.is_narrow else question.offers
+        smaller = " · ".join(offered(offer) for offer in offers if not offer.choice.once)
+        subtitle = f"{waiting} more waiting" if waiting else smaller and f"Ctrl+L: {smaller}"
         if (self.border_subtitle or "") != subtitle:
             self.border_subtitle = subtitle
 

@@ -20,6 +20,7 @@ Enter, Ctrl+J            Send; start a new line
 Up, Down, Tab            Go through the history; complete a command
 Esc                      Cancel the turn
 Ctrl+Y, Ctrl+N, Ctrl+T   Allow; deny; read a handoff's exact text
+Ctrl+L                   Send less of a handoff, or ask for advice only
 PgUp, PgDn               Scroll
 Shift+Tab, Tab, Ctrl+O   Select a call, diff or reasoning; fold it
 Ctrl+C                   Copy, or clear the draft, or cancel
@@ -44,6 +45,7 @@ class Chat(Screen[None]):
         Binding("ctrl+d", "end_of_input", priority=True),
         Binding("ctrl+r", "app.pick"),
         Binding("ctrl+t", "text"),
+        Binding("ctrl+l", "app.trim"),
         Binding("pageup", "page(-1)", priority=True),
         Binding("pagedown", "page(1)", priority=True),
         Binding("up", "read('scroll_up')", priority=True),
@@ -79,6 +81,7 @@ class Chat(Screen[None]):
         self.set_interval(_FRAME_S, self._draw)
 
     def on_screen_resume(self) -> None:
+        self._draw()  # The question may have been trimmed meanwhile.
         self.card.stir()
 
     def start(self) -> Feed:

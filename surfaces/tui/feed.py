@@ -79,6 +79,10 @@ class Feed:
         """Show a prompt from here at once: the log gets it only when an engine is cleared to."""
         self._own[turn] = self._add(Prompt(text))
 
+    def revise(self, question: ev.Question) -> None:
+        if question.request.request in self.questions:
+            self.questions[question.request.request] = question
+
     def end(self, why: str) -> None:
         if not self.ended:
             self.ended = True
@@ -185,7 +189,9 @@ def _tone(event: ev.Event | ev.Unknown) -> Tone:
             return "error"
         case ev.TurnFinished(verified=True) | ev.CheckFinished(passed=True):
             return "good"
-        case ev.TurnFinished() | ev.AttemptFinished() | ev.Warned() | ev.EgressStarted():
+        case ev.TurnFinished() | ev.AttemptFinished() | ev.Warned():
+            return "warning"
+        case ev.EgressStarted() | ev.StickyStarted():
             return "warning"
         case _:
             return "quiet"

@@ -18,6 +18,7 @@ NAMES = {
     "agent",
     "agents",
     "previous",
+    "adviser",
     "destination",
     "hosts",
     "request",

@@ -141,7 +141,8 @@ def test_a_handoff_keeps_the_newest_history_that_fits(budget):
     history = tuple(ev.Said(f"message {n} é") for n in range(500))
     text = as_text(within_budget(Brief("the task", history), budget)).text
     assert budget - 40 < len(text.encode()) <= budget
-    assert text.endswith("message 499 é\n\n# The task now\n\nthe task")
+    assert text.startswith("the task\n")
+    assert text.endswith("message 499 é")
     assert "[Its start is left out.]" in text
 
 

@@ -29,7 +29,7 @@ class Dialog:
             self.outcome.set_result(DeniedOutcome(outcome="cancelled"))
         else:
             kind = "allow_once" if approve else "reject_once"
-            [option] = [option for option in self.options if option.kind == kind]
+            option = next(option for option in self.options if option.kind == kind)
             self.choose(option.option_id)
 
     def choose(self, option_id):

@@ -44,8 +44,11 @@ class Seen:
         return [tag_of(event) for event in self.events]
 
 
-async def turn(session, text="help", *, answer=None, **options):
-    """Run a turn as a person who gives every question the same answer."""
+async def turn(session, text="help", *, answer=None, choice=None, **options):
+    """Run a turn as a person who gives every question the same answer, or each in a list its own.
+
+    `choice` is for the first question. It may be a function of that question, as it is edited.
+    """
     seen = Seen()
     with session.attach(ev.SurfaceInfo("tui")) as link:
         receipt = await link.send(ev.Prompt(text, **options))
@@ -54,8 +57,11 @@ async def turn(session, text="help", *, answer=None, **options):
             async for update in updates:
                 match update:
                     case ev.Question(request):
+                        if choice and not seen.questions:
+                            update = await _trimmed(link, request.request, choice)
                         seen.questions.append(update)
-                        await link.send(ev.Answer(request.request, answer))
+                        approve = answer.pop(0) if isinstance(answer, list) else answer
+                        await link.send(ev.Answer(request.request, approve, update.choice))
                     case ev.Record(turn=receipt.turn, event=event):
                         seen.events.append(event)
                         if isinstance(event, ev.TurnFinished):
@@ -64,6 +70,14 @@ async def turn(session, text="help", *, answer=None, **options):
                         break
     await session.finished()
     return seen
+
+
+async def _trimmed(link, request, choice):
+    if callable(choice):
+        choice = choice((await link.send(ev.Trim(request, ev.Choice()))).question)
+    receipt = await link.send(ev.Trim(request, choice))
+    assert receipt.ok, receipt.message
+    return receipt.question
 
 
 async def send(session, command):

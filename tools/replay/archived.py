@@ -53,7 +53,7 @@ class ArchiveSource:
 
     def facts(self, name: str | None, scope: Scope) -> Iterable[Fact]:
         select = partial(reader.select, self._archive, id=self._id(name), since=scope.since)
-        yield from (AttemptFact(**row) for row in select(reader.ATTEMPTS))
+        yield from (AttemptFact(**row) for row in select(reader.attempts_query(self._archive)))
         yield from (TurnFact(**row) for row in select(reader.TURNS))
 
     def _id(self, name: str | None) -> int | None:

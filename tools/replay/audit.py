@@ -47,6 +47,9 @@ class Audit:
         self._approved: dict[str, ev.PermissionRequest] = {}
         self._calls: dict[str, ev.PermissionRequest] = {}
         """The approvals that are good for one tool call."""
+        self._once: set[str] = set()
+        self._for_advice: set[str] = set()
+        self._trimmed = False
 
     def check(self, record: ev.Record) -> None:
         if not isinstance(record.event, ev.EgressStarted | ev.Unknown):
@@ -70,6 +73,7 @@ class Audit:
                 self._local_only |= event.local_only_flag
             case ev.SessionForked() | ev.StartedOver():
                 self._start_afresh()
+                self._trimmed = False
             case ev.SettingsReloaded():
                 self._adopt(event.policy)
             case ev.PrivateRead():
@@ -115,8 +119,10 @@ class Audit:
                 self._continue_egress(event)
             case ev.AttemptFinished() if self._turn:
                 self._turn.attempt = self._turn.egress = None
+                self._use_up()
             case ev.TurnFinished():
                 self._turn = None
+                self._use_up()
             case _:
                 pass
 
@@ -129,8 +135,12 @@ class Audit:
     def _adopt(self, policy: ev.Policy) -> None:
         self._local_only |= policy.local_only
         self._policy = policy
-        if self._private_read:
+        if self._private_read or self._trimmed:
             self._revoked.update(policy.agents)
+
+    def _use_up(self) -> None:
+        while self._once:
+            self._approved.pop(self._once.pop(), None)
 
     def _end_all_grants(self) -> None:
         self._approved.clear()
@@ -138,6 +148,7 @@ class Audit:
 
     def _end_grants(self, event: ev.GrantsEnded) -> None:
         self._approved = {k: v for k, v in self._approved.items() if v.agent not in event.agents}
+        self._trimmed |= event.cause == "trimmed"
         if event.cause != "reload":
             self._revoked.update(event.agents)
 
@@ -158,6 +169,13 @@ class Audit:
         if isinstance(event, ev.PermissionApproved):
             if not event.surface.strip():
                 raise _BreachError("the approval names no surface")
+            if event.trimmed or event.edited:
+                self._trimmed = True
+                self._end_all_grants()
+            if event.send == "advice" or (question and question.leg and _is_consult(question.leg)):
+                self._for_advice.add(event.request)
+            if event.once or event.send != "conversation" or event.request in self._for_advice:
+                self._once.add(event.request)
             if question:
                 (self._approved if question.leg else self._calls)[event.request] = question
 
@@ -232,6 +250,8 @@ class Audit:
                 yes = self._approved.get(egress.request or "")
                 if not yes or (yes.agent, yes.destination) != (agent, egress.destination):
                     raise _BreachError(f"no approval is in force for {agent} at that destination")
+                if yes.request in self._for_advice and not _is_consult(egress.leg):
+                    raise _BreachError("a yes to advice allows no handover")
             case "config":
                 if agent in self._revoked:
                     raise _BreachError(f"the standing grant of {agent} was revoked")
@@ -239,6 +259,10 @@ class Audit:
                     _require_standing_grant(policy, turn.route, egress.leg)
             case _:
                 assert_never(egress.authority)
+
+
+def _is_consult(leg: ev.Leg) -> bool:
+    return leg.via == "consult"
 
 
 def _names(pattern: str, destination: str) -> bool:
@@ -252,6 +276,8 @@ def _require_standing_grant(policy: ev.Policy, route: ev.RouteDecided, leg: ev.L
     chosen = {"primary": policy.primary, "escalation": not policy.implicit and policy.escalation}
     if route.rule or "rule" in (route.leg.role, leg.role):
         raise _BreachError("the config grants nothing under a rule")
+    if _is_consult(leg):
+        raise _BreachError("the config grants no consult")
     if not declared or declared.egress != "cloud":
         raise _BreachError(f"the config does not declare {leg.agent} as cloud")
     if declared.consent == "ask":

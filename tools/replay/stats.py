@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Final, TypeAlias, assert_never
+from typing import Final, Literal, TypeAlias, assert_never
 
 from msgspec import Struct
 
@@ -15,6 +15,13 @@ from .tables import table, user_text
 from .totals import Meter, Total, add_usage, largest_first, totals_text
 
 UNFINISHED: Final = "unfinished"
+
+Way: TypeAlias = Literal["local", "advice", "handover"]
+_WAYS: Final[dict[Way, str]] = {
+    "local": "locally",
+    "advice": "with advice",
+    "handover": "handed over",
+}
 
 
 class AttemptFact(Attributed):
@@ -33,6 +40,9 @@ class AttemptFact(Attributed):
     cause: ev.Cause | None = None
     is_call: bool = False
     """No attempt, but a tool call or a check with a network. It counts for its destination."""
+    via: ev.Via | None = None
+    """How the turn got there, if something left the machine."""
+    measured: bool = False
 
 
 class TurnFact(Attributed):
@@ -72,7 +82,9 @@ def facts(log: Log) -> Iterator[Fact]:
                     where = log.session, record.turn, record.at, event.agent, event.destination
                     calls.append(AttemptFact(*where, is_call=True))
                     meter.open(record.seq, event, calls[-1])
-                case ev.EgressStarted() if turn and attempt:
+                    calls[-1].measured = event.measured
+                case ev.EgressStarted(leg=ev.Leg(via=via)) if turn and attempt:
+                    attempt.via, attempt.measured = via, event.measured
                     turn.left_machine, attempt.destination = True, event.destination
                     meter.open(record.seq, event, attempt)
                 case ev.RequestSent() | ev.TunnelOpened() | ev.TunnelSent():
@@ -112,6 +124,20 @@ class OriginStats(Struct):
     bytes: int = 0
 
 
+class WayStats(Struct):
+    """The turns that went one way, by the most that left in each."""
+
+    way: Way
+    turns: int = 0
+    verified_fixes: int = 0
+    bytes: int = 0
+    """Sent in all of those turns."""
+    verified_bytes: int = 0
+    """Sent in those that ended as a verified fix."""
+    measured: bool = True
+    """If not, more may have left."""
+
+
 class Stats(Struct, omit_defaults=True):
     turns: int
     outcomes: dict[str, int]
@@ -126,6 +152,7 @@ class Stats(Struct, omit_defaults=True):
     verified_locally: int
     destinations: list[Total]
     agents: list[AgentStats]
+    ways: list[WayStats]
     origins: list[OriginStats] = []
     """From an archive: each machine and user."""
 
@@ -142,16 +169,21 @@ def aggregate(facts: Iterable[Fact], scope: Scope) -> Stats:
         key = fact.machine or "", fact.user or "", fact.login or ""
         return origins.setdefault(key, OriginStats(*key))
 
+    turns: list[TurnFact] = []
+    sent: dict[tuple[str, int], list[AttemptFact]] = {}
     for fact in facts:
         match fact:
             case TurnFact():
                 if scope.covers(fact.at, fact.agents):
+                    turns.append(fact)
                     outcomes[fact.outcome or UNFINISHED] += 1
                     origin_of(fact).turns += 1
                     local += fact.outcome == "done" and not fact.left_machine
                     verified += bool(fact.verified)
                     verified_locally += bool(fact.verified) and not fact.left_machine
             case AttemptFact():
+                if fact.destination is not None:
+                    sent.setdefault((fact.session, fact.turn), []).append(fact)
                 if scope.covers(fact.at, [fact.agent]):
                     if not fact.is_call:
                         ends.setdefault(fact.agent, Counter())[fact.outcome or UNFINISHED] += 1
@@ -177,8 +209,27 @@ def aggregate(facts: Iterable[Fact], scope: Scope) -> Stats:
             AgentStats(agent, seen.total(), _ranked(seen), _ranked(causes.get(agent, {})))
             for agent, seen in sorted(ends.items())
         ],
+        ways=_ways(turns, sent),
         origins=[origins[key] for key in sorted(origins) if any(key)],
     )
+
+
+def _ways(
+    turns: Iterable[TurnFact], sent: Mapping[tuple[str, int], Sequence[AttemptFact]]
+) -> list[WayStats]:
+    ways = {way: WayStats(way) for way in _WAYS}
+    for turn in turns:
+        left = sent.get((turn.session, turn.turn), ())
+        routes = {each.via for each in left if not each.is_call}
+        stats = ways["handover" if routes - {"consult"} else "advice" if routes else "local"]
+        size = sum(each.bytes for each in left)
+        stats.turns += 1
+        stats.bytes += size
+        stats.measured &= all(each.measured for each in left)
+        if turn.verified:
+            stats.verified_fixes += 1
+            stats.verified_bytes += size
+    return list(ways.values())
 
 
 def _ranked(counts: Mapping[str, int]) -> dict[str, int]:
@@ -196,6 +247,8 @@ def stats_text(stats: Stats) -> str:
         f"Verified fixes    {stats.verified_fixes:,} ({stats.verified_locally:,} local):"
         " the check failed before, and passed after"
     ]
+    if stats.turns:
+        parts.append(_ways_text(stats.ways))
     if stats.agents:
         cells = (
             (each.agent, f"{each.attempts:,}", _listed(each.outcomes), _listed(each.declines))
@@ -216,6 +269,22 @@ def stats_text(stats: Stats) -> str:
         parts.append(table(("Machine", "User", "Turns", "Handoffs", "Sent"), cells))
     parts.append(totals_text(stats.destinations) if stats.destinations else "No handoff was found.")
     return "\n\n".join(parts)
+
+
+def _ways_text(ways: Iterable[WayStats]) -> str:
+    cells = (
+        (
+            _WAYS[each.way],
+            f"{each.turns:,}",
+            f"{each.verified_fixes:,}",
+            *(
+                f"{size_text(size)}{'' if each.measured else ' or more'}"
+                for size in (each.verified_bytes, each.bytes)
+            ),
+        )
+        for each in ways
+    )
+    return table(("Way", "Turns", "Verified fixes", "Sent for those", "Sent in all"), cells)
 
 
 def _listed(counts: Mapping[str, int]) -> str:

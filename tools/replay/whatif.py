@@ -17,8 +17,9 @@ from ...config import Config
 from ...core.consent import Approvals, weigh
 from ...core.endings import Declined, Done, judge
 from ...core.routing import find_keyword, first_leg
-from ...core.state import State, Turn
+from ...core.state import State
 from ...core.text import counted, printable
+from ...core.turn import Turn
 from ...core.walk import Inspect, Try, next_step
 
 ConfigFor: TypeAlias = Callable[[frozenset[str]], Config]
@@ -38,12 +39,12 @@ _DECIDING = (
 
 
 class Move(ev.Value, frozen=True):
-    kind: Literal["skip", "ask", "run", "send"]
+    kind: Literal["skip", "ask", "run", "send", "consult"]
     agent: str
     detail: str = ""
 
     def __str__(self) -> str:
-        verb = {"skip": "skip", "ask": "ask about", "run": "run", "send": "send to"}[self.kind]
+        verb = {"ask": "ask about", "send": "send to"}.get(self.kind, self.kind)
         return f"{verb} {self.agent}{f' ({self.detail})' if self.detail else ''}"
 
 
@@ -57,6 +58,25 @@ class Comparison(Struct):
     """What the log cannot tell about the new course."""
 
 
+def _asking(leg: ev.Leg) -> Move:
+    return Move("ask", leg.agent, "for advice" * (leg.via == "consult"))
+
+
+def _starting(leg: ev.Leg, authority: str) -> Move:
+    """With no `authority`, it stays on this machine."""
+    if leg.via == "consult":
+        return Move("consult", leg.agent, authority)
+    if authority:
+        return Move("send", leg.agent, authority)
+    return Move("run", leg.agent, "with advice" * (leg.via == "advice"))
+
+
+def _is_like(real: ev.Leg | None, leg: ev.Leg) -> bool:
+    """Whether what came of the one tells what would come of the other."""
+    apart = {real and real.via, leg.via} & {"consult", "advice"}
+    return real is not None and real.agent == leg.agent and (real.via == leg.via or not apart)
+
+
 def _moves(records: list[ev.Record]) -> list[Move]:
     moves: list[Move] = []
     for record in records:
@@ -64,11 +84,11 @@ def _moves(records: list[ev.Record]) -> list[Move]:
             case ev.CandidateSkipped(agent, reason):
                 moves.append(Move("skip", agent, reason))
             case ev.PermissionRequest() if event.leg:
-                moves.append(Move("ask", event.agent))
+                moves.append(_asking(event.leg))
             case ev.AttemptStarted(leg, off_machine=False):
-                moves.append(Move("run", leg.agent))
+                moves.append(_starting(leg, ""))
             case ev.EgressStarted() if event.leg:
-                moves.append(Move("send", event.agent, event.authority))
+                moves.append(_starting(event.leg, event.authority))
             case _:
                 pass
     return moves
@@ -126,6 +146,8 @@ class _Rerun:
 
     def run(self, policy: ev.Policy, *, cut_short: bool) -> None:
         self._log(self._route(policy))
+        if self._real.check:  # Whether advice is acted on depends on it.
+            self._log(self._real.check)
         turn, was = self._simulation.state.turn, _moves(self._records)
         assert turn
         # A turn that was cancelled or crashed is followed only as far as it got.
@@ -168,9 +190,7 @@ class _Rerun:
         simulation, found = self._simulation, turn.found[leg.agent]
         if reached := self._find(
             lambda e: (
-                isinstance(e, ev.PermissionRequest | ev.AttemptStarted)
-                and e.leg is not None
-                and e.leg.agent == leg.agent
+                isinstance(e, ev.PermissionRequest | ev.AttemptStarted) and _is_like(e.leg, leg)
             )
         ):
             self._catch_up(reached)
@@ -181,9 +201,10 @@ class _Rerun:
             return self._ask(leg, found)
 
         is_local = verdict == "local"
-        self.moves.append(Move("run", leg.agent) if is_local else Move("send", leg.agent, verdict))
+        self.moves.append(_starting(leg, "" if is_local else verdict))
         self._log(ev.AttemptStarted(leg, off_machine=not is_local))
-        ended = self._find(lambda e: isinstance(e, ev.AttemptFinished) and e.agent == leg.agent)
+        began = self._find(lambda e: isinstance(e, ev.AttemptStarted) and _is_like(e.leg, leg))
+        ended = began and self._find(lambda e: isinstance(e, ev.AttemptFinished), began.seq)
         if not (ended and isinstance(end := ended.event, ev.AttemptFinished)):
             self.unknown.append(f"{leg.agent} never ran in this turn. Later turns take it as done.")
             self._log(ev.AttemptFinished(agent=leg.agent, outcome="done"))
@@ -193,21 +214,19 @@ class _Rerun:
         finished = end.outcome == "done" or (
             end.cause == "no_change" and rule and rule.require_change
         )
-        if end.cause == "crashed" or (finished and not ended.erased):
+        if leg.via != "consult" and (end.cause == "crashed" or (finished and not ended.erased)):
             ending = Done() if finished else Declined("crashed")  # The rule has a say in these.
             end = judge(turn.route, leg.agent, ending, None, end.files, "")
         self._log(end)
         return True
 
     def _ask(self, leg: ev.Leg, found: ev.AgentInspected) -> bool:
-        earlier = self.moves.count(Move("ask", leg.agent))
-        self.moves.append(Move("ask", leg.agent))
+        earlier = self.moves.count(_asking(leg))
+        self.moves.append(_asking(leg))
         requests = [
             event.request
             for record in self._records
-            if isinstance(event := record.event, ev.PermissionRequest)
-            and event.leg
-            and event.agent == leg.agent
+            if isinstance(event := record.event, ev.PermissionRequest) and _is_like(event.leg, leg)
         ][earlier:]
         decided = self._find(
             lambda e: (
@@ -231,8 +250,10 @@ class _Rerun:
         self._simulation.apply(decided)
         return True
 
-    def _find(self, wanted: Callable[[ev.Event | ev.Unknown], bool]) -> ev.Record | None:
-        return next((record for record in self._records if wanted(record.event)), None)
+    def _find(
+        self, wanted: Callable[[ev.Event | ev.Unknown], bool], after: int = 0
+    ) -> ev.Record | None:
+        return next((r for r in self._records if r.seq > after and wanted(r.event)), None)
 
     def _catch_up(self, record: ev.Record) -> None:
         while self._interventions and self._interventions[0].seq < record.seq:

@@ -1,4 +1,5 @@
 import asyncio
+import json
 from contextlib import aclosing, asynccontextmanager
 
 import pytest
@@ -31,9 +32,16 @@ async def test_a_yes_sends_the_text_that_was_shown(editor, cloud):
     session = await editor.new()
     prompt = editor.prompt(session, "/escalate a hard one")
     dialog = await editor.question()
-    assert [option.kind for option in dialog.options] == ["reject_once", "allow_once"]
+    assert [option.option_id for option in dialog.options] == [
+        "no",
+        "yes",
+        "advice",
+        "task",
+        "once",
+    ]
+    assert [option.kind for option in dialog.options] == ["reject_once", *["allow_once"] * 4]
     assert dialog.tool_call.kind == "fetch"
-    facts, preview = (fences(part.content.text)[0] for part in dialog.tool_call.content)
+    facts, preview, *_ = (fences(part.content.text)[0] for part in dialog.tool_call.content)
     assert all(f"{label}: " in facts for label in ("Destination", "Reason", "Size", "Scope"))
     assert "a hard one" in preview
     assert cloud.requests == []
@@ -161,7 +169,7 @@ def test_the_worst_preview_fits_a_frame_and_says_that_it_is_cut(monkeypatch):
     for character in '`"\x1b€':
         question = ev.Question(request, character * framing.MAX_FRAME_BYTES)
         asked = questions.permission_request("s", question, may_approve_egress=True)
-        assert b"is cut. A Yes sends all of it" in framing.encode({"params": asked})
+        assert b"is cut, but a Yes sends all" in framing.encode({"params": asked})
 
 
 async def test_an_editor_that_may_not_approve_egress_can_still_allow_a_command(
@@ -245,3 +253,17 @@ async def test_a_session_outlives_the_process_that_it_was_joined_in(editor, user
     await editor.wait_for("has ended")
     await editor.resume(link.session)
     assert await editor.prompt(link.session, "hello") == "end_turn"
+
+
+@pytest.mark.parametrize(("option", "part"), [("advice", 2), ("task", 3)])
+async def test_a_smaller_yes_sends_the_text_that_was_shown_for_it(editor, cloud, option, part):
+    session = await editor.new()
+    await editor.prompt(session, "an earlier zebra")
+    prompt = editor.prompt(session, "/escalate a hard one")
+    dialog = await editor.question()
+    previews = [fences(each.content.text)[0] for each in dialog.tool_call.content]
+    dialog.choose(option)
+    assert await prompt == "end_turn"
+    assert ("zebra" in previews[1], "zebra" in previews[part]) == (True, False)
+    assert json.loads(previews[part]) == cloud.chats[0]
+    assert of(stored(session), ev.PermissionApproved)[0].send == option

@@ -1,3 +1,4 @@
+import json
 import re
 
 from sayso import events as ev
@@ -132,3 +133,35 @@ async def test_a_late_joiner_gets_the_question_and_is_told_who_decided(tui, user
                     await editor.send(ev.Answer(request, False))
                     await person.sees("Denied on acp (Zed)")
                     await person.sees_no("Ctrl+N")
+
+
+async def test_unticking_and_editing_change_the_size_and_only_the_card_answers(tui, cloud):
+    async with tui(size=(80, 30)) as person:
+        for prompt in ("a zebra", "a giraffe", "/escalate an okapi"):
+            await person.prompt(prompt)
+            await person.sees(prompt.removeprefix("/escalate "))
+        await person.sees("Ctrl+L: Advice only")
+        whole = person.app.chat.card.question.request.size
+        await person.press("ctrl+l")
+        await person.sees("[x] Turn: a zebra")
+        await person.press("ctrl+y", *["down"] * 4, "space")
+        await person.sees("[ ] Turn: a zebra")
+        await person.press("down", "down", "enter")
+        await person.sees("Esc done")
+        await person.paste("Briefly: ")
+        await person.sees("Briefly: an okapi")
+        await person.press("escape")
+        await person.sees("[x] Edit the text")
+        await person.press("escape")
+        await person.sees("for this turn only")
+        shown = person.app.chat.card.question
+        assert (shown.request.size < whole, cloud.requests) == (True, [])
+        await person.approve()
+        await person.sees("without turn:-2, edited")
+        await person.until(lambda: cloud.posts)
+    assert [json.loads(shown.preview)] == cloud.chats
+    assert [word in shown.preview for word in ("Briefly", "giraffe", "zebra")] == [
+        True,
+        True,
+        False,
+    ]

@@ -1,0 +1,41 @@
+"""Both ends of a consult: asking a model for advice, and applying a patch that advice holds."""
+
+from collections.abc import Sequence
+from typing import Final
+
+from anyio.to_thread import run_sync
+
+from ..core.endings import Done, Ending
+from ..core.handoff import Brief, Excerpt
+from ..events import PatchTried
+from ..privacy import MARK
+from .blocks import BlockEdits
+from .host import Host
+from .loop import Model
+from .project import Project
+from .reply import Reply
+from .toolbox import Toolbox
+
+_RESULT_BYTES: Final = 1_000
+
+
+async def advise(model: Model) -> Ending:
+    """One request, and nothing that the reply asks for is done."""
+    reply = await model.meet() or await model.ask()
+    return Done() if isinstance(reply, Reply) else reply
+
+
+async def apply_patch(agent: str, brief: Brief, shown: Sequence[Excerpt], host: Host) -> bool:
+    """Whether the advice held one. As with any model, it can replace only what was `shown`."""
+    if not brief.advice or MARK in brief.advice.text:
+        return False
+    blocks = BlockEdits(brief.prompt)
+    for excerpt in shown:
+        blocks.saw(excerpt.path, excerpt.text)
+    calls = await run_sync(blocks.calls, brief.advice.text, Project(host.root, host.shell.privacy))
+    if calls:
+        await host.record(PatchTried(brief.advice.adviser))
+    toolbox = Toolbox(agent, host, brief)
+    for call in calls:
+        await toolbox.use(call, _RESULT_BYTES)
+    return bool(calls)

@@ -1,0 +1,90 @@
+"""Taking out of a brief what a person unticked or edited out."""
+
+import re
+from collections.abc import Collection, Iterator, Sequence
+from difflib import get_close_matches
+from typing import Final, TypeVar
+
+from msgspec.structs import replace
+
+from ..events import Asked, Changed, Entry, Part, Tried, Used
+from .handoff import Attachment, Brief, Excerpt, as_text
+from .text import one_line
+
+_FILE: Final = "file:"
+_TELLING_LINE: Final = 12
+"""A shorter line, like a plain word, turns up anywhere by chance."""
+_WORD: Final = re.compile(r"\w[\w@.+/-]{4,}\w")
+_Given = TypeVar("_Given", Attachment, Excerpt)
+
+
+def parts_of(brief: Brief, files: Sequence[str]) -> tuple[Part, ...]:
+    turns = (Part(id, f"Turn: {_title(entries)}") for id, entries in _turns(brief.history))
+    return *turns, *(Part(_FILE + path, f"File: {path}") for path in files)
+
+
+def files_among(parts: Collection[str]) -> tuple[str, ...]:
+    return tuple(id.removeprefix(_FILE) for id in parts if id.startswith(_FILE))
+
+
+def without(brief: Brief, parts: Collection[str]) -> Brief:
+    """A file's text that is quoted with no sign of its origin is for the redactor to find."""
+    files = set(files_among(parts))
+    history = (entry for id, turn in _turns(brief.history) if id not in parts for entry in turn)
+
+    def kept(given: tuple[_Given, ...]) -> tuple[_Given, ...]:
+        return tuple(each for each in given if each.path not in files)
+
+    return replace(
+        brief,
+        history=tuple(e for e in history if not isinstance(e, Used) or files.isdisjoint(e.files)),
+        instructions=kept(brief.instructions),
+        attached=kept(brief.attached),
+        evidence=kept(brief.evidence),
+    )
+
+
+def editable(brief: Brief) -> str:
+    return as_text(replace(brief, on_copy=False)).text
+
+
+def edited(brief: Brief, text: str) -> Brief:
+    """The text in place of all that the brief tells. A file counts while a line of it is left."""
+    quoted = (Attachment(*quote) for quote in brief.quotes(brief.history))
+    return Brief(
+        text,
+        tools=brief.tools,
+        withheld=brief.withheld,
+        on_copy=brief.on_copy,
+        is_consult=brief.is_consult,
+        quoted=tuple(each for each in quoted if any(line in text for line in _lines(each.text))),
+    )
+
+
+def edited_out(before: str, after: str) -> set[str]:
+    """The lines that are gone, and the unusual words that were taken out of a line that stays."""
+    gone = {line for line in _lines(before) if line not in after}
+    new = list(set(_lines(after)) - set(_lines(before)))
+    changed = (close for line in new for close in get_close_matches(line, gone, 1, 0.5))
+    words = {word for line in changed for word in _WORD.findall(line) if word not in after}
+    return {
+        *(line for line in gone if len(line) >= _TELLING_LINE),
+        *(word for word in words if not (word.isalpha() and word[1:].islower())),
+    }
+
+
+def _lines(text: str) -> list[str]:
+    return [line for line in map(str.strip, text.splitlines()) if re.search(r"\w", line)]
+
+
+def _turns(history: Sequence[Entry]) -> Iterator[tuple[str, Sequence[Entry]]]:
+    """Counted from the end, so that an id holds however much of the start is left out."""
+    starts = [at for at, entry in enumerate(history) if isinstance(entry, Asked) or not at]
+    spans = zip(starts, [*starts[1:], None], strict=False)
+    for number, (start, end) in enumerate(spans, -len(starts)):
+        yield f"turn:{number}", history[start:end]
+
+
+def _title(turn: Sequence[Entry]) -> str:
+    first = turn[0]
+    return "its end" if isinstance(first, Used | Tried | Changed) else one_line(first.text, 70)

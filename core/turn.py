@@ -1,0 +1,234 @@
+"""A turn and its attempts, as a fold of their events."""
+
+from typing import Final
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from .. import events as ev
+from ..events import Asked, Changed, Entry, Said, Tried, Used
+from .consent import off_machine
+from .handoff import Advice, advice_text
+from .text import one_line
+
+_NOT_APPLIED: Final = "[This attempt was cut short. None of its edits reached the project.]"
+_ORDERLY_DECLINES: Final = ("gave_up", "check_failed", "no_change")
+
+
+class Attempt(Struct):
+    leg: ev.Leg
+    off_machine: bool
+    entries: list[Entry] = []
+    open_tools: dict[str, ev.ToolStarted] = {}
+    changes: list[ev.FileChange] = []
+    held: tuple[ev.FileChange, ...] = ()
+    """Its edits to a copy, if they did not reach the workspace."""
+    conflicts: tuple[str, ...] = ()
+    reply: str = ""
+    reasoned: bool = False
+    failure: str = ""
+    """Its last command that failed, with the output."""
+    check: ev.CheckFinished | None = None
+    """The latest check, unless files have changed since."""
+    end: ev.AttemptFinished | None = None
+    rolled_back: bool = False
+    misses: int = 0
+    """The tries that were taken back. All else here is of the latest try."""
+    thread: ev.ThreadOpened | None = None
+
+    def apply(self, event: ev.Event | ev.Unknown) -> None:
+        match event:
+            case ev.Replied(text=text):
+                self.reasoned |= bool(event.reasoning)
+                if text.strip():
+                    self.reply = text
+                    self.entries.append(Said(text))
+            case ev.ThreadOpened():
+                self.thread = event
+            case ev.ToolStarted():
+                self.open_tools[event.call] = event
+                if event.kind not in ("read", "search"):
+                    self.check = None
+            case ev.ToolFinished() if tool := self.open_tools.pop(event.call, None):
+                self._add_call(tool, event)
+            case ev.FilesChanged():
+                self.changes += event.changes
+                self.check = None
+            case ev.EditsHeld():
+                self.held = event.changes
+            case ev.MergedBack():  # What passed in the copy has yet to pass in the workspace.
+                self.held, self.conflicts, self.check = (), event.conflicts, None
+            case ev.CheckFinished(phase="after"):
+                self.check = event
+            case ev.AttemptFinished():
+                self.end = event
+            case ev.TryRolledBack():
+                self.misses += 1
+                self.entries, self.reply, self.check, self.held = [], "", None, ()
+                self.changes = [change for change in self.changes if change.path in event.kept]
+            case ev.RolledBack():
+                self.rolled_back = True
+            case _:
+                pass
+
+    def _add_call(self, tool: ev.ToolStarted, result: ev.ToolFinished) -> None:
+        made = tool.agent, tool.call, tool.tool, tool.subject, tool.arguments
+        saved = (tool.kind, result.status) == ("edit", "ok")
+        self.entries.append(Used(*made, result.output, result.files, self.reasoned, saved))
+        if (tool.kind, result.status) == ("execute", "failed") and not result.files:
+            self.failure = f"$ {tool.subject}\n{result.output}"
+
+    @property
+    def is_consult(self) -> bool:
+        return self.leg.via == "consult"
+
+    @property
+    def advice(self) -> Advice | None:
+        if not (self.is_consult and self.end and self.end.outcome == "done"):
+            return None
+        said = (entry.text for entry in self.entries if isinstance(entry, Said))
+        return Advice(self.leg.agent, "\n\n".join(said))
+
+    @property
+    def received(self) -> bool:
+        """Whether the engine may have taken up the prompt."""
+        return not (self.end and self.end.unreachable)
+
+    @property
+    def tried(self) -> Tried | None:
+        """What to tell later engines, if the attempt was declined."""
+        if self.is_consult or not (self.end and self.end.outcome == "declined" and self.end.cause):
+            return None
+        steps = (one_line(f"{e.tool} {e.subject}") for e in self.entries if isinstance(e, Used))
+        return Tried(
+            agent=self.end.agent,
+            cause=self.end.cause,
+            reason=self.end.reason,
+            steps=tuple(steps),
+            reply=self.reply,
+            diff=self.end.diff,
+            check_output=self.check.output if self.check else "",
+            files=self.end.files,
+            failure=self.failure,
+        )
+
+    @property
+    def told(self) -> list[Entry]:
+        """What the attempt adds to the conversation."""
+        if self.is_consult:
+            return [Said(advice_text(self.advice))] if self.advice else []
+        if tried := self.tried:
+            return [tried]
+        if self.held:
+            return [*self.entries, Said(_NOT_APPLIED)]
+        if self.end and self.end.files:
+            return [*self.entries, Changed(self.end.agent, self.end.diff, self.end.files)]
+        return self.entries
+
+    @property
+    def resumable(self) -> ev.ThreadOpened | None:
+        """The engine's own conversation, if it is known to be whole and fit to go on with."""
+        end = self.end
+        orderly = end and (end.outcome == "done" or end.cause in _ORDERLY_DECLINES)
+        return self.thread if orderly and not self.is_consult else None
+
+
+class Turn(Struct):
+    number: int
+    route: ev.RouteDecided
+    leg: ev.Leg
+    """Where the turn stands now."""
+    prompt: str = ""
+    prompt_seq: int | None = None
+    found: dict[str, ev.AgentInspected] = {}
+    skipped: dict[str, ev.CandidateSkipped] = {}
+    attempts: list[Attempt] = []
+    check: ev.CheckFinished | None = None
+    """The check as it ran before any engine."""
+    denial: ev.PermissionDenied | None = None
+    """The No, or the silence, that ended the walk."""
+    advice_for: ev.Leg | None = None
+    """The handover in whose place a person chose advice."""
+    is_once: bool = False
+    """The latest yes to a handoff was for one attempt."""
+    note: str = ""
+    turned_sticky: bool = False
+    end: ev.TurnFinished | None = None
+
+    def apply(self, record: ev.Record) -> None:
+        match event := record.event:
+            case ev.AgentInspected():
+                self.found[event.agent] = event
+            case ev.CandidateSkipped():
+                self.skipped[event.agent] = event
+            case ev.Fallback():
+                self.leg = event.leg
+            case ev.SettingsReloaded():  # Within a turn, that is only ever to tighten.
+                self.route = replace(self.route, policy=event.policy)
+            case ev.CheckFinished(phase="before"):
+                self.check = event
+            case ev.TurnStarted():
+                self.prompt, self.prompt_seq = event.prompt, record.seq
+            case ev.ContentErased():
+                self.prompt, self.prompt_seq = "", None
+            case ev.AttemptStarted():
+                self.attempts.append(Attempt(event.leg, event.off_machine))
+            case ev.DeclineNote():
+                self.note = event.text
+            case ev.TurnFinished():
+                self.end = event
+            case _ if self.attempts:
+                self.attempts[-1].apply(event)
+            case _:
+                pass
+
+    def approve(self, leg: ev.Leg, yes: ev.PermissionApproved) -> None:
+        self.is_once = yes.once
+        if yes.send == "advice" and leg.via != "consult":
+            self.advice_for = leg
+
+    @property
+    def leaves_machine(self) -> bool:
+        """Whether the agent where the turn stands now is off this machine."""
+        return off_machine(self.route.policy, self.leg.agent, self.found.get(self.leg.agent))
+
+    @property
+    def running(self) -> Attempt | None:
+        return self.attempts[-1] if self.attempts and not self.attempts[-1].end else None
+
+    @property
+    def received(self) -> list[Attempt]:
+        """The attempts that got as far as an engine."""
+        return [attempt for attempt in self.attempts if attempt.received]
+
+    @property
+    def worked(self) -> list[Attempt]:
+        """Those of them that were at the task itself, and not for advice."""
+        return [attempt for attempt in self.received if not attempt.is_consult]
+
+    @property
+    def tried(self) -> tuple[Tried, ...]:
+        return tuple(tried for attempt in self.attempts if (tried := attempt.tried))
+
+    @property
+    def advice(self) -> Advice | None:
+        return next((advice for attempt in self.attempts if (advice := attempt.advice)), None)
+
+    @property
+    def is_failing(self) -> bool:
+        return self.check is not None and not self.check.passed
+
+    @property
+    def entries(self) -> tuple[Entry, ...]:
+        """What the turn adds to the conversation: nothing, if no engine received it."""
+        if not (self.received and self.prompt):
+            return ()
+        told = (self._with_failure(entry) for each in self.received for entry in each.told)
+        return Asked(self.prompt), *told, *([Said(self.note)] if self.note else ())
+
+    def _with_failure(self, entry: Entry) -> Entry:
+        """Later turns know nothing of this one's check, unless an entry tells them."""
+        check = self.check
+        if not isinstance(entry, Tried) or entry.check_output or not check or check.passed:
+            return entry
+        return replace(entry, failure=f"$ {check.command}\n{check.output}")

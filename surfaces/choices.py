@@ -1,0 +1,44 @@
+"""Building up a choice of what to send, one step at a time. The session says what it comes to."""
+
+from typing import Final
+
+from msgspec.structs import replace
+
+from ..events import Choice, Part, Question, SaysoError, Trim
+from ..session.surface import Link
+
+KEYS: Final = {"a": Choice("advice"), "t": Choice("task"), "o": Choice(once=True)}
+"""A letter for each offer."""
+
+
+def key_of(offered: Choice) -> str:
+    return next(key for key, choice in KEYS.items() if choice == offered)
+
+
+def with_offer(choice: Choice, offered: Choice) -> Choice:
+    if offered.once:
+        return replace(choice, once=not choice.once)
+    return replace(_unedited(choice), send=offered.send)
+
+
+def with_toggled(choice: Choice, *parts: Part) -> Choice:
+    without = set(_unedited(choice).without) ^ {part.id for part in parts}
+    return replace(choice, without=tuple(sorted(without)))
+
+
+def with_text(question: Question, text: str) -> Choice:
+    is_same = text.rstrip("\n") == question.editable.rstrip("\n")  # Editors add a last newline.
+    return question.choice if is_same else replace(question.choice, text=text)
+
+
+async def revised(link: Link, question: Question, choice: Choice) -> Question:
+    receipt = await link.send(Trim(question.request.request, choice))
+    if receipt.question is None:
+        raise SaysoError(receipt.message)
+    return receipt.question
+
+
+def _unedited(choice: Choice) -> Choice:
+    if choice.text is not None:
+        raise SaysoError("That would lose your edits. Go on editing, or start again.")
+    return choice

@@ -1,0 +1,135 @@
+"""A question on the plain terminal.
+
+Only a line that is exactly "y" or "yes", typed after the question is on screen, approves. What was
+typed ahead is thrown away, and a paste arrives wrapped in markers, so it never matches.
+"""
+
+import os
+import termios
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Final, TextIO
+
+import anyio
+
+from ...core.wording import offered, question_facts, question_title
+from ...events import Answer, Choice, Question, SaysoError
+from ...session.surface import Link
+from ...textfile import read_text
+from .. import choices
+from .screen import Style, styled
+
+_STDIN: Final = 0
+_MARK_PASTES: Final = "\x1b[?2004h"
+_UNMARK_PASTES: Final = "\x1b[?2004l"
+_EDITOR_GRACE_S: Final = 2
+
+
+async def ask(question: Question, link: Link) -> Answer:
+    """The person's answer, which abstains if the terminal closed first."""
+    # The question goes to the terminal that answers it, wherever stderr was redirected to.
+    with Path(os.ttyname(_STDIN)).open("w", encoding="utf-8", buffering=1) as tty:
+        dialogue = _Dialogue(question, link, tty)
+        dialogue.show()
+        try:
+            while (line := await dialogue.read_line()) and await dialogue.obey(line.split()):
+                pass
+        finally:
+            tty.write(f"{_UNMARK_PASTES}\n")
+            termios.tcflush(_STDIN, termios.TCIFLUSH)
+    approve = None if line is None else line in ("y", "yes")
+    return Answer(question.request.request, approve, dialogue.question.choice)
+
+
+class _Dialogue:
+    def __init__(self, question: Question, link: Link, tty: TextIO) -> None:
+        self.question, self._link, self._tty = question, link, tty
+
+    def show(self) -> None:
+        question = self.question
+        self._say(f"\n{question_title(question.request)}", "bold")
+        for label, value in question_facts(question.request):
+            self._say(f"  {label + ':':<13}{value}".replace("\n", "\n" + " " * 13 + "| "))
+        if not question.preview:
+            return
+        keys = [f"{choices.key_of(each.choice)}  {offered(each)}" for each in question.offers]
+        keys += ["u  Untick turns and files"] * bool(question.parts) + ["e  Edit the text"]
+        keys += ["r  Start again"] * question.choice.is_narrow
+        self._say("  Type v to see the exact text first. To send less, type:", "dim")
+        self._say("\n".join(f"    {key}" for key in keys), "dim")
+
+    async def read_line(self) -> str | None:
+        termios.tcflush(_STDIN, termios.TCIFLUSH)
+        print(f"{_MARK_PASTES}Allow? [y/N] ", end="", file=self._tty, flush=True)
+        await anyio.wait_readable(_STDIN)
+        line = os.read(_STDIN, 4096)
+        return line.decode(errors="replace").strip().lower() if line else None
+
+    async def obey(self, words: list[str]) -> bool:
+        """Whether these words are about the text, and so no answer."""
+        question = self.question
+        offers = {choices.key_of(each.choice): each.choice for each in question.offers}
+        try:
+            match words if question.preview else []:
+                case ["v"]:
+                    self._say("| " + question.preview.replace("\n", "\n| "))
+                    self._say(question_title(question.request), "bold")
+                case [key] if key in offers:
+                    await self._choose(choices.with_offer(question.choice, offers[key]))
+                case ["u", *numbers]:
+                    await self._untick(numbers)
+                case ["e"]:
+                    await self._edit()
+                case ["r"]:
+                    await self._choose(Choice())
+                case _:
+                    return False
+        except (SaysoError, OSError) as error:
+            self._say(str(error), "red")
+        return True
+
+    async def _choose(self, choice: Choice) -> None:
+        self.question = await choices.revised(self._link, self.question, choice)
+        self.show()
+
+    async def _untick(self, numbers: list[str]) -> None:
+        parts = {str(number): part for number, part in enumerate(self.question.parts, 1)}
+        numbers = " ".join(numbers).replace(",", " ").split()
+        if unknown := [number for number in numbers if number not in parts]:
+            raise SaysoError(f"There is no part {unknown[0]}. Type u to list them.")
+        if numbers:
+            await self._choose(
+                choices.with_toggled(self.question.choice, *map(parts.__getitem__, numbers))
+            )
+        for number, part in parts.items():
+            tick = " " if part.id in self.question.choice.without else "x"
+            self._say(f"  {number:>3} [{tick}] {part.label}")
+        self._say("  Type u and some numbers, as in: u 1 3", "dim")
+
+    async def _edit(self) -> None:
+        question = await choices.revised(self._link, self.question, self.question.choice)
+        self._tty.write(_UNMARK_PASTES)
+        self._tty.flush()
+        with TemporaryDirectory(prefix="sayso-") as folder:
+            file = Path(folder, "handoff.md")
+            await anyio.Path(file).write_text(question.editable, "utf-8")
+            await _run_editor(file, self._tty)
+            await self._choose(choices.with_text(question, read_text(file)))
+
+    def _say(self, text: str, style: Style = "plain") -> None:
+        print(styled(text, style, self._tty), file=self._tty)
+
+
+async def _run_editor(file: Path, tty: TextIO) -> None:
+    editor = os.environ.get("VISUAL") or os.environ.get("EDITOR") or "vi"
+    command = ["sh", "-c", f'exec {editor} "$1"', "sh", file]
+    async with await anyio.open_process(command, stdin=None, stdout=tty, stderr=tty) as process:
+        try:
+            await process.wait()
+        finally:
+            if process.returncode is None:  # The question has closed. Let it restore the terminal.
+                process.terminate()
+                with anyio.move_on_after(_EDITOR_GRACE_S, shield=True):
+                    await process.wait()
+    if process.returncode:
+        raise SaysoError(f"{editor} failed, so the text is as it was. EDITOR names another editor.")
