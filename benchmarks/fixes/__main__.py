@@ -26,7 +26,7 @@ parser.add_argument("--seed", type=int, default=1, help="picks the library fault
 parser.add_argument("--limit", type=float, default=240, help="the seconds that a task may take")
 parser.add_argument("--names", nargs="+", help="only these tasks")
 parser.add_argument(
-    "--contenders", nargs="+", choices=trial.CONTENDERS, default=[*trial.CONTENDERS]
+    "--contenders", nargs="+", choices=trial.CONTENDERS, default=["sayso", "script"]
 )
 
 

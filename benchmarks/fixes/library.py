@@ -51,7 +51,7 @@ class Fault(NamedTuple):
 
 
 def tasks(seed):
-    return [repair(project(seed, fault), PROMPT, fault.check) for fault in faults(seed)]
+    return [repair(project(seed, f), PROMPT, f.check)._replace(fault=f) for f in faults(seed)]
 
 
 def project(seed, fault):

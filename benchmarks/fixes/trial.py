@@ -4,10 +4,10 @@ import subprocess
 import time
 from typing import NamedTuple
 
-from . import installed, script
+from . import advised, installed, script
 from .task import fresh_copy
 
-CONTENDERS = {"sayso": installed.run, "script": script.run}
+CONTENDERS = {"sayso": installed.run, "script": script.run, "advised": advised.run}
 
 
 class Result(NamedTuple):
@@ -23,7 +23,7 @@ class Result(NamedTuple):
 
 
 def can_enter(contender, task):
-    return contender != "script" or task.named_file is not None
+    return {"script": task.named_file, "advised": task.fault}.get(contender, True)
 
 
 def run(set_name, task, contender, server, logs, limit_s):

@@ -44,7 +44,7 @@ PROGRAMS += .cache/acpx/.npm
 acp-schema.spec = @agentclientprotocol/sdk@2.12.1
 PROGRAMS += .cache/acp-schema/.npm
 
-# Only `make bench ONLY=fixes` and `make fix` need these, so they are not among the PROGRAMS.
+# Only `make bench` and `make fix` need these, so they are not among the PROGRAMS.
 pytest.spec = pytest==9.2.0 pytest-timeout==2.4.0
 libraries.spec = toolz==1.0.0 semver==3.0.4
 

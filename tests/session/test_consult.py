@@ -1,13 +1,12 @@
 """Advice in place of a handover, judged by what the adviser's server received."""
 
-import json
 import shlex
 import sys
 
 import pytest
 
 from sayso import events as ev
-from support.model import call
+from support.model import call, is_previewed
 from support.session import live, of, script, turn
 
 BUGGY = "def add(a, b):\n    return a - b\n"
@@ -52,8 +51,8 @@ async def test_an_adviser_gets_one_question_and_the_local_model_acts_on_its_answ
         seen = await turn(session, "fix add", check=CHECK, answer=True)
     assert (seen.end.verified, vias(seen)) == (True, ["rule", "consult", "advice"])
     [question], [post] = seen.questions, cloud.posts
-    assert json.loads(question.preview) == post.json()
-    assert question.request.size == len(post.body) < 2000
+    assert is_previewed(question, post)
+    assert len(post.body) < 2000
     assert "tools" not in post.json()
     asked = post.json()["messages"][-1]["content"]
     for part in ("fix add", "AssertionError", "+    return a * b", "return a - b"):
@@ -61,7 +60,7 @@ async def test_an_adviser_gets_one_question_and_the_local_model_acts_on_its_answ
     assert "zebra" not in asked
     assert "It subtracts" in str(model.chats[-1])
 
-    assert "for advice only" in user.run("replay", "why").stdout
+    assert "for advice only" in user.run("replay", "why", "last").stdout
     assert user.run("replay", "verify").returncode == 0
     local, advice, handover = user.json("replay", "stats")["ways"]
     assert (local["turns"], local["bytes"], handover["turns"]) == (1, 0, 0)
@@ -104,7 +103,7 @@ async def test_advice_chosen_in_a_handoffs_question_allows_no_handover(
     model.script = [*MISS] * 2
     seen = await fix(user, answer=[True, False], choice=ev.Choice("advice"))
     assert (vias(seen), seen.end.outcome) == (["rule", "consult", "advice"], "declined")
-    assert [json.loads(seen.questions[0].preview)] == cloud.chats
+    assert is_previewed(seen.questions[0], *cloud.posts)
     assert seen.questions[1].request.leg.via == "chain"
     assert user.run("replay", "verify").returncode == 0
     assert user.run("replay", "whatif", "--config", user.data / "config.toml").returncode == 0

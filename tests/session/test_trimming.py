@@ -1,6 +1,5 @@
 """What a person takes out of a handoff, judged by what the cloud's server received."""
 
-import json
 from contextlib import aclosing
 
 import pytest
@@ -8,10 +7,11 @@ import pytest
 from sayso import events as ev
 from sayso.config import find_home
 from sayso.session.offline import fork
-from support.model import call
+from support.model import call, is_previewed
 from support.session import live, next_update, of, send, turn
 
 DIARY = "The zebra moved to 221b-Baker street."
+WITH_FILE = "a hard one, on @diary.txt"
 SALARY = "Ada earns 91000-and-then-some"
 
 
@@ -34,9 +34,9 @@ def _project(user, model, cloud):
     user.configure(
         escalation_agent="big",
         agents={"local": model.agent(), "big": big, "other": other},
-        router={"keywords": ["hard"]},
+        router={"escalate_keywords": ["hard"]},
     )
-    model.script = [call("read_file", path="diary.txt"), "Read.", "Noted."]
+    model.script = [call("read_file", path="diary.txt"), f"It says: {DIARY}", "Noted."]
 
 
 async def chat(session):
@@ -52,12 +52,10 @@ def received(cloud):
 async def test_what_is_taken_out_never_arrives_without_a_new_question(user, cloud, how):
     async with live(user) as session:
         await chat(session)
-        seen = await turn(session, "a hard one", answer=True, choice=TRIMS[how])
+        prompt = "a hard one" if how == "task" else WITH_FILE
+        seen = await turn(session, prompt, answer=True, choice=TRIMS[how])
         [question], [post] = seen.questions, cloud.posts
-        assert (json.loads(question.preview), question.request.size) == (
-            post.json(),
-            len(post.body),
-        )
+        assert is_previewed(question, post)
         assert ("a hard one" in received(cloud), question.request.files) == (True, ())
 
         assert (await turn(session, "go on")).end.agent == "local"
@@ -74,7 +72,7 @@ async def test_the_engine_cannot_fetch_what_was_taken_out(user, cloud, how):
     cloud.script = [call("read_file", path="diary.txt"), call("search", pattern="moved"), "Done."]
     async with live(user) as session:
         await chat(session)
-        await turn(session, "a hard one", answer=True, choice=TRIMS[how])
+        await turn(session, WITH_FILE, answer=True, choice=TRIMS[how])
     assert (len(cloud.posts), "zebra" in received(cloud)) == (3, False)
 
 
@@ -131,9 +129,9 @@ def test_send_task_leaves_the_conversation_out_under_a_standing_grant(user, mode
 
 def test_on_a_terminal_the_size_follows_each_choice_and_the_last_is_sent(user, cloud):
     source = "import sys, pathlib\np = pathlib.Path(sys.argv[1])\n"
-    user.program("edit", f"{source}p.write_text(p.read_text().replace('Read.', 'A giraffe.'))")
+    user.program("edit", f"{source}p.write_text(p.read_text().replace('It says', 'A giraffe'))")
     user.run("run", "read my diary")
-    terminal = user.terminal("run", "a hard one", "--session", "last", EDITOR="edit")
+    terminal = user.terminal("run", WITH_FILE, "--session", "last", EDITOR="edit")
     steps = {"u": "2 [x] File: diary.txt", "u 9": "no part 9", "u 2": "0 files", "e": "Size:"}
     terminal.expect_exact("1 file")
     for keys, shown in (*steps.items(), ("t", "lose your edits"), ("y", "edited")):

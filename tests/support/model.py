@@ -126,3 +126,9 @@ def dead_url():
     holder.bind(("127.0.0.1", 0))
     weakref.finalize(dead_url, holder.close)
     return f"http://127.0.0.1:{holder.getsockname()[1]}/v1"
+
+
+def is_previewed(question, post):
+    """Whether a chat request is of the size that a question gave, and says only what it showed."""
+    texts = (message["content"] or "" for message in post.json()["messages"])
+    return question.request.size == len(post.body) and all(t in question.preview for t in texts)

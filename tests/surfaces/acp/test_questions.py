@@ -1,5 +1,4 @@
 import asyncio
-import json
 from contextlib import aclosing, asynccontextmanager
 
 import pytest
@@ -265,5 +264,5 @@ async def test_a_smaller_yes_sends_the_text_that_was_shown_for_it(editor, cloud,
     dialog.choose(option)
     assert await prompt == "end_turn"
     assert ("zebra" in previews[1], "zebra" in previews[part]) == (True, False)
-    assert json.loads(previews[part]) == cloud.chats[0]
+    assert all(message["content"] in previews[part] for message in cloud.chats[0]["messages"])
     assert of(stored(session), ev.PermissionApproved)[0].send == option

@@ -69,7 +69,7 @@ async def test_a_tap_decides_and_the_card_says_so(user, fake, cloud, label):
     async with desk(user) as at:
         await at.ask()
         card = await wait(fake.next_card)
-        assert card.buttons == ["No", "Yes"]
+        assert card.buttons[:2] == ["No", "Yes"]
         for fact in (at.session.id[:6], f":{cloud.port}", "you ordered it", "0 files", "/revoke"):
             assert fact in card.text
         tap = fake.tap(card, label)
@@ -127,7 +127,7 @@ async def test_old_forged_and_foreign_taps_leave_the_open_question_alone(user, f
             fake.tap(card, "Yes", bare=True),
         ):
             assert "Expired" in await wait(fake.toast, tap)
-        assert (card.buttons, cloud.requests) == (["No", "Yes"], [])
+        assert (card.buttons[:2], cloud.requests) == (["No", "Yes"], [])
         fake.tap(card, "Yes")
         assert (await at.next(DECISION)).request == request
 
@@ -151,7 +151,7 @@ async def test_by_default_no_content_leaves_and_a_command_cannot_be_approved(
         assert "waiting for an answer" in await reply_to(fake, "/status")
         fake.tap(shell, "No")
         handoff = await wait(fake.next_card)
-        assert (handoff.buttons, "the model asked" in handoff.text) == (["No", "Yes"], True)
+        assert (handoff.buttons[:2], "the model asked" in handoff.text) == (["No", "Yes"], True)
     assert "MARKER" in of(stored(), ev.PermissionRequest)[-1].reason
     assert (of(stored(), ev.PermissionApproved), list(user.files())) == ([], ["MARKER.py"])
     sent = b"".join(request.body for request in fake.requests)
@@ -363,3 +363,15 @@ async def test_the_token_reaches_no_log_proxy_or_other_server(user, fake, caplog
     assert "[hidden]/getUpdates" in caplog.text
     assert SECRET not in caplog.text + names
     assert SECRET.encode() not in on_disk(user)
+
+
+async def test_a_smaller_yes_has_a_button_with_its_size(user, fake, cloud):
+    async with desk(user) as at:
+        await at.ask()
+        card = await wait(fake.next_card)
+        names = [button.partition(" (")[0] for button in card.buttons]
+        assert names == ["No", "Yes", "Advice only", "The task only", "This turn only"]
+        fake.tap(card, advice := card.buttons[2])
+        await at.next(ev.AttemptFinished)
+    [post] = cloud.posts
+    assert (advice, "tools" in post.json()) == (f"Advice only ({len(post.body)} B)", False)

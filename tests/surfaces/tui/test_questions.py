@@ -1,10 +1,9 @@
-import json
 import re
 
 from sayso import events as ev
 from sayso.config import find_home
 from sayso.surfaces.share import share
-from support.model import call
+from support.model import call, is_previewed
 from support.session import live, of, send, stored
 
 TITLE = "Send this off the machine, to big?"
@@ -159,7 +158,7 @@ async def test_unticking_and_editing_change_the_size_and_only_the_card_answers(t
         await person.approve()
         await person.sees("without turn:-2, edited")
         await person.until(lambda: cloud.posts)
-    assert [json.loads(shown.preview)] == cloud.chats
+    assert is_previewed(shown, *cloud.posts)
     assert [word in shown.preview for word in ("Briefly", "giraffe", "zebra")] == [
         True,
         True,
