@@ -33,6 +33,8 @@ _OPERATORS: Final = {
     "in": "__contains__",
 }
 """A test calls these methods with no sign of their names."""
+_BUILT_IN: Final = re.compile(r"(?<![\w.])(hash|len|str|repr|iter|next|bool|int|abs|format)\(")
+_SUBSCRIPT: Final = re.compile(r"[\w)\]]\[")
 
 
 class Frame(NamedTuple):
@@ -74,4 +76,6 @@ def uses(code: str) -> dict[str, float]:
 
 
 def operators(code: str) -> list[str]:
-    return [_OPERATORS[word] for word in code.split() if word in _OPERATORS]
+    methods = [_OPERATORS[word] for word in code.split() if word in _OPERATORS]
+    methods += (f"__{name}__" for name in _BUILT_IN.findall(code))
+    return methods + ["__getitem__"] * bool(_SUBSCRIPT.search(code))

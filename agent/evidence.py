@@ -278,7 +278,8 @@ class _Search:
         lines = self._project.text(spot.path).split("\n")
         found = spot.definition
         start, doc = (found.header, found.doc) if found else (spot.start, ())
-        return "\n".join(lines[n] for n in range(start, spot.end) if n not in doc)
+        wrappers = (f"{line}()" for line in lines[spot.start : start] if line.strip()[:1] == "@")
+        return "\n".join([*wrappers, *(lines[n] for n in range(start, spot.end) if n not in doc)])
 
 
 def _spot(path: str, definition: Definition) -> _Spot:

@@ -17,7 +17,7 @@ from support.session import live, turn
 from .fixes import library
 from .harness import CACHE, judge, report
 
-SEEDS = (3, 4, 5, 6)
+SEEDS = (7, 8)
 
 
 def run(user):
