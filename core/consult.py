@@ -11,6 +11,8 @@ from .wording import CAUSE
 ADVISER: Final = "You advise on code. You have no tools, and see only the message."
 """The system prompt."""
 
+_BYTES: Final = 3_600
+"""For all but the task."""
 _FAILURE_BYTES: Final = 800
 _EDIT_BYTES: Final = 400
 _CLOSE: Final = (
@@ -28,14 +30,19 @@ def failure_in(brief: Brief) -> str:
 
 def question_for(brief: Brief) -> Brief:
     """Withhold first: shortening could cut a secret past recognition. The task is never cut."""
-    parts, quoted = [brief.prompt], [Attachment(e.path, e.text) for e in brief.evidence]
+    parts, quoted = list[str](), list[Attachment]()
     if failure := gist(failure_in(brief), _FAILURE_BYTES):
         parts.append(f"It fails with:\n{failure}")
     for tried in brief.tried[-1:]:
         edit = start_of(_changed_lines(tried.diff), _EDIT_BYTES)
         parts.append(_what_was_tried(tried, edit))
         quoted += (Attachment(p, edit) for p in named_in(edit, tried.diff, tried.files) if edit)
-    text = "\n\n".join([*parts, *map(excerpt_text, brief.evidence), _CLOSE])
+    close = _CLOSE if failure or brief.tried else "You cannot see more. Be brief."
+    for excerpt in brief.evidence:
+        if len("".join([*parts, excerpt_text(excerpt), close]).encode()) <= _BYTES:
+            parts.append(excerpt_text(excerpt))
+            quoted.append(Attachment(excerpt.path, excerpt.text))
+    text = "\n\n".join([brief.prompt, *parts, close])
     return Brief(text, withheld=brief.withheld, is_consult=True, quoted=tuple(quoted))
 
 

@@ -123,6 +123,8 @@ class _Teller:
         if egress.leg is None:
             return narrate(egress)
         files = f" with {', '.join(egress.files)}" if egress.files else ""
+        if self._route and self._route.signals.task_only:
+            files += ", and with no earlier turn,"
         text = (
             f"{size_text(egress.bytes)}{files} left for {egress.destination}, on the authority of"
         )

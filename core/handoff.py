@@ -107,6 +107,8 @@ class Handoff(Value, frozen=True):
     """The bytes of the first message to the engine."""
     files: tuple[str, ...] = ()
     """Those whose text is in it."""
+    history: tuple[Entry, ...] = ()
+    """As much of the brief's as is in it."""
 
     def reworded(self, text: str) -> "Handoff":
         return replace(self, text=text, size=len(text.encode()))
@@ -125,7 +127,7 @@ def as_text(brief: Brief) -> Handoff:
         parts.append(f"# The project's files\n\n{brief.listing}")
     text = "\n\n".join([*parts, *[_ON_COPY] * brief.on_copy])
     files = {path for path, _ in brief.quotes(brief.history)}
-    return Handoff(brief, text, len(text.encode()), tuple(sorted(files)))
+    return Handoff(brief, text, len(text.encode()), tuple(sorted(files)), brief.history)
 
 
 def within_budget(

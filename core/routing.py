@@ -64,6 +64,7 @@ def decide_route(
         tokens=estimate_tokens(prompt.text),
         asks=prompt.ask,
         follows_up=follows_up,
+        task_only=prompt.send == "task",
     )
     leg, rule = first_leg(policy, signals, pin=pin, sticky=sticky)
     if prompt.ask and leg.agent in policy.agents and not can_advise(policy, leg.agent):

@@ -135,11 +135,12 @@ class State(Struct):
 
     def would_stick(self, turn: Turn) -> bool:
         """Whether an attempt on the turn's current leg makes later prompts follow it."""
-        return turn.route.policy.sticky and turn.leg.via in _STICKY_ROUTES and not self.sticky
+        may_stick = turn.route.policy.sticky and not turn.route.signals.task_only
+        return may_stick and turn.leg.via in _STICKY_ROUTES and not self.sticky
 
     def _left_by(self, turn: Turn) -> Unfinished:
         signals, earlier = turn.route.signals, self.unfinished
-        prompt = earlier.prompt if earlier and signals.follows_up else turn.prompt
+        prompt = earlier.prompt if earlier and turn.follows_up else turn.prompt
         check = turn.check.command if turn.check and signals.has_check else None
         return Unfinished(prompt, turn.tried, signals.task, check)
 

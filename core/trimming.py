@@ -15,6 +15,8 @@ _FILE: Final = "file:"
 _TELLING_LINE: Final = 12
 """A shorter line, like a plain word, turns up anywhere by chance."""
 _WORD: Final = re.compile(r"\w[\w@.+/-]{4,}\w")
+_MARGIN: Final = re.compile(r"^(?:[^\s:]+:\d+:|\d+[:\t→]|User:|Assistant:|[-+>E](?=\s)|[-+])\s*")
+"""What a search, a diff, a trace or sayso puts before a line that it quotes."""
 _Given = TypeVar("_Given", Attachment, Excerpt)
 
 
@@ -61,16 +63,23 @@ def edited(brief: Brief, text: str) -> Brief:
     )
 
 
-def edited_out(before: str, after: str) -> set[str]:
-    """The lines that are gone, and the unusual words that were taken out of a line that stays."""
-    gone = {line for line in _lines(before) if line not in after}
-    new = list(set(_lines(after)) - set(_lines(before)))
-    changed = (close for line in new for close in get_close_matches(line, gone, 1, 0.5))
+def edited_out(brief: Brief, after: str) -> set[str]:
+    """The lines that are gone, and the unusual words of those that were changed or are short.
+
+    The names of files and the check's command are left, as an engine cannot work without them.
+    """
+    gone = {line for line in _lines(editable(brief)) if line not in after}
+    new = list(set(_lines(after)) - set(_lines(editable(brief))))
+    changed = [close for line in new for close in get_close_matches(line, gone, 1, 0.5)]
+    gone |= {bare for line in gone if (bare := _MARGIN.sub("", line)) not in after}
+    changed += (line for line in gone if len(line) < _TELLING_LINE)
     words = {word for line in changed for word in _WORD.findall(line) if word not in after}
-    return {
+    needed = " ".join([*as_text(brief).files, brief.check.command if brief.check else ""])
+    texts = (
         *(line for line in gone if len(line) >= _TELLING_LINE),
         *(word for word in words if not (word.isalpha() and word[1:].islower())),
-    }
+    )
+    return {text for text in texts if text not in needed}
 
 
 def _lines(text: str) -> list[str]:

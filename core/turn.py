@@ -219,6 +219,11 @@ class Turn(Struct):
         return self.check is not None and not self.check.passed
 
     @property
+    def follows_up(self) -> bool:
+        """Whether it asks about an unfinished task. One whose check now passes is finished."""
+        return self.route.signals.follows_up and not (self.check and self.check.passed)
+
+    @property
     def entries(self) -> tuple[Entry, ...]:
         """What the turn adds to the conversation: nothing, if no engine received it."""
         if not (self.received and self.prompt):

@@ -74,7 +74,7 @@ def _itinerary(turn: Turn, ends: dict[Leg, AttemptFinished]) -> list[Leg]:
     """The legs that the turn may take, in order. Only advice gives an agent a second attempt."""
     first, rule = turn.route.leg, turn.route.rule
     if first.via == "consult":
-        has_work = turn.route.signals.follows_up or turn.is_failing
+        has_work = turn.follows_up or turn.is_failing
         return (_with_advice(turn) if has_work else []) or [first]
     if rule:
         rest = [Leg(agent, "rule", "chain") for agent in dict.fromkeys(rule.chain)]

@@ -91,6 +91,8 @@ class Signals(Value, frozen=True):
     """It is a question for the adviser."""
     follows_up: bool = False
     """That question is about a task which an earlier turn left unfinished."""
+    task_only: bool = False
+    """A handoff off the machine is to leave the earlier turns out."""
 
 
 class Choice(Value, frozen=True):

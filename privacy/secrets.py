@@ -50,8 +50,9 @@ class Secrets:
         self, privacy: Privacy, public: Callable[[], Iterable[str]] = tuple, since: float = 0
     ) -> None:
         self.privacy, self._list_public, self._since = privacy, public, since
-        self.in_git: set[Path] = set()
-        """The repositories that a private file can be had from, or of which that is not known."""
+        self._committed: dict[Path, set[str]] = {}
+        """The private files in each repository. An unticked one is private only for a time."""
+        self._unread: set[Path] = set()
         self._by_middle: dict[str, dict[str, tuple[str, ...]]] = {}
         """Each value with the files that hold it, of which some may be private no longer."""
         self._files: dict[int, int] = {}
@@ -113,6 +114,14 @@ class Secrets:
         if history:
             self.read_history()
 
+    @property
+    def in_git(self) -> set[Path]:
+        """The repositories that a private file can be had from, or of which that is not known."""
+        held = [(top, [*paths]) for top, paths in [*self._committed.items()]]
+        return self._unread | {
+            top for top, paths in held if any(map(self.privacy.is_private, paths))
+        }
+
     def read_history(self) -> list[Path]:
         """Read what is new in git. Returns the object stores of those that are `in_git`."""
         for top in self.privacy.repositories:
@@ -122,12 +131,12 @@ class Secrets:
                 state = top, objects, self.privacy.is_listed  # That is made anew with the lists.
                 if state not in self._histories:
                     for path, data in committed(top, self.privacy, _PRIVATE_BYTES):
-                        self.in_git.add(top)
+                        self._committed.setdefault(top, set()).add(path)
                         self.learn(decode(data), self._name(path))
             except (OSError, SubprocessError):
-                self.in_git.add(top)
+                self._unread.add(top)
             self._histories.add(state)
-        return list(map(store_of, [*self.in_git]))
+        return list(map(store_of, self.in_git))
 
     def _name(self, path: Path | str) -> str:
         return os.fsencode(os.path.relpath(path, self.privacy.root)).decode(errors="replace")

@@ -44,7 +44,7 @@ class Drafts:
     def __init__(self, services: Services, turn: Turn, prompt: Prompt, engine: Engine) -> None:
         self._services, self._turn, self._prompt, self._engine = services, turn, prompt, engine
         self._leg = turn.leg
-        self._earlier = services.journal.state.unfinished if turn.route.signals.follows_up else None
+        self._earlier = services.journal.state.unfinished if turn.follows_up else None
         self._briefs: dict[tuple[bool, bool], Brief] = {}
         self._drafts: dict[Choice, Draft] = {}
         self._making = anyio.Lock(fast_acquire=True)
@@ -59,13 +59,18 @@ class Drafts:
         may_advise = can_advise(turn.route.policy, self._leg.agent) and not has_consulted
         return [*[Choice("advice")] * may_advise, Choice("task"), Choice(once=True)]
 
+    def meaning(self, choice: Choice) -> Choice:
+        """Where the prompt asks to send the task only, that is the most that a choice can send."""
+        is_task = self._prompt.send == "task" and self._turn.leaves_machine and bool(self.choices)
+        return replace(choice, send="task") if is_task and choice.send == "conversation" else choice
+
     async def get(self, choice: Choice) -> Draft:
         """Raises if there is no such choice."""
         if choice.send not in ("conversation", *(each.send for each in self.choices)):
             raise SaysoError(f"This question does not offer to send {choice.send} only.")
         if choice.text is not None and not choice.text.strip():
             raise SaysoError("The text is empty. To send nothing, say No.")
-        choice = replace(choice, once=False)
+        choice = replace(self.meaning(choice), once=False)
         async with self._making:
             if choice not in self._drafts:
                 self._drafts[choice] = await self._make(choice)
@@ -77,7 +82,7 @@ class Drafts:
         engine = self._engine.as_adviser() if leg.via == "consult" else self._engine
         redactor = await redactor_for(services, turn) if turn.leaves_machine else None
         terms = await terms_for(services, turn, engine)
-        is_task = redactor is not None and "task" in (choice.send, self._prompt.send)
+        is_task = choice.send == "task"
         whole = await self._brief(engine, terms, afresh=is_task or bool(choice.without))
         brief = replace(whole, history=()) if is_task else whole
         budget = services.config.settings.agents[leg.agent].handoff_bytes
@@ -92,6 +97,7 @@ class Drafts:
         if not redactor and engine.wants.own_loop:  # No preview, which a long history makes slow.
             return Draft(leg, engine, terms, Handoff(final, "", 0), shown=whole.evidence)
         handoff = engine.compose(final)
+        brief, final = (replace(each, history=handoff.history) for each in (brief, final))
         parts = trimming.parts_of(final, handoff.files)
         trims = choice.send == "task" and bool(whole.history)
         draft = Draft(leg, engine, terms, handoff, redactor, whole.evidence, parts, trims=trims)
@@ -112,7 +118,10 @@ class Drafts:
             brief, gone = _final(draft.engine, brief), set[str]()
             if choice.text is not None:
                 text = redactor.text(choice.text)
-                gone = await run_sync(trimming.edited_out, trimming.editable(brief), text)
+                if gone := await run_sync(trimming.edited_out, brief, text):
+                    redactor.withheld.add(
+                        "what you edited out, also where a file or a result has it"
+                    )
                 brief = replace(
                     trimming.edited(brief, text), withheld=(*sorted(redactor.withheld),)
                 )

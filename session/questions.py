@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 async def question_about(
     state: State, turn: Turn, drafts: "Drafts", request: str, choice: Choice
 ) -> Question:
+    choice = drafts.meaning(choice)
     draft, offers = await drafts.get(choice), list[Offer]()
     for each in drafts.choices:
         handoff = (await drafts.get(each)).handoff

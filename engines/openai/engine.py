@@ -54,7 +54,8 @@ class OpenAIEngine(Engine):
         transcript = Transcript(self._name, self._agent, brief)
         make_room(transcript, self._agent.context_tokens)
         body = encode(transcript.request(), self._agent, echoes=Echoes(self._name, brief.history))
-        return Handoff(brief, transcript.preview(), len(body), tuple(transcript.files))
+        held = tuple(transcript.files), tuple(transcript.entries[:-1])
+        return Handoff(brief, transcript.preview(), len(body), *held)
 
     async def run(self, grant: Grant, host: Host) -> Ending:
         try:

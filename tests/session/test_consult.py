@@ -164,3 +164,12 @@ def test_an_agent_that_cannot_be_kept_from_its_tools_cannot_be_the_adviser(user,
     configure(agents={"local": model.agent(), "big": script("true")})
     done = user.run("run", "hi")
     assert (done.returncode != 0, "consult" in done.stderr) == (True, True)
+
+
+async def test_ask_does_not_take_up_a_task_whose_check_now_passes(user, model, cloud):
+    model.script = [*MISS]
+    async with live(user) as session:
+        await turn(session, "fix add", check=CHECK, answer=False)
+        (user.project / "calc.py").write_text(FIXED)
+        seen = await turn(session, "what is a monad?", ask=True, answer=True)
+    assert (vias(seen), b"fix add" in cloud.posts[0].body) == (["consult"], False)

@@ -140,3 +140,29 @@ def test_on_a_terminal_the_size_follows_each_choice_and_the_last_is_sent(user, c
         terminal.expect_exact(shown)
     assert terminal.wait() == 0
     assert ("giraffe" in received(cloud), "zebra" in received(cloud)) == (True, False)
+
+
+async def test_editing_adds_nothing_that_a_plain_yes_would_not_send(user, model, cloud):
+    model.script = [call("read_file", path="diary.txt"), "Read."]
+    async with live(user) as session:
+        await turn(session, "read my diary")
+        await turn(session, "a hard one", answer=True, choice=lambda q: ev.Choice(text=q.editable))
+    assert ("read my diary" in received(cloud), "zebra" in received(cloud)) == (True, False)
+
+
+@pytest.mark.parametrize("line", ["Ada is being let go in March", "PIN: 482913"])
+async def test_a_line_is_known_again_without_the_margin_that_it_was_quoted_with(user, cloud, line):
+    (user.project / "n.txt").write_text(f"{line}\n")
+    cloud.script = [call("read_file", path="n.txt"), "Done."]
+    async with live(user) as session:
+        prompt = f"a hard one\nn.txt:1:{line}"
+        await turn(session, prompt, answer=True, choice=ev.Choice(text="a hard one"))
+    assert (len(cloud.posts), line[-6:] in received(cloud)) == (2, False)
+
+
+async def test_a_yes_under_send_task_covers_no_later_handoff(user, cloud):
+    async with live(user) as session:
+        await chat(session)
+        seen = await turn(session, "a hard one", send="task", answer=True)
+        assert (await turn(session, "a hard two", answer=False)).questions
+    assert (of(seen.events, ev.PermissionApproved)[0].send, len(cloud.posts)) == ("task", 1)
