@@ -79,3 +79,8 @@ def operators(code: str) -> list[str]:
     methods = [_OPERATORS[word] for word in code.split() if word in _OPERATORS]
     methods += (f"__{name}__" for name in _BUILT_IN.findall(code))
     return methods + ["__getitem__"] * bool(_SUBSCRIPT.search(code))
+
+
+def compares_objects(failure: str) -> bool:
+    """Nearly every test has an `==`. Only between objects is it the project's own code."""
+    return re.search(r"\b[A-Z]\w*\(.{0,200}\) == [A-Z]\w*\(", failure) is not None

@@ -99,6 +99,7 @@ class _Search:
         self._budget = budget
         self._named: list[str] = []
         self._near = ""
+        self._compares_objects = False
         self._defined: dict[str, list[tuple[str, Definition]]] = {}
 
     def from_prompt(self, prompt: str, *, wants_uses: bool) -> None:
@@ -120,6 +121,7 @@ class _Search:
     def from_failure(self, failure: str) -> None:
         found = ((self._project.named(path), line) for path, line in clues.frames(failure))
         frames = list(islice(((paths[0], line) for paths, line in found if paths), _MAX_CLUES))
+        self._compares_objects = clues.compares_objects(failure)
         self._near = frames[0][0] if frames else ""
         inner = [frame for frame in frames if not is_test_file(frame[0])]
         for depth, (path, line) in enumerate(inner):
@@ -190,7 +192,8 @@ class _Search:
             failing = "".join(self._project.text(test.path).split("\n")[line : line + 1])
             self._suspect_used(failing, score, test)
             for name in clues.operators(failing) if test.path.endswith(".py") else ():
-                self._suspect_name(name, score * (0.3 if name == "__eq__" else 0.9))
+                is_faint = name == "__eq__" and not self._compares_objects
+                self._suspect_name(name, score * (0.3 if is_faint else 0.9))
 
     def _suspect_used(self, code: str, score: float, user: _Spot) -> None:
         weights = clues.uses(code)
@@ -278,7 +281,7 @@ class _Search:
         lines = self._project.text(spot.path).split("\n")
         found = spot.definition
         start, doc = (found.header, found.doc) if found else (spot.start, ())
-        wrappers = (f"{line}()" for line in lines[spot.start : start] if line.strip()[:1] == "@")
+        wrappers = (line.partition("(")[0] for line in lines[spot.start : start])
         return "\n".join([*wrappers, *(lines[n] for n in range(start, spot.end) if n not in doc)])
 
 

@@ -7,7 +7,7 @@ from typing import Protocol, TypeAlias
 
 from .. import events as ev
 from ..core.endings import Ending
-from ..core.tool_policy import Deny, ToolCall
+from ..core.tool_policy import Access, Deny, ToolCall
 from ..sandbox.confinement import Confinement
 from ..sandbox.shell import Network, Shell
 from ..workspace.paths import Place
@@ -29,6 +29,8 @@ class OpenCall(Protocol):
     id: str
     sent: int
     """The bytes of its result that are in the ledger."""
+    access: Access
+    """What it may do to the workspace, if it is a command that is permitted."""
 
     @property
     def place(self) -> Place:
@@ -46,6 +48,9 @@ class OpenCall(Protocol):
     async def permit(self) -> Deny | None:
         """Why it may not run. With None it may, and its edits are tracked until it finishes."""
 
+    async def review(self, name: str, old: str, new: str) -> Deny | None:
+        """Why this change to a file may not be saved."""
+
     async def finish(
         self, status: ev.ToolStatus, output: str = "", files: Iterable[str] = ()
     ) -> None:
@@ -58,6 +63,13 @@ class Servers(Protocol):
     def describe(self, name: str, arguments: str) -> ToolCall: ...
 
     async def call(self, name: str, arguments: str) -> tuple[ev.ToolStatus, str]: ...
+
+
+class Editor(Protocol):
+    async def unsaved(self, path: Path) -> str | None:
+        """A buffer's text, if it differs from its file."""
+
+    async def write(self, path: Path, text: str) -> None: ...
 
 
 class Host(Protocol):
@@ -75,7 +87,18 @@ class Host(Protocol):
     check_retries: int
     """How often a failed check may be fed back before the attempt is declined."""
 
-    def show(self, update: ev.Delta | ev.Progress) -> None: ...
+    mode: ev.Mode
+    editor: Editor | None
+    """Set if the turn was started from one that shares its buffers."""
+
+    def show(self, update: ev.Delta | ev.Progress | ev.ToolOutput) -> None: ...
+
+    def gauge(self, tokens: int, window: int | None) -> None:
+        """Say how full the model's window is."""
+
+    async def steers(self) -> Sequence[str]:
+        """All that the person has said to this attempt so far, fit to send to the engine."""
+        ...
 
     async def record(self, *events: Report) -> None: ...
 

@@ -113,7 +113,7 @@ class _Try:
             self._blocks.saw(each.path, each.text)
         self._repeats = _RepeatCounter()
         self._retries = host.check_retries
-        self._empty = 0
+        self._empty = self._steers = 0
         self._was_nudged = self._has_called = self._has_edited = False
         # An edit proves nothing here, since it may have been a code block.
         earlier = (e for e in brief.history if isinstance(e, Used) and e.agent == name)
@@ -125,6 +125,9 @@ class _Try:
             self._transcript.start_over(await run_sync(self._repair.next_style, targets))
         steps = _MAX_PLAIN_STEPS if self._transcript.style else MAX_STEPS
         for _ in range(steps):
+            for text in (await self._host.steers())[self._steers :]:
+                self._steers += 1
+                self._transcript.add(Asked(text))
             reply = await self._model.ask()
             if ending := await self._step(reply) if isinstance(reply, Reply) else reply:
                 return ending
@@ -148,7 +151,8 @@ class _Try:
         if reply.finish == "length":
             return _OUT_OF_ROOM
         is_unplaced = "```" in reply.text and self._transcript.style and self._blocks_are_edits
-        if (is_unplaced or announces(reply.text)) and not self._was_nudged:
+        is_announced = announces(reply.text) and not self._brief.is_plan
+        if (is_unplaced or is_announced) and not self._was_nudged:
             self._was_nudged = True
             return self._transcript.add(_UNPLACED if is_unplaced else _GO_ON)
         self.switches = self._may_switch and not self._has_called
@@ -199,7 +203,7 @@ class _Try:
         """A model that has tools to edit with, or that answers a question, only shows its code."""
         is_able = self._is_native or self._host.off_machine
         is_showing = not self._brief.is_failing and (is_able or is_question(self._brief.prompt))
-        return not (is_showing or self._has_edited)
+        return not (is_showing or self._has_edited or self._brief.is_plan)
 
     async def _edits_in(self, text: str) -> list[Call]:
         project = _project(self._host)

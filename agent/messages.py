@@ -8,7 +8,7 @@ import msgspec
 from msgspec import Struct
 
 from ..core.handoff import Attachment, attachment_text, entry_text
-from ..events import Asked, Changed, Entry, Said, Tried, Used
+from ..events import Asked, Changed, Entry, Image, Said, Tried, Used
 
 _SYSTEM: Final = (
     "You are sayso, a coding agent in the user's project. Use the tools to look at files and to "
@@ -55,6 +55,9 @@ class Request(Struct, frozen=True):
     thinking: bool | None = None
     grammar: str | None = None
     """The reply's form in GBNF, for a server that can hold a model to it."""
+    images: Sequence[Image] = ()
+    images_at: int = 0
+    """The message that they go with."""
 
 
 class Style(Struct, frozen=True):

@@ -35,6 +35,7 @@ _TOOLS: Final = _index(
     write_file="write create create_file write_to_file save_file file_write append append_file",
     shell="bash sh run exec execute terminal run_command run_shell run_shell_command shell_command "
     "execute_command execute_bash exec_command run_terminal_cmd run_in_terminal local_shell",
+    job="bash_output",
     escalate="",
 )
 _EDITORS: Final = _index(editor="str_replace_editor str_replace_based_edit_tool text_editor")
@@ -79,7 +80,9 @@ _ARGUMENTS: Final = {
         cwd=f"workdir working_dir working_directory {_FOLDER}",
         timeout="timeout_s timeout_sec timeout_secs timeout_seconds",
         timeout_ms="",
+        background="run_in_background is_background",
     ),
+    "job": _index(id="job job_id number bash_id shell_id", stop="kill"),
     "escalate": _index(reason="why message explanation justification"),
 }
 _DESCRIPTIVE: Final = _index(description="explanation justification reason thought title comment")
@@ -89,9 +92,6 @@ _ALREADY_SO: Final[Arguments] = {
     "createdirs": True,
     "n": True,
     "outputmode": "content",
-    "runinbackground": False,
-    "isbackground": False,
-    "background": False,
 }
 """Arguments that ask, with this value, for what the tools do anyway."""
 _WRAPPERS: Final = {"arguments", "parameters", "args", "input"}

@@ -42,7 +42,8 @@ _REQUESTS: Final = re.compile(
 def plain_style(brief: Brief) -> Style:
     """The code comes first and the request last, since a small model heeds what it read last."""
     shown = task_text(replace(brief, prompt="")).strip()
-    close = _ANSWER if is_question(brief.prompt) and not brief.is_failing else _CHANGE
+    only_answers = brief.is_plan or (is_question(brief.prompt) and not brief.is_failing)
+    close = _ANSWER if only_answers else _CHANGE
     task = f"{shown}\n\n{brief.prompt}\n\n{close}" if shown else brief.prompt
     return Style(_SYSTEM, task, _REPLY_TOKENS, _TEMPERATURE)
 

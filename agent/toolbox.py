@@ -5,17 +5,21 @@ import shlex
 from collections.abc import Awaitable, Iterable
 from typing import Final, TypeAlias, assert_never
 
+import anyio
 from anyio.to_thread import run_sync
 from msgspec import Struct
 from msgspec.structs import astuple, replace
 
+from ..core.command_line import leaves_running, stays_on_loopback
 from ..core.endings import Declined
 from ..core.handoff import Brief
 from ..core.text import clip
-from ..core.tool_policy import ToolCall
-from ..events import Entry, SaysoError, ToolStatus, Used
+from ..core.tool_policy import Deny, ToolCall
+from ..events import Entry, SaysoError, ToolOutput, ToolStatus, Used
+from ..sandbox.shell import Ran
 from ..workspace import files
 from ..workspace.paths import Place
+from ..workspace.process import Output, showing
 from ..workspace.search import Query, search
 from .host import Host, OpenCall
 from .reply import Call
@@ -29,23 +33,32 @@ from .tools import (
     ReadFile,
     RunShell,
     Search,
+    UseJob,
     WriteFile,
     kind_of,
     parse,
 )
 
 _PAGE_NOTE_BYTES: Final = 100
+_IN_BACKGROUND: Final = '{{ ( {}\n); echo "[Exit code $?.]"; }} &'
+_CANNOT_STAY: Final = "Nothing stays running after a command with network or git, or in a plan."
+_CUT_SHORT: Final = "[Outcome unknown: this command was interrupted.]"
 
 # Caught around the work alone: a host that cannot write its log must stop the attempt.
 _MISHAPS: Final = (SaysoError, OSError, ValueError)
 
-_Work: TypeAlias = ReadFile | Search | EditFile | WriteFile | RunShell | Foreign
+_Work: TypeAlias = ReadFile | Search | EditFile | WriteFile | RunShell | UseJob | Foreign
 
 
 class _Result(Struct, frozen=True):
     status: ToolStatus
     output: str
     files: tuple[str, ...] = ()
+
+
+class _RefusedError(Exception):
+    def __init__(self, denial: Deny) -> None:
+        self.denial = denial
 
 
 class Toolbox:
@@ -73,6 +86,8 @@ class Toolbox:
     async def use(self, call: Call, result_bytes: int) -> Used | Declined:
         """Run a call and log it. Whatever is wrong with it becomes its result."""
         call, action = parse(call, self._extra)
+        if isinstance(action, RunShell) and self._means_a_job(action):
+            action = replace(action, network=False)
         made = self._translate(call, action)
         logged = await self.host.begin(made)
         self._calls.add(logged.id)
@@ -93,6 +108,10 @@ class Toolbox:
             self._seen.add_call(sent)
         return sent
 
+    def _means_a_job(self, action: RunShell) -> bool:
+        """Models ask for the network to reach a server of their own, which takes none."""
+        return bool(self.host.shell.shared.jobs.running) and stays_on_loopback(action.command)
+
     def _translate(self, call: Call, action: Action | Malformed) -> ToolCall:
         subject = "" if isinstance(action, Malformed) else str(astuple(action)[0])
         made = ToolCall(kind_of(call), call.name, call.arguments, subject=subject, runner="sayso")
@@ -102,6 +121,8 @@ class Toolbox:
             case RunShell():
                 destination = "the network, from a command" if action.network else ""
                 return replace(made, text=_command_line(action), destination=destination)
+            case UseJob():
+                return replace(made, is_harmless=True, is_tracked=True)
             case Foreign():
                 return self.host.servers.describe(action.name, action.arguments)
             case Malformed(why):
@@ -114,13 +135,15 @@ class Toolbox:
     async def _run(self, call: OpenCall, action: _Work, result_bytes: int) -> _Result:
         match action:
             case ReadFile():
-                return await _read(self._place(call), action, result_bytes)
+                return await self._read(self._place(call), action, result_bytes)
             case Search():
                 return await self._search(self._place(call), action)
             case EditFile() | WriteFile():
-                return await self._change(self._place(call), action)
+                return await self._change(call, action)
             case RunShell():
-                return await self._shell(action)
+                return await self._shell(call, action)
+            case UseJob():
+                return await self._job(action)
             case Foreign():
                 return _Result(*await self.host.servers.call(action.name, action.arguments))
             case _:
@@ -143,29 +166,78 @@ class Toolbox:
             replace(found, files=(place.name,)) if found.files and place.path.is_file() else found
         )
 
-    async def _change(self, place: Place, action: EditFile | WriteFile) -> _Result:
+    async def _read(self, place: Place, action: ReadFile, result_bytes: int) -> _Result:
+        editor, budget = self.host.editor, result_bytes - _PAGE_NOTE_BYTES
+        unsaved = await editor.unsaved(place.path) if editor else None
+        page = {"offset": action.offset or 1, "budget": budget}
+        return await _outcome(
+            files.read(place.path, place.name, **page, limit=action.limit or None, unsaved=unsaved)
+        )
+
+    async def _change(self, call: OpenCall, action: EditFile | WriteFile) -> _Result:
+        place, editor = self._place(call), self.host.editor
+
+        async def review(old: str, new: str) -> None:
+            if denial := await call.review(place.name, old, new):
+                raise _RefusedError(denial)
+
+        way = files.Way(
+            review if self.host.mode == "review" else None, editor.write if editor else None
+        )
         try:
-            await self._save(place, action)
+            await self._save(place, action, way)
+        except _RefusedError as refused:
+            return _Result(refused.denial.status, refused.denial.reason)
         except _MISHAPS as error:
             return replace(_failure(error), files=(place.name,))  # A miss quotes the file.
         return _Result("ok", SAVED.format(place.name), (place.name,))
 
-    async def _save(self, place: Place, action: EditFile | WriteFile) -> None:
+    async def _save(self, place: Place, action: EditFile | WriteFile, way: files.Way) -> None:
         if isinstance(action, EditFile):
-            await files.edit(place.path, action.old, action.new, everywhere=action.replace_all)
+            await files.edit(
+                place.path, action.old, action.new, everywhere=action.replace_all, way=way
+            )
         elif action.append:
-            await files.append(place.path, action.content)
+            await files.append(place.path, action.content, way)
         else:
             seen = await run_sync(self._seen.text_of, place.name)
-            await files.rewrite(place.path, action.content, seen)
+            await files.rewrite(place.path, action.content, seen, way)
 
-    async def _shell(self, action: RunShell) -> _Result:
-        command = _command_line(action)
-        network = action.network and await self.host.network()
+    async def _job(self, action: UseJob) -> _Result:
         try:
-            ran = await self.host.shell.run(command, action.timeout, network=network)
+            job = self.host.shell.shared.jobs[action.id]
+        except SaysoError as error:
+            return _failure(error)
+        if action.stop:
+            await job.stop()
+        state = "has ended" if job.ended.is_set() else "is still running"
+        return _Result("ok", f"{job.take_output().rstrip()}\n[Job {job.number} {state}.]".lstrip())
+
+    async def _run_command(self, call: OpenCall, action: RunShell, output: Output) -> Ran:
+        shell, command = self.host.shell, _command_line(action)
+        is_left = action.background or leaves_running(command)
+        if is_left and call.access == "write" and not action.network:
+            line = _IN_BACKGROUND.format(command) if action.background else command
+            return await shell.run_and_keep(command, line, action.timeout, output)
+        if action.background:
+            raise SaysoError(_CANNOT_STAY)
+        network = action.network and await self.host.network()
+        ran = await shell.run(
+            command, action.timeout, network=network, access=call.access, output=output
+        )
+        return replace(ran, output=f"{ran.output}\n[{_CANNOT_STAY}]") if is_left else ran
+
+    async def _shell(self, call: OpenCall, action: RunShell) -> _Result:
+        output = Output()
+        try:
+            async with showing(output, lambda text: self.host.show(ToolOutput(call.id, text))):
+                ran = await self._run_command(call, action, output)
         except _MISHAPS as error:
             return _failure(error)
+        except anyio.get_cancelled_exc_class():
+            with anyio.CancelScope(shield=True):
+                await call.finish("unknown", f"{output.on_screen.rstrip()}\n{_CUT_SHORT}".lstrip())
+            raise
         if ran.exit_code == 0:
             return _Result("ok", ran.output)
         end = "It ran out of time." if ran.exit_code is None else f"Exit code {ran.exit_code}."
@@ -176,17 +248,6 @@ def _command_line(action: RunShell) -> str:
     """With its folder as part of it, so that a question shows that too."""
     folder = shlex.quote(os.path.expanduser(action.cwd))  # noqa: PTH111
     return f"cd -- {folder} || exit; {action.command}" if action.cwd else action.command
-
-
-async def _read(place: Place, action: ReadFile, result_bytes: int) -> _Result:
-    offset, limit, budget = (
-        action.offset or 1,
-        action.limit or None,
-        result_bytes - _PAGE_NOTE_BYTES,
-    )
-    return await _outcome(
-        files.read(place.path, place.name, offset=offset, limit=limit, budget=budget)
-    )
 
 
 def _failure(error: Exception) -> _Result:

@@ -1,4 +1,4 @@
-"""The model's six tools. Each struct is a tool's definition, and checks its arguments. No I/O."""
+"""The model's tools. Each struct is a tool's definition, and checks its arguments. No I/O."""
 
 from collections.abc import Sequence
 from typing import Annotated, Any, Final, TypeAlias
@@ -17,6 +17,7 @@ from .reply import Call
 _SHELL_S: Final = 600
 
 _Text: TypeAlias = Annotated[str, Meta(min_length=1)]
+_Seconds: TypeAlias = Annotated[float, Meta(gt=0, le=_SHELL_S)]
 _Lines: TypeAlias = Annotated[int, Meta(ge=0)] | None
 
 
@@ -52,7 +53,13 @@ class RunShell(Struct, frozen=True):
     command: _Text
     network: bool = False
     cwd: str = ""
-    timeout: Annotated[float, Meta(gt=0, le=_SHELL_S)] = _SHELL_S
+    timeout: _Seconds = _SHELL_S
+    background: bool = False
+
+
+class UseJob(Struct, frozen=True):
+    id: int
+    stop: bool = False
 
 
 class Escalate(Struct, frozen=True):
@@ -70,7 +77,9 @@ class Malformed(Struct, frozen=True):
     why: str
 
 
-Action: TypeAlias = ReadFile | Search | EditFile | WriteFile | RunShell | Escalate | Foreign
+Action: TypeAlias = (
+    ReadFile | Search | EditFile | WriteFile | RunShell | UseJob | Escalate | Foreign
+)
 
 
 class _Tool(Struct, frozen=True):
@@ -95,13 +104,19 @@ _TOOLS: Final = {
         RunShell,
         "execute",
         "Run a shell command in the project. network asks the user for internet access.",
-        ("network",),
+        ("network", "timeout", "background"),
     ),
+    "job": _Tool(UseJob, "other", "Read a background command's output, or stop it.", ("stop",)),
     "escalate": _Tool(Escalate, "other", "Give the task up to a stronger agent, and say why."),
 }
 
 
-_JSON_TYPES: Final[dict[object, str]] = {_Lines: "integer", bool: "boolean"}
+_JSON_TYPES: Final[dict[object, str]] = {
+    _Lines: "integer",
+    int: "integer",
+    _Seconds: "number",
+    bool: "boolean",
+}
 
 
 def _spec(name: str, tool: _Tool) -> ToolSpec:

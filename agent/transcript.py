@@ -15,7 +15,7 @@ from msgspec.structs import replace
 from ..config.settings import OpenAIAgent
 from ..core.consult import ADVISER
 from ..core.handoff import Brief, ToolSpec, task_text
-from ..core.text import clip
+from ..core.text import clip, size_text
 from ..events import Asked, Changed, Entry, Used
 from .blocks import EDITS
 from .context_window import ELIDED, Memory, tokens_in, within_reach
@@ -122,10 +122,16 @@ class Transcript:
         return render(system, self._memory.entries, as_text=self.as_text)
 
     def request(self) -> Request:
+        messages = self.messages()
+        request = Request(messages, () if self.as_text else self._tools)
         if style := self.style:
             wishes = style.reply_tokens, style.temperature, style.thinking, style.grammar
-            return Request(self.messages(), (), *wishes)
-        return Request(self.messages(), () if self.as_text else self._tools)
+            request = Request(messages, (), *wishes)
+        if not self.brief.images:
+            return request
+        asked = [at for at, message in enumerate(messages) if message.role == "user"]
+        task = [at for at in asked if self.brief.prompt in messages[at].content] or asked
+        return replace(request, images=self.brief.images, images_at=task[-1])
 
     def _system(self, tools: Sequence[dict[str, Any]]) -> str:
         if self.style:  # It names those of sayso's own tools that it offers.
@@ -136,7 +142,8 @@ class Transcript:
     def preview(self) -> str:
         sections = [f"# {message.role}\n{message.text}" for message in self.messages()]
         tools = [] if self.as_text else [f"# tools\n{tools_text(self._tools)}"]
-        return "\n\n".join([*sections, *tools])
+        images = (f"# image\n{i.name}, {size_text(len(i.data))}" for i in self.brief.images)
+        return "\n\n".join([*sections, *images, *tools])
 
     @property
     def _budget(self) -> float:

@@ -3,6 +3,7 @@
 import os
 import re
 import sys
+from difflib import get_close_matches
 from importlib import import_module
 from typing import Annotated, Final, NoReturn
 
@@ -11,9 +12,9 @@ import typer
 from .. import __version__
 from ..core.failures import first_cause
 from ..core.text import printable
-from ..events import SaysoError
+from ..events import ChooseModel, Command, Prompt, SaysoError, SetMode
 from .output import INTERRUPTED, print_json, warn
-from .sessions import LocalOnly, open_tui
+from .sessions import Agent, Continue, LocalOnly, Plan, open_tui, session_to_open
 
 _COMMANDS: Final = {
     "run": "run:run",
@@ -29,6 +30,7 @@ _COMMANDS: Final = {
     "archive": "archive:app",
     "init": "setup:app",
 }
+_OF_THE_TUI: Final = re.compile(r"-c|--(local-only|continue|plan|agent(=.*)?)")
 _PASSWORD: Final = r"(?<=postgres://).*(?=@)|(?<=postgresql://).*(?=@)|(?<=password=).*"
 """A usage error quotes its argument, which may be a DSN that was put in the wrong place."""
 
@@ -56,23 +58,51 @@ def _start(
     context: typer.Context,
     version: Annotated[bool, typer.Option("--version", help="Show the version.")] = False,
     local_only: LocalOnly = False,
+    go_on: Continue = False,
+    agent: Agent = None,
+    plan: Plan = False,
+    prompt: Annotated[str | None, typer.Option(hidden=True)] = None,
 ) -> None:
     """A local-first coding agent. Nothing leaves this machine without your say-so.
 
-    With no command, it opens the TUI on a new session in the current folder.
+    With no command, it opens the TUI in the current folder. `sayso "PROMPT"` starts it on that
+    prompt, and with no terminal is `sayso run "PROMPT"`.
     """
     if version:
         print(f"sayso {__version__}")
         raise typer.Exit
     if context.invoked_subcommand is None:
-        open_tui(local_only=local_only)
-    elif local_only:
-        raise SaysoError(f"Put --local-only after `{context.invoked_subcommand}`.")
+        first: list[Command] = [ChooseModel(agent)] if agent else []
+        first += [SetMode("plan")] * plan + [Prompt(prompt or "")] * (prompt is not None)
+        open_tui(resume=session_to_open(None, go_on), local_only=local_only, first=first)
+        return
+    given = {"--local-only": local_only, "--continue": go_on, "--agent": agent, "--plan": plan}
+    for option in filter(given.get, given):
+        raise SaysoError(f"Put {option} after `{context.invoked_subcommand}`.")
+
+
+def _with_command(arguments: list[str]) -> list[str]:
+    """Make sense of a prompt that stands where a command would."""
+    pairs = zip(["", *arguments], arguments, strict=False)
+    rest = [
+        each for before, each in pairs if before != "--agent" and not _OF_THE_TUI.fullmatch(each)
+    ]
+    if not rest or rest[0] in _COMMANDS or rest[0].startswith("-"):
+        return arguments
+    has_terminal = sys.stdin.isatty() and sys.stdout.isatty()
+    # One word may be a command that was mistyped, and must not reach a model or run in a script.
+    is_word = len(rest[0].split()) == 1
+    if is_word and (len(rest) > 1 or not has_terminal or get_close_matches(rest[0], _COMMANDS)):
+        return arguments
+    if has_terminal and len(rest) == 1:
+        return [f"--prompt={each}" if each == rest[0] else each for each in arguments]
+    return ["run", *arguments]
 
 
 def main() -> NoReturn:
     if sys.__stdin__ is None or sys.__stdout__ is None:
         sys.exit("sayso: stdin or stdout is closed. Redirect it to /dev/null instead.")
+    sys.argv[1:] = _with_command(sys.argv[1:])
     try:
         code = _app("".join(sys.argv[1:2]))(prog_name="sayso", standalone_mode=False)
     except (Exception, BaseExceptionGroup, KeyboardInterrupt) as error:
@@ -106,7 +136,7 @@ def _fail(message: str, code: int = 1) -> int:
     from ..core.result import Result
 
     message = re.sub(_PASSWORD, "[hidden]", message)
-    if sys.argv[1:2] == ["run"] and "--json" in sys.argv:
+    if sys.argv[1:2] == ["run"] and {"--json", "--stream-json"} & set(sys.argv):
         print_json(Result(session=None, outcome="error", message=printable(message)))
     else:
         warn(message)

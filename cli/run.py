@@ -1,27 +1,37 @@
 """`sayso run`: one turn."""
 
+import fcntl
+import os
+import stat
 import sys
+import termios
 from pathlib import Path
 from typing import Annotated, Final, Literal
 
 import typer
 
-from ..core.text import MAX_PROMPT_BYTES
+from ..core.text import MAX_PROMPT_BYTES, fenced
 from ..events import Prompt, SaysoError
-from .output import INTERRUPTED, print_json
-from .sessions import LocalOnly
+from .output import INTERRUPTED, print_json, warn
+from .sessions import Agent, Continue, LocalOnly, Plan, session_to_open
 
 EXIT_CODES: Final = {"done": 0, "error": 1, "refused": 1, "declined": 2}
+_UNREAD: Final = 'stdin was not read. To attach it, put - after the prompt: sayso run "PROMPT" -'
 
 
 def run(
     prompt: Annotated[str, typer.Argument(help="What to do, or - to read it from stdin.")],
+    dash: Annotated[
+        str | None, typer.Argument(metavar="[-]", help="Attach stdin to the prompt.")
+    ] = None,
     task: Annotated[str | None, typer.Option(help="Follow the rule for this task.")] = None,
     check: Annotated[
         str | None, typer.Option(help="A command that must pass. Implies --task code-implement.")
     ] = None,
     escalate: Annotated[bool, typer.Option("--escalate", help="Use the escalation agent.")] = False,
     primary: Annotated[bool, typer.Option("--primary", help="Use the primary agent.")] = False,
+    agent: Agent = None,
+    plan: Plan = False,
     send: Annotated[
         Literal["task", "conversation"],
         typer.Option(help="What a handoff off the machine holds.", case_sensitive=False),
@@ -30,11 +40,15 @@ def run(
     session: Annotated[
         str | None, typer.Option(help="Continue a session: its id, a prefix, or `last`.")
     ] = None,
+    go_on: Continue = False,
     remote: Annotated[
         bool, typer.Option("--remote", help="Let Telegram and attached surfaces answer too.")
     ] = False,
     json: Annotated[
         bool, typer.Option("--json", help="Print one JSON object. Never asks.")
+    ] = False,
+    stream_json: Annotated[
+        bool, typer.Option("--stream-json", help="Print each event, then that object. Never asks.")
     ] = False,
 ) -> None:
     """Run one turn in the current folder.
@@ -43,10 +57,17 @@ def run(
     """
     if escalate and primary:
         raise SaysoError("Give either --escalate or --primary, not both.")
+    if agent is not None and (escalate or primary):
+        raise SaysoError("--agent cannot go with --escalate or --primary.")
+    json |= stream_json
     if remote and json:
         raise SaysoError("--json never asks, so it cannot go with --remote.")
     order = "escalation" if escalate else "primary" if primary else None
-    command = Prompt(_read_stdin() if prompt == "-" else prompt, order, task, check, send=send)
+    text, session = _text(prompt, dash), session_to_open(session, go_on)
+    mode = "plan" if plan else None
+    command = Prompt(text, order, task, check, send=send, agent=agent, mode=mode)
+    if has_warned := "-" not in (prompt, dash) and _stdin_has_data():
+        warn(_UNREAD)
 
     import anyio
 
@@ -54,7 +75,7 @@ def run(
     from ..core.routing import validate_prompt
     from ..surfaces.terminal.surface import run_once
 
-    if not (json or escalate) and sys.stdin.isatty():
+    if not (json or escalate or agent) and sys.stdin.isatty():
         from .first_run import offer_model
 
         validate_prompt(command)  # Before a download is made for it.
@@ -68,11 +89,31 @@ def run(
             local_only=local_only,
             silent=json,
             remote=remote,
+            streams=stream_json,
         )
     )
+    if not has_warned and "-" not in (prompt, dash) and _stdin_has_data():  # It may have been slow.
+        warn(_UNREAD)
     if json:
         print_json(result)
     raise typer.Exit(INTERRUPTED if result.interrupted else EXIT_CODES[result.outcome])
+
+
+def _text(prompt: str, dash: str | None) -> str:
+    if dash is None:
+        return _read_stdin() if prompt == "-" else prompt
+    if dash != "-" or prompt == "-":
+        raise SaysoError("Put the prompt in quotes. Only a - can follow it, to attach stdin.")
+    attached = _read_stdin()
+    return f"{prompt}\n\n{fenced(attached, '')}" if attached.strip() else prompt
+
+
+def _stdin_has_data() -> bool:
+    """Found without reading any, or waiting."""
+    status = os.fstat(0)
+    if not stat.S_ISFIFO(status.st_mode):
+        return stat.S_ISREG(status.st_mode) and status.st_size > 0
+    return any(fcntl.ioctl(0, termios.FIONREAD, bytes(4)))
 
 
 def _read_stdin() -> str:

@@ -1,16 +1,37 @@
 """The commands that open a session, in the TUI or for an editor, or change a stored one."""
 
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from ..events import Restore, SaysoError, Undo
+from ..events import Command, Restore, SaysoError, Undo
 
 LocalOnly = Annotated[
     bool, typer.Option("--local-only", help="Block all egress, for the life of the session.")
 ]
+Continue = Annotated[
+    bool, typer.Option("--continue", "-c", help="Go on with this folder's newest session.")
+]
+Agent = Annotated[
+    str | None,
+    typer.Option(metavar="NAME", help="Use this agent, or this model of the local server."),
+]
+Plan = Annotated[bool, typer.Option("--plan", help="Change nothing.")]
+
+
+def session_to_open(name: str | None, go_on: bool) -> str | None:
+    if not go_on:
+        return name
+    if name is not None:
+        raise SaysoError("Give either --session or --continue, not both.")
+
+    from ..config import find_home
+    from ..session.directory import newest_in
+
+    return newest_in(find_home(), Path.cwd())
 
 
 def resume(
@@ -57,19 +78,30 @@ def attach(
     )
 
 
-def acp() -> None:
+def acp(
+    editor: Annotated[
+        bool,
+        typer.Option("--editor", help="A Yes to egress that is too fast for a person abstains."),
+    ] = False,
+) -> None:
     """Serve the Agent Client Protocol on stdin and stdout, for an editor."""
     import anyio
 
     from ..config import find_home
     from ..surfaces.acp.stdio import serve_stdio
 
-    anyio.run(serve_stdio, find_home())
+    anyio.run(serve_stdio, find_home(), editor)
 
 
 def open_tui(
-    *, resume: str | None = None, pick: bool = False, live: bool = False, local_only: bool = False
+    *,
+    resume: str | None = None,
+    pick: bool = False,
+    live: bool = False,
+    local_only: bool = False,
+    first: Sequence[Command] = (),
 ) -> None:
+    """`first` are sent as if they had been typed."""
     if not _has_terminal():
         raise SaysoError("The TUI needs a terminal. In a script, use `sayso run PROMPT`.")
 
@@ -79,7 +111,15 @@ def open_tui(
 
     if not live:
         offer_model(find_home(), Path.cwd())
-    run_tui(find_home(), Path.cwd(), resume=resume, pick=pick, live=live, local_only=local_only)
+    run_tui(
+        find_home(),
+        Path.cwd(),
+        resume=resume,
+        pick=pick,
+        live=live,
+        local_only=local_only,
+        first=first,
+    )
 
 
 def _has_terminal() -> bool:

@@ -48,6 +48,13 @@ def telegram(
     api_url: Annotated[
         str | None, typer.Option(help="A Bot API server other than Telegram's own.")
     ] = None,
+    prompts: Annotated[
+        bool | None, typer.Option(help="Let what you write in the chat prompt and steer.")
+    ] = None,
+    detail: Annotated[
+        Literal["minimal", "full"] | None,
+        typer.Option(case_sensitive=False, help="With full, commands, paths and replies go too."),
+    ] = None,
 ) -> None:
     """Pair your Telegram account with your bot, by a one-time code."""
     import anyio
@@ -56,7 +63,11 @@ def telegram(
     from ..surfaces.telegram.pairing import pair
 
     tell = partial(print, flush=True)
-    anyio.run(lambda: pair(find_home(), tell, api_url=api_url, token_env=token_env))
+    anyio.run(
+        lambda: pair(
+            find_home(), tell, api_url=api_url, token_env=token_env, prompts=prompts, detail=detail
+        )
+    )
 
 
 def doctor(

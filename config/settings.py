@@ -245,10 +245,12 @@ class TelegramSettings(_Table, frozen=True, kw_only=True):
     token_env: str = DEFAULT_TOKEN_ENV
     api_url: str = "https://api.telegram.org"
     detail: Literal["minimal", "full"] = "minimal"
+    prompts: bool = False
+    long_turn_s: Annotated[float, Meta(ge=0)] = 60
 
 
 class AcpSettings(_Table, frozen=True, kw_only=True):
-    may_approve_egress: bool = True
+    may_approve_egress: bool | Literal["person"] = True
 
 
 class Settings(_Table, frozen=True, kw_only=True):

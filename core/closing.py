@@ -53,5 +53,6 @@ def _why_not(turn: Turn) -> str:
     if turn.denial is None:
         return "Escalation is blocked or unavailable."
     if turn.denial.reason == "answered":
-        return f"The user declined the escalation to {turn.leg.agent}."
+        note = f" They say: {turn.denial.note}" * bool(turn.denial.note)
+        return f"The user declined the escalation to {turn.leg.agent}.{note}"
     return f"The escalation to {turn.leg.agent} was declined, as nobody approved it."

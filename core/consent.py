@@ -31,6 +31,7 @@ from ..events import (
     Value,
 )
 from .handoff import Handoff
+from .wording import HUMAN_MS
 
 Verdict: TypeAlias = Literal["blocked", "local", "approval", "config", "ask"]
 
@@ -107,14 +108,21 @@ def has_standing_grant(policy: Policy, leg: Leg) -> bool:
             return leg.agent == policy.primary
         case "escalation":
             return leg.agent == policy.escalation and not policy.implicit
-        case "rule":
+        case "rule" | "chosen":
             return False
         case _:
             assert_never(leg.role)
 
 
-def may_approve(surface: SurfaceInfo, request: PermissionRequest) -> bool:
-    return surface.may_approve_egress or request.kind != "egress"
+def why_ignored(
+    surface: SurfaceInfo, request: PermissionRequest, waited_ms: int
+) -> Literal["not_allowed", "too_fast"] | None:
+    """Why a yes does not count, if it does not."""
+    if request.kind != "egress":
+        return None
+    if not surface.may_approve_egress:
+        return "not_allowed"
+    return "too_fast" if surface.needs_person and waited_ms < HUMAN_MS else None
 
 
 def weigh(

@@ -1,9 +1,11 @@
 """The conversation as engines are told it, whichever engines took part."""
 
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from itertools import islice
 from typing import Final, assert_never
+
+from msgspec.structs import replace
 
 from ..events import Asked, Changed, Entry, Said, Tried, Used, Value
 
@@ -29,6 +31,21 @@ def size_of(entry: Entry) -> int:
 
 def _weight(entries: tuple[Entry, ...]) -> int:
     return sum(map(size_of, entries)) + _ENTRY_CHARS * len(entries)
+
+
+def _condensed(turn: tuple[Entry, ...], private: Collection[str]) -> Iterator[Entry]:
+    for entry, following in zip(turn, (*turn[1:], None), strict=False):
+        match entry:
+            case Used(files=files) if not any(file in private for file in files):
+                pass
+            case Said() if isinstance(following, Used):
+                pass
+            case Tried():
+                yield replace(entry, steps=(), diff="", check_output="", failure="")
+            case Changed():
+                yield replace(entry, diff="")
+            case _:
+                yield entry
 
 
 class Thread(Value, frozen=True):
@@ -58,6 +75,20 @@ class Conversation:
             # Many at once, since each new start makes a model's server read its prompt again.
             while self._size > MAX_KEPT_CHARS * 0.75 and len(self._turns) > 1:
                 self._size -= _weight(self._turns.popleft())
+
+    def condensed(self, private: Collection[str]) -> "Conversation":
+        """What was asked and answered, whole: a cut could leave a secret past recognition.
+
+        Reads of the `private` files stay, as they are how a quote of one is known.
+        """
+        short = Conversation()
+        for turn in self._turns:
+            short.add_turn(tuple(_condensed(turn, private)))
+        return short
+
+    @property
+    def tokens(self) -> int:
+        return sum(map(size_of, self)) // 4
 
     def missed_by(self, thread: Thread) -> tuple[Entry, ...]:
         newest_first = (entry for turn in reversed(self._turns) for entry in reversed(turn))

@@ -31,6 +31,11 @@ class Edits(list[Edit]):
                 edit.changes = [change for change in edit.changes if change.path in event.conflicts]
             case ev.RolledBack(agent) if edit := self._find(record.turn, agent, applied=True):
                 edit.is_applied = False
+            case ev.EditsKept(agent, restored) if restored and (
+                edit := self._find(record.turn, agent, applied=False)
+            ):
+                self._leave_behind(edit, event.kept)
+                edit.is_applied = True
             case ev.TryRolledBack(agent) if edit := self._find(record.turn, agent, applied=True):
                 self._leave_behind(edit, event.kept)
                 edit.is_applied = False

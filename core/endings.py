@@ -51,7 +51,7 @@ def judge(
     if isinstance(ending, Done):
         if check and not check.passed:
             ending = Declined("check_failed")
-        elif rule and rule.require_change and not files:
+        elif rule and rule.require_change and not files and route.signals.mode != "plan":
             ending = Declined("no_change")
 
     done = AttemptFinished(

@@ -9,9 +9,6 @@ from . import wording
 from .narration import is_notice, narrate
 from .text import counted, one_line, printable, size_text
 
-HUMAN_MS: Final = 300
-"""Nobody reads a question and answers it in less."""
-
 _CHECK_LINES: Final = 8
 
 
@@ -138,6 +135,9 @@ class _Teller:
 
 _SELF_EXPLAINING: Final = (
     ev.StickyStarted,
+    ev.Steered,
+    ev.AnswerReused,
+    ev.EditsKept,
     ev.CandidateSkipped,
     ev.Fallback,
     ev.AnswerIgnored,
@@ -177,7 +177,7 @@ def _route(route: ev.RouteDecided) -> str:
 
 
 def _is_too_quick(decision: ev.PermissionApproved | ev.PermissionDenied) -> bool:
-    return decision.surface is not None and decision.waited_ms < HUMAN_MS
+    return decision.surface is not None and decision.waited_ms < wording.HUMAN_MS
 
 
 def _decision(decision: ev.PermissionApproved | ev.PermissionDenied) -> str:

@@ -6,7 +6,7 @@ from typing import Any, Final, assert_never
 
 from msgspec.structs import replace
 
-from ..events import Asked, Changed, CheckFinished, Entry, Said, Tried, Used, Value
+from ..events import Asked, Changed, CheckFinished, Entry, Image, Said, Tried, Used, Value
 from .check_output import gist
 from .text import backticks, clip, one_line, start_of
 
@@ -15,6 +15,7 @@ _ADVICE_BYTES: Final = 8_000
 _DIFF_BYTES: Final = 20_000
 _EARLIER: Final = "# The conversation before this task"
 _MISSED: Final = "# Since you last worked, before this task"
+_PLAN: Final = "[Change nothing. Look at what you need, and reply with a plan.]"
 _ON_COPY: Final = (
     "[You work in a copy of the project, with no private files and no git history. Large ignored "
     "files and folders are empty. Your edits are merged back when you are done, but not commits or "
@@ -85,6 +86,10 @@ class Brief(Value, frozen=True):
     """The prompt is a question for an adviser, who gets no tools."""
     quoted: tuple[Attachment, ...] = ()
     """The files whose text the prompt holds, if it was put together from them."""
+    images: tuple[Image, ...] = ()
+    is_plan: bool = False
+    notices: tuple[str, ...] = ()
+    """For the person, and not the engine: what the prompt names, and could not be given."""
 
     @property
     def is_failing(self) -> bool:
@@ -95,7 +100,8 @@ class Brief(Value, frozen=True):
         files = (*self.instructions, *self.attached, *self.evidence, *self.quoted)
         given = ((each.path, each.text) for each in files)
         told = (quote for entry in (*entries, *self.tried) for quote in _quotes(entry))
-        return ((path, text) for path, text in (*given, *told) if path not in self.withheld)
+        seen = ((image.name, "") for image in self.images)
+        return ((path, text) for path, text in (*given, *told, *seen) if path not in self.withheld)
 
 
 class Handoff(Value, frozen=True):
@@ -111,7 +117,12 @@ class Handoff(Value, frozen=True):
     """As much of the brief's as is in it."""
 
     def reworded(self, text: str) -> "Handoff":
-        return replace(self, text=text, size=len(text.encode()))
+        return replace(self, text=text, size=_size(text, self.brief.images))
+
+
+def _size(text: str, images: Iterable[Image]) -> int:
+    """Images go in Base64."""
+    return len(text.encode()) + sum(-(-len(image.data) // 3) * 4 for image in images)
 
 
 def as_text(brief: Brief) -> Handoff:
@@ -127,7 +138,7 @@ def as_text(brief: Brief) -> Handoff:
         parts.append(f"# The project's files\n\n{brief.listing}")
     text = "\n\n".join([*parts, *[_ON_COPY] * brief.on_copy])
     files = {path for path, _ in brief.quotes(brief.history)}
-    return Handoff(brief, text, len(text.encode()), tuple(sorted(files)), brief.history)
+    return Handoff(brief, text, _size(text, brief.images), tuple(sorted(files)), brief.history)
 
 
 def within_budget(
@@ -138,7 +149,7 @@ def within_budget(
     The task itself is never cut: half a prompt asks for something else. An entry passes `clean`
     before it is shortened, which could cut a secret past recognition.
     """
-    room = budget - as_text(replace(brief, history=(), is_cut=True)).size
+    room = budget - as_text(replace(brief, history=(), images=(), is_cut=True)).size
     kept: deque[Entry] = deque()
     for entry in map(clean, reversed(brief.history)):
         if isinstance(entry, Asked | Said):
@@ -159,11 +170,16 @@ def task_text(brief: Brief) -> str:
         if not check.passed:
             parts.append(f"It fails now:\n{gist(check.output, _EXCERPT_BYTES)}")
     parts += map(tried_text, brief.tried)
+    parts += [_PLAN] * brief.is_plan
     return "\n\n".join([*parts, advice_text(brief.advice)] if brief.advice else parts)
 
 
 def advice_text(advice: Advice, limit: int = _ADVICE_BYTES) -> str:
     return f"Advice from {advice.adviser}, which had no tools:\n{clip(advice.text, limit)}"
+
+
+def left_out(agent: str, images: Iterable[Image]) -> str:
+    return f"{agent} takes no images, so it does not get {', '.join(i.name for i in images)}."
 
 
 def attachment_text(attachment: Attachment) -> str:
@@ -179,7 +195,7 @@ def tried_text(tried: Tried) -> str:
     sections = {
         "Its steps": clip("\n".join(tried.steps), _EXCERPT_BYTES),
         "Its last reply": clip(tried.reply, _EXCERPT_BYTES),
-        "Its edits, which were rolled back": _files_part(tried),
+        f"Its edits, which {'stay' if tried.stays else 'were rolled back'}": _files_part(tried),
         "The command that failed": gist(tried.failure, _EXCERPT_BYTES),
         "The check after its edits": clip(tried.check_output, _EXCERPT_BYTES),
     }

@@ -19,12 +19,19 @@ def is_notice(event: ev.Event | ev.Unknown) -> bool:
             return not event.merging
         case ev.MergedBack():
             return bool(event.conflicts or event.left)
+        case ev.AnswerIgnored():
+            return event.reason == "too_fast"
         case ev.TurnFinished():
             return event.outcome != "done" or event.verified is not None
         case _:
             return isinstance(event, _ALWAYS_NOTICES)
 
 
+_MODES: dict[ev.Mode, str] = {
+    "edit": "Edits are made as they come",
+    "plan": "Plan mode: nothing is changed. /plan off ends it",
+    "review": "Review mode: each diff is shown first. /review off ends it",
+}
 _WAY_BACK = "`sayso restore` brings them back, with any that you made while its programs ran"
 
 _ALWAYS_NOTICES = (
@@ -33,6 +40,12 @@ _ALWAYS_NOTICES = (
     ev.SessionForked,
     ev.TurnInherited,
     ev.Pinned,
+    ev.ModelChosen,
+    ev.ModeSet,
+    ev.Condensed,
+    ev.JobStarted,
+    ev.JobEnded,
+    ev.EditsKept,
     ev.TaskSet,
     ev.StartedOver,
     ev.StickyStarted,
@@ -68,6 +81,38 @@ def narrate(event: ev.Event | ev.Unknown) -> str:
             return f"Inherited a turn: {one_line(next(prompts, ''))}"
         case ev.SettingsReloaded():
             return "Config reloaded"
+        case ev.Pinned(agent=str(agent)):
+            return f"Pinned to {agent}. /auto ends that"
+        case ev.ModelChosen(agent, model):
+            return f"{agent} now uses {model}"
+        case ev.ModeSet(mode):
+            return _MODES[mode]
+        case ev.Condensed(before, after):
+            return f"Compacted the conversation from about {before:,} to {after:,} tokens"
+        case ev.MessageQueued():
+            return "Queued a message"
+        case ev.MessageWithdrawn():
+            return f"A queued message was not sent ({event.cause.replace('_', ' ')})"
+        case ev.Steered():
+            return f"Told {event.agent} as it worked: {one_line(event.text)}"
+        case ev.CommandStarted():
+            return f"You ran: {one_line(event.command)}"
+        case ev.CommandFinished(_, code):
+            how = "was stopped" if code is None else f"ended with exit code {code}"
+            return f"Your command {how}{'. No model is told of it' * event.is_private}"
+        case ev.AnswerReused():
+            return f"An earlier yes covered a call of {event.agent}'s"
+        case ev.GitOpened():
+            return f"A command of {event.agent}'s may write to git"
+        case ev.JobStarted(job, command):
+            return f"Job {job} runs in the background: {one_line(command)}. /jobs shows it"
+        case ev.JobEnded(job):
+            return f"Job {job} {'was stopped' if event.stopped else 'has ended'}"
+        case ev.ChatSent():
+            return f"Sending {size_text(event.bytes)} to {event.destination}, from {event.surface}"
+        case ev.EditsKept():
+            left = f" Not brought back: {', '.join(event.kept)}." * bool(event.kept)
+            return f"{event.agent}'s edits stay.{left} /undo, or `sayso undo`, takes them back"
         case ev.Pinned():
             return f"Pinned to the {event.target} agent" if event.target else "Routing is automatic"
         case ev.TaskSet():
@@ -98,6 +143,8 @@ def narrate(event: ev.Event | ev.Unknown) -> str:
             return f"Asked: {wording.question_title(event)} {one_line(event.subject)}".rstrip()
         case ev.PermissionApproved() | ev.PermissionDenied():
             return wording.decided(event)
+        case ev.AnswerIgnored(reason="too_fast"):
+            return wording.too_fast(event)
         case ev.AnswerIgnored():
             why = "it came too late" if event.reason == "late" else "it may not approve egress"
             return f"Ignored a {'Yes' if event.approve else 'No'} from {event.surface}: {why}"

@@ -1,17 +1,27 @@
 """A finished turn, as `sayso run --json` reports it."""
 
-from typing import Literal
+from collections.abc import Iterable
+from typing import Literal, TypeVar
 
-from ..events import AttemptOutcome, Cause, Value
+from ..events import AttemptOutcome, Cause, UsageReported, Value
 from .handoff import Advice
 from .narration import narrate
 from .turn import Turn
+
+_N = TypeVar("_N", int, float)
 
 
 class AttemptResult(Value, frozen=True):
     agent: str
     outcome: AttemptOutcome
     cause: Cause | None
+
+
+class DeniedCall(Value, frozen=True):
+    agent: str
+    tool: str
+    subject: str
+    reason: str
 
 
 class Result(Value, frozen=True):
@@ -28,6 +38,10 @@ class Result(Value, frozen=True):
     conflicts: tuple[str, ...] = ()
     adviser: str | None = None
     advice: str = ""
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    cost_usd: float | None = None
+    denied: tuple[DeniedCall, ...] = ()
 
 
 def result_of(session: str, turn: Turn) -> Result:
@@ -35,7 +49,10 @@ def result_of(session: str, turn: Turn) -> Result:
     # An agent that was down was skipped, not tried, unless that is all there is to report.
     attempts = turn.worked or (turn.attempts if turn.end.outcome == "error" else [])
     ends = [attempt.end for attempt in attempts if attempt.end]
-    kept = ends[-1] if ends and ends[-1].outcome != "declined" else None
+    kept = ends[-1] if ends and (ends[-1].outcome != "declined" or attempts[-1].is_kept) else None
+    usage = [(a, each) for a in turn.received for each in a.usage or [UsageReported(a.leg.agent)]]
+    cost = _total(each.cost_usd for attempt, each in usage if attempt.off_machine)
+    denied = (each for attempt in turn.attempts for each in attempt.denied)
     message = narrate(turn.end)
     if kept and kept.tests_changed:
         message += f". It changed tests: {', '.join(kept.tests_changed)}"
@@ -56,4 +73,14 @@ def result_of(session: str, turn: Turn) -> Result:
         conflicts=conflicts,
         adviser=advice.adviser or None,
         advice=advice.text,
+        input_tokens=_total(each.input_tokens for _, each in usage),
+        output_tokens=_total(each.output_tokens for _, each in usage),
+        cost_usd=cost and round(cost, 10),
+        denied=tuple(DeniedCall(c.agent, c.tool, c.subject, c.output) for c in denied),
     )
+
+
+def _total(figures: Iterable[_N | None]) -> _N | int | None:
+    """Unknown if any part is."""
+    known = list(figures)
+    return None if None in known else sum(figure for figure in known if figure is not None)

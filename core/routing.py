@@ -21,7 +21,7 @@ from ..events import (
     Warned,
 )
 from ..events.policy import ADVISERS
-from .text import MAX_PROMPT_BYTES, estimate_tokens
+from .text import MAX_IMAGE_BYTES, MAX_PROMPT_BYTES, estimate_tokens
 
 CHECKED_TASK: Final = "code-implement"
 """The task that a check implies when none is named."""
@@ -35,6 +35,9 @@ def validate_prompt(prompt: Prompt) -> None:
             raise SaysoError(f"The {name} is empty.")
     if len(prompt.text.encode(errors="replace")) > MAX_PROMPT_BYTES:
         raise SaysoError("The prompt is larger than the limit of 8 MB. Name a file instead.")
+    for image in prompt.images:
+        if len(image.data) > MAX_IMAGE_BYTES:
+            raise SaysoError(f"{image.name} is larger than the limit of 5 MB. Scale it down.")
     require_utf8(prompt)
 
 
@@ -53,6 +56,8 @@ def decide_route(
     sticky: bool,
     surface: str,
     follows_up: bool = False,
+    pinned_agent: str | None = None,
+    keeps_edits: bool = False,
 ) -> RouteDecided:
     keyword = find_keyword(policy, prompt.text)
     task = prompt.task or (CHECKED_TASK if prompt.check else None)
@@ -65,6 +70,10 @@ def decide_route(
         asks=prompt.ask,
         follows_up=follows_up,
         task_only=prompt.send == "task",
+        agent=prompt.agent,
+        pinned_agent=pinned_agent,
+        mode=prompt.mode or "edit",
+        keeps_edits=keeps_edits,
     )
     leg, rule = first_leg(policy, signals, pin=pin, sticky=sticky)
     if prompt.ask and leg.agent in policy.agents and not can_advise(policy, leg.agent):
@@ -83,6 +92,10 @@ def first_leg(
         return consult_leg((rule and rule.consult) or policy.consult or policy.escalation), rule
     if signals.order:
         return leg_to(policy, signals.order, "order"), None
+    if signals.agent:
+        return _leg_by_name(policy, signals.agent, "order"), None
+    if signals.pinned_agent:
+        return _leg_by_name(policy, signals.pinned_agent, "pin"), None
     if pin:
         return leg_to(policy, pin, "pin"), None
     if signals.task:
@@ -99,6 +112,13 @@ def first_leg(
 
 def leg_to(policy: Policy, target: Target, via: Via) -> Leg:
     return Leg(policy.primary if target == "primary" else policy.escalation, target, via)
+
+
+def _leg_by_name(policy: Policy, agent: str, via: Via) -> Leg:
+    """Naming an agent gives it no grant that the config has not given it already."""
+    if agent in (policy.primary, policy.escalation):
+        return leg_to(policy, "primary" if agent == policy.primary else "escalation", via)
+    return Leg(agent, "chosen", via)
 
 
 def consult_leg(adviser: str) -> Leg:

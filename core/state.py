@@ -9,12 +9,14 @@ from typing import Final
 from msgspec import Struct, field
 
 from .. import events as ev
-from ..events import Said, Tried
+from ..events import Asked, Said, Tried
 from .conversation import Conversation, Thread
 from .edits import Edits
 from .narration import narrate
+from .text import fenced, last_lines
 from .turn import Turn
 
+_COMMAND_BYTES: Final = 8_000
 _STICKY_ROUTES: Final = ("keyword", "size", "model")
 
 
@@ -40,6 +42,10 @@ class State(Struct):
     local_only: bool = False
     """Once true, always true."""
     pin: ev.Target | None = None
+    pinned_agent: str | None = None
+    mode: ev.Mode = "edit"
+    command: ev.CommandStarted | None = None
+    """The person's own, while it runs."""
     sticky: bool = False
     task: str | None = None
     check: str | None = None
@@ -87,11 +93,22 @@ class State(Struct):
             case ev.SettingsReloaded():
                 self._adopt(event.policy)
             case ev.Pinned():
-                self.pin, self.sticky = event.target, False
+                self.pin, self.pinned_agent, self.sticky = event.target, event.agent, False
+            case ev.ModeSet():
+                self.mode = event.mode
+            case ev.Condensed():
+                self.conversation = self.conversation.condensed(self.private_read)
+            case ev.CommandStarted():
+                self.command = event
+            case ev.CommandFinished() if self.command:
+                if self.command.command and not event.is_private:
+                    self.conversation.add_turn((_own_command(self.command, event),))
+                self.command = None
             case ev.TaskSet():
                 self.task, self.check = event.task, event.check or None
             case ev.StartedOver():
                 self.pin, self.sticky, self.task, self.check = None, False, None, None
+                self.pinned_agent, self.mode = None, "edit"
                 self.conversation, self.unfinished, self.has_trimmed = Conversation(), None, False
             case ev.AgentInspected():
                 self.found[event.agent] = event
@@ -161,7 +178,7 @@ class State(Struct):
             conversation.add_turn(entries)
 
     def _open(self, event: ev.SessionStarted | ev.SessionResumed) -> None:
-        self.workspace = event.workspace
+        self.workspace, self.command = event.workspace, None
         if event.workspace:
             self.workspaces.add(event.workspace)
         else:
@@ -174,6 +191,12 @@ class State(Struct):
         # Either is still in the conversation that a new agent would get.
         if self.private_read or self.has_trimmed:
             self.lapsed.update(policy.agents)
+
+
+def _own_command(started: ev.CommandStarted, end: ev.CommandFinished) -> Asked:
+    how = "I stopped it" if end.exit_code is None else f"Exit code {end.exit_code}"
+    ran = fenced(f"$ {started.command}\n{last_lines(end.output, _COMMAND_BYTES)}")
+    return Asked(f"[I ran this myself. {how}.]\n{ran}")
 
 
 def fold(records: Iterable[ev.Record]) -> State:

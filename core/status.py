@@ -12,7 +12,8 @@ from .text import size_text
 def status_of(
     state: State, policy: Policy, approvals: Mapping[str, Approval], offline: tuple[str, ...]
 ) -> Status:
-    signals = Signals(task=state.task or (CHECKED_TASK if state.check else None))
+    task = state.task or (CHECKED_TASK if state.check else None)
+    signals = Signals(task=task, pinned_agent=state.pinned_agent)
     upcoming, _ = first_leg(policy, signals, pin=state.pin, sticky=state.sticky)
     agent = (state.turn.leg if state.turn else upcoming).agent
 
@@ -30,7 +31,7 @@ def status_of(
     return Status(
         agent=agent,
         off_machine=agent in policy.agents and off_machine(policy, agent, state.found.get(agent)),
-        busy=state.turn is not None,
+        busy=bool(state.turn or state.command),
         grants={name: authority for name, authority in grants.items() if is_open(name)},
         bytes_sent=state.bytes_sent,
         pin=state.pin,
@@ -45,6 +46,8 @@ def status_of(
         offline=offline,
         bytes_reported=state.bytes_reported,
         measured=state.is_measured,
+        mode=state.mode,
+        pinned_agent=state.pinned_agent,
     )
 
 
@@ -56,8 +59,11 @@ def grants_text(status: Status) -> str:
     lines = [f"{agent}: {by[authority]}" for agent, authority in status.grants.items()]
     if status.local_only:
         lines = ["This session is local-only. Nothing can leave this machine."]
-    lines = lines or ["No grant is in force. sayso will ask before anything leaves this machine."]
-    return "\n".join([*lines, f"Sent off this machine so far: {sent_text(status)}"])
+    if not (lines or status.lasting):
+        lines = ["No grant is in force. sayso will ask before anything leaves this machine."]
+    return "\n".join(
+        [*lines, *status.lasting, f"Sent off this machine so far: {sent_text(status)}"]
+    )
 
 
 def sent_text(status: Status) -> str:

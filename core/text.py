@@ -4,6 +4,7 @@ import re
 from typing import Final
 
 MAX_PROMPT_BYTES: Final = 8_000_000
+MAX_IMAGE_BYTES: Final = 5_000_000
 MAX_OUTPUT_BYTES: Final = 1_000_000
 _SLACK_BYTES: Final = 100
 """Room for the mark of an earlier cut, which a second cut would replace with a wrong count."""
@@ -38,6 +39,11 @@ def start_of(text: str, limit: int) -> str:
     data = text.encode(errors="replace")
     is_short = len(data) <= limit + _SLACK_BYTES
     return text if is_short else join_cut(data[:limit], len(data) - limit, b"")
+
+
+def last_lines(text: str, limit: int) -> str:
+    """Only whole ones, so that no secret is cut past recognition."""
+    return text if len(text) <= limit else "[...]\n" + text[-limit:].partition("\n")[2]
 
 
 def join_cut(head: bytes, missing: int, tail: bytes) -> str:

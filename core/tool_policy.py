@@ -4,24 +4,33 @@ An engine translates its frames to a `ToolCall`, and the session finds out the `
 
 1. An adviser is denied everything. Off the machine, whatever touches a private file is denied.
 2. A call that reaches off the machine is an egress question, and `local_only` denies it.
-3. A command is a question, unless it or its engine runs in sayso's sandbox.
+3. A command is a question, unless it or its engine runs in sayso's sandbox. So is a write to git.
 4. A read, search or edit goes unasked only at ordinary places in the workspace.
 5. Whatever is not understood is a question.
+
+A plan denies whatever could change a file. A review asks about each diff, and about each command
+that could change a file with no diff to show.
 """
 
 import re
 from typing import Final, Literal, TypeAlias
 
-from ..events import RequestKind, ToolKind, Value
+from ..events import Mode, RequestKind, ToolKind, Value
+from .command_line import is_daily_git, prefixes, writes_git
 from .hosts import named_in
+from .lasting import DAILY_GIT
 from .text import one_line
 
 Zone: TypeAlias = Literal["inside", "protected", "outside"]
+Access: TypeAlias = Literal["read", "write", "git"]
+"""What a command may do to the workspace."""
 
 FILE_KINDS: Final = ("read", "search", "edit")
 
 _LEAVES_ITS_FOLDER: Final = re.compile(r"(^|[{,])\s*[/~]|\.\.([/,}]|$)")
 _UNCONFINED: Final = "It runs with no sandbox, so it could reach the network and any file."
+_OPENS_GIT: Final = "git's config and hooks stay read-only, and a hook runs in the sandbox."
+_HAS_NO_DIFF: Final = "It could change files, and there is no diff to review beforehand."
 _HOLDS_A_MARK: Final = "it could overwrite withheld text. Edit only the other lines"
 
 
@@ -52,6 +61,8 @@ class ToolCall(Value, frozen=True):
     """Whether a refusal reaches the model with its reason."""
     is_tracked: bool = False
     """Whether its edits are checkpointed anyway: with all of the attempt's, or call by call."""
+    is_harmless: bool = False
+    """It only asks sayso for what it holds: a skill, or a background command's output or end."""
 
     @property
     def reaches(self) -> str:
@@ -68,6 +79,8 @@ class Target(Value, frozen=True):
     is_private: bool = False
     is_hidden: bool = False
     """It holds credentials, is sayso's own, or is under `sandbox.hidden`."""
+    folder: str = ""
+    """The one that a lasting yes would be for. None is offered for the root or a home."""
     is_approved: bool = False
     """This call only carries out part of another, which was allowed to do the same there."""
 
@@ -81,6 +94,9 @@ class Facts(Value, frozen=True):
     relays_commands: bool = False
     """The network of a command that sayso runs is the relay."""
     is_adviser: bool = False
+    mode: Mode = "edit"
+    only_reads: bool = False
+    """The command is made of programs that are known to change nothing."""
     targets: tuple[Target, ...] = ()
     """For a command, the files that its words name. Only a sandbox keeps it from the others."""
     is_clear: bool = True
@@ -108,6 +124,8 @@ class Ask(Value, frozen=True):
     kind: RequestKind
     subject: str
     reason: str = ""
+    scopes: tuple[str, ...] = ()
+    """What a yes would have to last for, to cover it."""
 
 
 class AskEgress(Value, frozen=True):
@@ -123,6 +141,17 @@ Verdict: TypeAlias = Allow | Deny | Ask | AskEgress
 SAID_NO: Final = Deny("The user did not allow this. Do not try it again.")
 
 
+def said_no(note: str) -> Deny:
+    return Deny(f"The user did not allow this, and says: {note}") if note else SAID_NO
+
+
+def access(verdict: Verdict, facts: Facts) -> Access:
+    """For a command that was allowed."""
+    if facts.mode == "plan":
+        return "read"
+    return "git" if isinstance(verdict, Ask) and verdict.kind == "git" else "write"
+
+
 def decide(call: ToolCall, facts: Facts) -> Verdict:
     verdict = _refusal(call, facts) or _need(call, facts)
     if isinstance(verdict, Ask) and call.runner == "copy":
@@ -135,6 +164,9 @@ def _refusal(call: ToolCall, facts: Facts) -> Deny | None:
         return Deny("You have no tools here. Answer from the message alone.")
     if call.fault:
         return _not_run(call.fault)
+    is_loose = call.kind == "execute" and not (facts.only_reads or _is_confined(call, facts))
+    if facts.mode == "plan" and (call.kind == "edit" or is_loose):
+        return Deny("The user wants a plan, and nothing changed. Reply with the plan.")
     for file in facts.attached:
         if file.zone != "inside" or (facts.off_machine and file.is_private):
             why = f"it would also send {file.name}, which is private, protected or outside"
@@ -158,13 +190,30 @@ def _need(call: ToolCall, facts: Facts) -> Allow | Ask | AskEgress:
     if call.reaches:
         return _egress(call, facts)
     match call.kind:
+        case _ if call.is_harmless:
+            return Allow()
         case "execute":
-            is_confined = facts.is_sandboxed if call.runner == "sayso" else facts.is_confined
-            return Allow() if is_confined else Ask("shell", call.text, _UNCONFINED)
+            return _need_for_command(call, facts)
         case "read" | "search" | "edit" if _stays_put(call, facts):
             return _need_for_files(call, facts)
         case _:
             return Ask("tool", call.text, call.note)
+
+
+def _is_confined(call: ToolCall, facts: Facts) -> bool:
+    return facts.is_sandboxed if call.runner == "sayso" else facts.is_confined
+
+
+def _need_for_command(call: ToolCall, facts: Facts) -> Allow | Ask:
+    if not _is_confined(call, facts):
+        return Ask("shell", call.text, _UNCONFINED, prefixes(call.text))
+    if call.runner != "sayso" or facts.mode == "plan":
+        return Allow()
+    if writes_git(call.text):
+        return Ask("git", call.text, _OPENS_GIT, (DAILY_GIT,) * is_daily_git(call.text))
+    if facts.mode == "review" and not facts.only_reads:
+        return Ask("shell", call.text, _HAS_NO_DIFF, prefixes(call.text))
+    return Allow()
 
 
 def _egress(call: ToolCall, facts: Facts) -> AskEgress:
@@ -183,19 +232,21 @@ def _stays_put(call: ToolCall, facts: Facts) -> bool:
 def _need_for_files(call: ToolCall, facts: Facts) -> Allow | Ask:
     writes = call.kind == "edit" or call.runner == "copy"
     targets = [target for target in facts.targets if not target.is_approved]
-    zones = {target.zone for target in targets}
+    zones, folders = {target.zone for target in targets}, tuple[str, ...]()
     if any(target.is_hidden for target in targets):
         reason = "It holds credentials, belongs to sayso itself, or is under sandbox.hidden."
     elif facts.exposed:
         reason = f"No sandbox hides these private files: {one_line(', '.join(facts.exposed), 300)}"
     elif "outside" in zones:
         reason = "It is outside the workspace." + " A change cannot be rolled back." * writes
+        if zones == {"outside"} and all(each.folder and not each.is_private for each in targets):
+            folders = tuple(dict.fromkeys(target.folder for target in targets))
     elif "protected" in zones and writes:
         reason = "It belongs to git, or holds an agent's settings."
     else:
         return Allow()
     paths = ", ".join(dict.fromkeys(target.path for target in targets))
-    return Ask("write" if writes else "read", paths, reason)
+    return Ask("write" if writes else "read", paths, reason, folders)
 
 
 def _not_run(why: str) -> Deny:

@@ -5,7 +5,7 @@ from typing import Final
 
 from ..events import FileChange
 from .endings import Declined, Done, Ending, is_test_file
-from .turn import Turn
+from .turn import Attempt, Turn
 
 _RUNNER_SETTINGS: Final = ("conftest.py", "pytest.ini", ".pytest.ini", "pytest.toml", "tox.ini")
 _RUNNER_SCRIPT: Final = re.compile(r"(.*(test|check|verify).*|ci)\.sh", re.IGNORECASE)
@@ -26,6 +26,15 @@ def may_go_better(ending: Ending) -> bool:
     return isinstance(ending, Done) or (
         isinstance(ending, Declined) and ending.cause in _MAY_GO_BETTER
     )
+
+
+def edits_to_keep(turn: Turn) -> Attempt | None:
+    """The declined attempt whose edits should stay, if the turn ends here."""
+    last = next(reversed(turn.worked), None)
+    if not (turn.route.signals.keeps_edits and last and last.tried and last.changes):
+        return None
+    has_failed = last.tried.cause == "check_failed" or last.has_failed_check
+    return None if has_failed or last.is_kept else last
 
 
 def could_cheat(change: FileChange, command: str) -> bool:

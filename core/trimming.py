@@ -43,6 +43,7 @@ def without(brief: Brief, parts: Collection[str]) -> Brief:
         instructions=kept(brief.instructions),
         attached=kept(brief.attached),
         evidence=kept(brief.evidence),
+        images=tuple(image for image in brief.images if image.name not in files),
     )
 
 
@@ -56,6 +57,7 @@ def edited(brief: Brief, text: str) -> Brief:
     return Brief(
         text,
         tools=brief.tools,
+        images=brief.images,
         withheld=brief.withheld,
         on_copy=brief.on_copy,
         is_consult=brief.is_consult,

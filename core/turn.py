@@ -32,6 +32,13 @@ class Attempt(Struct):
     """The latest check, unless files have changed since."""
     end: ev.AttemptFinished | None = None
     rolled_back: bool = False
+    is_kept: bool = False
+    """It was declined, and its edits stay."""
+    has_failed_check: bool = False
+    has_opened_git: bool = False
+    steers: list[Asked] = []
+    denied: list[Used] = []
+    usage: list[ev.UsageReported] = []
     misses: int = 0
     """The tries that were taken back. All else here is of the latest try."""
     thread: ev.ThreadOpened | None = None
@@ -51,7 +58,14 @@ class Attempt(Struct):
                     self.check = None
             case ev.ToolFinished() if tool := self.open_tools.pop(event.call, None):
                 self._add_call(tool, event)
-            case ev.FilesChanged():
+            case ev.Steered(text=text):
+                self.steers.append(Asked(text))
+                self.entries.append(Asked(text))
+            case ev.GitOpened():
+                self.has_opened_git = True
+            case ev.UsageReported():
+                self.usage.append(event)
+            case ev.FilesChanged(agent=self.leg.agent):
                 self.changes += event.changes
                 self.check = None
             case ev.EditsHeld():
@@ -59,22 +73,27 @@ class Attempt(Struct):
             case ev.MergedBack():  # What passed in the copy has yet to pass in the workspace.
                 self.held, self.conflicts, self.check = (), event.conflicts, None
             case ev.CheckFinished(phase="after"):
-                self.check = event
+                self.check, self.has_failed_check = event, not event.passed
             case ev.AttemptFinished():
                 self.end = event
             case ev.TryRolledBack():
                 self.misses += 1
-                self.entries, self.reply, self.check, self.held = [], "", None, ()
+                self.entries, self.reply, self.check, self.held = [*self.steers], "", None, ()
+                self.has_failed_check = False
                 self.changes = [change for change in self.changes if change.path in event.kept]
             case ev.RolledBack():
                 self.rolled_back = True
+            case ev.EditsKept():
+                self.is_kept = True
             case _:
                 pass
 
     def _add_call(self, tool: ev.ToolStarted, result: ev.ToolFinished) -> None:
         made = tool.agent, tool.call, tool.tool, tool.subject, tool.arguments
         saved = (tool.kind, result.status) == ("edit", "ok")
-        self.entries.append(Used(*made, result.output, result.files, self.reasoned, saved))
+        self.entries.append(used := Used(*made, result.output, result.files, self.reasoned, saved))
+        if result.status == "denied":
+            self.denied.append(used)
         if (tool.kind, result.status) == ("execute", "failed") and not result.files:
             self.failure = f"$ {tool.subject}\n{result.output}"
 
@@ -110,6 +129,7 @@ class Attempt(Struct):
             check_output=self.check.output if self.check else "",
             files=self.end.files,
             failure=self.failure,
+            stays=self.is_kept,
         )
 
     @property
@@ -118,7 +138,7 @@ class Attempt(Struct):
         if self.is_consult:
             return [Said(advice_text(self.advice))] if self.advice else []
         if tried := self.tried:
-            return [tried]
+            return [*self.steers, tried]
         if self.held:
             return [*self.entries, Said(_NOT_APPLIED)]
         if self.end and self.end.files:
@@ -147,6 +167,8 @@ class Turn(Struct):
     """The check as it ran before any engine."""
     denial: ev.PermissionDenied | None = None
     """The No, or the silence, that ended the walk."""
+    too_fast: ev.AnswerIgnored | None = None
+    """A yes to the latest question that came too fast to count."""
     advice_for: ev.Leg | None = None
     """The handover in whose place a person chose advice."""
     is_once: bool = False
@@ -173,6 +195,12 @@ class Turn(Struct):
                 self.prompt, self.prompt_seq = "", None
             case ev.AttemptStarted():
                 self.attempts.append(Attempt(event.leg, event.off_machine))
+            case ev.PermissionRequest():
+                self.too_fast = None
+            case ev.AnswerIgnored(reason="too_fast"):
+                self.too_fast = event
+            case ev.EditsKept() if self.worked:
+                self.worked[-1].apply(event)
             case ev.DeclineNote():
                 self.note = event.text
             case ev.TurnFinished():
@@ -213,6 +241,14 @@ class Turn(Struct):
     @property
     def advice(self) -> Advice | None:
         return next((advice for attempt in self.attempts if (advice := attempt.advice)), None)
+
+    @property
+    def mode(self) -> ev.Mode:
+        return self.route.signals.mode
+
+    @property
+    def steers(self) -> list[str]:
+        return [steer.text for attempt in self.attempts for steer in attempt.steers]
 
     @property
     def is_failing(self) -> bool:

@@ -40,6 +40,8 @@ def next_step(turn: Turn) -> Step:
     if turn.denial:
         outcome = "declined" if turn.denial.reason == "answered" else "refused"
         parts = [wording.denied(turn.route.policy, turn.leg, turn.denial)]
+        if turn.too_fast and outcome == "refused":
+            parts = [f"Refused to send to {turn.leg.agent}. {wording.too_fast(turn.too_fast)}"]
         if turn.leg.via == "outage":  # Mending that is the other way out.
             parts += (wording.sentence(wording.skipped(skip)) for skip in turn.skipped.values())
         return finish(turn, outcome, " ".join(parts))
@@ -116,7 +118,7 @@ def _with_advice(turn: Turn) -> list[Leg]:
 def _second_leg(turn: Turn, end: AttemptFinished | None) -> Leg | None:
     """Outside a rule, only a model's call for help or an outage moves a turn on."""
     first, policy = turn.route.leg, turn.route.policy
-    if first.role == "primary" and end and end.escalate:
+    if first.role in ("primary", "chosen") and end and end.escalate:
         return leg_to(policy, "escalation", "model")
     skip = turn.skipped.get(first.agent)
     if skip is None or first.via in ("order", "pin"):

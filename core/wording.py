@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import Final
 
 from ..events import (
+    AnswerIgnored,
     AttemptFinished,
     Blocked,
     CandidateSkipped,
@@ -23,6 +24,7 @@ from ..events import (
     Unavailable,
     Via,
 )
+from .lasting import DAILY_GIT
 from .text import counted, one_line, size_text
 
 VIA: Final[dict[Via, str]] = {
@@ -76,13 +78,35 @@ _TITLE: Final[dict[RequestKind, str]] = {
     "read": "Let {agent} read outside the workspace?",
     "write": "Let {agent} write to this path?",
     "tool": "Let {agent} use this tool?",
+    "git": "Let {agent} write to git?",
+    "edit": "Apply this edit of {agent}'s?",
 }
 _SUBJECT: Final[dict[RequestKind, str]] = {
     "shell": "Command",
     "check": "Command",
     "read": "Path",
     "write": "Path",
+    "git": "Command",
+    "edit": "Diff",
 }
+_LASTS_FOR: Final[dict[RequestKind, str]] = {
+    "egress": "connections to {}",
+    "shell": "commands that start with {}",
+    "read": "reads below {}",
+    "write": "writes below {}",
+}
+_AUTO_APPROVAL: Final = {
+    "avante": "In avante.nvim, set behaviour.auto_approve_tool_permissions = false",
+    "codecompanion": "In CodeCompanion, turn YOLO mode off with gty",
+    "zed": 'In Zed, set agent.tool_permissions.default to "confirm"',
+    "acpx": "Run acpx without --approve-all",
+}
+HUMAN_MS: Final = 300
+"""Nobody reads a question and answers it in less."""
+USE_EDITOR_FLAG: Final = (
+    'Start `sayso acp --editor`, or set may_approve_egress = "person" under [acp], and such a Yes '
+    "will not count."
+)
 
 
 def sentence(text: str) -> str:
@@ -129,6 +153,10 @@ def question_facts(request: PermissionRequest) -> list[tuple[str, str]]:
             facts["Left out"] = "It may hold text that you took out of an earlier handoff."
     elif request.hosts:
         facts["Scope"] = "A yes lasts until the call or the program ends, and covers no other host."
+    elif request.kind == "git":
+        facts["Scope"] = f"A yes also covers {DAILY_GIT}, for this turn."
+    if request.scopes:
+        facts["Always"] = f"Would cover {lasts_for(request.kind, request.scopes)}, this session."
     if request.adds:
         facts["It adds"] = ", ".join(request.adds)
     if request.kind == "egress":
@@ -153,6 +181,25 @@ def question_facts(request: PermissionRequest) -> list[tuple[str, str]]:
     elif request.reads_workspace:
         facts["Note"] = "It can then read more of the workspace, and send that too."
     return [(label, value) for label, value in facts.items() if value]
+
+
+def lasts_for(kind: RequestKind, scopes: Sequence[str]) -> str:
+    named = " or ".join(f"`{scope}`" if kind == "shell" else scope for scope in scopes)
+    return _LASTS_FOR.get(kind, "{}").format(named)
+
+
+def auto_approval(client: str | None) -> str:
+    """How to turn it off. avante.nvim gives no name."""
+    name = (client or "avante").lower()
+    known = (advice for each, advice in _AUTO_APPROVAL.items() if each in name)
+    return sentence(next(known, f"Turn off {client}'s automatic approval"))
+
+
+def too_fast(ignored: AnswerIgnored) -> str:
+    return (
+        'The editor\'s Yes came too fast for a person, so under may_approve_egress = "person" it '
+        f"does not count. {auto_approval(ignored.client)}"
+    )
 
 
 def size_of(request: PermissionRequest) -> str:
@@ -189,9 +236,11 @@ def decided(decision: PermissionApproved | PermissionDenied) -> str:
             SEND[decision.send] or "this turn only" * decision.once,
             f"without {one_line(', '.join(decision.without), 300)}" * bool(decision.without),
             "edited" * decision.edited,
+            "always, this session" * decision.always,
         ]
         return ", ".join([f"Approved on {who}", *filter(None, chosen)])
-    return f"Denied on {who}" if decision.surface else f"Denied: {DENIAL[decision.reason]}"
+    note = f": {one_line(decision.note, 300)}" * bool(decision.note)
+    return f"Denied on {who}{note}" if decision.surface else f"Denied: {DENIAL[decision.reason]}"
 
 
 def denied(policy: Policy, leg: Leg, denial: PermissionDenied) -> str:
@@ -202,6 +251,8 @@ def denied(policy: Policy, leg: Leg, denial: PermissionDenied) -> str:
         return f"{text} No config allows advice in advance. Run on a terminal to be asked."
     if leg.role == "rule":
         return f"{text} A rule routes, but does not consent. Run on a terminal to be asked."
+    if leg.role == "chosen":
+        return f"{text} Naming an agent does not consent. Run on a terminal to be asked."
     if leg.role == "escalation" and policy.implicit:
         fix = "or set escalation_agent in your config to allow it in advance"
         return f"{text} Run on a terminal to be asked, {fix}."

@@ -25,6 +25,7 @@ class Wants(Value, frozen=True):
     """sayso runs its tools, so it is given `@file` attachments and the tools of MCP servers."""
     copy: bool = False
     """It works on a copy even where it is local or unconfined."""
+    images: bool = False
 
 
 class Engine(ABC):

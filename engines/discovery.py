@@ -15,6 +15,7 @@ from urllib.parse import urlsplit
 import anyio
 import httpx2
 from msgspec import Struct, field
+from msgspec.structs import replace
 
 from ..config import OpenAIAgent
 from ..config.settings import is_loopback
@@ -165,3 +166,17 @@ async def _routed(client: httpx2.AsyncClient, models: list[_Model]) -> list[str]
 async def _ollama_has_tools(client: httpx2.AsyncClient, model: str) -> bool:
     shown = decode(await client.post("/api/show", json={"model": model}), _Shown)
     return shown is not None and {"completion", "tools"} <= set(shown.capabilities)
+
+
+async def local_models(agent: OpenAIAgent) -> list[str]:
+    """Those on an agent's server that show no sign of leaving the machine, whatever it declares."""
+    found: list[str] = []
+    with anyio.move_on_after(_TIMEOUTS.probe), suppress(httpx2.HTTPError, SaysoError):
+        server = Server(agent, _TIMEOUTS)
+        async with server.client() as client:
+            listed = decode(await client.get(server.api("/models")), _Models) or _Models([])
+            for model in (each.id for each in listed.data if "embed" not in each.id.lower()):
+                candidate = Server(replace(agent, model=model, egress=None), _TIMEOUTS)
+                if not (await Locality(candidate).inspect(client)).forwards:
+                    found.append(model)
+    return found

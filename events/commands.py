@@ -5,7 +5,7 @@ from typing import Literal, TypeAlias
 from msgspec import Struct
 
 from .live import Question
-from .values import Choice, Target, Value
+from .values import Choice, Image, Mode, Target, Value
 
 
 class _Command(Struct, frozen=True, tag_field="type"):
@@ -23,6 +23,22 @@ class Prompt(_Command, frozen=True, tag="prompt"):
     """It is a question for the adviser, and no task to hand over."""
     send: Literal["conversation", "task"] = "conversation"
     """What a handoff off the machine holds."""
+    agent: str | None = None
+    """An order to use this agent, or this model of the local server. It grants nothing."""
+    mode: Mode | None = None
+    images: tuple[Image, ...] = ()
+
+
+class Say(_Command, frozen=True, tag="say"):
+    """A person's message. It starts a turn, or steers the running one, or waits to be the next."""
+
+    prompt: Prompt
+
+
+class TakeBack(_Command, frozen=True, tag="take_back"):
+    """Withdraw a message that is still queued: this one, or else the latest."""
+
+    queued: str | None = None
 
 
 class Answer(_Command, frozen=True, tag="answer"):
@@ -32,6 +48,12 @@ class Answer(_Command, frozen=True, tag="answer"):
     approve: bool | None
     choice: Choice = Choice()
     """For a yes to a handoff."""
+    always: bool = False
+    """The yes is for all of the request's `scopes`, for the session."""
+    note: str = ""
+    """What the model is told with a No."""
+    after_ms: int | None = None
+    """How long this surface had shown the question, if it joined late."""
 
 
 class Trim(_Command, frozen=True, tag="trim"):
@@ -49,6 +71,34 @@ class Pin(_Command, frozen=True, tag="pin"):
     """Send every turn to one agent, or with None go back to routing."""
 
     target: Target | None
+
+
+class ChooseModel(_Command, frozen=True, tag="choose_model"):
+    """Pin the session to an agent, or give the primary another of its server's models."""
+
+    name: str
+
+
+class SetMode(_Command, frozen=True, tag="set_mode"):
+    """Give later prompts this mode."""
+
+    mode: Mode
+
+
+class Compact(_Command, frozen=True, tag="compact"):
+    """Drop the tools' results and the diffs from the conversation."""
+
+
+class RunCommand(_Command, frozen=True, tag="run_command"):
+    """Start the person's own command, with no sandbox. Its output joins the conversation."""
+
+    command: str
+
+
+class StopJob(_Command, frozen=True, tag="stop_job"):
+    """End a background command, or with None all of them."""
+
+    job: int | None = None
 
 
 class Revoke(_Command, frozen=True, tag="revoke"):
@@ -104,7 +154,7 @@ class UseServers(_Command, frozen=True, tag="use_servers"):
 class Query(_Command, frozen=True, tag="query"):
     """Ask for a report, which comes as the receipt's message."""
 
-    topic: Literal["grants", "why", "diff"]
+    topic: Literal["grants", "why", "diff", "models", "jobs"]
     turn: int | None = None
     """For a report on one turn. The default is the latest."""
 
@@ -116,8 +166,34 @@ class Presence(_Command, frozen=True, tag="presence"):
     detail: str = ""
 
 
+class FileAnswer(_Command, frozen=True, tag="file_answer"):
+    """The response to a `FileWanted`: the text, which is empty for a write. None if it failed."""
+
+    id: str
+    text: str | None
+
+
+class Disclose(_Command, frozen=True, tag="disclose"):
+    """Have a text logged that this surface is about to send off the machine.
+
+    It may go only if the receipt is ok, and then as the receipt's message has it.
+    """
+
+    destination: str
+    text: str
+    is_reply: bool = False
+    """A model wrote it, so it may hold something private."""
+
+
 Order: TypeAlias = (
     Prompt
+    | Say
+    | TakeBack
+    | ChooseModel
+    | SetMode
+    | Compact
+    | RunCommand
+    | StopJob
     | Cancel
     | Pin
     | Revoke
@@ -132,7 +208,7 @@ Order: TypeAlias = (
 )
 """The commands that a session carries out one at a time."""
 
-Command: TypeAlias = Order | Answer | Trim | Presence
+Command: TypeAlias = Order | Answer | Trim | Presence | FileAnswer | Disclose
 
 
 class Receipt(Value, frozen=True):
@@ -146,3 +222,7 @@ class Receipt(Value, frozen=True):
     """The log's last event once the command was carried out."""
     question: Question | None = None
     """The response to a `Trim`."""
+    queued: str | None = None
+    """The id of a message that has to wait."""
+    choices: tuple[str, ...] = ()
+    """For a query about models: the names that `ChooseModel` takes."""

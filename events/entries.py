@@ -50,6 +50,8 @@ class Tried(_Entry, frozen=True, tag="tried"):
     files: tuple[str, ...] = ()
     failure: str = ""
     """Its last command that failed, with the output. Or else the check, as it failed before."""
+    stays: bool = False
+    """Its edits were not rolled back after all."""
 
 
 class Changed(_Entry, frozen=True, tag="changed"):

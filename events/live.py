@@ -5,7 +5,7 @@ from typing import TypeAlias
 from msgspec import Struct
 
 from .stored import PermissionRequest, Record
-from .values import Authority, Choice, Target, Value
+from .values import Authority, Choice, Mode, Target, Value
 
 
 class _Live(Struct, frozen=True, tag_field="type"):
@@ -23,6 +23,28 @@ class Delta(_Live, frozen=True, tag="delta"):
 class Progress(_Live, frozen=True, tag="progress"):
     """What the turn is waiting for, until the next update."""
 
+    text: str
+
+
+class ToolOutput(_Live, frozen=True, tag="tool_output"):
+    """The last lines of a command that is still running. Each replaces the one before."""
+
+    call: str
+    text: str
+
+
+class FileWanted(_Live, frozen=True, tag="file_wanted"):
+    """For the editor that started the turn: give a file's text, or with `text` make it that."""
+
+    id: str
+    path: str
+    text: str | None = None
+
+
+class Queued(Value, frozen=True):
+    """A message that waits. The log gets its text only once an engine does."""
+
+    id: str
     text: str
 
 
@@ -81,6 +103,19 @@ class Status(_Live, frozen=True, kw_only=True, tag="status"):
     """The part of `bytes_sent` that sayso did not measure."""
     measured: bool = True
     """Whether all that has left was measured."""
+    model: str = ""
+    tokens: int | None = None
+    """An estimate, of the agent's latest request."""
+    window: int | None = None
+    mode: Mode = "edit"
+    pinned_agent: str | None = None
+    queued: tuple[Queued, ...] = ()
+    jobs: int = 0
+    """The background commands that are running."""
+    lasting: tuple[str, ...] = ()
+    """The answers that last for the session, in words."""
+    commands: dict[str, str] = {}
+    """The user's own slash commands and skills, with what each is for."""
 
 
 class CaughtUp(_Live, frozen=True, tag="caught_up"):
@@ -93,5 +128,5 @@ class Halted(_Live, frozen=True, tag="halted"):
     message: str
 
 
-Live: TypeAlias = Delta | Progress | Question | Status | CaughtUp | Halted
+Live: TypeAlias = Delta | Progress | ToolOutput | FileWanted | Question | Status | CaughtUp | Halted
 Update: TypeAlias = Record | Live

@@ -19,6 +19,7 @@ from .values import (
     Denial,
     FileChange,
     Leg,
+    Mode,
     RequestKind,
     Send,
     Signals,
@@ -84,6 +85,62 @@ class Pinned(_Event, frozen=True, tag="pinned"):
 
     target: Target | None
     surface: str
+    agent: str | None = None
+    """With no target: the agent that it is pinned to by name."""
+
+
+class ModelChosen(_Event, frozen=True, tag="model_chosen"):
+    """An agent uses another model of its server, until the config is next read."""
+
+    agent: str
+    model: str
+
+
+class ModeSet(_Event, frozen=True, tag="mode_set"):
+    """The mode for later prompts that name none."""
+
+    mode: Mode
+    surface: str
+
+
+class Condensed(_Event, frozen=True, tag="condensed"):
+    """A person had the tools' results and the diffs dropped from the conversation."""
+
+    tokens_before: int
+    tokens_after: int
+
+
+class MessageQueued(_Event, frozen=True, tag="message_queued"):
+    """A message came while the session was busy. Its text is logged once an engine gets it."""
+
+    queued: str
+    surface: str
+
+
+class MessageWithdrawn(_Event, frozen=True, tag="message_withdrawn"):
+    """A queued message will reach no engine."""
+
+    queued: str
+    cause: Literal["taken_back", "cancelled", "ended", "failed"]
+
+
+class CommandStarted(_Event, frozen=True, tag="command_started"):
+    """A person ran a command of their own, with no sandbox."""
+
+    call: str
+    surface: str
+    command: Content[str] = ""
+
+
+class CommandFinished(_Event, frozen=True, tag="command_finished"):
+    """That command has ended."""
+
+    call: str
+    exit_code: int | None
+    """None if it was cancelled."""
+    output: Content[str] = ""
+    is_private: bool = False
+    """It names a private file, so its output stays out of the conversation."""
 
 
 class TaskSet(_Event, frozen=True, tag="task_set"):
@@ -125,6 +182,8 @@ class RouteDecided(_Event, frozen=True, tag="route_decided"):
     sticky: bool
     surface: str
     keyword: Content[str] = ""
+    queued: str | None = None
+    """The message that it starts from, if that had to wait."""
 
 
 class StickyStarted(_Event, frozen=True, tag="sticky_started"):
@@ -208,6 +267,8 @@ class PermissionRequest(_Event, frozen=True, kw_only=True, tag="permission_reque
     """After a yes, escalation turns sticky."""
     left_out_before: bool = False
     """The person trimmed an earlier handoff, and this one may hold what they took out."""
+    scopes: Content[tuple[str, ...]] = ()
+    """The command prefixes, folders or hosts for which a yes could last for the session."""
 
 
 class PermissionApproved(_Event, frozen=True, tag="permission_approved"):
@@ -226,6 +287,8 @@ class PermissionApproved(_Event, frozen=True, tag="permission_approved"):
     edited: bool = False
     without: Content[tuple[str, ...]] = ()
     """The turns and files that they unticked."""
+    always: bool = False
+    """It covers the request's `scopes` for the session."""
 
 
 class PermissionDenied(_Event, frozen=True, tag="permission_denied"):
@@ -236,6 +299,15 @@ class PermissionDenied(_Event, frozen=True, tag="permission_denied"):
     surface: str | None = None
     waited_ms: int = 0
     client: str | None = None
+    note: Content[str] = ""
+    """What the person told the model."""
+
+
+class AnswerReused(_Event, frozen=True, tag="answer_reused"):
+    """A call needed no question, as the yes to this request still holds."""
+
+    request: str
+    agent: str
 
 
 class AnswerIgnored(_Event, frozen=True, tag="answer_ignored"):
@@ -244,7 +316,8 @@ class AnswerIgnored(_Event, frozen=True, tag="answer_ignored"):
     request: str
     surface: str
     approve: bool
-    reason: Literal["late", "not_allowed"]
+    reason: Literal["late", "not_allowed", "too_fast"]
+    client: str | None = None
 
 
 class GrantsEnded(_Event, frozen=True, tag="grants_ended"):
@@ -337,6 +410,15 @@ class TunnelSent(_Event, frozen=True, tag="tunnel_sent"):
     bytes: int
 
 
+class ChatSent(_Event, frozen=True, tag="chat_sent"):
+    """A surface is about to send this text off the machine, such as a card to Telegram."""
+
+    surface: str
+    destination: str
+    bytes: int
+    text: Content[str] = ""
+
+
 class ArchivePushed(_Event, frozen=True, tag="archive_pushed"):
     """Part of a session's log is about to go to a team's archive. Kept in a log of the push."""
 
@@ -385,6 +467,35 @@ class PatchTried(_Event, frozen=True, tag="patch_tried"):
     """The advice holds a patch. sayso applies and checks it, before the local model has a try."""
 
     adviser: str
+
+
+class Steered(_Event, frozen=True, tag="steered"):
+    """A queued message goes to the running attempt, with its next request."""
+
+    queued: str
+    agent: str
+    text: Content[str] = ""
+
+
+class GitOpened(_Event, frozen=True, tag="git_opened"):
+    """A command may write to git. The attempt is then never rolled back."""
+
+    agent: str
+    call: str
+
+
+class JobStarted(_Event, frozen=True, tag="job_started"):
+    """A command has left something running in the background."""
+
+    job: int
+    command: Content[str] = ""
+
+
+class JobEnded(_Event, frozen=True, tag="job_ended"):
+    """A background command has ended, by itself or because it was stopped."""
+
+    job: int
+    stopped: bool
 
 
 class Replied(_Event, frozen=True, tag="replied"):
@@ -501,6 +612,14 @@ class RolledBack(_Event, frozen=True, tag="rolled_back"):
     kept: Content[tuple[str, ...]] = ()
 
 
+class EditsKept(_Event, frozen=True, tag="edits_kept"):
+    """A declined attempt's edits stay. If they had been rolled back, they were brought back."""
+
+    agent: str
+    restored: Content[tuple[str, ...]] = ()
+    kept: Content[tuple[str, ...]] = ()
+
+
 class TryRolledBack(_Event, frozen=True, tag="try_rolled_back"):
     """A try did not make the check pass. Its edits were taken back, for a fresh one."""
 
@@ -551,6 +670,13 @@ Event: TypeAlias = (
     | TurnInherited
     | SettingsReloaded
     | Pinned
+    | ModelChosen
+    | ModeSet
+    | Condensed
+    | MessageQueued
+    | MessageWithdrawn
+    | CommandStarted
+    | CommandFinished
     | TaskSet
     | StartedOver
     | Warned
@@ -563,6 +689,7 @@ Event: TypeAlias = (
     | PermissionRequest
     | PermissionApproved
     | PermissionDenied
+    | AnswerReused
     | AnswerIgnored
     | GrantsEnded
     | PrivateRead
@@ -572,12 +699,17 @@ Event: TypeAlias = (
     | RequestStopped
     | TunnelOpened
     | TunnelSent
+    | ChatSent
     | ArchivePushed
     | TurnStarted
     | AttemptStarted
     | ThreadOpened
     | EvidenceShown
     | PatchTried
+    | Steered
+    | GitOpened
+    | JobStarted
+    | JobEnded
     | Replied
     | ToolStarted
     | ToolFinished
@@ -589,6 +721,7 @@ Event: TypeAlias = (
     | CheckFinished
     | AttemptFinished
     | RolledBack
+    | EditsKept
     | TryRolledBack
     | Undone
     | Restored

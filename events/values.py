@@ -15,8 +15,11 @@ Such a field needs a default: that is what it reads as once it is gone.
 
 Egress: TypeAlias = Literal["local", "cloud"]
 
-Role: TypeAlias = Literal["primary", "escalation", "rule"]
-"""In what capacity an agent is called on. Standing grants belong to roles, and a rule has none."""
+Role: TypeAlias = Literal["primary", "escalation", "rule", "chosen"]
+"""In what capacity an agent is called on. Only the first two can have a standing grant."""
+
+Mode: TypeAlias = Literal["edit", "plan", "review"]
+"""What becomes of an engine's edits: they are made, or refused, or each shown first."""
 
 Target: TypeAlias = Literal["primary", "escalation"]
 """What a person can order or pin."""
@@ -59,7 +62,7 @@ TurnOutcome: TypeAlias = Literal["done", "declined", "refused", "error", "cancel
 Authority: TypeAlias = Literal["config", "approval"]
 """What allowed an egress: a standing grant in the user's config, or a person's yes."""
 
-RequestKind: TypeAlias = Literal["egress", "shell", "check", "read", "write", "tool"]
+RequestKind: TypeAlias = Literal["egress", "shell", "check", "read", "write", "tool", "git", "edit"]
 Denial: TypeAlias = Literal["answered", "nobody", "timeout", "cancelled", "crashed"]
 
 ToolKind: TypeAlias = Literal["read", "search", "edit", "execute", "fetch", "other"]
@@ -93,6 +96,12 @@ class Signals(Value, frozen=True):
     """That question is about a task which an earlier turn left unfinished."""
     task_only: bool = False
     """A handoff off the machine is to leave the earlier turns out."""
+    agent: str | None = None
+    """The one that the prompt orders by name."""
+    pinned_agent: str | None = None
+    mode: Mode = "edit"
+    keeps_edits: bool = False
+    """A declined attempt's edits stay, if they failed no check and no other engine starts."""
 
 
 class Choice(Value, frozen=True):
@@ -109,6 +118,14 @@ class Choice(Value, frozen=True):
     def is_narrow(self) -> bool:
         """Whether the yes ends with the attempt that it allows."""
         return self != Choice()
+
+
+class Image(Value, frozen=True):
+    """A picture that goes with a prompt. The log keeps it only where it left the machine."""
+
+    name: str
+    media_type: str
+    data: bytes
 
 
 class FileState(Value, frozen=True):
@@ -147,3 +164,8 @@ class SurfaceInfo(Value, frozen=True):
     local: bool = True
     """Whether a person at this machine sees it. Only then may a question wait for ever."""
     may_approve_egress: bool = True
+    needs_person: bool = False
+    """A yes to egress that comes too fast for a person abstains."""
+    reads_files: bool = False
+    """It answers `FileWanted` with an editor's text, in the turns that it starts."""
+    writes_files: bool = False

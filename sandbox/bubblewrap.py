@@ -60,6 +60,8 @@ def _mounts(layout: Layout) -> Iterator[str]:
     for path in sorted(access):
         name = str(path)
         match access[path]:
+            case "scratch" if layout.tmp and name == "/tmp":
+                yield from ("--bind", str(layout.tmp), name)
             case "scratch":
                 yield from ("--tmpfs", name)
             case "writable":
@@ -70,6 +72,8 @@ def _mounts(layout: Layout) -> Iterator[str]:
                 yield from ("--ro-bind", name, name)
             case "hidden" if around(path) not in ("hidden", "scratch"):
                 if path.is_dir():
+                    if layout.locks_hidden and path.is_relative_to(layout.cwd):
+                        yield from ("--perms", "000")
                     yield from ("--tmpfs", name)
                     sealed += ["--remount-ro", name]
                 else:  # Devices are off in this mount, so opening the file is refused.

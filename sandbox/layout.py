@@ -38,6 +38,10 @@ class Layout(Struct, frozen=True):
     """The folder that is mounted at `cwd` in its place."""
     lent: frozenset[Path] = frozenset()
     """Where a copy cannot be mounted: what its links lead to, inside the hidden workspace."""
+    tmp: Path | None = None
+    """The folder that is mounted at /tmp, in place of an empty one."""
+    locks_hidden: bool = False
+    """A hidden folder cannot be entered. git would take an empty one's files for deleted."""
     hides_only: bool = False
     """Nothing is taken away but what is `hidden`."""
 

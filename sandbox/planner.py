@@ -10,15 +10,21 @@ from typing import Final
 from msgspec import Struct
 from msgspec.structs import replace
 
+from ..core.tool_policy import Access
 from ..privacy import Privacy
 from ..privacy.credentials import bound_sockets, credentials, shared_folders
 from ..workspace.paths import protected_among, real
-from ..workspace.repository import git_folders
+from ..workspace.repository import git_folders, top_of
 from .cleanup import Watch
 from .layout import HAS_NAMESPACES, Layout, links_to
 from .needs import Needs, View
 
 _SIGNS_OF_A_PREFIX: Final = ("pyvenv.cfg", "conda-meta", "lib")
+_RUNS_PROGRAMS: Final = """
+    config config.worktree hooks commondir gitdir modules worktrees remotes branches rebase-merge
+    objects/info/alternates
+"""
+"""The parts of git's folder by which git could later be made to run a program, outside."""
 
 
 class Walls(Struct, frozen=True):
@@ -50,11 +56,22 @@ class Planner:
         return Layout(self._root, frozenset({self._root}), hidden=hidden, hides_only=True)
 
     def confine(
-        self, *, network: bool = False, view: View | None = None, needs: Needs | None = None
+        self,
+        *,
+        network: bool = False,
+        view: View | None = None,
+        needs: Needs | None = None,
+        access: Access = "write",
     ) -> tuple[Layout, Watch]:
         """For a command, or with `needs` for an engine's program."""
         # All that an engine on a copy reads can leave, and it reads unasked.
         layout, watch = self._in_place(network, needs, hides_home=bool(view and needs))
+        if access == "read":
+            inside = {path for path in layout.writable if path.is_relative_to(self._root)}
+            writable, read_only = layout.writable - inside, layout.read_only | {self._root}
+            return replace(layout, writable=writable, read_only=read_only), Watch(None)
+        if access == "git":
+            return self._with_git(layout, watch)
         if view and view.is_apart and needs:  # Its program, or sayso's, may lie in the workspace.
             tools = filter(_mode, (*_tools(self._environ), *needs.programs))
             paths = (path for tool in tools for path in _with_installation(tool))
@@ -121,6 +138,22 @@ class Planner:
             absent=frozenset(filter(layout.can_write, absent)),
             links={link: link.readlink() for link in links if layout.can_write(link)},
         )
+
+    def _with_git(self, layout: Layout, watch: Watch) -> tuple[Layout, Watch]:
+        named = git_folders(top) if (top := top_of(self._root)) else []
+        folders = {real(path) for path in named if (path / "HEAD").is_file()} - layout.hidden
+        fixed = {folder / name for folder in folders for name in _RUNS_PROGRAMS.split()}
+        links = {link for path in fixed for link in links_to(path)}
+        layout = replace(
+            layout,
+            writable=layout.writable | folders,
+            read_only=layout.read_only - folders | {real(path) for path in fixed if _mode(path)},
+            links=layout.links | links,
+            locks_hidden=True,
+        )
+        absent = watch.absent | {path for path in fixed if not os.path.lexists(path)}
+        known = {**watch.links, **{link: link.readlink() for link in links}}
+        return layout, replace(watch, absent=absent, links=known)
 
     def _on_copy(self, layout: Layout, watch: Watch, view: View) -> tuple[Layout, Watch]:
         """Of the workspace there is only what is lent, and of a repository around it no history."""

@@ -12,18 +12,24 @@ from typing import Final, Literal, TypeAlias
 import anyio
 from anyio.abc import Process
 from anyio.to_thread import run_sync
+from msgspec import Struct, field
 from msgspec.structs import replace
 
+from ..core.tool_policy import Access
 from ..events import CheckFinished, Value
 from ..privacy.credentials import without_secrets
 from ..workspace.process import Output, communicate, spawn
+from . import symptoms
 from .cleanup import Watch
 from .discovery import Diagnosis, Sandbox, find_sandbox, with_private_tmp
 from .door import Door
+from .jobs import KEEPER, Job, Jobs
 from .layout import Layout
+from .loopback import Loopback
 from .needs import View
 from .planner import Planner
 from .planner import Walls as Walls
+from .scratch import Scratch
 
 Serve: TypeAlias = Callable[[Door], Awaitable[None]]
 """Runs the relay at a door, until it is cancelled."""
@@ -34,6 +40,7 @@ _CANNOT_RUN: Final = 126
 """What a shell exits with for a command that it cannot start."""
 
 _NO_GIT: Final = "[git's history may hold a private file, so it is hidden. Work without git.]"
+_KEPT: Final = "[It goes on as job {}. The job tool reads its output, or stops it.]"
 
 NO_BYTECODE: Final = {"PYTHONDONTWRITEBYTECODE": "1"}
 """Python takes cached bytecode for current after an edit of the same size in the same second."""
@@ -46,8 +53,25 @@ class Ran(Value, frozen=True):
     """stdout and stderr, in the order written, as a terminal would be left showing them."""
 
 
+class Shared(Struct, frozen=True):
+    """What lasts from one command to the next, whatever config is in force."""
+
+    scratch: Scratch | None = None
+    loopback: Loopback = field(default_factory=Loopback)
+    jobs: Jobs = field(default_factory=Jobs)
+
+    async def aclose(self) -> None:
+        await self.jobs.aclose()
+        await self.loopback.aclose()
+        if self.scratch:
+            await run_sync(self.scratch.close)
+
+
 class Shell:
-    def __init__(self, root: Path, environ: Mapping[str, str], walls: Walls) -> None:
+    def __init__(
+        self, root: Path, environ: Mapping[str, str], walls: Walls, shared: Shared | None = None
+    ) -> None:
+        self.shared = shared or Shared()
         self.root, self.walls, self.privacy = root, walls, walls.privacy
         self.environ = environ
         """What an engine's program may inherit. A command gets none of its secrets."""
@@ -60,28 +84,65 @@ class Shell:
         return await self._sandbox() is not None
 
     async def run(
-        self, command: str, timeout_s: float, *, network: Network = False, view: View | None = None
+        self,
+        command: str,
+        timeout_s: float,
+        *,
+        network: Network = False,
+        view: View | None = None,
+        access: Access = "write",
+        output: Output | None = None,
+        is_check: bool = False,
     ) -> Ran:
-        shell = shutil.which("bash", path=os.defpath) or "/bin/sh"
+        """What it has written so far is in `output`, also after a cancel."""
+        notes, output = list[str](), output or Output()
         # An outer shell joins the streams, so that even a syntax error keeps its place and line.
-        argv = ["/bin/sh", "-c", 'exec "$0" -c "$1" 2>&1 </dev/null', shell, command]
-        notes: list[str] = []
+        argv = _argv('exec "$0" -c "$1" 2>&1 </dev/null', command)
         try:
             async with AsyncExitStack() as stack:
-                if await self._sandbox():
-                    relay = None
-                    if callable(network):
-                        relay = await stack.enter_async_context(aclosing(Door())), network
-                    plan = partial(self.planner.confine, network=network is True, view=view)
-                    start = self.confined(argv, self._environ, plan, notes, relay)
-                else:
-                    start = spawn(argv, cwd=view.folder if view else self.root, env=self._environ)
-                ran = await _run(start, timeout_s)
+                relay = None
+                if callable(network) and await self._sandbox():
+                    relay = await stack.enter_async_context(aclosing(Door())), network
+                start = await self._start(argv, notes, relay, network is True, view, access)
+                exit_code = await _run(start, timeout_s, output)
         except (OSError, ValueError) as error:
-            return Ran(_CANNOT_RUN, f"The command could not be started: {error}")
-        if "not a git repo" in ran.output and await run_sync(self.walls.histories):
+            return _not_started(error)
+        text = await run_sync(lambda: output.on_screen)
+        if exit_code and await self._sandbox():
+            notes += symptoms.causes(text, access, has_network=bool(network), is_check=is_check)
+        if "not a git repo" in text and await run_sync(self.walls.histories):
             notes.append(_NO_GIT)
-        return Ran(ran.exit_code, "\n".join([ran.output, *notes]))
+        return Ran(exit_code, "\n".join([text, *notes]))
+
+    async def run_and_keep(self, name: str, command: str, timeout_s: float, output: Output) -> Ran:
+        """Like `run`, but what it leaves running becomes a job of that name."""
+        job = Job(name, output)
+        try:
+            if sandbox := await self._sandbox():
+                await self.shared.loopback.open(sandbox)
+            start = await self._start(_argv(KEEPER, command), job.notes, None, False, None, "write")
+            exit_code = await self.shared.jobs.run(job, start, timeout_s)
+        except (OSError, ValueError) as error:
+            return _not_started(error)
+        notes = [_KEPT.format(job.number)] if job.number else job.notes
+        if job.number and sandbox and not self.shared.loopback.entry:
+            notes.append("[On this machine, other commands cannot connect to it.]")
+        return Ran(exit_code, "\n".join([job.take_output(), *notes]))
+
+    async def _start(
+        self,
+        argv: Sequence[str],
+        notes: list[str],
+        relay: tuple[Door, Serve] | None,
+        is_open: bool,
+        view: View | None,
+        access: Access,
+    ) -> AbstractAsyncContextManager[Process]:
+        if not await self._sandbox():
+            return spawn(argv, cwd=view.folder if view else self.root, env=self._environ)
+        plan = partial(self.planner.confine, network=is_open, view=view, access=access)
+        entry = [] if relay or is_open or view else self.shared.loopback.entry
+        return self.confined(argv, self._environ, plan, notes, relay, self.shared.scratch, entry)
 
     async def check(
         self,
@@ -92,7 +153,7 @@ class Shell:
         network: Network = False,
         view: View | None = None,
     ) -> CheckFinished:
-        ran = await self.run(command, timeout_s, network=network, view=view)
+        ran = await self.run(command, timeout_s, network=network, view=view, is_check=True)
         late = f"\n[The check was stopped after {timeout_s:g} s. See check_timeout_s.]"
         output = ran.output + late * (ran.exit_code is None)
         return CheckFinished(phase, ran.exit_code == 0, ran.exit_code, command, output)
@@ -117,7 +178,10 @@ class Shell:
         plan: Callable[[], tuple[Layout, Watch]],
         notes: list[str],
         relay: tuple[Door, Serve] | None,
+        scratch: Scratch | None = None,
+        entry: Sequence[str] = (),
     ) -> AsyncGenerator[Process]:
+        """With an `entry`, it starts in the network that this leads to."""
         sandbox = await self._sandbox()
         assert sandbox, "the caller has asked"
         layout, watch = await run_sync(plan)
@@ -133,9 +197,16 @@ class Shell:
             layout = replace(layout, door=door.port)
         try:
             async with AsyncExitStack() as stack:
-                layout = stack.enter_context(with_private_tmp(layout))
+                if scratch:
+                    layout = await run_sync(scratch.lend, layout, env)
+                else:
+                    layout = stack.enter_context(with_private_tmp(layout))
+                argv = [
+                    *entry,
+                    *sandbox.wrap(argv, replace(layout, network=True) if entry else layout),
+                ]
                 process = await stack.enter_async_context(
-                    spawn(sandbox.wrap(argv, layout), cwd=layout.cwd, env=env, keep=descriptors)
+                    spawn(argv, cwd=layout.cwd, env=env, keep=descriptors)
                 )
                 if relay:
                     await stack.enter_async_context(_serving(*relay))
@@ -170,12 +241,22 @@ async def _serving(door: Door, serve: Serve) -> AsyncGenerator[None]:
             await task
 
 
-async def _run(start: AbstractAsyncContextManager[Process], timeout_s: float) -> Ran:
-    output, errors, exit_code = Output(), Output(), None
+def _argv(outer: str, command: str) -> list[str]:
+    return ["/bin/sh", "-c", outer, shutil.which("bash", path=os.defpath) or "/bin/sh", command]
+
+
+def _not_started(error: Exception) -> Ran:
+    return Ran(_CANNOT_RUN, f"The command could not be started: {error}")
+
+
+async def _run(
+    start: AbstractAsyncContextManager[Process], timeout_s: float, output: Output
+) -> int | None:
+    errors, exit_code = Output(), None
     async with start as process:
         with anyio.move_on_after(timeout_s):
             exit_code = await communicate(process, b"", output.add, errors.add)
     # The command's own streams are joined, so this is the sandbox speaking.
     if exit_code and errors.text and not output.text:
         raise OSError(errors.text.strip())
-    return Ran(exit_code, await run_sync(lambda: output.on_screen))
+    return exit_code

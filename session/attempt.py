@@ -12,14 +12,14 @@ import anyio
 from anyio import to_thread
 from msgspec.structs import replace
 
-from ..agent.host import OpenCall, Servers
+from ..agent.host import Editor, OpenCall, Servers
 from ..core import grants
 from ..core.consent import Grant, Permit
 from ..core.endings import Declined, Ending, Failed
 from ..core.failures import describe
 from ..core.handoff import Excerpt
 from ..core.hosts import Address
-from ..core.tool_policy import Ask, AskEgress, Facts, ToolCall
+from ..core.tool_policy import Ask, AskEgress, Deny, Facts, ToolCall
 from ..core.turn import Turn
 from ..engines.base import Engine
 from ..events import (
@@ -28,9 +28,11 @@ from ..events import (
     EgressContinued,
     Event,
     FilesChanged,
+    Mode,
     Progress,
     ThreadOpened,
     ToolFinished,
+    ToolOutput,
     UsageReported,
     Used,
 )
@@ -59,7 +61,9 @@ class AttemptHost:
         self.agent, self.off_machine = grant.agent, grant.off_machine
         self.root, self.shell = services.workspace.root, services.workspace.shell
         self.scratch = services.workspace.folder
-        self.servers: Servers = services.mcp
+        self.servers: Servers = services.recipes
+        self.mode: Mode = turn.mode
+        self.editor: Editor | None = services.buffers if services.buffers.seat else None
         self.check_retries = services.config.settings.check_retries
         self.confinement: Confinement | None = None
         self.permits = [grant.permit] if grant.permit and terms.needs else []
@@ -69,7 +73,7 @@ class AttemptHost:
         self._clock, self._asking = anyio.CancelScope(), anyio.Lock()
         self._files = set(grant.handoff.files)
         self._pauses, self._time_left = 0, math.inf
-        self._stopped_by = ""
+        self._stopped_by, self._has_sent = "", False
 
     async def run(self, engine: Engine) -> Ending:
         timeout_s = self._services.config.settings.agents[self.agent].timeout_s
@@ -99,7 +103,8 @@ class AttemptHost:
         return has_patch and await self._tries.keep_patch()
 
     async def _try(self, engine: Engine) -> Ending:
-        view, ending = await self._make_copy() if self._terms.reach.copy else None, None
+        view = await self._make_copy() if self._terms.reach.copy else None
+        ending = refusal = None
         try:
             async with aclosing(self._calls), AsyncExitStack() as stack:
                 if engine.is_adviser:
@@ -109,11 +114,14 @@ class AttemptHost:
                     door = await stack.enter_async_context(aclosing(Door()))
                     serve = partial(self._traffic().serve, api=needs.api, environ=needs.environ)
                     self.confinement = Confinement(self.shell, needs, seen, door, serve)
-                return (ending := await engine.run(self._grant, self))
+                ending = await engine.run(self._grant, self)
         finally:
             if view:
                 with self._clock_stopped():
-                    await settle(self._services, self._turn, None if self._stopped_by else ending)
+                    settled = None if self._stopped_by else ending
+                    refusal = await settle(self._services, self._turn, settled)
+        assert ending
+        return refusal or ending
 
     async def _make_copy(self) -> View:
         copy = self._services.workspace.copy
@@ -132,8 +140,20 @@ class AttemptHost:
         self._stopped_by = self._stopped_by or reason
         self._clock.cancel()
 
-    def show(self, update: Delta | Progress) -> None:
+    def show(self, update: Delta | Progress | ToolOutput) -> None:
         self._journal.bus.publish(update)
+
+    def gauge(self, tokens: int, window: int | None) -> None:
+        if self._turn.leg.via != "consult":
+            self._services.gauges[self.agent] = tokens, window
+
+    async def steers(self) -> Sequence[str]:
+        """Off the machine, the first request is as previewed. A yes for once covers no more."""
+        attempt = self._turn.attempts[-1]
+        if not self.off_machine or (self._has_sent and not self._turn.is_once):
+            await self._services.inbox.steer(attempt)
+        texts = [steer.text for steer in attempt.steers]
+        return [*map(self._redactor.text, texts)] if self._redactor else texts
 
     async def record(self, *events: Event) -> None:
         stamped = (
@@ -193,17 +213,22 @@ class AttemptHost:
             local_only=self._turn.route.policy.local_only,
             is_sandboxed=await self.shell.is_sandboxed(),
             is_adviser=self._turn.leg.via == "consult",
+            mode=self.mode,
             is_confined=self._terms.needs is not None,
             relays_commands=await self._services.relays_commands(),
         )
 
-    async def ask(self, question: Ask | AskEgress) -> Permit | bool:
+    async def ask(self, question: Ask | AskEgress) -> Permit | Deny | None:
         gate = self._services.gate
         async with self._asking:
             with self._clock_stopped():
                 if isinstance(question, Ask):
-                    return await gate.clear_call(self._turn, question)
-                return await gate.clear_network(self._turn, question) or False
+                    answer = await gate.clear_call(self._turn, question)
+                else:
+                    answer = await gate.clear_network(self._turn, question)
+        if isinstance(answer, Deny) and self._redactor:  # A note can quote anything.
+            return replace(answer, reason=self._redactor.text(answer.reason))
+        return answer
 
     async def network(self) -> Network:
         return self._traffic().serve if await self._services.relays_commands() else True
@@ -219,6 +244,7 @@ class AttemptHost:
         if not self.off_machine:
             return self._services.gate.require_allowed(self._turn)
         assert self._grant.permit, "sayso's own loop is always measured"
+        self._has_sent = True
         await self.sending(0, files)
         request = Outgoing(str(Address.of(url)), "POST", urlsplit(url).path, body)
         return await self._services.gate.clear_request(self._turn, self._grant.permit, request)
@@ -236,6 +262,8 @@ class AttemptHost:
             yield
             return
         checkpoints = self._services.workspace.checkpoints
+        for path in paths or ():
+            await self._services.buffers.save(path)
         mark = await checkpoints.mark(paths, command)
         try:
             yield

@@ -5,7 +5,16 @@ from typing import Final, Literal
 from ..core import check_policy
 from ..core.text import one_line
 from ..core.turn import Turn
-from ..events import CheckFinished, PermissionRequest, Progress, Question, SaysoError, Warned
+from ..events import (
+    CheckFinished,
+    Choice,
+    PermissionRequest,
+    Progress,
+    Question,
+    SaysoError,
+    Warned,
+)
+from ..sandbox import symptoms
 from ..sandbox.needs import View
 from .permissions import new_request_id
 from .private_reads import in_event
@@ -21,6 +30,9 @@ async def run_first_check(services: Services, turn: Turn, given: str | None) -> 
         check = await run_turns_check(services, turn, command, "before")
         if check.exit_code in _CANNOT_RUN:
             raise SaysoError(f"The check cannot be run: {one_line(check.output, 300)}")
+        if causes := [line for line in check.output.splitlines() if line.startswith(symptoms.MARK)]:
+            why = " ".join(line.strip("[]") for line in causes)
+            await services.journal.commit(Warned(f"The check may be failing because {why}"))
 
 
 async def run_turns_check(
@@ -46,7 +58,7 @@ async def run_turns_check(
 
 async def _choose(services: Services, turn: Turn, given: str | None) -> str | None:
     config, task, commit = services.config, turn.route.signals.task, services.journal.commit
-    if not task:
+    if not task or turn.mode == "plan":
         return None
     own = given or config.check_for(task)
     if not (command := own or config.suggested_check):
@@ -60,7 +72,7 @@ async def _choose(services: Services, turn: Turn, given: str | None) -> str | No
     request = PermissionRequest(
         request=new_request_id(), kind="check", agent=turn.leg.agent, subject=command
     )
-    if await services.coordinator.ask_permission(Question(request)):
+    if isinstance(await services.coordinator.ask_permission(Question(request)), Choice):
         return command
     await commit(Warned("The repository's check was not run, so nothing is verified."))
     return None

@@ -34,6 +34,13 @@ def resolve(home: Home, name: str) -> str:
     return find_log(home.sessions, name).stem
 
 
+def newest_in(home: Home, workspace: Path) -> str:
+    for entry in entries(home):
+        if entry.workspace == str(workspace.resolve()):
+            return entry.session
+    raise SaysoError(f"There is no session in {workspace} to continue. Leave out --continue.")
+
+
 def newest_live(home: Home) -> str:
     for path in all_logs(home.sessions):
         if is_live(home, path.stem):

@@ -1,4 +1,4 @@
-"""Carrying out what surfaces order: one order at a time, and one turn at a time."""
+"""Carrying out what surfaces order, one order at a time."""
 
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
@@ -6,18 +6,18 @@ from typing import assert_never
 
 import anyio
 from anyio.abc import TaskGroup
-from msgspec.structs import replace
 
 from .. import events as ev
 from ..config import Config
 from ..core import grants
-from ..core.failures import describe
-from ..core.routing import decide_route, require_utf8, route_warnings, validate_prompt
-from ..core.turn import Turn
+from ..core.routing import require_utf8, validate_prompt
 from ..store.schema import LogError
+from .activity import Activity
+from .mentions import has_mentions
+from .models import agent_for
+from .permissions import Seat
 from .reports import report
 from .services import Services
-from .turn import TurnRunner, close_interrupted
 from .undo import move_edits
 
 
@@ -25,117 +25,132 @@ class Dispatcher:
     def __init__(
         self, services: Services, tasks: TaskGroup, load: Callable[[], Awaitable[Config]]
     ) -> None:
-        self._services = services
-        self._journal = services.journal
-        self._state = services.journal.state
-        self._tasks = tasks
-        self._load = load
+        self.activity = Activity(services, tasks, self._go_on)
+        self.goes_on = True
+        """Whether a message that could not steer a turn starts the next."""
+        self._services, self._tasks, self._load = services, tasks, load
+        self._journal, self._state = services.journal, services.journal.state
         self._lock = anyio.Lock()
-        self._turn_scope = anyio.CancelScope()
-        self._turn_over = anyio.Event()
-        self._turn_over.set()
-
-    def cancel(self) -> None:
-        self._turn_scope.cancel()
-
-    async def idle(self) -> None:
-        await self._turn_over.wait()
 
     async def stop(self) -> None:
         """End the running turn, and take no order ever again."""
+        self.goes_on = False
         await self._lock.acquire()
-        self.cancel()
-        await self.idle()
+        self.activity.cancel()
+        await self.activity.idle()
+        with suppress(LogError):
+            await self._services.inbox.clear("ended")
 
-    async def obey(self, order: ev.Order, surface: str) -> ev.Receipt:
+    async def obey(self, order: ev.Order, seat: Seat) -> ev.Receipt:
         require_utf8(order)
         async with self._lock:
             match order:
                 case ev.Prompt():
-                    return ev.Receipt(turn=await self._start_turn(order, surface))
+                    return ev.Receipt(turn=await self.activity.start_turn(order, seat))
+                case ev.Say(prompt):
+                    return await self._say(prompt, seat)
+                case ev.Query():
+                    return await report(self._services, order)
                 case ev.Cancel():
-                    if self._state.turn is None:
+                    if not (self.activity.is_busy or self._services.inbox.messages):
                         return ev.Receipt(False, "No turn is running.")
-                    self.cancel()
+                    self.activity.cancel()
+                    await self._services.inbox.clear("cancelled")
+                case ev.TakeBack(queued):
+                    await self._services.inbox.take_back(queued)
+                case ev.RunCommand(command):
+                    await self.activity.start_command(command, seat)
+                case ev.StopJob(number):
+                    jobs = self._services.workspace.shared.jobs
+                    for job in jobs.running if number is None else [jobs[number]]:
+                        await job.stop()
                 case ev.Pin():
-                    await self._journal.commit(ev.Pinned(order.target, surface))
+                    await self._journal.commit(ev.Pinned(order.target, seat.info.name))
+                case ev.ChooseModel(name):
+                    await self._choose_model(name, seat)
+                case ev.SetMode(mode):
+                    await self._journal.commit(ev.ModeSet(mode, seat.info.name))
                 case ev.SetTask(task):
                     await self._journal.commit(
                         ev.TaskSet(task and task.lower(), self._state.check or "")
                     )
                 case ev.SetCheck(check):
                     await self._journal.commit(ev.TaskSet(self._state.task, check or ""))
+                case ev.Compact():
+                    await self._compact()
                 case ev.Revoke():
                     await self._revoke(order.agent)
                 case ev.Reload():
                     await self._reload()
                 case ev.StartOver():
-                    await self._require_idle()
+                    await self.activity.require_idle()
+                    self._services.gauges.clear()
                     await self._journal.commit(ev.StartedOver())
                 case ev.Undo() | ev.Restore():
-                    await self._require_idle()
-                    root, checkpoints = (
-                        self._services.workspace.root,
-                        self._services.workspace.checkpoints,
-                    )
-                    with anyio.CancelScope(shield=True):
-                        await self._journal.commit(
-                            await move_edits(order, self._state, root, checkpoints)
-                        )
+                    await self._move_edits(order)
                 case ev.UseServers():
                     self._services.mcp.add(order.servers)
-                case ev.Query():
-                    return ev.Receipt(message=await report(self._services, order))
                 case _:
                     assert_never(order)
             return ev.Receipt()
 
-    async def _start_turn(self, prompt: ev.Prompt, surface: str) -> int:
-        await self._require_idle()
+    async def _say(self, prompt: ev.Prompt, seat: Seat) -> ev.Receipt:
+        inbox, text = self._services.inbox, prompt.text
+        if not (self.activity.is_busy or inbox.messages or not self.goes_on):
+            return ev.Receipt(turn=await self.activity.start_turn(prompt, seat, is_said=True))
         validate_prompt(prompt)
-        await self._services.heed_repository()
-        state, policy = self._state, self._services.config.policy
-        prompt = replace(prompt, task=prompt.task or state.task, check=prompt.check or state.check)
-        if earlier := state.unfinished if prompt.ask else None:
-            task, check = prompt.task or earlier.task, prompt.check or earlier.check
-            prompt = replace(prompt, task=task, check=check)
-        route = decide_route(
-            policy,
-            prompt,
-            pin=state.pin,
-            sticky=state.sticky,
-            surface=surface,
-            follows_up=earlier is not None,
-        )
-        self._turn_scope = anyio.CancelScope()
-        await self._journal.commit(route, *route_warnings(route))
-        assert state.turn
-        self._turn_over = anyio.Event()
-        self._tasks.start_soon(self._run_turn, state.turn, prompt)
-        return state.turn.number
+        is_plain = prompt == ev.Prompt(text) and self._services.recipes.expand(text) == text
+        can_steer = is_plain and not has_mentions(text)
+        return ev.Receipt(queued=await inbox.add(prompt, seat, can_steer=can_steer))
 
-    async def _run_turn(self, turn: Turn, prompt: ev.Prompt) -> None:
-        outcome, message = "cancelled", "Cancelled."
-        try:
-            with self._turn_scope:
-                await TurnRunner(self._services, turn, prompt).run()
-        except Exception as error:
-            outcome, message = "error", describe(error)
-        finally:
-            try:
-                with suppress(LogError):  # The journal has told every surface.
-                    await close_interrupted(self._services, "cancelled", outcome, message)
-            finally:
-                self._turn_over.set()
+    def _go_on(self) -> None:
+        if self.goes_on and self._services.inbox.messages:
+            self._tasks.start_soon(self._start_next)
+
+    async def _start_next(self) -> None:
+        inbox = self._services.inbox
+        with suppress(LogError):
+            async with self._lock:
+                while self.goes_on and inbox.messages and not self.activity.is_busy:
+                    next_up = inbox.messages.pop(0)
+                    try:
+                        await self.activity.start_turn(
+                            next_up.prompt, next_up.seat, is_said=True, queued=next_up.id
+                        )
+                    except ev.SaysoError as error:
+                        failed = ev.MessageWithdrawn(next_up.id, "failed")
+                        await self._journal.commit(ev.Warned(str(error)), failed)
+
+    async def _choose_model(self, name: str, seat: Seat) -> None:
+        await self.activity.require_idle()
+        agent, state = await agent_for(self._services, name), self._state
+        if agent != self._services.config.policy.primary:
+            await self._journal.commit(ev.Pinned(None, seat.info.name, agent))
+        elif state.pin or state.pinned_agent or state.sticky or name.lower() == agent:
+            await self._journal.commit(ev.Pinned(None, seat.info.name))
+
+    async def _compact(self) -> None:
+        await self.activity.require_idle()
+        conversation = self._state.conversation
+        after = conversation.condensed(self._state.private_read).tokens
+        self._services.gauges.clear()
+        await self._journal.commit(ev.Condensed(conversation.tokens, after))
+
+    async def _move_edits(self, order: ev.Undo | ev.Restore) -> None:
+        await self.activity.require_idle()
+        workspace = self._services.workspace
+        with anyio.CancelScope(shield=True):
+            moved = await move_edits(order, self._state, workspace.root, workspace.checkpoints)
+            await self._journal.commit(moved)
 
     async def _revoke(self, agent: str | None) -> None:
         ended = grants.on_revoke(self._services.config.policy, agent)
         await self._journal.commit(ended)
         if grants.stops_turn(ended, self._state, self._services.gate.relayed):
-            self.cancel()
+            self.activity.cancel()
 
     async def _reload(self) -> None:
-        await self._require_idle()
+        await self.activity.require_idle()
         old, new = self._services.config, await self._load()
         self._services.adopt(new)
         await self._journal.commit(
@@ -144,13 +159,6 @@ class Dispatcher:
             *grants.on_cost(new.policy, self._state),
             *map(ev.Warned, new.warnings),
         )
-
-    async def _require_idle(self) -> None:
-        if self._journal.halted:
-            raise LogError(self._journal.halted.message)
-        if self._state.turn:
-            raise ev.SaysoError("A turn is running. Wait for it, or cancel it.")
-        await self.idle()
 
 
 def _targets(config: Config) -> dict[str, object]:

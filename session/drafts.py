@@ -38,6 +38,7 @@ class Draft(Struct, frozen=True):
     unticked: Collection[str] = ()
     edited_out: Collection[str] = ()
     trims: bool = False
+    notices: tuple[str, ...] = ()
 
 
 class Drafts:
@@ -93,14 +94,16 @@ class Drafts:
             await services.journal.commit(*await in_brief(services, leg.agent, brief))
             brief = brief if budget is None else within_budget(brief, budget)
 
-        final = _final(engine, brief)
+        final, known = _final(engine, brief), {"shown": whole.evidence, "notices": whole.notices}
         if not redactor and engine.wants.own_loop:  # No preview, which a long history makes slow.
-            return Draft(leg, engine, terms, Handoff(final, "", 0), shown=whole.evidence)
+            return replace(Draft(leg, engine, terms, Handoff(final, "", 0)), **known)
         handoff = engine.compose(final)
         brief, final = (replace(each, history=handoff.history) for each in (brief, final))
         parts = trimming.parts_of(final, handoff.files)
         trims = choice.send == "task" and bool(whole.history)
-        draft = Draft(leg, engine, terms, handoff, redactor, whole.evidence, parts, trims=trims)
+        draft = replace(
+            Draft(leg, engine, terms, handoff, redactor, parts=parts, trims=trims), **known
+        )
         if choice.without or choice.text is not None:
             return await self._trim(draft, brief, choice)
         return replace(draft, editable=trimming.editable(final))
@@ -138,13 +141,16 @@ class Drafts:
         )
 
     async def _brief(self, engine: Engine, terms: Terms, *, afresh: bool) -> Brief:
-        services, earlier, text = self._services, self._earlier, self._prompt.text
+        services, earlier, turn = self._services, self._earlier, self._turn
+        text = "\n\n".join([self._prompt.text, *turn.steers])
         key = engine.is_adviser, afresh and not engine.is_adviser
         if key in self._briefs:
             return self._briefs[key]
         if not engine.is_adviser:
             task, on_copy = earlier.prompt if earlier else text, terms.reach.copy
-            read = brief_for(services, self._turn, task, engine, on_copy=on_copy, afresh=afresh)
+            read = brief_for(
+                services, turn, task, self._prompt.images, engine, on_copy=on_copy, afresh=afresh
+            )
         elif earlier:
             question = f"{earlier.prompt}\n\nThe user asks you: {text}"
             read = consult_brief(services.workspace, self._turn, question, *earlier.tried)

@@ -77,8 +77,14 @@ class Footprint:
             zone=place.zone,
             is_private=any(map(self._privacy.is_private, names)),
             is_hidden=self._privacy.is_guarded(str(place.path)),
+            folder=_lasting_folder(place.path),
             is_approved=place.path in approved,
         )
+
+
+def _lasting_folder(path: Path) -> str:
+    folder = path if _is_folder(path) else path.parent
+    return "" if Path.home().is_relative_to(folder) else str(folder)
 
 
 def _is_folder(path: Path) -> bool:

@@ -13,15 +13,17 @@ from msgspec.structs import replace
 
 from ..core import check_policy, traffic_policy
 from ..core.consent import Grant, Permit, Verdict, blocked, weigh
-from ..core.tool_policy import Ask, AskEgress
+from ..core.tool_policy import SAID_NO, Ask, AskEgress, Deny, said_no
 from ..core.turn import Turn
 from ..events import (
+    AnswerReused,
     AttemptStarted,
     Choice,
     EgressStarted,
     Event,
     Fallback,
     Leg,
+    PermissionDenied,
     PermissionRequest,
     Question,
     RequestSent,
@@ -82,7 +84,8 @@ class Gate:
             request = new_request_id()
             revise = partial(question_about, self._journal.state, turn, drafts, request)
             question = replace(await revise(Choice()), editable="")
-            if not (choice := await self._coordinator.ask_permission(question, revise)):
+            choice = await self._coordinator.ask_permission(question, revise)
+            if isinstance(choice, PermissionDenied):
                 return None
             draft = await drafts.get(choice)
 
@@ -110,26 +113,31 @@ class Gate:
             sent = RequestSent(*about, base, line, request.encoding, delta)
             self._bodies.add(await self.confirm(turn, permit, sent), body)
 
-    async def clear_call(self, turn: Turn, question: Ask) -> bool:
-        """Ask about one tool call. No grant covers that, and a yes is used up."""
-        request = replace(self._about(turn, question), kind=question.kind, reason=question.reason)
-        return bool(await self._coordinator.ask_permission(Question(request)))
+    async def clear_call(self, turn: Turn, question: Ask) -> Deny | None:
+        """Ask about one tool call. No grant covers that, but an answer that lasts can."""
+        agent, scopes = turn.leg.agent, question.scopes
+        if earlier := self._journal.lasting.covering(agent, question.kind, scopes):
+            return await self._journal.commit(AnswerReused(earlier, agent))
+        about = {"kind": question.kind, "reason": question.reason, "scopes": scopes}
+        return await self._ask(replace(self._about(turn, question), **about))
 
-    async def clear_network(self, turn: Turn, question: AskEgress) -> Permit | None:
+    async def clear_network(self, turn: Turn, question: AskEgress) -> Permit | Deny:
         """The same, for a call that reaches off the machine, or for one more host."""
         destination, size = question.destination, len(question.subject.encode())
         terms = {"hosts": question.hosts, "measured": question.is_measured}
         request = replace(self._about(turn, question), destination=destination, size=size, **terms)
-        if not await self._coordinator.ask_permission(Question(request)):
-            return None
+        covering = partial(self._journal.lasting.covering, request.agent, "egress", question.hosts)
+        is_asked = covering() is None
+        if is_asked and (denial := await self._ask(replace(request, scopes=question.hosts))):
+            return denial
         await self._tighten()
         async with self._journal.deciding() as commit:
             if turn.route.policy.local_only:
                 await commit(Warned(f"local_only blocked a call to {destination}."))
-                return None
-            egress = EgressStarted(
-                request.agent, None, destination, "approval", request.request, size
-            )
+                return SAID_NO
+            if not (yes := request.request if is_asked else covering()):
+                return SAID_NO  # It was revoked just now.
+            egress = EgressStarted(request.agent, None, destination, "approval", yes, size)
             return Permit(await commit(replace(egress, **terms)), question.hosts)
 
     async def clear_check(self, turn: Turn, *, is_measured: bool) -> Permit | None:
@@ -160,6 +168,10 @@ class Gate:
         from ..core.bodies import Bodies
 
         return Bodies()
+
+    async def _ask(self, request: PermissionRequest) -> Deny | None:
+        answer = await self._coordinator.ask_permission(Question(request))
+        return said_no(answer.note) if isinstance(answer, PermissionDenied) else None
 
     def _about(self, turn: Turn, question: Ask | AskEgress) -> PermissionRequest:
         return PermissionRequest(

@@ -1,8 +1,7 @@
 """Putting together what an engine is told, and what must be kept from it."""
 
 import os
-import re
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from functools import partial
 from hashlib import sha256
@@ -15,49 +14,50 @@ from anyio import to_thread
 from msgspec.structs import replace
 
 from ..core.consult import failure_in
-from ..core.handoff import Attachment, Brief
+from ..core.handoff import Attachment, Brief, left_out
 from ..core.text import clip
-from ..core.tool_policy import Zone
 from ..core.turn import Turn
 from ..engines.base import Engine, Wants
-from ..events import SaysoError, Tried, Used
+from ..events import Image, SaysoError, Tried, Used
 from ..privacy import Redactor
 from ..textfile import open_text
 from ..workspace.changes import name_of
 from ..workspace.ignore import walk
 from ..workspace.paths import locate
 from ..workspace.repository import folders_down, top_of
+from .mentions import Mentioned, has_mentions, mentioned
 from .services import Services
 from .workspace import Workspace
 
 _INSTRUCTION_BYTES: Final = 8_000
-_ATTACHMENT_BYTES: Final = 50_000
 _LISTING_BYTES: Final = 20_000
 _STAND_INS: Final = {"AGENTS.md": "CLAUDE.md"}
 _UNREADABLE: Final = (OSError, ValueError, SaysoError)
-_MAX_MENTIONS: Final = 20
-_MENTION: Final = re.compile(r'(?<!\S)@(?:"([^"\n]+)"|(\S+))')
 
 
 async def brief_for(
-    services: Services, turn: Turn, prompt: str, engine: Engine, *, on_copy: bool, afresh: bool
+    services: Services,
+    turn: Turn,
+    prompt: str,
+    given: Sequence[Image],
+    engine: Engine,
+    *,
+    on_copy: bool,
+    afresh: bool,
 ) -> Brief:
     """`afresh`, it resumes no conversation of the engine's, and starts none to resume later."""
     wants, conversation = engine.wants, services.journal.state.conversation
     workspace = services.workspace
-    mentions = (
-        [quoted or bare.rstrip(".,;:!?)") for quoted, bare in _MENTION.findall(prompt)]
-        if wants.own_loop
-        else []
-    )
+    named = Mentioned()
+    if has_mentions(prompt):
+        named = await to_thread.run_sync(mentioned, workspace, prompt)
+    if (images := (*given, *named.images)) and not wants.images:
+        named.notices.append(left_out(turn.leg.agent, images))
     instructions = await to_thread.run_sync(_instructions, workspace, wants)
     basis = "" if afresh else _basis(services, turn, instructions) + "+copy" * on_copy
     thread = None if afresh else conversation.threads.get(turn.leg.agent)
     if thread and not (thread.basis == basis and await engine.remembers(thread.id)):
         thread = None
-    attached = await to_thread.run_sync(
-        _read, workspace, mentions[:_MAX_MENTIONS], ("inside", "protected"), _ATTACHMENT_BYTES
-    )
     brief = Brief(
         prompt=prompt,
         history=conversation.missed_by(thread) if thread else tuple(conversation),
@@ -68,9 +68,12 @@ async def brief_for(
         basis=basis,
         on_copy=on_copy and not wants.copy,
         instructions=() if thread else instructions,
-        attached=attached,
+        attached=tuple(named.attached) if wants.own_loop else (),
+        images=images if wants.images else (),
+        is_plan=turn.mode == "plan",
+        notices=tuple(named.notices),
         listing=await to_thread.run_sync(_listing, workspace) if wants.listing else "",
-        tools=await services.mcp.tools() if wants.own_loop else (),
+        tools=(*await services.mcp.tools(), *services.recipes.tools()) if wants.own_loop else (),
     )
     return await _with_evidence(workspace, brief) if wants.own_loop else brief
 
@@ -127,7 +130,7 @@ def _instructions(workspace: Workspace, wants: Wants) -> tuple[Attachment, ...]:
     """sayso's own loop gets those of each folder from the top of the repository down."""
     root, privacy = workspace.root, workspace.privacy
     if not wants.own_loop:
-        return _read(workspace, wants.instructions, ("inside",), _INSTRUCTION_BYTES)
+        return _read(workspace, wants.instructions)
     top = top_of(root) or root
     found: dict[str, str] = {}
     for folder, name in product(folders_down(top, root), wants.instructions):
@@ -146,16 +149,13 @@ def _instructions(workspace: Workspace, wants: Wants) -> tuple[Attachment, ...]:
     return tuple(Attachment(*item) for item in found.items())
 
 
-def _read(
-    workspace: Workspace, names: Iterable[str], zones: Collection[Zone], limit: int
-) -> tuple[Attachment, ...]:
-    """The text files among these that are in the workspace. Anything else is only a word."""
+def _read(workspace: Workspace, names: Iterable[str]) -> tuple[Attachment, ...]:
     found: dict[str, str] = {}
     for name in names:
         with suppress(*_UNREADABLE):
             place = locate(workspace.root, name)
-            if place.zone in zones:
-                found[place.known_as(workspace.privacy)] = _start_of(place.path, limit)
+            if place.zone == "inside":
+                found[place.known_as(workspace.privacy)] = _start_of(place.path, _INSTRUCTION_BYTES)
     return tuple(Attachment(*item) for item in found.items())
 
 

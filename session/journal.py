@@ -7,6 +7,7 @@ import anyio
 import anyio.lowlevel
 
 from ..core.consent import Approvals
+from ..core.lasting import LastingAnswers
 from ..core.state import State
 from ..events import Event, Halted, RouteDecided
 from ..events.bus import Bus
@@ -18,6 +19,7 @@ class Journal:
     def __init__(self, writer: Writer, state: State) -> None:
         self.state = state
         self.approvals = Approvals()
+        self.lasting = LastingAnswers()
         self.bus = Bus(writer.head.seq, writer.read_after)
         self.halted: Halted | None = None
         self.path = writer.path
@@ -50,6 +52,7 @@ class Journal:
                 raise
             for event, record in zip(events, records, strict=True):
                 self.approvals.apply(event, self.state.requests)
+                self.lasting.apply(event, self.state.requests)
                 self.state.apply(record)
                 self.bus.publish(record)
         return self._writer.head.seq

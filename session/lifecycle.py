@@ -55,7 +55,7 @@ async def open_session(
         journal = Journal(writer, state)
         with closing(Workspace(home, root, path.with_suffix(".files"), state)) as held:
             async with anyio.create_task_group() as tasks:
-                services = Services(config, journal, held, tasks)
+                services = Services(home, config, journal, held, tasks)
                 opened_after = journal.bus.head
                 if resume is not None:
                     await _recover(services, local_only)

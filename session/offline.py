@@ -1,7 +1,6 @@
 """What can be done to a session that is not running: fork it, forget it, or undo its edits."""
 
 import os
-import shutil
 from contextlib import closing
 from itertools import takewhile
 from pathlib import Path
@@ -29,6 +28,7 @@ from ..store.chain import record_of, verified
 from ..store.reader import read_rows
 from ..store.writer import create_log, open_writer
 from ..workspace.checkpoints import Checkpoints
+from ..workspace.paths import remove_tree
 from . import undo
 
 
@@ -67,7 +67,7 @@ async def forget(home: Home, name: str) -> Path:
     written = last_written(path)
     async with open_writer(path, lambda _: None) as writer:
         if (checkpoints := path.with_suffix(".files")).exists():
-            shutil.rmtree(checkpoints)
+            remove_tree(checkpoints)
         await writer.append([ContentErased(1, writer.head.seq, "forget")], 0)
         await writer.compact()
     os.utime(path, ns=(written, written))  # Forgetting must not make it the `last` session.

@@ -15,7 +15,7 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from ..core import grants
-from ..core.consent import may_approve
+from ..core.consent import why_ignored
 from ..core.routing import require_utf8
 from ..events import (
     Answer,
@@ -85,7 +85,9 @@ class _Race(Struct):
         return self.decision
 
 
-def _approval(chosen: Question, info: SurfaceInfo, waited_ms: int) -> PermissionApproved:
+def _approval(
+    chosen: Question, info: SurfaceInfo, waited_ms: int, always: bool
+) -> PermissionApproved:
     request, choice = chosen.request, chosen.choice
     return PermissionApproved(
         request.request,
@@ -97,6 +99,7 @@ def _approval(chosen: Question, info: SurfaceInfo, waited_ms: int) -> Permission
         trimmed=chosen.trims,
         edited=choice.text is not None,
         without=choice.without,
+        always=always,
     )
 
 
@@ -131,8 +134,8 @@ class Coordinator:
 
     async def ask_permission(
         self, question: Question, revise: Revise | None = None
-    ) -> Choice | None:
-        """The choice that a person said yes to, or None. Only with `revise` are there choices."""
+    ) -> Choice | PermissionDenied:
+        """The choice that a person said yes to, or the No. Only with `revise` are there choices."""
         offered_to = sorted({seat.info.name for seat in self._seats if seat.online})
         request = replace(question.request, offered_to=tuple(offered_to))
         race = self._races[request.request] = _Race(
@@ -150,7 +153,10 @@ class Coordinator:
             del self._races[request.request]
             self._closed.add(request.request)
             race.closed.set()
-        return race.chosen.choice if race.chosen else None
+        if race.chosen:
+            return race.chosen.choice
+        assert isinstance(race.decision, PermissionDenied)
+        return race.decision
 
     async def trim(self, seat: Seat, trim: Trim) -> Receipt:
         if seat not in self._seats:
@@ -170,21 +176,28 @@ class Coordinator:
         if answer.approve is None:
             race.abstain(seat)
             return Receipt()
-        if answer.approve and not may_approve(info, race.question.request):
+        require_utf8(answer)
+        request = race.question.request
+        waited_ms = (
+            race.waited_ms if answer.after_ms is None else min(race.waited_ms, answer.after_ms)
+        )
+        if answer.approve and (why := why_ignored(info, request, waited_ms)):
             await self._journal.commit(
-                AnswerIgnored(answer.request, info.name, True, "not_allowed")
+                AnswerIgnored(answer.request, info.name, True, why, info.client)
             )
             race.abstain(seat)
-            return Receipt(False, f"{info.name} may not approve egress.")
+            return Receipt(False, f"{info.name} may not approve egress." * (why == "not_allowed"))
+        if answer.approve and answer.always and not request.scopes:
+            return Receipt(False, "A yes to this question cannot last.")
 
         if answer.approve:
             chosen = await race.revised(answer.choice) if answer.choice.is_narrow else race.question
             if race.decision:
                 return await self._too_late(race, info, answer)
-            race.chosen, race.decision = chosen, _approval(chosen, info, race.waited_ms)
+            race.chosen, race.decision = chosen, _approval(chosen, info, waited_ms, answer.always)
         else:
             race.decision = PermissionDenied(
-                answer.request, "answered", info.name, race.waited_ms, info.client
+                answer.request, "answered", info.name, waited_ms, info.client, answer.note.strip()
             )
         race.stirred.set()
         await race.closed.wait()

@@ -12,7 +12,16 @@ from anyio.to_thread import run_sync
 
 from ..core import grants
 from ..core.handoff import Brief
-from ..events import CheckFinished, Event, EvidenceShown, SaysoError, ToolFinished, Tried, Used
+from ..events import (
+    CheckFinished,
+    CommandFinished,
+    Event,
+    EvidenceShown,
+    SaysoError,
+    ToolFinished,
+    Tried,
+    Used,
+)
 from ..textfile import read_text
 from .services import Services
 
@@ -25,7 +34,11 @@ async def in_brief(services: Services, agent: str, brief: Brief) -> list[Event]:
     texts += (e.output for e in earlier if isinstance(e, Used) and e.agent != agent)
     texts += (f"{e.check_output}\n{e.failure}" for e in earlier if isinstance(e, Tried))
     texts += [brief.check.output] if brief.check else []
-    return await _shown(services, "\n".join(texts), [each.path for each in given])
+    return await _shown(
+        services,
+        "\n".join(texts),
+        [*(each.path for each in given), *(i.name for i in brief.images)],
+    )
 
 
 async def in_event(services: Services, event: Event) -> list[Event]:
@@ -38,6 +51,8 @@ async def in_event(services: Services, event: Event) -> list[Event]:
             return await _shown(services, output, files, tool.arguments if has_run else None)
         case ToolFinished():
             return await _shown(services, event.output, event.files)
+        case CommandFinished():
+            return await _shown(services, event.output, (), "git")
         case CheckFinished():
             return await _shown(services, event.output, (), event.command)
         case EvidenceShown(_, places):

@@ -16,6 +16,7 @@ from ..core.failures import describe
 from ..core.state import State
 from ..engines import engine_for
 from ..store.schema import LogError
+from .disclosure import disclose
 from .dispatch import Dispatcher
 from .permissions import Seat
 from .services import Services
@@ -101,17 +102,22 @@ class Session:
                     await commit(found)
 
     def cancel(self) -> None:
-        self._dispatcher.cancel()
+        self._dispatcher.activity.cancel()
+
+    def stop_after_this_turn(self) -> None:
+        """A message can still steer the turn, but starts no other."""
+        self._dispatcher.goes_on = False
 
     async def finished(self) -> None:
         """Wait until no turn is running. Raises if the log failed, and the turn with it."""
-        await self._dispatcher.idle()
+        await self._dispatcher.activity.idle()
         if self._journal.halted:
             raise LogError(self._journal.halted.message)
 
     async def close(self) -> None:
         with anyio.CancelScope(shield=True):
             await self._dispatcher.stop()
+            await self._services.workspace.shared.aclose()
         self._services.mcp.close()
         self._journal.bus.close()
         self._tasks.cancel_scope.deadline = anyio.current_time() + _FAREWELL_S
@@ -136,6 +142,8 @@ class _LocalLink(Struct, frozen=True):
         unasked: list[str] = []
         async with aclosing(services.journal.bus.follow(self._after, self._news_after)) as updates:
             async for update in updates:
+                if isinstance(update, ev.FileWanted) and services.buffers.seat is not self._seat:
+                    continue
                 yield update
                 if isinstance(update, ev.Record):
                     if isinstance(update.event, ev.PermissionRequest) and self._answers:
@@ -160,8 +168,12 @@ class _LocalLink(Struct, frozen=True):
                     return await self._services.coordinator.trim(self._seat, command)
                 case ev.Presence():
                     return await self._set_presence(command)
+                case ev.FileAnswer():
+                    return self._services.buffers.answer(self._seat, command)
+                case ev.Disclose():
+                    return await disclose(self._services, self._seat.info.name, command)
                 case _:
-                    receipt = await self._dispatcher.obey(command, self._seat.info.name)
+                    receipt = await self._dispatcher.obey(command, self._seat)
                     return replace(receipt, seq=self._services.journal.bus.head)
         except ev.SaysoError as error:
             return ev.Receipt(False, str(error))

@@ -3,27 +3,37 @@
 from contextlib import suppress
 
 from anyio.abc import TaskGroup
+from msgspec.structs import replace
 
-from ..config import Config
+from ..config import Config, Home
 from ..config.loader import tightened
 from ..config.toml import ConfigError
 from ..core.status import status_of
+from ..core.wording import lasts_for
 from ..engines.mcp import ToolServers
-from ..events import SettingsReloaded, Status, Warned
+from ..events import Queued, SettingsReloaded, Status, Warned
+from .editor import Buffers
 from .gate import Gate
+from .inbox import Inbox
 from .journal import Journal
 from .permissions import Coordinator
+from .recipes import Recipes
 from .workspace import Workspace
 
 
 class Services:
     def __init__(
-        self, config: Config, journal: Journal, workspace: Workspace, tasks: TaskGroup
+        self, home: Home, config: Config, journal: Journal, workspace: Workspace, tasks: TaskGroup
     ) -> None:
         self.journal, self.workspace = journal, workspace
         self.coordinator = Coordinator(journal, None)
         self.gate = Gate(journal, self.coordinator, self.tighten)
         self.mcp = ToolServers(workspace.root, tasks, journal.commit)
+        self.inbox, self.buffers = Inbox(journal), Buffers(journal, workspace)
+        self.recipes = Recipes(home.config.parent, workspace, self.mcp)
+        self.gauges: dict[str, tuple[int, int | None]] = {}
+        """For each agent, the tokens in its latest request, and its window."""
+        workspace.shared.jobs.record = journal.commit
         self.adopt(config)
 
     def adopt(self, config: Config) -> None:
@@ -33,6 +43,7 @@ class Services:
         self.workspace.adopt(config)
         environ = self.workspace.shell.environ
         self.mcp.configure(config.settings.mcp, environ, local_only=config.policy.local_only)
+        self.recipes.look()
 
     async def tighten(self) -> None:
         """Put in force what a `.sayso.toml` has gained. Raises if one cannot be read."""
@@ -54,6 +65,20 @@ class Services:
 
     def status(self) -> Status:
         journal = self.journal
-        return status_of(
+        status = status_of(
             journal.state, self.config.policy, journal.approvals, self.coordinator.offline
+        )
+        tokens, window = self.gauges.get(status.agent, (None, None))
+        lasting = (each for each in journal.lasting if each.for_session)
+        return replace(
+            status,
+            model=getattr(self.config.settings.agents.get(status.agent), "model", None) or "",
+            tokens=tokens,
+            window=window,
+            queued=tuple(Queued(each.id, each.prompt.text) for each in self.inbox.messages),
+            jobs=len(self.workspace.shared.jobs.running),
+            lasting=tuple(
+                f"{e.agent}: {lasts_for(e.kind, [e.scope])}, this session" for e in lasting
+            ),
+            commands=self.recipes.descriptions,
         )

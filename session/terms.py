@@ -38,7 +38,12 @@ async def terms_for(services: Services, turn: Turn, engine: Engine) -> Terms:
         return Terms(Reach())
     is_sandboxed = not own_loop and await workspace.shell.is_sandboxed()
     needs = await run_sync(partial(needs_of, engine, agent, is_sandboxed=is_sandboxed))
-    reach = Reach(engine.reads_workspace, copy=engine.wants.copy, adds=await run_sync(engine.adds))
+    is_held_back = turn.mode != "edit" and not (own_loop or engine.is_adviser)
+    reach = Reach(
+        engine.reads_workspace,
+        copy=engine.wants.copy or is_held_back,
+        adds=await run_sync(engine.adds),
+    )
     if isinstance(needs, str):
         is_walled = engine.privacy == "judged" or (engine.privacy == "sandbox" and is_sandboxed)
         return Terms(replace(reach, private=reach.workspace and not is_walled, unmeasured=needs))

@@ -15,11 +15,24 @@ from msgspec.structs import replace
 
 from ..core.consent import Permit
 from ..core.text import clip
-from ..core.tool_policy import FILE_KINDS, SAID_NO, Ask, AskEgress, Deny, Facts, ToolCall, decide
-from ..events import ToolFinished, ToolStarted, ToolStatus, Warned
+from ..core.tool_policy import (
+    FILE_KINDS,
+    SAID_NO,
+    Access,
+    Ask,
+    AskEgress,
+    Deny,
+    Facts,
+    ToolCall,
+    access,
+    decide,
+)
+from ..events import GitOpened, ToolFinished, ToolStarted, ToolStatus, Warned
 from ..privacy import MARK
 from ..sandbox.shell import Shell
+from ..workspace.changes import text_diff
 from ..workspace.paths import Place
+from ..workspace.scope import Scope
 from .footprint import Footprint
 
 
@@ -34,9 +47,9 @@ class Attempt(Protocol):
 
     async def situation(self) -> Facts: ...
 
-    async def record(self, *events: ToolStarted | ToolFinished | Warned) -> None: ...
+    async def record(self, *events: ToolStarted | ToolFinished | GitOpened | Warned) -> None: ...
 
-    async def ask(self, question: Ask | AskEgress) -> Permit | bool: ...
+    async def ask(self, question: Ask | AskEgress) -> Permit | Deny | None: ...
 
     async def sending(self, size: int, files: Sequence[str] = ()) -> None: ...
 
@@ -91,6 +104,7 @@ class LoggedCall:
         # Engines reuse their ids. Nine letters or digits is the one form that all servers accept.
         self.id = "".join(secrets.choice(string.ascii_letters + string.digits) for _ in range(9))
         self.sent = 0
+        self.access: Access = "write"
         self.tracking = AsyncExitStack()
         self._calls, self._attempt = calls, calls.attempt
         self._call, self._footprint = call, footprint
@@ -115,25 +129,34 @@ class LoggedCall:
         call, footprint = self._call, self._footprint
         if footprint.problem and call.runner != "engine":
             call = replace(call, fault=footprint.problem)
-        match verdict := decide(call, await self._facts()):
+        facts = await self._facts()
+        match verdict := decide(call, facts):
             case Deny(warning=warning):
                 await self._attempt.record(*[Warned(warning)] * bool(warning))
                 self._denial = verdict
                 return verdict
             case Ask() | AskEgress():
-                if not (answer := await self._attempt.ask(verdict)):
-                    return SAID_NO
+                if isinstance(answer := await self._attempt.ask(verdict), Deny):
+                    return answer
                 if isinstance(answer, Permit):
                     self._permits.append(answer)
                     self._attempt.permits.append(answer)
             case _:
                 pass
+        self.access = access(verdict, facts)
+        if self.access == "git":
+            await self._attempt.record(GitOpened(self._attempt.agent, self.id))
         if call.runner == "engine":
             # It sends a result on at once, so only now is the log ahead of the bytes.
             await self._declare(footprint.size, footprint.files)
         await self._track(call, footprint)
         self._is_allowed, self._denial = True, None
         return None
+
+    async def review(self, name: str, old: str, new: str) -> Deny | None:
+        diff = await run_sync(text_diff, name, old, new)
+        answer = await self._attempt.ask(Ask("edit", diff, f"It changes {name}."))
+        return answer if isinstance(answer, Deny) else None
 
     async def finish(self, status: ToolStatus, output: str = "", files: Iterable[str] = ()) -> None:
         self._calls.open.discard(self)
@@ -167,6 +190,7 @@ class LoggedCall:
             attached=await run_sync(footprint.attached_targets),
             exposed=exposed,
             holds_mark=MARK in call.arguments,
+            only_reads=facts.mode != "edit" and Scope(self._attempt.root, call.text).only_reads,
         )
 
     def _approved(self) -> set[Path]:

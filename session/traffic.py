@@ -103,7 +103,8 @@ class Traffic:
             return None
         question = AskEgress(destination, "", (destination,), is_measured=True)
         with self._waiting():
-            return await self._services.gate.clear_network(self._turn, question)
+            answer = await self._services.gate.clear_network(self._turn, question)
+        return answer if isinstance(answer, Permit) else None
 
     def _private_files_in(self, request: Outgoing) -> tuple[str, ...]:
         from ..core.sent_text import texts_in

@@ -22,7 +22,7 @@ class Tries:
         if self._is_settled or limit == 1 or not tries.may_go_better(ending):
             return False
         miss = await self._miss(attempt, ending)
-        if not miss or attempt.misses + 1 >= limit:
+        if not miss or attempt.misses + 1 >= limit or attempt.has_opened_git:
             self._is_settled = True
             return False
         await self._take_back(attempt, miss)

@@ -9,17 +9,20 @@ from ..core.closing import closing_events, loose_ends, unfinished_tools
 from ..core.consent import Grant, Reach
 from ..core.endings import Done, Ending, Failed, judge, judge_advice
 from ..core.handoff import Excerpt
+from ..core.tries import edits_to_keep
 from ..core.turn import Attempt, Turn
 from ..core.walk import Inspect, Try, finish, next_step
 from ..engines import Engine, engine_for
 from ..events import (
     CandidateSkipped,
+    EditsKept,
     Fallback,
     Progress,
     Prompt,
     RolledBack,
     TurnFinished,
     TurnOutcome,
+    Warned,
 )
 from ..workspace.checkpoints import net
 from .attempt import AttemptHost
@@ -37,6 +40,7 @@ class TurnRunner:
         self._prompt = prompt
         self._engines: dict[str, Engine] = {}
         self._check_was_considered = False
+        self._notices: list[str] = []
         self._shown_to_adviser: tuple[Excerpt, ...] = ()
 
     async def run(self) -> None:
@@ -57,6 +61,7 @@ class TurnRunner:
                 case Try(leg):
                     await self._attempt(self._engines[leg.agent])
                 case TurnFinished():
+                    await _keep_edits(self._services, self._turn)
                     return await self._commit(*closing_events(self._turn, step))
                 case _:
                     assert_never(step)
@@ -68,6 +73,9 @@ class TurnRunner:
             return
 
         (grant, draft), attempt = cleared, turn.attempts[-1]
+        if notices := [each for each in draft.notices if each not in self._notices]:
+            self._notices += notices
+            await self._commit(*map(Warned, notices))
         ending = await self._work(grant, draft)
         await self._commit(*unfinished_tools(attempt))
         if attempt.is_consult:
@@ -81,7 +89,8 @@ class TurnRunner:
         files = [change.path for change in net(changes)]
         diff = await services.workspace.checkpoints.diff(changes) if files else ""
         await self._commit(judge(turn.route, grant.agent, ending, attempt.check, files, diff))
-        await _roll_back(services, attempt)
+        if not (isinstance(next_step(turn), TurnFinished) and edits_to_keep(turn)):
+            await _roll_back(services, attempt)
 
     async def _work(self, grant: Grant, draft: Draft) -> Ending:
         services, turn = self._services, self._turn
@@ -105,14 +114,28 @@ async def close_interrupted(
     with anyio.CancelScope(shield=True):
         await journal.commit(*loose_ends(journal.state, why, message))
         if turn.attempts and journal.state.workspace == str(services.workspace.root):
+            await _keep_edits(services, turn)
             await _roll_back(services, turn.attempts[-1])
         await journal.commit(*closing_events(turn, finish(turn, outcome, message)))
 
 
 async def _roll_back(services: Services, attempt: Attempt) -> None:
-    if attempt.tried and attempt.changes and not attempt.rolled_back:
+    if not (attempt.tried and attempt.changes) or attempt.rolled_back or attempt.is_kept:
+        return
+    if attempt.has_opened_git:  # The old files would no longer fit the branch or its commits.
+        await services.journal.commit(EditsKept(attempt.leg.agent))
+        return
+    with anyio.CancelScope(shield=True):
+        result = await services.workspace.checkpoints.revert(attempt.changes)
+        await services.journal.commit(RolledBack(attempt.leg.agent, result.restored, result.kept))
+
+
+async def _keep_edits(services: Services, turn: Turn) -> None:
+    """They were rolled back if another engine was to start, as its question shows the files."""
+    if attempt := edits_to_keep(turn):
         with anyio.CancelScope(shield=True):
-            result = await services.workspace.checkpoints.revert(attempt.changes)
-            await services.journal.commit(
-                RolledBack(attempt.leg.agent, result.restored, result.kept)
-            )
+            kept = EditsKept(attempt.leg.agent)
+            if attempt.rolled_back:
+                result = await services.workspace.checkpoints.reapply(attempt.changes)
+                kept = EditsKept(attempt.leg.agent, result.restored, result.kept)
+            await services.journal.commit(kept)

@@ -14,7 +14,8 @@ from ..core.state import State
 from ..core.turn import Turn
 from ..privacy import Privacy, Secrets
 from ..privacy.credentials import credentials
-from ..sandbox.shell import Shell, Walls
+from ..sandbox.scratch import Scratch
+from ..sandbox.shell import Shared, Shell, Walls
 from ..workspace.checkpoints import Checkpoints
 from ..workspace.ignore import walk
 
@@ -29,6 +30,7 @@ class Workspace:
         """`folder` is the session's own, which `forget` erases. Call `adopt` before all else."""
         self.root, self.folder = root, folder
         self.checkpoints = Checkpoints(root, folder)
+        self.shared = Shared(Scratch(folder / "tmp"))
         self.privacy = Privacy(str(root))
         since = datetime.fromisoformat(state.started).timestamp()
         self.secrets = Secrets(self.privacy, lambda: (path for path, _ in walk(root)), since)
@@ -54,7 +56,7 @@ class Workspace:
         writable = self._paths(settings.sandbox.writable)
         readable = self._paths(settings.sandbox.readable)
         walls = Walls(self.privacy, hidden, writable, names, self._histories, readable)
-        self.shell = Shell(self.root, environ, walls)
+        self.shell = Shell(self.root, environ, walls, self.shared)
 
     @property
     def keys(self) -> dict[str, str]:

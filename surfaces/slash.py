@@ -1,7 +1,7 @@
 """Slash commands, written once for every surface that takes typed input."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from difflib import get_close_matches
 from typing import Final
 
@@ -10,7 +10,7 @@ from msgspec import Struct
 from .. import events as ev
 
 # "/usr/bin/env fails" is a prompt, and so is anything that starts with a space.
-_COMMAND: Final = re.compile(r"/([a-z]+)(?:\s+(.*))?", re.IGNORECASE | re.DOTALL)
+_COMMAND: Final = re.compile(r"/([a-z][a-z0-9_-]*)(?:\s+(.*))?", re.IGNORECASE | re.DOTALL)
 
 
 class Slash(Struct, frozen=True):
@@ -34,6 +34,23 @@ def _task(argument: str) -> ev.Command:
     return ev.Prompt(prompt[0], task=task) if prompt else ev.SetTask(_unless_off(task))
 
 
+def _mode(mode: ev.Mode) -> Callable[[str], ev.Command]:
+    def build(argument: str) -> ev.Command:
+        if argument.lower() in ("", "on", "off"):
+            return ev.SetMode(mode if _unless_off(argument) is not None else "edit")
+        return ev.Prompt(argument, mode=mode)
+
+    return build
+
+
+def _jobs(argument: str) -> ev.Command | ev.Receipt:
+    if not argument:
+        return ev.Query("jobs")
+    if stop := re.fullmatch(r"stop(?: +([0-9]{1,9}))?", argument, re.IGNORECASE):
+        return ev.StopJob(int(stop[1]) if stop[1] else None)
+    return ev.Receipt(False, "Usage: /jobs, /jobs stop NUMBER, or /jobs stop for all")
+
+
 def _why(turn: str) -> ev.Command | ev.Receipt:
     if turn and not re.fullmatch(r"[0-9]{1,9}", turn):
         return ev.Receipt(False, "Usage: /why [TURN], where TURN is a number")
@@ -46,6 +63,7 @@ def _unless_off(argument: str) -> str | None:
 
 def _help(_: str) -> ev.Receipt:
     usages = {f"/{c.name} {c.argument}".strip(): c.description for c in COMMANDS.values()}
+    usages["!COMMAND"] = "Run a command yourself, with no sandbox"
     width = max(map(len, usages))
     return ev.Receipt(
         message="\n".join(f"{usage:<{width}}  {text}" for usage, text in usages.items())
@@ -63,6 +81,14 @@ COMMANDS: Final = {
         ),
         Slash("ask", "QUESTION", "Get advice, and hand nothing over", _ask),
         Slash("auto", "", "Unpin, and let the router choose", lambda _: ev.Pin(None)),
+        Slash(
+            "model",
+            "[AGENT|MODEL]",
+            "List the agents and local models, or choose one",
+            lambda name: ev.ChooseModel(name) if name else ev.Query("models"),
+        ),
+        Slash("plan", "[off|PROMPT]", "Change nothing, once or from now on", _mode("plan")),
+        Slash("review", "[off|PROMPT]", "See each diff before it is applied", _mode("review")),
         Slash("task", "NAME|off [PROMPT]", "Follow a task's rule, once or from now on", _task),
         Slash(
             "check",
@@ -86,6 +112,9 @@ COMMANDS: Final = {
             "Bring back edits that were taken back",
             lambda agent: ev.Restore(agent or None),
         ),
+        Slash("unqueue", "", "Take back the latest queued message", lambda _: ev.TakeBack()),
+        Slash("jobs", "[stop]", "Show the background commands, or stop them", _jobs),
+        Slash("compact", "", "Drop tool results from the conversation", lambda _: ev.Compact()),
         Slash("reload", "", "Read the config again", lambda _: ev.Reload()),
         Slash("new", "", "Start afresh, with no approvals", lambda _: ev.StartOver()),
         Slash("help", "", "List the commands", _help),
@@ -93,14 +122,21 @@ COMMANDS: Final = {
 }
 
 
-def interpret(text: str) -> ev.Command | ev.Receipt:
-    """What typed text means: a command to send, or a receipt to show with no more ado."""
+def interpret(text: str, own: Collection[str] = ()) -> ev.Command | ev.Receipt:
+    """What typed text means: a command to send, or a receipt to show with no more ado.
+
+    `own` are the names of the user's own commands, which the session expands.
+    """
+    if re.match(r"!(?![\[!]|\s*$)", text):
+        return ev.RunCommand(text[1:].strip())
     if not (match := _COMMAND.fullmatch(text.rstrip())):
         return ev.Prompt(text)
     name, argument = match[1].lower(), match[2] or ""
     if (command := COMMANDS.get(name)) is None:
+        if name in own or not name.isalpha():
+            return ev.Prompt(text)
         guess = "".join(
-            f" Did you mean /{close}?" for close in get_close_matches(name, COMMANDS, 1)
+            f" Did you mean /{close}?" for close in get_close_matches(name, [*COMMANDS, *own], 1)
         )
         advice = "/help lists them. To send it as a prompt, start with a space."
         return ev.Receipt(False, f"/{name} is not a command.{guess} {advice}")

@@ -17,6 +17,7 @@ class Implementation(Shape, frozen=True):
 
 class PromptCapabilities(Shape, frozen=True):
     embedded_context: bool = False
+    image: bool = False
 
 
 class SessionCapabilities(Shape, frozen=True):
@@ -83,9 +84,21 @@ class NewSession(Shape, frozen=True, omit_defaults=False):
     mcp_servers: tuple[McpServer, ...] = ()
 
 
+class Mode(Shape, frozen=True):
+    id: str
+    name: str
+    description: str | None = None
+
+
+class Modes(Shape, frozen=True):
+    current_mode_id: str
+    available_modes: tuple[Mode, ...]
+
+
 class SessionCreated(Shape, frozen=True):
     session_id: str
     config_options: tuple[ConfigOption, ...] = ()
+    modes: Modes | None = None
 
 
 class OpenSession(Shape, frozen=True, omit_defaults=False):
@@ -96,6 +109,7 @@ class OpenSession(Shape, frozen=True, omit_defaults=False):
 
 class Options(Shape, frozen=True):
     config_options: tuple[ConfigOption, ...] = ()
+    modes: Modes | None = None
 
 
 class SessionId(Shape, frozen=True):
@@ -125,11 +139,17 @@ class SetOption(Shape, frozen=True):
     value: str | bool
 
 
+class SetMode(Shape, frozen=True):
+    session_id: str
+    mode_id: str
+
+
 NEW: Final = Method("session/new", NewSession, SessionCreated)
 LOAD: Final = Method("session/load", OpenSession, Options)
 RESUME: Final = Method("session/resume", OpenSession, Options)
 LIST: Final = Method("session/list", ListSessions, SessionList)
 CLOSE: Final = Method("session/close", SessionId, Empty)
+SET_MODE: Final = Method("session/set_mode", SetMode, Empty)
 SET_OPTION: Final = Method("session/set_config_option", SetOption, Options)
 
 

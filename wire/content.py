@@ -26,13 +26,18 @@ class Resource(Shape, frozen=True, tag="resource"):
     resource: ResourceContents
 
 
+class Image(Shape, frozen=True, tag="image"):
+    data: bytes
+    mime_type: str
+
+
 class UnknownContent(Shape, frozen=True, tag=UNKNOWN):
-    """An image, a terminal, or something newer."""
+    """A sound, a terminal, or something newer."""
 
     name: str
 
 
-Block: TypeAlias = Text | ResourceLink | Resource | UnknownContent
+Block: TypeAlias = Text | ResourceLink | Resource | Image | UnknownContent
 
 
 # Tool calls
@@ -143,6 +148,10 @@ class OptionsUpdate(_Update, frozen=True, tag="config_option_update"):
     config_options: tuple[ConfigOption, ...]
 
 
+class ModeUpdate(_Update, frozen=True, tag="current_mode_update"):
+    current_mode_id: str
+
+
 class Cost(Shape, frozen=True):
     amount: float
     currency: str
@@ -167,6 +176,7 @@ Update: TypeAlias = (
     | ToolCallUpdate
     | CommandsUpdate
     | OptionsUpdate
+    | ModeUpdate
     | UsageUpdate
     | UnknownUpdate
 )

@@ -82,6 +82,11 @@ def unified_diff(changes: Sequence[FileChange], blobs: Blobs) -> str:
     return output.text
 
 
+def text_diff(name: str, old: str, new: str) -> str:
+    body = b"".join(hunks(old.encode(), new.encode())).decode()
+    return f"--- a/{name}\n+++ b/{name}\n{body}".removesuffix("\n")
+
+
 def _describe(change: FileChange, blobs: Blobs) -> Iterator[str]:
     before, after = change.before, change.after
     name = printable(change.path).replace("\n", "\\n").replace("\t", "\\t")

@@ -8,7 +8,7 @@ import io
 import os
 import re
 import shutil
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO, Final, TextIO
@@ -35,14 +35,37 @@ class Excerpt(Struct, frozen=True):
     """The files that the text quotes."""
 
 
+class Way(Struct, frozen=True):
+    """Who has a part in a change, before it is saved."""
+
+    review: Callable[[str, str], Awaitable[None]] | None = None
+    """It is given the old and the new text, and raises to refuse."""
+    editor: Callable[[Path, str], Awaitable[None]] | None = None
+    """It is given the new text first, and may save it itself."""
+
+
+_DIRECT: Final = Way()
+
+
 async def read(
-    path: Path, name: str, *, offset: int = 1, limit: int | None = None, budget: int = 50_000
+    path: Path,
+    name: str,
+    *,
+    offset: int = 1,
+    limit: int | None = None,
+    budget: int = 50_000,
+    unsaved: str | None = None,
 ) -> Excerpt:
     """Whole lines from line `offset` on, in about `budget` bytes. A folder has a line per entry."""
+    if unsaved is not None:
+        page = await run_sync(_page, io.StringIO(unsaved), offset, limit, budget)
+        return Excerpt(page or "The file is empty.", (name,))
     return await run_sync(_read, path, name, offset, limit, budget, abandon_on_cancel=True)
 
 
-async def edit(path: Path, old: str, new: str, *, everywhere: bool = False) -> None:
+async def edit(
+    path: Path, old: str, new: str, *, everywhere: bool = False, way: Way = _DIRECT
+) -> None:
     """Replace `old`, whatever line ends and spacing the file uses."""
     if not old:
         raise SaysoError("`old` is empty. Give the text to replace, or use write_file.")
@@ -55,15 +78,15 @@ async def edit(path: Path, old: str, new: str, *, everywhere: bool = False) -> N
         return text
 
     await run_sync(regular, path)
-    await run_sync(_change, path, edited)
+    await _change(path, edited, way)
 
 
-async def write(path: Path, content: str) -> None:
+async def write(path: Path, content: str, way: Way = _DIRECT) -> None:
     """Create a file, or replace its text and keep its form."""
-    await run_sync(lambda: _change(path, lambda file: file.styled(content)))
+    await _change(path, lambda file: file.styled(content), way)
 
 
-async def rewrite(path: Path, content: str, seen: str | None) -> None:
+async def rewrite(path: Path, content: str, seen: str | None, way: Way = _DIRECT) -> None:
     """Like `write`, for a model that takes the file's text to be `seen`, or does not know it."""
 
     def rewritten(file: Document) -> str:
@@ -76,11 +99,11 @@ async def rewrite(path: Path, content: str, seen: str | None) -> None:
         _refuse_placeholder(text, content)
         return file.styled(content)
 
-    await run_sync(_change, path, rewritten)
+    await _change(path, rewritten, way)
 
 
-async def append(path: Path, content: str) -> None:
-    await run_sync(lambda: _change(path, lambda file: file.text + file.styled(content)))
+async def append(path: Path, content: str, way: Way = _DIRECT) -> None:
+    await _change(path, lambda file: file.text + file.styled(content), way)
 
 
 def _read(path: Path, name: str, offset: int, limit: int | None, budget: int) -> Excerpt:
@@ -120,20 +143,45 @@ def _refuse_placeholder(old: str, new: str) -> None:
         )
 
 
-def _change(path: Path, change: Callable[[Document], str]) -> None:
-    if not path.exists():
-        data = Document().encode(change(Document()))
-        path.parent.mkdir(parents=True, exist_ok=True)
-        _swap(path, data)
+async def _change(path: Path, change: Callable[[Document], str], way: Way) -> None:
+    def changed() -> tuple[Document, Document, bytes]:
+        file = _load(path)
+        text = change(file)
+        return file, Document(text, file.encoding), file.encode(text)
+
+    if way == _DIRECT:
+        await run_sync(lambda: _save(path, changed()[2]))
         return
-    status = regular(path)
-    if status.st_size > MAX_FILE_BYTES:
+    old, new, data = await run_sync(changed)
+    if way.review:
+        await way.review(old.shown, new.shown)
+        if await run_sync(_load, path) != old:
+            raise SaysoError("Nothing was saved, as the file has just changed. Read it again.")
+    if way.editor and "\ufffd" not in old.shown:
+        await way.editor(path, new.shown)
+    # An editor may not save, or may lose a BOM or line ends. If it has reformatted, that stays.
+    now = await run_sync(_load, path)
+    if now.shown.rstrip("\n") in (old.shown.rstrip("\n"), new.shown.rstrip("\n")):
+        await run_sync(_save, path, data)
+
+
+def _load(path: Path) -> Document:
+    if not path.exists():
+        return Document()
+    if regular(path).st_size > MAX_FILE_BYTES:
         raise SaysoError(f"A file over {size_text(MAX_FILE_BYTES)} cannot be edited.")
     # A rename would replace a read-only file without complaint.
     if not os.access(path, os.W_OK):
         raise SaysoError("The file is read-only.")
-    file = Document.load(path)
-    data = file.encode(change(file))
+    return Document.load(path)
+
+
+def _save(path: Path, data: bytes) -> None:
+    if not path.exists():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        _swap(path, data)
+        return
+    status = regular(path)
     # A new file would lack the old one's other names, and only root can give it any owner.
     if status.st_nlink == 1:
         with suppress(PermissionError):

@@ -2,6 +2,8 @@
 
 import os
 import re
+import shutil
+import stat
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Final
@@ -77,3 +79,12 @@ def _has_protected_part(root: Path, path: Path) -> bool:
 def _is_behind_protected_link(root: Path, path: Path) -> bool:
     links = (entry for entry in root.iterdir() if is_protected_name(entry.name))
     return any(path.is_relative_to(real(link)) for link in links)
+
+
+def remove_tree(folder: Path) -> None:
+    """Also where a program, such as go, has made its folders read-only."""
+    for parent, names, _ in os.walk(folder):
+        for path in (Path(parent, name) for name in names):
+            if not path.is_symlink():
+                path.chmod(stat.S_IRWXU)
+    shutil.rmtree(folder)

@@ -23,6 +23,8 @@ from .terminal import last_state
 
 _GRACE_S: Final = 1
 _DRAIN_S: Final = 2
+_GLANCE_BYTES: Final = 2_000
+_GLANCE_S: Final = 0.2
 
 # Its stdin reaches its end only if sayso dies without cleaning up, as under SIGKILL. By then
 # it may not have been told the group, or a descendant may have left it. So it also looks for a mark
@@ -61,6 +63,11 @@ class Output:
     def text(self) -> str:
         head, tail = bytes(self._head), bytes(self._tail)
         return join_cut(head, self._size - len(head) - len(tail), tail)
+
+    @property
+    def last_lines(self) -> str:
+        end = (self._head[-_GLANCE_BYTES:] + self._tail[-_GLANCE_BYTES:])[-_GLANCE_BYTES:]
+        return last_state(end.decode(errors="replace"))
 
     @property
     def on_screen(self) -> str:
@@ -113,6 +120,24 @@ async def communicate(
         # A daemon that got away could hold the pipes open for ever.
         pipes.cancel_scope.deadline = anyio.current_time() + _DRAIN_S
     return await process.wait()
+
+
+@asynccontextmanager
+async def showing(output: Output, show: Callable[[str], None]) -> AsyncGenerator[None]:
+    """Pass on the last lines a few times a second, however fast they come."""
+
+    async def glance() -> None:
+        shown = ""
+        while True:
+            await anyio.sleep(_GLANCE_S)
+            if shown != (shown := output.last_lines):
+                show(shown)
+
+    task = asyncio.create_task(glance())
+    try:
+        yield
+    finally:
+        task.cancel()
 
 
 async def _start(

@@ -43,6 +43,10 @@ class Scope:
         # The whole workspace, or a pattern that the shell may read otherwise than `names` does.
         self.is_open |= any(self._tail(w) in ("", ".", "..") or "[" in w for w in self.words)
 
+    @property
+    def only_reads(self) -> bool:
+        return not (self.is_open or self.words)
+
     def names(self, path: str) -> bool:
         """Whether a word stands for this path or a folder of it, from any working folder."""
         return bool(self.words and self._pattern.match(f"/{path}/"))

@@ -15,6 +15,7 @@ from ...wire.content import ToolFields, ToolKind
 from ...wire.errors import Code, RpcError
 from ...wire.shapes import Empty
 from ...workspace import files
+from ...workspace.paths import locate
 from ..base import Host, OpenCall
 from .translator import Translator
 
@@ -25,7 +26,7 @@ class Files:
 
     async def read(self, params: acp.ReadFile) -> acp.FileText:
         async with self._permitted("read", path=params.path) as call:
-            text = await run_sync(_lines, call.place.path, params.line, params.limit)
+            text = await run_sync(_lines, self._path(call), params.line, params.limit)
         await call.finish("ok", text, call.files)
         used = Used(self._agent, call.id, "read", call.place.name, "{}", text, call.files)
         sent = self._host.outgoing(used).output
@@ -34,9 +35,14 @@ class Files:
 
     async def write(self, params: acp.WriteFile) -> Empty:
         async with self._permitted("edit", path=params.path, content=params.content) as call:
-            await files.write(call.place.path, params.content)
+            await files.write(self._path(call), params.content)
         await call.finish("ok", "", call.files)
         return Empty()
+
+    def _path(self, call: OpenCall) -> Path:
+        """In the copy, if the agent works on one."""
+        place = call.place
+        return place.path if place.zone == "outside" else locate(self._host.root, place.name).path
 
     @asynccontextmanager
     async def _permitted(self, kind: ToolKind, **given: str) -> AsyncGenerator[OpenCall]:

@@ -30,7 +30,7 @@ class ClaudeEngine(ProgramEngine[ClaudeAgent]):
     # Its file tools are refused private files. But a command that a person allows can read any
     # file, and the output leaves without passing through sayso, so only a sandbox closes the gap.
     privacy = "sandbox"
-    wants = Wants(instructions=("CLAUDE.md", "AGENTS.md"))
+    wants = Wants(instructions=("CLAUDE.md", "AGENTS.md"), images=True)
     how_to_install = "Install it with `npm install -g @anthropic-ai/claude-code`"
     tried_with = (2, 1, 358)
     _version: tuple[int, ...] | None = None

@@ -5,11 +5,14 @@ those that are not named here are passed over.
 """
 
 import json
+from base64 import b64encode
+from collections.abc import Sequence
 from typing import Any, Final, TypeAlias
 
 import msgspec
 from msgspec import Struct
 
+from ...events import Image
 from ...wire.framing import BadFrameError
 
 Input: TypeAlias = dict[str, Any]
@@ -141,9 +144,15 @@ def decode(line: bytes) -> Frame | None:
         raise BadFrameError(f"{error}, in {line[:80]!r}") from error
 
 
-def prompt(text: str) -> bytes:
+def prompt(text: str, images: Sequence[Image] = ()) -> bytes:
+    sources = (
+        {"type": "base64", "media_type": i.media_type, "data": b64encode(i.data).decode()}
+        for i in images
+    )
+    pictures = [{"type": "image", "source": source} for source in sources]
+    content = [{"type": "text", "text": text}, *pictures] if images else text
     # Without client_composed, "@/some/path" in the text uploads that file unasked.
-    return _line(type="user", message={"role": "user", "content": text}, client_composed=True)
+    return _line(type="user", message={"role": "user", "content": content}, client_composed=True)
 
 
 def allow(request_id: str, arguments: Input) -> bytes:

@@ -50,7 +50,7 @@ class Translator:
         self._tasks.start_soon(self._write, process)
         self._sent = handoff.size
         with self._outbox:
-            self._outbox.send_nowait(frames.prompt(handoff.text))
+            self._outbox.send_nowait(frames.prompt(handoff.text, handoff.brief.images))
             while line := await lines.receive():
                 frame = frames.decode(line)
                 if frame and (result := await self._handle(frame)):

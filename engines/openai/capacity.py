@@ -31,6 +31,8 @@ class Capacity(Struct, frozen=True):
     provisional: bool = False
     """The next request may load the model, and only then is its window known."""
     on_cpu: bool = False
+    is_blind: bool = False
+    """It is known to take no images."""
 
 
 class _Generation(Struct):
@@ -45,6 +47,7 @@ class _Template(Struct):
 class _Props(Struct):
     role: str = ""
     default_generation_settings: _Generation | None = None
+    modalities: dict[str, object] = {}
     chat_template_caps: _Template = field(default_factory=_Template)
 
 
@@ -111,7 +114,8 @@ def _of_llama(props: _Props) -> Capacity:
     window = _positive((props.default_generation_settings or _Generation()).n_ctx)
     template = props.chat_template_caps
     drops = not template.supports_tools, not template.supports_tool_calls
-    return Capacity(window, "llama.cpp", *drops, provisional=window is None)
+    is_blind = props.modalities.get("vision") is False
+    return Capacity(window, "llama.cpp", *drops, provisional=window is None, is_blind=is_blind)
 
 
 def _positive(size: object) -> int | None:

@@ -5,6 +5,7 @@ have read only part of it, or could not read the model's call. The agent counts 
 while nothing of any answer has arrived, since the turn may then go elsewhere.
 """
 
+import re
 from typing import Any, Final, assert_never
 
 import anyio
@@ -30,6 +31,9 @@ from .server import Server
 from .window import Window
 
 _MAX_SLIPS: Final = 3
+_IS_BLIND: Final = re.compile(
+    r"image|vision|multi-?modal|content.* must be a string", re.IGNORECASE
+)
 _NOTABLE_PAUSE_S: Final = 1
 _SLIPPED: Final = Asked(
     "Your tool call could not be parsed, so nothing ran. Make it again, with its arguments as one "
@@ -109,6 +113,8 @@ class Chat(Struct):
 
     def _reword(self, problem: Trouble) -> bool:
         """Put the request in a form that the server may take, and say whether there was one."""
+        if problem.status and _IS_BLIND.search(problem.message) and self.window.drop_images():
+            return True
         if self._dialect.num_ctx and ollama.is_refusal(problem):
             self._only_v1, self._capacity = True, None
             return True

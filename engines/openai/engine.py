@@ -19,7 +19,7 @@ from .window import Window, make_room
 
 class OpenAIEngine(Engine):
     privacy = "judged"
-    wants = Wants(instructions=("AGENTS.md",), own_loop=True)
+    wants = Wants(instructions=("AGENTS.md",), own_loop=True, images=True)
 
     def __init__(
         self,

@@ -5,6 +5,7 @@ fields that it is known to bear, so a request off the machine is the same whatev
 """
 
 import re
+from base64 import b64encode
 from functools import reduce
 from typing import Any, Final, TypeAlias
 
@@ -14,6 +15,7 @@ from msgspec import Struct
 from ...agent.messages import Request
 from ...config.settings import OpenAIAgent
 from ...config.toml import merged
+from ...events import Image
 from . import ollama
 from .capacity import Product
 from .echoes import Echoes
@@ -57,11 +59,21 @@ def encode(
         extras = ollama.extra_fields(agent.extra_body)
         fields = reduce(merged, extras, _for_ollama(agent, wish, dialect))
         messages = ollama.messages(messages)
+        if request.images:
+            messages[request.images_at]["images"] = [image.data for image in request.images]
     else:
+        if request.images:
+            text = {"type": "text", "text": messages[request.images_at]["content"]}
+            messages[request.images_at]["content"] = [text, *map(_image_part, request.images)]
         fields = merged(_for_openai(agent, wish, dialect), agent.extra_body)
     # The messages come last, so that each body starts with the one before it.
     content = {"tools": request.tools or None, "messages": messages}
     return msgspec.json.encode(_given({"model": agent.model, "stream": True} | fields | content))
+
+
+def _image_part(image: Image) -> _Fields:
+    url = f"data:{image.media_type};base64,{b64encode(image.data).decode()}"
+    return {"type": "image_url", "image_url": {"url": url}}
 
 
 def _for_openai(agent: OpenAIAgent, wish: Request, dialect: Dialect) -> _Fields:

@@ -7,13 +7,14 @@ from typing import Final
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from ...agent.context_window import tokens_in
 from ...agent.messages import Message
 from ...agent.transcript import Transcript
 from ...config.settings import OpenAIAgent
 from ...core.endings import Declined
-from ...core.handoff import attachment_text, task_text
+from ...core.handoff import attachment_text, left_out, task_text
 from ...events import Compacted, Warned
 from ..base import Host
 from ..mcp.servers import server_of
@@ -45,14 +46,24 @@ class Window(Struct):
         if self.agent.tool_calls == "auto":
             self.transcript.as_text |= found.drops_tools or found.drops_calls
             self.transcript.lacks_calls |= found.drops_calls
+        if found.is_blind:
+            self.drop_images()
         if found.window and found.window < (self.size or math.inf):
             self.size = found.window
             self._notices += make_room(self.transcript, self.size)
             (self.transcript.narrow if begun else self.transcript.begin)(found.window)
 
+    def drop_images(self) -> bool:
+        """Whether there were any."""
+        if images := self.transcript.brief.images:
+            self.transcript.brief = replace(self.transcript.brief, images=())
+            self._notices.append(left_out(self.name, images))
+        return bool(images)
+
     async def prepare(self) -> Declined | None:
         """Log any compaction since the last request, unless the next cannot fit even so."""
         transcript, tokens = self.transcript, self.transcript.tokens
+        self.host.gauge(tokens, self.size)
         while self._notices:
             await self.host.record(Warned(self._notices.pop(0)))
         if self.size and tokens > self.size:

@@ -19,35 +19,39 @@ from ... import __version__
 from ...config import Home, load_config
 from ...core.failures import describe, first_cause
 from ...core.text import one_line, printable
-from ...events import Pin, SaysoError, SurfaceInfo
+from ...events import SaysoError, SurfaceInfo
 from ...wire import acp
 from ...wire.errors import Code, RpcError
 from ...wire.peer import Peer
 from ...wire.shapes import Empty, Method, P, R
 from . import controls
+from .prompts import interpret_blocks
 from .view import View
 
 _CLOSING_S: Final = 10
 _CAPABILITIES: Final = acp.AgentCapabilities(
     load_session=True,
-    prompt_capabilities=acp.PromptCapabilities(embedded_context=True),
+    prompt_capabilities=acp.PromptCapabilities(embedded_context=True, image=True),
     session_capabilities=acp.SessionCapabilities(list=Empty(), resume=Empty(), close=Empty()),
 )
 
 PAGE_SIZE: Final = 50
 
 
-async def serve(home: Home, peer: Peer, chunks: AsyncIterable[bytes]) -> None:
+async def serve(
+    home: Home, peer: Peer, chunks: AsyncIterable[bytes], *, is_editor: bool = False
+) -> None:
     """Be the agent on one connection until it ends, and then close every session."""
     async with anyio.create_task_group() as tasks:
-        agent = _Agent(home, peer, tasks)
+        agent = _Agent(home, peer, tasks, is_editor)
         await peer.listen(chunks)
         agent.stop()
         tasks.cancel_scope.deadline = anyio.current_time() + _CLOSING_S
 
 
 class _Agent:
-    def __init__(self, home: Home, peer: Peer, tasks: TaskGroup) -> None:
+    def __init__(self, home: Home, peer: Peer, tasks: TaskGroup, is_editor: bool) -> None:
+        self._is_editor, self._files = is_editor, acp.FileCapabilities()
         self._home = home
         self._peer = peer
         self._tasks = tasks
@@ -65,6 +69,7 @@ class _Agent:
         self._serve(acp.LIST, self._list)
         self._serve(acp.CLOSE, self._close)
         self._serve(acp.SET_OPTION, self._set_option)
+        self._serve(acp.SET_MODE, self._set_mode)
         self._serve(acp.PROMPT, self._prompt)
         peer.on(acp.CANCEL, self._cancel)
 
@@ -86,13 +91,15 @@ class _Agent:
 
     async def _initialize(self, params: acp.Initialize) -> acp.Initialized:
         self._client = params.client_info and printable(one_line(params.client_info.name, 40))
+        self._files = params.client_capabilities.fs
         return acp.Initialized(acp.VERSION, _CAPABILITIES, acp.Implementation("sayso", __version__))
 
     async def _new(self, params: acp.NewSession) -> acp.SessionCreated:
         view = await self._open(_workspace(params.cwd), None)
         notes = await view.use_servers(params.mcp_servers)
+        await view.list_models()
         self._tasks.start_soon(view.greet, view.latest_warnings() + notes)
-        return acp.SessionCreated(view.id, controls.options(view.pin))
+        return acp.SessionCreated(view.id, view.options, controls.modes(view.status))
 
     async def _take_up(self, params: acp.OpenSession, *, replay: bool) -> acp.Options:
         session, workspace = params.session_id, _workspace(params.cwd)
@@ -102,11 +109,12 @@ class _Agent:
         async with self._doors[session]:
             view = self._views.get(session) or await self._open(workspace, session)
         notes = await view.use_servers(params.mcp_servers)
+        await view.list_models()
         if replay:
             view.replay()
         warnings = [] if replay else view.latest_warnings()
         self._tasks.start_soon(view.greet, warnings + notes)
-        return acp.Options(controls.options(view.pin))
+        return acp.Options(view.options, controls.modes(view.status))
 
     async def _list(self, params: acp.ListSessions) -> acp.SessionList:
         return await to_thread.run_sync(_page, self._home, params)
@@ -118,15 +126,21 @@ class _Agent:
         return Empty()
 
     async def _set_option(self, params: acp.SetOption) -> acp.Options:
-        pin = controls.pin_for(params.config_id, params.value)
-        receipt = await self._view(params.session_id).order(Pin(pin))
-        if not receipt.ok:
+        order, view = (
+            controls.order_for(params.config_id, params.value),
+            self._view(params.session_id),
+        )
+        if not (receipt := await view.order(order)).ok:
             raise SaysoError(receipt.message)
-        return acp.Options(controls.options(pin))
+        return acp.Options(view.options)
+
+    async def _set_mode(self, params: acp.SetMode) -> Empty:
+        await self._set_option(acp.SetOption(params.session_id, "mode", params.mode_id))
+        return Empty()
 
     async def _prompt(self, params: acp.Prompt) -> acp.Stopped:
         view = self._view(params.session_id)
-        return acp.Stopped(await view.submit(controls.interpret_blocks(params.prompt)))
+        return acp.Stopped(await view.submit(interpret_blocks(params.prompt, view.status.commands)))
 
     async def _cancel(self, params: acp.SessionId) -> None:
         await self._view(params.session_id).cancel()
@@ -148,7 +162,14 @@ class _Agent:
         from ..share import connect  # Heavy, and `initialize` should not wait for it.
 
         allowed = load_config(self._home.config, workspace).settings.acp.may_approve_egress
-        info = SurfaceInfo("acp", client=self._client, may_approve_egress=allowed)
+        info = SurfaceInfo(
+            "acp",
+            self._client,
+            may_approve_egress=bool(allowed),
+            needs_person=self._is_editor or allowed == "person",
+            reads_files=self._files.read_text_file,
+            writes_files=self._files.write_text_file,
+        )
         setting = partial(_may_approve_egress, self._home, workspace)
         released, opened = anyio.Event(), False
         try:
@@ -157,7 +178,7 @@ class _Agent:
                 aclosing(link.updates()) as updates,
             ):
                 tasks = anyio.create_task_group()
-                view = View(self._peer, link, tasks, allowed, setting)
+                view = View(self._peer, link, tasks, info, setting)
                 await view.catch_up(updates)
                 try:
                     async with tasks:
@@ -178,7 +199,7 @@ class _Agent:
             released.set()
 
 
-def _may_approve_egress(home: Home, workspace: Path) -> bool:
+def _may_approve_egress(home: Home, workspace: Path) -> bool | str:
     try:
         return load_config(home.config, workspace).settings.acp.may_approve_egress
     except SaysoError:

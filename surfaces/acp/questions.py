@@ -6,6 +6,7 @@ from typing import Final
 
 import anyio.lowlevel
 from anyio.abc import TaskGroup
+from msgspec.structs import replace
 
 from ... import events as ev
 from ...core.text import clip, fenced, printable
@@ -27,6 +28,7 @@ _NO: Final = acp.PermissionOption("no", "No", "reject_once")
 _YES: Final = acp.PermissionOption("yes", "Yes", "allow_once")
 # Not `allow_always`, which a client may remember for longer than the session.
 _YES_TO_EGRESS: Final = acp.PermissionOption("yes", "Yes, for this session", "allow_once")
+_ALWAYS: Final = acp.PermissionOption("always", "Always, this session", "allow_always")
 _CHOICES: Final = {
     "advice": ev.Choice("advice"),
     "task": ev.Choice("task"),
@@ -42,6 +44,8 @@ _KINDS: Final[dict[RequestKind, ToolKind]] = {
     "read": "other",  # Clients approve a "read" by themselves, and this one leaves the workspace.
     "write": "edit",
     "tool": "other",
+    "git": "execute",
+    "edit": "edit",
 }
 _LINGER_S: Final = 1
 """A question that is open this long after the editor dismissed it is waiting for someone else."""
@@ -52,15 +56,12 @@ def card(request: PermissionRequest) -> ToolCall:
 
 
 def permission_request(
-    session: str, question: Question, *, may_approve_egress: bool
+    session: str, question: Question, info: ev.SurfaceInfo
 ) -> acp.RequestPermission:
     request = question.request
     facts = question_facts(request)
-    if request.kind != "egress":
-        options = (_NO, _YES)
-    elif may_approve_egress:
-        options = (_NO, _YES_TO_EGRESS if request.leg and not request.once else _YES)
-        options += tuple(map(_option, question.offers))
+    if request.kind != "egress" or info.may_approve_egress:
+        options = (_NO, *_ways_to_say_yes(question, info))
     else:
         options = (_NO,)
         facts.append(("To approve", f"Run `sayso attach {session}`. {_ONLY_NO}"))
@@ -71,13 +72,25 @@ def permission_request(
     return acp.RequestPermission(session, call, options)
 
 
+def _ways_to_say_yes(question: Question, info: ev.SurfaceInfo) -> Iterator[acp.PermissionOption]:
+    request = question.request
+    yes = _YES_TO_EGRESS if request.leg and not request.once else _YES
+    # avante.nvim, which gives no name, knows a Yes only by this id, and mistakes any further one.
+    yield replace(yes, option_id="allow_once") if info.needs_person else yes
+    if info.client or not info.needs_person:
+        yield from map(_option, question.offers)
+        yield from [_ALWAYS] * bool(request.scopes)
+
+
 def answer_in(asked: acp.RequestPermission, given: acp.Permission) -> ev.Answer:
     """It abstains, unless the client chose an option that it was offered."""
     request, outcome = asked.tool_call.tool_call_id, given.outcome
     chosen = outcome.option_id if isinstance(outcome, acp.Selected) else ""
-    if chosen not in (option.option_id for option in asked.options):
+    known = {option.option_id for option in asked.options}
+    if chosen not in known and not (chosen == _YES.option_id and "allow_once" in known):
         return ev.Answer(request, None)
-    return ev.Answer(request, chosen != _NO.option_id, _CHOICES.get(chosen, ev.Choice()))
+    choice, always = _CHOICES.get(chosen, ev.Choice()), chosen == _ALWAYS.option_id
+    return ev.Answer(request, chosen != _NO.option_id, choice, always)
 
 
 def _option(offer: ev.Offer) -> acp.PermissionOption:
@@ -88,6 +101,13 @@ def _option(offer: ev.Offer) -> acp.PermissionOption:
 def _title(request: PermissionRequest) -> str:
     """It holds all of the subject or none, as a part could be taken for the whole."""
     title, subject = printable(question_title(request)), request.subject
+    if request.leg:
+        facts = dict(question_facts(request))
+        return printable(f"{title} {request.destination} · {facts['Size']} · {facts['Scope']}")
+    if request.kind == "egress":
+        title += printable(f" {request.destination} ·") if subject else ""
+    if request.kind == "edit":
+        return f"{title} {span(request.reason)}"
     if not subject:
         return title
     fits = len(subject) <= _TITLE_WIDTH and "\n" not in subject
@@ -119,11 +139,9 @@ class Asker:
         self._tell = tell
         self._open: dict[str, tuple[ev.Question, Call[acp.Permission]]] = {}
 
-    def ask(self, question: ev.Question, *, may_approve_egress: bool) -> None:
+    def ask(self, question: ev.Question, info: ev.SurfaceInfo) -> None:
         request = question.request.request
-        asked = permission_request(
-            self._link.session, question, may_approve_egress=may_approve_egress
-        )
+        asked = permission_request(self._link.session, question, info)
         try:
             call = self._peer.call(acp.REQUEST_PERMISSION, asked)
         except RpcError as error:
@@ -144,18 +162,21 @@ class Asker:
         return questions
 
     async def _relay(
-        self, request: str, asked: acp.RequestPermission, call: Call[acp.Permission]
+        self,
+        request: str,
+        asked: acp.RequestPermission,
+        call: Call[acp.Permission],
     ) -> None:
         """An answer is passed on even after a withdrawal, so that the log has it."""
-        answer = ev.Answer(request, None)
+        answer, began = ev.Answer(request, None), anyio.current_time()
         with suppress(RpcError):
             answer = answer_in(asked, await call.result())
-        approve = answer.approve
+        approve, after_ms = answer.approve, round((anyio.current_time() - began) * 1000)
         # Lets a cancel or a close that came with this response go first, and be the logged cause.
         await anyio.lowlevel.checkpoint()
         is_current = request in self._open and self._open[request][1] is call
         if approve is not None or is_current:
-            receipt = await self._link.send(answer)
+            receipt = await self._link.send(replace(answer, after_ms=after_ms))
             if approve is not None and receipt.message:
                 self._tell(receipt.message)
         if approve is None and is_current:

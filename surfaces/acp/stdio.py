@@ -21,7 +21,7 @@ _CHUNK_BYTES: Final = 1 << 20
 _T = TypeVar("_T")
 
 
-async def serve_stdio(home: Home) -> None:
+async def serve_stdio(home: Home, is_editor: bool) -> None:
     """Serve until stdin ends or a signal comes, and then close every session."""
     source, sink = _take_stdio()
     caught: list[signal.Signals] = []
@@ -32,7 +32,7 @@ async def serve_stdio(home: Home) -> None:
 
     # Signals stay caught while the peer takes its leave.
     async with on_signal(hang_up), open_peer(_Sink(sink)) as peer:
-        await serve(home, peer, _chunks(source))
+        await serve(home, peer, _chunks(source), is_editor=is_editor)
     if signal.SIGINT in caught:
         raise KeyboardInterrupt
 

@@ -9,6 +9,7 @@ from typing import Final
 from ... import events as ev
 from ...core.narration import is_notice, narrate
 from ...core.text import one_line, printable, remainder
+from ...core.wording import HUMAN_MS, USE_EDITOR_FLAG, auto_approval
 from ...wire.content import (
     AgentChunk,
     Diff,
@@ -34,13 +35,14 @@ class Transcript:
     def __init__(self, root: Path) -> None:
         self._root = root
         self._said = self._thought = ""
+        self._egresses: set[str] = set()
         self._gap = ""
         """What parts the next message from the last, which a client would run together."""
         self._defuser, self._thought_defuser = Defuser(), Defuser()
         self._calls: dict[str, tuple[ToolContent, ...]] = {}
         """The open calls that the client knows of, each with the content that it has so far."""
 
-    def show(self, event: ev.Event | ev.Unknown | ev.Delta) -> Iterator[Update]:
+    def show(self, event: ev.Event | ev.Unknown | ev.Delta | ev.ToolOutput) -> Iterator[Update]:
         match event:
             case ev.Delta(text=text, reasoning=True):
                 self._thought += text
@@ -50,7 +52,14 @@ class Transcript:
                 yield self._say(text)
             case ev.Replied():
                 yield from self._finish_message(event)
-            case ev.TurnStarted(prompt) if prompt:
+            case ev.ToolOutput(call, text):
+                if call in self._calls:
+                    yield ToolCallUpdate(call, content=(output(text),))
+            case ev.CommandStarted(call, _, command):
+                yield self._start_tool(ev.ToolStarted("you", call, "execute", "!", command))
+            case ev.CommandFinished(call, code, text):
+                yield from self.show(ev.ToolFinished(call, "ok" if code == 0 else "failed", text))
+            case ev.TurnStarted(prompt) | ev.Steered(text=prompt) if prompt:
                 yield UserChunk(Text(printable(prompt)))
             case ev.AttemptStarted():
                 self._said = self._thought = self._gap = ""
@@ -65,6 +74,7 @@ class Transcript:
                 )
             case ev.PermissionRequest() if event.request not in self._calls:
                 self._calls[event.request] = ()
+                self._egresses.update([event.request] * (event.kind == "egress"))
                 yield card(event)
             case ev.PermissionApproved() | ev.PermissionDenied():
                 if self._calls.pop(event.request, None) is not None:
@@ -73,6 +83,9 @@ class Transcript:
                         event.request, status="completed" if approved else "failed"
                     )
                 yield notice(narrate(event))
+                if event.request in self._egresses and _is_automatic(event):
+                    fix = f"{USE_EDITOR_FLAG} {auto_approval(event.client)}"
+                    yield notice(f"That Yes came too fast for a person, and still counted. {fix}")
             case _ if is_notice(event) and (text := narrate(event)):
                 yield notice(text)
             case _:
@@ -119,6 +132,11 @@ class Transcript:
 
     def _locate(self, path: str) -> Location:
         return Location(printable(str(self._root / path)))
+
+
+def _is_automatic(decision: ev.PermissionApproved | ev.PermissionDenied) -> bool:
+    is_editors = isinstance(decision, ev.PermissionApproved) and decision.surface == "acp"
+    return is_editors and decision.waited_ms < HUMAN_MS
 
 
 def diff_content(diff: str, root: Path) -> tuple[ToolContent, ...]:

@@ -4,18 +4,21 @@ One task follows the link and tells the client everything, in order. A request o
 and waits until that task has shown the outcome, which is why a response comes after its updates.
 """
 
-from collections.abc import AsyncGenerator, Callable, Iterable, Sequence
+from collections.abc import AsyncGenerator, Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from itertools import takewhile
 from pathlib import Path
 from typing import Final
 
 import anyio
+import anyio.lowlevel
 from anyio.abc import TaskGroup
+from msgspec.structs import replace
 
 from ... import events as ev
 from ...session.surface import Link
 from ...wire import acp
-from ...wire.content import OptionsUpdate, Update
+from ...wire.content import ConfigOption, ModeUpdate, OptionsUpdate, Update, UsageUpdate
 from ...wire.errors import RpcError
 from ...wire.peer import Peer
 from . import controls
@@ -28,27 +31,33 @@ _GONE: Final = "The process that ran this session has ended. Open the session ag
 
 
 class View:
+    status: ev.Status
+
     def __init__(
         self,
         peer: Peer,
         link: Link,
         tasks: TaskGroup,
-        may_approve_egress: bool,
-        read_setting: Callable[[], bool],
+        info: ev.SurfaceInfo,
+        read_setting: Callable[[], bool | str],
     ) -> None:
         self.id = link.session
-        self.pin: ev.Target | None = None
+        self._models: tuple[str, ...] = ()
         self._peer = peer
         self._link = link
         self._tasks = tasks
         self._asker = Asker(peer, link, tasks, self._tell)
         self._read_setting = read_setting
-        self._may_approve_egress = may_approve_egress
+        self._info = info
         self._root = Path()
         self._transcript = Transcript(self._root)
         self._events: list[ev.Event | ev.Unknown] = []
         self._endings: dict[int, ev.TurnFinished] = {}
         self._prompts: list[str] = []
+        self._taken_by: dict[str, int | None] = {}
+        """For each message that was queued, the turn that got it, or None if it was withdrawn."""
+        self._starter = ""
+        """The surface that started the running turn."""
         self._cancels = 0
         self._failure: str | None = None
         self._greeted = anyio.Event()
@@ -64,12 +73,19 @@ class View:
                     if isinstance(event, ev.SessionStarted | ev.SessionResumed):
                         self._root = Path(event.workspace or self._root)
                 case ev.Status():
-                    self.pin = update.pin
+                    self.status = update
                     self._transcript = Transcript(self._root)
                     return
                 case _:
                     pass
         raise ev.SaysoError(_GONE)
+
+    @property
+    def options(self) -> tuple[ConfigOption, ...]:
+        return controls.options(self.status, self._models)
+
+    async def list_models(self) -> None:
+        self._models = (await self._link.send(ev.Query("models"))).choices
 
     def replay(self) -> None:
         self._transcript = Transcript(self._root)
@@ -83,7 +99,7 @@ class View:
 
     async def greet(self, notes: list[str]) -> None:
         """Run this after the response that opens the session: until then, clients drop updates."""
-        self._send([controls.commands(), *map(notice, notes)])
+        self._send([controls.commands(self.status), *map(notice, notes)])
         for question in self._asker.withdraw_all():
             self._ask(question)
         self._greeted.set()
@@ -103,15 +119,19 @@ class View:
             case ev.Record(turn=turn, event=event):
                 self._events.append(event)
                 self._note(event, turn)
-                if not (isinstance(event, ev.TurnStarted) and event.prompt in self._prompts):
-                    self._send(self._transcript.show(event))
-            case ev.Delta():
+                match event:
+                    case ev.TurnStarted(text) | ev.Steered(text=text) if text in self._prompts:
+                        pass  # The client shows what it sent.
+                    case _:
+                        self._send(self._transcript.show(event))
+            case ev.FileWanted():
+                self._tasks.start_soon(self._share_file, update)
+            case ev.Delta() | ev.ToolOutput():
                 self._send(self._transcript.show(update))
             case ev.Question():
                 self._ask(update)
-            case ev.Status(pin=pin) if pin != self.pin:
-                self.pin = pin
-                self._send([OptionsUpdate(controls.options(pin))])
+            case ev.Status():
+                self._send(self._changes(update))
             case ev.Halted(message):
                 self._asker.withdraw_all()
                 self._tell(message)
@@ -119,21 +139,53 @@ class View:
             case _:
                 pass
 
+    def _changes(self, status: ev.Status) -> Iterator[Update]:
+        before, options, self.status = self.status, self.options, status
+        if self.options != options:
+            yield OptionsUpdate(self.options)
+        if status.mode != before.mode:
+            yield ModeUpdate(status.mode)
+        if status.commands != before.commands:
+            yield controls.commands(status)
+        if status.window and status.tokens not in (None, before.tokens):
+            yield UsageUpdate(status.tokens or 0, status.window)
+
+    async def _share_file(self, wanted: ev.FileWanted) -> None:
+        text = None
+        with suppress(RpcError):
+            if wanted.text is None:
+                read = acp.ReadFile(self.id, wanted.path)
+                text = (await self._peer.call(acp.READ_FILE, read).result()).content
+            else:
+                write = acp.WriteFile(self.id, wanted.path, wanted.text)
+                await self._peer.call(acp.WRITE_FILE, write).result()
+                text = ""
+        await self._link.send(ev.FileAnswer(wanted.id, text))
+
     def _note(self, event: ev.Event | ev.Unknown, turn: int) -> None:
+        if isinstance(event, ev.RouteDecided | ev.TurnFinished):
+            self._starter = event.surface if isinstance(event, ev.RouteDecided) else ""
         match event:
             case ev.PermissionApproved() | ev.PermissionDenied():
                 self._asker.withdraw(event.request)
             case ev.TurnFinished():
                 self._endings[turn] = event
+            case ev.Steered(queued) | ev.RouteDecided(queued=str(queued)):
+                self._taken_by[queued] = turn
+            case ev.MessageWithdrawn(queued):
+                self._taken_by[queued] = None
             case ev.SettingsReloaded():
-                # The session knows what this surface may do from when it joined: only tighten.
-                self._may_approve_egress &= self._read_setting()
+                # The session knows what this surface may do from when it joined, so only taking
+                # the Yes away can tighten that.
+                setting = self._read_setting()
+                if not setting or (setting == "person" and not self._info.needs_person):
+                    self._info = replace(self._info, may_approve_egress=False)
             case _:
                 pass
 
     def _ask(self, question: ev.Question) -> None:
         self._send(self._transcript.show(question.request))
-        self._asker.ask(question, may_approve_egress=self._may_approve_egress)
+        self._asker.ask(question, self._info)
 
     # The client's requests
 
@@ -141,8 +193,8 @@ class View:
         if isinstance(typed, ev.Prompt):
             return await self._prompt(typed)
         receipt = typed if isinstance(typed, ev.Receipt) else await self.order(typed)
-        if receipt.turn is not None:
-            return await self._ending(receipt.turn, self._cancels)
+        if isinstance(typed, ev.RunCommand) and receipt.ok:
+            await self._until(lambda: not self.status.busy)
         if receipt.message:
             self._send([report(receipt.message)])
         return "end_turn"
@@ -150,6 +202,7 @@ class View:
     async def order(self, command: ev.Command) -> ev.Receipt:
         receipt = await self._link.send(command)
         await self._until(lambda: len(self._events) >= receipt.seq)  # Its notice goes first.
+        await anyio.lowlevel.checkpoint()  # And the status that follows it.
         return receipt
 
     async def use_servers(self, offered: Sequence[acp.McpServer]) -> list[str]:
@@ -180,7 +233,7 @@ class View:
     async def leave(self) -> None:
         """End this client's own turn. One that another surface started is not ours to end."""
         try:
-            if self._prompts:
+            if self._prompts and self._starter in ("", self._info.name):
                 await self._link.send(ev.Cancel())
         finally:
             self._failure = self._failure or "The session was closed."
@@ -190,10 +243,14 @@ class View:
         cancels = self._cancels
         self._prompts.append(prompt.text)
         try:
-            receipt = await self._link.send(prompt)
-            if receipt.turn is None:
+            receipt = await self._link.send(ev.Say(prompt))
+            if not receipt.ok:
                 raise ev.SaysoError(receipt.message)
-            return await self._ending(receipt.turn, cancels)
+            if queued := receipt.queued:
+                self._tell("Queued. /unqueue takes it back.")
+                await self._until(lambda: queued in self._taken_by)
+            turn = self._taken_by.get(queued) if queued else receipt.turn
+            return await self._ending(turn, cancels) if turn else "cancelled"
         except anyio.get_cancelled_exc_class():  # The client withdrew the request itself.
             with anyio.move_on_after(_CANCEL_S, shield=True):
                 await self.cancel()

@@ -129,6 +129,7 @@ class Api:
         self.timeouts = timeouts
         self._settings = settings
         self._token = _read_token(settings.token_env)
+        self.host = settings.api_url.partition("//")[2].partition("/")[0].rpartition("@")[2]
         self.bot_key = sha256(self._token.encode()).hexdigest()[:16]
         """Names the bot in file names."""
 

@@ -83,7 +83,7 @@ def _text(request: PermissionRequest) -> str:
 def _messages(text: str, session: str) -> tuple[str, ...]:
     """The whole text under headings, or nothing if that would take too many messages."""
     heading = f"Session {short_id(session)}"
-    parts = list(_split(text[: MAX_MESSAGES * _PART_UNITS + 1]))
+    parts = list(split(text[: MAX_MESSAGES * _PART_UNITS + 1]))
     if len(parts) > MAX_MESSAGES:
         return ()
     if len(parts) == 1:
@@ -95,7 +95,7 @@ def _messages(text: str, session: str) -> tuple[str, ...]:
     )
 
 
-def _split(text: str) -> Iterator[str]:
+def split(text: str) -> Iterator[str]:
     while text:
         # A character that the cut would halve is left out here, and opens the next part.
         part = text.encode("utf-16-le")[: 2 * _PART_UNITS].decode("utf-16-le", "ignore")

@@ -5,19 +5,22 @@ fails the surface is offline, which abstains, and cards for open questions wait 
 """
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Final
 
 import anyio
 from msgspec import Struct
 
+from ...core.text import printable
 from ...core.wording import offered
-from ...events import Answer, Offer, Presence
+from ...events import Answer, Disclose, Offer, Presence, Receipt
 from ...session.surface import Link
 from ..choices import key_of
 from .api import NO_PREVIEW, Api, Sent, TelegramError
-from .cards import Card
+from .cards import Card, split
 from .peers import button_data
 
+STAYS_HERE: Final = "The reply stays on your machine, as it may hold private text."
 _ROUNDS: Final = 3
 """How often a card may fail. Telegram can reject one card and take all else."""
 
@@ -28,6 +31,7 @@ class Posting(Struct):
     request: str
     card: Card
     offers: tuple[Offer, ...] = ()
+    can_last: bool = False
     result: str | None = None
     sent: list[int] = []
     taps: set[str] = set()
@@ -69,6 +73,26 @@ class Chat:
         if posting.sent:
             await self._edit(posting)
 
+    async def tell(self, text: str, *, is_reply: bool = False) -> None:
+        """Send a message that asks nothing. If it cannot go now, it never does."""
+        receipt = await self.disclose(text, is_reply=is_reply)
+        if not receipt.ok:
+            if is_reply:
+                await self.tell(STAYS_HERE)
+            return
+        with suppress(TelegramError):
+            for part in split(printable(receipt.message)):
+                await self._api.call(
+                    "sendMessage",
+                    object,
+                    chat_id=self._user_id,
+                    text=part,
+                    link_preview_options=NO_PREVIEW,
+                )
+
+    async def disclose(self, text: str, *, is_reply: bool = False) -> Receipt:
+        return await self._link.send(Disclose(self._api.host, text, is_reply))
+
     async def mend(self) -> None:
         """After a card failed, find out when messages arrive again, without leaving one."""
         while True:
@@ -93,6 +117,8 @@ class Chat:
             if posting.result:
                 break
             last = len(posting.sent) == len(messages) - 1
+            if not (await self.disclose(messages[len(posting.sent)])).ok:
+                return False
             try:
                 sent = await self._api.call(
                     "sendMessage",
@@ -112,7 +138,8 @@ class Chat:
         """An edit that names no keyboard removes the buttons."""
         for _ in range(_ROUNDS):
             await self._until(lambda: self._online or self._ended)
-            if not self._online:
+            text = posting.card.closed(len(posting.sent) - 1, posting.result or "")
+            if not (self._online and (await self.disclose(text)).ok):
                 return
             try:
                 await self._api.call(
@@ -120,7 +147,7 @@ class Chat:
                     object,
                     chat_id=self._user_id,
                     message_id=posting.sent[-1],
-                    text=posting.card.closed(len(posting.sent) - 1, posting.result or ""),
+                    text=text,
                     link_preview_options=NO_PREVIEW,
                 )
                 return
@@ -138,6 +165,7 @@ class Chat:
         if posting.card.may_approve:
             rows[0].append(button("Yes", "y"))
             rows += ([button(offered(offer), key_of(offer.choice))] for offer in posting.offers)
+            rows += [[button("Always, this session", "s")]] * posting.can_last
         return {"inline_keyboard": rows}
 
     @property

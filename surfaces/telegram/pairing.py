@@ -22,13 +22,26 @@ from .peers import Call, Peers, Reply, Said
 from .poller import listening
 
 CODE_LIFE_S: Final = 600
+_CHOICES: Final = """
+Telegram can read all that is in this chat. Two settings under [telegram] say how much that is:
+  detail = "{detail}"   With "minimal", cards hold no prompt, code or path. With "full", they hold
+      commands and paths, and replies come too. (--detail)
+  prompts = {prompts}   With true, what you write there prompts and steers sayso. So can whoever
+      gets into your Telegram account. (--prompts)
+`sayso replay ledger` shows what went there."""
 
 
 async def pair(
-    home: Home, tell: Callable[[str], None], *, api_url: str | None, token_env: str | None
+    home: Home,
+    tell: Callable[[str], None],
+    *,
+    api_url: str | None,
+    token_env: str | None,
+    prompts: bool | None = None,
+    detail: str | None = None,
 ) -> None:
     """Pair, and write the result to the user's config. Other processes may be polling meanwhile."""
-    given = {"api_url": api_url, "token_env": token_env}
+    given = {"api_url": api_url, "token_env": token_env, "prompts": prompts, "detail": detail}
     changes = {key: value for key, value in given.items() if value is not None}
     settings = replace(current_settings(home.config), **changes)
     api = Api(settings, Timeouts())
@@ -46,6 +59,7 @@ async def pair(
     name = one_line(printable(outcome.name))
     tell(f"Paired with {name} (user {outcome.sender}), and saved in {home.config}.")
     tell(f"Sessions that start from now on, with {settings.token_env} set, ask there too.")
+    tell(_CHOICES.format(detail=settings.detail, prompts=str(settings.prompts).lower()))
 
 
 class _Pairing:

@@ -34,12 +34,21 @@ class Tapped(_Call, frozen=True, tag="tapped"):
     request: str
     approve: bool
     choice: Choice = Choice()
+    always: bool = False
 
 
 class Said(_Call, frozen=True, tag="said"):
     """A message. A session replies with its status, whatever the text."""
 
     name: str
+    text: str
+    at: float
+
+
+class Typed(_Call, frozen=True, tag="typed"):
+    """A message for one session, to be its prompt."""
+
+    message: int
     text: str
     at: float
 
@@ -54,9 +63,10 @@ class Reply(msgspec.Struct, frozen=True):
     text: str
     session: str | None = None
     busy: bool = False
+    takes_prompts: bool = False
 
 
-Call: TypeAlias = Tapped | Said | Stop
+Call: TypeAlias = Tapped | Said | Typed | Stop
 Handler: TypeAlias = Callable[[Call], Awaitable[Reply | None]]
 
 EXPIRED: Final = Reply("Expired: that question is no longer open.")
@@ -69,10 +79,10 @@ def button_data(peer: str, request: str, key: str) -> str:
     return f"{peer}:{request}:{key}"
 
 
-def read_button(data: str) -> tuple[str, str, bool, Choice] | None:
+def read_button(data: str) -> tuple[str, str, bool, Choice, bool] | None:
     match data.split(":"):
-        case [peer, request, key] if key in ("y", "n", *KEYS):
-            return peer, request, key != "n", KEYS.get(key, Choice())
+        case [peer, request, key] if key in ("y", "n", "s", *KEYS):
+            return peer, request, key != "n", KEYS.get(key, Choice()), key == "s"
         case _:
             return None
 

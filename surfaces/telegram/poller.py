@@ -15,16 +15,21 @@ import anyio
 import msgspec
 from anyio.abc import TaskGroup
 from filelock import FileLock, Timeout
+from msgspec.structs import replace
 
 from .api import NO_PREVIEW, Api, CallbackQuery, Message, TelegramError, Update
-from .peers import EXPIRED, Handler, Peers, Reply, Said, Stop, Tapped, read_button
+from .cards import short_id
+from .peers import EXPIRED, SILENT, Handler, Peers, Reply, Said, Stop, Tapped, Typed, read_button
 
 _BATCH: Final = 100
 _STALLED: Final = "The sayso process that polls the bot has stalled. Is it suspended?"
 
 Report: TypeAlias = Callable[[str], Awaitable[None]]
 """Is told why taps cannot be heard, or with an empty text that they can. It may be told often."""
-_HELP: Final = "/status shows the live sessions, and /cancel ends a running turn."
+_HELP: Final = (
+    "/status shows the live sessions, and /cancel ends a running turn. With prompts = true, other "
+    "text is a prompt, and /no NOTE denies the open question with a note."
+)
 _MAX_LISTED: Final = 20
 
 
@@ -65,8 +70,8 @@ class _Dispatcher:
             return
         reply = EXPIRED
         if button := read_button(query.data):
-            peer, request, approve, choice = button
-            call = Tapped(sender.id, query.id, request, approve, choice)
+            peer, answer = button[0], button[1:]
+            call = Tapped(sender.id, query.id, *answer)
             reply = await self._peers.call(peer, call) or EXPIRED
         self._tell("answerCallbackQuery", callback_query_id=query.id, text=reply.text)
         # Forged data can name an open card as its message. That card must keep its buttons.
@@ -89,9 +94,27 @@ class _Dispatcher:
                 text = _listed(replies)
             case "/cancel":
                 text = await self._cancel(replies, argument.strip(), Stop(sender.id, at))
-            case _:
+            case "/start" | "/help" | "":
                 text = _HELP
+            case _:
+                text = await self._prompt(
+                    replies, Typed(sender.id, message.message_id, message.text, at)
+                )
         self._tell("sendMessage", chat_id=sender.id, text=text, link_preview_options=NO_PREVIEW)
+
+    async def _prompt(self, sessions: dict[str, Reply], typed: Typed) -> str:
+        open_to = {
+            peer: short_id(s.session or "") for peer, s in sessions.items() if s.takes_prompts
+        }
+        if not open_to:
+            return _HELP
+        name, *rest = typed.text.split(maxsplit=1)
+        if rest and (named := {p: s for p, s in open_to.items() if s == name.lower().rstrip(":")}):
+            open_to, typed = named, replace(typed, text=rest[0])
+        if len(open_to) > 1:
+            names = ", ".join(sorted(open_to.values()))
+            return f"Several sessions are live. Start your message with one of their ids: {names}"
+        return (await self._peers.call(next(iter(open_to)), typed) or SILENT).text
 
     async def _cancel(self, sessions: dict[str, Reply], prefix: str, stop: Stop) -> str:
         named = {peer: s for peer, s in sessions.items() if (s.session or "").startswith(prefix)}

@@ -1,26 +1,34 @@
 """The Telegram surface of one session."""
 
+import re
 import time
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
-from typing import assert_never
+from typing import Final, TypeAlias, assert_never
 
 import anyio
 from anyio.abc import TaskGroup
+from msgspec.structs import replace
 
 from ... import events as ev
 from ...config import Home
 from ...config.settings import TelegramSettings
 from ...core.failures import describe
+from ...core.narration import narrate
 from ...core.status import sent_text
-from ...core.text import one_line, printable
+from ...core.text import last_lines, one_line, printable
 from ...core.wording import decided
 from ...session.surface import Link
+from ..slash import interpret
 from .api import Api, Timeouts
 from .cards import card_for, short_id
 from .chat import Chat, Posting
-from .peers import EXPIRED, Call, Peers, Reply, Said, Stop, Tapped
+from .peers import EXPIRED, Call, Peers, Reply, Said, Stop, Tapped, Typed
 from .poller import listening
+
+_Decision: TypeAlias = ev.PermissionApproved | ev.PermissionDenied
+_REPLY_CHARS: Final = 14_000
+_STALE_S: Final = 300
 
 
 class TelegramSurface:
@@ -74,6 +82,8 @@ class _Follower:
         self._status = status
         self._postings: dict[str, Posting] = {}
         self._started = self._turn_started = time.time()
+        self._reply, self._is_awaited = "", False
+        self._typed: set[int] = set()
 
     async def follow(self, updates: AsyncGenerator[ev.Update], cards: TaskGroup) -> None:
         """Return when the session ends or halts, or becomes local-only."""
@@ -86,14 +96,21 @@ class _Follower:
                 case ev.Question(request):
                     full = self._settings.detail == "full"
                     card = card_for(request, self._link.session, full=full)
-                    posting = Posting(request.request, card, update.offers)
+                    posting = Posting(request.request, card, update.offers, bool(request.scopes))
                     self._postings[request.request] = posting
                     cards.start_soon(self._chat.show, posting)
                 case ev.Record(event=ev.PermissionApproved() | ev.PermissionDenied() as decision):
                     if posting := self._postings.get(decision.request):
-                        self._chat.close(posting, decided(decision))
-                case ev.Record(event=ev.RouteDecided()):
-                    self._turn_started = time.time()
+                        self._chat.close(posting, decided(_without_content(decision)))
+                case ev.Record(event=ev.RouteDecided(surface=surface)):
+                    self._turn_started, self._reply = time.time(), ""
+                    self._is_awaited = surface == TelegramSurface.info.name
+                case ev.Record(event=ev.Replied(_, text)) if text.strip():
+                    self._reply = text
+                case ev.Record(event=ev.TurnFinished() as end):
+                    took_s = time.time() - self._turn_started
+                    if self._is_awaited or took_s >= self._settings.long_turn_s:
+                        cards.start_soon(self._tell_end, end, took_s, self._reply)
                 case _:
                     pass
         for posting in self._postings.values():
@@ -107,7 +124,9 @@ class _Follower:
             case Tapped():
                 return await self._tapped(call)
             case Said():
-                return self._report() if call.at >= self._started else None
+                return await self._report(call.text) if call.at >= self._started else None
+            case Typed():
+                return Reply(f"{short_id(self._link.session)}: {await self._take(call)}")
             case Stop():
                 return await self._stop(call)
             case _:
@@ -121,9 +140,47 @@ class _Follower:
             return Reply("This question cannot be approved from here.")
         posting.taps.add(tap.tap)
         # The receipt's message is not passed on, as it can hold a path.
-        if not (await self._link.send(ev.Answer(tap.request, tap.approve, tap.choice))).ok:
+        if not (
+            await self._link.send(ev.Answer(tap.request, tap.approve, tap.choice, tap.always))
+        ).ok:
             return EXPIRED
         return Reply("Approved." if tap.approve else "Denied.")
+
+    async def _tell_end(self, end: ev.TurnFinished, took_s: float, reply: str) -> None:
+        is_full = self._settings.detail == "full"
+        how = narrate(replace(end, message=""))
+        by = f", by {one_line(end.agent, 40)}" if end.agent else ""
+        await self._chat.tell(
+            f"Session {short_id(self._link.session)}\n{how}{by}, after {took_s:.0f} s"
+        )
+        if is_full and (text := "\n\n".join(filter(None, (reply, end.message)))):
+            await self._chat.tell(last_lines(text, _REPLY_CHARS), is_reply=True)
+
+    async def _take(self, typed: Typed) -> str:
+        """No receipt's message is passed on, as it can hold a path."""
+        if (
+            not self._settings.prompts or typed.message in self._typed
+        ):  # A new poller can repeat one.
+            return "that message was not taken again."
+        if typed.at < time.time() - _STALE_S:
+            return "that message has waited too long. Send it again."
+        self._typed.add(typed.message)
+        if note := re.fullmatch(r"/no(?:\s+(.*))?", typed.text, re.IGNORECASE | re.DOTALL):
+            asked = next((each for each in self._postings.values() if each.result is None), None)
+            receipt = asked and await self._link.send(
+                ev.Answer(asked.request, False, note=note[1] or "")
+            )
+            return "denied." if receipt and receipt.ok else "no question is open."
+        match meaning := interpret(typed.text, self._status.commands):
+            case ev.Prompt():
+                receipt = await self._link.send(ev.Say(meaning))
+                self._is_awaited |= receipt.ok
+                done = "queued. /unqueue takes it back." if receipt.queued else "working on it."
+            case ev.TakeBack() | ev.SetMode() | ev.Pin() | ev.Revoke():
+                receipt, done = await self._link.send(meaning), "done."
+            case _:
+                return "that works only at your machine."
+        return done if receipt.ok else "that could not be done."
 
     async def _stop(self, stop: Stop) -> Reply | None:
         name = short_id(self._link.session)
@@ -132,7 +189,7 @@ class _Follower:
         receipt = await self._link.send(ev.Cancel())
         return Reply(f"Cancelled the turn in {name}.") if receipt.ok else None
 
-    def _report(self) -> Reply:
+    async def _report(self, asked: str) -> Reply | None:
         status, session = self._status, self._link.session
         asking = any(posting.result is None for posting in self._postings.values())
         state = "waiting for an answer" if asking else "working" if status.busy else "idle"
@@ -140,4 +197,13 @@ class _Follower:
         where = "cloud" if status.off_machine else "local"
         sent = f"{sent_text(status)} sent off the machine"
         text = f"{short_id(session)}: {state}, {agent} ({where}), {sent}"
-        return Reply(text, session, status.busy)
+        is_listed = asked.strip().lower().startswith(("/status", "/cancel"))
+        if is_listed and not (await self._chat.disclose(text)).ok:
+            return None
+        return Reply(text, session, status.busy, self._settings.prompts)
+
+
+def _without_content(decision: _Decision) -> _Decision:
+    if isinstance(decision, ev.PermissionApproved):
+        return replace(decision, without=())
+    return replace(decision, note="")

@@ -1,10 +1,11 @@
 """A question on the plain terminal.
 
 Only a line that is exactly "y" or "yes", typed after the question is on screen, approves. What was
-typed ahead is thrown away, and a paste arrives wrapped in markers, so it never matches.
+typed ahead is thrown away, and so is a paste, known by its markers or by its several lines.
 """
 
 import os
+import select
 import termios
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -23,6 +24,7 @@ _STDIN: Final = 0
 _MARK_PASTES: Final = "\x1b[?2004h"
 _UNMARK_PASTES: Final = "\x1b[?2004l"
 _EDITOR_GRACE_S: Final = 2
+_PASTE_OVER_S: Final = 0.3
 
 
 async def ask(question: Question, link: Link) -> Answer:
@@ -32,13 +34,25 @@ async def ask(question: Question, link: Link) -> Answer:
         dialogue = _Dialogue(question, link, tty)
         dialogue.show()
         try:
-            while (line := await dialogue.read_line()) and await dialogue.obey(line.split()):
+            while (line := await dialogue.read_line()) and await dialogue.obey(
+                line.lower().split()
+            ):
                 pass
         finally:
             tty.write(f"{_UNMARK_PASTES}\n")
             termios.tcflush(_STDIN, termios.TCIFLUSH)
-    approve = None if line is None else line in ("y", "yes")
-    return Answer(question.request.request, approve, dialogue.question.choice)
+    request = question.request
+    match None if line is None else line.split(maxsplit=1):
+        case None:
+            return Answer(request.request, None)
+        case [word] if word.lower() in ("y", "yes"):
+            return Answer(request.request, True, dialogue.question.choice)
+        case [word] if word.lower() in ("a", "always") and request.scopes:
+            return Answer(request.request, True, always=True)
+        case [word, note] if word.lower().rstrip(",:.") in ("n", "no"):
+            return Answer(request.request, False, note=note)
+        case _:
+            return Answer(request.request, False)
 
 
 class _Dialogue:
@@ -50,7 +64,9 @@ class _Dialogue:
         self._say(f"\n{question_title(question.request)}", "bold")
         for label, value in question_facts(question.request):
             self._say(f"  {label + ':':<13}{value}".replace("\n", "\n" + " " * 13 + "| "))
-        if not question.preview:
+        if not question.request.leg:
+            always = "a for always, or " * bool(question.request.scopes)
+            self._say(f"  Type {always}n and a note for the model.", "dim")
             return
         keys = [f"{choices.key_of(each.choice)}  {offered(each)}" for each in question.offers]
         keys += ["u  Untick turns and files"] * bool(question.parts) + ["e  Edit the text"]
@@ -59,18 +75,23 @@ class _Dialogue:
         self._say("\n".join(f"    {key}" for key in keys), "dim")
 
     async def read_line(self) -> str | None:
-        termios.tcflush(_STDIN, termios.TCIFLUSH)
-        print(f"{_MARK_PASTES}Allow? [y/N] ", end="", file=self._tty, flush=True)
-        await anyio.wait_readable(_STDIN)
-        line = os.read(_STDIN, 4096)
-        return line.decode(errors="replace").strip().lower() if line else None
+        while True:
+            termios.tcflush(_STDIN, termios.TCIFLUSH)
+            print(f"{_MARK_PASTES}Allow? [y/N] ", end="", file=self._tty, flush=True)
+            await anyio.wait_readable(_STDIN)
+            if not (line := os.read(_STDIN, 4096)):
+                return None
+            if b"\x1b[20" not in line and not select.select([_STDIN], [], [], 0)[0]:
+                return line.decode(errors="replace").strip()
+            await _let_paste_pass()
+            self._say("\nA paste answers nothing. Type your answer.", "dim")
 
     async def obey(self, words: list[str]) -> bool:
         """Whether these words are about the text, and so no answer."""
         question = self.question
         offers = {choices.key_of(each.choice): each.choice for each in question.offers}
         try:
-            match words if question.preview else []:
+            match words if question.request.leg else []:
                 case ["v"]:
                     self._say("| " + question.preview.replace("\n", "\n| "))
                     self._say(question_title(question.request), "bold")
@@ -118,6 +139,15 @@ class _Dialogue:
 
     def _say(self, text: str, style: Style = "plain") -> None:
         print(styled(text, style, self._tty), file=self._tty)
+
+
+async def _let_paste_pass() -> None:
+    while True:
+        termios.tcflush(_STDIN, termios.TCIFLUSH)
+        with anyio.move_on_after(_PASTE_OVER_S) as quiet:
+            await anyio.wait_readable(_STDIN)
+        if quiet.cancelled_caught or not os.isatty(_STDIN):
+            return
 
 
 async def _run_editor(file: Path, tty: TextIO) -> None:

@@ -1,12 +1,14 @@
 """The surface behind `sayso run`, and its session, which lasts for one turn."""
 
 import itertools
+import json
 import sys
 from contextlib import aclosing
 from pathlib import Path
 from typing import Final
 
 import anyio
+import msgspec
 from anyio.abc import TaskGroup
 from msgspec.structs import replace
 
@@ -35,9 +37,10 @@ async def run_once(
     local_only: bool = False,
     silent: bool = False,
     remote: bool = False,
+    streams: bool = False,
 ) -> Result:
     validate_prompt(prompt)  # Before a log is made for it.
-    terminal = Terminal(prompt, silent=silent, remote=remote)
+    terminal = Terminal(prompt, silent=silent, remote=remote, streams=streams)
 
     def interrupt(_: object) -> None:
         session.cancel()
@@ -49,6 +52,7 @@ async def run_once(
         on_signal(interrupt),
     ):
         # With no other surface set up, a seat that stays silent gives someone time to attach.
+        session.stop_after_this_turn()
         settings = session.config.settings
         wait = remote and not (settings.telegram or settings.surfaces)
         with session.attach(_SOMEONE_TO_COME, answers=wait), session.attach(terminal.info) as link:
@@ -64,7 +68,15 @@ class Terminal:
 
     info = ev.SurfaceInfo("terminal")
 
-    def __init__(self, prompt: ev.Prompt, *, silent: bool = False, remote: bool = False) -> None:
+    def __init__(
+        self,
+        prompt: ev.Prompt,
+        *,
+        silent: bool = False,
+        remote: bool = False,
+        streams: bool = False,
+    ) -> None:
+        self._streams = streams
         self._remote = remote
         self._prompt = prompt
         self._silent = silent
@@ -97,6 +109,8 @@ class Terminal:
         await self.outlet.flush()
 
     async def _handle(self, update: ev.Update, link: Link, tasks: TaskGroup) -> None:
+        if self._streams and isinstance(update, ev.Record):
+            self.outlet.put(f"{_json_line(update)}\n", sys.stdout)
         match update:
             case ev.Question(request) if self._silent or not sys.stdin.isatty():
                 await link.send(ev.Answer(request.request, None))
@@ -112,6 +126,8 @@ class Terminal:
                 self._screen.note(f"warning: {text}", "yellow")
             case _ if self._silent:
                 pass
+            case ev.ToolOutput(_, text):
+                self._waiting_for = text.strip().rpartition("\n")[2] or self._waiting_for
             case ev.Progress(text):
                 self._wait_for(text)
             case ev.Delta(agent, _, reasoning=True):
@@ -193,6 +209,11 @@ class Terminal:
                 seconds = anyio.current_time() - self._busy_since
                 self._screen.status(f"{frame} {one_line(self._waiting_for)} ({seconds:.0f}s)")
                 await self.outlet.flush()
+
+
+def _json_line(record: ev.Record) -> str:
+    place = {"seq": record.seq, "at": record.at, "turn": record.turn}
+    return json.dumps(place | msgspec.to_builtins(record.event))
 
 
 def _ending_style(end: ev.TurnFinished) -> Style:

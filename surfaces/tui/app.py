@@ -1,5 +1,6 @@
 """Joining the screen to a session: updates go into the feed, and what is typed becomes commands."""
 
+from collections.abc import Sequence
 from contextlib import aclosing
 from functools import partial
 from typing import Final
@@ -41,12 +42,18 @@ class SaysoApp(App[None]):
     TITLE = "sayso"
     ENABLE_COMMAND_PALETTE = False
 
-    def __init__(self, sessions: Sessions, driver: type[Driver] | None = None) -> None:
+    def __init__(
+        self,
+        sessions: Sessions,
+        driver: type[Driver] | None = None,
+        first: Sequence[ev.Command] = (),
+    ) -> None:
         super().__init__(driver)
         self.register_theme(_THEME)
         self.theme = _THEME.name
         self.chat = Chat()
-        self._sessions = sessions
+        self.chat.composer.completer.workspace = sessions.workspace
+        self._sessions, self._first = sessions, first
         self._in_order = anyio.Lock(fast_acquire=True)
         """Keeps commands in the order typed, and a prompt's echo ahead of its turn's events."""
 
@@ -65,6 +72,9 @@ class SaysoApp(App[None]):
 
     def on_composer_submitted(self, submitted: Composer.Submitted) -> None:
         self.run_worker(partial(self._obey, submitted.text))
+
+    def on_composer_taken_back(self) -> None:
+        self.run_worker(partial(self._send, ev.TakeBack()))
 
     def on_card_answered(self, answered: Card.Answered) -> None:
         self.run_worker(partial(self._send, answered.answer))
@@ -104,37 +114,65 @@ class SaysoApp(App[None]):
                 async for update in updates:
                     async with self._in_order:
                         feed.apply(update)
+                    if isinstance(update, ev.CaughtUp):
+                        self.run_worker(self._begin)
         except ev.SaysoError as error:
             feed.end(str(error))
         feed.end(f"The session's process is gone. `sayso resume {link.session}` takes it up again.")
 
+    async def _begin(self) -> None:
+        """Do what the command line asks. A prompt must not go to an agent that was not meant."""
+        first, self._first = self._first, ()
+        is_well = True
+        for command in first:
+            text = command.text if isinstance(command, ev.Prompt) else ""
+            if is_well or isinstance(command, ev.SetMode):
+                is_well &= await self._carry_out(command, text)
+            elif text:
+                self.chat.composer.give_back(text)
+
+    async def _list_models(self) -> None:
+        self.chat.composer.completer.models = (await self._ask(ev.Query("models"))).choices
+
+    def on_text_area_changed(self) -> None:
+        if self.chat.composer.text.lower() == "/model ":
+            self.run_worker(self._list_models)
+
     async def _obey(self, text: str) -> None:
+        status = self.chat.feed.status
+        meaning = slash.interpret(text, status.commands if status else ())
+        if isinstance(meaning, ev.Receipt) and text.strip().lower() == "/help":
+            meaning = ev.Receipt(message=f"{meaning.message}\n\n{KEYS}")
+        await self._carry_out(meaning, text)
+
+    async def _carry_out(self, meaning: ev.Command | ev.Receipt, text: str) -> bool:
         async with self._in_order:
-            chat = self.chat
-            match meaning := slash.interpret(text):
-                case ev.Receipt(ok, message):
-                    keys = f"\n\n{KEYS}" if text.strip().lower() == "/help" else ""
-                    chat.feed.note(message + keys, "plain" if ok else "error")
+            chat, receipt = self.chat, ev.Receipt()
+            match meaning:
+                case ev.Receipt():
+                    receipt = meaning
                 case ev.StartOver():
                     await self._open(None)
                 case ev.Prompt():
-                    receipt = await self._ask(meaning)
-                    if receipt.turn is None:
+                    receipt = await self._ask(ev.Say(meaning))
+                    if receipt.turn:
+                        chat.feed.echo(receipt.turn, meaning.text)
+                    elif receipt.queued:
+                        chat.feed.queued[receipt.queued] = text
+                    else:
                         chat.composer.give_back(text)
-                        chat.activity.flash(receipt.message)
-                        return
-                    chat.feed.echo(receipt.turn, meaning.text)
                 case _:
                     receipt = await self._ask(meaning)
-                    if receipt.message:
-                        chat.feed.note(receipt.message, "plain" if receipt.ok else "error")
+            if receipt.message:
+                chat.feed.note(receipt.message, "plain" if receipt.ok else "error")
             chat.transcript.follow()
+            return receipt.ok
 
     async def _ask(self, command: ev.Command) -> ev.Receipt:
         link = self._sessions.link
         return await link.send(command) if link else ev.Receipt(False, "No session is open.")
 
-    async def _send(self, command: ev.Answer | ev.Cancel) -> None:
+    async def _send(self, command: ev.Answer | ev.Cancel | ev.TakeBack) -> None:
         if not (receipt := await self._ask(command)).ok:
             self.chat.activity.flash(receipt.message)
 

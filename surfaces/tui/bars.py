@@ -1,6 +1,7 @@
 """The two lines that are always there: what the turn is doing, and where data goes."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from pathlib import PurePath
 from time import monotonic
 from typing import Final
 
@@ -8,13 +9,14 @@ from textual.content import Content
 from textual.widgets import Static
 
 from ...core.status import sent_text
-from ...core.text import one_line
-from ...events import Status
+from ...core.text import counted, one_line
+from ...events import Queued, Status
 from .draw import plain
 from .feed import Feed
 
 _SPINNER: Final = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
 _FLASH_S: Final = 4
+_QUEUE_LINES: Final = 3
 _GAP: Final = Content.styled(" · ", "$text-muted")
 
 
@@ -45,7 +47,9 @@ class ActivityLine(Static):
         elif feed.ended:
             line = plain("/new starts a session · Ctrl+R sessions · Ctrl+Q quit")
         elif feed.questions:
-            line = plain("Waiting for your answer. Typing never answers · Esc cancel")
+            line = plain(
+                "Waiting for your answer. Ctrl+B denies with your draft as a note · Esc cancel"
+            )
         elif feed.busy:
             doing = f"{one_line(feed.activity, 52)} ({now - self._idle_at:.0f}s) · Esc cancel"
             line = plain(f"{_SPINNER[int(now * 10) % len(_SPINNER)]} ", "$text-primary") + plain(
@@ -55,6 +59,22 @@ class ActivityLine(Static):
             line = plain("Enter send · Ctrl+J new line · Ctrl+R sessions · Ctrl+Q quit")
         if self.content != line:
             self.update(line, layout=False)
+
+
+class QueueLines(Static):
+    DEFAULT_CSS = """
+    QueueLines {
+        display: none; height: auto; padding: 0 2; color: $text-muted;
+        text-wrap: nowrap; text-overflow: ellipsis;
+    }
+    """
+
+    def show(self, queued: Sequence[Queued]) -> None:
+        lines = [f"Queued: {one_line(each.text, 200)}" for each in queued[-_QUEUE_LINES:]]
+        text = plain("\n".join([*lines, f"{len(queued)} waiting · ↑ takes the last back"]))
+        self.display = bool(queued)
+        if queued and self.content != text:
+            self.update(text)
 
 
 class StatusLine(Static):
@@ -85,16 +105,31 @@ def _parts(status: Status) -> Iterator[Content]:
     place, colour = ("cloud", "warning") if status.off_machine else ("local", "success")
     badge = plain(f" {place} ", f"bold $text-{colour} on ${colour}-muted")
     yield badge + plain(" agent: ") + plain(status.agent, "bold")
+    if status.model:
+        yield plain(one_line(PurePath(status.model).name, 28))
+    if status.tokens and status.window:
+        share = status.tokens / status.window
+        yield plain(f"{share:.0%} of {status.window / 1000:.0f}k", "$text-warning" * (share > 0.7))
+    elif status.tokens:
+        yield plain(f"{status.tokens:,} tokens")
+    if status.mode != "edit":
+        yield plain(f"{status.mode} mode", "bold $text-primary")
     grants = ", ".join(
         agent if authority == "approval" else f"{agent} (config)"
         for agent, authority in status.grants.items()
     )
     yield plain(f"grants: {grants or 'none'}", "$text-warning" if grants else "")
     yield plain(f"{sent_text(status)} sent", "$text-warning" if status.bytes_sent else "")
+    if status.jobs:
+        yield plain(counted(status.jobs, "job"))
     for surface in status.offline:
         yield plain(f"{surface.capitalize()} offline", "$text-error")
     if status.local_only:
         yield plain("local-only", "$text-success")
-    for label, value in (("pin", status.pin), ("task", status.task), ("check", status.check)):
+    for label, value in (
+        ("pin", status.pin or status.pinned_agent),
+        ("task", status.task),
+        ("check", status.check),
+    ):
         if value:
             yield plain(f"{label}: {one_line(value, 24)}")

@@ -30,6 +30,7 @@ _RESULTS: Final[dict[ToolStatus, tuple[str, str]]] = {
     "unknown": ("outcome unknown", "$text-warning"),
 }
 _OPEN_DIFF_LINES: Final = 40
+_LIVE_LINES: Final = 5
 _REST: Final = 8
 """A reply that streams gets one part in this many of the time, so a long one cannot slow typing."""
 
@@ -48,6 +49,7 @@ class Block(Widget):
         super().__init__(classes=type(item).__name__.lower())
         self.item = item
         self.is_open = isinstance(item, Diff) and item.change.diff.count("\n") <= _OPEN_DIFF_LINES
+        self.is_open |= isinstance(item, Call) and item.is_own
         self._drawn: tuple[int, Content] | None = None
         self._rests_until = 0.0
 
@@ -97,6 +99,14 @@ class Block(Widget):
             case Reasoning(text):
                 head = draw.plain(f"Reasoning, {counted(len(text.split()), 'word')}", "$text-muted")
                 return self._fold(head, lambda: draw.excerpt(text, "italic $text-muted"))
+            case Call(end=None, so_far=so_far) if so_far and not self.is_open:
+                lines = (
+                    f"\n  {one_line(line, width - 2)}"
+                    for line in so_far.splitlines()[-_LIVE_LINES:]
+                )
+                return self._fold(_call_head(item, width), Content) + draw.plain(
+                    "".join(lines), "$text-muted"
+                )
             case Call():
                 return self._fold(_call_head(item, width), lambda: _call_body(item))
             case Diff(change):
@@ -127,7 +137,7 @@ def _call_body(call: Call) -> Content:
     given = "\n".join(f"{name}: {value}" for name, value in arguments.items())
     parts = (
         draw.excerpt(given, "$text-muted"),
-        draw.excerpt(call.end.output if call.end else ""),
+        draw.excerpt(call.end.output if call.end else call.so_far),
     )
     return Content("\n").join([part for part in parts if part])
 

@@ -42,8 +42,12 @@ class Card(VerticalGroup):
     Card > HorizontalGroup { margin-top: 1; }
     Card Static { width: auto; margin-right: 1; padding: 0 1; background: $panel; }
     Card #deny { background: $error-muted; color: $text-error; text-style: bold; }
-    Card #allow { background: $success-muted; color: $text-success; text-style: bold; }
-    Card #deny.off, Card #allow.off { background: $surface; color: $text-muted; text-style: none; }
+    Card #allow, Card #always {
+        background: $success-muted; color: $text-success; text-style: bold;
+    }
+    Card #deny.off, Card #allow.off, Card #always.off {
+        background: $surface; color: $text-muted; text-style: none;
+    }
     """
 
     @dataclass
@@ -56,7 +60,9 @@ class Card(VerticalGroup):
         self.facts = Facts()
         self.handoff = Handoff()
         self._stirred = 0.0
-        self._keys: Final = {name: Static(id=name) for name in ("deny", "allow", "text", "less")}
+        self._keys: Final = {
+            name: Static(id=name) for name in ("deny", "allow", "always", "text", "less")
+        }
 
     def compose(self) -> ComposeResult:
         yield self.facts
@@ -86,14 +92,24 @@ class Card(VerticalGroup):
     def stir(self) -> None:
         self._stirred = monotonic()
 
-    def answer(self, approve: bool, pressed: float) -> None:
+    def answer(
+        self, approve: bool, pressed: float, *, always: bool = False, note: str = ""
+    ) -> bool:
         """`pressed` is when the key went down, which on a busy machine is well before now."""
+        question = self.question
         if pressed < self._stirred + STILL_S:
             self.stir()
-        elif self.question and not (approve and self.facts.unshown):
-            request, choice = self.question.request.request, self.question.choice
-            self.post_message(self.Answered(Answer(request, approve, choice)))
-            self.stir()
+            return False
+        if (
+            not question
+            or (approve and self.facts.unshown)
+            or (always and not question.request.scopes)
+        ):
+            return False
+        answer = Answer(question.request.request, approve, question.choice, always, note)
+        self.post_message(self.Answered(answer))
+        self.stir()
+        return True
 
     def toggle_text(self) -> None:
         if self.question and self.question.preview:
@@ -108,7 +124,8 @@ class Card(VerticalGroup):
         elif click.widget is self._keys["less"]:
             await self.run_action("app.trim")
         else:
-            self.answer(click.widget is self._keys["allow"], click.time)
+            is_always = click.widget is self._keys["always"]
+            self.answer(click.widget is not self._keys["deny"], click.time, always=is_always)
 
     def _show_keys(self, question: Question, waiting: int) -> None:
         still, unshown = monotonic() >= self._stirred + STILL_S, self.facts.unshown
@@ -123,6 +140,8 @@ class Card(VerticalGroup):
         self._label("deny", "Ctrl+N Deny" if still else "Ctrl+N wait", on=still)
         self._label("allow", allow, on=still and not unshown)
         self._label("text", "Ctrl+T Back" if self.reading else "Ctrl+T Exact text", on=True)
+        self._label("always", "Ctrl+G Always", on=still and not unshown)
+        self._keys["always"].display = bool(question.request.scopes)
         self._label("less", "Ctrl+L Send less", on=True)
         self._keys["text"].display = self._keys["less"].display = bool(question.preview)
         offers = () if question.choice.is_narrow else question.offers

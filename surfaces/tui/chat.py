@@ -9,24 +9,25 @@ from textual.binding import Binding
 from textual.message import Message
 from textual.screen import Screen
 
-from .bars import ActivityLine, StatusLine
+from .bars import ActivityLine, QueueLines, StatusLine
 from .card import Card
 from .composer import Composer
 from .feed import Feed
 from .transcript import Transcript
 
 KEYS: Final = """\
-Enter, Ctrl+J            Send; start a new line
-Up, Down, Tab            Go through the history; complete a command
+Enter, Ctrl+J            Send, or steer the running turn; start a new line
+Up, Down, Tab            Go through the history; complete a command or an @path
 Esc                      Cancel the turn
 Ctrl+Y, Ctrl+N, Ctrl+T   Allow; deny; read a handoff's exact text
+Ctrl+G, Ctrl+B           Allow for this session; deny, with the draft as a note
 Ctrl+L                   Send less of a handoff, or ask for advice only
 PgUp, PgDn               Scroll
 Shift+Tab, Tab, Ctrl+O   Select a call, diff or reasoning; fold it
 Ctrl+C                   Copy, or clear the draft, or cancel
 Ctrl+R, Ctrl+Q           Pick a session; quit"""
 
-_ANSWERS: Final = {"ctrl+y": True, "ctrl+n": False}
+_ANSWERS: Final = {"ctrl+y": True, "ctrl+g": True, "ctrl+n": False, "ctrl+b": False}
 _EDITS: Final = ("enter", "backspace", "ctrl+j", "ctrl+k", "ctrl+u", "ctrl+w", "ctrl+z")
 _AGAIN: Final = "Ctrl+C again quits."
 _FRAME_S: Final = 1 / 20
@@ -69,11 +70,11 @@ class Chat(Screen[None]):
         self.card = Card()
         self.composer = Composer()
         self.activity = ActivityLine()
-        self._status = StatusLine()
+        self._queue, self._status = QueueLines(), StatusLine()
         self._remembered = 0
 
     def compose(self) -> ComposeResult:
-        yield from (self.transcript, self.card, self.activity)
+        yield from (self.transcript, self.card, self._queue, self.activity)
         yield from (self.composer.menu, self.composer, self._status)
 
     def on_mount(self) -> None:
@@ -93,7 +94,10 @@ class Chat(Screen[None]):
         if not isinstance(event, events.Key | events.Paste) or not self.is_active:
             return False
         if isinstance(event, events.Key) and event.key in _ANSWERS:
-            self.card.answer(_ANSWERS[event.key], event.time)
+            note = self.composer.text if event.key == "ctrl+b" else ""
+            always = event.key == "ctrl+g"
+            if self.card.answer(_ANSWERS[event.key], event.time, always=always, note=note) and note:
+                self.composer.discard()
             return True
         if isinstance(event, events.Paste) or event.is_printable or event.key in _EDITS:
             self.card.stir()
@@ -153,7 +157,10 @@ class Chat(Screen[None]):
         for prompt in feed.prompts[self._remembered :]:
             self.composer.remember(prompt)
         self._remembered = len(feed.prompts)
-        self.composer.status = feed.status
+        while feed.returned:
+            self.composer.give_back(feed.returned.pop())
+        self.composer.completer.status = feed.status
+        self._queue.show(feed.status.queued if feed.status else ())
         self.composer.menu_rows = 2 if feed.questions else 6
         self.transcript.show(feed)
         self.card.show(feed.questions.values())

@@ -1,57 +1,15 @@
 """The input: a draft of several lines, its history, and the menu of completions."""
 
-import re
 from dataclasses import dataclass
-from typing import Final
 
-from msgspec import Struct
 from textual import events
 from textual.content import Content
 from textual.message import Message
 from textual.widgets import Static, TextArea
 
 from ...core.text import printable
-from ...events import Status
-from ..slash import COMMANDS, Slash
+from .completion import Completer, Completion
 from .draw import plain
-
-_TYPED: Final = re.compile(r"/([a-z]*)(?: +(\S*))?", re.IGNORECASE)
-
-
-class _Completion(Struct, frozen=True):
-    text: str
-    usage: str
-    description: str = ""
-
-
-def _complete(draft: str, status: Status | None) -> list[_Completion]:
-    """What a half-typed slash command could become."""
-    if not (typed := _TYPED.fullmatch(draft)):
-        return []
-    name, argument = typed[1].lower(), typed[2]
-    if argument is None:
-        return [
-            _Completion(
-                f"/{c.name}{' ' * bool(c.argument)}", f"/{c.name} {c.argument}", c.description
-            )
-            for c in COMMANDS.values()
-            if c.name.startswith(name)
-        ]
-    choices = _choices(COMMANDS[name], status) if name in COMMANDS else []
-    return [_Completion(f"/{name} {c}", c) for c in choices if c.startswith(argument.lower())]
-
-
-def _choices(command: Slash, status: Status | None) -> list[str]:
-    """Read from the command's usage, where a word in lower case stands for itself."""
-    choices: list[str] = []
-    for word in command.argument.partition(" ")[0].strip("[]").split("|"):
-        if word.islower():
-            choices.append(word)
-        elif status and word == "AGENT":
-            choices += status.agents
-        elif status and command.name == "task":
-            choices += status.tasks
-    return choices
 
 
 class Composer(TextArea):
@@ -66,12 +24,18 @@ class Composer(TextArea):
     class Submitted(Message):
         text: str
 
+    class TakenBack(Message):
+        pass
+
     def __init__(self) -> None:
-        super().__init__(highlight_cursor_line=False, placeholder="A prompt, or / for commands")
+        super().__init__(
+            highlight_cursor_line=False,
+            placeholder="A prompt, / for commands, @ for files, ! for your shell",
+        )
         self.cursor_blink = False
         self.menu = Static(id="menu")
         self.menu_rows = 1
-        self.status: Status | None = None
+        self.completer = Completer()
         self._past: list[str] = []
         self._recalled: int | None = None
         self._put_aside = ""
@@ -134,6 +98,10 @@ class Composer(TextArea):
             self._choice = (self._choice + direction) % len(completions)
             self._show_menu()
             return True
+        status = self.completer.status
+        if direction < 0 and not self.text and status and status.queued:
+            self.post_message(self.TakenBack())
+            return True
         index = (len(self._past) if self._recalled is None else self._recalled) + direction
         if not (at_edge or self._is_recalled()) or not 0 <= index <= len(self._past):
             return False
@@ -151,8 +119,8 @@ class Composer(TextArea):
             and self.text == printable(self._past[self._recalled])
         )
 
-    def _completions(self) -> list[_Completion]:
-        return [] if self._is_recalled() else _complete(self.text, self.status)
+    def _completions(self) -> list[Completion]:
+        return [] if self._is_recalled() else self.completer.complete(self.text)
 
     def _show_menu(self) -> None:
         completions = self._completions()

@@ -33,6 +33,9 @@ class Reasoning(Struct, eq=False):
 class Call(Struct, eq=False):
     start: ev.ToolStarted
     end: ev.ToolFinished | None = None
+    so_far: str = ""
+    is_own: bool = False
+    """The person ran it."""
 
 
 class Diff(Struct, eq=False):
@@ -59,6 +62,10 @@ class Feed:
         self.activity = ""
         self.prompts: list[str] = []
         """Those that were not typed here and now, for the input's history."""
+        self.queued: dict[str, str] = {}
+        """What was typed here and has had to wait."""
+        self.returned: list[str] = []
+        """Those of them that no engine will get, for the input to take back."""
         self.is_fresh = True
         self.ended = False
         self._streams: dict[type[Reply | Reasoning], Reply | Reasoning] = {}
@@ -99,13 +106,17 @@ class Feed:
                 self._stream(Reasoning if reasoning else Reply).text += text
             case ev.Progress(text):
                 self.activity = text
+            case ev.ToolOutput(name, text):
+                if call := self._calls.get(name):
+                    call.so_far = text
+                    self.changed.add(call)
             case ev.Question(request):
                 self.questions[request.request] = update
             case ev.Status():
                 self.status = update
             case ev.Halted(message):
                 self.end(message)
-            case ev.CaughtUp():
+            case ev.CaughtUp() | ev.FileWanted():
                 pass
             case _:
                 assert_never(update)
@@ -114,6 +125,24 @@ class Feed:
         match event := record.event:
             case ev.RouteDecided():
                 self.activity = "Working"
+                if text := self.queued.pop(event.queued or "", None):
+                    self.echo(record.turn, text)
+            case ev.Steered(queued, _, text):
+                self.queued.pop(queued, None)
+                self._add(Prompt("(erased)" if record.erased else text))
+            case ev.MessageWithdrawn(queued) if queued in self.queued:
+                self.returned.append(self.queued.pop(queued))
+            case ev.CommandStarted(name, _, command):
+                started = ev.ToolStarted("you", name, "execute", "!", command)
+                self._calls[name] = self._add(Call(started, is_own=True))
+                self.activity = "Running your command"
+            case ev.CommandFinished(name, code, output) if call := self._calls.pop(
+                event.call, None
+            ):
+                call.end = ev.ToolFinished(name, "ok" if code == 0 else "failed", output)
+                self.changed.add(call)
+                if event.is_private:
+                    self.note("It names a private file, so no model is told of it.", "quiet")
             case ev.TurnStarted(prompt):
                 self._started = record.turn
                 if record.turn not in self._own:
@@ -158,7 +187,7 @@ class Feed:
     def _decide(self, decision: ev.PermissionApproved | ev.PermissionDenied) -> None:
         self.questions.pop(decision.request, None)
         request = self._requests.pop(decision.request, None)
-        about = f"{question_title(request)} {one_line(request.subject, 60)}" if request else ""
+        about = f"{question_title(request)} {_subject(request)}" if request else ""
         notice = self.note(f"{decided(decision)} · {about}".rstrip(" ·"), "warning")
         if isinstance(decision, ev.PermissionApproved):
             notice.tone = "good"
@@ -181,6 +210,10 @@ class Feed:
         self.items.append(item)
         self.is_fresh &= not isinstance(item, Prompt)
         return item
+
+
+def _subject(request: ev.PermissionRequest) -> str:
+    return request.reason if request.kind == "edit" else one_line(request.subject, 60)
 
 
 def _tone(event: ev.Event | ev.Unknown) -> Tone:

@@ -19,6 +19,7 @@ from .draw import rows
 
 _LABEL_WIDTH: Final = 13
 _ROWS_AT_ONCE: Final = 500
+_DIFF_COLOURS: Final = {"+": "#73c991", "-": "#f07178"}
 
 
 class _Pager(ScrollView, can_focus=False):
@@ -84,7 +85,9 @@ class Facts(_Pager):
         self._unshown.discard(self.scroll_offset.y + y)
         row, style = self._row(y), self.rich_style
         label = Segment(row[:_LABEL_WIDTH], style + Style(dim=True))
-        return Strip([label, Segment(row[_LABEL_WIDTH:], style)])
+        value, is_diff = row[_LABEL_WIDTH:], self._request and self._request.kind == "edit"
+        colour = _DIFF_COLOURS.get(value[:1]) if is_diff else None
+        return Strip([label, Segment(value, style + Style(color=colour))])
 
     def _lay_out(self) -> None:
         if self._request and self._width > _LABEL_WIDTH + 1:

@@ -18,6 +18,8 @@ NAMES = {
     "agent",
     "agents",
     "previous",
+    "queued",
+    "model",
     "adviser",
     "destination",
     "hosts",

@@ -133,6 +133,12 @@ class Editor:
     async def session_update(self, session_id, update, **_):
         pass
 
+    async def read_text_file(self, path, **_):
+        return await self.read(path)
+
+    async def write_text_file(self, path, content, **_):
+        await self.write(path, content)
+
     async def request_permission(self, session_id, tool_call, options, **_):
         dialog = Dialog(session_id, tool_call, options)
         self.dialogs.append(dialog)

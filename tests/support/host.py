@@ -6,7 +6,7 @@ from contextlib import aclosing, asynccontextmanager
 from sayso.core.consent import Grant
 from sayso.core.endings import Failed
 from sayso.core.handoff import Brief
-from sayso.core.tool_policy import AskEgress, Facts
+from sayso.core.tool_policy import SAID_NO, AskEgress, Facts
 from sayso.events import SaysoError
 from sayso.privacy import Privacy
 from sayso.sandbox.shell import Shell, Walls
@@ -20,7 +20,7 @@ class RecordingHost:
         self.root = root.resolve()
         self.scratch = self.root.parent / "scratch"
         self.shell = Shell(self.root, os.environ, Walls(Privacy(str(self.root))))
-        self.agent = "agent"
+        self.agent, self.mode, self.editor = "agent", "edit", None
         self.confinement, self.permits = None, []
         self.off_machine = self.local_only = False
         self.calls = ToolCalls(self)
@@ -46,8 +46,16 @@ class RecordingHost:
 
     async def ask(self, question):
         if isinstance(question, AskEgress):
-            return await self.permit("egress", question.subject, question.destination)
-        return await self.permit(question.kind, question.subject, question.reason)
+            is_allowed = await self.permit("egress", question.subject, question.destination)
+        else:
+            is_allowed = await self.permit(question.kind, question.subject, question.reason)
+        return None if is_allowed else SAID_NO
+
+    def gauge(self, tokens, window):
+        pass
+
+    async def steers(self):
+        return []
 
     async def situation(self):
         return Facts(self.off_machine, self.local_only, await self.shell.is_sandboxed())

@@ -10,9 +10,11 @@ Each chat request takes the next reply from the script, or "ok" once that is emp
 - a function is given the request's body, may block, and returns any of these.
 """
 
+import asyncio
 import json
 import re
 import socket
+import threading
 import weakref
 from dataclasses import dataclass
 
@@ -132,3 +134,21 @@ def is_previewed(question, post):
     """Whether a chat request is of the size that a question gave, and says only what it showed."""
     texts = (message["content"] or "" for message in post.json()["messages"])
     return question.request.size == len(post.body) and all(t in question.preview for t in texts)
+
+
+class Held:
+    """A reply for a script, which is not given until `release`."""
+
+    def __init__(self, reply):
+        self._reply, self._arrived, self._released = reply, threading.Event(), threading.Event()
+
+    def __call__(self, _):
+        self._arrived.set()
+        self._released.wait(30)
+        return self._reply
+
+    async def arrival(self):
+        assert await asyncio.to_thread(self._arrived.wait, 30)
+
+    def release(self):
+        self._released.set()

@@ -1,6 +1,6 @@
 """Driving a real session in this process."""
 
-from contextlib import aclosing
+from contextlib import aclosing, asynccontextmanager
 from dataclasses import dataclass, field
 
 from sayso import events as ev
@@ -44,14 +44,14 @@ class Seen:
         return [tag_of(event) for event in self.events]
 
 
-async def turn(session, text="help", *, answer=None, choice=None, **options):
+async def turn(session, text="help", *, answer=None, choice=None, said=False, **options):
     """Run a turn as a person who gives every question the same answer, or each in a list its own.
 
     `choice` is for the first question. It may be a function of that question, as it is edited.
     """
-    seen = Seen()
+    seen, prompt = Seen(), ev.Prompt(text, **options)
     with session.attach(ev.SurfaceInfo("tui")) as link:
-        receipt = await link.send(ev.Prompt(text, **options))
+        receipt = await link.send(ev.Say(prompt) if said else prompt)
         assert receipt.ok, receipt.message
         async with aclosing(link.updates()) as updates:
             async for update in updates:
@@ -61,7 +61,7 @@ async def turn(session, text="help", *, answer=None, choice=None, **options):
                             update = await _trimmed(link, request.request, choice)
                         seen.questions.append(update)
                         approve = answer.pop(0) if isinstance(answer, list) else answer
-                        await link.send(ev.Answer(request.request, approve, update.choice))
+                        await link.send(_answer(update, approve))
                     case ev.Record(turn=receipt.turn, event=event):
                         seen.events.append(event)
                         if isinstance(event, ev.TurnFinished):
@@ -70,6 +70,16 @@ async def turn(session, text="help", *, answer=None, choice=None, **options):
                         break
     await session.finished()
     return seen
+
+
+def _answer(question, given):
+    """A bool or None, "always", or a note to go with a No."""
+    request = question.request.request
+    if given == "always":
+        return ev.Answer(request, True, always=True)
+    if isinstance(given, str):
+        return ev.Answer(request, False, note=given)
+    return ev.Answer(request, given, question.choice)
 
 
 async def _trimmed(link, request, choice):
@@ -92,6 +102,14 @@ async def next_update(updates, kind):
         if isinstance(found, kind):
             return found
     raise AssertionError(f"the session ended with no {kind}")
+
+
+@asynccontextmanager
+async def seated(session, **info):
+    """A link and its updates."""
+    with session.attach(ev.SurfaceInfo("tui", **info)) as link:
+        async with aclosing(link.updates()) as updates:
+            yield link, updates
 
 
 def script(source, **settings):

@@ -47,6 +47,8 @@ class Audit:
         self._approved: dict[str, ev.PermissionRequest] = {}
         self._calls: dict[str, ev.PermissionRequest] = {}
         """The approvals that are good for one tool call."""
+        self._hosts: dict[str, ev.PermissionRequest] = {}
+        """Those that are good for their hosts, for the session."""
         self._once: set[str] = set()
         self._for_advice: set[str] = set()
         self._trimmed = False
@@ -107,6 +109,8 @@ class Audit:
                     self._allow_call(event)
                 if event.measured and self._turn:
                     self._turn.measured[record.seq] = event
+            case ev.ChatSent() if self._local_only:
+                raise _BreachError("the session is local-only")
             case ev.RequestSent():
                 self._carry(event)
             case ev.TunnelOpened():
@@ -131,6 +135,7 @@ class Audit:
         self._questions.clear()
         self._approved.clear()
         self._calls.clear()
+        self._hosts.clear()
 
     def _adopt(self, policy: ev.Policy) -> None:
         self._local_only |= policy.local_only
@@ -144,10 +149,12 @@ class Audit:
 
     def _end_all_grants(self) -> None:
         self._approved.clear()
+        self._hosts.clear()
         self._revoked.update(self._policy.agents if self._policy else ())
 
     def _end_grants(self, event: ev.GrantsEnded) -> None:
         self._approved = {k: v for k, v in self._approved.items() if v.agent not in event.agents}
+        self._hosts = {k: v for k, v in self._hosts.items() if v.agent not in event.agents}
         self._trimmed |= event.cause == "trimmed"
         if event.cause != "reload":
             self._revoked.update(event.agents)
@@ -176,6 +183,8 @@ class Audit:
                 self._for_advice.add(event.request)
             if event.once or event.send != "conversation" or event.request in self._for_advice:
                 self._once.add(event.request)
+            if question and event.always and not question.leg:
+                self._hosts[event.request] = question
             if question:
                 (self._approved if question.leg else self._calls)[event.request] = question
 
@@ -211,6 +220,10 @@ class Audit:
                 raise _BreachError("the check's network lapsed when a private file was read")
             return
         yes = self._calls.pop(event.request or "", None)
+        if not yes and event.request in self._hosts and event.measured and event.hosts:
+            own = (each for each in self._hosts.values() if each.agent == event.agent)
+            if set(event.hosts) <= {host for each in own for host in each.hosts}:
+                return
         if not yes or (yes.agent, yes.destination) != (event.agent, event.destination):
             raise _BreachError("no approval is in force for that call")
 
@@ -282,7 +295,7 @@ def _require_standing_grant(policy: ev.Policy, route: ev.RouteDecided, leg: ev.L
         raise _BreachError(f"the config does not declare {leg.agent} as cloud")
     if declared.consent == "ask":
         raise _BreachError(f"the config says to ask before using {leg.agent}")
-    if chosen[leg.role] != leg.agent:
+    if chosen.get(leg.role) != leg.agent:
         raise _BreachError(f"the config did not choose {leg.agent} as its {leg.role} agent")
 
 

@@ -8,8 +8,8 @@ from msgspec import Struct
 
 from ... import events as ev
 from ...core import wording
-from ...core.explanation import HUMAN_MS
 from ...core.text import size_text
+from ...core.wording import HUMAN_MS
 
 Tone: TypeAlias = Literal["plain", "good", "warn", "bad", "egress"]
 

@@ -5,8 +5,11 @@ import io
 from collections.abc import Iterable, Iterator
 from typing import Literal
 
+from msgspec.structs import replace
+
 from ... import events as ev
 from ...core.text import counted, printable, size_text
+from ...core.wording import HUMAN_MS, USE_EDITOR_FLAG
 from .logs import Attributed, Log
 from .tables import short_time, table, user_text
 from .totals import Meter, Total, add_usage, cost_text, largest_first, totals_text
@@ -19,8 +22,8 @@ class LedgerRow(Attributed, omit_defaults=True):
     turn: int
     agent: str
     destination: str
-    via: ev.Via | Literal["call", "push"]
-    """How the turn got to the agent, `call` for a tool's or a check's network, or `push`."""
+    via: ev.Via | Literal["call", "push", "chat"]
+    """How the turn got to the agent, `call` for a tool's or a check's network, `push` or `chat`."""
     authority: ev.Authority | Literal["command"]
     surface: str | None
     """Where the approval was given."""
@@ -43,12 +46,18 @@ class LedgerRow(Attributed, omit_defaults=True):
     """In a search: the requests in which it was found."""
     lines_found: int | None = None
     """In a search for a file: how many of its lines were."""
+    too_fast: bool = False
+    """The approval came too fast for a person, so a program may have given it."""
+
+    def __post_init__(self) -> None:
+        self.too_fast = self.waited_ms is not None and self.waited_ms < HUMAN_MS
 
 
 def ledger_rows(log: Log) -> Iterator[LedgerRow]:
     """Each row comes as soon as its egress starts, and grows until its attempt is over."""
     asked: set[str] = set()
     approvals: dict[str | None, ev.PermissionApproved] = {}
+    chats: dict[str, LedgerRow] = {}
     row, reported, meter = None, False, Meter[LedgerRow]()
     for record in log.records():
         match event := record.event:
@@ -79,8 +88,22 @@ def ledger_rows(log: Log) -> Iterator[LedgerRow]:
                 reported = True
             case ev.ArchivePushed():
                 yield _push_row(record, event)
+            case ev.ChatSent():
+                if event.destination not in chats:
+                    yield chats.setdefault(event.destination, _chat_row(log, record, event))
+                chat = chats[event.destination]
+                chat.bytes, chat.requests = chat.bytes + event.bytes, (chat.requests or 0) + 1
             case _:
                 pass
+
+
+def _chat_row(log: Log, record: ev.Record, sent: ev.ChatSent) -> LedgerRow:
+    """One for all that a session's surface sent there."""
+    egress = ev.EgressStarted(
+        sent.surface, None, sent.destination, "config", None, 0, measured=True
+    )
+    free = {"input_tokens": 0, "output_tokens": 0, "cost_usd": 0}
+    return replace(_row(log, record, egress, None), via="chat", file_count=0, **free)
 
 
 def _row(
@@ -164,10 +187,12 @@ def ledger_text(rows: list[LedgerRow], *, whole: bool = True) -> str:
     totals: dict[str, Total] = {}
     for row in rows:
         totals.setdefault(row.destination, Total(row.destination)).add(row)
+    is_automatic = any(row.too_fast and row.surface == "acp" for row in rows)
+    advice = f"\n\nAn editor may have approved by itself. {USE_EDITOR_FLAG}" * is_automatic
     return (
         f"{table((*head, *rest), cells, optional=('Machine', 'User', 'Found'))}\n"
         f"{counted(len(rows), 'handoff')}, {total_text(rows)}\n\n"
-        f"{totals_text(largest_first(totals.values()))}"
+        f"{totals_text(largest_first(totals.values()))}{advice}"
     )
 
 
@@ -208,4 +233,5 @@ def _allowed_by(row: LedgerRow) -> str:
     if row.waited_ms is None:
         return "an approval that the log lacks"
     client = f" ({row.client})" if row.client else ""
-    return f"approval on {row.surface}{client} in {row.waited_ms / 1000:.1f} s"
+    flag = " (too fast for a person)" * row.too_fast
+    return f"approval on {row.surface}{client} in {row.waited_ms / 1000:.1f} s{flag}"

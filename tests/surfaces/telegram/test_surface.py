@@ -375,3 +375,40 @@ async def test_a_smaller_yes_has_a_button_with_its_size(user, fake, cloud):
         await at.next(ev.AttemptFinished)
     [post] = cloud.posts
     assert (advice, "tools" in post.json()) == (f"Advice only ({len(post.body)} B)", False)
+
+
+async def test_with_prompts_the_phone_starts_a_turn_and_hears_how_it_ended(
+    user, fake, configure, model
+):
+    (user.project / ".env").write_text("PASSWORD=tr0ub4dor-and-3\n")
+    configure(model.agent(), telegram=fake.settings(prompts=True, detail="full"))
+    model.script = ["A zebra with tr0ub4dor-and-3."]
+    async with desk(user):
+        await wait(fake.wait_polling)
+        fake.say("!touch ran")
+        assert "only at your machine" in await wait(fake.next_reply)
+        fake.say("what is it?")
+        replies = [await wait(fake.next_reply) for _ in range(3)]
+    assert model.chats[0]["messages"][-1]["content"] == "what is it?"
+    assert (replies[-1], any("Done, by local" in each for each in replies)) == (
+        "A zebra with [withheld].",
+        True,
+    )
+    [row] = user.json("replay", "ledger")
+    logged = [each.text for each in of(stored(), ev.ChatSent)]
+    assert (row["via"], row["bytes"]) == ("chat", len("".join(logged).encode()))
+    assert (len(logged), set(logged) <= set(replies)) == (2, True)
+
+
+async def test_by_default_text_is_no_prompt_and_a_long_turns_card_holds_no_reply(
+    user, fake, configure, model
+):
+    configure(model.agent(), telegram=fake.settings(long_turn_s=0))
+    model.script = ["A zebra."]
+    async with desk(user) as at:
+        await wait(fake.wait_polling)
+        fake.say("do it")
+        assert "prompts = true" in await wait(fake.next_reply)
+        await at.link.send(ev.Prompt("go"))
+        assert "Done, by local" in await wait(fake.next_reply)
+    assert (len(model.chats), "zebra" in str(fake.calls)) == (1, False)

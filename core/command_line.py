@@ -1,0 +1,81 @@
+"""What can be told of a shell command from its text. In doubt, the answer is the one that asks."""
+
+import re
+import shlex
+from typing import Final
+
+from ..events.policy import is_loopback
+from .hosts import host_of, named_in
+
+_WORD: Final = r"""(?:'[^']*'|"[^"$`\\]*"|[^\s;&|()<>"'\\$`{}#])++"""
+_PLAIN: Final = re.compile(rf"(?:{_WORD}|[ \t]|&&|[;|\n])*+")
+_SIMPLE: Final = re.compile(rf"(?:{_WORD}|[ \t])++")
+_HARMLESS: Final = re.compile(
+    r""" 2>&1(?![^\s;&|])|(?<= )"\$\(cat <<'(\w+)'\n(?:(?!\1).*\n)*\1\n\)\""""
+)
+"""Joined streams, and the way in which models give a commit its message."""
+_QUOTED: Final = re.compile(r"""'[^']*'|"(?:\\.|[^"\\])*"|\\.""")
+_RUNS_ITS_ARGUMENTS: Final = re.compile(
+    r"(.*/)?((ba|z|da|fi)?sh|python[\d.]*|node|deno|bun|perl|ruby|php|awk|sed|find|xargs|env|sudo|su"
+    r"|eval|exec|command|builtin|source|\.|time|timeout|nice|nohup|setsid|watch|ssh|npx|uvx|rm|dd"
+    r"|if|then|else|elif|do|while|until|for|case|!|\w+=.*)"
+)
+_GIT_WRITE: Final = re.compile(
+    r"(?<![^\s;&|(/])git(?:\s+(?:-[cC]\s+\S+|--[\w-]+(?:=\S+)?))*+\s+"
+    r"(add|commit|switch|checkout|restore|reset|merge|revert|cherry-pick|mv|rm"
+    r"|apply --(cached|index)|stash(?!\s+(list|show))"
+    r"|(branch|tag)(?= +(-[dDmMf]|-a \w|[\w\"'])))(?![\w-])"
+)
+_DAILY_GIT: Final = ("add", "commit", "switch", "stash", "status", "diff", "log", "show")
+_LOSES_WORK: Final = re.compile(r"--(am|di|fo|ou|ex)[\w=./-]*|-\w*[fC]\w*|drop|clear")
+
+
+def simple_commands(command: str) -> list[list[str]]:
+    """The words of each. None at all if something is expanded, redirected or left running."""
+    command = _HARMLESS.sub("", command)
+    if not _PLAIN.fullmatch(command):
+        return []
+    return [words for text in _SIMPLE.findall(command) if (words := shlex.split(text))]
+
+
+def prefixes(command: str) -> tuple[str, ...]:
+    """Each program with its subcommand, or with all its arguments if those say what will run."""
+    return tuple(dict.fromkeys(map(_prefix, simple_commands(command))))
+
+
+def _prefix(words: list[str]) -> str:
+    if words[0].startswith("python") and words[1:2] == ["-m"]:
+        return shlex.join(words[:3])
+    is_runner = words[1:2] in (["run"], ["exec"], ["x"])
+    has_options_first = words[0] == "git" and "".join(words[1:2]).startswith("-")
+    if _RUNS_ITS_ARGUMENTS.fullmatch(words[0]) or has_options_first:
+        return shlex.join(words)
+    if is_runner and len(words) > 2:
+        inner = shlex.join(words[2:]) if words[2].startswith("-") else _prefix(words[2:])
+        return f"{shlex.join(words[:2])} {inner}"
+    has_subcommand = len(words) > 1 and re.fullmatch(r"[a-z][a-z-]*", words[1])
+    return shlex.join(words[: 2 if has_subcommand else 1])
+
+
+def writes_git(command: str) -> bool:
+    return _GIT_WRITE.search(_QUOTED.sub("''", command)) is not None
+
+
+def is_daily_git(command: str) -> bool:
+    """Whether it is only such uses of git as lose no work."""
+    commands = [words for words in simple_commands(command) if words[0] != "cd"]
+    return bool(commands) and all(
+        words[0] == "git"
+        and "".join(words[1:2]) in _DAILY_GIT
+        and not any(map(_LOSES_WORK.fullmatch, words[2:]))
+        for words in commands
+    )
+
+
+def leaves_running(command: str) -> bool:
+    return re.search(r"(?<![&>|<])&(?![&>])", _QUOTED.sub("''", command)) is not None
+
+
+def stays_on_loopback(command: str) -> bool:
+    hosts = named_in(command)
+    return bool(hosts) and all(is_loopback(host_of(host)) for host in hosts)

@@ -1,0 +1,112 @@
+"""Jobs: what a command leaves running goes on, in its sandbox, until it is stopped."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from contextlib import AbstractAsyncContextManager, suppress
+from typing import Final
+
+import anyio
+from anyio.abc import Process
+
+from ..events import JobEnded, JobStarted, SaysoError, Warned
+from ..workspace.process import Output, communicate
+
+KEEPER: Final = '{ "$0" -c "$1" 2>&1 9>&1 </dev/null; echo $? >&2; } | /bin/cat'
+"""It tells the command's exit code, and lasts for as long as anything holds descriptor 9."""
+MAX_JOBS: Final = 16
+_SETTLE_S: Final = 1
+"""For a server to start, or to say why it cannot."""
+
+
+class Job:
+    def __init__(self, command: str, output: Output) -> None:
+        self.command, self.output = command, output
+        self.number = 0
+        """0 until it has outlived its call."""
+        self.notes: list[str] = []
+        self.said = Output()
+        """The exit code, or the sandbox's own complaint."""
+        self.spoke, self.ended = anyio.Event(), anyio.Event()
+        self.scope = anyio.CancelScope()
+
+    def take_output(self) -> str:
+        output, self.output = self.output, Output()
+        return output.on_screen
+
+    async def stop(self) -> None:
+        self.scope.cancel()
+        with anyio.CancelScope(shield=True):
+            await self.ended.wait()
+
+
+async def _ignore(*_: JobStarted | JobEnded | Warned) -> None:
+    pass
+
+
+class Jobs:
+    def __init__(self) -> None:
+        self.record: Callable[..., Awaitable[None]] = _ignore
+        self._jobs: list[Job] = []
+        self._tasks: set[asyncio.Task[None]] = set()
+
+    @property
+    def running(self) -> list[Job]:
+        return [job for job in self._jobs if not job.ended.is_set()]
+
+    def __getitem__(self, number: int) -> Job:
+        if not 1 <= number <= len(self._jobs):
+            numbers = ", ".join(str(job.number) for job in self.running) or "none"
+            raise SaysoError(f"There is no job {number}. Running now: {numbers}.")
+        return self._jobs[number - 1]
+
+    async def run(
+        self, job: Job, start: AbstractAsyncContextManager[Process], timeout_s: float
+    ) -> int | None:
+        """The command's own exit code. If it has left something running, the job has a number."""
+        if len(self.running) >= MAX_JOBS:
+            raise OSError(f"{MAX_JOBS} jobs are running already. Stop one first.")
+        self._tasks.add(task := asyncio.create_task(self._keep(job, start)))
+        task.add_done_callback(self._tasks.discard)
+        try:
+            with anyio.move_on_after(timeout_s):
+                await job.spoke.wait()
+            if not job.spoke.is_set():
+                return None
+            with anyio.move_on_after(_SETTLE_S):
+                await job.ended.wait()
+            if not (said := job.said.text.strip()).isdecimal():
+                raise OSError(said or "it gave no reason")
+            if not job.ended.is_set():
+                self._jobs.append(job)
+                job.number = len(self._jobs)
+                await self.record(JobStarted(job.number, job.command))
+            return int(said)
+        finally:
+            if not job.number:
+                await job.stop()
+
+    async def aclose(self) -> None:
+        async with anyio.create_task_group() as tasks:
+            for job in self.running:
+                tasks.start_soon(job.stop)
+        await asyncio.gather(*self._tasks)
+
+    async def _keep(self, job: Job, start: AbstractAsyncContextManager[Process]) -> None:
+        def hear(data: bytes) -> None:
+            job.said.add(data)
+            job.spoke.set()
+
+        try:
+            with job.scope:
+                async with start as process:
+                    await communicate(process, b"", lambda data: job.output.add(data), hear)
+        except (OSError, ValueError) as error:
+            job.said.add(str(error).encode())
+        finally:
+            job.spoke.set()
+            job.ended.set()
+        if job.number:
+            with suppress(SaysoError):  # The journal has told every surface.
+                await self.record(
+                    *map(Warned, job.notes), JobEnded(job.number, job.scope.cancel_called)
+                )

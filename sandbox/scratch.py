@@ -1,0 +1,84 @@
+"""What a session's commands keep between them: a /tmp, and in it the caches of package managers.
+
+The real caches stay read-only, since what a command put there would later run outside the sandbox.
+"""
+
+import os
+import shutil
+from collections.abc import Collection, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Final
+
+from msgspec.structs import replace
+
+from ..workspace.paths import real, remove_tree
+from .layout import HAS_NAMESPACES, Layout
+
+_CACHES: Final = {
+    "UV_CACHE_DIR": ".cache/uv",
+    "PIP_CACHE_DIR": ".cache/pip",
+    "npm_config_cache": ".npm",
+    "GOCACHE": ".cache/go-build",
+    "GOPATH": "go",
+    "GOMODCACHE": "go/pkg/mod",
+    "CARGO_HOME": ".cargo",
+}
+"""Each with its usual place in the home folder."""
+_OF_CARGO: Final = ("bin", "registry/index", "registry/cache", "git/db")
+_GO_PROXY: Final = "https://proxy.golang.org,direct"
+
+
+class Scratch:
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+
+    def lend(self, layout: Layout, environ: Mapping[str, str]) -> Layout:
+        self._folder.parent.mkdir(0o700, parents=True, exist_ok=True)
+        self._folder.mkdir(0o700, exist_ok=True)
+        folder = real(self._folder)
+        seen_at = Path("/tmp") if HAS_NAMESPACES else folder
+        caches = self._caches(seen_at, environ, layout)
+        layout = replace(layout, variables={**layout.variables, **caches, "TMPDIR": str(seen_at)})
+        if not HAS_NAMESPACES:
+            return replace(layout, writable=layout.writable | {folder})
+        self._clear_the_way({*layout.writable, *layout.read_only, *layout.links, *layout.scratch})
+        return replace(layout, tmp=folder)
+
+    def close(self) -> None:
+        with suppress(OSError):
+            remove_tree(self._folder)
+
+    def _caches(self, seen_at: Path, environ: Mapping[str, str], layout: Layout) -> dict[str, str]:
+        home = Path(environ.get("HOME", "/"))
+        usual = {name: Path(environ.get(name) or home / place) for name, place in _CACHES.items()}
+        # One that the user has made writable is theirs to use.
+        moved = [name for name, path in usual.items() if not layout.can_write(real(path) / "_")]
+        variables = {name: str(seen_at / ".sayso" / _CACHES[name]) for name in moved}
+        if "GOMODCACHE" in moved and (held := usual["GOMODCACHE"] / "cache/download").is_dir():
+            variables["GOPROXY"] = f"{held.absolute().as_uri()},{environ.get('GOPROXY', _GO_PROXY)}"
+        if "CARGO_HOME" in moved:
+            self._link_cargo(usual["CARGO_HOME"], with_crates=(layout.cwd / "Cargo.toml").exists())
+        return variables
+
+    def _link_cargo(self, home: Path, *, with_crates: bool) -> None:
+        """With no network, a build still finds the crates that were downloaded before."""
+        own = self._folder / ".sayso" / _CACHES["CARGO_HOME"]
+        if not home.is_dir() or real(own) != real(self._folder) / own.relative_to(self._folder):
+            return
+        with suppress(OSError):
+            own.mkdir(parents=True, exist_ok=True)
+            for name in ("config.toml", "config"):
+                if (home / name).is_file() and not os.path.lexists(own / name):
+                    (own / name).symlink_to(home / name)
+            if with_crates and not any(os.path.lexists(own / top) for top in ("registry", "git")):
+                for name in (name for name in _OF_CARGO if (home / name).is_dir()):
+                    shutil.copytree(home / name, own / name, copy_function=os.symlink)
+
+    def _clear_the_way(self, mounts: Collection[Path]) -> None:
+        """The sandbox would follow a symlink that a command left where a mount is to go."""
+        for mount in (path for path in mounts if Path("/tmp") in path.parents):
+            place = self._folder
+            for part in mount.relative_to("/tmp").parts:
+                if (place := place / part).is_symlink():
+                    place.unlink(missing_ok=True)

@@ -1,0 +1,124 @@
+"""The one thing that a session does at a time: a turn, or the person's own command."""
+
+import secrets
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from functools import partial
+
+import anyio
+from anyio.abc import TaskGroup
+from msgspec.structs import replace
+
+from .. import events as ev
+from ..core.failures import describe
+from ..core.routing import decide_route, route_warnings, validate_prompt
+from ..core.turn import Turn
+from ..store.schema import LogError
+from .models import agent_for
+from .permissions import Seat
+from .services import Services
+from .turn import TurnRunner, close_interrupted
+
+
+class Activity:
+    def __init__(self, services: Services, tasks: TaskGroup, then: Callable[[], None]) -> None:
+        """`then` is called each time that one is over."""
+        self._services, self._tasks, self._then = services, tasks, then
+        self._journal, self._state = services.journal, services.journal.state
+        self._scope = anyio.CancelScope()
+        self._over = anyio.Event()
+        self._over.set()
+
+    @property
+    def is_busy(self) -> bool:
+        return bool(self._state.turn or self._state.command)
+
+    def cancel(self) -> None:
+        self._scope.cancel()
+
+    async def idle(self) -> None:
+        await self._over.wait()
+
+    async def require_idle(self) -> None:
+        if self._journal.halted:
+            raise LogError(self._journal.halted.message)
+        if self.is_busy:
+            what = "A turn" if self._state.turn else "Your command"
+            raise ev.SaysoError(f"{what} is running. Wait for it, or cancel it.")
+        await self.idle()
+
+    async def start_turn(
+        self, prompt: ev.Prompt, seat: Seat, *, is_said: bool = False, queued: str | None = None
+    ) -> int:
+        await self.require_idle()
+        await self._services.heed_repository()
+        state, services = self._state, self._services
+        prompt = await self._completed(prompt)
+        route = decide_route(
+            services.config.policy,
+            prompt,
+            pin=state.pin,
+            sticky=state.sticky,
+            surface=seat.info.name,
+            follows_up=prompt.ask and state.unfinished is not None,
+            pinned_agent=state.pinned_agent,
+            keeps_edits=is_said,
+        )
+        self._scope = anyio.CancelScope()
+        await self._journal.commit(replace(route, queued=queued), *route_warnings(route))
+        assert state.turn
+        services.buffers.seat = seat if seat.info.reads_files or seat.info.writes_files else None
+        self._begin(partial(self._run_turn, state.turn, prompt))
+        return state.turn.number
+
+    async def start_command(self, command: str, seat: Seat) -> None:
+        from .own_command import run_own_command
+
+        if not seat.info.local:
+            raise ev.SaysoError("A command of your own can be run only from this machine.")
+        await self.require_idle()
+        self._scope = anyio.CancelScope()
+        started = ev.CommandStarted(secrets.token_hex(6), seat.info.name, command)
+        await self._journal.commit(started)
+
+        async def run() -> None:
+            with self._scope:
+                await run_own_command(self._services, started)
+
+        self._begin(run)
+
+    async def _completed(self, prompt: ev.Prompt) -> ev.Prompt:
+        """With what the session has set for it."""
+        state = self._state
+        prompt = replace(prompt, text=self._services.recipes.expand(prompt.text))
+        validate_prompt(prompt)
+        earlier = state.unfinished if prompt.ask else None
+        return replace(
+            prompt,
+            task=prompt.task or state.task or (earlier and earlier.task),
+            check=prompt.check or state.check or (earlier and earlier.check),
+            mode=prompt.mode or state.mode,
+            agent=None if prompt.agent is None else await agent_for(self._services, prompt.agent),
+        )
+
+    def _begin(self, work: Callable[[], Awaitable[None]]) -> None:
+        async def run(over: anyio.Event) -> None:
+            try:
+                with suppress(LogError):  # The journal has told every surface.
+                    await work()
+            finally:
+                over.set()
+                self._then()
+
+        self._over = anyio.Event()
+        self._tasks.start_soon(run, self._over)
+
+    async def _run_turn(self, turn: Turn, prompt: ev.Prompt) -> None:
+        outcome, message = "cancelled", "Cancelled."
+        try:
+            with self._scope:
+                await TurnRunner(self._services, turn, prompt).run()
+        except Exception as error:
+            outcome, message = "error", describe(error)
+        finally:
+            await close_interrupted(self._services, "cancelled", outcome, message)

@@ -1,0 +1,146 @@
+"""Skills and the user's own slash commands: texts that are read whole only when they are used."""
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Final
+
+import msgspec
+from msgspec import Struct
+
+from ..agent.host import Servers
+from ..core.handoff import ToolSpec
+from ..core.text import one_line
+from ..core.tool_policy import ToolCall
+from ..events import SaysoError, ToolStatus
+from ..textfile import open_text
+from ..workspace.paths import locate
+from .workspace import Workspace
+
+_TOOL: Final = "skill"
+_NAME: Final = r"[a-z][a-z0-9_-]{0,63}"
+_HEADER: Final = re.compile(r"\A---\n(.*?)\n---(?:\n|\Z)", re.DOTALL)
+_DESCRIPTION: Final = re.compile(
+    r"^description: *[>|]?-?(.*(?:\n +.*)*)", re.MULTILINE | re.IGNORECASE
+)
+_HEAD_CHARS: Final = 4_000
+_MAX_CHARS: Final = 50_000
+_LISTING_CHARS: Final = 1_000
+
+
+class _Recipe(Struct, frozen=True):
+    file: Path
+    description: str
+    is_skill: bool
+
+    def text(self) -> str:
+        body = _HEADER.sub("", _start_of(self.file, _MAX_CHARS)).strip()
+        return (
+            f"{body}\n\n[This skill's files are in {self.file.parent}.]" if self.is_skill else body
+        )
+
+
+class Recipes:
+    """It also stands before the MCP servers, to offer skills as one more tool."""
+
+    def __init__(self, own_folder: Path, workspace: Workspace, servers: Servers) -> None:
+        self._own_folder, self._workspace, self._servers = own_folder, workspace, servers
+        self._found: dict[str, _Recipe] = {}
+
+    @property
+    def descriptions(self) -> dict[str, str]:
+        return {name: recipe.description for name, recipe in self._found.items()}
+
+    def look(self) -> None:
+        """The user's own outrank a repository's."""
+        found: dict[str, _Recipe] = {}
+        for name, file, is_skill in self._files():
+            with suppress(OSError, ValueError, SaysoError):
+                if re.fullmatch(_NAME, name) and name not in found and self._is_public(file):
+                    found[name] = _Recipe(file, _description(file), is_skill)
+        self._found = found
+
+    def expand(self, text: str) -> str:
+        """A prompt that starts with the name of one, as that recipe's text."""
+        typed = re.fullmatch(rf"/({_NAME})(?:\s+(.*))?", text, re.IGNORECASE | re.DOTALL)
+        if not (typed and typed[1].lower() in self._found):
+            return text
+        body, arguments = self._text(typed[1].lower()), (typed[2] or "").strip()
+        if "$ARGUMENTS" in body:
+            return body.replace("$ARGUMENTS", arguments)
+        return f"{body}\n\n{arguments}".strip()
+
+    def tools(self) -> tuple[ToolSpec, ...]:
+        skills = {name: each.description for name, each in self._found.items() if each.is_skill}
+        if not skills:
+            return ()
+        room = _LISTING_CHARS // len(skills)
+        lines = (f"{n}: {one_line(text, room)}" if room > 20 else n for n, text in skills.items())
+        about = "\n".join(["Load a skill's instructions, when one fits the task:", *lines])
+        shape = {"type": "object", "properties": {"name": {"type": "string"}}, "required": ["name"]}
+        return (ToolSpec(_TOOL, about, shape),)
+
+    def describe(self, name: str, arguments: str) -> ToolCall:
+        if name != _TOOL:
+            return self._servers.describe(name, arguments)
+        return ToolCall(
+            "other", name, arguments, arguments, runner="sayso", is_tracked=True, is_harmless=True
+        )
+
+    async def call(self, name: str, arguments: str) -> tuple[ToolStatus, str]:
+        if name != _TOOL:
+            return await self._servers.call(name, arguments)
+        skills = [each for each, recipe in self._found.items() if recipe.is_skill]
+        match msgspec.json.decode(arguments):
+            case {"name": str(skill), **rest} if skill.lower() in skills and not rest:
+                try:
+                    return "ok", self._text(skill.lower())
+                except SaysoError as error:
+                    return "failed", f"Error: {error}"
+            case _:
+                return "failed", f"Error: it takes only `name`, one of {', '.join(skills)}."
+
+    def _text(self, name: str) -> str:
+        recipe = self._found[name]
+        try:
+            if self._is_public(recipe.file):
+                return recipe.text()
+        except (OSError, ValueError) as error:
+            raise SaysoError(f"Cannot read {recipe.file}: {error}") from error
+        raise SaysoError(f"{recipe.file} is now private, or leads out of the workspace.")
+
+    def _files(self) -> Iterator[tuple[str, Path, bool]]:
+        shared = (
+            top / name
+            for top in (Path.home(), self._workspace.root)
+            for name in (".agents", ".claude")
+        )
+        for folder in (self._own_folder, *shared):
+            for file in sorted(folder.glob("commands/*.[mM][dD]")):
+                yield file.stem.lower(), file, False
+            for file in sorted(folder.glob("skills/*/*.[mM][dD]")):
+                if file.stem.lower() == "skill":
+                    yield file.parent.name.lower(), file, True
+
+    def _is_public(self, file: Path) -> bool:
+        """A repository's could be a link to any of the user's files."""
+        root, privacy = self._workspace.root, self._workspace.privacy
+        if not file.is_relative_to(root):
+            return True
+        place = locate(root, str(file))
+        return place.zone != "outside" and not privacy.is_private(place.known_as(privacy))
+
+
+def _description(file: Path) -> str:
+    head = _start_of(file, _HEAD_CHARS)
+    header = _HEADER.match(head)
+    named = header and _DESCRIPTION.search(header[1])
+    return one_line(
+        named[1] if named else _HEADER.sub("", head).strip().partition("\n")[0], 200
+    ).strip("\"'")
+
+
+def _start_of(file: Path, limit: int) -> str:
+    with open_text(file) as opened:
+        return opened.read(limit)

@@ -1,0 +1,50 @@
+import pytest
+
+from sayso.core.command_line import is_daily_git, leaves_running, prefixes, writes_git
+
+
+@pytest.mark.parametrize(
+    ("command", "expected"),
+    [
+        ("pytest -q tests/a.py 2>&1 | tail -5", ("pytest", "tail")),
+        ("npm test && npm run build -- -x", ("npm test", "npm run build")),
+        ("python3 -m pytest -q", ("python3 -m pytest",)),
+        ("python3 -c 'import os'", ("python3 -c 'import os'",)),
+        ("uv run python evil.py", ("uv run python evil.py",)),
+        ("X=1 make", ("X=1 make",)),
+        ("git -c alias.x=y x", ("git -c alias.x=y x",)),
+        *((f"pytest {rest}", ()) for rest in ("$(id)", "`id`", '"$X"', "> a", "& id", "<(id)")),
+        ("echo 'a 2>&1 b' x", ("echo",)),
+    ],
+)
+def test_a_prefix_is_offered_only_where_the_words_say_what_runs(command, expected):
+    assert prefixes(command) == expected
+
+
+@pytest.mark.parametrize(
+    ("command", "writes", "is_daily"),
+    [
+        ("git add -A && git commit -m 'Drop `x`; fix'", True, True),
+        ("git commit -m \"$(cat <<'EOF'\nFix it\n\nA body.\nEOF\n)\"", True, True),
+        ("cd sub; git switch -c topic", True, True),
+        ("git stash pop", True, True),
+        ("git stash drop", True, False),
+        ("git commit --amend", True, False),
+        ("git switch -f main", True, False),
+        ("git reset --hard", True, False),
+        ("git add . && rm -rf .git/objects", True, False),
+        ('git commit -m "$(rm -rf .git)"', True, False),
+        ("git -c core.editor=x commit", True, False),
+        ("git branch topic", True, False),
+        ("git branch -a", False, False),
+        ("git stash list", False, True),
+        ("grep -r 'git add' .", False, False),
+    ],
+)
+def test_a_write_to_git_is_known_and_so_is_one_that_loses_no_work(command, writes, is_daily):
+    assert (writes_git(command), is_daily_git(command)) == (writes, is_daily)
+
+
+def test_only_a_lone_ampersand_leaves_something_running():
+    commands = ("a &", "a & b", "a && b", "a 2>&1", "a &> f", "a 'b & c'", "a |& b")
+    assert [command for command in commands if leaves_running(command)] == ["a &", "a & b"]

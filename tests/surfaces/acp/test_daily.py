@@ -1,0 +1,109 @@
+"""Modes, models, steering, buffers, and editors that approve by themselves."""
+
+import anyio
+import pytest
+from acp import ReadTextFileResponse
+from acp.schema import ClientCapabilities, FileSystemCapabilities
+
+from sayso import events as ev
+from sayso.core import consent
+from sayso.surfaces.acp import transcript
+from support.model import Held, call
+from support.session import of, stored
+
+
+@pytest.mark.parametrize(("setting", "is_sent"), [("person", False), (True, True)])
+async def test_a_yes_that_is_too_fast_is_named_with_its_fix(
+    open_editor, configure, cloud, monkeypatch, setting, is_sent
+):
+    for module in (consent, transcript):
+        monkeypatch.setattr(module, "HUMAN_MS", 60_000)
+    configure(acp={"may_approve_egress": setting})
+    async with open_editor(name="acpx") as editor:
+        prompt = editor.prompt(await editor.new(), "/escalate a hard one")
+        (await editor.question()).answer(True)
+        await prompt
+    assert (bool(cloud.posts), "without --approve-all" in editor.text) == (is_sent, True)
+    assert ("sayso acp --editor" in editor.text) == is_sent
+
+
+@pytest.mark.parametrize("option", ["allow_once", "yes"])
+async def test_a_person_is_heard_and_the_title_says_enough(editor, configure, cloud, option):
+    configure(acp={"may_approve_egress": "person"})
+    prompt = editor.prompt(await editor.new(), "/escalate a hard one")
+    dialog = await editor.question()
+    assert all(
+        part in dialog.tool_call.title
+        for part in ("127.0.0.1", " kB, 0 files", "until this session ends")
+    )
+    await anyio.sleep(consent.HUMAN_MS / 1000 + 0.05)
+    dialog.choose(option)
+    assert (await prompt, len(cloud.posts)) == ("end_turn", 1)
+
+
+async def test_the_mode_and_the_model_are_options(editor, model, user):
+    model.routes["/v1/models"] = {"data": [{"id": "other"}]}
+    created = await editor.agent.new_session(cwd=str(user.project))
+    session = created.session_id
+    assert "other" in [choice.value for choice in created.config_options[2].options]
+    await editor.agent.set_session_mode(session_id=session, mode_id="plan")
+    chosen = await editor.agent.set_config_option(
+        session_id=session, config_id="model", value="other"
+    )
+    assert [option.current_value for option in chosen.config_options] == ["auto", "plan", "other"]
+    model.script = [call("write_file", path="a", content="x")]
+    await editor.prompt(session, "go")
+    assert (model.chats[0]["model"], user.files()) == ("other", {})
+    assert editor.updates("current_mode_update")[0]["currentModeId"] == "plan"
+
+
+async def test_a_second_prompt_steers_and_both_end_with_the_turn(editor, model):
+    model.script = [held := Held(call("read_file", path=".")), "Done."]
+    session = await editor.new()
+    first = editor.prompt(session, "go")
+    await held.arrival()
+    second = editor.prompt(session, "use tabs")
+    await editor.wait_for("Queued")
+    held.release()
+    assert (await first, await second, len(of(stored(), ev.Steered))) == ("end_turn", "end_turn", 1)
+
+
+async def test_a_persons_command_ends_before_its_response(editor):
+    await editor.prompt(await editor.new(), "!sleep 0.1; echo $((6 * 7))")
+    assert "42" in str(editor.updates("tool_call_update")[-1])
+
+
+@pytest.fixture
+async def buffers(editor, user):
+    """The editor's own, which it never saves."""
+    held = {}
+
+    async def read_text_file(path, **_):
+        return ReadTextFileResponse(content=held[path])
+
+    async def write_text_file(path, content, **_):
+        held[path] = content
+
+    editor.read, editor.write = read_text_file, write_text_file
+    fs = FileSystemCapabilities(read_text_file=True, write_text_file=True)
+    await editor.agent.initialize(protocol_version=1, client_capabilities=ClientCapabilities(fs=fs))
+    return held
+
+
+async def test_an_unsaved_buffer_is_read_and_edited_and_outlasts_an_undo(
+    editor, buffers, model, user
+):
+    (file := user.project / "a.txt").write_bytes(b"\xef\xbb\xbfone\r\n")
+    buffers[str(file)] = "one\nunsaved"
+    edit = call("edit_file", path="a.txt", old="one", new="two")
+    model.script = [call("read_file", path="a.txt"), edit, "Done.", call("read_file", path="a.txt")]
+    session = await editor.new()
+    await editor.prompt(session, "go")
+    assert model.chats[1]["messages"][-1]["content"] == "one\nunsaved\n"
+    assert (buffers[str(file)], file.read_bytes()) == (
+        "two\nunsaved\n",
+        b"\xef\xbb\xbftwo\r\nunsaved\r\n",
+    )
+    await editor.prompt(session, "/undo")
+    await editor.prompt(session, "read it again")
+    assert model.chats[-1]["messages"][-1]["content"] == "one\nunsaved\n"
