@@ -17,7 +17,7 @@ from support.session import live, turn
 from .fixes import library
 from .harness import CACHE, judge, report
 
-SEEDS = (7, 8)
+SEEDS = (9, 10)
 
 
 def run(user):

@@ -15,7 +15,7 @@ from .markdown import span
 
 
 def interpret_blocks(
-    blocks: Sequence[content.Block], own: Collection[str]
+    blocks: Sequence[content.Block], own: Collection[str] = ()
 ) -> ev.Command | ev.Receipt:
     """Only typed text can be a command. An editor's attachments join a prompt, and nothing else."""
     typed = interpret(

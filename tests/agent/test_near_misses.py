@@ -51,7 +51,8 @@ def parsed(name, arguments, extra=()):
             "search",
             {"pattern": "x", "ignore_case": True, "glob": "*.c,*.h", "literal": True},
         ),
-        ("bash", {"cmd": "ls", "description": "Look", "run_in_background": False}, "shell", LS),
+        ("bash", {"cmd": "ls", "description": "Look"}, "shell", LS),
+        ("bash", LS | {"run_in_background": True}, "shell", LS | {"background": True}),
         ("shell", {"command": ["cat", "a b"]}, "shell", {"command": "cat 'a b'"}),
         ("shell", {"command": ["ls -l"]}, "shell", {"command": "ls -l"}),
         ("shell", LS | {"timeout": 120_000}, "shell", LS | {"timeout": 120}),
@@ -90,7 +91,7 @@ def test_a_near_miss_is_repaired(name, given, tool, arguments):
         ("shell", {"command": ["ls", "|", "wc"]}, "one string"),
         ("shell", {"command": ["cd a", "make"]}, "one string"),
         ("shell", LS | {"timeout": 1800}, "timeout"),
-        ("shell", LS | {"run_in_background": True}, "does not take `run_in_background`"),
+        ("shell", LS | {"as_root": True}, "does not take `as_root`"),
     ],
 )
 def test_what_cannot_be_honoured_is_refused_by_name(name, given, told):

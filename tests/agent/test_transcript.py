@@ -32,7 +32,7 @@ async def test_the_preview_is_what_is_sent(engine, play, model):
     assert handoff.size == len(model.posts[0].body)
 
 
-async def test_the_first_request_is_small_and_offers_six_tools(play, model):
+async def test_the_first_request_is_small_and_offers_seven_tools(play, model):
     await play()
     assert len(model.posts[0].body) < 2_500
     tools = [tool["function"] for tool in model.chats[0]["tools"]]
@@ -42,6 +42,7 @@ async def test_the_first_request_is_small_and_offers_six_tools(play, model):
         "edit_file": ["path", "old", "new"],
         "write_file": ["path", "content"],
         "shell": ["command"],
+        "job": ["id"],
         "escalate": ["reason"],
     }
     assert tools[0]["parameters"]["properties"]["offset"] == {"type": "integer"}

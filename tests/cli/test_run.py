@@ -63,12 +63,22 @@ def test_unattended_it_declines_skips_and_refuses(user, cloud, broken):
     assert [e["surface"] for e in events if e["type"] == "permission_denied"] == [None]
 
 
-@pytest.mark.parametrize("keys", ["", "yes try y", "\x1b[200~y"])
+@pytest.mark.parametrize("keys", ["", "yes try y"])
 def test_on_a_terminal_anything_but_a_typed_yes_sends_nothing(user, cloud, broken, keys):
     terminal = user.terminal(*FIX)
     terminal.sendline("y")  # Typed ahead of the question.
     terminal.expect_exact("[y/N]")
     terminal.sendline(keys)
+    assert (exit_code(terminal), cloud.requests, user.files()) == (2, [], broken)
+
+
+def test_on_a_terminal_a_paste_answers_nothing(user, cloud, broken):
+    terminal = user.terminal(*FIX)
+    terminal.expect_exact("[y/N]")
+    terminal.send("\x1b[200~y\n\x1b[201~")
+    terminal.expect_exact("A paste answers nothing")
+    terminal.expect_exact("[y/N]")
+    terminal.sendline("")
     assert (exit_code(terminal), cloud.requests, user.files()) == (2, [], broken)
 
 

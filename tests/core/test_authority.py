@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from sayso import events as ev
 from sayso.core import check_policy, grants
-from sayso.core.consent import may_approve
+from sayso.core.consent import why_ignored
 from sayso.core.state import State
 
 AGENTS = {"near": ev.AgentPolicy("openai", "local"), "far": ev.AgentPolicy("claude", "cloud")}
@@ -75,6 +75,6 @@ def test_a_check_has_a_network_only_by_the_config_and_until_a_private_read():
 def test_a_surface_that_may_not_approve_egress_may_approve_a_command():
     editor = ev.SurfaceInfo("acp", may_approve_egress=False)
     egress = ev.PermissionRequest(request="r", kind="egress", agent="far")
-    assert not may_approve(editor, egress)
-    assert may_approve(editor, replace(egress, kind="shell"))
-    assert may_approve(ev.SurfaceInfo("tui"), egress)
+    assert why_ignored(editor, egress, 5000) == "not_allowed"
+    assert why_ignored(editor, replace(egress, kind="shell"), 0) is None
+    assert why_ignored(ev.SurfaceInfo("tui"), egress, 0) is None

@@ -26,9 +26,10 @@ def git(user):
     def git(*args):
         return subprocess.run(["git", *args], capture_output=True, text=True, check=True).stdout
 
-    write(user.home / ".gitconfig", "[user]\nname = A\nemail = a@example.com\n")
     write(user.project / "a.txt", "one\n")
     git("init", "-qb", "main")
+    git("config", "user.name", "A")
+    git("config", "user.email", "a@example.com")
     git("add", ".")
     git("commit", "-qm", "First")
     return git
@@ -51,7 +52,7 @@ async def test_add_commit_switch_and_stash_take_one_question(user, model, git):
         seen = await work(session, model, *steps, "echo 3 > a.txt", "git stash", answer=True)
         later = await work(session, model, "git stash pop", answer=False)
     assert (len(seen.questions), len(later.questions)) == (1, 1), seen.outputs
-    assert git("log", "--format=%s %D", "-1") == "Second HEAD -> topic\n"
+    assert git("log", "--format=%s %D", "-1") == "Second HEAD -> topic\n", seen.outputs
     assert (user.project / "a.txt").read_text() == "two\n"
 
 

@@ -25,10 +25,8 @@ async def test_a_message_reaches_the_model_at_its_next_step_and_stays_in_the_his
         await link.send(say("go"))
         await held.arrival()
         assert (await link.send(say("use tabs"))).queued
-        await next_update(updates, ev.MessageQueued)
-        assert [each.text for each in (await next_update(updates, ev.Status)).queued] == [
-            "use tabs"
-        ]
+        status = await next_update(updates, ev.Status)
+        assert [each.text for each in status.queued] == ["use tabs"]
         held.release()
         await next_update(updates, ev.TurnFinished)
         await link.send(say("more"))

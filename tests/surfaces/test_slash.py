@@ -36,7 +36,8 @@ def test_a_mistake_is_never_sent_as_a_prompt(text, advice):
 
 def test_help_lists_every_command():
     assert [line.split()[0] for line in interpret("/help").message.splitlines()] == [
-        f"/{n}" for n in COMMANDS
+        *(f"/{name}" for name in COMMANDS),
+        "!COMMAND",
     ]
 
 

@@ -44,7 +44,7 @@ def notes(user):
 
 
 def offered(model):
-    return [tool["function"]["name"] for tool in model.chats[-1]["tools"][6:]]
+    return [tool["function"]["name"] for tool in model.chats[-1]["tools"][7:]]
 
 
 def results(seen):
@@ -67,7 +67,7 @@ async def test_a_real_server_is_called_through_a_session(user, model, configure)
     request = seen.questions[0].request
     assert (request.kind, request.subject) == ("tool", 'add {"a":40,"b":2}')
     assert [status for status, _ in results(seen)] == ["ok", "failed"]
-    assert model.chats[0]["tools"][6]["function"]["description"] == "Add two numbers."
+    assert model.chats[0]["tools"][7]["function"]["description"] == "Add two numbers."
     assert model.chats[1]["messages"][-1]["content"] == "42"
 
 

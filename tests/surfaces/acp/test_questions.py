@@ -167,7 +167,7 @@ def test_the_worst_preview_fits_a_frame_and_says_that_it_is_cut(monkeypatch):
     request = ev.PermissionRequest(request="r", kind="egress", agent="big")
     for character in '`"\x1b€':
         question = ev.Question(request, character * framing.MAX_FRAME_BYTES)
-        asked = questions.permission_request("s", question, may_approve_egress=True)
+        asked = questions.permission_request("s", question, ev.SurfaceInfo("acp"))
         assert b"is cut, but a Yes sends all" in framing.encode({"params": asked})
 
 

@@ -109,8 +109,6 @@ async def test_sessions_run_side_by_side_and_close_alone(editor, model, cloud):
     waiting = editor.prompt(one, "/escalate help")
     dialog = await editor.question()
     assert await editor.prompt(two, "hello") == "end_turn"
-    with pytest.raises(acp.RequestError, match="A turn is running"):
-        await editor.prompt(one, "hurry")
 
     await editor.agent.close_session(session_id=one)
     await dialog.withdrawn()
@@ -172,11 +170,11 @@ async def test_failures_are_errors_with_their_message(editor, model, user):
     session = await editor.new()
     with pytest.raises(acp.RequestError, match="scripted error 400"):
         await editor.prompt(session, "hello")
-    with pytest.raises(acp.RequestError, match="Remove the image"):
+    with pytest.raises(acp.RequestError, match="Remove the audio"):
         await editor.prompt(
             session,
             "look",
-            acp.schema.ImageContentBlock(type="image", data="AAAA", mime_type="image/png"),
+            acp.schema.AudioContentBlock(type="audio", data="AAAA", mime_type="audio/wav"),
         )
     for cwd in ("project", str(user.project / "missing"), "/\0"):
         with pytest.raises(acp.RequestError, match="absolute path of a folder"):

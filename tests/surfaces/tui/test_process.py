@@ -17,11 +17,13 @@ def test_keys_work_in_a_terminal_and_a_guest_leaves_without_a_trace(user, model)
     user.configure(agents={"local": model.agent()})
     model.script += [call("shell", command="touch ran"), "All done"]
     with Tui(user) as owner, Tui(user, "attach") as guest:
-        owner.prompt("two\nlines")
+        owner.type("two\n")
+        owner.wait_for("│ two")
+        owner.type("lines\r")
         guest.wait_for("touch ran")
         assert guest.quit() == 0
         owner.wait_for("Ctrl+Y Allow")
-        owner.type("yes try y\r\x19")
+        owner.type("yes try y\x19")
         owner.wait_for("Ctrl+Y wait")
         owner.wait_for("Ctrl+Y Allow")
         assert "│ yes try y" in owner.text
@@ -57,6 +59,6 @@ def test_closing_the_terminal_cancels_the_turn_and_leaves_no_process(user):
 )
 def test_what_cannot_open_is_one_error(user, config, options, message):
     user.configure(agents={"local": script("true")}, **config)
-    defaults = {"resume": None, "pick": False, "live": False, "local_only": False}
+    defaults = {"resume": None, "pick": False, "live": False, "local_only": False, "first": ()}
     with pytest.raises(ev.SaysoError, match=message):
         run_tui(find_home(), user.project, **defaults | options)

@@ -41,7 +41,8 @@ async def test_typing_pasting_and_enter_leave_the_question_open_and_the_draft_wh
         keep_still()
         await person.sees("Ctrl+Y Allow")
         await person.press(*"yes try y", "enter")
-        await person.sees("A turn is running")
+        await person.sees("Queued")
+        await person.press(*"yes try y")
         await person.drafts("yes try y")
 
         keep_still()
