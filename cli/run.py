@@ -2,6 +2,7 @@
 
 import fcntl
 import os
+import re
 import stat
 import sys
 import termios
@@ -64,7 +65,9 @@ def run(
         raise SaysoError("--json never asks, so it cannot go with --remote.")
     order = "escalation" if escalate else "primary" if primary else None
     text, session = _text(prompt, dash), session_to_open(session, go_on)
-    mode = "plan" if plan else None
+    if typed := re.match(r"/(plan|review)\s+(?=\S)", text, re.IGNORECASE):
+        text, plan = text[typed.end() :], plan or typed[1].lower() == "plan"
+    mode = "plan" if plan else "review" if typed else None
     command = Prompt(text, order, task, check, send=send, agent=agent, mode=mode)
     if has_warned := "-" not in (prompt, dash) and _stdin_has_data():
         warn(_UNREAD)

@@ -10,14 +10,19 @@ from .hosts import host_of, named_in
 _WORD: Final = r"""(?:'[^']*'|"[^"$`\\]*"|[^\s;&|()<>"'\\$`{}#])++"""
 _PLAIN: Final = re.compile(rf"(?:{_WORD}|[ \t]|&&|[;|\n])*+")
 _SIMPLE: Final = re.compile(rf"(?:{_WORD}|[ \t])++")
-_HARMLESS: Final = re.compile(
-    r""" 2>&1(?![^\s;&|])|(?<= )"\$\(cat <<'(\w+)'\n(?:(?!\1).*\n)*\1\n\)\""""
+_QUOTED: Final = r"""'[^']*'|"(?:\\.|[^"\\])*"|\\."""
+_IDIOM: Final = re.compile(
+    r""""\$\(cat <<'(?P<end>\w+)'\n(?P<text>(?:(?!(?P=end)).*\n)*)(?P=end)\n\)\""""
+    rf"|(?P<quoted>{_QUOTED})| 2>&1(?![^\s;&|])"
 )
-"""Joined streams, and the way in which models give a commit its message."""
-_QUOTED: Final = re.compile(r"""'[^']*'|"(?:\\.|[^"\\])*"|\\.""")
+"""The way in which models give a commit its message, and joined streams. Not inside quotes."""
+_DATA: Final = re.compile(
+    rf"""<<-?\s*['"]?(\w+)['"]?(.*\n)(?:.*\n)*?\t*\1$|{_QUOTED}""", re.MULTILINE
+)
 _RUNS_ITS_ARGUMENTS: Final = re.compile(
     r"(.*/)?((ba|z|da|fi)?sh|python[\d.]*|node|deno|bun|perl|ruby|php|awk|sed|find|xargs|env|sudo|su"
     r"|eval|exec|command|builtin|source|\.|time|timeout|nice|nohup|setsid|watch|ssh|npx|uvx|rm|dd"
+    r"|curl|wget|nc|scp|rsync"
     r"|if|then|else|elif|do|while|until|for|case|!|\w+=.*)"
 )
 _GIT_WRITE: Final = re.compile(
@@ -32,10 +37,23 @@ _LOSES_WORK: Final = re.compile(r"--(am|di|fo|ou|ex)[\w=./-]*|-\w*[fC]\w*|drop|c
 
 def simple_commands(command: str) -> list[list[str]]:
     """The words of each. None at all if something is expanded, redirected or left running."""
-    command = _HARMLESS.sub("", command)
+    command = _without_idioms(command)
     if not _PLAIN.fullmatch(command):
         return []
     return [words for text in _SIMPLE.findall(command) if (words := shlex.split(text))]
+
+
+def _without_idioms(command: str) -> str:
+    def plain(found: re.Match[str]) -> str:
+        if not found["end"]:
+            return found["quoted"] or ""
+        return "'" + found["text"].rstrip("\n").replace("'", """'"'"'""") + "'"
+
+    return _IDIOM.sub(plain, command)
+
+
+def _without_data(command: str) -> str:
+    return _DATA.sub(r"''\2", _without_idioms(command))
 
 
 def prefixes(command: str) -> tuple[str, ...]:
@@ -58,7 +76,14 @@ def _prefix(words: list[str]) -> str:
 
 
 def writes_git(command: str) -> bool:
-    return _GIT_WRITE.search(_QUOTED.sub("''", command)) is not None
+    return _GIT_WRITE.search(_without_data(command)) is not None
+
+
+def moves_files(command: str) -> bool:
+    """Whether git would rewrite files, wherever in the repository they are."""
+    text = re.sub(r"\b(switch -c|checkout -b) \S+(?= *($|[;&\n]))", "add", _without_data(command))
+    stay = ("add", "commit", "branch", "tag", "mv", "rm", "apply")
+    return not all(found[1].startswith(stay) for found in _GIT_WRITE.finditer(text))
 
 
 def is_daily_git(command: str) -> bool:
@@ -73,7 +98,7 @@ def is_daily_git(command: str) -> bool:
 
 
 def leaves_running(command: str) -> bool:
-    return re.search(r"(?<![&>|<])&(?![&>])", _QUOTED.sub("''", command)) is not None
+    return re.search(r"(?<![&>|<])&(?![&>])", _without_data(command)) is not None
 
 
 def stays_on_loopback(command: str) -> bool:

@@ -19,9 +19,14 @@ class Edit(Struct):
 class Edits(list[Edit]):
     """In the order in which they last reached the workspace."""
 
+    _git_call = ""
+    """What git changed, as by a switch of branch, is git's to change back."""
+
     def apply(self, record: ev.Record, workspace: str) -> None:
         match event := record.event:
-            case ev.FilesChanged(agent, _, changes) if changes:
+            case ev.GitOpened(_, call):
+                self._git_call = call
+            case ev.FilesChanged(agent, call, changes) if changes and call != self._git_call:
                 if not self or self[-1] is not self._find(record.turn, agent, applied=True):
                     self.append(Edit(record.turn, agent, workspace))
                 self[-1].changes += changes

@@ -71,6 +71,7 @@ class Redactor:
             instructions=tuple(map(self._attachment, brief.instructions)),
             attached=tuple(map(self._attachment, brief.attached)),
             evidence=tuple(replace(e, text=self.text(e.text)) for e in brief.evidence),
+            tools=tuple(replace(t, description=self.text(t.description)) for t in brief.tools),
             images=tuple(image for image in brief.images if self._public((image.name,))),
         )
         if budget is None:

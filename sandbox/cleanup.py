@@ -31,18 +31,20 @@ class Watch(Struct, frozen=True):
 
     def tidy(self) -> list[str]:
         """Put things right, and say what was done."""
+        return [self._put_right(path) for path in sorted(self.wrong(), reverse=True)]
+
+    def wrong(self) -> set[Path]:
         wrong: set[Path] = set()
         if self.root:
             unseen = {f"{path}/".removeprefix(f"{self.root}/") for path in self.unseen}
             new = protected_among(self.root, survey(self.root, unseen.__contains__).names)
-            wrong = {
-                p for p in new - self.protected if p.name != ".sayso.toml"
-            }  # It only tightens.
+            # A new .sayso.toml can only tighten.
+            wrong = {path for path in new - self.protected if path.name != ".sayso.toml"}
         wrong |= {link for link, target in self.links.items() if _target(link) != target}
         for path in filter(os.path.lexists, self.absent):
             # A new link on the way may lead anywhere, so the link is what gets renamed.
             wrong.add(next(filter(Path.is_symlink, reversed(path.parents)), path))
-        return [self._put_right(path) for path in sorted(wrong, reverse=True)]
+        return wrong
 
     def _put_right(self, path: Path) -> str:
         name = os.fsencode(os.path.relpath(path, self.root) if self.root else path).decode(

@@ -10,6 +10,8 @@ from anyio.abc import Process
 
 from ..events import JobEnded, JobStarted, SaysoError, Warned
 from ..workspace.process import Output, communicate
+from .cleanup import Watch
+from .layout import Layout
 
 KEEPER: Final = '{ "$0" -c "$1" 2>&1 9>&1 </dev/null; echo $? >&2; } | /bin/cat'
 """It tells the command's exit code, and lasts for as long as anything holds descriptor 9."""
@@ -24,6 +26,7 @@ class Job:
         self.number = 0
         """0 until it has outlived its call."""
         self.notes: list[str] = []
+        self.confinement: tuple[Layout, Watch] | None = None
         self.said = Output()
         """The exit code, or the sandbox's own complaint."""
         self.spoke, self.ended = anyio.Event(), anyio.Event()

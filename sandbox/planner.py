@@ -55,6 +55,11 @@ class Planner:
         hidden = self._to_hide([*private, *self._walls.hidden])
         return Layout(self._root, frozenset({self._root}), hidden=hidden, hides_only=True)
 
+    def outdated(self, layout: Layout, watch: Watch) -> set[Path]:
+        """What a program that was confined like this must no longer see, or may have planted."""
+        private = self._to_hide(self._walls.privacy.look().private)
+        return watch.wrong() | private - layout.hidden
+
     def confine(
         self,
         *,

@@ -5,7 +5,6 @@ import os
 import shutil
 from collections.abc import AsyncGenerator, Awaitable, Callable, Collection, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, aclosing, asynccontextmanager
-from functools import partial
 from pathlib import Path
 from typing import Final, Literal, TypeAlias
 
@@ -15,10 +14,13 @@ from anyio.to_thread import run_sync
 from msgspec import Struct, field
 from msgspec.structs import replace
 
+from ..core.command_line import moves_files
 from ..core.tool_policy import Access
 from ..events import CheckFinished, Value
 from ..privacy.credentials import without_secrets
+from ..workspace.files import legible
 from ..workspace.process import Output, communicate, spawn
+from ..workspace.repository import top_of
 from . import symptoms
 from .cleanup import Watch
 from .discovery import Diagnosis, Sandbox, find_sandbox, with_private_tmp
@@ -40,6 +42,10 @@ _CANNOT_RUN: Final = 126
 """What a shell exits with for a command that it cannot start."""
 
 _NO_GIT: Final = "[git's history may hold a private file, so it is hidden. Work without git.]"
+_BELOW_TOP: Final = (
+    f"{symptoms.MARK} holds only a part of this repository, and git would change the rest too."
+    " The user can run it, with a ! before it.]"
+)
 _KEPT: Final = "[It goes on as job {}. The job tool reads its output, or stops it.]"
 
 NO_BYTECODE: Final = {"PYTHONDONTWRITEBYTECODE": "1"}
@@ -96,6 +102,9 @@ class Shell:
     ) -> Ran:
         """What it has written so far is in `output`, also after a cancel."""
         notes, output = list[str](), output or Output()
+        if access == "git" and moves_files(command) and top_of(self.root) not in (None, self.root):
+            return Ran(_CANNOT_RUN, _BELOW_TOP)
+        await self.stop_outdated_jobs()
         # An outer shell joins the streams, so that even a syntax error keeps its place and line.
         argv = _argv('exec "$0" -c "$1" 2>&1 </dev/null', command)
         try:
@@ -120,7 +129,8 @@ class Shell:
         try:
             if sandbox := await self._sandbox():
                 await self.shared.loopback.open(sandbox)
-            start = await self._start(_argv(KEEPER, command), job.notes, None, False, None, "write")
+            await self.stop_outdated_jobs()
+            start = await self._start(_argv(KEEPER, command), job.notes, job=job)
             exit_code = await self.shared.jobs.run(job, start, timeout_s)
         except (OSError, ValueError) as error:
             return _not_started(error)
@@ -129,18 +139,33 @@ class Shell:
             notes.append("[On this machine, other commands cannot connect to it.]")
         return Ran(exit_code, "\n".join([job.take_output(), *notes]))
 
+    async def stop_outdated_jobs(self) -> None:
+        """A sandbox keeps the walls that it started with, so one that needs others has to end."""
+        for job in self.shared.jobs.running:
+            if job.confinement and (new := await run_sync(self.planner.outdated, *job.confinement)):
+                name = legible(os.path.relpath(min(new), self.root))
+                job.notes.append(f"Job {job.number} was stopped, as its sandbox left {name} open.")
+                await job.stop()
+
     async def _start(
         self,
         argv: Sequence[str],
         notes: list[str],
-        relay: tuple[Door, Serve] | None,
-        is_open: bool,
-        view: View | None,
-        access: Access,
+        relay: tuple[Door, Serve] | None = None,
+        is_open: bool = False,
+        view: View | None = None,
+        access: Access = "write",
+        job: Job | None = None,
     ) -> AbstractAsyncContextManager[Process]:
         if not await self._sandbox():
             return spawn(argv, cwd=view.folder if view else self.root, env=self._environ)
-        plan = partial(self.planner.confine, network=is_open, view=view, access=access)
+
+        def plan() -> tuple[Layout, Watch]:
+            confinement = self.planner.confine(network=is_open, view=view, access=access)
+            if job:
+                job.confinement = confinement
+            return confinement
+
         entry = [] if relay or is_open or view else self.shared.loopback.entry
         return self.confined(argv, self._environ, plan, notes, relay, self.shared.scratch, entry)
 

@@ -12,6 +12,9 @@ _NO_NETWORK: Final = re.compile(
     r"|Name or service not known|ENETUNREACH|dial (tcp|udp).*(lookup|unreachable)",
     re.IGNORECASE,
 )
+_HIDDEN_FILE: Final = re.compile(
+    "can only add regular files|unsupported file type|Permission denied"
+)
 MARK: Final = "[sayso's sandbox"
 
 
@@ -20,9 +23,11 @@ def causes(output: str, access: Access, *, has_network: bool, is_check: bool) ->
         if access == "read":
             yield f"{MARK} keeps the project read-only for a plan.]"
         elif ".git/" in output:
-            yield f"{MARK} lets only a plain git command write to .git, and never to its config.]"
+            yield f"{MARK} keeps this from .git. The user can run it, with a ! before it.]"
         else:
             yield f"{MARK} allows writes only to the project, /tmp and sandbox.writable.]"
+    if access == "git" and _HIDDEN_FILE.search(output):
+        yield f"{MARK} hides private files from git. Use git add FILE, then git commit.]"
     if not has_network and _NO_NETWORK.search(output):
         way = "sandbox.check_network gives the check one" if is_check else "Ask for it with network"
         yield f"{MARK} has no network. {way}.]"

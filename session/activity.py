@@ -106,6 +106,7 @@ class Activity:
             try:
                 with suppress(LogError):  # The journal has told every surface.
                     await work()
+                    await self._services.workspace.shell.stop_outdated_jobs()
             finally:
                 over.set()
                 self._then()

@@ -11,6 +11,7 @@ from .. import events as ev
 from ..config import Config
 from ..core import grants
 from ..core.routing import require_utf8, validate_prompt
+from ..core.turn import Turn
 from ..store.schema import LogError
 from .activity import Activity
 from .mentions import has_mentions
@@ -31,6 +32,7 @@ class Dispatcher:
         self._services, self._tasks, self._load = services, tasks, load
         self._journal, self._state = services.journal, services.journal.state
         self._lock = anyio.Lock()
+        self._outdated: Turn | None = None
 
     async def stop(self) -> None:
         """End the running turn, and take no order ever again."""
@@ -65,11 +67,11 @@ class Dispatcher:
                     for job in jobs.running if number is None else [jobs[number]]:
                         await job.stop()
                 case ev.Pin():
-                    await self._journal.commit(ev.Pinned(order.target, seat.info.name))
+                    return await self._reroute(ev.Pinned(order.target, seat.info.name))
                 case ev.ChooseModel(name):
                     await self._choose_model(name, seat)
                 case ev.SetMode(mode):
-                    await self._journal.commit(ev.ModeSet(mode, seat.info.name))
+                    return await self._reroute(ev.ModeSet(mode, seat.info.name))
                 case ev.SetTask(task):
                     await self._journal.commit(
                         ev.TaskSet(task and task.lower(), self._state.check or "")
@@ -94,13 +96,19 @@ class Dispatcher:
                     assert_never(order)
             return ev.Receipt()
 
+    async def _reroute(self, change: ev.Pinned | ev.ModeSet) -> ev.Receipt:
+        """A running turn keeps its route, so what is said from now on is not for it."""
+        await self._journal.commit(change)
+        self._outdated = self._state.turn
+        return ev.Receipt(message="That holds from the next turn on." * bool(self._outdated))
+
     async def _say(self, prompt: ev.Prompt, seat: Seat) -> ev.Receipt:
         inbox, text = self._services.inbox, prompt.text
         if not (self.activity.is_busy or inbox.messages or not self.goes_on):
             return ev.Receipt(turn=await self.activity.start_turn(prompt, seat, is_said=True))
         validate_prompt(prompt)
         is_plain = prompt == ev.Prompt(text) and self._services.recipes.expand(text) == text
-        can_steer = is_plain and not has_mentions(text)
+        can_steer = is_plain and not has_mentions(text) and self._state.turn is not self._outdated
         return ev.Receipt(queued=await inbox.add(prompt, seat, can_steer=can_steer))
 
     def _go_on(self) -> None:

@@ -15,6 +15,8 @@ from ..workspace.paths import Place, locate
 from .workspace import Workspace
 
 _MENTION: Final = re.compile(r'(?<!\S)@(?:"([^"\n]+)"|(\S+))')
+_FENCED: Final = re.compile(r"^(`{3,})[^`\n]*\n.*?^\1$", re.MULTILINE | re.DOTALL)
+"""What was piped in, or attached by an editor, is not the person's own word."""
 _LINES: Final = re.compile(r"(.+?)(?::|#L)(\d{1,9})(?:-L?(\d{1,9}))?")
 _MAX_MENTIONS: Final = 20
 _MAX_CHARS: Final = 50_000
@@ -29,16 +31,16 @@ class Mentioned(Struct):
 
 
 def has_mentions(prompt: str) -> bool:
-    return _MENTION.search(prompt) is not None
+    return bool(_words(prompt))
+
+
+def _words(prompt: str) -> list[str]:
+    found = _MENTION.findall(_FENCED.sub("", prompt))
+    return [*dict.fromkeys(quoted or bare.rstrip(".,;:!?)") for quoted, bare in found)]
 
 
 def mentioned(workspace: Workspace, prompt: str) -> Mentioned:
-    found = Mentioned()
-    words = [
-        *dict.fromkeys(
-            quoted or bare.rstrip(".,;:!?)") for quoted, bare in _MENTION.findall(prompt)
-        )
-    ]
+    found, words = Mentioned(), _words(prompt)
     for word in words[:_MAX_MENTIONS]:
         try:
             given = _take(workspace, word)

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
+from textwrap import shorten
 from typing import Final
 
 import msgspec
@@ -11,7 +12,6 @@ from msgspec import Struct
 
 from ..agent.host import Servers
 from ..core.handoff import ToolSpec
-from ..core.text import one_line
 from ..core.tool_policy import ToolCall
 from ..events import SaysoError, ToolStatus
 from ..textfile import open_text
@@ -76,7 +76,7 @@ class Recipes:
         if not skills:
             return ()
         room = _LISTING_CHARS // len(skills)
-        lines = (f"{n}: {one_line(text, room)}" if room > 20 else n for n, text in skills.items())
+        lines = (f"{n}: {shorten(text, room)}" if room > 20 else n for n, text in skills.items())
         about = "\n".join(["Load a skill's instructions, when one fits the task:", *lines])
         shape = {"type": "object", "properties": {"name": {"type": "string"}}, "required": ["name"]}
         return (ToolSpec(_TOOL, about, shape),)
@@ -136,9 +136,8 @@ def _description(file: Path) -> str:
     head = _start_of(file, _HEAD_CHARS)
     header = _HEADER.match(head)
     named = header and _DESCRIPTION.search(header[1])
-    return one_line(
-        named[1] if named else _HEADER.sub("", head).strip().partition("\n")[0], 200
-    ).strip("\"'")
+    text = named[1] if named else _HEADER.sub("", head).strip().partition("\n")[0]
+    return shorten(text, 200).strip("\"'")  # By whole words: half of a secret would not be found.
 
 
 def _start_of(file: Path, limit: int) -> str:

@@ -117,14 +117,14 @@ class Chat:
             if posting.result:
                 break
             last = len(posting.sent) == len(messages) - 1
-            if not (await self.disclose(messages[len(posting.sent)])).ok:
+            if not (cleared := await self.disclose(messages[len(posting.sent)])).ok:
                 return False
             try:
                 sent = await self._api.call(
                     "sendMessage",
                     Sent,
                     chat_id=self._user_id,
-                    text=messages[len(posting.sent)],
+                    text=cleared.message,
                     link_preview_options=NO_PREVIEW,
                     **({"reply_markup": self._keyboard(posting)} if last else {}),
                 )
@@ -139,7 +139,7 @@ class Chat:
         for _ in range(_ROUNDS):
             await self._until(lambda: self._online or self._ended)
             text = posting.card.closed(len(posting.sent) - 1, posting.result or "")
-            if not (self._online and (await self.disclose(text)).ok):
+            if not (self._online and (cleared := await self.disclose(text)).ok):
                 return
             try:
                 await self._api.call(
@@ -147,7 +147,7 @@ class Chat:
                     object,
                     chat_id=self._user_id,
                     message_id=posting.sent[-1],
-                    text=text,
+                    text=cleared.message,
                     link_preview_options=NO_PREVIEW,
                 )
                 return

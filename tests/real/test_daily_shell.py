@@ -6,6 +6,8 @@ import sys
 import pytest
 
 from sayso import events as ev
+from sayso.config import find_home
+from sayso.session.lifecycle import open_session
 from support.http import FakeServer, Response
 from support.model import call
 from support.rigs.codex import write
@@ -168,3 +170,37 @@ async def test_in_a_plan_a_command_can_only_look(user, model, git):
         seen = await work(session, model, "cat a.txt", "rm a.txt; git commit --allow-empty -m x")
     assert (seen.outputs[0], seen.questions) == ("one\n", [])
     assert (git("status", "--short"), git("log", "--format=%s")) == ("", "First\n")
+
+
+@pytest.mark.parametrize("name", [".env", ".claude/settings.json"])
+async def test_a_job_ends_once_its_sandbox_is_out_of_date(user, model, name):
+    async with live(user) as session:
+        await work(session, model, "sleep 100 &")
+        write(user.project / name, "A=1")
+        seen = await work(session, model, "true")
+    assert "Job 1 was stopped" in of(seen.events, ev.Warned)[0].text
+
+
+async def test_below_the_top_of_a_repository_git_moves_no_files(user, model, git):
+    git("branch", "other")
+    (user.project / "pkg").mkdir()
+    async with open_session(find_home(), user.project / "pkg") as session:
+        seen = await work(session, model, "git switch -c new", "git switch other", answer=True)
+    assert ("only a part" in seen.outputs[1], git("branch", "--show-current")) == (True, "new\n")
+
+
+async def test_undo_leaves_a_switch_of_branch_alone(user, model, git):
+    git("branch", "old")
+    write(user.project / "a.txt", "two\n")
+    git("commit", "-qam", "Second")
+    async with live(user) as session:
+        await work(session, model, "git switch old", answer=True)
+        assert not (await send(session, ev.Undo())).ok
+    assert (git("status", "--short"), (user.project / "a.txt").read_text()) == ("", "one\n")
+
+
+async def test_git_that_trips_over_a_private_file_is_told_why(user, model, git):
+    write(user.project / ".env", "A=1")
+    async with live(user) as session:
+        seen = await work(session, model, "git add -A", answer=True)
+    assert "hides private files from git" in seen.outputs[0]

@@ -92,3 +92,17 @@ async def test_the_next_engine_is_told_what_the_first_was_told(user, model):
         await link.send(say("use tabs"))
         held.release()
         assert "use tabs" in (await next_update(updates, ev.Question)).preview
+
+
+@pytest.mark.parametrize("change", [ev.Pin("primary"), ev.SetMode("plan")])
+async def test_after_a_change_of_route_a_message_waits_for_the_next_turn(user, model, change):
+    model.script = [held := Held(LOOK), "Done."]
+    async with live(user) as session, seated(session) as (link, updates):
+        await link.send(say("go"))
+        await held.arrival()
+        assert "next turn" in (await link.send(change)).message
+        await link.send(say("zebra"))
+        held.release()
+        for _ in range(2):
+            await next_update(updates, ev.TurnFinished)
+    assert ["zebra" in str(chat) for chat in model.chats] == [False, False, True]

@@ -1,3 +1,5 @@
+import asyncio
+
 from hypothesis import given
 from hypothesis import strategies as st
 from textual import events
@@ -48,7 +50,7 @@ def test_a_first_prompt_is_steered_and_a_queued_message_comes_back(user, model):
     (user.project / "notes.txt").touch()
     model.script = [held := Held(call("read_file", path=".")), "All done."]
     with Tui(user, "look around") as tui:
-        tui.wait_for("Esc cancel")
+        asyncio.run(held.arrival())
         tui.type("use spaces\r")
         tui.wait_for("Queued: use spaces")
         tui.type("\x1b[A")
