@@ -9,7 +9,7 @@ from tempfile import TemporaryDirectory
 
 from support.user import User
 
-NAMES = ("one_shot", "steps", "store", "race", "scaling", "relay", "archive", "consult")
+NAMES = ("one_shot", "steps", "store", "race", "scaling", "relay", "archive", "audit", "consult")
 
 if unknown := set(sys.argv[1:]) - set(NAMES):
     sys.exit(f"There is no benchmark {min(unknown)}. They are {', '.join(NAMES)}.")

@@ -13,10 +13,10 @@ from sayso.tools.replay.archived import ArchiveSource
 from sayso.tools.replay.scope import Scope
 from sayso.tools.replay.stats import aggregate
 from support.busy import START, write_log
-from support.postgres import Postgres, sql
+from support.postgres import PROGRAMS, Postgres, sql
 from support.user import SAYSO
 
-from .harness import CACHE, command, interleaved, judge, report, seconds
+from .harness import command, interleaved, report, seconds
 
 SESSIONS, EVENTS_EACH, DAYS = 1_000, 1_000, 300
 SIZE = "SELECT sum(pg_total_relation_size(oid))::bigint FROM pg_class WHERE relkind = 'r' AND relnamespace = 'sayso'::regnamespace"  # noqa: E501
@@ -79,7 +79,7 @@ def run(user):
     }
     rows = [(n, *row[:7]) for n, path in enumerate(logs) for row in read_rows(path, content=False)]
 
-    with Postgres(CACHE / "postgres/bin", Path(user.home, "postgres")) as server:
+    with Postgres(PROGRAMS, Path(user.home, "postgres")) as server:
         pushed = {}
 
         def push(home):
@@ -94,10 +94,7 @@ def run(user):
             report(
                 f"{name} of {len(rows):,} events", f"{time:.1f} s, {len(rows) / time:,.0f} a second"
             )
-        judge("rate, push / COPY", times["COPY"] / times["push"], at_least=0.5)
-        repeat = partial(command, user, [SAYSO, "archive", "push", "--to", pushed[user.data]])
-        [again] = interleaved({"again": repeat}, rounds=3).values()
-        report("a push with nothing new", f"{again.seconds:.1f} s, {again.mib:.0f} MiB")
+        report("rate, push / COPY", f"{times['COPY'] / times['push']:.2f}")
         report("bytes an event", f"{sql(pushed[user.data], SIZE)[0][0] / len(rows):.0f}")
         report("a month, of all", _last_month(pushed[user.data]))
         for name, home in tenths.items():

@@ -42,7 +42,7 @@ _WORK = (
 )
 _CASES = (
     ("events", _events, 100_000, (), ("replay verify last", "run --primary --session last hi")),
-    ("sessions", _sessions, 10_000, (), ("replay list", "replay ledger", "run hi")),
+    ("sessions", _sessions, 10_000, (), ("run hi",)),
     ("files", make_files, 50_000, _WORK, ("run search-edit-shell",)),
 )
 

@@ -14,11 +14,11 @@ from ..core.text import printable
 from ..events import SaysoError
 
 
-def _can_ask() -> bool:
+def can_ask() -> bool:
     return sys.stdin.isatty() and sys.stderr.isatty()
 
 
-def _confirm(question: str) -> bool:
+def confirm(question: str) -> bool:
     """Only a y or a yes that is typed after the question counts."""
     termios.tcflush(sys.stdin, termios.TCIFLUSH)
     print(f"{question} [y/N] ", end="", file=sys.stderr, flush=True)
@@ -31,7 +31,7 @@ def _tell(text: str) -> None:
 
 def offer_model(home: Home, workspace: Path) -> None:
     """Before a session opens on a terminal, offer the default model if its primary lacks it."""
-    if not _can_ask():
+    if not can_ask():
         return
     from ..session.config import find_config
 
@@ -48,7 +48,7 @@ def _offer_default() -> bool:
     if files.is_here(DEFAULT_MODEL):
         return True
     _tell("sayso needs a local model that supports tools, and can run one itself.")
-    if agreed := _confirm(f"Download {DEFAULT_MODEL_TITLE} from Hugging Face?"):
+    if agreed := confirm(f"Download {DEFAULT_MODEL_TITLE} from Hugging Face?"):
         _fetch(DEFAULT_MODEL)
     return agreed
 
@@ -74,9 +74,9 @@ def initialise(home: Home, *, download: bool, chose_claude: bool) -> None:
         return
 
     primary = _primary(download)
-    if _can_ask() and not (chose_claude or download):
+    if can_ask() and not (chose_claude or download):
         _tell("Claude Code takes over when a task is escalated. By default, sayso asks you first.")
-        chose_claude = _confirm("Send escalated tasks to Claude, off this machine, without asking?")
+        chose_claude = confirm("Send escalated tasks to Claude, off this machine, without asking?")
     write_starter(home.config, primary, chose_claude=chose_claude)
     _tell(f"Wrote {home.config}.")
     if chose_claude:
@@ -99,7 +99,7 @@ def _primary(download: bool) -> OpenAIAgent | EmbeddedAgent | None:
     elif found := anyio.run(discover, places_to_try()):
         _tell(f"The primary agent is {found}.")
         return found.agent
-    elif not (_offer_default() if _can_ask() else files.is_here(DEFAULT_MODEL)):
+    elif not (_offer_default() if can_ask() else files.is_here(DEFAULT_MODEL)):
         return None
     _tell(f"The primary agent is the embedded {DEFAULT_MODEL_TITLE}.")
     return EmbeddedAgent()

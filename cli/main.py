@@ -25,6 +25,7 @@ _COMMANDS: Final = {
     "undo": "sessions:undo",
     "restore": "sessions:restore",
     "forget": "sessions:forget",
+    "gc": "sessions:gc",
     "demo": "setup:demo",
     "replay": "replay:app",
     "archive": "archive:app",

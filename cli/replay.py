@@ -36,6 +36,9 @@ From = Annotated[
     str | None, typer.Option("--from", metavar="DSN", help="Read a team's archive instead.")
 ]
 Since = Annotated[str | None, typer.Option(metavar="WHEN", help=_SINCE_HELP)]
+Until = Annotated[
+    str | None, typer.Option(metavar="WHEN", help="Up to such a time, and not including it.")
+]
 Agent = Annotated[str | None, typer.Option(metavar="NAME", help="Only this agent.")]
 Turn = Annotated[
     int | None, typer.Option(min=0, metavar="N", help="Only this turn; 0 is outside any turn.")
@@ -186,6 +189,7 @@ def whatif(
 def ledger(
     name: AnyId = None,
     since: Since = None,
+    until: Until = None,
     agent: Agent = None,
     grep: Grep = None,
     file: File = None,
@@ -194,13 +198,13 @@ def ledger(
     csv: Annotated[bool, typer.Option("--csv", help="Print CSV.")] = False,
 ) -> None:
     """Show what left this machine, and who allowed it."""
-    from ..tools.replay.ledger import ledger_csv, ledger_text, newest_first
+    from ..tools.replay.ledger_text import ledger_csv, ledger_text, newest_first
     from ..tools.replay.scope import scope_of
     from ..tools.replay.search import Search
 
     if json and csv:
         raise SaysoError("Give --json or --csv, not both.")
-    scope = scope_of(since, agent)
+    scope = scope_of(since, agent, until)
     search = None if {grep, file} == {None} else Search(grep, file)
     with _reading(dsn) as source:
         rows = [
@@ -210,7 +214,7 @@ def ledger(
             logs = {log.session: log for log in source.logs(name)}
             rows = search.among(rows, logs.__getitem__)
         rows = newest_first(rows)
-        whole = {name, since, agent, dsn, search} == {None} and not source.damage.problems
+        whole = {name, since, until, agent, dsn, search} == {None} and not source.damage.problems
         if csv:
             _write(ledger_csv(rows))
         else:
@@ -218,6 +222,20 @@ def ledger(
         sys.stdout.flush()
         for caveat in search.caveats if search else ():
             warn(caveat)
+
+
+@app.command()
+def report(since: Since = None, until: Until = None, agent: Agent = None, dsn: From = None) -> None:
+    """Print one HTML page of what left in a period, by person, destination and day."""
+    from ..tools.replay.ledger_text import newest_first
+    from ..tools.replay.report import report_page
+    from ..tools.replay.scope import scope_of
+
+    scope = scope_of(since, agent, until)
+    with _reading(dsn) as source:
+        rows = (row for row in source.ledger(None, scope) if scope.covers(row.at, [row.agent]))
+        where = "this machine" if dsn is None else "the team's machines"
+        _write(report_page(newest_first(rows), scope, where, source.damage.problems))
 
 
 @app.command()
@@ -244,6 +262,7 @@ def sent(name: Id, body: Body = None, dsn: From = None, json: Json = False) -> N
 def stats(
     name: AnyId = None,
     since: Since = None,
+    until: Until = None,
     agent: Agent = None,
     dsn: From = None,
     json: Json = False,
@@ -252,7 +271,7 @@ def stats(
     from ..tools.replay.scope import scope_of
     from ..tools.replay.stats import aggregate, stats_text
 
-    scope = scope_of(since, agent)
+    scope = scope_of(since, agent, until)
     with _reading(dsn) as source:
         print_result(aggregate(source.facts(name, scope), scope), stats_text, json=json)
 
@@ -276,7 +295,7 @@ def verify(
     elif head is None and dsn is None:
         from ..config import find_home
         from ..store.archive.connection import Archive
-        from ..tools.archive.against import verify_against
+        from ..tools.replay.against import verify_against
 
         with Archive(against) as archive:
             results = list(verify_against(find_home(), archive, name, warn))
@@ -325,7 +344,7 @@ def _reading(dsn: str | None) -> "Generator[LocalSource | ArchiveSource]":
 
         with Archive(dsn) as archive:
             yield (source := ArchiveSource(archive))
-    for problem in source.damage.problems:
+    for problem in (*source.damage.notes, *source.damage.problems):
         warn(problem)
     if source.damage.problems:
         raise typer.Exit(1)

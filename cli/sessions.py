@@ -7,8 +7,11 @@ from typing import Annotated
 
 import typer
 
+from ..core.text import counted
 from ..events import Command, Restore, SaysoError, Undo
+from .output import warn
 
+OlderThan = Annotated[str, typer.Option(metavar="AGE", help="Such as 90d, 12w or 24h.")]
 LocalOnly = Annotated[
     bool, typer.Option("--local-only", help="Block all egress, for the life of the session.")
 ]
@@ -140,6 +143,37 @@ def forget(
 
     path = anyio.run(offline.forget, find_home(), name)
     print(f"Erased the content of session {path.stem}. Its forks and exports keep their own.")
+
+
+def gc(
+    older_than: OlderThan,
+    yes: Annotated[bool, typer.Option("--yes", help="Do it, and do not ask.")] = False,
+) -> None:
+    """Forget every stored session whose last event is older than this. The ledger stays."""
+    import anyio
+
+    from ..config import find_home
+    from ..session import retention
+    from .first_run import can_ask, confirm
+
+    home = find_home()
+    old = retention.older_than(home, older_than)
+    if old and not yes:
+        what = f"the content of {counted(len(old), 'session')}, for good"
+        if not can_ask():
+            raise SaysoError(f"This would erase {what}. Add --yes to do so.")
+        if not confirm(f"Erase {what}?"):
+            raise typer.Exit(2)
+
+    async def forget_them() -> list[tuple[Path, str]]:
+        return [each async for each in retention.forget_each(home, old)]
+
+    done = anyio.run(forget_them)
+    problems = [f"{path.stem}: {problem}" for path, problem in done if problem]
+    print(f"Erased the content of {counted(len(done) - len(problems), 'session')}.")
+    for problem in problems:
+        warn(problem)
+    raise typer.Exit(1 if problems else 0)
 
 
 Session = Annotated[

@@ -1,4 +1,4 @@
-"""The settings in force: the user's config, tightened by the repository's."""
+"""The settings in force: the user's config, tightened by the repository's and by a policy."""
 
 import os
 import re
@@ -11,10 +11,12 @@ from msgspec.structs import replace
 
 from ..events import AgentPolicy, Policy, Rule
 from ..events.policy import ADVISERS
+from .limits import PolicyFile, read_policies, under
 from .models import hub_name
 from .settings import (
     DEFAULT_PRIMARY,
     AgentSettings,
+    ArchiveSettings,
     ClaudeAgent,
     EmbeddedAgent,
     PrivacySettings,
@@ -45,6 +47,15 @@ class Config(Struct, frozen=True):
     """Those whose repository files bind."""
     primary_is_unset: bool = False
     """The user defined no primary, so it is a server that was found, or the default model."""
+    policies: tuple[PolicyFile, ...] = ()
+
+    @property
+    def archives(self) -> tuple[ArchiveSettings, ...]:
+        """A policy's and the user's own each get the log."""
+        given = [a for a in (*(each.archive for each in self.policies), self.settings.archive) if a]
+        required = {each.dsn for each in given if each.required}
+        named = dict.fromkeys(each.dsn for each in given)
+        return tuple(ArchiveSettings(dsn=dsn, required=dsn in required) for dsn in named)
 
     def check_for(self, task: str) -> str | None:
         return next((rule.check for rule in self.settings.rules if rule.task == task), None)
@@ -94,16 +105,23 @@ def load_config(
         implicit = DEFAULT_ESCALATION not in own.agents
     else:
         implicit = own.escalation_agent not in settings.agents
-    policy = _policy(settings, implicit)
-    if implicit:
-        warnings += _implicit_default(policy, own.escalation_agent)
-    return Config(
-        settings, policy, suggested_check, tuple(warnings), tuple(private), folders, unset
+    config = Config(
+        settings, _policy(settings, implicit), suggested_check, (), tuple(private), folders, unset
     )
+    config = _under_policies(config)
+    if implicit:
+        warnings += _implicit_default(config.policy, own.escalation_agent)
+    warnings += (
+        f"{each.problem} Nothing can leave until this policy is mended."
+        for each in config.policies
+        if each.problem
+    )
+    return replace(config, warnings=tuple(warnings))
 
 
 def tightened(config: Config) -> Config:
-    """With the limits that the repository files have gained since. Nothing else of them counts."""
+    """With the limits that the repository files and the policies have gained since."""
+    config = _under_policies(config)
     settings, private = config.settings, config.private
     for folder in config.folders:
         repository = _read_repository(folder / REPOSITORY_FILE, [])
@@ -113,6 +131,25 @@ def tightened(config: Config) -> Config:
     denied = settings.privacy.deny_agents
     policy = replace(config.policy, local_only=settings.local_only, deny_agents=denied)
     return replace(config, settings=settings, policy=policy, private=private)
+
+
+def _under_policies(config: Config) -> Config:
+    """One that has bound the session goes on binding it, whatever has become of its file."""
+    known = [each for each in config.policies if not each.problem]
+    policies = (*known, *(each for each in read_policies() if each not in known))
+    if policies == config.policies:
+        return config
+    settings, workspace = under(policies, config.settings), str(config.folders[-1])
+    lists = [each.private for each in policies if each.private]
+    private = (each for lines in lists for each in ((workspace, lines), ("/", _absolute(lines))))
+    policy = _policy(settings, config.policy.implicit)
+    return replace(
+        config,
+        settings=settings,
+        policy=replace(policy, limits=tuple(each.limits for each in policies)),
+        private=tuple(dict.fromkeys((*config.private, *private))),
+        policies=policies,
+    )
 
 
 def _absolute(patterns: Iterable[str]) -> tuple[str, ...]:

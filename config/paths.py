@@ -20,6 +20,11 @@ class Home(Struct, frozen=True):
         return self.data / "pushes"
 
     @property
+    def index(self) -> Path:
+        """What is known of each log, for speed alone. It can be deleted at any time."""
+        return self.data / "index"
+
+    @property
     def run(self) -> Path:
         """For what lasts only as long as a process: sockets and locks."""
         return self.data / "run"
@@ -32,7 +37,7 @@ class Home(Struct, frozen=True):
     @property
     def own_paths(self) -> tuple[Path, ...]:
         """All that a command must neither see nor change."""
-        return self.config, self.sessions, self.pushes, self.run, self.spare_run
+        return self.config, self.sessions, self.pushes, self.index, self.run, self.spare_run
 
 
 def find_home() -> Home:

@@ -1,4 +1,4 @@
-"""The shape of the user's config file, and of the little that a repository may add to it."""
+"""The shape of the user's config file, of a policy, and of the little that a repository may add."""
 
 import re
 import shlex
@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from ..events import Consent, Egress, OnCrash
 from ..events.policy import is_loopback as is_loopback
+from .ages import parse_age
 from .models import DEFAULT_MODEL
 
 DEFAULT_PRIMARY: Final = "local"
@@ -112,6 +113,11 @@ def _check_header(name: str, value: str) -> None:
         raise ValueError(f"the header `{name}` must be printable ASCII, on one line")
 
 
+def _check_hosts(key: str, hosts: tuple[str, ...] | None) -> None:
+    if not all(map(_HOST_PATTERN.fullmatch, hosts or ())):
+        raise ValueError(f'{key} must look like ["pypi.org", "*.example.com", "host:8080"]')
+
+
 class EmbeddedAgent(ModelAgent, frozen=True, kw_only=True, tag="embedded"):
     model: PathText = DEFAULT_MODEL
     """A GGUF file's path, or its name on the hub."""
@@ -132,9 +138,7 @@ class ProgramAgent(_Agent, frozen=True, kw_only=True):
     network: Network = "relay"
 
     def __post_init__(self) -> None:
-        for host in self.hosts or ():
-            if not _HOST_PATTERN.fullmatch(host):
-                raise ValueError('hosts must look like ["pypi.org", "*.example.com", "host:8080"]')
+        _check_hosts("hosts", self.hosts)
         if self.hosts and self.network == "open":
             raise ValueError('hosts cannot bind an agent with network = "open". Remove one of them')
         if not self.argv or not self.argv[0]:
@@ -253,6 +257,11 @@ class AcpSettings(_Table, frozen=True, kw_only=True):
     may_approve_egress: bool | Literal["person"] = True
 
 
+class ArchiveSettings(_Table, frozen=True, kw_only=True):
+    dsn: Annotated[str, Meta(pattern=r"\S")]
+    required: bool = False
+
+
 class Settings(_Table, frozen=True, kw_only=True):
     primary: Name = DEFAULT_PRIMARY
     escalation_agent: Name | None = None
@@ -265,6 +274,7 @@ class Settings(_Table, frozen=True, kw_only=True):
     check_retries: Annotated[int, Meta(ge=0)] = 2
     tries: Count | None = None
     consult: Name | None = None
+    forget_after: str | None = None
     agents: dict[Name, AgentSettings] = {}
     rules: tuple[RuleSettings, ...] = ()
     router: RouterSettings = RouterSettings()
@@ -273,8 +283,31 @@ class Settings(_Table, frozen=True, kw_only=True):
     mcp: dict[Name, McpSettings] = {}
     telegram: TelegramSettings | None = None
     acp: AcpSettings = AcpSettings()
+    archive: ArchiveSettings | None = None
     surfaces: dict[Name, dict[str, Any]] = {}
     """The plug-ins that are switched on, each with its own options."""
+
+    def __post_init__(self) -> None:
+        if self.forget_after is not None:
+            try:
+                parse_age(self.forget_after)
+            except ValueError as error:
+                raise ValueError(f"forget_after cannot be used, as {error}") from None
+
+
+class PolicySettings(_Table, frozen=True, kw_only=True):
+    local_only: bool = False
+    allow_hosts: tuple[str, ...] | None = None
+    private: tuple[str, ...] = ()
+    standing_grants: bool = True
+    require_measured: bool = False
+    may_approve_egress: bool | Literal["person"] = True
+    max_cost_usd: Annotated[float, Meta(gt=0, le=1e9)] | None = None
+    archive: ArchiveSettings | None = None
+
+    def __post_init__(self) -> None:
+        _check_hosts("allow_hosts", self.allow_hosts)
+        PrivacySettings(private=self.private)  # It checks the patterns.
 
 
 class RepositorySettings(_Table, frozen=True, kw_only=True):

@@ -5,6 +5,7 @@ the full name of the key that an error is about.
 """
 
 import re
+import stat
 import tomllib
 from collections.abc import Collection
 from difflib import get_close_matches
@@ -31,13 +32,25 @@ def read_table(path: Path) -> Table:
     try:
         if not path.exists() and not path.is_symlink():
             return {}
-        if not path.is_file():
-            raise ValueError("it is not a regular file")
-        if path.stat().st_size > MAX_CONFIG_BYTES:
-            raise ValueError("it is larger than the limit of 1 MB")
-        return _lower_keys(tomllib.loads(path.read_text(encoding="utf-8-sig")), "")
     except OSError as error:
         raise ConfigError(f"{path}: {error.strerror}.") from error
+    return parse_table(read_bytes(path), path)
+
+
+def read_bytes(path: Path) -> bytes:
+    try:
+        if not stat.S_ISREG((status := path.stat()).st_mode):
+            raise ConfigError(f"{path}: it is not a regular file.")
+        if status.st_size > MAX_CONFIG_BYTES:
+            raise ConfigError(f"{path}: it is larger than the limit of 1 MB.")
+        return path.read_bytes()
+    except OSError as error:
+        raise ConfigError(f"{path}: {error.strerror}.") from error
+
+
+def parse_table(data: bytes, path: Path) -> Table:
+    try:
+        return _lower_keys(tomllib.loads(re.sub(r"\r\n?", "\n", data.decode("utf-8-sig"))), "")
     except UnicodeDecodeError as error:
         raise ConfigError(f"{path}: it is not UTF-8 text. Save it as UTF-8.") from error
     except (ValueError, RecursionError) as error:
@@ -68,6 +81,8 @@ def _shape(value: Any, kind: inspect.Type, where: str) -> Any:
             return _struct(_lower_keys(cast(Table, value), where), kind, where)
         case inspect.UnionType(types), dict() if isinstance(types[0], inspect.StructType):
             return _variant(cast(Table, value), types, where)
+        case inspect.UnionType((inspect.BoolType(), inspect.LiteralType() as word)), str():
+            return _shape(value, word, where)
         case inspect.UnionType((only, inspect.NoneType())), _:
             return _shape(value, only, where)
         case inspect.VarTupleType(item), list():

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from ..events import EgressStarted, Policy, Warned
 from .hosts import ANY
+from .limits import forbidden
 
 
 def trust(policy: Policy, *, is_own: bool, is_sandboxed: bool) -> Literal["run", "warn", "ask"]:
@@ -22,6 +23,8 @@ def network(
     """What to log before the check runs. It has a network only if that is an egress."""
     if not policy.check_network or policy.local_only:
         return None
+    if why := forbidden(policy, measured=is_measured):
+        return Warned(f"The check has no network. {why}")
     if private_read:
         return Warned("The check has no network, since this session has read a private file.")
     egress = EgressStarted(agent, None, "the network, from the check", "config", None, 0)

@@ -2,7 +2,8 @@
 
 Routing has already picked the agent, and has no say here. In order:
 
-1. `deny_agents` and `local_only` block, whatever was granted.
+1. `deny_agents`, `local_only`, a policy and a required archive that is away block, whatever was
+   granted.
 2. An agent on this machine needs nothing.
 3. A yes given in this process covers its agent on every route, unless it was for one attempt.
    A yes to advice covers a consult, and no handover.
@@ -31,6 +32,7 @@ from ..events import (
     Value,
 )
 from .handoff import Handoff
+from .limits import forbidden, why_local_only
 from .wording import HUMAN_MS
 
 Verdict: TypeAlias = Literal["blocked", "local", "approval", "config", "ask"]
@@ -93,9 +95,24 @@ def off_machine(policy: Policy, agent: str, found: AgentInspected | None) -> boo
 def blocked(policy: Policy, agent: str, found: AgentInspected | None) -> Blocked | None:
     if agent in policy.deny_agents:
         return "deny_agents"
-    if policy.local_only and off_machine(policy, agent, found):
+    if not off_machine(policy, agent, found):
+        return None
+    if policy.local_only:
         return "local_only"
-    return None
+    if _forbidden(policy, found):
+        return "policy"
+    return "archive" if found and found.unwitnessed else None
+
+
+def why_blocked(policy: Policy, reason: Blocked, found: AgentInspected | None) -> str:
+    details = [found.detail] if found and (found.forwards or reason == "archive") else []
+    details += [why_local_only(policy)] * (reason == "local_only")
+    details += [_forbidden(policy, found)] * (reason == "policy")
+    return " ".join(details).strip()
+
+
+def _forbidden(policy: Policy, found: AgentInspected | None) -> str:
+    return forbidden(policy, found.host, measured=found.measured) if found else forbidden(policy)
 
 
 def has_standing_grant(policy: Policy, leg: Leg) -> bool:

@@ -6,6 +6,7 @@ from typing import Final
 
 from .. import events as ev
 from . import wording
+from .limits import why_no_standing_grant
 from .narration import is_notice, narrate
 from .text import counted, one_line, printable, size_text
 
@@ -59,6 +60,11 @@ class _Teller:
             case ev.RouteDecided():
                 self._route, self._measured, self._requests = event, 0, 0
                 yield say(_route(event))
+                for each in event.policy.limits:
+                    state = (
+                        "could not be read" if each.unreadable else f"had the SHA-256 {each.sha256}"
+                    )
+                    yield say(f"The policy {each.file} applied, and {state}")
             case ev.AgentInspected(unavailable=None):
                 doubt = f" It is not shown to be local. {event.detail}" if event.forwards else ""
                 yield say(f"{event.agent} looked available, as {event.destination}.{doubt}")
@@ -108,6 +114,8 @@ class _Teller:
         text = f"sayso asked ({whom}): {wording.question_title(request)} {request.subject}"
         if not (request.leg and self._route):
             return text
+        if line := why_no_standing_grant(self._route.policy):
+            return f"{text} It had to ask, because no standing grant is allowed. {line}"
         if request.leg.via == "consult":
             return f"{text} It had to ask, because no config allows advice in advance"
         if request.leg.role == "rule":

@@ -174,6 +174,8 @@ def narrate(event: ev.Event | ev.Unknown) -> str:
             return f"Sending {one_line(', '.join(event.files)) or 'more'} to {event.agent}"
         case ev.EgressContinued():
             return f"Sending {size_text(event.bytes)} more to {event.agent}"
+        case ev.ArchiveJoined():
+            return f"This log goes to the archive at {event.destination}, without its content"
         case ev.ArchivePushed():
             counts = f"{event.events:,} events and the content of {event.contents:,}"
             return f"Pushing {counts} from {event.session} to {event.destination}"
@@ -191,7 +193,8 @@ def narrate(event: ev.Event | ev.Unknown) -> str:
             return f"{event.status}: {one_line(event.output)}".removesuffix(": ")
         case ev.FilesChanged():
             files = ", ".join(change.path for change in event.changes if not change.is_folder)
-            return f"{event.agent} changed {files or 'a folder'}"
+            folder = min((change.path for change in event.changes), default="files")
+            return f"{event.agent} changed {files or folder}"
         case ev.EditsHeld():
             return _held(event)
         case ev.MergedBack():

@@ -62,6 +62,8 @@ class State(Struct):
     is_measured: bool = True
     spent_usd: float = 0
     """What engines off this machine have reported."""
+    last_egress: int = 0
+    """How far an auditor needs the log: the `seq` that ends the last turn with any egress."""
     hit_cost_limit: bool = False
     has_trimmed: bool = False
     """The conversation holds text that the person took out of a handoff."""
@@ -78,6 +80,9 @@ class State(Struct):
         if turn := self.turn:
             turn.apply(record)
         self.edits.apply(record, self.workspace)
+        has_left = turn is not None and turn.has_egress
+        if has_left or isinstance(record.event, ev.ChatSent):
+            self.last_egress = record.seq
         match event := record.event:
             case ev.SessionStarted():
                 self.session, self.started = event.session, record.at

@@ -47,6 +47,7 @@ def status_of(
         bytes_reported=state.bytes_reported,
         measured=state.is_measured,
         mode=state.mode,
+        limits=policy.limits,
         pinned_agent=state.pinned_agent,
     )
 

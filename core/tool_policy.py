@@ -88,6 +88,10 @@ class Target(Value, frozen=True):
 class Facts(Value, frozen=True):
     off_machine: bool = False
     local_only: bool = False
+    policy_line: str = ""
+    """If a policy is what makes it local-only, that in words."""
+    unmeasured_is_forbidden: str = ""
+    """If a policy forbids egress that sayso cannot measure, that in words."""
     is_sandboxed: bool = False
     is_confined: bool = False
     """The engine itself is in the sandbox, and has no network but the relay."""
@@ -181,7 +185,10 @@ def _refusal(call: ToolCall, facts: Facts) -> Deny | None:
         if facts.holds_mark and call.kind in ("edit", "execute"):
             return _not_run(_HOLDS_A_MARK)
     if call.reaches and facts.local_only:
-        blocked = f"local_only blocked a call to {call.reaches}."
+        blocked = f"local_only blocked a call to {call.reaches}. {facts.policy_line}".strip()
+        return Deny(f"{blocked} Work without it.", blocked)
+    if call.kind == "execute" and facts.unmeasured_is_forbidden and not _is_confined(call, facts):
+        blocked = f"A command with no sandbox was blocked. {facts.unmeasured_is_forbidden}"
         return Deny(f"{blocked} Work without it.", blocked)
     return None
 

@@ -167,12 +167,15 @@ class Turn(Struct):
     """The check as it ran before any engine."""
     denial: ev.PermissionDenied | None = None
     """The No, or the silence, that ended the walk."""
+    request: ev.PermissionRequest | None = None
+    """The latest."""
     too_fast: ev.AnswerIgnored | None = None
     """A yes to the latest question that came too fast to count."""
     advice_for: ev.Leg | None = None
     """The handover in whose place a person chose advice."""
     is_once: bool = False
     """The latest yes to a handoff was for one attempt."""
+    has_egress: bool = False
     note: str = ""
     turned_sticky: bool = False
     end: ev.TurnFinished | None = None
@@ -196,11 +199,13 @@ class Turn(Struct):
             case ev.AttemptStarted():
                 self.attempts.append(Attempt(event.leg, event.off_machine))
             case ev.PermissionRequest():
-                self.too_fast = None
+                self.request, self.too_fast = event, None
             case ev.AnswerIgnored(reason="too_fast"):
                 self.too_fast = event
             case ev.EditsKept() if self.worked:
                 self.worked[-1].apply(event)
+            case ev.EgressStarted():
+                self.has_egress = True
             case ev.DeclineNote():
                 self.note = event.text
             case ev.TurnFinished():

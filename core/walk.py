@@ -5,10 +5,11 @@ that is already an event needs only to be logged. No step allows anything: `Try`
 """
 
 from itertools import takewhile
-from typing import Final, TypeAlias
+from typing import Final, TypeAlias, get_args
 
 from ..events import (
     AttemptFinished,
+    Blocked,
     CandidateSkipped,
     Fallback,
     Leg,
@@ -17,7 +18,8 @@ from ..events import (
     Value,
 )
 from . import wording
-from .consent import blocked, off_machine
+from .consent import blocked, off_machine, why_blocked
+from .limits import why_no_standing_grant, why_this_cost
 from .routing import consult_leg, leg_to
 from .turn import Attempt, Turn
 
@@ -40,6 +42,8 @@ def next_step(turn: Turn) -> Step:
     if turn.denial:
         outcome = "declined" if turn.denial.reason == "answered" else "refused"
         parts = [wording.denied(turn.route.policy, turn.leg, turn.denial)]
+        if outcome == "refused" and (line := _policy_behind(turn)):
+            parts = [f"Refused to send to {turn.leg.agent}: it needs a yes, and got none. {line}"]
         if turn.too_fast and outcome == "refused":
             parts = [f"Refused to send to {turn.leg.agent}. {wording.too_fast(turn.too_fast)}"]
         if turn.leg.via == "outage":  # Mending that is the other way out.
@@ -61,6 +65,11 @@ def next_step(turn: Turn) -> Step:
             return CandidateSkipped(leg.agent, "unreachable", end.reason)
         return _obstacle(turn, leg.agent) or _go(turn, leg)
     return _out_of_agents(turn, legs, ends)
+
+
+def _policy_behind(turn: Turn) -> str:
+    policy, is_over = turn.route.policy, turn.request and turn.request.spent_usd is not None
+    return (why_this_cost(policy) if is_over else "") or why_no_standing_grant(policy)
 
 
 def finish(turn: Turn, outcome: TurnOutcome, message: str = "") -> TurnFinished:
@@ -135,7 +144,7 @@ def _obstacle(turn: Turn, agent: str) -> Inspect | CandidateSkipped | None:
     if agent not in policy.agents:
         return CandidateSkipped(agent, "not_configured")
     if reason := blocked(policy, agent, found):
-        return CandidateSkipped(agent, reason, found.detail if found and found.forwards else "")
+        return CandidateSkipped(agent, reason, why_blocked(policy, reason, found))
     if found is None:
         return Inspect(agent)
     return CandidateSkipped(agent, found.unavailable, found.detail) if found.unavailable else None
@@ -163,4 +172,4 @@ def _out_of_agents(turn: Turn, legs: list[Leg], ends: dict[Leg, AttemptFinished]
 
 
 def _is_block(skip: CandidateSkipped) -> bool:
-    return skip.reason in ("local_only", "deny_agents")
+    return skip.reason in get_args(Blocked)

@@ -25,6 +25,7 @@ from ..events import (
     Via,
 )
 from .lasting import DAILY_GIT
+from .limits import why_no_standing_grant
 from .text import counted, one_line, size_text
 
 VIA: Final[dict[Via, str]] = {
@@ -44,6 +45,8 @@ VIA: Final[dict[Via, str]] = {
 SKIP: Final[dict[Blocked | Unavailable, str]] = {
     "local_only": "is blocked by local_only",
     "deny_agents": "is blocked by deny_agents",
+    "policy": "is blocked by a policy",
+    "archive": "is blocked, as the archive that must witness it is away",
     "not_configured": "is not configured",
     "not_installed": "is not installed",
     "no_key": "has no API key",
@@ -122,6 +125,8 @@ def egress_reason(policy: Policy, leg: Leg, detail: str) -> str:
     parts = [why[0].upper() + why[1:], detail]
     if leg.role == "escalation" and policy.implicit:
         parts.append("No escalation agent is configured, and Claude is only the default")
+    if line := why_no_standing_grant(policy):
+        parts.append(f"No standing grant applies. {line}")
     return " ".join(sentence(part) for part in parts if part)
 
 

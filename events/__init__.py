@@ -60,6 +60,7 @@ from .live import (
 from .policy import (
     AgentPolicy as AgentPolicy,
     Consent as Consent,
+    Limits as Limits,
     OnCrash as OnCrash,
     Policy as Policy,
     Rule as Rule,
@@ -68,6 +69,7 @@ from .stored import (
     AgentInspected as AgentInspected,
     AnswerIgnored as AnswerIgnored,
     AnswerReused as AnswerReused,
+    ArchiveJoined as ArchiveJoined,
     ArchivePushed as ArchivePushed,
     AttemptFinished as AttemptFinished,
     AttemptStarted as AttemptStarted,

@@ -4,6 +4,7 @@ from typing import TypeAlias
 
 from msgspec import Struct
 
+from .policy import Limits
 from .stored import PermissionRequest, Record
 from .values import Authority, Choice, Mode, Target, Value
 
@@ -114,6 +115,8 @@ class Status(_Live, frozen=True, kw_only=True, tag="status"):
     """The background commands that are running."""
     lasting: tuple[str, ...] = ()
     """The answers that last for the session, in words."""
+    limits: tuple[Limits, ...] = ()
+    """Those of each policy that is in force."""
     commands: dict[str, str] = {}
     """The user's own slash commands and skills, with what each is for."""
 

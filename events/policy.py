@@ -1,6 +1,7 @@
 """The settings that routing and consent depend on.
 
-A policy is logged with every route, so it holds no secret, command, URL or path.
+A policy is logged with every route, so it holds no secret, command or URL, and no path of the
+user's.
 """
 
 from ipaddress import ip_address
@@ -41,6 +42,29 @@ class Rule(Value, frozen=True):
     consult: str | None = None
 
 
+class Limits(Value, frozen=True, kw_only=True):
+    """What one policy file of an administrator's demands."""
+
+    file: str
+    sha256: str = ""
+    lines: dict[str, int] = {}
+    """Where each key stands in it."""
+    unreadable: bool = False
+    local_only: bool = False
+    allow_hosts: tuple[str, ...] | None = None
+    standing_grants: bool = True
+    require_measured: bool = False
+    may_approve_egress: bool | Literal["person"] = True
+    max_cost_usd: float | None = None
+    archive_required: bool = False
+
+    @property
+    def binds_egress(self) -> bool:
+        """Whether it limits what may leave, so that an agent's being local must be shown."""
+        is_open = self.allow_hosts is None and self.standing_grants and not self.unreadable
+        return not is_open or self.local_only or self.require_measured or self.archive_required
+
+
 class Policy(Value, frozen=True, kw_only=True):
     agents: dict[str, AgentPolicy]
     primary: str
@@ -58,3 +82,4 @@ class Policy(Value, frozen=True, kw_only=True):
     deny_agents: tuple[str, ...] = ()
     tries: int | None = None
     consult: str | None = None
+    limits: tuple[Limits, ...] = ()

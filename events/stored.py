@@ -202,6 +202,12 @@ class AgentInspected(_Event, frozen=True, tag="agent_inspected"):
     forwards: bool = False
     """It listens on this machine, but passes requests on or cannot be shown not to."""
     detail: Content[str] = ""
+    host: str = ""
+    """That of its model's API, if it has one and that is known."""
+    measured: bool = False
+    """All that it sent would pass sayso."""
+    unwitnessed: bool = False
+    """An archive is required, and could not be given the log."""
 
 
 class CandidateSkipped(_Event, frozen=True, tag="candidate_skipped"):
@@ -417,6 +423,13 @@ class ChatSent(_Event, frozen=True, tag="chat_sent"):
     destination: str
     bytes: int
     text: Content[str] = ""
+
+
+class ArchiveJoined(_Event, frozen=True, tag="archive_joined"):
+    """This log goes to a team's archive as it grows, without its content."""
+
+    destination: str
+    required: bool
 
 
 class ArchivePushed(_Event, frozen=True, tag="archive_pushed"):
@@ -700,6 +713,7 @@ Event: TypeAlias = (
     | TunnelOpened
     | TunnelSent
     | ChatSent
+    | ArchiveJoined
     | ArchivePushed
     | TurnStarted
     | AttemptStarted

@@ -53,7 +53,7 @@ Cause: TypeAlias = Literal[
     "rate_limited",
 ]
 
-Blocked: TypeAlias = Literal["local_only", "deny_agents"]
+Blocked: TypeAlias = Literal["local_only", "deny_agents", "policy", "archive"]
 Unavailable: TypeAlias = Literal["not_configured", "not_installed", "no_key", "unreachable"]
 
 AttemptOutcome: TypeAlias = Literal["done", "declined", "error"]

@@ -19,6 +19,7 @@ from ..core.endings import Declined, Ending, Failed
 from ..core.failures import describe
 from ..core.handoff import Excerpt
 from ..core.hosts import Address
+from ..core.limits import forbidden, why_local_only
 from ..core.tool_policy import Ask, AskEgress, Deny, Facts, ToolCall
 from ..core.turn import Turn
 from ..engines.base import Engine
@@ -46,7 +47,7 @@ from ..sandbox.shell import Network
 from ..workspace.paths import real
 from .check import run_turns_check
 from .merge import settle
-from .private_reads import in_event
+from .private_reads import in_event, in_text
 from .services import Services
 from .terms import Terms
 from .tool_calls import ToolCalls
@@ -164,6 +165,10 @@ class AttemptHost:
         )
         await self._journal.commit(*stamped, *await self._consequences(events))
 
+    async def showing(self, text: str, file: str) -> None:
+        if read := await in_text(self._services, text, [file]):
+            await self._journal.commit(*read)
+
     async def cost_unknown(self) -> None:
         policy, state = self._services.config.policy, self._journal.state
         if self.off_machine:
@@ -208,9 +213,13 @@ class AttemptHost:
         return await self._calls.begin(call)
 
     async def situation(self) -> Facts:
+        policy = self._turn.route.policy
+        must_measure = any(limits.require_measured for limits in policy.limits)
         return Facts(
             off_machine=self.off_machine,
-            local_only=self._turn.route.policy.local_only,
+            local_only=policy.local_only,
+            policy_line=why_local_only(policy),
+            unmeasured_is_forbidden=forbidden(policy, measured=False) * must_measure,
             is_sandboxed=await self.shell.is_sandboxed(),
             is_adviser=self._turn.leg.via == "consult",
             mode=self.mode,

@@ -4,21 +4,26 @@ from functools import partial
 
 from anyio.to_thread import run_sync
 
+from ..core.limits import forbidden
 from ..events import ChatSent, Disclose, Receipt, SaysoError
 from ..privacy import Redactor
 from .services import Services
 
 
 async def disclose(services: Services, surface: str, wish: Disclose) -> Receipt:
-    workspace, journal, text = services.workspace, services.journal, wish.text
+    workspace, journal = services.workspace, services.journal
     await services.tighten()
-    if wish.is_reply:
-        if journal.state.private_read:  # The model may have put it in any words.
-            raise SaysoError("The reply stays on your machine, as a private file was read.")
-        await run_sync(partial(workspace.secrets.refresh, history=True), abandon_on_cancel=True)
-        text = Redactor(workspace.secrets, workspace.keys).text(text)
+    if why := forbidden(services.config.policy, wish.destination):
+        raise SaysoError(why)
+    await services.witnesses.require()
+    if wish.is_reply and journal.state.private_read:  # The model may have put it in any words.
+        raise SaysoError("The reply stays on your machine, as a private file was read.")
+    refresh = partial(workspace.secrets.refresh, history=wish.is_reply)
+    await run_sync(refresh, abandon_on_cancel=True)
+    text = Redactor(workspace.secrets, workspace.keys).text(wish.text)
     async with journal.deciding() as commit:
         if services.config.policy.local_only:
             raise SaysoError("This session is local-only.")
-        await commit(ChatSent(surface, wish.destination, len(text.encode()), text))
+        seq = await commit(ChatSent(surface, wish.destination, len(text.encode()), text))
+    await services.witnesses.require(seq)
     return Receipt(message=text)

@@ -12,7 +12,8 @@ from anyio.to_thread import run_sync
 from msgspec.structs import replace
 
 from ..core import check_policy, traffic_policy
-from ..core.consent import Grant, Permit, Verdict, blocked, weigh
+from ..core.consent import Grant, Permit, Verdict, blocked, weigh, why_blocked
+from ..core.limits import forbidden, why_local_only
 from ..core.tool_policy import SAID_NO, Ask, AskEgress, Deny, said_no
 from ..core.turn import Turn
 from ..events import (
@@ -36,6 +37,7 @@ from ..relay.keeper import Outgoing
 from .journal import Journal
 from .permissions import Coordinator, new_request_id
 from .questions import question_about
+from .witnesses import UnwitnessedError, Witnesses
 
 if TYPE_CHECKING:
     from ..core.bodies import Bodies
@@ -44,8 +46,13 @@ if TYPE_CHECKING:
 
 class Gate:
     def __init__(
-        self, journal: Journal, coordinator: Coordinator, tighten: Callable[[], Awaitable[None]]
+        self,
+        journal: Journal,
+        coordinator: Coordinator,
+        tighten: Callable[[], Awaitable[None]],
+        witnesses: Witnesses,
     ) -> None:
+        self._witnesses = witnesses
         self._tighten = tighten
         self._journal = journal
         self._coordinator = coordinator
@@ -79,7 +86,7 @@ class Gate:
                     permit = Permit(seq, reach.all_hosts, is_handoff=True)
                     permit = permit if leaves else traffic_policy.at_home(reach.api, reach.hosts)
                     permit = None if reach.unmeasured else permit
-                    return Grant(agent, draft.handoff, leaves, permit), draft
+                    break
             # A yes is weighed again rather than trusted: a revoke may have followed it.
             request = new_request_id()
             revise = partial(question_about, self._journal.state, turn, drafts, request)
@@ -88,12 +95,17 @@ class Gate:
             if isinstance(choice, PermissionDenied):
                 return None
             draft = await drafts.get(choice)
+        if leaves:
+            await self._witnesses.require(seq)
+        return Grant(agent, draft.handoff, leaves, permit), draft
 
     async def confirm(self, turn: Turn, permit: Permit | None, *events: Event) -> int:
         """Commit these if the permit, or with None the attempt's grant, still holds."""
         if permit and permit.egress is None:
             return 0
         await self._tighten()
+        if permit:  # A policy may have come to require an archive since.
+            await self._witnesses.require(permit.egress)
         async with self._journal.deciding() as commit:
             if permit and not permit.is_handoff:
                 if turn.route.policy.local_only:
@@ -123,6 +135,14 @@ class Gate:
 
     async def clear_network(self, turn: Turn, question: AskEgress) -> Permit | Deny:
         """The same, for a call that reaches off the machine, or for one more host."""
+        await self._tighten()
+        if denial := await self._refusal(turn, question):
+            return denial
+        allowed = tuple(host for host in question.hosts if not forbidden(turn.route.policy, host))
+        if allowed != question.hosts:
+            question = replace(
+                question, hosts=allowed, destination=", ".join(allowed) or "the network"
+            )
         destination, size = question.destination, len(question.subject.encode())
         terms = {"hosts": question.hosts, "measured": question.is_measured}
         request = replace(self._about(turn, question), destination=destination, size=size, **terms)
@@ -131,25 +151,52 @@ class Gate:
         if is_asked and (denial := await self._ask(replace(request, scopes=question.hosts))):
             return denial
         await self._tighten()
+        if denial := await self._refusal(turn, question):
+            return denial
         async with self._journal.deciding() as commit:
-            if turn.route.policy.local_only:
-                await commit(Warned(f"local_only blocked a call to {destination}."))
-                return SAID_NO
-            if not (yes := request.request if is_asked else covering()):
-                return SAID_NO  # It was revoked just now.
+            yes = request.request if is_asked else covering()
+            if turn.route.policy.local_only or not yes:
+                return SAID_NO  # That has changed just now.
             egress = EgressStarted(request.agent, None, destination, "approval", yes, size)
-            return Permit(await commit(replace(egress, **terms)), question.hosts)
+            seq = await commit(replace(egress, **terms))
+        return await self._unwitnessed(seq) or Permit(seq, question.hosts)
+
+    async def _refusal(self, turn: Turn, question: AskEgress) -> Deny | None:
+        """A host that sayso only guesses from a package manager's name is no reason to refuse."""
+        policy, subject = turn.route.policy, question.subject.lower()
+        named = (host for host in question.hosts if not subject or host in subject)
+        reasons = (forbidden(policy, host, measured=question.is_measured) for host in (*named, ""))
+        if policy.local_only:
+            why = f"local_only blocked a call to {question.destination}. {why_local_only(policy)}"
+        elif line := next(filter(None, reasons), ""):
+            why = f"A call to {question.destination} was blocked. {line}"
+        else:
+            return await self._unwitnessed()
+        await self._journal.commit(Warned(why.strip()))
+        return Deny(f"{why.strip()} Work without it.")
+
+    async def _unwitnessed(self, seq: int | None = None) -> Deny | None:
+        try:
+            await self._witnesses.require(seq)
+        except UnwitnessedError as error:
+            await self._journal.commit(Warned(str(error)))
+            return Deny("Nothing can leave this machine just now. Work without it.")
+        return None
 
     async def clear_check(self, turn: Turn, *, is_measured: bool) -> Permit | None:
         """The check's network, which only the user's config can give it."""
         if turn.route.policy.check_network:
             await self._tighten()
+            if not turn.route.policy.local_only and await self._unwitnessed():
+                return None
         async with self._journal.deciding() as commit:
             event = check_policy.network(
                 turn.route.policy, turn.leg.agent, self._private_read, is_measured=is_measured
             )
             seq = await commit(event) if event else 0
-        return Permit(seq, event.hosts) if isinstance(event, EgressStarted) else None
+        if not isinstance(event, EgressStarted) or await self._unwitnessed(seq):
+            return None
+        return Permit(seq, event.hosts)
 
     def require_allowed(self, turn: Turn) -> None:
         """A local agent needs no grant, but a repository can deny it in mid-attempt."""
@@ -190,8 +237,9 @@ class Gate:
         leg, journal = leg or turn.leg, self._journal
         found = turn.found[leg.agent]
         verdict = weigh(turn.route.policy, leg, found, journal.approvals, journal.state.lapsed)
-        if verdict == "blocked":
-            raise SaysoError(f"{leg.agent} is blocked by your privacy settings.")
+        if reason := blocked(turn.route.policy, leg.agent, found):
+            why = why_blocked(turn.route.policy, reason, found)
+            raise SaysoError(f"{leg.agent} is blocked by your privacy settings. {why}".strip())
         return verdict
 
     def _opening(self, turn: Turn, prompt: str, draft: "Draft", verdict: Verdict) -> list[Event]:

@@ -60,6 +60,10 @@ async def open_session(
                 if resume is not None:
                     await _recover(services, local_only)
                 await journal.commit(*map(Warned, config.warnings))
+                if age := config.settings.forget_after:
+                    from .retention import forget_old
+
+                    tasks.start_soon(forget_old, home, age)
                 session = Session(services, tasks, load, opened_after)
                 try:
                     yield session

@@ -23,6 +23,7 @@ from ..events import (
     Undo,
     Undone,
 )
+from ..store import index
 from ..store.catalog import find_log, last_written, new_log_path
 from ..store.chain import record_of, verified
 from ..store.reader import read_rows
@@ -61,7 +62,10 @@ def fork(home: Home, name: str, turn: int) -> str:
 
 async def forget(home: Home, name: str) -> Path:
     """Erase a session's content and its checkpoints. What happened, and on whose word, stays."""
-    path = find_log(home.sessions, name)
+    return await forget_log(home, find_log(home.sessions, name))
+
+
+async def forget_log(home: Home, path: Path) -> Path:
     if path.suffix != ".db":
         raise SaysoError(f"{path} is not a session's log. To be rid of an export, delete it.")
     written = last_written(path)
@@ -69,6 +73,7 @@ async def forget(home: Home, name: str) -> Path:
         if (checkpoints := path.with_suffix(".files")).exists():
             remove_tree(checkpoints)
         await writer.append([ContentErased(1, writer.head.seq, "forget")], 0)
+        index.drop(home.index, path.stem)
         await writer.compact()
     os.utime(path, ns=(written, written))  # Forgetting must not make it the `last` session.
     return path

@@ -34,7 +34,7 @@ async def in_brief(services: Services, agent: str, brief: Brief) -> list[Event]:
     texts += (e.output for e in earlier if isinstance(e, Used) and e.agent != agent)
     texts += (f"{e.check_output}\n{e.failure}" for e in earlier if isinstance(e, Tried))
     texts += [brief.check.output] if brief.check else []
-    return await _shown(
+    return await in_text(
         services,
         "\n".join(texts),
         [*(each.path for each in given), *(i.name for i in brief.images)],
@@ -48,21 +48,21 @@ async def in_event(services: Services, event: Event) -> list[Event]:
     match event:
         case ToolFinished(call, _, output, files) if tool := tools.get(call):
             has_run = tool.kind not in ("read", "search", "edit")
-            return await _shown(services, output, files, tool.arguments if has_run else None)
+            return await in_text(services, output, files, tool.arguments if has_run else None)
         case ToolFinished():
-            return await _shown(services, event.output, event.files)
+            return await in_text(services, event.output, event.files)
         case CommandFinished():
-            return await _shown(services, event.output, (), "git")
+            return await in_text(services, event.output, (), "git")
         case CheckFinished():
-            return await _shown(services, event.output, (), event.command)
+            return await in_text(services, event.output, (), event.command)
         case EvidenceShown(_, places):
             text = await run_sync(_text_at, services.workspace.root, places)
-            return await _shown(services, text, ())
+            return await in_text(services, text, ())
         case _:
             return []
 
 
-async def _shown(
+async def in_text(
     services: Services, text: str, files: Iterable[str], command: str | None = None
 ) -> list[Event]:
     """The workspace is looked over once a turn, and again after whatever could change it."""

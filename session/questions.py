@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 from msgspec.structs import replace
 
 from ..core import wording
+from ..core.limits import why_this_cost
 from ..core.state import State
 from ..core.turn import Turn
 from ..events import Choice, Offer, PermissionRequest, Question
@@ -44,6 +45,8 @@ def _request(
     details = [*map(wording.declined, ends), found.detail if found.forwards else ""]
     detail = " ".join(map(wording.sentence, filter(None, details)))
     is_over = state.hit_cost_limit and policy.max_cost_usd is not None
+    if is_over and (line := why_this_cost(policy)):
+        detail = f"{detail} The limit on cost is reached. {line}".strip()
     return PermissionRequest(
         request=request,
         kind="egress",

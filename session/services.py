@@ -8,6 +8,8 @@ from msgspec.structs import replace
 from ..config import Config, Home
 from ..config.loader import tightened
 from ..config.toml import ConfigError
+from ..core import grants
+from ..core.limits import forbidden
 from ..core.status import status_of
 from ..core.wording import lasts_for
 from ..engines.mcp import ToolServers
@@ -18,6 +20,7 @@ from .inbox import Inbox
 from .journal import Journal
 from .permissions import Coordinator
 from .recipes import Recipes
+from .witnesses import Witnesses
 from .workspace import Workspace
 
 
@@ -27,7 +30,8 @@ class Services:
     ) -> None:
         self.journal, self.workspace = journal, workspace
         self.coordinator = Coordinator(journal, None)
-        self.gate = Gate(journal, self.coordinator, self.tighten)
+        self.witnesses = Witnesses(home, journal, tasks)
+        self.gate = Gate(journal, self.coordinator, self.tighten, self.witnesses)
         self.mcp = ToolServers(workspace.root, tasks, journal.commit)
         self.inbox, self.buffers = Inbox(journal), Buffers(journal, workspace)
         self.recipes = Recipes(home.config.parent, workspace, self.mcp)
@@ -42,15 +46,21 @@ class Services:
         self.coordinator.timeout_s = config.settings.ask_timeout_s
         self.workspace.adopt(config)
         environ = self.workspace.shell.environ
-        self.mcp.configure(config.settings.mcp, environ, local_only=config.policy.local_only)
+        is_closed = config.policy.local_only or bool(forbidden(config.policy, measured=False))
+        self.mcp.configure(config.settings.mcp, environ, local_only=is_closed)
+        self.witnesses.adopt(config)
         self.recipes.look()
 
     async def tighten(self) -> None:
-        """Put in force what a `.sayso.toml` has gained. Raises if one cannot be read."""
+        """Put in force what a policy or a `.sayso.toml` has gained. The latter must be readable."""
         if (config := tightened(self.config)) != self.config:
+            is_policy = config.policies != self.config.policies
+            news = "A policy has changed." if is_policy else "A .sayso.toml has set new limits."
             self.adopt(config)
             await self.journal.commit(
-                SettingsReloaded(config.policy), Warned("A .sayso.toml has set new limits.")
+                SettingsReloaded(config.policy),
+                *grants.on_cost(config.policy, self.journal.state) * is_policy,
+                Warned(" ".join([news, *(each.problem for each in config.policies)]).strip()),
             )
 
     async def heed_repository(self) -> None:

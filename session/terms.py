@@ -1,5 +1,6 @@
 """On what terms an engine would run: confined or not, on a copy or in place, measured or not."""
 
+from collections.abc import Awaitable, Callable
 from functools import partial
 
 from anyio.to_thread import run_sync
@@ -7,10 +8,13 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from ..config.settings import AgentSettings, ProgramAgent
-from ..core.consent import Reach
+from ..core.consent import Reach, off_machine
 from ..core.hosts import Address
+from ..core.limits import forbidden
 from ..core.turn import Turn
 from ..engines import Engine
+from ..events import AgentInspected, Policy
+from ..events.policy import is_loopback
 from ..sandbox.needs import Needs
 from .services import Services
 
@@ -28,6 +32,27 @@ def needs_of(engine: Engine, agent: AgentSettings, *, is_sandboxed: bool) -> Nee
     needs = engine.needs()
     can_hold = is_sandboxed or engine.wants.own_loop
     return needs if can_hold or isinstance(needs, str) else "this machine has no sandbox"
+
+
+async def inspect(
+    engine: Engine,
+    agent: AgentSettings,
+    policy: Policy,
+    is_sandboxed: Callable[[], Awaitable[bool]],
+) -> AgentInspected:
+    """The engine's own findings, and where its traffic would go, which is what a policy judges."""
+    found = await engine.inspect()
+    is_bound = any(limits.binds_egress for limits in policy.limits)
+    if not (is_bound or off_machine(policy, found.agent, found)):
+        return found
+    can_hold = engine.wants.own_loop or await is_sandboxed()
+    needs = await run_sync(partial(needs_of, engine, agent, is_sandboxed=can_hold))
+    own = await run_sync(engine.needs) if isinstance(needs, str) else needs
+    api = Address.of(own.api) if isinstance(own, Needs) and own.api else None
+    if api and not (is_loopback(api.host) or off_machine(policy, found.agent, found)):
+        detail = f"It is declared local, but its API is at {api}, and a policy goes by the host."
+        found = replace(found, forwards=True, detail=detail)
+    return replace(found, host=str(api or ""), measured=isinstance(needs, Needs))
 
 
 async def terms_for(services: Services, turn: Turn, engine: Engine) -> Terms:
@@ -50,6 +75,11 @@ async def terms_for(services: Services, turn: Turn, engine: Engine) -> Terms:
     given = (agent.hosts or ()) if isinstance(agent, ProgramAgent) else ()
     api = str(Address.of(needs.api)) if needs.api else ""
     reach = replace(reach, api=api, hosts=(*needs.hosts, *given))
+    if turn.leaves_machine:
+        allowed = (
+            host for host in reach.hosts if "*" in host or not forbidden(turn.route.policy, host)
+        )
+        reach = replace(reach, hosts=tuple(allowed))
     if own_loop:
         return Terms(reach)
     adds = tuple(each for each in reach.adds if each not in map(str, needs.hidden))

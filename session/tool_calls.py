@@ -48,6 +48,7 @@ class Attempt(Protocol):
     async def situation(self) -> Facts: ...
 
     async def record(self, *events: ToolStarted | ToolFinished | GitOpened | Warned) -> None: ...
+    async def showing(self, text: str, file: str) -> None: ...
 
     async def ask(self, question: Ask | AskEgress) -> Permit | Deny | None: ...
 
@@ -155,6 +156,7 @@ class LoggedCall:
 
     async def review(self, name: str, old: str, new: str) -> Deny | None:
         diff = await run_sync(text_diff, name, old, new)
+        await self._attempt.showing(diff, name)  # A chat must not be given a private file's lines.
         answer = await self._attempt.ask(Ask("edit", diff, f"It changes {name}."))
         return answer if isinstance(answer, Deny) else None
 

@@ -10,6 +10,7 @@ from anyio.to_thread import run_sync
 
 from ..core import hosts, traffic_policy
 from ..core.consent import Permit
+from ..core.limits import forbidden, why_local_only
 from ..core.tool_policy import AskEgress
 from ..core.turn import Turn
 from ..events import RequestStopped, SaysoError, TunnelOpened, TunnelSent, Warned
@@ -37,6 +38,7 @@ class Traffic:
         self._services, self._turn, self._permits, self._stop = services, turn, permits, stop
         self._answers: dict[str, Permit | None] = {}
         self._asking = anyio.Lock()
+        self._forbidden: set[str] = set()
         self._api = ""
         self._knows_secrets = False
 
@@ -74,21 +76,25 @@ class Traffic:
         async with self._refusing():
             permit = await self._permit(destination)
             if permit.egress is None:
-                return partial(self._meter, permit, None)
+                return partial(self._meter, permit, destination, None)
             opened = TunnelOpened(self._turn.leg.agent, permit.egress, destination)
             seq = await self._services.gate.confirm(self._turn, permit, opened)
-            return partial(self._meter, permit, seq)
+            return partial(self._meter, permit, destination, seq)
 
-    async def _meter(self, permit: Permit, tunnel: int | None, size: int) -> None:
+    async def _meter(self, permit: Permit, destination: str, tunnel: int | None, size: int) -> None:
         if tunnel is not None:
             async with self._refusing():
+                await self._heed_policy(destination)
                 await self._services.gate.confirm(self._turn, permit, TunnelSent(tunnel, size))
 
     async def _permit(self, destination: str) -> Permit:
         # The newest first: a call's own yes, before that of the attempt which makes it.
         for permit in reversed(self._permits):
             if hosts.covers(permit.hosts, destination):
+                if permit.egress is not None:
+                    await self._heed_policy(destination)
                 return permit
+        await self._heed_policy(destination)
         async with self._asking:
             if destination not in self._answers:
                 self._answers[destination] = await self._ask(destination)
@@ -96,9 +102,20 @@ class Traffic:
             return permit
         raise RefusedError(f"The user did not allow a connection to {destination}.")
 
+    async def _heed_policy(self, destination: str) -> None:
+        await self._services.heed_repository()
+        if why := forbidden(self._turn.route.policy, destination):
+            if destination not in self._forbidden:
+                self._forbidden.add(destination)
+                await self._services.journal.commit(Warned(f"A connection was blocked. {why}"))
+            if destination == self._api:
+                self._stop(why)
+            raise RefusedError(why)
+
     async def _ask(self, destination: str) -> Permit | None:
         if self._turn.route.policy.local_only:
-            blocked = Warned(f"local_only blocked a connection to {destination}.")
+            line = why_local_only(self._turn.route.policy)
+            blocked = Warned(f"local_only blocked a connection to {destination}. {line}".strip())
             await self._services.journal.commit(blocked)
             return None
         question = AskEgress(destination, "", (destination,), is_measured=True)

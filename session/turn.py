@@ -4,9 +4,10 @@ from typing import Literal, assert_never
 
 import anyio
 import anyio.lowlevel
+from msgspec.structs import replace
 
 from ..core.closing import closing_events, loose_ends, unfinished_tools
-from ..core.consent import Grant, Reach
+from ..core.consent import Grant, Reach, blocked, off_machine
 from ..core.endings import Done, Ending, Failed, judge, judge_advice
 from ..core.handoff import Excerpt
 from ..core.tries import edits_to_keep
@@ -14,6 +15,7 @@ from ..core.turn import Attempt, Turn
 from ..core.walk import Inspect, Try, finish, next_step
 from ..engines import Engine, engine_for
 from ..events import (
+    AgentInspected,
     CandidateSkipped,
     EditsKept,
     Fallback,
@@ -29,7 +31,8 @@ from .attempt import AttemptHost
 from .check import run_first_check, run_turns_check
 from .drafts import Draft, Drafts
 from .services import Services
-from .terms import Terms
+from .terms import Terms, inspect
+from .witnesses import UnwitnessedError
 
 
 class TurnRunner:
@@ -49,10 +52,7 @@ class TurnRunner:
             await self._services.heed_repository()
             match step := next_step(self._turn):
                 case Inspect(agent):
-                    settings = self._services.config.settings.agents[agent]
-                    engine = engine_for(agent, settings, self._services.workspace.root)
-                    self._engines[agent] = engine
-                    await self._commit(await engine.inspect())
+                    await self._commit(await self._inspect(agent))
                 case CandidateSkipped() | Fallback():
                     await self._commit(step)
                 case Try() if not self._check_was_considered:  # It may bring in a new limit.
@@ -65,6 +65,18 @@ class TurnRunner:
                     return await self._commit(*closing_events(self._turn, step))
                 case _:
                     assert_never(step)
+
+    async def _inspect(self, agent: str) -> AgentInspected:
+        services, policy = self._services, self._turn.route.policy
+        settings = services.config.settings.agents[agent]
+        engine = self._engines[agent] = engine_for(agent, settings, services.workspace.root)
+        found = await inspect(engine, settings, policy, services.workspace.shell.is_sandboxed)
+        if off_machine(policy, agent, found) and not blocked(policy, agent, found):
+            try:  # Nobody is asked about what could not be sent anyway.
+                await services.witnesses.require()
+            except UnwitnessedError as error:
+                return replace(found, unwitnessed=True, detail=str(error))
+        return found
 
     async def _attempt(self, engine: Engine) -> None:
         services, turn = self._services, self._turn

@@ -34,8 +34,8 @@ def read_rows(path: Path, after: int = 0, *, content: bool = True) -> Iterator[R
         after = page[-1].seq
 
 
-def read_page(path: Path, after: int) -> list[Row]:
-    return _read(path, after, content=True)[0]
+def read_page(path: Path, after: int, *, content: bool = True) -> list[Row]:
+    return _read(path, after, content)[0]
 
 
 def _read(path: Path, after: int, content: bool) -> tuple[list[Row], bool]:

@@ -1,5 +1,6 @@
 """Reaching an archive, and saying what went wrong without ever showing a password."""
 
+import os
 import re
 from collections.abc import Generator
 from contextlib import AbstractContextManager, contextmanager
@@ -12,8 +13,7 @@ from psycopg.conninfo import conninfo_to_dict
 
 from ...events import SaysoError
 
-SCHEMA_VERSION: Final = 2
-_DEFAULTS: Final = {"connect_timeout": "10", "tcp_user_timeout": "60000"}
+SCHEMA_VERSION: Final = 3
 _BAD_DSN: Final = (
     "The DSN cannot be read. Give one like postgresql://USER@HOST/DATABASE. "
     "Percent-encode any @, / or % in a password, or keep it in PGPASSWORD or ~/.pgpass."
@@ -35,14 +35,29 @@ class RejectedError(ArchiveError):
 class Archive(AbstractContextManager["Archive"]):
     """Use it in a `with` block. Any `using` can raise `ArchiveError`."""
 
-    def __init__(self, dsn: str) -> None:
-        self._parameters = _parse(dsn)
+    def __init__(self, dsn: str, *, connect_s: int = 10) -> None:
+        timeouts = {"connect_timeout": str(connect_s), "tcp_user_timeout": "60000"}
+        self._parameters = timeouts | _parse(dsn)
         self._db: psycopg.Connection | None = None
         self._version = 0
 
     def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
         if self._db:
             self._db.close()
+
+    @property
+    def host(self) -> str:
+        """As the DSN names it. Empty for a socket on this machine."""
+        given = (
+            self._parameters.get("hostaddr"),
+            self._parameters.get("host"),
+            os.environ.get("PGHOST"),
+        )
+        host, port = next(filter(None, given), ""), self._parameters.get("port", "5432")
+        return "" if host[:1] in ("", "/") else f"{host.lower()}:{port}"
 
     @contextmanager
     def using(self, *, checked: bool = True) -> Generator[psycopg.Connection]:
@@ -50,8 +65,9 @@ class Archive(AbstractContextManager["Archive"]):
         try:
             if self._db is None or self._db.closed:
                 self._db = self._connect()
-                if checked:
-                    self._version = _version_of(self._db)
+                self._version = 0
+            if checked and not self._version:
+                self._version = _version_of(self._db)
             yield self._db
         except psycopg.Error as error:
             raise self._explained(error) from None
@@ -81,10 +97,9 @@ class Archive(AbstractContextManager["Archive"]):
             return found
 
     def _connect(self) -> psycopg.Connection:
-        parameters = _DEFAULTS | self._parameters | {"client_encoding": "UTF8"}
-        db = psycopg.Connection.connect(autocommit=True, **cast(dict[str, Any], parameters))
-        db.execute("SET TIME ZONE 'UTC'")
-        return db
+        """Nothing is set or prepared on it: behind a pooler, each transaction may get another."""
+        parameters = cast(dict[str, Any], self._parameters | {"client_encoding": "UTF8"})
+        return psycopg.Connection.connect(autocommit=True, prepare_threshold=None, **parameters)
 
     def _explained(self, error: psycopg.Error) -> ArchiveError:
         # A server's detail quotes the data, and so may be of any size.
@@ -98,7 +113,8 @@ class Archive(AbstractContextManager["Archive"]):
             case errors.InsufficientPrivilege():
                 return ArchiveError(
                     f"The archive refused: {text}. To push takes the role sayso_writer, to read"
-                    " sayso_auditor, and to set it up a database's owner who may create roles."
+                    " sayso_auditor, and to set it up or prune it a database's owner who may"
+                    " create roles."
                 )
             case psycopg.DataError() | psycopg.IntegrityError():
                 return RejectedError(f"The archive rejected it: {text}.")
@@ -121,7 +137,10 @@ def _parse(dsn: str) -> dict[str, str]:
 
 
 def _version_of(db: psycopg.Connection) -> int:
-    [(version,)] = db.execute("SELECT max(version) FROM sayso.version")
+    query = "SELECT max(version), to_regclass('sayso.revision') IS NOT NULL FROM sayso.version"
+    [(version, has_revisions)] = db.execute(query)
+    if version == 1 and has_revisions:
+        [(version,)] = db.execute("SELECT max(revision) FROM sayso.revision")
     if version not in range(1, SCHEMA_VERSION + 1):
         raise ArchiveError(f"The archive's schema has version {version}. Upgrade sayso to use it.")
     return version

@@ -17,10 +17,11 @@ class Archived(NamedTuple):
     machine: str
     user: str
     login: str
+    is_pruned: bool
 
 
 def _as_text(time: LiteralString) -> LiteralString:
-    return f"""to_char({time}, 'YYYY-MM-DD"T"HH24:MI:SS.MS"Z"')"""
+    return f"""to_char({time} AT TIME ZONE 'UTC', 'YYYY-MM-DD"T"HH24:MI:SS.MS"Z"')"""
 
 
 _ORIGIN: Final = 's.machine, s."user", s.login'
@@ -29,7 +30,8 @@ SELECT s.session, turn, {_as_text("at")} AS at, agents, left_machine, outcome, v
 FROM sayso.turns t JOIN sayso.sessions s ON s.id = t.session
 """
 SUMMARIES: Final = f"""
-SELECT session, {_as_text("started")} AS started, {_as_text("updated")} AS updated, {_ORIGIN},
+SELECT session, {_as_text("coalesce(started, updated)")} AS started,
+       {_as_text("updated")} AS updated, {_ORIGIN},
        (SELECT coalesce(max(turn), 0) FROM sayso.turns WHERE session = s.id) AS turns,
        (SELECT outcome FROM sayso.turns WHERE session = s.id AND outcome IS NOT NULL
         ORDER BY seq DESC LIMIT 1) AS outcome,
@@ -39,12 +41,27 @@ SELECT session, {_as_text("started")} AS started, {_as_text("updated")} AS updat
         WHERE s.content_seq > 0 AND c.session = s.id AND type = 'turn_started'
         ORDER BY seq LIMIT 1) AS first_prompt
 FROM sayso.sessions s WHERE head_seq > 0
+AND EXISTS (SELECT FROM sayso.events WHERE session = s.id)
+"""
+# No cast in it can fail, whatever a writer has sent.
+CHATS: Final = rf"""
+SELECT s.session, min(seq) AS seq, min(at) AS at, (array_agg(turn ORDER BY seq))[1] AS turn,
+       coalesce(substring(body FROM '"surface":"([^"]*)"'), '') AS agent, count(*) AS requests,
+       coalesce(substring(body FROM '"destination":"([^"]*)"'), '') AS destination, {_ORIGIN},
+       coalesce(sum(substring(body FROM '"bytes":(\d{{1,9}})')::bigint), 0)::bigint AS bytes
+FROM sayso.events e JOIN sayso.sessions s ON s.id = e.session WHERE type = 'chat_sent'
+GROUP BY s.id, agent, destination
 """
 _ROWS: Final = """
 SELECT seq, at, turn, type, body, digest, hash, salt, text AS content
 FROM sayso.events LEFT JOIN sayso.content USING (session, seq)
 WHERE session = %s AND seq > %s ORDER BY seq LIMIT %s
 """
+
+
+def unmeasured_query(archive: Archive) -> LiteralString:
+    test = "true" if archive.version == 1 else "NOT measured"
+    return f"SELECT DISTINCT session FROM (SELECT * FROM sayso.ledger WHERE {test}) l"
 
 
 def attempts_query(archive: Archive) -> LiteralString:
@@ -64,7 +81,11 @@ def ledger_query(archive: Archive) -> LiteralString:
 SELECT session, seq, {_as_text("at")} AS at, turn, agent, destination, via, authority, surface,
        client, waited_ms, bytes, input_tokens, output_tokens, cost_usd, {measures}, {_ORIGIN},
        ARRAY(SELECT (SELECT text FROM sayso.content c WHERE (c.session, c.seq) = (s.id, n))
-             FROM unnest(egress_seqs) n ORDER BY n) AS content
+             FROM unnest(egress_seqs) n ORDER BY n) AS content,
+       EXISTS (SELECT FROM sayso.attempts a WHERE a.session = s.id AND a.outcome IS NULL
+               AND a.egress_seqs[1] = s.seq)
+       AND NOT EXISTS (SELECT FROM sayso.turns t WHERE (t.session, t.turn) = (s.id, s.turn)
+                       AND t.outcome IS NOT NULL) AS unfinished
 FROM sayso.ledger s
 """
 
@@ -73,9 +94,10 @@ def find_sessions(archive: Archive, name: str | None) -> list[Archived]:
     """The session that an id, a unique prefix or `last` names, or else all, newest first."""
     wanted = (name or "").strip().lower()
     prefix, limit = ("", 1) if wanted == "last" else (wanted, None if name is None else 2)
+    pruned = "pruned_seq > 0" if archive.version > 2 else "false"
     with archive.using() as db, db.cursor(row_factory=class_row(Archived)) as cursor:
         found = cursor.execute(
-            f"SELECT id, session, {_ORIGIN} FROM sayso.sessions s"
+            f"SELECT id, session, {_ORIGIN}, {pruned} AS is_pruned FROM sayso.sessions s"
             " WHERE head_seq > 0 AND starts_with(session, %s) ORDER BY updated DESC LIMIT %s",
             (prefix, limit),
         ).fetchall()

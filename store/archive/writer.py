@@ -1,15 +1,19 @@
 """Adding to the archive. Whatever another process has added meanwhile is not sent again."""
 
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Final, LiteralString, NamedTuple
 
 import psycopg
 from psycopg.rows import class_row
 
 from ...events.codec import GENESIS, Row
+from ..reader import read_page
+from ..schema import LogError
 from .connection import Archive
 
 DIFFERS: Final = "Its chain differs from the archived one, which stays as it is."
+_EVENT_TYPES: Final = "int4 int4 text int4 text text text text"
 _FOREIGN: Final = "Another login has archived a session of that id."
 
 
@@ -83,13 +87,28 @@ def append(archive: Archive, pusher: Pusher, pieces: Sequence[Piece]) -> Appende
                 events += [(head.id, *row[:7]) for row in new]
                 content += [(head.id, row.seq, row.salt, row.content) for row in texts]
                 sessions.update([piece.session] if new or texts else [])
-        _copy(db, "events", "int4 int4 text int4 text text text text", events)
+        _copy(db, "events", _EVENT_TYPES, events)
         _copy(db, "content", "int4 int4 text text", content)
     return Appended(len(events), len(content), sessions, refused)
 
 
+def extend(archive: Archive, pusher: Pusher, log: Path, end: int) -> int:
+    """Add a page of a log's events, none past `end`. Returns how far the two chains now agree."""
+    with archive.using() as db, db.transaction():
+        if not (head := _claim(db, pusher, [log.stem]).get(log.stem)):
+            raise LogError(_FOREIGN)
+        rows = read_page(log, max(head.head_seq - 1, 0), content=False)
+        if not rows or (head.head_seq and rows.pop(0).hash != head.head_hash):
+            raise LogError(f"Session {log.stem} cannot be archived. {DIFFERS}")
+        new = [(head.id, *row[:7]) for row in rows if row.seq <= end]
+        if not new and head.head_seq < end:
+            raise LogError(f"The log {log} has lost its last events.")
+        _copy(db, "events", _EVENT_TYPES, new)
+    return head.head_seq + len(new)
+
+
 def _copy(
-    db: psycopg.Connection, table: LiteralString, types: str, rows: list[tuple[object, ...]]
+    db: psycopg.Connection, table: LiteralString, types: str, rows: Sequence[tuple[object, ...]]
 ) -> None:
     if rows:
         with db.cursor().copy(f"COPY sayso.{table} FROM STDIN (FORMAT binary)") as copy:

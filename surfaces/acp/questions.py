@@ -1,6 +1,6 @@
 """A question as ACP puts it: a tool call of its own, and a request for permission to run it."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from typing import Final
 
@@ -9,6 +9,7 @@ from anyio.abc import TaskGroup
 from msgspec.structs import replace
 
 from ... import events as ev
+from ...core.limits import cite
 from ...core.text import clip, fenced, printable
 from ...core.wording import offered, question_facts, question_title
 from ...events import PermissionRequest, Question, RequestKind
@@ -34,7 +35,7 @@ _CHOICES: Final = {
     "task": ev.Choice("task"),
     "once": ev.Choice(once=True),
 }
-_ONLY_NO: Final = "This editor can only say No: see may_approve_egress in your config."
+_SETTING: Final = "may_approve_egress"
 _TITLE_WIDTH: Final = 80
 
 _KINDS: Final[dict[RequestKind, ToolKind]] = {
@@ -56,7 +57,7 @@ def card(request: PermissionRequest) -> ToolCall:
 
 
 def permission_request(
-    session: str, question: Question, info: ev.SurfaceInfo
+    session: str, question: Question, info: ev.SurfaceInfo, limits: Sequence[ev.Limits] = ()
 ) -> acp.RequestPermission:
     request = question.request
     facts = question_facts(request)
@@ -64,7 +65,9 @@ def permission_request(
         options = (_NO, *_ways_to_say_yes(question, info))
     else:
         options = (_NO,)
-        facts.append(("To approve", f"Run `sayso attach {session}`. {_ONLY_NO}"))
+        lines = (cite(each, _SETTING) for each in limits if not each.may_approve_egress)
+        why = f"This editor can only say No: see {next(lines, f'{_SETTING} in your config')}."
+        facts.append(("To approve", f"Run `sayso attach {session}`. {why}"))
     # The bar keeps a line of a command from passing for another fact.
     lines = (f"{label}: {value}".replace("\n", "\n  | ") for label, value in facts)
     content: tuple[ToolContent, ...] = (output("\n".join(lines)), *_previews(question))
@@ -139,9 +142,9 @@ class Asker:
         self._tell = tell
         self._open: dict[str, tuple[ev.Question, Call[acp.Permission]]] = {}
 
-    def ask(self, question: ev.Question, info: ev.SurfaceInfo) -> None:
+    def ask(self, question: ev.Question, info: ev.SurfaceInfo, limits: Sequence[ev.Limits]) -> None:
         request = question.request.request
-        asked = permission_request(self._link.session, question, info)
+        asked = permission_request(self._link.session, question, info, limits)
         try:
             call = self._peer.call(acp.REQUEST_PERMISSION, asked)
         except RpcError as error:

@@ -185,7 +185,7 @@ class View:
 
     def _ask(self, question: ev.Question) -> None:
         self._send(self._transcript.show(question.request))
-        self._asker.ask(question, self._info)
+        self._asker.ask(question, self._info, self.status.limits)
 
     # The client's requests
 

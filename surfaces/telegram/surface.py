@@ -14,6 +14,7 @@ from ... import events as ev
 from ...config import Home
 from ...config.settings import TelegramSettings
 from ...core.failures import describe
+from ...core.limits import forbidden_by
 from ...core.narration import narrate
 from ...core.status import sent_text
 from ...core.text import last_lines, one_line, printable
@@ -56,6 +57,9 @@ class TelegramSurface:
         self, link: Link, updates: AsyncGenerator[ev.Update], status: ev.Status
     ) -> None:
         api = Api(self._settings, self._timeouts)
+        for limits in status.limits:
+            if why := forbidden_by(limits, api.host):
+                raise ev.SaysoError(why)
         peers = Peers(self._home, api.bot_key, self._timeouts.peer)
         chat = Chat(api, link, self._settings.user_id, peers.me)
         follower = _Follower(self._settings, link, chat, status)

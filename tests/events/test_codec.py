@@ -18,6 +18,7 @@ NAMES = {
     "agent",
     "agents",
     "previous",
+    "host",
     "queued",
     "model",
     "adviser",

@@ -40,7 +40,7 @@ function drive(page) {
   };
   document.querySelector("pre").textContent = JSON.stringify((() => { STEPS })());
 }
-</script><iframe src="page.html" width="1200" onload="drive(this.contentDocument)"></iframe>
+</script><iframe src="page.html" width="WIDTH" onload="drive(this.contentDocument)"></iframe>
 """
 
 
@@ -51,11 +51,11 @@ def browse(user, tmp_path, pytestconfig, program):
     if not chromium:
         pytest.fail("chromium is not on the PATH. Install your system's package.", pytrace=False)
 
-    def browse(steps, tamper=lambda page: page):
-        page = user.run("replay", "export", "last", "--format", "html").stdout
+    def browse(steps, tamper=lambda page: page, width=1200, command="export last --format html"):
+        page = user.run("replay", *command.split()).stdout
         (tmp_path / "page.html").write_text(tamper(page))
         driver = tmp_path / "driver.html"
-        driver.write_text(DRIVER.replace("STEPS", steps))
+        driver.write_text(DRIVER.replace("STEPS", steps).replace("WIDTH", str(width)))
         profile = f"--user-data-dir={tmp_path / 'profile'}"
         dom = subprocess.run(
             [chromium, *FLAGS, profile, "--dump-dom", driver.as_uri()],
@@ -133,3 +133,14 @@ async def test_the_requests_are_searched_for_a_text(user, cloud, browse):
       return page.getElementById("found").value;
     });"""
     assert browse(steps) == ["Found in 1 of 2 requests.", "Not found."]
+
+
+@pytest.mark.parametrize("command", ["export last --format html", "report"])
+async def test_on_a_phone_no_cell_is_cut_off(user, cloud, browse, command):
+    await eventful_log(user, cloud)
+    edges = browse(
+        'return all("td").map((cell) => cell.getBoundingClientRect().left + cell.scrollWidth)',
+        width=390,
+        command=command,
+    )
+    assert (len(edges) > 7, max(edges) <= 390) == (True, True)

@@ -82,6 +82,18 @@ async def test_a_host_that_the_command_did_not_name_is_a_question_of_its_own(use
     assert len(sink.requests) == 2
 
 
+@pytest.mark.parametrize("curl", ["curl -s", "curl -s --proxytunnel"])
+async def test_the_relay_holds_requests_and_tunnels_to_a_policy(
+    user, model, sink, monkeypatch, curl
+):
+    with Sink() as allowed:
+        user.bind(f'allow_hosts = ["127.0.0.1:{allowed.port}"]', monkeypatch)
+        (user.project / "where").write_text(f"{sink.origin} {allowed.origin}")
+        seen = await run_command(user, model, f"{curl} $(cat where)")
+    assert (len(sink.requests), len(allowed.requests)) == (0, 1)
+    assert any("policy.toml, line 1" in each.text for each in of(seen.events, ev.Warned))
+
+
 async def test_no_connection_goes_around_the_relay(user, model, sink):
     seen = await run_command(user, model, f"curl -sS --noproxy '*' {sink.origin}")
     assert "connect" in output(seen)

@@ -60,6 +60,13 @@ class User:
         lines = (f"{key} = {toml(value)}\n" for key, value in settings.items())
         (self.data / "config.toml").write_text("".join(lines))
 
+    def bind(self, text, monkeypatch):
+        """Install a policy, for this process and for the commands that the user runs."""
+        (path := self.home / "policy.toml").write_text(text)
+        self.env["SAYSO_POLICY"] = str(path)
+        monkeypatch.setenv("SAYSO_POLICY", str(path))
+        return path
+
     def program(self, name, source):
         """Put a Python program on the PATH."""
         path = self.bin / name

@@ -3,19 +3,23 @@
 import asyncio
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Final
 
+from msgspec.structs import replace
+
 from ...config import AgentSettings, Config, OpenAIAgent
 from ...config.loader import DEFAULT_ESCALATION
-from ...core.consent import Verdict, blocked, off_machine, weigh
+from ...core.consent import Verdict, blocked, off_machine, weigh, why_blocked
 from ...core.failures import describe
+from ...core.limits import why_no_standing_grant
 from ...core.routing import rule_for
 from ...core.wording import SKIP
 from ...engines import Engine, engine_for
 from ...events import AgentInspected, Leg, Policy, Role, Rule
 from ...sandbox import diagnose
-from ...session.terms import needs_of
+from ...session.terms import inspect, needs_of
 from .findings import AgentFacts, Finding, Status
 from .models import Fitness, Trouble, find_trouble, fitness_of
 
@@ -84,8 +88,11 @@ async def examine_agents(config: Config, root: Path) -> list[Finding]:
 async def _examine(name: str, config: Config, root: Path) -> _Agent:
     agent, policy = config.settings.agents[name], config.policy
     try:
-        found = await (engine := engine_for(name, agent, root)).inspect()
+        engine, is_sandboxed = engine_for(name, agent, root), partial(_is_sandboxed, root)
+        found = await inspect(engine, agent, policy, is_sandboxed)
         traffic = await _traffic(engine, agent, root) if off_machine(policy, name, found) else ""
+        if traffic and (line := why_no_standing_grant(policy)):
+            traffic = f"{traffic} It can have no standing grant. {line}"
     except Exception as error:
         trouble = Trouble(f"It cannot be inspected: {describe(error)}", f"Check [agents.{name}].")
         return _Agent(name, agent, policy, AgentInspected(name, "unknown"), trouble)
@@ -102,8 +109,12 @@ async def _examine(name: str, config: Config, root: Path) -> _Agent:
     return _Agent(name, agent, policy, found, trouble, await fitness_of(name, agent))
 
 
+async def _is_sandboxed(root: Path) -> bool:
+    return (await diagnose(root)).available
+
+
 async def _traffic(engine: Engine, agent: AgentSettings, root: Path) -> str:
-    needs = needs_of(engine, agent, is_sandboxed=(await diagnose(root)).available)
+    needs = needs_of(engine, agent, is_sandboxed=await _is_sandboxed(root))
     return (
         f"Its traffic is {f'not measured, as {needs}' if isinstance(needs, str) else 'measured'}."
     )
@@ -125,9 +136,11 @@ def _agent_finding(agent: _Agent, escalation: _Agent) -> Finding:
     status: Status = "ok"
     fix = ""
     if block := blocked(policy, name, found):
-        details.append(f"It {SKIP[block]}.")
+        line = why_blocked(policy, block, replace(agent.found, detail=""))
+        details.append(f"It {SKIP[block]}. {line}".strip())
         if name == policy.primary:
-            status, fix = "error", f"Set `primary` to another agent, or lift {block}."
+            lift = "" if line else f", or lift {block}"
+            status, fix = "error", f"Set `primary` to another agent{lift}."
     else:
         if facts.egress == "cloud":
             details += [f"{_ROLE[role]}: {_VERDICT[v]}." for role, v in facts.consent.items()]

@@ -11,7 +11,9 @@ from ...events import Egress, Role
 
 Status: TypeAlias = Literal["ok", "warning", "error"]
 """An error stops a plain prompt from running."""
-Topic: TypeAlias = Literal["config", "agent", "rule", "mcp", "telegram", "sandbox", "data"]
+Topic: TypeAlias = Literal[
+    "config", "agent", "rule", "mcp", "telegram", "sandbox", "data", "policy", "archive"
+]
 
 _MARGIN: Final = 9
 

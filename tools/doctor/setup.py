@@ -3,12 +3,13 @@
 import asyncio
 import os
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 
 import anyio
 
 from ...config import Config, Home
-from ...core.text import counted
+from ...core.text import counted, size_text
 from ...engines.mcp.server import Launch, Server
 from ...events import SaysoError
 from ...sandbox import diagnose
@@ -17,6 +18,7 @@ from ...store.catalog import all_logs
 from ...surfaces.telegram.api import Api, Timeouts
 from .agents import examine_agents
 from .findings import Finding, Report
+from .policies import archive_finding, policy_finding
 
 
 async def examine(home: Home, workspace: Path) -> Report:
@@ -29,7 +31,10 @@ async def examine(home: Home, workspace: Path) -> Report:
     agents, servers = await asyncio.gather(
         examine_agents(config, root), _tool_servers(config, root)
     )
-    return _report(_config_file(home, config), *agents, *servers, _telegram(config), *machine)
+    rules = *map(policy_finding, config.policies), *map(archive_finding, config.archives)
+    return _report(
+        _config_file(home, config), *rules, *agents, *servers, _telegram(config), *machine
+    )
 
 
 def _report(*findings: Finding) -> Report:
@@ -74,7 +79,19 @@ def _data_folder(home: Home) -> Finding:
         summary = f"cannot write to {home.sessions}: {error.strerror}"
         fix = "Make it a writable folder with room, or set SAYSO_HOME to one."
         return Finding("data", "", "error", summary, fix=fix)
-    return Finding("data", "", "ok", f"{home.data}, with {sessions}")
+    size = size_text(sum(map(_disk_use, (home.sessions, home.pushes, home.index))))
+    advice = "`sayso gc --older-than 90d`, or forget_after in the config, frees what old ones take."
+    return Finding("data", "", "ok", f"{home.data}, with {sessions} in {size}", (advice,))
+
+
+def _disk_use(folder: Path) -> int:
+    sizes: dict[int, int] = {}
+    for parent, _, names in os.walk(folder):
+        for name in names:
+            with suppress(OSError):
+                found = Path(parent, name).lstat()
+                sizes[found.st_ino] = found.st_blocks * 512
+    return sum(sizes.values())
 
 
 def _telegram(config: Config) -> Finding:

@@ -7,11 +7,12 @@ from typing import Any
 
 import msgspec
 
-from ...core.text import one_line
+from ...core.text import counted, one_line
+from ...events import SaysoError
 from ...store.archive import reader
 from ...store.archive.connection import Archive
 from ...store.chain import verified
-from .ledger import LedgerRow
+from .ledger import LedgerRow, chat_row
 from .listing import Summary
 from .logs import Damage, Log, Origin
 from .progress import watched
@@ -34,10 +35,18 @@ class ArchiveSource:
         self._archive, self.damage = archive, Damage()
 
     def logs(self, name: str | None) -> list[Log]:
-        return watched([self._log(entry) for entry in reader.find_sessions(self._archive, name)])
+        found = reader.find_sessions(self._archive, name)
+        if name is not None and found[0].is_pruned:
+            raise SaysoError(f"Session {found[0].session} has been pruned from the archive.")
+        if pruned := sum(entry.is_pruned for entry in found):
+            self.damage.notes.append(f"Left out {counted(pruned, 'pruned session')}.")
+        return watched([self._log(entry) for entry in found if not entry.is_pruned])
 
     def summaries(self) -> Iterable[Summary]:
+        query = reader.unmeasured_query(self._archive)
+        unmeasured = {row["session"] for row in reader.select(self._archive, query)}
         for row in reader.select(self._archive, reader.SUMMARIES):
+            row["measured"] = row["session"] not in unmeasured
             workspace = _content(row.pop("opening")).workspace
             title = one_line(_content(row.pop("first_prompt")).prompt, 60)
             yield Summary(**row, workspace=workspace, title=title)
@@ -50,6 +59,9 @@ class ArchiveSource:
             if row["file_count"] is None and all(texts):
                 row["file_count"] = len(files)
             yield LedgerRow(**row, files=files)
+        session = name and reader.find_sessions(self._archive, name)[0].session
+        chats = reader.select(self._archive, reader.CHATS)
+        yield from (chat_row(**row) for row in chats if session in (None, row["session"]))
 
     def facts(self, name: str | None, scope: Scope) -> Iterable[Fact]:
         select = partial(reader.select, self._archive, id=self._id(name), since=scope.since)

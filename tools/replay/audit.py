@@ -102,6 +102,7 @@ class Audit:
             case ev.AttemptStarted():
                 self._start_attempt(event, record.seq)
             case ev.EgressStarted():
+                self._heed_limits(None, measured=event.measured)
                 if event.leg:
                     self._start_egress(event)
                 else:
@@ -109,8 +110,10 @@ class Audit:
                     self._allow_call(event)
                 if event.measured and self._turn:
                     self._turn.measured[record.seq] = event
-            case ev.ChatSent() if self._local_only:
-                raise _BreachError("the session is local-only")
+            case ev.ChatSent():
+                if self._local_only:
+                    raise _BreachError("the session is local-only")
+                self._heed_limits(event.destination)
             case ev.RequestSent():
                 self._carry(event)
             case ev.TunnelOpened():
@@ -242,11 +245,22 @@ class Audit:
             raise _BreachError(f"its egress does not cover {sent.destination}")
         if self._local_only:
             raise _BreachError("the session is local-only")
+        self._heed_limits(sent.destination)
         if egress.leg:
             if egress is not turn.egress:
                 raise _BreachError("the attempt that its egress belongs to is over")
             self._authorise(turn, egress)
         return turn
+
+    def _heed_limits(self, host: str | None, *, measured: bool = True) -> None:
+        for limits in self._policy.limits if self._policy else ():
+            hosts = limits.allow_hosts
+            if limits.unreadable:
+                raise _BreachError(f"the policy {limits.file} could not be read")
+            if not measured and (limits.require_measured or hosts is not None):
+                raise _BreachError(f"the policy {limits.file} allows no unmeasured egress")
+            if host and hosts is not None and not any(_names(each, host) for each in hosts):
+                raise _BreachError(f"the policy {limits.file} does not allow {host}")
 
     def _authorise(self, turn: _Turn, egress: ev.EgressStarted) -> None:
         agent = egress.agent

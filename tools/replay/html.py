@@ -22,12 +22,12 @@ from ...events.codec import tag_of
 from . import search
 from .diagrams import Race, races, tone_of, walk
 from .document import MAX_TEXT_BYTES, Document
-from .ledger import total_text
+from .ledger_text import allowed_by, files_text, sent_text, total_text
 
 _DIFF_LINES: Final = {"+++ ": "file", "--- ": "file", "@@": "hunk", "+": "added", "-": "removed"}
 
 
-def html_page(document: Document) -> str:
+def render(template: str, **values: object) -> str:
     environment = Environment(
         autoescape=True,
         finalize=_shown,
@@ -37,19 +37,25 @@ def html_page(document: Document) -> str:
         keep_trailing_newline=True,
     )
     environment.filters["tag"] = tag_of
+    style = _asset("page.css")
+    usual = {"style": style, "style_hash": _hash(style), "counted": counted, "size_text": size_text}
+    return environment.from_string(_asset(template)).render(usual | values)
+
+
+def html_page(document: Document) -> str:
     races_in: defaultdict[int, list[Race]] = defaultdict(list)
     for race in races(document.records):
         races_in[race.opened.turn].append(race)
-    style, script = _asset("page.css"), _asset("page.js")
-    return environment.from_string(_asset("page.html")).render(
+    script = _asset("page.js")
+    return render(
+        "page.html",
         document=document,
         races_in=races_in,
         types=sorted({tag_of(record.event) for record in document.records}),
-        style=style,
-        style_hash=_hash(style),
         script=script,
         script_hash=_hash(script),
-        counted=counted,
+        allowed_by=allowed_by,
+        files_text=files_text,
         diff_lines=_diff_lines,
         fields=_fields,
         narrate=narrate,
@@ -57,7 +63,7 @@ def html_page(document: Document) -> str:
         question_title=wording.question_title,
         pieces=_pieces,
         search=search,
-        size_text=size_text,
+        sent_text=sent_text,
         total_text=total_text,
         tag_of=tag_of,
         tone_of=tone_of,

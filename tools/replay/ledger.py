@@ -1,18 +1,15 @@
 """What left this machine, and who allowed it: one row for each handoff."""
 
-import csv
-import io
-from collections.abc import Iterable, Iterator
-from typing import Literal
+from collections.abc import Iterator
+from typing import Any, Literal
 
 from msgspec.structs import replace
 
 from ... import events as ev
-from ...core.text import counted, printable, size_text
-from ...core.wording import HUMAN_MS, USE_EDITOR_FLAG
+from ...core.wording import HUMAN_MS
+from ...store.chain import record_of
 from .logs import Attributed, Log
-from .tables import short_time, table, user_text
-from .totals import Meter, Total, add_usage, cost_text, largest_first, totals_text
+from .totals import Meter, add_usage
 
 
 class LedgerRow(Attributed, omit_defaults=True):
@@ -46,8 +43,15 @@ class LedgerRow(Attributed, omit_defaults=True):
     """In a search: the requests in which it was found."""
     lines_found: int | None = None
     """In a search for a file: how many of its lines were."""
+    unfinished: bool = False
+    """The log shows no end to it. It is under way, or was cut off, and more may have left."""
     too_fast: bool = False
     """The approval came too fast for a person, so a program may have given it."""
+
+    @property
+    def is_handoff(self) -> bool:
+        """Whether it is an engine's or a tool's egress, and not sayso's own."""
+        return self.via not in ("push", "chat")
 
     def __post_init__(self) -> None:
         self.too_fast = self.waited_ms is not None and self.waited_ms < HUMAN_MS
@@ -58,8 +62,14 @@ def ledger_rows(log: Log) -> Iterator[LedgerRow]:
     asked: set[str] = set()
     approvals: dict[str | None, ev.PermissionApproved] = {}
     chats: dict[str, LedgerRow] = {}
+    copies: dict[str, LedgerRow] = {}
+    calls: list[LedgerRow] = []
+    logged = 0
     row, reported, meter = None, False, Meter[LedgerRow]()
-    for record in log.records():
+    for stored in log.rows():
+        record, logged = record_of(stored), logged + len(stored.body)
+        for copy in copies.values():
+            copy.bytes = logged
         match event := record.event:
             case ev.PermissionRequest(kind="egress"):
                 asked.add(event.request)
@@ -72,6 +82,7 @@ def ledger_rows(log: Log) -> Iterator[LedgerRow]:
                 meter.open(record.seq, event, new)
                 if event.leg:
                     row, reported = new, False
+                calls.append(new)
                 yield new
             case ev.RequestSent() | ev.TunnelOpened() | ev.TunnelSent():
                 if (own := meter.count(record.seq, event)) and not isinstance(event, ev.TunnelSent):
@@ -86,24 +97,46 @@ def ledger_rows(log: Log) -> Iterator[LedgerRow]:
             case ev.UsageReported() if row:
                 add_usage(row, event, first=not reported)
                 reported = True
+            case ev.AttemptFinished() if row:
+                row.unfinished = False
+            case ev.TurnFinished():
+                while calls:
+                    calls.pop().unfinished = False
+            case ev.ArchiveJoined(destination) if destination not in copies:
+                push = ev.ArchivePushed(log.session, destination, 0, 0, logged)
+                yield copies.setdefault(
+                    destination, replace(_push_row(record, push), authority="config")
+                )
             case ev.ArchivePushed():
                 yield _push_row(record, event)
             case ev.ChatSent():
                 if event.destination not in chats:
-                    yield chats.setdefault(event.destination, _chat_row(log, record, event))
+                    new = chat_row(
+                        session=log.session,
+                        seq=record.seq,
+                        at=record.at,
+                        turn=record.turn,
+                        agent=event.surface,
+                        destination=event.destination,
+                        bytes=0,
+                        requests=0,
+                    )
+                    yield chats.setdefault(event.destination, new)
                 chat = chats[event.destination]
                 chat.bytes, chat.requests = chat.bytes + event.bytes, (chat.requests or 0) + 1
             case _:
                 pass
 
 
-def _chat_row(log: Log, record: ev.Record, sent: ev.ChatSent) -> LedgerRow:
-    """One for all that a session's surface sent there."""
-    egress = ev.EgressStarted(
-        sent.surface, None, sent.destination, "config", None, 0, measured=True
+def chat_row(**known: Any) -> LedgerRow:
+    """One for all that a session's surface sent to one place."""
+    unasked: dict[str, Any] = dict.fromkeys(("surface", "client", "waited_ms"))
+    none: dict[str, Any] = dict.fromkeys(
+        ("file_count", "input_tokens", "output_tokens", "cost_usd"), 0
     )
-    free = {"input_tokens": 0, "output_tokens": 0, "cost_usd": 0}
-    return replace(_row(log, record, egress, None), via="chat", file_count=0, **free)
+    return LedgerRow(
+        **known, **unasked, **none, via="chat", authority="config", measured=True, files=[]
+    )
 
 
 def _row(
@@ -130,6 +163,7 @@ def _row(
         input_tokens=None,
         output_tokens=None,
         cost_usd=None,
+        unfinished=True,
     )
 
 
@@ -155,83 +189,3 @@ def _push_row(record: ev.Record, push: ev.ArchivePushed) -> LedgerRow:
         output_tokens=0,
         cost_usd=0,
     )
-
-
-def newest_first(rows: Iterable[LedgerRow]) -> list[LedgerRow]:
-    return sorted(rows, key=lambda row: (row.at, row.seq, row.session), reverse=True)
-
-
-def ledger_text(rows: list[LedgerRow], *, whole: bool = True) -> str:
-    """`whole` says that no row was filtered out or lost to damage."""
-    if not rows:
-        return "Nothing has left this machine." if whole else "No handoff was found."
-    cells = (
-        (
-            short_time(row.at),
-            row.session,
-            row.machine or "",
-            user_text(row.user, row.login),
-            row.agent,
-            size_text(row.bytes),
-            counted(row.requests or 0, "request") if row.measured else "no",
-            "unknown" if row.file_count is None else str(row.file_count),
-            cost_text(row.cost_usd),
-            _allowed_by(row),
-            row.destination,
-            _found(row),
-        )
-        for row in rows
-    )
-    head = ("When (UTC)", "Session", "Machine", "User", "Agent", "Sent", "Measured", "Files")
-    rest = ("Cost", "Allowed by", "Destination", "Found")
-    totals: dict[str, Total] = {}
-    for row in rows:
-        totals.setdefault(row.destination, Total(row.destination)).add(row)
-    is_automatic = any(row.too_fast and row.surface == "acp" for row in rows)
-    advice = f"\n\nAn editor may have approved by itself. {USE_EDITOR_FLAG}" * is_automatic
-    return (
-        f"{table((*head, *rest), cells, optional=('Machine', 'User', 'Found'))}\n"
-        f"{counted(len(rows), 'handoff')}, {total_text(rows)}\n\n"
-        f"{totals_text(largest_first(totals.values()))}{advice}"
-    )
-
-
-def total_text(rows: list[LedgerRow]) -> str:
-    size = size_text(sum(row.bytes for row in rows))
-    return size if all(row.measured for row in rows) else f"{size} or more"
-
-
-def ledger_csv(rows: list[LedgerRow]) -> str:
-    names, text = LedgerRow.__struct_fields__, io.StringIO()
-    cells = ([_cell(getattr(row, name)) for name in names] for row in rows)
-    csv.writer(text, lineterminator="\n").writerows([names, *cells])
-    return text.getvalue()
-
-
-def _cell(value: list[str] | list[int] | str | float | None) -> str:
-    match value:
-        case None:
-            return ""
-        case list():
-            return _cell("; ".join(map(str, value)))
-        case str():  # A spreadsheet would run such text as a formula.
-            return "'" * value.lstrip().startswith(("=", "+", "-", "@")) + printable(value)
-        case _:
-            return str(value).lower()
-
-
-def _found(row: LedgerRow) -> str:
-    if not row.matches:
-        return "" if row.matches is None else "by its name"
-    lines = f"{counted(row.lines_found, 'line')} " if row.lines_found else ""
-    return f"{lines}from event {row.matches[0]}"
-
-
-def _allowed_by(row: LedgerRow) -> str:
-    if row.authority != "approval":
-        return row.authority
-    if row.waited_ms is None:
-        return "an approval that the log lacks"
-    client = f" ({row.client})" if row.client else ""
-    flag = " (too fast for a person)" * row.too_fast
-    return f"approval on {row.surface}{client} in {row.waited_ms / 1000:.1f} s{flag}"

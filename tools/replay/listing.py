@@ -26,6 +26,8 @@ class Summary(Attributed, omit_defaults=True):
     """How the last finished turn ended."""
     bytes: int
     """Sent off the machine."""
+    measured: bool = True
+    """If not, `bytes` holds what engines reported, and more may have left."""
 
 
 def summarise(log: Log) -> Summary:
@@ -43,6 +45,7 @@ def summarise(log: Log) -> Summary:
                 summary.outcome = event.outcome
             case EgressStarted(measured=False) | EgressContinued() | RequestSent() | TunnelSent():
                 summary.bytes += event.bytes
+                summary.measured &= not isinstance(event, EgressStarted)
             case _:
                 pass
     return summary
@@ -59,7 +62,7 @@ def listing_text(summaries: list[Summary]) -> str:
             short_time(s.updated),
             str(s.turns),
             s.outcome or "",
-            size_text(s.bytes),
+            size_text(s.bytes) + " or more" * (not s.measured),
             s.title,
         )
         for s in summaries

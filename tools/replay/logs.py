@@ -91,6 +91,8 @@ class Damage:
     """Notes the logs that cannot be read, so that one of them does not hide the others."""
 
     problems: list[str] = field(default_factory=list[str])
+    notes: list[str] = field(default_factory=list[str])
+    """What was left out, though nothing is wrong with it."""
 
     def gather(self, logs: Iterable[Log], read: Callable[[Log], Iterable[_T]]) -> Iterator[_T]:
         for log in logs:

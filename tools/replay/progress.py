@@ -17,6 +17,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Final, TextIO, cast
 
+from ...core.text import printable
 from ...events.codec import Row
 from .logs import Log
 
@@ -92,6 +93,14 @@ def watched(logs: Sequence[Log]) -> list[Log]:
     if not (line := _line.get()):
         return list(logs)
     return [
-        replace(log, rows=partial(line.counting, log, f"Reading log {number:,} of {len(logs):,}"))
+        replace(log, rows=partial(line.counting, log, _label(log, number, len(logs))))
         for number, log in enumerate(logs, 1)
     ]
+
+
+def _label(log: Log, number: int, total: int) -> str:
+    return (
+        f"Reading log {number:,} of {total:,}"
+        if total > 1
+        else f"Reading log {printable(log.session)}"
+    )

@@ -1,14 +1,12 @@
-"""Which rows `ledger` and `stats` count."""
+"""Which rows `ledger`, `stats` and `report` count."""
 
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
-from typing import Final
+from datetime import UTC, datetime
 
+from ...config.ages import log_time, parse_age
 from ...events import SaysoError
-
-_UNITS: Final = {"d": "days", "h": "hours", "m": "minutes"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -16,33 +14,39 @@ class Scope:
     since: str | None = None
     """In the form of a log's own times, which sort as text."""
     agent: str | None = None
+    until: str | None = None
+    """The first moment that is left out."""
 
     def covers(self, at: str, agents: Iterable[str]) -> bool:
-        if self.since is not None and at < self.since:
+        if (self.since and at < self.since) or (self.until and at >= self.until):
             return False
         return self.agent is None or self.agent.casefold() in map(str.casefold, agents)
 
 
-def scope_of(since: str | None, agent: str | None) -> Scope:
-    return Scope(None if since is None else parse_since(since, datetime.now(UTC)), agent)
+def scope_of(since: str | None, agent: str | None, until: str | None = None) -> Scope:
+    now = datetime.now(UTC)
+    start = None if since is None else parse_since(since, now)
+    end = None if until is None else parse_since(until, now, "--until")
+    if start and end and end <= start:
+        raise SaysoError(
+            "--until must come after --since. It is the first moment that is left out."
+        )
+    return Scope(start, agent, end)
 
 
-def parse_since(text: str, now: datetime) -> str:
+def parse_since(text: str, now: datetime, option: str = "--since") -> str:
     try:
-        moment = _moment(text.strip(), now).astimezone(UTC)
+        return log_time(_moment(text.strip(), now))
     except (ValueError, OverflowError) as error:
         raise SaysoError(
-            f"Cannot use --since {text!r}: {error}. Give a date (2026-03-01), a date and time"
+            f"Cannot use {option} {text!r}: {error}. Give a date (2026-03-01), a date and time"
             " (2026-03-01T14:30, in UTC unless it has an offset) or an age (7d, 12h, 30m)."
         ) from error
-    return moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
 def _moment(text: str, now: datetime) -> datetime:
-    if re.fullmatch(r"\d+M", text):
-        raise ValueError("M could mean months or minutes")
-    if age := re.fullmatch(r"(\d+)([dhm])", text.lower()):
-        return now - timedelta(**{_UNITS[age[2]]: int(age[1])})
+    if re.fullmatch(r"\d+[a-zA-Z]", text):
+        return now - parse_age(text)
     # Left to itself, fromisoformat reads the offset in 2026-03-01+02:00 as a time of day.
     if not re.fullmatch(r"\d{4}-\d\d-\d\d([T ].+)?", text.upper()):
         raise ValueError("it is neither an ISO date nor an age with a unit")

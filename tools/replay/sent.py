@@ -56,13 +56,21 @@ def sent_in(log: Log) -> Iterator[Sent]:
         for record in log.records():
             if isinstance(record.event, ev.TunnelSent):
                 into[record.event.tunnel] += record.event.bytes
-    bodies = Bodies()
+    bodies, chats = Bodies(), dict[str, int]()
     for record in log.records():
         match event := record.event:
             case ev.RequestSent(_, egress, destination, size, _, line, encoding):
                 body = None if record.erased else bodies.unpack(record.seq, event)
                 yield Sent(
                     record.seq, record.at, egress, destination, size, False, line, encoding, body
+                )
+            case ev.ChatSent(_, destination, size, text):
+                row, body = (
+                    chats.setdefault(destination, record.seq),
+                    None if record.erased else text.encode(),
+                )
+                yield Sent(
+                    record.seq, record.at, row, destination, size, line="a chat message", body=body
                 )
             case ev.TunnelOpened(_, egress, destination):
                 yield Sent(record.seq, record.at, egress, destination, into[record.seq], True)

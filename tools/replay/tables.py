@@ -11,18 +11,21 @@ def table(
     head: Sequence[str], rows: Iterable[Sequence[str]], optional: Collection[str] = ()
 ) -> str:
     """An `optional` column is left out if all of its cells are empty."""
-    lines = [head, *([printable(one_line(cell, 200)) for cell in row] for row in rows)]
     columns = [
         _padded(column)
-        for column in zip(*lines, strict=True)
+        for column in zip(head, *rows, strict=True)
         if column[0] not in optional or any(column[1:])
     ]
     return "\n".join("  ".join(line).rstrip() for line in zip(*columns, strict=True))
 
 
 def _padded(column: Sequence[str]) -> list[str]:
-    width = max(map(cell_len, column))
-    return [cell + " " * (width - cell_len(cell)) for cell in column]
+    """Most cells repeat, so each different one is worked on once."""
+    shown = {cell: printable(one_line(cell, 200)) for cell in set(column)}
+    widths = {text: len(text) if text.isascii() else cell_len(text) for text in shown.values()}
+    width = max(widths.values())
+    padded = {cell: text + " " * (width - widths[text]) for cell, text in shown.items()}
+    return [padded[cell] for cell in column]
 
 
 def short_time(at: str) -> str:

@@ -1,6 +1,6 @@
 """Adding up figures of which some are unknown. Unknown never counts as zero."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Generic, Protocol, TypeVar
 
 from msgspec import Struct
@@ -16,6 +16,7 @@ class Spending(Protocol):
     """One attempt's figures."""
 
     bytes: int
+    measured: bool
     input_tokens: int | None
     output_tokens: int | None
     cost_usd: float | None
@@ -65,16 +66,55 @@ class Total(Struct):
     without_input_tokens: int = 0
     without_output_tokens: int = 0
     without_cost: int = 0
+    unmeasured: int = 0
+    reported_bytes: int = 0
+    """The part of `bytes` that is from those unmeasured handoffs."""
 
     def add(self, row: Spending) -> None:
         self.handoffs += 1
         self.bytes += row.bytes
+        self.unmeasured += not row.measured
+        self.reported_bytes += 0 if row.measured else row.bytes
         self.input_tokens = _partial(self.input_tokens, row.input_tokens)
         self.output_tokens = _partial(self.output_tokens, row.output_tokens)
         self.cost_usd = _price(_partial(self.cost_usd, row.cost_usd))
         self.without_input_tokens += row.input_tokens is None
         self.without_output_tokens += row.output_tokens is None
         self.without_cost += row.cost_usd is None
+
+    @property
+    def sent(self) -> str:
+        """What was measured and what was only reported are not added up."""
+        measured, reported = (
+            size_text(self.bytes - self.reported_bytes),
+            size_text(self.reported_bytes),
+        )
+        if self.unmeasured == self.handoffs > 0:
+            return f"{reported} reported"
+        return f"{measured} measured, {reported} reported" if self.unmeasured else measured
+
+    @property
+    def cost(self) -> str:
+        return _figure(cost_text(self.cost_usd), self.without_cost, self)
+
+
+def total_of(rows: Iterable[Spending], name: str = "") -> Total:
+    total = Total(name)
+    for row in rows:
+        total.add(row)
+    return total
+
+
+def totals_by(rows: Iterable[_S], name: Callable[[_S], str]) -> list[Total]:
+    groups: dict[str, list[_S]] = {}
+    for row in rows:
+        groups.setdefault(name(row), []).append(row)
+    return [total_of(group, key) for key, group in groups.items()]
+
+
+def _figure(text: str, missing: int, total: Total) -> str:
+    is_partial = 0 < missing < total.handoffs
+    return f"{text} (leaves out {counted(missing, 'handoff')})" if is_partial else text
 
 
 def _whole(total: _N | None, more: _N | None) -> _N | None:
@@ -107,18 +147,14 @@ def cost_text(cost: float | None) -> str:
 
 
 def totals_text(totals: Iterable[Total]) -> str:
-    def figure(text: str, missing: int, total: Total) -> str:
-        partial = 0 < missing < total.handoffs
-        return f"{text} (leaves out {counted(missing, 'handoff')})" if partial else text
-
     cells = (
         (
             total.destination,
             f"{total.handoffs:,}",
-            size_text(total.bytes),
-            figure(tokens_text(total.input_tokens), total.without_input_tokens, total),
-            figure(tokens_text(total.output_tokens), total.without_output_tokens, total),
-            figure(cost_text(total.cost_usd), total.without_cost, total),
+            total.sent,
+            _figure(tokens_text(total.input_tokens), total.without_input_tokens, total),
+            _figure(tokens_text(total.output_tokens), total.without_output_tokens, total),
+            total.cost,
         )
         for total in totals
     )

@@ -116,6 +116,7 @@ class _Simulation:
             local_only=config.policy.local_only
             or self._local_only_flag
             or (self.state.local_only and not self.state.workspace),
+            limits=real.route.policy.limits,
             deny_agents=(*config.policy.deny_agents, *self.state.denied),
         )
         rerun = _Rerun(self, real, records)

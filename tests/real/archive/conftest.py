@@ -1,12 +1,9 @@
-from pathlib import Path
-
 import pytest
 
 from sayso.store.archive.connection import Archive
-from support.postgres import PASSWORD, Postgres, sql
+from support.postgres import PASSWORD, PROGRAMS, Postgres, sql
 from support.written import runner
 
-PROGRAMS = Path(__file__).parents[3] / ".cache/postgres/bin"
 ROLES = {"alice": "sayso_writer", "bob": "sayso_writer", "auditor": "sayso_auditor"}
 
 

@@ -7,11 +7,11 @@ import psycopg
 import pytest
 
 from sayso import events as ev
+from sayso.archive import batches
 from sayso.config import find_home
 from sayso.events.codec import encode
 from sayso.store.reader import read_rows
 from sayso.store.writer import create_log
-from sayso.tools.archive import batches
 from support.busy import write_log
 from support.model import call
 from support.postgres import PASSWORD, sql
@@ -113,7 +113,7 @@ async def test_private_things_stay_even_with_content(user, model, server, team, 
     async with live(user, local_only=True) as kept:
         await turn(kept)
     code, out, _ = push("--content")
-    assert (code, f"{kept.id}: not pushed. It is local-only." in out) == (0, True)
+    assert (code, f"{kept.id}: held back. It is local-only." in out) == (0, True)
     dump = server.run("pg_dump", team["admin"])
     assert "plain words" in dump
     assert [text for text in ("hunter", "ghp_", kept.id) if text in dump] == []

@@ -4,7 +4,8 @@ from datetime import UTC, datetime
 import pytest
 
 from sayso import events as ev
-from sayso.tools.replay.ledger import ledger_rows, ledger_text
+from sayso.tools.replay.ledger import ledger_rows
+from sayso.tools.replay.ledger_text import ledger_text
 from sayso.tools.replay.listing import listing_text, summarise
 from sayso.tools.replay.scope import Scope, parse_since
 from sayso.tools.replay.stats import aggregate, facts
@@ -55,7 +56,7 @@ def test_a_cost_that_one_report_lacks_is_unknown_for_the_attempt():
 def test_totals_say_what_they_leave_out(log, replay, command):
     *_, partial, unknown = replay(command)[1].splitlines()
     assert partial.endswith("$0.3000 (leaves out 1 handoff)")
-    assert unknown.split() == ["other.example", "1", "1.0", "kB", *["unknown"] * 3]
+    assert unknown.split() == ["other.example", "1", "1.0", "kB", "reported", *["unknown"] * 3]
 
 
 def test_stats(log, replay):

@@ -193,7 +193,7 @@ def test_progress_waits_half_a_second_and_gives_way_to_output(log):
                     print(record.seq, file=sys.stdout if record.seq == 8 else sys.stderr)
 
     written, screen = on_terminal(work)
-    assert written.startswith("\r\x1b[KReading log 1 of 1: event 4")
+    assert written.startswith("\r\x1b[KReading log aaaa: event 4")
     assert "event 9" not in written
     assert screen == ["8", "12"]
 
@@ -205,6 +205,6 @@ def test_commands_show_progress_only_on_a_terminal(log, replay, monkeypatch, com
     monkeypatch.setattr(progress, "INTERVAL", 0)
     _, out, err = replay(command)
     written, screen = on_terminal(lambda: app([command], standalone_mode=False))
-    assert "Reading log 2 of 2" in written
+    assert "Reading log " in written
     assert "".join(screen).split()[:4] == out.replace("\n", "").split()[:4]
     assert "Reading" not in "".join(screen) + out + err

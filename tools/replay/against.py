@@ -2,14 +2,14 @@
 
 from collections.abc import Callable, Iterator
 
+from ...archive.push import this_pusher
 from ...config import Home
 from ...core.text import counted
 from ...events import SaysoError
 from ...store.archive.connection import Archive
 from ...store.archive.writer import read_heads
-from ..replay.sources import LocalSource
-from ..replay.verify import Verification, verify
-from .push import this_pusher
+from .sources import LocalSource
+from .verify import Verification, verify
 
 
 def verify_against(

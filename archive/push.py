@@ -4,23 +4,30 @@ import os
 import pwd
 import socket
 import time
+from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from hashlib import sha256
 from pathlib import Path
 from typing import Final
 
 from msgspec import Struct
 
-from ... import __version__
-from ...config import Home
-from ...core.text import counted, printable
-from ...events import ArchivePushed, Policy, SessionStarted
-from ...store.archive.connection import Archive, DisconnectedError, RejectedError
-from ...store.archive.writer import Head, Piece, Pusher, append, read_heads
-from ...store.catalog import all_logs, new_log_path
-from ...store.schema import LogError
-from ...store.writer import create_log
+from .. import __version__
+from ..config import Home
+from ..config.limits import read_policies
+from ..core.limits import forbidden_by
+from ..core.text import counted, printable
+from ..events import ArchivePushed, Policy, SaysoError, SessionStarted
+from ..store.archive.connection import Archive, DisconnectedError, RejectedError
+from ..store.archive.writer import Head, Piece, Pusher, append, read_heads
+from ..store.catalog import all_logs, new_log_path
+from ..store.chain import verified
+from ..store.index import indexed
+from ..store.reader import read_rows
+from ..store.schema import LogError
+from ..store.writer import create_log
 from .batches import MAX_CHARS, MAX_EVENTS, HeldBackError, Selection
 
 _PAUSES_S: Final = (0.2, 0.5, 1, 2, 4, 8, 15)
@@ -45,7 +52,7 @@ class Pushed(Struct):
             f"Pushed {sent}, with {content}, to {self.destination}."
             if self.sessions
             else f"There was nothing new to push to {self.destination}.",
-            *(f"{session}: not pushed. {why}" for session, why in self.held_back.items()),
+            *(f"{session}: held back. {why}" for session, why in self.held_back.items()),
             *(f"{session}: REFUSED. {why}" for session, why in self.refused.items()),
         ]
         if self.withheld:
@@ -57,15 +64,23 @@ class Pushed(Struct):
 
 class Push:
     def __init__(
-        self, home: Home, archive: Archive, show: Callable[[str], None], *, content: bool
+        self,
+        home: Home,
+        archive: Archive,
+        show: Callable[[str], None],
+        *,
+        content: bool,
+        besides: Path | None = None,
     ) -> None:
+        self._content, self._besides = content, besides
         self._home, self._archive, self._show = home, archive, show
         self._pusher = this_pusher(home)
         self._selection = Selection(home, content=content)
         self._result = Pushed(archive.destination)
 
     def run(self) -> Pushed:
-        batches = self._batches(all_logs(self._home.sessions), read_heads(self._archive))
+        heads = read_heads(self._archive)
+        batches = self._batches(self._logs(heads), heads)
         # The next batch is read and verified while the server takes this one.
         with ThreadPoolExecutor(1) as sender:
             sending: Future[None] | None = None
@@ -77,6 +92,17 @@ class Push:
                 sending.result()
         self._result.withheld = self._selection.withheld
         return self._result
+
+    def _logs(self, heads: dict[str, Head]) -> list[Path]:
+        """All but those whose last event, in a chain that verified, is the archive's head."""
+        folder = self._home.sessions
+        if self._content:
+            return all_logs(folder)
+        known = indexed(self._home.index, "heads", folder, str, _head_of)
+        behind = (
+            name for name, hash in known if name not in heads or heads[name].head_hash != hash
+        )
+        return [path for name in behind if (path := folder / f"{name}.db") != self._besides]
 
     def _batches(self, logs: list[Path], heads: dict[str, Head]) -> Iterator[list[Piece]]:
         batch: list[Piece] = []
@@ -139,6 +165,21 @@ class Push:
         return ArchivePushed(
             piece.session, self._result.destination, len(piece.events), len(piece.content), size
         )
+
+
+def require_allowed(dsn: str, archive: Archive) -> None:
+    """A push is egress too, unless it is to a policy's own archive."""
+    policies = read_policies()
+    is_own = any(each.archive and each.archive.dsn == dsn for each in policies)
+    for each in policies:
+        if why := forbidden_by(each.limits, "" if is_own else archive.host):
+            raise SaysoError(f"Nothing was pushed. {why}")
+
+
+def _head_of(path: Path) -> str | None:
+    with suppress(LogError):
+        return deque(verified(read_rows(path, content=False)), 1)[0].hash
+    return None
 
 
 def this_pusher(home: Home) -> Pusher:

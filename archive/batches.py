@@ -8,23 +8,24 @@ from typing import Any, Final
 
 import msgspec
 
-from ...config import Home, load_config
-from ...core.bodies import Bodies
-from ...core.sent_text import readable
-from ...core.state import fold
-from ...events import RequestSent, SaysoError
-from ...events.codec import GENESIS, Row
-from ...privacy import Privacy, Redactor, Secrets
-from ...store.archive.writer import DIFFERS, Head, Piece
-from ...store.chain import record_of, verified
-from ...store.reader import read_landmarks, read_rows, read_rows_of
-from ...store.schema import LogError
+from ..config import Home, load_config
+from ..core.bodies import Bodies
+from ..core.sent_text import readable
+from ..core.state import fold
+from ..events import RequestSent, SaysoError
+from ..events.codec import GENESIS, Row
+from ..privacy import Privacy, Redactor, Secrets
+from ..store.archive.writer import DIFFERS, Head, Piece
+from ..store.chain import record_of, verified
+from ..store.reader import read_landmarks, read_rows, read_rows_of
+from ..store.schema import LogError
 
 MAX_EVENTS: Final = 20_000
 MAX_CHARS: Final = 20_000_000
 """Of one piece, and about of one transaction."""
 
 _LIMITING: Final = ("session_started", "session_resumed", "session_forked", "settings_reloaded")
+_LEAVING: Final = ("route_decided", "egress_started", "chat_sent", "turn_finished")
 
 
 class HeldBackError(SaysoError):
@@ -41,19 +42,38 @@ class Selection:
         self._guard = cache(self._guard_for)
 
     def pieces(self, path: Path, head: Head) -> Iterator[Piece]:
-        """The whole chain is verified, also the part that the archive has."""
+        """The whole chain is verified, also the part that the archive has.
+
+        Whatever holds a session back, the egress that has happened in it goes, with no content.
+        """
         # A live session could take on a limit at any moment, so nothing later than this goes.
         end = max((row.seq for row in read_landmarks(path)), default=0)
         state = fold(map(record_of, read_rows_of(path, (*_LIMITING, "private_read"))))
-        if state.local_only:
-            raise HeldBackError("It is local-only.")
         if state.session not in ("", path.stem):
             raise LogError(f"It is a renamed copy of {state.session}.")
-        may_leave = self._guard(frozenset(state.workspaces))
+        try:
+            if state.local_only:
+                raise HeldBackError("It is local-only.")
+            may_leave = self._guard(frozenset(state.workspaces))
+        except (HeldBackError, LogError) as limit:
+            if not (end := _end_of_egress(path, end)):
+                raise
+            yield from self._pieces(path, head, max(end, head.head_seq), None)
+            raise type(limit)(f"{limit} The archive has it up to its last egress.") from limit
 
+        def guard(fields: dict[str, Any]) -> bool:
+            """A model that has read a private file may have repeated it in any form."""
+            return not state.private_read and may_leave(fields)
+
+        yield from self._pieces(path, head, end, guard if self._content else None)
+
+    def _pieces(
+        self, path: Path, head: Head, end: int, may_leave: Callable[[dict[str, Any]], bool] | None
+    ) -> Iterator[Piece]:
+        """With no `may_leave`, no content is read."""
         piece, size, last = Piece(path.stem, head.head_hash, [], []), 0, 0
         is_on_chain, bodies = head.head_hash == GENESIS, Bodies()
-        for row in verified(read_rows(path, content=self._content)):
+        for row in verified(read_rows(path, content=may_leave is not None)):
             if row.seq > end:
                 break
             if (last := row.seq) > head.head_seq:
@@ -63,9 +83,8 @@ class Selection:
             if last >= head.head_seq and not is_on_chain:
                 raise LogError(DIFFERS)
             fields = _fields(row, bodies) if row.type == "request_sent" else None
-            if row.content and last > head.content_seq:
-                # A model that has read a private file may have repeated it in any form.
-                if state.private_read or not may_leave(fields or msgspec.json.decode(row.content)):
+            if may_leave and row.content and last > head.content_seq:
+                if not may_leave(fields or msgspec.json.decode(row.content)):
                     self.withheld += 1
                 else:
                     piece.content.append(row)
@@ -100,6 +119,12 @@ class Selection:
             return can_tell and all(each.is_clean(fields) for each in redactors)
 
         return may_leave
+
+
+def _end_of_egress(path: Path, end: int) -> int:
+    """The last event of the last turn in which anything left, or 0."""
+    state = fold(map(record_of, read_rows_of(path, _LEAVING)))
+    return end if state.turn and state.turn.has_egress else min(state.last_egress, end)
 
 
 def _fields(row: Row, bodies: Bodies) -> dict[str, Any] | None:

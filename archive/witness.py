@@ -1,0 +1,57 @@
+"""One session's connection to one archive. Every method blocks, and any thread may call it."""
+
+from contextlib import suppress
+from pathlib import Path
+from threading import Lock, Thread
+
+from ..config import Home
+from ..events import SaysoError
+from ..store.archive.connection import Archive, DisconnectedError
+from ..store.archive.writer import extend
+from .push import Push, require_allowed, this_pusher
+
+
+class Witness:
+    def __init__(self, home: Home, log: Path, dsn: str) -> None:
+        self.has = 0
+        """The archive is known to hold this very chain, up to this event."""
+        self._home, self._log, self._dsn = home, log, dsn
+        self._archive, self._pusher = Archive(dsn, connect_s=3), this_pusher(home)
+        self._lock = Lock()
+        self._backlog: Thread | None = None
+
+    def connect(self) -> str:
+        require_allowed(self._dsn, self._archive)
+        with self._lock:
+            return self._archive.destination
+
+    def push(self, end: int) -> None:
+        with self._lock:
+            try:
+                self._push(end)
+            except DisconnectedError:  # An idle connection may have been closed long ago.
+                self._push(end)
+
+    def push_backlog(self) -> None:
+        """Once, push the other sessions that the archive lacks, as after work with no network."""
+
+        def push() -> None:
+            with suppress(SaysoError, OSError), Archive(self._dsn, connect_s=3) as archive:
+                Push(self._home, archive, lambda _: None, content=False, besides=self._log).run()
+
+        if self._backlog is None:
+            self._backlog = Thread(target=push, daemon=True)
+            self._backlog.start()
+
+    def wait_for_backlog(self) -> None:
+        if self._backlog:
+            self._backlog.join()
+
+    def close(self) -> None:
+        if self._lock.acquire(blocking=False):
+            self._archive.close()
+            self._lock.release()
+
+    def _push(self, end: int) -> None:
+        while self.has < end:
+            self.has = extend(self._archive, self._pusher, self._log, end)

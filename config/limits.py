@@ -1,0 +1,94 @@
+"""The policy files that an administrator installs. They can only tighten."""
+
+import os
+import re
+from hashlib import sha256
+from pathlib import Path
+from typing import Final
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from ..events import Limits
+from .settings import (
+    AcpSettings,
+    AgentSettings,
+    ArchiveSettings,
+    OpenAIAgent,
+    PolicySettings,
+    Settings,
+)
+from .toml import ConfigError, convert, parse_table, read_bytes
+
+SYSTEM_FILE = Path("/etc/sayso/policy.toml")
+VARIABLE: Final = "SAYSO_POLICY"
+
+_KEY: Final = re.compile(r"""\s*(?:archive\s*\.\s*)?["']?(\w+)["']?\s*=""", re.IGNORECASE)
+_STRICTNESS: Final = (True, "person", False)
+
+
+class PolicyFile(Struct, frozen=True):
+    limits: Limits
+    private: tuple[str, ...] = ()
+    archive: ArchiveSettings | None = None
+    problem: str = ""
+
+
+def read_policies() -> tuple[PolicyFile, ...]:
+    """Only a system file that is surely absent is no policy. One that is named must be there."""
+    named = [Path(given).expanduser().absolute()] if (given := os.environ.get(VARIABLE)) else []
+    return tuple(map(_read, dict.fromkeys([*[SYSTEM_FILE] * _may_exist(SYSTEM_FILE), *named])))
+
+
+def under(policies: tuple[PolicyFile, ...], settings: Settings) -> Settings:
+    for limits in (each.limits for each in policies):
+        costs = [cost for cost in (settings.max_cost_usd, limits.max_cost_usd) if cost]
+        editors = (settings.acp.may_approve_egress, limits.may_approve_egress)
+        has_network = settings.sandbox.check_network and limits.standing_grants
+        settings = replace(
+            settings,
+            local_only=settings.local_only or limits.local_only,
+            max_cost_usd=min(costs, default=None),
+            acp=AcpSettings(may_approve_egress=max(editors, key=_STRICTNESS.index)),
+            sandbox=replace(settings.sandbox, check_network=has_network),
+            agents={name: _bound(agent, limits) for name, agent in settings.agents.items()},
+        )
+    return settings
+
+
+def _bound(agent: AgentSettings, limits: Limits) -> AgentSettings:
+    if not limits.standing_grants:
+        agent = replace(agent, consent="ask")
+    if limits.binds_egress and isinstance(agent, OpenAIAgent) and agent.egress == "local":
+        return replace(agent, egress=None)  # Its host decides, and not the user's word.
+    return agent
+
+
+def _may_exist(path: Path) -> bool:
+    try:
+        path.lstat()
+    except OSError as error:
+        return not isinstance(error, FileNotFoundError)
+    return True
+
+
+def _read(path: Path) -> PolicyFile:
+    try:
+        data = read_bytes(path)
+        given = convert(parse_table(data, path), PolicySettings, path)
+    except ConfigError as error:
+        return PolicyFile(Limits(file=str(path), unreadable=True), problem=str(error))
+    found = (_KEY.match(line) for line in data.decode("utf-8-sig").split("\n"))
+    limits = Limits(
+        file=str(path),
+        sha256=sha256(data).hexdigest(),
+        lines={key[1].lower(): number for number, key in enumerate(found, 1) if key},
+        local_only=given.local_only,
+        allow_hosts=given.allow_hosts,
+        standing_grants=given.standing_grants,
+        require_measured=given.require_measured,
+        may_approve_egress=given.may_approve_egress,
+        max_cost_usd=given.max_cost_usd,
+        archive_required=bool(given.archive and given.archive.required),
+    )
+    return PolicyFile(limits, given.private, given.archive)

@@ -1,0 +1,93 @@
+"""Answers for an auditor, and the index that makes them quick."""
+
+import csv
+import json
+import shutil
+
+import pytest
+
+from sayso import events as ev
+from sayso.config import find_home
+from sayso.store import index
+from sayso.tools.replay import sources
+from support.written import APPROVED, CLOUD, ROUTE, Written, handoff, runner
+
+END = ev.AttemptFinished(agent="Cloud", outcome="done"), ev.TurnFinished("done", "Cloud")
+
+
+@pytest.fixture
+def replay(user, capsys, monkeypatch):
+    monkeypatch.setattr(index, "_SETTLED_NS", 0)
+    return runner(capsys, monkeypatch)
+
+
+def reported(name, destination="api.example", **when):
+    events = handoff(*END, destination=destination)
+    return Written(name).add(1, ROUTE, *APPROVED, *events, **when)
+
+
+def test_the_report_covers_its_period_and_flags_what_is_in_doubt(replay):
+    reported("aaaa", "<b>early</b>", at="2026-02-28T23:59:59.000Z")
+    reported("bbbb", "<i>within</i>")
+    too_fast = ev.PermissionApproved("r1", "acp", 6, "avante")
+    Written("cccc").add(1, ROUTE, APPROVED[0], too_fast, *handoff())
+    reported("dddd", "late.example", at="2026-04-01T00:00:00.000Z")
+    code, page, _ = replay("report", "--since", "2026-03-01", "--until", "2026-04-01")
+    assert (code, "&lt;i&gt;within" in page, "early" in page, "late.ex" in page) == (
+        0,
+        True,
+        False,
+        False,
+    )
+    flags = ("approved automatically", "not measured", "no end reported")
+    assert [page.count(f'warn">{flag}<') for flag in flags] == [1, 2, 1]
+    assert ("2.0 kB reported" in page, "<b>none</b>measured" in page) == (True, True)
+
+
+def test_measured_and_reported_bytes_are_not_added_up(replay):
+    reported("aaaa")
+    egress = ev.EgressStarted("Cloud", CLOUD, "api.example", "approval", "r1", 9, measured=True)
+    log = Written("bbbb").add(1, ROUTE, *APPROVED, ev.AttemptStarted(CLOUD, True), egress)
+    log.add(1, ev.TunnelOpened("Cloud", 6, "api.example:443"), ev.TunnelSent(7, 500), *END)
+    assert "500 B measured, 1.0 kB reported" in replay("ledger")[1]
+
+
+@pytest.mark.parametrize("text", ["=1+1", " @SUM(A1)", "a;=1", "a,-1", "\uff1d1"])
+def test_no_cell_of_the_csv_is_a_formula(replay, text):
+    reported("aaaa", text)
+    [row] = csv.DictReader(replay("ledger", "--csv")[1].splitlines())
+    assert (row["destination"].replace("'", ""), row["destination"].count("'")) == (text, 1)
+    assert row["cost_usd"] == ""
+
+
+def test_what_went_to_a_chat_is_counted_apart_and_can_be_searched(replay):
+    reported("aaaa").add(1, ev.ChatSent("telegram", "chat.example", 5, "zebra"))
+    assert "1 handoff, 1.0 kB reported. Counted apart: 1 chat message" in replay("ledger")[1]
+    [row] = json.loads(replay("ledger", "--grep", "zebra", "--json")[1])
+    assert row["via"] == "chat"
+
+
+@pytest.mark.parametrize("command", ["list", "ledger"])
+def test_only_a_log_that_changed_is_read_again(replay, monkeypatch, command):
+    _, log = reported("aaaa"), reported("bbbb")
+    replay(command)
+    read, open_log = [], sources.open_log
+    monkeypatch.setattr(sources, "open_log", lambda path: read.append(path) or open_log(path))
+    log.add(2, ROUTE, *APPROVED, *handoff(*END))
+    quick = replay(command, "--json")
+    assert read == [log.path]
+    shutil.rmtree(find_home().index)
+    assert replay(command, "--json") == quick
+    for file in find_home().index.iterdir():
+        file.write_bytes(b"rubbish" * 1000)
+    assert replay(command, "--json") == quick
+
+
+def test_verify_never_trusts_the_index(replay, monkeypatch):
+    log = reported("aaaa")
+    replay("ledger")
+    stamps = index._stamps(find_home().sessions)
+    log.damage(3)
+    assert replay("ledger")[0] == 1
+    monkeypatch.setattr(index, "_stamps", lambda _: stamps)
+    assert replay("verify")[0] == 1
