@@ -101,6 +101,7 @@ _LASTS_FOR: Final[dict[RequestKind, str]] = {
 _AUTO_APPROVAL: Final = {
     "avante": "In avante.nvim, set behaviour.auto_approve_tool_permissions = false",
     "codecompanion": "In CodeCompanion, turn YOLO mode off with gty",
+    "toad": "Toad has no automatic approval, so a key that was pressed early may have answered",
     "zed": 'In Zed, set agent.tool_permissions.default to "confirm"',
     "acpx": "Run acpx without --approve-all",
 }

@@ -25,6 +25,7 @@ from ...wire.errors import Code, RpcError
 from ...wire.peer import Peer
 from ...wire.shapes import Empty, Method, P, R
 from . import controls
+from .dialects import is_codecompanion
 from .prompts import interpret_blocks
 from .view import View
 
@@ -91,7 +92,9 @@ class _Agent:
 
     async def _initialize(self, params: acp.Initialize) -> acp.Initialized:
         self._client = params.client_info and printable(one_line(params.client_info.name, 40))
-        self._files = params.client_capabilities.fs
+        # CodeCompanion reads the disk but writes the buffer, so an edit would wipe unsaved text.
+        if not is_codecompanion(self._client):
+            self._files = params.client_capabilities.fs
         return acp.Initialized(acp.VERSION, _CAPABILITIES, acp.Implementation("sayso", __version__))
 
     async def _new(self, params: acp.NewSession) -> acp.SessionCreated:

@@ -11,6 +11,7 @@ from ...core.text import fenced
 from ...wire import content
 from ...wire.errors import Code, RpcError
 from ..slash import interpret
+from .dialects import standard
 from .markdown import span
 
 
@@ -18,6 +19,7 @@ def interpret_blocks(
     blocks: Sequence[content.Block], own: Collection[str] = ()
 ) -> ev.Command | ev.Receipt:
     """Only typed text can be a command. An editor's attachments join a prompt, and nothing else."""
+    blocks = standard(blocks)
     typed = interpret(
         _joined([block.text for block in blocks if isinstance(block, content.Text)]), own
     )

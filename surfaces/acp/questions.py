@@ -19,6 +19,7 @@ from ...wire.content import Output, Text, ToolCall, ToolContent, ToolFields, Too
 from ...wire.errors import RpcError
 from ...wire.framing import MAX_FRAME_BYTES
 from ...wire.peer import Call, Peer
+from .dialects import is_codecompanion
 from .markdown import output, span
 
 MAX_PREVIEW_BYTES: Final = MAX_FRAME_BYTES // 4
@@ -70,7 +71,7 @@ def permission_request(
         facts.append(("To approve", f"Run `sayso attach {session}`. {why}"))
     # The bar keeps a line of a command from passing for another fact.
     lines = (f"{label}: {value}".replace("\n", "\n  | ") for label, value in facts)
-    content: tuple[ToolContent, ...] = (output("\n".join(lines)), *_previews(question))
+    content: tuple[ToolContent, ...] = (output("\n".join(lines)), *_previews(question, options))
     call = ToolFields(request.request, _title(request), _KINDS[request.kind], "pending", content)
     return acp.RequestPermission(session, call, options)
 
@@ -81,7 +82,9 @@ def _ways_to_say_yes(question: Question, info: ev.SurfaceInfo) -> Iterator[acp.P
     # avante.nvim, which gives no name, knows a Yes only by this id, and mistakes any further one.
     yield replace(yes, option_id="allow_once") if info.needs_person else yes
     if info.client or not info.needs_person:
-        yield from map(_option, question.offers)
+        # CodeCompanion gives all options of a kind one label and one key, which picks the last.
+        if not is_codecompanion(info.client):
+            yield from map(_option, question.offers)
         yield from [_ALWAYS] * bool(request.scopes)
 
 
@@ -117,8 +120,9 @@ def _title(request: PermissionRequest) -> str:
     return f"{title} {span(subject) if fits else '(too long for a title: read the details)'}"
 
 
-def _previews(question: Question) -> Iterator[Output]:
-    smaller = {f'"{offered(offer)}"': offer.preview for offer in question.offers}
+def _previews(question: Question, options: Sequence[acp.PermissionOption]) -> Iterator[Output]:
+    offers = (offer for offer in question.offers if _option(offer) in options)
+    smaller = {f'"{offered(offer)}"': offer.preview for offer in offers}
     room = MAX_PREVIEW_BYTES
     for button, text in {"a Yes": question.preview, **smaller}.items():
         if text:
