@@ -17,7 +17,7 @@ from msgspec import Struct
 from .. import __version__
 from ..config import Home
 from ..config.limits import read_policies
-from ..core.limits import forbidden_by
+from ..core.limits import cite, forbidden_by
 from ..core.text import counted, printable
 from ..events import ArchivePushed, Policy, SaysoError, SessionStarted
 from ..store.archive.connection import Archive, DisconnectedError, RejectedError
@@ -167,13 +167,19 @@ class Push:
         )
 
 
-def require_allowed(dsn: str, archive: Archive) -> None:
-    """A push is egress too, unless it is to a policy's own archive."""
+def archive_to_push_to(dsn: str, *, connect_s: int = 10) -> Archive:
+    """A push is egress too, so each policy judges any archive but its own."""
     policies = read_policies()
-    is_own = any(each.archive and each.archive.dsn == dsn for each in policies)
+    archive = Archive(dsn, connect_s=connect_s, pinned=bool(policies))
     for each in policies:
-        if why := forbidden_by(each.limits, "" if is_own else archive.host):
+        limits, is_own = each.limits, each.archive and each.archive.dsn == dsn
+        reasons = [forbidden_by(limits, host) for host in ["", *archive.hosts] if not is_own]
+        if not is_own and (limits.local_only or limits.archive_required):
+            key = "local_only" if limits.local_only else "required"
+            reasons.append(f"Logs may go only to a policy's own archive, by {cite(limits, key)}.")
+        for why in filter(None, reasons):
             raise SaysoError(f"Nothing was pushed. {why}")
+    return archive
 
 
 def _head_of(path: Path) -> str | None:

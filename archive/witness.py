@@ -6,9 +6,9 @@ from threading import Lock, Thread
 
 from ..config import Home
 from ..events import SaysoError
-from ..store.archive.connection import Archive, DisconnectedError
+from ..store.archive.connection import DisconnectedError
 from ..store.archive.writer import extend
-from .push import Push, require_allowed, this_pusher
+from .push import Push, archive_to_push_to, this_pusher
 
 
 class Witness:
@@ -16,16 +16,16 @@ class Witness:
         self.has = 0
         """The archive is known to hold this very chain, up to this event."""
         self._home, self._log, self._dsn = home, log, dsn
-        self._archive, self._pusher = Archive(dsn, connect_s=3), this_pusher(home)
+        self._archive, self._pusher = archive_to_push_to(dsn, connect_s=3), this_pusher(home)
         self._lock = Lock()
         self._backlog: Thread | None = None
 
     def connect(self) -> str:
-        require_allowed(self._dsn, self._archive)
         with self._lock:
             return self._archive.destination
 
     def push(self, end: int) -> None:
+        archive_to_push_to(self._dsn)  # A policy may have come since.
         with self._lock:
             try:
                 self._push(end)
@@ -36,7 +36,10 @@ class Witness:
         """Once, push the other sessions that the archive lacks, as after work with no network."""
 
         def push() -> None:
-            with suppress(SaysoError, OSError), Archive(self._dsn, connect_s=3) as archive:
+            with (
+                suppress(SaysoError, OSError),
+                archive_to_push_to(self._dsn, connect_s=3) as archive,
+            ):
                 Push(self._home, archive, lambda _: None, content=False, besides=self._log).run()
 
         if self._backlog is None:

@@ -42,13 +42,11 @@ def push(
     json: Json = False,
 ) -> None:
     """Send the events that the archive lacks. Exits 1 if a session is refused."""
-    from ..archive.push import Push, require_allowed
+    from ..archive.push import Push, archive_to_push_to
     from ..config import find_home
-    from ..store.archive.connection import Archive
     from ..tools.replay.progress import showing_progress
 
-    with Archive(dsn := to or _configured()) as archive, showing_progress() as show:
-        require_allowed(dsn, archive)
+    with archive_to_push_to(to or _configured()) as archive, showing_progress() as show:
         pushed = Push(find_home(), archive, show, content=content).run()
     print_result(pushed, json=json)
     raise typer.Exit(1 if pushed.refused else 0)

@@ -166,7 +166,7 @@ def gc(
             raise typer.Exit(2)
 
     async def forget_them() -> list[tuple[Path, str]]:
-        return [each async for each in retention.forget_each(home, old)]
+        return [each async for each in retention.forget_each(home, old, older_than)]
 
     done = anyio.run(forget_them)
     problems = [f"{path.stem}: {problem}" for path, problem in done if problem]

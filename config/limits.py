@@ -10,6 +10,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from ..events import Limits
+from ..events.policy import PROXY_VARIABLES
 from .settings import (
     AcpSettings,
     AgentSettings,
@@ -59,9 +60,14 @@ def under(policies: tuple[PolicyFile, ...], settings: Settings) -> Settings:
 def _bound(agent: AgentSettings, limits: Limits) -> AgentSettings:
     if not limits.standing_grants:
         agent = replace(agent, consent="ask")
-    if limits.binds_egress and isinstance(agent, OpenAIAgent) and agent.egress == "local":
+    if isinstance(agent, OpenAIAgent) and agent.egress == "local":
         return replace(agent, egress=None)  # Its host decides, and not the user's word.
     return agent
+
+
+def _proxy_at(url: str) -> str:
+    """Its host and port, and none of its login."""
+    return url.lower().rpartition("://")[2].rpartition("@")[2].partition("/")[0]
 
 
 def _may_exist(path: Path) -> bool:
@@ -79,6 +85,8 @@ def _read(path: Path) -> PolicyFile:
     except ConfigError as error:
         return PolicyFile(Limits(file=str(path), unreadable=True), problem=str(error))
     found = (_KEY.match(line) for line in data.decode("utf-8-sig").split("\n"))
+    named = os.environ.items() if given.allow_hosts is not None else ()
+    proxies = {name: url for name, url in named if url and name.lower() in PROXY_VARIABLES}
     limits = Limits(
         file=str(path),
         sha256=sha256(data).hexdigest(),
@@ -90,5 +98,6 @@ def _read(path: Path) -> PolicyFile:
         may_approve_egress=given.may_approve_egress,
         max_cost_usd=given.max_cost_usd,
         archive_required=bool(given.archive and given.archive.required),
+        proxies={name: _proxy_at(url) for name, url in proxies.items()},
     )
     return PolicyFile(limits, given.private, given.archive)

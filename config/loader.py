@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterable
+from itertools import repeat
 from pathlib import Path
 from typing import Final
 
@@ -139,9 +140,13 @@ def _under_policies(config: Config) -> Config:
     policies = (*known, *(each for each in read_policies() if each not in known))
     if policies == config.policies:
         return config
-    settings, workspace = under(policies, config.settings), str(config.folders[-1])
+    settings, workspace = under(policies, config.settings), config.folders[-1]
+    # From every folder above too, so that starting in a subfolder loosens nothing.
+    bases = [str(folder) for folder in (*workspace.parents[:-1], workspace)]
     lists = [each.private for each in policies if each.private]
-    private = (each for lines in lists for each in ((workspace, lines), ("/", _absolute(lines))))
+    private = (
+        each for lines in lists for each in (*zip(bases, repeat(lines)), ("/", _absolute(lines)))
+    )
     policy = _policy(settings, config.policy.implicit)
     return replace(
         config,

@@ -44,6 +44,9 @@ def forbidden_by(limits: Limits, host: str, *, measured: bool = True) -> str:
     if limits.allow_hosts is None:
         return ""
     line = cite(limits, "allow_hosts")
+    for variable, proxy in limits.proxies.items():
+        if not covers(limits.allow_hosts, proxy):
+            return f"The proxy that {variable} names, {proxy}, is not among the {line}."
     if host and not covers(limits.allow_hosts, host):
         return f"{host} is not among the {line}."
     return "" if measured else f"sayso could not hold it to the {line}, as it has no relay."

@@ -42,6 +42,9 @@ class Rule(Value, frozen=True):
     consult: str | None = None
 
 
+PROXY_VARIABLES = ("http_proxy", "https_proxy", "all_proxy")
+
+
 class Limits(Value, frozen=True, kw_only=True):
     """What one policy file of an administrator's demands."""
 
@@ -57,12 +60,8 @@ class Limits(Value, frozen=True, kw_only=True):
     may_approve_egress: bool | Literal["person"] = True
     max_cost_usd: float | None = None
     archive_required: bool = False
-
-    @property
-    def binds_egress(self) -> bool:
-        """Whether it limits what may leave, so that an agent's being local must be shown."""
-        is_open = self.allow_hosts is None and self.standing_grants and not self.unreadable
-        return not is_open or self.local_only or self.require_measured or self.archive_required
+    proxies: dict[str, str] = {}
+    """With `allow_hosts`: the host that each proxy variable names. It gets all that is sent."""
 
 
 class Policy(Value, frozen=True, kw_only=True):

@@ -27,7 +27,7 @@ from ..store import index
 from ..store.catalog import find_log, last_written, new_log_path
 from ..store.chain import record_of, verified
 from ..store.reader import read_rows
-from ..store.writer import create_log, open_writer
+from ..store.writer import LogBusyError, create_log, open_writer
 from ..workspace.checkpoints import Checkpoints
 from ..workspace.paths import remove_tree
 from . import undo
@@ -65,11 +65,14 @@ async def forget(home: Home, name: str) -> Path:
     return await forget_log(home, find_log(home.sessions, name))
 
 
-async def forget_log(home: Home, path: Path) -> Path:
+async def forget_log(home: Home, path: Path, before: str | None = None) -> Path:
+    """With `before`, a log that has been used since then counts as busy."""
     if path.suffix != ".db":
         raise SaysoError(f"{path} is not a session's log. To be rid of an export, delete it.")
     written = last_written(path)
     async with open_writer(path, lambda _: None) as writer:
+        if before and writer.head.at >= before:
+            raise LogBusyError(f"Session {path.stem} has just been used.")
         if (checkpoints := path.with_suffix(".files")).exists():
             remove_tree(checkpoints)
         await writer.append([ContentErased(1, writer.head.seq, "forget")], 0)

@@ -27,13 +27,15 @@ def older_than(home: Home, age: str) -> list[Path]:
     return [home.sessions / f"{name}.db" for name in sorted(old)]
 
 
-async def forget_each(home: Home, logs: Iterable[Path]) -> AsyncIterator[tuple[Path, str]]:
-    """Each with why it was left as it is, if it was. One that is open is passed over."""
+async def forget_each(
+    home: Home, logs: Iterable[Path], age: str
+) -> AsyncIterator[tuple[Path, str]]:
+    """Each with why it was left as it is, if it was. One that is in use is passed over."""
     for path in logs:
         problem = ""
         try:
             with anyio.CancelScope(shield=True):
-                await forget_log(home, path)
+                await forget_log(home, path, time_before(age))
         except LogBusyError:
             continue
         except (SaysoError, OSError) as error:
@@ -44,9 +46,8 @@ async def forget_each(home: Home, logs: Iterable[Path]) -> AsyncIterator[tuple[P
 
 async def forget_old(home: Home, age: str) -> None:
     with suppress(SaysoError, OSError):  # `sayso gc` says what is wrong.
-        async for _ in forget_each(
-            home, await run_sync(older_than, home, age, abandon_on_cancel=True)
-        ):
+        old = await run_sync(older_than, home, age, abandon_on_cancel=True)
+        async for _ in forget_each(home, old, age):
             pass
 
 

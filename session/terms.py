@@ -42,8 +42,7 @@ async def inspect(
 ) -> AgentInspected:
     """The engine's own findings, and where its traffic would go, which is what a policy judges."""
     found = await engine.inspect()
-    is_bound = any(limits.binds_egress for limits in policy.limits)
-    if not (is_bound or off_machine(policy, found.agent, found)):
+    if not (policy.limits or off_machine(policy, found.agent, found)):
         return found
     can_hold = engine.wants.own_loop or await is_sandboxed()
     needs = await run_sync(partial(needs_of, engine, agent, is_sandboxed=can_hold))

@@ -14,6 +14,7 @@ from ..core.limits import forbidden, why_local_only
 from ..core.tool_policy import AskEgress
 from ..core.turn import Turn
 from ..events import RequestStopped, SaysoError, TunnelOpened, TunnelSent, Warned
+from ..events.policy import PROXY_VARIABLES
 from ..relay.keeper import Meter, Outgoing, RefusedError
 from ..sandbox.door import Door
 from .services import Services
@@ -50,7 +51,11 @@ class Traffic:
 
         address = hosts.Address.of(api) if api else None
         self._api = str(address or "")
-        upstream = Upstream({**self._services.workspace.shell.environ, **(environ or {})})
+        # A policy has judged sayso's own proxy, and not one that an engine's settings name.
+        is_bound = any(each.allow_hosts is not None for each in self._turn.route.policy.limits)
+        barred = PROXY_VARIABLES * is_bound
+        own = {name: value for name, value in (environ or {}).items() if name.lower() not in barred}
+        upstream = Upstream({**self._services.workspace.shell.environ, **own})
         # The door fails only if the program has gone, or never started.
         with self._services.gate.relaying(self._turn), suppress(ConnectionError):
             await Relay(door, self, upstream, address).serve()

@@ -1,6 +1,5 @@
 """Reaching an archive, and saying what went wrong without ever showing a password."""
 
-import os
 import re
 from collections.abc import Generator
 from contextlib import AbstractContextManager, contextmanager
@@ -14,6 +13,8 @@ from psycopg.conninfo import conninfo_to_dict
 from ...events import SaysoError
 
 SCHEMA_VERSION: Final = 3
+_PLACE: Final = ("host", "hostaddr", "port")
+_UNSET: Final = dict.fromkeys((*_PLACE, "dbname", "options", "sslrootcert"), "")
 _BAD_DSN: Final = (
     "The DSN cannot be read. Give one like postgresql://USER@HOST/DATABASE. "
     "Percent-encode any @, / or % in a password, or keep it in PGPASSWORD or ~/.pgpass."
@@ -35,9 +36,10 @@ class RejectedError(ArchiveError):
 class Archive(AbstractContextManager["Archive"]):
     """Use it in a `with` block. Any `using` can raise `ArchiveError`."""
 
-    def __init__(self, dsn: str, *, connect_s: int = 10) -> None:
+    def __init__(self, dsn: str, *, connect_s: int = 10, pinned: bool = False) -> None:
+        """If `pinned`, the DSN alone says where to connect, whatever libpq's variables say."""
         timeouts = {"connect_timeout": str(connect_s), "tcp_user_timeout": "60000"}
-        self._parameters = timeouts | _parse(dsn)
+        self._parameters = timeouts | (_UNSET if pinned else {}) | _parse(dsn)
         self._db: psycopg.Connection | None = None
         self._version = 0
 
@@ -49,15 +51,11 @@ class Archive(AbstractContextManager["Archive"]):
             self._db.close()
 
     @property
-    def host(self) -> str:
-        """As the DSN names it. Empty for a socket on this machine."""
-        given = (
-            self._parameters.get("hostaddr"),
-            self._parameters.get("host"),
-            os.environ.get("PGHOST"),
-        )
-        host, port = next(filter(None, given), ""), self._parameters.get("port", "5432")
-        return "" if host[:1] in ("", "/") else f"{host.lower()}:{port}"
+    def hosts(self) -> list[str]:
+        """All that the DSN names, each with each port. A socket on this machine is none."""
+        names, numbers, ports = (self._parameters.get(key, "").split(",") for key in _PLACE)
+        hosts = (host.lower() for host in (*names, *numbers) if host[:1] not in ("", "/"))
+        return [f"{host}:{port or 5432}" for host in hosts for port in ports]
 
     @contextmanager
     def using(self, *, checked: bool = True) -> Generator[psycopg.Connection]:

@@ -18,6 +18,7 @@ class Archived(NamedTuple):
     user: str
     login: str
     is_pruned: bool
+    has_events: bool
 
 
 def _as_text(time: LiteralString) -> LiteralString:
@@ -97,7 +98,9 @@ def find_sessions(archive: Archive, name: str | None) -> list[Archived]:
     pruned = "pruned_seq > 0" if archive.version > 2 else "false"
     with archive.using() as db, db.cursor(row_factory=class_row(Archived)) as cursor:
         found = cursor.execute(
-            f"SELECT id, session, {_ORIGIN}, {pruned} AS is_pruned FROM sayso.sessions s"
+            f"SELECT id, session, {_ORIGIN}, {pruned} AS is_pruned,"
+            " EXISTS (SELECT FROM sayso.events WHERE session = s.id) AS has_events"
+            " FROM sayso.sessions s"
             " WHERE head_seq > 0 AND starts_with(session, %s) ORDER BY updated DESC LIMIT %s",
             (prefix, limit),
         ).fetchall()

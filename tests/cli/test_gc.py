@@ -1,6 +1,7 @@
 import pytest
 
 from sayso.config import find_home
+from sayso.session import retention
 from sayso.store import index
 from support.busy import write_log
 from support.session import live, on_disk, script, turn
@@ -39,3 +40,12 @@ def test_the_setting_runs_it_when_a_session_opens(user):
 def test_an_age_that_is_in_doubt_erases_nothing(user, age, why):
     done = user.run("gc", "--older-than", age, "--yes")
     assert (done.returncode, why in done.stderr, TEXT in on_disk(user)) == (1, True, True)
+
+
+async def test_a_session_that_is_used_after_it_was_listed_is_left_alone(user):
+    user.configure(agents={"local": script("true")})
+    old = retention.older_than(find_home(), "90d")
+    async with live(user, resume="old") as session:
+        await turn(session)
+    assert [each async for each in retention.forget_each(find_home(), old, "90d")] == []
+    assert (len(old), TEXT in on_disk(user)) == (1, True)

@@ -127,3 +127,26 @@ def test_the_doctor_names_each_line(user, bind):
     bind(ELSEWHERE)
     said = " ".join(user.run("doctor").stdout.split())
     assert ("Line 2: allow_hosts: llm.corp.example" in said, "is not among" in said) == (True, True)
+
+
+async def test_a_proxy_must_be_among_the_hosts(user, model, cloud, bind, monkeypatch):
+    bind(ELSEWHERE)
+    monkeypatch.setenv("HTTP_PROXY", cloud.origin)
+    big = cloud.agent(url="http://llm.corp.example/v1", egress="cloud")
+    user.configure(escalation_agent="big", agents={"local": model.agent(), "big": big})
+    assert ("HTTP_PROXY" in (await escalate(user)).end.message, cloud.requests) == (True, [])
+
+
+async def test_starting_inside_a_private_folder_loosens_nothing(user, cloud, bind):
+    bind('private = ["project/"]')
+    (user.project / "a.txt").write_text("zebra")
+    cloud.script = [call("read_file", path="a.txt")]
+    await escalate(user)
+    assert (len(cloud.chats), "zebra" in str(cloud.chats)) == (2, False)
+
+
+def test_under_any_policy_the_host_says_what_is_local(user, bind):
+    bind("max_cost_usd = 1")
+    far = {"kind": "openai", "url": "http://far.invalid/v1", "model": "m", "egress": "local"}
+    user.configure(agents={"local": far})
+    assert load_config(find_home().config, user.project).policy.agents["local"].egress == "cloud"

@@ -37,7 +37,7 @@ def archive_finding(settings: ArchiveSettings) -> Finding:
     try:
         from ...store.archive.connection import Archive
 
-        host = Archive(settings.dsn).host or "this machine"
+        host = ", ".join(Archive(settings.dsn).hosts) or "this machine"
     except SaysoError as error:
         return Finding("archive", "", "warning", f"it cannot be used, and {what}", fix=str(error))
     return Finding("archive", "", "ok", f"at {host}, and {what}", ("It was not contacted.",))

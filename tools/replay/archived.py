@@ -38,6 +38,12 @@ class ArchiveSource:
         found = reader.find_sessions(self._archive, name)
         if name is not None and found[0].is_pruned:
             raise SaysoError(f"Session {found[0].session} has been pruned from the archive.")
+        self.damage.problems += (
+            f"Session {entry.session} went on after it was pruned. The ledger has its later"
+            " egress, but only the log on its own machine can be checked."
+            for entry in found
+            if entry.is_pruned and entry.has_events
+        )
         if pruned := sum(entry.is_pruned for entry in found):
             self.damage.notes.append(f"Left out {counted(pruned, 'pruned session')}.")
         return watched([self._log(entry) for entry in found if not entry.is_pruned])

@@ -6,6 +6,8 @@ import re
 from collections.abc import Iterable
 from typing import Final
 
+from msgspec.structs import asdict
+
 from ...core.text import counted, printable, size_text
 from ...core.wording import USE_EDITOR_FLAG
 from .ledger import LedgerRow
@@ -32,7 +34,7 @@ def ledger_text(rows: list[LedgerRow], *, whole: bool = True) -> str:
             user_text(row.user, row.login),
             row.agent,
             sent_text(row),
-            counted(row.requests or 0, "request") if row.measured else "no",
+            _measured(row),
             files_text(row),
             cost_text(row.cost_usd),
             allowed_by(row),
@@ -61,6 +63,16 @@ def apart_text(rows: list[LedgerRow]) -> str:
     return f". Counted apart: {' and '.join(parts)}" if parts else ""
 
 
+def _measured(row: LedgerRow) -> str:
+    if not row.measured:
+        return "no"
+    return "yes" if _is_unknown(row) else counted(row.requests or 0, "request")
+
+
+def _is_unknown(row: LedgerRow) -> bool:
+    return row.unfinished and not row.bytes
+
+
 def files_text(row: LedgerRow) -> str:
     if row.file_count is None:
         return "unknown"
@@ -79,7 +91,9 @@ def sent_text(row: LedgerRow) -> str:
 
 def ledger_csv(rows: list[LedgerRow]) -> str:
     names, text = LedgerRow.__struct_fields__, io.StringIO()
-    cells = ([_cell(getattr(row, name)) for name in names] for row in rows)
+    blank = {"bytes": None, "requests": None}
+    known = (asdict(row) | (blank if _is_unknown(row) else {}) for row in rows)
+    cells = ([_cell(row[name]) for name in names] for row in known)
     csv.writer(text, lineterminator="\n").writerows([names, *cells])
     return text.getvalue()
 

@@ -44,6 +44,10 @@ class AttemptFact(Attributed):
     """How the turn got there, if something left the machine."""
     measured: bool = False
 
+    @property
+    def unfinished(self) -> bool:
+        return self.outcome is None and not self.is_call
+
 
 class TurnFact(Attributed):
     session: str

@@ -21,6 +21,9 @@ class Spending(Protocol):
     output_tokens: int | None
     cost_usd: float | None
 
+    @property
+    def unfinished(self) -> bool: ...
+
 
 _S = TypeVar("_S", bound=Spending)
 
@@ -69,11 +72,14 @@ class Total(Struct):
     unmeasured: int = 0
     reported_bytes: int = 0
     """The part of `bytes` that is from those unmeasured handoffs."""
+    unfinished: int = 0
+    """How many have no end in the log, so that more may have left."""
 
     def add(self, row: Spending) -> None:
         self.handoffs += 1
         self.bytes += row.bytes
         self.unmeasured += not row.measured
+        self.unfinished += row.unfinished
         self.reported_bytes += 0 if row.measured else row.bytes
         self.input_tokens = _partial(self.input_tokens, row.input_tokens)
         self.output_tokens = _partial(self.output_tokens, row.output_tokens)
@@ -85,13 +91,14 @@ class Total(Struct):
     @property
     def sent(self) -> str:
         """What was measured and what was only reported are not added up."""
-        measured, reported = (
-            size_text(self.bytes - self.reported_bytes),
-            size_text(self.reported_bytes),
-        )
+        if self.unfinished and not self.bytes:
+            return "unknown"
+        text, reported = map(size_text, (self.bytes - self.reported_bytes, self.reported_bytes))
         if self.unmeasured == self.handoffs > 0:
-            return f"{reported} reported"
-        return f"{measured} measured, {reported} reported" if self.unmeasured else measured
+            text = f"{reported} reported"
+        elif self.unmeasured:
+            text = f"{text} measured, {reported} reported"
+        return f"at least {text}" if self.unfinished else text
 
     @property
     def cost(self) -> str:

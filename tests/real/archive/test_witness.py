@@ -9,14 +9,16 @@ import time
 from hashlib import sha256
 
 import pytest
+from psycopg.conninfo import make_conninfo
 
 from sayso import events as ev
-from sayso.config import find_home
+from sayso.config import find_home, limits
 from support.http import free_port
 from support.model import Held, call
 from support.postgres import PASSWORD, sql
 from support.session import live, next_update, of, seated, stored, turn
 from support.user import SAYSO, toml
+from support.written import Written
 
 pytestmark = pytest.mark.real
 
@@ -162,3 +164,27 @@ async def test_files_are_counted_without_their_names_and_pushes_apart(
     assert all(each in text for each in ("5, names unknown", "1 handoff,", "apart: 1 log pushed"))
     page = replay("report", "--from", team["auditor"])[1]
     assert "alice" in page
+
+
+async def test_no_variable_leads_the_witness_elsewhere(user, cloud, team, require, monkeypatch):
+    require(team["alice"].replace("127.0.0.1", "127.0.0.2"))
+    monkeypatch.setenv("PGHOSTADDR", "127.0.0.1")
+    async with live(user) as session:
+        assert ((await turn(session, order="escalation")).end.outcome, cloud.posts) == (
+            "refused",
+            [],
+        )
+
+
+@pytest.mark.parametrize("rule", ["allow_hosts = ['db.example']", "local_only = true"])
+async def test_a_users_own_policy_opens_no_other_archive(
+    user, team, push, monkeypatch, tmp_path, rule
+):
+    (system := tmp_path / "system.toml").write_text(rule)
+    monkeypatch.setattr(limits, "SYSTEM_FILE", system)
+    team["alice"] = make_conninfo(team["alice"], host="/nonexistent,127.0.0.1")
+    user.bind(f"[archive]\ndsn = {toml(team['alice'])}", monkeypatch)
+    Written(workspace=str(user.project))
+    code, _, said = push("--content")
+    assert (code, "system.toml, line 1" in said) == (1, True)
+    assert sql(team["auditor"], "SELECT count(*) FROM sayso.events") == [(0,)]

@@ -56,7 +56,7 @@ def test_a_cost_that_one_report_lacks_is_unknown_for_the_attempt():
 def test_totals_say_what_they_leave_out(log, replay, command):
     *_, partial, unknown = replay(command)[1].splitlines()
     assert partial.endswith("$0.3000 (leaves out 1 handoff)")
-    assert unknown.split() == ["other.example", "1", "1.0", "kB", "reported", *["unknown"] * 3]
+    assert unknown.split() == f"other.example 1 at least 1.0 kB reported {'unknown ' * 3}".split()
 
 
 def test_stats(log, replay):

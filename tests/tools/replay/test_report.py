@@ -91,3 +91,13 @@ def test_verify_never_trusts_the_index(replay, monkeypatch):
     assert replay("ledger")[0] == 1
     monkeypatch.setattr(index, "_stamps", lambda _: stamps)
     assert replay("verify")[0] == 1
+
+
+def test_an_egress_with_no_end_is_never_shown_as_nothing(replay):
+    egress = ev.EgressStarted("Cloud", CLOUD, "api.example", "approval", "r1", 9, measured=True)
+    Written().add(1, ROUTE, *APPROVED, ev.AttemptStarted(CLOUD, True), egress)
+    assert replay("stats")[1].splitlines()[-1].split()[:3] == ["api.example", "1", "unknown"]
+    for command in ("ledger", "report"):
+        assert (" 0 B" in replay(command)[1], "unknown" in replay(command)[1]) == (False, True)
+    [row] = csv.DictReader(replay("ledger", "--csv")[1].splitlines())
+    assert (row["bytes"], row["requests"], row["unfinished"]) == ("", "", "true")
