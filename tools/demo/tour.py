@@ -10,6 +10,7 @@ from tempfile import TemporaryDirectory
 from typing import Final
 
 from ...surfaces.terminal.screen import styled
+from .adviser import serving
 
 _PROJECT: Final = {
     "shop.py": '''\
@@ -40,66 +41,87 @@ kind = "command"
 command = {wide}
 egress = "cloud"
 
+[agents.adviser-stand-in]
+kind = "openai"
+url = {url}
+model = "scripted"
+egress = "cloud"
+
 [[rules]]
-task = "code-implement"
+task = "advice"
+agent = "narrow"
+consult = "adviser-stand-in"
+check = {check}
+
+[[rules]]
+task = "handover"
 agent = "narrow"
 fallback = "wide-cloud-stand-in"
 check = {check}
 """
+_ADVICE: Final = f"""\
+The comparison leaves out 50 itself.
+
+shop.py
+```python
+{_PROJECT["shop.py"].replace(">", ">=")}```
+"""
 _INTRODUCTION: Final = """\
-A scratch project has a one-line bug and a failing test. Two agents can try to fix it. Both are one
-small repair program, which changes a token at a time until the test passes:
+A scratch project has a one-line bug and a failing test. There are three agents:
 
-  narrow               tries a few changes. It plays your local model.
-  wide-cloud-stand-in  tries many. It is a stand-in for a cloud engine: it really runs on this
-                       machine, but is declared as cloud, so sayso treats it as one.
+  narrow               a repair program that tries a few changes. It plays your local model.
+  adviser-stand-in     a scripted server with one piece of advice. It plays a cloud model.
+  wide-cloud-stand-in  the repair program, trying many changes. It plays a cloud engine.
 
+Each stand-in really runs on this machine, but is declared as cloud, so sayso treats it as such.
 Your own config and sessions are not touched."""
-_FIX: Final = ("run", "Fix the free shipping bug", "--task", "code-implement")
+_FIX: Final = ("run", "Fix the free shipping bug", "--task")
 
 
 def run_demo() -> None:
-    with TemporaryDirectory(prefix="sayso-demo-") as scratch:
+    with TemporaryDirectory(prefix="sayso-demo-") as scratch, serving(_ADVICE) as url:
         home, project = Path(scratch, "home"), Path(scratch, "project")
-        _set_up(home, project)
+        _set_up(home, project, url)
+        sayso = [sys.executable, "-P", "-m", "sayso"]
+        env = os.environ | {"SAYSO_HOME": str(home)}
 
         def step(title: str, *args: str, attended: bool = False) -> None:
             print(styled(f"\n== {title}", "bold", sys.stdout))
             print(f"$ sayso {shlex.join(args)}", flush=True)
+            stdin = None if attended else subprocess.DEVNULL
             subprocess.run(
-                [sys.executable, "-P", "-m", "sayso", *args],
-                cwd=project,
-                env=os.environ | {"SAYSO_HOME": str(home)},
-                stdin=None if attended else subprocess.DEVNULL,
-                stderr=subprocess.STDOUT,
+                [*sayso, *args], cwd=project, env=env, stdin=stdin, stderr=subprocess.STDOUT
             )
 
         print(_INTRODUCTION)
-        step("With nobody to ask, sayso refuses at the cloud step", *_FIX)
+        step("With nobody to ask, sayso refuses even to ask for advice", *_FIX, "advice")
         if sys.stdin.isatty():
-            step(
-                "On a terminal it asks, and the default is No",
-                *_FIX,
-                "--session",
-                "last",
-                attended=True,
-            )
+            step("On a terminal it asks. The default is No", *_FIX, "advice", "-c", attended=True)
         else:
             print("\nRun `sayso demo` on a terminal to be asked, and to see the bug fixed.")
-        step("Every decision is in the log", "replay", "show", "last")
+        step("Each request that left", "replay", "sent", "last")
+        listed = subprocess.run(
+            [*sayso, "replay", "sent", "last", "--json"], cwd=project, env=env, capture_output=True
+        )
+        for request in json.loads(listed.stdout or "[]"):
+            step("Its exact bytes", "replay", "sent", "last", "--body", str(request["seq"]))
+        if sys.stdin.isatty():
+            if (project / "shop.py").read_text() != _PROJECT["shop.py"]:
+                step("Take the fix back, to try another way", "undo")
+            step("A handover is a question of its own", *_FIX, "handover", "-c", attended=True)
+        step("Every decision is in the log", "replay", "why", "last")
         step("What left the machine, and who allowed it", "replay", "ledger")
         step("The log is as it was written", "replay", "verify")
 
 
-def _set_up(home: Path, project: Path) -> None:
+def _set_up(home: Path, project: Path, url: str) -> None:
     home.mkdir()
     project.mkdir()
     for name, text in _PROJECT.items():
         (project / name).write_text(text)
     check = shlex.join([sys.executable, "test_shop.py"])
     repair = [sys.executable, str(Path(__file__).with_name("repair.py")), "--test", check]
-    values = {search: [*repair, "--search", search] for search in ("narrow", "wide")}
-    quoted = {
-        key: json.dumps(v, ensure_ascii=False) for key, v in (values | {"check": check}).items()
-    }
+    searches = {search: [*repair, "--search", search] for search in ("narrow", "wide")}
+    values = searches | {"check": check, "url": url}
+    quoted = {key: json.dumps(value, ensure_ascii=False) for key, value in values.items()}
     (home / "config.toml").write_text(_CONFIG.format(**quoted), encoding="utf-8")
