@@ -9,7 +9,7 @@ SOAK := $(BIN)/pytest --quiet --timeout 0
 OFFLINE := unshare --net $(if $(filter 0,$(shell id -u)),,--map-root-user) \
 	sh -c 'ip link set lo up && exec "$$@"' offline
 
-.PHONY: help run demo test lint test-real test-programs test-packaging soak bench fix
+.PHONY: help run demo test lint docs test-real test-programs test-packaging soak bench fix
 .DELETE_ON_ERROR:
 
 help:
@@ -18,6 +18,7 @@ help:
 	@echo "make fix        watch a local 3B model fix a bug (a 6 GB download). MODEL= picks a GGUF"
 	@echo "make test       the test suite"
 	@echo "make lint       style, types and the import rules"
+	@echo "make docs       write the references in docs/ from the code"
 	@echo "make test-real  the slow tests: packaging, faults and third-party programs (Linux)"
 	@echo "make soak       the long reliability runs (Linux)"
 	@echo "make bench      speed and memory beside the peers (Linux). ONLY=store picks one"
@@ -45,6 +46,9 @@ lint: .venv/.lint
 	$(BIN)/ruff format --check
 	$(BIN)/pyright
 	$(BIN)/lint-imports
+
+docs: .venv/.run
+	$(BIN)/python -m sayso.cli.reference docs
 
 test-real: test-programs test-packaging
 

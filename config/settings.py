@@ -35,11 +35,13 @@ class _Table(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
 
 class _Agent(_Table, frozen=True, kw_only=True, tag_field="kind"):
     egress: Egress | None = None
+    """Whether it is on this machine. Unset, sayso [works it out](consent.md#what-is-local)."""
     consent: Consent = "standing"
+    """`"ask"` turns its standing grant off."""
     timeout_s: Seconds | None = None
-    """For a whole attempt, apart from the time that it waits for a person."""
+    """For one attempt, apart from the time that a question is open or the check runs."""
     handoff_bytes: Count = 100_000
-    """The budget of a handoff that is one text. In sayso's own tool loop, the window is."""
+    """The [budget of a handoff](engines.md#handoffs). In sayso's own loop, the window is."""
 
     @property
     def kind(self) -> str:
@@ -60,11 +62,17 @@ class ModelAgent(_Agent, frozen=True, kw_only=True):
     """An agent that is a model in sayso's own tool loop."""
 
     tool_calls: Literal["auto", "native", "text"] = "auto"
+    """[How tools are offered](tools.md#tool-calls-as-text)."""
     temperature: Annotated[float, Meta(ge=0)] | None = None
+    """Unset, the server's or the model's own. 0 always takes the likeliest token."""
     top_p: Annotated[float, Meta(ge=0, le=1)] | None = None
+    """Unset, the server's or the model's own."""
     reply_tokens: Annotated[int, Meta(gt=0, lt=2**31)] | None = None
+    """The longest reply. One that is cut off is a `context` decline."""
     thinking: bool | None = None
+    """On or off, [where the server has a switch](models.md#what-is-sent)."""
     extra_body: dict[str, Any] = {}
+    """Merged into every request. It cannot set `model`, `messages`, `tools` or `stream`."""
 
     def __post_init__(self) -> None:
         for key in self.extra_body:
@@ -81,10 +89,15 @@ class ModelAgent(_Agent, frozen=True, kw_only=True):
 
 class OpenAIAgent(ModelAgent, frozen=True, kw_only=True, tag="openai"):
     url: str
+    """The API's base, usually ending in `/v1`. `0.0.0.0` and `[::]` count as loopback."""
     model: str
+    """The model's name."""
     api_key_env: str | None = None
+    """The environment variable that holds the key."""
     context_tokens: Count | None = None
+    """The context window. Unset, it is [found](models.md#the-context-window)."""
     headers: dict[str, str] = {}
+    """For every request. Their values are kept out of errors and logs."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -120,8 +133,9 @@ def _check_hosts(key: str, hosts: tuple[str, ...] | None) -> None:
 
 class EmbeddedAgent(ModelAgent, frozen=True, kw_only=True, tag="embedded"):
     model: PathText = DEFAULT_MODEL
-    """A GGUF file's path, or its name on the hub."""
+    """A GGUF file's path, or [its name on the hub](models.md#the-embedded-model)."""
     context_tokens: Annotated[int, Meta(gt=0, lt=2**31)] = 16_384
+    """The context window. A larger one takes more memory."""
 
     @property
     def looks_local(self) -> bool:
@@ -132,10 +146,14 @@ class ProgramAgent(_Agent, frozen=True, kw_only=True):
     """An agent whose engine starts a program."""
 
     command: tuple[str, ...] | str
+    """The program and its arguments. No shell is involved."""
     env: dict[str, str] = {}
+    """Variables added to its environment."""
     hosts: tuple[str, ...] | None = None
-    """More hosts that it may reach. A `command` or `acp` agent is confined only if this is set."""
+    """More hosts that it may reach, such as `"*.example.com"` (any port) or `"host:8080"`. A
+    `command` or `acp` agent is confined only if this is set."""
     network: Network = "relay"
+    """`"open"` for no [relay](sandbox.md#the-relay) and no copy."""
 
     def __post_init__(self) -> None:
         _check_hosts("hosts", self.hosts)
@@ -155,17 +173,23 @@ class CommandAgent(ProgramAgent, frozen=True, kw_only=True, tag="command"):
 
 class ClaudeAgent(ProgramAgent, frozen=True, kw_only=True, tag="claude"):
     command: tuple[str, ...] | str = ("claude",)
+    """Your own Claude Code."""
     model: str | None = None
+    """The model's name."""
 
 
 class CodexAgent(ProgramAgent, frozen=True, kw_only=True, tag="codex"):
     command: tuple[str, ...] | str = ("codex",)
+    """Your own Codex."""
     model: str | None = None
+    """The model's name."""
 
 
 class AiderAgent(ProgramAgent, frozen=True, kw_only=True, tag="aider"):
     command: tuple[str, ...] | str = ("aider",)
+    """Your own aider."""
     model: str | None = None
+    """Such as `"openai/gpt-4o"`."""
 
 
 class AcpAgent(ProgramAgent, frozen=True, kw_only=True, tag="acp"):
@@ -176,6 +200,7 @@ class PluginAgent(_Agent, frozen=True, kw_only=True, tag="plugin"):
     engine: Name
     """The name of an entry point in the group `sayso.engines`."""
     options: dict[str, Any] = {}
+    """Passed to it."""
 
 
 AgentSettings: TypeAlias = (
@@ -192,14 +217,23 @@ AgentSettings: TypeAlias = (
 
 class RuleSettings(_Table, frozen=True, kw_only=True):
     task: Name
+    """The name given to `--task`."""
     agent: Name | None = None
+    """Where the task starts. Unset, the primary."""
     escalation_chain: tuple[Name, ...] = ()
+    """The agents to try next, in order."""
     fallback: Name | None = None
+    """A chain of one."""
     check: str | None = None
+    """A shell command that must pass. `--check` overrides it."""
     on_crash: OnCrash | None = None
+    """Overrides the top-level value."""
     require_change: bool = False
+    """Decline an attempt that changes no file, as `no_change`."""
     tries: Count | None = None
+    """Overrides the top-level value."""
     consult: Name | None = None
+    """The agent to ask for advice before the chain goes on."""
 
     def __post_init__(self) -> None:
         if self.fallback and self.escalation_chain:
@@ -208,12 +242,16 @@ class RuleSettings(_Table, frozen=True, kw_only=True):
 
 class RouterSettings(_Table, frozen=True, kw_only=True):
     escalate_keywords: tuple[Annotated[str, Meta(pattern=r"\S")], ...] = ()
+    """Escalate a prompt that holds one of these words, in any letter case."""
     escalate_above_tokens: Count | None = None
+    """Escalate a prompt above this size, at four characters a token."""
 
 
 class PrivacySettings(_Table, frozen=True, kw_only=True):
     private: tuple[str, ...] = ()
+    """More [private files](consent.md#private-files), in the syntax of `.gitignore`."""
     deny_agents: tuple[Name, ...] = ()
+    """Agents that never run, whatever was granted."""
 
     def __post_init__(self) -> None:
         for pattern in self.private:
@@ -228,10 +266,12 @@ class PrivacySettings(_Table, frozen=True, kw_only=True):
 
 class SandboxSettings(_Table, frozen=True, kw_only=True):
     check_network: bool = False
+    """Your own check gets the network, and may reach any host."""
     network: Network = "relay"
-    """What a command or a check gets when it is given a network."""
+    """What a command or check with a network gets. `"open"` is the machine's own, unmeasured."""
     writable: tuple[PathText, ...] = ()
-    """Folders outside the workspace that commands may write to, such as a build cache."""
+    """More folders that commands may write to, such as a build cache. Each must exist, and not be
+    reached by a symlink in the workspace."""
     readable: tuple[PathText, ...] = ()
     """Folders of the home that a confined cloud engine may read, such as a library's checkout."""
     hidden: tuple[PathText, ...] = ()
@@ -240,41 +280,65 @@ class SandboxSettings(_Table, frozen=True, kw_only=True):
 
 class McpSettings(_Table, frozen=True, kw_only=True):
     command: Annotated[tuple[str, ...], Meta(min_length=1)]
+    """The server's program and its arguments."""
     env: dict[str, str] = {}
+    """Variables added to [the few that it inherits](tools.md#mcp)."""
     egress: Egress = "cloud"
+    """`"local"` is your word that it sends nothing off the machine."""
 
 
 class TelegramSettings(_Table, frozen=True, kw_only=True):
     user_id: int
+    """The one account that is heard, in its private chat with the bot. Pairing sets it."""
     token_env: str = DEFAULT_TOKEN_ENV
+    """The variable that holds the token, which is never in the config."""
     api_url: str = "https://api.telegram.org"
+    """The Bot API server. A loopback URL ignores proxy variables. No redirect is followed."""
     detail: Literal["minimal", "full"] = "minimal"
+    """`"full"` puts commands, paths, diffs and reasons on cards, and sends replies."""
     prompts: bool = False
+    """What you write in the chat prompts and steers."""
     long_turn_s: Annotated[float, Meta(ge=0)] = 60
+    """A turn that takes this long gets a message when it ends."""
 
 
 class AcpSettings(_Table, frozen=True, kw_only=True):
     may_approve_egress: bool | Literal["person"] = True
+    """Whether [an editor's Yes](editors-and-phone.md#editors-that-approve-by-themselves) counts."""
 
 
 class ArchiveSettings(_Table, frozen=True, kw_only=True):
     dsn: Annotated[str, Meta(pattern=r"\S")]
+    """Push each session to [this archive](audit.md#make-the-archive-a-witness)."""
     required: bool = False
+    """Send nothing before the archive has the log."""
 
 
 class Settings(_Table, frozen=True, kw_only=True):
     primary: Name = DEFAULT_PRIMARY
+    """The agent that a turn goes to first."""
     escalation_agent: Name | None = None
+    """Setting it is a [standing grant](consent.md#standing-grants). Unset, Claude, asked about."""
     sticky_escalation: bool = True
+    """Stay with the escalation agent once the router or the model chose it."""
     local_only: bool = False
+    """Block every agent that is off this machine."""
     on_crash: OnCrash = "next"
+    """`"stop"` makes an engine's crash an error instead of a decline."""
     ask_timeout_s: Seconds | None = None
+    """Deny a question that waits this long."""
     max_cost_usd: Annotated[float, Meta(gt=0, le=1e9)] | None = None
+    """[End every grant](consent.md#a-limit-on-cost) once a session has cost this much."""
     check_timeout_s: Seconds = 600
+    """Fail a check that runs this long."""
     check_retries: Annotated[int, Meta(ge=0)] = 2
+    """How often a model is shown a failed check within one try."""
     tries: Count | None = None
+    """A local agent's [fresh tries](small-models.md#tries) under a check. Unset, by the model."""
     consult: Name | None = None
+    """The agent to ask for [advice](escalation.md#advice), under the default rule and by `/ask`."""
     forget_after: str | None = None
+    """An age, such as `"90d"`, after which [a session is forgotten](privacy.md#forget)."""
     agents: dict[Name, AgentSettings] = {}
     rules: tuple[RuleSettings, ...] = ()
     router: RouterSettings = RouterSettings()
@@ -285,7 +349,7 @@ class Settings(_Table, frozen=True, kw_only=True):
     acp: AcpSettings = AcpSettings()
     archive: ArchiveSettings | None = None
     surfaces: dict[Name, dict[str, Any]] = {}
-    """The plug-ins that are switched on, each with its own options."""
+    """The [plug-ins](surfaces.md#plug-ins) that are switched on, each with its own options."""
 
     def __post_init__(self) -> None:
         if self.forget_after is not None:
@@ -297,13 +361,23 @@ class Settings(_Table, frozen=True, kw_only=True):
 
 class PolicySettings(_Table, frozen=True, kw_only=True):
     local_only: bool = False
+    """Nothing leaves."""
     allow_hosts: tuple[str, ...] | None = None
+    """Only these are reached: by agents, commands, the check, Telegram and a push. What would not
+    pass the relay does not start. A proxy that the environment names must be among them. The
+    policy's own archive needs no entry."""
     private: tuple[str, ...] = ()
+    """More private files, matched from the workspace and from each folder above it."""
     standing_grants: bool = True
+    """`false` makes every session ask, and takes `check_network` away."""
     require_measured: bool = False
+    """Block whatever sayso cannot measure, and so every command where there is no sandbox."""
     may_approve_egress: bool | Literal["person"] = True
+    """As under [`[acp]`](#acp)."""
     max_cost_usd: Annotated[float, Meta(gt=0, le=1e9)] | None = None
+    """The lower of this and the user's applies."""
     archive: ArchiveSettings | None = None
+    """As [`[archive]`](#archive)."""
 
     def __post_init__(self) -> None:
         _check_hosts("allow_hosts", self.allow_hosts)
@@ -314,5 +388,8 @@ class RepositorySettings(_Table, frozen=True, kw_only=True):
     """A repository is not the user: it can tighten, and suggest a check, and nothing else."""
 
     local_only: bool = False
+    """Block every agent that is off this machine."""
     check: str | None = None
+    """For a task with no check of your own. With no sandbox, sayso asks first."""
     privacy: PrivacySettings = PrivacySettings()
+    """As [`[privacy]`](#privacy)."""

@@ -1,0 +1,213 @@
+"""The parts of the manual that are made from types: the events, their schema, and the config."""
+
+import ast
+import inspect
+import json
+from collections.abc import Iterable, Iterator
+from itertools import pairwise
+from types import ModuleType
+from typing import Any, Final, TypeAlias, get_args
+
+import msgspec
+
+from ..config import settings
+from ..events import entries, policy, stored, values
+from ..events.codec import EVENT_TYPES, content_fields
+
+Schema: TypeAlias = dict[str, Any]
+
+_HASH: Final = "^[0-9a-f]{64}$"
+_ENVELOPE: Final[dict[str, Schema]] = {
+    "seq": {"type": "integer", "minimum": 1, "description": "Its place in the log, from 1."},
+    "at": {"type": "string", "description": "UTC, in ISO 8601."},
+    "turn": {"type": "integer", "minimum": 0, "description": "From 1; 0 outside any turn."},
+    "type": {"type": "string", "description": "One of the events below, or a later version's."},
+    "digest": {
+        "anyOf": [{"type": "string", "pattern": _HASH}, {"type": "null"}],
+        "description": "Binds the content to the chain. Null if the event has none.",
+    },
+    "hash": {"type": "string", "pattern": _HASH, "description": "Its link in the chain."},
+    "salt": {"type": "string", "description": "Present only with `content`."},
+    "content": {"type": "object", "description": "The free text, unless erased or left out."},
+}
+_CONFIG_TABLES: Final = {
+    "`[[rules]]`": settings.RuleSettings,
+    "`[router]`": settings.RouterSettings,
+    "`[privacy]`": settings.PrivacySettings,
+    "`[sandbox]`": settings.SandboxSettings,
+    "`[mcp.NAME]`": settings.McpSettings,
+    "`[telegram]`": settings.TelegramSettings,
+    "`[acp]`": settings.AcpSettings,
+    "`[archive]`": settings.ArchiveSettings,
+    "`.sayso.toml`": settings.RepositorySettings,
+    "`policy.toml`": settings.PolicySettings,
+}
+
+
+def config_reference() -> Iterator[str]:
+    head = ("Key", "Type", "Default", "Meaning")
+    notes = {(owner, name): note for owner, name, note in _field_notes(settings)}
+
+    def keys(cls: type[msgspec.Struct]) -> Iterator[tuple[str, str, str, str]]:
+        _, definitions = msgspec.json.schema_components([cls])
+        for field in msgspec.structs.fields(cls):
+            schema = definitions[cls.__name__]["properties"][field.name]
+            found = (notes.get((owner.__name__, field.name)) for owner in cls.__mro__)
+            note = next(filter(None, found), "")
+            if note or not _has_own_section(cls, field.name):
+                yield f"`{field.name}`", _toml_type(schema), _default_text(field), note
+
+    yield "### Top level\n"
+    yield _table(head, keys(settings.Settings))
+    kinds: dict[tuple[str, ...], list[str]] = {}
+    agents = get_args(settings.AgentSettings)
+    for agent in agents:
+        for row in keys(agent):
+            kinds.setdefault(row, []).append(f"`{agent.__struct_config__.tag}`")
+    groups: dict[str, list[tuple[str, ...]]] = {}
+    for row, tags in kinds.items():
+        groups.setdefault("all" if len(tags) == len(agents) else ", ".join(tags), []).append(row)
+    yield "### `[agents.NAME]`\n"
+    rows = (
+        ("" if index else tags, *row)
+        for tags, group in groups.items()
+        for index, row in enumerate(group)
+    )
+    yield _table(("`kind`", *head), rows)
+    for title, cls in _CONFIG_TABLES.items():
+        yield f"### {title}\n"
+        yield _table(head, keys(cls))
+
+
+def _table(head: Iterable[str], rows: Iterable[Iterable[str]]) -> str:
+    def line(cells: Iterable[str]) -> str:
+        return "| " + " | ".join(cell.replace("|", r"\|") for cell in cells) + " |\n"
+
+    head = list(head)
+    return line(head) + "|---" * len(head) + "|\n" + "".join(map(line, rows))
+
+
+def _has_own_section(cls: type[msgspec.Struct], key: str) -> bool:
+    names = {title.strip("`[]").removesuffix(".NAME") for title in _CONFIG_TABLES}
+    return cls is settings.Settings and key in {"agents", *names}
+
+
+def _toml_type(schema: Schema) -> str:
+    if "anyOf" in schema:
+        return " or ".join(_toml_type(each) for each in schema["anyOf"] if each != {"type": "null"})
+    if "enum" in schema:
+        return ", ".join(f'`"{value}"`' for value in schema["enum"])
+    kind: str = schema.get("type", "object")
+    return {"object": "table", "array": "list"}.get(kind, kind)
+
+
+def _default_text(field: msgspec.structs.FieldInfo) -> str:
+    if field.required:
+        return "required"
+    default: object = field.default
+    if default in (None, (), msgspec.NODEFAULT) or isinstance(default, msgspec.Struct):
+        return ""
+    return f"`{json.dumps(default)}`"
+
+
+def schema_text() -> str:
+    return json.dumps(_line_schema(), indent=2, ensure_ascii=False) + "\n"
+
+
+def _line_schema() -> Schema:
+    definitions = _definitions()
+    for cls in EVENT_TYPES.values():
+        if names := content_fields(cls):
+            fields = definitions[cls.__name__]["properties"]
+            content = {name: fields.pop(name) for name in names}
+            fields["content"] = {"type": "object", "properties": content}
+    return {
+        "$schema": "https://json-schema.org/draft/2020-12/schema",
+        "title": "A line of a sayso export",
+        "type": "object",
+        "properties": _ENVELOPE,
+        "required": ["seq", "at", "turn", "type", "digest", "hash"],
+        "dependentRequired": {"salt": ["content"], "content": ["salt"]},
+        # Conditions rather than a choice, so that the events of a later version are valid too.
+        "allOf": [
+            {
+                "if": {"properties": {"type": {"const": tag}}},
+                "then": {"$ref": f"#/$defs/{cls.__name__}"},
+            }
+            for tag, cls in EVENT_TYPES.items()
+        ],
+        "$defs": definitions,
+    }
+
+
+def _definitions() -> dict[str, Schema]:
+    _, definitions = msgspec.json.schema_components(EVENT_TYPES.values())
+    for definition in definitions.values():
+        if "description" in definition:
+            definition["description"] = " ".join(definition["description"].split())
+    for owner, name, note in _field_notes(entries, policy, stored, values):
+        if owner in definitions:
+            definitions[owner]["properties"][name]["description"] = note
+    return definitions
+
+
+def _field_notes(*modules: ModuleType) -> Iterator[tuple[str, str, str]]:
+    """Python drops the docstrings of fields, so they are read from the source."""
+    for module in modules:
+        nodes = ast.parse(inspect.getsource(module)).body
+        for cls in (node for node in nodes if isinstance(node, ast.ClassDef)):
+            for pair in pairwise(cls.body):
+                match pair:
+                    case ast.AnnAssign(target=ast.Name(name)), ast.Expr(ast.Constant(str(note))):
+                        yield cls.name, name, " ".join(note.split())
+                    case _:
+                        pass
+
+
+def event_reference() -> Iterator[str]:
+    definitions = _definitions()
+    yield _fields(_ENVELOPE)
+    yield "## Event types\n"
+    for tag, cls in EVENT_TYPES.items():
+        definition = definitions.pop(cls.__name__)
+        del definition["properties"]["type"]
+        yield from _section(f"`{tag}`", definition, content_fields(cls))
+    yield "## Values\n"
+    for name in sorted(definitions):
+        yield from _section(name, definitions[name])
+
+
+def _section(title: str, definition: Schema, content: tuple[str, ...] = ()) -> Iterator[str]:
+    yield f"### {title}\n"
+    if "description" in definition:
+        yield f"{definition['description']}\n"
+    if definition["properties"]:
+        yield _fields(definition["properties"], content)
+
+
+def _fields(fields: dict[str, Schema], content: tuple[str, ...] = ()) -> str:
+    """Fields that need no note share one line."""
+    plain: list[str] = []
+    noted: list[str] = []
+    for name, schema in fields.items():
+        field = f"`{name}` ({_type_text(schema)}{', *content*' * (name in content)})"
+        if "description" in schema:
+            noted.append(f"{field}: {schema['description']}")
+        else:
+            plain.append(field)
+    return "".join(f"- {line}\n" for line in (", ".join(plain), *noted) if line)
+
+
+def _type_text(schema: Schema) -> str:
+    if "$ref" in schema:
+        name = schema["$ref"].rpartition("/")[2]
+        return f"[{name}](#{name.lower()})"
+    if "anyOf" in schema:
+        return " or ".join(sorted(map(_type_text, schema["anyOf"]), key="null".__eq__))
+    if "enum" in schema:
+        return ", ".join(f"`{value}`" for value in schema["enum"])
+    if "items" in schema:
+        return f"list of {_type_text(schema['items'])}"
+    if "additionalProperties" in schema:
+        return f"map of {_type_text(schema['additionalProperties'])}"
+    return schema["type"]
