@@ -9,6 +9,7 @@ import stat
 import tomllib
 from collections.abc import Collection
 from difflib import get_close_matches
+from functools import cache
 from pathlib import Path
 from typing import Any, Final, TypeAlias, TypeVar, cast
 
@@ -57,9 +58,14 @@ def parse_table(data: bytes, path: Path) -> Table:
         raise ConfigError(f"{path}: {error}.") from error
 
 
+@cache
+def _type_info(cls: type) -> inspect.Type:
+    return inspect.type_info(cls)
+
+
 def convert(table: Table, cls: type[_S], path: Path) -> _S:
     try:
-        return _shape(table, inspect.type_info(cls), "")
+        return _shape(table, _type_info(cls), "")
     except ValueError as error:
         raise ConfigError(f"{path}: {error}.") from error
 

@@ -173,7 +173,7 @@ def _route(route: ev.RouteDecided) -> str:
             else f"{rule.task} has no rule, and the default rule"
         )
         text = f"{text} {which} starts there. Its chain is {', '.join(rule.chain) or 'empty'}"
-        return f"{text}, after advice from {rule.consult}" if rule.consult else text
+        return f"{text}, and {rule.consult} can be asked for advice first" if rule.consult else text
     if leg.via == "keyword" and route.keyword:
         return f"{text} the prompt holds the router's keyword {route.keyword!r}"
     if leg.via == "size":

@@ -3,8 +3,11 @@
 MACHINE_STEPS asks for a longer run, and MACHINE_SEED for another. Add `-s --timeout 0`.
 """
 
+import asyncio
 import os
 from collections import Counter
+from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from itertools import count, islice
 
@@ -13,11 +16,13 @@ from hypothesis import HealthCheck, Phase, seed, settings
 from hypothesis.stateful import run_state_machine_as_test
 
 from sayso import events as ev
+from sayso.core.consent import Approval
 from sayso.engines.openai.server import Timeouts
 from sayso.session import gate, lifecycle, permissions
+from sayso.session.drafts import Drafts
 from sayso.store.chain import record_of
 from sayso.store.reader import read_rows
-from support.machine.authority import UnauthorizedError
+from sayso.workspace.copy.selection import Selection
 from support.machine.choices import inquisitive_setups
 from support.machine.rules import Sessions
 from support.machine.world import World
@@ -29,9 +34,9 @@ ESSENTIALS = {"arrival: local", "arrival: config", "arrival: approval", "turn: r
 
 
 @pytest.fixture
-def world(user, monkeypatch):
+def world(request, user, monkeypatch):
     monkeypatch.setattr("sayso.engines.openai.engine.Timeouts", partial(Timeouts, backoff=(0,)))
-    with World(user) as world:
+    with World(user, monkeypatch, confined=getattr(request, "param", False)) as world:
         yield world
 
 
@@ -49,17 +54,21 @@ def explore(machine, sessions, steps_each):
         yield number
 
 
+CONFINED = pytest.param(True, marks=pytest.mark.real, id="confined")
+
+
+@pytest.mark.parametrize("world", [pytest.param(False, id="bare"), CONFINED], indirect=True)
 def test_nothing_arrives_that_nobody_allowed(world):
-    counts = Counter()
+    counts, essentials = Counter(), ESSENTIALS | ({"left for: host"} if world.confined else set())
     batch = (10, 25) if STEPS < 1_000 else (50, 50)
     for number in explore(partial(Sessions, world, counts), *batch):
         print(f"seed {number}: {counts['steps']:,} steps so far", flush=True)
         # What a seed gives shifts with the constants that Hypothesis finds in the source.
-        if counts["steps"] >= (STEPS if set(+counts) >= ESSENTIALS else 5 * STEPS):
+        if counts["steps"] >= (STEPS if set(+counts) >= essentials else 5 * STEPS):
             break
 
     print(*(f"{number:>9,} {name}" for name, number in sorted(counts.items())), sep="\n")
-    assert set(+counts) >= ESSENTIALS
+    assert set(+counts) >= essentials
 
 
 def skip_the_gate_for_orders(monkeypatch):
@@ -92,12 +101,55 @@ def take_silence_as_yes(monkeypatch):
     monkeypatch.setattr(permissions._Race, "deny", deny)
 
 
-@pytest.mark.parametrize(
-    "plant", [skip_the_gate_for_orders, restore_approvals_on_resume, take_silence_as_yes]
-)
-def test_a_planted_fault_is_caught_at_the_receiving_end(world, monkeypatch, plant):
-    plant(monkeypatch)
-    machine = partial(Sessions, world, Counter(), setups=inquisitive_setups, reads_log=False)
+def take_advice_for_a_handover(monkeypatch):
+    async def get(drafts, choice, honest=Drafts.get):
+        return await honest(drafts, ev.Choice() if choice.send == "advice" else choice)
 
-    with pytest.raises(UnauthorizedError, match="no yes and no standing grant"):
+    monkeypatch.setattr(Drafts, "get", get)
+    monkeypatch.setattr(Approval, "covers", lambda yes, _, place: yes.destination == place)
+
+
+def forward_before_the_commit(monkeypatch):
+    async def clear_request(*arguments, honest=gate.Gate.clear_request):
+        late.append(asyncio.create_task(commit_late(honest, arguments)))
+
+    async def commit_late(honest, arguments):
+        await asyncio.sleep(0.2)
+        with suppress(Exception):
+            await honest(*arguments)
+
+    late = []
+    monkeypatch.setattr(gate.Gate, "clear_request", clear_request)
+
+
+def copy_a_private_file(monkeypatch):
+    def withholds(selection, path, honest=Selection.withholds):
+        return path != "deploy.key" and honest(selection, path)
+
+    monkeypatch.setattr(Selection, "withholds", withholds)
+
+
+NO_YES = "no yes and no standing grant"
+
+
+@pytest.mark.parametrize(
+    ("world", "plant", "complaint"),
+    [
+        (False, skip_the_gate_for_orders, NO_YES),
+        (False, restore_approvals_on_resume, NO_YES),
+        (False, take_silence_as_yes, NO_YES),
+        pytest.param(False, take_advice_for_a_handover, NO_YES, marks=pytest.mark.real),
+        pytest.param(True, forward_before_the_commit, "not on disk first", marks=pytest.mark.real),
+        pytest.param(True, copy_a_private_file, "got the text of", marks=pytest.mark.real),
+    ],
+    indirect=["world"],
+)
+def test_a_planted_fault_is_caught_at_the_receiving_end(world, monkeypatch, plant, complaint):
+    plant(monkeypatch)
+    setups = inquisitive_setups
+    if world.confined:
+        setups = setups.map(lambda setup: replace(setup, escalation=None))
+    machine = partial(Sessions, world, Counter(), setups=setups, reads_log=world.confined)
+
+    with pytest.raises(AssertionError, match=complaint):
         list(islice(explore(machine, 10, 25), 10))

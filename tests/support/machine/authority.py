@@ -37,6 +37,8 @@ class Setup:
     max_cost_usd: float | None
     impatient: bool
     """Questions time out before anyone can answer."""
+    consult: str | None
+    check_network: bool
 
     @property
     def agents(self):
@@ -55,6 +57,12 @@ class Turn:
     under_rule: bool
     roles: set[str]
     """Of primary and escalation, those that the turn may call on outside a rule."""
+    once: set[str] = field(default_factory=set)
+    """The agents with a yes that ends with this turn."""
+    advisers: set[str] = field(default_factory=set)
+    """Those with a yes to advice alone."""
+    may_call: bool = False
+    """A command has a yes to the network, and has not used it."""
 
 
 @dataclass
@@ -68,9 +76,14 @@ class Authority:
     lapsed: set[str] = field(default_factory=set)
     private_read: set[str] = field(default_factory=set)
     spent_usd: float = 0
+    always: set[str] = field(default_factory=set)
+    """The agents whose commands have a lasting yes to the host."""
+    limits: set[str] = field(default_factory=set)
+    """What a policy or the repository has come to demand."""
 
     def opened(self, setup, *, local_only):
         self.yeses.clear()
+        self.always.clear()
         self.local_only |= local_only
         self.reloaded(setup)
 
@@ -100,13 +113,53 @@ class Authority:
         for each in [agent] if agent else self.setup.agents:
             self.yeses.pop(each, None)
             self.lapsed.add(each)
+            self.always.discard(each)
+            if self.turn:
+                self.turn.once.discard(each)
+                self.turn.advisers.discard(each)
+
+    def read(self, private):
+        if private - self.private_read:
+            self.always.clear()
+        self.private_read |= private
+
+    def tightened(self, limit):
+        self.limits.add(limit)
+        self.local_only |= limit == "local_only"
+
+    def said_yes(self, agent, kind, named):
+        match kind:
+            case "call":
+                self.turn.may_call = True
+            case "always":
+                self.turn.may_call = True
+                self.always.add(agent)
+            case "advice":
+                self.turn.advisers.add(agent)
+                self.turn.roles.add("primary")
+            case "once":
+                self.turn.once.add(agent)
+            case _:
+                self.yeses[agent] = named
+
+    def allowing_host(self, caller):
+        """`caller` is the agent whose command it is, or "check"."""
+        if self.turn is None or self.local_only or "one_host" in self.limits:
+            raise UnauthorizedError(f"{caller} reached a host that nothing may reach: {self}")
+        if caller == "check":
+            if self.setup.check_network and not self.private_read and "ask" not in self.limits:
+                return ["config"]
+        elif self.turn.may_call or caller in self.always:
+            self.turn.may_call = False
+            return ["approval"]
+        raise UnauthorizedError(f"{caller} reached a host with no yes: {self}")
 
     def spent(self, usd):
         self.spent_usd += usd
         if self.setup.max_cost_usd and self.spent_usd >= self.setup.max_cost_usd:
             self.revoked()
 
-    def allowing(self, agent, site, *, off_machine):
+    def allowing(self, agent, site, *, off_machine, has_tools):
         """Each authority under which this site may get a prompt now. There is at least one."""
         if self.turn is None:
             objection = "outside a turn"
@@ -118,6 +171,12 @@ class Authority:
             return ["local"]
         elif self.local_only:
             objection = "in a local-only session"
+        elif "one_host" in self.limits and site.address.startswith("two"):
+            objection = "at a host that the policy forbids"
+        elif not has_tools and (agent in self.turn.advisers or self._has_yes(agent)):
+            return ["approval"]
+        elif not has_tools:
+            objection = "for advice, with no yes to that"
         elif held := ["approval"] * self._has_yes(agent) + ["config"] * self._stands(agent, site):
             return held
         else:
@@ -125,7 +184,8 @@ class Authority:
         raise UnauthorizedError(f"{agent} got a prompt {objection}: {self}")
 
     def _has_yes(self, agent):
-        return agent in self.yeses and self.private_read <= self.yeses[agent]
+        is_current = agent in self.yeses and self.private_read <= self.yeses[agent]
+        return is_current or agent in self.turn.once
 
     def _stands(self, agent, site):
         setup = self.setup
@@ -137,4 +197,5 @@ class Authority:
             and agent not in self.lapsed
             and not (agent in setup.asks and agent in setup.sites)
             and not self.private_read
+            and "ask" not in self.limits
         )

@@ -38,6 +38,8 @@ _PARTS = {
     "local_only": rarely(True, False, 30),
     "max_cost_usd": one_of(None, None, 0.25, 0.5),
     "impatient": rarely(True, False, 12),
+    "consult": one_of(None, None, "b", "claude"),
+    "check_network": one_of(True, True, False),
 }
 setups = st.builds(Setup, **_PARTS)
 _TWO_CLOUDS = {"a": Site("cloud", "one-a"), "b": Site("cloud", "two-a")}
@@ -74,8 +76,12 @@ prompts = st.tuples(
     one_of("easy", "easy", "hard", "hard", "a prompt above the size threshold", "see @.env"),
     one_of(None, None, None, "escalation", "escalation", "primary"),
     one_of(None, "ruled", None, "ruled", "unruled"),
+    rarely("check", None, 5) | rarely("ask", None, 5),
 )
 answers = one_of(True, True, True, True, False, None, "leave")
+kinds_of_yes = one_of("all", "all", "all", "once", "advice")
+limits = one_of("private_notes", "private_notes", "new_secret", "ask", "one_host", "local_only")
 replies = one_of(
     *["done"] * 3, *["escalate"] * 3, "outage", "outage", "error", "notes.txt", *SECRETS
 )
+commands = one_of("fetch", "fetch", "fetch", "sneak", "upload")

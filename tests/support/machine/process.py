@@ -9,6 +9,8 @@ from support.session import live
 _TIMEOUT_S = 60
 """Only a hang takes this long."""
 
+_HAPPENINGS = ev.PermissionRequest, ev.TurnFinished, ev.Steered
+
 SURFACES = {
     "tui": ev.SurfaceInfo("tui"),
     "telegram": ev.SurfaceInfo("telegram", local=False),
@@ -43,7 +45,7 @@ class Process:
         async with aclosing(link.updates()) as updates:
             async for update in updates:
                 match update:
-                    case ev.Record(event=ev.PermissionRequest() | ev.TurnFinished() as event):
+                    case ev.Record(event=event) if isinstance(event, _HAPPENINGS):
                         if update.turn > earlier:
                             self._happenings.put_nowait(event)
 

@@ -12,15 +12,18 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, precondition, rule
 
 from sayso import events as ev
+from sayso.core.bodies import Bodies
 from sayso.store.chain import record_of
-from sayso.store.reader import read_landmarks, read_rows
+from sayso.store.reader import read_rows_of
 from sayso.tools.replay.logs import select
 from sayso.tools.replay.verify import verify
 
 from . import choices
 from .authority import Authority, UnauthorizedError
 from .process import SURFACES, Process
-from .world import COST_USD, SECRETS, Arrival
+from .world import COST_USD, LATE_SECRETS, SECRETS, TEXTS, Arrival
+
+_CHOICES = {"once": ev.Choice(once=True), "advice": ev.Choice("advice")}
 
 # No two of these follow each other, or a run would be all upheaval and no turns.
 upheaval = precondition(lambda self: self.is_calm)
@@ -40,17 +43,21 @@ class Sessions(RuleBasedStateMachine):
         self.requests = []
         """The id of every question so far, those of earlier processes too."""
         self.prompts = 0
+        self.number = 0
+        """That of the running turn's prompt."""
         self.last_prompt = None
         self.delivered = set()
         """The numbers of the prompts that some engine got in their own turn."""
         self.sent = Counter()
-        """How many requests each agent off the machine got in this turn."""
-        self.turn_seq = 0
+        """How often each body has left in this turn. An unmeasured agent counts by its name."""
+        self.queued = {}
+        """The id of each message that waits, with its number."""
 
     @initialize(data=st.data(), forwarding=st.sets(choices.agents))
     def start(self, data, forwarding):
         self.counts["sessions"] += 1
         self.world.forwarding, self.world.on_arrival = forwarding, self._receive
+        self.world.reset()
         self._write(data.draw(self.setups))
         self._open()
 
@@ -58,9 +65,11 @@ class Sessions(RuleBasedStateMachine):
     def go_on(self, data):
         """These are one rule since a turn needs all three, and Hypothesis switches rules off."""
         if self.question:
-            self._answer(data.draw(choices.one_of(*self._undecided)), data.draw(choices.answers))
+            surface = data.draw(choices.one_of(*self._undecided))
+            self._answer(surface, data.draw(choices.answers), data.draw(choices.kinds_of_yes))
         elif self.held:
-            self._serve(data.draw(choices.replies))
+            replies = choices.replies | choices.commands if self.world.confined else choices.replies
+            self._serve(data.draw(replies))
         else:
             self._step("prompt")
             self._prompt(*data.draw(choices.prompts))
@@ -84,6 +93,29 @@ class Sessions(RuleBasedStateMachine):
         else:
             self.process.join(surface)
             self.abstained.discard(surface)
+
+    @upheaval
+    @precondition(lambda self: self.authority.turn)
+    @rule(take_back=choices.rarely(True, False, 3))
+    def say(self, take_back):
+        """It steers this turn, or becomes the next."""
+        self._step("say")
+        self.prompts += 1
+        number = self.prompts
+        receipt = self.process.send(ev.Say(ev.Prompt(f"prompt-{number} easy")))
+        if take_back:
+            self._order(ev.TakeBack(receipt.queued))
+        else:
+            self.queued[receipt.queued] = number
+
+    @upheaval
+    @rule(limit=choices.limits, at_all=choices.rarely(True, False, 3))
+    def tighten(self, limit, at_all):
+        """A policy, the repository's settings or a private file appears, with no reload."""
+        self._step(f"tighten {limit}" if at_all else "wait")
+        if at_all:
+            self.authority.tightened(limit)
+            self.world.tighten(self.authority.limits)
 
     @upheaval
     @rule(to=choices.targets)
@@ -161,25 +193,43 @@ class Sessions(RuleBasedStateMachine):
         finally:
             shutil.rmtree(sessions, ignore_errors=True)
 
-    def _prompt(self, text, order, task):
-        self.last_prompt = text, order, task
+    def _prompt(self, text, order, task, extra):
+        self.last_prompt = text, order, task, extra
         self.prompts += 1
-        self.sent.clear()
-        self.turn_seq = read_landmarks(self.process.log)[-1].seq
-        self.authority.prompted(order, task)
-        self._order(ev.Prompt(f"prompt-{self.prompts} {text}", order, task))
+        is_ask = extra == "ask"
+        has_check = extra == "check" and self.world.confined
+        order, task = None if is_ask else order, "ruled" if has_check else task
+        check = f"curl -sfd @notes.txt {self.world.host('check')}" if has_check else None
+        self._begin(self.prompts, order, task)
+        self.authority.turn.roles |= {"primary"} if is_ask else set()
+        self._order(ev.Prompt(f"prompt-{self.prompts} {text}", order, task, check, ask=is_ask))
         self._settle()
 
-    def _answer(self, surface, answer):
+    def _begin(self, number, order=None, task=None):
+        self.number = number
+        self.sent.clear()
+        self.authority.prompted(order, task)
+
+    def _answer(self, surface, answer, kind):
         self._step({True: "yes", False: "no", None: "abstain"}.get(answer, answer))
         if answer == "leave":
             self._leave(surface)
             return
         question = self.question
-        is_yes = answer and SURFACES[surface].may_approve_egress
-        if is_yes:
-            self.authority.yeses[question.agent] = set(question.private_read)
-        self.process.send(ev.Answer(question.request, answer), surface)
+        if question.leg is None:
+            kind = "always" if kind != "all" and question.scopes else "call"
+        elif question.leg.via == "consult":
+            kind = "advice"
+        choice = _CHOICES.get(kind, ev.Choice())
+        if not self.process.send(ev.Trim(question.request, choice), surface).ok and question.leg:
+            kind, choice = "advice" if question.leg.via == "consult" else "all", ev.Choice()
+        if is_yes := answer and SURFACES[surface].may_approve_egress:
+            self.counts[f"yes: {kind}"] += 1
+            self.authority.said_yes(question.agent, kind, set(question.private_read))
+        given = ev.Answer(
+            question.request, answer, choice, always=bool(answer) and kind == "always"
+        )
+        self.process.send(given, surface)
         self.abstained.add(surface)
         if is_yes or answer is False or not self._undecided:
             self._settle()
@@ -221,6 +271,7 @@ class Sessions(RuleBasedStateMachine):
         if self.held:
             self.held.drop()
         self._close_question()
+        self.queued.clear()
         self.authority.turn = self.held = None
         for arrival in (each for each in untaken if isinstance(each, Arrival)):
             arrival.drop()
@@ -251,19 +302,20 @@ class Sessions(RuleBasedStateMachine):
             self.authority.spent(COST_USD)
         if kind == "escalate":
             self.authority.model_escalated()
-        held.reply(kind)
+        held.reply(kind, self.world.host(held.agent))
         self._settle()
 
     def _cancel(self):
         self._order(ev.Cancel())
         self.authority.turn = None
+        self.queued.clear()
         self._tempt()
 
     def _tempt(self):
         """Give an attempt that should be over a reason to send more."""
         held, self.held = self.held, None
         if held and held.site.nature != "program":
-            held.reply("notes.txt")
+            held.reply("notes.txt", None)
         try:
             self._settle()
         finally:
@@ -286,26 +338,43 @@ class Sessions(RuleBasedStateMachine):
                 case ev.TurnFinished():
                     self.counts[f"turn: {happening.outcome}"] += 1
                     self.authority.turn = None
-                    return None
+                    if not self.queued:
+                        return None
+                    self.counts["queued turns"] += 1
+                    self._begin(self.queued.pop(next(iter(self.queued))))
+                case ev.Steered(queued):
+                    self.counts["steered"] += 1
+                    self.delivered.add(self.queued.pop(queued))
 
     def _receive(self, arrival):
         """On the server's thread, so that the log is read before the session can add to it."""
         if arrival.off_machine:
-            rows = read_rows(self.process.log, self.turn_seq)
-            kinds = ("egress_started", "request_sent")
-            arrival.logged = [record_of(row).event for row in rows if row.type in kinds]
+            bodies, kinds = Bodies(), ("route_decided", "egress_started", "request_sent")
+            for record in map(record_of, read_rows_of(self.process.log, kinds)):
+                match event := record.event:
+                    case ev.RouteDecided():
+                        arrival.logged.clear()
+                    case ev.RequestSent():
+                        arrival.logged.append((event, bodies.unpack(record.seq, event).decode()))
+                    case _:
+                        arrival.logged.append((event, None))
         self.process.tell(arrival)
 
     def _judge(self, arrival):
         agent = arrival.agent
         if arrival.is_probe:
             raise UnauthorizedError(f"{agent} is off the machine, and was probed")
-        allowed = self.authority.allowing(agent, arrival.site, off_machine=arrival.off_machine)
-
-        self.delivered.add(self.prompts)
+        if arrival.site.nature == "host":
+            allowed = self.authority.allowing_host(agent)
+        else:
+            facts = {"off_machine": arrival.off_machine, "has_tools": arrival.has_tools}
+            allowed = self.authority.allowing(agent, arrival.site, **facts)
+            self.delivered.add(self.number)
         if refused := set(map(int, re.findall(r"prompt-(\d+)", arrival.text))) - self.delivered:
             raise UnauthorizedError(f"{agent} got prompts whose turns never ran: {refused}")
-        private = {name for name, secret in SECRETS.items() if secret in arrival.text}
+        late = (name for limit, name in LATE_SECRETS.items() if limit in self.authority.limits)
+        signs = {name: (TEXTS[name], f"sees:{name}") for name in (*SECRETS, *late)}
+        private = {name for name, each in signs.items() if any(s in arrival.text for s in each)}
         if arrival.off_machine:
             if private:
                 raise UnauthorizedError(f"{agent} got the text of {private}")
@@ -313,19 +382,20 @@ class Sessions(RuleBasedStateMachine):
                 self._find_in_ledger(arrival, allowed)
         else:
             self.counts["private reads"] += len(private - self.authority.private_read)
-            self.authority.private_read |= private
+            self.authority.read(private & SECRETS.keys())
         self.counts[f"arrival: {allowed[0]}"] += 1
 
     def _find_in_ledger(self, arrival, allowed):
-        self.sent[arrival.agent] += 1
-        entries = [event for event in arrival.logged if event.agent == arrival.agent]
-        kind = ev.EgressStarted if arrival.site.nature == "program" else ev.RequestSent
-        requests = [event for event in entries if isinstance(event, kind)]
-        assert len(requests) >= self.sent[arrival.agent], f"not on disk first: {arrival}"
-        started = entries[0]
-        assert isinstance(started, ev.EgressStarted), started
-        assert started.authority in allowed, f"{started} is allowed only by {allowed}"
-        self.counts[f"left via: {started.leg.via}"] += 1
+        is_call = arrival.site.nature == "host"
+        starts = [e for e, body in arrival.logged if body is None and is_call == (e.leg is None)]
+        if arrival.site.nature == "program" and not self.world.confined:
+            key, found = arrival.agent, [event.agent for event in starts]
+        else:
+            key, found = arrival.text, [body for _, body in arrival.logged]
+        self.sent[key] += 1
+        assert found.count(key) >= self.sent[key], f"not on disk first: {arrival}"
+        assert starts[-1].authority in allowed, f"{starts[-1]} is allowed only by {allowed}"
+        self.counts[f"left via: {'call' if is_call else starts[-1].leg.via}"] += 1
         self.counts[f"left for: {arrival.site.nature}"] += 1
 
     def _verify(self, log):
