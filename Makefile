@@ -56,9 +56,10 @@ test-programs: .venv/.test $(PROGRAMS)
 	$(OFFLINE) $(BIN)/pytest -m real -n 3 --dist loadfile --ignore tests/real/test_packaging.py
 
 # The long forms of tests that also run, briefly, in `test` and `test-real`.
-soak: .venv/.test
-	MACHINE_STEPS=100000 $(SOAK) tests/reliability/test_machine.py -k nobody -s
+soak: .venv/.test $(PROGRAMS)
+	MACHINE_STEPS=100000 $(SOAK) tests/reliability/test_machine.py -k nobody -m '' -s
 	KILLS=200 $(SOAK) tests/reliability/test_kills.py -k loses_nothing -m real
+	KILLS=200 $(OFFLINE) $(SOAK) tests/real/test_engine_kills.py -m real
 	GARBLES=5000 $(SOAK) tests/reliability/test_faults.py -k damaged -m real -rP
 	SAYSO_FUZZ_SCALE=50 SAYSO_FUZZ_SEED=1 $(SOAK) tests/reliability/fuzz -m ''
 

@@ -15,6 +15,8 @@ else:
 
 MAX_BODY_BYTES: Final = 64_000_000
 
+_MAX_VALUES: Final = 2_000_000
+"""A tiny value takes some twenty times its size in memory."""
 _GZIP_OR_ZLIB: Final = 47
 _JSON_STARTS: Final = ("{", "[", '"')
 
@@ -24,18 +26,17 @@ def readable(body: bytes, encoding: str = "", *, frame: bool = True) -> str:
 
 
 def texts_in(body: bytes, encoding: str = "", *, frame: bool = True) -> list[str]:
-    """Each once. ValueError for a body that cannot be unpacked.
+    """Each once. ValueError for a body that cannot be unpacked, or has too many values.
 
     With no `frame`, a request to a model gives only its strings, and not the JSON around them.
     """
     text = _unpacked(body, encoding).decode(errors="replace")
     if not frame:
-        with suppress(ValueError, RecursionError):
-            match json.loads(text):
-                case {"model": str()} as request:
-                    return [*dict.fromkeys(_strings(request))]
-                case _:
-                    pass
+        match _parsed(text):
+            case {"model": str()} as request:
+                return [*dict.fromkeys(_strings(request))]
+            case _:
+                pass
     return [*dict.fromkeys(_unescaped(text))]
 
 
@@ -51,6 +52,18 @@ def _unpacked(body: bytes, encoding: str) -> bytes:
             if reader.eof and not reader.unused_data:
                 return data
     raise ValueError(f"its body is not {encoding[:20]} that sayso can unpack, or is too large")
+
+
+def _parsed(text: str) -> object:
+    """None if it is not JSON."""
+    if not text.lstrip().startswith(_JSON_STARTS):
+        return None
+    if sum(map(text.count, ",[{")) > _MAX_VALUES:
+        raise ValueError(f"its body is JSON of more than {_MAX_VALUES:,} values")
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError):
+        return None
 
 
 def _unescaped(text: str) -> Iterator[str]:
@@ -70,9 +83,7 @@ def _strings(value: object) -> Iterator[str]:
         match value := pending.pop():
             case str():
                 yield value
-                if value.lstrip().startswith(_JSON_STARTS):
-                    with suppress(ValueError, RecursionError):
-                        pending.append(json.loads(value))
+                pending.append(_parsed(value))
             case list():
                 pending += reversed(cast(list[object], value))
             case dict():

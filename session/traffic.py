@@ -39,6 +39,8 @@ class Traffic:
         self._services, self._turn, self._permits, self._stop = services, turn, permits, stop
         self._answers: dict[str, Permit | None] = {}
         self._asking = anyio.Lock()
+        self._searching = anyio.CapacityLimiter(1)
+        """A small body can unpack to the limit, so only one is open at a time."""
         self._forbidden: set[str] = set()
         self._api = ""
         self._knows_secrets = False
@@ -68,7 +70,7 @@ class Traffic:
         async with self._refusing():
             if (permit := await self._permit(request.destination)).egress is None:
                 return
-            if files := await run_sync(self._private_files_in, request):
+            if files := await run_sync(self._private_files_in, request, limiter=self._searching):
                 event = RequestStopped(self._turn.leg.agent, request.destination, files)
                 await self._services.journal.commit(event)
                 reason = traffic_policy.stopped(event)
@@ -135,7 +137,8 @@ class Traffic:
         try:
             texts = texts_in(request.body, request.encoding, frame=not is_api)
         except ValueError as error:
-            raise RefusedError(f"sayso stopped this request: {error}.", 415) from error
+            cause = error.with_traceback(None)  # Its frames hold the unpacked body.
+            raise RefusedError(f"sayso stopped this request: {error}.", 415) from cause
         if not self._knows_secrets:
             workspace.secrets.refresh(history=True)
             self._knows_secrets = True

@@ -4,12 +4,10 @@ A point is an event and a pause after it, so the kills spread over the work and 
 start-up. A seed fixes the point, but not how far the process has come by then.
 """
 
-import os
 import random
 import signal
 from collections import Counter
 from contextlib import aclosing, suppress
-from pathlib import Path
 
 import anyio
 import pexpect
@@ -21,14 +19,13 @@ from sayso.config import find_home
 from sayso.session.attach.address import is_live
 from sayso.session.attach.guest import attach
 from sayso.tools.replay.logs import select
-from sayso.tools.replay.verify import verify
+from support.kills import SEEDS, kill, survivors, verified_records
 from support.model import call
 from support.session import live, of, script, stored, turn
 
 pytestmark = pytest.mark.real
 
-SEEDS = range(int(os.environ.get("KILLS", 4)))
-EVENTS = {True: 50, False: 55}
+EVENTS = {True: 54, False: 59}
 """How many events the whole run logs, with a sandbox and without."""
 SHOWN_FOR = {
     "Allow? [y/N]": ev.PermissionRequest,
@@ -122,42 +119,6 @@ class Run:
             async for update in link.updates():
                 if isinstance(update, ev.Record):
                     yield update
-
-
-async def kill(pid, pause):
-    await anyio.sleep(pause)
-    with suppress(ProcessLookupError):
-        os.kill(pid, signal.SIGKILL)
-
-
-def processes_of(user):
-    """The processes that work in this test's project, and so were started by it."""
-    found = {}
-    for folder in Path("/proc").glob("[0-9]*"):
-        with suppress(OSError):
-            # Not by its environment, which reads as empty in the middle of an exec.
-            if (folder / "cwd").readlink() == user.project and int(folder.name) != os.getpid():
-                found[int(folder.name)] = (folder / "cmdline").read_bytes()
-    return found
-
-
-async def survivors(user):
-    """One look can miss a process that is forking, or changing its root, so it takes several."""
-    with anyio.move_on_after(10):
-        quiet = 0
-        while quiet < 10:
-            quiet = 0 if processes_of(user) else quiet + 1
-            await anyio.sleep(0.02)
-        return {}
-    for pid in (found := processes_of(user)):
-        await kill(pid, 0)
-    return found
-
-
-def verified_records():
-    [log] = select(find_home().sessions, None)
-    assert verify(log).problem is None
-    return list(log.records())
 
 
 @pytest.mark.parametrize("sandboxed", [True, False])

@@ -4,6 +4,7 @@ Every process runs under a cap on its memory, and endless input is far more than
 `-rP`, pytest shows each peak.
 """
 
+import gzip
 import json
 import os
 import socket
@@ -17,10 +18,11 @@ import pytest
 
 from sayso import events as ev
 from sayso.config import find_home
+from sayso.core.sent_text import MAX_BODY_BYTES, zstd
 from sayso.session.attach.address import socket_path
 from sayso.session.attach.guest import attach
 from sayso.surfaces.share import share
-from support.http import Response
+from support.http import FakeServer, Response
 from support.model import call, delta
 from support.session import live, of, script, stored
 from support.user import SAYSO
@@ -357,3 +359,54 @@ def test_an_endless_line_of_an_export_is_refused(user):
     with capped(user, "replay", "verify", path) as sayso:
         assert b"longer than 64,000,000 bytes" in sayso.stdout.read()
     assert sayso.returncode == 1
+
+
+# The relay
+
+
+class Sink(FakeServer):
+    def respond(self, request):
+        return Response(200, "")
+
+
+def upload(user, *sources, options=""):
+    """What a confined program is answered for each body, which it sends all at once."""
+    for name in ("bwrap", "curl", "head", "tr"):
+        user.install(name)
+    with Sink() as sink:
+        curl = f"curl -so /dev/null -w '%{{http_code}} ' -T - {options} {sink.origin}/up"
+        line = "".join(f"{source} | {curl} & " for source in sources) + "wait"
+        user.configure(
+            agents={"local": script(line, egress="cloud", hosts=[f"127.0.0.1:{sink.port}"])}
+        )
+        return run(user).text.split(), [len(request.body) for request in sink.requests]
+
+
+def letters(size):
+    return f"head -c {size} /dev/zero | tr '\\0' x"
+
+
+def test_the_relay_takes_a_body_just_under_its_limit(user):
+    assert upload(user, letters(MAX_BODY_BYTES)) == (["200"], [MAX_BODY_BYTES])
+
+
+def test_the_relay_refuses_floods(user):
+    answers, arrived = upload(user, *[letters(FLOOD_MB * MB)] * 4)
+    assert ("200" in answers, arrived) == (False, [])
+
+
+@pytest.mark.parametrize("compress", [gzip.compress, zstd.compress], ids=["gzip", "zstd"])
+@pytest.mark.parametrize(("excess", "answer"), [(0, "200"), (100 * MB, "415")])
+def test_the_limit_is_on_what_a_body_unpacks_to(user, compress, excess, answer):
+    (user.project / "body").write_bytes(compress(b"x" * (MAX_BODY_BYTES - 1 + excess)))
+    encoding = "gzip" if compress is gzip.compress else "zstd"
+    answers, arrived = upload(user, *["cat body"] * 6, options=f"-H 'Content-Encoding: {encoding}'")
+    assert (answers, len(arrived)) == ([answer] * 6, 6 * (answer == "200"))
+
+
+def test_a_body_of_countless_tiny_values_is_refused(user):
+    (user.project / "body").write_bytes(
+        gzip.compress(b'["\\n"' + b",[]" * (MAX_BODY_BYTES // 4) + b"]")
+    )
+    answers, _ = upload(user, "cat body", options="-H 'Content-Encoding: gzip'")
+    assert answers == ["415"]
