@@ -4,7 +4,7 @@ import gc
 
 
 def main() -> None:
-    gc.set_threshold(50_000)
+    gc.set_threshold(200_000)
     try:
         from .cli.main import main as run_command
 

@@ -12,6 +12,7 @@ from posixpath import basename
 from typing import Final, NamedTuple
 
 from ..events import Used
+from ..patterns import regex
 from ..workspace.outline import language_of, syntax_errors
 from . import clues
 from .project import Project
@@ -20,11 +21,11 @@ from .splice import Splice, Target, place, renames
 
 EDITS: Final = ("edit_file", "write_file")
 
-_FENCE: Final = re.compile(r"( {0,8})(`{3,})([^`]*)")
-_PAIR: Final = re.compile(r"<{5,9} SEARCH\n(.*?)\n={5,9}\n(.*?)\n?>{5,9} REPLACE", re.DOTALL)
-_HUNK: Final = re.compile(r"^(?:@@|--- |\+\+\+ |diff |index ).*\n", re.MULTILINE)
-_HEADING: Final = re.compile(r"(?:#|//|--) *(?:[Ff]ile:)? *([\w./-]*\.\w+)(?::[\d-]+)? *\n")
-_IS_LIST: Final = re.compile(r"\.(md|rst|txt)$|(^|/)\.\w*ignore$")
+_FENCE: Final = regex(r"( {0,8})(`{3,})([^`]*)")
+_PAIR: Final = regex(r"<{5,9} SEARCH\n(.*?)\n={5,9}\n(.*?)\n?>{5,9} REPLACE", re.DOTALL)
+_HUNK: Final = regex(r"^(?:@@|--- |\+\+\+ |diff |index ).*\n", re.MULTILINE)
+_HEADING: Final = regex(r"(?:#|//|--) *(?:[Ff]ile:)? *([\w./-]*\.\w+)(?::[\d-]+)? *\n")
+_IS_LIST: Final = regex(r"\.(md|rst|txt)$|(^|/)\.\w*ignore$")
 """Files to whose end any line can be added."""
 _NOT_A_FILE: Final = frozenset({"bash", "sh", "shell", "console", "output"})
 _MAX_BLOCKS: Final = 20

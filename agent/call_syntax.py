@@ -13,6 +13,7 @@ from typing import Any, Final, NamedTuple, TypeAlias
 import msgspec
 from msgspec import Struct
 
+from ..patterns import regex
 from . import notations
 from .near_misses import tool_named
 from .notations import Cursor
@@ -22,7 +23,7 @@ Schemas: TypeAlias = Mapping[str, Mapping[str, Any]]
 
 
 def _any_of(*patterns: str) -> re.Pattern[str]:
-    return re.compile("|".join(f"(?:{pattern})" for pattern in patterns))
+    return regex("|".join(f"(?:{pattern})" for pattern in patterns))
 
 
 _NAME: Final = r"([A-Za-z_][\w.-]{0,127}+)"
@@ -66,17 +67,17 @@ _CLOSER: Final = _any_of(
     r"<[\w|｜▁]*(?i:end|suffix|/tool)[\w|｜▁]*>",
     r"\)",
 )
-_FENCE: Final = re.compile(r"```(?:json|xml)?(?![\w`])")
-_FENCE_END: Final = re.compile(r"```(?![\w`])")
-_LIST: Final = re.compile(r"\[")
-_COMMA: Final = re.compile(r"[,;]")
-_LIST_END: Final = re.compile(r"\]")
-_OBJECT: Final = re.compile(r"\{")
-_FIRST_KEY: Final = re.compile(
+_FENCE: Final = regex(r"```(?:json|xml)?(?![\w`])")
+_FENCE_END: Final = regex(r"```(?![\w`])")
+_LIST: Final = regex(r"\[")
+_COMMA: Final = regex(r"[,;]")
+_LIST_END: Final = regex(r"\]")
+_OBJECT: Final = regex(r"\{")
+_FIRST_KEY: Final = regex(
     r"""["'](?:name|type|id|function|tool\w*|action|arguments|parameters)["']"""
 )
-_NAMED: Final = re.compile(r"""["'](?:tool_)?name["']\s*:\s*["']([\w.-]+)["']""")
-_BROKEN_END: Final = re.compile(rf"</[\w:]*{_CALL_WORD}s?>")
+_NAMED: Final = regex(r"""["'](?:tool_)?name["']\s*:\s*["']([\w.-]+)["']""")
+_BROKEN_END: Final = regex(rf"</[\w:]*{_CALL_WORD}s?>")
 
 _MAX_MARKERS: Final = 8
 _NAME_KEYS: Final = ("name", "tool_name", "tool", "function", "action")

@@ -11,12 +11,13 @@ from typing import Final, Self
 
 from msgspec import Struct
 
+from ..patterns import regex
 from . import call_syntax
 from .call_syntax import OPENING_WORDS, Schemas, TextCall, Written
 from .intent import leads_to_a_call, leads_to_an_example
 from .notations import Cursor
 
-SENTENCE_GOES_ON: Final = re.compile(r" [a-z]|[.,;:)`'\"]")
+SENTENCE_GOES_ON: Final = regex(r" [a-z]|[.,;:)`'\"]")
 """After a tag or a call, this shows that it is being talked about."""
 
 _CONTEXT: Final = 400
@@ -27,11 +28,11 @@ _MAX_REPEATS: Final = 3
 _DOUBT: Final = 300
 """How long prose may go on after a call, and still prove by a closing tag to be reasoning."""
 
-_PROSE: Final = re.compile(r"\n|\s[^\S\n]*|.[^<\[{\n]*")
-_FENCE: Final = re.compile(r"[ \t]*(?:```|~~~)")
-_BREAK: Final = re.compile(r"(?:\A {0,3}|[.!:。](?<!e\.g\.)(?<!i\.e\.) ?)\Z")
+_PROSE: Final = regex(r"\n|\s[^\S\n]*|.[^<\[{\n]*")
+_FENCE: Final = regex(r"[ \t]*(?:```|~~~)")
+_BREAK: Final = regex(r"(?:\A {0,3}|[.!:。](?<!e\.g\.)(?<!i\.e\.) ?)\Z")
 _SPECIAL_TOKENS: Final = ("<|", "<｜", "[TOOL_")
-_RESULT: Final = re.compile(
+_RESULT: Final = regex(
     r"[<\[][\w▁|｜]*(?:respon|result|output|observ)[\w▁|｜]*[>\]]|Observation:", re.IGNORECASE
 )
 _ENCLOSING: Final = ("call>", "calls>", "[", "{")

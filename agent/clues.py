@@ -3,11 +3,13 @@
 import re
 from typing import Final, NamedTuple
 
+from ..patterns import regex
+
 _NAME: Final = r"[A-Za-z_$][\w$]{0,80}"
 _PATH: Final = r"(?<![\w./+-])(?P<path>[\w./+-]{0,300}\.[A-Za-z]\w{0,9})"
-_FRAME: Final = re.compile(_PATH + r"""(?:", line |[:(]|\ line\ )(?P<line>\d{1,7})\b""")
-_FILE: Final = re.compile(_PATH + r"(?![\w(])|\b(?P<bare>[A-Z]{5,}|[A-Z][a-z]+file)\b")
-_CODE_WORD: Final = re.compile(
+_FRAME: Final = regex(_PATH + r"""(?:", line |[:(]|\ line\ )(?P<line>\d{1,7})\b""")
+_FILE: Final = regex(_PATH + r"(?![\w(])|\b(?P<bare>[A-Z]{5,}|[A-Z][a-z]+file)\b")
+_CODE_WORD: Final = regex(
     rf"""`(?:[\w.]*\.)?({_NAME})(?:\([^`]*\))?`
        | \b({_NAME})\(
        | \b(?:function|method|class|type|struct|constant|variable|rename)\s+(?!the\b)(?=({_NAME}))
@@ -15,11 +17,11 @@ _CODE_WORD: Final = re.compile(
     """,
     re.VERBOSE,
 )
-_MAKES: Final = re.compile(
+_MAKES: Final = regex(
     r"\b(?:create|add|write|make|generate|new|save|put)\b(?=((?: +\S{1,300}){1,5}))", re.IGNORECASE
 )
-_USE: Final = re.compile(rf"(\.?)(?<![\w$])({_NAME})(\s*\()?")
-_WORDING: Final = re.compile(r"""(?<!f)"[^"\n]*"|(?<!f)'[^'\n]*'|(?:#|//) .*""")
+_USE: Final = regex(rf"(\.?)(?<![\w$])({_NAME})(\s*\()?")
+_WORDING: Final = regex(r"""(?<!f)"[^"\n]*"|(?<!f)'[^'\n]*'|(?:#|//) .*""")
 _OPERATORS: Final = {
     "<=": "__le__",
     ">=": "__ge__",
@@ -33,8 +35,8 @@ _OPERATORS: Final = {
     "in": "__contains__",
 }
 """A test calls these methods with no sign of their names."""
-_BUILT_IN: Final = re.compile(r"(?<![\w.])(hash|len|str|repr|iter|next|bool|int|abs|format)\(")
-_SUBSCRIPT: Final = re.compile(r"[\w)\]]\[")
+_BUILT_IN: Final = regex(r"(?<![\w.])(hash|len|str|repr|iter|next|bool|int|abs|format)\(")
+_SUBSCRIPT: Final = regex(r"[\w)\]]\[")
 
 
 class Frame(NamedTuple):

@@ -6,6 +6,7 @@ from typing import Final
 from msgspec import Struct
 
 from ..events import Delta
+from ..patterns import regex
 from .calls import SENTENCE_GOES_ON, ToolCallParser
 
 _THINKING: Final = {
@@ -38,7 +39,7 @@ _TURN_ENDS: Final = (
 )
 _PAIRS: Final = {**_THINKING, "<s>": "</s>"}
 _TAGS: Final = (*_PAIRS, *_PAIRS.values(), *_FRAMING, *_TURN_ENDS)
-_TAG: Final = re.compile("|".join(map(re.escape, _TAGS)))
+_TAG: Final = regex("|".join(map(re.escape, _TAGS)))
 _BEGINNINGS: Final = frozenset(tag[:size] for tag in _TAGS for size in range(1, len(tag)))
 _LONGEST: Final = max(map(len, _TAGS))
 

@@ -3,10 +3,12 @@
 import re
 from typing import Final
 
+from ..patterns import regex
+
 _TAIL: Final = 400
-_SENTENCE_END: Final = re.compile(r"(?<=[.!?])\s+|\n")
-_STEPS: Final = re.compile(r"(?:\n+[ \t]*(?:\d+[.)]|[-*]) [^\n]*)+\Z")
-_INTENT: Final = re.compile(
+_SENTENCE_END: Final = regex(r"(?<=[.!?])\s+|\n")
+_STEPS: Final = regex(r"(?:\n+[ \t]*(?:\d+[.)]|[-*]) [^\n]*)+\Z")
+_INTENT: Final = regex(
     r"\b(?:let me|let['’]s|let us|(?:I|we)(?:['’]ll| will| shall| need to| must| have to)"
     r"|I should|I(?:['’]m| am)(?: now)? (?:going|about) to)"
     r"(?:,? (?:now|first|next|then|also|just|quickly|need to|have to|go ahead and|try to))*,? "
@@ -15,16 +17,16 @@ _INTENT: Final = re.compile(
     r"(?:read|open|check|look|search|runn|call|edit|writ|fix|updat)ing\b.*(?::|\.\.\.|…)$",
     re.IGNORECASE,
 )
-_NO_ACTION: Final = re.compile(
+_NO_ACTION: Final = regex(
     r"know|not|never|be|leave|stop|wait|keep|remember|assume|say|note|mention|point|admit"
     r"|explain|summari[sz]e|recap|clarify|answer|gladly|happily",
     re.IGNORECASE,
 )
-_UP_TO_THE_USER: Final = re.compile(
+_UP_TO_THE_USER: Final = regex(
     r"\?$|\b(?:(?:if|once|when|unless|after|until) you|let me know|tell me|please|next time)\b",
     re.IGNORECASE,
 )
-_EXAMPLE: Final = re.compile(
+_EXAMPLE: Final = regex(
     r"\b(?:examples?(?![./_-]\w)|e\.g|for instance|like (?:this|so)|looks? like"
     r"|(?:you|one|I) (?:would|could)|you can)\b",
     re.IGNORECASE,

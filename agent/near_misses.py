@@ -13,6 +13,7 @@ from typing import Any, Final, TypeAlias, TypeVar
 import msgspec
 
 from ..core.text import one_line
+from ..patterns import regex
 
 Arguments: TypeAlias = dict[str, Any]
 _T = TypeVar("_T")
@@ -40,7 +41,7 @@ _TOOLS: Final = _index(
 )
 _EDITORS: Final = _index(editor="str_replace_editor str_replace_based_edit_tool text_editor")
 """These tools take the name of the real one as their `command`."""
-_NAMESPACE: Final = re.compile(r"^(?:functions?|tools?|default_api|container|repo_browser)[.:/]")
+_NAMESPACE: Final = regex(r"^(?:functions?|tools?|default_api|container|repo_browser)[.:/]")
 
 _PATH: Final = "file_path file filename target_file absolute_path relative_path"
 _FOLDER: Final = "dir directory folder dir_path directory_path target_directory"
@@ -96,7 +97,7 @@ _ALREADY_SO: Final[Arguments] = {
 """Arguments that ask, with this value, for what the tools do anyway."""
 _WRAPPERS: Final = {"arguments", "parameters", "args", "input"}
 _APPENDS: Final = {"a": True, "append": True, "w": False, "write": False, "overwrite": False}
-_OPERATOR: Final = re.compile(r"\d?[|&;<>]+\d?")
+_OPERATOR: Final = regex(r"\d?[|&;<>]+\d?")
 _MIN_MILLISECONDS: Final = 5_000
 """Some agents count `timeout` in seconds and some in milliseconds. From here on it is clear."""
 

@@ -13,8 +13,10 @@ from typing import Any, Final, TypeAlias
 
 from msgspec import Struct
 
-_SPACE: Final = re.compile(r"\s*")
-_PART_OF_A_TOKEN: Final = re.compile(r"<[^>\n]{0,200}|[^\s<]\S{0,200}|")
+from ..patterns import regex
+
+_SPACE: Final = regex(r"\s*")
+_PART_OF_A_TOKEN: Final = regex(r"<[^>\n]{0,200}|[^\s<]\S{0,200}|")
 
 Properties: TypeAlias = Mapping[str, Any]
 """The JSON schema of each of a tool's arguments, in their order."""
@@ -24,7 +26,7 @@ UNREADABLE: Final = (ValueError, TypeError, SyntaxError, RecursionError, MemoryE
 
 # Small models put real line breaks in their strings, which only this decoder can forgive.
 _JSON: Final = json.JSONDecoder(strict=False)
-_LEXEME: Final = re.compile(
+_LEXEME: Final = regex(
     r"""(?P<open>[(\[{])|(?P<close>[)\]}])
     |(?P<fence><escape>|<\|"\|>)(?P<fenced>.*?)(?P=fence)
     |(?P<quote>"{3}|'{3}|(?!"{3}|'{3})["'])(?:\\.|(?!(?P=quote))[^\\])*+(?P=quote)
@@ -41,9 +43,9 @@ _PAIRS: Final = [
         (r"<arg_key>\s*([\w.-]+)\s*</arg_key>\s*<arg_value>", "</arg_value>"),
     )
 ]
-_HALF_A_PAIR: Final = re.compile(r"<arg_key>[^<]{0,200}(?:</arg_key>\s*)?(?:<[^>\n]{0,20})?\Z")
-_ELEMENT: Final = re.compile(r"<(\w+)>")
-_CLOSING_TAG: Final = re.compile(r"</[\w:｜]+>")
+_HALF_A_PAIR: Final = regex(r"<arg_key>[^<]{0,200}(?:</arg_key>\s*)?(?:<[^>\n]{0,20})?\Z")
+_ELEMENT: Final = regex(r"<(\w+)>")
+_CLOSING_TAG: Final = regex(r"</[\w:｜]+>")
 
 
 class Cursor(Struct):

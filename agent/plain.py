@@ -6,6 +6,7 @@ from typing import Final
 from msgspec.structs import replace
 
 from ..core.handoff import Brief, task_text
+from ..patterns import regex
 from .messages import Style
 
 _SYSTEM: Final = """\
@@ -25,14 +26,14 @@ _CHANGE: Final = (
 _REPLY_TOKENS: Final = 1_500
 _TEMPERATURE: Final = 0.2
 
-_ASKS: Final = re.compile(
+_ASKS: Final = regex(
     r"\A\W*(explain|describe|show|tell|what|where|which|why|how|review|summari[sz]e)\b"
     r"|[?\N{FULLWIDTH QUESTION MARK}]\s*\Z"
     r"|\b(do not|don't|without) (chang|edit|modif|touch)\w* (any|the code|the file|it\b)"
     r"|\b(propose|suggest|give (me )?an example)\b",
     re.IGNORECASE,
 )
-_REQUESTS: Final = re.compile(
+_REQUESTS: Final = regex(
     r"\b(can|could|would|will) you (please )?"
     r"(?!please|explain|describe|show|tell|review|suggest|propose|give)",
     re.IGNORECASE,

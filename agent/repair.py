@@ -15,6 +15,7 @@ from typing import Final
 from ..core.check_output import gist
 from ..core.endings import is_test_file
 from ..core.handoff import Brief, Excerpt, advice_text, attachment_text, excerpt_text
+from ..patterns import regex
 from ..workspace.outline import outline
 from .blocks import edit_call
 from .context_window import tokens_in
@@ -30,7 +31,7 @@ _ASK_FOR_LINE: Final = (
 _ASK_FOR_FUNCTION: Final = (
     "Say in one sentence what the bug is. Then give the fixed function in a code block, and stop."
 )
-_LINE_FIX: Final = re.compile(
+_LINE_FIX: Final = regex(
     r"Wrong line\W*?`([^`\n]+)`\W*Corrected line\W*?`([^`\n]+)`", re.IGNORECASE
 )
 _FUNCTION_GRAMMAR: Final = r"""
@@ -45,7 +46,7 @@ _SENTENCE_TOKENS: Final = 150
 _MAX_GUESSES: Final = 3
 """At one line, before the model is made to look at the others."""
 _MAX_SLIP_LINES: Final = 60
-_NOTHING_TO_FIX: Final = re.compile(r"(#|//|/?\*|@).*|\W*(else|try|finally|end|do)?\W*|.*`.*")
+_NOTHING_TO_FIX: Final = regex(r"(#|//|/?\*|@).*|\W*(else|try|finally|end|do)?\W*|.*`.*")
 
 
 def can_repair(brief: Brief) -> bool:

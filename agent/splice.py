@@ -14,15 +14,16 @@ from typing import Final, NamedTuple
 
 from msgspec import Struct
 
+from ..patterns import regex
 from ..workspace.outline import Definition, functions
 
 _ALIKE: Final = 0.7
 _MAX_PAIRS: Final = 40_000
 _MAX_REPLACED_GAP: Final = 3
-_IMPORT: Final = re.compile(r"import |from [\w.]+ import |use [\w:]|#include |using [\w.]+;")
-_SUBJECT: Final = re.compile(r"""(?:(?:const|let|var|export) )*[\w.-]+(?:\(["'][^"']*)?""")
+_IMPORT: Final = regex(r"import |from [\w.]+ import |use [\w:]|#include |using [\w.]+;")
+_SUBJECT: Final = regex(r"""(?:(?:const|let|var|export) )*[\w.-]+(?:\(["'][^"']*)?""")
 """What a line is about. Lines that differ in it are two settings or calls, however alike."""
-_ELLIPSIS: Final = re.compile(r"\W*(\.\.\.|…).*")
+_ELLIPSIS: Final = regex(r"\W*(\.\.\.|…).*")
 
 
 class Splice(NamedTuple):

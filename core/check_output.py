@@ -7,15 +7,16 @@ progress, warnings and frames that repeat.
 import re
 from typing import Final
 
+from ..patterns import regex
 from .text import clip
 
 _WIDTH: Final = 200
-_ASIDES: Final = re.compile(
+_ASIDES: Final = regex(
     r"^=+ (?:warnings summary|slowest .*|tests coverage) =+\n(?:(?!=).*\n)*"
     r"|^=+ test session starts =+\n(?:(?![=_!]).*\n)*",
     re.MULTILINE,
 )
-_NOISE: Final = re.compile(
+_NOISE: Final = regex(
     r"""[\sE]*[\^~|?+_ -]*                       # blank, or marks under a line
       | (\S+\ )?[.FEsxX]+\s*(\[\s*\d+%\])?       # a row of progress
       | \s*(ok|PASS(ED)?|--- PASS:|=== RUN|[✓✔√])\s.* | .*\s(PASSED\s.*|\.\.\.\ ok)
@@ -24,7 +25,7 @@ _NOISE: Final = re.compile(
       | .*\(node:internal/.* | \s*at\ node:.*""",
     re.VERBOSE,
 )
-_RULED: Final = re.compile(r"^_{3,} (.*) _{3,}$")
+_RULED: Final = regex(r"^_{3,} (.*) _{3,}$")
 
 
 def gist(output: str, limit: int) -> str:

@@ -5,34 +5,33 @@ import shlex
 from typing import Final
 
 from ..events.policy import is_loopback
+from ..patterns import regex
 from .hosts import host_of, named_in
 
 _WORD: Final = r"""(?:'[^']*'|"[^"$`\\]*"|[^\s;&|()<>"'\\$`{}#])++"""
-_PLAIN: Final = re.compile(rf"(?:{_WORD}|[ \t]|&&|[;|\n])*+")
-_SIMPLE: Final = re.compile(rf"(?:{_WORD}|[ \t])++")
+_PLAIN: Final = regex(rf"(?:{_WORD}|[ \t]|&&|[;|\n])*+")
+_SIMPLE: Final = regex(rf"(?:{_WORD}|[ \t])++")
 _QUOTED: Final = r"""'[^']*'|"(?:\\.|[^"\\])*"|\\."""
-_IDIOM: Final = re.compile(
+_IDIOM: Final = regex(
     r""""\$\(cat <<'(?P<end>\w+)'\n(?P<text>(?:(?!(?P=end)).*\n)*)(?P=end)\n\)\""""
     rf"|(?P<quoted>{_QUOTED})| 2>&1(?![^\s;&|])"
 )
 """The way in which models give a commit its message, and joined streams. Not inside quotes."""
-_DATA: Final = re.compile(
-    rf"""<<-?\s*['"]?(\w+)['"]?(.*\n)(?:.*\n)*?\t*\1$|{_QUOTED}""", re.MULTILINE
-)
-_RUNS_ITS_ARGUMENTS: Final = re.compile(
+_DATA: Final = regex(rf"""<<-?\s*['"]?(\w+)['"]?(.*\n)(?:.*\n)*?\t*\1$|{_QUOTED}""", re.MULTILINE)
+_RUNS_ITS_ARGUMENTS: Final = regex(
     r"(.*/)?((ba|z|da|fi)?sh|python[\d.]*|node|deno|bun|perl|ruby|php|awk|sed|find|xargs|env|sudo|su"
     r"|eval|exec|command|builtin|source|\.|time|timeout|nice|nohup|setsid|watch|ssh|npx|uvx|rm|dd"
     r"|curl|wget|nc|scp|rsync"
     r"|if|then|else|elif|do|while|until|for|case|!|\w+=.*)"
 )
-_GIT_WRITE: Final = re.compile(
+_GIT_WRITE: Final = regex(
     r"(?<![^\s;&|(/])git(?:\s+(?:-[cC]\s+\S+|--[\w-]+(?:=\S+)?))*+\s+"
     r"(add|commit|switch|checkout|restore|reset|merge|revert|cherry-pick|mv|rm"
     r"|apply --(cached|index)|stash(?!\s+(list|show))"
     r"|(branch|tag)(?= +(-[dDmMf]|-a \w|[\w\"'])))(?![\w-])"
 )
 _DAILY_GIT: Final = ("add", "commit", "switch", "stash", "status", "diff", "log", "show")
-_LOSES_WORK: Final = re.compile(r"--(am|di|fo|ou|ex)[\w=./-]*|-\w*[fC]\w*|drop|clear")
+_LOSES_WORK: Final = regex(r"--(am|di|fo|ou|ex)[\w=./-]*|-\w*[fC]\w*|drop|clear")
 
 
 def simple_commands(command: str) -> list[list[str]]:

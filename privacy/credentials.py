@@ -8,6 +8,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Final
 
+from ..patterns import regex
+
 _IN_HOME: Final = """
     .ssh .gnupg .password-store .pki .1password .vault-token .Xauthority .env
     .netrc .git-credentials .npmrc .yarnrc.yml .pypirc .pgpass .my.cnf .gem/credentials
@@ -36,7 +38,7 @@ _NAMED_BY: Final = """
 """
 
 # git refuses to run with a GIT_CONFIG_KEY_n missing, and those hold only the names of settings.
-_SECRET_NAME: Final = re.compile(
+_SECRET_NAME: Final = regex(
     r"""(?!GIT_CONFIG_KEY_\d+$)
       .*( (KEY|TOKEN|CREDENTIAL)S?(?![A-Z]) | SECRET | PASS(WORD|WD|PHRASE) | _PWD$
         | (?<![A-Z])(PASS|PAT|AUTH)(?![A-Z]) )

@@ -14,12 +14,13 @@ from msgspec.structs import replace
 
 from ..core.handoff import Attachment, Brief, within_budget
 from ..events import Asked, Changed, CheckFinished, Entry, Said, Tried, Used
+from ..patterns import regex
 from .secrets import Secrets
 
 MARK: Final = "[withheld"
 PRIVATE_TEXT: Final = f"{MARK}: private file]"
 
-_GIT_DIFF: Final = re.compile(
+_GIT_DIFF: Final = regex(
     r'^(?P<head>diff --(?:git "?\w/|cc )(?P<old>.+?)"?(?: "?\w/(?P<new>.+?)"?)?\n)'
     r"(?:(?!diff )[a-z].*\n){0,6}?--- .*\n(?:[-+ @\\].*\n?|\n(?=[-+ @]))*",
     re.MULTILINE,

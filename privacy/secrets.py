@@ -12,6 +12,7 @@ from typing import Final
 from urllib.parse import unquote
 
 from ..events import SaysoError
+from ..patterns import regex
 from ..textfile import decode, regular
 from .history import committed, git, store_of
 from .scan import survey
@@ -24,20 +25,20 @@ _SHORTEST: Final = 6
 _FEW: Final = 300
 """Below so many secrets, a search for each is quicker than a look at each piece of the text."""
 
-_QUOTED: Final = re.compile(r"""("(?:[^"\\]|\\.)*+"|'[^']*+')(\s*:)?""")
-_IN_URL: Final = re.compile(r"""://[^\s/:]*+:([^\s/"]+)@|\w:([^\s/"']{1,200})@[\w.-]*+[(:/]""")
-_KEY_OR_USER: Final = re.compile(
+_QUOTED: Final = regex(r"""("(?:[^"\\]|\\.)*+"|'[^']*+')(\s*:)?""")
+_IN_URL: Final = regex(r"""://[^\s/:]*+:([^\s/"]+)@|\w:([^\s/"']{1,200})@[\w.-]*+[(:/]""")
+_KEY_OR_USER: Final = regex(
     r"""(?:user(?:name)?|login)(?:=|["']:|:?\s)\W*+(\w+)"""
     r"""|(?<![a-z])([a-z]++)(?=\w{0,60}+["']?\s*[=:>])"""
 )
-_PASSWORD: Final = re.compile(
+_PASSWORD: Final = regex(
     r"""(?:pass(?:word|wd|phrase)?|pwd|secret|token|key)
         (?:["']?\s*[=:>]\s*["']?|(?<=password)\s+(?=\S+$))([^\s"'&;,<]+)
       | ^(?=(?:[^\s:]++:){4}(\S+)$)""",
     re.VERBOSE | re.IGNORECASE,
 )
 # A secret in a program's output or in a stray copy has leaked there. It was not published.
-_OUTPUT: Final = re.compile(
+_OUTPUT: Final = regex(
     r"(?<![a-z])logs?(?![a-z])|(~|(?<!readme)\.(txt|out|err|jsonl|har|dump|tmp|bak|old|orig))$",
     re.IGNORECASE,
 )

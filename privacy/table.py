@@ -13,12 +13,13 @@ from os.path import expanduser, isdir, lexists, normpath, realpath
 from pathlib import Path
 from typing import Final, TypeAlias
 
+from ..patterns import regex
 from .scan import PASSED_OVER, Survey, survey
 
 Patterns: TypeAlias = Iterable[tuple[str, Sequence[str]]]
 """Lists in .gitignore's syntax, each with the folder that it is relative to."""
 
-BUILT_IN: Final = re.compile(
+BUILT_IN: Final = regex(
     r"""(^|/)(
         \.env(?![^/]*\.(example|sample|template|dist|defaults?)$)[^/]*$
       | [^/]+\.(env|pem|key|p12|pfx|jks|keystore|kdbx|ppk|tfstate|tfstate\.backup|tfvars)$
@@ -28,8 +29,8 @@ BUILT_IN: Final = re.compile(
     )""",
     re.VERBOSE,
 )
-_FROM_A_WILDCARD_ON: Final = re.compile(r"[^/]*[*?\[\0].*")
-_NO_FILES: Final = re.compile(r"/((dev|proc|sys)(/.*)?)?")
+_FROM_A_WILDCARD_ON: Final = regex(r"[^/]*[*?\[\0].*")
+_NO_FILES: Final = regex(r"/((dev|proc|sys)(/.*)?)?")
 
 
 class Privacy:

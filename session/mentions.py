@@ -9,15 +9,16 @@ from msgspec import Struct
 from ..core.handoff import Attachment
 from ..core.text import MAX_IMAGE_BYTES, one_line
 from ..events import Image, SaysoError
+from ..patterns import regex
 from ..textfile import open_text, regular
 from ..workspace.files import legible
 from ..workspace.paths import Place, locate
 from .workspace import Workspace
 
-_MENTION: Final = re.compile(r'(?<!\S)@(?:"([^"\n]+)"|(\S+))')
-_FENCED: Final = re.compile(r"^(`{3,})[^`\n]*\n.*?^\1$", re.MULTILINE | re.DOTALL)
+_MENTION: Final = regex(r'(?<!\S)@(?:"([^"\n]+)"|(\S+))')
+_FENCED: Final = regex(r"^(`{3,})[^`\n]*\n.*?^\1$", re.MULTILINE | re.DOTALL)
 """What was piped in, or attached by an editor, is not the person's own word."""
-_LINES: Final = re.compile(r"(.+?)(?::|#L)(\d{1,9})(?:-L?(\d{1,9}))?")
+_LINES: Final = regex(r"(.+?)(?::|#L)(\d{1,9})(?:-L?(\d{1,9}))?")
 _MAX_MENTIONS: Final = 20
 _MAX_CHARS: Final = 50_000
 _MAX_NAMES: Final = 500

@@ -14,16 +14,15 @@ from ..agent.host import Servers
 from ..core.handoff import ToolSpec
 from ..core.tool_policy import ToolCall
 from ..events import SaysoError, ToolStatus
+from ..patterns import regex
 from ..textfile import open_text
 from ..workspace.paths import locate
 from .workspace import Workspace
 
 _TOOL: Final = "skill"
 _NAME: Final = r"[a-z][a-z0-9_-]{0,63}"
-_HEADER: Final = re.compile(r"\A---\n(.*?)\n---(?:\n|\Z)", re.DOTALL)
-_DESCRIPTION: Final = re.compile(
-    r"^description: *[>|]?-?(.*(?:\n +.*)*)", re.MULTILINE | re.IGNORECASE
-)
+_HEADER: Final = regex(r"\A---\n(.*?)\n---(?:\n|\Z)", re.DOTALL)
+_DESCRIPTION: Final = regex(r"^description: *[>|]?-?(.*(?:\n +.*)*)", re.MULTILINE | re.IGNORECASE)
 _HEAD_CHARS: Final = 4_000
 _MAX_CHARS: Final = 50_000
 _LISTING_CHARS: Final = 1_000

@@ -11,6 +11,8 @@ from typing import TYPE_CHECKING, Final
 
 from msgspec import Struct
 
+from ..patterns import regex
+
 if TYPE_CHECKING:
     from ast_grep_py import Rule, SgNode
 
@@ -51,8 +53,8 @@ _TYPES: Final = frozenset(
     )
 )
 _UNNAMED: Final = ("arrow_function", "function_expression")
-_DECLARED: Final = re.compile(r"([\w$]+)\s*(?:<[^(]*>\s*)?(?:[({:\n]|$)")
-_WORD: Final = re.compile(r"[\w$]+")
+_DECLARED: Final = regex(r"([\w$]+)\s*(?:<[^(]*>\s*)?(?:[({:\n]|$)")
+_WORD: Final = regex(r"[\w$]+")
 
 
 class Definition(Struct, frozen=True):

@@ -8,13 +8,15 @@ import re
 from difflib import SequenceMatcher
 from typing import Final
 
+from ..patterns import regex
+
 _DOTS: Final = r"(?:\.{3,}|\. \. \.|[…⋯⋮]+)"
 _COMMENT: Final = (
     r"""(?:\#(?![a-z]+\ *[<"(])|//|\{?/\*|<!--|<%[-#]|\(\*|\{[-#]|--\ |;|%|\"{3}|'{3})"""
 )
 _ASIDE: Final = rf"(?!\.{{3}}\w+\W*$)(?:{_DOTS}\ ?)?(?:[\w'-]+(?:\ [\w'-]+)*\ ?{_DOTS}?)?"
 """Mere words, as they might stand in brackets. `[...items]` is JavaScript."""
-_REMARK: Final = re.compile(
+_REMARK: Final = regex(
     rf"""(?:pass\ *|.*(?:[:{{]|{_DOTS})\ *)?{_COMMENT}.*  # a comment, alone or as a whole body
       | (?:[!*'"]|rem|::)\ .*                     # the rarer signs of a comment
       | [_*]*[(\[<]{_ASIDE}[)\]>][_*]*
@@ -23,13 +25,13 @@ _REMARK: Final = re.compile(
     """,
     re.VERBOSE | re.IGNORECASE,
 )
-_TRAILS_OFF: Final = re.compile(rf"^(?:pass)?\W*{_DOTS}|{_DOTS}\W*$")
+_TRAILS_OFF: Final = regex(rf"^(?:pass)?\W*{_DOTS}|{_DOTS}\W*$")
 _THINGS: Final = (
     r"(?:file|code|contents?|class(?:es)?|functions?|methods?|module|implementations?|logic|body"
     r"|lines|imports|tests|cases|fields|entries|items|rules|styles|routes|sections?|document|text"
     r"|config\w*|settings|definitions|helpers|handlers|components?|script)"
 )
-_LEAVES_OUT: Final = re.compile(
+_LEAVES_OUT: Final = regex(
     rf"""\b(?:
         un(?:changed|modified|touched|altered) | omitted | elided | snip(?:ped)? | brevity
       | truncated\W*$ | etc\W*$ | and\ so\ on | no\ (?:\w+\ )?changes? | not\ (?:changed|shown)

@@ -13,7 +13,9 @@ from glob import escape
 from pathlib import Path
 from typing import Final
 
-_READERS: Final = re.compile(
+from ..patterns import regex
+
+_READERS: Final = regex(
     r"(|\[|basename|cat|cd|cmp|cut|date|diff|dirname|du|echo|exit|false|grep|head|jq|ls|nl|od"
     r"|printf|pwd|realpath|rg|sha256sum|sleep|stat|tail|test|tr|true|wc|which)( .*)?"
     r"|git (blame|diff|grep|log|ls-files|rev-parse|show|status)(?!.* --output)( .*)?"
@@ -22,13 +24,13 @@ _READERS: Final = re.compile(
     r"|sed -n [\d,;p]+(?!.* -)( .*)?",
     re.DOTALL,
 )
-_WRITERS: Final = re.compile(r"chmod|chown|cp|ln|mkdir|mv|rm|rmdir|tee|touch|truncate")
+_WRITERS: Final = regex(r"chmod|chown|cp|ln|mkdir|mv|rm|rmdir|tee|touch|truncate")
 """They change only what they are given."""
 _WORD: Final = r"""(?:"[^"]*"|'[^']*'|\\.|[^\s;&|()<>"'\\])+"""
-_SIMPLE_COMMAND: Final = re.compile(rf"(?:{_WORD}|>[&|]|[<> \t])+")
-_REDIRECTION: Final = re.compile(rf"{_WORD}|>&[\d-](?!\w)|>[>&|]?\s*({_WORD})")
-_PATH_LIKE: Final = re.compile(r"[\w*-]*[./][\w./*-]*")
-_EXPANSION: Final = re.compile(r"[$`{#]|<<")
+_SIMPLE_COMMAND: Final = regex(rf"(?:{_WORD}|>[&|]|[<> \t])+")
+_REDIRECTION: Final = regex(rf"{_WORD}|>&[\d-](?!\w)|>[>&|]?\s*({_WORD})")
+_PATH_LIKE: Final = regex(r"[\w*-]*[./][\w./*-]*")
+_EXPANSION: Final = regex(r"[$`{#]|<<")
 """With one of these, the words of a command may not be the ones that run."""
 _MAX_FOLDERS: Final = 32
 

@@ -11,11 +11,12 @@ from difflib import SequenceMatcher, get_close_matches
 from typing import Final
 
 from ..events import SaysoError
+from ..patterns import regex
 from ..textfile import LINE_END
 
 # In Shift-JIS and its kin, the second byte of a character can pass for ASCII.
 _NOT_MID_CHARACTER: Final = "(?<![\udc80-\udcff](?=[@-~]))"
-_SURROGATE: Final = re.compile("[\ud800-\udfff]")
+_SURROGATE: Final = regex("[\ud800-\udfff]")
 _MAX_SCANNED_LINES: Final = 20_000
 _MAX_QUOTED_LINES: Final = 30
 _WIDTH: Final = 200
@@ -34,10 +35,10 @@ _GROUPS: Final[tuple[Sequence[str], ...]] = (
 )
 """Characters that a model cannot tell apart, or does not copy faithfully."""
 _GROUP_OF: Final = {member: group for group in _GROUPS for member in group}
-_UNREADABLE: Final = re.compile("[\ufffd\udc80-\udcff]++")
+_UNREADABLE: Final = regex("[\ufffd\udc80-\udcff]++")
 """Bytes that are not UTF-8, or what a model is shown for them."""
-_PIECE: Final = re.compile(rf"{_UNREADABLE.pattern}|\.\.\.|(?s:.)")
-_WORD: Final = re.compile(rf"(?:[^\W\u02bc]|[\u0300-\u036f\u3099\u309a])+|{_PIECE.pattern}")
+_PIECE: Final = regex(rf"{_UNREADABLE.pattern}|\.\.\.|(?s:.)")
+_WORD: Final = regex(rf"(?:[^\W\u02bc]|[\u0300-\u036f\u3099\u309a])+|{_PIECE.pattern}")
 _MAX_WORDS_COMPARED_IN_FULL: Final = 2_000
 
 

@@ -10,27 +10,28 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
+from ...patterns import regex
 from .server import Server, Timeouts, TooLargeError
 
 MORE_ROOM: Final = "Shorten the task, or give the model a larger window."
 
-_OVERFLOW: Final = re.compile(
+_OVERFLOW: Final = regex(
     r"context[ _-](length|size|window)|maximum context|(prompt|input) is too long"
     r"|maximum number of tokens",
     re.IGNORECASE,
 )
-_NO_TOOLS: Final = re.compile(
+_NO_TOOLS: Final = regex(
     r"(not|n't) support (tool|function)|no endpoints found that support tool"
     r"|(tools?|function calling)\b.{0,30}(not supported|unsupported|not enabled|requires --)",
     re.IGNORECASE,
 )
-_SLIP: Final = re.compile(
+_SLIP: Final = regex(
     r"(error parsing|(failed|unable) to parse) (the )?(tool|function|input at pos|xml)"
     r"|tool[ _]call pars(ing|e) (failed|error)|tool_use_failed|failed to call a function"
     r"|malformed[ _](function|tool)[ _]call|invalid tool call arguments|xml syntax error",
     re.IGNORECASE,
 )
-_SPENT: Final = re.compile(
+_SPENT: Final = regex(
     r"insufficient[ _](quota|balance|credit|funds)|billing_(hard_limit|not_active)"
     r"|credit balance|(out of|all available) credits|budget(_| has been )exceeded"
     r"|exceeded_current_quota|spend(ing)?[ _]limit"
@@ -38,10 +39,10 @@ _SPENT: Final = re.compile(
     r"|exceeded your current quota(?!.*retry)",
     re.IGNORECASE | re.DOTALL,
 )
-_OVERLOADED: Final = re.compile(r"overload|(at|over) capacity|busy|high demand", re.IGNORECASE)
-_STATED_WINDOW: Final = re.compile(r'(?:"n_ctx":\s*|maximum context length is )(\d{1,9})')
-_STATED_TOKENS: Final = re.compile(r'"n_prompt_tokens":\s*(\d{1,9})')
-_LOADING: Final = re.compile(r"\bloading\b", re.IGNORECASE)
+_OVERLOADED: Final = regex(r"overload|(at|over) capacity|busy|high demand", re.IGNORECASE)
+_STATED_WINDOW: Final = regex(r'(?:"n_ctx":\s*|maximum context length is )(\d{1,9})')
+_STATED_TOKENS: Final = regex(r'"n_prompt_tokens":\s*(\d{1,9})')
+_LOADING: Final = regex(r"\bloading\b", re.IGNORECASE)
 
 
 class Trouble(Struct, frozen=True):
