@@ -21,6 +21,6 @@ def run(user):
     report("time, sayso / tuned script", f"{sayso.seconds / costs['tuned'].seconds:.2f}")
     judge("time, opencode / sayso", costs["opencode"].seconds / sayso.seconds, at_least=7)
     judge("time, aider / sayso", costs["aider"].seconds / sayso.seconds, at_least=10)
-    report("time, sayso / Codex", f"{sayso.seconds / costs['codex'].seconds:.2f}")
-    judge("memory, sayso / Codex", sayso.mib / costs["codex"].mib, at_most=0.5)
+    judge("time, sayso / Codex", sayso.seconds / costs["codex"].seconds, at_most=1)
+    judge("memory, sayso / Codex", sayso.mib / costs["codex"].mib, at_most=0.333)
     judge("first request, bytes", peers["sayso"].arrivals[0][1], at_most=3500)

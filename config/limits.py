@@ -84,7 +84,7 @@ def _read(path: Path) -> PolicyFile:
         given = convert(parse_table(data, path), PolicySettings, path)
     except ConfigError as error:
         return PolicyFile(Limits(file=str(path), unreadable=True), problem=str(error))
-    found = (_KEY.match(line) for line in data.decode("utf-8-sig").split("\n"))
+    found = (_KEY.match(line.decode("utf-8-sig")) for line in data.splitlines())
     named = os.environ.items() if given.allow_hosts is not None else ()
     proxies = {name: url for name, url in named if url and name.lower() in PROXY_VARIABLES}
     limits = Limits(

@@ -162,8 +162,9 @@ class Terminal:
                 screen.note(narrate(event), "dim")
                 for line in event.output.rstrip().splitlines()[-_CHECK_LINES:]:
                     screen.note(f"  {line}", "dim")
-            case ev.AttemptStarted():
+            case ev.AttemptStarted(leg):
                 self._streamed = ""
+                self._wait_for(f"Waiting for {leg.agent}")
             case ev.CandidateSkipped():
                 self._skips.append(event)  # If nothing follows, the turn's last word tells it.
             case ev.TurnFinished() if is_notice(event):
