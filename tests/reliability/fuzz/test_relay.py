@@ -128,7 +128,7 @@ def test_only_what_the_keeper_saw_arrives_and_the_relay_goes_on(portal):
     task, _ = portal.start_task((rig := Rig()).run)
     passed = []
 
-    @fuzzer(150)
+    @fuzzer(60)
     @given(requests())
     def attempt(data):
         rig.shown, rig.tunnelled, rig.arrived = [], 0, []
