@@ -7,7 +7,7 @@ further work, since it can no longer know what the file holds.
 import os
 import sqlite3
 from collections.abc import AsyncGenerator, Callable, Generator, Iterator, Sequence
-from contextlib import asynccontextmanager, closing, contextmanager
+from contextlib import ExitStack, asynccontextmanager, closing, contextmanager
 from datetime import UTC, datetime
 from itertools import chain
 from pathlib import Path
@@ -15,10 +15,10 @@ from pathlib import Path
 import aiosqlite
 import anyio
 from anyio import to_thread
-from filelock import FileLock, Timeout
 
 from ..events import ContentErased, Event, Record
 from ..events.codec import GENESIS, Row, encode
+from ..lockfile import locked
 from . import schema
 from .chain import BadEventError, record_of, verified
 from .reader import check_pages, read_page, read_rows
@@ -127,19 +127,15 @@ async def open_writer(path: Path, replay: Callable[[Record], None]) -> AsyncGene
                 await db.close()
 
 
-@contextmanager
-def _locked(path: Path) -> Generator[None]:
-    lock = FileLock(path.with_suffix(".lock"), mode=0o600, thread_local=False)
+def _locked(path: Path) -> ExitStack:
+    held = ExitStack()
     try:
-        lock.acquire(blocking=False)
-    except Timeout:
+        held.enter_context(locked(path.with_suffix(".lock")))
+    except BlockingIOError:
         raise LogBusyError(f"Session {path.stem} is open in another process.") from None
     except OSError as error:
         raise _cannot_write(path, error) from error
-    try:
-        yield
-    finally:
-        lock.release()
+    return held
 
 
 def _replay(path: Path, replay: Callable[[Record], None]) -> Row:
