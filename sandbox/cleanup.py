@@ -14,6 +14,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from ..privacy.scan import survey
+from ..workspace.files import legible
 from ..workspace.paths import protected_among
 
 
@@ -47,9 +48,7 @@ class Watch(Struct, frozen=True):
         return wrong
 
     def _put_right(self, path: Path) -> str:
-        name = os.fsencode(os.path.relpath(path, self.root) if self.root else path).decode(
-            errors="replace"
-        )
+        name = legible(os.path.relpath(path, self.root) if self.root else str(path))
         done: list[str] = []
         try:
             if not os.access(path.parent, os.W_OK):

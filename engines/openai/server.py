@@ -113,20 +113,23 @@ def is_streamed(response: httpx2.Response) -> bool:
 async def _limit(response: httpx2.Response) -> None:
     """A client's hook, which runs before the body is read."""
     if not is_streamed(response):
-        assert isinstance(response.stream, httpx2.AsyncByteStream)
-        response.stream = _Limited(response.stream)
+        packed = httpx2.Response(200, headers=response.headers, stream=response.stream)
+        response.headers.pop("content-encoding", None)
+        response.stream = _Limited(packed)
 
 
 class _Limited(httpx2.AsyncByteStream):
-    def __init__(self, stream: httpx2.AsyncByteStream) -> None:
-        self._stream = stream
+    """A body after it is unpacked, since a small one can unpack to any size."""
+
+    def __init__(self, packed: httpx2.Response) -> None:
+        self._packed = packed
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
         size = 0
-        async for chunk in self._stream:
+        async for chunk in self._packed.aiter_bytes():
             if (size := size + len(chunk)) > MAX_BODY_BYTES:
                 raise TooLargeError(f"more than {size_text(MAX_BODY_BYTES)}")
             yield chunk
 
     async def aclose(self) -> None:
-        await self._stream.aclose()
+        await self._packed.aclose()
