@@ -4,7 +4,6 @@ import os
 import re
 import subprocess
 from collections.abc import Iterator
-from contextlib import suppress
 from io import BytesIO
 from pathlib import Path
 from typing import Final
@@ -25,17 +24,6 @@ def git(top: Path, command: str, given: bytes = b"") -> bytes:
     return subprocess.run(
         argv, input=given, env=_ENVIRON, capture_output=True, timeout=_TIMEOUT_S, check=True
     ).stdout
-
-
-def store_of(top: Path) -> Path:
-    """Where a repository's objects are. git is not asked, as it may be what has failed."""
-    folder = top / ".git"
-    for name in ("", "commondir"):
-        with suppress(OSError):
-            if (file := folder / name).is_file():
-                named = os.fsdecode(file.read_bytes()).removeprefix("gitdir: ")
-                folder = file.parent / named.strip()
-    return folder
 
 
 def committed(top: Path, privacy: Privacy, room: int) -> Iterator[tuple[str, bytes]]:

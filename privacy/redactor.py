@@ -63,6 +63,7 @@ class Redactor:
         return self._patterns != self._privacy.patterns
 
     def brief(self, brief: Brief, budget: int | None) -> Brief:
+        evidence = (each for each in brief.evidence if self._public((each.path,)))
         cleaned = replace(
             brief,
             prompt=self.text(brief.prompt),
@@ -71,7 +72,7 @@ class Redactor:
             advice=brief.advice and replace(brief.advice, text=self.text(brief.advice.text)),
             instructions=tuple(map(self._attachment, brief.instructions)),
             attached=tuple(map(self._attachment, brief.attached)),
-            evidence=tuple(replace(e, text=self.text(e.text)) for e in brief.evidence),
+            evidence=tuple(replace(e, text=self.text(e.text)) for e in evidence),
             tools=tuple(replace(t, description=self.text(t.description)) for t in brief.tools),
             images=tuple(image for image in brief.images if self._public((image.name,))),
         )

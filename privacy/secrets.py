@@ -14,7 +14,8 @@ from urllib.parse import unquote
 from ..events import SaysoError
 from ..patterns import regex
 from ..textfile import decode, regular
-from .history import committed, git, store_of
+from .history import committed, git
+from .repository import git_folders
 from .scan import survey
 from .table import BUILT_IN, Privacy
 
@@ -137,7 +138,7 @@ class Secrets:
             except (OSError, SubprocessError):
                 self._unread.add(top)
             self._histories.add(state)
-        return list(map(store_of, self.in_git))
+        return [git_folders(top)[-1] for top in self.in_git]
 
     def _name(self, path: Path | str) -> str:
         return os.fsencode(os.path.relpath(path, self.privacy.root)).decode(errors="replace")

@@ -2,18 +2,19 @@
 
 # ruff: noqa: PTH111, PTH112, PTH207  pathlib raises at a closed folder or an unknown user.
 
-import os
 import re
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import cache
 from glob import iglob
 from itertools import accumulate, filterfalse
-from os.path import expanduser, isdir, lexists, normpath, realpath
+from os.path import expanduser, isdir, normpath, realpath
 from pathlib import Path
 from typing import Final, TypeAlias
+from unicodedata import normalize
 
 from ..patterns import regex
+from .repository import git_folders, is_top
 from .scan import PASSED_OVER, Survey, survey
 
 Patterns: TypeAlias = Iterable[tuple[str, Sequence[str]]]
@@ -101,9 +102,9 @@ class Privacy:
                 elif isdir(target) and not PASSED_OVER.fullmatch(target.name):
                     tops[target] = tops[top] / link
         names = surveys[self.root].names
-        inner = (self.root / name for name in names if name.endswith(("/.git", "/.git/")))
-        around = (up / ".git" for top in tops for up in (top, *top.parents))
-        self.repositories = [git.parent for git in {*inner, *around} if _is_git(git)]
+        inner = ((self.root / name).parent for name in names if name.endswith(("/.git", "/.git/")))
+        around = (up for top in tops for up in (top, *top.parents))
+        self.repositories = list(filter(is_top, {*inner, *around}))
         return Survey(private, names) if aliases == self._aliases else self.look()
 
     def _survey(self, top: Path, others: set[str]) -> Survey:
@@ -114,12 +115,11 @@ class Privacy:
         home, bases = Path(expanduser("~")), dict(self.patterns)
         yield self.root, self.root
         for up in (self.root, *filterfalse(home.is_relative_to, self.root.parents)):
-            if _is_git(up / ".git") or str(up) in bases:
+            if is_top(up) or str(up) in bases:
                 yield up, up
-            with suppress(OSError):  # A work tree's `.git` is a file that leads to the main one.
-                named = os.fsdecode((up / ".git").read_bytes())
-                if main := re.match(r"gitdir: (.*)/\.git/worktrees/", named):
-                    self._alias(folder := Path(realpath(up / main[1])), up)
+            for named in git_folders(up)[1:2]:  # A work tree's lies in that of the main checkout.
+                if main := re.match(r"(.*)/\.git/worktrees/", str(named)):
+                    self._alias(folder := Path(realpath(main[1])), up)
                     yield folder, up
 
     def _named_outside(self) -> Iterator[Path]:
@@ -151,7 +151,7 @@ class Privacy:
     def _matches(self, whole: str) -> bool:
         if whole.endswith(".orig") and self._matches(whole.removesuffix(".orig")):
             return True
-        if whole in map(str.lower, self.kept_back):
+        if whole in map(_folded, self.kept_back):
             return True
         return bool(BUILT_IN.search(whole.removeprefix(_as_folder(str(self.root))))) or any(
             whole.startswith(base) and matches(whole[len(base) :]) for base, matches in self._lists
@@ -161,20 +161,18 @@ class Privacy:
         return normpath(path if path.startswith("/") else f"{self.root}/{path}")
 
 
-def _is_git(path: Path) -> bool:
-    """Sandboxes leave an empty `.git` behind as a mount point, which git too passes over."""
-    with suppress(OSError):
-        return any(path.iterdir())
-    return lexists(path)
+def _folded(text: str) -> str:
+    """macOS takes an accent in one character or in two for the same name, and passes both on."""
+    return normalize("NFC", text.lower())
 
 
 def _as_folder(path: str) -> str:
-    return f"{path.lower().rstrip('/')}/"
+    return f"{_folded(path).rstrip('/')}/"
 
 
 def _matcher(lines: Sequence[str]) -> Callable[[str], bool]:
     from pathspec import GitIgnoreSpec
 
     return GitIgnoreSpec.from_lines(
-        line.strip().lower().removeprefix("./") for line in lines
+        _folded(line.strip()).removeprefix("./") for line in lines
     ).match_file

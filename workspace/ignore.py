@@ -14,8 +14,8 @@ from operator import attrgetter
 from pathlib import Path
 from typing import TYPE_CHECKING, Final, NamedTuple, TypeAlias
 
+from ..privacy.repository import folders_down, git_folders, top_of
 from ..textfile import read_utf8
-from .repository import exclude_file, folders_down, top_of
 
 if TYPE_CHECKING:
     from pathspec import GitIgnoreSpec
@@ -148,7 +148,7 @@ def _rules_above(root: Path, workspace: Path | None) -> _Rules:
         return ()
     rules: _Rules = ()
     with suppress(OSError, ValueError):
-        rules = _with_file(rules, top, exclude_file(top))
+        rules = _with_file(rules, top, git_folders(top)[-1] / "info/exclude")
     for folder, inner in pairwise(folders_down(top, root)):
         rules = _with_file(rules, folder, folder / ".gitignore")
         if _ignored(str(inner), rules, folder=True):

@@ -1,37 +1,5 @@
-"""The git repository around a folder. git is not asked: its settings can make it run a program."""
+"""The git repository around a folder, as `privacy` finds it."""
 
-import os
-from contextlib import suppress
-from pathlib import Path
+from ..privacy.repository import folders_down, git_folders, top_of
 
-
-def top_of(folder: Path) -> Path | None:
-    return next((each for each in (folder, *folder.parents) if _holds_git(each)), None)
-
-
-def folders_down(top: Path, folder: Path) -> list[Path]:
-    """`top`, `folder` and those between them, outermost first."""
-    return [each for each in (*reversed(folder.parents), folder) if each.is_relative_to(top)]
-
-
-def git_folders(top: Path) -> list[Path]:
-    """A submodule's `.git` is a file that names its folder. A work tree's leads on to another."""
-    found = [top / ".git"]
-    with suppress(OSError):
-        if found[0].is_file():
-            found.append(top / _named_in(found[0]).removeprefix("gitdir: "))
-        if (shared := found[-1] / "commondir").is_file():
-            found.append(found[-1] / _named_in(shared))
-    return found
-
-
-def exclude_file(top: Path) -> Path:
-    return git_folders(top)[-1] / "info/exclude"
-
-
-def _holds_git(folder: Path) -> bool:
-    return os.path.exists(folder / ".git")  # noqa: PTH110  Path's raises at a closed folder
-
-
-def _named_in(file: Path) -> str:
-    return os.fsdecode(file.read_bytes()).strip()
+__all__ = ["folders_down", "git_folders", "top_of"]

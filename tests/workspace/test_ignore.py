@@ -80,3 +80,10 @@ def test_a_workspace_that_its_repository_ignores_still_has_files(user):
     make(user.project, ".git/HEAD", "code/a.py")
     (user.project / ".gitignore").write_text("*\n")
     assert walked(user.project / "code") == ["a.py"]
+
+
+def test_an_empty_git_folder_does_not_cut_off_the_rules_above(user):
+    make(user.project, ".git/HEAD", "code/a.py", "code/a.log")
+    (user.project / ".gitignore").write_text("*.log\n")
+    (user.project / "code/.git").mkdir()
+    assert walked(user.project / "code") == ["a.py"]
