@@ -1,18 +1,20 @@
 """What of a log may go to the archive, and has not gone yet."""
 
+import os
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from typing import Any, Final
+from typing import Any, Final, TypeAlias
 
 import msgspec
 
-from ..config import Home, load_config
+from ..config import Config, Home, OpenAIAgent, load_config
+from ..config.settings import DEFAULT_TOKEN_ENV
 from ..core.bodies import Bodies
 from ..core.sent_text import readable
 from ..core.state import fold
-from ..events import RequestSent, SaysoError
+from ..events import CommandFinished, RequestSent, SaysoError
 from ..events.codec import GENESIS, Row
 from ..privacy import Privacy, Redactor, Secrets
 from ..store.archive.writer import DIFFERS, Head, Piece
@@ -26,6 +28,9 @@ MAX_CHARS: Final = 20_000_000
 
 _LIMITING: Final = ("session_started", "session_resumed", "session_forked", "settings_reloaded")
 _LEAVING: Final = ("route_decided", "egress_started", "chat_sent", "turn_finished")
+
+_Guard: TypeAlias = Callable[[dict[str, Any]], bool]
+"""Whether the content of an event may leave."""
 
 
 class HeldBackError(SaysoError):
@@ -60,15 +65,12 @@ class Selection:
                 raise
             yield from self._pieces(path, head, max(end, head.head_seq), None)
             raise type(limit)(f"{limit} The archive has it up to its last egress.") from limit
-
-        def guard(fields: dict[str, Any]) -> bool:
-            """A model that has read a private file may have repeated it in any form."""
-            return not state.private_read and may_leave(fields)
-
+        # A model that has read a private file may have repeated it in any form.
+        guard = _nothing if state.private_read else may_leave
         yield from self._pieces(path, head, end, guard if self._content else None)
 
     def _pieces(
-        self, path: Path, head: Head, end: int, may_leave: Callable[[dict[str, Any]], bool] | None
+        self, path: Path, head: Head, end: int, may_leave: _Guard | None
     ) -> Iterator[Piece]:
         """With no `may_leave`, no content is read."""
         piece, size, last = Piece(path.stem, head.head_hash, [], []), 0, 0
@@ -84,7 +86,7 @@ class Selection:
                 raise LogError(DIFFERS)
             fields = _fields(row, bodies) if row.type == "request_sent" else None
             if may_leave and row.content and last > head.content_seq:
-                if not may_leave(fields or msgspec.json.decode(row.content)):
+                if _is_private(row) or not may_leave(fields or msgspec.json.decode(row.content)):
                     self.withheld += 1
                 else:
                     piece.content.append(row)
@@ -98,27 +100,46 @@ class Selection:
         if piece.events or piece.content:
             yield piece
 
-    def _guard_for(self, workspaces: frozenset[str]) -> Callable[[dict[str, Any]], bool]:
+    def _guard_for(self, workspaces: frozenset[str]) -> _Guard:
         """Content is bound to its digest, and so can be left out but not blacked out."""
+        if not workspaces and self._config(Path("/")).policy.local_only:  # As after `forget`.
+            raise HeldBackError("Every session is local-only now.")
         redactors: list[Redactor] = []
         for root in map(Path, sorted(workspaces)):
-            try:
-                config = load_config(self._home.config, root)
-            except SaysoError as error:
-                raise LogError(f"Its limits cannot be read. {error}") from error
-            if config.policy.local_only:
+            if (config := self._config(root)).policy.local_only:
                 raise HeldBackError(f"Its workspace {root} is local-only now.")
             if self._content and root.is_dir():
                 secrets = Secrets(Privacy(str(root), config.private))
                 secrets.refresh(history=True)
-                redactors.append(Redactor(secrets, {}))
-        # With a workspace gone, nobody can tell what was private in it.
-        can_tell = len(redactors) == len(workspaces) > 0
+                redactors.append(Redactor(secrets, _keys(config)))
+        if not workspaces or len(redactors) < len(workspaces):
+            return _nothing  # With a workspace gone, nobody can tell what was private in it.
+        return lambda fields: all(each.is_clean(fields) for each in redactors)
 
-        def may_leave(fields: dict[str, Any]) -> bool:
-            return can_tell and all(each.is_clean(fields) for each in redactors)
+    def _config(self, root: Path) -> Config:
+        try:
+            return load_config(self._home.config, root)
+        except SaysoError as error:
+            raise LogError(f"Its limits cannot be read. {error}") from error
 
-        return may_leave
+
+def _nothing(_: dict[str, Any]) -> bool:
+    return False
+
+
+def _keys(config: Config) -> dict[str, str]:
+    """The secrets that are in no file, each with the name of its variable."""
+    agents, telegram = config.settings.agents.values(), config.settings.telegram
+    names = [each.api_key_env for each in agents if isinstance(each, OpenAIAgent)]
+    names += DEFAULT_TOKEN_ENV, telegram.token_env if telegram else None
+    values = {os.environ.get(name, "").strip(): name for name in names if name}
+    return {value: name for value, name in values.items() if len(value) >= 8}
+
+
+def _is_private(row: Row) -> bool:
+    """A person's own command may show a private file in any form, though no model reads it."""
+    event = record_of(row).event if row.type == "command_finished" else None
+    return isinstance(event, CommandFinished) and event.is_private
 
 
 def _end_of_egress(path: Path, end: int) -> int:

@@ -119,6 +119,34 @@ async def test_private_things_stay_even_with_content(user, model, server, team, 
     assert [text for text in ("hunter", "ghp_", kept.id) if text in dump] == []
 
 
+def test_the_output_of_a_persons_command_on_a_private_file_stays(user, server, team, push):
+    Written(workspace=str(user.project)).add(
+        0,
+        ev.CommandFinished("1", 0, "plain words"),
+        ev.CommandFinished("2", 0, "aHVudGVyMg==", is_private=True),
+    )
+    assert json.loads(push("--content", "--json")[1])["withheld"] == 1
+    dump = server.run("pg_dump", team["admin"])
+    assert ("plain words" in dump, "aHVudGVyMg" in dump) == (True, False)
+
+
+def test_a_key_that_the_config_names_stays(user, model, server, team, push, monkeypatch):
+    monkeypatch.setenv("MY_KEY", "of-no-known-shape")
+    user.configure(agents={"local": model.agent(api_key_env="MY_KEY")})
+    replies = (ev.Replied("local", text) for text in ("plain words", "it is of-no-known-shape"))
+    Written(workspace=str(user.project)).add(1, ROUTE, *replies)
+    push("--content")
+    dump = server.run("pg_dump", team["admin"])
+    assert ("plain words" in dump, "of-no-known-shape" in dump) == (True, False)
+
+
+def test_a_local_only_config_holds_back_a_forgotten_session_too(user, team, push):
+    Written(workspace=str(user.project))
+    assert user.run("forget", "last").returncode == 0
+    user.configure(local_only=True)
+    assert (list(json.loads(push("--json")[1])["held_back"]), archived(team)) == (["aaaa"], [])
+
+
 def test_a_push_sends_only_what_is_new_and_is_in_the_ledger(team, push, replay):
     log = Written().add(1, ROUTE)
     assert "Pushed 2 events of 1 session, with no content" in push()[1]
