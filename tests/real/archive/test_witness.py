@@ -6,19 +6,21 @@ import shutil
 import subprocess
 import threading
 import time
+from contextlib import closing
 from hashlib import sha256
 
 import pytest
 from psycopg.conninfo import make_conninfo
 
 from sayso import events as ev
+from sayso.archive.witness import Witness
 from sayso.config import find_home, limits
 from support.http import free_port
 from support.model import Held, call
 from support.postgres import PASSWORD, sql
 from support.session import live, next_update, of, seated, stored, turn
 from support.user import SAYSO, toml
-from support.written import Written
+from support.written import ROUTE, Written
 
 pytestmark = pytest.mark.real
 
@@ -188,3 +190,19 @@ async def test_a_users_own_policy_opens_no_other_archive(
     code, _, said = push("--content")
     assert (code, "system.toml, line 1" in said) == (1, True)
     assert sql(team["auditor"], "SELECT count(*) FROM sayso.events") == [(0,)]
+
+
+@pytest.mark.parametrize(
+    ("rule", "words"), [("local_only = true", "Nothing was pushed"), ("", "Cannot reach")]
+)
+def test_a_policy_that_comes_later_binds_an_open_connection(user, team, monkeypatch, rule, words):
+    dsn, _, database = team["alice"].rpartition("/")
+    monkeypatch.setenv("PGDATABASE", database)  # Under any policy, it no longer counts.
+    log = Written().add(1, ROUTE)
+    with closing(Witness(find_home(), log.path, dsn)) as witness:
+        witness.push(1)
+        user.bind(rule, monkeypatch)
+        for step in (witness.connect, lambda: witness.push(2)):
+            with pytest.raises(ev.SaysoError, match=words):
+                step()
+    assert sql(team["auditor"], "SELECT count(*) FROM sayso.events") == [(1,)]
