@@ -33,10 +33,8 @@ def indexed(
 ) -> Iterator[tuple[str, _T | None]]:
     """The name of each log in a folder, with what `work_out` gives for it. None is not kept."""
     kept: dict[str, tuple[str, bytes]] = {}
-    with _opened(index) as db:
-        rows = (
-            db.execute("SELECT log, stamp, value FROM facts WHERE kind = ?", (kind,)) if db else ()
-        )
+    with _if_possible(index), closing(_connect(index / _FILE)) as db:
+        rows = db.execute("SELECT log, stamp, value FROM facts WHERE kind = ?", (kind,))
         kept = {log: (stamp, value) for log, stamp, value in rows}
     decode, new = msgspec.msgpack.Decoder(shape).decode, list[tuple[str, str, str, bytes]]()
     for name, stamp in _stamps(folder).items():
@@ -53,56 +51,46 @@ def indexed(
         if stamp and value is not None:
             new.append((kind, name, stamp, msgspec.msgpack.encode(value)))
     if kept or new:
-        now = _stamps(folder)  # What `forget` has erased meanwhile must not be kept here.
-        with _opened(index) as db:
-            if db:
-                db.executemany(
-                    "DELETE FROM facts WHERE (kind, log) = (?, ?)", ((kind, log) for log in kept)
-                )
-                fresh = (row for row in new if now.get(row[1]) == row[2])
-                db.executemany("INSERT OR REPLACE INTO facts VALUES (?, ?, ?, ?)", fresh)
-                db.commit()
+        with _if_possible(index), closing(_connect(index / _FILE)) as db, db:
+            # Under the lock, a `forget` has either changed its log, or has yet to `drop` it.
+            db.execute("BEGIN IMMEDIATE")
+            now, stale = _stamps(folder), ((kind, log) for log in kept)
+            db.executemany("DELETE FROM facts WHERE (kind, log) = (?, ?)", stale)
+            fresh = (row for row in new if now.get(row[1]) == row[2])
+            db.executemany("INSERT OR REPLACE INTO facts VALUES (?, ?, ?, ?)", fresh)
 
 
 def drop(index: Path, log: str) -> None:
     """Leave nothing of a log here, even if the whole index has to go for that."""
     for file in index.glob("*"):
         try:
-            with closing(sqlite3.connect(file)) as db:
-                db.executescript(_SET_UP)
+            with closing(_connect(file)) as db, db:
                 db.execute("DELETE FROM facts WHERE log = ?", (log,))
-                db.commit()
-        except sqlite3.Error:
+        except (OSError, sqlite3.Error):
             file.unlink(missing_ok=True)
 
 
 @contextmanager
-def _opened(index: Path) -> Generator[sqlite3.Connection | None]:
-    """None where there can be no index, as on a read-only disk. A failure inside ends the block."""
-    db = None
+def _if_possible(index: Path) -> Generator[None]:
+    """A failure, as on a read-only disk or with a damaged file, ends only the block."""
     try:
-        with suppress(OSError, sqlite3.OperationalError):
-            index.mkdir(0o700, exist_ok=True)
-            os.close(os.open(index / _FILE, os.O_CREAT | os.O_RDWR, 0o600))
-            db = sqlite3.connect(index / _FILE)
-        try:
-            if db:
-                db.executescript(_SET_UP)
-        except sqlite3.Error:
-            _discard(index)
-            yield None
-        else:
-            yield db
+        yield
+    except (OSError, sqlite3.Error):
+        with suppress(OSError):
+            (index / _FILE).unlink()
+
+
+def _connect(file: Path) -> sqlite3.Connection:
+    file.parent.mkdir(0o700, exist_ok=True)
+    with suppress(FileExistsError):  # To open and close one would drop this process's locks on it.
+        file.touch(0o600, exist_ok=False)
+    db = sqlite3.connect(file)
+    try:
+        db.executescript(_SET_UP)
     except sqlite3.Error:
-        _discard(index)
-    finally:
-        if db:
-            db.close()
-
-
-def _discard(index: Path) -> None:
-    with suppress(OSError):
-        (index / _FILE).unlink()
+        db.close()
+        raise
+    return db
 
 
 def _stamps(folder: Path) -> dict[str, str]:
