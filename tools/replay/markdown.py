@@ -10,9 +10,10 @@ from typing import Final
 
 from ... import events as ev
 from ...core.narration import narrate
-from ...core.text import backticks, clip, counted, fenced, printable, size_text
+from ...core.text import backticks, clip, counted, fenced, printable
 from .document import MAX_TEXT_BYTES, Chapter, Document
 from .ledger import LedgerRow
+from .ledger_text import sent_text
 
 _PLAIN_WORD: Final = re.compile(r"\(?([^\W_]+(['-][^\W_]+)*|\d[\d.,]*)[).,:;?]*")
 
@@ -41,7 +42,7 @@ def _blocks(document: Document) -> Iterator[str]:
 def _handoff(row: LedgerRow) -> str:
     by = f"an approval on {row.surface}" if row.authority == "approval" else "the config"
     files = f" Files: {', '.join(row.files)}" if row.files else ""
-    size = f"{size_text(row.bytes)} ({'measured' if row.measured else 'not measured'})"
+    size = f"{sent_text(row)} ({'measured' if row.measured else 'not measured'})"
     text = f"{size} to {row.agent} ({row.destination}), allowed by {by}.{files}"
     return f"- **#{row.seq}** Turn {row.turn}: {_inline(text)}"
 

@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
 from itertools import groupby
 from operator import attrgetter
@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Final
 
 from ...core.text import counted
-from ...events import SaysoError, SessionStarted
+from ...events import SaysoError, SessionResumed, SessionStarted
 from ...textfile import plain, read_text
 from .ledger import LedgerRow
 from .logs import Damage, Log
@@ -36,12 +36,18 @@ class Search:
             self._read(file)
 
     def among(self, rows: Iterable[LedgerRow], log_of: Callable[[str], Log]) -> Iterator[LedgerRow]:
+        """`log_of` raises `KeyError` for a log that has been pruned."""
         by_session = attrgetter("session")
         for session, own in groupby(sorted(rows, key=by_session), by_session):
             found = list(own)
             self._unseen["pushes to an archive"] += sum(row.via == "push" for row in found)
             if wanted := {row.seq: row for row in found if row.via != "push"}:
-                yield from self._in_log(log_of(session), wanted)
+                try:
+                    log = log_of(session)
+                except KeyError:
+                    self._unseen["rows whose log is gone"] += len(wanted)
+                else:
+                    yield from self._in_log(log, wanted)
 
     @property
     def caveats(self) -> list[str]:
@@ -65,11 +71,12 @@ class Search:
                 holds_text.add(sent.egress)
             if has_text or found:
                 matches[sent.egress].append(sent.seq)
-        names = self._names_in(log)
+        names = self._names_in(log, rows)
         for seq, row in rows.items():
             self._unseen["unmeasured rows"] += not row.measured
             self._unseen["the headers of calls"] += row.measured and row.via == "call"
-            has_file = not self._file or self._suffice(lines[seq]) or names & {*row.files}
+            is_named = not names.get(seq, set()).isdisjoint(row.files)
+            has_file = not self._file or self._suffice(lines[seq]) or is_named
             if has_file and (not self._text or seq in holds_text):
                 row.matches, row.lines_found = matches[seq], len(lines[seq]) if self._file else None
                 yield row
@@ -86,17 +93,19 @@ class Search:
         is_whole = bool(found) and found == self._lines
         return is_whole or len(found) > 1 or any(len(line) >= LONG_LINE for line in found)
 
-    def _names_in(self, log: Log) -> set[str]:
-        """Those by which that session would have logged the file."""
+    def _names_in(self, log: Log, rows: Collection[int]) -> dict[int, set[str]]:
+        """Those by which each row would name the file. A session can move to another folder."""
         if self._file is None:
-            return set()
-        whole, names = os.path.realpath(self._file), set[str]()
-        for record in Damage().gather([log], Log.records):
-            if isinstance(record.event, SessionStarted):
-                names.add(whole.removeprefix(f"{record.event.workspace}/"))
-            break
+            return {}
+        whole, workspace, names = os.path.realpath(self._file), "", dict[int, set[str]]()
         # A file that is not here is most likely in someone else's workspace.
-        return names | {whole} | ({os.path.normpath(self._file)} if self._notes else set())
+        anywhere = {whole, os.path.normpath(self._file)} if self._notes else {whole}
+        for record in Damage().gather([log], Log.records):
+            if isinstance(record.event, SessionStarted | SessionResumed):
+                workspace = record.event.workspace
+            elif record.seq in rows:
+                names[record.seq] = {whole.removeprefix(f"{workspace}/"), *anywhere}
+        return names
 
     def _read(self, file: Path) -> None:
         with suppress(FileNotFoundError):

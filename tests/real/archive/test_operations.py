@@ -4,10 +4,11 @@ import pytest
 
 from sayso.config import find_home
 from sayso.store.archive.connection import Archive
+from sayso.store.archive.pruning import prune
 from support.busy import write_log
 from support.postgres import PROGRAMS, Postgres, sql
 from support.session import live, turn
-from support.written import Written, runner
+from support.written import ROUTE, Written, handoff, runner
 
 pytestmark = pytest.mark.real
 
@@ -59,10 +60,21 @@ def test_no_push_undoes_pruning(user, team, push, replay, capsys, monkeypatch, f
     Written("new", str(user.project))
     push("--content")
     archive = runner(capsys, monkeypatch, "archive")
-    prune = "prune", "--older-than", "1000d", *flags
-    assert archive(*prune, "--yes", "--to", team["alice"])[0] == 1
-    assert (archive(*prune, "--to", team["admin"])[0], holders()) == (1, ["new", "old"])
-    assert archive(*prune, "--yes", "--to", team["admin"])[0] == 0
+    order = "prune", "--older-than", "1000d", *flags
+    assert archive(*order, "--yes", "--to", team["alice"])[0] == 1
+    assert (archive(*order, "--to", team["admin"])[0], holders()) == (1, ["new", "old"])
+    assert archive(*order, "--yes", "--to", team["admin"])[0] == 0
     assert (push("--content")[0], holders()) == (0, ["new"])
     assert replay("verify", "--from", team["auditor"])[0] == 0
     assert replay("verify", "--against", team["alice"])[0] == 0
+
+
+def test_a_search_says_that_it_cannot_see_into_a_pruned_session(team, push, replay):
+    log = Written().add(1, ROUTE, at="2000-01-01T00:00:00.000Z")
+    push()
+    with Archive(team["admin"]) as archive:
+        assert prune(archive, "2001-01-01Z", whole=True, really=True) == 1
+    log.add(2, ROUTE, *handoff())
+    push()
+    code, _, said = replay("ledger", "--grep", "zebra", "--from", team["auditor"])
+    assert (code, "rows whose log is gone: 1" in said) == (1, True)

@@ -5,12 +5,13 @@ import json
 import shutil
 
 import pytest
+from msgspec.structs import replace
 
 from sayso import events as ev
 from sayso.config import find_home
 from sayso.store import index
 from sayso.tools.replay import sources
-from support.written import APPROVED, CLOUD, ROUTE, Written, handoff, runner
+from support.written import APPROVED, CLOUD, POLICY, ROUTE, Written, handoff, runner
 
 END = ev.AttemptFinished(agent="Cloud", outcome="done"), ev.TurnFinished("done", "Cloud")
 
@@ -101,3 +102,21 @@ def test_an_egress_with_no_end_is_never_shown_as_nothing(replay):
         assert (" 0 B" in replay(command)[1], "unknown" in replay(command)[1]) == (False, True)
     [row] = csv.DictReader(replay("ledger", "--csv")[1].splitlines())
     assert (row["bytes"], row["requests"], row["unfinished"]) == ("", "", "true")
+    assert "unknown, no end" in replay("export", "last", "--format", "md")[1]
+
+
+def test_an_exported_page_counts_handoffs_as_the_ledger_does(replay):
+    chat = ev.ChatSent("telegram", "chat.example", 5, "zebra")
+    reported("aaaa").add(0, chat, ev.ArchiveJoined("db.example:5432/team", False))
+    assert "<b>1</b> Handoffs" in replay("export", "last", "--format", "html")[1]
+
+
+def test_a_file_is_found_by_its_name_in_the_workspace_that_it_left_from(user, replay):
+    (user.project / "a.txt").write_text("a line that was not measured\n")
+    start, egress = handoff()
+    events = ROUTE, *APPROVED, start, replace(egress, files=("a.txt",)), *END
+    resumed = ev.SessionResumed("1", POLICY, str(user.project.resolve()))
+    Written(workspace="/elsewhere").add(1, *events).add(0, resumed).add(2, *events)
+    assert [
+        row["turn"] for row in json.loads(replay("ledger", "--file", "a.txt", "--json")[1])
+    ] == [2]
