@@ -1,1 +1,1 @@
-"""The demo and the replay tool."""
+"""Replay, the doctor, the demo, and the references that are made from types."""

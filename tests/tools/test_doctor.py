@@ -120,6 +120,14 @@ async def test_a_rule_shows_each_step(doctor, cloud):
     )
 
 
+async def test_a_rule_shows_its_adviser(doctor, cloud):
+    agents = {"local": script("true"), "big": cloud.agent(egress="cloud")}
+    _, found = await doctor(agents=agents, rules=[{"task": "fix", "consult": "big"}])
+    assert found["rule fix"].summary.startswith(
+        "local (needs no question), then advice from big (will be asked about)"
+    )
+
+
 async def test_only_a_local_mcp_server_is_started(doctor, user, local):
     notes, web = FakeMcp(user), FakeMcp(user, "web")
     servers = {

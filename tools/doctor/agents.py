@@ -54,8 +54,8 @@ class _Agent:
     def is_wanted(self) -> bool:
         """The built-in agent is there whether or not anything leads to it."""
         policy = self.policy
-        ruled = (name for rule in policy.rules for name in (rule.agent, *rule.chain))
-        named = {policy.primary, policy.escalation, *ruled}
+        ruled = (name for rule in policy.rules for name in (rule.agent, *rule.chain, rule.consult))
+        named = {policy.primary, policy.escalation, policy.consult, *ruled}
         return self.name in named or self.name != DEFAULT_ESCALATION
 
     @property
@@ -183,15 +183,16 @@ def _why(agent: AgentSettings, found: AgentInspected) -> str:
 def _rule_finding(rule: Rule, check: str | None, agents: Mapping[str, _Agent]) -> Finding:
     steps: list[str] = []
     broken: list[str] = []
-    for name in dict.fromkeys([rule.agent, *rule.chain]):
+    route = [(name, name) for name in dict.fromkeys([rule.agent, *rule.chain])]
+    if rule.consult:
+        route.insert(1, (rule.consult, f"advice from {rule.consult}"))
+    for name, step in route:
         agent = agents.get(name)
-        if agent and agent.verdict("rule") == "blocked":
-            steps.append(f"{name} (blocked)")
-        elif agent and agent.available:
-            steps.append(f"{name} ({_VERDICT[agent.verdict('rule')]})")
+        if agent and (agent.available or agent.verdict("rule") == "blocked"):
+            steps.append(f"{step} ({_VERDICT[agent.verdict('rule')]})")
         else:
-            steps.append(f"{name} (skipped: {'unavailable' if agent else 'not an agent'})")
-            broken.append(name)
+            steps.append(f"{step} (skipped: {'unavailable' if agent else 'not an agent'})")
+            broken += [name] * (name not in broken)
     summary, details = ", then ".join(steps), (f"Check: {check}",) if check else ()
     fix = f"Set up {' and '.join(broken)}, or name other agents." if broken else ""
     status = "warning" if broken else "ok"
