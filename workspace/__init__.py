@@ -1,1 +1,1 @@
-"""The user's files: the tools that work on them, the check, and checkpoints for rollback."""
+"""The user's files: file tools, checkpoints for rollback, and the copy for cloud engines."""

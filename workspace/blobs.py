@@ -21,10 +21,6 @@ DRAFT_NAME: Final = re.compile(r"\.sayso-[0-9a-f]{16}")
 _LINK: Final = "inode-"
 
 
-def draft_for(path: Path) -> Path:
-    return path.with_name(f".sayso-{secrets.token_hex(8)}")
-
-
 def digest(data: bytes) -> str:
     return sha256(data).hexdigest()
 
@@ -36,7 +32,7 @@ def is_copy(state: FileState) -> bool:
 @contextmanager
 def drafting(path: Path) -> Generator[Path]:
     """What the block makes takes the place of whatever is at `path`, which is not followed."""
-    draft = draft_for(path)
+    draft = path.with_name(f".sayso-{secrets.token_hex(8)}")
     try:
         yield draft
         draft.replace(path)

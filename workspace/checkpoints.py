@@ -23,7 +23,7 @@ from .changes import folders_of, identity, is_same, name_of, net, path_of, swapp
 from .paths import real
 from .revert import Revert, Reverted
 from .scope import Scope
-from .snapshots import SMALL_BYTES, Snapshot, Snapshots, is_inside, scan, stamp_of
+from .snapshots import SMALL_BYTES, TICK_NS, Snapshot, Snapshots, is_inside, scan, stamp_of
 from .stranded import set_aside
 
 __all__ = ["Checkpoints", "Mark", "Reverted", "net", "swapped"]
@@ -33,7 +33,6 @@ _T = TypeVar("_T")
 _TRANSIENT: Final = re.compile(r"(-(wal|shm|journal)|\.(lock|pid|sw[op]))$")
 """Programs remove these themselves, and a stale one can damage a database."""
 _BESIDE_A_DATABASE: Final = re.compile(r"-(wal|shm|journal)$")
-_CLOCK_SLACK_NS: Final = 2_000_000_000
 
 
 class Mark(Struct, frozen=True):
@@ -214,7 +213,7 @@ def _file_changes(mark: Mark, now: Mark, snapshots: Snapshots) -> Iterator[FileC
                 before, after = replace(before, blob=None), replace(after, blob=None)
         elif after and identity(after) not in known:
             # It came from where no snapshot reaches, or may be a backup of what was not saved.
-            is_old = after.mtime_ns < mark.time_ns - _CLOCK_SLACK_NS and after.blob not in known
+            is_old = after.mtime_ns < mark.time_ns - TICK_NS and after.blob not in known
             if not before and (is_old or after.size in overwritten):
                 after = replace(after, blob=None)
         yield FileChange(path, before, after)

@@ -19,7 +19,7 @@ from msgspec import Struct
 from ..core.text import one_line, size_text
 from ..events import SaysoError
 from ..textfile import Document, open_text, plain, regular
-from .blobs import draft_for
+from .blobs import drafting
 from .placeholders import find_placeholder
 from .substitute import substitute
 
@@ -193,8 +193,7 @@ def _save(path: Path, data: bytes) -> None:
 
 def _swap(path: Path, data: bytes, like: os.stat_result | None = None) -> None:
     """Put a whole file in place at once, so that a crash cannot leave half of it."""
-    draft = draft_for(path)
-    try:
+    with drafting(path) as draft:
         draft.touch(0o600 if like else 0o666, exist_ok=False)
         with draft.open("r+b") as file:
             _fill(file, data)
@@ -202,9 +201,6 @@ def _swap(path: Path, data: bytes, like: os.stat_result | None = None) -> None:
             os.chown(draft, like.st_uid, like.st_gid)
             shutil.copystat(path, draft)
             os.utime(draft)
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
 
 
 def _fill(file: BinaryIO, data: bytes) -> None:

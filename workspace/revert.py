@@ -38,6 +38,7 @@ class Revert:
     def run(self) -> Reverted:
         plan, gone = self._plan, self._folders.open()
         plan.make(keeps_new_files=bool(gone))
+        # Each phase is whether a file is there, and whether one is wanted: make, replace, remove.
         for phase in ((False, True), (True, True), (True, False)):
             plan.spare_only_copies()
             for path, step in list(plan.steps.items()):
@@ -82,15 +83,11 @@ class Revert:
     def _retire(self, path: str, found: FileState) -> None:
         """Refuse to remove or replace a file, unless its bytes will still be somewhere."""
         last = self._plan.files[path][-1].after
-        is_held = (
-            last
-            and last.blob
-            and not is_copy(last)
-            and self._blobs.hold(self._root / path, found.inode)
-        )
-        if last and last.blob and is_held:
-            self._blobs.keep(is_held)
-        elif last and last.blob and (text := self._plan.text(found)) is not None:
+        is_saved = bool(last and last.blob)
+        is_link = last and is_saved and not is_copy(last)
+        if is_link and (link := self._blobs.hold(self._root / path, found.inode)):
+            self._blobs.keep(link)
+        elif is_saved and (text := self._plan.text(found)) is not None:
             self._blobs.save(text)
         elif not any(
             (placed := self._plan.steps[name].wanted) and identity(placed) == identity(found)
@@ -100,16 +97,10 @@ class Revert:
 
     def _put_back(self, path: str, found: FileState | None, wanted: FileState) -> None:
         full, text = self._root / path, self._plan.text(wanted)
-        states = (
-            state for change in self._plan.files[path] for state in (change.before, change.after)
-        )
         if (
             found
             and text is not None
-            and (
-                all(s and (s.inode, stat.S_ISREG(s.mode)) == (found.inode, True) for s in states)
-                or _is_anothers(found, wanted)
-            )
+            and (self._stayed(path, found) or _is_anothers(found, wanted))
         ):
             # It is still the same file, which may have other names, or be open in a program.
             with suppress(PermissionError):
@@ -129,6 +120,11 @@ class Revert:
             raise ConflictError
         write_atomically(full, text, wanted.mode)
         return dress(full, wanted)
+
+    def _stayed(self, path: str, found: FileState) -> bool:
+        """Whether each change wrote this very file in place."""
+        states = (s for change in self._plan.files[path] for s in (change.before, change.after))
+        return all(s and s.inode == found.inode and stat.S_ISREG(s.mode) for s in states)
 
     def _make_way(self, path: str) -> None:
         if (blocking := self._plan.in_the_way(path)) is None:

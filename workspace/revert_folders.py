@@ -7,7 +7,6 @@ from pathlib import Path
 
 from ..events import FileChange, FileState
 from .blobs import dress
-from .changes import identity
 from .snapshots import is_inside, stamp_in
 
 
@@ -42,9 +41,7 @@ class Folders:
         if not before or before.blob is not None or stamp_in(self._root, path):
             return True
         for other in self._folders:
-            if (stamp := stamp_in(self._root, other)) and identity(stamp.state(None)) == identity(
-                before
-            ):
+            if (stamp := stamp_in(self._root, other)) and stamp.is_of(before):
                 with suppress(OSError):
                     if is_inside(self._root, path):
                         (self._root / path).parent.mkdir(parents=True, exist_ok=True)

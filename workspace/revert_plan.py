@@ -99,7 +99,7 @@ class Plan:
         if (stamp := stamp_in(self._root, path)) is None:
             return None
         last = self.files[path][-1].after
-        is_held = last and not is_copy(last) and identity(last) == identity(stamp.state(None))
+        is_held = last and not is_copy(last) and stamp.is_of(last)
         if is_held or (data := content_of(self._root / path, stamp)) is None:
             return stamp.state(None)
         self._texts[blob := digest(data)] = data
@@ -123,12 +123,9 @@ class Plan:
         base, ours, theirs = (
             None if stat.S_ISLNK(s.mode) else self.text(s) for s in (after, now, before)
         )
-        if (
-            base is None
-            or ours is None
-            or theirs is None
-            or (data := merge(base, ours, theirs)) is None
-        ):
+        if base is None or ours is None or theirs is None:
+            raise ConflictError
+        if (data := merge(base, ours, theirs)) is None:
             raise ConflictError
         self._texts[blob := digest(data)] = data
         return FileState(blob, before.mode if now.mode == after.mode else now.mode, now.owner)
@@ -213,9 +210,7 @@ class Plan:
         if (held := self._blobs.held(wanted)) or not wanted.inode:
             return held
         path = self._by_identity.get(identity(wanted))
-        if not (
-            path and (stamp := stamp_of(path)) and identity(stamp.state(None)) == identity(wanted)
-        ):
+        if not (path and (stamp := stamp_of(path)) and stamp.is_of(wanted)):
             return None
         return path if not is_copy(wanted) or content_of(path, stamp) == self.text(wanted) else None
 

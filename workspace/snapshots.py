@@ -18,6 +18,7 @@ from typing import IO, Final, NamedTuple
 
 from ..events import FileState
 from .blobs import Blobs, digest, is_copy
+from .changes import identity
 from .ignore import holds_dependencies, ignored_in
 from .paths import real
 
@@ -26,8 +27,8 @@ MAX_SCAN_BYTES: Final = 1_000_000_000
 SMALL_BYTES: Final = 1_000_000
 SMALL_COUNT: Final = 1_000
 """Of the ignored files that a call does not name, only so many small ones are copied."""
-
-_COARSEST_TICK_NS: Final = 2_000_000_000
+TICK_NS: Final = 2_000_000_000
+"""The coarsest tick of any disk's clock."""
 
 
 class Stamp(NamedTuple):
@@ -40,6 +41,10 @@ class Stamp(NamedTuple):
 
     def state(self, blob: str | None) -> FileState:
         return FileState(blob, self.mode, self.owner, self.inode, self.size, self.mtime_ns)
+
+    def is_of(self, state: FileState) -> bool:
+        """Whether it is that very file, not written since."""
+        return identity(self.state(None)) == identity(state)
 
 
 class Snapshot(NamedTuple):
@@ -123,7 +128,7 @@ class Snapshots:
             raise
 
     def _take(self, paths: Iterable[str], names: Callable[[str], bool]) -> Mapping[str, Snapshot]:
-        settled_before = time.time_ns() - _COARSEST_TICK_NS
+        settled_before = time.time_ns() - TICK_NS
         taken: dict[str, Snapshot] = {}
         stale: list[tuple[Stamp, str]] = []
         for path in paths:
@@ -141,9 +146,7 @@ class Snapshots:
             full, is_ignored = f"{self._root}/{path}", ignored(path)
             is_aside = is_ignored and not names(path)
             spare -= is_aside
-            fits = stamp.size <= (SMALL_BYTES if is_aside else room) and (
-                spare >= 0 or not is_aside
-            )
+            fits = (stamp.size <= SMALL_BYTES and spare >= 0) if is_aside else stamp.size <= room
             data = content_of(full, stamp) if fits else None
             if data is None:
                 blob = self._blobs.hold(full, stamp.inode)

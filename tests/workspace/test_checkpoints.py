@@ -190,7 +190,7 @@ async def test_an_edit_that_keeps_size_and_time_is_seen(checkpoints, monkeypatch
 
 
 async def test_settled_files_are_not_read_again(checkpoints, monkeypatch):
-    monkeypatch.setattr(snapshots, "_COARSEST_TICK_NS", -(10**12))
+    monkeypatch.setattr(snapshots, "TICK_NS", -(10**12))
     mark, read, real = await checkpoints.mark(), [], snapshots.content_of
     monkeypatch.setattr(
         snapshots, "content_of", lambda p, s: read.append(Path(p).name) or real(p, s)

@@ -71,7 +71,7 @@ def checkpoints(user, root):
 @pytest.fixture
 def copy(user, root, privacy, checkpoints, monkeypatch):
     # Or every file here would be so new that each refresh copied it again.
-    monkeypatch.setattr(mirror, "_SETTLING_NS", -(10**12))
+    monkeypatch.setattr(mirror, "TICK_NS", -(10**12))
     with closing(WorkspaceCopy(root, user.data / "copy", privacy, checkpoints)) as copy:
         yield copy
 
@@ -235,7 +235,7 @@ async def test_edits_that_keep_size_and_time_are_seen(copy, root, monkeypatch):
         path.write_text(text)
         os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))
 
-    monkeypatch.setattr(mirror, "_SETTLING_NS", 10**12)
+    monkeypatch.setattr(mirror, "TICK_NS", 10**12)
     await copy.refresh()
     overwrite(copy.folder / "b.txt", "c\n")
     assert [change.path for change in (await copy.changes()).edits] == ["b.txt"]

@@ -9,18 +9,15 @@ import shutil
 import stat
 import time
 from pathlib import Path
-from typing import IO, Final
+from typing import IO
 
 from anyio import from_thread
 from msgspec import Struct
 
-from ..snapshots import MAX_FILE_BYTES
+from ..snapshots import MAX_FILE_BYTES, TICK_NS
 from .git import FOLDERS, Blob, Objects, Repository, blob_of
 from .selection import Plan, Selection
 from .tree import Entries, Stamp, Tree, stamp
-
-_SETTLING_NS: Final = 2_000_000_000
-"""The coarsest tick of any disk's clock."""
 
 
 class Copied(Struct, frozen=True, gc=False):
@@ -45,7 +42,7 @@ class Mirror:
         self._repository = Repository(self.tree, self.objects)
 
     def refresh(self, *, links: bool) -> Plan:
-        settled_before = time.time_ns() - _SETTLING_NS
+        settled_before = time.time_ns() - TICK_NS
         plan = self.selection.plan()
         lent = [*plan.dependencies, *plan.bulky]
         mount_points = [] if links else [path for path in lent if path.endswith("/")]
