@@ -22,7 +22,7 @@ SESSIONS, EVENTS_EACH, DAYS = 1_000, 1_000, 300
 SIZE = "SELECT sum(pg_total_relation_size(oid))::bigint FROM pg_class WHERE relkind = 'r' AND relnamespace = 'sayso'::regnamespace"  # noqa: E501
 
 
-def _new_archive(server):
+def new_archive(server):
     dsn = server.dsn(server.new_database())
     with Archive(dsn) as archive:
         archive.initialise()
@@ -32,7 +32,7 @@ def _new_archive(server):
 
 def _copy(server, rows):
     """The rows are in memory already, and the table has a primary key and nothing else."""
-    with psycopg.connect(_new_archive(server)) as db:
+    with psycopg.connect(new_archive(server)) as db:
         db.execute("CREATE TABLE bare (LIKE sayso.events INCLUDING INDEXES)")
 
         def copy():
@@ -83,7 +83,7 @@ def run(user):
         pushed = {}
 
         def push(home):
-            dsn = pushed[home] = _new_archive(server)
+            dsn = pushed[home] = new_archive(server)
             argv = [SAYSO, "archive", "push", "--to", dsn]
             return command(user, argv, SAYSO_HOME=str(home)).seconds
 

@@ -6,26 +6,20 @@ from statistics import median
 
 import anyio
 
-from sayso.store.archive.connection import Archive
 from support.busy import write_log
 from support.model import FakeModel
 from support.postgres import PROGRAMS, Postgres
 from support.session import live, turn
 from support.user import SAYSO, User
 
+from .archive import new_archive
 from .harness import command, interleaved, judge, report
-
-
-def _new_archive(server):
-    with Archive(dsn := server.dsn(server.new_database())) as archive:
-        archive.initialise()
-    return dsn
 
 
 def _at_scale(folder, server):
     users = {size: User(folder / str(size)) for size in (10, 10_000)}
     for size, user in users.items():
-        user.configure(archive={"dsn": _new_archive(server)})
+        user.configure(archive={"dsn": new_archive(server)})
         for number in range(size):
             write_log(user.data / "sessions", f"{number:012x}", 20, workspace=user.project)
     time.sleep(2)  # A log that has only just changed is not indexed.
@@ -54,7 +48,7 @@ async def _to_first_byte(user, cloud):
 
 
 def _witness(user, server):
-    dsn = _new_archive(server)
+    dsn = new_archive(server)
 
     def measure(**settings):
         user.configure(agents={"local": cloud.agent(egress="cloud")}, **settings)

@@ -7,7 +7,7 @@ import gc
 import os
 
 if TUNED := "TUNED" in os.environ:
-    gc.set_threshold(50_000)
+    gc.set_threshold(200_000)
 
 import ssl
 

@@ -4,6 +4,7 @@ import os
 import stat
 import sys
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from functools import cached_property
 from pathlib import Path
 from typing import Final
 
@@ -13,8 +14,8 @@ from msgspec.structs import replace
 from ..core.tool_policy import Access
 from ..privacy import Privacy
 from ..privacy.credentials import bound_sockets, credentials, shared_folders
+from ..privacy.repository import git_folders, top_of
 from ..workspace.paths import protected_among, real
-from ..workspace.repository import git_folders, top_of
 from .cleanup import Watch
 from .layout import HAS_NAMESPACES, Layout, links_to
 from .needs import Needs, View
@@ -46,19 +47,21 @@ class Planner:
     def __init__(self, root: Path, environ: Mapping[str, str], walls: Walls) -> None:
         self._root, self._environ, self._walls = real(root), environ, walls
 
+    @cached_property
+    def _logins(self) -> list[Path]:
+        return list(credentials(self._environ))
+
     def hide_private(self, keep: Collection[Path] | None = None) -> Layout:
         private = self._walls.privacy.look().private
         if keep is not None:
             needed = [real(path) for path in (*keep, self._root)]
-            logins = map(real, credentials(self._environ))
+            logins = map(real, self._logins)
             private += (path for path in logins if not any(p.is_relative_to(path) for p in needed))
         hidden = self._to_hide([*private, *self._walls.hidden])
         return Layout(self._root, frozenset({self._root}), hidden=hidden, hides_only=True)
 
-    def outdated(self, layout: Layout, watch: Watch) -> set[Path]:
-        """What a program that was confined like this must no longer see, or may have planted."""
-        private = self._to_hide(self._walls.privacy.look().private)
-        return watch.wrong() | private - layout.hidden
+    def private_now(self) -> frozenset[Path]:
+        return self._to_hide(self._walls.privacy.look().private)
 
     def confine(
         self,
@@ -121,9 +124,7 @@ class Planner:
         guarded = [*found.private, *fixed, *walls.hidden]
         links = {link for path in (*guarded, *needed, *writable) for link in links_to(path)}
         own = [*map(real, (*needs.state, *settings, *needs.programs))] if needs else []
-        logins = (
-            c for c in credentials(environ) if not any(p.is_relative_to(real(c)) for p in own)
-        )
+        logins = (c for c in self._logins if not any(p.is_relative_to(real(c)) for p in own))
         hidden = [*found.private, *walls.hidden, *logins, *bound_sockets(), *(personal - scratch)]
         hidden += needs.hidden if needs else ()
         layout = Layout(

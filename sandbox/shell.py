@@ -18,9 +18,9 @@ from ..core.command_line import moves_files
 from ..core.tool_policy import Access
 from ..events import CheckFinished, Value
 from ..privacy.credentials import without_secrets
+from ..privacy.repository import top_of
 from ..workspace.files import legible
 from ..workspace.process import Output, communicate, spawn
-from ..workspace.repository import top_of
 from . import symptoms
 from .cleanup import Watch
 from .discovery import Diagnosis, Sandbox, find_sandbox, with_private_tmp
@@ -141,8 +141,10 @@ class Shell:
 
     async def stop_outdated_jobs(self) -> None:
         """A sandbox keeps the walls that it started with, so one that needs others has to end."""
-        for job in self.shared.jobs.running:
-            if job.confinement and (new := await run_sync(self.planner.outdated, *job.confinement)):
+        confined = [(job, *job.confinement) for job in self.shared.jobs.running if job.confinement]
+        private = await run_sync(self.planner.private_now) if confined else frozenset[Path]()
+        for job, layout, watch in confined:
+            if new := await run_sync(watch.wrong) | private - layout.hidden:
                 name = legible(os.path.relpath(min(new), self.root))
                 job.notes.append(f"Job {job.number} was stopped, as its sandbox left {name} open.")
                 await job.stop()

@@ -77,7 +77,7 @@ def _has_protected_part(root: Path, path: Path) -> bool:
 
 
 def _is_behind_protected_link(root: Path, path: Path) -> bool:
-    links = (entry for entry in root.iterdir() if is_protected_name(entry.name))
+    links = [e.path for e in os.scandir(root) if e.is_symlink() and is_protected_name(e.name)]
     return any(path.is_relative_to(real(link)) for link in links)
 
 

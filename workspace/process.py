@@ -199,8 +199,10 @@ def _signal(groups: Iterable[int], signal: Signals) -> None:
 
 def _groups(leader: int) -> set[int]:
     """The process groups in a leader's session, and in each session that was started from it."""
-    table = list(_processes())
-    sessions = {leader}
+    pids = _pids()
+    if leader not in map(_session_of, pids):  # The usual case, and far quicker to tell.
+        return {leader}
+    table, sessions = list(_processes(pids)), {leader}
     while True:
         members = {pid: group for pid, _, group, session in table if session in sessions}
         started = {session for _, parent, _, session in table if parent in members}
@@ -209,9 +211,23 @@ def _groups(leader: int) -> set[int]:
         sessions |= started
 
 
-def _processes() -> Iterator[tuple[int, int, int, int]]:
-    for folder in Path("/proc").glob("[0-9]*"):
+def _pids() -> list[int]:
+    try:
+        return [int(entry.name) for entry in os.scandir("/proc") if entry.name.isdecimal()]
+    except OSError:
+        return []
+
+
+def _session_of(pid: int) -> int | None:
+    try:
+        return os.getsid(pid)
+    except OSError:
+        return None
+
+
+def _processes(pids: Iterable[int]) -> Iterator[tuple[int, int, int, int]]:
+    for pid in pids:
         with suppress(OSError, ValueError):
-            _state, *ids = (folder / "stat").read_bytes().rpartition(b")")[2].split()
+            _state, *ids = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()
             parent, group, session = map(int, ids[:3])
-            yield int(folder.name), parent, group, session
+            yield pid, parent, group, session

@@ -6,5 +6,6 @@ from ...events import SaysoError
 
 if find_spec("psycopg") is None:
     raise SaysoError(
-        "The archive needs the extra `postgres`. In sayso's clone, run: pip install '.[postgres]'"
+        "The archive needs the extra `postgres`. In sayso's clone, run:"
+        " pipx install --force '.[postgres]' (or pip, if you installed it so)"
     )

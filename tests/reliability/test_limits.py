@@ -267,6 +267,10 @@ def event(**fields):
     return f"data: {json.dumps(delta(**fields))}\n\n".encode()
 
 
+def packed_flood():
+    return gzip.compress(b"x" * 10_000_000) * 70
+
+
 def endless_calls():
     return (event(tool_calls=[{"index": n, "function": {"name": "f"}}]) for n in count())
 
@@ -283,6 +287,7 @@ def endless_calls():
         pytest.param(200, endless_calls, STREAM, "without end", id="calls"),
         pytest.param(200, flood, STREAM, "64", id="one event"),
         pytest.param(200, flood, {}, "64.0 MB", id="not streamed"),
+        pytest.param(200, packed_flood, {"Content-Encoding": "gzip"}, "64.0 MB", id="compressed"),
         pytest.param(500, flood, STREAM, "64.0 MB", id="an error"),
     ],
 )

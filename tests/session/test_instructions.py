@@ -9,7 +9,7 @@ def top(user):
     top = user.project
     user.project = top / "libs/pkg"
     user.project.mkdir(parents=True)
-    (top / ".git").mkdir()
+    (top / ".git/objects").mkdir(parents=True)
     return top
 
 
