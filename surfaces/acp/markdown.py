@@ -6,7 +6,7 @@ from typing import Final
 from ...core.text import backticks, fenced, printable
 from ...wire.content import AgentChunk, Output, Text
 
-_FENCE: Final = re.compile(r"`{3,}(?=[^`]*$)|~{3,}")
+_FENCE: Final = re.compile(r" {0,3}(`{3,}(?=[^`]*$)|~{3,})")
 _UNFINISHED: Final = re.compile(r"(!|<\w*\s*)\Z")
 # A tag loads something only through an attribute or a style sheet. `Vec<T>` has neither.
 _LOADING_TAG: Final = re.compile(r"<(?=[a-z][\w-]*[\s/]|style|script)", re.IGNORECASE)
@@ -30,42 +30,74 @@ def notice(text: str) -> AgentChunk:
 
 def report(text: str) -> AgentChunk:
     """A command's response, which keeps its columns if it has several lines."""
-    return AgentChunk(Text(f"{fenced(printable(text))}\n\n")) if "\n" in text else notice(text)
+    return AgentChunk(Text(f"\n\n{fenced(printable(text))}\n\n")) if "\n" in text else notice(text)
 
 
 class Defuser:
-    """Passes a model's Markdown on, piece by piece, without what would make an editor load a URL.
+    """Passes Markdown on, piece by piece, without what would make an editor load a URL.
 
-    Only a fence at the margin is trusted to be code. In doubt, it would rather spoil some code.
+    Code is left alone, so this must never think that a fence is open when the editor does not.
+    It trusts only one at the margin: an indented one may end with its list item. If that happens,
+    there is no telling whether the next fence opens or closes, and none is trusted any more.
     """
 
     def __init__(self) -> None:
         self._fence = ""
-        self._line = ""
-        self._held = ""
+        """The open one, with its indent."""
+        self._is_lost = False
+        self._line = self._held = ""
+        self._is_speaking = False
+        self._lead = ""
+        """What takes the text up again after a pause."""
 
     def feed(self, text: str) -> str:
-        text = self._held + text
+        text, self._lead, self._is_speaking = self._lead + self._held + text, "", True
         self._held = match[0] if (match := _UNFINISHED.search(text[-20:])) else ""
         return "".join(map(self._piece, text.removesuffix(self._held).splitlines(keepends=True)))
 
+    def pause(self) -> str:
+        """What was held back, and the end of an open fence, which the next piece opens again."""
+        if not self._is_speaking:
+            return ""
+        rest, is_mid_line = self._piece(self._held), bool(self._line)
+        self._end_line()
+        self._lead = "\n\n"
+        if self._fence:
+            rest += "\n" * is_mid_line + f"{self._fence}\n"
+            self._lead += f"{self._fence}\n"
+        self._fence, self._held, self._is_speaking = "", "", False
+        return rest
+
     def finish(self) -> str:
-        """What was held back, and the end of a fence that the message left open."""
-        rest = self._piece(self._held) + self._piece("\n" * bool(self._fence)) + self._fence
-        self._fence = self._line = self._held = ""
+        """End the message. The next one starts a paragraph."""
+        rest = self.pause()
+        self._lead = self._lead[:2]
         return rest
 
     def _piece(self, piece: str) -> str:
         shown = piece
-        if not self._fence:
+        if not self._fence.startswith(("`", "~")):
             shown = _LOADING_TAG.sub("&lt;", piece.replace("![", "!\\["))
             if not self._line.strip():
                 shown = re.sub(r"^(\s*)<", r"\1&lt;", shown)  # In a block of HTML, a fence is none.
         self._line += piece
         if piece.endswith("\n"):
-            if not self._fence:
-                self._fence = match[0] if (match := _FENCE.match(self._line)) else ""
-            elif self._line.lstrip().startswith(self._fence):
-                self._fence = ""
-            self._line = ""
+            self._end_line()
         return shown
+
+    def _end_line(self) -> None:
+        line, fence, self._line = self._line.rstrip(" \t\n"), self._fence, ""
+        if not fence:
+            self._fence = found[0] if (found := _FENCE.match(line)) and not self._is_lost else ""
+        elif not (indent := fence.rstrip("`~")):
+            if _FENCE.fullmatch(line) and line.lstrip().startswith(fence):
+                self._fence = ""
+        elif line == fence:
+            self._fence = ""
+        elif line and (not line.startswith(indent) or _FENCE.match(line.lstrip())):
+            self._fence, self._is_lost = "", True
+
+
+def defused(text: str) -> str:
+    defuser = Defuser()
+    return defuser.feed(printable(text)) + defuser.finish()

@@ -1,10 +1,10 @@
 """A session's events as ACP's updates. Replay and news take the same path."""
 
-import re
+from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 from secrets import token_hex
-from typing import Final
+from typing import TypeAlias
 
 from ... import events as ev
 from ...core.narration import is_notice, narrate
@@ -12,7 +12,6 @@ from ...core.text import one_line, printable, remainder
 from ...core.wording import HUMAN_MS, USE_EDITOR_FLAG, auto_approval
 from ...wire.content import (
     AgentChunk,
-    Diff,
     Location,
     Text,
     ThoughtChunk,
@@ -22,47 +21,74 @@ from ...wire.content import (
     Update,
     UserChunk,
 )
-from .markdown import Defuser, notice, output, span
+from .diffs import diff_content
+from .markdown import Defuser, defused, notice, output, span
 from .questions import card
 
-_LINE: Final = re.compile(r"(.*)\n(\\ .*\n)?")
-_HUNK: Final = re.compile(r"@@ -\d+(?:,(\d+))? \+\d+(?:,(\d+))? @@")
-_CUT: Final = re.compile(r"^\[\.\.\. .* cut \.\.\.\]$", re.MULTILINE)
-_NO_FILE: Final = "/dev/null"
+_Voice: TypeAlias = type[AgentChunk | ThoughtChunk]
 
 
 class Transcript:
     def __init__(self, root: Path) -> None:
         self._root = root
-        self._said = self._thought = ""
         self._egresses: set[str] = set()
-        self._gap = ""
-        """What parts the next message from the last, which a client would run together."""
-        self._defuser, self._thought_defuser = Defuser(), Defuser()
+        self._streamed = defaultdict[_Voice, str](str)
+        self._defusers = defaultdict[_Voice, Defuser](Defuser)
         self._calls: dict[str, tuple[ToolContent, ...]] = {}
         """The open calls that the client knows of, each with the content that it has so far."""
 
     def show(self, event: ev.Event | ev.Unknown | ev.Delta | ev.ToolOutput) -> Iterator[Update]:
         match event:
-            case ev.Delta(text=text, reasoning=True):
-                self._thought += text
-                yield ThoughtChunk(Text(self._thought_defuser.feed(printable(text))))
-            case ev.Delta(text=text):
-                self._said += text
-                yield self._say(text)
+            case ev.Delta(_, text, reasoning):
+                voice = ThoughtChunk if reasoning else AgentChunk
+                self._streamed[voice] += text
+                yield from self._say(voice, text)
             case ev.Replied():
-                yield from self._finish_message(event)
+                for voice, whole in ((ThoughtChunk, event.reasoning), (AgentChunk, event.text)):
+                    if rest := remainder(self._streamed[voice], whole):
+                        yield from self._say(voice, rest)
+                yield from self._finish_message()
+            case ev.AttemptStarted():
+                yield from self._finish_message()
+            case ev.TurnFinished():
+                yield from self._finish_message()
+                self._defusers.clear()
+                yield from self._report(event)
+            case _:
+                for update in self._report(event):
+                    if not isinstance(update, ToolCallUpdate):  # That goes to a card further up.
+                        yield from self.pause()
+                    yield update
+
+    def pause(self, but: _Voice | None = None) -> Iterator[Update]:
+        """This comes before all that interrupts the model: a client may start a message there."""
+        for voice, defuser in self._defusers.items():
+            if voice is not but and (rest := defuser.pause()):
+                yield voice(Text(rest))
+
+    def _say(self, voice: _Voice, text: str) -> Iterator[Update]:
+        yield from self.pause(but=voice)
+        yield voice(Text(self._defusers[voice].feed(printable(text))))
+
+    def _finish_message(self) -> Iterator[Update]:
+        self._streamed.clear()
+        for voice, defuser in self._defusers.items():
+            if rest := defuser.finish():
+                yield voice(Text(rest))
+
+    def _report(self, event: ev.Event | ev.Unknown | ev.ToolOutput) -> Iterator[Update]:
+        """All that is not the model's own words."""
+        match event:
             case ev.ToolOutput(call, text):
                 if call in self._calls:
                     yield ToolCallUpdate(call, content=(output(text),))
             case ev.CommandStarted(call, _, command):
                 yield self._start_tool(ev.ToolStarted("you", call, "execute", "!", command))
             case ev.CommandFinished(call, code, text):
-                yield from self.show(ev.ToolFinished(call, "ok" if code == 0 else "failed", text))
+                status = "ok" if code == 0 else "failed"
+                yield from self._report(ev.ToolFinished(call, status, text))
             case ev.TurnStarted(prompt) | ev.Steered(text=prompt) if prompt:
-                yield UserChunk(Text(printable(prompt)))
-            case ev.AttemptStarted():
-                self._said = self._thought = self._gap = ""
+                yield UserChunk(Text(defused(prompt)))
             case ev.ToolStarted():
                 yield self._start_tool(event)
             case ev.FilesChanged():
@@ -90,23 +116,6 @@ class Transcript:
                 yield notice(text)
             case _:
                 pass
-
-    def _say(self, text: str) -> AgentChunk:
-        gap, self._gap = self._gap, ""
-        return AgentChunk(Text(gap + self._defuser.feed(printable(text))))
-
-    def _finish_message(self, reply: ev.Replied) -> Iterator[Update]:
-        if rest := remainder(self._thought, reply.reasoning):
-            yield ThoughtChunk(Text(self._thought_defuser.feed(printable(rest))))
-        if held := self._thought_defuser.finish():
-            yield ThoughtChunk(Text(held))
-        if rest := remainder(self._said, reply.text):
-            yield self._say(rest)
-        if held := self._defuser.finish():
-            yield AgentChunk(Text(held))
-        self._said = self._thought = ""
-        if reply.text:
-            self._gap = "\n\n"
 
     def _start_tool(self, tool: ev.ToolStarted) -> ToolCall:
         self._calls[tool.call] = ()
@@ -137,40 +146,3 @@ class Transcript:
 def _is_automatic(decision: ev.PermissionApproved | ev.PermissionDenied) -> bool:
     is_editors = isinstance(decision, ev.PermissionApproved) and decision.surface == "acp"
     return is_editors and decision.waited_ms < HUMAN_MS
-
-
-def diff_content(diff: str, root: Path) -> tuple[ToolContent, ...]:
-    """The log's unified diff as ACP's: the old and the new text of each hunk, with its context."""
-    if _CUT.search(diff):  # Past the cut, there is no telling which file a line belongs to.
-        return (output(diff, "diff"),)
-    return tuple(_parts(diff, root))
-
-
-def _parts(diff: str, root: Path) -> Iterator[ToolContent]:
-    lines = (found[1] if found[2] else f"{found[1]}\n" for found in _LINE.finditer(diff))
-    before = after = ""
-    for line in lines:
-        if line.startswith("--- "):
-            before = line[4:-1]
-        elif line.startswith("+++ "):
-            after = line[4:-1]
-        elif hunk := _HUNK.match(line):
-            old, new = _sides(lines, int(hunk[1] or 1), int(hunk[2] or 1))
-            name = (before if after == _NO_FILE else after).partition("/")[2]
-            yield Diff(str(root / name), new, None if before == _NO_FILE else old)
-        else:
-            yield output(line)  # A remark on a binary file, a mode or a symlink.
-
-
-def _sides(lines: Iterator[str], old_size: int, new_size: int) -> tuple[str, str]:
-    """Read by the header's counts, since a changed line can itself look like a header."""
-    old: list[str] = []
-    new: list[str] = []
-    for line in lines:
-        if not line.startswith("+"):
-            old.append(line[1:])
-        if not line.startswith("-"):
-            new.append(line[1:])
-        if len(old) >= old_size and len(new) >= new_size:
-            break
-    return printable("".join(old)), printable("".join(new))

@@ -99,7 +99,9 @@ class View:
 
     async def greet(self, notes: list[str]) -> None:
         """Run this after the response that opens the session: until then, clients drop updates."""
-        self._send([controls.commands(self.status), *map(notice, notes)])
+        self._send([controls.commands(self.status)])
+        for note in notes:
+            self._tell(note)
         for question in self._asker.withdraw_all():
             self._ask(question)
         self._greeted.set()
@@ -196,7 +198,7 @@ class View:
         if isinstance(typed, ev.RunCommand) and receipt.ok:
             await self._until(lambda: not self.status.busy)
         if receipt.message:
-            self._send([report(receipt.message)])
+            self._send([*self._transcript.pause(), report(receipt.message)])
         return "end_turn"
 
     async def order(self, command: ev.Command) -> ev.Receipt:
@@ -276,7 +278,7 @@ class View:
         self._changed = anyio.Event()
 
     def _tell(self, text: str) -> None:
-        self._send([notice(text)])
+        self._send([*self._transcript.pause(), notice(text)])
 
     def _send(self, updates: Iterable[Update]) -> None:
         for update in updates:

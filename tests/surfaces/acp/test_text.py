@@ -7,9 +7,9 @@ from markdown_it import MarkdownIt
 
 from sayso import events as ev
 from sayso.core.text import clip
+from sayso.surfaces.acp.diffs import diff_content
 from sayso.surfaces.acp.markdown import notice, output
 from sayso.surfaces.acp.prompts import interpret_blocks
-from sayso.surfaces.acp.transcript import diff_content
 from sayso.wire.content import Diff, Resource, ResourceContents, ResourceLink, Text
 from sayso.wire.errors import RpcError
 from sayso.workspace.diff import hunks
