@@ -23,11 +23,11 @@ from ...config.settings import TelegramSettings, is_loopback
 from ...core.text import one_line
 from ...events import SaysoError
 
-NO_PREVIEW: Final = {"is_disabled": True}
-"""A preview would make Telegram fetch a URL that a model chose."""
 if TYPE_CHECKING:
     import httpx2
 
+NO_PREVIEW: Final = {"is_disabled": True}
+"""A preview would make Telegram fetch a URL that a model chose."""
 _T = TypeVar("_T")
 _LOGGERS: Final = ("httpx2", "httpcore2.http11")
 

@@ -32,10 +32,8 @@ def short_id(session: str) -> str:
 
 
 def card_for(request: PermissionRequest, session: str, *, full: bool) -> Card:
-    # A model that has read a private file can have put any of it into a command.
-    full = full and not (
-        request.subject and (request.private_read or holds_secret(request.subject))
-    )
+    # A model that has read a private file can have put any of it into a command or a reason.
+    full = full and not (request.private_read or holds_secret(request.subject))
     if full and (messages := _messages(_text(request), session)):
         return Card(messages, may_approve=True)
     text = _text(_without_content(request))
@@ -53,7 +51,7 @@ def _without_content(request: PermissionRequest) -> PermissionRequest:
         kind=request.kind,
         agent=request.agent,
         leg=request.leg,
-        destination=request.destination,
+        destination=request.destination if request.leg else None,  # A model can choose a host.
         size=request.size,
         file_count=request.file_count,
         reads_workspace=request.reads_workspace,
@@ -66,6 +64,7 @@ def _without_content(request: PermissionRequest) -> PermissionRequest:
         on_copy=request.on_copy,
         once=request.once,
         sticks=request.sticks,
+        private_read=("a private file",) * bool(request.private_read),
         left_out_before=request.left_out_before,
         reason=VIA[request.leg.via] if request.leg else "",
     )

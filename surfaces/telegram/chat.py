@@ -6,21 +6,23 @@ fails the surface is offline, which abstains, and cards for open questions wait 
 
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Final
+from typing import Final, TypeVar
 
 import anyio
 from msgspec import Struct
+from msgspec.structs import replace
 
 from ...core.text import printable
 from ...core.wording import offered
-from ...events import Answer, Disclose, Offer, Presence, Receipt
+from ...events import Answer, Disclose, Offer, PermissionRequest, Presence, Receipt
 from ...session.surface import Link
 from ..choices import key_of
 from .api import NO_PREVIEW, Api, Sent, TelegramError
 from .cards import Card, split
 from .peers import button_data
 
-STAYS_HERE: Final = "The reply stays on your machine, as it may hold private text."
+_T = TypeVar("_T")
+_STAYS_HERE: Final = "The reply stays on your machine, as it may hold private text."
 _ROUNDS: Final = 3
 """How often a card may fail. Telegram can reject one card and take all else."""
 
@@ -28,10 +30,9 @@ _ROUNDS: Final = 3
 class Posting(Struct):
     """A card, and what has become of it."""
 
-    request: str
+    request: PermissionRequest
+    offers: tuple[Offer, ...]
     card: Card
-    offers: tuple[Offer, ...] = ()
-    can_last: bool = False
     result: str | None = None
     sent: list[int] = []
     taps: set[str] = set()
@@ -68,7 +69,7 @@ class Chat:
     async def show(self, posting: Posting) -> None:
         """Send a card, and once its question is closed, the result."""
         if not await self._send(posting):
-            await self._link.send(Answer(posting.request, None))
+            await self._link.send(Answer(posting.request.request, None))
         await self._until(lambda: posting.result is not None)
         if posting.sent:
             await self._edit(posting)
@@ -78,17 +79,11 @@ class Chat:
         receipt = await self.disclose(text, is_reply=is_reply)
         if not receipt.ok:
             if is_reply:
-                await self.tell(STAYS_HERE)
+                await self.tell(_STAYS_HERE)
             return
         with suppress(TelegramError):
             for part in split(printable(receipt.message)):
-                await self._api.call(
-                    "sendMessage",
-                    object,
-                    chat_id=self._user_id,
-                    text=part,
-                    link_preview_options=NO_PREVIEW,
-                )
+                await self._write("sendMessage", object, part)
 
     async def disclose(self, text: str, *, is_reply: bool = False) -> Receipt:
         return await self._link.send(Disclose(self._api.host, text, is_reply))
@@ -116,18 +111,14 @@ class Chat:
             await self._until(lambda: self._online or posting.result is not None)
             if posting.result:
                 break
-            last = len(posting.sent) == len(messages) - 1
-            if not (cleared := await self.disclose(messages[len(posting.sent)])).ok:
+            text, is_last = messages[len(posting.sent)], len(posting.sent) == len(messages) - 1
+            if not (cleared := await self.disclose(text)).ok:
                 return False
+            if cleared.message != text and not posting.request.leg:  # Part of it is withheld.
+                posting.card = replace(posting.card, may_approve=False)
+            buttons = {"reply_markup": self._keyboard(posting)} if is_last else {}
             try:
-                sent = await self._api.call(
-                    "sendMessage",
-                    Sent,
-                    chat_id=self._user_id,
-                    text=cleared.message,
-                    link_preview_options=NO_PREVIEW,
-                    **({"reply_markup": self._keyboard(posting)} if last else {}),
-                )
+                sent = await self._write("sendMessage", Sent, cleared.message, **buttons)
                 posting.sent.append(sent.message_id)
             except TelegramError as error:
                 self._mute, failures = error, failures + 1
@@ -142,14 +133,8 @@ class Chat:
             if not (self._online and (cleared := await self.disclose(text)).ok):
                 return
             try:
-                await self._api.call(
-                    "editMessageText",
-                    object,
-                    chat_id=self._user_id,
-                    message_id=posting.sent[-1],
-                    text=cleared.message,
-                    link_preview_options=NO_PREVIEW,
-                )
+                message = posting.sent[-1]
+                await self._write("editMessageText", object, cleared.message, message_id=message)
                 return
             except TelegramError as error:
                 if not error.may_pass or self._ended:
@@ -157,15 +142,20 @@ class Chat:
                 self._mute = error
                 await self._announce()
 
+    async def _write(self, method: str, result: type[_T], text: str, **more: object) -> _T:
+        to = {"chat_id": self._user_id, "link_preview_options": NO_PREVIEW}
+        return await self._api.call(method, result, text=text, **to, **more)
+
     def _keyboard(self, posting: Posting) -> dict[str, object]:
         def button(label: str, key: str) -> dict[str, str]:
-            return {"text": label, "callback_data": button_data(self._peer, posting.request, key)}
+            data = button_data(self._peer, posting.request.request, key)
+            return {"text": label, "callback_data": data}
 
         rows = [[button("No", "n")]]
         if posting.card.may_approve:
             rows[0].append(button("Yes", "y"))
             rows += ([button(offered(offer), key_of(offer.choice))] for offer in posting.offers)
-            rows += [[button("Always, this session", "s")]] * posting.can_last
+            rows += [[button("Always, this session", "s")]] * bool(posting.request.scopes)
         return {"inline_keyboard": rows}
 
     @property

@@ -20,6 +20,7 @@ from ...events import Choice
 from ...session.attach.address import socket_path
 from ...session.attach.frames import GONE, Channel
 from ..choices import KEYS
+from .api import CallbackQuery
 
 _MAX_FRAME_BYTES: Final = 100_000
 
@@ -79,10 +80,12 @@ def button_data(peer: str, request: str, key: str) -> str:
     return f"{peer}:{request}:{key}"
 
 
-def read_button(data: str) -> tuple[str, str, bool, Choice, bool] | None:
-    match data.split(":"):
+def read_button(query: CallbackQuery) -> tuple[str, Tapped] | None:
+    """The peer that a tap is for, and the call to make there."""
+    match query.data.split(":"):
         case [peer, request, key] if key in ("y", "n", "s", *KEYS):
-            return peer, request, key != "n", KEYS.get(key, Choice()), key == "s"
+            choice = KEYS.get(key, Choice())
+            return peer, Tapped(query.sender.id, query.id, request, key != "n", choice, key == "s")
         case _:
             return None
 

@@ -19,7 +19,7 @@ from msgspec.structs import replace
 
 from .api import NO_PREVIEW, Api, CallbackQuery, Message, TelegramError, Update
 from .cards import short_id
-from .peers import EXPIRED, SILENT, Handler, Peers, Reply, Said, Stop, Tapped, Typed, read_button
+from .peers import EXPIRED, SILENT, Handler, Peers, Reply, Said, Stop, Typed, read_button
 
 _BATCH: Final = 100
 _STALLED: Final = "The sayso process that polls the bot has stalled. Is it suspended?"
@@ -68,11 +68,8 @@ class _Dispatcher:
         if not (message and message.chat.is_private_with(sender)):
             self._tell("answerCallbackQuery", callback_query_id=query.id, text=EXPIRED.text)
             return
-        reply = EXPIRED
-        if button := read_button(query.data):
-            peer, answer = button[0], button[1:]
-            call = Tapped(sender.id, query.id, *answer)
-            reply = await self._peers.call(peer, call) or EXPIRED
+        button = read_button(query)
+        reply = (button and await self._peers.call(*button)) or EXPIRED
         self._tell("answerCallbackQuery", callback_query_id=query.id, text=reply.text)
         # Forged data can name an open card as its message. That card must keep its buttons.
         if reply == EXPIRED and message.reply_markup.offers(query.data):
@@ -87,7 +84,7 @@ class _Dispatcher:
             return  # From a stranger, or from before any live session began.
         command, _, argument = message.text.strip().lower().partition(" ")
         pairing = next((reply for reply in replies.values() if reply.session is None), None)
-        match command.partition("@")[0]:
+        match command.partition("@")[0] or command:  # As in /status@bot, but not in @file.
             case _ if pairing:
                 text = pairing.text
             case "/status":

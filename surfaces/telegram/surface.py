@@ -100,8 +100,9 @@ class _Follower:
                 case ev.Question(request):
                     full = self._settings.detail == "full"
                     card = card_for(request, self._link.session, full=full)
-                    posting = Posting(request.request, card, update.offers, bool(request.scopes))
-                    self._postings[request.request] = posting
+                    posting = self._postings[request.request] = Posting(
+                        request, update.offers, card
+                    )
                     cards.start_soon(self._chat.show, posting)
                 case ev.Record(event=ev.PermissionApproved() | ev.PermissionDenied() as decision):
                     if posting := self._postings.get(decision.request):
@@ -144,9 +145,8 @@ class _Follower:
             return Reply("This question cannot be approved from here.")
         posting.taps.add(tap.tap)
         # The receipt's message is not passed on, as it can hold a path.
-        if not (
-            await self._link.send(ev.Answer(tap.request, tap.approve, tap.choice, tap.always))
-        ).ok:
+        receipt = await self._link.send(ev.Answer(tap.request, tap.approve, tap.choice, tap.always))
+        if not receipt.ok:
             return EXPIRED
         return Reply("Approved." if tap.approve else "Denied.")
 
@@ -162,9 +162,8 @@ class _Follower:
 
     async def _take(self, typed: Typed) -> str:
         """No receipt's message is passed on, as it can hold a path."""
-        if (
-            not self._settings.prompts or typed.message in self._typed
-        ):  # A new poller can repeat one.
+        is_repeat = typed.message in self._typed  # A new poller can repeat one.
+        if is_repeat or not self._settings.prompts:
             return "that message was not taken again."
         if typed.at < time.time() - _STALE_S:
             return "that message has waited too long. Send it again."
@@ -172,7 +171,7 @@ class _Follower:
         if note := re.fullmatch(r"/no(?:\s+(.*))?", typed.text, re.IGNORECASE | re.DOTALL):
             asked = next((each for each in self._postings.values() if each.result is None), None)
             receipt = asked and await self._link.send(
-                ev.Answer(asked.request, False, note=note[1] or "")
+                ev.Answer(asked.request.request, False, note=note[1] or "")
             )
             return "denied." if receipt and receipt.ok else "no question is open."
         match meaning := interpret(typed.text, self._status.commands):

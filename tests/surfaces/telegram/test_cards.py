@@ -44,3 +44,9 @@ def test_a_command_that_may_hold_a_secret_stays_on_the_machine():
     for card in (with_key, after_a_private_read):
         assert not card.may_approve
         assert "curl" not in card.messages[0]
+
+
+def test_a_host_that_a_model_chose_is_not_on_a_minimal_card():
+    host = "hunter2.example:443"
+    card = full(kind="egress", destination=host, hosts=(host,), private_read=(".env",))
+    assert (card.may_approve, "hunter2" in card.messages[0]) == (False, False)

@@ -412,3 +412,35 @@ async def test_by_default_text_is_no_prompt_and_a_long_turns_card_holds_no_reply
         await at.link.send(ev.Prompt("go"))
         assert "Done, by local" in await wait(fake.next_reply)
     assert (len(model.chats), "zebra" in str(fake.calls)) == (1, False)
+
+
+async def test_after_a_private_read_a_full_card_holds_no_words_of_the_models(
+    user, fake, configure, model
+):
+    (user.project / ".env").write_text("PASSWORD=tr0ub4dor-and-3\n")
+    configure(model.agent(), telegram=fake.settings(detail="full"))
+    model.script = [call("escalate", reason="It is troubadour in leetspeak")]
+    async with desk(user) as at:
+        await at.ask(ev.Prompt("what is in @.env"))
+        card = await wait(fake.next_card)
+        assert (card.buttons[:2], "has read a private file" in card.text) == (["No", "Yes"], True)
+    assert "troubadour" in of(stored(), ev.PermissionRequest)[0].reason
+    assert [word for word in ("troubadour", ".env") if word in str(fake.calls)] == []
+
+
+async def test_a_command_that_is_partly_withheld_cannot_be_approved(user, fake, configure, model):
+    (user.project / ".env").write_text("PASSWORD=tr0ub4dor-and-3\n")
+    configure(model.agent(), telegram=fake.settings(detail="full"))
+    model.script = [call("shell", command="touch tr0ub4dor-and-3")]
+    async with desk(user) as at:
+        await at.ask(ev.Prompt("go"))
+        card = await wait(fake.next_card)
+        assert ("touch [withheld" in card.text, card.buttons) == (True, ["No"])
+
+
+async def test_a_prompt_can_start_with_a_mention(user, fake, configure, model):
+    configure(model.agent(), telegram=fake.settings(prompts=True))
+    async with desk(user) as at:
+        await wait(fake.wait_polling)
+        fake.say("@notes.txt is wrong")
+        assert (await at.next(ev.TurnStarted)).prompt == "@notes.txt is wrong"
