@@ -1,5 +1,6 @@
 """Joining the screen to a session: updates go into the feed, and what is typed becomes commands."""
 
+import re
 from collections.abc import Sequence
 from contextlib import aclosing
 from functools import partial
@@ -13,6 +14,7 @@ from textual.theme import Theme
 
 from ... import events as ev
 from ...core.failures import describe
+from ...core.text import printable
 from ...session.surface import Link
 from .. import slash
 from .card import Card
@@ -67,6 +69,8 @@ class SaysoApp(App[None]):
             self.action_pick()
 
     async def on_event(self, event: events.Event) -> None:
+        if isinstance(event, events.Paste):  # An input would pass escape codes to the terminal.
+            event.text = printable(re.sub("\r\n?", "\n", event.text))
         if event.is_forwarded or not self.chat.screen_input(event):
             await super().on_event(event)
 

@@ -47,14 +47,11 @@ class ActivityLine(Static):
         elif feed.ended:
             line = plain("/new starts a session · Ctrl+R sessions · Ctrl+Q quit")
         elif feed.questions:
-            line = plain(
-                "Waiting for your answer. Ctrl+B denies with your draft as a note · Esc cancel"
-            )
+            line = plain("Waiting for your answer · Ctrl+B deny, with draft as note · Esc cancel")
         elif feed.busy:
-            doing = f"{one_line(feed.activity, 52)} ({now - self._idle_at:.0f}s) · Esc cancel"
-            line = plain(f"{_SPINNER[int(now * 10) % len(_SPINNER)]} ", "$text-primary") + plain(
-                doing
-            )
+            spinner = plain(_SPINNER[int(now * 10) % len(_SPINNER)], "$text-primary")
+            doing = f" {one_line(feed.activity, 52)} ({now - self._idle_at:.0f}s) · Esc cancel"
+            line = spinner + plain(doing)
         else:
             line = plain("Enter send · Ctrl+J new line · Ctrl+R sessions · Ctrl+Q quit")
         if self.content != line:

@@ -17,10 +17,10 @@ from .transcript import Transcript
 
 KEYS: Final = """\
 Enter, Ctrl+J            Send, or steer the running turn; start a new line
-Up, Down, Tab            Go through the history; complete a command or an @path
+Up, Down, Tab            Go through history; complete a command or @path
 Esc                      Cancel the turn
 Ctrl+Y, Ctrl+N, Ctrl+T   Allow; deny; read a handoff's exact text
-Ctrl+G, Ctrl+B           Allow for this session; deny, with the draft as a note
+Ctrl+G, Ctrl+B           Allow for the session; deny, with draft as note
 Ctrl+L                   Send less of a handoff, or ask for advice only
 PgUp, PgDn               Scroll
 Shift+Tab, Tab, Ctrl+O   Select a call, diff or reasoning; fold it

@@ -61,17 +61,13 @@ class Composer(TextArea):
             self._submit()
         elif event.key in ("ctrl+j", "shift+enter", "alt+enter"):
             event.stop().prevent_default()
-            self._type("\n")
+            self.replace("\n", *self.selection, maintain_selection_offset=False)
         elif event.key == "tab" and (completions := self._completions()):
             event.stop().prevent_default()
             self._set(completions[self._choice % len(completions)].text)
         elif bindings := self._bindings.key_to_bindings.get(event.key):
             event.stop().prevent_default()
             await self.run_action(bindings[0].action)
-
-    async def _on_paste(self, event: events.Paste) -> None:
-        event.stop().prevent_default()
-        self._type(printable(event.text.replace("\r\n", "\n").replace("\r", "\n")))
 
     def on_text_area_changed(self) -> None:
         self._choice = 0
@@ -86,7 +82,10 @@ class Composer(TextArea):
             super().action_cursor_down(select)
 
     def _submit(self) -> None:
-        if self._choice and (completions := self._completions()):
+        completions, typed = self._completions(), self.text.lower()
+        names = [each.text.rstrip() for each in completions]
+        is_half_a_command = typed.startswith("/") and " " not in typed and typed not in names
+        if completions and (self._choice or is_half_a_command):
             self._set(completions[self._choice % len(completions)].text)
         elif self.text.strip():
             self.post_message(self.Submitted(self.text))
@@ -134,9 +133,6 @@ class Composer(TextArea):
         if lines or self.menu.display:
             self.menu.display = bool(lines)
             self.menu.update(Content("\n").join(lines[first : first + self.menu_rows]))
-
-    def _type(self, text: str) -> None:
-        self.replace(text, *self.selection, maintain_selection_offset=False)
 
     def _set(self, text: str) -> None:
         self.replace(printable(text), (0, 0), self.document.end, maintain_selection_offset=False)

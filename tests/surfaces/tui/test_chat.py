@@ -119,3 +119,11 @@ async def test_only_the_end_of_a_long_session_has_widgets(tui, user):
         await person.press("pageup")
         await person.sees("Note 1960.")
         assert len(person.app.chat.query(Block)) == 2 * PAGE
+
+
+async def test_enter_completes_half_a_command_and_runs_a_whole_one(tui):
+    async with tui() as person:
+        await person.press(*"/hel", "enter")
+        await person.drafts("/help")
+        await person.press("enter")
+        await person.sees("Pick a session; quit")
