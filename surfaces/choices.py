@@ -7,12 +7,16 @@ from msgspec.structs import replace
 from ..events import Choice, Part, Question, SaysoError, Trim
 from ..session.surface import Link
 
-KEYS: Final = {"a": Choice("advice"), "t": Choice("task"), "o": Choice(once=True)}
-"""A letter for each offer."""
+OFFERS: Final = {"advice": Choice("advice"), "task": Choice("task"), "once": Choice(once=True)}
+KEYS: Final = {name[0]: choice for name, choice in OFFERS.items()}
+
+
+def name_of(offered: Choice) -> str:
+    return next(name for name, choice in OFFERS.items() if choice == offered)
 
 
 def key_of(offered: Choice) -> str:
-    return next(key for key, choice in KEYS.items() if choice == offered)
+    return name_of(offered)[0]
 
 
 def with_offer(choice: Choice, offered: Choice) -> Choice:

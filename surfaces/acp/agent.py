@@ -129,10 +129,8 @@ class _Agent:
         return Empty()
 
     async def _set_option(self, params: acp.SetOption) -> acp.Options:
-        order, view = (
-            controls.order_for(params.config_id, params.value),
-            self._view(params.session_id),
-        )
+        order = controls.order_for(params.config_id, params.value)
+        view = self._view(params.session_id)
         if not (receipt := await view.order(order)).ok:
             raise SaysoError(receipt.message)
         return acp.Options(view.options)

@@ -19,6 +19,7 @@ from ...wire.content import Output, Text, ToolCall, ToolContent, ToolFields, Too
 from ...wire.errors import RpcError
 from ...wire.framing import MAX_FRAME_BYTES
 from ...wire.peer import Call, Peer
+from ..choices import OFFERS, name_of
 from .dialects import is_codecompanion
 from .markdown import output, span
 
@@ -31,11 +32,6 @@ _YES: Final = acp.PermissionOption("yes", "Yes", "allow_once")
 # Not `allow_always`, which a client may remember for longer than the session.
 _YES_TO_EGRESS: Final = acp.PermissionOption("yes", "Yes, for this session", "allow_once")
 _ALWAYS: Final = acp.PermissionOption("always", "Always, this session", "allow_always")
-_CHOICES: Final = {
-    "advice": ev.Choice("advice"),
-    "task": ev.Choice("task"),
-    "once": ev.Choice(once=True),
-}
 _SETTING: Final = "may_approve_egress"
 _TITLE_WIDTH: Final = 80
 
@@ -95,13 +91,12 @@ def answer_in(asked: acp.RequestPermission, given: acp.Permission) -> ev.Answer:
     known = {option.option_id for option in asked.options}
     if chosen not in known and not (chosen == _YES.option_id and "allow_once" in known):
         return ev.Answer(request, None)
-    choice, always = _CHOICES.get(chosen, ev.Choice()), chosen == _ALWAYS.option_id
+    choice, always = OFFERS.get(chosen, ev.Choice()), chosen == _ALWAYS.option_id
     return ev.Answer(request, chosen != _NO.option_id, choice, always)
 
 
 def _option(offer: ev.Offer) -> acp.PermissionOption:
-    name = next(name for name, choice in _CHOICES.items() if choice == offer.choice)
-    return acp.PermissionOption(name, offered(offer), "allow_once")
+    return acp.PermissionOption(name_of(offer.choice), offered(offer), "allow_once")
 
 
 def _title(request: PermissionRequest) -> str:
@@ -169,10 +164,7 @@ class Asker:
         return questions
 
     async def _relay(
-        self,
-        request: str,
-        asked: acp.RequestPermission,
-        call: Call[acp.Permission],
+        self, request: str, asked: acp.RequestPermission, call: Call[acp.Permission]
     ) -> None:
         """An answer is passed on even after a withdrawal, so that the log has it."""
         answer, began = ev.Answer(request, None), anyio.current_time()

@@ -40,7 +40,7 @@ class Outlet:
         self._flushing = anyio.Lock(fast_acquire=True)
 
     def put(self, text: str, stream: TextIO) -> None:
-        data = text.encode(stream.encoding, stream.errors or "strict")
+        data = text.encode(stream.encoding, "backslashreplace")
         # A pipe that has any room takes this much without waiting.
         for start in range(0, len(data), select.PIPE_BUF):
             self._queued.append((stream.fileno(), data[start : start + select.PIPE_BUF]))

@@ -51,9 +51,9 @@ async def run_once(
         share(session, home, answers=remote),
         on_signal(interrupt),
     ):
-        # With no other surface set up, a seat that stays silent gives someone time to attach.
         session.stop_after_this_turn()
         settings = session.config.settings
+        # With no other surface set up, a seat that stays silent gives someone time to attach.
         wait = remote and not (settings.telegram or settings.surfaces)
         with session.attach(_SOMEONE_TO_COME, answers=wait), session.attach(terminal.info) as link:
             await terminal.run(link)
@@ -68,14 +68,7 @@ class Terminal:
 
     info = ev.SurfaceInfo("terminal")
 
-    def __init__(
-        self,
-        prompt: ev.Prompt,
-        *,
-        silent: bool = False,
-        remote: bool = False,
-        streams: bool = False,
-    ) -> None:
+    def __init__(self, prompt: ev.Prompt, *, silent: bool, remote: bool, streams: bool) -> None:
         self._streams = streams
         self._remote = remote
         self._prompt = prompt
