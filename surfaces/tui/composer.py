@@ -1,5 +1,6 @@
 """The input: a draft of several lines, its history, and the menu of completions."""
 
+import re
 from dataclasses import dataclass
 
 from textual import events
@@ -84,7 +85,7 @@ class Composer(TextArea):
     def _submit(self) -> None:
         completions, typed = self._completions(), self.text.lower()
         names = [each.text.rstrip() for each in completions]
-        is_half_a_command = typed.startswith("/") and " " not in typed and typed not in names
+        is_half_a_command = re.fullmatch(r"/\S*", typed) and typed not in names
         if completions and (self._choice or is_half_a_command):
             self._set(completions[self._choice % len(completions)].text)
         elif self.text.strip():
