@@ -1,5 +1,6 @@
 """What a question looks like in the chat. A card is itself data that leaves the machine."""
 
+import re
 from collections.abc import Iterator
 from typing import Final
 
@@ -13,6 +14,7 @@ from ...privacy import holds_secret
 MAX_MESSAGES: Final = 8
 _PART_UNITS: Final = 3600
 """Of a message's 4,096 UTF-16 units. The rest is for its heading and, later, the result."""
+_WORD_CHARS: Final = 300
 
 _WITHHELD: Final = "Its text stays on your machine, so only No is offered here."
 _TOO_LONG: Final = "Its text is too long for this chat, so only No is offered here."
@@ -98,5 +100,8 @@ def split(text: str) -> Iterator[str]:
     while text:
         # A character that the cut would halve is left out here, and opens the next part.
         part = text.encode("utf-16-le")[: 2 * _PART_UNITS].decode("utf-16-le", "ignore")
+        # Each part is redacted alone, so half a word could be half a secret, and pass.
+        if part != text and (gap := re.search(r"\s\S*\Z", part[-_WORD_CHARS:])):
+            part = part.removesuffix(gap[0][1:])
         yield part
         text = text[len(part) :]
