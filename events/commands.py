@@ -183,6 +183,8 @@ class Disclose(_Command, frozen=True, tag="disclose"):
     text: str
     is_reply: bool = False
     """A model wrote it, so it may hold something private."""
+    whole: str = ""
+    """The text that this is a part of. It must hold no secret, since a cut could hide one."""
 
 
 Order: TypeAlias = (

@@ -20,7 +20,10 @@ async def disclose(services: Services, surface: str, wish: Disclose) -> Receipt:
         raise SaysoError("The reply stays on your machine, as a private file was read.")
     refresh = partial(workspace.secrets.refresh, history=wish.is_reply)
     await run_sync(refresh, abandon_on_cancel=True)
-    text = Redactor(workspace.secrets, workspace.keys).text(wish.text)
+    redact = Redactor(workspace.secrets, workspace.keys).text
+    if redact(wish.whole) != wish.whole:
+        raise SaysoError("The text stays on your machine, as it holds a secret.")
+    text = redact(wish.text)
     async with journal.deciding() as commit:
         if services.config.policy.local_only:
             raise SaysoError("This session is local-only.")

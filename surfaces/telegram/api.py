@@ -19,9 +19,10 @@ import msgspec
 from anyio import to_thread
 from msgspec import Raw, Struct, field
 
-from ...config.settings import TelegramSettings, is_loopback
+from ...config.settings import TelegramSettings
 from ...core.text import one_line
 from ...events import SaysoError
+from ...events.policy import is_loopback
 
 if TYPE_CHECKING:
     import httpx2

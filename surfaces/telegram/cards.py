@@ -1,6 +1,5 @@
 """What a question looks like in the chat. A card is itself data that leaves the machine."""
 
-import re
 from collections.abc import Iterator
 from typing import Final
 
@@ -14,7 +13,6 @@ from ...privacy import holds_secret
 MAX_MESSAGES: Final = 8
 _PART_UNITS: Final = 3600
 """Of a message's 4,096 UTF-16 units. The rest is for its heading and, later, the result."""
-_WORD_CHARS: Final = 300
 
 _WITHHELD: Final = "Its text stays on your machine, so only No is offered here."
 _TOO_LONG: Final = "Its text is too long for this chat, so only No is offered here."
@@ -24,6 +22,8 @@ class Card(Struct, frozen=True):
     messages: tuple[str, ...]
     """The last one has the buttons."""
     may_approve: bool
+    whole: str = ""
+    """The text before it was cut into several messages, if it may hold a secret."""
 
     def closed(self, index: int, result: str) -> str:
         return f"{self.messages[index]}\n\n{one_line(printable(result), 150)}"
@@ -36,8 +36,8 @@ def short_id(session: str) -> str:
 def card_for(request: PermissionRequest, session: str, *, full: bool) -> Card:
     # A model that has read a private file can have put any of it into a command or a reason.
     full = full and not (request.private_read or holds_secret(request.subject))
-    if full and (messages := _messages(_text(request), session)):
-        return Card(messages, may_approve=True)
+    if full and (messages := _messages(text := _text(request), session)):
+        return Card(messages, may_approve=True, whole=text if len(messages) > 1 else "")
     text = _text(_without_content(request))
     if request.leg is None:
         text = f"{text}\n\n{_TOO_LONG if full else _WITHHELD}"
@@ -100,8 +100,5 @@ def split(text: str) -> Iterator[str]:
     while text:
         # A character that the cut would halve is left out here, and opens the next part.
         part = text.encode("utf-16-le")[: 2 * _PART_UNITS].decode("utf-16-le", "ignore")
-        # Each part is redacted alone, so half a word could be half a secret, and pass.
-        if part != text and (gap := re.search(r"\s\S*\Z", part[-_WORD_CHARS:])):
-            part = part.removesuffix(gap[0][1:])
         yield part
         text = text[len(part) :]

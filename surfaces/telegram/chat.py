@@ -18,7 +18,7 @@ from ...events import Answer, Disclose, Offer, PermissionRequest, Presence, Rece
 from ...session.surface import Link
 from ..choices import key_of
 from .api import NO_PREVIEW, Api, Sent, TelegramError
-from .cards import Card, split
+from .cards import Card, card_for, split
 from .peers import button_data
 
 _T = TypeVar("_T")
@@ -85,8 +85,8 @@ class Chat:
             for part in split(printable(receipt.message)):
                 await self._write("sendMessage", object, part)
 
-    async def disclose(self, text: str, *, is_reply: bool = False) -> Receipt:
-        return await self._link.send(Disclose(self._api.host, text, is_reply))
+    async def disclose(self, text: str, *, is_reply: bool = False, whole: str = "") -> Receipt:
+        return await self._link.send(Disclose(self._api.host, text, is_reply, whole))
 
     async def mend(self) -> None:
         """After a card failed, find out when messages arrive again, without leaving one."""
@@ -112,8 +112,11 @@ class Chat:
             if posting.result:
                 break
             text, is_last = messages[len(posting.sent)], len(posting.sent) == len(messages) - 1
-            if not (cleared := await self.disclose(text)).ok:
-                return False
+            if not (cleared := await self.disclose(text, whole=posting.card.whole)).ok:
+                if posting.sent or not posting.card.whole:
+                    return False
+                posting.card = card_for(posting.request, self._link.session, full=False)
+                return await self._send(posting)
             if cleared.message != text and not posting.request.leg:  # Part of it is withheld.
                 posting.card = replace(posting.card, may_approve=False)
             buttons = {"reply_markup": self._keyboard(posting)} if is_last else {}

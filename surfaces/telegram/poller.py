@@ -8,15 +8,15 @@ from a file how the holder fares.
 
 import time
 from collections.abc import AsyncGenerator, Awaitable, Callable
-from contextlib import asynccontextmanager, suppress
+from contextlib import ExitStack, asynccontextmanager, suppress
 from typing import Final, NoReturn, TypeAlias
 
 import anyio
 import msgspec
 from anyio.abc import TaskGroup
-from filelock import FileLock, Timeout
 from msgspec.structs import replace
 
+from ...lockfile import locked
 from .api import NO_PREVIEW, Api, CallbackQuery, Message, TelegramError, Update
 from .cards import short_id
 from .peers import EXPIRED, SILENT, Handler, Peers, Reply, Said, Stop, Typed, read_button
@@ -139,7 +139,7 @@ class _Poller:
         self._timeouts = api.timeouts
         self._dispatcher = dispatcher
         self._report = report
-        self._lock = FileLock(peers.folder / "poller.lock", mode=0o600, thread_local=False)
+        self._lock, self._held = peers.folder / "poller.lock", ExitStack()
         self._health = peers.folder / "health.json"
         self._trouble: str | None = None
 
@@ -152,7 +152,7 @@ class _Poller:
             await self._poll()
         finally:
             self._health.unlink(missing_ok=True)
-            self._lock.release()
+            self._held.close()
 
     async def _poll(self) -> NoReturn:
         timeouts = self._timeouts
@@ -204,8 +204,8 @@ class _Poller:
 
     def _take_lock(self) -> bool:
         try:
-            self._lock.acquire(blocking=False)
-        except Timeout:
+            self._held.enter_context(locked(self._lock))
+        except BlockingIOError:
             return False
         return True
 

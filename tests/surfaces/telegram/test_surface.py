@@ -428,17 +428,19 @@ async def test_after_a_private_read_a_full_card_holds_no_words_of_the_models(
     assert [word for word in ("troubadour", ".env") if word in str(fake.calls)] == []
 
 
-@pytest.mark.parametrize("padding", [0, 3545], ids=["whole", "at the end of a message"])
+@pytest.mark.parametrize(
+    ("padding", "said"), [(0, "[withheld"), (3545, "stays on your machine")], ids=["whole", "cut"]
+)
 async def test_a_command_that_is_partly_withheld_cannot_be_approved(
-    user, fake, configure, model, padding
+    user, fake, configure, model, padding, said
 ):
-    (user.project / ".env").write_text("PASSWORD=tr0ub4dor-and-3\n")
+    (user.project / ".env").write_text('PASSWORD="tr0ub4dor and 3 more"\n')
     configure(model.agent(), telegram=fake.settings(detail="full"))
-    model.script = [call("shell", command=f"touch {'x' * padding} tr0ub4dor-and-3")]
+    model.script = [call("shell", command=f"touch {'x' * padding} tr0ub4dor and 3 more")]
     async with desk(user) as at:
         await at.ask(ev.Prompt("go"))
         card = await wait(fake.next_card)
-        assert ("[withheld" in str(fake.calls), card.buttons) == (True, ["No"])
+        assert (said in card.text, card.buttons) == (True, ["No"])
     assert "tr0" not in str(fake.calls)
 
 
