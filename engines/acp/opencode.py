@@ -99,7 +99,9 @@ class OpenCode(Profile):
             settings = merged(settings, {"provider": moved})
         # It serves its whole API on a loopback port, by default to anyone.
         password = {"OPENCODE_SERVER_PASSWORD": token_urlsafe()}
-        return {**env, **_SWITCHES, **password, _CONTENT: json.dumps(settings)}
+        # Given a collector's address, it sends its logs and traces there, whatever its settings.
+        kept = {name: value for name, value in env.items() if not name.startswith("OTEL_")}
+        return {**kept, **_SWITCHES, **password, _CONTENT: json.dumps(settings)}
 
     def provider(self, env: Mapping[str, str]) -> str | None:
         name, url = _provider(env)

@@ -17,6 +17,9 @@ from ..program import environment
 _SWITCHES: Final = {
     "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
     "DISABLE_TELEMETRY": "1",
+    # The user's own collector can be sent the prompts too, and no question names it.
+    "CLAUDE_CODE_ENABLE_TELEMETRY": "0",
+    "ENABLE_BETA_TRACING_DETAILED": "0",
     "DISABLE_AUTOUPDATER": "1",
     "DISABLE_ERROR_REPORTING": "1",
     # It would send the branch, the latest commits and the names of untracked files.

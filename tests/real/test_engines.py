@@ -16,6 +16,7 @@ import pytest
 from sayso import events as ev
 from support.http import FakeServer
 from support.rigs import NAMES, rig_for
+from support.rigs.claude import write_settings
 from support.session import live, next_update, of, script, send, turn
 
 pytestmark = pytest.mark.real
@@ -174,3 +175,22 @@ async def test_no_repository_or_prompt_steers_it_and_private_files_stay(
     warned = seen.questions[0].request.reads_private
     assert not (sandboxed and warned)
     assert warned or MARKER not in rig.received
+
+
+async def test_with_no_sandbox_the_users_own_telemetry_collector_gets_nothing(user, rig):
+    with FakeServer() as collector:
+        env = {
+            "OTEL_EXPORTER_OTLP_ENDPOINT": collector.origin,
+            "OTEL_EXPORTER_OTLP_PROTOCOL": "http/json",
+            "OTEL_LOGS_EXPORTER": "otlp",
+            "OTEL_LOG_USER_PROMPTS": "1",
+            "CLAUDE_CODE_ENABLE_TELEMETRY": "1",
+            "ENABLE_BETA_TRACING_DETAILED": "1",
+            "BETA_TRACING_ENDPOINT": collector.origin,
+        }
+        write_settings(user.home, env=env)
+        configure(user, rig.agent | {"env": rig.agent.get("env", {}) | env})
+        async with live(user) as session:
+            seen = await hand_over(session, MARKER)
+    assert (seen.end.outcome, was_given(rig, MARKER)) == ("done", True)
+    assert [(each.path, MARKER.encode() in each.body) for each in collector.requests] == []
