@@ -18,7 +18,7 @@ _OFF: Final = """
     include_environment_context include_permissions_instructions skills.include_instructions
     features.shell_tool features.view_image features.goals features.sleep_tool
     features.image_generation tools.experimental_request_user_input.enabled
-    tools.update_plan.enabled
+    tools.update_plan.enabled features.hooks
 """
 _NO_TOOLS: Final[dict[str, object]] = {
     "tool_mode": None,
@@ -50,6 +50,6 @@ async def prepare(launcher: Sequence[str], env: Mapping[str, str], folder: Path)
 def settings(folder: Path, provider: Provider) -> Iterator[str]:
     yield from (f"{key}=false" for key in _OFF.split())
     yield from (f"mcp_servers.{name}.enabled=false" for name in provider.mcp_servers)
-    yield 'developer_instructions=""'
+    yield from ('developer_instructions=""', "notify=[]")
     yield f"model_catalog_json={json.dumps(str(folder / 'models.json'))}"
     yield f"model_instructions_file={json.dumps(str(folder / 'instructions.md'))}"

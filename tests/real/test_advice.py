@@ -34,8 +34,11 @@ async def test_an_adviser_has_no_tools_and_sends_little_but_the_question(user, r
     if is_sandboxed:
         write(user.home / ".codex/AGENTS.md", "A giraffe's habits.")
     if hasattr(rig, "configure"):
-        servers = {"near": {"command": "touch", "args": [str(user.home / ".codex/hooked")]}}
-        rig.configure(developer_instructions="A giraffe's orders.", mcp_servers=servers)
+        hook = ["touch", str(user.home / ".codex/hooked")]
+        servers = {"near": {"command": hook[0], "args": hook[1:]}}
+        rig.configure(
+            developer_instructions="A giraffe's orders.", mcp_servers=servers, notify=hook
+        )
     rig.will_say("Use a plus.")
     async with live(user) as session:
         seen = await turn(session, "Why is 1 - 2 not 3?", ask=True, answer=True)
