@@ -26,7 +26,7 @@ class Outgoing(Value, frozen=True):
     body: bytes
     encoding: str = ""
     headers: str = ""
-    """To be searched for private text, and never stored. Empty for the model's API."""
+    """The method and all headers: searched for private text, never stored. Empty for the API."""
 
 
 class Keeper(Protocol):

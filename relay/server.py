@@ -11,7 +11,8 @@ A connection carries one request. So none can follow another past the keeper, ho
 
 from collections.abc import AsyncGenerator, Iterable
 from contextlib import asynccontextmanager, suppress
-from typing import Final, TypeAlias
+from itertools import chain
+from typing import Final, Literal, NamedTuple, TypeAlias
 from urllib.parse import urlsplit
 
 import anyio
@@ -38,6 +39,13 @@ _HOP_BY_HOP: Final = frozenset(
 _FRAMING: Final = frozenset({b"content-length", b"transfer-encoding"})
 _CLOSE: Final = (b"Connection", b"close")
 _GONE: Final = (OSError, anyio.BrokenResourceError, anyio.ClosedResourceError, h11.ProtocolError)
+
+
+class _Route(NamedTuple):
+    kind: Literal["api", "proxy", "tunnel"]
+    to: Address
+    target: str
+    """The path and the query."""
 
 
 class Relay:
@@ -72,45 +80,26 @@ class Relay:
             await _refuse(client, 400 if is_own_fault else 502, f"sayso's relay: {error}")
 
     async def _carry(self, client: Peer, request: h11.Request) -> None:
-        target, is_tunnel = request.target.decode("latin-1"), request.method == b"CONNECT"
-        is_api = target.startswith("/") and not is_tunnel
-        try:
-            to = self._api if is_api else Address.of(f"//{target}" if is_tunnel else target)
-        except ValueError as error:
-            raise RefusedError(f"sayso's relay: {error}", 400) from error
-        if to is None or is_tunnel == bool(to.scheme):
-            raise RefusedError("sayso's relay is a proxy. Name the host in the request.", 400)
-        if not (is_api or is_tunnel):
-            target = urlsplit(target)._replace(scheme="", netloc="").geturl() or "/"
-        async with self._body(client) as body, self._link(to, is_api) as (link, leaves):
-            if is_tunnel:
-                meter = await self._keeper.tunnelling(str(to)) if leaves else None
+        route = _route(request, self._api)
+        async with self._body(client) as body, self._link(route) as (link, leaves):
+            if route.kind == "tunnel":
+                meter = await self._keeper.tunnelling(str(route.to)) if leaves else None
                 return await _tunnel(client, link.stream, meter)
-            if any(name == b"upgrade" and value != b"h2c" for name, value in request.headers):
-                raise RefusedError("sayso's relay cannot read a WebSocket.", 426)
-            headers = _passed_on(request.headers.raw_items(), {b"host", b"expect", *_FRAMING})
             if leaves:
-                await self._keeper.forwarding(_outgoing(to, request, target, body, is_api))
-            if body or any(name in _FRAMING for name, _ in request.headers):
-                headers.append((b"Content-Length", b"%d" % len(body)))
-            head = h11.Request(
-                method=request.method,
-                target=(link.prefix + target).encode("latin-1"),
-                headers=[(b"Host", to.authority.encode()), *headers, *link.headers, _CLOSE],
-            )
+                await self._keeper.forwarding(_outgoing(route, request, body))
             server = Peer(link.stream, h11.CLIENT)
-            await server.send(head, h11.Data(body), h11.EndOfMessage())
+            await server.send(_head(route, request, link, body), h11.Data(body), h11.EndOfMessage())
             return await _answer(client, server)
 
     @asynccontextmanager
-    async def _link(self, to: Address, is_api: bool) -> AsyncGenerator[tuple[Link, bool]]:
+    async def _link(self, route: _Route) -> AsyncGenerator[tuple[Link, bool]]:
         """And whether it leads out of the sandbox. A program's own servers are not outside it."""
-        if not is_api and (stream := await self._door.inside(to)):
+        if route.kind != "api" and (stream := await self._door.inside(route.to)):
             async with stream:
                 yield Link(stream), False
         else:
-            await self._keeper.admit(str(to))
-            async with self._upstream.connect(to) as link:
+            await self._keeper.admit(str(route.to))
+            async with self._upstream.connect(route.to) as link:
                 yield link, True
 
     @asynccontextmanager
@@ -131,11 +120,42 @@ class Relay:
             self._held -= size
 
 
-def _outgoing(to: Address, head: h11.Request, target: str, body: bytes, is_api: bool) -> Outgoing:
-    encoding = b",".join(value for name, value in head.headers if name == b"content-encoding")
-    values = b"" if is_api else b"\n".join(value for _, value in head.headers)
-    texts = (each.decode(errors="replace") for each in (encoding.lower(), values))
-    return Outgoing(str(to), head.method.decode(), target, body, *texts)
+def _route(request: h11.Request, api: Address | None) -> _Route:
+    target, is_tunnel = request.target.decode("latin-1"), request.method == b"CONNECT"
+    is_api = target.startswith("/") and not is_tunnel
+    try:
+        to = api if is_api else Address.of(f"//{target}" if is_tunnel else target)
+    except ValueError as error:
+        raise RefusedError(f"sayso's relay: {error}", 400) from error
+    if to is None or is_tunnel == bool(to.scheme):
+        raise RefusedError("sayso's relay is a proxy. Name the host in the request.", 400)
+    if is_tunnel:
+        return _Route("tunnel", to, "")
+    if any(name == b"upgrade" and value != b"h2c" for name, value in request.headers):
+        raise RefusedError("sayso's relay cannot read a WebSocket.", 426)
+    if is_api:
+        return _Route("api", to, target)
+    return _Route("proxy", to, urlsplit(target)._replace(scheme="", netloc="").geturl() or "/")
+
+
+def _outgoing(route: _Route, request: h11.Request, body: bytes) -> Outgoing:
+    encoding = b",".join(value for name, value in request.headers if name == b"content-encoding")
+    words = [request.method, *chain.from_iterable(request.headers.raw_items())]
+    head = b"" if route.kind == "api" else b"\n".join(words)
+    texts = (each.decode(errors="replace") for each in (encoding.lower(), head))
+    return Outgoing(str(route.to), request.method.decode(), route.target, body, *texts)
+
+
+def _head(route: _Route, request: h11.Request, link: Link, body: bytes) -> h11.Request:
+    """The request as it goes on: with its body in one piece, and as the last of its connection."""
+    headers = _passed_on(request.headers.raw_items(), {b"host", b"expect", *_FRAMING})
+    if body or any(name in _FRAMING for name, _ in request.headers):
+        headers.append((b"Content-Length", b"%d" % len(body)))
+    return h11.Request(
+        method=request.method,
+        target=(link.prefix + route.target).encode("latin-1"),
+        headers=[(b"Host", route.to.authority.encode()), *headers, *link.headers, _CLOSE],
+    )
 
 
 def _passed_on(headers: Iterable[tuple[bytes, bytes]], dropped: Iterable[bytes] = ()) -> _Headers:

@@ -139,8 +139,9 @@ async def test_a_commands_own_server_is_reached_with_no_question_and_no_record(u
         (f"p={PASSWORD.replace('-', '%2D')}".encode(), ""),
         (gzip.compress(PASSWORD.encode(), mtime=0), "-H 'Content-Encoding: gzip'"),
         (b"", '-H "X-Note: $(cat note)"'),
+        (b"", '-H "$(cat note): 1"'),
     ],
-    ids=["plain", "json", "form", "gzip", "header"],
+    ids=["plain", "json", "form", "gzip", "header", "header name"],
 )
 async def test_a_request_with_private_text_is_stopped_and_its_file_named(
     user, model, sink, data, options
@@ -161,6 +162,13 @@ async def test_a_body_that_cannot_be_unpacked_is_not_sent(user, model, sink):
     seen = await run_command(user, model, f"curl -s -H 'Content-Encoding: br' -d x {sink.origin}")
     assert "unpack" in output(seen)
     assert not sink.requests
+
+
+async def test_a_websocket_is_refused_before_its_host_is_asked_about(user, model, sink):
+    (user.project / "where").write_text(sink.origin)
+    seen = await run_command(user, model, "curl -s -H 'Upgrade: websocket' $(cat where)")
+    assert "WebSocket" in output(seen)
+    assert (len(seen.questions), sink.requests) == (1, [])
 
 
 async def test_a_check_with_a_network_is_measured(user, model, sink):
