@@ -30,7 +30,7 @@ class CommandEngine(ProgramEngine[CommandAgent]):
         return f"the program {self.title} ({self.name})"
 
     def needs(self) -> Needs | str:
-        return self.needing()
+        return self.needing(Needs())
 
     async def run(self, grant: Grant, host: Host) -> Ending:
         stream, stderr = _Stream(self.name, host), Output()

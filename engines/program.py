@@ -1,12 +1,11 @@
-"""What the engines that start a program share: finding, confining and following it to its end."""
+"""What the engines that start a program share: confining it, and following it to its end."""
 
 import asyncio
 import os
 import re
-import shutil
 import signal
 from abc import abstractmethod
-from collections.abc import AsyncGenerator, Collection, Iterator, Mapping, Sequence
+from collections.abc import AsyncGenerator, Collection, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from pathlib import Path, PurePath
 from typing import Final, Generic, Self, TypeVar
@@ -14,6 +13,7 @@ from urllib.parse import urlsplit
 
 import anyio
 from anyio.abc import ByteReceiveStream, Process
+from msgspec.structs import replace
 
 from ..config.settings import ProgramAgent
 from ..core.endings import Declined, Failed
@@ -24,6 +24,7 @@ from ..sandbox.shell import NO_BYTECODE
 from ..wire.framing import BadFrameError, OversizedError
 from ..workspace.process import Output, communicate, spawn
 from .base import Engine, Host, Needs
+from .executable import find_program, runs_from
 
 OWN_ADDITIONS: Final = ("its own instructions", "the folder's path", "your system's name")
 """What every agent that sayso knows sends with each request."""
@@ -33,7 +34,7 @@ _LAST_CHARS: Final = 2_000
 _DRAIN_S: Final = 1
 _VERSION_S: Final = 15
 _SIGNALLED: Final = 128
-"""A sandbox, like a shell, exits with this plus the number of the signal that killed its child."""
+"""bubblewrap, like a shell, exits with this plus the number of the signal that killed its child."""
 
 
 class ProgramEngine(Engine, Generic[_A]):
@@ -46,14 +47,14 @@ class ProgramEngine(Engine, Generic[_A]):
         """`root` is where `inspect` looks for a program such as `./fixer`, if not here."""
         self.name, self.agent, self.root = name, agent, root or Path.cwd()
         self.title = PurePath(agent.argv[0]).name
-        self._is_veiled = False
+        self._is_sandboxed = False
 
     @abstractmethod
     def destination(self) -> str:
         """Where what it is given will go, for people to read. It holds no secret."""
 
     async def inspect(self) -> AgentInspected:
-        if find_program(self.agent, self.root):
+        if find_program(self.agent.argv, self.agent.env, self.root):
             return AgentInspected(self.name, self.destination())
         return AgentInspected(self.name, self.destination(), "not_installed", detail=self._missing)
 
@@ -66,7 +67,7 @@ class ProgramEngine(Engine, Generic[_A]):
 
     async def version(self) -> tuple[int, ...]:
         """Empty if it names none that can be read. It raises if the program does not start."""
-        if not (program := find_program(self.agent, self.root)):
+        if not (program := find_program(self.agent.argv, self.agent.env, self.root)):
             raise SaysoError(f"{self.agent.argv[0]} was not found")
         # Not in the workspace, whose settings the program would obey.
         words = (
@@ -90,36 +91,25 @@ class ProgramEngine(Engine, Generic[_A]):
         """The environment to start it in."""
         return environment(self.agent, base)
 
-    def needing(
-        self,
-        api: str = "",
-        *,
-        hosts: Sequence[str] = (),
-        state: Sequence[Path] = (),
-        settings: Sequence[Path] = (),
-        variables: Sequence[str] = (),
-        environ: Mapping[str, str] | None = None,
-    ) -> Needs | str:
-        """These, with what any program needs: its own files, and the variables of its `env`."""
-        if not (api or hosts) and self.agent.hosts is None:
+    def needing(self, own: Needs) -> Needs | str:
+        """Its own needs, with those of any program: its files, and the variables of its `env`."""
+        agent = self.agent
+        if not (own.api or own.hosts) and agent.hosts is None:
             return "sayso cannot tell where it connects, and it has no `hosts` in your config"
         try:
-            if api:
-                Address.of(api)
+            if own.api:
+                Address.of(own.api)
         except ValueError as error:
             raise SaysoError(f"The base URL of {self.title} must be http or https.") from error
-        return Needs(
-            api=api,
-            hosts=tuple(hosts),
-            state=tuple(state),
-            settings=tuple(settings),
-            programs=tuple(_runs_from(self.agent, self.root)),
-            variables=(*variables, *self.agent.env),
-            environ={**self.agent.env, **(environ or {})},
+        return replace(
+            own,
+            programs=tuple(runs_from(agent.argv, agent.env, self.root)),
+            variables=(*own.variables, *agent.env),
+            environ={**agent.env, **own.environ},
         )
 
     def own_logins(self, env: Mapping[str, str]) -> Collection[Path] | None:
-        """Name the credentials that it needs, and the veil hides the rest of the machine's."""
+        """Name the credentials that it needs, and a sandbox hides the rest of the machine's."""
         return None
 
     @asynccontextmanager
@@ -138,7 +128,7 @@ class ProgramEngine(Engine, Generic[_A]):
         argv = [program, *self.launcher[1:], *arguments]
         env = {**(self.variables(host.shell.environ) if env is None else env), **NO_BYTECODE}
         if host.confinement:
-            self._is_veiled, notes = True, list[str]()
+            self._is_sandboxed, notes = True, list[str]()
             try:
                 async with host.confinement.start(argv, env, scratch, notes) as process:
                     yield process
@@ -147,12 +137,12 @@ class ProgramEngine(Engine, Generic[_A]):
             return
         own = self.own_logins(env)
         keep = None if own is None else [host.root / path for path in (program, *own)]
-        needs_veil = host.off_machine and self.privacy == "sandbox"
-        veiled = await host.shell.hide_private(argv, keep) if needs_veil else None
-        self._is_veiled = veiled is not None
+        must_hide = host.off_machine and self.privacy == "sandbox"
+        wrapped = await host.shell.hide_private(argv, keep) if must_hide else None
+        self._is_sandboxed = wrapped is not None
         async with AsyncExitStack() as stack:
             try:
-                started = spawn(veiled or argv, cwd=host.root, env=env)
+                started = spawn(wrapped or argv, cwd=host.root, env=env)
                 process = await stack.enter_async_context(started)
             except (OSError, ValueError) as error:
                 raise SaysoError(
@@ -167,13 +157,14 @@ class ProgramEngine(Engine, Generic[_A]):
         return self.agent.argv
 
     def program(self, host: Host) -> str:
-        if not (program := find_program(self.agent, host.shell.root)):
+        if not (program := find_program(self.agent.argv, self.agent.env, host.shell.root)):
             raise SaysoError(self._missing)
         return program
 
     def crash(self, code: int | None, stderr: str) -> Declined | None:
         """The ending of a program that a signal killed."""
-        number = (code or 0) - _SIGNALLED if self._is_veiled else -(code or 0)
+        code = code or 0
+        number = code - _SIGNALLED if self._is_sandboxed and code > 0 else -code
         if number not in signal.valid_signals():
             return None
         how = f"{self.title} died of signal {number} ({signal.strsignal(number)})."
@@ -256,28 +247,3 @@ def settings_in(folder: Path, names: str) -> list[Path]:
 
 def environment(agent: ProgramAgent, base: Mapping[str, str] = os.environ) -> dict[str, str]:
     return {**base, **agent.env}
-
-
-def find_program(agent: ProgramAgent, root: Path | None = None) -> str | None:
-    """The absolute path of an agent's program, if it is installed.
-
-    A workspace is not trusted to supply a program, so a bare name is never looked up in a relative
-    entry of PATH. A path such as `./fixer` is the user's own order to run the workspace's file.
-    """
-    program = os.path.expanduser(agent.argv[0])  # noqa: PTH111 (Path would drop a leading "./")
-    if os.sep in program:
-        return shutil.which(str((root or Path.cwd()) / program))
-    folders = [folder for folder in os.get_exec_path(environment(agent)) if folder[:1] == os.sep]
-    return shutil.which(program, path=os.pathsep.join(folders))
-
-
-def _runs_from(agent: ProgramAgent, root: Path) -> Iterator[Path]:
-    """Its own PATH, its program, the files that a launcher is given, and their interpreters."""
-    yield from filter(Path.is_absolute, map(Path, agent.env.get("PATH", "").split(os.pathsep)))
-    given = (root / word for word in agent.argv[1:])
-    for file in filter(os.path.isfile, (Path(find_program(agent, root) or root), *given)):
-        # A script tends to need what lies beside it.
-        yield from (file, file.resolve().parent)
-        with suppress(OSError), file.open("rb") as script:
-            if line := re.match(rb"#! *(/[^\s\0]+)", script.read(4_096)):
-                yield Path(os.fsdecode(line[1]))

@@ -27,15 +27,8 @@ class AcpEngine(ProgramEngine[AcpAgent]):
         return self._profile.variables(environment(self.agent, base))
 
     def needs(self) -> Needs | str:
-        if isinstance(own := self._profile.needs(environment(self.agent)), str):
-            return own
-        return self.needing(
-            own.api,
-            hosts=own.hosts,
-            state=own.state,
-            settings=own.settings,
-            variables=own.variables,
-        )
+        own = self._profile.needs(environment(self.agent))
+        return own if isinstance(own, str) else self.needing(own)
 
     def adds(self) -> tuple[str, ...]:
         return self._profile.adds

@@ -60,13 +60,14 @@ class AiderEngine(ProgramEngine[AiderAgent]):
         preferences = gather(self.agent)
         if preferences.provider.startswith(_OWN_LOGINS):
             return f"it uses {preferences.provider}"
-        return self.needing(
-            preferences.api,
-            hosts=[host_of(url)] if (url := preferences.fixed_url) else (),
-            settings=preferences.files,
-            variables=[f"{preferences.prefix}_*"],
+        own = Needs(
+            api=preferences.api,
+            hosts=(host_of(url),) if (url := preferences.fixed_url) else (),
+            settings=tuple(preferences.files),
+            variables=(f"{preferences.prefix}_*",),
             environ=preferences.env,
         )
+        return self.needing(own)
 
     def adds(self) -> tuple[str, ...]:
         return ("its own instructions", "your system's name")

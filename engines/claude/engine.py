@@ -43,14 +43,15 @@ class ClaudeEngine(ProgramEngine[ClaudeAgent]):
 
     def needs(self) -> Needs | str:
         home = self._home
-        return home.obstacle(has_keychain=not HAS_NAMESPACES) or self.needing(
-            home.api,
+        own = Needs(
+            api=home.api,
             hosts=home.login_hosts,
-            state=[home.folder],
-            settings=home.settings,
-            variables=["ANTHROPIC_*", "CLAUDE_*"],
+            state=(home.folder,),
+            settings=tuple(home.settings),
+            variables=("ANTHROPIC_*", "CLAUDE_*"),
             environ=home.env,
         )
+        return home.obstacle(has_keychain=not HAS_NAMESPACES) or self.needing(own)
 
     def adds(self) -> tuple[str, ...]:
         if self.is_adviser:

@@ -12,7 +12,6 @@ from typing import Final
 import anyio
 from anyio import to_thread
 from anyio.abc import Process
-from msgspec.structs import replace
 
 from ...config.settings import CodexAgent
 from ...core.consent import Grant
@@ -47,21 +46,23 @@ class CodexEngine(ProgramEngine[CodexAgent]):
         return Provider(self.agent.argv, self.variables(os.environ)).destination
 
     def variables(self, base: Mapping[str, str]) -> dict[str, str]:
-        return launch.variables(self.agent, base)
+        env = super().variables(base)
+        # Not every version follows this. Without it, the destination is the same in all of them.
+        env.pop("OPENAI_BASE_URL", None)
+        return env
 
     def needs(self) -> Needs | str:
         env = self.variables(os.environ)
         provider, home = Provider(self.agent.argv, env), codex_home(env)
-        needs = provider.obstacle or self.needing(
-            provider.api,
+        own = Needs(
+            api=provider.api,
             hosts=provider.login_hosts,
-            state=[home],
-            settings=[*settings_files(home), Path(env.get("HOME") or Path.home(), ".agents")],
-            variables=["CODEX_*", "OPENAI_*", *provider.key_names],
+            state=(home,),
+            settings=(*settings_files(home), Path(env.get("HOME") or Path.home(), ".agents")),
+            hidden=tuple(own_instructions(home)) if self.is_adviser else (),
+            variables=("CODEX_*", "OPENAI_*", *provider.key_names),
         )
-        if self.is_adviser and isinstance(needs, Needs):
-            return replace(needs, hidden=tuple(own_instructions(home)))
-        return needs
+        return provider.obstacle or self.needing(own)
 
     def adds(self) -> tuple[str, ...]:
         own = map(str, own_instructions(codex_home(self.variables(os.environ)))[:1])
@@ -74,37 +75,37 @@ class CodexEngine(ProgramEngine[CodexAgent]):
         return [codex_home(env)]
 
     async def remembers(self, thread: str) -> bool:
-        home = codex_home(launch.variables(self.agent))
+        home = codex_home(self.variables(os.environ))
         return await to_thread.run_sync(find_rollout, home, thread) is not None
 
     async def run(self, grant: Grant, host: Host) -> Ending:
         if not self.is_adviser:
             return await self._run(grant, host, None)
         with TemporaryDirectory(prefix="sayso-") as folder:
-            env = launch.variables(self.agent, host.shell.environ)
+            env = self.variables(host.shell.environ)
             await adviser.prepare([self.program(host), *self.launcher[1:]], env, Path(folder))
             return await self._run(grant, host, Path(folder))
 
     async def _run(self, grant: Grant, host: Host, for_advice: Path | None) -> Ending:
         """`for_advice` is the folder with an adviser's settings."""
         handoff, thread = grant.handoff, grant.handoff.brief.thread
-        env = launch.variables(self.agent, host.shell.environ)
-        home = codex_home(env)
-        provider, relay = Provider(self.agent.argv, env), host.confinement and host.confinement.api
-        if relay and provider.is_built_in_local:
-            env["CODEX_OSS_BASE_URL"] = relay
+        env, confinement = self.variables(host.shell.environ), host.confinement
+        provider, home = Provider(self.agent.argv, env), codex_home(env)
+        if confinement and provider.is_built_in_local:
+            env["CODEX_OSS_BASE_URL"] = confinement.api
         more = [*adviser.settings(for_advice, provider)] if for_advice else ()
         arguments = await to_thread.run_sync(
-            launch.arguments, self.agent, host.root, thread, provider, relay, more
+            launch.arguments, self.agent, host.root, thread, provider, confinement, more
         )
         before = await to_thread.run_sync(read_rollout, home, thread)
-        for file in () if for_advice and host.confinement else own_instructions(home)[:1]:
-            await host.sending(file.stat().st_size, [str(file)])
+        for file in own_instructions(home)[:1]:
+            if not (confinement and file in confinement.needs.hidden):
+                await host.sending(file.stat().st_size, [str(file)])
 
         follower, stderr = Follower(self.name, host, handoff.size), Output()
+        scratch = [for_advice] if for_advice else ()
         async with host.editing():
-            with nullcontext() if host.confinement else launch.tidying(host.root):
-                scratch = [for_advice] if for_advice else ()
+            with nullcontext() if confinement else launch.tidying(host.root):
                 async with self.start(host, arguments, env, scratch) as process:
                     error = await _follow(process, handoff.text, follower, stderr)
         if error:

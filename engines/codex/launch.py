@@ -2,14 +2,14 @@
 
 import json
 import os
-from collections.abc import Generator, Iterator, Mapping, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Final
 
 from ...config.settings import CodexAgent
 from ...events import SaysoError
-from ..program import environment
+from ...sandbox.confinement import Confinement
 from .home import Provider
 
 GUARDED: Final = (".git", ".codex", ".agents", ".aws")
@@ -52,12 +52,12 @@ def arguments(
     root: Path,
     thread: str | None,
     provider: Provider,
-    relay: str | None,
+    confinement: Confinement | None,
     for_advice: Sequence[str] = (),
 ) -> list[str]:
-    """`relay` is the base URL to use if it is confined. `for_advice` are an adviser's settings."""
+    """`for_advice` are an adviser's settings."""
     # Sandboxes do not nest everywhere, and sayso's is the stricter.
-    sandbox = "workspace-write" if relay is None else "danger-full-access"
+    sandbox = "danger-full-access" if confinement else "workspace-write"
     skills = ",".join(f"{{path={_quoted(path)},enabled=false}}" for path in _skills(root))
     settings = (
         *_SETTINGS,
@@ -65,7 +65,7 @@ def arguments(
         f'projects={{{_quoted(root)}={{trust_level="untrusted"}}}}',
         # Skills load whatever the trust, and a `$name` in a prompt sends one's whole text.
         f"skills.config=[{skills}]",
-        *(_through(relay, provider) if relay else ()),
+        *(_through(confinement.api, provider) if confinement and confinement.api else ()),
         *for_advice,
     )
     return [
@@ -88,13 +88,6 @@ def _through(relay: str, provider: Provider) -> Iterator[str]:
         name, fields = "sayso", fields | {"name": '"OpenAI"', "requires_openai_auth": "true"}
         yield f'model_provider="{name}"'
     yield from (f"model_providers.{name}.{key}={value}" for key, value in fields.items())
-
-
-def variables(agent: CodexAgent, base: Mapping[str, str] = os.environ) -> dict[str, str]:
-    env = environment(agent, base)
-    # Not every version follows this. Without it, the destination is the same in all of them.
-    env.pop("OPENAI_BASE_URL", None)
-    return env
 
 
 @contextmanager

@@ -12,22 +12,21 @@ from anyio import to_thread
 from anyio.abc import ByteReceiveStream
 from msgspec import Struct
 
-from ...config.settings import CommandAgent, McpSettings
+from ...config.settings import McpSettings
 from ...core.failures import first_cause
 from ...core.handoff import ToolSpec
 from ...core.text import one_line
 from ...events import SaysoError, ToolServer, ToolStatus
 from ...workspace.process import spawn
-from ..program import find_program
-
-# A key can have any name, so a server inherits only what is known not to be one.
-_INHERITED: Final = ("HOME", "LANG", "LC_ALL", "LOGNAME", "SHELL", "TMPDIR", "TZ", "USER")
+from ..executable import absolute_path, find_program
 
 if TYPE_CHECKING:
     from .client import Connection
 
 START_S: Final = 30
 CALL_S: Final = 600
+# A key can have any name, so a server inherits only what is known not to be one.
+_INHERITED: Final = ("HOME", "LANG", "LC_ALL", "LOGNAME", "SHELL", "TMPDIR", "TZ", "USER")
 
 
 class Launch(Struct, frozen=True):
@@ -51,7 +50,7 @@ class Launch(Struct, frozen=True):
     def argv(self, root: Path) -> list[str]:
         if not any(self.command[:1]):
             raise SaysoError("its command is empty")
-        program = find_program(CommandAgent(command=self.command, env=dict(self.env)), root)
+        program = find_program(self.command, self.env, root)
         if program is None:
             raise SaysoError(f"{self.command[0]} is not installed")
         return [program, *self.command[1:]]
@@ -63,8 +62,7 @@ class Launch(Struct, frozen=True):
     def environment(self, base: Mapping[str, str]) -> dict[str, str]:
         inherited = {name: base[name] for name in _INHERITED if name in base}
         # Through a relative entry, `#!/usr/bin/env node` would find a file of the workspace.
-        path = os.pathsep.join(filter(os.path.isabs, os.get_exec_path(base)))
-        return {**inherited, "PATH": path or os.defpath, **self.env}
+        return {**inherited, "PATH": absolute_path(base) or os.defpath, **self.env}
 
 
 class Server:

@@ -1,3 +1,7 @@
+import os
+import signal
+from pathlib import Path
+
 import anyio
 import pytest
 
@@ -73,6 +77,21 @@ async def test_death_by_a_signal_is_a_crash(host):
     assert ending.cause == "crashed"
     assert "signal 9" in ending.reason
     assert ending.reason.endswith("oops")
+
+
+@pytest.mark.real
+async def test_so_is_the_death_of_its_sandbox(user):
+    def kill_the_sandbox(_):
+        lists = Path("/proc/self/task").glob("*/children")
+        for pid in (pid for each in lists for pid in each.read_text().split()):
+            if Path(f"/proc/{pid}/comm").read_text() == "bwrap\n":
+                os.kill(int(pid), signal.SIGKILL)
+
+    user.install("bwrap")
+    host = RecordingHost(user.project)
+    host.off_machine, host.show = True, kill_the_sandbox
+    ending = await run_engine(shell("echo up; sleep 30"), "go", host)
+    assert (ending.cause, "signal 9" in ending.reason) == ("crashed", True)
 
 
 async def test_output_streams_even_when_a_character_is_split(host):
