@@ -33,7 +33,8 @@ class ClaudeEngine(ProgramEngine[ClaudeAgent]):
     wants = Wants(instructions=("CLAUDE.md", "AGENTS.md"), images=True)
     how_to_install = "Install it with `npm install -g @anthropic-ai/claude-code`"
     tried_with = (2, 1, 358)
-    _version: tuple[int, ...] | None = None
+    _version: tuple[int, ...] = ()
+    """As the last inspection found it."""
 
     def destination(self) -> str:
         return self._home.destination
@@ -60,21 +61,14 @@ class ClaudeEngine(ProgramEngine[ClaudeAgent]):
 
     def compose(self, brief: Brief) -> Handoff:
         handoff = super().compose(brief)
-        if not () < (self._version or ()) < self.tried_with:
+        if self._version >= self.tried_with:
             return handoff
-        # It may not know the flag by which a prompt is only text.
-        text = without_command(without_mentions(handoff.text, self.root))
-        return handoff.reworded(text)
-
-    async def version(self) -> tuple[int, ...]:
-        if self._version is None:
-            self._version = await super().version()
-        return self._version
+        # An older or unknown version may not know the flag by which a prompt is only text.
+        return handoff.reworded(without_command(without_mentions(handoff.text, self.root)))
 
     async def inspect(self) -> AgentInspected:
         try:
-            self._version = None
-            await self.version()
+            self._version = await self.version()
         except SaysoError as problem:
             detail = (
                 f"Claude Code is not installed, or does not start ({problem}). "

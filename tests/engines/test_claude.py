@@ -22,6 +22,7 @@ from sayso.events import (
 from support import claude as cli
 from support.claude import install_claude
 from support.host import RecordingHost, run_engine
+from support.session import live, turn
 
 
 def engine(**settings):
@@ -85,6 +86,20 @@ async def test_inspection_asks_only_for_the_version_with_telemetry_off(user):
 )
 async def test_the_destination_names_where_data_really_goes(env, place):
     assert (await engine(env=env).inspect()).destination == f"{place}, through Claude Code"
+
+
+@pytest.mark.parametrize(
+    ("version", "mention"), [("2.1.358", "@"), ("2.1.153", "\\@"), ("nightly", "\\@")]
+)
+async def test_a_mention_is_defused_unless_the_cli_is_known_to_take_it_as_text(
+    user, version, mention
+):
+    claude = install_claude(user, cli.ends(), version=version)
+    (diary := user.home / "diary.txt").touch()
+    user.configure(primary="claude", agents={"claude": {"kind": "claude"}})
+    async with live(user) as session:
+        await turn(session, f"see @{diary}")
+    assert claude.frames[0]["message"]["content"] == f"see {mention}{diary}"
 
 
 async def test_a_reply_is_streamed_and_recorded_with_its_cost(user, host):
