@@ -176,7 +176,8 @@ async def local_models(agent: OpenAIAgent) -> list[str]:
         async with server.client() as client:
             listed = decode(await client.get(server.api("/models")), _Models) or _Models([])
             for model in (each.id for each in listed.data if "embed" not in each.id.lower()):
-                candidate = Server(replace(agent, model=model, egress=None), _TIMEOUTS)
-                if not (await Locality(candidate).inspect(client)).forwards:
+                locality = Locality(Server(replace(agent, model=model), _TIMEOUTS))
+                locality.in_doubt = True  # The user vouched for one model, and not for the others.
+                if not (await locality.inspect(client)).forwards:
                     found.append(model)
     return found

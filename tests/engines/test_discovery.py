@@ -167,3 +167,15 @@ async def test_of_a_routers_models_it_prefers_a_loaded_one_with_tools(model, too
         "/v1/models": {"data": [{"id": k, "status": {"value": v}} for k, v in states.items()]},
     }
     assert (await discover([model.port])).agent.model == picked
+
+
+async def test_a_server_elsewhere_that_is_declared_local_offers_no_model_that_forwards(user):
+    models = dict.fromkeys(["fake", "other:7b", "huge:cloud", "ordinary:latest"], TOOLS)
+    with Ollama(models, remote=["ordinary:latest"]) as ollama:
+        ollama.routes["/v1/models"] = {"data": [{"id": name} for name in models]}
+        # This spelling of the mock's address is not recognised as loopback.
+        agent = ollama.agent(egress="local") | {"url": f"http://127.1:{ollama.port}/v1"}
+        user.configure(agents={"local": agent})
+        async with live(user) as session:
+            choices = (await send(session, ev.Query("models"))).choices
+    assert [name for name in choices if name in models] == ["fake", "other:7b"]
