@@ -127,10 +127,8 @@ class Content(Struct):
 
     def _rethink(self) -> None:
         """All that was taken for the answer, calls included, was reasoning."""
-        if self._answer:
-            self._fresh.append(
-                Delta(self.agent, "\n\n")
-            )  # It cannot be taken back from a terminal.
+        if self._answer:  # It cannot be taken back from a terminal.
+            self._fresh.append(Delta(self.agent, "\n\n"))
         self._think("".join(self._written))
         self._answer, self._written, self.parser = [], [], ToolCallParser(self.parser.tools)
 

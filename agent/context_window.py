@@ -38,8 +38,8 @@ def within_reach(history: tuple[Entry, ...], budget: float) -> tuple[Entry, ...]
 
     Its start moves in large steps, since a new start makes for other cuts.
     """
-    start, room = len(history), budget
-    while start and room > 0:
+    start, room = len(history), max(budget, 0)
+    while start and room >= 0:
         start -= 1
         entry = history[start]
         room -= _FRAMING_TOKENS if isinstance(entry, Used) else _cost(entry)
@@ -50,7 +50,7 @@ def within_reach(history: tuple[Entry, ...], budget: float) -> tuple[Entry, ...]
 
 
 class Memory:
-    """The entries that a model is told. The current task and the latest entry always stay."""
+    """The entries that a model is told. The task, its steers and the latest entry always stay."""
 
     def __init__(self, budget: float = math.inf) -> None:
         self.entries: list[Entry] = []
@@ -58,6 +58,8 @@ class Memory:
         self.freed = 0
         """The tokens that all cuts so far have taken out."""
         self._budget = budget
+        self.steers: list[Asked] = []
+        """What the person has added to the task since."""
         self._task = 0
 
     def add(self, entry: Entry, *, is_task: bool = False) -> None:
@@ -97,8 +99,12 @@ class Memory:
         self._task -= end
 
     def _drop_steps(self, target: float) -> None:
-        while self.tokens > target and self._task + 2 < len(self.entries):
-            self.tokens -= _cost(self.entries.pop(self._task + 1))
+        at = self._task + 1
+        while self.tokens > target and at + 1 < len(self.entries):
+            if self.entries[at] in self.steers:
+                at += 1
+            else:
+                self.tokens -= _cost(self.entries.pop(at))
 
     def _clip_latest(self, budget: float) -> None:
         if isinstance(latest := self.entries[-1], Used):

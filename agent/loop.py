@@ -127,7 +127,7 @@ class _Try:
         for _ in range(steps):
             for text in (await self._host.steers())[self._steers :]:
                 self._steers += 1
-                self._transcript.add(Asked(text))
+                self._transcript.steer(text)
             reply = await self._model.ask()
             if ending := await self._step(reply) if isinstance(reply, Reply) else reply:
                 return ending

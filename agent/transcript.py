@@ -78,6 +78,10 @@ class Transcript:
         if told := self._as_told(entry):
             self._memory.add(told)
 
+    def steer(self, text: str) -> None:
+        self._memory.steers.append(Asked(text))
+        self._memory.add(Asked(text))
+
     def _as_told(self, entry: Entry) -> Entry | None:
         match entry:
             case Changed(agent=self._name):
@@ -123,10 +127,11 @@ class Transcript:
 
     def request(self) -> Request:
         messages = self.messages()
-        request = Request(messages, () if self.as_text else self._tools)
         if style := self.style:
             wishes = style.reply_tokens, style.temperature, style.thinking, style.grammar
             request = Request(messages, (), *wishes)
+        else:
+            request = Request(messages, () if self.as_text else self._tools)
         if not self.brief.images:
             return request
         asked = [at for at, message in enumerate(messages) if message.role == "user"]

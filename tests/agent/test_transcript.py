@@ -4,8 +4,20 @@ from itertools import pairwise
 import pytest
 
 from sayso.core.handoff import Attachment, Brief, task_text
-from sayso.events import Asked, Said, ToolFinished, ToolStarted, Tried, Used
-from support.model import call
+from sayso.events import (
+    Asked,
+    Compacted,
+    Prompt,
+    Said,
+    Say,
+    ToolFinished,
+    ToolStarted,
+    Tried,
+    TurnFinished,
+    Used,
+)
+from support.model import Held, call
+from support.session import live, next_update, of, seated, stored
 
 
 async def test_the_preview_is_what_is_sent(engine, play, model):
@@ -76,3 +88,23 @@ async def test_each_request_only_adds_to_the_last_even_in_the_next_turn(play, mo
     assert all(b.startswith(a.removesuffix(b"]}")) for a, b in pairwise(bodies))
     assert len(used[0].output) == 100_000
     assert len(bodies[-1]) < 15_000
+
+
+async def test_what_the_person_adds_to_a_task_outlasts_a_cut(user, model):
+    user.configure(agents={"local": model.agent(context_tokens=3_000)})
+    steps = [(f"Step {n}. {'word ' * 300}", call("search", pattern=f"x{n}")) for n in range(8)]
+    model.script = [held := Held(call("read_file", path=".")), *steps, "Done."]
+    async with live(user) as session, seated(session) as (link, updates):
+        await link.send(Say(Prompt("go")))
+        await held.arrival()
+        await link.send(Say(Prompt("leave the tests alone")))
+        held.release()
+        await next_update(updates, TurnFinished)
+    last = str(model.chats[-1])
+    assert of(stored(), Compacted)
+    assert ("leave the tests alone" in last, "Step 0." in last) == (True, False)
+
+
+async def test_a_window_with_no_room_at_all_is_a_decline_however_long_the_history(play):
+    history = (Asked("hello"), Said("Hello.")) * 128
+    assert (await play(brief=Brief("go", history), context_tokens=100)).cause == "context"
