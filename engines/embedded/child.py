@@ -44,10 +44,6 @@ def main() -> None:
     params.n_parallel = 1
     params.n_ctx = settings["context_tokens"]
     speculate(params)
-    if settings["reply_tokens"] is not None:
-        params.n_predict = settings["reply_tokens"]
-    if settings["temperature"] is not None:
-        params.sampling.temp = settings["temperature"]
 
     server = xllamacpp.Server(params)
     print(server.listening_address, file=answer, flush=True)

@@ -97,9 +97,4 @@ def stop_all() -> None:
 
 
 def _settings(file: Path, agent: EmbeddedAgent) -> dict[str, object]:
-    return {
-        "file": str(file),
-        "context_tokens": agent.context_tokens,
-        "reply_tokens": agent.reply_tokens,
-        "temperature": agent.temperature,
-    }
+    return {"file": str(file), "context_tokens": agent.context_tokens}

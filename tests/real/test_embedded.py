@@ -103,7 +103,7 @@ async def test_it_shows_its_loading_and_serves_only_the_holder_of_its_key(user, 
     child = child_for("local", Path(agent.model), agent, user.env)
     url = await child.url(pytest.fail)
     assert url.startswith("http://127.0.0.1:")
-    body = {"messages": [{"role": "user", "content": "hi"}]}
+    body = {"messages": [{"role": "user", "content": "hi"}], "max_tokens": 1}
     for key, status in ((child.key, 200), ("other", 401)):
         headers = {"Authorization": f"Bearer {key}"}
         assert (
