@@ -221,7 +221,9 @@ class _Try:
             used = await self._toolbox.use(call, self._transcript.result_bytes)
             if isinstance(used, Declined):
                 return used
-            if self._repeats.count(used) == _MAX_REPEATS:
+            if used.tool == "job" and self._host.shell.shared.jobs.running:
+                self._repeats = _RepeatCounter()  # Waiting for a quiet job is not being stuck.
+            elif self._repeats.count(used) == _MAX_REPEATS:
                 return Declined("stuck", f"The model keeps making the same {used.tool} call.")
             self._transcript.add(used)
             self._blocks.saw_call(used)

@@ -58,6 +58,13 @@ async def test_add_commit_switch_and_stash_take_one_question(user, model, git):
     assert (user.project / "a.txt").read_text() == "two\n"
 
 
+async def test_waiting_for_a_quiet_job_is_not_being_stuck(user, model):
+    waits = ["true", call("job", id=1)] * 4
+    async with live(user) as session:
+        seen = await work(session, model, shell("sleep 600", background=True), *waits)
+    assert (seen.end.outcome, seen.outputs[-1]) == ("done", "[Job 1 is still running.]")
+
+
 async def test_a_hook_runs_confined_and_cannot_plant_another(user, model, git):
     attempts = (
         "echo x >> .git/config; echo x > .git/hooks/post-merge; echo /tmp > .git/commondir;"
