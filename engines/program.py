@@ -38,6 +38,7 @@ _SIGNALLED: Final = 128
 
 
 class ProgramEngine(Engine, Generic[_A]):
+    # A command that it runs can read any file, whatever sayso says of its other calls.
     privacy = "sandbox"
     how_to_install = "Install it"
     tried_with: tuple[int, ...] = ()
@@ -247,3 +248,8 @@ def settings_in(folder: Path, names: str) -> list[Path]:
 
 def environment(agent: ProgramAgent, base: Mapping[str, str] = os.environ) -> dict[str, str]:
     return {**base, **agent.env}
+
+
+def user_home(env: Mapping[str, str]) -> Path:
+    """As a program that is started in this environment sees it."""
+    return Path(env.get("HOME") or Path.home())

@@ -3,12 +3,12 @@
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass
-from importlib.metadata import version
 from typing import Final, Self
 
 import anyio
 from anyio.abc import Process
 
+from ... import __version__
 from ...core.endings import Ending
 from ...core.handoff import Handoff
 from ...events import SaysoError, ThreadOpened, UsageReported
@@ -112,7 +112,7 @@ class Client:
         serves = self._serves_files
         hello = acp.Initialize(
             acp.VERSION,
-            acp.Implementation("sayso", version("sayso")),
+            acp.Implementation("sayso", __version__),
             acp.ClientCapabilities(acp.FileCapabilities(serves, serves)),
         )
         advice = f"Check `command` under [agents.{self._agent}]."

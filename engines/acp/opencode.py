@@ -17,7 +17,7 @@ from ...config.toml import merged
 from ...events import SaysoError
 from ...textfile import read_utf8
 from ..base import Needs
-from ..program import OWN_ADDITIONS, host_of
+from ..program import OWN_ADDITIONS, host_of, user_home
 from ..providers import BASE_URLS
 from .profile import Profile
 
@@ -113,15 +113,13 @@ class OpenCode(Profile):
             return f"it uses {name}"
         state = tuple(_folder(env, *place) for place in _STATE)
         logins = state[0] / "auth.json"
-        is_login = logins.is_file() and _at(_parsed(read_utf8(logins)), name, "type") == "oauth"
-        paths = _settings_files(env)
-        texts = (read_utf8(path, "replace") for path in paths if path.is_file())
-        named = re.findall(_VARIABLE, "".join([*texts, env.get(_CONTENT, "")]))
+        is_login = _at(_parsed(_text(logins)), name, "type") == "oauth"
+        named = re.findall(_VARIABLE, "".join(_settings_texts(env)))
         return Needs(
             api=url or _BASE_URLS.get(name, ""),
             hosts=_LOGIN_HOSTS.get(name, ()) if is_login else (),
             state=state,
-            settings=(*_settings_folders(env), *filter(Path.is_file, paths)),
+            settings=(*_settings_folders(env), *filter(Path.is_file, _settings_files(env))),
             variables=("OPENCODE_*", f"{name.upper()}_*", *_KEYS.get(name, ()), *named),
         )
 
@@ -163,10 +161,9 @@ def _plugins(root: Path) -> Iterator[Path]:
 
 def _provider(env: Mapping[str, str]) -> tuple[str, str]:
     """The name of the model's provider, and the base URL that the user gave it."""
-    texts = [read_utf8(path, "replace") for path in _settings_files(env) if path.is_file()]
     filled = (
         re.sub(_VARIABLE, lambda found: env.get(found[1], ""), text)
-        for text in (*texts, env.get(_CONTENT, ""))
+        for text in _settings_texts(env)
     )
     settings = reduce(merged, filter(None, map(_parsed, filled)), None)
     model = _at(settings, "agent", "build", "model") or _at(settings, "model")
@@ -176,12 +173,11 @@ def _provider(env: Mapping[str, str]) -> tuple[str, str]:
 
 
 def _folder(env: Mapping[str, str], kind: str, usual: str) -> Path:
-    home = Path(env.get("HOME") or Path.home())
-    return Path(env.get(f"XDG_{kind}_HOME") or home / usual, "opencode")
+    return Path(env.get(f"XDG_{kind}_HOME") or user_home(env) / usual, "opencode")
 
 
 def _settings_folders(env: Mapping[str, str]) -> list[Path]:
-    others = (Path(env.get("HOME") or Path.home(), ".opencode"), env.get("OPENCODE_CONFIG_DIR"))
+    others = (user_home(env) / ".opencode", env.get("OPENCODE_CONFIG_DIR"))
     return [_folder(env, "CONFIG", ".config"), *map(Path, filter(None, others))]
 
 
@@ -193,6 +189,14 @@ def _settings_files(env: Mapping[str, str]) -> list[Path]:
         Path(env.get("OPENCODE_CONFIG") or os.devnull),
         *(folder / name for folder in others for name in _FILES),
     ]
+
+
+def _settings_texts(env: Mapping[str, str]) -> list[str]:
+    return [*map(_text, _settings_files(env)), env.get(_CONTENT, "")]
+
+
+def _text(path: Path) -> str:
+    return read_utf8(path, "replace") if path.is_file() else ""
 
 
 def _parsed(text: str) -> object:

@@ -16,7 +16,7 @@ import msgspec
 from ...config.settings import AiderAgent
 from ...events import SaysoError
 from ...textfile import read_utf8
-from ..program import host_of
+from ..program import environment, host_of, user_home
 from ..providers import BASE_URLS
 
 _T = TypeVar("_T")
@@ -140,7 +140,7 @@ class Preferences:
 
 def gather(agent: AiderAgent, base: Mapping[str, str] = os.environ) -> Preferences:
     """Rank the sources as aider does: its config file, then variables, then flags."""
-    home = Path(agent.env.get("HOME") or base.get("HOME") or Path.home())
+    home = user_home(environment(agent, base))
     env = {**base, **_dotenv(home / ".aider/oauth-keys.env"), **_dotenv(home / ".env"), **agent.env}
     config = _load(home / ".aider.conf.yml", dict[str, Any]) or {}
     options: dict[str, list[str]] = {}

@@ -27,9 +27,6 @@ _EXIT_S: Final = 5
 
 
 class ClaudeEngine(ProgramEngine[ClaudeAgent]):
-    # Its file tools are refused private files. But a command that a person allows can read any
-    # file, and the output leaves without passing through sayso, so only a sandbox closes the gap.
-    privacy = "sandbox"
     wants = Wants(instructions=("CLAUDE.md", "AGENTS.md"), images=True)
     how_to_install = "Install it with `npm install -g @anthropic-ai/claude-code`"
     tried_with = (2, 1, 358)
@@ -78,15 +75,16 @@ class ClaudeEngine(ProgramEngine[ClaudeAgent]):
         return AgentInspected(self.name, self.destination())
 
     async def remembers(self, thread: str) -> bool:
-        return await run_sync(transcripts.find, self.agent, thread) is not None
+        return await run_sync(transcripts.find, self._home.folder, thread) is not None
 
     async def run(self, grant: Grant, host: Host) -> Ending:
         handoff, thread = grant.handoff, grant.handoff.brief.thread
-        spent_usd = await run_sync(transcripts.cost_so_far, self.agent, thread) if thread else 0
+        home = self._home
+        spent_usd = await run_sync(transcripts.cost_so_far, home.folder, thread) if thread else 0
         arguments = launch.arguments(self.agent, thread, host.confinement)
         arguments += launch.FOR_ADVICE if self.is_adviser else ()
         if host.confinement:
-            self._home.prepare()
+            home.prepare()
         async with anyio.create_task_group() as tasks, AsyncExitStack() as stack:
             translator = Translator(self.name, host, tasks)
             stack.push_async_callback(self._account, host, translator, spent_usd)
@@ -120,7 +118,7 @@ class ClaudeEngine(ProgramEngine[ClaudeAgent]):
         if not is_whole and translator.thread:
             with anyio.CancelScope(shield=True):
                 total_usd = await run_sync(
-                    transcripts.final_cost, self.agent, translator.thread, before_usd
+                    transcripts.final_cost, self._home.folder, translator.thread, before_usd
                 )
             is_whole = total_usd is not None and not meter.is_mid_message
         await report_usage(host, meter.usage(self.name, before_usd, total_usd), is_whole=is_whole)

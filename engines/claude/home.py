@@ -8,7 +8,7 @@ from typing import Final
 import msgspec
 
 from ...textfile import read_utf8
-from ..program import host_of, settings_in
+from ..program import host_of, settings_in, user_home
 
 _PROVIDERS: Final = {
     "BEDROCK": "Amazon Bedrock",
@@ -30,8 +30,8 @@ class _UserSettings(msgspec.Struct):
 
 class Home:
     def __init__(self, env: Mapping[str, str]) -> None:
-        self._user = Path(env.get("HOME") or Path.home())
-        self.folder = config_folder(env)
+        self._user = user_home(env)
+        self.folder = Path(env.get("CLAUDE_CONFIG_DIR") or self._user / ".claude")
         self.env = {**env, **self._from_settings()}
         """Claude Code puts its settings' variables on top, so they too can move the API."""
 
@@ -88,7 +88,3 @@ class Home:
         except (OSError, msgspec.DecodeError):
             return {}
         return {name: str(value) for name, value in found.env.items()}
-
-
-def config_folder(env: Mapping[str, str]) -> Path:
-    return Path(env.get("CLAUDE_CONFIG_DIR") or Path(env.get("HOME") or Path.home(), ".claude"))

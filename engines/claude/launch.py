@@ -5,7 +5,6 @@ permission request, and has to be over when its result arrives.
 """
 
 import json
-import os
 from collections.abc import Mapping
 from typing import Final
 
@@ -75,6 +74,6 @@ def arguments(agent: ClaudeAgent, thread: str | None, confinement: Confinement |
     return ["-p", "--verbose", "--include-partial-messages", *words]
 
 
-def variables(agent: ClaudeAgent, base: Mapping[str, str] = os.environ) -> dict[str, str]:
+def variables(agent: ClaudeAgent, base: Mapping[str, str]) -> dict[str, str]:
     # Left alone, it retries ten times over several minutes, even after a 401.
     return {"CLAUDE_CODE_MAX_RETRIES": "2"} | environment(agent, base) | _SWITCHES

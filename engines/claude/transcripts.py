@@ -7,39 +7,34 @@ from pathlib import Path
 
 import msgspec
 
-from ...config.settings import ClaudeAgent
-from . import launch
-from .home import config_folder
-
 
 class _Entry(msgspec.Struct):
     type: str = ""
     cost_usd: float = msgspec.field(default=0, name="totalCostUSD")
 
 
-def find(agent: ClaudeAgent, thread: str) -> Path | None:
+def find(folder: Path, thread: str) -> Path | None:
     # A project's folder is named after its path, by rules that differ between versions.
-    projects = config_folder(launch.variables(agent)) / "projects"
-    return next(projects.glob(f"*/{escape(thread)}.jsonl"), None)
+    return next(folder.glob(f"projects/*/{escape(thread)}.jsonl"), None)
 
 
-def cost_so_far(agent: ClaudeAgent, thread: str) -> float:
+def cost_so_far(folder: Path, thread: str) -> float:
     """The cost from which a resumed conversation counts on."""
-    costs = [entry.cost_usd for entry in _entries(agent, thread) if entry.type == "cost-state"]
+    costs = [entry.cost_usd for entry in _entries(folder, thread) if entry.type == "cost-state"]
     return costs[-1] if costs else 0
 
 
-def final_cost(agent: ClaudeAgent, thread: str, before_usd: float) -> float | None:
+def final_cost(folder: Path, thread: str, before_usd: float) -> float | None:
     """The total that it noted on its way out, if it did: a new one, after the model's last word."""
     cost_usd = None
-    for entry in _entries(agent, thread):
+    for entry in _entries(folder, thread):
         if entry.type in ("cost-state", "assistant"):
             cost_usd = entry.cost_usd
     return cost_usd if cost_usd and cost_usd != before_usd else None
 
 
-def _entries(agent: ClaudeAgent, thread: str) -> Iterator[_Entry]:
-    if path := find(agent, thread):
+def _entries(folder: Path, thread: str) -> Iterator[_Entry]:
+    if path := find(folder, thread):
         with suppress(OSError), path.open("rb") as lines:
             for line in lines:
                 with suppress(msgspec.DecodeError):

@@ -58,7 +58,7 @@ class CodexEngine(ProgramEngine[CodexAgent]):
             api=provider.api,
             hosts=provider.login_hosts,
             state=(home,),
-            settings=(*settings_files(home), Path(env.get("HOME") or Path.home(), ".agents")),
+            settings=tuple(settings_files(env)),
             hidden=tuple(own_instructions(home)) if self.is_adviser else (),
             variables=("CODEX_*", "OPENAI_*", *provider.key_names),
         )

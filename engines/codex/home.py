@@ -11,7 +11,7 @@ import msgspec
 
 from ...core.hosts import Address
 from ...textfile import read_utf8
-from ..program import host_of, settings_in
+from ..program import host_of, settings_in, user_home
 
 _SYSTEM: Final = Path("/etc/codex")
 _BUILT_IN_LOCAL: Final = {"ollama": 11434, "lmstudio": 1234}
@@ -26,12 +26,14 @@ class _Login(msgspec.Struct):
 
 
 def codex_home(env: Mapping[str, str]) -> Path:
-    return Path(env.get("CODEX_HOME") or Path(env.get("HOME") or Path.home(), ".codex"))
+    return Path(env.get("CODEX_HOME") or user_home(env) / ".codex")
 
 
-def settings_files(home: Path) -> list[Path]:
+def settings_files(env: Mapping[str, str]) -> list[Path]:
+    home = codex_home(env)
     skills = home.glob("skills/[!.]*")  # It keeps its own in `skills/.system`.
-    return [*settings_in(home, _SETTINGS), *home.glob("*.config.toml"), *skills]
+    shared = user_home(env) / ".agents"
+    return [*settings_in(home, _SETTINGS), *home.glob("*.config.toml"), *skills, shared]
 
 
 def own_instructions(home: Path) -> list[Path]:
