@@ -51,7 +51,7 @@ class Activity:
         self, prompt: ev.Prompt, seat: Seat, *, is_said: bool = False, queued: str | None = None
     ) -> int:
         await self.require_idle()
-        await self._services.heed_repository()
+        await self._services.heed_limits()
         state, services = self._state, self._services
         prompt = await self._completed(prompt)
         route = decide_route(

@@ -213,6 +213,7 @@ class AttemptHost:
         return await self._calls.begin(call)
 
     async def situation(self) -> Facts:
+        await self._services.heed_limits()
         policy = self._turn.route.policy
         must_measure = any(limits.require_measured for limits in policy.limits)
         return Facts(
@@ -281,7 +282,7 @@ class AttemptHost:
                 if changes := await checkpoints.changes_since(mark):
                     diff = await checkpoints.diff(changes)
                     await self._journal.commit(FilesChanged(self.agent, call, changes, diff))
-                await self._services.heed_repository()  # Before a rollback takes the file away.
+                await self._services.heed_limits()  # Before a rollback takes the file away.
 
     @contextmanager
     def _clock_stopped(self) -> Generator[None]:

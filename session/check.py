@@ -50,7 +50,7 @@ async def run_turns_check(
         check = await services.workspace.shell.check(
             command, phase, timeout_s, network=network, view=view
         )
-    await services.heed_repository()
+    await services.heed_limits()
     seen = [] if turn.leaves_machine else await in_event(services, check)
     await services.journal.commit(check, *seen)
     return check

@@ -44,6 +44,10 @@ if TYPE_CHECKING:
     from .drafts import Draft, Drafts
 
 
+class ForbiddenHostError(SaysoError):
+    pass
+
+
 class Gate:
     def __init__(
         self,
@@ -99,14 +103,19 @@ class Gate:
             await self._witnesses.require(seq)
         return Grant(agent, draft.handoff, leaves, permit), draft
 
-    async def confirm(self, turn: Turn, permit: Permit | None, *events: Event) -> int:
-        """Commit these if the permit, or with None the attempt's grant, still holds."""
+    async def confirm(self, turn: Turn, permit: Permit | None, *events: Event, to: str = "") -> int:
+        """Commit these if the permit, or with None the attempt's grant, still holds.
+
+        `to` is the host that is about to be reached, for the policies to judge.
+        """
         if permit and permit.egress is None:
             return 0
         await self._tighten()
         if permit:  # A policy may have come to require an archive since.
             await self._witnesses.require(permit.egress)
         async with self._journal.deciding() as commit:
+            if to and (why := forbidden(turn.route.policy, to)):
+                raise ForbiddenHostError(why)
             if permit and not permit.is_handoff:
                 if turn.route.policy.local_only:
                     raise SaysoError("This session is now local-only, so nothing more was sent.")
@@ -123,7 +132,7 @@ class Gate:
             base, delta = await run_sync(self._bodies.pack, body)
             about = turn.leg.agent, permit.egress, request.destination, len(body)
             sent = RequestSent(*about, base, line, request.encoding, delta)
-            self._bodies.add(await self.confirm(turn, permit, sent), body)
+            self._bodies.add(await self.confirm(turn, permit, sent, to=request.destination), body)
 
     async def clear_call(self, turn: Turn, question: Ask) -> Deny | None:
         """Ask about one tool call. No grant covers that, but an answer that lasts can."""
@@ -166,14 +175,15 @@ class Gate:
         policy, subject = turn.route.policy, question.subject.lower()
         named = (host for host in question.hosts if not subject or host in subject)
         reasons = (forbidden(policy, host, measured=question.is_measured) for host in (*named, ""))
+        what = f"{'call' if subject else 'connection'} to {question.destination}"
         if policy.local_only:
-            why = f"local_only blocked a call to {question.destination}. {why_local_only(policy)}"
+            why = f"local_only blocked a {what}. {why_local_only(policy)}".strip()
         elif line := next(filter(None, reasons), ""):
-            why = f"A call to {question.destination} was blocked. {line}"
+            why = f"A {what} was blocked. {line}"
         else:
             return await self._unwitnessed()
-        await self._journal.commit(Warned(why.strip()))
-        return Deny(f"{why.strip()} Work without it.")
+        await self._journal.commit(Warned(why))
+        return Deny(f"{why} Work without it.", why)
 
     async def _unwitnessed(self, seq: int | None = None) -> Deny | None:
         try:

@@ -63,8 +63,8 @@ class Services:
                 Warned(" ".join([news, *(each.problem for each in config.policies)]).strip()),
             )
 
-    async def heed_repository(self) -> None:
-        """Local work goes on past a file that cannot be read. The gate does not."""
+    async def heed_limits(self) -> None:
+        """Like `tighten`, for local work, which goes on past a file that cannot be read."""
         with suppress(ConfigError):
             await self.tighten()
 

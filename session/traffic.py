@@ -10,13 +10,13 @@ from anyio.to_thread import run_sync
 
 from ..core import hosts, traffic_policy
 from ..core.consent import Permit
-from ..core.limits import forbidden, why_local_only
-from ..core.tool_policy import AskEgress
+from ..core.tool_policy import AskEgress, Deny
 from ..core.turn import Turn
 from ..events import RequestStopped, SaysoError, TunnelOpened, TunnelSent, Warned
 from ..events.policy import PROXY_VARIABLES
 from ..relay.keeper import Meter, Outgoing, RefusedError
 from ..sandbox.door import Door
+from .gate import ForbiddenHostError
 from .services import Services
 
 
@@ -37,13 +37,15 @@ class Traffic:
         """
         self._waiting = waiting
         self._services, self._turn, self._permits, self._stop = services, turn, permits, stop
-        self._answers: dict[str, Permit | None] = {}
+        self._confirm = partial(services.gate.confirm, turn)
+        self._answers: dict[str, Permit | Deny] = {}
         self._asking = anyio.Lock()
         self._searching = anyio.CapacityLimiter(1)
         """A small body can unpack to the limit, so only one is open at a time."""
         self._forbidden: set[str] = set()
         self._api = ""
-        self._knows_secrets = False
+        self._lists_read: object = None
+        """The private lists as they stood when their files were read."""
 
     async def serve(
         self, door: Door, api: str = "", environ: Mapping[str, str] | None = None
@@ -63,72 +65,47 @@ class Traffic:
             await Relay(door, self, upstream, address).serve()
 
     async def admit(self, destination: str) -> None:
-        async with self._refusing():
-            await self._services.gate.confirm(self._turn, await self._permit(destination))
+        async with self._refusing(destination):
+            await self._confirm(await self._permit(destination), to=destination)
 
     async def forwarding(self, request: Outgoing) -> None:
-        async with self._refusing():
+        async with self._refusing(request.destination):
             if (permit := await self._permit(request.destination)).egress is None:
                 return
             if files := await run_sync(self._private_files_in, request, limiter=self._searching):
                 event = RequestStopped(self._turn.leg.agent, request.destination, files)
                 await self._services.journal.commit(event)
-                reason = traffic_policy.stopped(event)
-                if request.destination == self._api:  # Each later request would repeat the text.
-                    self._stop(reason)
-                raise RefusedError(reason)
+                raise self._refusal(request.destination, traffic_policy.stopped(event))
             await self._services.gate.clear_request(self._turn, permit, request)
 
     async def tunnelling(self, destination: str) -> Meter:
-        async with self._refusing():
-            permit = await self._permit(destination)
-            if permit.egress is None:
-                return partial(self._meter, permit, destination, None)
-            opened = TunnelOpened(self._turn.leg.agent, permit.egress, destination)
-            seq = await self._services.gate.confirm(self._turn, permit, opened)
-            return partial(self._meter, permit, destination, seq)
+        async def meter(size: int) -> None:
+            """One tunnel can carry many requests, so each piece passes the gate."""
+            async with self._refusing(destination):
+                await self._confirm(permit, TunnelSent(seq, size), to=destination)
 
-    async def _meter(self, permit: Permit, destination: str, tunnel: int | None, size: int) -> None:
-        if tunnel is not None:
-            async with self._refusing():
-                await self._heed_policy(destination)
-                await self._services.gate.confirm(self._turn, permit, TunnelSent(tunnel, size))
+        async with self._refusing(destination):
+            permit = await self._permit(destination)
+            opened = TunnelOpened(self._turn.leg.agent, permit.egress or 0, destination)
+            seq = await self._confirm(permit, opened, to=destination)
+        return meter
 
     async def _permit(self, destination: str) -> Permit:
         # The newest first: a call's own yes, before that of the attempt which makes it.
         for permit in reversed(self._permits):
             if hosts.covers(permit.hosts, destination):
-                if permit.egress is not None:
-                    await self._heed_policy(destination)
                 return permit
-        await self._heed_policy(destination)
         async with self._asking:
             if destination not in self._answers:
-                self._answers[destination] = await self._ask(destination)
-        if permit := self._answers[destination]:
-            return permit
-        raise RefusedError(f"The user did not allow a connection to {destination}.")
-
-    async def _heed_policy(self, destination: str) -> None:
-        await self._services.heed_repository()
-        if why := forbidden(self._turn.route.policy, destination):
-            if destination not in self._forbidden:
-                self._forbidden.add(destination)
-                await self._services.journal.commit(Warned(f"A connection was blocked. {why}"))
-            if destination == self._api:
-                self._stop(why)
-            raise RefusedError(why)
-
-    async def _ask(self, destination: str) -> Permit | None:
-        if self._turn.route.policy.local_only:
-            line = why_local_only(self._turn.route.policy)
-            blocked = Warned(f"local_only blocked a connection to {destination}. {line}".strip())
-            await self._services.journal.commit(blocked)
-            return None
-        question = AskEgress(destination, "", (destination,), is_measured=True)
-        with self._waiting():
-            answer = await self._services.gate.clear_network(self._turn, question)
-        return answer if isinstance(answer, Permit) else None
+                question = AskEgress(destination, "", (destination,), is_measured=True)
+                with self._waiting():
+                    answer = await self._services.gate.clear_network(self._turn, question)
+                self._answers[destination] = answer
+        if isinstance(answer := self._answers[destination], Permit):
+            return answer
+        raise RefusedError(
+            answer.warning or f"The user did not allow a connection to {destination}."
+        )
 
     def _private_files_in(self, request: Outgoing) -> tuple[str, ...]:
         from ..core.sent_text import texts_in
@@ -139,9 +116,9 @@ class Traffic:
         except ValueError as error:
             cause = error.with_traceback(None)  # Its frames hold the unpacked body.
             raise RefusedError(f"sayso stopped this request: {error}.", 415) from cause
-        if not self._knows_secrets:
+        if self._lists_read != (lists := workspace.privacy.patterns):
             workspace.secrets.refresh(history=True)
-            self._knows_secrets = True
+            self._lists_read = lists
         if not is_api:  # The API's own key may well stand in a private file.
             texts += [unquote_plus(request.target), request.headers]
         found, whole = workspace.secrets.find_among(texts), "\n".join(texts)
@@ -149,10 +126,21 @@ class Traffic:
         return traffic_policy.leaked(found, request.body, str(workspace.root))
 
     @asynccontextmanager
-    async def _refusing(self) -> AsyncGenerator[None]:
-        """With no grant or no log, nothing more can ever be sent."""
+    async def _refusing(self, destination: str) -> AsyncGenerator[None]:
         try:
-            yield
-        except SaysoError as error:
+            try:
+                yield
+            except ForbiddenHostError as error:
+                if destination not in self._forbidden:
+                    self._forbidden.add(destination)
+                    blocked = Warned(f"A connection was blocked. {error}")
+                    await self._services.journal.commit(blocked)
+                raise self._refusal(destination, str(error)) from error
+        except SaysoError as error:  # With no grant or no log, nothing more can ever be sent.
             self._stop(str(error))
             raise RefusedError(str(error)) from error
+
+    def _refusal(self, destination: str, reason: str) -> RefusedError:
+        if destination == self._api:  # Each later request to the model would fare the same.
+            self._stop(reason)
+        return RefusedError(reason)

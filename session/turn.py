@@ -49,7 +49,7 @@ class TurnRunner:
     async def run(self) -> None:
         while True:
             await anyio.lowlevel.checkpoint()
-            await self._services.heed_repository()
+            await self._services.heed_limits()
             match step := next_step(self._turn):
                 case Inspect(agent):
                     await self._commit(await self._inspect(agent))

@@ -78,6 +78,19 @@ async def test_a_command_with_no_sandbox_is_unmeasured_too(user, model, bind):
     assert (user.files(), seen.questions) == ({}, [])
 
 
+async def test_one_that_appears_while_the_model_thinks_binds_its_next_call(user, model, bind):
+    path = bind("")
+
+    def tighten(_):
+        path.write_text("require_measured = true")
+        return call("shell", command="touch ran")
+
+    model.script = [tighten]
+    async with live(user) as session:
+        seen = await turn(session, answer=True)
+    assert (user.files(), seen.questions) == ({}, [])
+
+
 async def test_its_private_files_add_to_the_users(user, cloud, bind):
     bind('private = ["*.sql"]')
     (user.project / "dump.sql").write_text("zebra")
