@@ -45,6 +45,20 @@ async def test_a_revoke_ends_it(user, model):
         assert subjects(await turn(session, answer=False)) == ["touch b.txt"]
 
 
+async def test_a_reload_that_sends_the_agent_elsewhere_ends_it(user, model, cloud):
+    (folder := user.home / "notes").mkdir()
+    (folder / "a").write_text("text")
+    (folder / "b").write_text("zebra")
+    model.script = [call("read_file", path=str(folder / "a"))]
+    cloud.script = [call("read_file", path=str(folder / "b"))]
+    async with live(user) as session:
+        await turn(session, answer="always")
+        user.configure(agents={"local": cloud.agent(egress="cloud")})
+        await send(session, ev.Reload())
+        assert subjects(await turn(session, answer=False)) == [str(folder / "b")]
+    assert (len(cloud.chats), "zebra" in str(cloud.chats)) == (2, False)
+
+
 async def test_always_covers_reads_below_a_folder_but_no_write_and_no_private_file(user, model):
     folder = user.home / "notes"
     (folder / "deep").mkdir(parents=True)
