@@ -1,5 +1,7 @@
 """The edits that a session has made, for undo, restore and the diff."""
 
+from itertools import takewhile
+
 from msgspec import Struct
 from msgspec.structs import replace
 
@@ -27,7 +29,12 @@ class Edits(list[Edit]):
             case ev.GitOpened(_, call):
                 self._git_call = call
             case ev.FilesChanged(agent, call, changes) if changes and call != self._git_call:
-                if not self or self[-1] is not self._find(record.turn, agent, applied=True):
+                # An editor's save can come between two changes of one attempt.
+                this_turn = takewhile(lambda each: each.turn == record.turn, reversed(self))
+                edit = next((each for each in this_turn if each.agent == agent), None)
+                if edit and edit.is_applied:
+                    self._move_to_end(edit)
+                else:
                     self.append(Edit(record.turn, agent, workspace))
                 self[-1].changes += changes
             case ev.EditsHeld(agent, changes):
@@ -49,9 +56,8 @@ class Edits(list[Edit]):
                 edit.is_applied = False
             case ev.Restored() if edit := self._find(event.of_turn, event.agent, applied=False):
                 self._leave_behind(edit, event.kept)
-                del self[self._place(edit)]
+                self._move_to_end(edit)
                 edit.is_applied = True
-                self.append(edit)
             case ev.ContentErased(cause="forget"):
                 self.clear()
             case _:
@@ -72,6 +78,9 @@ class Edits(list[Edit]):
 
     def _place(self, edit: Edit) -> int:
         return next(at for at, each in enumerate(self) if each is edit)
+
+    def _move_to_end(self, edit: Edit) -> None:
+        self.append(self.pop(self._place(edit)))
 
     def _leave_behind(self, edit: Edit, kept: tuple[str, ...]) -> None:
         """Files that could not be moved stay next in line, unless no later try could move them."""

@@ -22,6 +22,7 @@ from ..events import (
     Progress,
     Prompt,
     RolledBack,
+    SaysoError,
     TurnFinished,
     TurnOutcome,
     Warned,
@@ -126,8 +127,13 @@ async def close_interrupted(
     with anyio.CancelScope(shield=True):
         await journal.commit(*loose_ends(journal.state, why, message))
         if turn.attempts and journal.state.workspace == str(services.workspace.root):
-            await _keep_edits(services, turn)
-            await _roll_back(services, turn.attempts[-1])
+            try:
+                await _keep_edits(services, turn)
+                await _roll_back(services, turn.attempts[-1])
+            except SaysoError as error:  # As on a full disk. `undo` or `restore` can try again.
+                outcome, message = "error", str(error)
+                if not (last := turn.worked[-1]).rolled_back:
+                    await journal.commit(EditsKept(last.leg.agent))
         await journal.commit(*closing_events(turn, finish(turn, outcome, message)))
 
 

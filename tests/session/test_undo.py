@@ -1,11 +1,13 @@
+import errno
 import json
 
 import pytest
 
 from sayso import events as ev
 from sayso.core.narration import narrate
+from sayso.workspace import revert
 from support.model import call
-from support.session import live, of, script, send, turn
+from support.session import live, of, script, seated, send, turn
 
 ORIGINAL = {"a.py": b"\xef\xbb\xbfx = 1\r\ny = 2\r\n", "gone.bin": b"\0\xff", "mine.txt": b"mine\n"}
 
@@ -141,3 +143,37 @@ async def test_ignored_files_that_another_program_writes_are_left_alone(user):
             await turn(session)
         log.write("after\n")
     assert user.files() == ORIGINAL | {".gitignore": b"*.log\n", "app.log": b"during\nafter\n"}
+
+
+async def test_an_editors_save_between_two_edits_does_not_split_the_turn(user, model):
+    model.script = [
+        call("edit_file", path="a.py", old="x = 1", new="x = 5"),
+        call("edit_file", path="mine.txt", old="mine", new="the model's"),
+    ]
+    async with live(user) as session, seated(session, reads_files=True) as (link, updates):
+        await link.send(ev.Prompt("go"))
+        async for update in updates:
+            match update:
+                case ev.FileWanted(id, path):
+                    text = "mine\nunsaved\n" if path.endswith("mine.txt") else None
+                    await link.send(ev.FileAnswer(id, text))
+                case ev.Record(event=ev.TurnFinished()):
+                    break
+        assert user.files()["mine.txt"] == b"the model's\nunsaved\n"
+        await link.send(ev.Undo())
+    assert user.files() == ORIGINAL | {"mine.txt": b"mine\nunsaved\n"}
+
+
+async def test_a_rollback_that_fails_ends_only_the_turn_and_leaves_it_to_undo(user, monkeypatch):
+    def no_room(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    user.configure(agents={"local": script("rm a.py; exit 2")})
+    async with live(user) as session:
+        with monkeypatch.context() as full:
+            full.setattr(revert, "write_atomically", no_room)
+            seen = await turn(session)
+        assert (seen.end.outcome, "No space left" in seen.end.message) == ("error", True)
+        assert len(of(seen.events, ev.EditsKept)) == 1
+        await send(session, ev.Undo())
+    assert user.files() == ORIGINAL
