@@ -13,6 +13,7 @@ from ..events import (
     TurnFinished,
 )
 from .state import State
+from .text import one_line
 from .turn import Attempt, Turn
 
 
@@ -33,12 +34,20 @@ def loose_ends(state: State, why: Literal["cancelled", "crashed"], reason: str) 
     return events
 
 
+def after_crash(turn: Turn | None) -> str:
+    """A change is logged once it is made, and a checkpoint does not outlast its process."""
+    text = "sayso stopped in the middle of this turn. Nothing from it was run again."
+    calls = turn.running.open_tools.values() if turn and turn.running else ()
+    if cut := [f"{c.tool} {c.subject}" for c in calls if c.kind in ("edit", "execute")]:
+        text += f" `sayso undo` may not know what this changed: {one_line(', '.join(cut), 300)}"
+    return text
+
+
 def closing_events(turn: Turn, end: TurnFinished) -> list[Event]:
     """Keep no prompt that was denied before any engine had it; tell a model that had it why."""
     if not turn.received:
-        if turn.prompt_seq and (turn.denial or end.outcome == "refused"):
-            return [ContentErased(turn.prompt_seq, turn.prompt_seq, "unsent"), end]
-        return [end]
+        unsent = turn.said_at if turn.denial or end.outcome == "refused" else ()
+        return [*(ContentErased(seq, seq, "unsent") for seq in unsent), end]
     events: list[Event] = []
     if turn.turned_sticky:
         events.append(StickyStarted(turn.leg.agent, turn.leaves_machine))

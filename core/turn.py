@@ -159,7 +159,8 @@ class Turn(Struct):
     leg: ev.Leg
     """Where the turn stands now."""
     prompt: str = ""
-    prompt_seq: int | None = None
+    said_at: list[int] = []
+    """The `seq` of its prompt, and of each message that has steered it."""
     found: dict[str, ev.AgentInspected] = {}
     skipped: dict[str, ev.CandidateSkipped] = {}
     attempts: list[Attempt] = []
@@ -193,9 +194,12 @@ class Turn(Struct):
             case ev.CheckFinished(phase="before"):
                 self.check = event
             case ev.TurnStarted():
-                self.prompt, self.prompt_seq = event.prompt, record.seq
+                self.prompt, self.said_at = event.prompt, [record.seq]
+            case ev.Steered() if self.attempts:
+                self.said_at.append(record.seq)
+                self.attempts[-1].apply(event)
             case ev.ContentErased():
-                self.prompt, self.prompt_seq = "", None
+                self.prompt, self.said_at = "", []
             case ev.AttemptStarted():
                 self.attempts.append(Attempt(event.leg, event.off_machine))
             case ev.PermissionRequest():
@@ -270,7 +274,10 @@ class Turn(Struct):
         if not (self.received and self.prompt):
             return ()
         told = (self._with_failure(entry) for each in self.received for entry in each.told)
-        return Asked(self.prompt), *told, *([Said(self.note)] if self.note else ())
+        # What steered an adviser, or an engine that was down, went on as part of the prompt.
+        passed_on = (each for each in self.attempts if each.is_consult or not each.received)
+        texts = [self.prompt, *(steer.text for each in passed_on for steer in each.steers)]
+        return Asked("\n\n".join(texts)), *told, *([Said(self.note)] if self.note else ())
 
     def _with_failure(self, entry: Entry) -> Entry:
         """Later turns know nothing of this one's check, unless an entry tells them."""

@@ -254,7 +254,7 @@ class Gate:
 
     def _opening(self, turn: Turn, prompt: str, draft: "Draft", verdict: Verdict) -> list[Event]:
         leg, handoff, reach = draft.leg, draft.handoff, draft.terms.reach
-        events: list[Event] = [] if turn.prompt_seq else [TurnStarted(prompt)]
+        events: list[Event] = [] if turn.said_at else [TurnStarted(prompt)]
         events += [Fallback(turn.leg.agent, leg)] if leg != turn.leg else []
         events.append(AttemptStarted(leg, off_machine=verdict != "local"))
         if verdict in ("approval", "config"):

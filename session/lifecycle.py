@@ -10,6 +10,7 @@ from anyio import to_thread
 from .. import __version__
 from ..config import Config, Home
 from ..core import grants
+from ..core.closing import after_crash
 from ..core.state import State
 from ..core.text import printable
 from ..events import SaysoError, SessionResumed, SessionStarted, Warned
@@ -74,7 +75,7 @@ async def open_session(
 async def _recover(services: Services, local_only: bool) -> None:
     if services.journal.state.turn:
         await services.workspace.checkpoints.drop_drafts()
-    message = "sayso stopped in the middle of this turn. Nothing from it was run again."
+    message = after_crash(services.journal.state.turn)
     await close_interrupted(services, "crashed", "error", message)
     before, now = services.journal.state.workspace, str(services.workspace.root)
     moved = [Warned(f"This session was in {before}. It now works in {now}.")]

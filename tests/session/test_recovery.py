@@ -102,6 +102,22 @@ async def test_a_file_that_a_kill_left_half_written_is_removed(user, monkeypatch
         assert user.files() == {".sayso-notes": b"mine"}
 
 
+async def test_a_resume_names_the_edit_that_undo_may_not_know_of(user, model):
+    user.configure(agents={"local": model.agent()})
+    model.script = [call("write_file", path="a.py", content="new")]
+    async with live(user) as session:
+        await turn(session)
+    with closing(sqlite3.connect(session.path)) as db, db:
+        [(seq,)] = db.execute("SELECT seq FROM events WHERE type = 'files_changed'")
+        for table in ("content", "events"):
+            db.execute(f"DELETE FROM {table} WHERE seq >= ?", [seq])
+
+    async with live(user, resume="last"):
+        [end] = of(stored(), ev.TurnFinished)
+    assert "`sayso undo` may not know what this changed: write_file a.py" in end.message
+    assert user.files() == {"a.py": b"new"}
+
+
 async def test_a_resumed_session_has_the_state_that_it_had(user, model):
     user.configure(agents={"local": model.agent()})
     model.script += [call("write_file", path="a", content="b"), "written"]

@@ -4,7 +4,7 @@ import pytest
 
 from sayso import events as ev
 from support.model import Held, call
-from support.session import live, next_update, of, on_disk, seated, stored
+from support.session import live, next_update, of, on_disk, seated, stored, turn
 
 LOOK = call("read_file", path=".")
 
@@ -13,6 +13,11 @@ LOOK = call("read_file", path=".")
 def _agents(user, model, cloud):
     big = cloud.agent(egress="cloud", consent="ask")
     user.configure(escalation_agent="big", agents={"local": model.agent(), "big": big})
+
+
+@pytest.fixture
+def down(model):
+    model.script = [500] * 4
 
 
 def say(text, **options):
@@ -106,3 +111,30 @@ async def test_after_a_change_of_route_a_message_waits_for_the_next_turn(user, m
         for _ in range(2):
             await next_update(updates, ev.TurnFinished)
     assert ["zebra" in str(chat) for chat in model.chats] == [False, False, True]
+
+
+async def steer_a_primary_that_is_down(user, session, *, answer):
+    """The message comes while the check runs, and so before the primary is found to be down."""
+    check = "until [ -e go ]; do sleep 0.01; done"
+    async with seated(session) as (link, updates):
+        await link.send(say("help", check=check))
+        await link.send(say("a zebra"))
+        (user.project / "go").touch()
+        await next_update(updates, ev.Steered)
+        request = (await next_update(updates, ev.Question)).request.request
+        await link.send(ev.Answer(request, answer))
+        await session.finished()
+
+
+async def test_after_a_no_one_that_no_engine_received_is_erased(user, down):
+    async with live(user) as session:
+        await steer_a_primary_that_is_down(user, session, answer=False)
+    assert b"zebra" not in on_disk(user)
+    assert user.run("replay", "verify").returncode == 0
+
+
+async def test_one_that_went_on_to_the_next_engine_stays_in_the_history(user, cloud, down):
+    async with live(user) as session:
+        await steer_a_primary_that_is_down(user, session, answer=True)
+        await turn(session, "more", order="escalation")
+    assert ["zebra" in str(chat) for chat in cloud.chats] == [True, True]
