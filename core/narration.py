@@ -83,6 +83,8 @@ def narrate(event: ev.Event | ev.Unknown) -> str:
             return "Config reloaded"
         case ev.Pinned(agent=str(agent)):
             return f"Pinned to {agent}. /auto ends that"
+        case ev.Pinned():
+            return f"Pinned to the {event.target} agent" if event.target else "Routing is automatic"
         case ev.ModelChosen(agent, model):
             return f"{agent} now uses {model}"
         case ev.ModeSet(mode):
@@ -113,8 +115,6 @@ def narrate(event: ev.Event | ev.Unknown) -> str:
         case ev.EditsKept():
             left = f" Not brought back: {', '.join(event.kept)}." * bool(event.kept)
             return f"{event.agent}'s edits stay.{left} /undo, or `sayso undo`, takes them back"
-        case ev.Pinned():
-            return f"Pinned to the {event.target} agent" if event.target else "Routing is automatic"
         case ev.TaskSet():
             return f"Task: {event.task or 'none'}. Check: {one_line(event.check) or 'none'}"
         case ev.StartedOver():
@@ -246,7 +246,7 @@ def _moved(what: str, event: ev.RolledBack | ev.TryRolledBack | ev.Undone | ev.R
 
 
 def _held(event: ev.EditsHeld) -> str:
-    files = one_line(", ".join(c.path for c in event.changes if not c.path.endswith("/")), 300)
+    files = one_line(", ".join(c.path for c in event.changes if not c.is_folder), 300)
     text = f"{event.agent} changed {files or 'files'} in its copy"
     if event.merging:
         return text

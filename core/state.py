@@ -80,8 +80,7 @@ class State(Struct):
         if turn := self.turn:
             turn.apply(record)
         self.edits.apply(record, self.workspace)
-        has_left = turn is not None and turn.has_egress
-        if has_left or isinstance(record.event, ev.ChatSent):
+        if (turn and turn.has_egress) or isinstance(record.event, ev.ChatSent):
             self.last_egress = record.seq
         match event := record.event:
             case ev.SessionStarted():

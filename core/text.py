@@ -41,6 +41,11 @@ def start_of(text: str, limit: int) -> str:
     return text if is_short else join_cut(data[:limit], len(data) - limit, b"")
 
 
+def file_start(text: str, limit: int) -> str:
+    """For a file of which little more than `limit` was read, so that its size is not known."""
+    return text if len(text) <= limit else f"{text[:limit]}\n[The file goes on.]"
+
+
 def last_lines(text: str, limit: int) -> str:
     """Only whole ones, so that no secret is cut past recognition."""
     return text if len(text) <= limit else "[...]\n" + text[-limit:].partition("\n")[2]

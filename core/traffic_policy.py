@@ -1,18 +1,22 @@
 """What a confined program may reach unasked, and which of its requests are stopped."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 
 from ..events import RequestStopped
 from ..events.policy import is_loopback
-from .consent import Permit
+from .consent import Permit, Reach
 from .hosts import host_of
 
 
-def at_home(api: str, hosts: Iterable[str]) -> Permit:
-    """For an agent that is local: its model, by the user's word, and its hosts on this machine."""
-    here = (host for host in hosts if is_loopback(host_of(host)))
-    return Permit(None, (*filter(None, [api]), *here))
+def permit_for(reach: Reach, egress: int | None) -> Permit | None:
+    """With no egress, the agent is local: it gets its model, and its hosts on this machine."""
+    if reach.unmeasured:
+        return None
+    if egress:
+        return Permit(egress, reach.all_hosts, is_handoff=True)
+    here = (host for host in reach.hosts if is_loopback(host_of(host)))
+    return Permit(None, (*filter(None, [reach.api]), *here))
 
 
 def leaked(found: Mapping[str, str], body: bytes, root: str) -> tuple[str, ...]:

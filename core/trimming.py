@@ -70,8 +70,8 @@ def edited_out(brief: Brief, after: str) -> set[str]:
 
     The names of files and the check's command are left, as an engine cannot work without them.
     """
-    gone = {line for line in _lines(editable(brief)) if line not in after}
-    new = list(set(_lines(after)) - set(_lines(editable(brief))))
+    before = set(_lines(editable(brief)))
+    gone, new = {line for line in before if line not in after}, set(_lines(after)) - before
     changed = [close for line in new for close in get_close_matches(line, gone, 1, 0.5)]
     gone |= {bare for line in gone if (bare := _MARGIN.sub("", line)) not in after}
     changed += (line for line in gone if len(line) < _TELLING_LINE)

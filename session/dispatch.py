@@ -10,7 +10,7 @@ from anyio.abc import TaskGroup
 from .. import events as ev
 from ..config import Config
 from ..core import grants
-from ..core.routing import require_utf8, validate_prompt
+from ..core.routing import validate_prompt
 from ..core.turn import Turn
 from ..store.schema import LogError
 from .activity import Activity
@@ -44,7 +44,6 @@ class Dispatcher:
             await self._services.inbox.clear("ended")
 
     async def obey(self, order: ev.Order, seat: Seat) -> ev.Receipt:
-        require_utf8(order)
         async with self._lock:
             match order:
                 case ev.Prompt():

@@ -29,16 +29,16 @@ class Draft(Struct, frozen=True):
     engine: Engine
     terms: Terms
     handoff: Handoff
-    redactor: Redactor | None = None
+    redactor: Redactor | None
     """Set if it leaves the machine."""
-    shown: tuple[Excerpt, ...] = ()
+    shown: tuple[Excerpt, ...]
     """The code in it, as it stands in the files."""
+    notices: tuple[str, ...]
     parts: tuple[Part, ...] = ()
     editable: str = ""
     unticked: Collection[str] = ()
     edited_out: Collection[str] = ()
     trims: bool = False
-    notices: tuple[str, ...] = ()
 
 
 class Drafts:
@@ -94,16 +94,16 @@ class Drafts:
             await services.journal.commit(*await in_brief(services, leg.agent, brief))
             brief = brief if budget is None else within_budget(brief, budget)
 
-        final, known = _final(engine, brief), {"shown": whole.evidence, "notices": whole.notices}
+        final = _final(engine, brief)
+        draft = Draft(
+            leg, engine, terms, Handoff(final, "", 0), redactor, whole.evidence, whole.notices
+        )
         if not redactor and engine.wants.own_loop:  # No preview, which a long history makes slow.
-            return replace(Draft(leg, engine, terms, Handoff(final, "", 0)), **known)
+            return draft
         handoff = engine.compose(final)
         brief, final = (replace(each, history=handoff.history) for each in (brief, final))
         parts = trimming.parts_of(final, handoff.files)
-        trims = choice.send == "task" and bool(whole.history)
-        draft = replace(
-            Draft(leg, engine, terms, handoff, redactor, parts=parts, trims=trims), **known
-        )
+        draft = replace(draft, handoff=handoff, parts=parts, trims=is_task and bool(whole.history))
         if choice.without or choice.text is not None:
             return await self._trim(draft, brief, choice)
         return replace(draft, editable=trimming.editable(final))

@@ -71,11 +71,11 @@ class Gate:
     ) -> "tuple[Grant, Draft] | None":
         """Start an attempt on the turn's current leg, asking if need be.
 
-        None means No, or that the repository has set a limit since the handoff was made.
+        None means No, or that a new limit has come since the handoff was made.
         """
         draft, request = await drafts.get(Choice()), None
         while True:
-            agent, redactor, reach = draft.leg.agent, draft.redactor, draft.terms.reach
+            agent, redactor = draft.leg.agent, draft.redactor
             if redactor:
                 await self._tighten()
                 if redactor.is_stale or blocked(turn.route.policy, agent, turn.found[agent]):
@@ -86,10 +86,7 @@ class Gate:
                 # A yes for one attempt was to one text, and this may be another.
                 if verdict != "ask" and not (yes and yes.once and yes.request != request):
                     seq = await commit(*self._opening(turn, prompt, draft, verdict))
-                    self._redactor, leaves = redactor, verdict != "local"
-                    permit = Permit(seq, reach.all_hosts, is_handoff=True)
-                    permit = permit if leaves else traffic_policy.at_home(reach.api, reach.hosts)
-                    permit = None if reach.unmeasured else permit
+                    self._redactor = redactor
                     break
             # A yes is weighed again rather than trusted: a revoke may have followed it.
             request = new_request_id()
@@ -99,8 +96,9 @@ class Gate:
             if isinstance(choice, PermissionDenied):
                 return None
             draft = await drafts.get(choice)
-        if leaves:
+        if leaves := verdict != "local":
             await self._witnesses.require(seq)
+        permit = traffic_policy.permit_for(draft.terms.reach, seq if leaves else None)
         return Grant(agent, draft.handoff, leaves, permit), draft
 
     async def confirm(self, turn: Turn, permit: Permit | None, *events: Event, to: str = "") -> int:
@@ -139,8 +137,8 @@ class Gate:
         agent, scopes = turn.leg.agent, question.scopes
         if earlier := self._journal.lasting.covering(agent, question.kind, scopes):
             return await self._journal.commit(AnswerReused(earlier, agent))
-        about = {"kind": question.kind, "reason": question.reason, "scopes": scopes}
-        return await self._ask(replace(self._about(turn, question), **about))
+        request = self._about(turn, question)
+        return await self._ask(replace(request, reason=question.reason, scopes=scopes))
 
     async def clear_network(self, turn: Turn, question: AskEgress) -> Permit | Deny:
         """The same, for a call that reaches off the machine, or for one more host."""
@@ -233,7 +231,7 @@ class Gate:
     def _about(self, turn: Turn, question: Ask | AskEgress) -> PermissionRequest:
         return PermissionRequest(
             request=new_request_id(),
-            kind="egress",
+            kind=question.kind if isinstance(question, Ask) else "egress",
             agent=turn.leg.agent,
             subject=question.subject,
             private_read=self._private_read,

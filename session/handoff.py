@@ -1,12 +1,11 @@
 """Putting together what an engine is told, and what must be kept from it."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
 from hashlib import sha256
 from itertools import filterfalse, product
-from pathlib import Path
 from typing import Final
 
 import msgspec
@@ -15,7 +14,7 @@ from msgspec.structs import replace
 
 from ..core.consult import failure_in
 from ..core.handoff import Attachment, Brief, left_out
-from ..core.text import clip
+from ..core.text import clip, file_start
 from ..core.turn import Turn
 from ..engines.base import Engine, Wants
 from ..events import Image, SaysoError, Tried, Used
@@ -29,10 +28,9 @@ from .mentions import Mentioned, has_mentions, mentioned
 from .services import Services
 from .workspace import Workspace
 
-_INSTRUCTION_BYTES: Final = 8_000
+_INSTRUCTION_CHARS: Final = 8_000
 _LISTING_BYTES: Final = 20_000
 _STAND_INS: Final = {"AGENTS.md": "CLAUDE.md"}
-_UNREADABLE: Final = (OSError, ValueError, SaysoError)
 
 
 async def brief_for(
@@ -129,37 +127,20 @@ async def redactor_for(services: Services, turn: Turn) -> Redactor:
 def _instructions(workspace: Workspace, wants: Wants) -> tuple[Attachment, ...]:
     """sayso's own loop gets those of each folder from the top of the repository down."""
     root, privacy = workspace.root, workspace.privacy
-    if not wants.own_loop:
-        return _read(workspace, wants.instructions)
-    top = top_of(root) or root
+    top = (top_of(root) or root) if wants.own_loop else root
     found: dict[str, str] = {}
     for folder, name in product(folders_down(top, root), wants.instructions):
         file = folder / name
-        if not os.path.lexists(file):
+        if wants.own_loop and not os.path.lexists(file):
             file = folder / _STAND_INS.get(name, name)
-        with suppress(*_UNREADABLE):
+        with suppress(OSError, ValueError, SaysoError):
             place = locate(root, str(file))
-            if place.zone == "inside":
-                found[place.known_as(privacy)] = _start_of(place.path, _INSTRUCTION_BYTES)
-            elif locate(top, str(file)).zone == "inside":
+            known = place.known_as(privacy)
+            if place.zone != "inside":
+                if locate(top, str(file)).zone != "inside":
+                    continue
                 # Only by its full name is a file above the workspace known to be private.
-                known = place.known_as(privacy)
                 known = known if privacy.is_private(known) else os.path.relpath(place.path, root)
-                found[known] = _start_of(place.path, _INSTRUCTION_BYTES)
+            with open_text(place.path) as opened:
+                found[known] = file_start(opened.read(_INSTRUCTION_CHARS + 1), _INSTRUCTION_CHARS)
     return tuple(Attachment(*item) for item in found.items())
-
-
-def _read(workspace: Workspace, names: Iterable[str]) -> tuple[Attachment, ...]:
-    found: dict[str, str] = {}
-    for name in names:
-        with suppress(*_UNREADABLE):
-            place = locate(workspace.root, name)
-            if place.zone == "inside":
-                found[place.known_as(workspace.privacy)] = _start_of(place.path, _INSTRUCTION_BYTES)
-    return tuple(Attachment(*item) for item in found.items())
-
-
-def _start_of(path: Path, limit: int) -> str:
-    with open_text(path) as file:
-        text = file.read(limit + 1)
-    return text if len(text) <= limit else f"{text[:limit]}\n[The file goes on.]"

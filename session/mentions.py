@@ -7,7 +7,7 @@ from typing import Final
 from msgspec import Struct
 
 from ..core.handoff import Attachment
-from ..core.text import MAX_IMAGE_BYTES, one_line
+from ..core.text import MAX_IMAGE_BYTES, file_start, one_line
 from ..events import Image, SaysoError
 from ..patterns import regex
 from ..textfile import open_text, regular
@@ -75,11 +75,11 @@ def _take(workspace: Workspace, word: str) -> Attachment | Image:
         return Image(name, f"image/{kind}", place.path.read_bytes())
     with open_text(place.path) as file:
         if not lines:
-            return Attachment(name, _start_of(file.read(_MAX_CHARS + 1)))
+            return Attachment(name, file_start(file.read(_MAX_CHARS + 1), _MAX_CHARS))
         first, last = sorted((max(int(lines[2]), 1), max(int(lines[3] or lines[2]), 1)))
         if not (text := "".join(islice(file, first - 1, min(last, first + _MAX_CHARS)))):
             raise SaysoError(f"It has no line {first}.")
-    return Attachment(name, f"[Lines {first}-{last}]\n{_start_of(text)}")
+    return Attachment(name, f"[Lines {first}-{last}]\n{file_start(text, _MAX_CHARS)}")
 
 
 def _listing(workspace: Workspace, folder: Place) -> str:
@@ -87,7 +87,3 @@ def _listing(workspace: Workspace, folder: Place) -> str:
     public = filterfalse(workspace.privacy.is_private, paths)
     names = [legible(path.removeprefix(f"{folder.path}/")) for path in public]
     return "\n".join(names[:_MAX_NAMES] + ["[There are more.]"] * (len(names) > _MAX_NAMES))
-
-
-def _start_of(text: str) -> str:
-    return text if len(text) <= _MAX_CHARS else f"{text[:_MAX_CHARS]}\n[The file goes on.]"

@@ -22,11 +22,8 @@ async def server_models(services: Services) -> list[str]:
 
 
 async def list_models(services: Services) -> Receipt:
-    settings, status, models = (
-        services.config.settings,
-        services.status(),
-        await server_models(services),
-    )
+    models = await server_models(services)
+    settings, status = services.config.settings, services.status()
     lines = [
         f"{'*' if name == status.agent else ' '} {name}: {agent.kind}, "
         f"{'local' if agent.looks_local else 'off this machine'}"
@@ -40,11 +37,11 @@ async def list_models(services: Services) -> Receipt:
 
 async def agent_for(services: Services, name: str) -> str:
     """The agent of that name, or else the primary, once it has been given that model."""
-    config, journal = services.config, services.journal
-    agents, primary = config.settings.agents, config.policy.primary
-    if name.lower() in agents:
+    if name.lower() in services.config.settings.agents:
         return name.lower()
     models = await server_models(services)
+    config, journal = services.config, services.journal  # It may have been tightened meanwhile.
+    agents, primary = config.settings.agents, config.policy.primary
     forms = {name.lower(), f"{name.lower()}:latest"}
     named = (each for each in models if forms & {each.lower(), PurePath(each).name.lower()})
     if (model := next(named, None)) is None:

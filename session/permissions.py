@@ -16,7 +16,6 @@ from msgspec.structs import replace
 
 from ..core import grants
 from ..core.consent import why_ignored
-from ..core.routing import require_utf8
 from ..events import (
     Answer,
     AnswerIgnored,
@@ -71,7 +70,6 @@ class _Race(Struct):
     async def revised(self, choice: Choice) -> Question:
         if self.revise is None:
             raise SaysoError("This question takes a plain yes or no.")
-        require_utf8(Trim("", choice))
         return await self.revise(choice)
 
     def abstain(self, seat: Seat) -> None:
@@ -104,8 +102,8 @@ def _approval(
 
 
 class Coordinator:
-    def __init__(self, journal: Journal, timeout_s: float | None) -> None:
-        self.timeout_s = timeout_s
+    def __init__(self, journal: Journal) -> None:
+        self.timeout_s: float | None = None
         self._journal = journal
         self._seats: set[Seat] = set()
         self._races: dict[str, _Race] = {}
@@ -176,7 +174,6 @@ class Coordinator:
         if answer.approve is None:
             race.abstain(seat)
             return Receipt()
-        require_utf8(answer)
         request = race.question.request
         waited_ms = (
             race.waited_ms if answer.after_ms is None else min(race.waited_ms, answer.after_ms)

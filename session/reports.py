@@ -1,6 +1,6 @@
 """Answering a surface's queries."""
 
-from typing import Literal, assert_never
+from typing import assert_never
 
 from anyio import to_thread
 
@@ -14,31 +14,26 @@ from .services import Services
 
 
 async def report(services: Services, query: Query) -> Receipt:
-    if query.topic == "models":
-        return await list_models(services)
-    return Receipt(message=await _text(services, query.topic, query.turn))
-
-
-async def _text(
-    services: Services, topic: Literal["grants", "why", "jobs", "diff"], turn: int | None
-) -> str:
     journal = services.journal
-    match topic:
+    match query.topic:
+        case "models":
+            return await list_models(services)
         case "grants":
-            return grants_text(services.status())
+            text = grants_text(services.status())
         case "why":
             latest = journal.state.latest.number if journal.state.latest else 0
-            turn = latest if turn is None else turn
+            turn = latest if query.turn is None else query.turn
             records = map(record_of, read_rows(journal.path))
-            return await to_thread.run_sync(story_text, explain(records, turn))
+            text = await to_thread.run_sync(story_text, explain(records, turn))
         case "jobs":
             jobs = services.workspace.shared.jobs.running
             shown = (f"Job {j.number}: {j.command}\n{j.output.last_lines}".rstrip() for j in jobs)
-            return "\n\n".join(shown) or "Nothing is running in the background."
+            text = "\n\n".join(shown) or "Nothing is running in the background."
         case "diff":
             root, checkpoints = str(services.workspace.root), services.workspace.checkpoints
             edits = [edit for edit in journal.state.edits.applied if edit.workspace == root]
             changes = [change for edit in edits for change in edit.changes]
-            return await checkpoints.diff(changes) or "This session has changed no file."
+            text = await checkpoints.diff(changes) or "This session has changed no file."
         case _:
-            assert_never(topic)
+            assert_never(query.topic)
+    return Receipt(message=text)

@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from .. import events as ev
 from ..config import Config, OpenAIAgent
 from ..core.failures import describe
+from ..core.routing import require_utf8
 from ..core.state import State
 from ..engines import engine_for
 from ..store.schema import LogError
@@ -162,6 +163,7 @@ class _LocalLink(Struct, frozen=True):
 
     async def send(self, command: ev.Command) -> ev.Receipt:
         try:
+            require_utf8(command)
             match command:
                 case ev.Answer():
                     return await self._services.coordinator.answer(self._seat, command)

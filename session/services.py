@@ -29,7 +29,7 @@ class Services:
         self, home: Home, config: Config, journal: Journal, workspace: Workspace, tasks: TaskGroup
     ) -> None:
         self.journal, self.workspace = journal, workspace
-        self.coordinator = Coordinator(journal, None)
+        self.coordinator = Coordinator(journal)
         self.witnesses = Witnesses(home, journal, tasks)
         self.gate = Gate(journal, self.coordinator, self.tighten, self.witnesses)
         self.mcp = ToolServers(workspace.root, tasks, journal.commit)

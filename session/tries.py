@@ -56,9 +56,8 @@ class Tries:
         command = turn.check.command
         if not (attempt.check or await run_turns_check(services, turn, command, "after")).passed:
             return "the check fails"
-        if turn.check.passed or not (
-            tests := [*(c for c in net(attempt.changes) if tries.could_cheat(c, command))]
-        ):
+        tests = [change for change in net(attempt.changes) if tries.could_cheat(change, command)]
+        if turn.check.passed or not tests:
             return ""
         await services.workspace.checkpoints.revert(tests)
         try:

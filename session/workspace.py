@@ -45,9 +45,7 @@ class Workspace:
         if settings.telegram:  # Earlier names stay, as a surface outlives a reload.
             self._token_names.add(settings.telegram.token_env)
         keys = (a.api_key_env for a in settings.agents.values() if isinstance(a, OpenAIAgent))
-        policies = (
-            Path(each.limits.file) for each in config.policies
-        )  # A DSN can hold a password.
+        policies = (Path(p.limits.file) for p in config.policies)  # A DSN can hold a password.
         hidden = (*self._home.own_paths, *policies, *self._paths(settings.sandbox.hidden))
         self.privacy.adopt(
             config.private, lambda: map(os.path.realpath, (*hidden, *credentials(os.environ)))
