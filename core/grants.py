@@ -6,6 +6,7 @@ Each function gives the events to commit with their cause, so that no crash can 
 from collections.abc import Iterable, Mapping
 
 from ..events import Event, GrantsEnded, Policy, PrivateRead, SaysoError
+from .consent import Permit
 from .state import State
 
 
@@ -20,6 +21,13 @@ def stops_turn(ended: GrantsEnded, state: State, relayed: Iterable[str] = ()) ->
     running = state.turn.running if state.turn else None
     sending = {*relayed, *([running.leg.agent] if running and running.off_machine else ())}
     return not sending.isdisjoint(ended.agents)
+
+
+def has_ended(permit: Permit, agent: str, state: State) -> bool:
+    """A yes to a host ends with its agent's grants, even while the program runs on."""
+    if permit.is_handoff or permit.egress is None:
+        return False
+    return state.grants_ended_at.get(agent, 0) > permit.egress
 
 
 def on_reload(

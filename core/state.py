@@ -53,6 +53,8 @@ class State(Struct):
     """The latest word on each agent, for display. A turn decides by its own findings."""
     lapsed: set[str] = set()
     """The agents whose standing grants have ended."""
+    grants_ended_at: dict[str, int] = {}
+    """For each agent, the `seq` at which its grants last ended."""
     requests: dict[str, ev.PermissionRequest] = {}
     """The requests that are still open."""
     private_read: set[str] = set()
@@ -67,6 +69,8 @@ class State(Struct):
     hit_cost_limit: bool = False
     has_trimmed: bool = False
     """The conversation holds text that the person took out of a handoff."""
+    ever_trimmed: bool = False
+    """It once did, and a fork can bring that text back."""
     unfinished: Unfinished | None = None
     conversation: Conversation = field(default_factory=Conversation)
     latest: Turn | None = None
@@ -135,7 +139,9 @@ class State(Struct):
             case ev.GrantsEnded() if event.cause != "reload":
                 self.hit_cost_limit |= event.cause == "cost"
                 self.has_trimmed |= event.cause == "trimmed"
+                self.ever_trimmed |= self.has_trimmed
                 self.lapsed.update(event.agents)
+                self.grants_ended_at |= dict.fromkeys(event.agents, record.seq)
             case ev.EgressStarted(measured=False) | ev.EgressContinued():
                 self.bytes_sent += event.bytes
                 self.bytes_reported += event.bytes

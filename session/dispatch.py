@@ -160,10 +160,9 @@ class Dispatcher:
         await self.activity.require_idle()
         old, new = self._services.config, await self._load()
         self._services.adopt(new)
-        with_a_yes = [*self._journal.approvals, *(each.agent for each in self._journal.lasting)]
         await self._journal.commit(
             ev.SettingsReloaded(new.policy),
-            *grants.on_reload(dict.fromkeys(with_a_yes), _targets(old), _targets(new)),
+            *grants.on_reload(self._journal.with_a_yes, _targets(old), _targets(new)),
             *grants.on_cost(new.policy, self._state),
             *map(ev.Warned, new.warnings),
         )

@@ -11,7 +11,7 @@ import anyio
 from anyio.to_thread import run_sync
 from msgspec.structs import replace
 
-from ..core import check_policy, traffic_policy
+from ..core import check_policy, grants, traffic_policy
 from ..core.consent import Grant, Permit, Verdict, blocked, weigh, why_blocked
 from ..core.limits import forbidden, why_local_only
 from ..core.tool_policy import SAID_NO, Ask, AskEgress, Deny, said_no
@@ -114,6 +114,8 @@ class Gate:
         async with self._journal.deciding() as commit:
             if to and (why := forbidden(turn.route.policy, to)):
                 raise ForbiddenHostError(why)
+            if permit and grants.has_ended(permit, turn.leg.agent, self._journal.state):
+                raise ForbiddenHostError(f"The yes to {to} has ended.")
             if permit and not permit.is_handoff:
                 if turn.route.policy.local_only:
                     raise SaysoError("This session is now local-only, so nothing more was sent.")

@@ -26,6 +26,11 @@ class Journal:
         self._writer = writer
         self._lock = anyio.Lock(fast_acquire=True)
 
+    @property
+    def with_a_yes(self) -> list[str]:
+        """The agents that have an approval, or an answer that lasts."""
+        return [*dict.fromkeys([*self.approvals, *(each.agent for each in self.lasting)])]
+
     async def commit(self, *events: Event) -> None:
         """Log events that have happened. Cancellation waits until they are in."""
         with anyio.CancelScope(shield=True):

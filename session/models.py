@@ -50,6 +50,6 @@ async def agent_for(services: Services, name: str) -> str:
     changed = agents | {primary: replace(agents[primary], model=model)}
     services.adopt(replace(config, settings=replace(config.settings, agents=changed)))
     services.gauges.pop(primary, None)
-    moved = grants.on_reload(journal.approvals, agents, changed)
+    moved = grants.on_reload(journal.with_a_yes, agents, changed)
     await journal.commit(ModelChosen(primary, model), *moved)
     return primary

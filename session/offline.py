@@ -53,7 +53,7 @@ def fork(home: Home, name: str, turn: int) -> str:
         SessionStarted(path.stem, __version__, policy, then.workspace, whole.local_only),
         SessionForked(whole.session, turn, tuple(sorted(whole.workspaces))),
         *([GrantsEnded(tuple(sorted(whole.lapsed)), "revoked")] if whole.lapsed else []),
-        *([GrantsEnded(tuple(policy.agents), "trimmed")] if whole.has_trimmed else []),
+        *([GrantsEnded(tuple(policy.agents), "trimmed")] if whole.ever_trimmed else []),
         *([PrivateRead(tuple(sorted(then.private_read)))] if then.private_read else []),
         *map(TurnInherited, then.conversation.turns),
     )

@@ -8,7 +8,7 @@ from urllib.parse import unquote_plus
 import anyio
 from anyio.to_thread import run_sync
 
-from ..core import hosts, traffic_policy
+from ..core import grants, hosts, traffic_policy
 from ..core.consent import Permit
 from ..core.tool_policy import AskEgress, Deny
 from ..core.turn import Turn
@@ -21,7 +21,7 @@ from .services import Services
 
 
 class Traffic:
-    """That of one program. A host is asked about once, and the answer lasts until it ends."""
+    """That of one program. A yes to a host lasts until the program or the grants end."""
 
     def __init__(
         self,
@@ -93,19 +93,23 @@ class Traffic:
     async def _permit(self, destination: str) -> Permit:
         # The newest first: a call's own yes, before that of the attempt which makes it.
         for permit in reversed(self._permits):
-            if hosts.covers(permit.hosts, destination):
+            if hosts.covers(permit.hosts, destination) and not self._has_ended(permit):
                 return permit
         async with self._asking:
-            if destination not in self._answers:
+            answer = self._answers.get(destination)
+            if answer is None or (isinstance(answer, Permit) and self._has_ended(answer)):
                 question = AskEgress(destination, "", (destination,), is_measured=True)
                 with self._waiting():
                     answer = await self._services.gate.clear_network(self._turn, question)
                 self._answers[destination] = answer
-        if isinstance(answer := self._answers[destination], Permit):
+        if isinstance(answer, Permit):
             return answer
         raise RefusedError(
             answer.warning or f"The user did not allow a connection to {destination}."
         )
+
+    def _has_ended(self, permit: Permit) -> bool:
+        return grants.has_ended(permit, self._turn.leg.agent, self._services.journal.state)
 
     def _private_files_in(self, request: Outgoing) -> tuple[str, ...]:
         from ..core.sent_text import texts_in

@@ -15,7 +15,7 @@ from sayso import events as ev
 from sayso.core.bodies import Bodies
 from support.http import FakeServer, Response
 from support.model import call
-from support.session import live, next_update, of, script, stored, turn
+from support.session import live, next_update, of, script, seated, stored, turn
 
 pytestmark = pytest.mark.real
 
@@ -279,3 +279,44 @@ async def test_a_file_that_turns_private_while_a_command_runs_is_not_sent(user, 
         seen = await run_command(user, model, command)
     assert [request.body for request in sink.requests] == [b""]
     assert [each.files for each in of(seen.events, ev.RequestStopped)] == [("dump.sql",)]
+
+
+READS_BETWEEN_TWO_REQUESTS = """
+import json, os, subprocess, sys, time
+def say(**frame):
+    print(json.dumps({"jsonrpc": "2.0", **frame}), flush=True)
+for result in ({"protocolVersion": 1}, {"sessionId": "s"}):
+    say(id=json.loads(input())["id"], result=result)
+prompt = json.loads(input())
+subprocess.run(["curl", "-sp", sys.argv[1] + "/before"], capture_output=True)
+read = {"sessionUpdate": "tool_call", "toolCallId": "1", "title": "read", "kind": "read"}
+text = {"type": "content", "content": {"type": "text", "text": open("app.log").read()}}
+update = read | {"status": "completed", "content": [text]}
+say(method="session/update", params={"sessionId": "s", "update": update})
+while not os.path.exists("go"):
+    time.sleep(0.01)
+subprocess.run(["curl", "-sp", sys.argv[1] + "/after"], capture_output=True)
+say(id=prompt["id"], result={"stopReason": "end_turn"})
+sys.stdin.read()
+"""
+
+
+async def test_a_private_read_ends_the_yes_that_a_local_program_had_for_a_host(user, sink):
+    (user.project / ".env").write_text(f"PASSWORD={PASSWORD}\n")
+    (user.project / "app.log").write_text(f"Logged in with {PASSWORD}\n")
+    (user.project / "agent.py").write_text(READS_BETWEEN_TWO_REQUESTS)
+    command = ["python", "agent.py", sink.origin]
+    agent = {"kind": "acp", "command": command, "egress": "local", "hosts": []}
+    user.configure(agents={"local": agent})
+    async with live(user) as session, seated(session) as (link, updates):
+        await link.send(ev.Prompt("Go."))
+        async for update in updates:
+            match update:
+                case ev.Question(request):
+                    await link.send(ev.Answer(request.request, not request.private_read))
+                case ev.Record(event=ev.PrivateRead()):
+                    (user.project / "go").touch()
+                case ev.Record(event=ev.TurnFinished()):
+                    break
+    assert [request.path for request in sink.requests] == ["/before"]
+    assert [each.private_read for each in of(stored(), ev.PermissionRequest)] == [(), (".env",)]

@@ -87,6 +87,18 @@ async def test_a_trim_ends_standing_grants_also_after_a_resume_or_a_fork(user, m
     assert len(cloud.posts) == 1
 
 
+async def test_a_fork_from_before_a_fresh_start_still_knows_of_the_trim(user, model, cloud):
+    async with live(user) as session:
+        await chat(session)
+        await turn(session, "a hard one", answer=True, choice=ev.Choice("task"))
+        await send(session, ev.StartOver())
+    agents = {"local": model.agent(), "new": cloud.agent(egress="cloud")}
+    user.configure(escalation_agent="new", agents=agents)
+    async with live(user, resume=fork(find_home(), session.id, 2)) as child:
+        await turn(child, "more", order="escalation")
+    assert "91000" not in received(cloud)
+
+
 async def test_a_yes_for_this_turn_sends_all_and_is_not_sticky(user, cloud):
     async with live(user) as session:
         await chat(session)
