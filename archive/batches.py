@@ -9,14 +9,14 @@ from typing import Any, Final, TypeAlias
 
 import msgspec
 
-from ..config import Config, Home, OpenAIAgent, load_config
-from ..config.settings import DEFAULT_TOKEN_ENV
+from ..config import Config, Home, load_config
 from ..core.bodies import Bodies
 from ..core.sent_text import readable
 from ..core.state import fold
 from ..events import CommandFinished, RequestSent, SaysoError
 from ..events.codec import GENESIS, Row
 from ..privacy import Privacy, Redactor, Secrets
+from ..privacy.credentials import keys_in
 from ..store.archive.writer import DIFFERS, Head, Piece
 from ..store.chain import record_of, verified
 from ..store.reader import read_landmarks, read_rows, read_rows_of
@@ -111,7 +111,8 @@ class Selection:
             if self._content and root.is_dir():
                 secrets = Secrets(Privacy(str(root), config.private))
                 secrets.refresh(history=True)
-                redactors.append(Redactor(secrets, _keys(config)))
+                keys = keys_in(os.environ, config.settings.secret_names)
+                redactors.append(Redactor(secrets, keys))
         if not workspaces or len(redactors) < len(workspaces):
             return _nothing  # With a workspace gone, nobody can tell what was private in it.
         return lambda fields: all(each.is_clean(fields) for each in redactors)
@@ -125,15 +126,6 @@ class Selection:
 
 def _nothing(_: dict[str, Any]) -> bool:
     return False
-
-
-def _keys(config: Config) -> dict[str, str]:
-    """The secrets that are in no file, each with the name of its variable."""
-    agents, telegram = config.settings.agents.values(), config.settings.telegram
-    names = [each.api_key_env for each in agents if isinstance(each, OpenAIAgent)]
-    names += DEFAULT_TOKEN_ENV, telegram.token_env if telegram else None
-    values = {os.environ.get(name, "").strip(): name for name in names if name}
-    return {value: name for value, name in values.items() if len(value) >= 8}
 
 
 def _is_private(row: Row) -> bool:

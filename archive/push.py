@@ -72,6 +72,7 @@ class Push:
         content: bool,
         besides: Path | None = None,
     ) -> None:
+        """`besides` is the log of the session that pushes the others, as its config has it do."""
         self._content, self._besides = content, besides
         self._home, self._archive, self._show = home, archive, show
         self._pusher = this_pusher(home)
@@ -162,9 +163,9 @@ class Push:
     def _event(self, piece: Piece) -> ArchivePushed:
         size = sum(len(row.body) for row in piece.events)
         size += sum(len((row.content or "").encode()) for row in piece.content)
-        return ArchivePushed(
-            piece.session, self._result.destination, len(piece.events), len(piece.content), size
-        )
+        amounts = len(piece.events), len(piece.content), size
+        authority = "config" if self._besides else "command"
+        return ArchivePushed(piece.session, self._result.destination, *amounts, authority)
 
 
 def archive_to_push_to(dsn: str, *, connect_s: int = 10) -> Archive:

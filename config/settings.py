@@ -9,7 +9,7 @@ from msgspec import Meta, Struct
 from msgspec.structs import replace
 
 from ..events import Consent, Egress, OnCrash
-from ..events.policy import is_loopback as is_loopback
+from ..events.policy import is_loopback
 from .ages import parse_age
 from .models import DEFAULT_MODEL
 
@@ -357,6 +357,17 @@ class Settings(_Table, frozen=True, kw_only=True):
                 parse_age(self.forget_after)
             except ValueError as error:
                 raise ValueError(f"forget_after cannot be used, as {error}") from None
+
+    @property
+    def token_names(self) -> frozenset[str]:
+        """The variables that may hold the bot's token."""
+        return frozenset({DEFAULT_TOKEN_ENV, *([self.telegram.token_env] if self.telegram else ())})
+
+    @property
+    def secret_names(self) -> frozenset[str]:
+        """Those, and the variables that hold the agents' keys."""
+        keys = (each.api_key_env for each in self.agents.values() if isinstance(each, OpenAIAgent))
+        return self.token_names.union(filter(None, keys))
 
 
 class PolicySettings(_Table, frozen=True, kw_only=True):

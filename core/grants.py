@@ -1,4 +1,4 @@
-"""All that ends a grant: a revoke, a reload, a private read, a trim and the limit on cost.
+"""All that ends a grant: a revoke, a reload, a policy, a private read, a trim and the cost.
 
 Each function gives the events to commit with their cause, so that no crash can come between them.
 """
@@ -36,6 +36,13 @@ def on_reload(
     """A yes was for where its agent led. `before` and `after` give that for each agent."""
     moved = tuple(agent for agent in approved if after.get(agent) != before[agent])
     return [GrantsEnded(moved, "reload")] if moved else []
+
+
+def on_policy(before: Policy, now: Policy) -> list[Event]:
+    """A yes that is in force may be an editor's, which a new policy does not count."""
+    new = (limits for limits in now.limits if limits not in before.limits)
+    is_stricter = any(limits.may_approve_egress is not True for limits in new)
+    return [GrantsEnded(tuple(now.agents), "reload")] if is_stricter else []
 
 
 def on_private_read(policy: Policy, state: State, files: Iterable[str]) -> list[Event]:

@@ -138,7 +138,7 @@ def narrate(event: ev.Event | ev.Unknown) -> str:
         case ev.CandidateSkipped():
             return f"Skipped: {wording.skipped(event)}"
         case ev.Fallback(previous, leg):
-            return f"From {previous} on to {leg.agent}: {wording.VIA[leg.via]}"
+            return f"Moving from {previous} to {leg.agent}: {wording.VIA[leg.via]}"
         case ev.PermissionRequest():
             return f"Asked: {wording.question_title(event)} {one_line(event.subject)}".rstrip()
         case ev.PermissionApproved() | ev.PermissionDenied():

@@ -18,9 +18,9 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from ..config import OpenAIAgent
-from ..config.settings import is_loopback
 from ..core.text import one_line
 from ..events import SaysoError
+from ..events.policy import is_loopback
 from .openai.locality import Locality, decode
 from .openai.server import Server, Timeouts
 

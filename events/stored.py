@@ -441,6 +441,8 @@ class ArchivePushed(_Event, frozen=True, tag="archive_pushed"):
     contents: int
     """How many events' content goes too."""
     bytes: int
+    authority: Literal["command", "config"] = "command"
+    """`sayso archive push`, or `[archive]` in the config or a policy."""
 
 
 # The work

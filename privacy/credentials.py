@@ -1,10 +1,14 @@
 """Where a machine keeps what would let a command act as its user."""
 
+# ruff: noqa: PTH114, PTH118  pathlib is slow, and raises at a closed folder.
+
 import os
 import pwd
 import re
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
+from functools import cache
+from os.path import islink, join, normpath, realpath, split
 from pathlib import Path
 from typing import Final
 
@@ -51,6 +55,12 @@ def without_secrets(environ: Mapping[str, str], names: Collection[str]) -> dict[
     return {k: v for k, v in environ.items() if k not in names and not _SECRET_NAME.match(k)}
 
 
+def keys_in(environ: Mapping[str, str], names: Collection[str]) -> dict[str, str]:
+    """The values of these variables, each with the words to report it by. A short one is no key."""
+    values = {name: environ.get(name, "").strip() for name in names}
+    return {key: f"the value of {name}" for name, key in values.items() if len(key) >= 8}
+
+
 def credentials(environ: Mapping[str, str]) -> Iterator[Path]:
     """The usual places of logins and keys, whether or not they exist."""
     homes = _named(environ, "HOME")
@@ -64,6 +74,14 @@ def credentials(environ: Mapping[str, str]) -> Iterator[Path]:
         yield from (folder / name for name in _IN_APPLICATION_FOLDERS.split())
     yield from map(Path, _IN_SYSTEM)
     yield from _named(environ, *_NAMED_BY.split())
+
+
+def real_credentials(environ: Mapping[str, str]) -> Iterator[str]:
+    """Where those lead. They are hundreds, in a few folders, so each folder is resolved once."""
+    resolve = cache(realpath)
+    for path in map(str, credentials(environ)):
+        folder, name = split(path)
+        yield realpath(path) if islink(path) else normpath(join(resolve(folder), name))
 
 
 def shared_folders(environ: Mapping[str, str]) -> set[Path]:

@@ -46,7 +46,6 @@ from ..sandbox.needs import View
 from ..sandbox.shell import Network
 from ..workspace.paths import real
 from .check import run_turns_check
-from .merge import settle
 from .private_reads import in_event, in_text
 from .services import Services
 from .terms import Terms
@@ -118,6 +117,8 @@ class AttemptHost:
                 ending = await engine.run(self._grant, self)
         finally:
             if view:
+                from .merge import settle
+
                 with self._clock_stopped():
                     settled = None if self._stopped_by else ending
                     refusal = await settle(self._services, self._turn, settled)

@@ -70,7 +70,11 @@ async def _choose(services: Services, turn: Turn, given: str | None) -> str | No
     if trust != "ask":
         return command
     request = PermissionRequest(
-        request=new_request_id(), kind="check", agent=turn.leg.agent, subject=command
+        request=new_request_id(),
+        kind="check",
+        agent=turn.leg.agent,
+        subject=command,
+        private_read=tuple(sorted(services.journal.state.private_read)),
     )
     if isinstance(await services.coordinator.ask_permission(Question(request)), Choice):
         return command

@@ -19,7 +19,6 @@ from .models import agent_for
 from .permissions import Seat
 from .reports import report
 from .services import Services
-from .undo import move_edits
 
 
 class Dispatcher:
@@ -144,6 +143,8 @@ class Dispatcher:
         await self._journal.commit(ev.Condensed(conversation.tokens, after))
 
     async def _move_edits(self, order: ev.Undo | ev.Restore) -> None:
+        from .undo import move_edits
+
         await self.activity.require_idle()
         workspace = self._services.workspace
         with anyio.CancelScope(shield=True):
@@ -163,6 +164,7 @@ class Dispatcher:
         await self._journal.commit(
             ev.SettingsReloaded(new.policy),
             *grants.on_reload(self._journal.with_a_yes, _targets(old), _targets(new)),
+            *grants.on_policy(old.policy, new.policy),
             *grants.on_cost(new.policy, self._state),
             *map(ev.Warned, new.warnings),
         )

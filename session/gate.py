@@ -159,12 +159,14 @@ class Gate:
         is_asked = covering() is None
         if is_asked and (denial := await self._ask(replace(request, scopes=question.hosts))):
             return denial
+        answered_at = self._journal.bus.head
         await self._tighten()
         if denial := await self._refusal(turn, question):
             return denial
         async with self._journal.deciding() as commit:
             yes = request.request if is_asked else covering()
-            if turn.route.policy.local_only or not yes:
+            has_ended = self._journal.state.grants_ended_at.get(request.agent, 0) > answered_at
+            if turn.route.policy.local_only or has_ended or not yes:
                 return SAID_NO  # That has changed just now.
             egress = EgressStarted(request.agent, None, destination, "approval", yes, size)
             seq = await commit(replace(egress, **terms))
@@ -201,7 +203,7 @@ class Gate:
                 return None
         async with self._journal.deciding() as commit:
             event = check_policy.network(
-                turn.route.policy, turn.leg.agent, self._private_read, is_measured=is_measured
+                turn.route.policy, turn.leg.agent, self._journal.state, is_measured=is_measured
             )
             seq = await commit(event) if event else 0
         if not isinstance(event, EgressStarted) or await self._unwitnessed(seq):

@@ -19,11 +19,11 @@ from ..core.turn import Turn
 from ..engines.base import Engine, Wants
 from ..events import Image, SaysoError, Tried, Used
 from ..privacy import Redactor
+from ..privacy.repository import folders_down, top_of
 from ..textfile import open_text
 from ..workspace.changes import name_of
 from ..workspace.ignore import walk
 from ..workspace.paths import locate
-from ..workspace.repository import folders_down, top_of
 from .mentions import Mentioned, has_mentions, mentioned
 from .services import Services
 from .workspace import Workspace
@@ -133,6 +133,8 @@ def _instructions(workspace: Workspace, wants: Wants) -> tuple[Attachment, ...]:
         file = folder / name
         if wants.own_loop and not os.path.lexists(file):
             file = folder / _STAND_INS.get(name, name)
+        if not os.path.lexists(file):
+            continue
         with suppress(OSError, ValueError, SaysoError):
             place = locate(root, str(file))
             known = place.known_as(privacy)

@@ -56,9 +56,11 @@ class Services:
         if (config := tightened(self.config)) != self.config:
             is_policy = config.policies != self.config.policies
             news = "A policy has changed." if is_policy else "A .sayso.toml has set new limits."
+            ended = grants.on_policy(self.config.policy, config.policy)
             self.adopt(config)
             await self.journal.commit(
                 SettingsReloaded(config.policy),
+                *ended,
                 *grants.on_cost(config.policy, self.journal.state) * is_policy,
                 Warned(" ".join([news, *(each.problem for each in config.policies)]).strip()),
             )

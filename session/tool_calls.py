@@ -189,7 +189,7 @@ class LoggedCall:
             facts,
             targets=await run_sync(footprint.targets, command, self._approved()),
             is_clear=footprint.is_clear,
-            attached=await run_sync(footprint.attached_targets),
+            attached=await run_sync(footprint.attached_targets) if footprint.attached else (),
             exposed=exposed,
             holds_mark=MARK in call.arguments,
             only_reads=facts.mode != "edit" and Scope(self._attempt.root, call.text).only_reads,

@@ -66,16 +66,18 @@ class Traffic:
 
     async def admit(self, destination: str) -> None:
         async with self._refusing(destination):
-            await self._confirm(await self._permit(destination), to=destination)
+            permit = await self._permit(destination)
+            await self._confirm(permit, to=destination)
+            # Under a wildcard the program chooses the name, and to look that up is to send it.
+            named = [host for host in permit.hosts if not host.startswith("*")]
+            if permit.egress and not hosts.covers(named, destination):
+                await self._search(Outgoing("a host", "", "", b"", headers=destination))
 
     async def forwarding(self, request: Outgoing) -> None:
         async with self._refusing(request.destination):
             if (permit := await self._permit(request.destination)).egress is None:
                 return
-            if files := await run_sync(self._private_files_in, request, limiter=self._searching):
-                event = RequestStopped(self._turn.leg.agent, request.destination, files)
-                await self._services.journal.commit(event)
-                raise self._refusal(request.destination, traffic_policy.stopped(event))
+            await self._search(request)
             await self._services.gate.clear_request(self._turn, permit, request)
 
     async def tunnelling(self, destination: str) -> Meter:
@@ -111,10 +113,16 @@ class Traffic:
     def _has_ended(self, permit: Permit) -> bool:
         return grants.has_ended(permit, self._turn.leg.agent, self._services.journal.state)
 
+    async def _search(self, request: Outgoing) -> None:
+        if files := await run_sync(self._private_files_in, request, limiter=self._searching):
+            event = RequestStopped(self._turn.leg.agent, request.destination, files)
+            await self._services.journal.commit(event)
+            raise self._refusal(request.destination, traffic_policy.stopped(event))
+
     def _private_files_in(self, request: Outgoing) -> tuple[str, ...]:
         from ..core.sent_text import texts_in
 
-        workspace, is_api = self._services.workspace, request.destination == self._api
+        workspace, is_api = self._services.workspace, not request.headers
         try:
             texts = texts_in(request.body, request.encoding, frame=not is_api)
         except ValueError as error:

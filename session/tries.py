@@ -6,7 +6,7 @@ from ..core import tries
 from ..core.endings import Done, Ending
 from ..core.turn import Attempt, Turn
 from ..events import TryRolledBack
-from ..workspace.checkpoints import net
+from ..workspace.changes import net
 from .check import run_turns_check
 from .services import Services
 

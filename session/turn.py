@@ -27,7 +27,7 @@ from ..events import (
     TurnOutcome,
     Warned,
 )
-from ..workspace.checkpoints import net
+from ..workspace.changes import net
 from .attempt import AttemptHost
 from .check import run_first_check, run_turns_check
 from .drafts import Draft, Drafts

@@ -8,18 +8,17 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ..config import Config, Home, OpenAIAgent
-from ..config.settings import DEFAULT_TOKEN_ENV
+from ..config import Config, Home
 from ..core.state import State
 from ..core.turn import Turn
 from ..privacy import Privacy, Secrets
-from ..privacy.credentials import credentials
+from ..privacy.credentials import keys_in, real_credentials
 from ..sandbox.scratch import Scratch
 from ..sandbox.shell import Shared, Shell, Walls
-from ..workspace.checkpoints import Checkpoints
 from ..workspace.ignore import walk
 
 if TYPE_CHECKING:
+    from ..workspace.checkpoints import Checkpoints
     from ..workspace.copy import WorkspaceCopy
 
 
@@ -29,7 +28,6 @@ class Workspace:
     def __init__(self, home: Home, root: Path, folder: Path, state: State) -> None:
         """`folder` is the session's own, which `forget` erases. Call `adopt` before all else."""
         self.root, self.folder = root, folder
-        self.checkpoints = Checkpoints(root, folder)
         self.shared = Shared(Scratch(folder / "tmp"))
         self.privacy = Privacy(str(root))
         since = datetime.fromisoformat(state.started).timestamp()
@@ -37,23 +35,21 @@ class Workspace:
         self.looked_in: Turn | None = None
         """The turn in which the private files were last read."""
         self._home, self._state = home, state
-        self._token_names = {DEFAULT_TOKEN_ENV}
+        self._token_names = set[str]()
         self._edited_out: Collection[str] = ()
 
     def adopt(self, config: Config) -> None:
         settings = config.settings
-        if settings.telegram:  # Earlier names stay, as a surface outlives a reload.
-            self._token_names.add(settings.telegram.token_env)
-        keys = (a.api_key_env for a in settings.agents.values() if isinstance(a, OpenAIAgent))
+        self._token_names |= settings.token_names  # Earlier ones stay: a surface outlives a reload.
         policies = (Path(p.limits.file) for p in config.policies)  # A DSN can hold a password.
         hidden = (*self._home.own_paths, *policies, *self._paths(settings.sandbox.hidden))
         self.privacy.adopt(
-            config.private, lambda: map(os.path.realpath, (*hidden, *credentials(os.environ)))
+            config.private, lambda: (*map(os.path.realpath, hidden), *real_credentials(os.environ))
         )
         self.looked_in = None
         # With the bot's token, an engine or a command could forge a card.
         environ = {k: v for k, v in os.environ.items() if k not in self._token_names}
-        names = frozenset({*self._token_names, *filter(None, keys)})
+        names = settings.secret_names | self._token_names
         writable = self._paths(settings.sandbox.writable)
         readable = self._paths(settings.sandbox.readable)
         walls = Walls(self.privacy, hidden, writable, names, self._histories, readable)
@@ -62,8 +58,7 @@ class Workspace:
     @property
     def keys(self) -> dict[str, str]:
         """The secrets that are in no file, each with the words to report it by."""
-        values = {name: os.environ.get(name, "").strip() for name in self.shell.walls.secret_names}
-        named = {key: f"the value of {name}" for name, key in values.items() if len(key) >= 8}
+        named = keys_in(os.environ, self.shell.walls.secret_names)
         return dict.fromkeys(self._edited_out, "what you edited out") | named
 
     @contextmanager
@@ -77,6 +72,12 @@ class Workspace:
             self._edited_out = ()
 
     @cached_property
+    def checkpoints(self) -> "Checkpoints":
+        from ..workspace.checkpoints import Checkpoints
+
+        return Checkpoints(self.root, self.folder)
+
+    @cached_property
     def copy(self) -> "WorkspaceCopy":
         from ..workspace.copy import WorkspaceCopy
 
@@ -88,7 +89,8 @@ class Workspace:
     def close(self) -> None:
         if "copy" in vars(self):
             self.copy.close()
-        self.checkpoints.close()
+        if "checkpoints" in vars(self):
+            self.checkpoints.close()
 
     def _histories(self) -> list[Path]:
         turn = self._state.turn

@@ -19,14 +19,14 @@ from msgspec.structs import replace
 
 from ..events import FileChange, FileState, SaysoError
 from .blobs import DRAFT_NAME, Blobs, is_copy
-from .changes import folders_of, identity, is_same, name_of, net, path_of, swapped, unified_diff
+from .changes import folders_of, identity, is_same, name_of, path_of, swapped, unified_diff
 from .paths import real
 from .revert import Revert, Reverted
 from .scope import Scope
 from .snapshots import SMALL_BYTES, TICK_NS, Snapshot, Snapshots, is_inside, scan, stamp_of
 from .stranded import set_aside
 
-__all__ = ["Checkpoints", "Mark", "Reverted", "net", "swapped"]
+__all__ = ["Checkpoints", "Mark", "Reverted"]
 
 _T = TypeVar("_T")
 

@@ -32,7 +32,7 @@ from .window import Window
 
 _MAX_SLIPS: Final = 3
 _IS_BLIND: Final = re.compile(
-    r"image|vision|multi-?modal|content.* must be a string", re.IGNORECASE
+    r"image|\bvision|multi-?modal|content.* must be a string", re.IGNORECASE
 )
 _NOTABLE_PAUSE_S: Final = 1
 _SLIPPED: Final = Asked(

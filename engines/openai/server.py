@@ -3,6 +3,7 @@
 import os
 import ssl
 from collections.abc import AsyncIterator
+from functools import cache
 from typing import Final
 from urllib.parse import parse_qsl, unquote, urlsplit
 
@@ -62,8 +63,7 @@ class Server:
             )
         headers = httpx2.Headers({"Authorization": f"Bearer {self.key}"} if self.key else {})
         headers.update({name: value.strip() for name, value in self.agent.headers.items()})
-        # Loading the trusted certificates is slow. An empty context is quick, and trusts nobody.
-        verify = self._url.scheme == "https" or ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        verify = self._url.scheme == "https" or _trusting_nobody()
         try:
             httpx2.URL(self.agent.url)  # stricter than the config is
             return httpx2.AsyncClient(
@@ -95,6 +95,12 @@ class Server:
         for secret in sorted(secrets, key=len, reverse=True):
             text = text.replace(secret, "[hidden]")
         return one_line(text, 400).rstrip(".")
+
+
+@cache
+def _trusting_nobody() -> ssl.SSLContext:
+    """For plain HTTP, since loading the trusted certificates is slow."""
+    return ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
 
 
 class TooLargeError(httpx2.RequestError):

@@ -98,7 +98,7 @@ class Window(Struct):
         sent = self.transcript.tokens
         if found.window and sent > found.window:
             window = found.window
-        elif read and _was_cut(self.transcript.messages(), read):
+        elif read and read >= _SMALLEST_WINDOW and _was_cut(self.transcript.messages(), read):
             window = min(found.window or read, self.size or sent)
         else:
             return None
@@ -122,7 +122,7 @@ def _was_cut(messages: Sequence[Message], read: int) -> bool:
     A low count is not enough, since some servers count only what was not in their cache. But no
     cache holds the newest message, and what a cache leaves over has no reason to be window-sized.
     """
-    if not _SMALLEST_WINDOW <= read < sum(map(_fewest_tokens, messages)):
+    if read >= sum(map(_fewest_tokens, messages)):
         return False
     is_window_sized = math.isclose(read, 2 ** round(math.log2(read)), rel_tol=0.01)
     return is_window_sized or read < _fewest_tokens(messages[-1])

@@ -62,14 +62,15 @@ def test_a_repositorys_check_runs_unasked_only_when_confined(policy, is_own, is_
     assert check_policy.trust(policy, is_own=is_own, is_sandboxed=is_sandboxed) == trust
 
 
-def test_a_check_has_a_network_only_by_the_config_and_until_a_private_read():
-    def network(policy, *private_read):
-        return check_policy.network(policy, "near", private_read, is_measured=True)
+def test_a_check_has_a_network_only_by_the_config_and_until_something_is_kept_back():
+    def network(policy, **facts):
+        return check_policy.network(policy, "near", State(**facts), is_measured=True)
 
     assert network(NETWORKED).authority == "config"
     assert network(POLICY) is None
     assert network(replace(NETWORKED, local_only=True)) is None
-    assert isinstance(network(NETWORKED, ".env"), ev.Warned)
+    assert isinstance(network(NETWORKED, private_read={".env"}), ev.Warned)
+    assert isinstance(network(NETWORKED, ever_trimmed=True), ev.Warned)
 
 
 def test_a_surface_that_may_not_approve_egress_may_approve_a_command():

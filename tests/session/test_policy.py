@@ -124,6 +124,17 @@ async def test_one_that_tightens_stops_an_attempt_under_way(user, cloud, bind):
     assert (len(cloud.posts), len(of(stored(), ev.RequestSent))) == (1, 1)
 
 
+async def test_one_that_distrusts_editors_ends_the_yeses_given_before_it(user, model, cloud, bind):
+    path = bind("")
+    agents = {"local": model.agent(), "big": cloud.agent(egress="cloud", consent="ask")}
+    user.configure(escalation_agent="big", agents=agents)
+    async with live(user) as session:
+        await turn(session, order="escalation", answer=True)
+        path.write_text("may_approve_egress = false")
+        seen = await turn(session, order="escalation", answer=False)
+    assert (len(seen.questions), len(cloud.posts)) == (1, 1)
+
+
 def test_both_files_apply_and_neither_loosens(user, bind, monkeypatch, tmp_path):
     (system := tmp_path / "system.toml").write_bytes(
         b"\xef\xbb\xbfMax_Cost_USD = 2\r\nmay_approve_egress = 'Person'\r\n"

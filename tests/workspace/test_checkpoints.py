@@ -10,7 +10,8 @@ import pytest
 
 from sayso.events import FileChange, SaysoError
 from sayso.workspace import snapshots
-from sayso.workspace.checkpoints import Checkpoints, Reverted, net, swapped
+from sayso.workspace.changes import net, swapped
+from sayso.workspace.checkpoints import Checkpoints, Reverted
 
 TEXT = "".join(f"{n}\n" for n in range(1, 10))
 

@@ -10,7 +10,8 @@ import pytest
 from sayso.events import FileChange, FileState
 from sayso.workspace import snapshots
 from sayso.workspace.blobs import Blobs
-from sayso.workspace.checkpoints import Checkpoints, swapped
+from sayso.workspace.changes import swapped
+from sayso.workspace.checkpoints import Checkpoints
 
 FOLDERS = ("src", "data", "data/deep")
 COMMANDS = (

@@ -3,8 +3,6 @@
 from collections.abc import Iterator
 from typing import Any, Literal
 
-from msgspec.structs import replace
-
 from ... import events as ev
 from ...core.wording import HUMAN_MS
 from ...store.chain import record_of
@@ -103,10 +101,8 @@ def ledger_rows(log: Log) -> Iterator[LedgerRow]:
                 while calls:
                     calls.pop().unfinished = False
             case ev.ArchiveJoined(destination) if destination not in copies:
-                push = ev.ArchivePushed(log.session, destination, 0, 0, logged)
-                yield copies.setdefault(
-                    destination, replace(_push_row(record, push), authority="config")
-                )
+                push = ev.ArchivePushed(log.session, destination, 0, 0, logged, "config")
+                yield copies.setdefault(destination, _push_row(record, push))
             case ev.ArchivePushed():
                 yield _push_row(record, event)
             case ev.ChatSent():
@@ -176,7 +172,7 @@ def _push_row(record: ev.Record, push: ev.ArchivePushed) -> LedgerRow:
         agent="archive",
         destination=push.destination,
         via="push",
-        authority="command",
+        authority=push.authority,
         surface=None,
         client=None,
         waited_ms=None,

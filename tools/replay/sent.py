@@ -94,7 +94,7 @@ def sent_table(requests: Iterable[Sent]) -> str:
         cells.append((str(sent.seq), sent.at[11:19], size_text(sent.bytes), sent.destination, what))
         total += sent.bytes
     if not cells:
-        return "No request of this session passed sayso."
+        return "sayso recorded no request in this session."
     return (
         f"{table(('Event', 'Time (UTC)', 'Size', 'Destination', 'Request'), cells)}\n"
         f"{counted(len(cells), 'request')}, {size_text(total)}. `--body EVENT` prints one."

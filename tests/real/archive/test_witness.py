@@ -136,6 +136,8 @@ async def test_an_archive_that_is_not_required_holds_nothing_up_and_catches_up(
     async with live(user) as session:
         await turn(session)
     assert len(audit()) == 1
+    rows = json.loads(user.run("replay", "ledger", "--json").stdout)
+    assert [row["authority"] for row in rows if row["via"] == "push"] == ["config"] * 2
 
 
 async def test_egress_is_pushed_though_the_session_has_become_local_only(
