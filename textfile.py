@@ -6,7 +6,6 @@ shown as U+FFFD and written back as they were.
 
 import io
 import os
-import re
 import stat
 from collections import Counter, defaultdict, deque
 from pathlib import Path
@@ -16,16 +15,17 @@ from msgspec import Struct
 
 from .core.text import size_text
 from .events import SaysoError
+from .patterns import regex
 
-LINE_END: Final = re.compile(r"(?:\r\n|\r(?!\n)|(?<!\r)\n)")
+LINE_END: Final = regex(r"(?:\r\n|\r(?!\n)|(?<!\r)\n)")
 
 _BOM: Final = "\ufeff"
 # UTF-32's little-endian BOM starts with UTF-16's, so it comes first.
 _ENCODINGS: Final = ("utf-8", "utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be")
 _HEAD_BYTES: Final = 8192
-_LINE: Final = re.compile(r"(?<![^\r\n])([^\r\n]*+)(\r\n?|\n)")
-_NOT_ASCII: Final = re.compile(r"[^\x00-\x7f]")
-_NOT_UTF8: Final = re.compile("[\udc80-\udcff]")
+_LINE: Final = regex(r"(?<![^\r\n])([^\r\n]*+)(\r\n?|\n)")
+_NOT_ASCII: Final = regex(r"[^\x00-\x7f]")
+_NOT_UTF8: Final = regex("[\udc80-\udcff]")
 
 
 class Encoding(Struct, frozen=True):

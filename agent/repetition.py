@@ -4,18 +4,19 @@ Only an exact repeat counts, since the rows of a table and the lines of a file d
 Data can honestly repeat for a while, so it gets far more room than a sentence does.
 """
 
-import re
 from collections.abc import Callable, Iterator
 from typing import Final
 
 from msgspec import Struct
+
+from ..patterns import regex
 
 _STEP: Final = 500
 """The text is looked at after every so many characters, however it was cut on the way."""
 _SPANS: Final = (2_000, 4_000, 8_000, 16_000, 32_000)
 _DATA_SPAN: Final = 16_000
 _MIN_REPEATS: Final = 4
-_SENTENCE: Final = re.compile(r"[^\W\d] [^\W\d]{1,30}[.!?:,]\s|。")
+_SENTENCE: Final = regex(r"[^\W\d] [^\W\d]{1,30}[.!?:,]\s|。")
 
 
 class LoopDetector(Struct):

@@ -8,18 +8,20 @@ import re
 from collections.abc import Iterator
 from typing import Final
 
+from ..patterns import regex
+
 _PAIRS: Final = (
     *(("<", "<="), (">", ">="), ("<", ">"), ("<=", ">="), ("==", "!="), ("===", "!==")),
     *(("is", "is not"), ("in", "not in"), ("and", "or"), ("&&", "||"), ("&", "|")),
     *(("+", "-"), ("+=", "-="), ("*", "/"), ("True", "False"), ("true", "false")),
     *(("min", "max"), ("any", "all"), ("break", "continue")),
 )
-_TOKEN: Final = re.compile(
+_TOKEN: Final = regex(
     r"""(?:"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|(?:\#|\s//\s\D).*)"""  # Never changed.
     r"|is not\b|not in\b|[\w.]*\d\.\d+|\w+|(?<= )[-+*/<>=!&|]+(?= )"
 )
-_DROPPED: Final = re.compile(r"(?<!is )\bnot (?!in\b)|!(?=[\w(])| [-+] 1\b(?!\.)|(?<![\w.])1 \+ ")
-_COUNTED: Final = re.compile(r"(\w+) (?:[-+<>]=?|//?|in range)[ (]| (?:[-+<>]=?|//?) (\w+)")
+_DROPPED: Final = regex(r"(?<!is )\bnot (?!in\b)|!(?=[\w(])| [-+] 1\b(?!\.)|(?<![\w.])1 \+ ")
+_COUNTED: Final = regex(r"(\w+) (?:[-+<>]=?|//?|in range)[ (]| (?:[-+<>]=?|//?) (\w+)")
 
 
 def variants(line: str, context: str) -> list[str]:

@@ -13,6 +13,7 @@ from .. import __version__
 from ..core.failures import first_cause
 from ..core.text import printable
 from ..events import ChooseModel, Command, Prompt, SaysoError, SetMode
+from ..patterns import regex
 from .output import INTERRUPTED, print_json, warn
 from .sessions import Agent, Continue, LocalOnly, Plan, open_tui, session_to_open
 
@@ -31,7 +32,7 @@ _COMMANDS: Final = {
     "archive": "archive:app",
     "init": "setup:app",
 }
-_OF_THE_TUI: Final = re.compile(r"-c|--(local-only|continue|plan|agent(=.*)?)")
+_OF_THE_TUI: Final = regex(r"-c|--(local-only|continue|plan|agent(=.*)?)")
 _PASSWORD: Final = r"(?<=postgres://).*(?=@)|(?<=postgresql://).*(?=@)|(?<=password=).*"
 """A usage error quotes its argument, which may be a DSN that was put in the wrong place."""
 

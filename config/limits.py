@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from ..events import Limits
 from ..events.policy import PROXY_VARIABLES
+from ..patterns import regex
 from .settings import (
     AcpSettings,
     AgentSettings,
@@ -24,7 +25,7 @@ from .toml import ConfigError, convert, parse_table, read_bytes
 SYSTEM_FILE = Path("/etc/sayso/policy.toml")
 VARIABLE: Final = "SAYSO_POLICY"
 
-_KEY: Final = re.compile(r"""\s*(?:archive\s*\.\s*)?["']?(\w+)["']?\s*=""", re.IGNORECASE)
+_KEY: Final = regex(r"""\s*(?:archive\s*\.\s*)?["']?(\w+)["']?\s*=""", re.IGNORECASE)
 _STRICTNESS: Final = (True, "person", False)
 
 

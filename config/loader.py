@@ -1,7 +1,6 @@
 """The settings in force: the user's config, tightened by the repository's and by a policy."""
 
 import os
-import re
 from collections.abc import Iterable
 from itertools import repeat
 from pathlib import Path
@@ -12,6 +11,7 @@ from msgspec.structs import replace
 
 from ..events import AgentPolicy, Policy, Rule
 from ..events.policy import ADVISERS
+from ..patterns import regex
 from .limits import PolicyFile, read_policies, under
 from .models import hub_name
 from .settings import (
@@ -31,7 +31,7 @@ REPOSITORY_FILE: Final = ".sayso.toml"
 DEFAULT_ESCALATION: Final = "claude"
 
 # These can only mean a folder of the workspace. Read from the root, they would hide the system.
-_NOT_FROM_THE_ROOT: Final = re.compile(
+_NOT_FROM_THE_ROOT: Final = regex(
     r"/(\*.*|(s?bin|lib\d*|usr|etc|var|tmp|opt|run|dev|proc|sys|home|Users)[/*]*)"
 )
 

@@ -5,6 +5,8 @@ from typing import Final
 
 from msgspec import Struct
 
+from ..patterns import regex
+
 _REPOSITORY: Final = "unsloth/Qwen3.5-4B-GGUF"
 _FILE: Final = "Qwen3.5-4B-Q4_K_M.gguf"
 _REVISION: Final = "e87f176479d0855a907a41277aca2f8ee7a09523"
@@ -12,7 +14,7 @@ _REVISION: Final = "e87f176479d0855a907a41277aca2f8ee7a09523"
 DEFAULT_MODEL: Final = f"{_REPOSITORY}/{_FILE}@{_REVISION}"
 DEFAULT_MODEL_TITLE: Final = "Qwen3.5 4B (2.7 GB, Apache-2.0)"
 
-_NAME: Final = re.compile(r"(\w[\w.-]*/[\w.-]+)(?:[/:]([^@]+))?(?:@([\w.-]+))?", re.ASCII)
+_NAME: Final = regex(r"(\w[\w.-]*/[\w.-]+)(?:[/:]([^@]+))?(?:@([\w.-]+))?", re.ASCII)
 
 
 class HubName(Struct, frozen=True):

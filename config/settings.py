@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from ..events import Consent, Egress, OnCrash
 from ..events.policy import is_loopback
+from ..patterns import regex
 from .ages import parse_age
 from .models import DEFAULT_MODEL
 
@@ -19,7 +20,7 @@ DEFAULT_TOKEN_ENV: Final = "SAYSO_TELEGRAM_TOKEN"
 _OWN_FIELDS: Final = frozenset({"model", "messages", "tools", "stream"})
 _OWN_HEADERS: Final = frozenset({"content-length", "content-type", "transfer-encoding"})
 
-_HOST_PATTERN: Final = re.compile(r"((\*\.)?[\w.-]+|\[[\dA-Fa-f:.]+\])(:\d{1,5})?", re.ASCII)
+_HOST_PATTERN: Final = regex(r"((\*\.)?[\w.-]+|\[[\dA-Fa-f:.]+\])(:\d{1,5})?", re.ASCII)
 
 Network: TypeAlias = Literal["relay", "open"]
 Seconds: TypeAlias = Annotated[float, Meta(gt=0)]

@@ -1,14 +1,14 @@
 """How an engine says that it ended, and what sayso makes of that."""
 
-import re
 from collections.abc import Sequence
 from typing import Final, TypeAlias, assert_never
 
 from msgspec.structs import replace
 
 from ..events import AttemptFinished, Cause, CheckFinished, OnCrash, RouteDecided, Value
+from ..patterns import regex
 
-_TEST_FILE: Final = re.compile(
+_TEST_FILE: Final = regex(
     r"(^|/)(tests?|specs?|__tests__)/|(^|/)(test_[^/]*|tests?\.\w+|conftest\.py)$"
     r"|([._](test|spec)|[a-z]Tests?)\.\w+$"
 )

@@ -7,11 +7,13 @@ from fnmatch import fnmatchcase
 from typing import Final, NamedTuple, Self
 from urllib.parse import urlsplit
 
+from ..patterns import regex
+
 ANY: Final = "*"
 
 _PORTS: Final = {"http": 80, "https": 443}
-_HOST: Final = re.compile(r"[a-z0-9_][a-z0-9_.-]{0,252}|[0-9a-f:.]{2,45}")
-_URL: Final = re.compile(r"""\bhttps?://[^\s/"'`\\<>;|&()?#]+""", re.IGNORECASE)
+_HOST: Final = regex(r"[a-z0-9_][a-z0-9_.-]{0,252}|[0-9a-f:.]{2,45}")
+_URL: Final = regex(r"""\bhttps?://[^\s/"'`\\<>;|&()?#]+""", re.IGNORECASE)
 _REGISTRIES: Final = {
     r"pip[\d.]*|pipx|uvx?|poetry|pdm": ("pypi.org", "files.pythonhosted.org"),
     r"npm|npx|pnpm|yarn|bun": ("registry.npmjs.org", "registry.yarnpkg.com"),

@@ -3,6 +3,8 @@
 import re
 from typing import Final
 
+from ..patterns import regex
+
 MAX_PROMPT_BYTES: Final = 8_000_000
 MAX_IMAGE_BYTES: Final = 5_000_000
 MAX_OUTPUT_BYTES: Final = 1_000_000
@@ -10,7 +12,7 @@ _SLACK_BYTES: Final = 100
 """Room for the mark of an earlier cut, which a second cut would replace with a wrong count."""
 
 # Controls other than tab and newline, and the invisible marks that hide or reorder text.
-_UNPRINTABLE: Final = re.compile(
+_UNPRINTABLE: Final = regex(
     "[\x00-\x08\x0b-\x1f\x7f-\x9f\u061c\u200b\u200e\u200f\u2028-\u202e\u2060-\u2069"
     "\ud800-\udfff\ufeff\U000e0000-\U000e007f]"
 )

@@ -12,10 +12,10 @@ A plan denies whatever could change a file. A review asks about each diff, and a
 that could change a file with no diff to show.
 """
 
-import re
 from typing import Final, Literal, TypeAlias
 
 from ..events import Mode, RequestKind, ToolKind, Value
+from ..patterns import regex
 from .command_line import is_daily_git, prefixes, writes_git
 from .hosts import named_in
 from .lasting import DAILY_GIT
@@ -27,7 +27,7 @@ Access: TypeAlias = Literal["read", "write", "git"]
 
 FILE_KINDS: Final = ("read", "search", "edit")
 
-_LEAVES_ITS_FOLDER: Final = re.compile(r"(^|[{,])\s*[/~]|\.\.([/,}]|$)")
+_LEAVES_ITS_FOLDER: Final = regex(r"(^|[{,])\s*[/~]|\.\.([/,}]|$)")
 _UNCONFINED: Final = "It runs with no sandbox, so it could reach the network and any file."
 _OPENS_GIT: Final = "git's config and hooks stay read-only, and a hook runs in the sandbox."
 _HAS_NO_DIFF: Final = "It could change files, and there is no diff to review beforehand."

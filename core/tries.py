@@ -4,11 +4,12 @@ import re
 from typing import Final
 
 from ..events import FileChange
+from ..patterns import regex
 from .endings import Declined, Done, Ending, is_test_file
 from .turn import Attempt, Turn
 
 _RUNNER_SETTINGS: Final = ("conftest.py", "pytest.ini", ".pytest.ini", "pytest.toml", "tox.ini")
-_RUNNER_SCRIPT: Final = re.compile(r"(.*(test|check|verify).*|ci)\.sh", re.IGNORECASE)
+_RUNNER_SCRIPT: Final = regex(r"(.*(test|check|verify).*|ci)\.sh", re.IGNORECASE)
 """Any other script that the check names may be the very one to fix."""
 _MAY_GO_BETTER: Final = ("stuck", "check_failed", "no_change")
 

@@ -8,14 +8,15 @@ from typing import Final, TypeVar
 from msgspec.structs import replace
 
 from ..events import Asked, Changed, Entry, Part, Tried, Used
+from ..patterns import regex
 from .handoff import Attachment, Brief, Excerpt, as_text
 from .text import one_line
 
 _FILE: Final = "file:"
 _TELLING_LINE: Final = 12
 """A shorter line, like a plain word, turns up anywhere by chance."""
-_WORD: Final = re.compile(r"\w[\w@.+/-]{4,}\w")
-_MARGIN: Final = re.compile(r"^(?:[^\s:]+:\d+:|\d+[:\t→]|User:|Assistant:|[-+>E](?=\s)|[-+])\s*")
+_WORD: Final = regex(r"\w[\w@.+/-]{4,}\w")
+_MARGIN: Final = regex(r"^(?:[^\s:]+:\d+:|\d+[:\t→]|User:|Assistant:|[-+>E](?=\s)|[-+])\s*")
 """What a search, a diff, a trace or sayso puts before a line that it quotes."""
 _Given = TypeVar("_Given", Attachment, Excerpt)
 

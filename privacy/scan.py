@@ -1,15 +1,16 @@
 """One pass over a folder, which follows no link."""
 
 import os
-import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Final
 
 from msgspec import Struct
 
+from ..patterns import regex
+
 # By name alone. A command could leave a marker such as pyvenv.cfg beside a private file.
-PASSED_OVER: Final = re.compile(
+PASSED_OVER: Final = regex(
     r"site-packages|node_modules|__pycache__"
     r"|\.(git|hg|jj|svn|gradle|hypothesis|[nt]ox|(mypy|pytest|ruff)_cache)"
 )

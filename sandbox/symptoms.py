@@ -5,16 +5,15 @@ from collections.abc import Iterator
 from typing import Final
 
 from ..core.tool_policy import Access
+from ..patterns import regex
 
-_NO_WRITING: Final = re.compile(r"read-only file system|EROFS", re.IGNORECASE)
-_NO_NETWORK: Final = re.compile(
+_NO_WRITING: Final = regex(r"read-only file system|EROFS", re.IGNORECASE)
+_NO_NETWORK: Final = regex(
     r"Could not resolve host|failure in name resolution|Network is unreachable|EAI_AGAIN|dns error"
     r"|Name or service not known|ENETUNREACH|dial (tcp|udp).*(lookup|unreachable)",
     re.IGNORECASE,
 )
-_HIDDEN_FILE: Final = re.compile(
-    "can only add regular files|unsupported file type|Permission denied"
-)
+_HIDDEN_FILE: Final = regex("can only add regular files|unsupported file type|Permission denied")
 MARK: Final = "[sayso's sandbox"
 
 

@@ -1,18 +1,18 @@
 """Finding out what the tool policy has to know about a call. All of this reads the disk."""
 
 import os
-import re
 from collections.abc import Collection, Iterable
 from contextlib import suppress
 from pathlib import Path
 from typing import Final
 
 from ..core.tool_policy import FILE_KINDS, Target, ToolCall
+from ..patterns import regex
 from ..privacy import Privacy
 from ..privacy.scan import survey
 from ..workspace.paths import Place, locate
 
-_WORD: Final = re.compile(r"""[^\s"'`;|&<>()=]+""")
+_WORD: Final = regex(r"""[^\s"'`;|&<>()=]+""")
 
 
 class Footprint:

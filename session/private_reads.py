@@ -22,10 +22,11 @@ from ..events import (
     Tried,
     Used,
 )
+from ..patterns import regex
 from ..textfile import read_text
 from .services import Services
 
-_GIT: Final = re.compile(r"\bgit\b")
+_GIT: Final = regex(r"\bgit\b")
 
 
 async def in_brief(services: Services, agent: str, brief: Brief) -> list[Event]:

@@ -4,7 +4,6 @@ A copy is named by its content. A file that was not copied is a hard link, named
 """
 
 import os
-import re
 import secrets
 import shutil
 import stat
@@ -15,8 +14,9 @@ from pathlib import Path
 from typing import Final
 
 from ..events import FileState, SaysoError
+from ..patterns import regex
 
-DRAFT_NAME: Final = re.compile(r"\.sayso-[0-9a-f]{16}")
+DRAFT_NAME: Final = regex(r"\.sayso-[0-9a-f]{16}")
 """What a file is called until it is whole. A crash can leave one behind."""
 _LINK: Final = "inode-"
 

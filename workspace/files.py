@@ -6,7 +6,6 @@ with the disk is an `OSError`.
 
 import io
 import os
-import re
 import shutil
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
@@ -18,6 +17,7 @@ from msgspec import Struct
 
 from ..core.text import one_line, size_text
 from ..events import SaysoError
+from ..patterns import regex
 from ..textfile import Document, open_text, plain, regular
 from .blobs import drafting
 from .placeholders import find_placeholder
@@ -25,7 +25,7 @@ from .substitute import substitute
 
 MAX_FILE_BYTES: Final = 20_000_000
 """A larger file can be read in parts, but is neither searched nor edited."""
-PAGE_NOTE: Final = re.compile(r"(?m)^\[.* Read on with offset=\d+\.\]\Z")
+PAGE_NOTE: Final = regex(r"(?m)^\[.* Read on with offset=\d+\.\]\Z")
 """Ends a page that stops short of the end of its file."""
 
 

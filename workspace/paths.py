@@ -11,10 +11,11 @@ from typing import Final
 from msgspec import Struct
 
 from ..core.tool_policy import Zone
+from ..patterns import regex
 from ..privacy import Privacy
 
 # Whoever writes these can make git or an agent run a program, or send data somewhere new.
-_PROTECTED: Final = re.compile(
+_PROTECTED: Final = regex(
     r"\.(git|claude|codex|cursor|gemini|opencode|sayso\.toml|claude\.json|mcp\.json|aider.*)"
     r"|opencode\.jsonc?",
     re.IGNORECASE,

@@ -14,6 +14,7 @@ from anyio.to_thread import run_sync
 from msgspec import Struct
 
 from ..events import SaysoError
+from ..patterns import regex
 from ..textfile import encoding_of
 from .files import MAX_FILE_BYTES, Excerpt, legible
 from .ignore import walk
@@ -21,7 +22,7 @@ from .ignore import walk
 MAX_MATCHES: Final = 100
 
 _GREP: Final = Path(__file__).with_name("grep.py")
-_BRACES: Final = re.compile(r"\{([^{}]*)\}")
+_BRACES: Final = regex(r"\{([^{}]*)\}")
 _MAX_GLOBS: Final = 100
 
 

@@ -7,7 +7,9 @@ take seconds over a megabyte.
 import re
 from typing import Final
 
-_TOKEN: Final = re.compile(
+from ..patterns import regex
+
+_TOKEN: Final = regex(
     r"""(?P<text>[^\a\b\n\r\x0e\x0f\x1b]+)
       | \x1b\[(?P<numbers>[0-?]*)[ -/]*(?P<command>[@-~])
       | \x1b[]PX^_][^\a\x1b\n]*  # a title or a link, up to what ends it
@@ -16,8 +18,8 @@ _TOKEN: Final = re.compile(
     """,
     re.VERBOSE,
 )
-_REDRAWS: Final = re.compile(r"[\a\b\r\x0e\x0f\x1b]")
-_NUMBERS: Final = re.compile(r"(\d{0,9})(?:;(\d{0,9}))?")
+_REDRAWS: Final = regex(r"[\a\b\r\x0e\x0f\x1b]")
+_NUMBERS: Final = regex(r"(\d{0,9})(?:;(\d{0,9}))?")
 _SHORT_FORMS: Final = {"\b": "D", "\r": "G", "\x1bM": "A", "\x1b7": "s", "\x1b8": "u"}
 _MAX_INDENT: Final = 200
 """How far the cursor can be sent along a line that is shorter."""

@@ -15,13 +15,14 @@ from ...core.handoff import ToolSpec
 from ...core.text import counted
 from ...core.tool_policy import ToolCall
 from ...events import ToolServer, ToolStatus, Warned
+from ...patterns import regex
 from .server import Launch, Server
 
 # One server must not make every request fail: chat APIs take 128 tools, sayso's own included.
 MAX_TOOLS: Final = 120
 _MAX_SCHEMA_BYTES: Final = 20_000
 
-_VALID_NAME: Final = re.compile(r"[A-Za-z_][A-Za-z0-9_-]{0,63}")
+_VALID_NAME: Final = regex(r"[A-Za-z_][A-Za-z0-9_-]{0,63}")
 """What every chat API accepts."""
 
 

@@ -19,6 +19,7 @@ from ...agent.reply import Reply
 from ...core.consent import Grant
 from ...core.endings import Declined, Failed
 from ...events import Asked, Progress, Replied, Said, UsageReported, Warned
+from ...patterns import regex
 from ..base import Host, Report
 from . import errors, ollama
 from .capacity import Capacity, find_capacity, window_to_ask
@@ -31,9 +32,7 @@ from .server import Server
 from .window import Window
 
 _MAX_SLIPS: Final = 3
-_IS_BLIND: Final = re.compile(
-    r"image|\bvision|multi-?modal|content.* must be a string", re.IGNORECASE
-)
+_IS_BLIND: Final = regex(r"image|\bvision|multi-?modal|content.* must be a string", re.IGNORECASE)
 _NOTABLE_PAUSE_S: Final = 1
 _SLIPPED: Final = Asked(
     "Your tool call could not be parsed, so nothing ran. Make it again, with its arguments as one "

@@ -3,7 +3,6 @@
 It is held for one attempt, so it goes to no other agent. In later turns a blank stands in for it.
 """
 
-import re
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Final, TypeAlias, cast
 
@@ -12,11 +11,12 @@ from msgspec import Struct
 
 from ...agent.messages import Message
 from ...events import Entry, Used
+from ...patterns import regex
 
 _Fields: TypeAlias = dict[str, Any]
 
-_ECHOED: Final = re.compile(r"reasoning|thinking|thought|signature|extra_content")
-_DEMANDED: Final = re.compile(r"missing|required|must be (passed|provided|sent|included)")
+_ECHOED: Final = regex(r"reasoning|thinking|thought|signature|extra_content")
+_DEMANDED: Final = regex(r"missing|required|must be (passed|provided|sent|included)")
 _STANDARD: Final = ("index", "id", "type", "function")
 _MAX_CHARS: Final = 64_000_000
 _BLANK: Final = {"reasoning_content": " "}

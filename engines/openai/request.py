@@ -4,7 +4,6 @@ The agent's settings are always sent. The loop's wishes go only to a local serve
 fields that it is known to bear, so a request off the machine is the same whatever the loop wishes.
 """
 
-import re
 from base64 import b64encode
 from functools import reduce
 from typing import Any, Final, TypeAlias
@@ -16,6 +15,7 @@ from ...agent.messages import Request
 from ...config.settings import OpenAIAgent
 from ...config.toml import merged
 from ...events import Image
+from ...patterns import regex
 from . import ollama
 from .capacity import Product
 from .echoes import Echoes
@@ -23,7 +23,7 @@ from .echoes import Echoes
 THINKING_TOKENS: Final = 2_048
 
 _Fields: TypeAlias = dict[str, Any]
-_NAMES_A_WISH: Final = re.compile(r"max_tokens|in the completion|output tokens|temperature|grammar")
+_NAMES_A_WISH: Final = regex(r"max_tokens|in the completion|output tokens|temperature|grammar")
 
 
 class Dialect(Struct):
