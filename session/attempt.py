@@ -213,7 +213,8 @@ class AttemptHost:
     async def begin(self, call: ToolCall) -> OpenCall:
         return await self._calls.begin(call)
 
-    async def situation(self) -> Facts:
+    async def situation(self, *, may_run: bool) -> Facts:
+        """Only for a call that `may_run` a program is the sandbox tried, which takes a while."""
         await self._services.heed_limits()
         policy = self._turn.route.policy
         must_measure = any(limits.require_measured for limits in policy.limits)
@@ -222,11 +223,11 @@ class AttemptHost:
             local_only=policy.local_only,
             policy_line=why_local_only(policy),
             unmeasured_is_forbidden=forbidden(policy, measured=False) * must_measure,
-            is_sandboxed=await self.shell.is_sandboxed(),
+            is_sandboxed=may_run and await self.shell.is_sandboxed(),
             is_adviser=self._turn.leg.via == "consult",
             mode=self.mode,
             is_confined=self._terms.needs is not None,
-            relays_commands=await self._services.relays_commands(),
+            relays_commands=may_run and await self._services.relays_commands(),
         )
 
     async def ask(self, question: Ask | AskEgress) -> Permit | Deny | None:

@@ -45,7 +45,7 @@ class Attempt(Protocol):
     permits: list[Permit]
     """The hosts that its programs may reach now."""
 
-    async def situation(self) -> Facts: ...
+    async def situation(self, *, may_run: bool) -> Facts: ...
 
     async def record(self, *events: ToolStarted | ToolFinished | GitOpened | Warned) -> None: ...
     async def showing(self, text: str, file: str) -> None: ...
@@ -177,7 +177,9 @@ class LoggedCall:
         await self._attempt.record(ToolFinished(self.id, status, clip(output), tuple(shown)))
 
     async def _facts(self) -> Facts:
-        facts, call, footprint = await self._attempt.situation(), self._call, self._footprint
+        call, footprint = self._call, self._footprint
+        is_own_file_tool = call.runner == "sayso" and call.kind in FILE_KINDS
+        facts = await self._attempt.situation(may_run=not is_own_file_tool)
         off_machine, is_sandboxed = facts.off_machine, facts.is_sandboxed
         command = call.text if call.kind == "execute" and off_machine else ""
         exposed = ()

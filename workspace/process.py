@@ -199,10 +199,11 @@ def _signal(groups: Iterable[int], signal: Signals) -> None:
 
 def _groups(leader: int) -> set[int]:
     """The process groups in a leader's session, and in each session that was started from it."""
-    pids = _pids()
-    if leader not in map(_session_of, pids):  # The usual case, and far quicker to tell.
+    everyone = dict(_sessions())
+    # Reading every process is slow, and usually none of this session is left to have a child.
+    if not any(_processes(pid for pid, session in everyone.items() if session == leader)):
         return {leader}
-    table, sessions = list(_processes(pids)), {leader}
+    table, sessions = list(_processes(everyone)), {leader}
     while True:
         members = {pid: group for pid, _, group, session in table if session in sessions}
         started = {session for _, parent, _, session in table if parent in members}
@@ -211,23 +212,20 @@ def _groups(leader: int) -> set[int]:
         sessions |= started
 
 
-def _pids() -> list[int]:
-    try:
-        return [int(entry.name) for entry in os.scandir("/proc") if entry.name.isdecimal()]
-    except OSError:
-        return []
-
-
-def _session_of(pid: int) -> int | None:
-    try:
-        return os.getsid(pid)
-    except OSError:
-        return None
+def _sessions() -> Iterator[tuple[int, int]]:
+    """Each process with its session. The kernel's own have none."""
+    with suppress(FileNotFoundError):
+        for pid in [int(entry.name) for entry in os.scandir("/proc") if entry.name.isdecimal()]:
+            with suppress(OSError):
+                if session := os.getsid(pid):
+                    yield pid, session
 
 
 def _processes(pids: Iterable[int]) -> Iterator[tuple[int, int, int, int]]:
+    """Those that still run, each with its parent, group and session."""
     for pid in pids:
         with suppress(OSError, ValueError):
-            _state, *ids = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()
-            parent, group, session = map(int, ids[:3])
-            yield pid, parent, group, session
+            state, *numbers = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()
+            parent, group, session, threads = map(int, (*numbers[:3], numbers[16]))
+            if state != b"Z" or threads > 1:
+                yield pid, parent, group, session

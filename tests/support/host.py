@@ -57,8 +57,9 @@ class RecordingHost:
     async def steers(self):
         return []
 
-    async def situation(self):
-        return Facts(self.off_machine, self.local_only, await self.shell.is_sandboxed())
+    async def situation(self, *, may_run):
+        is_sandboxed = may_run and await self.shell.is_sandboxed()
+        return Facts(self.off_machine, self.local_only, is_sandboxed=is_sandboxed)
 
     async def network(self):
         return True
