@@ -136,11 +136,11 @@ class State(Struct):
                 self.private_read.update(event.files)
             case ev.Undone() | ev.Restored() if event.restored:
                 self.conversation.add_turn((Said(f"[The user stepped in. {narrate(event)}.]"),))
-            case ev.GrantsEnded() if event.cause != "reload":
+            case ev.GrantsEnded():
                 self.hit_cost_limit |= event.cause == "cost"
                 self.has_trimmed |= event.cause == "trimmed"
                 self.ever_trimmed |= self.has_trimmed
-                self.lapsed.update(event.agents)
+                self.lapsed.update(event.agents if event.cause != "reload" else ())
                 self.grants_ended_at |= dict.fromkeys(event.agents, record.seq)
             case ev.EgressStarted(measured=False) | ev.EgressContinued():
                 self.bytes_sent += event.bytes

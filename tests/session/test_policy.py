@@ -135,6 +135,18 @@ async def test_one_that_distrusts_editors_ends_the_yeses_given_before_it(user, m
     assert (len(seen.questions), len(cloud.posts)) == (1, 1)
 
 
+async def test_one_that_distrusts_editors_voids_the_yes_to_an_open_question(user, model, bind):
+    path = bind("")
+    model.script = [call("shell", command="touch ran", network=True)]
+    async with live(user) as session, seated(session) as (link, updates):
+        await link.send(ev.Prompt("go"))
+        request = (await next_update(updates, ev.Question)).request
+        path.write_text("may_approve_egress = false")
+        await link.send(ev.Answer(request.request, True))
+        await next_update(updates, ev.TurnFinished)
+    assert (request.kind, user.files(), of(stored(), ev.EgressStarted)) == ("egress", {}, [])
+
+
 def test_both_files_apply_and_neither_loosens(user, bind, monkeypatch, tmp_path):
     (system := tmp_path / "system.toml").write_bytes(
         b"\xef\xbb\xbfMax_Cost_USD = 2\r\nmay_approve_egress = 'Person'\r\n"
