@@ -13,7 +13,7 @@ from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 from signal import SIGKILL, SIGTERM, Signals
 from subprocess import DEVNULL
-from typing import Final
+from typing import Final, NamedTuple
 
 import anyio
 from anyio.abc import ByteReceiveStream, ByteSendStream, Process
@@ -201,12 +201,14 @@ def _groups(leader: int) -> set[int]:
     """The process groups in a leader's session, and in each session that was started from it."""
     everyone = dict(_sessions())
     # Reading every process is slow, and usually none of this session is left to have a child.
-    if not any(_processes(pid for pid, session in everyone.items() if session == leader)):
+    own = _processes(pid for pid, session in everyone.items() if session == leader)
+    if all(each.has_exited for each in own):
         return {leader}
+    # One that has exited may be the only link from its parent to the session that it started.
     table, sessions = list(_processes(everyone)), {leader}
     while True:
-        members = {pid: group for pid, _, group, session in table if session in sessions}
-        started = {session for _, parent, _, session in table if parent in members}
+        members = {each.pid: each.group for each in table if each.session in sessions}
+        started = {each.session for each in table if each.parent in members}
         if started <= sessions:
             return {leader, *members.values()}
         sessions |= started
@@ -221,11 +223,17 @@ def _sessions() -> Iterator[tuple[int, int]]:
                     yield pid, session
 
 
-def _processes(pids: Iterable[int]) -> Iterator[tuple[int, int, int, int]]:
-    """Those that still run, each with its parent, group and session."""
+class _Entry(NamedTuple):
+    pid: int
+    parent: int
+    group: int
+    session: int
+    has_exited: bool
+
+
+def _processes(pids: Iterable[int]) -> Iterator[_Entry]:
     for pid in pids:
         with suppress(OSError, ValueError):
             state, *numbers = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()
             parent, group, session, threads = map(int, (*numbers[:3], numbers[16]))
-            if state != b"Z" or threads > 1:
-                yield pid, parent, group, session
+            yield _Entry(pid, parent, group, session, state == b"Z" and threads <= 1)

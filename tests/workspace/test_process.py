@@ -88,6 +88,22 @@ async def test_cancellation_ends_every_descendant(shell, line, leave):
     await line.ended()
 
 
+@linux_only
+async def test_cancellation_ends_a_session_whose_leader_was_never_waited_for(shell, line):
+    code = f"""
+import os, subprocess, time
+child = subprocess.Popen(["sh", "-c", "exec 9>{line.path}; sleep 45 &"], start_new_session=True)
+os.waitid(os.P_PID, child.pid, os.WEXITED | os.WNOWAIT)
+os.system({line.hold!r})
+time.sleep(300)
+"""
+    async with anyio.create_task_group() as tasks:
+        tasks.start_soon(shell.run, python(code), 300)
+        await line.started()
+        tasks.cancel_scope.cancel()
+    await line.ended()
+
+
 async def test_children_end_when_sayso_is_killed(user, line):
     code = (
         "import anyio, pathlib, sys; from sayso.workspace.process import spawn\n"
