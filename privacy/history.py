@@ -8,14 +8,13 @@ from io import BytesIO
 from pathlib import Path
 from typing import Final
 
-from ..patterns import regex
 from .table import BUILT_IN, Privacy
 
 _TIMEOUT_S: Final = 20
 # A command can write to the user's PATH, and a repository's settings can name a program to run or
 # a remote to fetch from.
 _ENVIRON: Final = {"PATH": f"{os.defpath}:/usr/local/bin", "GIT_ALLOW_PROTOCOL": ""}
-_NAMED: Final = regex(rb"(\w{40,}) (?:[A-Z]+\0|\d\t)([^\0]+)")
+_NAMED: Final = re.compile(rb"(\w{40,}) (?:[A-Z]+\0|\d\t)([^\0]+)")
 """An object and its path, in a row of `diff-tree` or of `ls-files`."""
 
 
