@@ -57,7 +57,8 @@ test-programs: .venv/.test $(PROGRAMS)
 
 # The long forms of tests that also run, briefly, in `test` and `test-real`.
 soak: .venv/.test $(PROGRAMS)
-	MACHINE_STEPS=100000 $(SOAK) tests/reliability/test_machine.py -k nobody -m '' -s
+	MACHINE_STEPS=205000 $(SOAK) tests/reliability/test_machine.py -k 'nobody and bare' -s
+	MACHINE_STEPS=45000 $(SOAK) tests/reliability/test_machine.py -k 'nobody and confined' -m real -s
 	KILLS=200 $(SOAK) tests/reliability/test_kills.py -k loses_nothing -m real
 	KILLS=200 $(OFFLINE) $(SOAK) tests/real/test_engine_kills.py -m real
 	GARBLES=5000 $(SOAK) tests/reliability/test_faults.py -k damaged -m real -rP
