@@ -15,7 +15,7 @@ from msgspec.structs import replace
 
 from ..core.check_output import gist
 from ..core.endings import Declined, Done, Ending, Failed
-from ..events import Asked, CheckFinished, EvidenceShown, Said, Used
+from ..events import Asked, CheckFinished, EvidenceShown, Said, Used, Warned
 from .blocks import EDITS, BlockEdits
 from .evidence import gather
 from .host import Host
@@ -42,6 +42,10 @@ _BE_BRIEF: Final = Asked("You went on and on, and were cut off. Call a tool, or 
 _GO_ON: Final = Asked("Nothing has been done yet. Do it now, or give your final answer.")
 _UNPLACED: Final = Asked(
     "That changed no file. If one should change, give its path and the whole of its new code."
+)
+_NOT_APPLIED: Final = Warned(
+    "The code in this reply changed no file. It is there already, has no clear place, or breaks"
+    " the file's syntax."
 )
 _OUT_OF_ROOM: Final = Declined("context", "The model ran out of room before its reply was done.")
 
@@ -155,6 +159,8 @@ class _Try:
         if (is_unplaced or is_announced) and not self._was_nudged:
             self._was_nudged = True
             return self._transcript.add(_UNPLACED if is_unplaced else _GO_ON)
+        if is_unplaced:
+            await self._host.record(_NOT_APPLIED)
         self.switches = self._may_switch and not self._has_called
         return Done() if self.switches else await self._consult_check()
 

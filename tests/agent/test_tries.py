@@ -162,6 +162,16 @@ async def test_a_weak_model_is_offered_few_tools_and_has_the_code_found_for_it(f
     assert fix.code == FIXED
 
 
+@pytest.mark.parametrize(("second", "code", "warnings"), [("*", FIXED, 0), ("* (", BUGGY, 1)])
+async def test_code_that_cannot_be_applied_is_asked_for_again_and_then_warned_of(
+    fix, model, second, code, warnings
+):
+    model.routes["/props"] = NO_CALLS
+    await fix(block("* ("), block(second), prompt="Mend calc.py", check=None)
+    assert (fix.code, len(model.chats)) == (code, 2)
+    assert sum("changed no file" in each.text for each in of(fix.events, ev.Warned)) == warnings
+
+
 async def test_a_model_that_only_announces_its_work_is_nudged_once(fix, model):
     says = "I will now open calc.py and make the change:"
     assert (await fix(says, says, says, check=None)).outcome == "done"
