@@ -31,6 +31,8 @@ def command(program: Path, layout: Layout) -> list[str]:
     argv = [*start, *_ISOLATION, *_mounts(layout), "--chdir", str(layout.cwd)]
     if not layout.network:
         argv.append("--unshare-net")
+    for descriptor in layout.mounted:
+        argv += ["--block-fd", str(descriptor)]
     for name, value in layout.variables.items():
         argv += ["--setenv", name, value]
     if len(argv) > _MAX_ARGUMENTS:

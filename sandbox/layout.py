@@ -32,6 +32,8 @@ class Layout(Struct, frozen=True):
     variables: Mapping[str, str] = {}
     """Set for the program, and not for the sandbox around it."""
     network: bool = False
+    mounted: tuple[int, ...] = ()
+    """The descriptor, if any, by which the sandbox says that it has made its mounts."""
     door: int | None = None
     """The port on loopback at which the relay answers."""
     copy: Path | None = None

@@ -4,7 +4,13 @@ import asyncio
 import os
 import shutil
 from collections.abc import AsyncGenerator, Awaitable, Callable, Collection, Mapping, Sequence
-from contextlib import AbstractAsyncContextManager, AsyncExitStack, aclosing, asynccontextmanager
+from contextlib import (
+    AbstractAsyncContextManager,
+    AsyncExitStack,
+    aclosing,
+    asynccontextmanager,
+    nullcontext,
+)
 from pathlib import Path
 from typing import Final, Literal, TypeAlias
 
@@ -28,6 +34,7 @@ from .door import Door
 from .jobs import KEEPER, Job, Jobs
 from .layout import Layout
 from .loopback import Loopback
+from .mounting import Mounting
 from .needs import View
 from .planner import Planner
 from .planner import Walls as Walls
@@ -40,6 +47,7 @@ Network: TypeAlias = Serve | bool
 
 _CANNOT_RUN: Final = 126
 """What a shell exits with for a command that it cannot start."""
+_MAX_PLANS: Final = 3
 
 _NO_GIT: Final = "[git's history may hold a private file, so it is hidden. Work without git.]"
 _BELOW_TOP: Final = (
@@ -209,6 +217,27 @@ class Shell:
         entry: Sequence[str] = (),
     ) -> AsyncGenerator[Process]:
         """With an `entry`, it starts in the network that this leads to."""
+        door = relay[0] if relay else None
+        for plans_left in reversed(range(_MAX_PLANS)):
+            start = self._planned(argv, env, plan, notes, door, scratch, entry)
+            async with start as (process, is_outdated):
+                if not (is_outdated and plans_left):
+                    async with _serving(*relay) if relay else nullcontext():
+                        yield process
+                    return
+
+    @asynccontextmanager
+    async def _planned(
+        self,
+        argv: Sequence[str],
+        env: Mapping[str, str],
+        plan: Callable[[], tuple[Layout, Watch]],
+        notes: list[str],
+        door: Door | None,
+        scratch: Scratch | None,
+        entry: Sequence[str],
+    ) -> AsyncGenerator[tuple[Process, bool]]:
+        """And whether it never ran, as a path of the plan has gone, such as a program's socket."""
         sandbox = await self._sandbox()
         assert sandbox, "the caller has asked"
         layout, watch = await run_sync(plan)
@@ -218,8 +247,7 @@ class Shell:
         loader = {k: v for k, v in env.items() if k.startswith(("LD_", "DYLD_"))}
         env = {k: v for k, v in env.items() if k not in loader}
         layout, descriptors = replace(layout, variables=loader), ()
-        if relay:
-            door = relay[0]
+        if door:
             argv, env, descriptors = door.wrap(argv), env | door.variables, door.descriptors
             layout = replace(layout, door=door.port)
         try:
@@ -228,16 +256,15 @@ class Shell:
                     layout = await run_sync(scratch.lend, layout, env)
                 else:
                     layout = stack.enter_context(with_private_tmp(layout))
-                argv = [
-                    *entry,
-                    *sandbox.wrap(argv, replace(layout, network=True) if entry else layout),
-                ]
+                mounting = stack.enter_context(Mounting())
+                network = layout.network or bool(entry)
+                layout = replace(layout, network=network, mounted=mounting.descriptors)
+                argv = [*entry, *sandbox.wrap(argv, layout)]
                 process = await stack.enter_async_context(
-                    spawn(argv, cwd=layout.cwd, env=env, keep=descriptors)
+                    spawn(argv, cwd=layout.cwd, env=env, keep=(*descriptors, *layout.mounted))
                 )
-                if relay:
-                    await stack.enter_async_context(_serving(*relay))
-                yield process
+                paths = layout.hidden | layout.read_only
+                yield process, await mounting.has_failed() and not all(map(os.path.exists, paths))
         finally:
             with anyio.CancelScope(shield=True):
                 notes += await run_sync(watch.tidy)

@@ -1,7 +1,7 @@
 """The session's side of the relay: which hosts a program may reach, and the log of what it sent."""
 
 from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
-from contextlib import AbstractContextManager, asynccontextmanager, nullcontext, suppress
+from contextlib import AbstractContextManager, asynccontextmanager, nullcontext
 from functools import partial
 from urllib.parse import unquote_plus
 
@@ -60,9 +60,11 @@ class Traffic:
         barred = PROXY_VARIABLES * is_bound
         own = {name: value for name, value in (environ or {}).items() if name.lower() not in barred}
         upstream = Upstream({**self._services.workspace.shell.environ, **own})
-        # The door fails only if the program has gone, or never started.
-        with self._services.gate.relaying(self._turn), suppress(ConnectionError):
-            await Relay(door, self, upstream, address).serve()
+        try:
+            with self._services.gate.relaying(self._turn):
+                await Relay(door, self, upstream, address).serve()
+        except* ConnectionError:
+            pass  # The door fails only if the program has gone, or never started.
 
     async def admit(self, destination: str) -> None:
         async with self._refusing(destination):

@@ -92,6 +92,26 @@ async def test_unix_sockets_are_out_of_reach(user, elsewhere, where):
         await only_works_outside(user, shell_of(user), connect(socket.AF_UNIX, path))
 
 
+@pytest.mark.parametrize(("vanishings", "exit_code", "runs"), [(2, 0, "once\n"), (3, 126, "")])
+async def test_a_socket_that_goes_while_the_sandbox_starts_means_a_new_plan(
+    user, elsewhere, monkeypatch, vanishings, exit_code, runs
+):
+    shell, paths = shell_of(user), [elsewhere / str(n) for n in range(vanishings)]
+    confine, log = shell.planner.confine, write(user.project / "runs", "")
+
+    def confine_as_one_goes(**options):
+        if not paths:
+            return confine(**options)
+        with socket.create_server(str(paths[-1]), family=socket.AF_UNIX):
+            planned = confine(**options)
+        paths.pop().unlink()
+        return planned
+
+    monkeypatch.setattr(shell.planner, "confine", confine_as_one_goes)
+    assert (await shell.run("echo once >> runs", 30)).exit_code == exit_code
+    assert (paths, log.read_text()) == ([], runs)
+
+
 @pytest.mark.parametrize(
     "name", [".env", "a/b c/id_rsa", "id_rsa.orig", "secrets/x", ".claude/.env", "own/log"]
 )

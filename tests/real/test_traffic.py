@@ -7,12 +7,15 @@ import socket
 import sys
 import threading
 from contextlib import aclosing
+from pathlib import Path
 
 import anyio
 import pytest
+from msgspec.structs import replace
 
 from sayso import events as ev
 from sayso.core.bodies import Bodies
+from sayso.sandbox.planner import Planner
 from support.http import FakeServer, Response
 from support.model import call
 from support.session import live, next_update, of, script, seated, stored, turn
@@ -80,6 +83,22 @@ async def test_a_host_that_the_command_did_not_name_is_a_question_of_its_own(use
     hosts = [question.request.hosts for question in seen.questions]
     assert hosts == [(), (f"127.0.0.1:{sink.port}",)]
     assert len(sink.requests) == 2
+
+
+async def test_a_sandbox_that_cannot_start_fails_the_call_and_not_the_turn(
+    user, model, sink, monkeypatch
+):
+    confine = Planner.confine
+
+    def confine_wrongly(*args, **options):
+        layout, watch = confine(*args, **options)
+        return replace(layout, writable=layout.writable | {Path("/no/such")}), watch
+
+    monkeypatch.setattr(Planner, "confine", confine_wrongly)
+    seen = await run_command(user, model, f"curl -s {sink.origin}")
+    assert "could not be started" in output(seen)
+    assert "/no/such" in output(seen)
+    assert (seen.events[-1].outcome, sink.requests) == ("done", [])
 
 
 @pytest.mark.parametrize("curl", ["curl -s", "curl -s --proxytunnel"])
