@@ -47,6 +47,10 @@ os.execv(argv[0], argv)
 _PROXIES: Final = ("http_proxy", "https_proxy", "all_proxy", "npm_config_https_proxy")
 
 
+class SandboxEndedError(ConnectionError):
+    """The program has gone, or never started."""
+
+
 class Door:
     def __init__(self) -> None:
         self._listener: SocketListener | None = None
@@ -112,5 +116,5 @@ class Door:
     async def _receive(self) -> socket.socket:
         await anyio.wait_readable(self._ours)
         if not (numbers := socket.recv_fds(self._ours, 1, 1)[1]):
-            raise ConnectionError("the sandbox has ended")
+            raise SandboxEndedError("the sandbox has ended")
         return socket.socket(fileno=numbers[0])

@@ -5,11 +5,14 @@ is closed with a byte unread is reset, where otherwise it just ends.
 """
 
 import socket
-from typing import Self
+from typing import Final, Self
 
 import anyio
 
 from .layout import HAS_NAMESPACES
+
+_PATIENCE_S: Final = 5
+"""A mount can hang, as on a dead file server. After this, the program's time limit applies."""
 
 
 class Mounting:
@@ -31,9 +34,10 @@ class Mounting:
         if not self.descriptors:
             return False
         self._theirs.close()
-        await anyio.wait_readable(self._ours)
         try:
-            self._ours.recv(1)
+            with anyio.move_on_after(_PATIENCE_S):
+                await anyio.wait_readable(self._ours)
+                self._ours.recv(1)
         except ConnectionResetError:
             return True
         return False

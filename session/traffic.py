@@ -15,7 +15,7 @@ from ..core.turn import Turn
 from ..events import RequestStopped, SaysoError, TunnelOpened, TunnelSent, Warned
 from ..events.policy import PROXY_VARIABLES
 from ..relay.keeper import Meter, Outgoing, RefusedError
-from ..sandbox.door import Door
+from ..sandbox.door import Door, SandboxEndedError
 from .gate import ForbiddenHostError
 from .services import Services
 
@@ -63,8 +63,8 @@ class Traffic:
         try:
             with self._services.gate.relaying(self._turn):
                 await Relay(door, self, upstream, address).serve()
-        except* ConnectionError:
-            pass  # The door fails only if the program has gone, or never started.
+        except* SandboxEndedError:
+            pass  # Whoever started it reports why.
 
     async def admit(self, destination: str) -> None:
         async with self._refusing(destination):
