@@ -46,6 +46,8 @@ class BlockEdits:
     """Remembers what the model was shown of each file, since only that can be replaced."""
 
     def __init__(self, prompt: str) -> None:
+        self.broken: list[str] = []
+        """The files that the latest reply's code was kept from, as it would break their syntax."""
         self._shown: dict[str, list[str]] = {}
         self._named = clues.file_names(prompt)
         self._wanted = clues.new_files(prompt)
@@ -80,9 +82,10 @@ class BlockEdits:
         texts = {t.path: t.with_splices(splices[t.path]) for t in targets}
         for old, fresh_name in [pair for t in targets for pair in renames(t, texts[t.path])]:
             texts = {t.path: _renamed(t, texts[t.path], old, fresh_name) for t in targets}
-        edits = (edit_call(target, texts[target.path]) for target in targets)
+        edits = {t.path: edit_call(t, texts[t.path]) for t in targets if texts[t.path] != t.text}
+        self.broken = [path for path, edit in edits.items() if edit is None]
         writes = (_call("write_file", path=path, content=code) for path, code in new.items())
-        return [*filter(None, edits), *writes]
+        return [*filter(None, edits.values()), *writes]
 
     def _new_file(self, block: _Block, project: Project) -> str | None:
         """The file that the prompt asks for, even if the model gets its folder wrong or gives no

@@ -43,10 +43,8 @@ _GO_ON: Final = Asked("Nothing has been done yet. Do it now, or give your final 
 _UNPLACED: Final = Asked(
     "That changed no file. If one should change, give its path and the whole of its new code."
 )
-_NOT_APPLIED: Final = Warned(
-    "The code in this reply changed no file. It is there already, has no clear place, or breaks"
-    " the file's syntax."
-)
+_BROKEN: Final = "The model's code for {} was not applied, since it would break the file's syntax."
+_UNCHANGED: Final = Warned("None of the code that the model showed was applied to a file.")
 _OUT_OF_ROOM: Final = Declined("context", "The model ran out of room before its reply was done.")
 
 
@@ -119,6 +117,7 @@ class _Try:
         self._retries = host.check_retries
         self._empty = self._steers = 0
         self._was_nudged = self._has_called = self._has_edited = False
+        self._has_unplaced = self._has_saved = False
         # An edit proves nothing here, since it may have been a code block.
         earlier = (e for e in brief.history if isinstance(e, Used) and e.agent == name)
         self._is_native = not transcript.as_text and any(e.tool not in EDITS for e in earlier)
@@ -155,12 +154,13 @@ class _Try:
         if reply.finish == "length":
             return _OUT_OF_ROOM
         is_unplaced = "```" in reply.text and self._transcript.style and self._blocks_are_edits
+        self._has_unplaced |= bool(is_unplaced)
         is_announced = announces(reply.text) and not self._brief.is_plan
         if (is_unplaced or is_announced) and not self._was_nudged:
             self._was_nudged = True
             return self._transcript.add(_UNPLACED if is_unplaced else _GO_ON)
-        if is_unplaced:
-            await self._host.record(_NOT_APPLIED)
+        if self._has_unplaced and not self._has_saved:
+            await self._host.record(_UNCHANGED)
         self.switches = self._may_switch and not self._has_called
         return Done() if self.switches else await self._consult_check()
 
@@ -218,6 +218,8 @@ class _Try:
         calls = await run_sync(self._blocks.calls, text, project)
         if self._repair and not calls:
             return self._repair.calls(text, await run_sync(self._blocks.targets, project))
+        for path in self._blocks.broken:
+            await self._host.record(Warned(_BROKEN.format(path)))
         return calls
 
     async def _run(self, calls: list[Call]) -> int | Declined:
@@ -234,6 +236,7 @@ class _Try:
             self._transcript.add(used)
             self._blocks.saw_call(used)
             saved += used.output in map(SAVED.format, used.files)
+        self._has_saved |= bool(saved)
         return saved
 
     def _say(self, reply: Reply) -> None:

@@ -162,14 +162,22 @@ async def test_a_weak_model_is_offered_few_tools_and_has_the_code_found_for_it(f
     assert fix.code == FIXED
 
 
-@pytest.mark.parametrize(("second", "code", "warnings"), [("*", FIXED, 0), ("* (", BUGGY, 1)])
-async def test_code_that_cannot_be_applied_is_asked_for_again_and_then_warned_of(
-    fix, model, second, code, warnings
-):
+@pytest.mark.parametrize(
+    ("replies", "code", "warnings"),
+    [
+        ([block("*")], FIXED, []),
+        ([block("* ("), block("*")], FIXED, ["calc.py was not applied"]),
+        ([block("* ("), "It is fixed."], BUGGY, ["calc.py was not applied", "None of the code"]),
+        ([block("* (") + "\nnew.py\n```python\nx = 1\n```"], BUGGY, ["calc.py was not applied"]),
+        (["```python\nelsewhere()\n```"] * 2, BUGGY, ["None of the code"]),
+    ],
+)
+async def test_code_that_is_not_applied_is_warned_of(fix, model, replies, code, warnings):
     model.routes["/props"] = NO_CALLS
-    await fix(block("* ("), block(second), prompt="Mend calc.py", check=None)
-    assert (fix.code, len(model.chats)) == (code, 2)
-    assert sum("changed no file" in each.text for each in of(fix.events, ev.Warned)) == warnings
+    await fix(*replies, prompt="Mend calc.py", check=None)
+    assert (fix.code, len(model.chats)) == (code, len(replies))
+    said = [each.text for each in of(fix.events, ev.Warned)]
+    assert all(part in text for part, text in zip(warnings, said, strict=True))
 
 
 async def test_a_model_that_only_announces_its_work_is_nudged_once(fix, model):
