@@ -9,7 +9,18 @@ from tempfile import TemporaryDirectory
 
 from support.user import User
 
-NAMES = ("one_shot", "steps", "store", "race", "scaling", "relay", "archive", "audit", "consult")
+NAMES = (
+    "one_shot",
+    "steps",
+    "store",
+    "race",
+    "scaling",
+    "relay",
+    "archive",
+    "audit",
+    "consult",
+    "cores",
+)
 
 if unknown := set(sys.argv[1:]) - set(NAMES):
     sys.exit(f"There is no benchmark {min(unknown)}. They are {', '.join(NAMES)}.")

@@ -22,6 +22,16 @@ def speculate(params: Any) -> None:
     speculation.ngram_simple.size_n, speculation.ngram_simple.size_m = 3, 8
 
 
+def share_the_cores() -> None:
+    """Have a thread that waits for the others soon sleep. OpenMP reads this when it is loaded.
+
+    The threads meet hundreds of times for each token, and by default spin for milliseconds. Beside
+    a build or a second model, they would spin on the very core that the late one needs.
+    """
+    if "OMP_WAIT_POLICY" not in os.environ:
+        os.environ.setdefault("GOMP_SPINCOUNT", "3000")
+
+
 def main() -> None:
     settings = json.loads(sys.stdin.readline())
     # A process and not a thread, which could not run while the library loads the model.
@@ -33,6 +43,7 @@ def main() -> None:
     answer = os.fdopen(os.dup(sys.stdout.fileno()), "w")
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
 
+    share_the_cores()
     xllamacpp = import_module("xllamacpp")  # It has no complete types.
     params = xllamacpp.CommonParams()
     params.model.path = settings["file"]

@@ -21,10 +21,12 @@ pytestmark = pytest.mark.real
 QUESTION = "What is the capital of France?"
 
 # The tiny model's own template has no tools, and both servers judge a model by its template.
+# Each gets one thread, since several would crawl while other tests hold the cores.
 MODELFILE = """\
 FROM {gguf}
 PARAMETER temperature 0
 PARAMETER num_predict 120
+PARAMETER num_thread 1
 PARAMETER stop <|im_end|>
 PARAMETER stop .
 TEMPLATE \"\"\"{tools}{{{{ range .Messages }}}}<|im_start|>{{{{ .Role }}}}
@@ -110,7 +112,7 @@ def test_ollama_loads_the_model_with_the_window_that_doctor_shows(user, create):
     user.env["OLLAMA_HOST"] = "0.0.0.0"
     run = user.run("run", QUESTION)
     assert "from Ollama at http://0.0.0.0:11434/v1" in run.stderr
-    [loaded] = httpx2.get("http://127.0.0.1:11434/api/ps").json()["models"]
+    [loaded] = httpx2.get("http://127.0.0.1:11434/api/ps", timeout=None).json()["models"]
     assert loaded["context_length"] == 8192  # All that the tiny model was trained for.
     report = user.run("doctor").stdout
     assert "Window: 8,192 tokens" in report
@@ -131,7 +133,7 @@ def test_llama_cpps_router_is_found_on_its_new_port(user, program, serving):
     (models := user.home / "models").mkdir()
     (models / "tiny.gguf").symlink_to(program("tiny.gguf"))
     server = [9931, "/health", "llama/bin/llama-server", "--port", "9931", "--models-dir", models]
-    server += ["--ctx-size", "2048", "--temp", "0", "--n-predict", "20"]
+    server += ["--ctx-size", "2048", "--temp", "0", "--n-predict", "20", "--threads", "1"]
     (template := user.home / "tools.jinja").write_text(JINJA_TOOLS)
     with serving(*server, "--chat-template-file", template):
         assert "Window: not known" in user.run("doctor").stdout
@@ -142,7 +144,7 @@ def test_llama_cpps_router_is_found_on_its_new_port(user, program, serving):
 
 async def test_llama_server_is_picked_only_if_its_template_has_tools(user, program, serving):
     server = [8080, "/health", "llama/bin/llama-server", "--model", program("tiny.gguf"), "--jinja"]
-    server += ["--ctx-size", "4096", "--temp", "0", "--n-predict", "120"]
+    server += ["--ctx-size", "4096", "--temp", "0", "--n-predict", "120", "--threads", "1"]
     with serving(*server):
         assert await discover([8080]) is None
     with serving(*server, "--chat-template", JINJA_TOOLS):

@@ -106,12 +106,23 @@ async def test_it_shows_its_loading_and_serves_only_the_holder_of_its_key(user, 
     body = {"messages": [{"role": "user", "content": "hi"}], "max_tokens": 1}
     for key, status in ((child.key, 200), ("other", 401)):
         headers = {"Authorization": f"Bearer {key}"}
-        assert (
-            httpx2.post(f"{url}/chat/completions", json=body, headers=headers).status_code == status
-        )
+        reply = httpx2.post(f"{url}/chat/completions", json=body, headers=headers, timeout=None)
+        assert reply.status_code == status
     shown = [Path(f"/proc/{pid}/{f}") for pid in children(user) for f in ("cmdline", "environ")]
     assert shown
     assert not any(child.key.encode() in file.read_bytes() for file in shown)
+
+
+@pytest.mark.parametrize(
+    ("chosen", "spins"),
+    [({}, 3000), ({"GOMP_SPINCOUNT": "7"}, 7), ({"OMP_WAIT_POLICY": "passive"}, 0)],
+)
+async def test_its_threads_spin_briefly_unless_the_user_chose(user, tiny, chosen, spins):
+    agent = EmbeddedAgent(model=tiny["model"])
+    environ = user.env | chosen | {"OMP_DISPLAY_ENV": "verbose"}
+    await child_for("local", Path(agent.model), agent, environ).url(lambda: None)
+    log = Path(f"/proc/{min(children(user))}/fd/2").read_text(errors="replace")
+    assert f"GOMP_SPINCOUNT = '{spins}'" in log
 
 
 def test_it_ends_when_sayso_is_killed(user, tiny):

@@ -24,6 +24,7 @@ def url(user, program):
     port = free_port()
     argv = [program("llama/bin/llama-server"), "--model", program("tiny.gguf"), "--jinja"]
     argv += ["--port", str(port), "--ctx-size", "2048", "--temp", "0", "--n-predict", "200"]
+    argv += ["--threads", "1"]  # Several would crawl while other tests hold the cores.
     log = user.home / "llama.log"
     with log.open("w") as file, subprocess.Popen(argv, env=user.env, stderr=file) as server:
         try:
