@@ -161,6 +161,8 @@ def narrate(event: ev.Event | ev.Unknown) -> str:
             if event.leg is None:
                 return f"Opening {event.destination} for one call, allowed by {by}"
             return f"Sending {size_text(event.bytes)} to {event.destination}, allowed by {by}"
+        case ev.HostChosen():
+            return f"Looking up {event.destination}, a host that the program chose"
         case ev.RequestSent():
             line = f" ({one_line(event.line)})" if event.line else ""
             return f"Sending {size_text(event.bytes)} to {event.destination}{line}"

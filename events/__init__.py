@@ -107,6 +107,7 @@ from .stored import (
     PrivateRead as PrivateRead,
     Record as Record,
     Replied as Replied,
+    HostChosen as HostChosen,
     RequestSent as RequestSent,
     RequestStopped as RequestStopped,
     Restored as Restored,

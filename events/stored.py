@@ -371,6 +371,15 @@ class EgressContinued(_Event, frozen=True, tag="egress_continued"):
     """How many of the files are new in this attempt."""
 
 
+class HostChosen(_Event, frozen=True, tag="host_chosen"):
+    """A program chose this host under a wildcard. On disk before its name is looked up."""
+
+    agent: str
+    egress: int
+    """The `seq` of the `egress_started` that allows it."""
+    destination: str
+
+
 class RequestSent(_Event, frozen=True, tag="request_sent"):
     """A request that sayso could read. On disk before its first byte is sent."""
 
@@ -710,6 +719,7 @@ Event: TypeAlias = (
     | PrivateRead
     | EgressStarted
     | EgressContinued
+    | HostChosen
     | RequestSent
     | RequestStopped
     | TunnelOpened

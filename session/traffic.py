@@ -12,7 +12,7 @@ from ..core import grants, hosts, traffic_policy
 from ..core.consent import Permit
 from ..core.tool_policy import AskEgress, Deny
 from ..core.turn import Turn
-from ..events import RequestStopped, SaysoError, TunnelOpened, TunnelSent, Warned
+from ..events import HostChosen, RequestStopped, SaysoError, TunnelOpened, TunnelSent, Warned
 from ..events.policy import PROXY_VARIABLES
 from ..relay.keeper import Meter, Outgoing, RefusedError
 from ..sandbox.door import Door, SandboxEndedError
@@ -43,6 +43,7 @@ class Traffic:
         self._searching = anyio.CapacityLimiter(1)
         """A small body can unpack to the limit, so only one is open at a time."""
         self._forbidden: set[str] = set()
+        self._chosen: set[HostChosen] = set()
         self._api = ""
         self._lists_read: object = None
         """The private lists as they stood when their files were read."""
@@ -74,6 +75,10 @@ class Traffic:
             named = [host for host in permit.hosts if not host.startswith("*")]
             if permit.egress and not hosts.covers(named, destination):
                 await self._search(Outgoing("a host", "", "", b"", headers=destination))
+                chosen = HostChosen(self._turn.leg.agent, permit.egress, destination)
+                if chosen not in self._chosen:
+                    await self._confirm(permit, chosen, to=destination)
+                    self._chosen.add(chosen)
 
     async def forwarding(self, request: Outgoing) -> None:
         async with self._refusing(request.destination):

@@ -114,7 +114,7 @@ class Audit:
                 if self._local_only:
                     raise _BreachError("the session is local-only")
                 self._heed_limits(event.destination)
-            case ev.RequestSent():
+            case ev.HostChosen() | ev.RequestSent():
                 self._carry(event)
             case ev.TunnelOpened():
                 self._carry(event).tunnels[record.seq] = event
@@ -236,7 +236,7 @@ class Audit:
             raise _BreachError(f"no egress to {event.agent} was started in this attempt")
         self._authorise(turn, turn.egress)
 
-    def _carry(self, sent: ev.RequestSent | ev.TunnelOpened) -> _Turn:
+    def _carry(self, sent: ev.HostChosen | ev.RequestSent | ev.TunnelOpened) -> _Turn:
         turn = self._turn
         egress = turn and turn.measured.get(sent.egress)
         if not (turn and egress and egress.agent == sent.agent):

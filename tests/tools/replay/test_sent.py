@@ -114,6 +114,7 @@ def test_a_tunnel_is_counted_and_a_search_says_that_it_cannot_see_in(replay):
         ([replace(REQUEST, egress=2)], "is no egress"),
         ([replace(REQUEST, agent="other")], "is no egress"),
         ([replace(REQUEST, destination="a.b.evil")], "does not cover"),
+        ([ev.HostChosen("Cloud", 6, "a.b.evil")], "does not cover"),
         ([ev.GrantsEnded(("Cloud",), "revoked"), REQUEST], "no approval is in force"),
         ([TUNNEL, ev.GrantsEnded(("Cloud",), "revoked"), ev.TunnelSent(7, 1)], "no approval"),
         ([ev.AttemptFinished(agent="Cloud", outcome="done"), TUNNEL], "is over"),
