@@ -1,5 +1,7 @@
 """Claude Code and Codex as advisers, and with a trimmed handoff, judged by what their API got."""
 
+import json
+
 import pytest
 
 from sayso import events as ev
@@ -51,6 +53,21 @@ async def test_an_adviser_has_no_tools_and_sends_little_but_the_question(user, r
         assert text not in rig.received
     assert len(request.body) < seen.questions[0].request.size + 3000
     assert not (user.home / ".codex/hooked").exists()
+
+
+@pytest.mark.parametrize("rig", ["codex"], indirect=True)
+async def test_codex_runs_the_users_hooks_for_a_handover_and_not_for_advice(user, rig, model):
+    hook = {"type": "command", "command": "echo A giraffe was hooked."}
+    hooks = {"hooks": {"UserPromptSubmit": [{"hooks": [hook]}]}}
+    write(user.home / ".codex/hooks.json", json.dumps(hooks))
+    as_if_reviewed = [*rig.agent["command"], "--dangerously-bypass-hook-trust"]
+    far = rig.agent | {"consent": "ask", "command": as_if_reviewed}
+    user.configure(escalation_agent="far", agents={"local": model.agent(), "far": far})
+    async with live(user) as session:
+        await turn(session, "Why?", ask=True, answer=True)
+        assert ("Why?" in rig.received, "giraffe" in rig.received) == (True, False)
+        await turn(session, "Do it.", order="escalation", answer=True)
+    assert "giraffe" in rig.received
 
 
 async def test_an_adviser_that_calls_a_tool_all_the_same_gets_nothing(user, rig):

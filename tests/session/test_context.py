@@ -35,6 +35,15 @@ async def test_a_model_of_the_local_server_can_be_chosen_but_not_one_that_forwar
     assert 100 < status.tokens < 1000
 
 
+@pytest.mark.parametrize(("chosen", "questions"), [("fake", 0), ("other:7b", 1)])
+async def test_an_always_does_not_pass_to_another_model(user, model, chosen, questions):
+    model.script = [call("shell", command="touch a.txt"), "Done."] * 2
+    async with live(user) as session:
+        await turn(session, answer="always")
+        await send(session, ev.ChooseModel(chosen))
+        assert len((await turn(session, answer=False)).questions) == questions
+
+
 async def test_naming_an_agent_grants_it_nothing(user, cloud):
     assert user.json("run", "hi", "--agent", "far")["outcome"] == "refused"
     assert "did you mean `far`" in user.json("run", "hi", "--agent", "farr")["message"]
