@@ -29,7 +29,8 @@ def _tokens_a_second(url, key):
 @contextmanager
 def _busy_core():
     # In a session of its own, as in another terminal: Linux shares the cores out by session.
-    with subprocess.Popen(["sh", "-c", "while :; do :; done"], start_new_session=True) as loop:
+    argv = ["sh", "-c", "while kill -0 $PPID; do :; done"]
+    with subprocess.Popen(argv, start_new_session=True) as loop:
         try:
             yield
         finally:

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from ..events import RequestStopped
 from ..events.policy import is_loopback
 from .consent import Permit, Reach
-from .hosts import host_of
+from .hosts import covers, host_of
 
 
 def permit_for(reach: Reach, egress: int | None) -> Permit | None:
@@ -17,6 +17,11 @@ def permit_for(reach: Reach, egress: int | None) -> Permit | None:
         return Permit(egress, reach.all_hosts, is_handoff=True)
     here = (host for host in reach.hosts if is_loopback(host_of(host)))
     return Permit(None, (*filter(None, [reach.api]), *here))
+
+
+def names(permit: Permit, destination: str) -> bool:
+    """Under a wildcard it does not: there the program chooses the name."""
+    return covers((host for host in permit.hosts if not host.startswith("*")), destination)
 
 
 def leaked(found: Mapping[str, str], body: bytes, root: str) -> tuple[str, ...]:

@@ -72,13 +72,11 @@ class Secrets:
             pieces = set(filter(text.__contains__, [*self._by_middle]))
         else:
             pieces = {text[at : at + _SHORTEST] for at in range(len(text))}
-        return {
-            value: name
-            for piece in pieces & self._by_middle.keys()
-            for value, names in [*self._by_middle[piece].items()]
-            if value in text and (name := next(filter(self.privacy.is_private, names), None))
-            if not self._is_public(value)
-        }
+        return self._found(pieces & self._by_middle.keys(), text.__contains__)
+
+    def find_in_name(self, host: str) -> dict[str, str]:
+        """The same, in any letter case, since a host's name is put in lower case."""
+        return self._found([*self._by_middle], lambda value: value.lower() in host)
 
     def find_among(self, texts: Collection[str]) -> dict[str, str]:
         """The same, for requests. Each repeats the last, and what was clean is not read again."""
@@ -139,6 +137,15 @@ class Secrets:
                 self._unread.add(top)
             self._histories.add(state)
         return [git_folders(top)[-1] for top in self.in_git]
+
+    def _found(self, middles: Iterable[str], is_there: Callable[[str], bool]) -> dict[str, str]:
+        return {
+            value: name
+            for middle in middles
+            for value, names in [*self._by_middle[middle].items()]
+            if is_there(value) and (name := next(filter(self.privacy.is_private, names), None))
+            if not self._is_public(value)
+        }
 
     def _name(self, path: Path | str) -> str:
         return os.fsencode(os.path.relpath(path, self.privacy.root)).decode(errors="replace")

@@ -14,6 +14,7 @@ from ..core.tool_policy import AskEgress, Deny
 from ..core.turn import Turn
 from ..events import HostChosen, RequestStopped, SaysoError, TunnelOpened, TunnelSent, Warned
 from ..events.policy import PROXY_VARIABLES
+from ..privacy.secrets import Secrets
 from ..relay.keeper import Meter, Outgoing, RefusedError
 from ..sandbox.door import Door, SandboxEndedError
 from .gate import ForbiddenHostError
@@ -69,12 +70,12 @@ class Traffic:
 
     async def admit(self, destination: str) -> None:
         async with self._refusing(destination):
+            # A name that the program chose is data. To ask about it or look it up is to send it.
+            if not any(traffic_policy.names(each, destination) for each in self._permits):
+                await self._search("a host", partial(self._private_files_in_name, destination))
             permit = await self._permit(destination)
             await self._confirm(permit, to=destination)
-            # Under a wildcard the program chooses the name, and to look that up is to send it.
-            named = [host for host in permit.hosts if not host.startswith("*")]
-            if permit.egress and not hosts.covers(named, destination):
-                await self._search(Outgoing("a host", "", "", b"", headers=destination))
+            if permit.egress and not traffic_policy.names(permit, destination):
                 chosen = HostChosen(self._turn.leg.agent, permit.egress, destination)
                 if chosen not in self._chosen:
                     await self._confirm(permit, chosen, to=destination)
@@ -84,7 +85,7 @@ class Traffic:
         async with self._refusing(request.destination):
             if (permit := await self._permit(request.destination)).egress is None:
                 return
-            await self._search(request)
+            await self._search(request.destination, partial(self._private_files_in, request))
             await self._services.gate.clear_request(self._turn, permit, request)
 
     async def tunnelling(self, destination: str) -> Meter:
@@ -120,11 +121,23 @@ class Traffic:
     def _has_ended(self, permit: Permit) -> bool:
         return grants.has_ended(permit, self._turn.leg.agent, self._services.journal.state)
 
-    async def _search(self, request: Outgoing) -> None:
-        if files := await run_sync(self._private_files_in, request, limiter=self._searching):
-            event = RequestStopped(self._turn.leg.agent, request.destination, files)
+    async def _search(self, destination: str, find: Callable[[], tuple[str, ...]]) -> None:
+        if files := await run_sync(find, limiter=self._searching):
+            event = RequestStopped(self._turn.leg.agent, destination, files)
             await self._services.journal.commit(event)
-            raise self._refusal(request.destination, traffic_policy.stopped(event))
+            raise self._refusal(destination, traffic_policy.stopped(event))
+
+    def _secrets(self) -> Secrets:
+        workspace = self._services.workspace
+        if self._lists_read != (lists := workspace.privacy.patterns):
+            workspace.secrets.refresh(history=True)
+            self._lists_read = lists
+        return workspace.secrets
+
+    def _private_files_in_name(self, host: str) -> tuple[str, ...]:
+        workspace, found = self._services.workspace, self._secrets().find_in_name(host)
+        found |= {key: name for key, name in workspace.keys.items() if key.lower() in host}
+        return traffic_policy.leaked(found, b"", str(workspace.root))
 
     def _private_files_in(self, request: Outgoing) -> tuple[str, ...]:
         from ..core.sent_text import texts_in
@@ -135,12 +148,9 @@ class Traffic:
         except ValueError as error:
             cause = error.with_traceback(None)  # Its frames hold the unpacked body.
             raise RefusedError(f"sayso stopped this request: {error}.", 415) from cause
-        if self._lists_read != (lists := workspace.privacy.patterns):
-            workspace.secrets.refresh(history=True)
-            self._lists_read = lists
         if not is_api:  # The API's own key may well stand in a private file.
             texts += [unquote_plus(request.target), request.headers]
-        found, whole = workspace.secrets.find_among(texts), "\n".join(texts)
+        found, whole = self._secrets().find_among(texts), "\n".join(texts)
         found |= {key: name for key, name in workspace.keys.items() if key in whole}
         return traffic_policy.leaked(found, request.body, str(workspace.root))
 

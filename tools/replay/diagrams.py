@@ -131,7 +131,9 @@ def races(records: Iterable[ev.Record]) -> list[Race]:
 
 def tone_of(event: ev.Event | ev.Unknown) -> Tone:
     match event:
-        case ev.EgressStarted() | ev.EgressContinued() | ev.RequestSent() | ev.TunnelOpened():
+        case ev.EgressStarted() | ev.EgressContinued():
+            return "egress"
+        case ev.HostChosen() | ev.RequestSent() | ev.TunnelOpened():
             return "egress"
         case ev.AttemptFinished(outcome=outcome) | ev.TurnFinished(outcome=outcome):
             return "good" if outcome == "done" else "warn" if outcome == "declined" else "bad"

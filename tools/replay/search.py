@@ -85,9 +85,13 @@ class Search:
         self._unseen["the queries of requests"] += sent.line.endswith("?")
         if sent.body is None:
             self._unseen["tunnels" if sent.is_tunnel else "requests with no content left"] += 1
-        elif self._text:
-            return self._text in plain(sent.text or "") or self._text.encode() in sent.body
-        return False
+        if not self._text:
+            return False
+        return (
+            self._text.lower() in sent.destination
+            or self._text in plain(sent.text or "")
+            or self._text.encode() in (sent.body or b"")
+        )
 
     def _suffice(self, found: set[str]) -> bool:
         is_whole = bool(found) and found == self._lines

@@ -51,11 +51,13 @@ class Sent(Struct, frozen=True):
 
 def sent_in(log: Log) -> Iterator[Sent]:
     """Oldest first. Only the last few bodies are held at a time."""
-    into = Counter[int]()
+    into, reached = Counter[int](), set[tuple[int, str]]()
     with suppress(LogError):  # The second reading gets as far, and then tells of it.
         for record in log.records():
             if isinstance(record.event, ev.TunnelSent):
                 into[record.event.tunnel] += record.event.bytes
+            elif isinstance(record.event, ev.RequestSent | ev.TunnelOpened):
+                reached.add((record.event.egress, record.event.destination))
     bodies, chats = Bodies(), dict[str, int]()
     for record in log.records():
         match event := record.event:
@@ -74,6 +76,8 @@ def sent_in(log: Log) -> Iterator[Sent]:
                 )
             case ev.TunnelOpened(_, egress, destination):
                 yield Sent(record.seq, record.at, egress, destination, into[record.seq], True)
+            case ev.HostChosen(_, egress, host) if (egress, host) not in reached:
+                yield Sent(record.seq, record.at, egress, host, 0, line="its name alone", body=b"")
             case _:
                 pass
 

@@ -99,6 +99,16 @@ OPENING = (ROUTED, ASKED, ev.PermissionApproved("r", "tui", 900), ev.AttemptStar
 REQUEST, TUNNEL = ev.RequestSent("Cloud", 6, "x.a.b:8", 0), ev.TunnelOpened("Cloud", 6, "y.a.b")
 
 
+def test_a_chosen_host_is_listed_by_itself_only_if_nothing_else_went_there(replay):
+    chosen = (ev.HostChosen("Cloud", 6, host) for host in ("y.a.b", "gone.a.b"))
+    Written().add(1, *OPENING, EGRESS, *chosen, TUNNEL)
+    sent = json.loads(replay("sent", "last", "--json")[1])
+    assert [(each["destination"], each["tunnel"]) for each in sent] == [
+        ("gone.a.b", False),
+        ("y.a.b", True),
+    ]
+
+
 def test_a_tunnel_is_counted_and_a_search_says_that_it_cannot_see_in(replay):
     Written().add(1, *OPENING, EGRESS, TUNNEL, ev.TunnelSent(7, 40), REQUEST, ev.TunnelSent(7, 2))
     sent = json.loads(replay("sent", "last", "--json")[1])
