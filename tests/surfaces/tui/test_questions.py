@@ -122,7 +122,7 @@ async def test_a_late_joiner_gets_the_question_and_is_told_who_decided(tui, user
     async with live(user) as session:
         with session.attach(ev.SurfaceInfo("acp", "Zed")) as editor:
             async with share(session, find_home(), answers=True):
-                await send(session, ev.Prompt("zebra " * 1_300_000, order="escalation"))
+                await send(session, ev.Prompt("zebra " * 200_000, order="escalation"))
                 async with tui(session.id, live=True) as person:
                     await person.sees(TITLE)
                     await person.press("ctrl+t")
