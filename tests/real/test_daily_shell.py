@@ -2,6 +2,8 @@
 
 import subprocess
 import sys
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import pytest
 
@@ -105,6 +107,22 @@ async def test_tmp_and_the_caches_last_for_the_session_and_leave_the_real_ones(u
         seen = await work(session, model, f"for d in {names}; do cat $d/a.bak; done")
     assert seen.outputs == ["x" * 7]
     assert [*user.home.rglob("a.bak"), *user.data.rglob("a.bak")] == []
+
+
+async def test_a_check_can_install_with_npm_though_the_home_is_read_only(
+    user, model, program, monkeypatch
+):
+    write(user.project / "package.json", "{}")
+    write(user.project / "lib/package.json", '{"name": "lib", "version": "1.0.0"}')
+    monkeypatch.setenv("PATH", f"{user.bin}:{program('node/bin')}")
+    check = "npm pack ./lib && npm install --offline --no-audit ./lib-1.0.0.tgz"
+    with TemporaryDirectory(dir=program("node").parent) as home:  # Not under the writable /tmp.
+        monkeypatch.setenv("HOME", home)
+        async with live(user) as session:
+            seen = await work(session, model, check=check)
+        assert list(Path(home).iterdir()) == []
+    assert of(seen.events, ev.CheckFinished)[-1].passed
+    assert (user.project / "node_modules/lib/package.json").exists()
 
 
 async def test_a_failure_that_the_sandbox_caused_says_so(user, model):

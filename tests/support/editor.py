@@ -45,8 +45,9 @@ class Editor:
     A `stubborn` editor leaves a withdrawn dialog open, so that it can still be answered.
     """
 
-    def __init__(self, user, *, name="test-editor", stubborn=False, **env):
+    def __init__(self, user, *, name="test-editor", stubborn=False, flags=(), **env):
         self.user, self.name, self.stubborn, self.env = user, name, stubborn, user.env | env
+        self.flags = flags
         self.frames, self.sent, self.dialogs = [], [], []
         self._unseen = asyncio.Queue()
         self._news = asyncio.Event()
@@ -71,6 +72,7 @@ class Editor:
             acp.spawn_stdio_transport(
                 SAYSO,
                 "acp",
+                *self.flags,
                 env=self.env,
                 cwd=self.user.home,
                 stderr=None,

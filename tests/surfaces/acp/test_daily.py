@@ -8,6 +8,7 @@ from acp.schema import ClientCapabilities, FileSystemCapabilities
 from sayso import events as ev
 from sayso.core import consent
 from sayso.surfaces.acp import transcript
+from support.editor import Editor
 from support.model import Held, call
 from support.session import of, stored
 
@@ -25,6 +26,19 @@ async def test_a_yes_that_is_too_fast_is_named_with_its_fix(
         await prompt
     assert (bool(cloud.posts), "without --approve-all" in editor.text) == (is_sent, True)
     assert ("sayso acp --editor" in editor.text) == is_sent
+
+
+async def test_with_the_editor_flag_a_yes_counts_only_at_a_persons_pace(user, configure, cloud):
+    async with Editor(user, flags=["--editor"]) as editor:
+        prompt = editor.prompt(await editor.new(), "/escalate a hard one")
+        (await editor.question()).answer(True)
+        await prompt
+    # On a busy machine, even a yes that is given at once can be slow enough.
+    if approvals := of(stored(), ev.PermissionApproved):
+        assert approvals[0].waited_ms >= consent.HUMAN_MS
+    else:
+        assert [each.reason for each in of(stored(), ev.AnswerIgnored)] == ["too_fast"]
+        assert cloud.requests == []
 
 
 @pytest.mark.parametrize("option", ["allow_once", "yes"])
