@@ -14,7 +14,7 @@ from ..core.tool_policy import AskEgress, Deny
 from ..core.turn import Turn
 from ..events import HostChosen, RequestStopped, SaysoError, TunnelOpened, TunnelSent, Warned
 from ..events.policy import PROXY_VARIABLES
-from ..privacy.secrets import Secrets
+from ..privacy import Secrets
 from ..relay.keeper import Meter, Outgoing, RefusedError
 from ..sandbox.door import Door, SandboxEndedError
 from .gate import ForbiddenHostError
@@ -74,12 +74,11 @@ class Traffic:
             if not any(traffic_policy.names(each, destination) for each in self._permits):
                 await self._search("a host", partial(self._private_files_in_name, destination))
             permit = await self._permit(destination)
-            await self._confirm(permit, to=destination)
+            new = set[HostChosen]()
             if permit.egress and not traffic_policy.names(permit, destination):
-                chosen = HostChosen(self._turn.leg.agent, permit.egress, destination)
-                if chosen not in self._chosen:
-                    await self._confirm(permit, chosen, to=destination)
-                    self._chosen.add(chosen)
+                new = {HostChosen(self._turn.leg.agent, permit.egress, destination)} - self._chosen
+            await self._confirm(permit, *new, to=destination)
+            self._chosen |= new
 
     async def forwarding(self, request: Outgoing) -> None:
         async with self._refusing(request.destination):
