@@ -12,7 +12,7 @@ from typing import Final, Generic, Self, TypeVar
 from urllib.parse import urlsplit
 
 import anyio
-from anyio.abc import ByteReceiveStream, Process
+from anyio.abc import ByteReceiveStream
 from msgspec.structs import replace
 
 from ..config.settings import ProgramAgent
@@ -22,6 +22,7 @@ from ..core.text import one_line, size_text
 from ..events import AgentInspected, SaysoError, UsageReported, Warned
 from ..sandbox.shell import NO_BYTECODE
 from ..wire.framing import BadFrameError, OversizedError
+from ..workspace.child import Child
 from ..workspace.process import Output, communicate, spawn
 from .base import Engine, Host, Needs
 from .executable import find_program, runs_from
@@ -120,7 +121,7 @@ class ProgramEngine(Engine, Generic[_A]):
         arguments: Sequence[str] = (),
         env: Mapping[str, str] | None = None,
         scratch: Sequence[Path] = (),
-    ) -> AsyncGenerator[Process]:
+    ) -> AsyncGenerator[Child]:
         """Run the program: confined if it can be, and else with the private files hidden.
 
         `arguments` follow its `launcher`. It may write to the `scratch` folders.
@@ -184,8 +185,7 @@ class ProgramEngine(Engine, Generic[_A]):
 class Stderr:
     """Reads a program's stderr for the length of a block, so that the pipe never fills."""
 
-    def __init__(self, process: Process) -> None:
-        assert process.stderr
+    def __init__(self, process: Child) -> None:
         self._output = Output()
         self._reading = asyncio.create_task(self._read(process.stderr))
 

@@ -7,11 +7,11 @@ from functools import partial
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from anyio.abc import Process
 from msgspec import Struct
 from msgspec.structs import replace
 
 from ..privacy.credentials import without_secrets
+from ..workspace.child import Child
 from .door import Door
 from .needs import Needs, View
 from .shell import Serve, Shell
@@ -39,7 +39,7 @@ class Confinement(Struct, frozen=True):
     @asynccontextmanager
     async def start(
         self, argv: Sequence[str], env: Mapping[str, str], scratch: Sequence[Path], notes: list[str]
-    ) -> AsyncGenerator[Process]:
+    ) -> AsyncGenerator[Child]:
         """At its end, `notes` says what it made that no program may, and what became of that."""
         patterns = self.needs.variables
         own = {k: v for k, v in env.items() if any(fnmatchcase(k, each) for each in patterns)}

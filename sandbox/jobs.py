@@ -6,9 +6,9 @@ from contextlib import AbstractAsyncContextManager, suppress
 from typing import Final
 
 import anyio
-from anyio.abc import Process
 
 from ..events import JobEnded, JobStarted, SaysoError, Warned
+from ..workspace.child import Child
 from ..workspace.process import Output, communicate
 from .cleanup import Watch
 from .layout import Layout
@@ -63,7 +63,7 @@ class Jobs:
         return self._jobs[number - 1]
 
     async def run(
-        self, job: Job, start: AbstractAsyncContextManager[Process], timeout_s: float
+        self, job: Job, start: AbstractAsyncContextManager[Child], timeout_s: float
     ) -> int | None:
         """The command's own exit code. If it has left something running, the job has a number."""
         if len(self.running) >= MAX_JOBS:
@@ -94,7 +94,7 @@ class Jobs:
                 tasks.start_soon(job.stop)
         await asyncio.gather(*self._tasks)
 
-    async def _keep(self, job: Job, start: AbstractAsyncContextManager[Process]) -> None:
+    async def _keep(self, job: Job, start: AbstractAsyncContextManager[Child]) -> None:
         def hear(data: bytes) -> None:
             job.said.add(data)
             job.spoke.set()

@@ -10,8 +10,8 @@ from contextlib import AsyncExitStack, suppress
 from pathlib import Path
 
 import anyio
-from anyio.abc import Process
 
+from ..workspace.child import Child
 from ..workspace.process import spawn
 from .discovery import Sandbox
 from .layout import HAS_NAMESPACES
@@ -20,7 +20,7 @@ from .layout import HAS_NAMESPACES
 class Loopback:
     def __init__(self) -> None:
         self._stack = AsyncExitStack()
-        self._holder: Process | None = None
+        self._holder: Child | None = None
         self._entry: list[str] = []
 
     @property
@@ -35,7 +35,6 @@ class Loopback:
         own = [str(sandbox.program), "--unshare-user", "--unshare-net", "--dev-bind", "/", "/"]
         argv = [*own, "/bin/sh", "-c", "echo $$; read never"]
         holder = await self._stack.enter_async_context(spawn(argv, cwd=Path("/"), env={}))
-        assert holder.stdout
         with suppress(anyio.EndOfStream):
             pid = str(int(await holder.stdout.receive()))
             entry = [nsenter, "--target", pid, "--user", "--net", "--preserve-credentials", "--"]

@@ -15,7 +15,6 @@ from pathlib import Path
 from typing import Final, Literal, TypeAlias
 
 import anyio
-from anyio.abc import Process
 from anyio.to_thread import run_sync
 from msgspec import Struct, field
 from msgspec.structs import replace
@@ -25,6 +24,7 @@ from ..core.tool_policy import Access
 from ..events import CheckFinished, Value
 from ..privacy.credentials import without_secrets
 from ..privacy.repository import top_of
+from ..workspace.child import Child
 from ..workspace.files import legible
 from ..workspace.process import Output, communicate, spawn
 from . import symptoms
@@ -166,7 +166,7 @@ class Shell:
         view: View | None = None,
         access: Access = "write",
         job: Job | None = None,
-    ) -> AbstractAsyncContextManager[Process]:
+    ) -> AbstractAsyncContextManager[Child]:
         if not await self._sandbox():
             return spawn(argv, cwd=view.folder if view else self.root, env=self._environ)
 
@@ -215,7 +215,7 @@ class Shell:
         relay: tuple[Door, Serve] | None,
         scratch: Scratch | None = None,
         entry: Sequence[str] = (),
-    ) -> AsyncGenerator[Process]:
+    ) -> AsyncGenerator[Child]:
         """With an `entry`, it starts in the network that this leads to."""
         door = relay[0] if relay else None
         for plans_left in reversed(range(_MAX_PLANS)):
@@ -236,7 +236,7 @@ class Shell:
         door: Door | None,
         scratch: Scratch | None,
         entry: Sequence[str],
-    ) -> AsyncGenerator[tuple[Process, bool]]:
+    ) -> AsyncGenerator[tuple[Child, bool]]:
         """And whether it never ran, as a path of the plan has gone, such as a program's socket."""
         sandbox = await self._sandbox()
         assert sandbox, "the caller has asked"
@@ -304,7 +304,7 @@ def _not_started(error: Exception) -> Ran:
 
 
 async def _run(
-    start: AbstractAsyncContextManager[Process], timeout_s: float, output: Output
+    start: AbstractAsyncContextManager[Child], timeout_s: float, output: Output
 ) -> int | None:
     errors, exit_code = Output(), None
     async with start as process:

@@ -2,7 +2,8 @@
 
 A child leads a session of its own: it has no terminal on which to imitate a question, and its
 descendants can be signalled as a group. Those that leave the group are found through /proc, where
-there is one. Only a daemon, which leaves both its session and its parent, gets away.
+there is one. Only a daemon, which leaves both its session and its parent, gets away, unless it is
+tethered.
 """
 
 import asyncio
@@ -13,12 +14,14 @@ from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 from signal import SIGKILL, SIGTERM, Signals
 from subprocess import DEVNULL
-from typing import Final, NamedTuple
+from typing import Final, NamedTuple, Protocol
 
 import anyio
 from anyio.abc import ByteReceiveStream, ByteSendStream, Process
+from anyio.to_thread import run_sync
 
 from ..core.text import MAX_OUTPUT_BYTES, join_cut
+from .child import Child
 from .terminal import last_state
 
 _GRACE_S: Final = 1
@@ -44,12 +47,21 @@ done
 """
 
 
+class Tether(Protocol):
+    """Something that a program's processes inherit, and cannot work without."""
+
+    def attach(self) -> None:
+        """Called in the thread that starts the program."""
+
+    def holds_processes(self) -> bool: ...
+
+
 class Output:
     """The head and the tail of a stream of any length."""
 
     def __init__(self) -> None:
         self._head, self._tail = bytearray(), bytearray()
-        self._size = 0
+        self.size = 0
 
     def add(self, data: bytes) -> None:
         half = MAX_OUTPUT_BYTES // 2
@@ -57,12 +69,12 @@ class Output:
         self._head += data[:room]
         self._tail += data[room:]
         del self._tail[:-half]
-        self._size += len(data)
+        self.size += len(data)
 
     @property
     def text(self) -> str:
         head, tail = bytes(self._head), bytes(self._tail)
-        return join_cut(head, self._size - len(head) - len(tail), tail)
+        return join_cut(head, self.size - len(head) - len(tail), tail)
 
     @property
     def last_lines(self) -> str:
@@ -72,7 +84,7 @@ class Output:
     @property
     def on_screen(self) -> str:
         """The text as a terminal would be left showing it. Nothing is drawn across a cut."""
-        missing = self._size - len(self._head) - len(self._tail)
+        missing = self.size - len(self._head) - len(self._tail)
         if not missing:
             return last_state(self.text)
         head, tail = (last_state(end.decode(errors="replace")) for end in (self._head, self._tail))
@@ -81,13 +93,19 @@ class Output:
 
 @asynccontextmanager
 async def spawn(
-    argv: Sequence[str], *, cwd: Path, env: Mapping[str, str], keep: Sequence[int] = ()
-) -> AsyncGenerator[Process]:
+    argv: Sequence[str],
+    *,
+    cwd: Path,
+    env: Mapping[str, str],
+    keep: Sequence[int] = (),
+    tether: Tether | None = None,
+) -> AsyncGenerator[Child]:
     """Run a program, on three pipes, for no longer than the block. OSError if it cannot start.
 
     It inherits the file descriptors in `keep`.
     """
-    process, watchdog = await _start(argv, cwd, env, keep)
+    mark = secrets.token_hex(16)
+    process, watchdog = await _start(argv, cwd, {**env, _MARK: mark}, keep, tether)
     # Not a task group, which would hand the block's exceptions back wrapped in a group.
     sweeper = asyncio.create_task(_sweep_after(process))
     try:
@@ -105,13 +123,14 @@ async def spawn(
             await sweeper
             await _close(process)
             await _close(watchdog)
+            if tether and await run_sync(tether.holds_processes):
+                _signal(await run_sync(_marked, mark), SIGKILL)
 
 
 async def communicate(
-    process: Process, stdin: bytes, stdout: Callable[[bytes], None], stderr: Callable[[bytes], None]
+    process: Child, stdin: bytes, stdout: Callable[[bytes], None], stderr: Callable[[bytes], None]
 ) -> int:
     """Feed a program, pass on what it writes, and return its exit code."""
-    assert process.stdin and process.stdout and process.stderr  # noqa: PT018
     async with anyio.create_task_group() as pipes:
         pipes.start_soon(_feed, process.stdin, stdin)
         pipes.start_soon(_drain, process.stdout, stdout)
@@ -141,12 +160,14 @@ async def showing(output: Output, show: Callable[[str], None]) -> AsyncGenerator
 
 
 async def _start(
-    argv: Sequence[str], cwd: Path, env: Mapping[str, str], keep: Sequence[int]
-) -> tuple[Process, Process]:
-    mark = secrets.token_hex(16)
-    env = {**env, _MARK: mark}
+    argv: Sequence[str],
+    cwd: Path,
+    env: Mapping[str, str],
+    keep: Sequence[int],
+    tether: Tether | None,
+) -> tuple[Child, Process]:
     watchdog = await anyio.open_process(
-        ["/bin/sh", "-c", _WATCHDOG, "watchdog", mark],
+        ["/bin/sh", "-c", _WATCHDOG, "watchdog", env[_MARK]],
         stdout=DEVNULL,
         stderr=DEVNULL,
         cwd="/",
@@ -157,9 +178,7 @@ async def _start(
     # Cancelled half-way, this would leave a process that nobody knows of.
     with anyio.CancelScope(shield=True):
         try:
-            process = await anyio.open_process(
-                argv, cwd=cwd, env=env, start_new_session=True, pass_fds=keep
-            )
+            process = await Child.start(argv, cwd, env, keep, tether.attach if tether else tuple)
         except BaseException:
             _signal([watchdog.pid], SIGKILL)
             await _close(watchdog)
@@ -169,13 +188,13 @@ async def _start(
     raise AssertionError("nothing cancels this scope")
 
 
-async def _sweep_after(process: Process) -> None:
+async def _sweep_after(process: Child) -> None:
     """End what a program leaves running, so that its pipes close when it does."""
     await process.wait()
     _signal(_groups(process.pid), SIGKILL)
 
 
-async def _close(process: Process) -> None:
+async def _close(process: Child | Process) -> None:
     await process.wait()
     await process.aclose()
 
@@ -212,6 +231,16 @@ def _groups(leader: int) -> set[int]:
         if started <= sessions:
             return {leader, *members.values()}
         sessions |= started
+
+
+def _marked(mark: str) -> set[int]:
+    """The process groups that have a program's mark in their environment."""
+    groups: set[int] = set()
+    for pid, _ in _sessions():
+        with suppress(OSError):
+            if f"{_MARK}={mark}".encode() in Path(f"/proc/{pid}/environ").read_bytes():
+                groups.add(os.getpgid(pid))
+    return groups
 
 
 def _sessions() -> Iterator[tuple[int, int]]:

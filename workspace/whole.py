@@ -62,7 +62,8 @@ def write_whole(
     # A new file would lack the old one's other names, and only root can give it any owner.
     if not old or old.st_nlink == 1:
         try:
-            return _replace(path, content, old, mode, owner, confirm)
+            _replace(path, content, old, mode, owner, confirm)
+            return
         except PermissionError:
             if not old:
                 raise

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from typing import Final, Self
 
 import anyio
-from anyio.abc import Process
 
 from ... import __version__
 from ...core.endings import Ending
@@ -17,6 +16,7 @@ from ...wire.content import Text
 from ...wire.errors import ClosedError, Code, RpcError
 from ...wire.peer import Peer, open_peer
 from ...wire.shapes import P, R
+from ...workspace.child import Child
 from ..base import Host
 from ..program import report_usage
 from . import endings, opencode
@@ -53,9 +53,8 @@ class Client:
         self._logins: tuple[acp.AuthMethod, ...] = ()
         self._fault: Exception | None = None
 
-    async def converse(self, process: Process, handoff: Handoff) -> Ending | None:
+    async def converse(self, process: Child, handoff: Handoff) -> Ending | None:
         """None if the agent went away before it finished."""
-        assert process.stdin and process.stdout  # noqa: PT018
         ending = None
         try:
             with anyio.CancelScope() as talking:
@@ -187,9 +186,8 @@ class Client:
             usage = UsageReported(self._agent, read, written, cost)
             await report_usage(self._host, usage, is_whole=not is_cut_off)
 
-    async def _take_leave(self, process: Process, *, is_working: bool) -> None:
+    async def _take_leave(self, process: Child, *, is_working: bool) -> None:
         """Let it save its session, and stop any work that it has handed to a server."""
-        assert process.stdin
         gone = suppress(anyio.BrokenResourceError, anyio.ClosedResourceError, ConnectionError)
         with anyio.move_on_after(_EXIT_S, shield=True):
             with gone:

@@ -13,12 +13,12 @@ from pathlib import PurePath
 from typing import Final
 
 import anyio
-from anyio.abc import Process
 from anyio.to_thread import run_sync
 
 from ...core.tool_policy import ToolCall
 from ...events import Delta, Replied, SaysoError, Used
 from ...textfile import regular
+from ...workspace.child import Child
 from ...workspace.files import MAX_FILE_BYTES
 from ...workspace.paths import Place
 from ..base import Host
@@ -49,9 +49,8 @@ class Dialogue:
         self.has_replied = False
         self.overflowed = False
 
-    async def follow(self, process: Process) -> bool:
+    async def follow(self, process: Child) -> bool:
         """Returns whether it came to its own end, and was not given up on."""
-        assert process.stdin and process.stdout  # noqa: PT018
         decoder = codecs.getincrementaldecoder("utf-8")("replace")
         async for chunk in process.stdout:
             text = decoder.decode(chunk)

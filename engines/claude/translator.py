@@ -8,13 +8,14 @@ from dataclasses import dataclass, field
 from typing import assert_never
 
 import anyio
-from anyio.abc import Process, TaskGroup
+from anyio.abc import TaskGroup
 from anyio.lowlevel import checkpoint_if_cancelled
 from anyio.to_thread import run_sync
 
 from ...core.handoff import Handoff
 from ...events import Delta, Progress, Replied, ThreadOpened
 from ...wire.framing import Lines
+from ...workspace.child import Child
 from ..base import Host, OpenCall
 from . import frames
 from .frames import Block, ControlRequest, Frame, Input, Result
@@ -43,9 +44,8 @@ class Translator:
         self._reasoning = ""
         self._sent = 0
 
-    async def converse(self, process: Process, handoff: Handoff) -> Result | None:
+    async def converse(self, process: Child, handoff: Handoff) -> Result | None:
         """Send the handoff, and follow the work to its result or to the end of the output."""
-        assert process.stdout
         lines = Lines(process.stdout)
         self._tasks.start_soon(self._write, process)
         self._sent = handoff.size
@@ -64,8 +64,7 @@ class Translator:
         for call in self._calls.values():
             call.asking.cancel()
 
-    async def _write(self, process: Process) -> None:
-        assert process.stdin
+    async def _write(self, process: Child) -> None:
         # If it has died, the reader finds out and says why.
         with suppress(anyio.BrokenResourceError, anyio.ClosedResourceError, ConnectionError):
             async with process.stdin:

@@ -11,12 +11,12 @@ from typing import Final
 
 import anyio
 from anyio import to_thread
-from anyio.abc import Process
 
 from ...config.settings import CodexAgent
 from ...core.consent import Grant
 from ...core.endings import Declined, Done, Ending, Failed
 from ...wire.framing import BadFrameError
+from ...workspace.child import Child
 from ...workspace.process import Output, communicate
 from ..base import Host, Needs, Wants
 from ..program import OWN_ADDITIONS, ProgramEngine, early_exit, last_words, unreadable
@@ -129,7 +129,7 @@ class CodexEngine(ProgramEngine[CodexAgent]):
 
 
 async def _follow(
-    process: Process, prompt: str, follower: Follower, stderr: Output
+    process: Child, prompt: str, follower: Follower, stderr: Output
 ) -> BadFrameError | None:
     written, output = anyio.create_memory_object_stream[bytes](math.inf)
 

@@ -114,7 +114,6 @@ class Server:
             spawn(argv, cwd=launch.folder(root), env=launch.environment(environ)) as process,
             anyio.create_task_group() as tasks,
         ):
-            assert process.stdin and process.stdout and process.stderr  # noqa: PT018
             tasks.start_soon(_discard, process.stderr)
             async with connect(process.stdout, process.stdin, self._end) as connection:
                 self.tools, self._connection = await connection.tools(), connection

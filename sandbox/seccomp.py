@@ -1,0 +1,119 @@
+"""Linux's seccomp with user notification: chosen system calls wait until this process answers."""
+
+import errno
+import fcntl
+import os
+import platform
+import struct
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from typing import Final, NamedTuple
+
+X86_64: Final = 0xC000003E
+I386: Final = 0x40000003
+AARCH64: Final = 0xC00000B7
+
+_SECCOMP_CALL: Final = {"x86_64": 317, "aarch64": 277}
+_SET_MODE_FILTER: Final = 1
+_SPEC_ALLOW, _NEW_LISTENER, _WAIT_KILLABLE_RECV = 0x4, 0x8, 0x20
+_PR_SET_NO_NEW_PRIVS: Final = 38
+_RECEIVE, _SEND, _SET_FLAGS = 0xC0502100, 0xC0182101, 0x40082104
+_CONTINUE = _SYNC_WAKE_UP = 1
+
+_LOAD, _IF_EQUAL, _IF_AT_LEAST, _IF_ANY_BIT, _RETURN = 0x20, 0x15, 0x35, 0x45, 0x06
+_NUMBER_AT, _ABI_AT, _ARGUMENTS_AT = 0, 4, 16
+_ALLOW, _NOTIFY, _NO_SUCH_CALL = 0x7FFF0000, 0x7FC00000, 0x50000 | errno.ENOSYS
+_IO_URING_SETUP: Final = 425
+"""A ring's operations pass no filter. Programs use plain calls where they can have none."""
+_X32: Final = 0x40000000
+
+_INSTRUCTION: Final = struct.Struct("HBBI")
+_NOTIFICATION: Final = struct.Struct("QIIiIQ6Q")
+_RESPONSE: Final = struct.Struct("QqiI")
+
+
+class Only(NamedTuple):
+    """A call waits only if one of these bits is set in this argument."""
+
+    argument: int
+    bits: int
+
+
+class Notification(NamedTuple):
+    id: int
+    pid: int
+    call: tuple[int, int]
+    """The ABI, and the call's number in it."""
+    arguments: list[int]
+
+
+class Listener:
+    def __init__(self, program: bytes) -> None:
+        """Filter the calling thread, for good, and whatever it starts. OSError if it cannot be."""
+        import ctypes
+
+        libc, code = ctypes.CDLL(None, use_errno=True), ctypes.create_string_buffer(program)
+        if platform.system() != "Linux" or platform.machine() not in _SECCOMP_CALL:
+            raise OSError(errno.ENOSYS, "it takes Linux on x86-64 or ARM64")
+        filters = struct.pack("HP", len(program) // _INSTRUCTION.size, ctypes.addressof(code))
+        libc.prctl(_PR_SET_NO_NEW_PRIVS, *map(ctypes.c_ulong, (1, 0, 0, 0)))
+        # With the first flag, which is newer, a signal does not interrupt a call that waits.
+        for flag in (_WAIT_KILLABLE_RECV, 0):
+            flags = flag | _NEW_LISTENER | _SPEC_ALLOW
+            call = _SECCOMP_CALL[platform.machine()], _SET_MODE_FILTER, flags
+            if (descriptor := libc.syscall(*map(ctypes.c_long, call), filters)) >= 0:
+                break
+        else:
+            raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+        self._descriptor: int = descriptor
+        with suppress(OSError):  # It only makes the way there and back quicker.
+            fcntl.ioctl(descriptor, _SET_FLAGS, _SYNC_WAKE_UP)
+
+    def fileno(self) -> int:
+        return self._descriptor
+
+    def receive(self) -> Notification | None:
+        """None if the caller has been killed meanwhile."""
+        data = bytearray(_NOTIFICATION.size)
+        try:
+            fcntl.ioctl(self._descriptor, _RECEIVE, data)
+        except (FileNotFoundError, InterruptedError):
+            return None
+        key, pid, _, number, abi, _, *arguments = _NOTIFICATION.unpack(data)
+        return Notification(key, pid, (abi, number), arguments)
+
+    def answer(self, notification: Notification, error: int = 0) -> None:
+        """Let the call go on, or make it fail with an error number."""
+        response = _RESPONSE.pack(notification.id, 0, -error, 0 if error else _CONTINUE)
+        with suppress(FileNotFoundError):
+            fcntl.ioctl(self._descriptor, _SEND, response)
+
+    def close(self) -> None:
+        os.close(self._descriptor)
+
+
+def program_for(calls: Mapping[tuple[int, int], Only | None]) -> bytes:
+    """A filter that stops at these calls, and lets no call of another ABI through."""
+    code = b""
+    for abi in {abi for abi, _ in calls}:
+        rules = b"".join(_rules({n: only for (each, n), only in calls.items() if each == abi}))
+        code += _op(_LOAD, _ABI_AT) + _op(_IF_EQUAL, abi, 0, len(rules) // _INSTRUCTION.size)
+        code += rules
+    return code + _op(_RETURN, _NO_SUCH_CALL)
+
+
+def _rules(calls: Mapping[int, Only | None]) -> Iterator[bytes]:
+    yield _op(_LOAD, _NUMBER_AT)
+    yield _op(_IF_AT_LEAST, _X32, 0, 1) + _op(_RETURN, _NO_SUCH_CALL)
+    yield _op(_IF_EQUAL, _IO_URING_SETUP, 0, 1) + _op(_RETURN, _NO_SUCH_CALL)
+    for number, only in calls.items():
+        then = _op(_RETURN, _NOTIFY)
+        if only:
+            test = _op(_LOAD, _ARGUMENTS_AT + 8 * only.argument) + _op(_IF_ANY_BIT, only.bits, 0, 1)
+            then = test + then + _op(_RETURN, _ALLOW)
+        yield _op(_IF_EQUAL, number, 0, len(then) // _INSTRUCTION.size) + then
+    yield _op(_RETURN, _ALLOW)
+
+
+def _op(code: int, value: int, skip_if_true: int = 0, skip_if_false: int = 0) -> bytes:
+    return _INSTRUCTION.pack(code, skip_if_true, skip_if_false, value)
