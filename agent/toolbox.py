@@ -195,13 +195,18 @@ class Toolbox:
     async def _save(self, place: Place, action: EditFile | WriteFile, way: files.Way) -> None:
         if isinstance(action, EditFile):
             await files.edit(
-                place.path, action.old, action.new, everywhere=action.replace_all, way=way
+                place.path,
+                action.old,
+                action.new,
+                everywhere=action.replace_all,
+                shorten=action.shorten,
+                way=way,
             )
         elif action.append:
             await files.append(place.path, action.content, way)
         else:
             seen = await run_sync(self._seen.text_of, place.name)
-            await files.rewrite(place.path, action.content, seen, way)
+            await files.rewrite(place.path, action.content, seen, way, shorten=action.shorten)
 
     async def _job(self, action: UseJob) -> _Result:
         try:

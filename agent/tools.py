@@ -41,12 +41,14 @@ class EditFile(Struct, frozen=True):
     old: str
     new: str
     replace_all: bool = False
+    shorten: bool = False
 
 
 class WriteFile(Struct, frozen=True):
     path: _Text
     content: str
     append: bool = False
+    shorten: bool = False
 
 
 class RunShell(Struct, frozen=True):

@@ -19,8 +19,9 @@ from ..core.text import one_line, size_text
 from ..events import SaysoError
 from ..patterns import regex
 from ..textfile import Document, open_text, plain, regular
+from . import notebook
 from .blobs import drafting
-from .placeholders import find_placeholder
+from .omissions import drops_most, find_placeholder
 from .substitute import substitute
 
 MAX_FILE_BYTES: Final = 20_000_000
@@ -45,6 +46,10 @@ class Way(Struct, frozen=True):
 
 
 _DIRECT: Final = Way()
+_HOW_TO_SHORTEN: Final = (
+    "To keep the rest, use edit_file on only the lines that change. If it really should go, make "
+    'this call again with "shorten": true, or remove it with edit_file and an empty `new`.'
+)
 
 
 async def read(
@@ -64,17 +69,29 @@ async def read(
 
 
 async def edit(
-    path: Path, old: str, new: str, *, everywhere: bool = False, way: Way = _DIRECT
+    path: Path,
+    old: str,
+    new: str,
+    *,
+    everywhere: bool = False,
+    shorten: bool = False,
+    way: Way = _DIRECT,
 ) -> None:
-    """Replace `old`, whatever line ends and spacing the file uses."""
+    """Replace `old`, whatever line ends and spacing the file uses.
+
+    `shorten` says that whatever `new` leaves out is meant to go. So does an empty `new`.
+    """
     if not old:
         raise SaysoError("`old` is empty. Give the text to replace, or use write_file.")
     if old == new:
         raise SaysoError("`old` and `new` are the same, so nothing would change.")
 
     def edited(file: Document) -> str:
-        text = substitute(file.text, old, new, everywhere=everywhere)
-        _refuse_placeholder(old, new)
+        replace = notebook.edit if _is_notebook(path, file.text) else substitute
+        text = replace(file.text, old, new, everywhere=everywhere)
+        if new.strip() and not shorten:
+            _refuse_placeholder(path, old, new)
+            _refuse_loss(path, file.text, text)
         return text
 
     await run_sync(regular, path)
@@ -86,7 +103,9 @@ async def write(path: Path, content: str, way: Way = _DIRECT) -> None:
     await _change(path, lambda file: file.styled(content), way)
 
 
-async def rewrite(path: Path, content: str, seen: str | None, way: Way = _DIRECT) -> None:
+async def rewrite(
+    path: Path, content: str, seen: str | None, way: Way = _DIRECT, *, shorten: bool = False
+) -> None:
     """Like `write`, for a model that takes the file's text to be `seen`, or does not know it."""
 
     def rewritten(file: Document) -> str:
@@ -96,14 +115,21 @@ async def rewrite(path: Path, content: str, seen: str | None, way: Way = _DIRECT
             raise SaysoError(
                 f"The file was not replaced. {why}. Read it again first, or use edit_file."
             )
-        _refuse_placeholder(text, content)
-        return file.styled(content)
+        new = notebook.rewrite(text, plain(content)) if notebook.is_notebook(path) else content
+        if not shorten:
+            _refuse_placeholder(path, *_code_in(path, text, new))
+            _refuse_loss(path, text, new)
+        return file.styled(new)
 
     await _change(path, rewritten, way)
 
 
 async def append(path: Path, content: str, way: Way = _DIRECT) -> None:
-    await _change(path, lambda file: file.text + file.styled(content), way)
+    def appended(file: Document) -> str:
+        text = file.text + file.styled(content)
+        return notebook.rewrite(file.text, text) if notebook.is_notebook(path) else text
+
+    await _change(path, appended, way)
 
 
 def _read(path: Path, name: str, offset: int, limit: int | None, budget: int) -> Excerpt:
@@ -135,12 +161,27 @@ def _page(file: TextIO, offset: int, limit: int | None, budget: int) -> str:
     return "".join(lines)
 
 
-def _refuse_placeholder(old: str, new: str) -> None:
-    if line := find_placeholder(old, new):
+def _is_notebook(path: Path, text: str) -> bool:
+    """A notebook that is already broken is edited as text, so that it can be mended."""
+    return notebook.is_notebook(path) and notebook.is_readable(text)
+
+
+def _code_in(path: Path, old: str, new: str) -> tuple[str, str]:
+    """A file's old and new text, or of a notebook only what its cells hold."""
+    return (notebook.code_of(old), notebook.code_of(new)) if _is_notebook(path, old) else (old, new)
+
+
+def _refuse_placeholder(path: Path, old: str, new: str) -> None:
+    if line := find_placeholder(path.name, old, new):
         raise SaysoError(
-            f"Nothing was saved: `{one_line(line)}` is a placeholder, and the text that it stands "
-            "for would be lost. Write it all out, or use edit_file on only the lines that change."
+            f"Nothing was saved: `{one_line(line)}` looks like a placeholder, and the text that it "
+            f"stands for would be lost. {_HOW_TO_SHORTEN}"
         )
+
+
+def _refuse_loss(path: Path, old: str, new: str) -> None:
+    if any(drops_most(path.name, *texts) for texts in {(old, new), _code_in(path, old, new)}):
+        raise SaysoError(f"Nothing was saved: most of the file would be lost. {_HOW_TO_SHORTEN}")
 
 
 async def _change(path: Path, change: Callable[[Document], str], way: Way) -> None:

@@ -56,6 +56,11 @@ def substitute(text: str, old: str, new: str, *, everywhere: bool = False) -> st
     raise SaysoError(f"`old` is not in the file. {_nearest(text, old)}")
 
 
+def occurs(text: str, old: str) -> bool:
+    """Whether `substitute` would find `old`, once or more."""
+    return any(re.search(_NOT_MID_CHARACTER + source, text) for source, _ in _patterns(old))
+
+
 def _patterns(old: str) -> Iterator[tuple[str, bool]]:
     """From the strictest to the loosest, each with whether it forgives spacing."""
     for spell in (re.escape, _pattern_for):

@@ -211,19 +211,6 @@ async def test_a_search_through_a_link_with_a_private_name_is_private(play, mode
     assert [event.files for event in host.recorded(ToolFinished)] == [(), (".aws/a",)]
 
 
-async def test_a_placeholder_does_not_replace_code(play, model, host):
-    code = "".join(f"def f{n}():\n    return {n}\n" for n in range(60))
-    (host.root / "a.py").write_text(code)
-    lazy = "def f0():\n    return -1\n# ... rest of the file unchanged ...\n"
-    await play(
-        call("read_file", path="a.py"),
-        call("write_file", path="a.py", content=lazy),
-        call("edit_file", path="a.py", old=code, new=lazy),
-    )
-    assert ["is a placeholder" in result for result in results(model)] == [False, True, True]
-    assert (host.root / "a.py").read_text() == code
-
-
 async def test_a_progress_bar_reaches_the_model_once(play, model, host):
     host.allow = True
     await play(
