@@ -6,7 +6,7 @@ go through the toolbox like any other, so they are judged, logged and rolled bac
 
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from difflib import SequenceMatcher
 from posixpath import basename
 from typing import Final, NamedTuple
@@ -42,16 +42,22 @@ class _Block(NamedTuple):
     """The one among them that is no part of a sentence, if any."""
 
 
+class Edits(NamedTuple):
+    """What a reply's code blocks would do."""
+
+    calls: list[Call]
+    broken: list[str]
+    """The files that the code is kept from, as it would break their syntax."""
+
+
 class BlockEdits:
     """Remembers what the model was shown of each file, since only that can be replaced."""
 
     def __init__(self, prompt: str) -> None:
-        self.broken: list[str] = []
-        """The files that the latest reply's code was kept from, as it would break their syntax."""
         self._shown: dict[str, list[str]] = {}
         self._named = clues.file_names(prompt)
-        self._wanted = clues.new_files(prompt)
-        self._renamable = clues.code_words(prompt) if "renam" in prompt.lower() else []
+        self._paths = clues.paths(prompt)
+        self._words = set(re.findall(r"[\w$]+", prompt, re.ASCII))
 
     def saw(self, path: str, text: str) -> None:
         self._shown.setdefault(path, []).append(text)
@@ -66,16 +72,19 @@ class BlockEdits:
         texts = ((path, project.text(path)) for path in self._shown)
         return [Target(p, text, _shown_lines(self._shown[p], text)) for p, text in texts if text]
 
-    def calls(self, reply: str, project: Project) -> list[Call]:
+    def edits(self, reply: str, project: Project, *, renaming: bool = False) -> Edits:
+        """With `renaming`, a function that the prompt names gives way to its like of a new name."""
+        renamable = self._words if renaming else ()
         blocks = list(_blocks(reply))[:_MAX_BLOCKS]
         targets = self.targets(project) if blocks else []
         splices: dict[str, list[Splice]] = {target.path: [] for target in targets}
         new: dict[str, str] = {}
         for block in blocks:
             meant = [t for name in block.labels for t in targets if t.path in project.named(name)]
-            if not meant and (path := self._new_file(block, project)):
+            found = self._placed(block, meant[:1], targets, project, renamable)
+            if not meant and (path := self._new_file(block, project, mends=_mends(found))):
                 new.setdefault(path, block.code)
-            elif found := self._placed(block, meant[:1], targets, project):
+            elif found:
                 target, made = found
                 fresh = (s for s in made if target.lines[s.start : s.end] != list(s.lines))
                 splices[target.path] += (s for s in fresh if s not in splices[target.path])
@@ -83,31 +92,37 @@ class BlockEdits:
         for old, fresh_name in [pair for t in targets for pair in renames(t, texts[t.path])]:
             texts = {t.path: _renamed(t, texts[t.path], old, fresh_name) for t in targets}
         edits = {t.path: edit_call(t, texts[t.path]) for t in targets if texts[t.path] != t.text}
-        self.broken = [path for path, edit in edits.items() if edit is None]
+        broken = [path for path, edit in edits.items() if edit is None]
         writes = (_call("write_file", path=path, content=code) for path, code in new.items())
-        return [*filter(None, edits.values()), *writes]
+        return Edits([*filter(None, edits.values()), *writes], broken)
 
-    def _new_file(self, block: _Block, project: Project) -> str | None:
-        """The file that the prompt asks for, even if the model gets its folder wrong or gives no
-        name. Or else one whose name the model has put alone above the block."""
-        wanted = list(filter(project.lacks, self._wanted))
+    def _new_file(self, block: _Block, project: Project, *, mends: bool) -> str | None:
+        """The missing file that the prompt names, even if the model gets its folder wrong, or one
+        whose name the model has put alone above the block. A block with no name is for the first,
+        unless it `mends` code that exists."""
+        wanted = list(filter(project.lacks, self._paths))
         labels = {basename(label) for label in block.labels}
         names = [path for path in wanted if basename(path) in labels]
-        names += filter(project.lacks, [block.heading] * bool(block.heading))
-        names += wanted if not any(map(project.named, block.labels)) else ()
+        names += filter(project.lacks, [block.heading] if block.heading else [])
+        names += () if mends or any(map(project.named, block.labels)) else wanted
         return next(
             (name for name in names if _fits(block, name) or basename(name)[0] == "."), None
         )
 
     def _placed(
-        self, block: _Block, meant: Sequence[Target], targets: Sequence[Target], project: Project
+        self,
+        block: _Block,
+        meant: Sequence[Target],
+        targets: Sequence[Target],
+        project: Project,
+        renamable: Collection[str],
     ) -> tuple[Target, list[Splice]] | None:
         """The file that has the most of a block in it already, and the changes to that file."""
         if not meant and any(map(project.named, block.labels[:1])):
             return None  # It is for a file that the model has not seen.
         named = {path for name in self._named for path in project.named(name)}
         found = [
-            (target, self._splices(block, target, adds=bool(meant) or target.path in named))
+            (target, _splices(block, target, renamable, adds=bool(meant) or target.path in named))
             for target in meant or targets
             if _fits(block, target.path)
         ]
@@ -117,11 +132,22 @@ class BlockEdits:
         placed = (each for each in found if each[1])
         return max(placed, key=lambda each: sum(s.end - s.start for s in each[1]), default=None)
 
-    def _splices(self, block: _Block, target: Target, *, adds: bool) -> list[Splice]:
-        if pairs := _PAIR.findall(block.code) or list(_hunks(block)):
-            found = [_swap(old, new, target) for old, new in pairs]
-            return list(filter(None, found)) if all(found) else []
-        return place(block.code, target, adds=adds, renamable=self._renamable)
+
+def _splices(
+    block: _Block, target: Target, renamable: Collection[str], *, adds: bool
+) -> list[Splice]:
+    if pairs := _PAIR.findall(block.code) or list(_hunks(block)):
+        found = [_swap(old, new, target) for old, new in pairs]
+        return list(filter(None, found)) if all(found) else []
+    return place(block.code, target, adds=adds, renamable=renamable)
+
+
+def _mends(placed: tuple[Target, list[Splice]] | None) -> bool:
+    """Whether a block that is placed so changes lines of the file, and does not only add some."""
+    if placed is None:
+        return False
+    target, splices = placed
+    return any(start < end and target.lines[start:end] != list(new) for start, end, new in splices)
 
 
 def edit_call(target: Target, text: str) -> Call | None:

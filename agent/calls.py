@@ -1,12 +1,14 @@
 """Telling the tool calls in a reply's text from its prose, as it streams. No I/O.
 
-Only its place tells a call from an example of one. A call is outside any code block and not in the
-middle of a sentence, and the words before it do not present it as an example. The reply ends with
-its calls: whatever the model writes next, it wrote without having seen their results.
+The words around a call are never read, since they can be in any language. A call in code, in a
+quotation or with more of its sentence after it is prose. Any other is weighed by its form and its
+place: one beyond doubt ends the reply, and a doubtful one stays in the prose, for the model to
+confirm.
 """
 
 import re
 from collections import Counter
+from enum import Enum, auto
 from typing import Final, Self
 
 from msgspec import Struct
@@ -14,29 +16,43 @@ from msgspec import Struct
 from ..patterns import regex
 from . import call_syntax
 from .call_syntax import OPENING_WORDS, Schemas, TextCall, Written
-from .intent import leads_to_a_call, leads_to_an_example
+from .near_misses import tool_named
 from .notations import Cursor
-
-SENTENCE_GOES_ON: Final = regex(r" [a-z]|[.,;:)`'\"]")
-"""After a tag or a call, this shows that it is being talked about."""
 
 _CONTEXT: Final = 400
 """How much of a line is kept, to judge what follows it."""
 _SHORT: Final = 4_000
 """Held text that is longer is read again only when it has grown by a share, to stay linear."""
 _MAX_REPEATS: Final = 3
-_DOUBT: Final = 300
-"""How long prose may go on after a call, and still prove by a closing tag to be reasoning."""
 
 _PROSE: Final = regex(r"\n|\s[^\S\n]*|.[^<\[{\n]*")
 _FENCE: Final = regex(r"[ \t]*(?:```|~~~)")
-_BREAK: Final = regex(r"(?:\A {0,3}|[.!:。](?<!e\.g\.)(?<!i\.e\.) ?)\Z")
+_STOPS: Final = (
+    "!\N{IDEOGRAPHIC FULL STOP}\N{FULLWIDTH EXCLAMATION MARK}\N{DEVANAGARI DANDA}"
+    "\N{ARABIC FULL STOP}\N{ARMENIAN FULL STOP}\N{ETHIOPIC FULL STOP}"
+)
+_SENTENCE_END: Final = regex(rf"(?:(?<!\b\w)\.|[{_STOPS}])\s*\Z")
+"""A full stop after a single letter is an abbreviation's."""
+_BEFORE_A_CALL: Final = " .:\N{FULLWIDTH COLON}" + _STOPS
 _SPECIAL_TOKENS: Final = ("<|", "<｜", "[TOOL_")
 _RESULT: Final = regex(
     r"[<\[][\w▁|｜]*(?:respon|result|output|observ)[\w▁|｜]*[>\]]|Observation:", re.IGNORECASE
 )
-_ENCLOSING: Final = ("call>", "calls>", "[", "{")
-"""What comes after one of these is inside something."""
+
+
+class Expectation(Struct, frozen=True):
+    """What the state of the turn says about a call that is written as text."""
+
+    is_native: bool = False
+    """The model has made native calls, so it has no need to write one out."""
+    safe_tools: tuple[str, ...] = ()
+    """The tools whose calls run in spite of a slight doubt."""
+
+
+class _Verdict(Enum):
+    CALL = auto()
+    DOUBTFUL = auto()
+    PROSE = auto()
 
 
 class ToolCallParser(Struct):
@@ -46,8 +62,11 @@ class ToolCallParser(Struct):
     """
 
     tools: Schemas
+    expectation: Expectation = Expectation()
     calls: list[TextCall] = []
     """Known once the model has gone on past them, or the parser is closed."""
+    doubtful: list[TextCall] = []
+    """The first calls that may be examples. Their text is passed on as prose."""
     _held: list[str] = []
     _held_size: int = 0
     _due: int = 0
@@ -85,13 +104,15 @@ class ToolCallParser(Struct):
             end = found.end()
             if self._may_be_a_call(text):
                 run = _Run.read(text, self.tools)
-                calls, is_sure = run.judge(self._line, self._previous_line)
-                if not (is_sure or is_whole):
+                if not (run.is_settled or is_whole):
                     self._holds_code = run.cursor.ran_out or bool(text.count("```") % 2)
                     break
-                if calls:
-                    self.calls = calls
+                verdict = self._judge(run)
+                if verdict is _Verdict.CALL:
+                    self.calls = run.calls
                     break
+                if verdict is _Verdict.DOUBTFUL:
+                    self.doubtful = self.doubtful or run.calls
                 end = run.length
             prose.append(self._pass(text[:end]))
             text = text[end:]
@@ -101,16 +122,45 @@ class ToolCallParser(Struct):
         return "".join(prose)
 
     def _may_be_a_call(self, text: str) -> bool:
-        if self.in_code:
+        line = self._line
+        if self.in_code or line.lstrip().startswith(">"):
             return False
-        if _BREAK.search(self._line[-5:]) and text[0] in "<[{":
-            return True
-        if self._line[-1:].isalnum():
+        if not line.strip():
+            return line in "   " and _begins_like_a_call(text, self.tools)
+        if line[-1].isalnum():
             # Nobody writes a special token against a word, but a model does.
             return any(token.startswith(text[: len(token)]) for token in _SPECIAL_TOKENS)
-        if self._line.strip():
-            return self._line[-1] == " " and text[0] in "<[" and leads_to_a_call(self._line)
-        return self._line in "   " and _begins_like_a_call(text, self.tools)
+        return line[-1] in _BEFORE_A_CALL and text[0] in "<[{"
+
+    def _judge(self, run: "_Run") -> _Verdict:
+        if not run.written or (run.is_mid_sentence and not run.has_special_token):
+            return _Verdict.PROSE
+        doubt = self._doubt(run)
+        is_safe = all(
+            written.is_broken or tool_named(call.name) in self.expectation.safe_tools
+            for written in run.written
+            for call in written.calls
+        )
+        return _Verdict.CALL if doubt == 0 or (doubt == 1 and is_safe) else _Verdict.DOUBTFUL
+
+    def _doubt(self, run: "_Run") -> int:
+        """How far calls are from the way that models make them: 0 not at all, 1 slightly."""
+        is_native = self.expectation.is_native
+        is_own_markup = run.written[0].is_marked and not run.is_fenced
+        if not (lead := self._line.strip() or self._previous_line):
+            if run.has_prose_after:
+                return 2 if run.is_fenced or run.is_mid_sentence or is_native else 1
+            return int(is_native and not is_own_markup)
+        if self.doubtful or run.is_fenced or run.has_prose_after:
+            return 2
+        signs = (
+            not _SENTENCE_END.search(lead),
+            bool(self._line.strip()) and not (run.has_special_token and self._line[-1] != " "),
+            not is_own_markup,
+            run.has_result,
+            is_native,
+        )
+        return sum(signs)
 
     def _pass(self, prose: str) -> str:
         *lines, rest = (self._line + prose).split("\n")
@@ -131,8 +181,8 @@ class _Run(Struct):
 
     cursor: Cursor
     written: list[Written] = []
-    is_derailed: bool = False
-    """The model broke a call or keeps making the same one, so what follows does not matter."""
+    repeats: bool = False
+    """The model keeps making the same call, so what follows does not matter."""
     may_go_on: bool = True
     """What follows may yet prove to be another call, or a result."""
 
@@ -141,11 +191,12 @@ class _Run(Struct):
         cursor = Cursor(text)
         run = cls(cursor)
         counts: Counter[TextCall] = Counter()
-        while not run.is_derailed and (written := call_syntax.read(cursor, tools)):
+        while written := call_syntax.read(cursor, tools):
             run.written.append(written)
             counts.update(written.calls)
-            repeats = len(run.written) > 1 and counts[written.calls[0]] >= _MAX_REPEATS
-            run.is_derailed = written.is_broken or repeats
+            run.repeats = len(run.written) > 1 and counts[written.calls[0]] >= _MAX_REPEATS
+            if run.repeats or written.is_broken:
+                break
         rest = text[cursor.ahead() :]
         run.may_go_on = _begins_like_a_call(rest, tools) or "Observation:".startswith(rest)
         return run
@@ -155,28 +206,41 @@ class _Run(Struct):
         """How much is prose if this is no call. Reading any of it again could take for ever."""
         return self.cursor.at if self.written else max(1, self.cursor.seen)
 
-    def judge(self, line: str, previous_line: str) -> tuple[list[TextCall], bool]:
-        """The calls, unless they are examples, and whether more text could change that."""
-        cursor = self.cursor
-        if not self.written:
-            return [], cursor.is_sure
-        rest = cursor.text[cursor.at :]
+    @property
+    def calls(self) -> list[TextCall]:
         calls = [call for written in self.written for call in written.calls]
-        lead = line.strip() or previous_line
-        has_result = bool(_RESULT.match(rest.lstrip()))
-        is_plain = not (self.may_go_on or cursor.ran_out or len(rest) < 2)
-        is_sure = cursor.is_sure or is_plain or has_result
-        if SENTENCE_GOES_ON.match(rest) or not (has_result or self._is_meant(lead, line, rest)):
-            return [], is_sure
-        if self.is_derailed:
-            return list(dict.fromkeys(calls)), is_sure
-        return calls, is_sure and (has_result or not lead or len(rest) > _DOUBT)
+        return list(dict.fromkeys(calls)) if self.repeats else calls
 
-    def _is_meant(self, lead: str, line: str, rest: str) -> bool:
-        text = self.cursor.text
-        is_fenced = text.startswith("```") and not text.startswith("```tool")
-        if lead and (is_fenced or lead.rstrip().endswith(_ENCLOSING)):
-            return leads_to_a_call(lead)
-        stands_apart = not line.rstrip().endswith(":") or text.startswith(_SPECIAL_TOKENS)
-        ends_the_reply = self.written[0].is_marked and stands_apart and not rest.strip()
-        return ends_the_reply or not leads_to_an_example(lead)
+    @property
+    def is_settled(self) -> bool:
+        """Whether more text could change neither the calls nor what is known to follow them."""
+        cursor = self.cursor
+        if cursor.is_sure or not self.written:
+            return cursor.is_sure
+        return self.has_result or not (self.may_go_on or cursor.ran_out or len(self._rest) < 2)
+
+    @property
+    def is_fenced(self) -> bool:
+        """Whether the calls are in an ordinary code block. A `tool_code` one is Gemma's markup."""
+        return self.cursor.text.startswith("```") and not self.cursor.text.startswith("```tool")
+
+    @property
+    def has_special_token(self) -> bool:
+        return self.cursor.text.startswith(_SPECIAL_TOKENS)
+
+    @property
+    def has_result(self) -> bool:
+        """Whether the model goes on to invent what the calls return."""
+        return bool(_RESULT.match(self._rest.lstrip()))
+
+    @property
+    def has_prose_after(self) -> bool:
+        return bool(self._rest.strip()) and not (self.has_result or self.repeats)
+
+    @property
+    def is_mid_sentence(self) -> bool:
+        return self.has_prose_after and bool(self._rest.partition("\n")[0].strip())
+
+    @property
+    def _rest(self) -> str:
+        return self.cursor.text[self.cursor.at :]

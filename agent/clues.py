@@ -4,6 +4,7 @@ import re
 from typing import Final, NamedTuple
 
 from ..patterns import regex
+from ..workspace.outline import language_of
 
 _NAME: Final = r"[A-Za-z_$][\w$]{0,80}"
 _PATH: Final = r"(?<![\w./+-])(?P<path>[\w./+-]{0,300}\.[A-Za-z]\w{0,9})"
@@ -17,8 +18,8 @@ _CODE_WORD: Final = regex(
     """,
     re.VERBOSE,
 )
-_MAKES: Final = regex(
-    r"\b(?:create|add|write|make|generate|new|save|put)\b(?=((?: +\S{1,300}){1,5}))", re.IGNORECASE
+_IS_PATH: Final = regex(
+    r"/|^\.|\.(?:md|rst|txt|jsonc?|toml|ya?ml|ini|cfg|conf|xml|csv|html?|s?css|sql|ipynb|vue|exs?)$"
 )
 _USE: Final = regex(rf"(\.?)(?<![\w$])({_NAME})(\s*\()?")
 _WORDING: Final = regex(r"""(?<!f)"[^"\n]*"|(?<!f)'[^'\n]*'|(?:#|//) .*""")
@@ -57,10 +58,10 @@ def file_names(text: str) -> list[str]:
     return list(dict.fromkeys(found[0] for found in _FILE.finditer(text)))
 
 
-def new_files(prompt: str) -> list[str]:
-    """The names that follow a word for making something, as in `create a script run.py`."""
-    named = (file_names(found[1])[:1] for found in _MAKES.finditer(prompt))
-    return [name for first in named for name in first if "." in name]
+def paths(text: str) -> list[str]:
+    """The words that are files by their form alone, as `run.py` is and `math.pi` is not."""
+    dotted = (name for name in file_names(text) if "." in name)
+    return [name for name in dotted if language_of(name) or _IS_PATH.search(name)]
 
 
 def code_words(text: str) -> list[str]:

@@ -32,7 +32,8 @@ async def apply_patch(agent: str, brief: Brief, shown: Sequence[Excerpt], host: 
     blocks = BlockEdits(brief.prompt)
     for excerpt in shown:
         blocks.saw(excerpt.path, excerpt.text)
-    calls = await run_sync(blocks.calls, brief.advice.text, Project(host.root, host.shell.privacy))
+    project = Project(host.root, host.shell.privacy)
+    calls = (await run_sync(blocks.edits, brief.advice.text, project)).calls
     if calls:
         await host.record(PatchTried(brief.advice.adviser))
     toolbox = Toolbox(agent, host, brief)

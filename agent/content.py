@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from ..events import Delta
 from ..patterns import regex
-from .calls import SENTENCE_GOES_ON, ToolCallParser
+from .calls import ToolCallParser
 
 _THINKING: Final = {
     "<think>": "</think>",
@@ -42,6 +42,8 @@ _TAGS: Final = (*_PAIRS, *_PAIRS.values(), *_FRAMING, *_TURN_ENDS)
 _TAG: Final = regex("|".join(map(re.escape, _TAGS)))
 _BEGINNINGS: Final = frozenset(tag[:size] for tag in _TAGS for size in range(1, len(tag)))
 _LONGEST: Final = max(map(len, _TAGS))
+_SENTENCE_GOES_ON: Final = regex(r" [a-z]|[.,;:)`'\"]")
+"""After a tag, this shows that it is being talked about."""
 
 
 class Content(Struct):
@@ -122,7 +124,7 @@ class Content(Struct):
 
     def _is_quoted(self, tag: str, after: str) -> bool:
         before = self._written[-1][-1] if self._written else ""
-        in_a_sentence = before in (*" \"'(",) and bool(SENTENCE_GOES_ON.match(after))
+        in_a_sentence = before in (*" \"'(",) and bool(_SENTENCE_GOES_ON.match(after))
         return in_a_sentence or tag in self._mentioned or self.parser.in_code
 
     def _rethink(self) -> None:
@@ -130,7 +132,8 @@ class Content(Struct):
         if self._answer:  # It cannot be taken back from a terminal.
             self._fresh.append(Delta(self.agent, "\n\n"))
         self._think("".join(self._written))
-        self._answer, self._written, self.parser = [], [], ToolCallParser(self.parser.tools)
+        self._answer, self._written = [], []
+        self.parser = ToolCallParser(self.parser.tools, self.parser.expectation)
 
     def _write(self, text: str) -> None:
         if self._has_ended:

@@ -71,7 +71,7 @@ def gather(
     search.from_prompt(prompt[:_CLUE_BYTES], wants_uses=not failure)
     search.from_failure(gist(failure, _CLUE_BYTES))
     if by_words and not (
-        search.scores or any(map(project.lacks, clues.new_files(prompt[:_CLUE_BYTES])))
+        search.scores or any(map(project.lacks, clues.paths(prompt[:_CLUE_BYTES])))
     ):
         search.from_words(prompt[:_CLUE_BYTES])
         for path in recent:

@@ -16,12 +16,13 @@ from msgspec.structs import replace
 from ..core.check_output import gist
 from ..core.endings import Declined, Done, Ending, Failed
 from ..events import Asked, CheckFinished, EvidenceShown, Said, Used, Warned
-from .blocks import EDITS, BlockEdits
+from . import confirmation
+from .blocks import EDITS, BlockEdits, Edits
+from .confirmation import Confirmation
 from .evidence import gather
 from .host import Host
-from .intent import announces
 from .messages import NO_REPLY
-from .plain import is_question, plain_style
+from .plain import plain_style
 from .project import Project
 from .repair import Repair, can_repair
 from .reply import Call, Reply
@@ -45,6 +46,11 @@ _UNPLACED: Final = Asked(
 )
 _BROKEN: Final = "The model's code for {} was not applied, since it would break the file's syntax."
 _UNCHANGED: Final = Warned("None of the code that the model showed was applied to a file.")
+_NOT_RUN: Final = Warned(
+    "The model's reply holds a tool call that it did not confirm, so none ran."
+)
+_COLONS: Final = (":", "\N{FULLWIDTH COLON}")
+"""A reply that ends in one has announced something, and stopped short of it."""
 _OUT_OF_ROOM: Final = Declined("context", "The model ran out of room before its reply was done.")
 
 
@@ -118,9 +124,12 @@ class _Try:
         self._empty = self._steers = 0
         self._was_nudged = self._has_called = self._has_edited = False
         self._has_unplaced = self._has_saved = False
+        self._request = brief.prompt
+        self._wants_edits = brief.is_failing
+        """Code blocks are edits, as the check fails or the model has confirmed that they are."""
         # An edit proves nothing here, since it may have been a code block.
         earlier = (e for e in brief.history if isinstance(e, Used) and e.agent == name)
-        self._is_native = not transcript.as_text and any(e.tool not in EDITS for e in earlier)
+        transcript.is_native = not transcript.as_text and any(e.tool not in EDITS for e in earlier)
 
     async def run(self) -> Ending:
         if self._repair:
@@ -131,6 +140,8 @@ class _Try:
             for text in (await self._host.steers())[self._steers :]:
                 self._steers += 1
                 self._transcript.steer(text)
+                self._request += f"\n{text}"
+                self._wants_edits = self._brief.is_failing
             reply = await self._model.ask()
             if ending := await self._step(reply) if isinstance(reply, Reply) else reply:
                 return ending
@@ -139,23 +150,68 @@ class _Try:
     async def _step(self, reply: Reply) -> Ending | None:
         self._toolbox.recall(self._transcript.entries)
         if reply.calls:
-            self._has_called = True
-            self._is_native |= reply.is_native
             self._say(reply)
-            return await self._after_calls(reply.calls)
-        if edits := await self._edits_in(reply.text):
+            return await self._after_reply_with_calls(reply)
+        if self._repair:
+            if not (edits := await self._repairs_in(reply.text, self._repair)):
+                return Done()  # A miss. The next try is cheaper than talking it over.
             self._say(reply)
             return await self._after_blocks(edits)
-        if self._repair:
-            return Done()  # A miss. The next try is cheaper than talking it over.
-        if reply.rambles or not reply.text:
+        if not reply.text or (reply.rambles and not await self._has_edits(reply.text)):
             return self._after_no_answer(reply)
         self._say(reply)
+        if reply.doubtful_calls:
+            return await self._after_doubtful_calls(reply)
+        return await self._after_text(reply)
+
+    async def _after_reply_with_calls(self, reply: Reply) -> Ending | None:
+        self._transcript.is_native |= reply.is_native
+        return await self._after_calls(reply.calls)
+
+    async def _after_doubtful_calls(self, reply: Reply) -> Ending | None:
+        match await self._confirm(confirmation.of_calls(reply.doubtful_calls)):
+            case True:
+                return await self._after_calls(reply.doubtful_calls)
+            case False:
+                return await self._after_text(reply)
+            case None:
+                await self._host.record(_NOT_RUN)
+                return await self._after_text(reply)
+            case other:
+                return await self._after_other_answer(other)
+
+    async def _after_text(self, reply: Reply) -> Ending | None:
+        """Code in a reply is part of the answer, unless edits are known to be wanted."""
+        if "```" not in reply.text or not self._may_edit_in_blocks:
+            return await self._after_answer(reply)
+        edits, renamed = await self._edits_in(reply.text)
+        if not (any(edits) or any(renamed) or self._transcript.style):
+            return await self._after_answer(reply)
+        match self._wants_edits or await self._confirm(confirmation.of_edit(self._request)):
+            case True:
+                self._wants_edits = True
+            case False:
+                return await self._after_answer(reply)
+            case None:
+                await self._host.record(_UNCHANGED)
+                return await self._after_answer(reply)
+            case other:
+                return await self._after_other_answer(other)
+        if renamed != edits:
+            answer = await self._confirm(confirmation.of_rename(self._request))
+            if not isinstance(answer, bool | None):
+                return await self._after_other_answer(answer)
+            edits = renamed if answer else edits
+        await self._warn_of_broken(edits)
+        if edits.calls:
+            return await self._after_blocks(edits.calls)
+        return await self._after_answer(reply, is_unplaced=bool(self._transcript.style))
+
+    async def _after_answer(self, reply: Reply, *, is_unplaced: bool = False) -> Ending | None:
         if reply.finish == "length":
             return _OUT_OF_ROOM
-        is_unplaced = "```" in reply.text and self._transcript.style and self._blocks_are_edits
-        self._has_unplaced |= bool(is_unplaced)
-        is_announced = announces(reply.text) and not self._brief.is_plan
+        self._has_unplaced |= is_unplaced
+        is_announced = reply.text.endswith(_COLONS) and not self._brief.is_plan
         if (is_unplaced or is_announced) and not self._was_nudged:
             self._was_nudged = True
             return self._transcript.add(_UNPLACED if is_unplaced else _GO_ON)
@@ -164,14 +220,30 @@ class _Try:
         self.switches = self._may_switch and not self._has_called
         return Done() if self.switches else await self._consult_check()
 
+    async def _confirm(self, question: Confirmation) -> bool | Reply | Declined | Failed | None:
+        """The model's yes or no, or a reply with calls in its place. None for any other reply."""
+        self._transcript.aside = question
+        try:
+            answer = await self._model.ask()
+        finally:
+            self._transcript.aside = None
+        if not isinstance(answer, Reply) or answer.calls:
+            return answer
+        # Where the template opens the reasoning, a grammar holds that to the two words.
+        return question.read(answer.text or answer.reasoning)
+
+    async def _after_other_answer(self, answer: Reply | Declined | Failed) -> Ending | None:
+        return await self._after_reply_with_calls(answer) if isinstance(answer, Reply) else answer
+
     async def _after_calls(self, calls: list[Call]) -> Ending | None:
+        self._has_called = True
         saved = await self._run(calls)
         if isinstance(saved, Declined):
             return saved
         self._has_edited |= bool(saved)
         if saved and self._repair:
             return Done()
-        if saved and self._brief.is_failing and not self._is_native:
+        if saved and self._brief.is_failing and not self._transcript.is_native:
             check = await self._host.check()
             return Done() if check and check.passed else None
         return None
@@ -205,22 +277,33 @@ class _Try:
         return self._transcript.add(_failed(check, self._transcript.result_bytes))
 
     @property
-    def _blocks_are_edits(self) -> bool:
-        """A model that has tools to edit with, or that answers a question, only shows its code."""
-        is_able = self._is_native or self._host.off_machine
-        is_showing = not self._brief.is_failing and (is_able or is_question(self._brief.prompt))
+    def _may_edit_in_blocks(self) -> bool:
+        """A model that has tools to edit with only shows its code, unless the check fails."""
+        is_able = self._transcript.is_native or self._host.off_machine
+        is_showing = is_able and not self._brief.is_failing
         return not (is_showing or self._has_edited or self._brief.is_plan)
 
-    async def _edits_in(self, text: str) -> list[Call]:
-        project = _project(self._host)
-        if "`" not in text or not self._blocks_are_edits:
+    async def _edits_in(self, text: str) -> tuple[Edits, Edits]:
+        """What a reply's code would do: if a function of a new name is added, and if it renames."""
+        edits = partial(self._blocks.edits, text, _project(self._host))
+        return await run_sync(edits), await run_sync(partial(edits, renaming=True))
+
+    async def _has_edits(self, text: str) -> bool:
+        return self._may_edit_in_blocks and bool((await self._edits_in(text))[0].calls)
+
+    async def _repairs_in(self, text: str, repair: Repair) -> list[Call]:
+        if not self._may_edit_in_blocks:
             return []
-        calls = await run_sync(self._blocks.calls, text, project)
-        if self._repair and not calls:
-            return self._repair.calls(text, await run_sync(self._blocks.targets, project))
-        for path in self._blocks.broken:
+        project = _project(self._host)
+        edits = await run_sync(self._blocks.edits, text, project)
+        if not edits.calls:
+            return repair.calls(text, await run_sync(self._blocks.targets, project))
+        await self._warn_of_broken(edits)
+        return edits.calls
+
+    async def _warn_of_broken(self, edits: Edits) -> None:
+        for path in edits.broken:
             await self._host.record(Warned(_BROKEN.format(path)))
-        return calls
 
     async def _run(self, calls: list[Call]) -> int | Declined:
         """How many of the calls saved a file."""

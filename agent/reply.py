@@ -147,6 +147,11 @@ class Reply:
         return native or [Call(*call) for call in self._content.parser.calls]
 
     @property
+    def doubtful_calls(self) -> list[Call]:
+        """The calls in the text that may be examples, and so run only if they are confirmed."""
+        return [] if self.rambles else [Call(*call) for call in self._content.parser.doubtful]
+
+    @property
     def is_native(self) -> bool:
         return bool(self._calls)
 

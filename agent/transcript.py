@@ -18,10 +18,13 @@ from ..core.handoff import Brief, ToolSpec, task_text
 from ..core.text import clip, size_text
 from ..events import Asked, Changed, Entry, Used
 from .blocks import EDITS
+from .calls import Expectation, ToolCallParser
+from .confirmation import Confirmation
 from .context_window import ELIDED, Memory, tokens_in, within_reach
 from .messages import Message, Request, Style, render, system_text, tools_text
 from .tools import definitions
 
+_LOOKS: Final = ("read_file", "search")
 _ADVICE_TOKENS: Final = 4_000
 _ADVICE_TEMPERATURE: Final = 0.2
 _PROMPT_SHARE: Final = 0.75
@@ -33,7 +36,11 @@ class Transcript:
         self.as_text = agent.tool_calls == "text"
         self.lacks_calls = False
         """The model's template has no form for a call, so it has not learnt to go step by step."""
+        self.is_native = False
+        """The model has shown that it makes native calls."""
         self.style: Style | None = None
+        self.aside: Confirmation | None = None
+        """A question that ends the request, and is no part of the conversation."""
         self._name = name
         self.brief = brief
         self.room = agent.context_tokens
@@ -46,7 +53,7 @@ class Transcript:
         self.brief = replace(self.brief, tools=tools)
         self._tools = definitions(tools)
         self._fixed = tokens_in(self._system(self._tools))
-        self.schemas = {t["function"]["name"]: t["function"]["parameters"] for t in self._tools}
+        self._schemas = {t["function"]["name"]: t["function"]["parameters"] for t in self._tools}
 
     def begin(self, room: int) -> None:
         """Set the room, before anything has been added or sent."""
@@ -121,9 +128,15 @@ class Transcript:
         """At some four bytes to the token, one tool result can fill a quarter of the window."""
         return min(max(self.room or 8_000, 1_000), 50_000)
 
+    def parser(self) -> ToolCallParser:
+        """A parser for the next reply. Under a failing check an edit is safe, as it is judged."""
+        safe_tools = (*_LOOKS, *EDITS) if self.brief.is_failing else _LOOKS
+        return ToolCallParser(self._schemas, Expectation(self.is_native, safe_tools))
+
     def messages(self) -> list[Message]:
         system = self._system(self._tools if self.as_text else ())
-        return render(system, self._memory.entries, as_text=self.as_text)
+        aside = [Asked(self.aside.text)] if self.aside else []
+        return render(system, [*self._memory.entries, *aside], as_text=self.as_text)
 
     def request(self) -> Request:
         messages = self.messages()
@@ -132,9 +145,12 @@ class Transcript:
             request = Request(messages, (), *wishes)
         else:
             request = Request(messages, () if self.as_text else self._tools)
+        if self.aside:
+            request = replace(request, temperature=0, grammar=self.aside.grammar)
         if not self.brief.images:
             return request
         asked = [at for at, message in enumerate(messages) if message.role == "user"]
+        asked = asked[:-1] if self.aside and len(asked) > 1 else asked  # It quotes the prompt.
         task = [at for at in asked if self.brief.prompt in messages[at].content] or asked
         return replace(request, images=self.brief.images, images_at=task[-1])
 

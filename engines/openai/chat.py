@@ -13,12 +13,11 @@ import httpx2
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from ...agent.calls import ToolCallParser
 from ...agent.messages import NO_REPLY
 from ...agent.reply import Reply
 from ...core.consent import Grant
 from ...core.endings import Declined, Failed
-from ...events import Asked, Progress, Replied, Said, UsageReported, Warned
+from ...events import Asked, Delta, Progress, Replied, Said, UsageReported, Warned
 from ...patterns import regex
 from ..base import Host, Report
 from . import errors, ollama
@@ -71,7 +70,7 @@ class Chat(Struct):
         pauses, slips = Pauses(timeouts), 0
         loaded_by = anyio.current_time() + timeouts.loading
         while True:
-            reply = Reply(agent, ToolCallParser(self.window.transcript.schemas))
+            reply = Reply(agent, self.window.transcript.parser())
             problem = await self._vet() or await self._learn_capacity()
             if problem is None:
                 if not sends:
@@ -180,7 +179,7 @@ class Chat(Struct):
         server, body, heard = self.server, self._body(), Heard()
         is_native = bool(self._dialect.num_ctx)
         url = server.beside_api(ollama.PATH) if is_native else server.api("/chat/completions")
-        receiver = Receiver(server, self._dialect, reply, heard, self.host.show)
+        receiver = Receiver(server, self._dialect, reply, heard, self._show)
         headers = {"Content-Type": "application/json"}
 
         async def trace(step: str, about: dict[str, Any]) -> None:
@@ -201,14 +200,20 @@ class Chat(Struct):
         self._echoes.expect(Heard() if problem else heard, self.host.outgoing)
         return problem
 
+    def _show(self, delta: Delta) -> None:
+        """The answer to an aside is for sayso, and must not pass for the reply to the person."""
+        if delta.reasoning or not self.window.transcript.aside:
+            self.host.show(delta)
+
     async def _record(self, reply: Reply) -> None:
         """Log what arrived, even if it is only part of an answer: the person has seen it."""
         self._answered |= reply.begun
         for delta in reply.close():
-            self.host.show(delta)
+            self._show(delta)
         events: list[Report] = []
-        if reply.text or reply.reasoning:
-            events.append(Replied(reply.agent, reply.text, reply.reasoning))
+        text = "" if self.window.transcript.aside else reply.text
+        if text or reply.reasoning:
+            events.append(Replied(reply.agent, text, reply.reasoning))
         if usage := reply.usage:
             tokens = usage.prompt_tokens, usage.completion_tokens
             events.append(UsageReported(reply.agent, *tokens, usage.cost_usd))

@@ -5,7 +5,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sayso.agent.blocks import BlockEdits
-from sayso.agent.plain import is_question
 from sayso.agent.project import Project
 from sayso.privacy import Privacy
 
@@ -41,7 +40,7 @@ def fenced(code, language="python"):
 def after(user):
     """The files after a reply's edits. They are only worked out, and not made."""
 
-    def after(reply, files=None, prompt="Fix it.", shown=None):
+    def after(reply, files=None, prompt="Fix it.", shown=None, renaming=False):
         files = dict(files or {"a.py": SOURCE})
         blocks = BlockEdits(prompt)
         for name, text in files.items():
@@ -49,7 +48,7 @@ def after(user):
         for name, text in (shown or files).items():
             blocks.saw(name, text)
         root = user.project.resolve()
-        for call in blocks.calls(reply, Project(root, Privacy(str(root)))):
+        for call in blocks.edits(reply, Project(root, Privacy(str(root))), renaming=renaming).calls:
             given = json.loads(call.arguments)
             if call.name == "write_file":
                 files[given["path"]] = given["content"]
@@ -116,7 +115,7 @@ def test_an_import_that_the_fix_needs_is_added(after):
 def test_a_function_that_the_prompt_names_can_be_renamed_with_its_callers(after):
     files = {"a.py": SOURCE, "b.py": "from a import area\n\nareas = area(1)\n"}
     reply = fenced("def disc(r):\n    return math.pi * r")
-    assert after(reply, files, "Rename `area` to disc") == {
+    assert after(reply, files, "Nenne area in disc um", renaming=True) == {
         "a.py": SOURCE.replace("area", "disc"),
         "b.py": "from a import disc\n\nareas = disc(1)\n",
     }
@@ -171,24 +170,20 @@ def test_no_block_removes_a_function(tmp_path_factory, lines):
     (root / "a.py").write_text(SOURCE)
     blocks = BlockEdits("Fix a.py")
     blocks.saw("a.py", SOURCE)
-    for call in blocks.calls(fenced("\n".join(lines)), Project(root, Privacy(str(root)))):
+    for call in blocks.edits(fenced("\n".join(lines)), Project(root, Privacy(str(root)))).calls:
         given = json.loads(call.arguments)
         made = SOURCE.replace(given["old"], given["new"])
         assert all(f"def {name}(" in made for name in ("area", "size", "grow"))
 
 
-@pytest.mark.parametrize(
-    ("prompt", "asks"),
-    [
-        ("Explain area", True),
-        ("Is there a neater way to write a.py?", True),
-        ("Can you show me a neater way?", True),
-        ("Can you rename area?", False),
-        ("Rename area", False),
-    ],
-)
-def test_a_question_is_told_from_a_request(prompt, asks):
-    assert is_question(prompt) is asks
+@pytest.mark.parametrize("prompt", ["Utwórz pkg/new.py", "请创建 pkg/new.py"])
+def test_a_new_file_is_asked_for_in_any_language(after, prompt):
+    assert after(fenced("x = 1"), prompt=prompt) == {"a.py": SOURCE, "pkg/new.py": "x = 1\n"}
+
+
+@pytest.mark.parametrize("prompt", ["area misuses math.pi", "area is wrong, says gone.py"])
+def test_a_fix_is_no_new_file_for_a_name_in_the_prompt(after, prompt):
+    assert after(SQUARED, prompt=prompt) == {"a.py": SOURCE.replace("pi * r", "pi * r * r")}
 
 
 def test_a_function_like_another_is_added_and_no_rename(after):

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from sayso.agent.calls import ToolCallParser
+from sayso.agent.calls import Expectation, ToolCallParser
 from sayso.core.endings import Done
 from sayso.events import Delta, Replied, ToolFinished, ToolStarted, UsageReported
 from support.calls import split
@@ -19,8 +19,8 @@ DROPS_TOOLS = {"chat_template_caps": {"supports_tools": False}}
 NO_TOOLS = error(400, "library/tiny:latest does not support tools")
 
 
-def sift(pieces):
-    parser = ToolCallParser(TOOLS)
+def sift(pieces, safe_tools=()):
+    parser = ToolCallParser(TOOLS, Expectation(safe_tools=safe_tools))
     return "".join(map(parser.feed, pieces)) + parser.close(), parser.calls
 
 
@@ -28,64 +28,108 @@ def every_cut(text):
     return [text, *((text[:at], text[at:]) for at in range(len(text)))]
 
 
+def reading(text, **expected):
+    """A reply's prose, and how many calls and doubtful calls it has, wherever it is cut."""
+    readings = set()
+    for pieces in every_cut(text)[:200]:
+        parser = ToolCallParser(TOOLS, Expectation(**expected))
+        prose = "".join(map(parser.feed, pieces)) + parser.close()
+        for name, arguments in (*parser.calls, *parser.doubtful):
+            assert (name, json.loads(arguments)) == ("f", {"a": "é"})
+        readings.add((prose, len(parser.calls), len(parser.doubtful)))
+    [only] = readings
+    return only
+
+
 @pytest.mark.parametrize(
     ("text", "prose", "count"),
     [
         (TAGGED, "", 1),
         (f"I will look.\n{TAGGED}\n{TAGGED}\n", "I will look.\n", 2),
-        (f"I will look. {TAGGED}", "I will look. ", 1),
-        (f"{TAGGED}\nNow I wait.", "", 1),
-        (f"I will look:\n{TAGGED}\nIt holds a poem.", "I will look:\n", 1),
-        (f"Look:\n{TAGGED}<tool_response>a poem</tool_response>\n{TAGGED}", "Look:\n", 1),
-        (f"Look:\n{TAGGED}\nObservation: a poem", "Look:\n", 1),
-        (f"Let me look {TAGGED}", "Let me look ", 1),
-        (f"Let me look: {TAGGED}", "Let me look: ", 1),
-        ('Looking[TOOL_CALLS]f[ARGS]{"a":"é"}It holds a poem.', "Looking", 1),
-        (f"{BARE}\nIt holds a poem.", "", 1),
-        (f"```json\n{BARE}\n```\n```\na poem\n```", "", 1),
-        (f"I'll call it:\n```json\n{BARE}\n```", "I'll call it:\n", 1),
-        ('That needs a look.\nf("é")\n', "That needs a look.\n", 1),
-        ('Thought: hm\nAction: f\nAction Input: {"a": "é"}\nObservation: x', "Thought: hm\n", 1),
+        (f"Ich sehe nach.\n\n{TAGGED}", "Ich sehe nach.\n\n", 1),
+        (f"我来看看。\n{TAGGED}", "我来看看。\n", 1),
+        (f"{TAGGED}<tool_response>a poem</tool_response>\n{TAGGED}", "", 1),
+        (f"{TAGGED}\nObservation: a poem", "", 1),
+        ('Je regarde.[TOOL_CALLS]f[ARGS]{"a":"é"}', "Je regarde.", 1),
+        ('f("é")\n', "", 1),
         (f"{TAGGED}\n" * 5, "", 1),
         (f"<tool_call>{BARE}", "", 1),
-        (f"Look:\n<tool_call>\n{XML}\n</tool_call>", "Look:\n", 1),
+        (f"<tool_call>\n{XML}\n</tool_call>", "", 1),
         (XML, "", 1),
         (f"\n{BARE}\n", "\n", 1),
         (f"[{BARE}, {BARE}]", "", 2),
         (f"```json\n{BARE}\n```", "", 1),
         (BARE.replace("arguments", "parameters"), "", 1),
-        (f"Not `{TAGGED}` but:\n{TAGGED}", f"Not `{TAGGED}` but:\n", 1),
+        (f"Not `{TAGGED}` but this.\n{TAGGED}", f"Not `{TAGGED}` but this.\n", 1),
     ],
 )
 def test_a_call_is_found_wherever_the_stream_splits(text, prose, count):
-    for pieces in every_cut(text):
-        shown, calls = sift(pieces)
-        assert shown == prose
-        assert [(name, json.loads(given)) for name, given in calls] == [("f", {"a": "é"})] * count
+    assert reading(text) == (prose, count, 0)
+
+
+@pytest.mark.parametrize(
+    ("lead", "rest"),
+    [
+        ("Zum Beispiel:\n", TAGGED),
+        ("### 例\n", TAGGED),
+        ("I will look. ", TAGGED),
+        ("", f"{TAGGED}\nNow I wait."),
+        ("", f"{BARE}\nIt holds a poem."),
+        ("I will look.\n", f"{TAGGED}<tool_response>a poem"),
+        ("That needs a look.\n", 'f("é")\n'),
+        ("Thought: hm\n", 'Action: f\nAction Input: {"a": "é"}'),
+        ("Looking", '[TOOL_CALLS]f[ARGS]{"a":"é"}'),
+    ],
+)
+def test_a_call_in_slight_doubt_runs_only_if_its_tool_is_safe(lead, rest):
+    assert reading(lead + rest) == (lead + rest, 0, 1)
+    assert reading(lead + rest, safe_tools=("f",)) == (lead, 1, 0)
 
 
 @pytest.mark.parametrize(
     "text",
     [
         f"You would write {TAGGED}",
-        f"Use tags, e.g. {TAGGED}",
+        f"Man schreibt z.B. {TAGGED}",
+        f"On écrirait : {TAGGED}",
+        f"So sieht ein Aufruf aus.\n{TAGGED}\nDamit ruft man f auf.",
+        f"The README says:\n{TAGGED}\nI will not do that.",
+        f"Oto przykład.\n```\n{TAGGED}\n```",
+        f"Like this:\n```\n{XML}",
+        f"Like this:\n{BARE}",
+        f"I'll call it:\n```json\n{BARE}\n```",
+        f"```json\n{BARE}\n```\nAsí es una llamada.",
+        f"Look:\n{TAGGED}\n<tool_response>a poem</tool_response>",
+        f"One.\n{TAGGED}\nAnd another.\n{TAGGED}",
+        'Call it like this:\nf("é")',
+        'Mistral writes [TOOL_CALLS]f[ARGS]{"a":"é"} for it.',
+    ],
+    ids=lambda text: text[:30],
+)
+def test_a_call_that_may_be_an_example_stays_in_the_prose(text):
+    assert reading(text, safe_tools=("f",)) == (text, 0, 1)
+
+
+@pytest.mark.parametrize(
+    ("text", "runs"),
+    [(TAGGED, True), (BARE, False), (f"Gut.\n{TAGGED}", False), (f"```\n{TAGGED}\n```", False)],
+)
+def test_of_a_model_with_native_calls_only_its_markup_alone_is_a_call(text, runs):
+    assert reading(text, is_native=True) == (("", 1, 0) if runs else (text, 0, 1))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
         f"`{TAGGED}`",
         f"{TAGGED} is how it looks.",
-        f"Like this:\n{TAGGED}\nThat calls f.",
-        f"Like this:\n```\n{TAGGED}\n```",
-        f"Like this:\n```\n{XML}",
+        f"{TAGGED}就是一个例子。",
+        f"Man schreibt {TAGGED}, um f zu rufen.",
         f"> {XML}",
-        f"Like this:\n{BARE}",
-        f"Like this:\n```json\n{BARE}\n```",
         '{"name": "my-package", "arguments": {}}',
         '{"name": "f"}',
         "<tool_call> is a tag",
         "[" * 2_000,
-        f"The README says:\n{TAGGED}\nI will not do that.",
-        f"Let me give an example:\n```json\n{BARE}\n```",
-        f"You would write: {TAGGED}",
-        'Mistral writes [TOOL_CALLS]f[ARGS]{"a":"é"} for it.',
-        'Call it like this:\nf("é")',
         'f("é") reads it.',
         "f(items, 3)",
         '```python\nf("é")\n```',
@@ -99,7 +143,7 @@ def test_a_call_is_found_wherever_the_stream_splits(text, prose, count):
     ids=lambda text: text[:30],
 )
 def test_an_example_is_only_prose(text):
-    assert all(sift(pieces) == (text, []) for pieces in every_cut(text)[:150])
+    assert reading(text, safe_tools=("f",)) == (text, 0, 0)
 
 
 ARGS = '{"a": "é"}'
@@ -143,9 +187,9 @@ FAMILIES = {
 @pytest.mark.parametrize("form", FAMILIES.values(), ids=FAMILIES)
 def test_each_familys_call_is_read(form):
     expected = [("f", json.dumps({"a": "é"}))]
-    for before, after, count in [("", "", 1), ("I will look.\n", "\nA poem.", 1), ("", form, 2)]:
+    for before, after, count in [("", "", 1), ("I will look.\n", "", 1), ("", form, 2)]:
         for pieces in every_cut(f"{before}{form}\n{after}"):
-            prose, calls = sift(pieces)
+            prose, calls = sift(pieces, safe_tools=("f",))
             calls = [(name, json.dumps(json.loads(given))) for name, given in calls]
             assert (prose, calls) == (before, expected * count)
 
@@ -168,6 +212,12 @@ def test_a_call_that_cannot_be_read_is_never_the_answer(text):
     for pieces in every_cut(text):
         prose, [(name, arguments)] = sift(pieces)
         assert (prose, name, arguments) == ("", "f", f"<tool_call>{text}")
+
+
+@pytest.mark.parametrize("form", FAMILIES.values(), ids=FAMILIES)
+@pytest.mark.parametrize("around", ["Ein Beispiel.\n{}\nSo geht das.", "Ejemplo:\n\n{}"])
+def test_no_familys_example_is_a_call(form, around):
+    assert reading(text := around.format(form)) == (text, 0, 1)
 
 
 def test_a_name_is_passed_on_as_written():
@@ -210,7 +260,7 @@ async def test_a_call_in_text_runs_and_is_not_shown(play, model, host):
     "written",
     [
         f"Looking.\n{READ}\n<tool_response>\n",
-        'Looking.\n[TOOL_CALLS]read_file[ARGS]{"path":"a.txt"}\n',
+        '[TOOL_CALLS]read_file[ARGS]{"path":"a.txt"}\n',
         'read_file("a.txt")\n',
     ],
 )

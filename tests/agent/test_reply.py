@@ -1,7 +1,7 @@
 import msgspec
 import pytest
 
-from sayso.agent.calls import ToolCallParser
+from sayso.agent.calls import Expectation, ToolCallParser
 from sayso.agent.reply import Chunk, Reply
 from sayso.core.text import remainder
 from support.model import delta
@@ -86,7 +86,7 @@ def test_what_proves_to_be_reasoning_does_not_make_a_surface_repeat_the_answer()
     ],
 )
 def test_a_reply_is_over_once_nothing_of_use_can_follow(chunks, is_over):
-    reply = Reply("agent", ToolCallParser({}))
+    reply = Reply("agent", ToolCallParser({}, Expectation(safe_tools=("f",))))
     for chunk in chunks:
         reply.add(msgspec.convert(chunk, Chunk))
     assert reply.is_over == is_over

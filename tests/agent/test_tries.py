@@ -14,6 +14,7 @@ BUGGY = "def double(x):\n    y = x + 2\n    return y\n"
 FIXED = BUGGY.replace("+", "*")
 TEST = "from calc import double\n\nassert double(3) == 6\n"
 CHECK = f"{sys.executable} -S test_calc.py"
+ELSEWHERE = "```python\nelsewhere()\n```"
 NO_CALLS = {"chat_template_caps": {"supports_tools": True, "supports_tool_calls": False}}
 
 
@@ -143,18 +144,9 @@ async def test_undo_and_later_turns_know_only_the_try_that_won(fix, model):
     assert b"x - 2" not in model.posts[-1].body
 
 
-async def test_with_no_check_a_block_is_an_edit_unless_it_answers_a_question(fix):
-    await fix(block("*"), prompt="How could calc.py be better?", check=None)
-    assert fix.code == BUGGY
-    await fix(call("read_file", path="calc.py"), block("*"), prompt="Mend calc.py", check=None)
-    assert fix.code == BUGGY
-    await fix(block("*"), prompt="Mend calc.py", check=None)
-    assert fix.code == FIXED
-
-
 async def test_a_weak_model_is_offered_few_tools_and_has_the_code_found_for_it(fix, model):
     model.routes["/props"] = NO_CALLS
-    await fix('read_file("test_calc.py")', block("*"), prompt="make it double", check=None)
+    await fix('read_file("test_calc.py")', block("*"), "APPLY", prompt="make it double", check=None)
     system, task = model.chats[0]["messages"]
     assert len(system["content"]) < 500
     assert BUGGY.strip() in task["content"]
@@ -165,11 +157,19 @@ async def test_a_weak_model_is_offered_few_tools_and_has_the_code_found_for_it(f
 @pytest.mark.parametrize(
     ("replies", "code", "warnings"),
     [
-        ([block("*")], FIXED, []),
-        ([block("* ("), block("*")], FIXED, ["calc.py was not applied"]),
-        ([block("* ("), "It is fixed."], BUGGY, ["calc.py was not applied", "None of the code"]),
-        ([block("* (") + "\nnew.py\n```python\nx = 1\n```"], BUGGY, ["calc.py was not applied"]),
-        (["```python\nelsewhere()\n```"] * 2, BUGGY, ["None of the code"]),
+        ([block("*"), "APPLY"], FIXED, []),
+        ([block("* ("), "APPLY", block("*")], FIXED, ["calc.py was not applied"]),
+        (
+            [block("* ("), "APPLY", "It is fixed."],
+            BUGGY,
+            ["calc.py was not applied", "None of the code"],
+        ),
+        (
+            [block("* (") + "\nnew.py\n```python\nx = 1\n```", "APPLY"],
+            BUGGY,
+            ["calc.py was not applied"],
+        ),
+        ([ELSEWHERE, "APPLY", ELSEWHERE], BUGGY, ["None of the code"]),
     ],
 )
 async def test_code_that_is_not_applied_is_warned_of(fix, model, replies, code, warnings):
@@ -180,8 +180,8 @@ async def test_code_that_is_not_applied_is_warned_of(fix, model, replies, code, 
     assert all(part in text for part, text in zip(warnings, said, strict=True))
 
 
-async def test_a_model_that_only_announces_its_work_is_nudged_once(fix, model):
-    says = "I will now open calc.py and make the change:"
+@pytest.mark.parametrize("says", ["I will now change calc.py:", "Ich ändere jetzt calc.py:"])
+async def test_a_model_that_only_announces_its_work_is_nudged_once(fix, model, says):
     assert (await fix(says, says, says, check=None)).outcome == "done"
     assert len(model.chats) == 2
 
