@@ -1,0 +1,169 @@
+"""Watches a command's processes, and says when they take too much memory or get nowhere.
+
+A timeout cannot tell a slow test suite from an endless loop. The difference can be observed: a
+suite keeps starting processes, reading files and reporting, and a loop only computes or prints.
+"""
+
+import math
+import os
+from collections.abc import Callable
+from contextlib import suppress
+from typing import TYPE_CHECKING, Final, Literal, NamedTuple
+
+import anyio
+import anyio.to_thread
+
+from ..events import Value
+
+if TYPE_CHECKING:
+    import psutil
+
+_INTERVAL_S: Final = 0.2
+_BUSY_CPU_S: Final = _INTERVAL_S / 8
+_FLOOD_BYTES: Final = 1 << 20
+"""Output beyond this is no sign of progress, since a loop can print."""
+_BYTES_PER_WRITE: Final = 100
+"""Added for each write, so that a loop of empty lines is a flood as soon as any other."""
+
+
+class Limits(Value, frozen=True):
+    memory_bytes: int
+    busy_s: float = math.inf
+    """How long the processes may use the CPU without progress."""
+    idle_s: float = math.inf
+    """How long they may sleep without progress."""
+
+
+def default_memory_bytes() -> int:
+    """A quarter of the machine's memory, and at least 2 GB."""
+    return max(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 4, 2 << 30)
+
+
+async def supervise(
+    pid: int,
+    limits: Limits,
+    output_size: Callable[[], int],
+    is_waiting: Callable[[], bool] = lambda: False,
+) -> Literal["memory", "busy", "idle"]:
+    """Return the first limit that the process and its descendants pass. Nothing is killed."""
+    tree = _Tree(pid)
+    printed, busy_s, idle_s = 0, 0.0, 0.0
+    while True:
+        await anyio.sleep(_INTERVAL_S)
+        state = await anyio.to_thread.run_sync(
+            tree.poll, limits.memory_bytes, abandon_on_cancel=True
+        )
+        if state == "memory":
+            return state
+        printed_before, printed = printed, min(output_size(), _FLOOD_BYTES)
+        # Intervals are counted, not timed, so that a suspended machine uses up no limit.
+        if state == "progress" or printed > printed_before or is_waiting():
+            busy_s = idle_s = 0.0
+        elif state == "busy":
+            busy_s += _INTERVAL_S
+        else:
+            idle_s += _INTERVAL_S
+        if busy_s > limits.busy_s:
+            return "busy"
+        if idle_s > limits.idle_s:
+            return "idle"
+
+
+class _Usage(NamedTuple):
+    """One process's counters."""
+
+    memory: int = 0
+    cpu_s: float = 0
+    threads: int = 0
+    reads: int = 0
+    written: int = 0
+    written_at_last_read: int = 0
+
+
+class _Tree:
+    """A process and its descendants. psutil is imported late: most commands end before a poll."""
+
+    def __init__(self, root: int) -> None:
+        self._root = root
+        self._pids_seen: set[int] = set()
+        self._members: dict[psutil.Process, _Usage] = {}
+
+    def poll(self, memory_bytes: int) -> Literal["memory", "progress", "busy", "idle"]:
+        """What the processes have done since the last poll."""
+        before = self._members | dict.fromkeys(self._newcomers(), _Usage())
+        self._members = {p: now for p, old in before.items() if (now := _usage(p, old))}
+        if self._takes_more_than(memory_bytes):
+            return "memory"
+        steps = [(before[process], now) for process, now in self._members.items()]
+        has_grown = any(now.threads > old.threads for old, now in steps)
+        has_read = any(now.reads > old.reads for old, now in steps)
+        # Whatever is downstream of a printing loop, such as `tail`, reads for ever.
+        is_flooded = any(
+            now.written > max(old.written, now.written_at_last_read + _FLOOD_BYTES)
+            for old, now in steps
+        )
+        if has_grown or (has_read and not is_flooded):
+            return "progress"
+        return "busy" if sum(now.cpu_s - old.cpu_s for old, now in steps) > _BUSY_CPU_S else "idle"
+
+    def _newcomers(self) -> "list[psutil.Process]":
+        """Only new pids are looked at. `Process.children` would read every process each time."""
+        import psutil
+
+        pids = set(psutil.pids())
+        found: list[psutil.Process] = []
+        children: dict[int, list[psutil.Process]] = {}
+        for pid in pids - self._pids_seen:
+            with suppress(psutil.Error, OSError):
+                process = psutil.Process(pid)
+                # The group still tells where a process belongs once its parent has ended.
+                if self._root in (pid, os.getpgid(pid)):
+                    found.append(process)
+                else:
+                    children.setdefault(process.ppid(), []).append(process)
+        self._pids_seen = pids
+        parents = [*self._members, *found]
+        while parents:
+            born = children.pop(parents.pop().pid, [])
+            found += born
+            parents += born
+        return found
+
+    def _takes_more_than(self, limit: int) -> bool:
+        """Forks each report their common pages. The exact count is slow, so it only confirms."""
+        return sum(usage.memory for usage in self._members.values()) > limit and (
+            sum(_share(process, usage.memory) for process, usage in self._members.items()) > limit
+        )
+
+
+def _usage(process: "psutil.Process", old: _Usage) -> _Usage | None:
+    """The process's counters, or None if it has ended. Those that cannot be read stand still."""
+    import psutil
+
+    now = old
+    try:
+        with suppress(psutil.AccessDenied), process.oneshot():
+            memory, cpu = process.memory_info(), process.cpu_times()
+            now = now._replace(
+                memory=memory.rss - getattr(memory, "shared", 0),
+                cpu_s=cpu.user + cpu.system,
+                threads=process.num_threads(),
+            )
+            if io := getattr(process, "io_counters", lambda: None)():
+                written = io.write_chars + io.write_count * _BYTES_PER_WRITE
+                now = now._replace(reads=io.read_count, written=written)
+    except (psutil.Error, OSError):
+        return None
+    return now._replace(written_at_last_read=now.written) if now.reads > old.reads else now
+
+
+def _share(process: "psutil.Process", memory: int) -> int:
+    """The process's memory, with each page divided among those who share it."""
+    import psutil
+
+    try:
+        return min(memory, getattr(process.memory_full_info(), "pss", memory))
+    except psutil.NoSuchProcess:
+        return 0
+    except (psutil.Error, OSError):
+        return memory
