@@ -14,6 +14,7 @@ import anyio
 import anyio.to_thread
 
 from ..events import Value
+from ..patterns import regex
 
 if TYPE_CHECKING:
     import psutil
@@ -24,6 +25,8 @@ _FLOOD_BYTES: Final = 1 << 20
 """Output beyond this is no sign of progress, since a loop can print."""
 _BYTES_PER_WRITE: Final = 100
 """Added for each write, so that a loop of empty lines is a flood as soon as any other."""
+_COMPILER: Final = regex(r"rustc|clippy-driver|cc1(plus)?|clang.*|lto1.*|compile|javac")
+"""These compute in silence for as long as their input takes, and then they end."""
 
 
 class Limits(Value, frozen=True):
@@ -78,6 +81,7 @@ class _Usage(NamedTuple):
     reads: int = 0
     written: int = 0
     written_at_last_read: int = 0
+    is_compiler: bool = False
 
 
 class _Tree:
@@ -97,12 +101,13 @@ class _Tree:
         steps = [(before[process], now) for process, now in self._members.items()]
         has_grown = any(now.threads > old.threads for old, now in steps)
         has_read = any(now.reads > old.reads for old, now in steps)
+        is_compiling = any(now.is_compiler and now.cpu_s > old.cpu_s for old, now in steps)
         # Whatever is downstream of a printing loop, such as `tail`, reads for ever.
         is_flooded = any(
             now.written > max(old.written, now.written_at_last_read + _FLOOD_BYTES)
             for old, now in steps
         )
-        if has_grown or (has_read and not is_flooded):
+        if has_grown or is_compiling or (has_read and not is_flooded):
             return "progress"
         return "busy" if sum(now.cpu_s - old.cpu_s for old, now in steps) > _BUSY_CPU_S else "idle"
 
@@ -148,6 +153,7 @@ def _usage(process: "psutil.Process", old: _Usage) -> _Usage | None:
                 memory=memory.rss - getattr(memory, "shared", 0),
                 cpu_s=cpu.user + cpu.system,
                 threads=process.num_threads(),
+                is_compiler=_COMPILER.fullmatch(process.name()) is not None,
             )
             if io := getattr(process, "io_counters", lambda: None)():
                 written = io.write_chars + io.write_count * _BYTES_PER_WRITE

@@ -3,6 +3,7 @@
 import asyncio
 import os
 import shlex
+import shutil
 import signal
 import subprocess
 import sys
@@ -79,6 +80,12 @@ async def test_a_command_that_makes_progress_goes_on():
     await assert_outcomes(
         Limits(ROOMY, busy_s=0.7, idle_s=0.7), dict.fromkeys(map(repeat, steps), 0)
     )
+
+
+async def test_a_compiler_may_compute_in_silence(tmp_path):
+    shutil.copy(shutil.which("bash", path=os.defpath), compiler := tmp_path / "rustc")
+    loop = "-c 'while ((SECONDS < 2)); do :; done'"
+    await assert_outcomes(Limits(ROOMY, busy_s=0.3), {f"{compiler} {loop}": 0})
 
 
 async def test_the_memory_of_all_descendants_adds_up():
