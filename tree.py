@@ -60,23 +60,32 @@ def stamp_of(path: Path | str) -> Stamp | None:
 
 def listing(top: Path | str, folder: str) -> dict[str, Kind]:
     """What one folder holds. It raises if the folder cannot be listed."""
+    found: dict[str, Kind] = {}
     with os.scandir(f"{top}/{folder}") as entries:
-        kinds: list[tuple[str, Kind]] = [(entry.name, _kind(entry)) for entry in entries]
-    return {f"{folder}{name}{'/' if kind == 'folder' else ''}": kind for name, kind in kinds}
+        for entry in entries:
+            if entry.is_file(follow_symlinks=False):
+                found[folder + entry.name] = "file"
+            elif entry.is_dir(follow_symlinks=False):
+                found[f"{folder}{entry.name}/"] = "folder"
+            else:
+                found[folder + entry.name] = "link" if entry.is_symlink() else "other"
+    return found
 
 
 def walk(
-    entries_of: Callable[[str], dict[str, _T]], start: str = ""
+    entries_of: Callable[[str], dict[str, _T]], start: str = "", *, strict: bool = False
 ) -> Iterator[tuple[str, dict[str, _T]]]:
     """Each folder with its entries, outermost first. One that is deleted from them is not entered.
 
-    A folder that has gone, or is closed to this user, is passed over.
+    A folder that has gone, or is closed to this user, is passed over, unless the walk is `strict`.
     """
     folders = [start]
     while folders:
         try:
             entries = entries_of(folder := folders.pop())
         except (FileNotFoundError, NotADirectoryError, PermissionError):
+            if strict:
+                raise
             continue
         yield folder, entries
         folders += sorted((path for path in entries if path[-1] == "/"), reverse=True)
@@ -87,13 +96,12 @@ def name_in(path: str) -> str:
     return path.rstrip("/").rpartition("/")[2]
 
 
+def parent_of(path: str) -> str:
+    """The folder that a path is in, which is empty for the top."""
+    return path[: path.rfind("/", 0, -1) + 1]
+
+
 def is_remade(folder: str, entries: Container[str] = ()) -> bool:
     """Whether a tool makes a folder again. With no `entries`, only its name can tell."""
     has_marker = any(folder + marker in entries for marker in MARKERS)
     return bool(folder) and (name_in(folder) in REMADE or has_marker)
-
-
-def _kind(entry: os.DirEntry[str]) -> Kind:
-    if entry.is_symlink():
-        return "link"
-    return "folder" if entry.is_dir() else "file" if entry.is_file() else "other"

@@ -33,7 +33,7 @@ class Project:
     @cached_property
     def paths(self) -> list[str]:
         found = walk(self._root)
-        return [path for path, entry in found if not entry.is_symlink() and printable(path) == path]
+        return [path for path, kind in found if kind == "file" and printable(path) == path]
 
     def text(self, path: str) -> str:
         """Empty for a file that is private, too large or not text."""

@@ -1,21 +1,21 @@
 """Which files make up a workspace, and which are only its dependencies, caches and output.
 
-pathspec matches the patterns. The walk is ours, as it also leaves out environments.
+pathspec matches the patterns. Folders that a tool makes again are left out whatever they say.
 """
 
-import os
 import re
 import stat
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from itertools import pairwise
-from operator import attrgetter
 from pathlib import Path
-from typing import TYPE_CHECKING, Final, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 from ..privacy.repository import folders_down, git_folders, top_of
 from ..textfile import read_utf8
+from ..tree import VERSION_CONTROL, Kind, is_remade, listing, name_in
+from ..tree import walk as walk_tree
 
 if TYPE_CHECKING:
     from pathspec import GitIgnoreSpec
@@ -31,57 +31,25 @@ class _Gitignore(NamedTuple):
 _Rules: TypeAlias = tuple[_Gitignore, ...]
 """Each .gitignore in force, innermost first."""
 
-_SKIPPED_FOLDERS: Final = frozenset(
-    {
-        "__pycache__",
-        "node_modules",
-        ".gradle",
-        ".hg",
-        ".hypothesis",
-        ".jj",
-        ".mypy_cache",
-        ".nox",
-        ".pytest_cache",
-        ".ruff_cache",
-        ".svn",
-        ".tox",
-    }
-)
-_ENVIRONMENT_MARKERS: Final = frozenset({"pyvenv.cfg", "conda-meta", "CACHEDIR.TAG"})
 
-
-def holds_dependencies(folder: str, entries: Iterable[os.DirEntry[str]]) -> bool:
-    """Whether a folder is git's, a cache or an environment, and so none of the project's own."""
-    name = folder.rstrip("/").rpartition("/")[2]
-    return name in (".git", *_SKIPPED_FOLDERS) or any(
-        entry.name in _ENVIRONMENT_MARKERS for entry in entries
-    )
-
-
-def walk(root: Path, *, workspace: Path | None = None) -> Iterator[tuple[str, os.DirEntry[str]]]:
+def walk(root: Path, *, workspace: Path | None = None) -> Iterator[tuple[str, Kind]]:
     """The files and symlinks of a workspace, by relative path. No link is followed.
 
     If `root` is only a part of one, `workspace` names the whole, whose rules apply too.
     """
     root = root.absolute()
-    entries = _entries(root)
-    stack = [("", iter(entries), _with_gitignore(_rules_above(root, workspace), entries))]
-    while stack:
-        prefix, remaining, rules = stack[-1]
-        for entry in remaining:
-            path = prefix + entry.name
-            if entry.is_dir(follow_symlinks=False):
-                if inside := _enter(entry, rules):
-                    stack.append((f"{path}/", iter(inside), _with_gitignore(rules, inside)))
-                    break
-            elif (
-                entry.name != ".git"
-                and (entry.is_symlink() or entry.is_file())
-                and not _ignored(entry.path, rules)
-            ):
-                yield path, entry
-        else:
-            stack.pop()
+    start, around = f"{str(root).rstrip('/')}/", {"": _rules_above(root, workspace)}
+    for folder, entries in walk_tree(partial(_own_entries, root), strict=True):
+        rules = around.pop(folder)
+        if f"{folder}.gitignore" in entries:
+            rules = _with_file(rules, root / folder, root / folder / ".gitignore")
+        for path, kind in sorted(entries.items()):
+            if _ignored(start + path.rstrip("/"), rules, folder=kind == "folder"):
+                del entries[path]
+            elif kind == "folder":
+                around[path] = rules
+            elif kind != "other" and name_in(path) != ".git":
+                yield path, kind
 
 
 def ignored_in(root: Path) -> Callable[[str], bool]:
@@ -126,19 +94,17 @@ class IgnoreRules:
         return IgnoreRules(self._root, _with_text(self._rules, self._root / folder, text))
 
 
-def _entries(folder: Path | str) -> list[os.DirEntry[str]]:
-    with os.scandir(folder) as entries:
-        return sorted(entries, key=attrgetter("name"))
-
-
-def _enter(folder: os.DirEntry[str], rules: _Rules) -> list[os.DirEntry[str]]:
-    if holds_dependencies(folder.name, ()) or _ignored(folder.path, rules, folder=True):
-        return []
+def _own_entries(root: Path, folder: str) -> dict[str, Kind]:
+    """Empty for a folder that is not the project's own. Only the root must be readable."""
+    if is_remade(folder) or name_in(folder) in VERSION_CONTROL:
+        return {}
     try:
-        entries = _entries(folder.path)
+        entries = listing(root, folder)
     except OSError:
-        return []
-    return [] if holds_dependencies(folder.name, entries) else entries
+        if not folder:
+            raise
+        return {}
+    return {} if is_remade(folder, entries) else entries
 
 
 def _rules_above(root: Path, workspace: Path | None) -> _Rules:
@@ -154,11 +120,6 @@ def _rules_above(root: Path, workspace: Path | None) -> _Rules:
         if _ignored(str(inner), rules, folder=True):
             rules = ()
     return rules
-
-
-def _with_gitignore(rules: _Rules, entries: list[os.DirEntry[str]]) -> _Rules:
-    file = next((Path(entry) for entry in entries if entry.name == ".gitignore"), None)
-    return _with_file(rules, file.parent, file) if file else rules
 
 
 def _with_file(rules: _Rules, folder: Path, file: Path) -> _Rules:

@@ -84,11 +84,11 @@ def _searchable(
     prefix = "" if start == root else f"{name.rstrip('/')}/"
     is_wanted = _filter(query.glob)
     files: list[tuple[str, str]] = []
-    for path, entry in walk(start, workspace=root):
-        if is_wanted(path, prefix + path) and not skip(prefix + path):
+    for path, kind in walk(start, workspace=root):
+        if kind == "file" and is_wanted(path, prefix + path) and not skip(prefix + path):
             with suppress(OSError, SaysoError):
-                if entry.is_file(follow_symlinks=False) and entry.stat().st_size <= MAX_FILE_BYTES:
-                    files.append((prefix + path, encoding_of(Path(entry)).name))
+                if (file := start / path).stat().st_size <= MAX_FILE_BYTES:
+                    files.append((prefix + path, encoding_of(file).name))
     return sorted(files)
 
 

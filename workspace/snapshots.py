@@ -17,9 +17,10 @@ from tempfile import TemporaryFile
 from typing import IO, Final, NamedTuple
 
 from ..events import FileState
+from ..tree import MARKERS, VERSION_CONTROL, is_remade, name_in
 from .blobs import Blobs, digest, is_copy
 from .changes import identity
-from .ignore import holds_dependencies, ignored_in
+from .ignore import ignored_in
 from .paths import real
 
 MAX_FILE_BYTES: Final = 20_000_000
@@ -58,6 +59,11 @@ def is_inside(root: Path, path: str) -> bool:
     """Whether a relative path stays in the workspace, and passes through no symlink on its way."""
     full = root / path
     return root in full.parents and full.name != ".." and real(full.parent) == full.parent
+
+
+def holds_dependencies(folder: str, entries: Iterable[os.DirEntry[str]]) -> bool:
+    has_marker = any(entry.name + "/" * entry.is_dir() in MARKERS for entry in entries)
+    return has_marker or is_remade(folder) or name_in(folder) in VERSION_CONTROL
 
 
 def scan(root: Path, folder: str = "", skip: Collection[str] = ()) -> Iterator[tuple[str, bool]]:

@@ -45,7 +45,7 @@ def test_ignores_what_git_ignores(user, outer, inner):
 
 def test_skips_dependencies_and_caches(user):
     make(user.project, "any/pyvenv.cfg", "any/x.py", "node_modules/x", "a/__pycache__/x", ".git/x")
-    make(user.project, "venv/real.py")
+    make(user.project, "venv/real.py", "lib/site-packages/x.py", "c/conda-meta/x", "c/y", ".hg/x")
     assert walked(user.project) == ["venv/real.py"]
 
 
