@@ -1,50 +1,168 @@
-"""One pass over a folder, which follows no link."""
+"""Finding the private files, protected names and links in a tree. No link is followed."""
 
-import os
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Collection, Iterable, Iterator
+from functools import partial
 from pathlib import Path
-from typing import Final
+from typing import Final, NamedTuple
 
 from msgspec import Struct
 
 from ..patterns import regex
+from ..tree import REMADE, VERSION_CONTROL, Kind, listing, name_in, parent_of, walk
+from .monitor import Monitor
 
 # By name alone. A command could leave a marker such as pyvenv.cfg beside a private file.
-PASSED_OVER: Final = regex(
-    r"site-packages|node_modules|__pycache__"
-    r"|\.(git|hg|jj|svn|gradle|hypothesis|[nt]ox|(mypy|pytest|ruff)_cache)"
+PASSED_OVER: Final = VERSION_CONTROL | REMADE
+
+# Whoever writes these can make git or an agent run a program, or send data somewhere new.
+_PROTECTED: Final = regex(
+    r"\.(git|claude|codex|cursor|gemini|opencode|sayso\.toml|claude\.json|mcp\.json|aider.*)"
+    r"|opencode\.jsonc?",
+    re.IGNORECASE,
 )
 
 
 class Survey(Struct, frozen=True):
     private: list[Path] = []
     """With sockets and pipes, and the folders that could not be listed."""
-    names: list[str] = []
-    """All that was met, by relative path. A folder's ends in a slash."""
+    protected: list[Path] = []
+    """The paths whose last part is a protected name."""
     links: list[str] = []
+    """By relative path."""
 
 
-def survey(root: Path, is_private: Callable[[str], bool]) -> Survey:
-    """`is_private` gets relative paths. A folder's ends in a slash."""
-    found, folders = Survey(), [""]
-    while folders:
-        prefix = folders.pop()
-        try:
-            with os.scandir(root / prefix) as scan:
-                entries = list(scan)
-        except OSError:
-            found.private.append(root / prefix)
-            continue
-        for entry in entries:
-            is_folder = entry.is_dir(follow_symlinks=False)
-            found.names.append(name := f"{prefix}{entry.name}{'/' if is_folder else ''}")
-            if entry.is_symlink():
-                found.links.append(name)
-            is_ordinary = is_folder or entry.is_symlink() or entry.is_file()
-            # A link to a folder is private if whatever lay behind it would be.
-            is_way_in = entry.is_symlink() and is_private(f"{name}/_")
-            if not is_ordinary or is_way_in or is_private(name):
-                found.private.append(root / name)
-            elif is_folder and not PASSED_OVER.fullmatch(entry.name):
-                folders.append(name)
-    return found
+class Criteria(NamedTuple):
+    """What a survey takes for private. Paths are relative, and a folder's ends in a slash."""
+
+    is_private: Callable[[str], bool]
+    may_hold_private: Callable[[str, Collection[str]], bool] = lambda _folder, _paths: True
+    """A quick test of all that a folder holds, which says no only if none of it is private."""
+    version: object = None
+    """Equal for as long as the answers stay the same."""
+
+
+def is_protected_name(name: str) -> bool:
+    return _PROTECTED.fullmatch(name) is not None
+
+
+def survey(top: Path, is_private: Callable[[str], bool]) -> Survey:
+    """One look, of which nothing is remembered."""
+    criteria, found = Criteria(is_private), dict[str, Survey]()
+
+    def inner_folders(folder: str) -> dict[str, None]:
+        found[folder], inner = _examine(top, folder, _listing(top, folder), criteria)
+        return inner
+
+    return _joined(found[folder] for folder, _ in walk(inner_folders))
+
+
+def files_in(top: Path) -> Iterator[Path]:
+    """The files and links at any depth, but for those in folders that are passed over."""
+    for _, entries in walk(lambda folder: _listing(top, folder) or {}):
+        for path in [*entries]:
+            if path[-1] != "/":
+                yield top / path
+            elif name_in(path) in PASSED_OVER:
+                del entries[path]
+
+
+class Surveyor:
+    """Surveys one tree again and again, and lists only the folders that have changed."""
+
+    def __init__(self, top: Path) -> None:
+        self._top, self._monitor = top, Monitor(top)
+        self._listings: dict[str, dict[str, Kind]] = {}
+        self._unlisted: set[str] = set()
+        self._inner: dict[str, dict[str, None]] = {}
+        """For each folder that was entered, those in it that were entered too."""
+        self._found: dict[str, Survey] = {}
+        """Only of the folders in which something was found, so that a sum of them is quick."""
+        self._version: object = None
+        self._is_whole = False
+
+    def survey(self, criteria: Criteria) -> Survey:
+        changed, replaced = self._monitor.changes()
+        if not self._is_whole:
+            replaced.add("")
+        self._is_whole = False  # Should this survey break off, the changes are not told again.
+        for folder in replaced:
+            self._forget(folder)
+        for folder in changed:
+            self._listings.pop(folder, None)
+        # A folder that could not be listed is tried each time, as the cause may lie outside it.
+        due = {*changed, *replaced, *self._unlisted}
+        if criteria.version != self._version:
+            due.update(self._inner)
+        for start in filter(self._is_reached, sorted(due)):
+            for _ in walk(partial(self._update, criteria), start):
+                pass
+        self._version, self._is_whole = criteria.version, True
+        return _joined(self._found[folder] for folder in sorted(self._found))
+
+    def _is_reached(self, folder: str) -> bool:
+        return not folder or folder in self._inner.get(parent_of(folder), ())
+
+    def _update(self, criteria: Criteria, folder: str) -> dict[str, None]:
+        """Examine one folder again. Returns the folders in it that are not known yet."""
+        self._unlisted.discard(folder)
+        if (entries := self._listings.get(folder)) is None:
+            self._monitor.follow(folder)
+            if (entries := _listing(self._top, folder)) is None:
+                self._unlisted.add(folder)
+            else:
+                self._listings[folder] = entries
+        found, inner = _examine(self._top, folder, entries, criteria)
+        for lost in self._inner.get(folder, {}).keys() - inner.keys():
+            self._forget(lost)
+        self._inner[folder] = inner
+        if found.private or found.protected or found.links:
+            self._found[folder] = found
+        else:
+            self._found.pop(folder, None)
+        return {path: None for path in inner if path not in self._inner}
+
+    def _forget(self, start: str) -> None:
+        for folder, _ in walk(lambda folder: self._inner.pop(folder, {}), start):
+            self._monitor.forget(folder)
+            self._listings.pop(folder, None)
+            self._unlisted.discard(folder)
+            self._found.pop(folder, None)
+
+
+def _listing(top: Path, folder: str) -> dict[str, Kind] | None:
+    try:
+        return listing(top, folder)
+    except OSError:
+        return None
+
+
+def _examine(
+    top: Path, folder: str, entries: dict[str, Kind] | None, criteria: Criteria
+) -> tuple[Survey, dict[str, None]]:
+    """What is found in one folder, and the folders in it that are to be entered."""
+    if entries is None:
+        return Survey(private=[top / folder]), {}
+    found, inner, is_private = Survey(), dict[str, None](), criteria.is_private
+    is_suspect = criteria.may_hold_private(folder, entries)
+    for path, kind in entries.items():
+        if _PROTECTED.fullmatch(name := path[len(folder) :].removesuffix("/")):
+            found.protected.append(top / path)
+        if kind == "link":
+            found.links.append(path)
+        # A link to a folder is private if whatever lay behind it would be.
+        is_way_in = kind == "link" and is_private(f"{path}/_")
+        if kind == "other" or is_way_in or (is_suspect and is_private(path)):
+            found.private.append(top / path)
+        elif kind == "folder" and name not in PASSED_OVER:
+            inner[path] = None
+    return found, inner
+
+
+def _joined(surveys: Iterable[Survey]) -> Survey:
+    whole = Survey()
+    for each in surveys:
+        whole.private.extend(each.private)
+        whole.protected.extend(each.protected)
+        whole.links.extend(each.links)
+    return whole

@@ -16,7 +16,7 @@ from ..patterns import regex
 from ..textfile import decode, regular
 from .history import committed, git
 from .repository import git_folders
-from .scan import survey
+from .scan import files_in
 from .table import BUILT_IN, Privacy
 
 _PRIVATE_BYTES: Final = 1_000_000
@@ -98,7 +98,7 @@ class Secrets:
         """Read what is new. Keys come first and then the smallest, so bulk crowds out neither."""
         files: dict[Path, os.stat_result] = {}
         for found in self.privacy.look().private:
-            for path in (found, *(found / name for name in survey(found, lambda _: False).names)):
+            for path in (found, *files_in(found)):
                 with suppress(OSError, SaysoError):
                     files[path] = regular(path)
         room = _PRIVATE_BYTES

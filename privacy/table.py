@@ -1,21 +1,22 @@
 """Which paths are private. A file is, if any of its names is, and each link gives it one more."""
 
-# ruff: noqa: PTH111, PTH112, PTH207  pathlib raises at a closed folder or an unknown user.
+# ruff: noqa: PTH111, PTH112, PTH118, PTH207  pathlib is slow, and raises at a closed folder.
 
 import re
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
 from glob import iglob
 from itertools import accumulate, filterfalse
-from os.path import expanduser, isdir, normpath, realpath
+from os.path import expanduser, isdir, join, normpath, realpath
 from pathlib import Path
-from typing import Final, TypeAlias
+from threading import Lock
+from typing import Final, NamedTuple, TypeAlias
 from unicodedata import normalize
 
 from ..patterns import regex
 from .repository import git_folders, is_top
-from .scan import PASSED_OVER, Survey, survey
+from .scan import PASSED_OVER, Criteria, Survey, Surveyor
 
 Patterns: TypeAlias = Iterable[tuple[str, Sequence[str]]]
 """Lists in .gitignore's syntax, each with the folder that it is relative to."""
@@ -34,6 +35,13 @@ _FROM_A_WILDCARD_ON: Final = regex(r"[^/]*[*?\[\0].*")
 _NO_FILES: Final = regex(r"/((dev|proc|sys)(/.*)?)?")
 
 
+class _List(NamedTuple):
+    base: str
+    matches: Callable[[str], bool]
+    searches: Sequence[Callable[[str], object]]
+    """One for each line that makes something private. What none of them finds does not match."""
+
+
 class Privacy:
     """Each list is matched alone, so that a `!` in one cannot loosen another. Case never matters.
 
@@ -48,15 +56,17 @@ class Privacy:
         """Those in and around the workspace, as of the last look."""
         self._aliases: dict[str, frozenset[str]] = {}
         self.kept_back: tuple[str, ...] = ()
+        self._surveyors: dict[Path, Surveyor] = {}
+        self._looking = Lock()
         self.adopt(patterns, guarded)
 
     def adopt(self, patterns: Patterns, guarded: Callable[[], Iterable[str]]) -> None:
         self.patterns = [(base, lines) for base, lines in patterns if lines]
-        self._lists = [(_as_folder(base), _matcher(lines)) for base, lines in self.patterns]
+        self._lists = [_compiled(base, lines) for base, lines in self.patterns]
         # A workspace that lies inside a guarded folder is not guarded with it.
         holds_root = _as_folder(str(self.root)).startswith
         self._guarded = cache(lambda: tuple(filterfalse(holds_root, map(_as_folder, guarded()))))
-        self.is_listed = cache(self._is_listed)
+        self.is_listed, self._version = cache(self._is_listed), object()
         self._resolve_patterns()
 
     @contextmanager
@@ -71,7 +81,8 @@ class Privacy:
 
     def _keep_back(self, paths: tuple[str, ...]) -> None:
         if paths != self.kept_back:
-            self.kept_back, self.is_listed = paths, cache(self._is_listed)
+            self.kept_back = paths
+            self.is_listed, self._version = cache(self._is_listed), object()
 
     def is_guarded(self, path: str) -> bool:
         return _as_folder(self._whole(path)).startswith(self._guarded())
@@ -83,14 +94,18 @@ class Privacy:
     def look(self) -> Survey:
         """Find the private files in, around and linked from the workspace, and learn the links.
 
-        The result's `names` are those of the workspace alone.
+        The result's `protected` are those of the workspace alone.
         """
+        with self._looking:
+            return self._look()
+
+    def _look(self) -> Survey:
         self._resolve_patterns()
         aliases, tops = dict(self._aliases), dict(self._tops())
         private = [*self._named_outside(), *map(Path, self.kept_back)]
         surveys: dict[Path, Survey] = {}
         while top := next((each for each in tops if each not in surveys), None):
-            found = surveys[top] = self._survey(top, {f"{each}/" for each in tops})
+            found = surveys[top] = self._survey(top, frozenset(tops))
             private += (path for path in found.private if path not in tops)
             for link in found.links:
                 target = Path(realpath(top / link))
@@ -99,16 +114,31 @@ class Privacy:
                     continue
                 if self.is_listed(f"{target}{'/' * isdir(target)}"):
                     private.append(target)
-                elif isdir(target) and not PASSED_OVER.fullmatch(target.name):
+                elif isdir(target) and target.name not in PASSED_OVER:
                     tops[target] = tops[top] / link
-        names = surveys[self.root].names
-        inner = ((self.root / name).parent for name in names if name.endswith(("/.git", "/.git/")))
+        self._surveyors = {top: self._surveyors[top] for top in surveys}
+        protected = surveys[self.root].protected
+        inner = (path.parent for path in protected if path.name == ".git")
         around = (up for top in tops for up in (top, *top.parents))
         self.repositories = list(filter(is_top, {*inner, *around}))
-        return Survey(private, names) if aliases == self._aliases else self.look()
+        return Survey(private, protected) if aliases == self._aliases else self._look()
 
-    def _survey(self, top: Path, others: set[str]) -> Survey:
-        return survey(top, lambda name: (at := f"{top}/{name}") in others or self.is_listed(at))
+    def _survey(self, top: Path, tops: frozenset[Path]) -> Survey:
+        """The other `tops` count as private, so that no folder is surveyed twice."""
+        start = join(top, "")
+        others = {at[len(start) :] for each in tops if (at := f"{each}/").startswith(start)}
+
+        def is_private(path: str) -> bool:
+            return path in others or self.is_listed(start + path)
+
+        def may_hold_private(folder: str, paths: Collection[str]) -> bool:
+            names = [_folded(path[len(folder) :]) for path in paths]
+            return not others.isdisjoint(paths) or self._may_list_any(start + folder, names)
+
+        if top not in self._surveyors:
+            self._surveyors[top] = Surveyor(top)
+        criteria = Criteria(is_private, may_hold_private, (self._version, others))
+        return self._surveyors[top].survey(criteria)
 
     def _tops(self) -> Iterator[tuple[Path, Path]]:
         """The folders to look in, each with the name that the lists know it by."""
@@ -140,13 +170,37 @@ class Privacy:
         if new := {_as_folder(str(name)) for name in names} - known - {key}:
             self._aliases[key] = known | new
             self.is_listed.cache_clear()
+            self._version = object()
 
     def _is_listed(self, path: str) -> bool:
-        whole = _as_folder(self._whole(path))
-        names = [whole]
-        for start in accumulate(f"{part}/" for part in whole.split("/")[:-1]):
-            names += (alias + whole[len(start) :] for alias in self._aliases.get(start, ()))
+        names = self._names_of(_as_folder(self._whole(path)))
         return any(self._matches(name if path.endswith("/") else name[:-1]) for name in names)
+
+    def _names_of(self, whole: str) -> list[str]:
+        """A folded path that ends in a slash, and the same under each alias of a part of it."""
+        names = [whole]
+        if self._aliases:
+            for start in accumulate(f"{part}/" for part in whole.split("/")[:-1]):
+                names += (alias + whole[len(start) :] for alias in self._aliases.get(start, ()))
+        return names
+
+    def _may_list_any(self, folder: str, names: list[str]) -> bool:
+        """False only if none of a folder's folded names is listed. Far quicker than asking each."""
+        whole = _as_folder(folder)
+        if any(map(BUILT_IN.search, names)) or any(name.endswith(".orig") for name in names):
+            return True
+        if self._aliases and any(f"{whole}{name.rstrip('/')}/" in self._aliases for name in names):
+            return True
+        kept_back, root = set(map(_folded, self.kept_back)), _as_folder(str(self.root))
+        for start in self._names_of(whole):
+            paths = [start + name for name in names]
+            if BUILT_IN.search(start.removeprefix(root)) or not kept_back.isdisjoint(paths):
+                return True
+            for base, _, searches in self._lists:
+                inside = [path[len(base) :] for path in paths if path.startswith(base)]
+                if any(any(map(search, inside)) for search in searches):
+                    return True
+        return False
 
     def _matches(self, whole: str) -> bool:
         if whole.endswith(".orig") and self._matches(whole.removesuffix(".orig")):
@@ -154,7 +208,8 @@ class Privacy:
         if whole in map(_folded, self.kept_back):
             return True
         return bool(BUILT_IN.search(whole.removeprefix(_as_folder(str(self.root))))) or any(
-            whole.startswith(base) and matches(whole[len(base) :]) for base, matches in self._lists
+            whole.startswith(base) and matches(whole[len(base) :])
+            for base, matches, _ in self._lists
         )
 
     def _whole(self, path: str) -> str:
@@ -170,9 +225,9 @@ def _as_folder(path: str) -> str:
     return f"{_folded(path).rstrip('/')}/"
 
 
-def _matcher(lines: Sequence[str]) -> Callable[[str], bool]:
+def _compiled(base: str, lines: Sequence[str]) -> _List:
     from pathspec import GitIgnoreSpec
 
-    return GitIgnoreSpec.from_lines(
-        _folded(line.strip()).removeprefix("./") for line in lines
-    ).match_file
+    spec = GitIgnoreSpec.from_lines(_folded(line.strip()).removeprefix("./") for line in lines)
+    searches = [each.match_file for each in spec.patterns if each.include]
+    return _List(_as_folder(base), spec.match_file, searches)

@@ -1,25 +1,18 @@
 """Where a path that a model wrote really leads."""
 
 import os
-import re
 import shutil
 import stat
 from collections.abc import Iterable
+from functools import partial
 from pathlib import Path
-from typing import Final
 
 from msgspec import Struct
 
 from ..core.tool_policy import Zone
-from ..patterns import regex
 from ..privacy import Privacy
-
-# Whoever writes these can make git or an agent run a program, or send data somewhere new.
-_PROTECTED: Final = regex(
-    r"\.(git|claude|codex|cursor|gemini|opencode|sayso\.toml|claude\.json|mcp\.json|aider.*)"
-    r"|opencode\.jsonc?",
-    re.IGNORECASE,
-)
+from ..privacy.scan import is_protected_name
+from ..tree import listing, name_in, walk
 
 
 class Place(Struct, frozen=True):
@@ -56,12 +49,8 @@ def real(path: Path | str) -> Path:
     return Path(os.path.realpath(path))
 
 
-def is_protected_name(name: str) -> bool:
-    return _PROTECTED.fullmatch(name) is not None
-
-
 def protected_among(root: Path, names: Iterable[str]) -> set[Path]:
-    return {root / name for name in names if is_protected_name(name.rstrip("/").rpartition("/")[2])}
+    return {root / name for name in names if is_protected_name(name_in(name))}
 
 
 def _without_links(path: Path) -> Path:
@@ -84,8 +73,7 @@ def _is_behind_protected_link(root: Path, path: Path) -> bool:
 
 def remove_tree(folder: Path) -> None:
     """Also where a program, such as go, has made its folders read-only."""
-    for parent, names, _ in os.walk(folder):
-        for path in (Path(parent, name) for name in names):
-            if not path.is_symlink():
-                path.chmod(stat.S_IRWXU)
+    for _, entries in walk(partial(listing, folder)):
+        for path in (path for path, kind in entries.items() if kind == "folder"):
+            (folder / path).chmod(stat.S_IRWXU)
     shutil.rmtree(folder)
