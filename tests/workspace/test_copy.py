@@ -13,8 +13,10 @@ import pytest
 
 from sayso.events import FileChange, SaysoError
 from sayso.privacy import Privacy
+from sayso.tree import Stamp
 from sayso.workspace.checkpoints import Checkpoints, Reverted
 from sayso.workspace.copy import Changes, WorkspaceCopy, mirror, selection, tree
+from sayso.workspace.history.store import Store
 
 TEXT = "".join(f"{n}\n" for n in range(1, 10))
 COMMIT = "git add -A; git -c user.name=Ada -c user.email=ada@acme commit -qm"
@@ -69,10 +71,22 @@ def checkpoints(user, root):
 
 
 @pytest.fixture
-def copy(user, root, privacy, checkpoints, monkeypatch):
+def store(user):
+    return Store(user.data / "sessions/files")
+
+
+@pytest.fixture
+def large(monkeypatch):
+    """Files count as large from 101 bytes on."""
+    for module in (tree, mirror):
+        monkeypatch.setattr(module, "MAX_FILE_BYTES", 100)
+
+
+@pytest.fixture
+def copy(user, root, privacy, store, monkeypatch):
     # Or every file here would be so new that each refresh copied it again.
-    monkeypatch.setattr(mirror, "TICK_NS", -(10**12))
-    with closing(WorkspaceCopy(root, user.data / "copy", privacy, checkpoints)) as copy:
+    monkeypatch.setattr(Stamp, "is_settled", lambda *_: True)
+    with closing(WorkspaceCopy(root, user.data / "copy", privacy, store)) as copy:
         yield copy
 
 
@@ -149,7 +163,7 @@ async def test_what_only_the_persons_repository_ignores_stays_out_of_the_commit(
 
 
 @pytest.mark.parametrize("links", [False, True])
-async def test_dependencies_and_bulk_are_lent(copy, root, monkeypatch, links):
+async def test_dependencies_are_lent_and_ignored_bulk_is_left_out(copy, root, monkeypatch, links):
     monkeypatch.setattr(selection, "EACH_IGNORED", (3, 100))
     monkeypatch.setattr(selection, "ALL_IGNORED", (10, 100))
     sh("""mkdir -p .venv src/node_modules/x __pycache__ build; touch .venv/pyvenv.cfg
@@ -158,18 +172,28 @@ async def test_dependencies_and_bulk_are_lent(copy, root, monkeypatch, links):
     await copy.refresh(link_dependencies=not links)
     await copy.refresh(link_dependencies=links)
     assert copy.dependencies == (".venv", "src/node_modules")
-    assert copy.bulky == ("big.log", "build", "over.log")
-    for name in copy.dependencies + copy.bulky:
+    for name in copy.dependencies:
         lent = copy.folder / name
-        if links:
-            assert lent.readlink() == root / name
-        else:
-            assert not (list(lent.iterdir()) if (root / name).is_dir() else lent.read_bytes())
-    assert {"small.log", "__pycache__"} & set(contents(copy.folder)) == {"small.log"}
+        assert lent.readlink() == root / name if links else not list(lent.iterdir())
+    names = {"small.log", "big.log", "over.log", "build", "build/1", "__pycache__"}
+    assert names & set(contents(copy.folder)) == {"small.log", "build"}
     assert_fresh_repository(copy)
     assert await copy.changes() == Changes((), ())
-    sh("rm -r .venv big.log build; echo x > big.log; mkdir build; touch build/1", copy.folder)
-    assert await copy.changes() == Changes((), ("big.log", "build/"))
+    sh("rm -r .venv build", copy.folder)
+    assert await copy.changes() == Changes((), ())
+
+
+async def test_what_is_made_in_bulk_that_was_not_copied_replaces_nothing(attempt, monkeypatch):
+    monkeypatch.setattr(selection, "EACH_IGNORED", (3, 100))
+    sh("mkdir -p build/sub; touch build/1 build/2; echo person > build/sub/old; seq 99 > big.log")
+    changes, result = await attempt(
+        "mkdir build/sub; for f in big.log build/new build/sub/old; do echo engine > $f; done"
+    )
+    assert {change.path: change.before for change in changes.edits} == dict.fromkeys(
+        ["big.log", "build/new", "build/sub/old"]
+    )
+    assert result == Reverted(("build/new",), ("big.log", "build/sub/old"))
+    assert sh("cat build/new build/sub/old") == "engine\nperson\n"
 
 
 @pytest.mark.real
@@ -221,10 +245,10 @@ async def test_a_file_that_became_private_leaves_no_trace(copy, root, privacy):
 
 async def test_only_what_changed_is_copied_again(copy, root):
     await copy.refresh()
-    before = tree.stamp((copy.folder / "src/a.txt").stat())
+    before = Stamp.of((copy.folder / "src/a.txt").stat())
     sh("echo longer > b.txt; rm link; rmdir empty; touch empty")
     await copy.refresh()
-    assert tree.stamp((copy.folder / "src/a.txt").stat()) == before
+    assert Stamp.of((copy.folder / "src/a.txt").stat()) == before
     assert contents(copy.folder) == contents(root)
     assert_fresh_repository(copy)
 
@@ -235,11 +259,12 @@ async def test_edits_that_keep_size_and_time_are_seen(copy, root, monkeypatch):
         path.write_text(text)
         os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))
 
-    monkeypatch.setattr(mirror, "TICK_NS", 10**12)
+    monkeypatch.setattr(Stamp, "is_settled", lambda *_: False)
     await copy.refresh()
     overwrite(copy.folder / "b.txt", "c\n")
     assert [change.path for change in (await copy.changes()).edits] == ["b.txt"]
-    monkeypatch.setattr(mirror, "stamp", lambda _: ())  # As on a disk with a coarse clock.
+    of = Stamp.of  # As on a disk with a coarse clock.
+    monkeypatch.setattr(Stamp, "of", lambda status: of(status)._replace(ctime_ns=0))
     await copy.refresh()
     overwrite(root / "b.txt", "d\n")
     await copy.refresh()
@@ -255,8 +280,8 @@ async def test_a_crashed_processes_copy_is_replaced_and_close_removes_it(copy, r
     assert list(user.data.iterdir()) == []
 
 
-async def test_a_home_inside_the_workspace_is_not_copied(root, privacy, checkpoints):
-    with closing(WorkspaceCopy(root, root / "home", privacy, checkpoints)) as copy:
+async def test_a_home_inside_the_workspace_is_not_copied(root, privacy, store):
+    with closing(WorkspaceCopy(root, root / "home", privacy, store)) as copy:
         await copy.refresh()
         assert not (copy.folder / "home").exists()
 
@@ -306,6 +331,8 @@ async def test_a_full_disk_is_a_clear_error_and_gets_its_room_back(copy, monkeyp
         "rm -r src; echo file > src",
         "mv src moved; ln -s moved src",
         "echo changed > build/gen.py",
+        "mkdir -p build/x src/build/y; echo made > src/build/y/report.md; touch build/z run.log",
+        "echo dist/ >> .gitignore; mkdir dist; touch dist/x",
         r"""echo x > "$(printf 'caf\303\251\nx')" """,
     ],
 )
@@ -372,18 +399,49 @@ async def test_a_change_of_case_removes_nothing_where_both_names_are_one_file(at
     assert (result.kept, Path("b.txt").read_text()) == (("b.txt",), "b\n")
 
 
+@pytest.mark.parametrize("written", [b"a\nc\n", b"\xef\xbb\xbfa\r\nb\r\nc\n", b"a\nb\n"])
+async def test_line_ends_and_bom_are_merged_as_the_engine_wrote_them(copy, checkpoints, written):
+    Path("b.txt").write_bytes(b"\xef\xbb\xbfa\r\nb\r\n")
+    await copy.refresh()
+    (copy.folder / "b.txt").write_bytes(written)
+    await checkpoints.reapply((await copy.changes()).edits)
+    assert Path("b.txt").read_bytes() == written
+
+
+@pytest.mark.usefixtures("large")
+async def test_large_files_are_merged_and_the_old_ones_known_by_which_file_they_were(copy, store):
+    sh("for f in changed gone touched; do seq 99 > $f; done")
+    await copy.refresh()
+    sh("seq 300000 > new; sed -i s/7/x/ changed; rm gone; touch touched", copy.folder)
+    changes = await copy.changes()
+    store.drop_spares()
+    edits = {change.path: change for change in changes.edits}
+    assert ([*edits], changes.left) == (["changed", "gone", "new"], ())
+    assert (edits["new"].before, edits["gone"].after) == (None, None)
+    for name in ("changed", "new"):
+        assert store.read(edits[name].after.blob) == (copy.folder / name).read_bytes()
+    for name in ("changed", "gone"):
+        before, status = edits[name].before, Path(name).stat()
+        assert (before.blob, before.inode) == (None, status.st_ino)
+        assert (before.size, before.mtime_ns) == (status.st_size, status.st_mtime_ns)
+
+
+@pytest.mark.usefixtures("large")
 @pytest.mark.parametrize(
-    ("written", "merged"),
+    ("engine", "merged", "left"),
     [
-        (r"a\nc\n", b"\xef\xbb\xbfa\r\nc\r\n"),
-        (r"\357\273\277a\r\nb\r\nc\n", b"\xef\xbb\xbfa\r\nb\r\nc\r\n"),
-        (r"a\nb\n", b"a\nb\n"),
+        ("seq 60 > a; seq 50 > c; echo x > z", "c z", "a"),
+        ("seq 99 > b.txt", "", "b.txt"),
+        ("mv large moved", "", "large moved"),
     ],
 )
-async def test_line_ends_and_bom_stay_unless_they_are_the_whole_edit(attempt, written, merged):
-    Path("b.txt").write_bytes(b"\xef\xbb\xbfa\r\nb\r\n")
-    await attempt(f"printf '{written}' > b.txt")
-    assert Path("b.txt").read_bytes() == merged
+async def test_the_smallest_files_are_merged_up_to_the_limit(copy, engine, merged, left):
+    sh("seq 99 > large")
+    await copy.refresh()
+    sh(engine, copy.folder)
+    changes = await copy.changes(limit=200)
+    assert [change.path for change in changes.edits] == merged.split()
+    assert changes.left == tuple(left.split())
 
 
 @pytest.mark.skipif(os.getuid() != 0, reason="only root can give a file away")
@@ -401,27 +459,20 @@ async def test_a_merged_file_is_swapped_in_whole_and_keeps_its_owner_and_mode(at
         ("touch .env src/tls.key .sayso.toml", ".env .sayso.toml src/tls.key"),
         ("mkdir .claude; touch .claude/x; git init -q src", ".claude/ src/.git/"),
         ("mkdir .git/hooks; git config a.b c", ".git/config .git/hooks/"),
-        ("mkdir -p build/x src/build/y; touch build/z run.log", "build/ run.log src/build/"),
+        ("touch build/.env; mkdir build/v; touch build/v/pyvenv.cfg", "build/.env build/v/"),
         ("mkdir -p node_modules/x __pycache__; touch __pycache__/x", "node_modules/"),
         ("rm b.txt; mkfifo b.txt", "b.txt"),
-        ("seq 99 > b.txt; seq 99 > new; echo small > large", "b.txt large new"),
-        ("mv large moved", "large moved"),
+        ("mv large .env; mv b.txt b.key", ".env b.key b.txt large"),
         ("ln -s .env a; ln -s ../home b; ln -s .git/config c; ln -s out/x d", "a b c d"),
         ("rm -r src; ln -s /nowhere src; ln -s empty/../.. up; ln -s src/x in", "in src up"),
     ],
 )
-async def test_what_is_not_merged_is_named(attempt, root, monkeypatch, engine, left):
-    for module in (tree, mirror):
-        monkeypatch.setattr(module, "MAX_FILE_BYTES", 100)
+@pytest.mark.usefixtures("large")
+async def test_what_is_not_merged_is_named(attempt, root, engine, left):
     sh("seq 99 > large; mkdir build; ln -s ../home out")
     before = contents(root)
     changes, _ = await attempt(engine)
     assert (changes, contents(root)) == (Changes((), tuple(left.split())), before)
-
-
-async def test_the_engines_own_gitignore_counts(attempt):
-    changes, result = await attempt("echo dist/ >> .gitignore; mkdir dist; touch dist/x")
-    assert (result.restored, changes.left) == ((".gitignore",), ("dist/",))
 
 
 @pytest.mark.parametrize("seed", range(8))
@@ -467,11 +518,11 @@ async def test_no_mix_of_edits_loses_a_line_of_the_persons(copy, root, checkpoin
 
 
 async def test_a_copy_that_a_crash_left_is_removed_and_a_live_one_is_not(
-    user, root, copy, privacy, checkpoints
+    user, root, copy, privacy, store
 ):
     await copy.refresh()
     (stale := user.data / "stale/workspace/folder").mkdir(parents=True)
     homes = [copy.folder.parent, stale.parents[1]]
-    with closing(WorkspaceCopy(root, user.data / "new", privacy, checkpoints, homes)) as new:
+    with closing(WorkspaceCopy(root, user.data / "new", privacy, store, homes)) as new:
         await new.refresh()
     assert [home.exists() for home in homes] == [True, False]

@@ -17,7 +17,7 @@ from anyio import to_thread
 
 from ...events import SaysoError
 from ...privacy import Privacy
-from ..checkpoints import Checkpoints
+from ..history.store import Store
 from .edits import Changes, Comparison
 from .mirror import Mirror
 from .selection import Selection
@@ -27,6 +27,7 @@ __all__ = ["Changes", "WorkspaceCopy"]
 
 _T = TypeVar("_T")
 _FOLDER: Final = "workspace"
+_MERGE_BYTES: Final = 1_000_000_000
 
 
 class WorkspaceCopy:
@@ -35,7 +36,7 @@ class WorkspaceCopy:
         root: Path,
         home: Path,
         privacy: Privacy,
-        checkpoints: Checkpoints,
+        store: Store,
         others: Iterable[Path] = (),
     ) -> None:
         """`home` is a folder of sayso's, for this copy alone. An engine may see only `folder`.
@@ -44,12 +45,10 @@ class WorkspaceCopy:
         """
         self._others, self._claim = others, ExitStack()
         self._root, self._home, self._privacy = root, home, privacy
-        self._blobs = checkpoints.blobs
+        self._store = store
         self.folder = home / _FOLDER
         self.dependencies: tuple[str, ...] = ()
         """Folders such as .venv, which are to be lent to the engine and not copied."""
-        self.bulky: tuple[str, ...] = ()
-        """Ignored files and folders that were too large to copy."""
         self._mirror: Mirror | None = None
         self._is_whole = False
         self._lock = Lock()
@@ -58,9 +57,13 @@ class WorkspaceCopy:
         """Make the copy equal to the workspace. What is lent is a mount point, or else a link."""
         await self._do("copy the workspace", lambda: self._refresh(link_dependencies))
 
-    async def changes(self) -> Changes:
-        """What the engine did since `refresh`. `Checkpoints.reapply` merges it."""
-        return await self._do("collect the edits from the copy of the workspace", self._changes)
+    async def changes(self, limit: float = _MERGE_BYTES) -> Changes:
+        """What the engine did since `refresh`, with the content kept in the store.
+
+        The new content is at most `limit` bytes in all. The smallest files come first.
+        """
+        what = "collect the edits from the copy of the workspace"
+        return await self._do(what, lambda: self._changes(limit))
 
     def close(self) -> None:
         with self._lock:
@@ -93,17 +96,14 @@ class WorkspaceCopy:
         except OSError:
             self._discard()  # If the copy filled the disk, the log needs the room back.
             raise
-        self.dependencies, self.bulky = (
-            tuple(sorted(path.rstrip("/") for path in paths))
-            for paths in (plan.dependencies, plan.bulky)
-        )
+        self.dependencies = tuple(sorted(path.rstrip("/") for path in plan.dependencies))
         self._is_whole = True
 
-    def _changes(self) -> Changes:
+    def _changes(self, limit: float) -> Changes:
         if not (self._mirror and self._is_whole):
             raise SaysoError("The copy of the workspace was not finished. Run the turn again.")
         Tree(self._home, is_ours=True).entries("")  # The folder itself may have been locked.
-        return Comparison(self._mirror, self._blobs).run()
+        return Comparison(self._mirror, self._store, limit).run()
 
     def _move_in(self) -> None:
         for home in self._others:

@@ -2,7 +2,8 @@
 
 import os
 import stat
-from codecs import BOM_UTF8
+from contextlib import suppress
+from hashlib import file_digest
 from itertools import dropwhile
 from posixpath import basename, dirname, join, normpath
 from typing import Final
@@ -10,15 +11,13 @@ from typing import Final
 from anyio import from_thread
 
 from ...events import FileChange, FileState, Value
-from ...textfile import Document
-from ..blobs import Blobs
+from ...tree import Stamp
 from ..changes import folders_of, name_of
-from ..diff import is_binary
-from ..ignore import IgnoreRules
+from ..history.store import Store, TooLargeError
 from ..paths import real
 from .mirror import Copied, Mirror
-from .selection import role_of, rules_in
-from .tree import Entries, stamp
+from .selection import role_of
+from .tree import Entries
 
 _LONGEST_PATH: Final = 1_000
 _DEEPEST: Final = 100
@@ -31,126 +30,160 @@ class Changes(Value, frozen=True):
 
 
 class Comparison:
-    def __init__(self, mirror: Mirror, blobs: Blobs) -> None:
-        self._mirror, self._blobs = mirror, blobs
+    def __init__(self, mirror: Mirror, store: Store, limit: float) -> None:
+        self._mirror, self._store, self._room = mirror, store, limit
         self._tree, self._selection = mirror.tree, mirror.selection
         self._gone = {*mirror.files, *mirror.folders}
         self._changed: Entries = {}
         self._unmerged: Entries = {}
-        self._left: dict[str, str] = {}
-        """The name to report each by, under its own with no last slash."""
+        self._left: set[str] = set()
 
     def run(self) -> Changes:
-        self._visit("", self._tree.entries(""), self._selection.rules, None)
-        edits = [self._edit(path, status) for path, status in self._changed.items()]
-        for path in self._moved_out():
-            self._leave(path)
+        self._find_changes()
+        # If there is no room for all, source code matters more than data.
+        by_size = sorted(self._changed.items(), key=lambda item: (item[1].st_size, item[0]))
+        edits = [self._edit(path, status) for path, status in by_size]
+        self._left.update(self._moved_out())
         # Where what took a file's place cannot be merged, the file stays.
+        taken = {path.rstrip("/") for path in self._left}
         for path in sorted(self._gone):
-            if self._left.keys().isdisjoint(p.rstrip("/") for p in (path, *folders_of(path))):
+            if taken.isdisjoint(p.rstrip("/") for p in (path, *folders_of(path))):
                 edits.append(self._edit(path, None))
-        if merged := sorted(filter(None, edits), key=lambda change: change.path):
-            self._blobs.sync()
-        return Changes(tuple(merged), tuple(sorted({*map(name_of, self._left.values())})))
+        merged = sorted(filter(None, edits), key=lambda change: change.path)
+        self._store.keep(state for change in merged for state in (change.before, change.after))
+        return Changes(tuple(merged), tuple(sorted(map(name_of, self._left))))
 
-    def _visit(self, folder: str, entries: Entries, rules: IgnoreRules, top: str | None) -> None:
-        """`top` is the outermost ignored folder that this one is in."""
-        from_thread.check_cancelled()
-        mirror, rules = self._mirror, rules_in(self._tree, folder, entries, rules)
-        self._gone.difference_update(entries)
-        for path, status in entries.items():
-            if copied := mirror.files.get(path):
-                if stamp(status) != copied.placed:
-                    self._changed[path] = status
-            elif path in mirror.folders:
-                inner = top or (path if rules.ignores(path) else None)
-                self._visit(path, self._tree.entries(path), rules, inner)
-            elif path == ".git/":
-                self._visit_git()
-            elif (name := path.rstrip("/")) in mirror.lent:
-                if stamp(status) != mirror.lent[name] if name == path else self._tree.entries(path):
-                    self._leave(path, status)
-            else:
-                self._visit_new(path, status, rules, top)
-
-    def _moved_out(self) -> list[str]:
-        """The files that are gone, and whose name or bytes turn up in what cannot be merged."""
-        if not (gone := {p: each for p in self._gone if (each := self._mirror.files.get(p))}):
-            return []
-        names, contents = set[str](), set[bytes | None]()
-        sizes = {size for each in gone.values() if (size := each.placed[1])}
-        pending = list(self._unmerged.items())
-        while pending:
+    def _find_changes(self) -> None:
+        for folder, entries in self._tree.walk():
             from_thread.check_cancelled()
-            path, status = pending.pop()
-            if path.endswith("/"):
-                pending += self._tree.entries(path).items()
-            else:
-                names.add(basename(path))
-                if status.st_size in sizes:
-                    contents.add(self._tree.read(path, status))
-        read = self._mirror.objects.read
-        return [
-            path
-            for path, each in gone.items()
-            if basename(path) in names
-            or (contents and each.blob and read(each.blob.key) in contents)
-        ]
+            is_new = folder in self._changed or folder in self._mirror.hollow
+            if is_new and (role := role_of(folder, entries)):
+                self._changed.pop(folder, None)
+                if role != "cache":
+                    self._leave(folder)
+                entries.clear()
+            self._gone.difference_update(entries)
+            for path, status in [*entries.items()]:
+                if not self._visit(path, status):
+                    del entries[path]
+
+    def _visit(self, path: str, status: os.stat_result) -> bool:
+        """Note what has become of a path. Returns whether what it holds may be merged."""
+        mirror = self._mirror
+        if copied := mirror.files.get(path):
+            if Stamp.of(status) != copied.placed:
+                self._changed[path] = status
+        elif path in mirror.folders or path in mirror.hollow:
+            return True
+        elif path == ".git/":
+            self._visit_git()
+        elif (name := path.rstrip("/")) in mirror.lent:
+            if Stamp.of(status) != mirror.lent[name] if name == path else self._tree.entries(path):
+                self._leave(path, status)
+        elif self._selection.withholds(path) or _is_too_long(path):
+            self._leave(path, status)
+        else:
+            self._changed[path] = status
+            return True
+        return False
 
     def _visit_git(self) -> None:
         """Commits are not worth a mention, but a hook or a setting was meant to last."""
         entries = self._tree.entries(".git/")
-        if (config := entries.get(".git/config")) and stamp(config) != self._mirror.git_config:
+        if (config := entries.get(".git/config")) and Stamp.of(config) != self._mirror.git_config:
             self._leave(".git/config")
         if ".git/hooks/" in entries:
             self._leave(".git/hooks/")
 
-    def _visit_new(
-        self, path: str, status: os.stat_result, rules: IgnoreRules, top: str | None
-    ) -> None:
-        if self._selection.withholds(path) or len(os.fsencode(path)) > _LONGEST_PATH:
-            return self._leave(path, status)
-        entries = self._tree.entries(path) if path.endswith("/") else None
-        if (role := None if entries is None else role_of(path, entries)) == "cache":
-            return None
-        if role or top or rules.ignores(path) or path.count("/") > _DEEPEST:
-            return self._leave(path, None if role else status, top)
-        self._changed[path] = status
-        return None if entries is None else self._visit(path, entries, rules, None)
+    def _moved_out(self) -> list[str]:
+        """The files that are gone, and whose name or bytes turn up in what cannot be merged.
 
-    def _leave(
-        self, path: str, status: os.stat_result | None = None, top: str | None = None
-    ) -> None:
+        Of a large file, the size stands for the bytes.
+        """
+        if not (gone := {p: each for p in self._gone if (each := self._mirror.files.get(p))}):
+            return []
+        found = dict(self._unmerged)
+        for top in (path for path in self._unmerged if path.endswith("/")):
+            for _, entries in self._tree.walk(top):
+                from_thread.check_cancelled()
+                found |= entries
+        files = {path: status for path, status in found.items() if not path.endswith("/")}
+        names, sizes = set(map(basename, files)), {status.st_size for status in files.values()}
+        wanted = {each.placed.size for each in gone.values() if each.blob} - {0}
+        contents = {self._tree.read(p, each) for p, each in files.items() if each.st_size in wanted}
+        return [
+            path
+            for path, each in gone.items()
+            if basename(path) in names
+            or (each.placed.size in sizes and (not each.blob or self._old(each) in contents))
+        ]
+
+    def _leave(self, path: str, status: os.stat_result | None = None) -> None:
         """With a `status`, a file may have been moved there."""
         if status:
             self._unmerged[path] = status
-        self._left[path.rstrip("/")] = top or path
+        self._left.add(path)
 
     def _edit(self, path: str, status: os.stat_result | None) -> FileChange | None:
         from_thread.check_cancelled()
         if path.endswith("/"):
-            return FileChange(
-                name_of(path), *map(_folder, (self._mirror.folders.get(path), status))
-            )
-        copied = self._mirror.files.get(path)
-        old = self._mirror.objects.read(copied.blob.key) if copied and copied.blob else None
-        new = self._tree.read(path, status) if status else None
-        mode = _mode(status, copied) if status else 0
-        if copied and new is not None and (new, mode) == (old, _plain(copied.mode)):
-            return None
-        is_unsaved = (copied and old is None) or (status and new is None)
-        if is_unsaved or not self._may_merge(path, status, new or b""):
-            return self._leave(path, status)
-        if copied and old and new and stat.S_ISREG(copied.mode) and stat.S_ISREG(mode):
-            new = _in_the_style_of(old, new)
-
-        def saved(data: bytes | None, mode: int) -> FileState | None:
-            if data is None:
+            if status and self._person_has(path):
                 return None
-            owner = copied.owner if copied else ()
-            return FileState(self._blobs.save(data), _plain(mode), owner, size=len(data))
+            before = self._mirror.folders.get(path)
+            return FileChange(name_of(path), _folder(before), _folder(status))
+        copied, after = self._mirror.files.get(path), None
+        new = self._tree.read(path, status) if status else None
+        if copied and status and self._is_unchanged(path, status, copied, new):
+            return None
+        if not self._may_merge(path, status, new or b""):
+            return self._leave(path, status)
+        if status:
+            if (blob := self._save(path, status, new)) is None:
+                return self._leave(path, status)
+            owner = copied.source.owner if copied else ()
+            after = FileState(blob, _mode(status, copied), owner, size=status.st_size)
+        return FileChange(name_of(path), self._before(copied) if copied else None, after)
 
-        return FileChange(name_of(path), saved(old, copied.mode if copied else 0), saved(new, mode))
+    def _person_has(self, folder: str) -> bool:
+        """Whether a folder that is new to the copy is in the workspace, as in one not copied."""
+        with suppress(OSError):
+            return stat.S_ISDIR(self._selection.tree.status(folder[:-1]).st_mode)
+        return False
+
+    def _is_unchanged(
+        self, path: str, status: os.stat_result, copied: Copied, new: bytes | None
+    ) -> bool:
+        if (status.st_size, _mode(status, copied)) != (copied.placed.size, copied.source.mode):
+            return False
+        if copied.blob:
+            return new == self._old(copied)
+        with self._tree.open(path) as file:
+            return file_digest(file, "sha256").digest() == copied.digest  # pyright: ignore[reportArgumentType]
+
+    def _old(self, copied: Copied) -> bytes | None:
+        return self._mirror.objects.read(copied.blob.key) if copied.blob else None
+
+    def _before(self, copied: Copied) -> FileState:
+        """A large file's bytes are not held, so it is known by which file it was."""
+        mode, size, mtime_ns, _, inode, owner = copied.source
+        if (old := self._old(copied)) is None:
+            return FileState(None, mode, owner, inode, size, mtime_ns)
+        return FileState(self._store.save(old), mode, owner, size=len(old))
+
+    def _save(self, path: str, status: os.stat_result, data: bytes | None) -> str | None:
+        """None if there is no room for it, or if it is neither a file nor a link."""
+        if status.st_size > self._room or (data is None and not stat.S_ISREG(status.st_mode)):
+            return None
+        if data is not None:
+            blob = self._store.save(data)
+        else:
+            try:
+                with self._tree.open(path) as file:
+                    blob, _ = self._store.save_file(file, self._room)
+            except TooLargeError:
+                return None
+        self._room -= status.st_size
+        return blob
 
     def _may_merge(self, path: str, status: os.stat_result | None, data: bytes) -> bool:
         selection = self._selection
@@ -181,21 +214,12 @@ def _folder(status: os.stat_result | None) -> FileState | None:
     return status and FileState("", status.st_mode, (status.st_uid, status.st_gid))
 
 
-def _plain(mode: int) -> int:
-    return stat.S_IFLNK if stat.S_ISLNK(mode) else mode
+def _is_too_long(path: str) -> bool:
+    is_too_deep = path.count("/") > _DEEPEST
+    return is_too_deep or len(os.fsencode(path)) > _LONGEST_PATH
 
 
 def _mode(status: os.stat_result, copied: Copied | None) -> int:
     """The person's, unless the engine changed it. It cannot make a file run as its owner."""
-    is_kept = copied and status.st_mode == copied.placed[0]
-    return _plain(copied.mode if copied and is_kept else status.st_mode & ~0o7000)
-
-
-def _in_the_style_of(old: bytes, new: bytes) -> bytes:
-    """Put back the BOM and line ends that an edit lost, unless to change them was all it did."""
-    before, after = old.removeprefix(BOM_UTF8), new.removeprefix(BOM_UTF8)
-    if is_binary(old) or is_binary(new) or before.splitlines() == after.splitlines():
-        return new
-    if (ends := before.count(b"\r\n")) and (b"\r" not in after or ends == before.count(b"\n")):
-        after = Document(before.decode("latin-1")).styled(after.decode("latin-1")).encode("latin-1")
-    return BOM_UTF8 * (BOM_UTF8 in (old[:3], new[:3])) + after
+    mode = Stamp.of(status).mode
+    return copied.source.mode if copied and mode == copied.placed.mode else mode & ~0o7000

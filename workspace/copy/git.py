@@ -21,7 +21,8 @@ from typing import IO, Final
 from anyio import from_thread
 from msgspec import Struct
 
-from .tree import Entries, Stamp, Tree, stamp
+from ...tree import Stamp
+from .tree import Entries, Tree
 
 FOLDERS: Final = tuple(
     f".git/{name}" for name in ("", "info/", "objects/", "objects/pack/", "refs/", "refs/heads/")
@@ -95,7 +96,7 @@ class Repository:
     def spare(self, found: Entries) -> Collection[str]:
         """The files that are still as they were written. All others must go before `commit`."""
         packs = self._packs
-        spoilt = {_stem(p) for p in packs if p not in found or stamp(found[p]) != packs[p]}
+        spoilt = {_stem(p) for p in packs if p not in found or Stamp.of(found[p]) != packs[p]}
         self._packs = {path: each for path, each in packs.items() if _stem(path) not in spoilt}
         return self._packs.keys()
 
@@ -150,7 +151,7 @@ class Repository:
         fan_out = struct.pack(">256I", *accumulate(firsts[byte] for byte in range(256)))
         index = b"".join([fan_out, *(rows[key] for key in sorted(rows)), check.digest()])
         self._tree.write(f"{stem}.idx", index + _hash(index))
-        self._packs |= {p: stamp(self._tree.status(p)) for p in (f"{stem}.pack", f"{stem}.idx")}
+        self._packs |= {p: Stamp.of(self._tree.status(p)) for p in (f"{stem}.pack", f"{stem}.idx")}
 
 
 def _stem(path: str) -> str:

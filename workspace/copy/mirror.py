@@ -5,29 +5,32 @@ a second write could have left the same timestamps.
 """
 
 import os
-import shutil
 import stat
 import time
+from hashlib import sha256
 from pathlib import Path
-from typing import IO
+from typing import IO, Final
 
 from anyio import from_thread
 from msgspec import Struct
 
-from ..snapshots import MAX_FILE_BYTES, TICK_NS
+from ...tree import Stamp
 from .git import FOLDERS, Blob, Objects, Repository, blob_of
 from .selection import Plan, Selection
-from .tree import Entries, Stamp, Tree, stamp
+from .tree import MAX_FILE_BYTES, Entries, Tree
+
+_CHUNK_BYTES: Final = 1_000_000
 
 
 class Copied(Struct, frozen=True, gc=False):
-    source: Stamp | None
-    """None if it was too new to be trusted."""
+    source: Stamp
+    is_settled: bool
+    """Whether a later write to the person's file is sure to change its stamp."""
     placed: Stamp
-    mode: int
-    owner: tuple[int, int]
     blob: Blob | None
-    """None if it is too large to be merged."""
+    """None if it is too large for the copy's repository."""
+    digest: bytes = b""
+    """The SHA-256 of a file that has no `blob`."""
 
 
 class Mirror:
@@ -36,23 +39,26 @@ class Mirror:
         self.objects = Objects(spool)
         self.files: dict[str, Copied] = {}
         self.folders: Entries = {}
+        self.hollow: set[str] = set()
+        """The ignored folders that were too large to copy, and stand empty."""
         self.lent: dict[str, Stamp | None] = {}
-        """The link or empty file that stands for each, by its name with no last slash."""
-        self.git_config: Stamp = ()
+        """The link that stands for each, or None for a mount point. Names have no last slash."""
+        self.git_config: Stamp | None = None
         self._repository = Repository(self.tree, self.objects)
 
     def refresh(self, *, links: bool) -> Plan:
-        settled_before = time.time_ns() - TICK_NS
-        plan = self.selection.plan()
-        lent = [*plan.dependencies, *plan.bulky]
-        mount_points = [] if links else [path for path in lent if path.endswith("/")]
-        self._sweep(plan.files, dict.fromkeys([*plan.folders, *mount_points, *FOLDERS]))
-        self.folders = plan.folders
+        began, plan = time.time_ns(), self.selection.plan()
+        mount_points = [] if links else plan.dependencies
+        self._sweep(
+            plan.files, dict.fromkeys([*plan.folders, *plan.hollow, *mount_points, *FOLDERS])
+        )
+        self.folders, self.hollow = plan.folders, set(plan.hollow)
         for path, status in plan.files.items():
             if path not in self.files:
                 from_thread.check_cancelled()
-                self._copy(path, status, is_settled=status.st_ctime_ns < settled_before)
-        self.lent = {path.rstrip("/"): self._lend(path, links=links) for path in lent}
+                self._copy(path, status, began)
+        names = (path.rstrip("/") for path in plan.dependencies)
+        self.lent = {name: self._link(name) if links else None for name in names}
 
         ignored = {path for part in plan.ignored.values() for path in part.files}
         blobs = [
@@ -60,7 +66,7 @@ class Mirror:
         ]
         too_large = [path for path, each in self.files.items() if not each.blob]
         self._repository.commit(blobs, [*plan.ignored, *plan.dependencies, *too_large])
-        self.git_config = stamp(self.tree.status(".git/config"))
+        self.git_config = Stamp.of(self.tree.status(".git/config"))
         self._await_tick()
         return plan
 
@@ -70,8 +76,8 @@ class Mirror:
         self.files = {
             path: each
             for path, each in self.files.items()
-            if path in files and stamp(files[path]) == each.source
-            if path in found and stamp(found[path]) == each.placed
+            if each.is_settled and path in files and Stamp.of(files[path]) == each.source
+            if path in found and Stamp.of(found[path]) == each.placed
         }
         spared = self._repository.spare(found)
         for path in reversed(found):
@@ -82,34 +88,38 @@ class Mirror:
             if path not in found:
                 self.tree.make_folder(path)
 
-    def _copy(self, path: str, status: os.stat_result, *, is_settled: bool) -> None:
-        source = self.selection.tree
-        if (data := source.read(path, status)) is not None:
+    def _copy(self, path: str, status: os.stat_result, looked_at_ns: int) -> None:
+        digest = b""
+        if (data := self.selection.tree.read(path, status)) is not None:
             if stat.S_ISLNK(status.st_mode):
                 self.tree.link(path, data)
             else:
                 self.tree.write(path, data, status)
         elif status.st_size > MAX_FILE_BYTES:
             try:
-                with source.open(path) as original, self.tree.create(path, status) as file:
-                    shutil.copyfileobj(original, file)
+                digest = self._copy_large(path, status)
             except (PermissionError, FileNotFoundError):
                 return
         else:
             return
-        placed = self.tree.status(path)
+        source, placed = Stamp.of(status), self.tree.status(path)
         blob = None if data is None else blob_of(path, self.objects.add(b"blob", data), placed)
-        known, owner = stamp(status) if is_settled else None, (status.st_uid, status.st_gid)
-        self.files[path] = Copied(known, stamp(placed), status.st_mode, owner, blob)
+        is_settled = source.is_settled(looked_at_ns)
+        self.files[path] = Copied(source, is_settled, Stamp.of(placed), blob, digest)
 
-    def _lend(self, path: str, *, links: bool) -> Stamp | None:
-        if links:
-            self.tree.link(path.rstrip("/"), os.fsencode(self.selection.root / path))
-        elif path.endswith("/"):
-            return None
-        else:
-            self.tree.write(path, b"")
-        return stamp(self.tree.status(path.rstrip("/")))
+    def _copy_large(self, path: str, status: os.stat_result) -> bytes:
+        """Returns the SHA-256 of what was copied."""
+        digest = sha256()
+        with self.selection.tree.open(path) as original, self.tree.create(path, status) as file:
+            while chunk := original.read(_CHUNK_BYTES):
+                from_thread.check_cancelled()
+                digest.update(chunk)
+                file.write(chunk)
+        return digest.digest()
+
+    def _link(self, name: str) -> Stamp:
+        self.tree.link(name, os.fsencode(self.selection.root / name))
+        return Stamp.of(self.tree.status(name))
 
     def _await_tick(self) -> None:
         """Let the disk's clock move on, so that any write from now on changes a file's stat."""

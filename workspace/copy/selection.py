@@ -1,11 +1,10 @@
 """What of a workspace is copied, what is only lent, and what is withheld."""
 
 import os
-import re
 import stat
 from collections.abc import Collection
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Final, Literal
 
@@ -14,8 +13,9 @@ from msgspec import Struct
 
 from ...privacy import Privacy
 from ...privacy.credentials import credentials
+from ...tree import VERSION_CONTROL, Kind, is_remade, listing, name_in, walk
 from ..changes import folders_of
-from ..ignore import IgnoreRules, holds_dependencies
+from ..ignore import IgnoreRules
 from ..paths import is_protected_name, real
 from .tree import Entries, Tree
 
@@ -23,10 +23,11 @@ EACH_IGNORED: Final = (2_000, 20_000_000)
 """The most files and bytes that one ignored file or folder may have, and be copied."""
 ALL_IGNORED: Final = (5_000, 200_000_000)
 
-_VERSION_CONTROL: Final = re.compile(
-    r"\.(gitmodules|hg|hgsub|hgsubstate|jj|svn|bzr|sl|pijul|repo|fslckout)|_darcs|_FOSSIL_",
-    re.IGNORECASE,
-)
+_HISTORY: Final = VERSION_CONTROL | {
+    *(".gitmodules", ".hgsub", ".hgsubstate", ".bzr", ".sl", ".pijul", ".repo"),
+    *(".fslckout", "_darcs", "_fossil_"),
+}
+"""In lower case: where version control keeps a history, or the address of one."""
 
 
 class Plan(Struct):
@@ -34,7 +35,8 @@ class Plan(Struct):
     folders: Entries = {}
     size: int = 0
     dependencies: list[str] = []
-    bulky: list[str] = []
+    hollow: list[str] = []
+    """The ignored folders that are too large to copy."""
     ignored: dict[str, "Plan"] = {}
     """What each outermost ignored file or folder brings."""
 
@@ -48,23 +50,17 @@ def role_of(folder: str, entries: Entries) -> Literal["dependencies", "cache", "
     def holds(name: str) -> bool:
         return folder + name in entries
 
-    if f"/{folder}".endswith("/node_modules/") or holds("pyvenv.cfg") or holds("conda-meta/"):
+    if name_in(folder) == "node_modules" or holds("pyvenv.cfg") or holds("conda-meta/"):
         return "dependencies"
     if holds("HEAD") and holds("objects/") and holds("refs/"):
         return "history"
-    return "cache" if holds("CACHEDIR.TAG") or holds_dependencies(folder, ()) else None
-
-
-def rules_in(tree: Tree, folder: str, entries: Entries, outer: IgnoreRules) -> IgnoreRules:
-    status = entries.get(path := f"{folder}.gitignore")
-    text = status and stat.S_ISREG(status.st_mode) and tree.read(path, status)
-    return outer.adding(folder, text) if text else outer
+    return "cache" if is_remade(folder, entries) else None
 
 
 class Selection:
     def __init__(self, root: Path, home: Path, privacy: Privacy) -> None:
         self.root, self._home, self._privacy = real(root), real(home), privacy
-        self.tree, self.rules = Tree(self.root), IgnoreRules(self.root)
+        self.tree, self._rules = Tree(self.root), IgnoreRules(self.root)
         self._patterns = privacy.patterns
         self._is_reserved = cache(self._is_reserved_now)
         self._barred: set[str] = set()
@@ -72,16 +68,16 @@ class Selection:
         self._private_inodes = cache(self._find_private_inodes)
 
     def plan(self) -> Plan:
-        self._private, self.rules = self._privacy.look().private, self.rules.reread()
+        self._private, self._rules = self._privacy.look().private, self._rules.reread()
         self._private_inodes.cache_clear()
         if self._patterns is not self._privacy.patterns:  # The settings have been read again.
             self._patterns = self._privacy.patterns
             self._is_reserved.cache_clear()
-        plan, entries = Plan(), self.tree.entries("")
+        entries = self.tree.entries("")
         behind = (real(self.root / name) for name in entries if is_protected_name(name))
         names = (os.path.relpath(path, self.root) for path in (self._home, *behind))
         self._barred = {name + end for name in names for end in ("", "/")}
-        self._add(plan, entries, rules_in(self.tree, "", entries, self.rules))
+        plan = self._gather()
 
         count, size = ALL_IGNORED
         for path, part in sorted(plan.ignored.items(), key=lambda item: (item[1].size, item[0])):
@@ -90,8 +86,8 @@ class Selection:
                 plan.files |= part.files
                 plan.folders |= part.folders
                 plan.dependencies += part.dependencies
-            else:
-                plan.bulky.append(path)
+            elif path.endswith("/"):
+                plan.hollow.append(path)
         return plan
 
     def withholds(self, path: str) -> bool:
@@ -114,36 +110,45 @@ class Selection:
     def is_private_twin(self, status: os.stat_result) -> bool:
         return status.st_nlink > 1 and (status.st_dev, status.st_ino) in self._private_inodes()
 
-    def _add(self, plan: Plan, entries: Entries, rules: IgnoreRules | None) -> None:
-        """There are no `rules` inside what is ignored."""
-        from_thread.check_cancelled()
-        for path, status in entries.items():
-            if rules is None and not plan.fits(*EACH_IGNORED):
-                return
-            if self.withholds(path):
-                continue
-            if path[-1] == "/":
-                self._add_folder(plan, path, status, rules)
-            elif self._may_copy(path, status):
-                is_ignored = rules and rules.ignores(path)
-                part = plan.ignored.setdefault(path, Plan()) if is_ignored else plan
-                part.files[path] = status
-                part.size += status.st_size
+    def _gather(self) -> Plan:
+        """All that may be copied. What is ignored is set apart, and no rules apply inside it."""
+        whole, statuses = Plan(), Entries()
+        around: dict[str, tuple[Plan, IgnoreRules | None]] = {"": (whole, self._rules)}
 
-    def _add_folder(
-        self, plan: Plan, path: str, status: os.stat_result, rules: IgnoreRules | None
-    ) -> None:
-        try:
-            entries = {} if role_of(path, {}) else self.tree.entries(path)
-        except (PermissionError, FileNotFoundError, NotADirectoryError):
-            return
-        if (role := role_of(path, entries)) == "dependencies":
-            plan.dependencies.append(path)
-        elif role is None:
-            if rules and rules.ignores(path):
-                plan, rules = plan.ignored.setdefault(path, Plan()), None
-            plan.folders[path] = status
-            self._add(plan, entries, rules and rules_in(self.tree, path, entries, rules))
+        def entries_of(folder: str) -> Entries:
+            from_thread.check_cancelled()
+            plan, rules = around[folder]
+            is_full = rules is None and not plan.fits(*EACH_IGNORED)
+            return {} if is_full or is_remade(folder) else self.tree.entries(folder)
+
+        for folder, entries in walk(entries_of):
+            plan, rules = around.pop(folder)
+            if folder:
+                if role := role_of(folder, entries):
+                    if role == "dependencies":
+                        plan.dependencies.append(folder)
+                    entries.clear()
+                    continue
+                if rules and rules.ignores(folder):
+                    plan, rules = plan.ignored.setdefault(folder, Plan()), None
+                plan.folders[folder] = statuses.pop(folder)
+            rules = rules and self._rules_in(folder, entries, rules)
+            for path, status in [*entries.items()]:
+                if (rules is None and not plan.fits(*EACH_IGNORED)) or self.withholds(path):
+                    del entries[path]
+                elif path.endswith("/"):
+                    around[path], statuses[path] = (plan, rules), status
+                elif self._may_copy(path, status):
+                    is_ignored = rules and rules.ignores(path)
+                    part = plan.ignored.setdefault(path, Plan()) if is_ignored else plan
+                    part.files[path] = status
+                    part.size += status.st_size
+        return whole
+
+    def _rules_in(self, folder: str, entries: Entries, outer: IgnoreRules) -> IgnoreRules:
+        status = entries.get(path := f"{folder}.gitignore")
+        text = status and stat.S_ISREG(status.st_mode) and self.tree.read(path, status)
+        return outer.adding(folder, text) if text else outer
 
     def _may_copy(self, path: str, status: os.stat_result) -> bool:
         if stat.S_ISLNK(status.st_mode):
@@ -151,21 +156,27 @@ class Selection:
         return stat.S_ISREG(status.st_mode) and not self.is_private_twin(status)
 
     def _is_reserved_now(self, path: str) -> bool:
-        name = path.rstrip("/").rpartition("/")[2]
-        is_named = is_protected_name(name) or _VERSION_CONTROL.fullmatch(name) is not None
+        name = name_in(path)
+        is_named = is_protected_name(name) or name.casefold() in _HISTORY
         return is_named or self._privacy.is_guarded(f"{self.root}/{path}")
 
     def _find_private_inodes(self) -> Collection[tuple[int, int]]:
         paths = [str(path) for path in self._private]
         for top in self._private:
-            paths += (f"{folder}/{name}" for folder, _, names in os.walk(top) for name in names)
+            for _, entries in walk(partial(_listing, top)):
+                paths += (f"{top}/{path}" for path in entries)
         # Only the top of these: a browser's profile would take too long to search.
         for place in filter(self._privacy.is_guarded, map(str, credentials(os.environ))):
             paths.append(place)
-            with suppress(OSError), os.scandir(place) as scan:
-                paths += (entry.path for entry in scan)
+            paths += (f"{place}/{path}" for path in _listing(place, ""))
         inodes: set[tuple[int, int]] = set()
         for path in paths:
             with suppress(OSError):
                 inodes.add(((status := os.stat(path)).st_dev, status.st_ino))  # noqa: PTH116
         return inodes
+
+
+def _listing(top: Path | str, folder: str) -> dict[str, Kind]:
+    with suppress(OSError):
+        return listing(top, folder)
+    return {}

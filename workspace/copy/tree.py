@@ -5,20 +5,17 @@ Paths are relative, and a folder's ends in a slash. Each is opened one part at a
 
 import os
 import stat
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import contextmanager, suppress
-from operator import attrgetter
 from pathlib import Path
 from typing import BinaryIO, Final, TypeAlias
 
-from ..snapshots import MAX_FILE_BYTES
+from ...tree import walk
 
 Entries: TypeAlias = dict[str, os.stat_result]
-Stamp: TypeAlias = tuple[int, ...]
 
-stamp: Final[Callable[[os.stat_result], Stamp]] = attrgetter(
-    "st_mode", "st_size", "st_mtime_ns", "st_ctime_ns", "st_ino"
-)
+MAX_FILE_BYTES: Final = 20_000_000
+"""A larger file is never held in memory, and stays out of the copy's repository."""
 _READ: Final = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
 
 
@@ -42,13 +39,16 @@ class Tree:
                 found[f"{folder}{entry.name}/" if is_folder else folder + entry.name] = status
         return found
 
+    def walk(self, start: str = "") -> Iterator[tuple[str, Entries]]:
+        """It raises at a folder that cannot be listed, since that could hide anything."""
+        return walk(self.entries, start, strict=True)
+
     def everything(self, between: Callable[[], object] = tuple) -> Entries:
         """Each folder comes before what it holds."""
-        found, folders = Entries(), [""]
-        while folders:
+        found = Entries()
+        for _, entries in self.walk():
             between()
-            found |= (entries := self.entries(folders.pop()))
-            folders += [path for path in entries if path[-1] == "/"]
+            found |= entries
         return found
 
     def open(self, path: str) -> BinaryIO:
