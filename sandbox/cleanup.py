@@ -13,9 +13,9 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from ..privacy import Privacy
 from ..privacy.scan import survey
 from ..workspace.files import legible
-from ..workspace.paths import protected_among
 
 
 class Watch(Struct, frozen=True):
@@ -23,6 +23,7 @@ class Watch(Struct, frozen=True):
 
     root: Path | None
     """None if the program cannot reach the workspace."""
+    privacy: Privacy | None = None
     protected: frozenset[Path] = frozenset()
     unseen: frozenset[Path] = frozenset()
     """What the survey did not look into."""
@@ -36,11 +37,16 @@ class Watch(Struct, frozen=True):
 
     def wrong(self) -> set[Path]:
         wrong: set[Path] = set()
-        if self.root:
-            unseen = {f"{path}/".removeprefix(f"{self.root}/") for path in self.unseen}
-            new = protected_among(self.root, survey(self.root, unseen.__contains__).names)
+        if self.root and self.privacy:
+            found = self.privacy.look()
+            named = set(found.protected)
+            # A look does not enter a private folder, though the command may have made it.
+            for path in set(found.private) - self.unseen:
+                if self.root in path.parents and not path.is_symlink():
+                    named.update(survey(path, lambda _: False).protected)
+            new = (path for path in named - self.protected if self.unseen.isdisjoint(path.parents))
             # A new .sayso.toml can only tighten.
-            wrong = {path for path in new - self.protected if path.name != ".sayso.toml"}
+            wrong = {path for path in new if path.name != ".sayso.toml"}
         wrong |= {link for link, target in self.links.items() if _target(link) != target}
         for path in filter(os.path.lexists, self.absent):
             # A new link on the way may lead anywhere, so the link is what gets renamed.

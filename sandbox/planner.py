@@ -15,7 +15,7 @@ from ..core.tool_policy import Access
 from ..privacy import Privacy
 from ..privacy.credentials import bound_sockets, credentials, shared_folders
 from ..privacy.repository import git_folders, top_of
-from ..workspace.paths import protected_among, real
+from ..workspace.paths import real
 from .cleanup import Watch
 from .layout import HAS_NAMESPACES, Layout, links_to
 from .needs import Needs, View
@@ -92,7 +92,7 @@ class Planner:
     ) -> tuple[Layout, Watch]:
         root, environ, walls = self._root, self._environ, self._walls
         found = walls.privacy.look()
-        named = protected_among(root, found.names)
+        named = found.protected
         state, settings = (needs.state, needs.settings) if needs else ((), ())
         for folder in state:
             folder.mkdir(0o700, parents=True, exist_ok=True)
@@ -139,6 +139,7 @@ class Planner:
         absent = (real(path) for path in (*fixed, *walls.hidden) if not _mode(path))
         return layout, Watch(
             root,
+            walls.privacy,
             protected=frozenset(named),
             unseen=frozenset(found.private),
             absent=frozenset(filter(layout.can_write, absent)),

@@ -38,7 +38,7 @@ async def settle(services: Services, turn: Turn, ending: Ending | None) -> Decli
             paths = filter(Path.exists, map(Path, workspace.privacy.kept_back))
             root = workspace.privacy.root
             unticked = [str(path.relative_to(root)) for path in paths if root in path.parents]
-            view = View(copy.folder, (*copy.dependencies, *copy.bulky, *unticked))
+            view = View(copy.folder, (*copy.dependencies, *unticked))
             check = await run_turns_check(services, turn, turn.check.command, "after", view)
             # If it could not write to what is lent, only the workspace can tell.
             is_good = check.passed or bool(view.lent and _NO_WRITING.search(check.output))

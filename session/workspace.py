@@ -80,11 +80,11 @@ class Workspace:
     @cached_property
     def copy(self) -> "WorkspaceCopy":
         from ..workspace.copy import WorkspaceCopy
+        from ..workspace.history.store import Store
 
         others = self.folder.parent.glob("*/copy")
-        return WorkspaceCopy(
-            self.root, self.folder / "copy", self.privacy, self.checkpoints, others
-        )
+        store = Store(self.folder)
+        return WorkspaceCopy(self.root, self.folder / "copy", self.privacy, store, others)
 
     def close(self) -> None:
         if "copy" in vars(self):
