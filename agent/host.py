@@ -6,10 +6,11 @@ from pathlib import Path
 from typing import Protocol, TypeAlias
 
 from .. import events as ev
-from ..core.endings import Ending
 from ..core.tool_policy import Access, Deny, ToolCall
 from ..sandbox.confinement import Confinement
+from ..sandbox.running import Recorded
 from ..sandbox.shell import Network, Shell
+from ..workspace.history.write import Observer
 from ..workspace.paths import Place
 
 Report: TypeAlias = (
@@ -31,6 +32,8 @@ class OpenCall(Protocol):
     """The bytes of its result that are in the ledger."""
     access: Access
     """What it may do to the workspace, if it is a command that is permitted."""
+    writes: Recorded | None
+    """What to run it with, if it is a command of sayso's own that is permitted."""
 
     @property
     def place(self) -> Place:
@@ -104,8 +107,15 @@ class Host(Protocol):
 
     async def begin(self, call: ToolCall) -> OpenCall: ...
 
-    def editing(self) -> AbstractAsyncContextManager[None]:
-        """Count all that changes in this block as the work of an engine that does not ask."""
+    def editing(self) -> AbstractAsyncContextManager[object]:
+        """Record all that changes in this block, for an engine that is no program of its own."""
+        ...
+
+    def watching(self, *, asks_first: bool) -> AbstractAsyncContextManager[Observer | None]:
+        """Record what the engine's program writes. The block gets what to watch it by, if it can.
+
+        Unwatched, a program that `asks_first` has each of its calls recorded.
+        """
         ...
 
     def outgoing(self, used: ev.Used) -> ev.Used:
@@ -127,10 +137,3 @@ class Host(Protocol):
 
     async def check(self) -> ev.CheckFinished | None:
         """Run the turn's check, if it has one. The result is fit to send to the engine."""
-
-    async def start_over(self, ending: Ending, usual: int) -> bool:
-        """Take the work back for a fresh try, unless it passes the check or no try is left.
-
-        `usual` is the number of tries for a user who has set none.
-        """
-        ...

@@ -64,28 +64,49 @@ class Model(Protocol):
         ...
 
 
-async def work(name: str, model: Model, transcript: Transcript, host: Host) -> Ending:
-    if ending := await model.meet():
-        return ending
-    new_try = partial(_Try, name, model, transcript, host)
-    is_repairable = can_repair(transcript.brief) and not host.off_machine
-    if transcript.lacks_calls and not is_repairable:
-        await _find_evidence(transcript, host)
-        transcript.start_over(plain_style(transcript.brief))
-    if places := tuple(each.place for each in transcript.brief.evidence):
-        await host.record(EvidenceShown(name, places))
-    if not (transcript.lacks_calls and is_repairable):
-        first = new_try(may_switch=is_repairable)
-        ending = await first.run()
-        if not (first.switches and await host.start_over(ending, REPAIR_TRIES)):
-            return ending
+class Work:
+    """A model's tries at one task. Whether another is made is for the session to decide."""
 
-    repair, deadline = Repair(transcript.brief), anyio.current_time() + REPAIR_S
-    while True:
-        ending = await new_try(repair=repair).run()
-        usual = REPAIR_TRIES if anyio.current_time() < deadline else 2
-        if not await host.start_over(ending, usual):
+    def __init__(self, name: str, model: Model, transcript: Transcript, host: Host) -> None:
+        self._name, self._model, self._transcript, self._host = name, model, transcript, host
+        self._repair: Repair | None = None
+        self._deadline = 0.0
+
+    @property
+    def is_repairing(self) -> bool:
+        """Whether it goes on in short tries, each of which learns from those before."""
+        return self._repair is not None
+
+    @property
+    def usual_tries(self) -> int:
+        if not self._repair:
+            return 1
+        return REPAIR_TRIES if anyio.current_time() < self._deadline else 2
+
+    async def try_once(self) -> Ending:
+        transcript, host = self._transcript, self._host
+        new_try = partial(_Try, self._name, self._model, transcript, host)
+        if self._repair:
+            return await new_try(repair=self._repair).run()
+        if ending := await self._model.meet():
             return ending
+        is_repairable = can_repair(transcript.brief) and not host.off_machine
+        if transcript.lacks_calls and not is_repairable:
+            await _find_evidence(transcript, host)
+            transcript.start_over(plain_style(transcript.brief))
+        if places := tuple(each.place for each in transcript.brief.evidence):
+            await host.record(EvidenceShown(self._name, places))
+        if transcript.lacks_calls and is_repairable:
+            return await new_try(repair=self._start_repair()).run()
+        ending = await (first := new_try(may_switch=is_repairable)).run()
+        if first.switches:
+            self._start_repair()
+        return ending
+
+    def _start_repair(self) -> Repair:
+        self._repair = Repair(self._transcript.brief)
+        self._deadline = anyio.current_time() + REPAIR_S
+        return self._repair
 
 
 async def _find_evidence(transcript: Transcript, host: Host) -> None:
@@ -333,7 +354,7 @@ def _project(host: Host) -> Project:
 
 
 def _failed(check: CheckFinished, limit: int) -> Asked:
-    how = "ran out of time" if check.exit_code is None else "fails"
+    how = "had to be stopped" if check.exit_code is None else "fails"
     output = gist(check.output, limit) or "(no output)"
     return Asked(
         f"You are not done. The check {how}: {check.command}\n{output}\n\n"

@@ -223,12 +223,17 @@ class Toolbox:
         is_left = action.background or leaves_running(command)
         if is_left and call.access == "write" and not action.network:
             line = _IN_BACKGROUND.format(command) if action.background else command
-            return await shell.run_and_keep(command, line, action.timeout, output)
+            return await shell.run_and_keep(command, line, action.timeout, output, call.writes)
         if action.background:
             raise SaysoError(_CANNOT_STAY)
         network = action.network and await self.host.network()
         ran = await shell.run(
-            command, action.timeout, network=network, access=call.access, output=output
+            command,
+            action.timeout,
+            network=network,
+            access=call.access,
+            output=output,
+            writes=call.writes,
         )
         return replace(ran, output=f"{ran.output}\n[{_CANNOT_STAY}]") if is_left else ran
 
@@ -245,6 +250,8 @@ class Toolbox:
             raise
         if ran.exit_code == 0:
             return _Result("ok", ran.output)
+        if ran.overrun:
+            return _Result("failed", ran.output)
         end = "It ran out of time." if ran.exit_code is None else f"Exit code {ran.exit_code}."
         return _Result("failed", f"{ran.output.rstrip()}\n[{end}]".lstrip("\n"))
 

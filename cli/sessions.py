@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from ..core.text import counted
-from ..events import Command, Restore, SaysoError, Undo
+from ..events import Command, Restore, SaysoError, Undo, Undone
 from .output import warn
 
 OlderThan = Annotated[str, typer.Option(metavar="AGE", help="Such as 90d, 12w or 24h.")]
@@ -132,7 +132,7 @@ def _has_terminal() -> bool:
 def forget(
     name: Annotated[str, typer.Argument(metavar="ID", help="An id, a unique prefix or `last`.")],
 ) -> None:
-    """Erase a session's prompts, replies, paths and checkpoints, for good.
+    """Erase a session's prompts, replies, paths and saved files, for good.
 
     The log still verifies, and the ledger still shows what left the machine.
     """
@@ -204,4 +204,5 @@ def _move(order: Undo | Restore, name: str | None) -> None:
 
     event = anyio.run(move_edits, find_home(), Path.cwd(), order, name)
     print(printable(narrate(event)))
-    raise typer.Exit(1 if event.kept else 0)
+    has_only_named = isinstance(event, Undone) and event.unattributed and not event.restored
+    raise typer.Exit(1 if event.kept or has_only_named else 0)

@@ -277,6 +277,10 @@ class SandboxSettings(_Table, frozen=True, kw_only=True):
     """Folders of the home that a confined cloud engine may read, such as a library's checkout."""
     hidden: tuple[PathText, ...] = ()
     """More files and folders that commands cannot see."""
+    memory_mb: Count | None = None
+    """Stop a command, a job or the check above this. Unset, a quarter of the memory, or 2 GB."""
+    watch: bool = True
+    """`false` does without [the watcher](undo.md#who-wrote-it), under which `sudo` cannot work."""
 
 
 class McpSettings(_Table, frozen=True, kw_only=True):
@@ -332,6 +336,12 @@ class Settings(_Table, frozen=True, kw_only=True):
     """[End every grant](consent.md#a-limit-on-cost) once a session has cost this much."""
     check_timeout_s: Seconds = 600
     """Fail a check that runs this long."""
+    check_stall_s: Seconds = 30
+    """Fail a try whose check computes this long, or sleeps twice as long, with
+    [no progress](escalation.md#a-check-that-gets-nowhere)."""
+    save_limit_mb: Count = 1_000
+    """Ask before a command changes more than this of files that must be
+    [copied to be saved](undo.md#what-is-saved)."""
     check_retries: Annotated[int, Meta(ge=0)] = 2
     """How often a model is shown a failed check within one try."""
     tries: Count | None = None

@@ -13,7 +13,6 @@ from ..events import (
     TurnFinished,
 )
 from .state import State
-from .text import one_line
 from .turn import Attempt, Turn
 
 
@@ -34,13 +33,14 @@ def loose_ends(state: State, why: Literal["cancelled", "crashed"], reason: str) 
     return events
 
 
-def after_crash(turn: Turn | None) -> str:
-    """A change is logged once it is made, and a checkpoint does not outlast its process."""
+def after_crash(state: State) -> str:
     text = "sayso stopped in the middle of this turn. Nothing from it was run again."
-    calls = turn.running.open_tools.values() if turn and turn.running else ()
-    if cut := [f"{c.tool} {c.subject}" for c in calls if c.kind in ("edit", "execute")]:
-        text += f" `sayso undo` may not know what this changed: {one_line(', '.join(cut), 300)}"
-    return text
+    if any(edit.is_torn for edit in state.edits):
+        return (
+            f"{text} Its edits are partly in place: `sayso restore` or `sayso undo` settles that."
+        )
+    has_edits = state.turn and any(e.turn == state.turn.number for e in state.edits.applied)
+    return f"{text} `sayso undo` takes back what it changed." if has_edits else text
 
 
 def closing_events(turn: Turn, end: TurnFinished) -> list[Event]:

@@ -30,6 +30,15 @@ _GIT_WRITE: Final = regex(
     r"|apply --(cached|index)|stash(?!\s+(list|show))"
     r"|(branch|tag)(?= +(-[dDmMf]|-a \w|[\w\"'])))(?![\w-])"
 )
+_READER: Final = regex(
+    r"(\[|basename|cat|cd|cmp|cut|date|diff|dirname|du|echo|exit|false|grep|head|jq|ls|nl|od"
+    r"|printf|pwd|realpath|rg|sha256sum|sleep|stat|tail|test|tr|true|wc|which)( .*)?"
+    r"|git (blame|diff|grep|log|ls-files|rev-parse|show|status)(?!.* --output)( .*)?"
+    r"|find(?!.* -(delete|exec|fls|fprint|ok))( .*)?"
+    r"|sort(?!.* -(\w*o|-o))( .*)?"
+    r"|sed -n [\d,;p]+(?!.* -)( .*)?",
+    re.DOTALL,
+)
 _DAILY_GIT: Final = ("add", "commit", "switch", "stash", "status", "diff", "log", "show")
 _LOSES_WORK: Final = regex(r"--(am|di|fo|ou|ex)[\w=./-]*|-\w*[fC]\w*|drop|clear")
 
@@ -72,6 +81,12 @@ def _prefix(words: list[str]) -> str:
         return f"{shlex.join(words[:2])} {inner}"
     has_subcommand = len(words) > 1 and re.fullmatch(r"[a-z][a-z-]*", words[1])
     return shlex.join(words[: 2 if has_subcommand else 1])
+
+
+def only_reads(command: str) -> bool:
+    """Whether it is made of programs that are known to change nothing."""
+    commands = simple_commands(re.sub(r" [12]?> ?/dev/null(?![^\s;&|])", "", command))
+    return bool(commands) and all(_READER.fullmatch(" ".join(words)) for words in commands)
 
 
 def writes_git(command: str) -> bool:

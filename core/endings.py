@@ -5,8 +5,9 @@ from typing import Final, TypeAlias, assert_never
 
 from msgspec.structs import replace
 
-from ..events import AttemptFinished, Cause, CheckFinished, OnCrash, RouteDecided, Value
+from ..events import AttemptFinished, Cause, OnCrash, RouteDecided, Value
 from ..patterns import regex
+from .verdict import Verdict
 
 _TEST_FILE: Final = regex(
     r"(^|/)(tests?|specs?|__tests__)/|(^|/)(test_[^/]*|tests?\.\w+|conftest\.py)$"
@@ -42,14 +43,14 @@ def judge(
     route: RouteDecided,
     agent: str,
     ending: Ending,
-    check: CheckFinished | None,
+    verdict: Verdict | None,
     files: Sequence[str],
     diff: str,
 ) -> AttemptFinished:
-    """Settle an attempt from the engine's own account, the check after it, and what changed."""
+    """Settle an attempt from the engine's own account, the verdict, and what changed."""
     rule = route.rule
     if isinstance(ending, Done):
-        if check and not check.passed:
+        if verdict and not verdict.passed:
             ending = Declined("check_failed")
         elif rule and rule.require_change and not files and route.signals.mode != "plan":
             ending = Declined("no_change")
@@ -61,6 +62,8 @@ def judge(
         files=tuple(files),
         tests_changed=tuple(filter(is_test_file, files)),
     )
+    if verdict and isinstance(ending, Done):
+        done = replace(done, verified=verdict.verified, unverified_reason=verdict.unverified_reason)
     return _settled(done, ending, (rule or route.policy).on_crash)
 
 

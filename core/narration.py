@@ -1,9 +1,11 @@
 """One line for each event, for live surfaces and for replay alike."""
 
-from typing import assert_never
+from collections.abc import Sequence
+from typing import TypeAlias, assert_never
 
 from .. import events as ev
 from . import wording
+from .edits import CHECK_CALL
 from .text import one_line, size_text
 from .traffic_policy import stopped
 
@@ -17,6 +19,8 @@ def is_notice(event: ev.Event | ev.Unknown) -> bool:
             return event.outcome == "declined" or bool(event.tests_changed)
         case ev.EditsHeld():
             return not event.merging
+        case ev.ControlEnded():
+            return bool(event.kept)
         case ev.MergedBack():
             return bool(event.conflicts or event.left)
         case ev.AnswerIgnored():
@@ -32,7 +36,23 @@ _MODES: dict[ev.Mode, str] = {
     "plan": "Plan mode: nothing is changed. /plan off ends it",
     "review": "Review mode: each diff is shown first. /review off ends it",
 }
-_WAY_BACK = "`sayso restore` brings them back, with any that you made while its programs ran"
+_WAY_BACK = "`sayso restore` brings them back"
+CONFLICTS = "Your version stays, as you changed the same lines or a program has it open"
+_STOPPED: dict[ev.Overrun | None, str] = {
+    None: "timed out",
+    "memory": "ran out of memory",
+    "busy": "was stopped in a loop",
+    "idle": "was stopped as it hung",
+}
+
+_PURPOSES: dict[ev.Purpose, str] = {
+    "try": "a fresh try",
+    "rollback": "a rollback",
+    "undo": "an undo",
+    "restore": "a restore",
+    "merge": "a merge",
+    "control": "a run of the check without the edits to tests",
+}
 
 _ALWAYS_NOTICES = (
     ev.Warned,
@@ -194,9 +214,20 @@ def narrate(event: ev.Event | ev.Unknown) -> str:
         case ev.ToolFinished():
             return f"{event.status}: {one_line(event.output)}".removesuffix(": ")
         case ev.FilesChanged():
-            files = ", ".join(change.path for change in event.changes if not change.is_folder)
-            folder = min((change.path for change in event.changes), default="files")
-            return f"{event.agent} changed {files or folder}"
+            return _changed(event)
+        case ev.WriteIntended():
+            what = _files(event.intended) if event.intended else "the workspace"
+            return (
+                f"Saved {what} before a write"
+                if event.intended or event.snapshot
+                else f"Saw writes to {_files(event.made)}"
+            )
+        case ev.MoveStarted():
+            return f"About to change {_files(event.steps)}, for {_PURPOSES[event.purpose]}"
+        case ev.ControlEnded(agent, kept) if kept:
+            return f"{agent}'s edits to {', '.join(kept)} are not back, as you changed those lines"
+        case ev.ControlEnded():
+            return f"Put {event.agent}'s edits to tests and settings back"
         case ev.EditsHeld():
             return _held(event)
         case ev.MergedBack():
@@ -208,14 +239,14 @@ def narrate(event: ev.Event | ev.Unknown) -> str:
         case ev.AttemptFinished():
             return _attempt(event)
         case ev.RolledBack():
-            text = _moved(f"Rolled back {event.agent}'s edits", event)
-            return f"{text}. {_WAY_BACK}" if event.restored else text
+            way_back = f". {_WAY_BACK}" if event.restored else ""
+            return _moved(f"Rolled back {event.agent}'s edits", event, way_back)
         case ev.TryRolledBack():
             text = f"Try {event.number} missed{f', as {event.reason}' if event.reason else ''}"
             return (
                 _moved(f"{text}. Rolled back its edits", event)
                 if event.restored or event.kept
-                else text
+                else text + left_alone(event)
             )
         case ev.EvidenceShown():
             return f"Showing {event.agent} {one_line(', '.join(event.places), 300) or 'some code'}"
@@ -238,28 +269,53 @@ def narrate(event: ev.Event | ev.Unknown) -> str:
             assert_never(event)
 
 
-def _moved(what: str, event: ev.RolledBack | ev.TryRolledBack | ev.Undone | ev.Restored) -> str:
-    text = f"{what} to {one_line(', '.join(event.restored), 300) or 'no file'}"
+_Move: TypeAlias = ev.RolledBack | ev.TryRolledBack | ev.Undone | ev.Restored
+
+
+def left_alone(event: _Move) -> str:
+    """The sentences, each after a full stop, that name what a move did not take."""
+    text = ""
     if event.kept:
+        text += f". Left alone, so as to lose nothing: {one_line(', '.join(event.kept), 600)}"
+    if not isinstance(event, ev.Restored) and event.unattributed:
         text += (
-            f". Left alone, so as to lose nothing, or for want of a copy: {', '.join(event.kept)}"
+            ". Left alone, as a job or perhaps you changed it:"
+            f" {one_line(', '.join(event.unattributed), 600)}. `sayso undo` takes that back too"
         )
     return text
 
 
+def _moved(what: str, event: _Move, then: str = "") -> str:
+    files = one_line(", ".join(event.restored), 300) or "no file"
+    return f"{what} to {files}{then}{left_alone(event)}"
+
+
+def _files(changes: Sequence[ev.FileChange]) -> str:
+    files = ", ".join(change.path for change in changes if not change.is_folder)
+    return one_line(files, 600) or min((change.path for change in changes), default="no file")
+
+
+def _changed(event: ev.FilesChanged) -> str:
+    authors, files = {change.author for change in event.changes}, _files(event.changes)
+    if authors == {"unknown"}:
+        return f"Changed meanwhile, by a hand that sayso could not see: {files}"
+    who = "The check" if event.call == CHECK_CALL else "A job" if "job" in authors else event.agent
+    return f"{who} changed {files}"
+
+
 def _held(event: ev.EditsHeld) -> str:
     files = one_line(", ".join(c.path for c in event.changes if not c.is_folder), 300)
-    text = f"{event.agent} changed {files or 'files'} in its copy"
     if event.merging:
-        return text
+        return f"Bringing in {event.agent}'s edits to {files or 'files'}"
+    text = f"{event.agent} changed {files or 'files'} in its copy"
     return f"{text}. Your files are as they were, and `sayso restore` brings its edits in"
 
 
 def _merged(event: ev.MergedBack) -> str:
     parts = {
         f"Merged {event.agent}'s edits": event.merged,
-        "Your version stays, as you changed the same lines": event.conflicts,
-        "Not merged, as private, protected, ignored or too large, or moved there": event.left,
+        CONFLICTS: event.conflicts,
+        "Not merged, as private, protected or too large, or moved there": event.left,
     }
     said = (f"{what}: {one_line(', '.join(files), 300)}" for what, files in parts.items() if files)
     return ". ".join(said) or f"Merged {event.agent}'s edits"
@@ -272,9 +328,9 @@ def _usage(usage: ev.UsageReported) -> str:
 
 
 def _check(check: ev.CheckFinished) -> str:
-    failure = "timed out" if check.exit_code is None else "failed"
-    result = "passed" if check.passed else failure
-    return f"Check {result} {check.phase} the work: {one_line(check.command)}"
+    failure = _STOPPED[check.overrun] if check.exit_code is None else "failed"
+    when = "without the edits to tests" if check.phase == "control" else f"{check.phase} the work"
+    return f"Check {'passed' if check.passed else failure} {when}: {one_line(check.command)}"
 
 
 def _attempt(end: ev.AttemptFinished) -> str:
@@ -293,4 +349,4 @@ def _turn(end: ev.TurnFinished) -> str:
         return "Done"
     if end.verified:
         return "Done and verified: the check failed before, and passes now"
-    return "Done, but not verified: the check passed before the work too"
+    return end.unverified_reason or "Done, but not verified"

@@ -5,7 +5,7 @@ from typing import Literal, TypeVar
 
 from ..events import AttemptOutcome, Cause, UsageReported, Value
 from .handoff import Advice
-from .narration import narrate
+from .narration import CONFLICTS, left_alone, narrate
 from .turn import Turn
 
 _N = TypeVar("_N", int, float)
@@ -31,6 +31,7 @@ class Result(Value, frozen=True):
     text: str = ""
     message: str = ""
     verified: bool | None = None
+    unverified_reason: str | None = None
     attempts: tuple[AttemptResult, ...] = ()
     files_changed: tuple[str, ...] = ()
     tests_changed: tuple[str, ...] = ()
@@ -57,7 +58,10 @@ def result_of(session: str, turn: Turn) -> Result:
     if kept and kept.tests_changed:
         message += f". It changed tests: {', '.join(kept.tests_changed)}"
     if conflicts := attempts[-1].conflicts if attempts else ():
-        message += f". Your version stays, as you changed the same lines: {', '.join(conflicts)}"
+        message += f". {CONFLICTS}: {', '.join(conflicts)}"
+    for rollback in filter(None, (attempt.rolled_back for attempt in attempts)):
+        if left := left_alone(rollback):
+            message = f"{message.rstrip('.')}{left}"
     advice, reply = turn.advice or Advice("", ""), attempts[-1].reply if attempts else ""
     return Result(
         session=session,
@@ -66,6 +70,7 @@ def result_of(session: str, turn: Turn) -> Result:
         text=reply or (advice.text if turn.end.outcome == "done" else ""),
         message=message,
         verified=turn.end.verified,
+        unverified_reason=turn.end.unverified_reason or None,
         attempts=tuple(AttemptResult(end.agent, end.outcome, end.cause) for end in ends),
         files_changed=kept.files if kept else (),
         tests_changed=kept.tests_changed if kept else (),

@@ -59,6 +59,8 @@ class State(Struct):
     """The requests that are still open."""
     private_read: set[str] = set()
     edits: Edits = field(default_factory=Edits)
+    intents: dict[str, list[ev.WriteIntended]] = {}
+    """By recording, the writes that were announced and have not been reported yet."""
     bytes_sent: int = 0
     bytes_reported: int = 0
     is_measured: bool = True
@@ -97,7 +99,11 @@ class State(Struct):
             case ev.TurnInherited():
                 self.conversation.add_turn(event.entries)
             case ev.ContentErased(cause="forget"):
-                self.conversation, self.unfinished = Conversation(), None
+                self.conversation, self.unfinished, self.intents = Conversation(), None, {}
+            case ev.WriteIntended():
+                self.intents.setdefault(event.recording, []).append(event)
+            case ev.FilesChanged():
+                self.intents.pop(event.recording, None)
             case ev.SettingsReloaded():
                 self._adopt(event.policy)
             case ev.Pinned():

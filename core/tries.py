@@ -1,32 +1,37 @@
-"""Whether an attempt starts afresh, when a try has not made the check pass."""
+"""Whether an attempt starts afresh after a try, and how long a try's check may make no progress."""
 
-import re
 from typing import Final
 
-from ..events import FileChange
-from ..patterns import regex
-from .endings import Declined, Done, Ending, is_test_file
+from ..events import CheckFinished
+from .endings import Declined, Done, Ending
 from .turn import Attempt, Turn
 
-_RUNNER_SETTINGS: Final = ("conftest.py", "pytest.ini", ".pytest.ini", "pytest.toml", "tox.ini")
-_RUNNER_SCRIPT: Final = regex(r"(.*(test|check|verify).*|ci)\.sh", re.IGNORECASE)
-"""Any other script that the check names may be the very one to fix."""
 _MAY_GO_BETTER: Final = ("stuck", "check_failed", "no_change")
+_TIMES_THE_FIRST: Final = 3
+_HASTE: Final = 6
 
 
-def allowed(turn: Turn, usual: int) -> int:
-    """`usual` is the engine's own choice, if the user made none. Off the machine, a try costs."""
-    if turn.check is None or turn.leaves_machine or turn.leg.via == "consult":
-        return 1
-    rule = turn.route.rule
-    return (rule and rule.tries) or turn.route.policy.tries or usual
+def is_last(turn: Turn, usual: int, ending: Ending | None = None) -> bool:
+    """`usual` is the engine's own number of tries, for a user who has set none.
+
+    Off the machine a try costs. An outage, a crash or a call for help is not mended by another.
+    """
+    attempt, rule = turn.attempts[-1], turn.route.rule
+    if turn.check is None or turn.leaves_machine or attempt.is_consult or attempt.has_opened_git:
+        return True
+    is_miss = isinstance(ending, Declined) and ending.cause in _MAY_GO_BETTER
+    if not (ending is None or isinstance(ending, Done) or is_miss):
+        return True
+    return attempt.misses + 1 >= ((rule and rule.tries) or turn.route.policy.tries or usual)
 
 
-def may_go_better(ending: Ending) -> bool:
-    """An outage, a crash or the model's own call for help is not mended by trying again."""
-    return isinstance(ending, Done) or (
-        isinstance(ending, Declined) and ending.cause in _MAY_GO_BETTER
-    )
+def stall_limits(first: CheckFinished, stall_s: float, *, is_hasty: bool) -> tuple[float, float]:
+    """How long a check may compute, and how long it may sleep, with no sign of progress.
+
+    It is hasty while other tries are left, since one that is cut short can be taken up again.
+    """
+    known_s = _TIMES_THE_FIRST * first.took_ms / 1000 if first.exit_code is not None else 0
+    return max(stall_s / _HASTE if is_hasty else stall_s, known_s), max(2 * stall_s, known_s)
 
 
 def edits_to_keep(turn: Turn) -> Attempt | None:
@@ -36,14 +41,3 @@ def edits_to_keep(turn: Turn) -> Attempt | None:
         return None
     has_failed = last.tried.cause == "check_failed" or last.has_failed_check
     return None if has_failed or last.is_kept else last
-
-
-def could_cheat(change: FileChange, command: str) -> bool:
-    """A new test cannot make the old ones pass, but a runner's settings can."""
-    name = change.path.rpartition("/")[2]
-    is_script = name in command and _RUNNER_SCRIPT.fullmatch(name) is not None
-    return (
-        is_script
-        or name in _RUNNER_SETTINGS
-        or (is_test_file(change.path) and change.before is not None)
-    )

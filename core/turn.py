@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from .. import events as ev
 from ..events import Asked, Changed, Entry, Said, Tried, Used
 from .consent import off_machine
+from .edits import CHECK_CALL, JOB_CALL
 from .handoff import Advice, advice_text
 from .text import one_line
 
@@ -21,6 +22,7 @@ class Attempt(Struct):
     entries: list[Entry] = []
     open_tools: dict[str, ev.ToolStarted] = {}
     changes: list[ev.FileChange] = []
+    """What changed as the engine worked. What the check or a job wrote is not among them."""
     held: tuple[ev.FileChange, ...] = ()
     """Its edits to a copy, if they did not reach the workspace."""
     conflicts: tuple[str, ...] = ()
@@ -31,7 +33,7 @@ class Attempt(Struct):
     check: ev.CheckFinished | None = None
     """The latest check, unless files have changed since."""
     end: ev.AttemptFinished | None = None
-    rolled_back: bool = False
+    rolled_back: ev.RolledBack | None = None
     is_kept: bool = False
     """It was declined, and its edits stay."""
     has_failed_check: bool = False
@@ -65,13 +67,13 @@ class Attempt(Struct):
                 self.has_opened_git = True
             case ev.UsageReported():
                 self.usage.append(event)
-            case ev.FilesChanged(agent=self.leg.agent):
-                self.changes += event.changes
-                self.check = None
+            case ev.FilesChanged(self.leg.agent, call) if call not in (CHECK_CALL, JOB_CALL):
+                if own := [change for change in event.changes if change.author != "job"]:
+                    self.changes, self.check = [*self.changes, *own], None
             case ev.EditsHeld():
                 self.held = event.changes
-            case ev.MergedBack():  # What passed in the copy has yet to pass in the workspace.
-                self.held, self.conflicts, self.check = (), event.conflicts, None
+            case ev.MergedBack():
+                self.held, self.conflicts = (), event.conflicts
             case ev.CheckFinished(phase="after"):
                 self.check, self.has_failed_check = event, not event.passed
             case ev.AttemptFinished():
@@ -80,9 +82,14 @@ class Attempt(Struct):
                 self.misses += 1
                 self.entries, self.reply, self.check, self.held = [*self.steers], "", None, ()
                 self.has_failed_check = False
-                self.changes = [change for change in self.changes if change.path in event.kept]
+                left = {*event.kept, *event.unattributed}
+                self.changes = [
+                    change
+                    for change in self.changes
+                    if change.path in (left if change.author == "unknown" else event.kept)
+                ]
             case ev.RolledBack():
-                self.rolled_back = True
+                self.rolled_back = event
             case ev.EditsKept():
                 self.is_kept = True
             case _:

@@ -74,11 +74,11 @@ def _policy_behind(turn: Turn) -> str:
 
 def finish(turn: Turn, outcome: TurnOutcome, message: str = "") -> TurnFinished:
     last = next(reversed(turn.worked or turn.received), None)
-    verified = None
-    if turn.check and not (last and last.is_consult):
-        fixed = outcome == "done" and last and last.check and last.check.passed
-        verified = bool(fixed) and not turn.check.passed
-    return TurnFinished(outcome, last.leg.agent if last else None, verified, message)
+    end = last.end if last and outcome == "done" else None
+    is_judged = turn.check and not (last and last.is_consult)
+    verified = bool(end and end.verified) if is_judged else None
+    reason = end.unverified_reason if end else ""
+    return TurnFinished(outcome, last.leg.agent if last else None, verified, message, reason)
 
 
 def _itinerary(turn: Turn, ends: dict[Leg, AttemptFinished]) -> list[Leg]:

@@ -1,8 +1,13 @@
 """What an engine is."""
 
 from abc import ABC, abstractmethod
+from collections.abc import AsyncGenerator, Awaitable, Callable
+from contextlib import asynccontextmanager
 from copy import copy
+from functools import partial
 from typing import Literal, Self
+
+from msgspec import Struct
 
 from ..agent.host import Host, OpenCall, Report
 from ..core.consent import Grant
@@ -11,7 +16,7 @@ from ..core.handoff import Brief, Handoff, as_text
 from ..events import AgentInspected, Value
 from ..sandbox.needs import Needs
 
-__all__ = ["Engine", "Host", "Needs", "OpenCall", "Report", "Wants"]
+__all__ = ["Engine", "Host", "Needs", "OpenCall", "Report", "Wants", "Worker"]
 
 
 class Wants(Value, frozen=True):
@@ -26,6 +31,14 @@ class Wants(Value, frozen=True):
     copy: bool = False
     """It works on a copy even where it is local or unconfined."""
     images: bool = False
+
+
+class Worker(Struct):
+    """An engine at work on one attempt."""
+
+    try_once: Callable[[], Awaitable[Ending]]
+    usual_tries: int = 1
+    """How many tries suit it by now, for a user who has set no number."""
 
 
 class Engine(ABC):
@@ -67,6 +80,11 @@ class Engine(ABC):
     def compose(self, brief: Brief) -> Handoff:
         return as_text(brief)
 
+    @asynccontextmanager
+    async def working(self, grant: Grant, host: Host) -> AsyncGenerator[Worker]:
+        """An engine whose tries have anything in common keeps it here."""
+        yield Worker(partial(self.run, grant, host))
+
     @abstractmethod
     async def run(self, grant: Grant, host: Host) -> Ending:
-        """Work on `grant.handoff`. Cancellation must leave no process and no connection."""
+        """One try at `grant.handoff`. Cancellation must leave no process and no connection."""

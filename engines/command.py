@@ -36,7 +36,7 @@ class CommandEngine(ProgramEngine[CommandAgent]):
         stream, stderr = _Stream(self.name, host), Output()
         text, code = grant.handoff.text.encode(), 0
         try:
-            async with host.editing(), self.start(host) as process:
+            async with self.start(host) as process:
                 code = await communicate(process, text, stream.add, stderr.add)
         finally:  # Also after a cancel or a timeout: the person has seen this much.
             reply, stated = stream.finish(declined=code == _DECLINED)

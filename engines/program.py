@@ -21,8 +21,10 @@ from ..core.hosts import Address
 from ..core.text import one_line, size_text
 from ..events import AgentInspected, SaysoError, UsageReported, Warned
 from ..sandbox.shell import NO_BYTECODE
+from ..sandbox.watcher import spawn_watched
 from ..wire.framing import BadFrameError, OversizedError
 from ..workspace.child import Child
+from ..workspace.history.write import Observer
 from ..workspace.process import Output, communicate, spawn
 from .base import Engine, Host, Needs
 from .executable import find_program, runs_from
@@ -121,18 +123,36 @@ class ProgramEngine(Engine, Generic[_A]):
         arguments: Sequence[str] = (),
         env: Mapping[str, str] | None = None,
         scratch: Sequence[Path] = (),
+        *,
+        asks_first: bool = False,
     ) -> AsyncGenerator[Child]:
         """Run the program: confined if it can be, and else with the private files hidden.
 
-        `arguments` follow its `launcher`. It may write to the `scratch` folders.
+        `arguments` follow its `launcher`. It may write to the `scratch` folders. It `asks_first`
+        if it changes nothing but by calls that sayso permits.
         """
+        async with (
+            host.watching(asks_first=asks_first) as observer,
+            self._started(host, arguments, env, scratch, observer) as process,
+        ):
+            yield process
+
+    @asynccontextmanager
+    async def _started(
+        self,
+        host: Host,
+        arguments: Sequence[str],
+        env: Mapping[str, str] | None,
+        scratch: Sequence[Path],
+        observer: Observer | None,
+    ) -> AsyncGenerator[Child]:
         program = self.program(host)
         argv = [program, *self.launcher[1:], *arguments]
         env = {**(self.variables(host.shell.environ) if env is None else env), **NO_BYTECODE}
         if host.confinement:
             self._is_sandboxed, notes = True, list[str]()
             try:
-                async with host.confinement.start(argv, env, scratch, notes) as process:
+                async with host.confinement.start(argv, env, scratch, notes, observer) as process:
                     yield process
             finally:
                 await host.record(*map(Warned, notes))
@@ -144,7 +164,10 @@ class ProgramEngine(Engine, Generic[_A]):
         self._is_sandboxed = wrapped is not None
         async with AsyncExitStack() as stack:
             try:
-                started = spawn(wrapped or argv, cwd=host.root, env=env)
+                observers = [observer] if observer else []
+                started = spawn_watched(
+                    wrapped or argv, cwd=host.root, env=env, observers=observers
+                )
                 process = await stack.enter_async_context(started)
             except (OSError, ValueError) as error:
                 raise SaysoError(

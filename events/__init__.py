@@ -82,6 +82,9 @@ from .stored import (
     Condensed as Condensed,
     ContentErased as ContentErased,
     DeclineNote as DeclineNote,
+    ControlEnded as ControlEnded,
+    MoveStarted as MoveStarted,
+    WriteIntended as WriteIntended,
     EditsHeld as EditsHeld,
     EditsKept as EditsKept,
     EgressContinued as EgressContinued,
@@ -137,6 +140,9 @@ from .stored import (
 )
 from .values import (
     AttemptOutcome as AttemptOutcome,
+    Author as Author,
+    Overrun as Overrun,
+    Purpose as Purpose,
     Authority as Authority,
     Blocked as Blocked,
     Cause as Cause,

@@ -20,6 +20,8 @@ from .values import (
     FileChange,
     Leg,
     Mode,
+    Overrun,
+    Purpose,
     RequestKind,
     Send,
     Signals,
@@ -553,13 +555,48 @@ class ToolFinished(_Event, frozen=True, tag="tool_finished"):
     """The files whose text is in the call or its output."""
 
 
+class WriteIntended(_Event, frozen=True, tag="write_intended"):
+    """Files are about to change, and their old content is saved. On disk before they do."""
+
+    recording: str
+    """Names the program or the call. Its `files_changed` settles all its intents."""
+    of_turn: int
+    agent: str
+    call: str | None
+    intended: Content[tuple[FileChange, ...]] = ()
+    made: Content[tuple[FileChange, ...]] = ()
+    """The earlier intents that have been carried out since."""
+    snapshot: Content[str] = ""
+    """Where writes cannot be watched: the saved list of all the workspace's files."""
+
+
 class FilesChanged(_Event, frozen=True, tag="files_changed"):
-    """An engine changed the workspace, in a tool call if sayso could tell which."""
+    """The workspace changed, in a tool call or the check if sayso could tell which."""
 
     agent: str
     call: str | None
     changes: Content[tuple[FileChange, ...]] = ()
     diff: Content[str] = ""
+    recording: str = ""
+    of_turn: int | None = None
+    """The turn that started the program, which a job or a crash can outlast."""
+
+
+class MoveStarted(_Event, frozen=True, tag="move_started"):
+    """sayso is about to take edits back or put them in. On disk before it touches a file."""
+
+    purpose: Purpose
+    of_turn: int
+    agent: str
+    steps: Content[tuple[FileChange, ...]] = ()
+    kept: Content[tuple[str, ...]] = ()
+
+
+class ControlEnded(_Event, frozen=True, tag="control_ended"):
+    """The attempt's edits to tests are back, after the check has been run without them."""
+
+    agent: str
+    kept: Content[tuple[str, ...]] = ()
 
 
 class EditsHeld(_Event, frozen=True, tag="edits_held"):
@@ -578,9 +615,9 @@ class MergedBack(_Event, frozen=True, tag="merged_back"):
     agent: str
     merged: Content[tuple[str, ...]] = ()
     conflicts: Content[tuple[str, ...]] = ()
-    """The person changed the same lines meanwhile, and their version stays."""
+    """The person changed the same lines meanwhile, or a program has the file open."""
     left: Content[tuple[str, ...]] = ()
-    """Never merged: private, protected, ignored, too large, or moved to such a place."""
+    """Never merged: private, protected, too large, or moved to such a place."""
 
 
 class UsageReported(_Event, frozen=True, tag="usage_reported"):
@@ -604,12 +641,18 @@ class Compacted(_Event, frozen=True, tag="compacted"):
 class CheckFinished(_Event, frozen=True, tag="check_finished"):
     """sayso ran the check, before any engine or after one."""
 
-    phase: Literal["before", "after"]
+    phase: Literal["before", "after", "control"]
+    """The control is run with the attempt's edits to tests, settings and build files taken back."""
     passed: bool
     exit_code: int | None
-    """None if it ran out of time."""
+    """None if it ran out of time, or was stopped."""
     command: Content[str] = ""
     output: Content[str] = ""
+    took_ms: int = 0
+    overrun: Overrun | None = None
+    tests_ran: int | None = None
+    """With `tests_failed`, what its runner's summary says. None if it printed none."""
+    tests_failed: int | None = None
 
 
 class AttemptFinished(_Event, frozen=True, kw_only=True, tag="attempt_finished"):
@@ -626,6 +669,8 @@ class AttemptFinished(_Event, frozen=True, kw_only=True, tag="attempt_finished")
     diff: Content[str] = ""
     files: Content[tuple[str, ...]] = ()
     tests_changed: Content[tuple[str, ...]] = ()
+    verified: bool = False
+    unverified_reason: Content[str] = ""
 
 
 class RolledBack(_Event, frozen=True, tag="rolled_back"):
@@ -634,6 +679,8 @@ class RolledBack(_Event, frozen=True, tag="rolled_back"):
     agent: str
     restored: Content[tuple[str, ...]] = ()
     kept: Content[tuple[str, ...]] = ()
+    unattributed: Content[tuple[str, ...]] = ()
+    """Left for a further undo, as their author is unknown or a background job."""
 
 
 class EditsKept(_Event, frozen=True, tag="edits_kept"):
@@ -652,6 +699,8 @@ class TryRolledBack(_Event, frozen=True, tag="try_rolled_back"):
     reason: Content[str] = ""
     restored: Content[tuple[str, ...]] = ()
     kept: Content[tuple[str, ...]] = ()
+    unattributed: Content[tuple[str, ...]] = ()
+    """Left for a further undo, as their author is unknown or a background job."""
 
 
 class Undone(_Event, frozen=True, tag="undone"):
@@ -661,6 +710,8 @@ class Undone(_Event, frozen=True, tag="undone"):
     agent: str
     restored: Content[tuple[str, ...]] = ()
     kept: Content[tuple[str, ...]] = ()
+    unattributed: Content[tuple[str, ...]] = ()
+    """Left for a further undo, as their author is unknown or a background job."""
 
 
 class Restored(_Event, frozen=True, tag="restored"):
@@ -685,6 +736,8 @@ class TurnFinished(_Event, frozen=True, tag="turn_finished"):
     agent: str | None = None
     verified: bool | None = None
     message: Content[str] = ""
+    unverified_reason: Content[str] = ""
+    """Why a passing check does not show that the work is a fix."""
 
 
 Event: TypeAlias = (
@@ -739,7 +792,10 @@ Event: TypeAlias = (
     | Replied
     | ToolStarted
     | ToolFinished
+    | WriteIntended
     | FilesChanged
+    | MoveStarted
+    | ControlEnded
     | EditsHeld
     | MergedBack
     | UsageReported

@@ -68,6 +68,22 @@ Denial: TypeAlias = Literal["answered", "nobody", "timeout", "cancelled", "crash
 ToolKind: TypeAlias = Literal["read", "search", "edit", "execute", "fetch", "other"]
 ToolStatus: TypeAlias = Literal["ok", "failed", "denied", "unknown"]
 
+Author: TypeAlias = Literal[
+    "agent",  # by a tool, a command or its own program
+    "check",
+    "first_check",  # the one before any attempt
+    "control",  # the check, while the attempt's edits to tests were taken back
+    "job",
+    "unknown",  # nothing watched, or another program wrote the file too
+]
+"""Who was seen to make a change."""
+
+Purpose: TypeAlias = Literal["try", "rollback", "undo", "restore", "merge", "control"]
+"""Why sayso itself changes files."""
+
+Overrun: TypeAlias = Literal["memory", "busy", "idle"]
+"""Why a program was stopped: it used too much memory, or made no progress."""
+
 
 class Value(Struct, frozen=True):
     """Base of the immutable records that events carry."""
@@ -149,6 +165,9 @@ class FileChange(Value, frozen=True):
     """A folder's ends in a slash."""
     before: FileState | None
     after: FileState | None
+    author: Author = "agent"
+    appended: bool = False
+    """It only grew, so the old content is the start of the new."""
 
     @property
     def is_folder(self) -> bool:

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from ..privacy.credentials import without_secrets
 from ..workspace.child import Child
+from ..workspace.history.write import Observer
 from .door import Door
 from .needs import Needs, View
 from .shell import Serve, Shell
@@ -38,7 +39,12 @@ class Confinement(Struct, frozen=True):
 
     @asynccontextmanager
     async def start(
-        self, argv: Sequence[str], env: Mapping[str, str], scratch: Sequence[Path], notes: list[str]
+        self,
+        argv: Sequence[str],
+        env: Mapping[str, str],
+        scratch: Sequence[Path],
+        notes: list[str],
+        observer: Observer | None,
     ) -> AsyncGenerator[Child]:
         """At its end, `notes` says what it made that no program may, and what became of that."""
         patterns = self.needs.variables
@@ -46,5 +52,7 @@ class Confinement(Struct, frozen=True):
         env = without_secrets(env, self.shell.walls.secret_names) | own
         needs = replace(self.needs, state=(*self.needs.state, *scratch))
         plan = partial(self.shell.planner.confine, view=self.view, needs=needs)
-        async with self.shell.confined(argv, env, plan, notes, (self.door, self.serve)) as process:
+        async with self.shell.confined(
+            argv, env, plan, notes, (self.door, self.serve), observer
+        ) as process:
             yield process

@@ -9,9 +9,11 @@ import anyio
 
 from ..events import JobEnded, JobStarted, SaysoError, Warned
 from ..workspace.child import Child
-from ..workspace.process import Output, communicate
-from .cleanup import Watch
+from ..workspace.process import Output
+from .guard import Guard
 from .layout import Layout
+from .running import Recorded, follow
+from .supervisor import Limits
 
 KEEPER: Final = '{ "$0" -c "$1" 2>&1 9>&1 </dev/null; echo $? >&2; } | /bin/cat'
 """It tells the command's exit code, and lasts for as long as anything holds descriptor 9."""
@@ -21,12 +23,14 @@ _SETTLE_S: Final = 1
 
 
 class Job:
-    def __init__(self, command: str, output: Output) -> None:
-        self.command, self.output = command, output
+    def __init__(
+        self, command: str, output: Output, limits: Limits, writes: Recorded | None
+    ) -> None:
+        self.command, self.output, self.limits, self.writes = command, output, limits, writes
         self.number = 0
         """0 until it has outlived its call."""
         self.notes: list[str] = []
-        self.confinement: tuple[Layout, Watch] | None = None
+        self.confinement: tuple[Layout, Guard] | None = None
         self.said = Output()
         """The exit code, or the sandbox's own complaint."""
         self.spoke, self.ended = anyio.Event(), anyio.Event()
@@ -75,10 +79,12 @@ class Jobs:
                 await job.spoke.wait()
             if not job.spoke.is_set():
                 return None
+            if job.writes and not job.ended.is_set():
+                await job.writes.become_job()
             with anyio.move_on_after(_SETTLE_S):
                 await job.ended.wait()
             if not (said := job.said.text.strip()).isdecimal():
-                raise OSError(said or "it gave no reason")
+                raise OSError(said or " ".join(job.notes) or "it gave no reason")
             if not job.ended.is_set():
                 self._jobs.append(job)
                 job.number = len(self._jobs)
@@ -87,6 +93,14 @@ class Jobs:
         finally:
             if not job.number:
                 await job.stop()
+                if job.writes:
+                    await job.writes.close()
+
+    async def report(self) -> None:
+        """Log what the jobs have written so far."""
+        for job in self.running:
+            if job.writes:
+                await job.writes.report()
 
     async def aclose(self) -> None:
         async with anyio.create_task_group() as tasks:
@@ -99,13 +113,20 @@ class Jobs:
             job.said.add(data)
             job.spoke.set()
 
+        def show(data: bytes) -> None:
+            job.output.add(data)
+
         try:
             with job.scope:
                 async with start as process:
-                    await communicate(process, b"", lambda data: job.output.add(data), hear)
+                    ran = await follow(process, job.limits, show, hear, int, job.writes)
+                    job.notes += [ran.output] if ran.overrun else []
         except (OSError, ValueError) as error:
             job.said.add(str(error).encode())
         finally:
+            if job.number and job.writes:
+                with suppress(SaysoError):
+                    await job.writes.close()
             job.spoke.set()
             job.ended.set()
         if job.number:

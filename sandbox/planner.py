@@ -8,7 +8,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Final
 
-from msgspec import Struct
+from msgspec import Struct, field
 from msgspec.structs import replace
 
 from ..core.tool_policy import Access
@@ -16,9 +16,10 @@ from ..privacy import Privacy
 from ..privacy.credentials import bound_sockets, credentials, shared_folders
 from ..privacy.repository import git_folders, top_of
 from ..workspace.paths import real
-from .cleanup import Watch
+from .guard import Guard
 from .layout import HAS_NAMESPACES, Layout, links_to
 from .needs import Needs, View
+from .supervisor import default_memory_bytes
 
 _SIGNS_OF_A_PREFIX: Final = ("pyvenv.cfg", "conda-meta", "lib")
 _RUNS_PROGRAMS: Final = """
@@ -41,6 +42,8 @@ class Walls(Struct, frozen=True):
     """git's folders that are to be hidden just now. No filter on output could do instead."""
     readable: tuple[Path, ...] = ()
     """What stays in sight, though it is among the person's own folders or below /tmp."""
+    memory_bytes: int = field(default_factory=default_memory_bytes)
+    may_watch: bool = True
 
 
 class Planner:
@@ -70,26 +73,26 @@ class Planner:
         view: View | None = None,
         needs: Needs | None = None,
         access: Access = "write",
-    ) -> tuple[Layout, Watch]:
+    ) -> tuple[Layout, Guard]:
         """For a command, or with `needs` for an engine's program."""
         # All that an engine on a copy reads can leave, and it reads unasked.
-        layout, watch = self._in_place(network, needs, hides_home=bool(view and needs))
+        layout, guard = self._in_place(network, needs, hides_home=bool(view and needs))
         if access == "read":
             inside = {path for path in layout.writable if path.is_relative_to(self._root)}
             writable, read_only = layout.writable - inside, layout.read_only | {self._root}
-            return replace(layout, writable=writable, read_only=read_only), Watch(None)
+            return replace(layout, writable=writable, read_only=read_only), Guard(None)
         if access == "git":
-            return self._with_git(layout, watch)
+            return self._with_git(layout, guard)
         if view and view.is_apart and needs:  # Its program, or sayso's, may lie in the workspace.
             tools = filter(_mode, (*_tools(self._environ), *needs.programs))
             paths = (path for tool in tools for path in _with_installation(tool))
             inside = (path.relative_to(self._root) for path in paths if self._root in path.parents)
             view = replace(view, lent=tuple(map(str, inside)))
-        return self._on_copy(layout, watch, view) if view else (layout, watch)
+        return self._on_copy(layout, guard, view) if view else (layout, guard)
 
     def _in_place(
         self, network: bool, needs: Needs | None, *, hides_home: bool
-    ) -> tuple[Layout, Watch]:
+    ) -> tuple[Layout, Guard]:
         root, environ, walls = self._root, self._environ, self._walls
         found = walls.privacy.look()
         named = found.protected
@@ -137,16 +140,15 @@ class Planner:
             network=network,
         )
         absent = (real(path) for path in (*fixed, *walls.hidden) if not _mode(path))
-        return layout, Watch(
+        return layout, Guard(
             root,
-            walls.privacy,
+            lambda: walls.privacy.look().protected,
             protected=frozenset(named),
-            unseen=frozenset(found.private),
             absent=frozenset(filter(layout.can_write, absent)),
             links={link: link.readlink() for link in links if layout.can_write(link)},
         )
 
-    def _with_git(self, layout: Layout, watch: Watch) -> tuple[Layout, Watch]:
+    def _with_git(self, layout: Layout, guard: Guard) -> tuple[Layout, Guard]:
         named = git_folders(top) if (top := top_of(self._root)) else []
         folders = {real(path) for path in named if (path / "HEAD").is_file()} - layout.hidden
         fixed = {folder / name for folder in folders for name in _RUNS_PROGRAMS.split()}
@@ -158,11 +160,13 @@ class Planner:
             links=layout.links | links,
             locks_hidden=True,
         )
-        absent = watch.absent | {path for path in fixed if not os.path.lexists(path)}
-        known = {**watch.links, **{link: link.readlink() for link in links}}
-        return layout, replace(watch, absent=absent, links=known)
+        absent = {*guard.absent, *(path for path in fixed if not os.path.lexists(path))}
+        known = {**guard.links, **{link: link.readlink() for link in links}}
+        return layout, Guard(
+            guard.root, guard.find_protected, guard.protected, absent, known, folders
+        )
 
-    def _on_copy(self, layout: Layout, watch: Watch, view: View) -> tuple[Layout, Watch]:
+    def _on_copy(self, layout: Layout, guard: Guard, view: View) -> tuple[Layout, Guard]:
         """Of the workspace there is only what is lent, and of a repository around it no history."""
         root = self._root
         lent = frozenset(root / name for name in view.lent)
@@ -189,8 +193,8 @@ class Planner:
                 if HAS_NAMESPACES
                 else replace(layout, hidden=hidden | {root}, lent=lent)
             )
-        links = {link: target for link, target in watch.links.items() if is_there(link)}
-        return layout, Watch(None, absent=frozenset(filter(is_there, watch.absent)), links=links)
+        links = {link: target for link, target in guard.links.items() if is_there(link)}
+        return layout, Guard(None, absent=frozenset(filter(is_there, guard.absent)), links=links)
 
     def _to_hide(self, paths: Iterable[Path]) -> frozenset[Path]:
         paths = (*paths, *self._walls.histories())

@@ -1,8 +1,10 @@
 """Running a command line in the workspace, inside a sandbox where there is one."""
 
 import asyncio
+import math
 import os
 import shutil
+import stat
 from collections.abc import AsyncGenerator, Awaitable, Callable, Collection, Mapping, Sequence
 from contextlib import (
     AbstractAsyncContextManager,
@@ -12,7 +14,7 @@ from contextlib import (
     nullcontext,
 )
 from pathlib import Path
-from typing import Final, Literal, TypeAlias
+from typing import Final, TypeAlias
 
 import anyio
 from anyio.to_thread import run_sync
@@ -21,24 +23,28 @@ from msgspec.structs import replace
 
 from ..core.command_line import moves_files
 from ..core.tool_policy import Access
-from ..events import CheckFinished, Value
+from ..events import Warned
 from ..privacy.credentials import without_secrets
 from ..privacy.repository import top_of
 from ..workspace.child import Child
 from ..workspace.files import legible
-from ..workspace.process import Output, communicate, spawn
+from ..workspace.history.write import Observer
+from ..workspace.process import Output
 from . import symptoms
-from .cleanup import Watch
 from .discovery import Diagnosis, Sandbox, find_sandbox, with_private_tmp
 from .door import Door
+from .guard import Guard
 from .jobs import KEEPER, Job, Jobs
 from .layout import Layout
 from .loopback import Loopback
 from .mounting import Mounting
-from .needs import View
 from .planner import Planner
 from .planner import Walls as Walls
+from .running import Ran as Ran
+from .running import Recorded, run_to_end
 from .scratch import Scratch
+from .supervisor import Limits
+from .watcher import spawn_watched, why_no_watcher
 
 Serve: TypeAlias = Callable[[Door], Awaitable[None]]
 """Runs the relay at a door, until it is cancelled."""
@@ -58,13 +64,6 @@ _KEPT: Final = "[It goes on as job {}. The job tool reads its output, or stops i
 
 NO_BYTECODE: Final = {"PYTHONDONTWRITEBYTECODE": "1"}
 """Python takes cached bytecode for current after an edit of the same size in the same second."""
-
-
-class Ran(Value, frozen=True):
-    exit_code: int | None
-    """None if it ran out of time."""
-    output: str
-    """stdout and stderr, in the order written, as a terminal would be left showing them."""
 
 
 class Shared(Struct, frozen=True):
@@ -97,18 +96,33 @@ class Shell:
         """The answer never changes, so a command that needed no question cannot run bare."""
         return await self._sandbox() is not None
 
+    async def is_watched(self) -> bool:
+        return not await self.why_unwatched()
+
+    async def why_unwatched(self) -> str:
+        """Empty if a program's writes can be watched."""
+        if not self.walls.may_watch:
+            return "[sandbox] watch is false"
+        if (sandbox := await self._sandbox()) and sandbox.program.stat().st_mode & stat.S_ISUID:
+            return f"{sandbox.program} is setuid, which a watched program cannot be"
+        return await why_no_watcher()
+
     async def run(
         self,
         command: str,
         timeout_s: float,
         *,
         network: Network = False,
-        view: View | None = None,
         access: Access = "write",
         output: Output | None = None,
+        writes: Recorded | None = None,
+        stall_s: tuple[float, float] = (math.inf, math.inf),
         is_check: bool = False,
     ) -> Ran:
-        """What it has written so far is in `output`, also after a cancel."""
+        """What it has written so far is in `output`, also after a cancel.
+
+        `stall_s` is how long it may compute, and how long it may sleep, with no progress.
+        """
         notes, output = list[str](), output or Output()
         if access == "git" and moves_files(command) and top_of(self.root) not in (None, self.root):
             return Ran(_CANNOT_RUN, _BELOW_TOP)
@@ -120,29 +134,39 @@ class Shell:
                 relay = None
                 if callable(network) and await self._sandbox():
                     relay = await stack.enter_async_context(aclosing(Door())), network
-                start = await self._start(argv, notes, relay, network is True, view, access)
-                exit_code = await _run(start, timeout_s, output)
+                start = await self._start(argv, notes, writes, relay, network is True, access)
+                limits = Limits(self.walls.memory_bytes, *stall_s)
+                ran = await run_to_end(start, timeout_s, limits, output, writes)
         except (OSError, ValueError) as error:
             return _not_started(error)
         text = await run_sync(lambda: output.on_screen)
-        if exit_code and await self._sandbox():
+        notes += [*filter(None, [ran.output]), *(writes.notes if writes else ())]
+        if ran.exit_code and await self._sandbox():
             notes += symptoms.causes(text, access, has_network=bool(network), is_check=is_check)
         if "not a git repo" in text and await run_sync(self.walls.histories):
             notes.append(_NO_GIT)
-        return Ran(exit_code, "\n".join([text, *notes]))
+        return replace(ran, output="\n".join([text, *notes]))
 
-    async def run_and_keep(self, name: str, command: str, timeout_s: float, output: Output) -> Ran:
+    async def run_and_keep(
+        self,
+        name: str,
+        command: str,
+        timeout_s: float,
+        output: Output,
+        writes: Recorded | None = None,
+    ) -> Ran:
         """Like `run`, but what it leaves running becomes a job of that name."""
-        job = Job(name, output)
+        job = Job(name, output, Limits(self.walls.memory_bytes), writes)
         try:
             if sandbox := await self._sandbox():
                 await self.shared.loopback.open(sandbox)
             await self.stop_outdated_jobs()
-            start = await self._start(_argv(KEEPER, command), job.notes, job=job)
+            start = await self._start(_argv(KEEPER, command), job.notes, writes, job=job)
             exit_code = await self.shared.jobs.run(job, start, timeout_s)
         except (OSError, ValueError) as error:
             return _not_started(error)
         notes = [_KEPT.format(job.number)] if job.number else job.notes
+        notes += writes.notes if writes else ()
         if job.number and sandbox and not self.shared.loopback.entry:
             notes.append("[On this machine, other commands cannot connect to it.]")
         return Ran(exit_code, "\n".join([job.take_output(), *notes]))
@@ -151,8 +175,8 @@ class Shell:
         """A sandbox keeps the walls that it started with, so one that needs others has to end."""
         confined = [(job, *job.confinement) for job in self.shared.jobs.running if job.confinement]
         private = await run_sync(self.planner.private_now) if confined else frozenset[Path]()
-        for job, layout, watch in confined:
-            if new := await run_sync(watch.wrong) | private - layout.hidden:
+        for job, layout, guard in confined:
+            if new := await run_sync(guard.appeared) | private - layout.hidden:
                 name = legible(os.path.relpath(min(new), self.root))
                 job.notes.append(f"Job {job.number} was stopped, as its sandbox left {name} open.")
                 await job.stop()
@@ -161,37 +185,27 @@ class Shell:
         self,
         argv: Sequence[str],
         notes: list[str],
+        writes: Recorded | None,
         relay: tuple[Door, Serve] | None = None,
         is_open: bool = False,
-        view: View | None = None,
         access: Access = "write",
         job: Job | None = None,
     ) -> AbstractAsyncContextManager[Child]:
+        observer = writes.observer if writes else None
         if not await self._sandbox():
-            return spawn(argv, cwd=view.folder if view else self.root, env=self._environ)
+            observers = [observer] if observer else []
+            return spawn_watched(argv, cwd=self.root, env=self._environ, observers=observers)
 
-        def plan() -> tuple[Layout, Watch]:
-            confinement = self.planner.confine(network=is_open, view=view, access=access)
+        def plan() -> tuple[Layout, Guard]:
+            confinement = self.planner.confine(network=is_open, access=access)
             if job:
                 job.confinement = confinement
             return confinement
 
-        entry = [] if relay or is_open or view else self.shared.loopback.entry
-        return self.confined(argv, self._environ, plan, notes, relay, self.shared.scratch, entry)
-
-    async def check(
-        self,
-        command: str,
-        phase: Literal["before", "after"],
-        timeout_s: float,
-        *,
-        network: Network = False,
-        view: View | None = None,
-    ) -> CheckFinished:
-        ran = await self.run(command, timeout_s, network=network, view=view, is_check=True)
-        late = f"\n[The check was stopped after {timeout_s:g} s. See check_timeout_s.]"
-        output = ran.output + late * (ran.exit_code is None)
-        return CheckFinished(phase, ran.exit_code == 0, ran.exit_code, command, output)
+        entry = [] if relay or is_open else self.shared.loopback.entry
+        return self.confined(
+            argv, self._environ, plan, notes, relay, observer, self.shared.scratch, entry
+        )
 
     async def hide_private(
         self, argv: Sequence[str], keep: Collection[Path] | None = None
@@ -210,16 +224,17 @@ class Shell:
         self,
         argv: Sequence[str],
         env: Mapping[str, str],
-        plan: Callable[[], tuple[Layout, Watch]],
+        plan: Callable[[], tuple[Layout, Guard]],
         notes: list[str],
         relay: tuple[Door, Serve] | None,
+        observer: Observer | None,
         scratch: Scratch | None = None,
         entry: Sequence[str] = (),
     ) -> AsyncGenerator[Child]:
         """With an `entry`, it starts in the network that this leads to."""
         door = relay[0] if relay else None
         for plans_left in reversed(range(_MAX_PLANS)):
-            start = self._planned(argv, env, plan, notes, door, scratch, entry)
+            start = self._planned(argv, env, plan, notes, door, observer, scratch, entry)
             async with start as (process, is_outdated):
                 if not (is_outdated and plans_left):
                     async with _serving(*relay) if relay else nullcontext():
@@ -231,16 +246,17 @@ class Shell:
         self,
         argv: Sequence[str],
         env: Mapping[str, str],
-        plan: Callable[[], tuple[Layout, Watch]],
+        plan: Callable[[], tuple[Layout, Guard]],
         notes: list[str],
         door: Door | None,
+        observer: Observer | None,
         scratch: Scratch | None,
         entry: Sequence[str],
     ) -> AsyncGenerator[tuple[Child, bool]]:
         """And whether it never ran, as a path of the plan has gone, such as a program's socket."""
         sandbox = await self._sandbox()
         assert sandbox, "the caller has asked"
-        layout, watch = await run_sync(plan)
+        layout, guard = await run_sync(plan)
         if layout.overlaid and not await sandbox.can_overlay(layout.overlaid):
             layout = replace(layout, overlaid=frozenset[Path]())
         # These could make the sandbox's own program load a library that a command wrote.
@@ -250,6 +266,7 @@ class Shell:
         if door:
             argv, env, descriptors = door.wrap(argv), env | door.variables, door.descriptors
             layout = replace(layout, door=door.port)
+        observers = [*filter(None, (guard, observer))] if await self.is_watched() else []
         try:
             async with AsyncExitStack() as stack:
                 if scratch:
@@ -260,14 +277,17 @@ class Shell:
                 network = layout.network or bool(entry)
                 layout = replace(layout, network=network, mounted=mounting.descriptors)
                 argv = [*entry, *sandbox.wrap(argv, layout)]
+                keep = *descriptors, *layout.mounted
                 process = await stack.enter_async_context(
-                    spawn(argv, cwd=layout.cwd, env=env, keep=(*descriptors, *layout.mounted))
+                    spawn_watched(argv, cwd=layout.cwd, env=env, keep=keep, observers=observers)
                 )
                 paths = layout.hidden | layout.read_only
                 yield process, await mounting.has_failed() and not all(map(os.path.exists, paths))
         finally:
             with anyio.CancelScope(shield=True):
-                notes += await run_sync(watch.tidy)
+                notes += await run_sync(guard.tidy, observer)
+                if not observers:
+                    await self.shared.jobs.record(*map(Warned, await run_sync(guard.warnings)))
 
     async def _sandbox(self) -> Sandbox | None:
         if self._found is None:
@@ -301,16 +321,3 @@ def _argv(outer: str, command: str) -> list[str]:
 
 def _not_started(error: Exception) -> Ran:
     return Ran(_CANNOT_RUN, f"The command could not be started: {error}")
-
-
-async def _run(
-    start: AbstractAsyncContextManager[Child], timeout_s: float, output: Output
-) -> int | None:
-    errors, exit_code = Output(), None
-    async with start as process:
-        with anyio.move_on_after(timeout_s):
-            exit_code = await communicate(process, b"", output.add, errors.add)
-    # The command's own streams are joined, so this is the sandbox speaking.
-    if exit_code and errors.text and not output.text:
-        raise OSError(errors.text.strip())
-    return exit_code

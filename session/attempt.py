@@ -1,8 +1,13 @@
 """The session's side of one attempt: what an engine reports to, and asks of."""
 
 import math
-from collections.abc import AsyncGenerator, Generator, Sequence
-from contextlib import AsyncExitStack, aclosing, asynccontextmanager, contextmanager
+from collections.abc import Awaitable, Callable, Generator, Sequence
+from contextlib import (
+    AbstractAsyncContextManager,
+    AsyncExitStack,
+    aclosing,
+    contextmanager,
+)
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -22,13 +27,12 @@ from ..core.hosts import Address
 from ..core.limits import forbidden, why_local_only
 from ..core.tool_policy import Ask, AskEgress, Deny, Facts, ToolCall
 from ..core.turn import Turn
-from ..engines.base import Engine
+from ..engines.base import Worker
 from ..events import (
     CheckFinished,
     Delta,
     EgressContinued,
     Event,
-    FilesChanged,
     Mode,
     Progress,
     ThreadOpened,
@@ -37,27 +41,28 @@ from ..events import (
     UsageReported,
     Used,
 )
-from ..privacy import Redactor
 from ..relay.keeper import Outgoing
 from ..sandbox.confinement import Confinement
 from ..sandbox.door import Door
 from ..sandbox.layout import HAS_NAMESPACES
 from ..sandbox.needs import View
 from ..sandbox.shell import Network
+from ..workspace.history.write import Observer
 from ..workspace.paths import real
-from .check import run_turns_check
+from .attempt_writes import AttemptWrites
+from .drafts import Draft
+from .judge import Judge
 from .private_reads import in_event, in_text
 from .services import Services
-from .terms import Terms
 from .tool_calls import ToolCalls
 from .traffic import Traffic
-from .tries import Tries
 
 
 class AttemptHost:
     def __init__(
-        self, services: Services, turn: Turn, grant: Grant, terms: Terms, redactor: Redactor | None
+        self, services: Services, turn: Turn, grant: Grant, draft: Draft, judge: Judge
     ) -> None:
+        terms, redactor = draft.terms, draft.redactor
         self.agent, self.off_machine = grant.agent, grant.off_machine
         self.root, self.shell = services.workspace.root, services.workspace.shell
         self.scratch = services.workspace.folder
@@ -69,23 +74,23 @@ class AttemptHost:
         self.permits = [grant.permit] if grant.permit and terms.needs else []
         self._services, self._journal, self._turn = services, services.journal, turn
         self._grant, self._terms, self._redactor = grant, terms, redactor
-        self._calls, self._tries = ToolCalls(self), Tries(services, turn)
+        self._engine, self._judge, self._calls = draft.engine, judge, ToolCalls(self)
+        self.writes = AttemptWrites(services, turn, self.ask)
         self._clock, self._asking = anyio.CancelScope(), anyio.Lock()
         self._files = set(grant.handoff.files)
         self._pauses, self._time_left = 0, math.inf
         self._stopped_by, self._has_sent = "", False
 
-    async def run(self, engine: Engine) -> Ending:
+    async def timed(self, work: Callable[[], Awaitable[Ending]]) -> Ending:
+        """Do the attempt's work within its time, and with whatever goes wrong as its ending."""
         timeout_s = self._services.config.settings.agents[self.agent].timeout_s
         self._clock.deadline = anyio.current_time() + (timeout_s or math.inf)
         with self._clock:
             try:
-                ending = await self._try(engine)
-                while await self.start_over(ending, 1):
-                    ending = await self._try(engine)
+                ending = await work()
                 if self._stopped_by:
                     return Failed(self._stopped_by)
-                if isinstance(ending, Failed) and (advice := await engine.outdated()):
+                if isinstance(ending, Failed) and (advice := await self._engine.outdated()):
                     return replace(ending, message=f"{advice}\n{ending.message}")
                 return ending
             except Exception as error:
@@ -94,16 +99,18 @@ class AttemptHost:
             return Failed(self._stopped_by)
         return Declined("timed_out", f"It took longer than its timeout_s of {timeout_s:g}.")
 
-    async def try_patch(self, shown: Sequence[Excerpt]) -> bool:
-        """Whether the turn's advice holds a patch to the code `shown` that makes the check pass."""
+    async def apply_patch(self, shown: Sequence[Excerpt]) -> bool:
+        """Whether the turn's advice holds a patch to the code `shown`."""
         from ..agent.consult import apply_patch
 
         async with aclosing(self._calls):
-            has_patch = await apply_patch(self.agent, self._grant.handoff.brief, shown, self)
-        return has_patch and await self._tries.keep_patch()
+            return await apply_patch(self.agent, self._grant.handoff.brief, shown, self)
 
-    async def _try(self, engine: Engine) -> Ending:
+    async def run_try(self, worker: Worker) -> Ending:
+        engine = self._engine
         view = await self._make_copy() if self._terms.reach.copy else None
+        # What changes in a copy is found when the engine is gone, and an adviser has no workspace.
+        self.writes.is_in_place = not (view or self._turn.leg.via == "consult")
         ending = refusal = None
         try:
             async with aclosing(self._calls), AsyncExitStack() as stack:
@@ -114,12 +121,12 @@ class AttemptHost:
                     door = await stack.enter_async_context(aclosing(Door()))
                     serve = partial(self._traffic().serve, api=needs.api, environ=needs.environ)
                     self.confinement = Confinement(self.shell, needs, seen, door, serve)
-                ending = await engine.run(self._grant, self)
+                ending = await worker.try_once()
         finally:
             if view:
                 from .merge import settle
 
-                with self._clock_stopped():
+                with self.clock_stopped():
                     settled = None if self._stopped_by else ending
                     refusal = await settle(self._services, self._turn, settled)
         assert ending
@@ -129,14 +136,14 @@ class AttemptHost:
         copy = self._services.workspace.copy
         is_mounted = HAS_NAMESPACES and self._terms.needs is not None
         self.show(Progress("Copying the workspace"))
-        with self._clock_stopped():
+        with self.clock_stopped():
             await copy.refresh(link_dependencies=not is_mounted)
         self.root = self.shell.root if is_mounted else copy.folder
         self.show(Progress(f"Waiting for {self.agent}"))
         return View(copy.folder, copy.dependencies)
 
     def _traffic(self) -> Traffic:
-        return Traffic(self._services, self._turn, self.permits, self._stop, self._clock_stopped)
+        return Traffic(self._services, self._turn, self.permits, self._stop, self.clock_stopped)
 
     def _stop(self, reason: str) -> None:
         self._stopped_by = self._stopped_by or reason
@@ -192,20 +199,12 @@ class AttemptHost:
             )
 
     async def check(self) -> CheckFinished | None:
-        if self._turn.check is None:
-            return None
-        with self._clock_stopped():
-            check = await run_turns_check(
-                self._services, self._turn, self._turn.check.command, "after"
-            )
-        if self._redactor is None:
+        with self.clock_stopped():
+            check = await self._judge.check(afresh=True)
+        if check is None or self._redactor is None:
             return check
         await self._learn_secrets()
         return self._redactor.check(check)
-
-    async def start_over(self, ending: Ending, usual: int) -> bool:
-        with self._clock_stopped():
-            return await self._tries.start_over(ending, usual)
 
     def outgoing(self, used: Used) -> Used:
         return self._redactor.used(used) if self._redactor else used
@@ -233,7 +232,7 @@ class AttemptHost:
     async def ask(self, question: Ask | AskEgress) -> Permit | Deny | None:
         gate = self._services.gate
         async with self._asking:
-            with self._clock_stopped():
+            with self.clock_stopped():
                 if isinstance(question, Ask):
                     answer = await gate.clear_call(self._turn, question)
                 else:
@@ -261,33 +260,14 @@ class AttemptHost:
         request = Outgoing(str(Address.of(url)), "POST", urlsplit(url).path, body)
         return await self._services.gate.clear_request(self._turn, self._grant.permit, request)
 
-    @asynccontextmanager
-    async def editing(
-        self,
-        call: str | None = None,
-        paths: Sequence[Path] | None = None,
-        command: str | None = None,
-    ) -> AsyncGenerator[None]:
-        """Log what changes inside the block, at `paths` or by `command`, as the agent's work."""
-        # What changes in a copy is found when the engine is gone, and an adviser has no workspace.
-        if self._terms.reach.copy or self._turn.leg.via == "consult":
-            yield
-            return
-        checkpoints = self._services.workspace.checkpoints
-        for path in paths or ():
-            await self._services.buffers.save(path)
-        mark = await checkpoints.mark(paths, command)
-        try:
-            yield
-        finally:
-            with anyio.CancelScope(shield=True):
-                if changes := await checkpoints.changes_since(mark):
-                    diff = await checkpoints.diff(changes)
-                    await self._journal.commit(FilesChanged(self.agent, call, changes, diff))
-                await self._services.heed_limits()  # Before a rollback takes the file away.
+    def editing(self) -> AbstractAsyncContextManager[object]:
+        return self.writes.of_engine()
+
+    def watching(self, *, asks_first: bool) -> AbstractAsyncContextManager[Observer | None]:
+        return self.writes.of_program(asks_first=asks_first)
 
     @contextmanager
-    def _clock_stopped(self) -> Generator[None]:
+    def clock_stopped(self) -> Generator[None]:
         """The time that a person or the check takes is not the engine's."""
         if not self._pauses:
             self._time_left = self._clock.deadline - anyio.current_time()

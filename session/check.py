@@ -1,13 +1,24 @@
 """The check: the command that decides whether a task is done, whatever an engine says."""
 
-from typing import Final, Literal
+import math
+from collections.abc import Sequence
+from functools import partial
+from typing import Final, Literal, TypeAlias
+
+import anyio
+from anyio.to_thread import run_sync
+from msgspec.structs import replace
 
 from ..core import check_policy
+from ..core.edits import CHECK_CALL
+from ..core.runner_report import counts_in
 from ..core.text import one_line
 from ..core.turn import Turn
 from ..events import (
+    Author,
     CheckFinished,
     Choice,
+    FileChange,
     PermissionRequest,
     Progress,
     Question,
@@ -15,19 +26,23 @@ from ..events import (
     Warned,
 )
 from ..sandbox import symptoms
-from ..sandbox.needs import View
+from ..sandbox.shell import Network
+from ..workspace.history.saving import Origin
 from .permissions import new_request_id
 from .private_reads import in_event
 from .services import Services
 from .traffic import Traffic
+from .writes import Writes
 
 _CANNOT_RUN: Final = (126, 127)
 """The shell's codes for a command that is not executable, or not found."""
+_BLIND: Final = "[It passes only with git's history, which holds a private file. No more is shown.]"
+_Phase: TypeAlias = Literal["before", "after", "control"]
 
 
 async def run_first_check(services: Services, turn: Turn, given: str | None) -> None:
     if command := await _choose(services, turn, given):
-        check = await run_turns_check(services, turn, command, "before")
+        check = await CheckRun(services, turn, command).before()
         if check.exit_code in _CANNOT_RUN:
             raise SaysoError(f"The check cannot be run: {one_line(check.output, 300)}")
         if causes := [line for line in check.output.splitlines() if line.startswith(symptoms.MARK)]:
@@ -35,25 +50,87 @@ async def run_first_check(services: Services, turn: Turn, given: str | None) -> 
             await services.journal.commit(Warned(f"The check may be failing because {why}"))
 
 
-async def run_turns_check(
-    services: Services,
-    turn: Turn,
-    command: str,
-    phase: Literal["before", "after"],
-    view: View | None = None,
-) -> CheckFinished:
-    services.journal.bus.publish(Progress("Running the check"))
-    permit = await services.gate.clear_check(turn, is_measured=await services.relays_commands())
-    network = permit is not None and (not permit.hosts or Traffic(services, turn, [permit]).serve)
-    timeout_s = services.config.settings.check_timeout_s
-    with services.workspace.privacy.keeping_back(()):  # What was unticked is still the project's.
-        check = await services.workspace.shell.check(
-            command, phase, timeout_s, network=network, view=view
+class CheckRun:
+    """One run of the check in the workspace, with all that it writes recorded."""
+
+    def __init__(
+        self,
+        services: Services,
+        turn: Turn,
+        command: str,
+        busy_s: float = math.inf,
+        idle_s: float = math.inf,
+    ) -> None:
+        self._services, self._turn, self._command = services, turn, command
+        self._stall_s = busy_s, idle_s
+        self._writes: list[Writes] = []
+
+    @property
+    def changes(self) -> Sequence[FileChange]:
+        """Those that it was seen to make."""
+        return [c for writes in self._writes for c in writes.changes if c.author != "unknown"]
+
+    async def before(self) -> CheckFinished:
+        return await self._logged("before", "first_check")
+
+    async def after(self) -> CheckFinished:
+        return await self._logged("after", "check")
+
+    async def control(self) -> CheckFinished:
+        return await self._logged("control", "control")
+
+    async def _logged(self, phase: _Phase, author: Author) -> CheckFinished:
+        services, turn, workspace = self._services, self._turn, self._services.workspace
+        services.journal.bus.publish(Progress("Running the check"))
+        permit = await services.gate.clear_check(turn, is_measured=await services.relays_commands())
+        network = permit is not None and (
+            not permit.hosts or Traffic(services, turn, [permit]).serve
         )
-    await services.heed_limits()
-    seen = [] if turn.leaves_machine else await in_event(services, check)
-    await services.journal.commit(check, *seen)
-    return check
+        check = await self._run(phase, author, network)
+        saw_history = bool(turn.attempts) and not turn.attempts[0].off_machine
+        if saw_history and not check.passed and await run_sync(workspace.shell.walls.histories):
+            # It may need the history that it had before. No engine is told what it prints then.
+            with workspace.showing_history():
+                blind = await self._run(phase, author, network=False)
+            check = replace(blind, output=_BLIND) if blind.passed else check
+        await services.heed_limits()
+        seen = [] if turn.leaves_machine else await in_event(services, check)
+        await services.journal.commit(check, *seen)
+        return check
+
+    async def _run(self, phase: _Phase, author: Author, network: Network) -> CheckFinished:
+        services, turn, workspace = self._services, self._turn, self._services.workspace
+        timeout_s = services.config.settings.check_timeout_s
+        origin = Origin(turn.number, turn.leg.agent, CHECK_CALL)
+        self._writes.append(
+            writes := Writes(services, origin, partial(services.gate.clear_call, turn))
+        )
+        async with writes.of_program(author):
+            began = anyio.current_time()
+            with workspace.privacy.keeping_back(()):  # What was unticked is still the project's.
+                ran = await workspace.shell.run(
+                    self._command,
+                    timeout_s,
+                    network=network,
+                    writes=writes,
+                    stall_s=self._stall_s,
+                    is_check=True,
+                )
+            took_ms = round(1000 * (anyio.current_time() - began))
+        output, counts = ran.output, await run_sync(counts_in, ran.output)
+        if ran.exit_code is None and not ran.overrun:
+            output += f"\n[The check was stopped after {timeout_s:g} s. See check_timeout_s.]"
+        return CheckFinished(
+            phase,
+            ran.exit_code == 0,
+            ran.exit_code,
+            self._command,
+            output,
+            took_ms,
+            ran.overrun,
+            counts and counts.ran,
+            counts and counts.failed,
+        )
 
 
 async def _choose(services: Services, turn: Turn, given: str | None) -> str | None:

@@ -148,7 +148,8 @@ class Dispatcher:
         await self.activity.require_idle()
         workspace = self._services.workspace
         with anyio.CancelScope(shield=True):
-            moved = await move_edits(order, self._state, workspace.root, workspace.checkpoints)
+            await workspace.shared.jobs.report()
+            moved = await move_edits(order, self._state, workspace.root, self._services.mover)
             await self._journal.commit(moved)
 
     async def _revoke(self, agent: str | None) -> None:

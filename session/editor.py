@@ -14,10 +14,10 @@ import anyio
 from anyio.streams.memory import MemoryObjectSendStream
 from anyio.to_thread import run_sync
 
-from ..events import FileAnswer, FilesChanged, FileWanted, Receipt, SaysoError
+from ..events import FileAnswer, FileWanted, Receipt, SaysoError
 from ..textfile import Document
 from ..workspace import files
-from ..workspace.blobs import digest
+from ..workspace.history.store import digest
 from .journal import Journal
 from .permissions import Seat
 from .workspace import Workspace
@@ -47,17 +47,10 @@ class Buffers:
         if self.seat and self.seat.info.writes_files:
             await self._ask(path, text)
 
-    async def save(self, path: Path) -> None:
-        if (text := await self.unsaved(path)) is None:
-            return
-        checkpoints = self._workspace.checkpoints
-        mark = await checkpoints.mark([path])
-        with anyio.CancelScope(shield=True):
-            with suppress(OSError, SaysoError):  # The edit that follows meets the same trouble.
-                await files.write(path, text, files.Way(editor=self.write))
-            if changes := await checkpoints.changes_since(mark):
-                diff = await checkpoints.diff(changes)
-                await self._journal.commit(FilesChanged("your editor", None, changes, diff))
+    async def save(self, path: Path, text: str) -> None:
+        """Write what `unsaved` gave."""
+        with suppress(OSError, SaysoError):  # The edit that follows meets the same trouble.
+            await files.write(path, text, files.Way(editor=self.write))
 
     def answer(self, seat: Seat, answer: FileAnswer) -> Receipt:
         if seat is not self.seat or answer.id not in self._waiting:
@@ -70,7 +63,7 @@ class Buffers:
             return None
         if file.shown.endswith("\n") and not text.endswith("\n"):
             text += "\n"  # Some editors leave the last one out.
-        changes = (change for edit in self._journal.state.edits for change in edit.changes)
+        changes = self._journal.state.edits.changes
         own = (change for change in changes if self._workspace.root / change.path == path)
         past = {state.blob for change in own for state in (change.before, change.after) if state}
         return None if digest(file.encode(file.styled(text))) in past else text

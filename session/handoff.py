@@ -21,7 +21,7 @@ from ..events import Image, SaysoError, Tried, Used
 from ..privacy import Redactor
 from ..privacy.repository import folders_down, top_of
 from ..textfile import open_text
-from ..workspace.changes import name_of
+from ..workspace.history.changes import name_of
 from ..workspace.ignore import walk
 from ..workspace.paths import locate
 from .mentions import Mentioned, has_mentions, mentioned

@@ -73,10 +73,12 @@ async def open_session(
 
 
 async def _recover(services: Services, local_only: bool) -> None:
-    if services.journal.state.turn:
-        await services.workspace.checkpoints.drop_drafts()
-    message = after_crash(services.journal.state.turn)
-    await close_interrupted(services, "crashed", "error", message)
+    journal, workspace = services.journal, services.workspace
+    if journal.state.intents:
+        from .moves import recover
+
+        await recover(workspace.folder, workspace.history.limit, journal.state, journal.commit)
+    await close_interrupted(services, "crashed", "error", after_crash(journal.state))
     before, now = services.journal.state.workspace, str(services.workspace.root)
     moved = [Warned(f"This session was in {before}. It now works in {now}.")]
     await services.journal.commit(

@@ -1,9 +1,10 @@
 """What can be done to a session that is not running: fork it, forget it, or undo its edits."""
 
 import os
-from contextlib import closing
+import sys
 from itertools import takewhile
 from pathlib import Path
+from typing import Final
 
 from msgspec.structs import replace
 
@@ -12,6 +13,7 @@ from ..config import Home
 from ..core.state import State, fold
 from ..events import (
     ContentErased,
+    Event,
     GrantsEnded,
     PrivateRead,
     Restore,
@@ -28,9 +30,13 @@ from ..store.catalog import find_log, last_written, new_log_path
 from ..store.chain import record_of, verified
 from ..store.reader import read_rows
 from ..store.writer import LogBusyError, create_log, open_writer
-from ..workspace.checkpoints import Checkpoints
+from ..workspace.history.history import History
 from ..workspace.paths import remove_tree
 from . import undo
+from .moves import Mover, recover
+
+_NO_LIMIT: Final = sys.maxsize
+"""A person who asks for an undo gets it, however much has to be saved first."""
 
 
 def fork(home: Home, name: str, turn: int) -> str:
@@ -61,7 +67,7 @@ def fork(home: Home, name: str, turn: int) -> str:
 
 
 async def forget(home: Home, name: str) -> Path:
-    """Erase a session's content and its checkpoints. What happened, and on whose word, stays."""
+    """Erase a session's content and its saved files. What happened, and on whose word, stays."""
     return await forget_log(home, find_log(home.sessions, name))
 
 
@@ -73,8 +79,8 @@ async def forget_log(home: Home, path: Path, before: str | None = None) -> Path:
     async with open_writer(path, lambda _: None) as writer:
         if before and writer.head.at >= before:
             raise LogBusyError(f"Session {path.stem} has just been used.")
-        if (checkpoints := path.with_suffix(".files")).exists():
-            remove_tree(checkpoints)
+        if (saved := path.with_suffix(".files")).exists():
+            remove_tree(saved)
         await writer.append([ContentErased(1, writer.head.seq, "forget")], 0)
         index.drop(home.index, path.stem)
         await writer.compact()
@@ -89,7 +95,15 @@ def require_edits(home: Home, name: str, root: Path, order: Undo | Restore) -> N
 async def move_edits(home: Home, name: str, root: Path, order: Undo | Restore) -> Undone | Restored:
     path, state = find_log(home.sessions, name), State()
     async with open_writer(path, state.apply) as writer:
-        with closing(Checkpoints(root, path.with_suffix(".files"))) as checkpoints:
-            event = await undo.move_edits(order, state, root, checkpoints)
-        await writer.append([event], 0)
+
+        async def commit(*events: Event) -> None:
+            for record in await writer.append(events, 0):
+                state.apply(record)
+
+        history = History(root, folder := path.with_suffix(".files"), _NO_LIMIT)
+        await recover(folder, _NO_LIMIT, state, commit)
+        await commit(
+            event := await undo.move_edits(order, state, root, Mover(history, state, commit))
+        )
+        history.store.drop_spares()
     return event

@@ -30,10 +30,10 @@ async def report(services: Services, query: Query) -> Receipt:
             shown = (f"Job {j.number}: {j.command}\n{j.output.last_lines}".rstrip() for j in jobs)
             text = "\n\n".join(shown) or "Nothing is running in the background."
         case "diff":
-            root, checkpoints = str(services.workspace.root), services.workspace.checkpoints
+            root, history = str(services.workspace.root), services.workspace.history
             edits = [edit for edit in journal.state.edits.applied if edit.workspace == root]
             changes = [change for edit in edits for change in edit.changes]
-            text = await checkpoints.diff(changes) or "This session has changed no file."
+            text = await history.diff(changes) or "This session has changed no file."
         case _:
             assert_never(query.topic)
     return Receipt(message=text)

@@ -1,6 +1,8 @@
 """The parts of a session that its turns and attempts work with, and the config that binds them."""
 
 from contextlib import suppress
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 from anyio.abc import TaskGroup
 from msgspec.structs import replace
@@ -23,6 +25,9 @@ from .recipes import Recipes
 from .witnesses import Witnesses
 from .workspace import Workspace
 
+if TYPE_CHECKING:
+    from .moves import Mover
+
 
 class Services:
     def __init__(
@@ -39,6 +44,12 @@ class Services:
         """For each agent, the tokens in its latest request, and its window."""
         workspace.shared.jobs.record = journal.commit
         self.adopt(config)
+
+    @cached_property
+    def mover(self) -> "Mover":
+        from .moves import Mover
+
+        return Mover(self.workspace.history, self.journal.state, self.journal.commit)
 
     def adopt(self, config: Config) -> None:
         """Put a config in force."""

@@ -1,10 +1,10 @@
-"""The one way of a tool call: resolved, logged, decided, asked about, metered and checkpointed."""
+"""The one way of a tool call: resolved, logged, decided, asked about, metered and recorded."""
 
 import re
 import secrets
 import string
 from collections.abc import Iterable, Sequence
-from contextlib import AbstractAsyncContextManager, AsyncExitStack
+from contextlib import AsyncExitStack
 from functools import partial
 from pathlib import Path
 from typing import Protocol
@@ -13,6 +13,7 @@ import anyio
 from anyio.to_thread import run_sync
 from msgspec.structs import replace
 
+from ..core.command_line import only_reads
 from ..core.consent import Permit
 from ..core.text import clip
 from ..core.tool_policy import (
@@ -29,10 +30,11 @@ from ..core.tool_policy import (
 )
 from ..events import GitOpened, ToolFinished, ToolStarted, ToolStatus, Warned
 from ..privacy import MARK
+from ..sandbox.running import Recorded
 from ..sandbox.shell import Shell
-from ..workspace.changes import text_diff
+from ..workspace.history.changes import text_diff
 from ..workspace.paths import Place
-from ..workspace.scope import Scope
+from .attempt_writes import AttemptWrites
 from .footprint import Footprint
 
 
@@ -44,6 +46,7 @@ class Attempt(Protocol):
     shell: Shell
     permits: list[Permit]
     """The hosts that its programs may reach now."""
+    writes: AttemptWrites
 
     async def situation(self, *, may_run: bool) -> Facts: ...
 
@@ -53,13 +56,6 @@ class Attempt(Protocol):
     async def ask(self, question: Ask | AskEgress) -> Permit | Deny | None: ...
 
     async def sending(self, size: int, files: Sequence[str] = ()) -> None: ...
-
-    def editing(
-        self,
-        call: str | None = None,
-        paths: Sequence[Path] | None = None,
-        command: str | None = None,
-    ) -> AbstractAsyncContextManager[None]: ...
 
 
 class ToolCalls:
@@ -106,6 +102,7 @@ class LoggedCall:
         self.id = "".join(secrets.choice(string.ascii_letters + string.digits) for _ in range(9))
         self.sent = 0
         self.access: Access = "write"
+        self.writes: Recorded | None = None
         self.tracking = AsyncExitStack()
         self._calls, self._attempt = calls, calls.attempt
         self._call, self._footprint = call, footprint
@@ -150,15 +147,19 @@ class LoggedCall:
         if call.runner == "engine":
             # It sends a result on at once, so only now is the log ahead of the bytes.
             await self._declare(footprint.size, footprint.files)
-        await self._track(call, footprint)
+        await self._track()
         self._is_allowed, self._denial = True, None
         return None
 
     async def review(self, name: str, old: str, new: str) -> Deny | None:
         diff = await run_sync(text_diff, name, old, new)
         await self._attempt.showing(diff, name)  # A chat must not be given a private file's lines.
+        await self.tracking.aclose()  # What the person saves as they read the diff is theirs.
         answer = await self._attempt.ask(Ask("edit", diff, f"It changes {name}."))
-        return answer if isinstance(answer, Deny) else None
+        if isinstance(answer, Deny):
+            return answer
+        await self._track()
+        return None
 
     async def finish(self, status: ToolStatus, output: str = "", files: Iterable[str] = ()) -> None:
         self._calls.open.discard(self)
@@ -194,7 +195,7 @@ class LoggedCall:
             attached=await run_sync(footprint.attached_targets) if footprint.attached else (),
             exposed=exposed,
             holds_mark=MARK in call.arguments,
-            only_reads=facts.mode != "edit" and Scope(self._attempt.root, call.text).only_reads,
+            only_reads=facts.mode != "edit" and only_reads(call.text),
         )
 
     def _approved(self) -> set[Path]:
@@ -212,15 +213,15 @@ class LoggedCall:
         self.sent += size
         self._declared.update(names)
 
-    async def _track(self, call: ToolCall, footprint: Footprint) -> None:
-        """Count what changes from now on as its work: anywhere, unless it names its files."""
-        if call.is_tracked or call.kind in ("read", "search", "fetch"):
+    async def _track(self) -> None:
+        """Record what changes from now on as its work."""
+        call, footprint, paths = self._call, self._footprint, None
+        if call.kind in ("read", "search", "fetch"):
             return
-        paths = None
         if call.kind == "edit" and call.paths and footprint.is_clear:
             paths = list(dict.fromkeys(at.path for at in footprint.named if at.zone != "outside"))
-        command = call.text if call.kind == "execute" and call.text else None
         await self.tracking.aclose()
-        await self.tracking.enter_async_context(self._attempt.editing(self.id, paths, command))
-        if self not in self._calls.open:  # Its result came while the checkpoint was taken.
+        recording = self._attempt.writes.of_call(self.id, call, paths)
+        self.writes = await self.tracking.enter_async_context(recording)
+        if self not in self._calls.open:  # Its result came while the files were saved.
             await self.tracking.aclose()

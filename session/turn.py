@@ -6,9 +6,9 @@ import anyio
 import anyio.lowlevel
 from msgspec.structs import replace
 
-from ..core.closing import closing_events, loose_ends, unfinished_tools
-from ..core.consent import Grant, Reach, blocked, off_machine
-from ..core.endings import Done, Ending, Failed, judge, judge_advice
+from ..core.closing import closing_events, loose_ends
+from ..core.consent import blocked, off_machine
+from ..core.edits import Edit
 from ..core.handoff import Excerpt
 from ..core.tries import edits_to_keep
 from ..core.turn import Attempt, Turn
@@ -19,7 +19,6 @@ from ..events import (
     CandidateSkipped,
     EditsKept,
     Fallback,
-    Progress,
     Prompt,
     RolledBack,
     SaysoError,
@@ -27,12 +26,11 @@ from ..events import (
     TurnOutcome,
     Warned,
 )
-from ..workspace.changes import net
-from .attempt import AttemptHost
-from .check import run_first_check, run_turns_check
-from .drafts import Draft, Drafts
+from .attempt_loop import AttemptLoop
+from .check import run_first_check
+from .drafts import Drafts
 from .services import Services
-from .terms import Terms, inspect
+from .terms import inspect
 from .witnesses import UnwitnessedError
 
 
@@ -63,6 +61,8 @@ class TurnRunner:
                     await self._attempt(self._engines[leg.agent])
                 case TurnFinished():
                     await _keep_edits(self._services, self._turn)
+                    if step.outcome != "done":
+                        await _take_back_first_check(self._services, self._turn)
                     return await self._commit(*closing_events(self._turn, step))
                 case _:
                     assert_never(step)
@@ -89,32 +89,13 @@ class TurnRunner:
         if notices := [each for each in draft.notices if each not in self._notices]:
             self._notices += notices
             await self._commit(*map(Warned, notices))
-        ending = await self._work(grant, draft)
-        await self._commit(*unfinished_tools(attempt))
+        end = await AttemptLoop(services, turn, grant, draft).run(self._shown_to_adviser)
         if attempt.is_consult:
             self._shown_to_adviser = draft.shown
-            await self._commit(judge_advice(grant.agent, ending, attempt.reply))
-            return
-        if turn.check and isinstance(ending, Done) and attempt.check is None:
-            await run_turns_check(services, turn, turn.check.command, "after")
-        # The next engine is told what was tried, though it never reached the workspace.
-        changes = attempt.changes or (() if isinstance(ending, Failed) else attempt.held)
-        files = [change.path for change in net(changes)]
-        diff = await services.workspace.checkpoints.diff(changes) if files else ""
-        await self._commit(judge(turn.route, grant.agent, ending, attempt.check, files, diff))
+        await services.workspace.shared.jobs.report()
+        await self._commit(end)
         if not (isinstance(next_step(turn), TurnFinished) and edits_to_keep(turn)):
-            await _roll_back(services, attempt)
-
-    async def _work(self, grant: Grant, draft: Draft) -> Ending:
-        services, turn = self._services, self._turn
-        if draft.leg.via == "advice" and turn.is_failing and not grant.off_machine:
-            host = AttemptHost(services, turn, grant, Terms(Reach()), None)
-            if await host.try_patch(self._shown_to_adviser):
-                return Done()
-        services.journal.bus.publish(Progress(f"Waiting for {grant.agent}"))
-        with services.workspace.keeping_back(draft.unticked, draft.edited_out):
-            host = AttemptHost(services, turn, grant, draft.terms, draft.redactor)
-            return await host.run(draft.engine)
+            await _roll_back(services, turn, attempt)
 
 
 async def close_interrupted(
@@ -129,7 +110,7 @@ async def close_interrupted(
         if turn.attempts and journal.state.workspace == str(services.workspace.root):
             try:
                 await _keep_edits(services, turn)
-                await _roll_back(services, turn.attempts[-1])
+                await _roll_back(services, turn, turn.attempts[-1])
             except SaysoError as error:  # As on a full disk. `undo` or `restore` can try again.
                 outcome, message = "error", str(error)
                 if not (last := turn.worked[-1]).rolled_back:
@@ -137,23 +118,36 @@ async def close_interrupted(
         await journal.commit(*closing_events(turn, finish(turn, outcome, message)))
 
 
-async def _roll_back(services: Services, attempt: Attempt) -> None:
-    if not (attempt.tried and attempt.changes) or attempt.rolled_back or attempt.is_kept:
+async def _roll_back(services: Services, turn: Turn, attempt: Attempt) -> None:
+    if not attempt.tried or attempt.rolled_back or attempt.is_kept:
         return
-    if attempt.has_opened_git:  # The old files would no longer fit the branch or its commits.
+    if attempt.has_opened_git and attempt.changes:
+        # The old files would no longer fit the branch or its commits.
         await services.journal.commit(EditsKept(attempt.leg.agent))
-        return
-    with anyio.CancelScope(shield=True):
-        result = await services.workspace.checkpoints.revert(attempt.changes)
-        await services.journal.commit(RolledBack(attempt.leg.agent, result.restored, result.kept))
+    elif edit := services.journal.state.edits.find(turn.number, attempt.leg.agent, applied=True):
+        await _take_back(services, edit)
+
+
+async def _take_back(services: Services, edit: Edit) -> None:
+    moved = await services.mover.move(edit, "rollback")
+    await services.journal.commit(
+        RolledBack(edit.agent, moved.files, moved.kept, moved.unattributed)
+    )
+
+
+async def _take_back_first_check(services: Services, turn: Turn) -> None:
+    """What it wrote goes with the first attempt, and here no engine got to make one."""
+    edits = [edit for edit in services.journal.state.edits.applied if edit.turn == turn.number]
+    for edit in () if turn.worked else edits:
+        await _take_back(services, edit)
 
 
 async def _keep_edits(services: Services, turn: Turn) -> None:
     """They were rolled back if another engine was to start, as its question shows the files."""
     if attempt := edits_to_keep(turn):
-        with anyio.CancelScope(shield=True):
-            kept = EditsKept(attempt.leg.agent)
-            if attempt.rolled_back:
-                result = await services.workspace.checkpoints.reapply(attempt.changes)
-                kept = EditsKept(attempt.leg.agent, result.restored, result.kept)
-            await services.journal.commit(kept)
+        kept = EditsKept(agent := attempt.leg.agent)
+        edit = services.journal.state.edits.find(turn.number, agent, applied=False)
+        if edit and attempt.rolled_back and attempt.rolled_back.restored:
+            moved = await services.mover.move(edit, "restore")
+            kept = EditsKept(agent, moved.files, moved.kept)
+        await services.journal.commit(kept)

@@ -5,7 +5,7 @@ from pathlib import Path
 from ..core.edits import Edit
 from ..core.state import State
 from ..events import Restore, Restored, SaysoError, Undo, Undone
-from ..workspace.checkpoints import Checkpoints
+from .moves import Mover
 
 
 class NothingToDoError(SaysoError):
@@ -14,7 +14,7 @@ class NothingToDoError(SaysoError):
 
 def choose_edit(order: Undo | Restore, state: State, root: Path) -> Edit:
     if isinstance(order, Undo):
-        edit = next(reversed(state.edits.applied), None)
+        edit = state.edits.to_undo()
     else:
         edit = state.edits.to_restore(order.agent and order.agent.lower())
     if edit is None:
@@ -27,12 +27,12 @@ def choose_edit(order: Undo | Restore, state: State, root: Path) -> Edit:
 
 
 async def move_edits(
-    order: Undo | Restore, state: State, root: Path, checkpoints: Checkpoints
+    order: Undo | Restore, state: State, root: Path, mover: Mover
 ) -> Undone | Restored:
     """Change the files, and return the event to log."""
     edit = choose_edit(order, state, root)
     if isinstance(order, Undo):
-        result = await checkpoints.revert(edit.changes)
-        return Undone(edit.turn, edit.agent, result.restored, result.kept)
-    result = await checkpoints.reapply(edit.changes)
-    return Restored(edit.turn, edit.agent, result.restored, result.kept)
+        moved = await mover.move(edit, "undo")
+        return Undone(edit.turn, edit.agent, moved.files, moved.kept, moved.unattributed)
+    moved = await mover.move(edit, "restore")
+    return Restored(edit.turn, edit.agent, moved.files, moved.kept)

@@ -1,4 +1,4 @@
-"""The person's folder as a session holds it: what is private there, its shell, its checkpoints."""
+"""The person's folder as a session holds it: what is private there, its shell, its history."""
 
 import os
 from collections.abc import Collection, Generator, Iterable
@@ -7,6 +7,8 @@ from datetime import datetime
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
+
+from msgspec.structs import replace
 
 from ..config import Config, Home
 from ..core.state import State
@@ -18,8 +20,8 @@ from ..sandbox.shell import Shared, Shell, Walls
 from ..workspace.ignore import walk
 
 if TYPE_CHECKING:
-    from ..workspace.checkpoints import Checkpoints
     from ..workspace.copy import WorkspaceCopy
+    from ..workspace.history.history import History
 
 
 class Workspace:
@@ -37,6 +39,7 @@ class Workspace:
         self._home, self._state = home, state
         self._token_names = set[str]()
         self._edited_out: Collection[str] = ()
+        self._shows_history, self._save_limit = False, 0
 
     def adopt(self, config: Config) -> None:
         settings = config.settings
@@ -53,6 +56,12 @@ class Workspace:
         writable = self._paths(settings.sandbox.writable)
         readable = self._paths(settings.sandbox.readable)
         walls = Walls(self.privacy, hidden, writable, names, self._histories, readable)
+        walls = replace(walls, may_watch=settings.sandbox.watch)
+        if megabytes := settings.sandbox.memory_mb:
+            walls = replace(walls, memory_bytes=megabytes * 1_000_000)
+        self._save_limit = settings.save_limit_mb * 1_000_000
+        if "history" in vars(self):
+            self.history.limit = self._save_limit
         self.shell = Shell(self.root, environ, walls, self.shared)
 
     @property
@@ -71,30 +80,38 @@ class Workspace:
         finally:
             self._edited_out = ()
 
-    @cached_property
-    def checkpoints(self) -> "Checkpoints":
-        from ..workspace.checkpoints import Checkpoints
+    @contextmanager
+    def showing_history(self) -> Generator[None]:
+        """For a command whose output goes to no engine."""
+        self._shows_history = True
+        try:
+            yield
+        finally:
+            self._shows_history = False
 
-        return Checkpoints(self.root, self.folder)
+    @cached_property
+    def history(self) -> "History":
+        from ..workspace.history.history import History
+
+        return History(self.root, self.folder, self._save_limit)
 
     @cached_property
     def copy(self) -> "WorkspaceCopy":
         from ..workspace.copy import WorkspaceCopy
-        from ..workspace.history.store import Store
 
-        others = self.folder.parent.glob("*/copy")
-        store = Store(self.folder)
+        others, store = self.folder.parent.glob("*/copy"), self.history.store
         return WorkspaceCopy(self.root, self.folder / "copy", self.privacy, store, others)
 
     def close(self) -> None:
         if "copy" in vars(self):
             self.copy.close()
-        if "checkpoints" in vars(self):
-            self.checkpoints.close()
+        if "history" in vars(self) and not self._state.intents:
+            self.history.store.drop_spares()
 
     def _histories(self) -> list[Path]:
         turn = self._state.turn
-        return self.secrets.read_history() if turn and turn.leaves_machine else []
+        is_hidden = turn and turn.leaves_machine and not self._shows_history
+        return self.secrets.read_history() if is_hidden else []
 
     def _paths(self, names: Iterable[str]) -> tuple[Path, ...]:
         return tuple(self.root / os.path.expanduser(name) for name in names)  # noqa: PTH111

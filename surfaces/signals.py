@@ -2,7 +2,7 @@
 
 from collections.abc import AsyncGenerator, Callable
 from contextlib import asynccontextmanager
-from signal import SIGHUP, SIGINT, SIGTERM, Signals
+from signal import SIG_IGN, SIGHUP, SIGINT, SIGTERM, Signals, getsignal
 
 import anyio
 
@@ -13,7 +13,8 @@ async def on_signal(handle: Callable[[Signals], object]) -> AsyncGenerator[None]
         async for number in signals:
             handle(number)
 
-    with anyio.open_signal_receiver(SIGHUP, SIGINT, SIGTERM) as signals:
+    hang_up = () if getsignal(SIGHUP) == SIG_IGN else (SIGHUP,)  # As under nohup.
+    with anyio.open_signal_receiver(*hang_up, SIGINT, SIGTERM) as signals:
         async with anyio.create_task_group() as tasks:
             tasks.start_soon(listen)
             yield

@@ -6,11 +6,9 @@ with the disk is an `OSError`.
 
 import io
 import os
-import shutil
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
 from pathlib import Path
-from typing import BinaryIO, Final, TextIO
+from typing import Final, TextIO
 
 from anyio.to_thread import run_sync
 from msgspec import Struct
@@ -20,9 +18,9 @@ from ..events import SaysoError
 from ..patterns import regex
 from ..textfile import Document, open_text, plain, regular
 from . import notebook
-from .blobs import drafting
 from .omissions import drops_most, find_placeholder
 from .substitute import substitute
+from .whole import write_whole
 
 MAX_FILE_BYTES: Final = 20_000_000
 """A larger file can be read in parts, but is neither searched nor edited."""
@@ -218,37 +216,8 @@ def _load(path: Path) -> Document:
 
 
 def _save(path: Path, data: bytes) -> None:
-    if not path.exists():
-        path.parent.mkdir(parents=True, exist_ok=True)
-        _swap(path, data)
-        return
-    status = regular(path)
-    # A new file would lack the old one's other names, and only root can give it any owner.
-    if status.st_nlink == 1:
-        with suppress(PermissionError):
-            _swap(path, data, status)
-            return
-    with path.open("r+b") as in_place:
-        _fill(in_place, data)
-
-
-def _swap(path: Path, data: bytes, like: os.stat_result | None = None) -> None:
-    """Put a whole file in place at once, so that a crash cannot leave half of it."""
-    with drafting(path) as draft:
-        draft.touch(0o600 if like else 0o666, exist_ok=False)
-        with draft.open("r+b") as file:
-            _fill(file, data)
-        if like:
-            os.chown(draft, like.st_uid, like.st_gid)
-            shutil.copystat(path, draft)
-            os.utime(draft)
-
-
-def _fill(file: BinaryIO, data: bytes) -> None:
-    file.write(data)
-    file.truncate()
-    file.flush()
-    os.fsync(file.fileno())
+    path.parent.mkdir(parents=True, exist_ok=True)
+    write_whole(path, io.BytesIO(data))
 
 
 def legible(name: str) -> str:

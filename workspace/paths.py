@@ -3,7 +3,6 @@
 import os
 import shutil
 import stat
-from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
 
@@ -12,7 +11,7 @@ from msgspec import Struct
 from ..core.tool_policy import Zone
 from ..privacy import Privacy
 from ..privacy.scan import is_protected_name
-from ..tree import listing, name_in, walk
+from ..tree import listing, walk
 
 
 class Place(Struct, frozen=True):
@@ -47,10 +46,6 @@ def locate(root: Path, given: str) -> Place:
 def real(path: Path | str) -> Path:
     """Unlike `Path.resolve`, this does not raise at a loop of symlinks."""
     return Path(os.path.realpath(path))
-
-
-def protected_among(root: Path, names: Iterable[str]) -> set[Path]:
-    return {root / name for name in names if is_protected_name(name_in(name))}
 
 
 def _without_links(path: Path) -> Path:

@@ -57,10 +57,9 @@ class AcpEngine(ProgramEngine[AcpAgent]):
             self._profile.prepare(env)
         client = Client(self.name, self.title, self._profile, host)
         async with AsyncExitStack() as stack:
-            # Edits stay tracked until the process is gone, however the attempt ends.
-            if not self._profile.asks_first:
-                await stack.enter_async_context(host.editing())
-            process = await stack.enter_async_context(self.start(host, env=env))
+            process = await stack.enter_async_context(
+                self.start(host, env=env, asks_first=self._profile.asks_first)
+            )
             stderr = stack.enter_context(Stderr(process))
             ending = await client.converse(process, grant.handoff)
             return ending or self._death(process.returncode, await stderr.last_words())

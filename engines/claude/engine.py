@@ -89,7 +89,7 @@ class ClaudeEngine(ProgramEngine[ClaudeAgent]):
             translator = Translator(self.name, host, tasks)
             stack.push_async_callback(self._account, host, translator, spent_usd)
             stack.callback(translator.close)
-            process = await stack.enter_async_context(self.start(host, arguments))
+            process = await stack.enter_async_context(self.start(host, arguments, asks_first=True))
             stderr = stack.enter_context(Stderr(process))
             try:
                 result = await translator.converse(process, handoff)

@@ -104,10 +104,9 @@ class CodexEngine(ProgramEngine[CodexAgent]):
 
         follower, stderr = Follower(self.name, host, handoff.size), Output()
         scratch = [for_advice] if for_advice else ()
-        async with host.editing():
-            with nullcontext() if confinement else launch.tidying(host.root):
-                async with self.start(host, arguments, env, scratch) as process:
-                    error = await _follow(process, handoff.text, follower, stderr)
+        with nullcontext() if confinement else launch.tidying(host.root):
+            async with self.start(host, arguments, env, scratch) as process:
+                error = await _follow(process, handoff.text, follower, stderr)
         if error:
             return unreadable("Codex", self.name, error)
         since = await to_thread.run_sync(read_rollout, home, follower.thread, before.end)

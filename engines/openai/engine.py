@@ -1,14 +1,17 @@
 """The engine that runs sayso's own loop against a chat API."""
 
+from collections.abc import AsyncGenerator
+from contextlib import AsyncExitStack, asynccontextmanager
+
 from ...agent.consult import advise
-from ...agent.loop import work
+from ...agent.loop import Work
 from ...agent.transcript import Transcript
 from ...config.settings import OpenAIAgent
 from ...core.consent import Grant
 from ...core.endings import Declined, Ending, Failed
 from ...core.handoff import Brief, Handoff
 from ...events import AgentInspected, SaysoError
-from ..base import Engine, Host, Needs, Wants
+from ..base import Engine, Host, Needs, Wants, Worker
 from .chat import Chat
 from .echoes import Echoes
 from .locality import Finding, Locality
@@ -58,20 +61,39 @@ class OpenAIEngine(Engine):
         return Handoff(brief, transcript.preview(), len(body), *held)
 
     async def run(self, grant: Grant, host: Host) -> Ending:
-        try:
-            client = self._server.client()
-        except SaysoError as error:
-            return Failed(str(error))
-        transcript = Transcript(self._name, self._agent, grant.handoff.brief)
-        window = Window(self._name, self._agent, transcript, host, self._agent.context_tokens)
-        async with client:
-            chat = Chat(self._server, self._locality, client, grant, host, window)
-            if transcript.brief.is_consult:
-                return await advise(chat)
-            ending = await work(self._name, chat, transcript, host)
-        if window.truncated and isinstance(ending, Declined) and ending.cause == "stuck":
-            return Declined("context", f"{ending.reason} Its window proved too small.")
-        return ending
+        async with self.working(grant, host) as worker:
+            return await worker.try_once()
+
+    @asynccontextmanager
+    async def working(self, grant: Grant, host: Host) -> AsyncGenerator[Worker]:
+        latest: tuple[Work, Window] | None = None
+
+        async def try_once() -> Ending:
+            nonlocal latest
+            if not (latest and latest[0].is_repairing):
+                try:
+                    client = await stack.enter_async_context(self._server.client())
+                except SaysoError as error:
+                    return Failed(str(error))
+                transcript = Transcript(self._name, self._agent, grant.handoff.brief)
+                window = Window(
+                    self._name, self._agent, transcript, host, self._agent.context_tokens
+                )
+                chat = Chat(self._server, self._locality, client, grant, host, window)
+                if transcript.brief.is_consult:
+                    return await advise(chat)
+                latest = Work(self._name, chat, transcript, host), window
+            work, window = latest
+            ending = await work.try_once()
+            worker.usual_tries = work.usual_tries
+            if window.truncated and isinstance(ending, Declined) and ending.cause == "stuck":
+                cause = "stuck" if work.is_repairing else "context"
+                return Declined(cause, f"{ending.reason} Its window proved too small.")
+            return ending
+
+        async with AsyncExitStack() as stack:
+            worker = Worker(try_once)
+            yield worker
 
     async def _probe(self) -> Finding:
         if not self._locality.in_doubt:

@@ -91,7 +91,7 @@ class Transcript:
                 yield UserChunk(Text(defused(prompt)))
             case ev.ToolStarted():
                 yield self._start_tool(event)
-            case ev.FilesChanged():
+            case ev.FilesChanged() if event.diff:
                 yield self._change_files(event)
             case ev.ToolFinished(call, status, text) if call in self._calls:
                 content = (*self._calls.pop(call), *([output(text)] if text else []))

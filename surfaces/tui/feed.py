@@ -163,7 +163,7 @@ class Feed:
                 call.end = event
                 self.changed.add(call)
                 self.activity = f"Waiting for {call.start.agent}"
-            case ev.FilesChanged():
+            case ev.FilesChanged() if event.diff:
                 self._add(Diff(event))
             case ev.PermissionRequest():
                 self._requests[event.request] = event

@@ -6,14 +6,12 @@ import sys
 from collections import Counter
 from contextlib import closing
 from itertools import count
-from pathlib import Path
 
 import pytest
 
 from sayso import events as ev
-from sayso.workspace.blobs import write_atomically
 from support.model import call
-from support.session import live, of, script, stored, turn
+from support.session import live, of, stored, turn
 
 # Forks one child for each number on stdin, which is killed right after that event is on disk.
 KILLER = """
@@ -84,25 +82,7 @@ async def test_after_a_kill_at_any_event_nothing_runs_again(
     assert statuses == {"ok", "unknown"}
 
 
-async def test_a_file_that_a_kill_left_half_written_is_removed(user, monkeypatch):
-    user.configure(agents={"local": script("true")})
-    async with live(user) as session:
-        await turn(session)
-    with closing(sqlite3.connect(session.path)) as db, db:
-        db.execute("DELETE FROM content WHERE seq = (SELECT max(seq) FROM events)")
-        db.execute("DELETE FROM events WHERE type = 'turn_finished'")
-    (user.project / ".sayso-notes").write_text("mine")
-    with monkeypatch.context() as killed:
-        for step in ("replace", "unlink"):
-            killed.setattr(Path, step, lambda *_, **__: None)
-        write_atomically(user.project / "a.py", b"half", 0o644)
-    assert len(user.files()) == 2
-
-    async with live(user, resume="last"):
-        assert user.files() == {".sayso-notes": b"mine"}
-
-
-async def test_a_resume_names_the_edit_that_undo_may_not_know_of(user, model):
+async def test_after_a_kill_in_an_edit_undo_knows_of_it_and_no_draft_is_left(user, model):
     user.configure(agents={"local": model.agent()})
     model.script = [call("write_file", path="a.py", content="new")]
     async with live(user) as session:
@@ -111,11 +91,14 @@ async def test_a_resume_names_the_edit_that_undo_may_not_know_of(user, model):
         [(seq,)] = db.execute("SELECT seq FROM events WHERE type = 'files_changed'")
         for table in ("content", "events"):
             db.execute(f"DELETE FROM {table} WHERE seq >= ?", [seq])
+    (user.project / ".sayso-notes").write_text("mine")
+    (user.project / ".sayso-0123456789abcdef").write_text("half")
 
     async with live(user, resume="last"):
         [end] = of(stored(), ev.TurnFinished)
-    assert "`sayso undo` may not know what this changed: write_file a.py" in end.message
-    assert user.files() == {"a.py": b"new"}
+    assert "`sayso undo` takes back what it changed" in end.message
+    assert user.files() == {"a.py": b"new", ".sayso-notes": b"mine"}
+    assert (user.run("undo").returncode, user.files()) == (0, {".sayso-notes": b"mine"})
 
 
 async def test_a_resumed_session_has_the_state_that_it_had(user, model):

@@ -5,7 +5,7 @@ import pytest
 
 from sayso import events as ev
 from sayso.core.narration import narrate
-from sayso.workspace import revert
+from sayso.workspace.history import steps
 from support.model import call
 from support.session import live, of, script, seated, send, turn
 
@@ -171,7 +171,7 @@ async def test_a_rollback_that_fails_ends_only_the_turn_and_leaves_it_to_undo(us
     user.configure(agents={"local": script("rm a.py; exit 2")})
     async with live(user) as session:
         with monkeypatch.context() as full:
-            full.setattr(revert, "write_atomically", no_room)
+            full.setattr(steps, "write_whole", no_room)
             seen = await turn(session)
         assert (seen.end.outcome, "No space left" in seen.end.message) == ("error", True)
         assert len(of(seen.events, ev.EditsKept)) == 1

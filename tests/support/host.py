@@ -1,7 +1,7 @@
 """A session as an engine sees it, kept in memory. Its tool calls take the real way."""
 
 import os
-from contextlib import aclosing, asynccontextmanager
+from contextlib import aclosing, asynccontextmanager, nullcontext
 
 from sayso.core.consent import Grant
 from sayso.core.endings import Failed
@@ -23,7 +23,7 @@ class RecordingHost:
         self.agent, self.mode, self.editor = "agent", "edit", None
         self.confinement, self.permits = None, []
         self.off_machine = self.local_only = False
-        self.calls = ToolCalls(self)
+        self.calls, self.writes = ToolCalls(self), self
         self.check_retries = 2
         self.checks = []  # What `check` returns, in turn.
         self.allow = allow
@@ -76,9 +76,6 @@ class RecordingHost:
     async def check(self):
         return self.checks.pop(0) if self.checks else None
 
-    async def start_over(self, ending, usual):
-        return False
-
     def outgoing(self, used):
         return used
 
@@ -86,9 +83,15 @@ class RecordingHost:
         self.sent.append((size, tuple(files)))
 
     @asynccontextmanager
-    async def editing(self, call=None, paths=None, command=None):
+    async def editing(self, call=None, paths=None):
         self.edited.append((call, None if paths is None else list(paths)))
         yield
+
+    def watching(self, *, asks_first):
+        return nullcontext() if asks_first else self.editing()
+
+    def of_call(self, key, call, paths):
+        return nullcontext() if call.is_tracked else self.editing(key, paths)
 
     def recorded(self, kind):
         return [event for event in self.events if isinstance(event, kind)]

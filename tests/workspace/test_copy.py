@@ -14,9 +14,9 @@ import pytest
 from sayso.events import FileChange, SaysoError
 from sayso.privacy import Privacy
 from sayso.tree import Stamp
-from sayso.workspace.checkpoints import Checkpoints, Reverted
 from sayso.workspace.copy import Changes, WorkspaceCopy, mirror, selection, tree
 from sayso.workspace.history.store import Store
+from support.history import Moved, Rig
 
 TEXT = "".join(f"{n}\n" for n in range(1, 10))
 COMMIT = "git add -A; git -c user.name=Ada -c user.email=ada@acme commit -qm"
@@ -65,9 +65,8 @@ def privacy(root):
 
 
 @pytest.fixture
-def checkpoints(user, root):
-    with closing(Checkpoints(root, user.data / "sessions/files")) as checkpoints:
-        yield checkpoints
+def rig(user, root):
+    return Rig(root, user.data / "sessions/files")
 
 
 @pytest.fixture
@@ -91,13 +90,13 @@ def copy(user, root, privacy, store, monkeypatch):
 
 
 @pytest.fixture
-def attempt(copy, checkpoints):
+def attempt(copy, rig):
     async def run(engine, person=""):
         await copy.refresh()
         sh(engine, copy.folder)
         sh(person)
         changes = await copy.changes()
-        return changes, await checkpoints.reapply(changes.edits)
+        return changes, await rig.bring_in(changes.edits)
 
     return run
 
@@ -192,7 +191,7 @@ async def test_what_is_made_in_bulk_that_was_not_copied_replaces_nothing(attempt
     assert {change.path: change.before for change in changes.edits} == dict.fromkeys(
         ["big.log", "build/new", "build/sub/old"]
     )
-    assert result == Reverted(("build/new",), ("big.log", "build/sub/old"))
+    assert result == Moved(("build/new",), ("big.log", "build/sub/old"))
     assert sh("cat build/new build/sub/old") == "engine\nperson\n"
 
 
@@ -345,16 +344,16 @@ async def test_another_process_can_merge_the_edits_and_undo_them(copy, root, use
     copy.close()
     assert (changes.left, contents(root)) == ((), before)
     edits = msgspec.json.decode(msgspec.json.encode(changes.edits), type=tuple[FileChange, ...])
-    with closing(Checkpoints(root, user.data / "sessions/files")) as later:
-        assert await later.diff(edits)
-        assert ((await later.reapply(edits)).kept, contents(root)) == ((), after)
-        assert ((await later.revert(edits)).kept, contents(root)) == ((), before)
+    later = Rig(root, user.data / "sessions/files")
+    assert await later.history.diff(edits)
+    assert ((await later.bring_in(edits)).kept, contents(root)) == ((), after)
+    assert ((await later.take_back(edits)).kept, contents(root)) == ((), before)
 
 
-async def test_a_persons_edit_to_other_lines_survives(attempt, root, checkpoints):
+async def test_a_persons_edit_to_other_lines_survives(attempt, root, rig):
     changes, result = await attempt("echo 10 >> src/a.txt", "sed -i 1d src/a.txt; chmod 600 src/*")
-    assert (await checkpoints.diff(changes.edits)).endswith(" 9\n+10\n")
-    assert result == Reverted(("src/a.txt",), ())
+    assert (await rig.history.diff(changes.edits)).endswith(" 9\n+10\n")
+    assert result == Moved(("src/a.txt",), ())
     assert contents(root)["src/a.txt"] == (f"{TEXT[2:]}10\n".encode(), stat.S_IFREG | 0o600)
 
 
@@ -375,7 +374,7 @@ async def test_a_conflict_keeps_the_persons_version_and_holds_back_nothing_else(
 ):
     sh("echo unrelated > old")
     _, result = await attempt(f"{engine}; rm old; echo fresh > other", person)
-    assert result == Reverted(("old", "other"), (kept,))
+    assert result == Moved(("old", "other"), (kept,))
     assert "engine" not in str(contents(user.project))
     assert contents(user.home) == {}
 
@@ -390,7 +389,7 @@ async def test_a_conflict_keeps_the_persons_version_and_holds_back_nothing_else(
 )
 async def test_a_file_stays_if_its_content_cannot_go_where_it_was_moved(attempt, engine, taken):
     _, result = await attempt(engine, f"echo person >> {taken}")
-    assert result == Reverted((), (taken, "src/a.txt"))
+    assert result == Moved((), (taken, "src/a.txt"))
     assert Path("src/a.txt").read_text() == TEXT
 
 
@@ -400,11 +399,11 @@ async def test_a_change_of_case_removes_nothing_where_both_names_are_one_file(at
 
 
 @pytest.mark.parametrize("written", [b"a\nc\n", b"\xef\xbb\xbfa\r\nb\r\nc\n", b"a\nb\n"])
-async def test_line_ends_and_bom_are_merged_as_the_engine_wrote_them(copy, checkpoints, written):
+async def test_line_ends_and_bom_are_merged_as_the_engine_wrote_them(copy, rig, written):
     Path("b.txt").write_bytes(b"\xef\xbb\xbfa\r\nb\r\n")
     await copy.refresh()
     (copy.folder / "b.txt").write_bytes(written)
-    await checkpoints.reapply((await copy.changes()).edits)
+    await rig.bring_in((await copy.changes()).edits)
     assert Path("b.txt").read_bytes() == written
 
 
@@ -476,7 +475,7 @@ async def test_what_is_not_merged_is_named(attempt, root, engine, left):
 
 
 @pytest.mark.parametrize("seed", range(8))
-async def test_no_mix_of_edits_loses_a_line_of_the_persons(copy, root, checkpoints, seed):
+async def test_no_mix_of_edits_loses_a_line_of_the_persons(copy, root, rig, seed):
     pick, names = random.Random(seed), [f"src/{n}" for n in range(5)]
 
     def edit(top, who):
@@ -500,7 +499,7 @@ async def test_no_mix_of_edits_loses_a_line_of_the_persons(copy, root, checkpoin
         for top, who in [(root, "person")] * 3 + [(copy.folder, "engine")] * 3:
             edit(top, who)
         persons, engines = read(root), read(copy.folder)
-        result = await checkpoints.reapply((await copy.changes()).edits)
+        result = await rig.bring_in((await copy.changes()).edits)
         for name in names:
             old, mine, theirs, now = (
                 each.get(name) for each in (base, persons, engines, read(root))

@@ -138,11 +138,5 @@ async def test_check_sees_an_edit_of_the_same_size_and_time(user, shell):
     for value in (1, 2):
         module.write_text(f"x = {value}\n")
         os.utime(module, (1000, 1000))
-        verdicts.append((await shell.check(check, "after", 30, network=False)).passed)
+        verdicts.append((await shell.run(check, 30)).exit_code == 0)
     assert verdicts == [False, True]
-
-
-async def test_check_that_runs_out_of_time_fails(shell):
-    check = await shell.check("sleep 300", "before", 0.05, network=False)
-    assert (check.passed, check.exit_code) == (False, None)
-    assert "check_timeout_s" in check.output

@@ -12,7 +12,7 @@ from anyio import from_thread
 
 from ...events import FileChange, FileState, Value
 from ...tree import Stamp
-from ..changes import folders_of, name_of
+from ..history.changes import folders_of, name_of
 from ..history.store import Store, TooLargeError
 from ..paths import real
 from .mirror import Copied, Mirror

@@ -14,7 +14,7 @@ from msgspec import Struct
 from ...privacy import Privacy
 from ...privacy.credentials import credentials
 from ...tree import VERSION_CONTROL, Kind, is_remade, listing, name_in, walk
-from ..changes import folders_of
+from ..history.changes import folders_of
 from ..ignore import IgnoreRules
 from ..paths import is_protected_name, real
 from .tree import Entries, Tree

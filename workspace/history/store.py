@@ -23,6 +23,7 @@ from ..whole import drafting, scratch_name
 
 _FICLONE: Final = 0x40049409
 _IN_MEMORY_BYTES: Final = 1_000_000
+_FEW: Final = 16
 _LINKED: Final = "inode-"
 """Starts the name of a file that an earlier version held by a hard link."""
 
@@ -47,6 +48,10 @@ class Store:
         self._folder, self._spares = folder, folder / "spare"
         self._by_stamp: dict[Stamp, str] = {}
         self._unsynced: set[str] = set()
+
+    @staticmethod
+    def is_digest(blob: str) -> bool:
+        return not blob.startswith(_LINKED)
 
     def save(self, data: bytes) -> str:
         if not self._find(blob := digest(data)):
@@ -87,7 +92,13 @@ class Store:
         """Make these outlast a power cut."""
         due = self._unsynced.intersection(blobs)
         paths = [path for blob in due if (path := self._find(blob))]
-        for path in (*paths, *{path.parent for path in paths}):
+        if len(paths) > _FEW:
+            from concurrent.futures import ThreadPoolExecutor
+
+            # A file system commits the requests that come together as one.
+            with ThreadPoolExecutor(_FEW) as pool:
+                list(pool.map(_sync, paths))
+        for path in (*(paths if len(paths) <= _FEW else ()), *{path.parent for path in paths}):
             _sync(path)
         self._unsynced -= due
 
@@ -107,7 +118,7 @@ class Store:
     def holds(self, state: FileState) -> bool:
         if not (state.blob and (path := self._find(state.blob))):
             return False
-        if not state.blob.startswith(_LINKED):
+        if self.is_digest(state.blob):
             return True
         status = path.lstat()  # A write to the linked file since has changed this too.
         return (status.st_size, status.st_mtime_ns) == (state.size, state.mtime_ns)
@@ -115,7 +126,7 @@ class Store:
     def open(self, blob: str) -> BinaryIO:
         path = self._find(blob) or self._folder / blob
         file = open_content(path)
-        if not blob.startswith(_LINKED) and file_digest(file, "sha256").hexdigest() != blob:  # pyright: ignore[reportArgumentType]
+        if self.is_digest(blob) and file_digest(file, "sha256").hexdigest() != blob:  # pyright: ignore[reportArgumentType]
             file.close()
             raise SaysoError(f"The saved file {path} is damaged. Remove it to go on.")
         file.seek(0)

@@ -2,16 +2,21 @@
 
 import os
 import stat
-from collections.abc import Iterator, Sequence
-from pathlib import PurePosixPath
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path, PurePosixPath
 from typing import Final
 from urllib.parse import quote, unquote_to_bytes
 
-from ..core.text import printable
-from ..events import FileChange, FileState
-from .blobs import Blobs, is_copy
-from .diff import hunks, is_binary
-from .process import Output
+from ...core.text import printable
+from ...events import FileChange, FileState
+from ...tree import Stamp, stamp_of
+from ..diff import hunks, is_binary
+from ..paths import real
+from ..process import Output
+from .store import Store
+
+MAX_TEXT_BYTES: Final = 20_000_000
+"""A larger file is saved and put back, but neither compared nor merged line by line."""
 
 _QUOTED: Final = "./"
 """Starts a percent-encoded name. No other name of a change starts like this."""
@@ -36,17 +41,35 @@ def folders_of(path: str) -> list[str]:
     return [f"{folder}/" for folder in PurePosixPath(path).parents[:-1]]
 
 
-def identity(state: FileState) -> tuple[int, int, int]:
-    """What stays the same when a file is moved or linked, and not when it is written."""
+def is_inside(root: Path, path: str) -> bool:
+    """Whether a relative path stays in the workspace, and passes through no symlink on its way."""
+    full = root / path
+    return root in full.parents and full.name != ".." and real(full.parent) == full.parent
+
+
+def stamp_at(root: Path, path: str) -> Stamp | None:
+    """None unless something is there, which is a folder just if its path ends in a slash."""
+    stamp = stamp_of(f"{root}/{path.rstrip('/')}")
+    return stamp if stamp and stat.S_ISDIR(stamp.mode) == path.endswith("/") else None
+
+
+def state_of(stamp: Stamp, blob: str | None) -> FileState:
+    return FileState(blob, stamp.mode, stamp.owner, stamp.inode, stamp.size, stamp.mtime_ns)
+
+
+def identity(state: FileState | Stamp) -> tuple[int, int, int]:
+    """What stays the same when a file is moved, and not when it is written."""
+    if stat.S_ISDIR(state.mode):
+        return state.inode, 0, 0
     return state.inode, state.size, state.mtime_ns
 
 
 def has_same_bytes(a: FileState | None, b: FileState | None) -> bool:
     if not (a and b) or stat.S_IFMT(a.mode) != stat.S_IFMT(b.mode):
         return False
-    return (
-        a.blob == b.blob if is_copy(a) and is_copy(b) else identity(a) == identity(b) != (0, 0, 0)
-    )
+    if all(state.blob is not None and Store.is_digest(state.blob) for state in (a, b)):
+        return a.blob == b.blob
+    return a.blob == b.blob is not None or identity(a) == identity(b) != (0, 0, 0)
 
 
 def is_same(a: FileState | None, b: FileState | None) -> bool:
@@ -69,16 +92,21 @@ def net(changes: Sequence[FileChange]) -> tuple[FileChange, ...]:
     return tuple(c for c in whole if not (c.is_folder or is_same(c.before, c.after)))
 
 
-def swapped(changes: Sequence[FileChange]) -> tuple[FileChange, ...]:
-    """The changes that reverting these makes. Reverting those brings these back."""
-    return tuple(FileChange(c.path, c.after, c.before) for c in reversed(changes))
+def text_of(state: FileState | None, store: Store) -> bytes | None:
+    """None unless the file is saved, and small enough to compare."""
+    is_at_hand = state and state.size <= MAX_TEXT_BYTES and store.holds(state)
+    return store.read(state.blob) if state and state.blob and is_at_hand else None
 
 
-def unified_diff(changes: Sequence[FileChange], blobs: Blobs) -> str:
+def unified_diff(
+    changes: Sequence[FileChange], store: Store, is_ignored: Callable[[str], bool] | None
+) -> str:
+    """A file that `is_ignored`, as a build's output is, is left out."""
     output = Output()
     for change in net(changes):
-        for text in _describe(change, blobs):
-            output.add(text.encode())
+        if not (is_ignored and is_ignored(path_of(change.path))):
+            for text in _describe(change, store):
+                output.add(text.encode())
     return output.text
 
 
@@ -87,7 +115,7 @@ def text_diff(name: str, old: str, new: str) -> str:
     return f"--- a/{name}\n+++ b/{name}\n{body}".removesuffix("\n")
 
 
-def _describe(change: FileChange, blobs: Blobs) -> Iterator[str]:
+def _describe(change: FileChange, store: Store) -> Iterator[str]:
     before, after = change.before, change.after
     name = printable(change.path).replace("\n", "\\n").replace("\t", "\\t")
     a, b = f"a/{name}" if before else "/dev/null", f"b/{name}" if after else "/dev/null"
@@ -95,8 +123,10 @@ def _describe(change: FileChange, blobs: Blobs) -> Iterator[str]:
         yield f"{name} changed from {_kind(before)} to {_kind(after)}\n"
     elif any(state and stat.S_ISLNK(state.mode) for state in (before, after)):
         yield f"{name} is a symlink\n"
+    if has_same_bytes(before, after):
+        return
 
-    old, new = (blobs.load(state) if state else b"" for state in (before, after))
+    old, new = (text_of(state, store) if state else b"" for state in (before, after))
     if old is None or new is None:
         yield f"Files {a} and {b} differ (too large to compare, or not saved)\n"
     elif old == new:

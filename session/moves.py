@@ -1,0 +1,70 @@
+"""The one way that sayso moves edits: planned, logged, and only then carried out.
+
+Rollback, undo, restore, the merge from a copy and the control run all come through here.
+"""
+
+from collections.abc import Awaitable, Callable, Sequence
+from pathlib import Path
+from typing import NamedTuple, TypeAlias
+
+import anyio
+
+from ..core.edits import Edit
+from ..core.state import State
+from ..events import FileChange, MoveStarted, Purpose
+from ..workspace.history.history import History
+
+Commit: TypeAlias = Callable[..., Awaitable[None]]
+
+
+class Moved(NamedTuple):
+    steps: tuple[FileChange, ...] = ()
+    """Those that were carried out."""
+    kept: tuple[str, ...] = ()
+    unattributed: tuple[str, ...] = ()
+
+    @property
+    def files(self) -> tuple[str, ...]:
+        """Those that were moved, or else the folders."""
+        files = sorted(step.path for step in self.steps if not step.is_folder)
+        return tuple(files or sorted(step.path for step in self.steps))
+
+
+class Mover:
+    def __init__(self, history: History, state: State, commit: Commit) -> None:
+        self._history, self._state, self._commit = history, state, commit
+
+    async def move(
+        self, edit: Edit | None, purpose: Purpose, changes: Sequence[FileChange] | None = None
+    ) -> Moved:
+        """No cancel stops it. The caller logs how it ended. `changes` stand in for the edit's."""
+        with anyio.CancelScope(shield=True):
+            if edit:
+                return await self._move(edit, purpose, changes)
+        return Moved()
+
+    async def _move(
+        self, edit: Edit, purpose: Purpose, changes: Sequence[FileChange] | None
+    ) -> Moved:
+        history, unattributed = self._history, edit.unattributed(purpose)
+        if edit.is_torn:
+            await history.clear_up(edit.changes)
+        steps, kept = await history.plan(
+            edit.to_move(purpose) if changes is None else changes,
+            self._state.edits.changes,
+            sets_aside=purpose in ("try", "rollback", "undo"),
+        )
+        if not steps:
+            return Moved((), kept, unattributed)
+        await self._commit(MoveStarted(purpose, edit.turn, edit.agent, steps, kept))
+        left = set(await history.carry_out(steps))
+        done = tuple(step for step in steps if step.path not in left)
+        return Moved(done, tuple(sorted({*kept, *left})), unattributed)
+
+
+async def recover(folder: Path, limit: int, state: State, commit: Commit) -> None:
+    """Log what the programs of a killed session had changed, in the workspace that it had."""
+    history = History(Path(state.workspace), folder, limit)
+    with anyio.CancelScope(shield=True):
+        for intents in [*state.intents.values()]:
+            await commit(await history.recover(intents))

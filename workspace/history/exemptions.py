@@ -1,0 +1,60 @@
+"""Which of a workspace's folders need no saving, since a tool makes them again."""
+
+import os
+from collections.abc import Collection
+from itertools import accumulate
+from pathlib import Path
+
+from ...tree import MARKERS, VERSION_CONTROL, is_remade, listing, name_in, walk
+
+
+class Exemptions:
+    """As one program sees them. A folder that was exempt stays so while it is being deleted."""
+
+    def __init__(self, root: Path, own: Collection[str], falsely_marked: set[str]) -> None:
+        """`own` are sayso's folders. `falsely_marked` is shared by all programs of a session."""
+        self._root, self._falsely_marked = root, falsely_marked
+        self._known = dict.fromkeys(own, True)
+
+    def __contains__(self, marker: str) -> bool:
+        return os.path.lexists(f"{self._root}/{marker}")
+
+    def is_exempt(self, folder: str) -> bool:
+        if folder not in self._known:
+            entries = () if folder in self._falsely_marked else self
+            self._known[folder] = is_remade(folder, entries)
+        return self._known[folder]
+
+    def covers(self, path: str) -> bool:
+        """Whether one of the folders that lead to a path is exempt."""
+        parts = path.rstrip("/").split("/")[:-1]
+        return any(map(self.is_exempt, accumulate(f"{part}/" for part in parts)))
+
+    def forget(self, folder: str) -> None:
+        self._known.pop(folder, None)
+
+    def on_making(self, path: str, made: Collection[str]) -> str | None:
+        """The folder that turns exempt if this is its marker, as it holds only what was `made`."""
+        marker = next((each for each in MARKERS if f"/{path}".endswith(f"/{each}")), None)
+        if not (marker and (folder := path.removesuffix(marker))):
+            return None
+        if not all(each in made for each in listing(self._root, folder)):
+            self._falsely_marked.add(folder)
+            return None
+        self._known[folder] = True
+        return folder
+
+    def elsewhere(self, top: str) -> list[str]:
+        """All that a folder holds which is not recorded where it is now."""
+        return Exemptions(Path(top), (), set()).paths_in("", with_history=True)
+
+    def paths_in(self, top: str, *, with_history: bool) -> list[str]:
+        """All that a folder holds, but not what the exempt folders among that hold."""
+        found: list[str] = []
+        for _, entries in walk(lambda folder: listing(self._root, folder), top):
+            for path in [*entries]:
+                is_history = not with_history and name_in(path) in VERSION_CONTROL
+                if is_history or (path[-1] == "/" and self.is_exempt(path)):
+                    del entries[path]
+                found += [] if is_history else [path]
+        return found

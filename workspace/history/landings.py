@@ -1,0 +1,130 @@
+"""When a write that was let through has landed, and whether anyone else wrote the file meanwhile.
+
+The watcher sees a program open a file, and not what it then writes. inotify tells when a file is
+closed, moved or removed, and not by whom. So the two are counted against each other: an event that
+no call of the program's accounts for is someone else's.
+"""
+
+import time
+from collections.abc import Iterator, Sequence
+from typing import Final, NamedTuple
+
+from msgspec import Struct
+
+from ... import inotify
+from ...tree import parent_of
+from .write import WriteKind
+from .writers import has_writer
+
+QUIET_S: Final = 0.05
+"""After this, a count that is still open is put down to a failed call or to merged events."""
+_GIVE_UP_S: Final = 1
+_MOVES: Final = inotify.MOVED_FROM | inotify.MOVED_TO | inotify.DELETE
+_EVENTS: Final = (
+    _MOVES | inotify.CLOSE_WRITE | inotify.CREATE | inotify.ATTRIB | inotify.EXCL_UNLINK
+)
+
+
+class Landed(NamedTuple):
+    path: str
+    is_shared: bool
+    """Someone else wrote it too, or may have."""
+
+
+class _Awaited(Struct):
+    is_shared: bool = False
+    opens: int = 0
+    moves: int = 0
+    asked_at: float = 0
+    contents: list[str] = []
+    """The paths that come or go with this one, which is a folder."""
+
+
+class Landings:
+    """Paths are relative, and have no last slash."""
+
+    def __init__(self, root: str) -> None:
+        self._root, self._inotify = root, inotify.Inotify()
+        self._folders: dict[int, str] = {}
+        self._awaited: dict[str, _Awaited] = {}
+        self._due: dict[str, float] = {}
+        """The paths that have had an event, each with the time of its last."""
+
+    def __contains__(self, path: str) -> bool:
+        return path in self._awaited
+
+    @property
+    def is_busy(self) -> bool:
+        return bool(self._due)
+
+    def fileno(self) -> int:
+        return self._inotify.fileno()
+
+    def close(self) -> None:
+        self._inotify.close()
+
+    def expect(self, path: str, kind: WriteKind, contents: Sequence[str] = ()) -> None:
+        awaited, folder = self._entry(path), parent_of(path)
+        try:
+            self._folders[self._inotify.add(f"{self._root}/{folder}", _EVENTS)] = folder
+        except OSError:
+            awaited.is_shared = True
+        awaited.opens += kind in ("open", "append")
+        awaited.moves += kind in ("remove", "rename", "exchange")
+        awaited.contents += contents
+        for inner in contents:
+            self._entry(inner)
+        if kind == "resize" and not awaited.opens:  # No event that is asked for follows that.
+            awaited.moves += 1
+            self._due[path] = awaited.asked_at
+
+    def carry(self, source: str, target: str) -> None:
+        """Say that a path is about to be renamed, so that what is open there closes elsewhere."""
+        if (old := self._awaited.get(source)) and (new := self._awaited.get(target)):
+            new.opens, new.is_shared, old.opens = old.opens, old.is_shared, 0
+            for watch, folder in self._folders.items() if old.contents else ():
+                if folder.startswith(f"{source}/"):
+                    self._folders[watch] = target + folder.removeprefix(source)
+
+    def poll(self) -> Iterator[Landed]:
+        now = time.monotonic()
+        for event in self._inotify.read():
+            self._count(event, now)
+        for path, since in [*self._due.items()]:
+            awaited = self._awaited[path]
+            if (awaited.opens > 0 or awaited.moves > 0) and now < awaited.asked_at + QUIET_S:
+                continue
+            if not has_writer(f"{self._root}/{path}"):
+                del self._due[path], self._awaited[path]
+                yield Landed(path, awaited.is_shared)
+            elif now > since + _GIVE_UP_S:
+                del self._due[path]  # Its closing will be another event.
+
+    def rest(self) -> Iterator[Landed]:
+        """The program has ended, so whoever still has one of these open is someone else."""
+        yield from self.poll()
+        for path, awaited in self._awaited.items():
+            yield Landed(path, awaited.is_shared or bool(has_writer(f"{self._root}/{path}")))
+        self._awaited.clear()
+        self._due.clear()
+
+    def _entry(self, path: str) -> _Awaited:
+        if path not in self._awaited:
+            self._awaited[path] = _Awaited(bool(has_writer(f"{self._root}/{path}")))
+        self._awaited[path].asked_at = time.monotonic()
+        return self._awaited[path]
+
+    def _count(self, event: inotify.Event, now: float) -> None:
+        if event.mask & inotify.Q_OVERFLOW:
+            for awaited in self._awaited.values():
+                awaited.is_shared = True
+        path = self._folders.get(event.watch, "/") + event.name
+        if not (awaited := self._awaited.get(path)):
+            return
+        awaited.opens -= bool(event.mask & inotify.CLOSE_WRITE)
+        awaited.moves -= bool(event.mask & _MOVES)
+        awaited.is_shared |= awaited.opens < 0 or awaited.moves < 0
+        if event.mask & (inotify.DELETE | inotify.MOVED_FROM):
+            awaited.opens = 0
+        if event.mask & (_MOVES | inotify.CLOSE_WRITE) or not awaited.opens:
+            self._due |= {p: now for p in (path, *awaited.contents) if p in self._awaited}
