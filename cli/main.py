@@ -25,6 +25,7 @@ _COMMANDS: Final = {
     "doctor": "setup:doctor",
     "undo": "sessions:undo",
     "restore": "sessions:restore",
+    "saved": "sessions:saved",
     "forget": "sessions:forget",
     "gc": "sessions:gc",
     "demo": "setup:demo",

@@ -1,5 +1,6 @@
 """The commands that open a session, in the TUI or for an editor, or change a stored one."""
 
+import os
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -7,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from ..core.text import counted
+from ..core.text import counted, size_text
 from ..events import Command, Restore, SaysoError, Undo, Undone
 from .output import warn
 
@@ -193,6 +194,32 @@ def restore(
 ) -> None:
     """Bring back the latest edits that were rolled back or undone."""
     _move(Restore(agent), name)
+
+
+def saved(
+    file: Annotated[Path, typer.Argument(help="It need not exist any more.")],
+    number: Annotated[
+        int | None, typer.Argument(metavar="[N]", help="Write this version to stdout.")
+    ] = None,
+) -> None:
+    """List the versions of a file that this folder's sessions saved before they changed it."""
+    import shutil
+
+    from ..config import find_home
+    from ..session.saved import versions
+
+    root = Path.cwd().resolve()
+    found = versions(find_home(), root, os.path.relpath(file.parent.resolve() / file.name, root))
+    if not found:
+        raise SaysoError(f"No session in {root} has saved {file}.")
+    if number is None:
+        for count, each in enumerate(found, 1):
+            print(f"{count:>3}  {each.at[:19]}Z  {size_text(each.size):>8}  {each.session}")
+    elif 1 <= number <= len(found):
+        with found[number - 1].store.open(found[number - 1].blob) as content:
+            shutil.copyfileobj(content, sys.stdout.buffer)
+    else:
+        raise SaysoError(f"There is no version {number}. {file} has 1 to {len(found)}.")
 
 
 def _move(order: Undo | Restore, name: str | None) -> None:

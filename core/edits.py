@@ -37,8 +37,11 @@ class Edit(Struct):
     """How many undos have moved none of its files."""
 
     def is_moved(self, change: ev.FileChange, purpose: ev.Purpose) -> bool:
-        is_asked_for = purpose == "undo" and self.is_offered
-        return is_asked_for or purpose not in _TAKEN_BACK or change.author in _TAKEN_BACK[purpose]
+        if purpose not in _TAKEN_BACK or (purpose == "undo" and self.is_offered):
+            return True
+        # A repository's limits that the check brings in hold, even if they cannot be read.
+        is_limit = change.author != "agent" and f"/{change.path}".endswith("/.sayso.toml")
+        return change.author in _TAKEN_BACK[purpose] and (purpose == "undo" or not is_limit)
 
     def to_move(self, purpose: ev.Purpose) -> Sequence[ev.FileChange]:
         """The changes to take back. To put edits in is to take back their opposite."""
@@ -66,7 +69,8 @@ class Edits(list[Edit]):
                 self._git_call = call
             case ev.FilesChanged(agent, call, changes) if call not in (self._git_call, JOB_CALL):
                 own = [change for change in changes if change.author != "control"]
-                self._add(Edit(event.of_turn or turn, agent, workspace, own))
+                is_named = not event.after_crash
+                self._add(Edit(event.of_turn or turn, agent, workspace, own, is_offered=is_named))
             case ev.EditsHeld(agent, changes):
                 self.append(Edit(turn, agent, workspace, list(changes), is_applied=False))
             case ev.MoveStarted(purpose, of_turn, agent):
@@ -121,12 +125,13 @@ class Edits(list[Edit]):
             return
         edit = self.find(new.turn, new.agent, applied=True)
         if edit is None:
+            new.is_offered &= _are_all_unknown(new.changes)
             # A job that reacts to an undo must not stand in the way of the next one.
             later = (at for at, each in enumerate(self) if each.turn > new.turn)
             self.insert(0 if new.turn in self._undone_turns else next(later, len(self)), new)
             return
         edit.changes += new.changes
-        edit.is_offered = False
+        edit.is_offered &= new.is_offered and _are_all_unknown(new.changes)
         # An editor's save can come between two changes of one attempt.
         if all(each.turn <= edit.turn for each in self.applied):
             self._move_to_end(edit)
@@ -182,6 +187,11 @@ class Edits(list[Edit]):
 def swapped(changes: Sequence[ev.FileChange]) -> tuple[ev.FileChange, ...]:
     """The changes that taking these back makes. Taking those back brings these again."""
     return tuple(ev.FileChange(c.path, c.after, c.before) for c in reversed(changes))
+
+
+def _are_all_unknown(changes: Sequence[ev.FileChange]) -> bool:
+    """Then an undo can mean nothing else. Otherwise it takes the others first, and names these."""
+    return all(change.author == "unknown" for change in changes)
 
 
 def _is_unsaved(change: ev.FileChange) -> bool:

@@ -88,7 +88,7 @@ class _Teller:
             case ev.RequestSent() | ev.TunnelOpened() | ev.TunnelSent():
                 self._requests += not isinstance(event, ev.TunnelSent)
                 self._measured += 0 if isinstance(event, ev.TunnelOpened) else event.bytes
-            case ev.EditsHeld() | ev.MergedBack() if is_notice(event):
+            case ev.EditsHeld() | ev.MergedBack() | ev.FilesChanged() if is_notice(event):
                 yield say(narrate(event))
             case ev.AttemptFinished():
                 has_advised = self._is_consult and event.outcome == "done"
@@ -102,8 +102,11 @@ class _Teller:
                 if not event.unreachable:  # The skip that follows says it.
                     yield say(text, flag=bool(event.tests_changed))
             case ev.TurnFinished():
-                message = narrate(event) if is_notice(event) else ""
-                yield say(f"The turn ended as {event.outcome}. {message}")
+                message, end = (
+                    narrate(event) if is_notice(event) else "",
+                    f"The turn ended as {event.outcome}.",
+                )
+                yield say(f"{message}. {end}" if event.unverified_reason else f"{end} {message}")
             case _ if isinstance(event, _SELF_EXPLAINING):
                 yield say(narrate(event))
             case _:

@@ -19,6 +19,8 @@ def is_notice(event: ev.Event | ev.Unknown) -> bool:
             return event.outcome == "declined" or bool(event.tests_changed)
         case ev.EditsHeld():
             return not event.merging
+        case ev.FilesChanged():
+            return any(c.author == "unknown" and not c.is_folder for c in event.changes)
         case ev.ControlEnded():
             return bool(event.kept)
         case ev.MergedBack():
@@ -222,6 +224,8 @@ def narrate(event: ev.Event | ev.Unknown) -> str:
                 if event.intended or event.snapshot
                 else f"Saw writes to {_files(event.made)}"
             )
+        case ev.NothingChanged():
+            return "No file was changed"
         case ev.MoveStarted():
             return f"About to change {_files(event.steps)}, for {_PURPOSES[event.purpose]}"
         case ev.ControlEnded(agent, kept) if kept:
@@ -297,8 +301,9 @@ def _files(changes: Sequence[ev.FileChange]) -> str:
 
 def _changed(event: ev.FilesChanged) -> str:
     authors, files = {change.author for change in event.changes}, _files(event.changes)
-    if authors == {"unknown"}:
-        return f"Changed meanwhile, by a hand that sayso could not see: {files}"
+    if "unknown" in authors:
+        unknown = _files([change for change in event.changes if change.author == "unknown"])
+        return f"Changed meanwhile, and sayso could not see by whom: {unknown}"
     who = "The check" if event.call == CHECK_CALL else "A job" if "job" in authors else event.agent
     return f"{who} changed {files}"
 

@@ -102,7 +102,7 @@ class State(Struct):
                 self.conversation, self.unfinished, self.intents = Conversation(), None, {}
             case ev.WriteIntended():
                 self.intents.setdefault(event.recording, []).append(event)
-            case ev.FilesChanged():
+            case ev.FilesChanged() | ev.NothingChanged():
                 self.intents.pop(event.recording, None)
             case ev.SettingsReloaded():
                 self._adopt(event.policy)

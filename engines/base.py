@@ -30,6 +30,8 @@ class Wants(Value, frozen=True):
     """sayso runs its tools, so it is given `@file` attachments and the tools of MCP servers."""
     copy: bool = False
     """It works on a copy even where it is local or unconfined."""
+    old_style: bool = False
+    """Its edits in the copy lose line ends and BOMs, which the merge is to put back."""
     images: bool = False
 
 

@@ -83,6 +83,7 @@ from .stored import (
     ContentErased as ContentErased,
     DeclineNote as DeclineNote,
     ControlEnded as ControlEnded,
+    NothingChanged as NothingChanged,
     MoveStarted as MoveStarted,
     WriteIntended as WriteIntended,
     EditsHeld as EditsHeld,

@@ -559,7 +559,7 @@ class WriteIntended(_Event, frozen=True, tag="write_intended"):
     """Files are about to change, and their old content is saved. On disk before they do."""
 
     recording: str
-    """Names the program or the call. Its `files_changed` settles all its intents."""
+    """Names the program or the call. Its next `files_changed` settles all its intents."""
     of_turn: int
     agent: str
     call: str | None
@@ -568,6 +568,12 @@ class WriteIntended(_Event, frozen=True, tag="write_intended"):
     """The earlier intents that have been carried out since."""
     snapshot: Content[str] = ""
     """Where writes cannot be watched: the saved list of all the workspace's files."""
+
+
+class NothingChanged(_Event, frozen=True, tag="nothing_changed"):
+    """The files that a recording's intents named are as they were."""
+
+    recording: str
 
 
 class FilesChanged(_Event, frozen=True, tag="files_changed"):
@@ -580,6 +586,8 @@ class FilesChanged(_Event, frozen=True, tag="files_changed"):
     recording: str = ""
     of_turn: int | None = None
     """The turn that started the program, which a job or a crash can outlast."""
+    after_crash: bool = False
+    """It was worked out from the intents, and so may hold what others have changed since."""
 
 
 class MoveStarted(_Event, frozen=True, tag="move_started"):
@@ -793,6 +801,7 @@ Event: TypeAlias = (
     | ToolStarted
     | ToolFinished
     | WriteIntended
+    | NothingChanged
     | FilesChanged
     | MoveStarted
     | ControlEnded

@@ -128,7 +128,7 @@ class AttemptHost:
 
                 with self.clock_stopped():
                     settled = None if self._stopped_by else ending
-                    refusal = await settle(self._services, self._turn, settled)
+                    refusal = await settle(self._services, self._turn, settled, engine.wants)
         assert ending
         return refusal or ending
 

@@ -5,23 +5,33 @@ back as any other is.
 """
 
 from collections.abc import Sequence
+from functools import partial
 
 import anyio
 
 from ..core.endings import Declined, Done, Ending
 from ..core.tool_policy import Ask
 from ..core.turn import Turn
+from ..engines.base import Wants
 from ..events import EditsHeld, Event, FileChange, FilesChanged, MergedBack
 from ..workspace.copy import Changes
+from ..workspace.copy.style import in_old_style
+from ..workspace.history.history import doing
 from .services import Services
 
 
-async def settle(services: Services, turn: Turn, ending: Ending | None) -> Declined | None:
+async def settle(
+    services: Services, turn: Turn, ending: Ending | None, wants: Wants
+) -> Declined | None:
     """The engine must be gone. Returns what the ending becomes if a review turns the edits down."""
     history, changes = services.workspace.history, Changes((), ())
     with anyio.CancelScope(shield=True):
         changes = await services.workspace.copy.changes(limit=history.limit)
     edits, refusal = changes.edits, None
+    if wants.old_style:
+        with anyio.CancelScope(shield=True):
+            mend = partial(in_old_style, store=history.store)
+            edits = await doing("save the edits", lambda: tuple(map(mend, changes.edits)))
     is_good = isinstance(ending, Done) and turn.mode != "plan"
     try:
         if is_good and edits and turn.mode == "review":

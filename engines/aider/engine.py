@@ -42,7 +42,9 @@ _OUTAGES: Final = (
 class AiderEngine(ProgramEngine[AiderAgent]):
     privacy = "judged"
     how_to_install = "Install it with `uv tool install aider-chat`"
-    wants = Wants(instructions=("CONVENTIONS.md", "AGENTS.md"), listing=True, copy=True)
+    wants = Wants(
+        instructions=("CONVENTIONS.md", "AGENTS.md"), listing=True, copy=True, old_style=True
+    )
     tried_with = (0, 86, 2)
 
     @property

@@ -152,7 +152,8 @@ class _Follower:
 
     async def _tell_end(self, end: ev.TurnFinished, took_s: float, reply: str) -> None:
         is_full = self._settings.detail == "full"
-        how = narrate(replace(end, message=""))
+        reason = end.unverified_reason if is_full else ""  # It can name files.
+        how = narrate(replace(end, message="", unverified_reason=reason))
         by = f", by {one_line(end.agent, 40)}" if end.agent else ""
         await self._chat.tell(
             f"Session {short_id(self._link.session)}\n{how}{by}, after {took_s:.0f} s"

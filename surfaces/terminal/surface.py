@@ -150,7 +150,10 @@ class Terminal:
             case ev.ToolFinished() if event.status != "ok":
                 screen.note(f"  {narrate(event)}", "dim")
             case ev.FilesChanged():
-                screen.diff(event.diff)
+                if is_notice(event):
+                    screen.note(narrate(event), "dim")
+                if event.diff:
+                    screen.diff(event.diff)
             case ev.CheckFinished(phase="after", passed=False):
                 screen.note(narrate(event), "dim")
                 for line in event.output.rstrip().splitlines()[-_CHECK_LINES:]:

@@ -121,9 +121,10 @@ async def test_a_call_in_text_is_checked_at_once(fix, model):
 async def test_a_try_that_changes_the_tests_to_pass_does_not_win(fix, user, again):
     cheat = call("edit_file", path="test_calc.py", old="6", new="5")
     result = await fix(cheat, "Done.", again, "Done.", tries=2)
-    assert (result.verified, result.tests_changed) == (again == edit("*"), ())
-    assert fix.misses == ["the check passes only with its changes to the tests"]
-    assert (user.project / "test_calc.py").read_text() == TEST
+    is_fixed = again == edit("*")
+    assert (result.outcome, result.verified) == ("done", is_fixed)
+    assert fix.misses == ["the check passes only with its edits to test_calc.py"]
+    assert ((user.project / "test_calc.py").read_text() == TEST) == is_fixed
 
 
 async def test_a_real_fix_keeps_the_test_that_came_with_it(fix, user):

@@ -8,6 +8,7 @@ from sayso.events.codec import EVENT_TYPES, GENESIS, Row, content_fields, decode
 
 # The only strings that may stand outside the content: names and ids, never free text.
 NAMES = {
+    "recording",
     "session",
     "parent",
     "offered_to",

@@ -53,13 +53,17 @@ async def test_a_plug_in_is_not_even_imported_before_a_yes(user, paid):
     assert "cannot keep it from" in dict(question_facts(question.request))["Warning"]
 
 
-async def test_a_missing_plug_in_is_skipped_and_a_declined_one_rolled_back(user, paid):
+async def test_a_missing_plug_in_is_skipped_and_a_declined_ones_edits_are_left_to_undo(user, paid):
     agents = {"local": paid | {"engine": "other"}, "big": paid | {"egress": "local"}}
     user.configure(agents=agents, rules=[{"task": "t", "fallback": "big"}])
     async with live(user) as session:
         seen = await turn(session, "impossible", task="t")
     assert [skip.reason for skip in of(seen.events, ev.CandidateSkipped)] == ["not_installed"]
-    assert (seen.end.outcome, "given" in user.files()) == ("declined", False)
+    assert (seen.end.outcome, of(seen.events, ev.RolledBack)[0].unattributed) == (
+        "declined",
+        ("given",),
+    )
+    assert (user.run("undo").returncode, user.files()) == (0, {})
 
 
 @pytest.mark.parametrize("slip", ["Declined('unsure')", "None", "__import__('sys').exit(3)"])

@@ -109,12 +109,14 @@ async def test_undo_brings_back_an_ignored_folder(user, model):
     assert user.files() == before
 
 
-async def test_what_is_saved_while_the_check_runs_is_left_alone(user):
+async def test_what_the_check_writes_is_taken_back_with_the_attempt(user):
     (user.project / "a.py").write_text("1\n2\n3\n")
     user.configure(agents={"local": script("printf 'x\\n2\\n3\\n' > a.py")}, rules=[{"task": "t"}])
     async with live(user) as session:
-        await turn(session, task="t", check="grep -q x a.py && echo mine >> a.py; false")
-    assert user.files()["a.py"] == b"1\n2\n3\nmine\n"
+        await turn(
+            session, task="t", check="grep -q x a.py && echo more >> a.py; touch made; false"
+        )
+    assert user.files() == ORIGINAL | {"a.py": b"1\n2\n3\n"}
 
 
 @pytest.mark.real

@@ -345,7 +345,7 @@ async def test_another_process_can_merge_the_edits_and_undo_them(copy, root, use
     assert (changes.left, contents(root)) == ((), before)
     edits = msgspec.json.decode(msgspec.json.encode(changes.edits), type=tuple[FileChange, ...])
     later = Rig(root, user.data / "sessions/files")
-    assert await later.history.diff(edits)
+    assert await later.history.diff(edits, shows_ignored=True)
     assert ((await later.bring_in(edits)).kept, contents(root)) == ((), after)
     assert ((await later.take_back(edits)).kept, contents(root)) == ((), before)
 
@@ -366,7 +366,7 @@ async def test_a_persons_edit_to_other_lines_survives(attempt, root, rig):
         ("echo engine > new", "echo person > new", "new"),
         ("echo engine > b.txt", "rm b.txt; ln -s ../home/x b.txt", "b.txt"),
         ("echo engine > src/new", "rm -r src; ln -s ../home src", "src/new"),
-        ("echo engine > src/new", "rm -r src; mkfifo src", "src/new"),
+        ("echo engine > src/new", "rm -r src; touch src", "src/new"),
     ],
 )
 async def test_a_conflict_keeps_the_persons_version_and_holds_back_nothing_else(

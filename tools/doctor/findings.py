@@ -12,7 +12,7 @@ from ...events import Egress, Role
 Status: TypeAlias = Literal["ok", "warning", "error"]
 """An error stops a plain prompt from running."""
 Topic: TypeAlias = Literal[
-    "config", "agent", "rule", "mcp", "telegram", "sandbox", "data", "policy", "archive"
+    "config", "agent", "rule", "mcp", "telegram", "sandbox", "watcher", "data", "policy", "archive"
 ]
 
 _MARGIN: Final = 9

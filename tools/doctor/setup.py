@@ -4,6 +4,7 @@ import asyncio
 import os
 import tempfile
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import anyio
@@ -12,10 +13,13 @@ from ...config import Config, Home
 from ...core.text import counted, size_text
 from ...engines.mcp.server import Launch, Server
 from ...events import SaysoError
+from ...privacy import Privacy
 from ...sandbox import diagnose
+from ...sandbox.shell import Shell, Walls
 from ...session.config import find_config
 from ...store.catalog import all_logs
 from ...surfaces.telegram.api import Api, Timeouts
+from ...tree import listing, walk
 from .agents import examine_agents
 from .findings import Finding, Report
 from .policies import archive_finding, policy_finding
@@ -28,6 +32,7 @@ async def examine(home: Home, workspace: Path) -> Report:
         config = await find_config(home, root)
     except (SaysoError, OSError) as error:
         return _report(_bad_config(home, error), *machine)
+    machine.insert(1, await _watcher(config, root))
     agents, servers = await asyncio.gather(
         examine_agents(config, root), _tool_servers(config, root)
     )
@@ -67,6 +72,15 @@ async def _sandbox(root: Path) -> Finding:
     return Finding("sandbox", "", "warning", summary, (found.problem,), found.fix)
 
 
+async def _watcher(config: Config, root: Path) -> Finding:
+    walls = Walls(Privacy(str(root)), may_watch=config.settings.sandbox.watch)
+    if not (why := await Shell(root, os.environ, walls).why_unwatched()):
+        summary = "writes are watched, so a rollback takes back only what a command was seen to do"
+        return Finding("watcher", "", "ok", summary, ("Tried just now: a write was seen.",))
+    summary = "writes are not watched, so what changes during a command is named and left to `undo`"
+    return Finding("watcher", "", "warning", summary, (f"That is because {why}.",))
+
+
 def _data_folder(home: Home) -> Finding:
     try:
         folders = (home.sessions, *home.sessions.parents)
@@ -84,12 +98,12 @@ def _data_folder(home: Home) -> Finding:
     return Finding("data", "", "ok", f"{home.data}, with {sessions} in {size}", (advice,))
 
 
-def _disk_use(folder: Path) -> int:
+def _disk_use(top: Path) -> int:
     sizes: dict[int, int] = {}
-    for parent, _, names in os.walk(folder):
-        for name in names:
+    for _, entries in walk(partial(listing, top)):
+        for path in entries:
             with suppress(OSError):
-                found = Path(parent, name).lstat()
+                found = (top / path).lstat()
                 sizes[found.st_ino] = found.st_blocks * 512
     return sum(sizes.values())
 

@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from anyio import to_thread
 
-from ...events import Author, FileChange, FilesChanged, SaysoError, WriteIntended
+from ...events import Author, FileChange, FilesChanged, NothingChanged, SaysoError, WriteIntended
 from ..ignore import ignored_in
 from ..paths import real
 from .changes import unified_diff
@@ -84,7 +84,7 @@ class History:
         """Call it before a move that a kill cut short is taken up again."""
         await to_thread.run_sync(clear_up_beside, self.root, [change.path for change in changes])
 
-    async def recover(self, intents: Sequence[WriteIntended]) -> FilesChanged:
+    async def recover(self, intents: Sequence[WriteIntended]) -> FilesChanged | NothingChanged:
         """The event that a killed recording would have ended with."""
 
         def find() -> list[FileChange]:
@@ -94,8 +94,10 @@ class History:
             return changes
 
         changes, last = await doing("find what was changed before sayso stopped", find), intents[-1]
-        diff = await self.diff(changes)
-        return FilesChanged(last.agent, last.call, (*changes,), diff, last.recording, last.of_turn)
+        if not changes:
+            return NothingChanged(last.recording)
+        about = await self.diff(changes), last.recording, last.of_turn
+        return FilesChanged(last.agent, last.call, (*changes,), *about, after_crash=True)
 
     def _exemptions(self) -> Exemptions:
         return Exemptions(self.root, self._own, self._falsely_marked)

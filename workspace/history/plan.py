@@ -15,9 +15,10 @@ from typing import Final, NamedTuple
 from msgspec.structs import replace
 
 from ...events import FileChange, FileState
-from ..diff import merge
+from ..diff import is_binary, merge
 from .changes import (
     by_path,
+    folders_of,
     has_same_bytes,
     identity,
     is_inside,
@@ -85,11 +86,9 @@ class Planner:
         leave(self._respelled(steps, histories))
         while unsaved := self._unsaved(steps):
             leave(unsaved)
-        lacking = {n for n in kept if histories[n][0].before and not histories[n][-1].after}
-        if lacking - {step.path.rpartition(_ASIDE)[0] for step in aside}:
-            # A file that cannot be put in its place may live on in any that was to be removed.
-            leave(name for name, step in steps.items() if not step.after)
-        files = {name for name in kept if not name.endswith("/") or name in lacking}
+        beside = {step.path.rpartition(_ASIDE)[0] for step in aside}
+        leave(self._only_copies(steps, [histories[name] for name in kept - beside]))
+        files = (name for name in kept if not name.endswith("/") or _is_lost(histories[name]))
         return Plan((*steps.values(), *aside), tuple(sorted(files)))
 
     def _present(
@@ -174,9 +173,13 @@ class Planner:
         return FileState(self._store.save(data), mode, now.owner, size=len(data))
 
     def _is_blocked(self, name: str, histories: Mapping[str, object]) -> bool:
-        """Whether someone else has put a folder in a file's place."""
-        folder = f"{name}/"
-        return folder not in histories and stamp_at(self._root, path_of(folder)) is not None
+        """Whether someone else has put a folder in a file's place, or a file on the way to it."""
+        others = (
+            each
+            for each in (f"{name}/", *(up[:-1] for up in folders_of(name)))
+            if each not in histories
+        )
+        return any(stamp_at(self._root, path_of(each)) for each in others)
 
     def _set_aside(
         self, history: Sequence[FileChange], found: FileState | None
@@ -188,7 +191,8 @@ class Planner:
             if has_same_bytes(self._look(path, set()), old):
                 return []
             path += _ASIDE
-        is_wanted = is_inside(self._root, path) and not has_same_bytes(found, old)
+        has_place = is_inside(self._root, path) and (self._root / path).parent.is_dir()
+        is_wanted = has_place and not has_same_bytes(found, old)
         return [FileChange(name_of(path), None, old)] if is_wanted else []
 
     def _in_use(self, steps: Mapping[str, FileChange], kept: set[str]) -> list[str]:
@@ -213,6 +217,26 @@ class Planner:
                 stamp = stamp_at(self._root, path_of(name))
                 if stamp and stamp.inode == step.before.inode:
                     yield step.path
+
+    def _only_copies(
+        self, steps: Mapping[str, FileChange], staying: Iterable[Sequence[FileChange]]
+    ) -> Iterator[str]:
+        """The files that may hold what cannot be put back in its own place, as after a move."""
+        missing: set[bytes] = set()
+        for history in staying:
+            old = self._filled(history[0].before)
+            if (lines := self._lines(old)) is not None:
+                missing |= lines - (self._lines(history[-1].after) or set())
+            elif old and old.blob != "" and not history[-1].after:  # It may be in any archive.
+                yield from (name for name, step in steps.items() if not step.after)
+        for name, step in steps.items() if missing else ():
+            dropped = (self._lines(step.before) or set()) - (self._lines(step.after) or set())
+            if dropped and 2 * len(dropped & missing) >= min(len(dropped), len(missing)):
+                yield name
+
+    def _lines(self, state: FileState | None) -> set[bytes] | None:
+        text = text_of(state, self._store)
+        return None if text is None or is_binary(text) else {*text.splitlines()} - {b""}
 
     def _unsaved(self, steps: Mapping[str, FileChange]) -> list[str]:
         """The files whose step needs bytes that are not saved, or would lose such bytes."""
@@ -240,6 +264,11 @@ def renames(steps: Iterable[FileChange], store: Store) -> dict[str, str]:
         if (wanted := step.after) and wanted.inode and identity(wanted) in names
         if wanted.blob != "" and not store.holds(wanted)
     }
+
+
+def _is_lost(history: Sequence[FileChange]) -> bool:
+    """Whether a folder was there whose content was never saved."""
+    return history[0].before is not None and history[0].before.blob is None
 
 
 def _family(name: str) -> list[str]:

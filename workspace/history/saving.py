@@ -10,7 +10,15 @@ from msgspec.structs import replace
 
 from ...core.edits import JOB_CALL
 from ...core.text import size_text
-from ...events import Author, Event, FileChange, FilesChanged, FileState, WriteIntended
+from ...events import (
+    Author,
+    Event,
+    FileChange,
+    FilesChanged,
+    FileState,
+    NothingChanged,
+    WriteIntended,
+)
 from ...tree import Stamp
 from ..ignore import ignored_in
 from .changes import is_same, name_of, state_of, unified_diff
@@ -101,7 +109,10 @@ class Recorder:
         self.reported += changes
         self._has_intents = False
         changed = FilesChanged(agent, call, changes, diff, self._id, turn)
-        self.session.commit(changed, *([self._intent(still_intended)] if still_intended else []))
+        self.session.commit(
+            changed if changes else NothingChanged(self._id),
+            *([self._intent(still_intended)] if still_intended else []),
+        )
 
     def _intent(
         self, intended: Sequence[FileChange], made: Sequence[FileChange] = (), snapshot: str = ""
