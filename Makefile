@@ -72,7 +72,7 @@ bench: .venv/.run .cache/pytest/.pip .cache/libraries/.sdist $(if $(URL),,$(MODE
 		$(if $(SETS),--sets $(SETS)) $(if $(SEED),--seed $(SEED)) $(if $(LIMIT),--limit $(LIMIT)) \
 		$(if $(NAMES),--names $(NAMES)) $(if $(CONTENDERS),--contenders $(CONTENDERS))
 else
-bench: .venv/.test .venv/.bench $(PROGRAMS) .cache/pytest/.pip .cache/libraries/.sdist
+bench: .venv/.test .venv/.bench $(PROGRAMS) .cache/rust/.conda .cache/pytest/.pip .cache/libraries/.sdist
 	PYTHONPATH=tests $(OFFLINE) $(BIN)/python -m benchmarks $(ONLY)
 endif
 

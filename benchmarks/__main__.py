@@ -12,6 +12,7 @@ from support.user import User
 NAMES = (
     "one_shot",
     "steps",
+    "writes",
     "store",
     "race",
     "scaling",

@@ -46,6 +46,7 @@ PROGRAMS += .cache/acp-schema/.npm
 
 # Only `make bench` and `make fix` need these, so they are not among the PROGRAMS.
 pytest.spec = pytest==9.2.0 pytest-timeout==2.4.0
+rust.spec = rust=1.96.0
 libraries.spec = toolz==1.0.0 semver==3.0.4
 
 # Rewritten only when its text changes, so that a new pin reinstalls that one program.

@@ -67,9 +67,9 @@ def identity(state: FileState | Stamp) -> tuple[int, int, int]:
 def has_same_bytes(a: FileState | None, b: FileState | None) -> bool:
     if not (a and b) or stat.S_IFMT(a.mode) != stat.S_IFMT(b.mode):
         return False
-    if all(state.blob is not None and Store.is_digest(state.blob) for state in (a, b)):
+    if a.blob is not None and b.blob is not None:
         return a.blob == b.blob
-    return a.blob == b.blob is not None or identity(a) == identity(b) != (0, 0, 0)
+    return identity(a) == identity(b) != (0, 0, 0)
 
 
 def is_same(a: FileState | None, b: FileState | None) -> bool:

@@ -121,8 +121,9 @@ class Planner:
         self._blobs |= {identity(s): s.blob for s in states if s and s.inode and s.blob}
 
     def _filled(self, state: FileState | None) -> FileState | None:
+        state = state and self._store.migrated(state)
         if state and state.blob is None and (blob := self._blobs.get(identity(state))):
-            return replace(state, blob=blob)
+            return self._store.migrated(replace(state, blob=blob))
         return state
 
     def _is_done(self, history: Sequence[FileChange], now: FileState | None) -> bool:

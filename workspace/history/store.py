@@ -17,15 +17,16 @@ from io import BytesIO
 from pathlib import Path
 from typing import BinaryIO, Final
 
+from msgspec.structs import replace
+
 from ...events import FileState, SaysoError
-from ...tree import Stamp
+from ...tree import Stamp, stamp_of
 from ..whole import drafting, scratch_name
 
 _FICLONE: Final = 0x40049409
 _IN_MEMORY_BYTES: Final = 1_000_000
 _FEW: Final = 16
 _LINKED: Final = "inode-"
-"""Starts the name of a file that an earlier version held by a hard link."""
 
 
 class TooLargeError(Exception):
@@ -48,10 +49,6 @@ class Store:
         self._folder, self._spares = folder, folder / "spare"
         self._by_stamp: dict[Stamp, str] = {}
         self._unsynced: set[str] = set()
-
-    @staticmethod
-    def is_digest(blob: str) -> bool:
-        return not blob.startswith(_LINKED)
 
     def save(self, data: bytes) -> str:
         if not self._find(blob := digest(data)):
@@ -116,21 +113,25 @@ class Store:
         shutil.rmtree(self._spares, ignore_errors=True)
 
     def holds(self, state: FileState) -> bool:
-        if not (state.blob and (path := self._find(state.blob))):
-            return False
-        if self.is_digest(state.blob):
-            return True
-        status = path.lstat()  # A write to the linked file since has changed this too.
-        return (status.st_size, status.st_mtime_ns) == (state.size, state.mtime_ns)
+        return bool(state.blob and self._find(state.blob))
 
     def open(self, blob: str) -> BinaryIO:
         path = self._find(blob) or self._folder / blob
         file = open_content(path)
-        if self.is_digest(blob) and file_digest(file, "sha256").hexdigest() != blob:  # pyright: ignore[reportArgumentType]
+        if not blob.startswith(_LINKED) and file_digest(file, "sha256").hexdigest() != blob:  # pyright: ignore[reportArgumentType]
             file.close()
             raise SaysoError(f"The saved file {path} is damaged. Remove it to go on.")
         file.seek(0)
         return file
+
+    def migrated(self, state: FileState) -> FileState:
+        """A file that the first release held by a hard link, named by its content."""
+        if not (state.blob and state.blob.startswith(_LINKED)):
+            return state
+        stamp = stamp_of(path := self._folder / state.blob)
+        if not stamp or (stamp.size, stamp.mtime_ns) != (state.size, state.mtime_ns):
+            return replace(state, blob=None)  # A write under its other name has changed it.
+        return replace(state, blob=self.save_path(path, stamp, stamp.size)[0])
 
     def read(self, blob: str) -> bytes:
         with self.open(blob) as file:
