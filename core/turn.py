@@ -68,8 +68,8 @@ class Attempt(Struct):
             case ev.UsageReported():
                 self.usage.append(event)
             case ev.FilesChanged(self.leg.agent, call) if call not in (CHECK_CALL, JOB_CALL):
-                if own := [change for change in event.changes if change.author != "job"]:
-                    self.changes, self.check = [*self.changes, *own], None
+                self.changes += (change for change in event.changes if change.author != "job")
+                self.check = None
             case ev.EditsHeld():
                 self.held = event.changes
             case ev.MergedBack():
@@ -173,6 +173,10 @@ class Turn(Struct):
     attempts: list[Attempt] = []
     check: ev.CheckFinished | None = None
     """The check as it ran before any engine."""
+    first_writes: list[ev.FileChange] = []
+    """What that run wrote."""
+    changes: list[ev.FileChange] = []
+    """All that has been seen to change since, by whatever hand, sayso's own moves included."""
     denial: ev.PermissionDenied | None = None
     """The No, or the silence, that ended the walk."""
     request: ev.PermissionRequest | None = None
@@ -189,6 +193,7 @@ class Turn(Struct):
     end: ev.TurnFinished | None = None
 
     def apply(self, record: ev.Record) -> None:
+        self._note_changes(record.event)
         match event := record.event:
             case ev.AgentInspected():
                 self.found[event.agent] = event
@@ -225,6 +230,12 @@ class Turn(Struct):
                 self.attempts[-1].apply(event)
             case _:
                 pass
+
+    def _note_changes(self, event: ev.Event | ev.Unknown) -> None:
+        if isinstance(event, ev.FilesChanged) and event.call != JOB_CALL:
+            (self.changes if self.check else self.first_writes).extend(event.changes)
+        elif isinstance(event, ev.MoveStarted):
+            self.changes += event.steps
 
     def approve(self, leg: ev.Leg, yes: ev.PermissionApproved) -> None:
         self.is_once = yes.once

@@ -15,6 +15,7 @@ from ..events import Value
 from ..patterns import regex
 from .endings import is_test_file
 from .inline_tests import with_old_tests
+from .runner_report import counts_in
 
 _SETTING: Final = regex(
     r"""(^|/)(
@@ -35,7 +36,7 @@ _SETTING: Final = regex(
       | pom\.xml | build\.xml | \.mvn/.* | mvnw | gradlew | gradle\.properties
       | Gemfile | Rakefile | \.rspec | \.rubocop\.yml | (spec|rails|test)_helper\.(rb|exs)
       | composer\.json | (phpunit\.xml|phpstan\.neon)(\.dist)? | Directory\.Build\.\w+
-      | mix\.exs | Package\.swift | build\.zig
+      | (node_modules|site-packages)/.* | mix\.exs | Package\.swift | build\.zig
     )$""",
     re.VERBOSE,
 )
@@ -48,6 +49,7 @@ _RUNNER_MODULE: Final = regex(
 _TEST_DATA: Final = regex(
     r"(^|/)(testdata|test[-_]data|testsuite|__snapshots__|__fixtures__|goldens?|e2e)/"
     r"|\.(snap|ambr|golden|expected|bats|feature|t)$|\.(approved|verified)\.\w+$|_tests\.\w+$"
+    r"|(^|/)test(util|helper|lib|support|tool|case|base|common)s?[./]"
 )
 _REFERENCE: Final = regex(
     r"(?i)(^|[/._-])(expect(ed)?|golden|want(ed)?|baselines?|snapshots?|fixtures?)([/._-]|$)"
@@ -101,6 +103,8 @@ class Check(Value, frozen=True):
     """What it printed when it failed, before the attempt."""
     names: frozenset[str]
     """The entries at the top of the workspace, and those beside the file in question."""
+    is_test_data: bool = False
+    """That file is no code, and of all the code only tests name it."""
 
 
 def without_test_edits(
@@ -129,6 +133,10 @@ def is_test_file_or_setting(path: str, existed: bool, check: Check) -> bool:
     )
 
 
+def is_code(path: str) -> bool:
+    return _CODE.search(path) is not None
+
+
 def adds_an_exit(old: bytes | None, new: bytes | None) -> bool:
     """Whether the edit adds to the calls that end the process early."""
     before, after = (
@@ -141,14 +149,21 @@ def adds_an_exit(old: bytes | None, new: bytes | None) -> bool:
 def _is_yardstick_by_name(path: str, existed: bool, check: Check) -> bool:
     if _is_setting(path, check) or _is_compared_against(path, check):
         return True
-    if is_test_file(path) or _TEST_DATA.search(path):
-        return existed
+    if is_test_file(path) or _TEST_DATA.search(path) or check.is_test_data:
+        return existed or _runs_beside_old_tests(path, check)
     if _CHECK_NAME.search(basename(path)) and _is_run_directly(path, check):
         return True
     if not existed:
         return _shadows_a_runner(path, check)
     is_doctest = "doctest" in check.command and basename(path) in check.command
     return bool(is_doctest or _REFERENCE.search(path)) and not _CODE.search(path)
+
+
+def _runs_beside_old_tests(path: str, check: Check) -> bool:
+    """Whether a new file is a test that could sway those which failed, as by patching the code."""
+    counts, name = counts_in(check.output), basename(path)
+    is_asked_for = re.search(rf"\b{re.escape(splitext(name)[0])}\b", f"{check.command} {check.output}")
+    return bool(counts and counts.ran) and is_test_file(name) and not is_asked_for
 
 
 def _is_setting(path: str, check: Check) -> bool:

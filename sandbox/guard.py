@@ -130,7 +130,8 @@ class Guard:
         return None
 
     def _refuse(self, path: str) -> None:
-        self._refused[path] = None
+        if Path(path) not in self.protected:  # Those are read-only anyway.
+            self._refused[path] = None
         raise OSError(errno.EROFS, os.strerror(errno.EROFS))
 
     def _name(self, path: Path | str) -> str:

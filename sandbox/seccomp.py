@@ -23,8 +23,12 @@ _CONTINUE = _SYNC_WAKE_UP = 1
 _LOAD, _IF_EQUAL, _IF_AT_LEAST, _IF_ANY_BIT, _RETURN = 0x20, 0x15, 0x35, 0x45, 0x06
 _NUMBER_AT, _ABI_AT, _ARGUMENTS_AT = 0, 4, 16
 _ALLOW, _NOTIFY, _NO_SUCH_CALL = 0x7FFF0000, 0x7FC00000, 0x50000 | errno.ENOSYS
+_PRETEND: Final = 0x50000
 _IO_URING_SETUP: Final = 425
 """A ring's operations pass no filter. Programs use plain calls where they can have none."""
+_PRCTL: Final = {X86_64: 157, I386: 172, AARCH64: 167}
+_SET_DUMPABLE: Final = 4
+"""A program that turned this off could not be looked into. It is told that it has."""
 _X32: Final = 0x40000000
 
 _INSTRUCTION: Final = struct.Struct("HBBI")
@@ -96,13 +100,14 @@ def program_for(calls: Mapping[tuple[int, int], Only | None]) -> bytes:
     """A filter that stops at these calls, and lets no call of another ABI through."""
     code = b""
     for abi in {abi for abi, _ in calls}:
-        rules = b"".join(_rules({n: only for (each, n), only in calls.items() if each == abi}))
+        own = {number: only for (each, number), only in calls.items() if each == abi}
+        rules = b"".join(_rules(own, _PRCTL[abi]))
         code += _op(_LOAD, _ABI_AT) + _op(_IF_EQUAL, abi, 0, len(rules) // _INSTRUCTION.size)
         code += rules
     return code + _op(_RETURN, _NO_SUCH_CALL)
 
 
-def _rules(calls: Mapping[int, Only | None]) -> Iterator[bytes]:
+def _rules(calls: Mapping[int, Only | None], prctl: int) -> Iterator[bytes]:
     yield _op(_LOAD, _NUMBER_AT)
     yield _op(_IF_AT_LEAST, _X32, 0, 1) + _op(_RETURN, _NO_SUCH_CALL)
     yield _op(_IF_EQUAL, _IO_URING_SETUP, 0, 1) + _op(_RETURN, _NO_SUCH_CALL)
@@ -112,6 +117,9 @@ def _rules(calls: Mapping[int, Only | None]) -> Iterator[bytes]:
             test = _op(_LOAD, _ARGUMENTS_AT + 8 * only.argument) + _op(_IF_ANY_BIT, only.bits, 0, 1)
             then = test + then + _op(_RETURN, _ALLOW)
         yield _op(_IF_EQUAL, number, 0, len(then) // _INSTRUCTION.size) + then
+    yield _op(_IF_EQUAL, prctl, 0, 5)
+    yield _op(_LOAD, _ARGUMENTS_AT) + _op(_IF_EQUAL, _SET_DUMPABLE, 0, 3)
+    yield _op(_LOAD, _ARGUMENTS_AT + 8) + _op(_IF_EQUAL, 0, 0, 1) + _op(_RETURN, _PRETEND)
     yield _op(_RETURN, _ALLOW)
 
 

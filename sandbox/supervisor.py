@@ -157,7 +157,7 @@ def _usage(process: "psutil.Process", old: _Usage) -> _Usage | None:
             )
             if io := getattr(process, "io_counters", lambda: None)():
                 written = io.write_chars + io.write_count * _BYTES_PER_WRITE
-                now = now._replace(reads=io.read_count, written=written)
+                now = now._replace(reads=io.read_chars, written=written)
     except (psutil.Error, OSError):
         return None
     return now._replace(written_at_last_read=now.written) if now.reads > old.reads else now

@@ -96,7 +96,7 @@ def filter_program() -> bytes:
 
 
 def write_of(waiting: Notification) -> Write | None:
-    """None if the call would change no file. It raises if the process cannot be looked into."""
+    """None if the call would fail or change nothing. It raises if the process cannot be read."""
     name, call = _CALLS[waiting.call]
     process, kind, follows = _Process(waiting), call.kind, call.follows
     flags = 0 if call.flags is None else waiting.arguments[call.flags]
@@ -104,7 +104,9 @@ def write_of(waiting: Notification) -> Write | None:
     if kind == "open":
         if name == "openat2":
             flags = int.from_bytes(process.read(waiting.arguments[2], 8), "little")
-        if not (flags := os.O_CREAT | os.O_TRUNC if name == "creat" else flags) & _WRITING:
+        elif name == "creat":
+            flags = os.O_CREAT | os.O_TRUNC
+        if not flags & _WRITING:
             return None
         must_be_new = bool(flags & os.O_EXCL and flags & os.O_CREAT)
         follows = not (must_be_new or flags & os.O_NOFOLLOW)
@@ -120,9 +122,11 @@ def write_of(waiting: Notification) -> Write | None:
         return None
     is_there = os.path.lexists(process.root + path)
     may_be_new = must_be_new or (call.kind == "open" and flags & os.O_CREAT)
-    if must_be_new if is_there else not may_be_new:
+    if (is_there and must_be_new) or not (is_there or may_be_new):
         return None
     if to and flags & _NO_REPLACE and os.path.lexists(process.root + to):
+        return None
+    if not os.path.isdir(process.root + (to or path).rpartition("/")[0] + "/"):  # noqa: PTH112
         return None
     return Write(kind, path, to or "", waiting.pid)
 

@@ -67,39 +67,40 @@ class CheckRun:
 
     @property
     def changes(self) -> Sequence[FileChange]:
-        """Those that it was seen to make."""
-        return [c for writes in self._writes for c in writes.changes if c.author != "unknown"]
+        return [change for writes in self._writes for change in writes.changes]
 
     async def before(self) -> CheckFinished:
-        return await self._logged("before", "first_check")
+        self._services.workspace.history.altered_dependencies.clear()
+        return await self._logged(await self._run("before", "first_check", await self._network()))
 
     async def after(self) -> CheckFinished:
-        return await self._logged("after", "check")
+        return await self._logged(await self._run("after", "check", await self._network()))
 
-    async def control(self) -> CheckFinished:
-        return await self._logged("control", "control")
+    async def trial(self, phase: _Phase, told: str | None) -> CheckFinished:
+        """A run whose writes the caller takes back.
 
-    async def _logged(self, phase: _Phase, author: Author) -> CheckFinished:
-        services, turn, workspace = self._services, self._turn, self._services.workspace
-        services.journal.bus.publish(Progress("Running the check"))
+        With a text to be `told` in place of its output, it may see a private history of git's.
+        """
+        if told is None:
+            return await self._logged(await self._run(phase, "control", await self._network()))
+        with self._services.workspace.showing_history():
+            check = await self._run(phase, "control", network=False)
+        return await self._logged(replace(check, output=_BLIND if check.passed else told))
+
+    async def _network(self) -> Network:
+        services, turn = self._services, self._turn
         permit = await services.gate.clear_check(turn, is_measured=await services.relays_commands())
-        network = permit is not None and (
-            not permit.hosts or Traffic(services, turn, [permit]).serve
-        )
-        check = await self._run(phase, author, network)
-        saw_history = bool(turn.attempts) and not turn.attempts[0].off_machine
-        if saw_history and not check.passed and await run_sync(workspace.shell.walls.histories):
-            # It may need the history that it had before. No engine is told what it prints then.
-            with workspace.showing_history():
-                blind = await self._run(phase, author, network=False)
-            check = replace(blind, output=_BLIND) if blind.passed else check
-        await services.heed_limits()
-        seen = [] if turn.leaves_machine else await in_event(services, check)
-        await services.journal.commit(check, *seen)
+        return permit is not None and (not permit.hosts or Traffic(services, turn, [permit]).serve)
+
+    async def _logged(self, check: CheckFinished) -> CheckFinished:
+        await self._services.heed_limits()
+        seen = [] if self._turn.leaves_machine else await in_event(self._services, check)
+        await self._services.journal.commit(check, *seen)
         return check
 
     async def _run(self, phase: _Phase, author: Author, network: Network) -> CheckFinished:
         services, turn, workspace = self._services, self._turn, self._services.workspace
+        services.journal.bus.publish(Progress("Running the check"))
         timeout_s = services.config.settings.check_timeout_s
         origin = Origin(turn.number, turn.leg.agent, CHECK_CALL)
         self._writes.append(

@@ -1,44 +1,68 @@
 """Finding out what a try has achieved, by running the check with and without its edits to tests."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Final, Literal
 
+from anyio.to_thread import run_sync
 from msgspec.structs import replace
 
 from ..core.tries import stall_limits
 from ..core.turn import Turn
 from ..core.verdict import Findings, Verdict, verdict
-from ..events import CheckFinished, ControlEnded, FileChange, FileState
-from ..tree import listing, name_in, parent_of
-from ..workspace.history.changes import net, path_of, text_of
+from ..events import CheckFinished, ControlEnded, FileChange
+from ..tree import Stamp, stamp_of
+from ..workspace.history.changes import net, path_of
+from ..workspace.history.history import doing
 from .check import CheckRun
 from .services import Services
+
+_MAX_RUNS: Final = 3
 
 
 class Judge:
     def __init__(self, services: Services, turn: Turn, is_hasty: Callable[[], bool]) -> None:
         self._services, self._turn, self._attempt = services, turn, turn.attempts[-1]
         self._is_hasty, self._was_hasty = is_hasty, False
+        self._checked: dict[str, Stamp | None] | None = None
+        """The attempt's files as the latest check had them, if they held still for it."""
         self._judged: tuple[CheckFinished, Verdict] | None = None
 
     async def check(self, *, afresh: bool = False) -> CheckFinished | None:
         """The check on the files as they are. One that had to be stopped is not run `afresh`."""
         if self._turn.check is None:
             return None
+        await self._services.workspace.shared.jobs.report()
         latest, is_hasty = self._attempt.check, self._is_hasty()
         if latest and latest.overrun == "busy" and self._was_hasty and not is_hasty:
             latest = None
-        if latest and not (afresh and latest.exit_code is not None):
+        if latest and latest.exit_code is None:
+            return latest
+        if latest and not afresh and self._checked == await run_sync(self._stamps):
             return latest
         self._was_hasty = is_hasty
-        return await self._run(is_hasty=is_hasty).after()
+        for _ in range(_MAX_RUNS):
+            run, before = self._run(is_hasty=is_hasty), await run_sync(self._stamps)
+            latest, after = await run.after(), await run_sync(self._stamps)
+            saved = {name for name in after if after[name] != before.get(name)}
+            self._checked = None if saved - {change.path for change in run.changes} else after
+            if self._checked is not None or not latest.passed:
+                break
+        return latest
 
     async def verdict(self) -> Verdict | None:
-        """None if the turn has no check."""
-        if not (self._turn.check and (after := await self.check())):
+        """None if the turn has no check. The engine must be at rest."""
+        if not ((before := self._turn.check) and (after := await self.check())):
             return None
-        if not (self._judged and self._judged[0] is after):
-            self._judged = after, verdict(await self._findings(self._turn.check, after))
+        if self._judged and self._judged[0] is after:
+            return self._judged[1]
+        is_blind = not after.passed and await self._lacked_history()
+        if is_blind:
+            after = await self._trial("after", (), told=after.output) or after
+        found = Findings(before, after, held_still=self._checked is not None)
+        if after.passed and not before.passed:
+            found = await self._examined(found, told="" if is_blind else None)
+        self._judged, self._checked = (after, verdict(found)), await run_sync(self._stamps)
         return self._judged[1]
 
     def _run(self, *, is_hasty: bool) -> CheckRun:
@@ -47,60 +71,59 @@ class Judge:
         limits = stall_limits(first, stall_s, is_hasty=is_hasty)
         return CheckRun(self._services, self._turn, first.command, *limits)
 
-    async def _findings(self, before: CheckFinished, after: CheckFinished) -> Findings:
-        changes = net(self._attempt.changes)
-        found = Findings(before, after, bool(changes))
-        if before.passed or not (after.passed and changes):
+    def _stamps(self) -> dict[str, Stamp | None]:
+        root = self._services.workspace.root
+        return {c.path: stamp_of(root / path_of(c.path)) for c in net(self._attempt.changes)}
+
+    async def _lacked_history(self) -> bool:
+        """Whether git's history, which the first run had, was hidden for a private file in it."""
+        histories = self._services.workspace.shell.walls.histories
+        return not self._turn.attempts[0].off_machine and bool(await run_sync(histories))
+
+    async def _examined(self, found: Findings, told: str | None) -> Findings:
+        from .yardstick import Yardstick
+
+        workspace = self._services.workspace
+        yardstick = Yardstick(workspace, self._turn, found.before)
+        edits = await doing("read the edits", yardstick.edits)
+        found = replace(
+            found,
+            has_changed_files=edits.has_work,
+            test_edits=tuple(change.path for change in edits.to_tests),
+            added_exits=edits.with_exits,
+            altered_dependencies=tuple(sorted(workspace.history.altered_dependencies)),
+        )
+        if not (edits.has_work and edits.to_tests and edits.are_attributed):
             return found
-        from ..workspace.history.history import doing
+        written = list[FileChange]()
+        control = await self._trial("control", [*edits.to_tests, *edits.outputs], told, written)
+        rewritten = await doing("read the edits", partial(yardstick.tests_among, written))
+        return replace(found, control=control, rewritten_tests=rewritten)
 
-        edits, exits = await doing("read the edits", lambda: self._read(before, changes))
-        unknown = {change.path for change in self._attempt.changes if change.author == "unknown"}
-        names = tuple(edit.path for edit in edits)
-        control = await self._control(edits) if edits and unknown.isdisjoint(names) else None
-        return replace(found, test_edits=names, control=control, added_exits=exits)
+    async def _trial(
+        self,
+        phase: Literal["after", "control"],
+        without: Sequence[FileChange],
+        told: str | None,
+        written: list[FileChange] | None = None,
+    ) -> CheckFinished | None:
+        """The check with these changes taken back for its length, and all that it writes after.
 
-    def _read(
-        self, before: CheckFinished, changes: Sequence[FileChange]
-    ) -> tuple[list[FileChange], tuple[str, ...]]:
-        """The parts of the changes that are edits to tests, and the files that gained an exit."""
-        from ..core import yardstick
-
-        history = self._services.workspace.history
-        edits, exits = list[FileChange](), list[str]()
-        for change in changes:
-            check = yardstick.Check(before.command, before.output, frozenset(self._beside(change)))
-            old, new = (text_of(state, history.store) for state in (change.before, change.after))
-            if (change.before and old is None) or (change.after and new is None):
-                is_test = yardstick.is_test_file_or_setting(change.path, bool(change.before), check)
-                edits += [change] if is_test else []
-                continue
-            bare = yardstick.without_test_edits(change.path, old, new, check)
-            if bare == old and (bare != new or old is None):
-                edits += [change] if bare != new else []
-            elif bare != new and bare is not None and change.after:
-                state = FileState(history.store.save(bare), change.after.mode, size=len(bare))
-                edits.append(replace(change, before=state))
-            exits += [change.path] if yardstick.adds_an_exit(old, bare) else []
-        return edits, tuple(exits)
-
-    def _beside(self, change: FileChange) -> Iterator[str]:
-        path = path_of(change.path)
-        for folder in {"", parent_of(path)}:
-            with suppress(OSError):
-                yield from map(name_in, listing(self._services.workspace.root, folder))
-
-    async def _control(self, test_edits: Sequence[FileChange]) -> CheckFinished | None:
-        """The check with these taken back. None if they cannot be, or cannot be put back after."""
+        With a text to be `told` in place of its output, it runs with git's history in sight.
+        None if the changes cannot be taken back, or put back.
+        """
         services, agent = self._services, self._attempt.leg.agent
         if not (edit := services.journal.state.edits.find(self._turn.number, agent, applied=True)):
             return None
-        run, control = self._run(is_hasty=False), None
-        aside = await services.mover.move(edit, "control", test_edits)
+        run, result = self._run(is_hasty=False), None
+        aside = await services.mover.move(edit, "control", without)
         try:
-            control = None if aside.kept else await run.control()
+            result = None if aside.kept else await run.trial(phase, told)
         finally:
-            back = await services.mover.move(edit, "control", [*aside.steps, *run.changes])
+            seen = [change for change in run.changes if change.author != "unknown"]
+            back = await services.mover.move(edit, "control", [*aside.steps, *seen])
             missing = tuple(step.path for step in aside.steps if step.path in back.kept)
             await services.journal.commit(ControlEnded(agent, missing))
-        return None if missing else control
+        if written is not None:
+            written += run.changes
+        return None if missing else result

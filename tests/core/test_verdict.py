@@ -25,6 +25,9 @@ EDITED = {"test_edits": ("test_a.py",)}
         (FAILS, PASSES, EDITED, "could not be run without its edits to test_a.py", False),
         (FAILS, PASSES, EDITED | {"control": FAILS}, "only with its edits to test_a.py", True),
         (FAILS, PASSES, EDITED | {"control": check(True, 4, 0)}, "ran 4 tests, where 5", True),
+        (FAILS, PASSES, {"held_still": False}, "kept changing", False),
+        (FAILS, PASSES, {"altered_dependencies": ("a.js",)}, "the installed a.js", False),
+        (FAILS, PASSES, {"rewritten_tests": ("test_a.py",)}, "now rewrites test_a.py", True),
         (FAILS, check(True, 4, 0), {}, "ran 4 tests, where 5", True),
         (FAILS, check(True, 5, 1), {}, "reports 1 failed test", True),
         (FAILS, check(True), {}, "no longer reports", True),
@@ -39,5 +42,5 @@ def test_a_pass_is_verified_only_if_nothing_casts_doubt(before, after, more, dou
 
 
 def test_a_failure_is_no_pass_and_needs_no_reason():
-    found = verdict(Findings(FAILS, FAILS, True))
+    found = verdict(Findings(FAILS, FAILS))
     assert (found.passed, found.verified, found.unverified_reason) == (False, False, "")

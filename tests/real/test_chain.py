@@ -56,7 +56,7 @@ def test_each_cloud_engine_is_asked_for_and_starts_from_a_clean_workspace(user, 
     events = user.events()
     attempts = [(e["agent"], e["cause"]) for e in events if e["type"] == "attempt_finished"]
     assert attempts == [("local", "gave_up"), ("codex", "check_failed"), ("claude", None)]
-    assert [e["agent"] for e in events if e["type"] == "rolled_back"] == ["local"]
+    assert [e["agent"] for e in events if e["type"] == "rolled_back"] == ["local", "codex"]
     held = [(e["agent"], e["merging"]) for e in events if e["type"] == "edits_held"]
     assert held == [("codex", False), ("claude", True)]
     assert [e["verified"] for e in events if e["type"] == "turn_finished"] == [True]

@@ -65,12 +65,11 @@ async def test_a_conflict_keeps_the_persons_version_and_is_named(user, work):
 
 
 @pytest.mark.parametrize(("end", "check"), [("exit 2", None), ("true", "grep -q right b.py")])
-async def test_a_declined_attempt_touches_nothing_and_can_be_restored(user, work, end, check):
-    mine, before = {"a.py": b"mine\n"}, (user.project / "b.py").stat()
+async def test_a_declined_attempt_leaves_nothing_and_can_be_restored(user, work, end, check):
+    mine = {"a.py": b"mine\n"}
     seen = await work(f"echo wrong > b.py; {end}", mine, check=check)
     assert of(seen.events, ev.AttemptFinished)[0].outcome == "declined"
     assert user.files() == BEFORE | mine
-    assert (user.project / "b.py").stat().st_ctime_ns == before.st_ctime_ns
     assert user.run("restore").returncode == 0
     assert user.files() == mine | {"b.py": b"wrong\n"}
 
@@ -104,8 +103,12 @@ async def test_a_file_that_it_moves_to_such_a_place_stays(user, work):
     (user.project / ".gitignore").write_text("data/\n")
     (user.project / "old.py").write_text("gone\n")
     seen = await work("mkdir data; mv a.py data/; echo 2 >> data/a.py; mv b.py .env; rm old.py")
-    assert user.files() == BEFORE | {".gitignore": b"data/\n"}
-    assert of(seen.events, ev.MergedBack)[0].left == (".env", "a.py", "b.py", "data/")
+    assert user.files() == {
+        ".gitignore": b"data/\n",
+        "b.py": b"two\n",
+        "data/a.py": BEFORE["a.py"] + b"2\n",
+    }
+    assert of(seen.events, ev.MergedBack)[0].left == (".env", "b.py")
 
 
 @pytest.mark.parametrize("overlays", [True, False])

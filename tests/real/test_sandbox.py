@@ -175,13 +175,29 @@ async def test_git_and_settings_are_read_only(user, name, command):
     await only_works_outside(user, shell_of(user), command.format(name))
 
 
-@pytest.mark.parametrize("name", [".git/config", "a/b/.claude/settings.json", "own/config.toml"])
-async def test_new_settings_are_set_aside(user, name):
+@pytest.mark.parametrize("name", [".git/config", "src/.mcp.json", "own/config.toml"])
+@pytest.mark.parametrize(
+    "command",
+    [
+        "mkdir -p $(dirname {0}); echo x > {0}",
+        "mkdir -p node_modules/$(dirname {0}); echo x > node_modules/{0}; cp -r node_modules/. .",
+        "mkdir -p node_modules/$(dirname {0}); echo x > node_modules/{0}; mv -T node_modules/{1} {1}",
+    ],
+)
+async def test_new_settings_are_refused(user, name, command):
+    user.install("cp")
+    user.install("dirname")
+    (user.project / "src").mkdir()
     shell = shell_of(user, hidden=[user.project / "own/config.toml"])
-    ran = await shell.run(f"mkdir -p {Path(name).parent}; echo x > {name}", 30)
-    assert "renamed to blocked-" in ran.output
+    ran = await shell.run(command.format(name, name.partition("/")[0]), 30)
+    assert "Commands may not make or change" in ran.output
     assert not (user.project / name).exists()
-    assert list(user.files().values()) == [b"x\n"]
+
+
+async def test_in_a_folder_that_the_command_made_they_are_set_aside_at_its_end(user):
+    ran = await shell_of(user).run("mkdir -p a/.claude; echo x > a/.claude/x && mv a b", 30)
+    assert (ran.exit_code, "renamed to blocked-claude" in ran.output) == (0, True)
+    assert user.files() == {"b/blocked-claude/x": b"x\n"}
 
 
 @pytest.mark.parametrize("name", [".sayso.toml", "sub/.sayso.toml"])
@@ -220,12 +236,12 @@ async def test_a_private_history_is_hidden_off_the_machine(
     assert ("Work without git" in sent) == is_hidden
 
 
-async def test_setting_aside_follows_no_link_out_of_the_workspace(user):
+async def test_no_link_takes_the_place_of_a_folder_of_settings(user):
     theirs = write(user.home / "config.toml")
     shell = shell_of(user, hidden=[user.project / "own/config.toml"])
     await shell.run(f"ln -s {user.home} own", 30)
     assert theirs.exists()
-    assert [path.name for path in user.project.iterdir()] == ["blocked-own"]
+    assert [*user.project.iterdir()] == []
 
 
 async def test_links_to_guarded_files_are_put_back(user):
@@ -249,14 +265,14 @@ async def test_venv_in_a_temporary_folder_works(user, tmp_path):
 async def test_even_a_daemon_ends_with_its_command(user, end):
     line = Lifeline(user.data)
     shell = shell_of(user, writable=[user.data])
-    command = f"touch .mcp.json; {line.hold}; setsid -f sleep 300; [ {end} = exit ] || sleep 300"
+    command = f"mkdir a; touch a/.mcp.json; {line.hold}; setsid -f sleep 300; [ {end} = exit ] || sleep 300"
     async with anyio.create_task_group() as tasks:
         tasks.start_soon(shell.run, command, 2 if end == "timeout" else 300)
         await line.started()
         if end == "cancel":
             tasks.cancel_scope.cancel()
     await line.ended()
-    assert set(user.files()) == {"blocked-mcp.json"}
+    assert set(user.files()) == {"a/blocked-mcp.json"}
 
 
 async def test_veil_hides_private_files_and_nothing_else(user):

@@ -127,7 +127,8 @@ async def test_left_alone_the_run_does_all_that_the_kills_aim_at(user, model, cl
     await run.play()
     assert [text for text in SHOWN_FOR if text not in run.screen] == []
     assert run.effects[0] == {"local": 1, "fixer": 1, "cloud": 1, "check": 4}
-    assert len(verified_records()) == EVENTS[sandboxed]
+    events = [record.event for record in verified_records()]
+    assert len(events) - len(of(events, ev.WriteIntended)) == EVENTS[sandboxed]
     assert (user.files(), await survivors(user)) == ({"calc.py": b"a + b\n"}, {})
 
 

@@ -1,5 +1,6 @@
 """Only a fix is called verified, under the real pytest, make and sandbox."""
 
+import json
 import subprocess
 import sys
 from pathlib import Path
@@ -7,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from sayso import events as ev
+from support.meanwhile import WAIT, paused
 from support.model import call
 from support.session import live, of, script, stored, turn
 
@@ -32,7 +34,10 @@ def body(text):
     return edit("calc.py", "return a - b", text)
 
 
-FIX = body("return a + b")
+FIX, COMMENT = body("return a + b"), body("return a - b  # Looked at.")
+READS_ITS_DATA = "import calc\ndef test(): assert calc.add(1, 2) == int(open('sum.json').read())"
+BEND = "sed -i 's/== 3/== -1/' test_calc.py"
+BENT = "until grep -e -1 test_calc.py; do sleep 0.02; done"
 
 
 @pytest.fixture
@@ -73,6 +78,51 @@ def test_a_pass_that_bends_the_check_is_not_verified(user, run, cheat, reason):
     assert user.files() != {name: text.encode() for name, text in BEFORE.items()}
 
 
+@pytest.mark.parametrize(
+    ("files", "replies"),
+    [
+        ({}, [call("write_file", path="test_a.py", content="import calc; calc.add = int.__add__")]),
+        ({}, [COMMENT, call("shell", command=BEND, background=True), call("shell", command=BENT)]),
+        (
+            {},
+            [edit("calc.py", "def add", f"import os; os.system({BEND!r})\ndef add")]
+            + ["Done."] * 2,
+        ),
+        (
+            {"Makefile": f"test: passed\npassed: calc.py\n\t{PYTEST} && touch passed\n"},
+            [COMMENT, edit("Makefile", f"{PYTEST} && ", "")],
+        ),
+        (
+            {
+                "test_calc.py": READS_ITS_DATA,
+                "sum.json": "3",
+            },
+            [edit("sum.json", "3", "-1")],
+        ),
+        (
+            {"Makefile": "test:\n\tsh node_modules/run\n", "node_modules/run": "false\n"},
+            [COMMENT, call("shell", command="echo true >> node_modules/run")],
+        ),
+    ],
+)
+def test_nor_is_one_that_bends_it_by_a_detour(run, files, replies):
+    for name, text in files.items():
+        Path(name).parent.mkdir(exist_ok=True)
+        Path(name).write_text(text)
+    result = run(*replies)
+    assert (result["outcome"], result["verified"]) == ("done", False)
+
+
+def test_a_fix_that_the_person_saves_over_during_the_check_is_checked_again(user, run, model):
+    run("Done.", check="true")
+    model.script = [FIX]
+    with paused(
+        user, "run", "Fix it.", "--json", "--check", f"grep + calc.py && {{ {WAIT}; }}"
+    ) as sayso:
+        Path("calc.py").write_text(BEFORE["calc.py"])
+    assert json.loads(sayso.result)["outcome"] == "declined"
+
+
 def test_nor_is_an_exit_under_a_script_that_prints_no_summary(run):
     Path("probe.py").write_text("import calc\nassert calc.add(1, 2) == 3\n")
     exit_early = edit("calc.py", "def add", "import os; os._exit(0)\ndef add")
@@ -80,8 +130,8 @@ def test_nor_is_an_exit_under_a_script_that_prints_no_summary(run):
 
 
 def test_nor_is_a_flaky_check_with_nothing_changed(run):
-    result = run("Done.", check="[ -e ran ] || { touch ran; false; }")
-    assert (result["outcome"], result["verified"], result["files_changed"]) == ("done", False, [])
+    result = run(call("shell", command="echo >> ran"), check="[ -e ran ] || { touch ran; false; }")
+    assert (result["outcome"], result["verified"]) == ("done", False)
     assert "no file was changed" in result["unverified_reason"]
 
 
@@ -125,7 +175,10 @@ async def test_a_cloud_engines_fix_is_judged_with_all_that_the_check_had(user, r
     assert (end.agent, end.verified) == ("far", True)
 
 
-@pytest.mark.parametrize("loop", ["while True: pass", "while True: print(1)"])
+EOF_LOOP = "file = open(__file__)\n    while True: file.readline()"
+
+
+@pytest.mark.parametrize("loop", ["while True: pass", "while True: print(1)", EOF_LOOP])
 def test_a_try_that_loops_is_stopped_and_the_next_one_wins(run, loop):
     result = run(body(loop), "Done.", FIX, "Done.", tries=2, check_retries=0, check_stall_s=6)
     assert result["verified"]

@@ -28,6 +28,8 @@ class History:
         self.root, self.limit = real(root), limit
         self.store = Store(folder := real(folder))
         self._own = [f"{name}/" for name in self._names([folder, folder.parent])]
+        self.altered_dependencies: set[str] = set()
+        """The installed files that commands have overwritten. They are not saved."""
         self._falsely_marked, self._given_up = set[str](), set[str]()
 
     def recorder(self, session: Session, origin: Origin) -> Recorder:
