@@ -58,7 +58,7 @@ def test_each_cloud_engine_is_asked_for_and_starts_from_a_clean_workspace(user, 
     assert attempts == [("local", "gave_up"), ("codex", "check_failed"), ("claude", None)]
     assert [e["agent"] for e in events if e["type"] == "rolled_back"] == ["local", "codex"]
     held = [(e["agent"], e["merging"]) for e in events if e["type"] == "edits_held"]
-    assert held == [("codex", False), ("claude", True)]
+    assert held == [("codex", True), ("claude", True)]
     assert [e["verified"] for e in events if e["type"] == "turn_finished"] == [True]
 
     ledger = user.json("replay", "ledger")

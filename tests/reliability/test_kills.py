@@ -25,8 +25,8 @@ from support.session import live, of, script, stored, turn
 
 pytestmark = pytest.mark.real
 
-EVENTS = {True: 54, False: 59}
-"""How many events the whole run logs, with a sandbox and without."""
+EVENTS = {True: 56, False: 61}
+"""How many events the whole run logs, with a sandbox and without, but for intents."""
 SHOWN_FOR = {
     "Allow? [y/N]": ev.PermissionRequest,
     "Approved on": ev.PermissionApproved,
