@@ -7,6 +7,7 @@ from typing import Final, NamedTuple
 
 ATTRIB: Final = 0x4
 CLOSE_WRITE: Final = 0x8
+OPEN: Final = 0x20
 MOVED_FROM: Final = 0x40
 MOVED_TO: Final = 0x80
 CREATE: Final = 0x100

@@ -23,6 +23,8 @@ _MOVES: Final = inotify.MOVED_FROM | inotify.MOVED_TO | inotify.DELETE
 _EVENTS: Final = (
     _MOVES | inotify.CLOSE_WRITE | inotify.CREATE | inotify.ATTRIB | inotify.EXCL_UNLINK
 )
+_SEPARATOR: Final = inotify.OPEN
+"""The kernel merges equal events that follow each other. This one stands between two closings."""
 
 
 class Landed(NamedTuple):
@@ -66,11 +68,13 @@ class Landings:
     def expect(self, path: str, kind: WriteKind, contents: Sequence[str] = ()) -> None:
         awaited, folder = self._entry(path), parent_of(path)
         try:
-            self._folders[self._inotify.add(f"{self._root}/{folder}", _EVENTS)] = folder
+            watch = self._inotify.add(f"{self._root}/{folder}", _EVENTS | _SEPARATOR)
+            self._folders[watch] = folder
         except OSError:
             awaited.is_shared = True
         awaited.opens += kind in ("open", "append")
-        awaited.moves += kind in ("remove", "rename", "exchange")
+        if kind in ("remove", "rename", "exchange"):
+            awaited.moves = 1  # One that is still awaited has failed, as the first try of `mv` does.
         awaited.contents += contents
         for inner in contents:
             self._entry(inner)
@@ -87,26 +91,43 @@ class Landings:
                     self._folders[watch] = target + folder.removeprefix(source)
 
     def poll(self) -> Iterator[Landed]:
-        now = time.monotonic()
-        for event in self._inotify.read():
-            self._count(event, now)
+        """Look at each file as it is given. One that is written meanwhile is given again."""
+        now, quiet = time.monotonic(), list[str]()
+        self._read_events()
         for path, since in [*self._due.items()]:
             awaited = self._awaited[path]
             if (awaited.opens > 0 or awaited.moves > 0) and now < awaited.asked_at + QUIET_S:
                 continue
             if not has_writer(f"{self._root}/{path}"):
-                del self._due[path], self._awaited[path]
-                yield Landed(path, awaited.is_shared)
+                quiet.append(path)
             elif now > since + _GIVE_UP_S:
                 del self._due[path]  # Its closing will be another event.
+        yield from self._hand_over(quiet)
 
     def rest(self) -> Iterator[Landed]:
         """The program has ended, so whoever still has one of these open is someone else."""
         yield from self.poll()
-        for path, awaited in self._awaited.items():
-            yield Landed(path, awaited.is_shared or bool(has_writer(f"{self._root}/{path}")))
-        self._awaited.clear()
-        self._due.clear()
+        yield from self._hand_over([*self._awaited])
+
+    def _hand_over(self, paths: Sequence[str]) -> Iterator[Landed]:
+        if not paths:
+            return
+        for path in paths:
+            is_shared, self._awaited[path] = self._awaited[path].is_shared, _Awaited()
+            yield Landed(path, is_shared)
+        # In this order, as a file's closing is an event before it ceases to have a writer.
+        written = {path for path in paths if has_writer(f"{self._root}/{path}")}
+        self._read_events()
+        for path in paths:
+            self._due.pop(path, None)
+            if self._awaited.pop(path).is_shared or path in written:
+                yield Landed(path, is_shared=True)
+
+    def _read_events(self) -> None:
+        now = time.monotonic()
+        for event in self._inotify.read():
+            if not event.mask & _SEPARATOR:
+                self._count(event, now)
 
     def _entry(self, path: str) -> _Awaited:
         if path not in self._awaited:

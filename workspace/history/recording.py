@@ -30,6 +30,7 @@ from .write import Write, WriteKind
 _SMALL_BYTES: Final = 1_000_000
 """A larger file is not copied for an append, a move or a new mode, none of which loses a byte."""
 _KEEPS_BYTES: Final = ("append", "rename", "exchange", "status")
+_NEEDS_A_FILE: Final = ("remove", "rename", "exchange", "resize", "status")
 _HELD_BYTES: Final = 64_000_000
 """Of what the program wrote, so much is remembered, to tell its lines from later ones."""
 _SAVE_AHEAD_AFTER: Final = 4
@@ -68,6 +69,9 @@ class Recording:
 
     def before(self, write: Write) -> None:
         if not any(path.startswith(f"{self._root}/") for path in (write.path, write.to)):
+            return
+        # The call will fail, and the event awaited for it would pass off someone else's as its own.
+        if write.kind in _NEEDS_A_FILE and not os.path.lexists(write.path):
             return
         with self._lock:
             try:
@@ -302,7 +306,10 @@ class Recording:
         poll, delay, logged_at = select.poll(), QUIET_S / 4, 0.0
         poll.register(landings.fileno(), select.POLLIN)
         while True:
-            poll.poll(1000 * (QUIET_S / 10 if landings.is_busy else QUIET_S))
+            if landings.is_busy:  # Asking whether a file has a writer is an event itself.
+                time.sleep(QUIET_S / 10)
+            else:
+                poll.poll(1000 * QUIET_S)
             with self._lock, suppress(OSError, SaysoError):
                 if self._is_over:
                     break
