@@ -74,7 +74,9 @@ class Landings:
             awaited.is_shared = True
         awaited.opens += kind in ("open", "append")
         if kind in ("remove", "rename", "exchange"):
-            awaited.moves = 1  # One that is still awaited has failed, as the first try of `mv` does.
+            awaited.moves = (
+                1  # One that is still awaited has failed, as the first try of `mv` does.
+            )
         awaited.contents += contents
         for inner in contents:
             self._entry(inner)

@@ -199,7 +199,9 @@ class Recording:
         """Whether a write is more of the same change, and not the start of another."""
         if path.endswith("/"):
             return True
-        if path not in self._watch() and not _is_unchanged(change.stamp, stamp):
+        # What was last seen of a shared file may be someone else's version, which is not saved yet.
+        is_as_left = not change.is_shared and _is_unchanged(change.stamp, stamp)
+        if not (is_as_left or path in self._watch()):
             return False
         if change.is_append:
             return kind in ("append", "status")

@@ -59,3 +59,14 @@ def test_a_call_on_a_missing_file_does_not_claim_a_later_save(rig, user, kind, t
         recording.before(Write(kind, f"{user.project}/new", to and f"{user.project}/{to}"))
         save_by_rename("new")
     assert recorder.reported == []
+
+
+def test_a_save_between_two_writes_of_a_program_is_saved_before_the_second(rig, user):
+    recorder = rig.history.recorder(rig, Origin(1, "agent", None))
+    with closing(rig.history.watching(recorder, "agent")) as recording:
+        recording.before(Write("open", f"{user.project}/b.txt"))
+        with Path("b.txt").open("w"):  # Held open, so that it cannot land before the save.
+            save_in_place("b.txt")
+        recording.before(Write("open", f"{user.project}/b.txt"))
+        Path("b.txt").write_text("agent\n")
+    assert rig.history.store.read(recorder.reported[-1].before.blob) == b"mine\n"

@@ -11,6 +11,7 @@ import pytest
 from sayso import events as ev
 from sayso.workspace.history.changes import net
 from support.history import Moved, Rig, tree
+from support.session import of
 
 LARGE = b"0123456789\n" * 200_000
 
@@ -36,8 +37,9 @@ async def beside(rig, first, person, then=":"):
 
 
 async def landed(rig):
+    """Until a write to an existing file has landed. `sed -i` first lands a draft of its own."""
     with anyio.fail_after(10):
-        while not any(isinstance(each, ev.WriteIntended) and each.made for each in rig.events):
+        while not any(c.before for each in of(rig.events, ev.WriteIntended) for c in each.made):
             await anyio.sleep(0.005)
 
 
