@@ -33,6 +33,8 @@ class Edit(Struct):
     """A move was cut short, so it can be both undone and restored."""
     is_offered: bool = False
     """The person has been told of its changes of unknown author, and may now undo those."""
+    is_listed: bool = True
+    """The turn's result lists all its files, as none of them changed during a check."""
     refusals: int = 0
     """How many undos have moved none of its files."""
 
@@ -69,8 +71,12 @@ class Edits(list[Edit]):
                 self._git_call = call
             case ev.FilesChanged(agent, call, changes) if call not in (self._git_call, JOB_CALL):
                 own = [change for change in changes if change.author != "control"]
-                is_named = not event.after_crash
-                self._add(Edit(event.of_turn or turn, agent, workspace, own, is_offered=is_named))
+                is_listed = call != CHECK_CALL
+                self._add(Edit(event.of_turn or turn, agent, workspace, own, is_listed=is_listed))
+            # A turn that a kill or an error cut short may never have said what had changed.
+            case ev.TurnFinished(outcome) if outcome != "error":
+                for edit in (edit for edit in self if edit.turn == turn and edit.is_listed):
+                    edit.is_offered |= _are_all_unknown(edit.changes)
             case ev.EditsHeld(agent, changes):
                 self.append(Edit(turn, agent, workspace, list(changes), is_applied=False))
             case ev.MoveStarted(purpose, of_turn, agent):
@@ -125,13 +131,13 @@ class Edits(list[Edit]):
             return
         edit = self.find(new.turn, new.agent, applied=True)
         if edit is None:
-            new.is_offered &= _are_all_unknown(new.changes)
             # A job that reacts to an undo must not stand in the way of the next one.
             later = (at for at, each in enumerate(self) if each.turn > new.turn)
             self.insert(0 if new.turn in self._undone_turns else next(later, len(self)), new)
             return
         edit.changes += new.changes
-        edit.is_offered &= new.is_offered and _are_all_unknown(new.changes)
+        edit.is_offered = False
+        edit.is_listed &= new.is_listed
         # An editor's save can come between two changes of one attempt.
         if all(each.turn <= edit.turn for each in self.applied):
             self._move_to_end(edit)
