@@ -1,8 +1,11 @@
 """The old versions of a file that a folder's sessions have saved."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
+
+import msgspec
 
 from ..config import Home
 from ..events import FilesChanged, FileState, MoveStarted, WriteIntended
@@ -30,7 +33,7 @@ def versions(home: Home, root: Path, path: str) -> list[Version]:
         if entry.workspace == str(root):
             log = find_log(home.sessions, entry.session)
             store = Store(log.with_suffix(".files"))
-            for at, state in _states(log, name_of(path)):
+            for at, state in _states(log, store, name_of(path)):
                 if state.blob and store.holds(state):
                     found.append(Version(at, entry.session, state.size, state.blob, store))
     first: dict[str, Version] = {}
@@ -39,9 +42,14 @@ def versions(home: Home, root: Path, path: str) -> list[Version]:
     return [*first.values()]
 
 
-def _states(log: Path, name: str) -> Iterator[tuple[str, FileState]]:
+def _states(log: Path, store: Store, name: str) -> Iterator[tuple[str, FileState]]:
     for record in map(record_of, read_rows(log)):
         match record.event:
+            case WriteIntended(snapshot=snapshot) if snapshot:
+                # It is dropped once the changes are logged, which a kill or a full disk prevents.
+                with suppress(FileNotFoundError):
+                    listed = msgspec.json.decode(store.read(snapshot), type=dict[str, FileState])
+                    yield from [(record.at, listed[name])] if name in listed else []
             case (
                 FilesChanged(changes=changes)
                 | MoveStarted(steps=changes)
