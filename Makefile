@@ -59,6 +59,7 @@ test-programs: .venv/.test $(PROGRAMS)
 soak: .venv/.test $(PROGRAMS)
 	MACHINE_STEPS=205000 $(SOAK) tests/reliability/test_machine.py -k 'nobody and bare' -s
 	MACHINE_STEPS=45000 $(SOAK) tests/reliability/test_machine.py -k 'nobody and confined' -m real -s
+	WORK_DAYS=200 $(SOAK) tests/reliability/test_work_machine.py -k lost_or_touched -m real -s
 	KILLS=200 $(SOAK) tests/reliability/test_kills.py -k loses_nothing -m real
 	KILLS=200 $(OFFLINE) $(SOAK) tests/real/test_engine_kills.py -m real
 	GARBLES=5000 $(SOAK) tests/reliability/test_faults.py -k damaged -m real -rP

@@ -22,9 +22,14 @@ class Mounts:
     def __exit__(self, *_):
         self._holder.communicate()
 
-    def small(self, folder):
+    @property
+    def enter(self):
+        """What to put before a command, for it to run in the namespace."""
+        return ["/usr/bin/nsenter", "-t", self._holder.pid, "-U", "-m", "--preserve-credentials"]
+
+    def small(self, folder, megabytes=2):
         folder.mkdir(exist_ok=True)
-        self._mount("-t", "tmpfs", "-o", "size=2m,mode=700", "none", folder)
+        self._mount("-t", "tmpfs", "-o", f"size={megabytes}m,mode=700", "none", folder)
 
     def read_only(self, folder):
         self._mount("--bind", "-o", "ro", folder, folder)
@@ -48,7 +53,10 @@ class Mounts:
         assert done.returncode == 0, done.stderr
 
     def _run(self, *argv):
-        enter = ["/usr/bin/nsenter", "-t", self._holder.pid, "-U", "-m", "--preserve-credentials"]
         return subprocess.run(
-            list(map(str, [*enter, *argv])), input="", capture_output=True, text=True, timeout=80
+            list(map(str, [*self.enter, *argv])),
+            input="",
+            capture_output=True,
+            text=True,
+            timeout=80,
         )

@@ -1,0 +1,1 @@
+"""Random days of work in one repository, shared by a person and real sayso processes."""
