@@ -69,8 +69,10 @@ class Edits(list[Edit]):
         match event := record.event:
             case ev.GitOpened(_, call):
                 self._git_call = call
-            case ev.FilesChanged(agent, call, changes) if call not in (self._git_call, JOB_CALL):
+            case ev.FilesChanged(agent, call, changes) if call != JOB_CALL:
                 own = [change for change in changes if change.author != "control"]
+                if call == self._git_call:
+                    own = [c for c in own if not c.by_git and c.author != "unknown"]
                 is_listed = call != CHECK_CALL
                 self._add(Edit(event.of_turn or turn, agent, workspace, own, is_listed=is_listed))
             # A turn that a kill or an error cut short may never have said what had changed.

@@ -60,6 +60,8 @@ class State(Struct):
     private_read: set[str] = set()
     edits: Edits = field(default_factory=Edits)
     intents: dict[str, list[ev.WriteIntended]] = {}
+    intended_at: str = ""
+    """When the last of them was logged."""
     """By recording, the writes that were announced and have not been reported yet."""
     bytes_sent: int = 0
     bytes_reported: int = 0
@@ -102,6 +104,7 @@ class State(Struct):
                 self.conversation, self.unfinished, self.intents = Conversation(), None, {}
             case ev.WriteIntended():
                 self.intents.setdefault(event.recording, []).append(event)
+                self.intended_at = record.at
             case ev.FilesChanged() | ev.NothingChanged():
                 self.intents.pop(event.recording, None)
             case ev.SettingsReloaded():

@@ -162,7 +162,9 @@ def _is_yardstick_by_name(path: str, existed: bool, check: Check) -> bool:
 def _runs_beside_old_tests(path: str, check: Check) -> bool:
     """Whether a new file is a test that could sway those which failed, as by patching the code."""
     counts, name = counts_in(check.output), basename(path)
-    is_asked_for = re.search(rf"\b{re.escape(splitext(name)[0])}\b", f"{check.command} {check.output}")
+    is_asked_for = re.search(
+        rf"\b{re.escape(splitext(name)[0])}\b", f"{check.command} {check.output}"
+    )
     return bool(counts and counts.ran) and is_test_file(name) and not is_asked_for
 
 

@@ -168,6 +168,7 @@ class FileChange(Value, frozen=True):
     author: Author = "agent"
     appended: bool = False
     """It only grew, so the old content is the start of the new."""
+    by_git: bool = False
 
     @property
     def is_folder(self) -> bool:

@@ -1,8 +1,16 @@
-"""The git repository around a folder. git is not asked: its settings can make it run a program."""
+"""The git repository around a folder. Its settings can name programs, so git is asked with care."""
 
 import os
+import subprocess
 from contextlib import suppress
 from pathlib import Path
+from typing import Final
+
+_TIMEOUT_S: Final = 20
+_NAMES_THAT_DIFFER: Final = "diff-tree -r -z --name-only --relative"
+# A command can write to the user's PATH, and a repository's settings can name a program to run or
+# a remote to fetch from.
+_ENVIRON: Final = {"PATH": f"{os.defpath}:/usr/local/bin", "GIT_ALLOW_PROTOCOL": ""}
 
 
 def top_of(folder: Path) -> Path | None:
@@ -32,5 +40,40 @@ def git_folders(top: Path) -> list[Path]:
     return found
 
 
+def settings_in(file: str) -> list[tuple[str, str]]:
+    """The keys and values in one of git's config files. git only parses it, in no repository."""
+    listed = run_git("-C", "/", "config", "--file", file, "--no-includes", "--list", "-z")
+    rows = (row.partition("\n") for row in os.fsdecode(listed).split("\0"))
+    return [(key, value) for key, _, value in rows if value]
+
+
+def run_git(*arguments: str, given: bytes = b"") -> bytes:
+    argv = ["git", *arguments]
+    return subprocess.run(
+        argv, input=given, env=_ENVIRON, capture_output=True, timeout=_TIMEOUT_S, check=True
+    ).stdout
+
+
 def _named_in(file: Path) -> str:
     return os.fsdecode(file.read_bytes()).strip()
+
+
+def head_of(folder: Path) -> str:
+    """The commit that is checked out, if there is one."""
+    with suppress(OSError, subprocess.SubprocessError):
+        if top_of(folder):
+            return run_git(*_in(folder), "rev-parse", "--verify", "HEAD").decode().strip()
+    return ""
+
+
+def changed_since(folder: Path, commit: str) -> list[str]:
+    """The folder's files that differ between a commit and HEAD."""
+    with suppress(OSError, subprocess.SubprocessError):
+        if commit:
+            listed = run_git(*_in(folder), *_NAMES_THAT_DIFFER.split(), commit, "HEAD")
+            return os.fsdecode(listed).split("\0")[:-1]
+    return []
+
+
+def _in(folder: Path) -> tuple[str, ...]:
+    return "-C", str(folder), "-c", "core.fsmonitor=false", "-c", "safe.directory=*"

@@ -70,7 +70,7 @@ class CheckRun:
         return [change for writes in self._writes for change in writes.changes]
 
     async def before(self) -> CheckFinished:
-        self._services.workspace.history.altered_dependencies.clear()
+        self._services.workspace.history.findings.altered.clear()
         return await self._logged(await self._run("before", "first_check", await self._network()))
 
     async def after(self) -> CheckFinished:

@@ -91,7 +91,7 @@ class Judge:
             has_changed_files=edits.has_work,
             test_edits=tuple(change.path for change in edits.to_tests),
             added_exits=edits.with_exits,
-            altered_dependencies=tuple(sorted(workspace.history.altered_dependencies)),
+            altered_dependencies=tuple(sorted(workspace.history.findings.altered)),
         )
         if not (edits.has_work and edits.to_tests and edits.are_attributed):
             return found

@@ -4,6 +4,7 @@ Rollback, undo, restore, the merge from a copy and the control run all come thro
 """
 
 from collections.abc import Awaitable, Callable, Sequence
+from datetime import datetime
 from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
@@ -49,11 +50,15 @@ class Mover:
         history, unattributed = self._history, edit.unattributed(purpose)
         if edit.is_torn:
             await history.clear_up(edit.changes)
+        changes = edit.to_move(purpose) if changes is None else changes
+        # What the person has committed or checked out meanwhile is theirs.
+        theirs = await history.moved_by_git(edit.turn) if purpose in ("try", "rollback") else ()
         steps, kept = await history.plan(
-            edit.to_move(purpose) if changes is None else changes,
+            [change for change in changes if change.path not in theirs],
             self._state.edits.changes,
             sets_aside=purpose in ("try", "rollback", "undo"),
         )
+        kept = tuple(sorted({*kept, *(change.path for change in changes if change.path in theirs)}))
         if not steps:
             return Moved((), kept, unattributed)
         await self._commit(MoveStarted(purpose, edit.turn, edit.agent, steps, kept))
@@ -67,4 +72,5 @@ async def recover(folder: Path, limit: int, state: State, commit: Commit) -> Non
     history = History(Path(state.workspace), folder, limit)
     with anyio.CancelScope(shield=True):
         for intents in [*state.intents.values()]:
-            await commit(await history.recover(intents))
+            alive_at = datetime.fromisoformat(state.intended_at).timestamp()
+            await commit(await history.recover(intents, alive_at))

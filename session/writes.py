@@ -10,8 +10,9 @@ from anyio import from_thread
 from anyio.lowlevel import current_token
 
 from ..core.edits import JOB_CALL
+from ..core.text import printable
 from ..core.tool_policy import Ask
-from ..events import Author, Event, FileChange, SaysoError
+from ..events import Author, Event, FileChange, SaysoError, Warned
 from ..workspace.history.history import doing
 from ..workspace.history.recording import Recording
 from ..workspace.history.saving import Origin
@@ -38,7 +39,7 @@ class Writes:
 
     @property
     def notes(self) -> Sequence[str]:
-        return self._recorder.notes
+        return [f"[{refusal}]"] if (refusal := self._recorder.refusal) else []
 
     @property
     def changes(self) -> Sequence[FileChange]:
@@ -46,6 +47,7 @@ class Writes:
 
     @asynccontextmanager
     async def of_program(self, author: Author = "agent") -> AsyncGenerator[Self]:
+        await self._history.note_head(self._origin.turn)
         if await self._services.workspace.shell.is_watched():
             self.observer = self._history.watching(self._recorder, author)
         else:
@@ -59,6 +61,7 @@ class Writes:
     @asynccontextmanager
     async def unwatched(self, paths: Sequence[Path] | None = None) -> AsyncGenerator[Self]:
         """What changes is the agent's if it is at `paths`, and else of unknown author."""
+        await self._history.note_head(self._origin.turn)
         self._snapshot = await self._history.snapshot(self._recorder, paths)
         try:
             yield self
@@ -84,6 +87,8 @@ class Writes:
         recording, self.observer, self._snapshot = self.observer or self._snapshot, None, None
         if recording:
             await self._record(recording.close)
+            if refusal := self._recorder.refusal:
+                await self._services.journal.commit(Warned(printable(refusal)))
 
     async def _record(self, work: Callable[[], None]) -> None:
         with anyio.CancelScope(shield=True):

@@ -17,6 +17,7 @@ from ..core.text import one_line, size_text
 from ..events import SaysoError
 from ..patterns import regex
 from ..textfile import Document, open_text, plain, regular
+from ..tree import Stamp, stamp_of
 from . import notebook
 from .omissions import drops_most, find_placeholder
 from .substitute import substitute
@@ -44,6 +45,7 @@ class Way(Struct, frozen=True):
 
 
 _DIRECT: Final = Way()
+_JUST_CHANGED: Final = "Nothing was saved, as the file has just changed. Read it again."
 _HOW_TO_SHORTEN: Final = (
     "To keep the rest, use edit_file on only the lines that change. If it really should go, make "
     'this call again with "shorten": true, or remove it with edit_file and an empty `new`.'
@@ -189,19 +191,19 @@ async def _change(path: Path, change: Callable[[Document], str], way: Way) -> No
         return file, Document(text, file.encoding), file.encode(text)
 
     if way == _DIRECT:
-        await run_sync(lambda: _save(path, changed()[2]))
+        await run_sync(lambda: _save(path, stamp_of(path), changed()[2]))
         return
     old, new, data = await run_sync(changed)
     if way.review:
         await way.review(old.shown, new.shown)
         if await run_sync(_load, path) != old:
-            raise SaysoError("Nothing was saved, as the file has just changed. Read it again.")
+            raise SaysoError(_JUST_CHANGED)
     if way.editor and "\ufffd" not in old.shown:
         await way.editor(path, new.shown)
     # An editor may not save, or may lose a BOM or line ends. If it has reformatted, that stays.
-    now = await run_sync(_load, path)
+    stamp, now = stamp_of(path), await run_sync(_load, path)
     if now.shown.rstrip("\n") in (old.shown.rstrip("\n"), new.shown.rstrip("\n")):
-        await run_sync(_save, path, data)
+        await run_sync(_save, path, stamp, data)
 
 
 def _load(path: Path) -> Document:
@@ -215,9 +217,13 @@ def _load(path: Path) -> Document:
     return Document.load(path)
 
 
-def _save(path: Path, data: bytes) -> None:
+def _save(path: Path, read: Stamp | None, data: bytes) -> None:
+    def confirm() -> None:
+        if stamp_of(path) != read:
+            raise SaysoError(_JUST_CHANGED)
+
     path.parent.mkdir(parents=True, exist_ok=True)
-    write_whole(path, io.BytesIO(data))
+    write_whole(path, io.BytesIO(data), confirm=confirm)
 
 
 def legible(name: str) -> str:

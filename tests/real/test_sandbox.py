@@ -181,7 +181,7 @@ async def test_git_and_settings_are_read_only(user, name, command):
     [
         "mkdir -p $(dirname {0}); echo x > {0}",
         "mkdir -p node_modules/$(dirname {0}); echo x > node_modules/{0}; cp -r node_modules/. .",
-        "mkdir -p node_modules/$(dirname {0}); echo x > node_modules/{0}; mv -T node_modules/{1} {1}",
+        "mkdir -p .tox/$(dirname {0}); echo x > .tox/{0}; mv -T .tox/{1} {1}",
     ],
 )
 async def test_new_settings_are_refused(user, name, command):
@@ -265,7 +265,8 @@ async def test_venv_in_a_temporary_folder_works(user, tmp_path):
 async def test_even_a_daemon_ends_with_its_command(user, end):
     line = Lifeline(user.data)
     shell = shell_of(user, writable=[user.data])
-    command = f"mkdir a; touch a/.mcp.json; {line.hold}; setsid -f sleep 300; [ {end} = exit ] || sleep 300"
+    stay = f"setsid -f sleep 300; [ {end} = exit ] || sleep 300"
+    command = f"mkdir a; touch a/.mcp.json; {line.hold}; {stay}"
     async with anyio.create_task_group() as tasks:
         tasks.start_soon(shell.run, command, 2 if end == "timeout" else 300)
         await line.started()

@@ -96,11 +96,11 @@ def test_a_disk_that_fills_just_before_egress_lets_nothing_out(user, mounts, ses
 
 
 @real
-def test_with_no_room_for_a_checkpoint_nothing_is_edited(user, mounts, sessions):
+def test_with_no_room_to_save_a_file_nothing_is_edited(user, mounts, sessions):
     user.configure(agents={"local": script("rm large")})
     mounts.small(sessions)
     (user.project / "large").write_bytes(bytes(3_000_000))
-    assert_refused(mounts.sayso("run", "hi"), "Could not take a checkpoint")
+    assert "large could not be saved, so it was not changed" in mounts.sayso("run", "hi").stderr
     assert user.files() == {"large": bytes(3_000_000)}
     assert_verifies(mounts)
 

@@ -71,7 +71,6 @@ def test_a_planted_fault_is_caught(user, setup, complaint):
         live(user, setup, range(SEED, SEED + 15), commands=2)
 
 
-@pytest.mark.xfail(strict=True, reason="A file tool takes no last look before it replaces a file.")
 async def test_a_save_outlasts_a_file_tools_write(user, model, monkeypatch):
     def copystat(path, draft, honest=shutil.copystat):
         path.write_text("mine\n")

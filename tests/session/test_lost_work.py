@@ -5,6 +5,7 @@ import signal
 import sqlite3
 import subprocess
 import sys
+import time
 from contextlib import closing
 from pathlib import Path
 
@@ -234,7 +235,7 @@ async def test_a_file_too_large_to_save_is_a_question(user, model, configure, an
     async with live(user) as session:
         [question] = (await turn(session, answer=answer)).questions
     assert (question.request.subject, Path("big").exists()) == ("big", not answer)
-    assert ("cannot save it" in str(model.chats[-1])) != answer
+    assert ("could not be saved" in str(model.chats[-1])) != answer
 
 
 async def test_what_git_overwrote_with_a_yes_can_be_had_from_the_saved_versions(user, model):
@@ -264,3 +265,56 @@ def test_where_another_program_has_the_listener_writes_are_not_watched(user):
     argv = [sys.executable, "-c", taken, SAYSO, "doctor"]
     said = subprocess.run(argv, env=user.env, capture_output=True, text=True).stdout
     assert "one seccomp listener" in " ".join(said.split())
+
+
+def git(line):
+    line = line.replace("commit", "-c user.name=a -c user.email=a@a.example commit")
+    subprocess.run(["sh", "-ec", line], check=True)
+
+
+def test_a_rollback_leaves_what_the_person_has_committed_meanwhile(user, model):
+    git("git init -q; git add .; git commit -qm a")
+    model.script = [shell(f"echo kept > a.py; echo gone > b.py; {WAIT}"), GIVE_UP]
+    with paused(user, *RUN):
+        git("git commit -qm b a.py")
+    assert (Path("a.py").read_text(), Path("b.py").read_text()) == ("kept\n", "b\n")
+
+
+def test_a_call_that_failed_does_not_claim_a_later_save(user, model):
+    model.script = [shell(f"""{python("import os; os.rmdir('a.py')")}; {WAIT}"""), GIVE_UP]
+    with paused(user, *RUN):
+        time.sleep(1.5)
+        Path("saving").write_text("mine\n")
+        Path("saving").replace("a.py")
+    assert Path("a.py").read_text() == "mine\n"
+
+
+def test_a_save_long_after_a_kill_is_not_the_agents(user, model):
+    model.script = [shell(f"echo x > b.py; exec 3> a.py; {WAIT}")]
+    with paused(user, *RUN) as running:
+        running.kill()
+    time.sleep(2)
+    Path("a.py").write_text("mine\n")
+    user.run("undo")
+    assert (Path("a.py").read_text(), Path("b.py").read_text()) == ("mine\n", "b\n")
+
+
+@pytest.mark.parametrize(
+    "line",
+    ["mv data .tox; rm -r .tox", "mkdir env; mv data/large env; : > env/pyvenv.cfg; rm -r env"],
+)
+def test_a_large_file_is_not_lost_by_way_of_a_tools_folder(user, model, line):
+    Path("data").mkdir()
+    Path("data/large").write_bytes(bytes(3_000_000))
+    before, model.script = user.files(), [shell(line), GIVE_UP]
+    user.run(*RUN)
+    assert user.files() == before
+
+
+async def test_what_a_command_does_beside_git_can_be_undone(user, model):
+    git("git init -q; git add a.py; git commit -qm a")
+    model.script = [shell("rm draft.py; git add -A")]
+    async with live(user) as session:
+        assert (await turn(session, answer=True)).questions
+    user.run("undo")
+    assert Path("draft.py").read_text() == "draft\n"

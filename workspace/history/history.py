@@ -7,10 +7,11 @@ from typing import TypeVar
 from anyio import to_thread
 
 from ...events import Author, FileChange, FilesChanged, NothingChanged, SaysoError, WriteIntended
+from ...privacy.repository import changed_since, head_of
 from ..ignore import ignored_in
 from ..paths import real
-from .changes import unified_diff
-from .exemptions import Exemptions
+from .changes import name_of, unified_diff
+from .exemptions import Exemptions, Findings
 from .plan import Plan, Planner
 from .recording import Recording
 from .recovery import clear_up_beside, recovered
@@ -28,12 +29,20 @@ class History:
         self.root, self.limit = real(root), limit
         self.store = Store(folder := real(folder))
         self._own = [f"{name}/" for name in self._names([folder, folder.parent])]
-        self.altered_dependencies: set[str] = set()
-        """The installed files that commands have overwritten. They are not saved."""
-        self._falsely_marked, self._given_up = set[str](), set[str]()
+        self.findings, self._given_up = Findings(), set[str]()
+        self._heads: dict[int, str] = {}
 
     def recorder(self, session: Session, origin: Origin) -> Recorder:
         return Recorder(self.root, self.store, session, self.limit, origin)
+
+    async def note_head(self, turn: int) -> None:
+        if turn not in self._heads:
+            self._heads[turn] = await to_thread.run_sync(head_of, self.root)
+
+    async def moved_by_git(self, turn: int) -> set[str]:
+        """The files that a commit or a switch of branch has changed in HEAD, during a turn."""
+        head = self._heads.get(turn, "")
+        return {*map(name_of, await to_thread.run_sync(changed_since, self.root, head))}
 
     def watching(self, recorder: Recorder, author: Author) -> Recording:
         return Recording(recorder, self._exemptions(), author)
@@ -86,12 +95,14 @@ class History:
         """Call it before a move that a kill cut short is taken up again."""
         await to_thread.run_sync(clear_up_beside, self.root, [change.path for change in changes])
 
-    async def recover(self, intents: Sequence[WriteIntended]) -> FilesChanged | NothingChanged:
-        """The event that a killed recording would have ended with."""
+    async def recover(
+        self, intents: Sequence[WriteIntended], alive_at: float
+    ) -> FilesChanged | NothingChanged:
+        """The event that a killed recording would have ended with. `alive_at` is its last sign."""
 
         def find() -> list[FileChange]:
             paths = all_paths(self._exemptions()) if any(i.snapshot for i in intents) else ()
-            changes = recovered(self.root, self.store, self.limit, intents, paths)
+            changes = recovered(self.root, self.store, self.limit, intents, paths, alive_at)
             self.store.keep(state for change in changes for state in (change.before, change.after))
             return changes
 
@@ -102,7 +113,7 @@ class History:
         return FilesChanged(last.agent, last.call, (*changes,), *about, after_crash=True)
 
     def _exemptions(self) -> Exemptions:
-        return Exemptions(self.root, self._own, self._falsely_marked)
+        return Exemptions(self.root, self._own, self.findings)
 
     def _names(self, paths: Iterable[Path]) -> list[str]:
         return sorted({str(p.relative_to(self.root)) for p in paths if self.root in p.parents})

@@ -6,6 +6,7 @@ no call of the program's accounts for is someone else's.
 """
 
 import time
+from collections import deque
 from collections.abc import Iterator, Sequence
 from typing import Final, NamedTuple
 
@@ -51,6 +52,8 @@ class Landings:
         self._awaited: dict[str, _Awaited] = {}
         self._due: dict[str, float] = {}
         """The paths that have had an event, each with the time of its last."""
+        self._asked: set[str] = set()
+        self._deadlines: deque[tuple[float, set[str]]] = deque()
 
     def __contains__(self, path: str) -> bool:
         return path in self._awaited
@@ -72,11 +75,11 @@ class Landings:
             self._folders[watch] = folder
         except OSError:
             awaited.is_shared = True
+        self._asked.add(path)
         awaited.opens += kind in ("open", "append")
         if kind in ("remove", "rename", "exchange"):
-            awaited.moves = (
-                1  # One that is still awaited has failed, as the first try of `mv` does.
-            )
+            # One that is still awaited has failed, as the first try of `mv` does.
+            awaited.moves = 1
         awaited.contents += contents
         for inner in contents:
             self._entry(inner)
@@ -96,6 +99,7 @@ class Landings:
         """Look at each file as it is given. One that is written meanwhile is given again."""
         now, quiet = time.monotonic(), list[str]()
         self._read_events()
+        self._expire(now)
         for path, since in [*self._due.items()]:
             awaited = self._awaited[path]
             if (awaited.opens > 0 or awaited.moves > 0) and now < awaited.asked_at + QUIET_S:
@@ -110,6 +114,17 @@ class Landings:
         """The program has ended, so whoever still has one of these open is someone else."""
         yield from self.poll()
         yield from self._hand_over([*self._awaited])
+
+    def _expire(self, now: float) -> None:
+        """A call that fails has no event, and must not claim the next one that comes along."""
+        if self._asked:
+            self._deadlines.append((now + _GIVE_UP_S, self._asked))
+            self._asked = set()
+        while self._deadlines and self._deadlines[0][0] < now:
+            deadline, paths = self._deadlines.popleft()
+            for path in paths & self._awaited.keys():
+                if (awaited := self._awaited[path]).asked_at < deadline - _GIVE_UP_S:
+                    self._due |= {p: now for p in (path, *awaited.contents) if p in self._awaited}
 
     def _hand_over(self, paths: Sequence[str]) -> Iterator[Landed]:
         if not paths:

@@ -4,6 +4,7 @@ A change runs from the program's first write to a file until its last has landed
 writes the file in between two of them, that is where one change ends and the next begins.
 """
 
+import errno
 import os
 import select
 import stat
@@ -47,6 +48,7 @@ class _Change(Struct):
     data: bytes | None = None
     is_append: bool = False
     is_shared: bool = False
+    is_by_git: bool = False
     is_moved_unsaved: bool = False
     """It is a file from elsewhere in the workspace, of which there is no copy."""
 
@@ -84,8 +86,9 @@ class Recording:
                     self._log()
             except FileNotFoundError:
                 pass  # It has just gone, so the call will fail or make it anew.
-            except SaysoError as error:
-                raise OSError(str(error)) from error
+            except (OSError, SaysoError) as error:
+                self._recorder.note_refusal(write.path.removeprefix(f"{self._root}/"), error)
+                raise OSError(getattr(error, "errno", errno.EIO), str(error)) from error
 
     def withdraw(self) -> None:
         self._recorder.session.withdraw()
@@ -124,7 +127,7 @@ class Recording:
         ):
             self._open = {p: each for p, each in self._open.items() if not p.startswith(remade)}
             return
-        self._touch(path, write.kind)
+        self._touch(path, write.kind, write)
         self._watch().expect(name, write.kind)
 
     def _before_move(self, write: Write) -> None:
@@ -137,12 +140,15 @@ class Recording:
             if not (source or target) or (inner := self._contents(whence, source)) is None:
                 continue
             # What leaves for a place that is not recorded is as good as deleted.
-            kind = write.kind if target else "remove"
+            is_kept = target and not (inner[0] and self._exemptions.is_exempt(f"{target}/"))
+            kind = write.kind if is_kept else "remove"
             for tail in inner:
                 if source:
-                    self._touch(source + tail, kind)
+                    self._touch(source + tail, kind, write)
                 if target:
-                    self._touch(target + tail, "remove")
+                    self._touch(target + tail, "remove", write)
+                if source and target and source + tail not in self._made:
+                    self._made.discard(target + tail)
                 if source and target:
                     before = self._open[source + tail].before
                     is_unsaved = before is not None and before.blob is None
@@ -172,13 +178,17 @@ class Recording:
     def _name(self, write: Write, whole: str) -> str | None:
         """A path's name in the workspace, if the write is one to record there."""
         name = whole.removeprefix(f"{self._root}/")
-        if name == whole or self._exemptions.covers(name):
+        if name == whole:
+            return None
+        if self._exemptions.covers(name):
+            if self.author in ("agent", "job") and write.kind != "status":
+                self._exemptions.note_write(name)
             return None
         top, git, _ = f"/{name}".partition("/.git/")
         is_gits_own = git and f"{top}{git}"[1:] not in self._made and write.is_by_git
         return name if not is_gits_own and write.reaches(whole) else None
 
-    def _touch(self, path: str, kind: WriteKind) -> None:
+    def _touch(self, path: str, kind: WriteKind, write: Write) -> None:
         stamp, change = stamp_at(self._root, path), self._open.get(path)
         is_large = bool(stamp and stat.S_ISREG(stamp.mode) and stamp.size > _SMALL_BYTES)
         needs_copy = not (is_large and kind in _KEEPS_BYTES)
@@ -193,6 +203,7 @@ class Recording:
             self._open[path] = _Change(before, stamp, is_append=is_append)
             self.has_unsaved_appends |= is_append
             self._made.update(() if stamp else [path])
+        self._open[path].is_by_git |= write.is_by_git
         self._unlogged[path] = None
 
     def _goes_on(self, path: str, change: _Change, stamp: Stamp | None, kind: WriteKind) -> bool:
@@ -267,7 +278,7 @@ class Recording:
         elif stamp:
             after = state_of(stamp, None if change.data is None else digest(change.data))
         author = "unknown" if change.is_shared else self.author
-        return FileChange(path, change.before, after, author, change.is_append)
+        return FileChange(path, change.before, after, author, change.is_append, change.is_by_git)
 
     def _kept(self, path: str, change: _Change, is_ignored: bool) -> FileChange:
         """With what the program wrote saved too, if it may be shown or merged."""

@@ -1,21 +1,30 @@
 """What a program had changed when sayso was killed, from the intents that the log holds."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import Final
 
 import msgspec
 from msgspec.structs import replace
 
 from ...events import FileChange, FileState, WriteIntended
-from ...tree import Stamp
+from ...tree import Stamp, stamp_of
 from ..whole import drop_drafts
 from .changes import identity, is_inside, is_same, name_of, path_of, stamp_at, state_of
 from .store import Store, TooLargeError
 
+_UNLOGGED_S: Final = 1.5
+"""A program that writes is logged within this time. What came later may be the person's."""
+
 
 def recovered(
-    root: Path, store: Store, limit: int, intents: Sequence[WriteIntended], paths: Iterable[str]
+    root: Path,
+    store: Store,
+    limit: int,
+    intents: Sequence[WriteIntended],
+    paths: Iterable[str],
+    alive_at: float,
 ) -> list[FileChange]:
     """`paths` are all that the workspace has, which only a snapshot is compared with."""
     changes, unfinished = _logged(intents)
@@ -37,8 +46,20 @@ def recovered(
 
     for name, change in unfinished.items():
         stamp = stamp_at(root, path_of(name)) if is_inside(root, path_of(name)) else None
-        changes.append(replace(change, after=stamp and look(change, stamp)))
-    return [*_claiming_removals(changes, is_watched=not any(i.snapshot for i in intents))]
+        author = change.author
+        # One that was saved ahead and is gone was the next that the program came to.
+        if not (stamp or any(each.snapshot for each in intents)):
+            author = "agent" if author == "unknown" else author
+        if _changed_at(root, path_of(name)) > alive_at + _UNLOGGED_S:
+            author = "unknown"
+        changes.append(replace(change, after=stamp and look(change, stamp), author=author))
+    return [change for change in changes if not is_same(change.before, change.after)]
+
+
+def _changed_at(root: Path, path: str) -> float:
+    """For a file that is gone, when the nearest folder last gained or lost one."""
+    stamps = (stamp_of(each) for each in (root / path, *(root / path).parents))
+    return next(filter(None, stamps)).ctime_ns / 1e9
 
 
 def clear_up_beside(root: Path, names: Iterable[str]) -> None:
@@ -63,11 +84,3 @@ def _logged(intents: Sequence[WriteIntended]) -> tuple[list[FileChange], dict[st
                 )
             unfinished[change.path] = change
     return [*ended.values()], unfinished
-
-
-def _claiming_removals(changes: Iterable[FileChange], *, is_watched: bool) -> Iterator[FileChange]:
-    """A file that was saved ahead and is gone was the next that the program came to."""
-    for change in changes:
-        if not is_same(change.before, change.after):
-            is_next = is_watched and change.author == "unknown" and not change.after
-            yield replace(change, author="agent") if is_next else change

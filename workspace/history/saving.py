@@ -51,8 +51,7 @@ class Recorder:
         self, root: Path, store: Store, session: Session, limit: int, origin: Origin
     ) -> None:
         self.root, self.store, self.session = root, store, session
-        self.notes: list[str] = []
-        """What the program was refused, for whoever reads its output."""
+        self.refusal = ""
         self.reported: list[FileChange] = []
         self._id, self._origin = secrets.token_hex(6), origin
         self._limit = self._room = limit
@@ -78,10 +77,13 @@ class Recorder:
             self._may_go_unsaved = self.session.may_go_unsaved(
                 what, f"{why} A change to it, or to more such files, could not be undone."
             )
-            if not self._may_go_unsaved:
-                self.notes.append(f"[sayso let nothing change {what}, as it cannot save it. {why}]")
         if not self._may_go_unsaved:
-            raise PermissionError(errno.EPERM, f"{what} cannot be saved. {why}")
+            raise PermissionError(errno.EPERM, why)
+
+    def note_refusal(self, what: str, error: Exception) -> None:
+        """The program sees only an error number, so the model and the person are told why."""
+        why = getattr(error, "strerror", None) or error
+        self.refusal = self.refusal or f"{what} could not be saved, so it was not changed: {why}"
 
     def intend(
         self, intended: Sequence[FileChange], made: Sequence[FileChange] = (), snapshot: str = ""

@@ -153,7 +153,7 @@ async def test_a_file_past_the_limit_is_a_question(user, folder, answer):
     rig.answer = answer
     changes = await rig.run("cp big copy; rm big; rm -f big")
     assert (rig.asked, Path("big").exists()) == (["big"], not answer)
-    assert bool(rig.recorder.notes) != answer
+    assert bool(rig.recorder.refusal) != answer
     assert "copy" in (await rig.take_back(changes)).kept
 
 

@@ -111,8 +111,7 @@ class Command:
     def serve(self, stop):
         kind, moment = stop
         # At a swap, sayso has had its last look at the file, and the system call comes next.
-        # A file tool takes no last look: `test_a_save_outlasts_a_file_tools_write` shows that.
-        if kind in ("plan", "draft") and moment != "file tool" and self.day.chance(0.25):
+        if kind in ("plan", "draft") and self.day.chance(0.25):
             self.day.person.act(moment, self.written)
         self.mishap(moment, 0.004 if kind == "store" else 0.06)
         self.process.let_write()
