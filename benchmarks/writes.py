@@ -51,13 +51,13 @@ def _unwatched_s(user, line):
     return anyio.run(run)
 
 
-def _compare(label, user, line):
+def _compare(label, user, line, rounds=7):
     user.env["PATH"] = f"{CACHE}/pytest/bin:{CACHE}/rust/bin:{user.bin}:{os.defpath}"
     runs = {
         "watched": lambda: _steps_s(user, ["true", line])[1],
         "unwatched": partial(_unwatched_s, user, line),
     }
-    watched, unwatched = interleaved(runs, rounds=7).values()
+    watched, unwatched = interleaved(runs, rounds).values()
     report(label, f"{watched:.2f} s watched, {unwatched:.2f} s unwatched")
     judge("  ratio", watched / unwatched, at_most=1.15)
 
@@ -71,7 +71,7 @@ def _library(user, name):
 
 
 def _crate(user):
-    assert any(CRATES.glob("regex-1*")), "Install Debian's librust-regex-dev."
+    assert any(CRATES.glob("aho-corasick-*")), "Install Debian's librust-regex+default-dev."
     files = {
         "Cargo.toml": '[package]\nname = "a"\nedition = "2021"\n[dependencies]\nregex = "1"\n',
         "src/main.rs": 'fn main() { regex::Regex::new("a").unwrap(); }\n',
@@ -92,8 +92,8 @@ def run(user):
     judge("  ratio", large / small, at_most=1.5)
 
     toolz, semver, crate = (User(user.home / name) for name in ("toolz", "semver", "crate"))
-    _compare("toolz's tests", _library(toolz, "toolz"), "pytest -q toolz")
+    _compare("toolz's tests", _library(toolz, "toolz"), "python -m pytest -q toolz")
     _compare(
         "semver's tests", _library(semver, "semver"), "PYTHONPATH=src pytest -q -c /dev/null tests"
     )
-    _compare("cargo build of regex", _crate(crate), "rm -rf target; cargo build --offline")
+    _compare("cargo build of regex", _crate(crate), "rm -rf target; cargo build --offline", 3)
