@@ -10,10 +10,11 @@ from typing import Any, Final, TypeAlias
 import msgspec
 
 from ..config import Config, Home, load_config
+from ..config.subfolders import read_subfolders
 from ..core.bodies import Bodies
 from ..core.sent_text import readable
 from ..core.state import fold
-from ..events import CommandFinished, RequestSent, SaysoError
+from ..events import CommandFinished, RequestSent, SaysoError, Subfolder
 from ..events.codec import GENESIS, Row
 from ..privacy import Privacy, Redactor, Secrets
 from ..privacy.credentials import keys_in
@@ -59,7 +60,7 @@ class Selection:
         try:
             if state.local_only:
                 raise HeldBackError("It is local-only.")
-            may_leave = self._guard(frozenset(state.workspaces))
+            may_leave = self._guard(frozenset(state.workspaces), state.subfolders)
         except (HeldBackError, LogError) as limit:
             if not (end := _end_of_egress(path, end)):
                 raise
@@ -100,7 +101,7 @@ class Selection:
         if piece.events or piece.content:
             yield piece
 
-    def _guard_for(self, workspaces: frozenset[str]) -> _Guard:
+    def _guard_for(self, workspaces: frozenset[str], bound: tuple[Subfolder, ...]) -> _Guard:
         """Content is bound to its digest, and so can be left out but not blacked out."""
         if not workspaces and self._config(Path("/")).policy.local_only:  # As after `forget`.
             raise HeldBackError("Every session is local-only now.")
@@ -109,7 +110,10 @@ class Selection:
             if (config := self._config(root)).policy.local_only:
                 raise HeldBackError(f"Its workspace {root} is local-only now.")
             if self._content and root.is_dir():
-                secrets = Secrets(Privacy(str(root), config.private))
+                privacy = Privacy(str(root), config.private)
+                limits, unread = read_subfolders(config, privacy.limits_files())
+                privacy.bind([*bound, *limits, *unread])
+                secrets = Secrets(privacy)
                 secrets.refresh(history=True)
                 keys = keys_in(os.environ, config.settings.secret_names)
                 redactors.append(Redactor(secrets, keys))

@@ -97,7 +97,7 @@ def load_config(
     others = {folder for root in (*earlier, workspace) for folder in (root, *root.parents)}
     folders = (*sorted(others - {workspace}), workspace)
     for folder in folders:
-        repository = _read_repository(folder / REPOSITORY_FILE, warnings)
+        repository = read_repository(folder / REPOSITORY_FILE, warnings)
         settings = _tighten(settings, repository)
         suggested_check = repository.check
         private.append((str(folder), repository.privacy.private))
@@ -125,7 +125,7 @@ def tightened(config: Config) -> Config:
     config = _under_policies(config)
     settings, private = config.settings, config.private
     for folder in config.folders:
-        repository = _read_repository(folder / REPOSITORY_FILE, [])
+        repository = read_repository(folder / REPOSITORY_FILE, [])
         settings = _tighten(settings, repository)
         if (lines := repository.privacy.private) and (str(folder), lines) not in private:
             private += ((str(folder), lines),)
@@ -205,7 +205,7 @@ def _unknown_agents(settings: Settings, path: Path) -> list[str]:
     ]
 
 
-def _read_repository(path: Path, warnings: list[str]) -> RepositorySettings:
+def read_repository(path: Path, warnings: list[str]) -> RepositorySettings:
     if not (table := read_table(path)):
         return RepositorySettings()
     # Only the user's own keys are passed over. A misspelt key is an error, as it may have been

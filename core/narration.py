@@ -101,6 +101,8 @@ def narrate(event: ev.Event | ev.Unknown) -> str:
         case ev.TurnInherited():
             prompts = (entry.text for entry in event.entries if isinstance(entry, ev.Asked))
             return f"Inherited a turn: {one_line(next(prompts, ''))}"
+        case ev.SettingsReloaded(subfolders=subfolders) if subfolders:
+            return f"A .sayso.toml limits {', '.join(each.folder for each in subfolders)}"
         case ev.SettingsReloaded():
             return "Config reloaded"
         case ev.Pinned(agent=str(agent)):

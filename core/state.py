@@ -38,6 +38,8 @@ class State(Struct):
     """Every folder that the session has worked in."""
     denied: set[str] = set()
     """The agents that were denied in a folder whose name has been erased, and so stay denied."""
+    subfolders: tuple[ev.Subfolder, ...] = ()
+    """Every limit of a subfolder that has bound the session."""
     policy: ev.Policy | None = None
     local_only: bool = False
     """Once true, always true."""
@@ -105,6 +107,7 @@ class State(Struct):
             case ev.FilesChanged() | ev.NothingChanged():
                 self.intents.pop(event.recording, None)
             case ev.SettingsReloaded():
+                self.subfolders += event.subfolders
                 self._adopt(event.policy)
             case ev.Pinned():
                 self.pin, self.pinned_agent, self.sticky = event.target, event.agent, False

@@ -83,6 +83,8 @@ class Target(Value, frozen=True):
     """The one that a lasting yes would be for. None is offered for the root or a home."""
     is_approved: bool = False
     """This call only carries out part of another, which was allowed to do the same there."""
+    is_barred: bool = False
+    """It is in a subfolder whose `deny_agents` names this agent."""
 
 
 class Facts(Value, frozen=True):
@@ -171,6 +173,8 @@ def _refusal(call: ToolCall, facts: Facts) -> Deny | None:
     is_loose = call.kind == "execute" and not (facts.only_reads or _is_confined(call, facts))
     if facts.mode == "plan" and (call.kind == "edit" or is_loose):
         return Deny("The user wants a plan, and nothing changed. Reply with the plan.")
+    if barred := [each.name for each in (*facts.targets, *facts.attached) if each.is_barred]:
+        return Deny(f"{barred[0]} is in a folder that is closed to you. Work without it.")
     for file in facts.attached:
         if file.zone != "inside" or (facts.off_machine and file.is_private):
             why = f"it would also send {file.name}, which is private, protected or outside"
@@ -249,7 +253,7 @@ def _need_for_files(call: ToolCall, facts: Facts) -> Allow | Ask:
         if zones == {"outside"} and all(each.folder and not each.is_private for each in targets):
             folders = tuple(dict.fromkeys(target.folder for target in targets))
     elif "protected" in zones and writes:
-        reason = "It belongs to git, or holds an agent's settings."
+        reason = "git, an editor or an agent acts on it by itself."
     else:
         return Allow()
     paths = ", ".join(dict.fromkeys(target.path for target in targets))

@@ -121,6 +121,7 @@ from .stored import (
     SessionResumed as SessionResumed,
     SessionStarted as SessionStarted,
     SettingsReloaded as SettingsReloaded,
+    Subfolder as Subfolder,
     StartedOver as StartedOver,
     Steered as Steered,
     StickyStarted as StickyStarted,

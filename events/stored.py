@@ -30,6 +30,7 @@ from .values import (
     ToolStatus,
     TurnOutcome,
     Unavailable,
+    Value,
 )
 
 
@@ -76,10 +77,21 @@ class TurnInherited(_Event, frozen=True, tag="turn_inherited"):
     entries: Content[tuple[Entry, ...]] = ()
 
 
+class Subfolder(Value, frozen=True):
+    """The limits that a `.sayso.toml` sets for its own folder, which is not the whole workspace."""
+
+    folder: str
+    private: tuple[str, ...] = ()
+    local_only: bool = False
+    deny_agents: tuple[str, ...] = ()
+
+
 class SettingsReloaded(_Event, frozen=True, tag="settings_reloaded"):
     """The config was read again."""
 
     policy: Policy
+    subfolders: Content[tuple[Subfolder, ...]] = ()
+    """Those whose limits bind the session from now on, beside any that already did."""
 
 
 class Pinned(_Event, frozen=True, tag="pinned"):
@@ -625,7 +637,7 @@ class MergedBack(_Event, frozen=True, tag="merged_back"):
     conflicts: Content[tuple[str, ...]] = ()
     """The person changed the same lines meanwhile, or a program has the file open."""
     left: Content[tuple[str, ...]] = ()
-    """Never merged: private, protected, too large, or moved to such a place."""
+    """Not merged: private, protected, too large, or moved to such a place."""
 
 
 class UsageReported(_Event, frozen=True, tag="usage_reported"):

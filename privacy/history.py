@@ -2,28 +2,21 @@
 
 import os
 import re
-import subprocess
 from collections.abc import Iterator
 from io import BytesIO
 from pathlib import Path
 from typing import Final
 
+from .repository import run_git
 from .table import BUILT_IN, Privacy
 
-_TIMEOUT_S: Final = 20
-# A command can write to the user's PATH, and a repository's settings can name a program to run or
-# a remote to fetch from.
-_ENVIRON: Final = {"PATH": f"{os.defpath}:/usr/local/bin", "GIT_ALLOW_PROTOCOL": ""}
 _NAMED: Final = re.compile(rb"(\w{40,}) (?:[A-Z]+\0|\d\t)([^\0]+)")
 """An object and its path, in a row of `diff-tree` or of `ls-files`."""
 
 
 def git(top: Path, command: str, given: bytes = b"") -> bytes:
     options = (f"--git-dir={top}/.git", "--no-replace-objects", "-c", "core.fsmonitor=false")
-    argv = ["git", "-C", str(top), *options, *command.split()]
-    return subprocess.run(
-        argv, input=given, env=_ENVIRON, capture_output=True, timeout=_TIMEOUT_S, check=True
-    ).stdout
+    return run_git("-C", str(top), *options, *command.split(), given=given)
 
 
 def committed(top: Path, privacy: Privacy, room: int) -> Iterator[tuple[str, bytes]]:

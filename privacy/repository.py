@@ -1,8 +1,15 @@
-"""The git repository around a folder. git is not asked: its settings can make it run a program."""
+"""The git repository around a folder. Its settings can name programs, so git is asked with care."""
 
 import os
+import subprocess
 from contextlib import suppress
 from pathlib import Path
+from typing import Final
+
+_TIMEOUT_S: Final = 20
+# A command can write to the user's PATH, and a repository's settings can name a program to run or
+# a remote to fetch from.
+_ENVIRON: Final = {"PATH": f"{os.defpath}:/usr/local/bin", "GIT_ALLOW_PROTOCOL": ""}
 
 
 def top_of(folder: Path) -> Path | None:
@@ -30,6 +37,19 @@ def git_folders(top: Path) -> list[Path]:
         if (shared := found[-1] / "commondir").is_file():
             found.append(found[-1] / _named_in(shared))
     return found
+
+
+def settings_in(file: str) -> list[tuple[str, str]]:
+    """The keys and values in one of git's config files. git only parses it, in no repository."""
+    listed = run_git("-C", "/", "config", "--file", file, "--no-includes", "--list", "-z")
+    return [row.partition("\n")[::2] for row in os.fsdecode(listed).split("\0")]
+
+
+def run_git(*arguments: str, given: bytes = b"") -> bytes:
+    argv = ["git", *arguments]
+    return subprocess.run(
+        argv, input=given, env=_ENVIRON, capture_output=True, timeout=_TIMEOUT_S, check=True
+    ).stdout
 
 
 def _named_in(file: Path) -> str:

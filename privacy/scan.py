@@ -1,6 +1,5 @@
 """Finding the private files, protected names and links in a tree. No link is followed."""
 
-import re
 from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import partial
 from pathlib import Path
@@ -8,26 +7,19 @@ from typing import Final, NamedTuple
 
 from msgspec import Struct
 
-from ..patterns import regex
 from ..tree import REMADE, VERSION_CONTROL, Kind, listing, name_in, parent_of, walk
 from .monitor import Monitor
+from .protected import PROTECTED_NAME
 
 # By name alone. A command could leave a marker such as pyvenv.cfg beside a private file.
 PASSED_OVER: Final = VERSION_CONTROL | REMADE
-
-# Whoever writes these can make git or an agent run a program, or send data somewhere new.
-_PROTECTED: Final = regex(
-    r"\.(git|claude|codex|cursor|gemini|opencode|sayso\.toml|claude\.json|mcp\.json|aider.*)"
-    r"|opencode\.jsonc?",
-    re.IGNORECASE,
-)
 
 
 class Survey(Struct, frozen=True):
     private: list[Path] = []
     """With sockets and pipes, and the folders that could not be listed."""
     protected: list[Path] = []
-    """The paths whose last part is a protected name."""
+    """The paths whose last part is a protected name. A look adds those that git is set to run."""
     links: list[str] = []
     """By relative path."""
 
@@ -40,10 +32,16 @@ class Criteria(NamedTuple):
     """A quick test of all that a folder holds, which says no only if none of it is private."""
     version: object = None
     """Equal for as long as the answers stay the same."""
+    is_named: Callable[[str], bool] = lambda _path: False
+    """Stands for `is_private` in a folder that a tool makes again, such as `node_modules`."""
+    may_name_inside: Callable[[str], bool] = lambda _folder: False
+    """Whether such a folder, or one in it, is worth entering."""
+    is_remade: bool = False
+    """Whether the top is such a folder."""
 
-
-def is_protected_name(name: str) -> bool:
-    return _PROTECTED.fullmatch(name) is not None
+    def enters(self, folder: str) -> bool:
+        name = name_in(folder)
+        return self.may_name_inside(folder) if name in REMADE else name not in VERSION_CONTROL
 
 
 def survey(top: Path, is_private: Callable[[str], bool]) -> Survey:
@@ -143,10 +141,12 @@ def _examine(
     """What is found in one folder, and the folders in it that are to be entered."""
     if entries is None:
         return Survey(private=[top / folder]), {}
+    if criteria.is_remade or not REMADE.isdisjoint(folder.split("/")):
+        return _examine_remade(top, folder, entries, criteria)
     found, inner, is_private = Survey(), dict[str, None](), criteria.is_private
     is_suspect = criteria.may_hold_private(folder, entries)
     for path, kind in entries.items():
-        if _PROTECTED.fullmatch(name := path[len(folder) :].removesuffix("/")):
+        if PROTECTED_NAME.fullmatch(path[len(folder) :].removesuffix("/")):
             found.protected.append(top / path)
         if kind == "link":
             found.links.append(path)
@@ -154,7 +154,24 @@ def _examine(
         is_way_in = kind == "link" and is_private(f"{path}/_")
         if kind == "other" or is_way_in or (is_suspect and is_private(path)):
             found.private.append(top / path)
-        elif kind == "folder" and name not in PASSED_OVER:
+        elif kind == "folder" and criteria.enters(path):
+            inner[path] = None
+    return found, inner
+
+
+def _examine_remade(
+    top: Path, folder: str, entries: dict[str, Kind], criteria: Criteria
+) -> tuple[Survey, dict[str, None]]:
+    """Only what a list names counts here. The other links are too many to follow."""
+    found, inner, is_named = Survey(), dict[str, None](), criteria.is_named
+    is_suspect = criteria.may_hold_private(folder, entries)
+    for path, kind in entries.items():
+        if kind == "link" and (is_named(path) or is_named(f"{path}/")):
+            found.links.append(path)
+            found.private.append(top / path)
+        elif is_suspect and is_named(path):
+            found.private.append(top / path)
+        elif kind == "folder" and criteria.may_name_inside(path):
             inner[path] = None
     return found, inner
 

@@ -1,4 +1,4 @@
-"""Guarding what a mount cannot: the names that git and agents' settings would have.
+"""Guarding what a mount cannot: the names of what git, editors and agents run by themselves.
 
 Only what exists can be made read-only, and a symlink cannot be. So the watcher refuses a program
 these names. In a folder of the program's own making, as a test's, they are allowed, and renamed at
@@ -12,10 +12,10 @@ from contextlib import suppress
 from itertools import count
 from pathlib import Path
 
+from ..privacy.protected import is_protected_name
 from ..tree import REMADE, listing, name_in, walk
 from ..workspace.files import legible
 from ..workspace.history.write import Observer, Write
-from ..workspace.paths import is_protected_name
 
 
 class Guard:
@@ -38,6 +38,7 @@ class Guard:
         self.root, self.find_protected, self.protected = root, find_protected, protected
         self.absent, self.links, self.opened = absent, links or {}, opened
         self._fixed = {*map(str, absent), *map(str, self.links)}
+        self._protected = set(map(str, protected))
         self._ways = {str(up) for path in absent for up in path.parents}
         self._open = tuple(f"{folder}/" for folder in opened)
         self._folders, self._own = set[str](), set[str]()
@@ -86,7 +87,7 @@ class Guard:
     def warnings(self) -> list[str]:
         return [
             f"{self._name(path)} was made or changed while a command ran, and is left as it is."
-            " git or an agent may act on it, so look at it if it is not yours."
+            " git, an editor or an agent may act on it, so look at it if it is not yours."
             for path in sorted(self.appeared())
         ]
 
@@ -125,7 +126,7 @@ class Guard:
             so_far += f"/{part}"
             if part in REMADE:
                 break
-            if part != ".sayso.toml" and is_protected_name(part):
+            if part != ".sayso.toml" and (is_protected_name(part) or so_far in self._protected):
                 return so_far
         return None
 

@@ -52,7 +52,13 @@ class Footprint:
 
     def exposed(self, *, off_machine: bool) -> tuple[str, ...]:
         """What a search of these places opens that is private; on the machine, that is hidden."""
-        is_kept = self._privacy.is_private if off_machine else self._privacy.is_guarded
+        privacy = self._privacy
+
+        def is_kept(path: str) -> bool:
+            if off_machine:
+                return privacy.is_private(path)
+            return privacy.is_guarded(path) or privacy.is_barred(path)
+
         found: set[Path] = set()
         for top in filter(_is_folder, {at.path for at in self.places}):
             found.update(survey(top, lambda name, top=top: is_kept(f"{top}/{name}")).private)
@@ -71,12 +77,14 @@ class Footprint:
     def _target(self, place: Place, name: str, approved: Collection[Path]) -> Target:
         end = "/" * _is_folder(place.path)
         names = (f"{self._root / each}{end}" for each in (place.alias, place.name))
+        is_protected = place.zone == "inside" and self._privacy.is_protected(place.name)
         return Target(
             path=str(place.path),
             name=name,
-            zone=place.zone,
+            zone="protected" if is_protected else place.zone,
             is_private=any(map(self._privacy.is_private, names)),
             is_hidden=self._privacy.is_guarded(str(place.path)),
+            is_barred=any(map(self._privacy.is_barred, (place.alias, place.name))),
             folder=_lasting_folder(place.path),
             is_approved=place.path in approved,
         )

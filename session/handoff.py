@@ -102,7 +102,7 @@ def _basis(services: Services, turn: Turn, instructions: tuple[Attachment, ...])
     config, agent = services.config, turn.leg.agent
     where = config.settings.agents[agent].target, turn.found[agent].destination, turn.leaves_machine
     root, hidden = str(services.workspace.root), config.settings.sandbox.hidden
-    terms = root, config.private, hidden, instructions
+    terms = root, services.workspace.privacy.patterns, hidden, instructions
     return sha256(msgspec.json.encode((where, terms))).hexdigest()
 
 

@@ -14,6 +14,7 @@ from ..core.tool_policy import Ask
 from ..core.turn import Turn
 from ..engines.base import Wants
 from ..events import EditsHeld, Event, FileChange, FilesChanged, MergedBack
+from ..privacy import Privacy
 from ..workspace.copy import Changes
 from ..workspace.copy.style import in_old_style
 from ..workspace.history.history import doing
@@ -27,13 +28,24 @@ async def settle(
     history, changes = services.workspace.history, Changes((), ())
     with anyio.CancelScope(shield=True):
         changes = await services.workspace.copy.changes(limit=history.limit)
-    edits, refusal = changes.edits, None
+    edits, left, refusal = changes.edits, changes.left, None
     if wants.old_style:
         with anyio.CancelScope(shield=True):
             mend = partial(in_old_style, store=history.store)
             edits = await doing("save the edits", lambda: tuple(map(mend, changes.edits)))
     is_good = isinstance(ending, Done) and turn.mode != "plan"
     try:
+        with anyio.CancelScope(shield=True):
+            await services.heed_limits()  # git may have been set to run something else by now.
+        whole, guarded = edits, _protected(services.workspace.privacy, edits)
+        edits = tuple(each for each in whole if each not in guarded)
+        if is_good and guarded:
+            is_good = False  # Should the question be withdrawn.
+            if await services.gate.clear_call(turn, _question_about(guarded)):
+                left += tuple(each.path for each in guarded)
+            else:
+                edits = whole
+            is_good = True
         if is_good and edits and turn.mode == "review":
             is_good = False  # Should the question be withdrawn.
             question = Ask(
@@ -47,9 +59,28 @@ async def settle(
             with anyio.CancelScope(shield=True):
                 held = EditsHeld(turn.leg.agent, edits, await history.diff(edits))
                 await services.journal.commit(held)
-    if is_good and (edits or changes.left):
-        await merge(services, turn, edits, changes.left)
+    if is_good and (edits or left):
+        await merge(services, turn, edits, left)
     return refusal
+
+
+def _protected(privacy: Privacy, edits: Sequence[FileChange]) -> list[FileChange]:
+    """With the removal of any file that was moved to a protected place, lest it be lost."""
+
+    def is_protected(edit: FileChange) -> bool:
+        is_in_the_way = not edit.is_folder and privacy.leads_to_protected(edit.path)
+        return is_in_the_way or privacy.is_protected(edit.path)
+
+    found = list(filter(is_protected, edits))
+    arrived = {each.after.blob for each in found if each.after and each.after.blob}
+    removed = (each for each in edits if not each.after and each not in found)
+    return found + [each for each in removed if each.before and each.before.blob in arrived]
+
+
+def _question_about(edits: Sequence[FileChange]) -> Ask:
+    named = [each for each in edits if not each.is_folder] or edits
+    reason = "It was changed in a copy, and git, an editor or an agent acts on it by itself."
+    return Ask("write", ", ".join(each.path for each in named), reason)
 
 
 async def merge(

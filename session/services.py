@@ -22,6 +22,7 @@ from .inbox import Inbox
 from .journal import Journal
 from .permissions import Coordinator
 from .recipes import Recipes
+from .subfolders import Subfolders
 from .witnesses import Witnesses
 from .workspace import Workspace
 
@@ -42,6 +43,7 @@ class Services:
         self.recipes = Recipes(home.config.parent, workspace, self.mcp)
         self.gauges: dict[str, tuple[int, int | None]] = {}
         """For each agent, the tokens in its latest request, and its window."""
+        self._subfolders = Subfolders(journal, workspace.privacy)
         workspace.shared.jobs.record = journal.commit
         self.adopt(config)
 
@@ -63,7 +65,12 @@ class Services:
         self.recipes.look()
 
     async def tighten(self) -> None:
-        """Put in force what a policy or a `.sayso.toml` has gained. The latter must be readable."""
+        """Put in force what a policy or a `.sayso.toml` has gained.
+
+        It raises if one of the latter, in the workspace or above it, cannot be read.
+        """
+        files = await self._subfolders.find()
+        await self._subfolders.heed(self.config, files)
         if (config := tightened(self.config)) != self.config:
             is_policy = config.policies != self.config.policies
             news = "A policy has changed." if is_policy else "A .sayso.toml has set new limits."

@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from ..core.tool_policy import Zone
 from ..privacy import Privacy
-from ..privacy.scan import is_protected_name
+from ..privacy.protected import is_protected_name
 from ..tree import listing, walk
 
 

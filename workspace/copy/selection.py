@@ -13,10 +13,11 @@ from msgspec import Struct
 
 from ...privacy import Privacy
 from ...privacy.credentials import credentials
+from ...privacy.protected import is_settings_name
 from ...tree import VERSION_CONTROL, Kind, is_remade, listing, name_in, walk
 from ..history.changes import folders_of
 from ..ignore import IgnoreRules
-from ..paths import is_protected_name, real
+from ..paths import real
 from .tree import Entries, Tree
 
 EACH_IGNORED: Final = (2_000, 20_000_000)
@@ -74,7 +75,7 @@ class Selection:
             self._patterns = self._privacy.patterns
             self._is_reserved.cache_clear()
         entries = self.tree.entries("")
-        behind = (real(self.root / name) for name in entries if is_protected_name(name))
+        behind = (real(self.root / name) for name in entries if is_settings_name(name))
         names = (os.path.relpath(path, self.root) for path in (self._home, *behind))
         self._barred = {name + end for name in names for end in ("", "/")}
         plan = self._gather()
@@ -157,7 +158,7 @@ class Selection:
 
     def _is_reserved_now(self, path: str) -> bool:
         name = name_in(path)
-        is_named = is_protected_name(name) or name.casefold() in _HISTORY
+        is_named = is_settings_name(name) or name.casefold() in _HISTORY
         return is_named or self._privacy.is_guarded(f"{self.root}/{path}")
 
     def _find_private_inodes(self) -> Collection[tuple[int, int]]:
