@@ -107,7 +107,7 @@ def _settings(file: str) -> list[tuple[str, str]]:
 
 @lru_cache(maxsize=1024)
 def _settings_as_of(file: str, _stamp: Stamp) -> list[tuple[str, str]]:
-    return [(key, value) for key, value in settings_in(file) if value]
+    return settings_in(file)
 
 
 def _hooks(folder: Path, root: Path) -> Iterator[Path]:

@@ -42,7 +42,8 @@ def git_folders(top: Path) -> list[Path]:
 def settings_in(file: str) -> list[tuple[str, str]]:
     """The keys and values in one of git's config files. git only parses it, in no repository."""
     listed = run_git("-C", "/", "config", "--file", file, "--no-includes", "--list", "-z")
-    return [row.partition("\n")[::2] for row in os.fsdecode(listed).split("\0")]
+    rows = (row.partition("\n") for row in os.fsdecode(listed).split("\0"))
+    return [(key, value) for key, _, value in rows if value]
 
 
 def run_git(*arguments: str, given: bytes = b"") -> bytes:

@@ -44,6 +44,13 @@ class Criteria(NamedTuple):
         return self.may_name_inside(folder) if name in REMADE else name not in VERSION_CONTROL
 
 
+def _never(*_: object) -> bool:
+    return False
+
+
+NOTHING_PRIVATE: Final = Criteria(_never, may_hold_private=_never)
+
+
 def survey(top: Path, is_private: Callable[[str], bool]) -> Survey:
     """One look, of which nothing is remembered."""
     criteria, found = Criteria(is_private), dict[str, Survey]()

@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
 from functools import cached_property
+from itertools import filterfalse
 from pathlib import Path
 from subprocess import SubprocessError
 from typing import Final
@@ -14,6 +15,7 @@ from urllib.parse import unquote
 from ..events import SaysoError
 from ..patterns import regex
 from ..textfile import decode, regular
+from ..tree import REMADE
 from .history import committed, git
 from .repository import git_folders
 from .scan import files_in
@@ -97,7 +99,7 @@ class Secrets:
     def refresh(self, *, history: bool = False) -> None:
         """Read what is new. Keys come first and then the smallest, so bulk crowds out neither."""
         files: dict[Path, os.stat_result] = {}
-        for found in self.privacy.look().private:
+        for found in filterfalse(self._is_library, self.privacy.look().private):
             for path in (found, *files_in(found)):
                 with suppress(OSError, SaysoError):
                     files[path] = regular(path)
@@ -146,6 +148,11 @@ class Secrets:
             if is_there(value) and (name := next(filter(self.privacy.is_private, names), None))
             if not self._is_public(value)
         }
+
+    def _is_library(self, path: Path) -> bool:
+        """A private package shares its boilerplate with public ones, which would pass for leaks."""
+        folders = self._name(path).split("/")[:-1]
+        return not (REMADE.isdisjoint(folders) or BUILT_IN.search(str(path)))
 
     def _name(self, path: Path | str) -> str:
         return os.fsencode(os.path.relpath(path, self.privacy.root)).decode(errors="replace")

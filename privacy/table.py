@@ -20,7 +20,7 @@ from ..patterns import regex
 from ..tree import REMADE, VERSION_CONTROL
 from .protected import LIMITS_FILE, is_protected_name, protected_places
 from .repository import git_folders, is_top
-from .scan import Criteria, Survey, Surveyor
+from .scan import NOTHING_PRIVATE, Criteria, Survey, Surveyor
 
 Patterns: TypeAlias = Iterable[tuple[str, Sequence[str]]]
 """Lists in .gitignore's syntax, each with the folder that it is relative to."""
@@ -121,6 +121,10 @@ class Privacy:
         """`path` is absolute, or relative to the workspace. A folder's ends in a slash."""
         return self.is_listed(path) or self.is_guarded(path)
 
+    @property
+    def bars_any(self) -> bool:
+        return bool(self._barred)
+
     def is_barred(self, path: str) -> bool:
         """Whether a path is in a subfolder that denies the agent at work, even a local one."""
         names = self._names_of(_as_folder(self._whole(path)))
@@ -147,8 +151,7 @@ class Privacy:
                 for folder in filter(isdir, folders)
                 if REMADE.isdisjoint(folder.relative_to(self.root).parts)
             }
-            nothing = Criteria(lambda _path: False, lambda _folder, _paths: False)
-            surveys = (each.survey(nothing) for each in self._private_surveyors.values())
+            surveys = (each.survey(NOTHING_PRIVATE) for each in self._private_surveyors.values())
             return sorted({*self._limits_files, *_limits_files(surveys)})
 
     def look(self) -> Survey:
@@ -208,14 +211,20 @@ class Privacy:
             names = [_folded(path[len(folder) :]) for path in paths]
             return not others.isdisjoint(paths) or self._may_list_any(start + folder, names)
 
+        def is_named(path: str) -> bool:
+            return path not in others and self._is_named(start + path)
+
+        def may_name_inside(folder: str) -> bool:
+            return folder not in others and self._may_name_inside(start + folder)
+
         if top not in self._surveyors:
             self._surveyors[top] = Surveyor(top)
         criteria = Criteria(
             is_private,
             may_hold_private,
             version=(self._version, others),
-            is_named=lambda path: path not in others and self._is_named(start + path),
-            may_name_inside=lambda path: path not in others and self._may_name_inside(start + path),
+            is_named=is_named,
+            may_name_inside=may_name_inside,
             is_remade=top != self.root and top.name in REMADE,
         )
         return self._surveyors[top].survey(criteria)

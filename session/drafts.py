@@ -21,6 +21,7 @@ from ..privacy import Redactor
 from .handoff import brief_for, consult_brief, redactor_for
 from .private_reads import in_brief
 from .services import Services
+from .subfolders import without_barred
 from .terms import Terms, terms_for
 
 
@@ -91,6 +92,7 @@ class Drafts:
         if redactor:
             brief = redactor.brief(brief, budget)
         else:
+            brief = without_barred(brief, services.workspace.privacy)
             await services.journal.commit(*await in_brief(services, leg.agent, brief))
             brief = brief if budget is None else within_budget(brief, budget)
 

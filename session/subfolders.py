@@ -3,11 +3,13 @@
 from pathlib import Path
 
 from anyio import to_thread
+from msgspec.structs import replace
 
 from ..config import Config
 from ..config.subfolders import read_subfolders
-from ..events import SettingsReloaded, Subfolder, Warned
-from ..privacy import Privacy
+from ..core.handoff import Brief
+from ..events import Changed, Entry, SettingsReloaded, Subfolder, Tried, Used, Warned
+from ..privacy import PRIVATE_TEXT, Privacy
 from ..workspace.files import legible
 from .journal import Journal
 
@@ -49,3 +51,33 @@ class Subfolders:
             earlier = sorted(self._journal.state.workspaces - {str(self._privacy.root)})
             self._elsewhere = [file for root in earlier for file in Privacy(root).limits_files()]
         return [*self._elsewhere, *self._privacy.limits_files()]
+
+
+def without_barred(brief: Brief, privacy: Privacy) -> Brief:
+    """For a local agent, whose brief no redactor sees: none of the files that it is denied."""
+    if not privacy.bars_any:
+        return brief
+    is_barred = privacy.is_barred
+
+    def tried(each: Tried) -> Tried:
+        return replace(each, diff=PRIVATE_TEXT) if any(map(is_barred, each.files)) else each
+
+    def entry(each: Entry) -> Entry:
+        match each:
+            case Used(files=files) if any(map(is_barred, files)):
+                return replace(each, arguments="{}", output=PRIVATE_TEXT, files=())
+            case Changed(files=files) if any(map(is_barred, files)):
+                return replace(each, diff=PRIVATE_TEXT)
+            case Tried():
+                return tried(each)
+            case _:
+                return each
+
+    return replace(
+        brief,
+        history=tuple(map(entry, brief.history)),
+        tried=tuple(map(tried, brief.tried)),
+        attached=tuple(each for each in brief.attached if not is_barred(each.path)),
+        instructions=tuple(each for each in brief.instructions if not is_barred(each.path)),
+        images=tuple(each for each in brief.images if not is_barred(each.name)),
+    )

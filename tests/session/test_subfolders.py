@@ -63,12 +63,15 @@ async def test_a_denial_is_for_the_named_agents_alone(user, cloud, limits):
 
 
 @pytest.mark.parametrize("private", [[], ["hr/"]])
-async def test_a_local_agent_can_be_denied_even_in_a_private_folder(user, model, limits, private):
+async def test_a_local_agent_can_be_denied_even_in_a_private_folder(
+    user, model, cloud, limits, private
+):
     (user.project / ".sayso.toml").write_text(f"privacy.private = {private}")
     limits.write_text('privacy.deny_agents = ["local"]')
-    model.script = [READ, call("search", pattern=".")]
+    cloud.script, model.script = [READ], [READ, call("search", pattern=".")]
     async with live(user) as session:
-        seen = await turn(session)
+        await turn(session, agent="other", answer=True)
+        seen = await turn(session, "see @hr/pay.csv")
     assert (seen.questions, got(model), got(model, "closed to you")) == ([], False, True)
 
 
