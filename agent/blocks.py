@@ -6,7 +6,7 @@ go through the toolbox like any other, so they are judged, logged and rolled bac
 
 import json
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from difflib import SequenceMatcher
 from posixpath import basename
 from typing import Final, NamedTuple
@@ -53,14 +53,16 @@ class Edits(NamedTuple):
 class BlockEdits:
     """Remembers what the model was shown of each file, since only that can be replaced."""
 
-    def __init__(self, prompt: str) -> None:
+    def __init__(self, prompt: str, unmask: Callable[[str], str] = str) -> None:
+        """Blocks are placed in the real files, so `unmask` is applied to all the model's text."""
+        self._unmask = unmask
         self._shown: dict[str, list[str]] = {}
         self._named = clues.file_names(prompt)
         self._paths = clues.paths(prompt)
         self._words = set(re.findall(r"[\w$]+", prompt, re.ASCII))
 
     def saw(self, path: str, text: str) -> None:
-        self._shown.setdefault(path, []).append(text)
+        self._shown.setdefault(path, []).append(self._unmask(text))
 
     def saw_call(self, used: Used) -> None:
         if len(used.files) == 1 and used.tool in ("read_file", *EDITS):
@@ -75,7 +77,7 @@ class BlockEdits:
     def edits(self, reply: str, project: Project, *, renaming: bool = False) -> Edits:
         """With `renaming`, a function that the prompt names gives way to its like of a new name."""
         renamable = self._words if renaming else ()
-        blocks = list(_blocks(reply))[:_MAX_BLOCKS]
+        blocks = list(_blocks(self._unmask(reply)))[:_MAX_BLOCKS]
         targets = self.targets(project) if blocks else []
         splices: dict[str, list[Splice]] = {target.path: [] for target in targets}
         new: dict[str, str] = {}

@@ -29,7 +29,7 @@ async def apply_patch(agent: str, brief: Brief, shown: Sequence[Excerpt], host: 
     """Whether the advice held one. As with any model, it can replace only what was `shown`."""
     if not brief.advice or MARK in brief.advice.text:
         return False
-    blocks = BlockEdits(brief.prompt)
+    blocks = BlockEdits(brief.prompt, host.masks.unmask_text)
     for excerpt in shown:
         blocks.saw(excerpt.path, excerpt.text)
     project = Project(host.root, host.shell.privacy)

@@ -7,6 +7,7 @@ from typing import Protocol, TypeAlias
 
 from .. import events as ev
 from ..core.tool_policy import Access, Deny, ToolCall
+from ..privacy import Masks
 from ..sandbox.confinement import Confinement
 from ..sandbox.running import Recorded
 from ..sandbox.shell import Network, Shell
@@ -83,6 +84,8 @@ class Host(Protocol):
     scratch: Path
     """For temporary files that hold content, as `forget` erases it. It may not exist yet."""
     shell: Shell
+    masks: Masks
+    """The stand-ins that an engine off the machine is shown for the secrets in files."""
     confinement: Confinement | None
     """Set if the engine's program is to run with no network but the relay."""
     servers: Servers

@@ -137,7 +137,7 @@ class _Try:
         self._repair, self._may_switch = repair, may_switch
         self._brief = brief = transcript.brief
         self._toolbox = Toolbox(name, host, brief)
-        self._blocks = BlockEdits(brief.prompt)
+        self._blocks = BlockEdits(brief.prompt, host.masks.unmask_text)
         for each in (*brief.attached, *brief.evidence):
             self._blocks.saw(each.path, each.text)
         self._repeats = _RepeatCounter()
@@ -318,7 +318,8 @@ class _Try:
         project = _project(self._host)
         edits = await run_sync(self._blocks.edits, text, project)
         if not edits.calls:
-            return repair.calls(text, await run_sync(self._blocks.targets, project))
+            targets = await run_sync(self._blocks.targets, project)
+            return repair.calls(self._host.masks.unmask_text(text), targets)
         await self._warn_of_broken(edits)
         return edits.calls
 

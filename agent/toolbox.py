@@ -42,6 +42,10 @@ from .tools import (
 _PAGE_NOTE_BYTES: Final = 100
 _IN_BACKGROUND: Final = '{{ ( {}\n); echo "[Exit code $?.]"; }} &'
 _CANNOT_STAY: Final = "Nothing stays running after a command with network or git, or in a plan."
+_UNKNOWN_STAND_IN: Final = (
+    "Nothing was saved: a masked value in it is not one of this session's. "
+    "Read the file again, and copy the value exactly."
+)
 _CUT_SHORT: Final = "[Outcome unknown: this command was interrupted.]"
 
 # Caught around the work alone: a host that cannot write its log must stop the attempt.
@@ -193,20 +197,32 @@ class Toolbox:
         return _Result("ok", SAVED.format(place.name), (place.name,))
 
     async def _save(self, place: Place, action: EditFile | WriteFile, way: files.Way) -> None:
+        def real(text: str) -> str:
+            is_inside = place.path.is_relative_to(self.host.root)
+            return self.host.masks.unmask_text(text) if is_inside else text
+
         if isinstance(action, EditFile):
+            self._refuse_unknown_stand_ins(action.old, action.new)
             await files.edit(
                 place.path,
-                action.old,
-                action.new,
+                real(action.old),
+                real(action.new),
                 everywhere=action.replace_all,
                 shorten=action.shorten,
                 way=way,
             )
         elif action.append:
-            await files.append(place.path, action.content, way)
+            await files.append(place.path, real(action.content), way)
         else:
             seen = await run_sync(self._seen.text_of, place.name)
-            await files.rewrite(place.path, action.content, seen, way, shorten=action.shorten)
+            self._refuse_unknown_stand_ins(seen or "", action.content)
+            content, seen = real(action.content), seen and real(seen)
+            await files.rewrite(place.path, content, seen, way, shorten=action.shorten)
+
+    def _refuse_unknown_stand_ins(self, old: str, new: str) -> None:
+        unknown = self.host.masks.unknown
+        if unknown(new.encode()) - unknown(old.encode()):
+            raise SaysoError(_UNKNOWN_STAND_IN)
 
     async def _job(self, action: UseJob) -> _Result:
         try:

@@ -1,7 +1,9 @@
 """The one answer to "is this private?": `table` gives it for paths, and `secrets` for text."""
 
-from .redactor import MARK, PRIVATE_TEXT, Redactor, holds_secret
+from .masks import Masks
+from .redactor import MARK, PRIVATE_TEXT, Redactor
+from .scanner import holds_secret
 from .secrets import Secrets
 from .table import Privacy
 
-__all__ = ["MARK", "PRIVATE_TEXT", "Privacy", "Redactor", "Secrets", "holds_secret"]
+__all__ = ["MARK", "PRIVATE_TEXT", "Masks", "Privacy", "Redactor", "Secrets", "holds_secret"]

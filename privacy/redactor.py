@@ -2,7 +2,8 @@
 
 There are three nets. A private file's text is dropped wherever its origin is known. The lines and
 values of private files are replaced wherever else they turn up, as when a model quotes one. And
-secrets of a well-known shape are replaced in any text.
+what the scanner finds is replaced in any text: by a stand-in if it is from a visible file, so that
+the file can still be edited.
 """
 
 import re
@@ -15,6 +16,8 @@ from msgspec.structs import replace
 from ..core.handoff import Attachment, Brief, within_budget
 from ..events import Asked, Changed, CheckFinished, Entry, Said, Tried, Used
 from ..patterns import regex
+from .masks import Masks, replaced
+from .scanner import Finding
 from .secrets import Secrets
 
 MARK: Final = "[withheld"
@@ -25,25 +28,6 @@ _GIT_DIFF: Final = regex(
     r"(?:(?!diff )[a-z].*\n){0,6}?--- .*\n(?:[-+ @\\].*\n?|\n(?=[-+ @]))*",
     re.MULTILINE,
 )
-_SECRETS: Final = {
-    "a private key": r"-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----"
-    r"(?:(?s:.){0,20000}?-----END [A-Z ]*-----|[\w+/=\s\\]*)",
-    # A page of a file, or a search, can show a key's body without the line that begins it.
-    "a line of a key": r"(?m:(?<![\w+/=-])(?=\S{0,69}[a-z])(?=\S{0,69}[A-Z])(?=\S{0,69}\d)"
-    r"[A-Za-z0-9+/]{64}(?:[A-Za-z0-9+/]{6})?(?=(?:\\n)?[\"',\r]*$))",
-    "an AWS key": r"\b(?:AKIA|ASIA)[0-9A-Z]{16}\b"
-    r"|(?i:aws_secret_access_key)[\"' ]*[=:][\"' ]*[\w/+]{40}",
-    "a GitHub token": r"\bgh[pousr]_[A-Za-z0-9]{30,}|\bgithub_pat_\w{40,}",
-    "an API key": r"\bsk-[\w-]{20,}|\b[sr]k_(?:live|test)_\w{16,}|\bAIza[\w-]{35}",
-    "an access token": r"\bxox[abprs]-[\w-]{10,}|\bglpat-[\w-]{20,}|\b(?:hf|npm)_[A-Za-z0-9]{30,}"
-    r"|\bpypi-AgE[\w-]{40,}|(?<!\d)\d{8,10}:AA[\w-]{33}",
-    "a web token": r"(?<![\w-])eyJ[\w-]{8,}\.eyJ[\w-]{8,}\.[\w-]{8,}",
-    "a password in a URL": r"(?<=://)[\w.%+-]{0,100}:[^\s/:{}$<>]{3,200}(?=@[\w\[])",
-}
-
-
-def holds_secret(text: str) -> bool:
-    return any(re.search(pattern, text) for pattern in _SECRETS.values())
 
 
 class Redactor:
@@ -52,7 +36,10 @@ class Redactor:
     `keys` maps more texts to look for to the names that they are reported by.
     """
 
-    def __init__(self, secrets: Secrets, keys: Mapping[str, str]) -> None:
+    def __init__(
+        self, secrets: Secrets, keys: Mapping[str, str], masks: Masks | None = None
+    ) -> None:
+        self._masks = masks or Masks()
         self.withheld: set[str] = set()
         self._secrets, self._privacy, self._keys = secrets, secrets.privacy, keys
         self._patterns = secrets.privacy.patterns
@@ -72,7 +59,7 @@ class Redactor:
             advice=brief.advice and replace(brief.advice, text=self.text(brief.advice.text)),
             instructions=tuple(map(self._attachment, brief.instructions)),
             attached=tuple(map(self._attachment, brief.attached)),
-            evidence=tuple(replace(e, text=self.text(e.text)) for e in evidence),
+            evidence=tuple(replace(e, text=self.text(e.text, e.path)) for e in evidence),
             tools=tuple(replace(t, description=self.text(t.description)) for t in brief.tools),
             images=tuple(image for image in brief.images if self._public((image.name,))),
         )
@@ -85,20 +72,27 @@ class Redactor:
     def check(self, check: CheckFinished) -> CheckFinished:
         return replace(check, command=self.text(check.command), output=self.text(check.output))
 
-    def text(self, text: str) -> str:
+    def text(self, text: str, path: str = "") -> str:
+        """`path` is the visible file that it is from, whose secrets get stand-ins."""
         text = _GIT_DIFF.sub(self._file_in_diff, text.replace("\0", ""))  # As in raw UTF-16.
+        data = text.encode(errors="surrogatepass")
         # All are found before any is replaced, which could cut another past recognition.
-        known = {**self._secrets.find(text), **self._keys}
-        sought = [(pattern, name, f"{MARK}: {name}]") for name, pattern in _SECRETS.items()]
-        sought += ((re.escape(value), name, f"{MARK}]") for value, name in known.items())
-        found = ((at, name, mark) for each, name, mark in sought for at in re.finditer(each, text))
-        parts, done = list[str](), 0
-        for at, name, mark in sorted(found, key=lambda each: (each[0].start(), -each[0].end())):
-            if at.end() > done:
-                parts += (text[done : at.start()], mark * (at.start() >= done))
-                done = at.end()
-                self.withheld.add(name)
-        return "".join(parts) + text[done:]
+        private = {
+            Finding(*at.span(), name)
+            for value, name in {**self._secrets.find(text), **self._keys}.items()
+            for at in re.finditer(re.escape(value.encode(errors="surrogatepass")), data)
+        }
+
+        def replacement(group: list[Finding]) -> bytes:
+            first = group[0]
+            self.withheld.update({first.kind}, (each.kind for each in group if each in private))
+            is_of_a_file = path or self._masks.knows(data[first.start : first.end])
+            if is_of_a_file and private.isdisjoint(group):
+                return self._masks.stand_in(data, group, path)
+            return (f"{MARK}]" if first in private else f"{MARK}: {first.kind}]").encode()
+
+        found = [*self._masks.find(data), *private]
+        return replaced(data, found, replacement).decode(errors="surrogatepass")
 
     def entry(self, entry: Entry) -> Entry:
         match entry:
@@ -122,10 +116,9 @@ class Redactor:
             return replace(
                 used, subject=subject, arguments=arguments, output=PRIVATE_TEXT, files=()
             )
+        output = self.text(used.output, ", ".join(files[:3]))
         arguments = msgspec.json.encode(self._strings(msgspec.json.decode(used.arguments))).decode()
-        return replace(
-            used, subject=subject, arguments=arguments, output=self.text(used.output), files=files
-        )
+        return replace(used, subject=subject, arguments=arguments, output=output, files=files)
 
     def is_clean(self, fields: Mapping[str, Any]) -> bool:
         """Whether an event's content names no private file, and holds nothing to withhold."""
@@ -171,7 +164,7 @@ class Redactor:
     def _attachment(self, attachment: Attachment) -> Attachment:
         if not self._public((attachment.path,)):
             return Attachment(attachment.path, PRIVATE_TEXT)
-        return Attachment(attachment.path, self.text(attachment.text))
+        return Attachment(attachment.path, self.text(attachment.text, attachment.path))
 
     def _public(self, files: tuple[str, ...]) -> tuple[str, ...]:
         private = set(filter(self._privacy.is_private, files))

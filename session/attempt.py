@@ -65,6 +65,7 @@ class AttemptHost:
         terms, redactor = draft.terms, draft.redactor
         self.agent, self.off_machine = grant.agent, grant.off_machine
         self.root, self.shell = services.workspace.root, services.workspace.shell
+        self.masks = services.workspace.masks
         self.scratch = services.workspace.folder
         self.servers: Servers = services.recipes
         self.mode: Mode = turn.mode

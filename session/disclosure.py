@@ -20,7 +20,7 @@ async def disclose(services: Services, surface: str, wish: Disclose) -> Receipt:
         raise SaysoError("The reply stays on your machine, as a private file was read.")
     refresh = partial(workspace.secrets.refresh, history=wish.is_reply)
     await run_sync(refresh, abandon_on_cancel=True)
-    redact = Redactor(workspace.secrets, workspace.keys).text
+    redact = Redactor(workspace.secrets, workspace.keys, workspace.masks).text
     if redact(wish.whole) != wish.whole:
         raise SaysoError("The text stays on your machine, as it holds a secret.")
     text = redact(wish.text)

@@ -129,7 +129,8 @@ class Drafts:
                     trimming.edited(brief, text), withheld=(*sorted(redactor.withheld),)
                 )
         with services.workspace.keeping_back(files, gone):
-            redactor = Redactor(services.workspace.secrets, services.workspace.keys)
+            workspace = services.workspace
+            redactor = Redactor(workspace.secrets, workspace.keys, workspace.masks)
         return replace(
             draft,
             handoff=draft.engine.compose(brief),

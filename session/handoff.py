@@ -121,7 +121,7 @@ async def redactor_for(services: Services, turn: Turn) -> Redactor:
         if isinstance(used, Used):
             for path in filter(secrets.privacy.is_private, used.files):
                 secrets.learn(used.output, path)
-    return Redactor(secrets, services.workspace.keys)
+    return Redactor(secrets, services.workspace.keys, services.workspace.masks)
 
 
 def _instructions(workspace: Workspace, wants: Wants) -> tuple[Attachment, ...]:

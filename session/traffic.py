@@ -151,6 +151,7 @@ class Traffic:
             texts += [unquote_plus(request.target), request.headers]
         found, whole = self._secrets().find_among(texts), "\n".join(texts)
         found |= {key: name for key, name in workspace.keys.items() if key in whole}
+        found |= workspace.leaked_tokens(whole)
         return traffic_policy.leaked(found, request.body, str(workspace.root))
 
     @asynccontextmanager

@@ -13,8 +13,9 @@ from msgspec.structs import replace
 from ..config import Config, Home
 from ..core.state import State
 from ..core.turn import Turn
-from ..privacy import Privacy, Secrets
+from ..privacy import Masks, Privacy, Secrets
 from ..privacy.credentials import keys_in, real_credentials
+from ..privacy.published import held_in
 from ..sandbox.scratch import Scratch
 from ..sandbox.shell import Shared, Shell, Walls
 from ..workspace.ignore import walk
@@ -34,9 +35,11 @@ class Workspace:
         self.privacy = Privacy(str(root))
         since = datetime.fromisoformat(state.started).timestamp()
         self.secrets = Secrets(self.privacy, lambda: (path for path, _ in walk(root)), since)
+        self.masks = Masks(folder / "masks.key")
         self.looked_in: Turn | None = None
         """The turn in which the private files were last read."""
         self._home, self._state = home, state
+        self._published = set[str]()
         self._token_names = set[str]()
         self._edited_out: Collection[str] = ()
         self._shows_history, self._save_limit = False, 0
@@ -100,7 +103,17 @@ class Workspace:
         from ..workspace.copy import WorkspaceCopy
 
         others, store = self.folder.parent.glob("*/copy"), self.history.store
-        return WorkspaceCopy(self.root, self.folder / "copy", self.privacy, store, others)
+        return WorkspaceCopy(
+            self.root, self.folder / "copy", self.privacy, store, others, self.masks
+        )
+
+    def leaked_tokens(self, text: str) -> dict[str, str]:
+        """The masked tokens in a text, each with its file. A dependency's are public."""
+        found = {value: path for value, path in self.masks.certain.items() if value in text}
+        lent = self.copy.dependencies if "copy" in vars(self) else ()
+        if unsure := found.keys() - self._published:
+            self._published |= held_in((self.root / name for name in lent), unsure)
+        return {value: path for value, path in found.items() if value not in self._published}
 
     def close(self) -> None:
         if "copy" in vars(self):

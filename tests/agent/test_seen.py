@@ -77,10 +77,11 @@ async def test_an_earlier_turns_read_counts_while_it_holds(user, model, file, be
     assert file.read_text() == after
 
 
-async def test_a_file_with_a_withheld_secret_has_not_been_seen(user, cloud, file):
+async def test_a_file_with_withheld_text_has_not_been_seen(user, cloud, file):
     user.configure(agents={"local": cloud.agent(egress="cloud")})
-    file.write_text(secret := f"token = ghp_{'a' * 36}\n")
+    (user.project / ".env").write_text("TOKEN=hunter2-xyzzy-41\n")
     cloud.script += [READ, WRITE]
     async with live(user) as session:
+        file.write_text(secret := "token = hunter2-xyzzy-41\n")
         results = of((await turn(session)).events, ev.ToolFinished)
     assert ([result.status for result in results], file.read_text()) == (["ok", "failed"], secret)

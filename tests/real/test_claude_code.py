@@ -178,3 +178,20 @@ async def test_a_cancelled_attempt_counts_towards_the_limit(user, claude):
     [usage] = of(seen.events, ev.UsageReported)
     assert (usage.input_tokens, usage.output_tokens) == (100, 20)
     assert (len(again.questions), api.requests) == (1, [])
+
+
+TOKEN = "ghp_" + "q7Lm2XvB9nRt4KpZ8sWd1YcH6jFg3UaE5oNi"
+
+
+def test_a_token_in_a_file_is_masked_and_intact_after_an_edit(user, claude):
+    user.install("bwrap")
+    (path := user.project / "deploy.py").write_text(f"TOKEN = '{TOKEN}'\nretries = 1\n")
+    api = claude(
+        tool("Read", file_path=str(path)),
+        tool("Edit", file_path=str(path), old_string="retries = 1", new_string="retries = 2"),
+        text("Done."),
+    )
+    assert user.json("run", "go")["outcome"] == "done"
+    assert "TOKEN = 'sayso_masked_" in api.received
+    assert TOKEN not in api.received
+    assert path.read_text() == f"TOKEN = '{TOKEN}'\nretries = 2\n"

@@ -8,7 +8,7 @@ from sayso.core.endings import Failed
 from sayso.core.handoff import Brief
 from sayso.core.tool_policy import SAID_NO, AskEgress, Facts
 from sayso.events import SaysoError
-from sayso.privacy import Privacy
+from sayso.privacy import Masks, Privacy
 from sayso.sandbox.shell import Shell, Walls
 from sayso.session.tool_calls import ToolCalls
 
@@ -20,6 +20,7 @@ class RecordingHost:
         self.root = root.resolve()
         self.scratch = self.root.parent / "scratch"
         self.shell = Shell(self.root, os.environ, Walls(Privacy(str(self.root))))
+        self.masks = Masks()
         self.agent, self.mode, self.editor = "agent", "edit", None
         self.confinement, self.permits = None, []
         self.off_machine = self.local_only = False

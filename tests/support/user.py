@@ -40,6 +40,8 @@ class User:
             "TERM": "xterm-256color",
             # No test may look at the ports on which this machine has model servers of its own.
             "SAYSO_DISCOVER": "",
+            # Or each new user would wait for the secret scanner's rules to be compiled.
+            "KF_RULE_CACHE_DIR": str(Path(sys.prefix, "secret-rules")),
         }
 
     def install(self, name):

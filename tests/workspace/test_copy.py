@@ -1,6 +1,7 @@
 import errno
 import os
 import random
+import re
 import shutil
 import stat
 import subprocess
@@ -525,3 +526,31 @@ async def test_a_copy_that_a_crash_left_is_removed_and_a_live_one_is_not(
     with closing(WorkspaceCopy(root, user.data / "new", privacy, store, homes)) as new:
         await new.refresh()
     assert [home.exists() for home in homes] == [True, False]
+
+
+TOKEN = "ghp_" + "a1" * 18
+
+
+async def test_secrets_are_masked_in_the_copy_and_put_back_in_its_edits(root, copy, store):
+    source = f"a = '{TOKEN}'\r\nb = 1\r\n".encode()
+    files = {
+        "edited.py": source,
+        "touched.py": source,
+        "wide.txt": source.decode().encode("utf-16"),
+    }
+    for name, data in {**files, "a.txt": b"Tr0ub4dor-3", "z.txt": b"x://a:Tr0ub4dor-3@db"}.items():
+        (root / name).write_bytes(data)
+    await copy.refresh()
+    seen = b"".join((copy.folder / name).read_bytes() for name in (*files, "a.txt"))
+    seen += subprocess.check_output(
+        ["/usr/bin/git", "cat-file", "--batch", "--batch-all-objects"], cwd=copy.folder
+    )
+    assert not re.search(b"ghp_|Tr0ub4dor", seen.replace(b"\0", b""))
+    for name, new in {"edited.py": b"b = 2", "touched.py": b"b = 1"}.items():
+        (path := copy.folder / name).write_bytes(path.read_bytes().replace(b"b = 1", new))
+    (copy.folder / "wide.txt").write_text("sayso_masked_" + "a" * 16)
+    changes = await copy.changes()
+    [edit] = changes.edits
+    assert (edit.path, changes.left) == ("edited.py", ("wide.txt",))
+    assert store.read(edit.before.blob) == source
+    assert store.read(edit.after.blob) == source.replace(b"b = 1", b"b = 2")

@@ -16,7 +16,7 @@ from typing import Final, TypeVar
 from anyio import to_thread
 
 from ...events import SaysoError
-from ...privacy import Privacy
+from ...privacy import Masks, Privacy
 from ..history.store import Store
 from .edits import Changes, Comparison
 from .mirror import Mirror
@@ -38,6 +38,7 @@ class WorkspaceCopy:
         privacy: Privacy,
         store: Store,
         others: Iterable[Path] = (),
+        masks: Masks | None = None,
     ) -> None:
         """`home` is a folder of sayso's, for this copy alone. An engine may see only `folder`.
 
@@ -45,7 +46,7 @@ class WorkspaceCopy:
         """
         self._others, self._claim = others, ExitStack()
         self._root, self._home, self._privacy = root, home, privacy
-        self._store = store
+        self._store, self._masks = store, masks or Masks()
         self.folder = home / _FOLDER
         self.dependencies: tuple[str, ...] = ()
         """Folders such as .venv, which are to be lent to the engine and not copied."""
@@ -91,7 +92,7 @@ class WorkspaceCopy:
             if self._mirror is None:
                 selection = Selection(self._root, self._home, self._privacy)
                 spool = TemporaryFile(dir=self._home, buffering=0)  # noqa: SIM115
-                self._mirror = Mirror(selection, self.folder, spool)
+                self._mirror = Mirror(selection, self.folder, spool, self._masks)
             plan = self._mirror.refresh(links=links)
         except OSError:
             self._discard()  # If the copy filled the disk, the log needs the room back.

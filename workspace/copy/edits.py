@@ -33,6 +33,7 @@ class Comparison:
     def __init__(self, mirror: Mirror, store: Store, limit: float) -> None:
         self._mirror, self._store, self._room = mirror, store, limit
         self._tree, self._selection = mirror.tree, mirror.selection
+        self._masks = mirror.masks
         self._gone = {*mirror.files, *mirror.folders}
         self._changed: Entries = {}
         self._unmerged: Entries = {}
@@ -138,10 +139,15 @@ class Comparison:
         if not self._may_merge(path, status, new or b""):
             return self._leave(path, status)
         if status:
+            if new and stat.S_ISREG(status.st_mode):
+                if self._masks.unknown(new):  # It may stand where a secret did.
+                    return self._leave(path, status)
+                new = self._masks.unmask(new)
             if (blob := self._save(path, status, new)) is None:
                 return self._leave(path, status)
             owner = copied.source.owner if copied else ()
-            after = FileState(blob, _mode(status, copied), owner, size=status.st_size)
+            size = status.st_size if new is None else len(new)
+            after = FileState(blob, _mode(status, copied), owner, size=size)
         return FileChange(name_of(path), self._before(copied) if copied else None, after)
 
     def _person_has(self, folder: str) -> bool:
@@ -168,6 +174,8 @@ class Comparison:
         mode, size, mtime_ns, _, inode, owner = copied.source
         if (old := self._old(copied)) is None:
             return FileState(None, mode, owner, inode, size, mtime_ns)
+        if stat.S_ISREG(mode):
+            old = self._masks.unmask(old)
         return FileState(self._store.save(old), mode, owner, size=len(old))
 
     def _save(self, path: str, status: os.stat_result, data: bytes | None) -> str | None:

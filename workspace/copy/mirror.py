@@ -14,7 +14,9 @@ from typing import IO, Final
 from anyio import from_thread
 from msgspec import Struct
 
+from ...privacy import Masks
 from ...tree import Stamp
+from ..history.changes import name_of
 from .git import FOLDERS, Blob, Objects, Repository, blob_of
 from .selection import Plan, Selection
 from .tree import MAX_FILE_BYTES, Entries, Tree
@@ -34,7 +36,8 @@ class Copied(Struct, frozen=True, gc=False):
 
 
 class Mirror:
-    def __init__(self, selection: Selection, folder: Path, spool: IO[bytes]) -> None:
+    def __init__(self, selection: Selection, folder: Path, spool: IO[bytes], masks: Masks) -> None:
+        self.masks, self._sought = masks, 0
         self.selection, self.tree = selection, Tree(folder, is_ours=True)
         self.objects = Objects(spool)
         self.files: dict[str, Copied] = {}
@@ -57,6 +60,7 @@ class Mirror:
             if path not in self.files:
                 from_thread.check_cancelled()
                 self._copy(path, status, began)
+        self._mask_again(plan.files, began)
         names = (path.rstrip("/") for path in plan.dependencies)
         self.lent = {name: self._link(name) if links else None for name in names}
 
@@ -94,6 +98,7 @@ class Mirror:
             if stat.S_ISLNK(status.st_mode):
                 self.tree.link(path, data)
             else:
+                data = self.masks.mask(data, name_of(path))
                 self.tree.write(path, data, status)
         elif status.st_size > MAX_FILE_BYTES:
             try:
@@ -106,6 +111,18 @@ class Mirror:
         blob = None if data is None else blob_of(path, self.objects.add(b"blob", data), placed)
         is_settled = source.is_settled(looked_at_ns)
         self.files[path] = Copied(source, is_settled, Stamp.of(placed), blob, digest)
+
+    def _mask_again(self, files: Entries, looked_at_ns: int) -> None:
+        """A file may have been copied before another one showed a value in it to be a secret."""
+        if self._sought == (sought := self.masks.sought):
+            return
+        for path, each in [*self.files.items()]:
+            from_thread.check_cancelled()
+            if each.blob and self.masks.holds_value(self.objects.read(each.blob.key)):
+                self.tree.remove(path)
+                del self.files[path]
+                self._copy(path, files[path], looked_at_ns)
+        self._sought = sought
 
     def _copy_large(self, path: str, status: os.stat_result) -> bytes:
         """Returns the SHA-256 of what was copied."""

@@ -1,0 +1,180 @@
+"""Stand-ins for the secrets in visible files, so that an engine can edit around them.
+
+A stand-in is a keyed hash of its value. The key never leaves the session's folder, so a stand-in
+says nothing about the value, and is the same after a resume.
+
+`unmask(mask(data)) == data` for any bytes. Text that already looks like a stand-in is therefore
+masked too, and UTF-16 or UTF-32 is never decoded: it is taken as letters with NULs between them.
+"""
+
+import hmac
+import os
+import re
+from collections.abc import Callable, Iterable, Iterator
+from functools import cached_property
+from pathlib import Path
+from threading import Lock
+from typing import Final
+
+from .scanner import KEY_LINE, STAND_IN, STAND_IN_PREFIX, Finding, scan
+
+_STAND_IN: Final = re.compile(STAND_IN)
+_AS_LETTERS: Final = bytes.maketrans(b"0123456789abcdef", b"abcdefghijklmnop")
+_GAPS: Final = (b"\0", b"\0\0\0")
+"""What stands between two ASCII letters in UTF-16 and in UTF-32."""
+
+
+class Masks:
+    """Those of one session. Any thread may use them."""
+
+    def __init__(self, key_file: Path | None = None) -> None:
+        """The file is made when it is first needed. With none, the key lasts as long as this."""
+        self._key_file, self._lock = key_file, Lock()
+        self._by_stand_in: dict[bytes, bytes] = {}
+        self._files: dict[bytes, str] = {}
+        self._certain: set[bytes] = set()
+        self._distinctive: dict[bytes, str] = {}
+        """What is masked wherever it turns up, with its kind. It is replaced, never changed."""
+
+    @property
+    def values(self) -> dict[str, str]:
+        """Each real value, with the file that it was first found in."""
+        with self._lock:
+            return {_text(value): path for value, path in self._files.items()}
+
+    @property
+    def certain(self) -> dict[str, str]:
+        """Those of the `values` that are surely a service's tokens."""
+        with self._lock:
+            return {_text(value): self._files[value] for value in self._certain}
+
+    @property
+    def sought(self) -> int:
+        """How many values are masked wherever they turn up. It only grows."""
+        return len(self._distinctive)
+
+    def mask(self, data: bytes, path: str = "") -> bytes:
+        """The same object, if it holds no secret."""
+        data = self._mask(data, path)
+        for gap in _GAPS:
+            data = _in_wide_text(data, gap, lambda text: self._mask(text, path))
+        return data
+
+    def unmask(self, data: bytes) -> bytes:
+        for gap in reversed(_GAPS):
+            data = _in_wide_text(data, gap, self._unmask)
+        return self._unmask(data)
+
+    def mask_text(self, text: str, path: str = "") -> str:
+        return self._mask(_bytes(text), path).decode(errors="surrogatepass")
+
+    def unmask_text(self, text: str) -> str:
+        return self._unmask(_bytes(text)).decode(errors="surrogatepass")
+
+    def unknown(self, data: bytes) -> set[bytes]:
+        """The stand-ins that cannot be put back, such as a mistyped one, or another session's."""
+        return {each for each in _STAND_IN.findall(data) if each not in self._by_stand_in}
+
+    def holds_value(self, data: bytes) -> bool:
+        """Whether a value that is sought stands in it. This is far quicker than a scan."""
+        return any(map(data.replace(b"\0", b"").__contains__, self._distinctive))
+
+    def find(self, data: bytes) -> list[Finding]:
+        """What the scanner finds, and the values that are sought."""
+        found = scan(data)
+        fresh = _distinctive_among(data, found)
+        sought = fresh | self._distinctive if fresh else self._distinctive
+        for value in filter(data.__contains__, sought):
+            places = re.finditer(re.escape(value), data)
+            found += (Finding(*at.span(), sought[value]) for at in places)
+        return found
+
+    def knows(self, value: bytes) -> bool:
+        """Whether it was found in a file."""
+        return value in self._files
+
+    def stand_in(self, data: bytes, group: list[Finding], path: str) -> bytes:
+        """The one for some overlapping findings in a file, which are remembered from now on."""
+        value = data[group[0].start : max(each.end for each in group)]
+        with self._lock:
+            digest = hmac.new(self._key, value, "sha256").hexdigest()[:16]
+            stand_in = STAND_IN_PREFIX + digest.encode().translate(_AS_LETTERS)
+            self._by_stand_in[stand_in] = value
+            secrets = [each for each in group if each.kind]
+            for start, end, _, is_certain in secrets:
+                self._files.setdefault(data[start:end], path)
+                if is_certain:
+                    self._certain.add(data[start:end])
+            if not (fresh := _distinctive_among(data, secrets)).keys() <= self._distinctive.keys():
+                self._distinctive = fresh | self._distinctive
+        return stand_in
+
+    def _mask(self, data: bytes, path: str) -> bytes:
+        found = self.find(data)
+        found += (Finding(*at.span(), kind="") for at in _STAND_IN.finditer(data))
+        return replaced(data, found, lambda group: self.stand_in(data, group, path))
+
+    def _unmask(self, data: bytes) -> bytes:
+        return _STAND_IN.sub(lambda at: self._by_stand_in.get(at[0], at[0]), data)
+
+    @cached_property
+    def _key(self) -> bytes:
+        if self._key_file is None:
+            return os.urandom(32)
+        self._key_file.parent.mkdir(0o700, parents=True, exist_ok=True)
+        self._key_file.touch(0o600)
+        if not (key := self._key_file.read_bytes()):
+            self._key_file.write_bytes(key := os.urandom(32))
+        return key
+
+
+def replaced(data: bytes, found: list[Finding], by: Callable[[list[Finding]], bytes]) -> bytes:
+    """Findings that overlap are replaced as one, or a part of one would be left in sight."""
+    if not found:
+        return data
+    parts, done = list[bytes](), 0
+    for group, end in _overlapping(found):
+        parts += (data[done : group[0].start], by(group))
+        done = end
+    return b"".join([*parts, data[done:]])
+
+
+def _overlapping(found: Iterable[Finding]) -> Iterator[tuple[list[Finding], int]]:
+    group, end = list[Finding](), 0
+    for each in sorted(found, key=lambda each: (each.start, -each.end)):
+        if group and each.start >= end:
+            yield group, end
+            group = []
+        group.append(each)
+        end = max(end, each.end)
+    yield group, end
+
+
+def _distinctive_among(data: bytes, found: Iterable[Finding]) -> dict[bytes, str]:
+    """A key's lines are left out: each is known by its shape, and a bundle has thousands."""
+    values = {data[each.start : each.end]: each.kind for each in found if each.kind != KEY_LINE}
+    return {value: kind for value, kind in values.items() if _is_distinctive(value)}
+
+
+def _is_distinctive(value: bytes) -> bool:
+    is_mixed = bool(re.search(rb"\d", value) and re.search(rb"[A-Za-z]", value))
+    is_long = len(value) >= 20 and not re.fullmatch(rb"[a-z_.:-]+|[A-Z_]+", value)
+    return is_long or (is_mixed and len(value) >= 10)
+
+
+def _in_wide_text(data: bytes, gap: bytes, change: Callable[[bytes], bytes]) -> bytes:
+    def changed(run: re.Match[bytes]) -> bytes:
+        return gap.join(bytes([byte]) for byte in change(run[0][:: len(gap) + 1]))
+
+    if gap not in data:
+        return data
+    new = re.sub(rb"[^\0](?:%s[^\0]){7,}+" % gap, changed, data)
+    return data if new == data else new
+
+
+def _bytes(text: str) -> bytes:
+    return text.encode(errors="surrogatepass")
+
+
+def _text(data: bytes) -> str:
+    return data.decode(errors="replace")

@@ -1,0 +1,154 @@
+"""Finding secrets by their look, with no network.
+
+Kingfisher's rules know the credentials of some hundreds of services. They are tuned for alerts, so
+they pass over a token that looks made up or has an odd length, a part of a key, and most passwords
+in URLs. Here a miss costs more than a false alarm, so a few loose shapes come first.
+
+Loading the rules takes most of a second, and compiling them several seconds once per install. That
+is put off until a text holds a random-looking word which no shape accounts for.
+"""
+
+import re
+import string
+from collections.abc import Iterable, Iterator
+from functools import cache
+from threading import Lock
+from typing import TYPE_CHECKING, Final, NamedTuple
+
+if TYPE_CHECKING:
+    from kingfisher_sdk import Scanner
+
+STAND_IN_PREFIX: Final = b"sayso_masked_"
+STAND_IN: Final = STAND_IN_PREFIX + rb"[a-p]{16}"
+KEY_LINE: Final = "a line of a key"
+
+# Each starts with a literal, which `re` finds many times faster than a word's boundary.
+_TOKENS: Final = (
+    ("a GitHub token", rb"g(?:h[pousr]_[A-Za-z0-9]{30,}|ithub_pat_\w{40,})"),
+    ("an AWS key", rb"A[KS]IA[0-9A-Z]{16}\b"),
+    ("an API key", rb"sk-(?:(?<![^\W_]...)|(?<=\\n...))[\w-]{20,}"),
+    ("an API key", rb"[sr]k_(?<!\w...)(?:live|test)_\w{16,}|AIza[\w-]{35}"),
+    ("an access token", rb"xox[abprs]-[\w-]{10,}|glpat-[\w-]{20,}|pypi-AgE[\w-]{40,}"),
+    ("an access token", rb"_(?:(?<=hf_)|(?<=npm_))([A-Za-z0-9]{30,})"),
+    ("an access token", rb":(?<=\d{8}:)(AA[\w-]{33})"),
+)
+_USER_AND_PASSWORD: Final = rb"://([\w.%+-]{0,100}:([^\s\0/:{}$<>]{3,200}))(?=@[\w\[])"
+_CREDENTIALS: Final = (
+    ("an AWS key", rb"""_(?i:secret_access_key)["' ]*[=:]["' ]*([\w/+]{40})"""),
+    ("a web token", rb"eyJ(?<![\w-]...)[\w-]{8,}\.eyJ[\w-]{8,}\.[\w-]{8,}"),
+    ("a password in a URL", _USER_AND_PASSWORD),
+    (
+        "a password in a URL",
+        rb"://[\w.%+@-]{0,100}:(?!\d+[?#,\"'])(\w[\w.%+!*~=:$-]{2,200})@[\w\[]",
+    ),
+    ("a token in a URL", rb"://([\w.%+=~-]{16,500}):?@[\w\[]"),
+    (
+        "a token in a URL",
+        rb"[?&](?:amp;)?(?i:[\w.-]{0,30}(?:token|key|secret|pass(?:word|wd)?|pwd|sig|signature"
+        rb"|auth|credential))=([\w%+/~-][\w.%+/=~-]{5,})",
+    ),
+)
+_KEY_BLOCK: Final = (
+    rb"-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----"
+    rb"((?s:.){0,20000}?(?=-----END [A-Z ]*-----)|[\w+/=\s\\]*)"
+)
+# A key is found line by line, so that the line ends, quotes and escapes around it stay.
+_IN_KEY_BLOCK: Final = rb"""(?m)\\[nr]|([\w+/=]{16,}|\w[\w+/=]*+(?=\\[nr]|["',;\s]*$))|[\w+/=]+"""
+# A page of a file, or a search, can show a key's body without the line that begins it.
+_LONE_KEY_LINE: Final = (
+    rb"(?m)(?<![\w+/=-])(?=\S{0,69}[a-z])(?=\S{0,69}[A-Z])(?=\S{0,69}\d)"
+    rb"[A-Za-z0-9+/]{64}(?:[A-Za-z0-9+/]{6})?(?=(?:\\n)?[\"',\r]*$)"
+)
+_WITHOUT_SYNTAX: Final = rb"""[^\s\0"'`\\<>{},;]{8,}"""
+
+_ALPHANUMERIC: Final = (string.ascii_letters + string.digits).encode()
+_WORDS: Final = bytes(ord("w" if byte in _ALPHANUMERIC else " ") for byte in range(256))
+_BASE64: Final = bytes(ord("w" if byte in _ALPHANUMERIC + b"+/" else " ") for byte in range(256))
+_LOADING: Final = Lock()
+
+_compiled = cache(re.compile)
+
+
+class Finding(NamedTuple):
+    start: int
+    end: int
+    kind: str
+    is_certain: bool = False
+    """Whether it is a service's token, and too random to be a placeholder."""
+
+
+def scan(data: bytes) -> list[Finding]:
+    """The secrets in some bytes. They can overlap, and none holds a line end or a NUL."""
+    found = [*_by_shape(data)]
+    if _has_random_word(data, found):
+        found += _by_rules(data)
+    return [each for each in found if not _is_masked(data[each.start : each.end])]
+
+
+def holds_secret(text: str) -> bool:
+    return bool(scan(text.encode(errors="surrogatepass")))
+
+
+def _by_shape(data: bytes) -> Iterator[Finding]:
+    for kind, pattern in _TOKENS:
+        for start, end in _spans(pattern, data):
+            yield Finding(start, end, kind, _is_random(data[start:end]))
+    for kind, pattern in _CREDENTIALS:
+        for start, end in _spans(pattern, data):
+            yield Finding(start, end, kind)
+    for block in _spans(_KEY_BLOCK, data):
+        for line in _compiled(_IN_KEY_BLOCK).finditer(data, *block):
+            if line[1]:
+                yield Finding(*line.span(), "a private key")
+    if b"w" * 64 in data.translate(_BASE64):
+        for start, end in _spans(_LONE_KEY_LINE, data):
+            yield Finding(start, end, KEY_LINE)
+
+
+def _spans(pattern: bytes, data: bytes) -> list[tuple[int, int]]:
+    """Those of a pattern's groups, or of its whole matches if it has none."""
+    return [span for at in _compiled(pattern).finditer(data) for span in at.regs[1:] or at.regs]
+
+
+def _has_random_word(data: bytes, known: Iterable[Finding]) -> bool:
+    """Whether, outside what is `known`, a word is very long, or long and not of letters alone."""
+    words = bytearray(data.translate(_WORDS))
+    for start, end, *_ in known:
+        words[start:end] = b" " * (end - start)
+    runs = (data[at.start() : at.end()] for at in _compiled(b"w" * 12 + b"w*").finditer(words))
+    return any(len(run) >= 20 or not run.isalpha() for run in runs)
+
+
+def _by_rules(data: bytes) -> Iterator[Finding]:
+    with _LOADING:
+        scanner = _scanner()
+    for found in scanner.scan(data):
+        secret, rule = found.secret.encode(), found.rule_id.rpartition(".")[2]
+        # Rules that are not visible find what goes with a token: mostly a host or an account.
+        is_wanted = found.visible or "secret" in rule
+        # The shapes have cut a key or a URL more finely.
+        if is_wanted and not (_spans(_KEY_BLOCK, secret) or _spans(_USER_AND_PASSWORD, secret)):
+            is_sure = found.visible and found.confidence == "high" and "jwt" not in rule
+            for part in _compiled(_WITHOUT_SYNTAX).findall(secret):
+                is_certain = is_sure and part == secret and _is_random(part)
+                # Its own offsets are into the text as it decoded it.
+                for at in re.finditer(re.escape(part), data):
+                    yield Finding(*at.span(), f"a secret ({rule})", is_certain)
+
+
+@cache
+def _scanner() -> "Scanner":
+    """Only a `Validator` or a `Revoker` would contact a service, and neither is ever made."""
+    from kingfisher_sdk import Rules, Scanner
+
+    return Scanner(Rules(confidence="low"), base64=False)
+
+
+def _is_random(value: bytes) -> bool:
+    has_long_word = b"w" * 16 in value.translate(_WORDS)
+    return has_long_word and len(set(value)) >= 14 and b"example" not in value.lower()
+
+
+def _is_masked(value: bytes) -> bool:
+    rest, stand_ins = _compiled(STAND_IN).subn(b"", value)
+    return stand_ins > 0 and not rest.strip(b":.")
