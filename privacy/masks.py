@@ -7,11 +7,11 @@ says nothing about the value, and is the same after a resume.
 masked too, and UTF-16 or UTF-32 is never decoded: it is taken as letters with NULs between them.
 """
 
-import hmac
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
+from hashlib import blake2b
 from pathlib import Path
 from threading import Lock
 from typing import Final
@@ -66,10 +66,10 @@ class Masks:
         return self._unmask(data)
 
     def mask_text(self, text: str, path: str = "") -> str:
-        return self._mask(_bytes(text), path).decode(errors="surrogatepass")
+        return _text(self._mask(_bytes(text), path))
 
     def unmask_text(self, text: str) -> str:
-        return self._unmask(_bytes(text)).decode(errors="surrogatepass")
+        return _text(self._unmask(_bytes(text)))
 
     def unknown(self, data: bytes) -> set[bytes]:
         """The stand-ins that cannot be put back, such as a mistyped one, or another session's."""
@@ -97,7 +97,7 @@ class Masks:
         """The one for some overlapping findings in a file, which are remembered from now on."""
         value = data[group[0].start : max(each.end for each in group)]
         with self._lock:
-            digest = hmac.new(self._key, value, "sha256").hexdigest()[:16]
+            digest = blake2b(value, key=self._key, digest_size=8).hexdigest()
             stand_in = STAND_IN_PREFIX + digest.encode().translate(_AS_LETTERS)
             self._by_stand_in[stand_in] = value
             secrets = [each for each in group if each.kind]
@@ -173,8 +173,8 @@ def _in_wide_text(data: bytes, gap: bytes, change: Callable[[bytes], bytes]) -> 
 
 
 def _bytes(text: str) -> bytes:
-    return text.encode(errors="surrogatepass")
+    return text.encode(errors="surrogateescape")
 
 
 def _text(data: bytes) -> str:
-    return data.decode(errors="replace")
+    return data.decode(errors="surrogateescape")

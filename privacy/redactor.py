@@ -91,7 +91,7 @@ class Redactor:
                 return self._masks.stand_in(data, group, path)
             return (f"{MARK}]" if first in private else f"{MARK}: {first.kind}]").encode()
 
-        found = [*self._masks.find(data), *private]
+        found = [*private, *self._masks.find(data)]
         return replaced(data, found, replacement).decode(errors="surrogatepass")
 
     def entry(self, entry: Entry) -> Entry:

@@ -27,12 +27,15 @@ _TOKENS: Final = (
     ("a GitHub token", rb"g(?:h[pousr]_[A-Za-z0-9]{30,}|ithub_pat_\w{40,})"),
     ("an AWS key", rb"A[KS]IA[0-9A-Z]{16}\b"),
     ("an API key", rb"sk-(?:(?<![^\W_]...)|(?<=\\n...))[\w-]{20,}"),
-    ("an API key", rb"[sr]k_(?<!\w...)(?:live|test)_\w{16,}|AIza[\w-]{35}"),
+    ("an API key", rb"[sr]k_(?:live|test)_\w{16,}"),
+    ("an API key", rb"AIza[\w-]{35}"),
     ("an access token", rb"xox[abprs]-[\w-]{10,}|glpat-[\w-]{20,}|pypi-AgE[\w-]{40,}"),
     ("an access token", rb"_(?:(?<=hf_)|(?<=npm_))([A-Za-z0-9]{30,})"),
     ("an access token", rb":(?<=\d{8}:)(AA[\w-]{33})"),
 )
-_USER_AND_PASSWORD: Final = rb"://([\w.%+-]{0,100}:([^\s\0/:{}$<>]{3,200}))(?=@[\w\[])"
+_USER_AND_PASSWORD: Final = (
+    rb"""://([\w\x80-\xff.%+-]{0,100}:(?!\d*["'`])([^\s\0/:{}$<>]{3,200}))(?=@[\w\x80-\xff\[])"""
+)
 _CREDENTIALS: Final = (
     ("an AWS key", rb"""_(?i:secret_access_key)["' ]*[=:]["' ]*([\w/+]{40})"""),
     ("a web token", rb"eyJ(?<![\w-]...)[\w-]{8,}\.eyJ[\w-]{8,}\.[\w-]{8,}"),
@@ -90,16 +93,15 @@ def holds_secret(text: str) -> bool:
 
 
 def _by_shape(data: bytes) -> Iterator[Finding]:
-    for kind, pattern in _TOKENS:
-        for start, end in _spans(pattern, data):
-            yield Finding(start, end, kind, _is_random(data[start:end]))
-    for kind, pattern in _CREDENTIALS:
-        for start, end in _spans(pattern, data):
-            yield Finding(start, end, kind)
+    for kind, pattern in _TOKENS + _CREDENTIALS:
+        if _compiled(pattern).search(data):  # Nearly always None, and then the cheapest way.
+            is_token = (kind, pattern) in _TOKENS
+            for start, end in _spans(pattern, data):
+                yield Finding(start, end, kind, is_token and _is_random(data[start:end]))
     for block in _spans(_KEY_BLOCK, data):
         for line in _compiled(_IN_KEY_BLOCK).finditer(data, *block):
             if line[1]:
-                yield Finding(*line.span(), "a private key")
+                yield Finding(line.start(), line.end(), "a private key")
     if b"w" * 64 in data.translate(_BASE64):
         for start, end in _spans(_LONE_KEY_LINE, data):
             yield Finding(start, end, KEY_LINE)

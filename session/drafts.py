@@ -89,7 +89,8 @@ class Drafts:
         budget = services.config.settings.agents[leg.agent].handoff_bytes
         budget = None if engine.wants.own_loop else budget
         if redactor:
-            brief = redactor.brief(brief, budget)
+            # The scanner may have to compile its rules first.
+            brief = await run_sync(redactor.brief, brief, budget, abandon_on_cancel=True)
         else:
             await services.journal.commit(*await in_brief(services, leg.agent, brief))
             brief = brief if budget is None else within_budget(brief, budget)

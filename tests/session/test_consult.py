@@ -6,6 +6,7 @@ import sys
 import pytest
 
 from sayso import events as ev
+from sayso.privacy import Masks
 from support.model import call, is_previewed
 from support.session import live, of, script, turn
 
@@ -74,6 +75,19 @@ async def test_a_patch_in_the_advice_is_applied_and_checked_here(user, model, cl
     assert (seen.end.verified, len(model.chats)) == (True, 2)
     assert of(seen.events, ev.PatchTried) == [ev.PatchTried("big")]
     assert (user.project / "calc.py").read_text() == FIXED
+
+
+async def test_a_patch_keeps_a_secret_that_the_adviser_never_saw(user, model, cloud, monkeypatch):
+    monkeypatch.setattr(Masks, "_key", b"known, so the reply can be scripted")
+    token = "ghp_" + "a1" * 18
+    buggy, fixed = (text.replace("b):", f"b, key='{token}'):") for text in (BUGGY, FIXED))
+    (user.project / "calc.py").write_text(buggy)
+    model.script = [*MISS]
+    cloud.script = [f"calc.py\n```python\n{Masks().mask_text(fixed)}```"]
+    seen = await fix(user, answer=True)
+    assert (seen.end.verified, (user.project / "calc.py").read_text()) == (True, fixed)
+    assert Masks().mask_text(token) in str(cloud.chats)
+    assert token not in str(cloud.chats)
 
 
 async def test_a_patch_that_fails_is_taken_back_before_the_model_tries(user, model, cloud):
