@@ -90,7 +90,8 @@ class Drafts:
         budget = services.config.settings.agents[leg.agent].handoff_bytes
         budget = None if engine.wants.own_loop else budget
         if redactor:
-            brief = redactor.brief(brief, budget)
+            # The scanner may have to compile its rules first.
+            brief = await run_sync(redactor.brief, brief, budget, abandon_on_cancel=True)
         else:
             brief = without_barred(brief, services.workspace.privacy)
             await services.journal.commit(*await in_brief(services, leg.agent, brief))
@@ -131,7 +132,8 @@ class Drafts:
                     trimming.edited(brief, text), withheld=(*sorted(redactor.withheld),)
                 )
         with services.workspace.keeping_back(files, gone):
-            redactor = Redactor(services.workspace.secrets, services.workspace.keys)
+            workspace = services.workspace
+            redactor = Redactor(workspace.secrets, workspace.keys, workspace.masks)
         return replace(
             draft,
             handoff=draft.engine.compose(brief),
