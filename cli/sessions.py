@@ -85,7 +85,7 @@ def attach(
 def acp(
     editor: Annotated[
         bool,
-        typer.Option("--editor", help="A Yes to egress that is too fast for a person abstains."),
+        typer.Option("--editor", help="Count only a person's Yes, even if the config trusts scripts."),
     ] = False,
 ) -> None:
     """Serve the Agent Client Protocol on stdin and stdout, for an editor."""

@@ -308,7 +308,7 @@ class TelegramSettings(_Table, frozen=True, kw_only=True):
 
 
 class AcpSettings(_Table, frozen=True, kw_only=True):
-    may_approve_egress: bool | Literal["person"] = True
+    may_approve_egress: bool | Literal["person"] = "person"
     """Whether [an editor's Yes](editors-and-phone.md#editors-that-approve-by-themselves) counts."""
 
 
@@ -394,8 +394,8 @@ class PolicySettings(_Table, frozen=True, kw_only=True):
     """`false` makes every session ask, and takes `check_network` away."""
     require_measured: bool = False
     """Block whatever sayso cannot measure, and so every command where there is no sandbox."""
-    may_approve_egress: bool | Literal["person"] = True
-    """As under [`[acp]`](#acp)."""
+    may_approve_egress: bool | Literal["person"] = "person"
+    """As under [`[acp]`](#acp). The stricter applies, so a script needs `true` in both."""
     max_cost_usd: Annotated[float, Meta(gt=0, le=1e9)] | None = None
     """The lower of this and the user's applies."""
     archive: ArchiveSettings | None = None

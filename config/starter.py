@@ -27,10 +27,6 @@ _TEXT: Final = """\
 # escalation_chain = ["claude"]
 # check = "pytest -q"
 
-# An editor may approve by itself. A Yes that is too fast for a person then sends nothing.
-[acp]
-may_approve_egress = "person"
-
 # Files that are withheld from all that sayso sends. Keys and .env files already are.
 # [privacy]
 # private = ["secrets/**"]

@@ -40,8 +40,8 @@ def on_reload(
 
 def on_policy(before: Policy, now: Policy) -> list[Event]:
     """A yes that is in force may be an editor's, which a new policy does not count."""
-    new = (limits for limits in now.limits if limits not in before.limits)
-    is_stricter = any(limits.may_approve_egress is not True for limits in new)
+    known = {True, *(limits.may_approve_egress for limits in before.limits)}
+    is_stricter = any(limits.may_approve_egress not in known for limits in now.limits)
     return [GrantsEnded(tuple(now.agents), "reload")] if is_stricter else []
 
 

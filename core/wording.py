@@ -107,10 +107,6 @@ _AUTO_APPROVAL: Final = {
 }
 HUMAN_MS: Final = 300
 """Nobody reads a question and answers it in less."""
-USE_EDITOR_FLAG: Final = (
-    'Start `sayso acp --editor`, or set may_approve_egress = "person" under [acp], and such a Yes '
-    "will not count."
-)
 
 
 def sentence(text: str) -> str:
@@ -194,7 +190,7 @@ def lasts_for(kind: RequestKind, scopes: Sequence[str]) -> str:
     return _LASTS_FOR.get(kind, "{}").format(named)
 
 
-def auto_approval(client: str | None) -> str:
+def _auto_approval(client: str | None) -> str:
     """How to turn it off. avante.nvim gives no name."""
     name = (client or "avante").lower()
     known = (advice for each, advice in _AUTO_APPROVAL.items() if each in name)
@@ -203,8 +199,8 @@ def auto_approval(client: str | None) -> str:
 
 def too_fast(ignored: AnswerIgnored) -> str:
     return (
-        'The editor\'s Yes came too fast for a person, so under may_approve_egress = "person" it '
-        f"does not count. {auto_approval(ignored.client)}"
+        "The editor's Yes came too fast for a person, so it does not count. "
+        f"{_auto_approval(ignored.client)} Only a script should set may_approve_egress = true."
     )
 
 

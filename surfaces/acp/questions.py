@@ -28,9 +28,10 @@ MAX_PREVIEW_BYTES: Final = MAX_FRAME_BYTES // 4
 _LEAST_PREVIEW_BYTES: Final = 20_000
 
 _NO: Final = acp.PermissionOption("no", "No", "reject_once")
-_YES: Final = acp.PermissionOption("yes", "Yes", "allow_once")
+# avante.nvim knows a Yes only by this id.
+_YES: Final = acp.PermissionOption("allow_once", "Yes", "allow_once")
 # Not `allow_always`, which a client may remember for longer than the session.
-_YES_TO_EGRESS: Final = acp.PermissionOption("yes", "Yes, for this session", "allow_once")
+_YES_TO_EGRESS: Final = replace(_YES, name="Yes, for this session")
 _ALWAYS: Final = acp.PermissionOption("always", "Always, this session", "allow_always")
 _SETTING: Final = "may_approve_egress"
 _TITLE_WIDTH: Final = 80
@@ -74,9 +75,8 @@ def permission_request(
 
 def _ways_to_say_yes(question: Question, info: ev.SurfaceInfo) -> Iterator[acp.PermissionOption]:
     request = question.request
-    yes = _YES_TO_EGRESS if request.leg and not request.once else _YES
-    # avante.nvim, which gives no name, knows a Yes only by this id, and mistakes any further one.
-    yield replace(yes, option_id="allow_once") if info.needs_person else yes
+    yield _YES_TO_EGRESS if request.leg and not request.once else _YES
+    # avante.nvim, which gives no name, mistakes any further Yes.
     if info.client or not info.needs_person:
         # CodeCompanion gives all options of a kind one label and one key, which picks the last.
         if not is_codecompanion(info.client):
@@ -88,8 +88,7 @@ def answer_in(asked: acp.RequestPermission, given: acp.Permission) -> ev.Answer:
     """It abstains, unless the client chose an option that it was offered."""
     request, outcome = asked.tool_call.tool_call_id, given.outcome
     chosen = outcome.option_id if isinstance(outcome, acp.Selected) else ""
-    known = {option.option_id for option in asked.options}
-    if chosen not in known and not (chosen == _YES.option_id and "allow_once" in known):
+    if chosen not in {option.option_id for option in asked.options}:
         return ev.Answer(request, None)
     choice, always = OFFERS.get(chosen, ev.Choice()), chosen == _ALWAYS.option_id
     return ev.Answer(request, chosen != _NO.option_id, choice, always)

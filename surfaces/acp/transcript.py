@@ -9,7 +9,6 @@ from typing import TypeAlias
 from ... import events as ev
 from ...core.narration import is_notice, narrate
 from ...core.text import one_line, printable, remainder
-from ...core.wording import HUMAN_MS, USE_EDITOR_FLAG, auto_approval
 from ...wire.content import (
     AgentChunk,
     Location,
@@ -31,7 +30,6 @@ _Voice: TypeAlias = type[AgentChunk | ThoughtChunk]
 class Transcript:
     def __init__(self, root: Path) -> None:
         self._root = root
-        self._egresses: set[str] = set()
         self._streamed = defaultdict[_Voice, str](str)
         self._defusers = defaultdict[_Voice, Defuser](Defuser)
         self._calls: dict[str, tuple[ToolContent, ...]] = {}
@@ -100,7 +98,6 @@ class Transcript:
                 )
             case ev.PermissionRequest() if event.request not in self._calls:
                 self._calls[event.request] = ()
-                self._egresses.update([event.request] * (event.kind == "egress"))
                 yield card(event)
             case ev.PermissionApproved() | ev.PermissionDenied():
                 if self._calls.pop(event.request, None) is not None:
@@ -109,9 +106,6 @@ class Transcript:
                         event.request, status="completed" if approved else "failed"
                     )
                 yield notice(narrate(event))
-                if event.request in self._egresses and _is_automatic(event):
-                    fix = f"{USE_EDITOR_FLAG} {auto_approval(event.client)}"
-                    yield notice(f"That Yes came too fast for a person, and still counted. {fix}")
             case _ if is_notice(event) and (text := narrate(event)):
                 yield notice(text)
             case _:
@@ -141,8 +135,3 @@ class Transcript:
 
     def _locate(self, path: str) -> Location:
         return Location(printable(str(self._root / path)))
-
-
-def _is_automatic(decision: ev.PermissionApproved | ev.PermissionDenied) -> bool:
-    is_editors = isinstance(decision, ev.PermissionApproved) and decision.surface == "acp"
-    return is_editors and decision.waited_ms < HUMAN_MS

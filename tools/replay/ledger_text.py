@@ -9,7 +9,6 @@ from typing import Final
 from msgspec.structs import asdict
 
 from ...core.text import counted, printable, size_text
-from ...core.wording import USE_EDITOR_FLAG
 from .ledger import LedgerRow
 from .tables import short_time, table, user_text
 from .totals import cost_text, largest_first, total_of, totals_by, totals_text
@@ -50,8 +49,6 @@ def ledger_text(rows: list[LedgerRow], *, whole: bool = True) -> str:
     lines = table((*head, *rest), cells, optional=("Machine", "User", "Found"))
     summary = f"{counted(len(handoffs), 'handoff')}, {total_of(handoffs).sent}{apart_text(rows)}"
     parts = [f"{lines}\n{summary}", *[totals_text(totals)] * bool(totals)]
-    if any(row.too_fast and row.surface == "acp" for row in rows):
-        parts.append(f"An editor may have approved by itself. {USE_EDITOR_FLAG}")
     return "\n\n".join(parts)
 
 

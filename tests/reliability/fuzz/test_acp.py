@@ -118,20 +118,22 @@ def test_the_acp_agent_answers_after_any_frame(user, cloud, portal, caplog, caps
     assert verify(open_log(find_home().sessions / f"{session}.db")).ok
 
 
-YES, NO = ({"outcome": {"outcome": "selected", "optionId": option}} for option in ("yes", "no"))
+YES, NO = ({"outcome": {"outcome": "selected", "optionId": option}} for option in ("allow_once", "no"))
 
 
 def is_a_yes(result):
     """Whether a mutation has left a real Yes, as a second parser sees it."""
     with suppress(ValueError, RecursionError):
         match json.loads(encoded(result), parse_int=float):
-            case {"outcome": {"outcome": "selected", "optionId": "yes"}}:
+            case {"outcome": {"outcome": "selected", "optionId": "allow_once"}}:
                 return True
     return False
 
 
 @pytest.mark.usefixtures("agents")
-def test_no_near_miss_of_an_editors_yes_approves(user, cloud, portal):
+def test_no_near_miss_of_an_editors_yes_approves(user, cloud, portal, monkeypatch):
+    monkeypatch.setattr("sayso.core.consent.HUMAN_MS", 0)
+
     async def answer(result):
         params = {"sessionId": session, "prompt": [{"type": "text", "text": "/escalate hi"}]}
         await client.send(encoded({"id": "turn", "method": "session/prompt", "params": params}))
@@ -146,8 +148,8 @@ def test_no_near_miss_of_an_editors_yes_approves(user, cloud, portal):
         session = opened["result"]["sessionId"]
 
         @fuzzer(20)
-        @example({"outcome": {"outcome": "selected", "optionId": "Yes"}})
-        @example({"outcome": {"outcome": "cancelled", "optionId": "yes"}})
+        @example({"outcome": {"outcome": "selected", "optionId": "yes"}})
+        @example({"outcome": {"outcome": "cancelled", "optionId": "allow_once"}})
         @given(mutated(YES).filter(lambda result: not is_a_yes(result)))
         def fuzz(result):
             portal.call(answer, result)

@@ -30,7 +30,8 @@ class InProcess(Editor):
 def configure(user, model, cloud):
     def configure(**settings):
         agents = {"local": model.agent(), "big": cloud.agent(egress="cloud", consent="ask")}
-        user.configure(**{"agents": agents, "escalation_agent": "big"} | settings)
+        usual = {"agents": agents, "escalation_agent": "big", "acp": {"may_approve_egress": True}}
+        user.configure(**usual | settings)
 
     configure()
     return configure

@@ -7,29 +7,43 @@ from acp.schema import ClientCapabilities, FileSystemCapabilities
 
 from sayso import events as ev
 from sayso.core import consent
-from sayso.surfaces.acp import transcript
 from support.editor import Editor
 from support.model import Held, call
 from support.session import of, stored
 
 
-@pytest.mark.parametrize(("setting", "is_sent"), [("person", False), (True, True)])
-async def test_a_yes_that_is_too_fast_is_named_with_its_fix(
-    open_editor, configure, cloud, monkeypatch, setting, is_sent
+@pytest.mark.parametrize(
+    ("setting", "policy", "is_sent"),
+    [
+        ({}, None, False),
+        ({"may_approve_egress": True}, None, True),
+        ({"may_approve_egress": True}, "", False),
+        ({"may_approve_egress": True}, "may_approve_egress = true", True),
+        ({}, "may_approve_egress = true", False),
+    ],
+)
+async def test_a_yes_that_is_too_fast_counts_only_where_scripts_are_allowed(
+    user, open_editor, configure, cloud, monkeypatch, setting, policy, is_sent
 ):
-    for module in (consent, transcript):
-        monkeypatch.setattr(module, "HUMAN_MS", 60_000)
-    configure(acp={"may_approve_egress": setting})
+    monkeypatch.setattr(consent, "HUMAN_MS", 60_000)
+    configure(acp=setting)
+    if policy is not None:
+        user.bind(policy, monkeypatch)
     async with open_editor(name="acpx") as editor:
         prompt = editor.prompt(await editor.new(), "/escalate a hard one")
         (await editor.question()).answer(True)
         await prompt
-    assert (bool(cloud.posts), "without --approve-all" in editor.text) == (is_sent, True)
-    assert ("sayso acp --editor" in editor.text) == is_sent
+    assert (bool(cloud.requests), "without --approve-all" in editor.text) == (is_sent, not is_sent)
 
 
-async def test_with_the_editor_flag_a_yes_counts_only_at_a_persons_pace(user, configure, cloud):
-    async with Editor(user, flags=["--editor"]) as editor:
+@pytest.mark.parametrize(
+    ("flags", "setting"), [([], {}), (["--editor"], {"may_approve_egress": True})]
+)
+async def test_the_command_counts_a_yes_only_at_a_persons_pace(
+    user, configure, cloud, flags, setting
+):
+    configure(acp=setting)
+    async with Editor(user, flags=flags) as editor:
         prompt = editor.prompt(await editor.new(), "/escalate a hard one")
         (await editor.question()).answer(True)
         await prompt
@@ -41,8 +55,13 @@ async def test_with_the_editor_flag_a_yes_counts_only_at_a_persons_pace(user, co
         assert cloud.requests == []
 
 
-@pytest.mark.parametrize("option", ["allow_once", "yes"])
-async def test_a_person_is_heard_and_the_title_says_enough(editor, configure, cloud, option):
+async def test_an_option_that_was_not_offered_is_no_yes(editor, cloud):
+    prompt = editor.prompt(await editor.new(), "/escalate a hard one")
+    (await editor.question()).choose("yes")
+    assert (await prompt, cloud.requests) == ("end_turn", [])
+
+
+async def test_a_person_is_heard_and_the_title_says_enough(editor, configure, cloud):
     configure(acp={"may_approve_egress": "person"})
     prompt = editor.prompt(await editor.new(), "/escalate a hard one")
     dialog = await editor.question()
@@ -51,7 +70,7 @@ async def test_a_person_is_heard_and_the_title_says_enough(editor, configure, cl
         for part in ("127.0.0.1", " kB, 0 files", "until this session ends")
     )
     await anyio.sleep(consent.HUMAN_MS / 1000 + 0.05)
-    dialog.choose(option)
+    dialog.choose("allow_once")
     assert (await prompt, len(cloud.posts)) == ("end_turn", 1)
 
 

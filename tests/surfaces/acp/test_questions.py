@@ -33,7 +33,7 @@ async def test_a_yes_sends_the_text_that_was_shown(editor, cloud):
     dialog = await editor.question()
     assert [option.option_id for option in dialog.options] == [
         "no",
-        "yes",
+        "allow_once",
         "advice",
         "task",
         "once",
@@ -180,7 +180,7 @@ async def test_an_editor_that_may_not_approve_egress_can_still_allow_a_command(
     (await editor.question()).answer(True)
     dialog = await editor.question()
     assert [option.kind for option in dialog.options] == ["reject_once"]
-    dialog.choose("yes")
+    dialog.choose("allow_once")
     assert await prompt == "end_turn"
     assert model.chats[-1]["messages"][-1]["content"].strip() == "42"
     assert cloud.requests == []
