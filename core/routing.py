@@ -57,6 +57,7 @@ def decide_route(
     surface: str,
     follows_up: bool = False,
     pinned_agent: str | None = None,
+    pinned_by_editor: bool = False,
     keeps_edits: bool = False,
 ) -> RouteDecided:
     keyword = find_keyword(policy, prompt.text)
@@ -72,6 +73,7 @@ def decide_route(
         task_only=prompt.send == "task",
         agent=prompt.agent,
         pinned_agent=pinned_agent,
+        pinned_by_editor=pinned_by_editor,
         mode=prompt.mode or "edit",
         keeps_edits=keeps_edits,
     )
@@ -94,10 +96,9 @@ def first_leg(
         return leg_to(policy, signals.order, "order"), None
     if signals.agent:
         return _leg_by_name(policy, signals.agent, "order"), None
-    if signals.pinned_agent:
-        return _leg_by_name(policy, signals.pinned_agent, "pin"), None
-    if pin:
-        return leg_to(policy, pin, "pin"), None
+    if pinned := _pinned_leg(policy, pin, signals.pinned_agent):
+        # An editor replays its choices with nobody asked, so they get no role that has a grant.
+        return replace(pinned, role="chosen") if signals.pinned_by_editor else pinned, None
     if signals.task:
         rule = rule_for(policy, signals.task)
         return Leg(rule.agent, "rule", "rule"), rule
@@ -112,6 +113,12 @@ def first_leg(
 
 def leg_to(policy: Policy, target: Target, via: Via) -> Leg:
     return Leg(policy.primary if target == "primary" else policy.escalation, target, via)
+
+
+def _pinned_leg(policy: Policy, pin: Target | None, agent: str | None) -> Leg | None:
+    if agent:
+        return _leg_by_name(policy, agent, "pin")
+    return leg_to(policy, pin, "pin") if pin else None
 
 
 def _leg_by_name(policy: Policy, agent: str, via: Via) -> Leg:

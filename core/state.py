@@ -43,6 +43,7 @@ class State(Struct):
     """Once true, always true."""
     pin: ev.Target | None = None
     pinned_agent: str | None = None
+    pinned_by_editor: bool = False
     mode: ev.Mode = "edit"
     command: ev.CommandStarted | None = None
     """The person's own, while it runs."""
@@ -108,6 +109,7 @@ class State(Struct):
                 self._adopt(event.policy)
             case ev.Pinned():
                 self.pin, self.pinned_agent, self.sticky = event.target, event.agent, False
+                self.pinned_by_editor = event.by_editor
             case ev.ModeSet():
                 self.mode = event.mode
             case ev.Condensed():

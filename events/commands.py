@@ -71,12 +71,16 @@ class Pin(_Command, frozen=True, tag="pin"):
     """Send every turn to one agent, or with None go back to routing."""
 
     target: Target | None
+    by_editor: bool = False
+    """It comes from an editor's control, which may replay it unasked, and was not typed."""
 
 
 class ChooseModel(_Command, frozen=True, tag="choose_model"):
     """Pin the session to an agent, or give the primary another of its server's models."""
 
     name: str
+    by_editor: bool = False
+    """As for `Pin`."""
 
 
 class SetMode(_Command, frozen=True, tag="set_mode"):

@@ -89,6 +89,8 @@ class Pinned(_Event, frozen=True, tag="pinned"):
     surface: str
     agent: str | None = None
     """With no target: the agent that it is pinned to by name."""
+    by_editor: bool = False
+    """An editor's control chose it, so it borrows no standing grant."""
 
 
 class ModelChosen(_Event, frozen=True, tag="model_chosen"):

@@ -118,6 +118,7 @@ class Signals(Value, frozen=True):
     mode: Mode = "edit"
     keeps_edits: bool = False
     """A declined attempt's edits stay, if they failed no check and no other engine starts."""
+    pinned_by_editor: bool = False
 
 
 class Choice(Value, frozen=True):

@@ -62,6 +62,7 @@ class Activity:
             surface=seat.info.name,
             follows_up=prompt.ask and state.unfinished is not None,
             pinned_agent=state.pinned_agent,
+            pinned_by_editor=state.pinned_by_editor,
             keeps_edits=is_said,
         )
         self._scope = anyio.CancelScope()

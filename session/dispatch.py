@@ -64,10 +64,10 @@ class Dispatcher:
                     jobs = self._services.workspace.shared.jobs
                     for job in jobs.running if number is None else [jobs[number]]:
                         await job.stop()
-                case ev.Pin():
-                    return await self._reroute(ev.Pinned(order.target, seat.info.name))
-                case ev.ChooseModel(name):
-                    await self._choose_model(name, seat)
+                case ev.Pin(target, by_editor):
+                    return await self._reroute(ev.Pinned(target, seat.info.name, None, by_editor))
+                case ev.ChooseModel():
+                    await self._choose_model(order, seat)
                 case ev.SetMode(mode):
                     return await self._reroute(ev.ModeSet(mode, seat.info.name))
                 case ev.SetTask(task):
@@ -127,12 +127,15 @@ class Dispatcher:
                         failed = ev.MessageWithdrawn(next_up.id, "failed")
                         await self._journal.commit(ev.Warned(str(error)), failed)
 
-    async def _choose_model(self, name: str, seat: Seat) -> None:
+    async def _choose_model(self, order: ev.ChooseModel, seat: Seat) -> None:
         await self.activity.require_idle()
-        agent, state = await agent_for(self._services, name), self._state
-        if agent != self._services.config.policy.primary:
-            await self._journal.commit(ev.Pinned(None, seat.info.name, agent))
-        elif state.pin or state.pinned_agent or state.sticky or name.lower() == agent:
+        agent = await agent_for(self._services, order.name)
+        policy, state = self._services.config.policy, self._state
+        # With no pin, an editor's choice of a remote primary would run on its standing grant.
+        must_ask = order.by_editor and policy.agents[agent].egress == "cloud"
+        if agent != policy.primary or must_ask:
+            await self._journal.commit(ev.Pinned(None, seat.info.name, agent, order.by_editor))
+        elif state.pin or state.pinned_agent or state.sticky or order.name.lower() == agent:
             await self._journal.commit(ev.Pinned(None, seat.info.name))
 
     async def _compact(self) -> None:

@@ -20,6 +20,7 @@ class _BreachError(Exception):
 @dataclass(slots=True)
 class _Turn:
     route: ev.RouteDecided
+    pinned_by_editor: bool
     found: dict[str, ev.AgentInspected] = field(default_factory=dict[str, ev.AgentInspected])
     attempt: ev.Leg | None = None
     egress: ev.EgressStarted | None = None
@@ -52,6 +53,7 @@ class Audit:
         self._once: set[str] = set()
         self._for_advice: set[str] = set()
         self._trimmed = False
+        self._pinned_by_editor = False
 
     def check(self, record: ev.Record) -> None:
         if not isinstance(record.event, ev.EgressStarted | ev.Unknown):
@@ -94,8 +96,10 @@ class Audit:
                 self._ask(event)
             case ev.PermissionApproved() | ev.PermissionDenied():
                 self._decide(event)
+            case ev.Pinned():
+                self._pinned_by_editor = event.by_editor
             case ev.RouteDecided():
-                self._turn = _Turn(event)
+                self._turn = _Turn(event, self._pinned_by_editor)
                 self._local_only |= event.policy.local_only
             case ev.AgentInspected() if self._turn:
                 self._turn.found[event.agent] = event
@@ -282,6 +286,8 @@ class Audit:
             case "config":
                 if agent in self._revoked:
                     raise _BreachError(f"the standing grant of {agent} was revoked")
+                if turn.pinned_by_editor and egress.leg.via == "pin":
+                    raise _BreachError("the config grants nothing to an editor's choice")
                 for policy in (turn.route.policy, self._policy):
                     _require_standing_grant(policy, turn.route, egress.leg)
             case _:

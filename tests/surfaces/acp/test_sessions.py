@@ -141,7 +141,7 @@ async def test_routing_is_an_option_that_follows_the_slash_commands(editor):
     assert routing(editor.frames[1]["result"]["configOptions"]) == "auto"
     chosen = await editor.agent.set_config_option("routing", session, "escalation")
     assert chosen.config_options[0].current_value == "escalation"
-    assert of(stored(session), ev.Pinned) == [ev.Pinned("escalation", "acp")]
+    assert of(stored(session), ev.Pinned) == [ev.Pinned("escalation", "acp", by_editor=True)]
 
     await editor.prompt(session, "/primary")
     assert "Pinned to the primary agent" in editor.text
