@@ -134,7 +134,7 @@ def _second_leg(turn: Turn, end: AttemptFinished | None) -> Leg | None:
         return None  # A person who names an agent does not want another in its place.
     if first.role == "primary":
         return None if _is_block(skip) else leg_to(policy, "escalation", "outage")
-    if policy.implicit and skip.reason == "not_installed":
+    if policy.implicit and skip.reason in ("not_installed", "outdated"):
         return None
     return leg_to(policy, "primary", "outage")
 

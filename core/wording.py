@@ -49,6 +49,7 @@ SKIP: Final[dict[Blocked | Unavailable, str]] = {
     "archive": "is blocked, as the archive that must witness it is away",
     "not_configured": "is not configured",
     "not_installed": "is not installed",
+    "outdated": "is too old",
     "no_key": "has no API key",
     "unreachable": "is unavailable",
 }
@@ -112,6 +113,12 @@ HUMAN_MS: Final = 300
 def sentence(text: str) -> str:
     text = text.strip()
     return text if not text or text[-1] in ".!?" else f"{text}."
+
+
+def table_of(agent: str) -> str:
+    """An agent's table, for advice to edit it. Merely writing Claude's is a standing grant."""
+    keep_asking = ' (with `consent = "ask"`, or that table is a standing grant)'
+    return f"[agents.{agent}]{keep_asking if agent == 'claude' else ''}"
 
 
 def egress_reason(policy: Policy, leg: Leg, detail: str) -> str:
@@ -285,5 +292,8 @@ def exhausted(
     skip = skips.get(policy.escalation)
     is_missing = skip is not None and skip.reason == "not_installed"
     if legs[-1].role == "escalation" and policy.implicit and is_missing:
-        parts.append("To escalate to another agent, set escalation_agent in your config")
+        parts.append(
+            "To escalate to another agent, set escalation_agent in your config, and "
+            '`consent = "ask"` on that agent, or it gets a standing grant'
+        )
     return " ".join(map(sentence, dict.fromkeys(parts)))

@@ -19,6 +19,7 @@ from ..config.settings import ProgramAgent
 from ..core.endings import Declined, Failed
 from ..core.hosts import Address
 from ..core.text import one_line, size_text
+from ..core.wording import table_of
 from ..events import AgentInspected, SaysoError, UsageReported, Warned
 from ..sandbox.shell import NO_BYTECODE
 from ..sandbox.watcher import spawn_watched
@@ -201,7 +202,7 @@ class ProgramEngine(Engine, Generic[_A]):
         problem = "is not an executable file" if os.sep in program else "is not on the PATH"
         return (
             f"{program} {problem}. {self.how_to_install}, "
-            f"or set `command` under [agents.{self.name}]."
+            f"or set `command` under {table_of(self.name)}."
         )
 
 

@@ -11,12 +11,11 @@ from anyio.to_thread import run_sync
 from ...config.settings import ClaudeAgent
 from ...core.consent import Grant
 from ...core.endings import Declined, Done, Ending, Failed
-from ...core.handoff import Brief, Handoff
+from ...core.wording import table_of
 from ...events import AgentInspected, SaysoError
 from ...sandbox.layout import HAS_NAMESPACES
 from ...wire.framing import BadFrameError
 from ..base import Host, Needs, Wants
-from ..defusing import without_command, without_mentions
 from ..program import OWN_ADDITIONS, ProgramEngine, Stderr, early_exit, report_usage, unreadable
 from . import launch, transcripts
 from .frames import Result
@@ -30,8 +29,6 @@ class ClaudeEngine(ProgramEngine[ClaudeAgent]):
     wants = Wants(instructions=("CLAUDE.md", "AGENTS.md"), images=True)
     how_to_install = "Install it with `npm install -g @anthropic-ai/claude-code`"
     tried_with = (2, 1, 358)
-    _version: tuple[int, ...] = ()
-    """As the last inspection found it."""
 
     def destination(self) -> str:
         return self._home.destination
@@ -56,22 +53,23 @@ class ClaudeEngine(ProgramEngine[ClaudeAgent]):
             return ("a few lines of its own instructions", "your system's name")
         return (*OWN_ADDITIONS, *self._home.additions)
 
-    def compose(self, brief: Brief) -> Handoff:
-        handoff = super().compose(brief)
-        if self._version >= self.tried_with:
-            return handoff
-        # An older or unknown version may not know the flag by which a prompt is only text.
-        return handoff.reworded(without_command(without_mentions(handoff.text, self.root)))
-
     async def inspect(self) -> AgentInspected:
         try:
-            self._version = await self.version()
+            version = await self.version()
         except SaysoError as problem:
             detail = (
                 f"Claude Code is not installed, or does not start ({problem}). "
-                f"{self.how_to_install}, or set `command` under [agents.{self.name}]."
+                f"{self.how_to_install}, or set `command` under {table_of(self.name)}."
             )
             return AgentInspected(self.name, self.destination(), "not_installed", detail=detail)
+        # An earlier one uploads any file that a prompt names with `@`, and asks nobody.
+        if version < self.tried_with:
+            has, needed = (".".join(map(str, each)) for each in (version, self.tried_with))
+            detail = (
+                f"Claude Code is at {f'version {has}' if has else 'an unknown version'}, "
+                f"and sayso needs {needed} or later. Run `claude update`."
+            )
+            return AgentInspected(self.name, self.destination(), "outdated", detail=detail)
         return AgentInspected(self.name, self.destination())
 
     async def remembers(self, thread: str) -> bool:

@@ -31,13 +31,9 @@ _SWITCHES: Final = {
     "CLAUDE_BASH_MAINTAIN_PROJECT_WORKING_DIR": "1",
 }
 
-# Older versions take no wildcard.
-_TOOLS: Final = """
-    * Read Edit MultiEdit Write NotebookEdit Glob Grep Bash WebFetch WebSearch Agent Task Skill
-"""
 # Settings on the command line outrank the user's, and an `ask` rule outranks any `allow`.
 _SETTINGS: Final = {
-    "permissions": {"ask": _TOOLS.split()},
+    "permissions": {"ask": ["*"]},
     "sandbox": {"autoAllowBashIfSandboxed": False},
     # A hook can answer a request in sayso's place, and change files outside any tool call.
     "disableAllHooks": True,

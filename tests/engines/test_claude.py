@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import signal
 from contextlib import asynccontextmanager
 
@@ -88,18 +89,30 @@ async def test_the_destination_names_where_data_really_goes(env, place):
     assert (await engine(env=env).inspect()).destination == f"{place}, through Claude Code"
 
 
-@pytest.mark.parametrize(
-    ("version", "mention"), [("2.1.358", "@"), ("2.1.153", "\\@"), ("nightly", "\\@")]
-)
-async def test_a_mention_is_defused_unless_the_cli_is_known_to_take_it_as_text(
-    user, version, mention
-):
-    claude = install_claude(user, cli.ends(), version=version)
-    (diary := user.home / "diary.txt").touch()
-    user.configure(primary="claude", agents={"claude": {"kind": "claude"}})
+@pytest.mark.parametrize("version", ["2.1.153", "nightly"])
+async def test_an_old_or_unknown_version_is_refused_before_any_question(user, model, version):
+    claude = install_claude(user, version=version)
+    user.configure(agents={"local": model.agent()})
     async with live(user) as session:
-        await turn(session, f"see @{diary}")
-    assert claude.frames[0]["message"]["content"] == f"see {mention}{diary}"
+        seen = await turn(session, order="escalation", answer=True)
+    assert "sayso needs 2.1.358 or later" in seen.end.message
+    assert (seen.questions, claude.frames) == ([], [])
+
+
+@pytest.mark.parametrize("asked", [("run", "--escalate", "help"), ("doctor",)])
+async def test_the_advice_for_a_missing_program_keeps_the_question(user, model, asked):
+    user.configure(agents={"local": model.agent()})
+    ran = user.run(*asked)
+    said = " ".join((ran.stdout + ran.stderr).split())
+    key, table, setting = re.search(r"set `(\w+)` under (\[\S+]) \(with `(.+?)`", said).groups()
+
+    claude = install_claude(user)
+    elsewhere = (user.bin / "claude").rename(user.bin / "elsewhere")
+    with (user.data / "config.toml").open("a") as config:
+        config.write(f'\n{table}\n{key} = ["{elsewhere}"]\n{setting}\n')
+    async with live(user) as session:
+        seen = await turn(session, order="escalation", answer=False)
+    assert (len(seen.questions), claude.frames) == (1, [])
 
 
 async def test_a_reply_is_streamed_and_recorded_with_its_cost(user, host):

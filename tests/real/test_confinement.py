@@ -179,20 +179,12 @@ async def test_a_codex_login_passes_through(user, rig, login):
     assert_the_log_holds_what_arrived(user, rig)
 
 
-@pytest.mark.parametrize("sandboxed", [True, False])
-async def test_an_older_claude_code_is_safe_all_the_same(user, program, sandboxed):
-    if sandboxed:
-        user.install("bwrap")
-    write(user.project / ".env", "swordfish\n")
-    write(diary := user.home / "diary", "Dear diary\n")
+async def test_an_older_claude_code_is_refused_with_the_version_that_is_needed(user, program):
     with rig_for("claude", user, program) as rig:
         configure(user, rig.agent | {"command": [program("old-claude/bin/claude")]})
-        read = anthropic.tool("Read", file_path=str(user.project / ".env"))
-        rig.will(read, anthropic.tool("Grep", pattern="fish"), anthropic.text("Done."))
-        seen = await ask(user, f"/init and look at @{diary}")
-    assert seen.end.outcome == "done", seen.end.message
-    assert of(seen.events, ev.ToolFinished)[0].status == "denied"
-    assert not any(word in rig.received for word in ("swordfish", "Dear diary"))
+        seen = await ask(user)
+    assert "version 2.1.153, and sayso needs 2.1.358" in seen.end.message
+    assert (seen.questions, rig.requests) == ([], [])
     assert "sayso needs 2.1.358" in user.run("doctor").stdout
 
 

@@ -15,7 +15,7 @@ from ...core.consent import Verdict, blocked, off_machine, weigh, why_blocked
 from ...core.failures import describe
 from ...core.limits import why_no_standing_grant
 from ...core.routing import rule_for
-from ...core.wording import SKIP
+from ...core.wording import SKIP, table_of
 from ...engines import Engine, engine_for
 from ...events import AgentInspected, Leg, Policy, Role, Rule
 from ...sandbox import diagnose
@@ -94,7 +94,7 @@ async def _examine(name: str, config: Config, root: Path) -> _Agent:
         if traffic and (line := why_no_standing_grant(policy)):
             traffic = f"{traffic} It can have no standing grant. {line}"
     except Exception as error:
-        trouble = Trouble(f"It cannot be inspected: {describe(error)}", f"Check [agents.{name}].")
+        trouble = Trouble(f"It cannot be inspected: {describe(error)}", f"Check {table_of(name)}.")
         return _Agent(name, agent, policy, AgentInspected(name, "unknown"), trouble)
     trouble = None
     if found.unavailable:
@@ -140,7 +140,7 @@ def _agent_finding(agent: _Agent, escalation: _Agent) -> Finding:
         details.append(f"It {SKIP[block]}. {line}".strip())
         if name == policy.primary:
             lift = "" if line else f", or lift {block}"
-            status, fix = "error", f"Set `primary` to another agent{lift}."
+            status, fix = "error", f"Set `primary` to an agent on this machine{lift}."
     else:
         if facts.egress == "cloud":
             details += [f"{_ROLE[role]}: {_VERDICT[v]}." for role, v in facts.consent.items()]

@@ -25,7 +25,7 @@ ADDRESSES = ["one-a", "one-b", "one-c", "two-a", "dead"]
 
 # Bash, since it starts ten times faster than Python.
 _CLAUDE = r"""#!{bash}
-[[ $1 == --version ]] && exit
+[[ $1 == --version ]] && echo 9.9.9 && exit
 LC_ALL=C
 read -r frame || exit
 [[ " $* " == *" --tools "* ]] || frame+=' "tools":'
