@@ -12,7 +12,7 @@ from psycopg.conninfo import conninfo_to_dict
 
 from ...events import SaysoError
 
-SCHEMA_VERSION: Final = 3
+SCHEMA_VERSION: Final = 4
 _PLACE: Final = ("host", "hostaddr", "port")
 _UNSET: Final = dict.fromkeys((*_PLACE, "dbname", "options", "sslrootcert"), "")
 _BAD_DSN: Final = (
@@ -137,8 +137,11 @@ def _parse(dsn: str) -> dict[str, str]:
 def _version_of(db: psycopg.Connection) -> int:
     query = "SELECT max(version), to_regclass('sayso.revision') IS NOT NULL FROM sayso.version"
     [(version, has_revisions)] = db.execute(query)
-    if version == 1 and has_revisions:
-        [(version,)] = db.execute("SELECT max(revision) FROM sayso.revision")
+    if version == 1 and has_revisions:  # Schema 3 alone kept its number in that table.
+        version = 3
     if version not in range(1, SCHEMA_VERSION + 1):
-        raise ArchiveError(f"The archive's schema has version {version}. Upgrade sayso to use it.")
+        raise ArchiveError(
+            f"The archive's schema has version {version}, and this sayso knows those up to "
+            f"{SCHEMA_VERSION}. Upgrade sayso to use it."
+        )
     return version

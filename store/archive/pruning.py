@@ -4,7 +4,7 @@ from typing import Final
 
 from psycopg import sql
 
-from .connection import SCHEMA_VERSION, Archive, ArchiveError
+from .connection import Archive, ArchiveError
 
 _TABLES: Final = ("content", "events", "turns", "attempts", "approvals", "pushes")
 _OLD: Final = """
@@ -22,7 +22,7 @@ WHERE id = ANY (%s)
 
 def prune(archive: Archive, before: str, *, whole: bool, really: bool) -> int:
     """How many sessions ended before that time, and still had content, or with `whole` events."""
-    if archive.version < SCHEMA_VERSION:
+    if archive.version < 3:
         raise ArchiveError("The archive's schema is too old to prune. Run `sayso archive init`.")
     with archive.using() as db, db.transaction():
         ids = [id for (id,) in db.execute(_OLD, {"before": before, "whole": whole})]

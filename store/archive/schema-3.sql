@@ -1,7 +1,5 @@
 -- From version 2 to 3: pruning, chats, and egress with no end. No stored event is touched.
 
--- The first release takes any `version` but 1 for an archive that it cannot use. So that now changes
--- only when old clients must be kept out, and the schema's own number is here.
 CREATE TABLE sayso.revision (revision integer NOT NULL);
 INSERT INTO sayso.revision VALUES (3);
 DELETE FROM sayso.version WHERE version > 1;

@@ -1,21 +1,15 @@
 """An archive of each released schema, which every later version must open."""
 
 import json
-import subprocess
-import sys
-from pathlib import Path
 
 import pytest
 
 from sayso.config import find_home
-from sayso.store.archive.connection import Archive
+from sayso.store.archive.connection import SCHEMA_VERSION, Archive
 from support.busy import write_log
-from support.session import script
 from support.story import eventful_log
 
 pytestmark = pytest.mark.real
-
-RELEASE = "9916a14"
 
 
 @pytest.fixture
@@ -56,22 +50,19 @@ async def test_a_body_whose_text_has_become_private_is_not_pushed(user, cloud, t
     assert {each["body"] for each in sent} == {None}
 
 
-def test_the_first_release_can_push_to_an_upgraded_archive(user, team, replay, tmp_path):
-    (package := tmp_path / "released/sayso").mkdir(parents=True)
-    tree = subprocess.check_output(["git", "-C", Path(__file__).parents[3], "archive", RELEASE])
-    subprocess.run(["/usr/bin/env", "-i", "tar", "x", "-C", package], input=tree, check=True)
+@pytest.mark.parametrize("version", [2, 3])
+def test_a_later_schema_opens_as_it_is_and_an_upgrade_keeps_old_clients_out(
+    user, team, push, replay, version
+):
+    with Archive(team["admin"]) as archive:
+        archive.initialise(version)
+    write_log(find_home().sessions, "aa11", 200, workspace=user.project)
+    push()
+    before = replay("ledger", "--json", "--from", team["auditor"])
+    assert json.loads(before[1])
 
-    def released(*args):
-        code = f"import sayso.cli.main as m; assert {str(package)!r} in m.__file__; m.main()"
-        argv = [sys.executable, "-c", code, *args]
-        env = user.env | {"PYTHONPATH": str(package.parent)}
-        subprocess.run(argv, env=env, cwd=user.project, stdin=subprocess.DEVNULL, check=True)
-
-    user.configure(agents={"local": script("true", egress="cloud")})
-    released("run", "before")
-    released("archive", "push", "--to", team["alice"])
-    assert "Upgraded" in user.run("archive", "init", "--to", team["admin"]).stdout
-    released("run", "after")
-    released("archive", "push", "--content", "--to", team["alice"])
-    assert len(json.loads(replay("ledger", "--json", "--from", team["auditor"])[1])) >= 2
-    assert replay("verify", "--from", team["auditor"])[0] == 0
+    with Archive(team["admin"]) as archive, archive.using() as db:
+        assert archive.initialise() == version
+        # Every release reads this, and stops at a number that it does not know.
+        assert db.execute("SELECT max(version) FROM sayso.version").fetchone() == (SCHEMA_VERSION,)
+    assert replay("ledger", "--json", "--from", team["auditor"]) == before
