@@ -1,4 +1,4 @@
-"""Reading the archive. Only `read_rows` touches the events: all else is in small indexed tables."""
+"""Reading the archive: from small indexed tables where it can, and else from the events."""
 
 from collections.abc import Iterator
 from typing import Any, Final, LiteralString, NamedTuple
@@ -60,6 +60,17 @@ WHERE session = %s AND seq > %s ORDER BY seq LIMIT %s
 """
 
 
+def _destination(row: LiteralString, is_measured_call: LiteralString) -> LiteralString:
+    """That of a measured call is the hosts that it reached, and not all that it was allowed."""
+    return f"""CASE WHEN {is_measured_call} THEN (
+    SELECT coalesce(string_agg(DISTINCT host COLLATE "C", ', ' ORDER BY host COLLATE "C"), 'no host')
+    FROM sayso.events e, substring(e.body FROM '"destination":"([^"]*)"') host
+    WHERE e.session = s.id AND e.seq > {row}.seq AND e.turn = {row}.turn
+      AND e.type IN ('request_sent', 'tunnel_opened')
+      AND substring(e.body FROM '"egress":([0-9]+)') = {row}.seq::text
+) ELSE destination END AS destination"""
+
+
 def unmeasured_query(archive: Archive) -> LiteralString:
     test = "true" if archive.version == 1 else "NOT measured"
     return f"SELECT DISTINCT session FROM (SELECT * FROM sayso.ledger WHERE {test}) l"
@@ -67,8 +78,9 @@ def unmeasured_query(archive: Archive) -> LiteralString:
 
 def attempts_query(archive: Archive) -> LiteralString:
     measured = "false" if archive.version == 1 else "coalesce(measured, false)"
+    destination = _destination("a", f"is_call AND {measured}")
     return f"""
-SELECT s.session, turn, {_as_text("at")} AS at, agent, destination, bytes, input_tokens,
+SELECT s.session, turn, {_as_text("at")} AS at, agent, {destination}, bytes, input_tokens,
        output_tokens, cost_usd, outcome, cause, is_call, via, {measured} AS measured, {_ORIGIN}
 FROM sayso.attempts a JOIN sayso.sessions s ON s.id = a.session
 """
@@ -76,10 +88,12 @@ FROM sayso.attempts a JOIN sayso.sessions s ON s.id = a.session
 
 def ledger_query(archive: Archive) -> LiteralString:
     measures = "measured, requests, file_count"
+    destination = _destination("s", "via = 'call' AND measured")
     if archive.version == 1:
+        destination = "destination"
         measures = "false AS measured, NULL AS requests, NULL AS file_count"
     return f"""
-SELECT session, seq, {_as_text("at")} AS at, turn, agent, destination, via, authority, surface,
+SELECT session, seq, {_as_text("at")} AS at, turn, agent, {destination}, via, authority, surface,
        client, waited_ms, bytes, input_tokens, output_tokens, cost_usd, {measures}, {_ORIGIN},
        ARRAY(SELECT (SELECT text FROM sayso.content c WHERE (c.session, c.seq) = (s.id, n))
              FROM unnest(egress_seqs) n ORDER BY n) AS content,

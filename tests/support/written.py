@@ -64,3 +64,19 @@ def runner(capsys, monkeypatch, group="replay"):
 
 def logs(name):
     return LocalSource(find_home()).logs(name)
+
+
+def calls_with_a_network():
+    """A log of two calls that might reach three hosts. One reaches two, and the other none."""
+    hosts = ("a.example", "b.example", "unused.example")
+    call = ev.EgressStarted("local", None, ", ".join(hosts), "config", None, 9, (), "", True, hosts)
+    return Written().add(
+        1,
+        ROUTE,
+        call,
+        call,
+        ev.TunnelOpened("local", 3, "b.example"),
+        ev.RequestSent("local", 3, "a.example", 5),
+        ev.RequestSent("local", 3, "a.example", 5),
+        ev.TurnFinished("done"),
+    )

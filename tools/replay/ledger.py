@@ -7,7 +7,7 @@ from ... import events as ev
 from ...core.wording import HUMAN_MS
 from ...store.chain import record_of
 from .logs import Attributed, Log
-from .totals import Meter, add_usage
+from .totals import Meter, Reached, add_usage
 
 
 class LedgerRow(Attributed, omit_defaults=True):
@@ -64,6 +64,7 @@ def ledger_rows(log: Log) -> Iterator[LedgerRow]:
     calls: list[LedgerRow] = []
     logged = 0
     row, reported, meter = None, False, Meter[LedgerRow]()
+    reached = Reached()
     for stored in log.rows():
         record, logged = record_of(stored), logged + len(stored.body)
         for copy in copies.values():
@@ -77,6 +78,7 @@ def ledger_rows(log: Log) -> Iterator[LedgerRow]:
                 row = None
             case ev.EgressStarted():
                 new = _row(log, record, event, approvals.get(event.request))
+                new.destination = reached.open(record.seq, event)
                 meter.open(record.seq, event, new)
                 if event.leg:
                     row, reported = new, False
@@ -85,6 +87,7 @@ def ledger_rows(log: Log) -> Iterator[LedgerRow]:
             case ev.RequestSent() | ev.TunnelOpened() | ev.TunnelSent():
                 if (own := meter.count(record.seq, event)) and not isinstance(event, ev.TunnelSent):
                     own.requests = (own.requests or 0) + 1
+                    own.destination = reached.add(event) or own.destination
             case ev.EgressContinued() if row:
                 row.bytes += event.bytes
                 row.files += [path for path in event.files if path not in row.files]

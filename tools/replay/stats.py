@@ -12,7 +12,7 @@ from ...store.schema import LogError
 from .logs import Attributed, Log
 from .scope import Scope
 from .tables import table, user_text
-from .totals import Meter, Total, add_usage, largest_first, totals_text
+from .totals import Meter, Reached, Total, add_usage, largest_first, totals_text
 
 UNFINISHED: Final = "unfinished"
 
@@ -68,6 +68,7 @@ def facts(log: Log) -> Iterator[Fact]:
     """Each fact comes once it is final. What was sent before any damage still counts."""
     turn = attempt = damage = None
     reported, meter, calls = False, Meter[AttemptFact](), list[AttemptFact]()
+    reached = Reached()
     try:
         for record in log.records():
             match event := record.event:
@@ -83,7 +84,8 @@ def facts(log: Log) -> Iterator[Fact]:
                     turn.agents = (*turn.agents, leg.agent)
                 case ev.EgressStarted(leg=None) if turn:
                     turn.left_machine = True
-                    where = log.session, record.turn, record.at, event.agent, event.destination
+                    destination = reached.open(record.seq, event)
+                    where = log.session, record.turn, record.at, event.agent, destination
                     calls.append(AttemptFact(*where, is_call=True))
                     meter.open(record.seq, event, calls[-1])
                     calls[-1].measured = event.measured
@@ -92,7 +94,8 @@ def facts(log: Log) -> Iterator[Fact]:
                     turn.left_machine, attempt.destination = True, event.destination
                     meter.open(record.seq, event, attempt)
                 case ev.RequestSent() | ev.TunnelOpened() | ev.TunnelSent():
-                    meter.count(record.seq, event)
+                    if own := meter.count(record.seq, event):
+                        own.destination = reached.add(event) or own.destination
                 case ev.EgressContinued() if attempt:
                     attempt.bytes += event.bytes
                 case ev.UsageReported() if attempt:

@@ -1,7 +1,7 @@
 """Adding up figures of which some are unknown. Unknown never counts as zero."""
 
 from collections.abc import Callable, Iterable
-from typing import Generic, Protocol, TypeVar
+from typing import Final, Generic, Protocol, TypeVar
 
 from msgspec import Struct
 
@@ -9,6 +9,8 @@ from ...core.text import counted, size_text
 from ...events import EgressStarted, RequestSent, TunnelOpened, TunnelSent, UsageReported
 from .tables import table
 
+NO_HOST: Final = "no host"
+"""The destination of a call that was allowed a network, and did not use it."""
 _N = TypeVar("_N", int, float)
 
 
@@ -55,6 +57,26 @@ class Meter(Generic[_S]):
         elif row and not isinstance(event, TunnelOpened):
             row.bytes += event.bytes
         return row
+
+
+class Reached:
+    """The destination of each measured call: the hosts that it reached, of those that it might."""
+
+    def __init__(self) -> None:
+        self._hosts: dict[int, set[str]] = {}
+
+    def open(self, seq: int, egress: EgressStarted) -> str:
+        if egress.leg or not egress.measured:
+            return egress.destination
+        self._hosts[seq] = set()
+        return NO_HOST
+
+    def add(self, event: RequestSent | TunnelOpened | TunnelSent) -> str | None:
+        """The call's destination from now on, if this event names one of its hosts."""
+        if isinstance(event, TunnelSent) or event.egress not in self._hosts:
+            return None
+        self._hosts[event.egress].add(event.destination)
+        return ", ".join(sorted(self._hosts[event.egress]))
 
 
 class Total(Struct):

@@ -14,7 +14,7 @@ from sayso.tools.replay.sources import LocalSource
 from sayso.tools.replay.verify import verify
 from support.busy import write_log
 from support.story import eventful_log
-from support.written import CLOUD, ROUTE, Written, handoff
+from support.written import calls_with_a_network, CLOUD, ROUTE, Written, handoff
 
 pytestmark = pytest.mark.real
 
@@ -98,3 +98,13 @@ def test_each_command_says_the_same_of_the_archive_with_the_machine_and_user(
         assert {row["machine"] for row in rows} == {socket.gethostname()}
         assert all(row["user"] for row in rows)
         assert socket.gethostname() in replay(*command, "--from", team["auditor"])[1]
+
+
+def test_only_the_hosts_that_a_call_reached_are_listed(team, push, replay):
+    calls_with_a_network()
+    push()
+    there = "--json", "--from", team["auditor"]
+    rows = json.loads(replay("ledger", *there)[1])
+    assert [row["destination"] for row in rows] == ["no host", "a.example, b.example"]
+    ours, theirs = (json.loads(replay("stats", *each)[1]) for each in (["--json"], there))
+    assert theirs["destinations"] == ours["destinations"]

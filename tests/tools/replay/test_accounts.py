@@ -9,7 +9,7 @@ from sayso.tools.replay.ledger_text import ledger_text
 from sayso.tools.replay.listing import listing_text, summarise
 from sayso.tools.replay.scope import Scope, parse_since
 from sayso.tools.replay.stats import aggregate, facts
-from support.written import APPROVED, LOCAL, ROUTE, Written, handoff, logs, runner
+from support.written import calls_with_a_network, APPROVED, LOCAL, ROUTE, Written, handoff, logs, runner
 
 NOW = datetime(2026, 3, 10, 12, tzinfo=UTC)
 LATER = "2026-03-05T00:00:00.000Z"
@@ -132,3 +132,11 @@ def test_machine_and_user_show_only_when_set(log, replay):
     summary.machine = row.machine = "laptop"
     assert "laptop" in listing_text([summary])
     assert "laptop" in ledger_text([row])
+
+
+def test_only_the_hosts_that_a_call_reached_are_listed(user, replay):
+    calls_with_a_network()
+    rows = json.loads(replay("ledger", "--json")[1])
+    assert [row["destination"] for row in rows] == ["no host", "a.example, b.example"]
+    for command in ("ledger", "stats", "report"):
+        assert "unused.example" not in replay(command)[1]
