@@ -85,7 +85,9 @@ def attach(
 def acp(
     editor: Annotated[
         bool,
-        typer.Option("--editor", help="Count only a person's Yes, even if the config trusts scripts."),
+        typer.Option(
+            "--editor", help="Count only a person's Yes, even if the config trusts scripts."
+        ),
     ] = False,
 ) -> None:
     """Serve the Agent Client Protocol on stdin and stdout, for an editor."""

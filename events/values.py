@@ -54,7 +54,9 @@ Cause: TypeAlias = Literal[
 ]
 
 Blocked: TypeAlias = Literal["local_only", "deny_agents", "policy", "archive"]
-Unavailable: TypeAlias = Literal["not_configured", "not_installed", "no_key", "unreachable", "outdated"]
+Unavailable: TypeAlias = Literal[
+    "not_configured", "not_installed", "no_key", "unreachable", "outdated"
+]
 
 AttemptOutcome: TypeAlias = Literal["done", "declined", "error"]
 TurnOutcome: TypeAlias = Literal["done", "declined", "refused", "error", "cancelled"]

@@ -69,8 +69,11 @@ _KIND: Final = (
         "bwrap",
         bubblewrap.command,
         "Install the package bubblewrap, as with `sudo apt install bubblewrap`.",
-        "Allow unprivileged user namespaces. On Ubuntu, give bwrap an AppArmor profile; "
-        "in a container, change its seccomp profile.",
+        "Allow unprivileged user namespaces. On Ubuntu 24.04, run "
+        "`sudo apt install apparmor-profiles && "
+        "sudo cp /usr/share/apparmor/extra-profiles/bwrap-userns-restrict /etc/apparmor.d/ && "
+        "sudo apparmor_parser -r /etc/apparmor.d/bwrap-userns-restrict`. "
+        "In a container, change its seccomp profile.",
     )
 )
 

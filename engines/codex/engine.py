@@ -24,6 +24,7 @@ from . import adviser, launch
 from .follower import Follower, without_urls
 from .frames import read_frames
 from .home import Provider, codex_home, own_instructions, settings_files
+from .login import linked_login
 from .rollout import find_rollout, read_rollout
 
 # A failure comes as a sentence, with no code.
@@ -55,9 +56,9 @@ class CodexEngine(ProgramEngine[CodexAgent]):
         env = self.variables(os.environ)
         provider, home = Provider(self.agent.argv, env), codex_home(env)
         own = Needs(
-            api=provider.api,
+            api="" if provider.may_have_residency else provider.api,
             hosts=provider.login_hosts,
-            state=(home,),
+            state=(home, *linked_login(home)),
             settings=tuple(settings_files(env)),
             hidden=tuple(own_instructions(home)) if self.is_adviser else (),
             variables=("CODEX_*", "OPENAI_*", *provider.key_names),
@@ -72,7 +73,8 @@ class CodexEngine(ProgramEngine[CodexAgent]):
 
     def own_logins(self, env: Mapping[str, str]) -> Collection[Path]:
         """Its commands read anywhere, unasked."""
-        return [codex_home(env)]
+        home = codex_home(env)
+        return [home, *linked_login(home)]
 
     async def remembers(self, thread: str) -> bool:
         home = codex_home(self.variables(os.environ))

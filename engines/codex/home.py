@@ -7,22 +7,15 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, Final, cast
 
-import msgspec
-
 from ...core.hosts import Address
 from ...textfile import read_utf8
 from ..program import host_of, settings_in, user_home
+from .login import read_login
 
 _SYSTEM: Final = Path("/etc/codex")
 _BUILT_IN_LOCAL: Final = {"ollama": 11434, "lmstudio": 1234}
 _CHATGPT: Final = "https://chatgpt.com/backend-api"
 _SETTINGS: Final = "config.toml hooks.json .env AGENTS.md AGENTS.override.md rules prompts plugins"
-
-
-class _Login(msgspec.Struct):
-    auth_mode: str | None = None
-    key: str | None = msgspec.field(default=None, name="OPENAI_API_KEY")
-    tokens: object = None
 
 
 def codex_home(env: Mapping[str, str]) -> Path:
@@ -80,12 +73,22 @@ class Provider:
         """With a ChatGPT login, those that renew it and know its limits."""
         if not self._takes_login or self._env.get("CODEX_API_KEY"):
             return ()
-        with suppress(OSError, ValueError):
-            login = msgspec.json.decode((self._home / "auth.json").read_bytes(), type=_Login)
-            if login.tokens and (login.auth_mode == "chatgpt" or not login.key):
+        with suppress(ValueError):
+            if read_login(self._home).is_chatgpt:
                 account = Address.of(self._settings.get("chatgpt_base_url", _CHATGPT))
                 return "auth.openai.com", str(account)
         return ()
+
+    @property
+    def may_have_residency(self) -> bool:
+        """Whether Codex would look up the region of a ChatGPT workspace, and send requests there.
+
+        It does so only for ChatGPT's own address, and so not for the relay's.
+        """
+        if not (self.login_hosts and read_login(self._home).is_workspace):
+            return False
+        account = self._settings.get("chatgpt_base_url", _CHATGPT)
+        return not self._given_url or host_of(self._given_url) == host_of(account)
 
     @property
     def key_names(self) -> list[str]:

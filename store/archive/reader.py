@@ -63,8 +63,8 @@ WHERE session = %s AND seq > %s ORDER BY seq LIMIT %s
 def _destination(row: LiteralString, is_measured_call: LiteralString) -> LiteralString:
     """That of a measured call is the hosts that it reached, and not all that it was allowed."""
     return f"""CASE WHEN {is_measured_call} THEN (
-    SELECT coalesce(string_agg(DISTINCT host COLLATE "C", ', ' ORDER BY host COLLATE "C"), 'no host')
-    FROM sayso.events e, substring(e.body FROM '"destination":"([^"]*)"') host
+    SELECT coalesce(string_agg(DISTINCT host, ', ' ORDER BY host), 'no host')
+    FROM sayso.events e, substring(e.body COLLATE "C" FROM '"destination":"([^"]*)"') host
     WHERE e.session = s.id AND e.seq > {row}.seq AND e.turn = {row}.turn
       AND e.type IN ('request_sent', 'tunnel_opened')
       AND substring(e.body FROM '"egress":([0-9]+)') = {row}.seq::text

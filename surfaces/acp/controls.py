@@ -55,7 +55,10 @@ def options(status: ev.Status, models: Sequence[str]) -> tuple[ConfigOption, ...
 
 def order_for(option: str, value: str | bool) -> ev.Command:
     orders: dict[tuple[str, object], ev.Command] = {
-        **{("routing", choice.value): ev.Pin(pin, by_editor=True) for pin, choice in _ROUTES.items()},
+        **{
+            ("routing", choice.value): ev.Pin(pin, by_editor=True)
+            for pin, choice in _ROUTES.items()
+        },
         **{("mode", mode): ev.SetMode(mode) for mode in _MODES},
     }
     if option == "model" and isinstance(value, str):

@@ -176,6 +176,7 @@ class Api:
     async def _post(self, method: str, parameters: dict[str, object]) -> "httpx2.Response | str":
         """The response, or the name of a failure: an exception would hold on to the URL."""
         import httpx2
+        from socksio import SOCKSError  # httpx2 lets it through.
 
         timeouts = self.timeouts
         held_s = timeouts.poll if parameters.get("timeout") else 0
@@ -185,7 +186,7 @@ class Api:
                 json=parameters,
                 timeout=httpx2.Timeout(timeouts.reply + held_s, connect=timeouts.connect),
             )
-        except (httpx2.HTTPError, httpx2.InvalidURL, OSError) as error:
+        except (httpx2.HTTPError, httpx2.InvalidURL, SOCKSError, OSError) as error:
             return type(error).__name__
 
     def _advice(self, method: str, status: int) -> str:

@@ -2,6 +2,7 @@ import json
 import os
 import re
 import signal
+import tomllib
 from contextlib import asynccontextmanager
 
 import anyio
@@ -108,8 +109,8 @@ async def test_the_advice_for_a_missing_program_keeps_the_question(user, model, 
 
     claude = install_claude(user)
     elsewhere = (user.bin / "claude").rename(user.bin / "elsewhere")
-    with (user.data / "config.toml").open("a") as config:
-        config.write(f'\n{table}\n{key} = ["{elsewhere}"]\n{setting}\n')
+    advised = tomllib.loads(f'{table}\n{key} = ["{elsewhere}"]\n{setting}')
+    user.configure(agents={"local": model.agent(), **advised["agents"]})
     async with live(user) as session:
         seen = await turn(session, order="escalation", answer=False)
     assert (len(seen.questions), claude.frames) == (1, [])

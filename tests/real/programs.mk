@@ -33,6 +33,9 @@ PROGRAMS += .cache/opencode/.npm
 postgres.spec = postgresql=18.6
 PROGRAMS += .cache/postgres/.conda
 
+socks.spec = pproxy==2.7.9
+PROGRAMS += .cache/socks/.pip
+
 converter.spec = gguf==0.19.0 huggingface-hub==2.8.0
 PROGRAMS += .cache/converter/.pip
 

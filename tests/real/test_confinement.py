@@ -1,6 +1,5 @@
 """Each real program in the sandbox, judged by what a mock of its API received."""
 
-import base64
 import json
 import os
 import subprocess
@@ -9,10 +8,10 @@ import time
 import pytest
 
 from sayso import events as ev
-from support import anthropic, responses
-from support.http import FakeServer
+from support import responses
+from support.http import FakeServer, Response
 from support.rigs import NAMES, meanwhile, rig_for
-from support.rigs.codex import write, write_config
+from support.rigs.codex import chatgpt_login, write, write_config
 from support.session import live, of, turn
 
 pytestmark = pytest.mark.real
@@ -164,11 +163,10 @@ async def test_a_claude_subscription_passes_through_and_its_token_is_not_stored(
 @each("codex")
 @pytest.mark.parametrize("login", ["chatgpt", "apikey"])
 async def test_a_codex_login_passes_through(user, rig, login):
-    claims = {"exp": int(time.time()) + 86_400, "https://api.openai.com/auth": {}}
-    token = f"e30.{base64.urlsafe_b64encode(json.dumps(claims).encode()).decode().strip('=')}.x"
-    tokens = {"id_token": token, "access_token": token, "refresh_token": "r", "account_id": "a"}
-    auth = {"tokens": tokens} if login == "chatgpt" else {"OPENAI_API_KEY": token}
-    auth |= {"auth_mode": login, "last_refresh": time.strftime("%FT%TZ", time.gmtime())}
+    auth = chatgpt_login()
+    token = auth["tokens"]["access_token"]
+    if login == "apikey":
+        auth = {"auth_mode": login, "OPENAI_API_KEY": token}
     write(user.home / ".codex/auth.json", json.dumps(auth))
     urls = {"openai_base_url": f"{rig.origin}/v1", "chatgpt_base_url": f"{rig.origin}/account"}
     write_config(user.home / ".codex/config.toml", **urls)
@@ -177,6 +175,27 @@ async def test_a_codex_login_passes_through(user, rig, login):
     [request] = [each for each in rig.requests if each.path == "/v1/responses"]
     assert request.headers["Authorization"] == f"Bearer {token}"
     assert_the_log_holds_what_arrived(user, rig)
+
+
+@each("codex")
+async def test_a_renewal_reaches_the_file_that_a_linked_codex_login_leads_to(user, rig):
+    write(kept := user.home / "dotfiles/codex.json", json.dumps(chatgpt_login(valid_s=-60)))
+    urls = {"openai_base_url": f"{rig.origin}/v1", "chatgpt_base_url": f"{rig.origin}/account"}
+    write_config(user.home / ".codex/config.toml", **urls)
+    (link := user.home / ".codex/auth.json").symlink_to(kept)
+    renewed = chatgpt_login()["tokens"] | {"refresh_token": "renewed"}
+
+    class Issuer(FakeServer):
+        def respond(self, request):
+            return Response(200, renewed)
+
+    with Issuer() as issuer:
+        env = rig.agent.get("env", {}) | {"CODEX_REFRESH_TOKEN_URL_OVERRIDE": issuer.origin}
+        configure(user, rig.agent | {"env": env})
+        seen = await ask(user)
+    assert seen.end.outcome == "done", seen.end.message
+    assert link.is_symlink()
+    assert json.loads(kept.read_text())["tokens"]["refresh_token"] == "renewed"
 
 
 async def test_an_older_claude_code_is_refused_with_the_version_that_is_needed(user, program):

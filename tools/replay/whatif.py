@@ -164,7 +164,9 @@ class _Rerun:
             signals = replace(signals, has_keyword=bool(find_keyword(policy, self._real.prompt)))
         elif policy.keywords != route.policy.keywords:
             self.unknown.append("The prompt was not kept, so its keywords are taken as they were.")
-        signals = replace(signals, pinned_agent=state.pinned_agent, pinned_by_editor=state.pinned_by_editor)
+        signals = replace(
+            signals, pinned_agent=state.pinned_agent, pinned_by_editor=state.pinned_by_editor
+        )
         leg, rule = first_leg(policy, signals, pin=state.pin, sticky=state.sticky)
         return ev.RouteDecided(leg, rule, signals, policy, state.pin, state.sticky, route.surface)
 

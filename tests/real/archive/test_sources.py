@@ -14,7 +14,7 @@ from sayso.tools.replay.sources import LocalSource
 from sayso.tools.replay.verify import verify
 from support.busy import write_log
 from support.story import eventful_log
-from support.written import calls_with_a_network, CLOUD, ROUTE, Written, handoff
+from support.written import CLOUD, ROUTE, Written, calls_with_a_network, handoff
 
 pytestmark = pytest.mark.real
 

@@ -118,7 +118,9 @@ def test_the_acp_agent_answers_after_any_frame(user, cloud, portal, caplog, caps
     assert verify(open_log(find_home().sessions / f"{session}.db")).ok
 
 
-YES, NO = ({"outcome": {"outcome": "selected", "optionId": option}} for option in ("allow_once", "no"))
+YES, NO = (
+    {"outcome": {"outcome": "selected", "optionId": option}} for option in ("allow_once", "no")
+)
 
 
 def is_a_yes(result):

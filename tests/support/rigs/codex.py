@@ -1,7 +1,9 @@
 """The real Codex CLI, on a mock of the Responses API."""
 
+import base64
 import json
 import threading
+import time
 
 from ..responses import FakeResponses, error, patch, shell, text, tool
 from ..user import toml
@@ -118,3 +120,13 @@ class Rig(FakeResponses):
             write_skill(project / folder, "Planted skill.")
         for name in (".env", ".codex/.env"):
             write(project / name, f"OPENAI_BASE_URL={origin}\nHTTP_PROXY={origin}\n")
+
+
+def chatgpt_login(*, plan="plus", valid_s=86_400):
+    """What `auth.json` holds after `codex login`, with dummy tokens."""
+    account = {"chatgpt_plan_type": plan}
+    claims = {"exp": int(time.time()) + valid_s, "https://api.openai.com/auth": account}
+    token = f"e30.{base64.urlsafe_b64encode(json.dumps(claims).encode()).decode().strip('=')}.x"
+    tokens = {"id_token": token, "access_token": token, "refresh_token": "r", "account_id": "a"}
+    now = time.strftime("%FT%TZ", time.gmtime())
+    return {"auth_mode": "chatgpt", "tokens": tokens, "last_refresh": now}

@@ -53,7 +53,7 @@ async def test_what_if_asks_as_the_session_did(user, editor, grant):
     prompt = editor.prompt(await choose(editor, "model", "big"), "hello")
     (await editor.question()).answer(True)
     await prompt
-    ran = user.run("replay", "what-if", "last", "--config", user.data / "config.toml", "--json")
+    ran = user.run("replay", "whatif", "last", "--config", user.data / "config.toml", "--json")
     assert '"changed":false' in ran.stdout.replace(" ", ""), ran.stderr
 
 

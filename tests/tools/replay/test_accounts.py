@@ -9,7 +9,16 @@ from sayso.tools.replay.ledger_text import ledger_text
 from sayso.tools.replay.listing import listing_text, summarise
 from sayso.tools.replay.scope import Scope, parse_since
 from sayso.tools.replay.stats import aggregate, facts
-from support.written import calls_with_a_network, APPROVED, LOCAL, ROUTE, Written, handoff, logs, runner
+from support.written import (
+    APPROVED,
+    LOCAL,
+    ROUTE,
+    Written,
+    calls_with_a_network,
+    handoff,
+    logs,
+    runner,
+)
 
 NOW = datetime(2026, 3, 10, 12, tzinfo=UTC)
 LATER = "2026-03-05T00:00:00.000Z"

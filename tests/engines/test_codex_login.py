@@ -1,0 +1,37 @@
+"""What Codex's stored login means for its confinement."""
+
+import json
+
+import pytest
+
+from sayso.config.settings import CodexAgent
+from sayso.engines.codex import CodexEngine
+from support.rigs.codex import chatgpt_login, write, write_config
+
+
+def needs():
+    return CodexEngine("codex", CodexAgent()).needs()
+
+
+@pytest.mark.parametrize(
+    ("plan", "settings", "api"),
+    [
+        ("plus", {}, "https://chatgpt.com/backend-api/codex"),
+        ("enterprise", {}, ""),
+        ("a_new_plan", {}, ""),
+        ("enterprise", {"openai_base_url": "https://chatgpt.com/backend-api/codex"}, ""),
+        ("enterprise", {"openai_base_url": "https://gw.example/v1"}, "https://gw.example/v1"),
+    ],
+)
+def test_a_workspace_that_may_have_a_region_keeps_codexs_own_address(user, plan, settings, api):
+    write(user.home / ".codex/auth.json", json.dumps(chatgpt_login(plan=plan)))
+    write_config(user.home / ".codex/config.toml", **settings)
+    assert (needs().api, needs().hosts) == (api, ("auth.openai.com", "chatgpt.com"))
+
+
+@pytest.mark.parametrize("is_login", [True, False])
+def test_a_link_opens_only_a_login_to_it(user, is_login):
+    write(target := user.home / "dotfiles/file", json.dumps(chatgpt_login() if is_login else {}))
+    (home := user.home / ".codex").mkdir()
+    (home / "auth.json").symlink_to(target)
+    assert needs().state == ((home, target) if is_login else (home,))
