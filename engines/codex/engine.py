@@ -15,6 +15,7 @@ from anyio import to_thread
 from ...config.settings import CodexAgent
 from ...core.consent import Grant
 from ...core.endings import Declined, Done, Ending, Failed
+from ...events import SaysoError
 from ...wire.framing import BadFrameError
 from ...workspace.child import Child
 from ...workspace.process import Output, communicate
@@ -24,7 +25,7 @@ from . import adviser, launch
 from .follower import Follower, without_urls
 from .frames import read_frames
 from .home import Provider, codex_home, own_instructions, settings_files
-from .login import linked_login
+from .login import login_elsewhere
 from .rollout import find_rollout, read_rollout
 
 # A failure comes as a sentence, with no code.
@@ -55,10 +56,17 @@ class CodexEngine(ProgramEngine[CodexAgent]):
     def needs(self) -> Needs | str:
         env = self.variables(os.environ)
         provider, home = Provider(self.agent.argv, env), codex_home(env)
+        # Codex saves a renewal beside the link's target, in a folder that is not its to write to.
+        if provider.login_hosts and (target := login_elsewhere(home)):
+            raise SaysoError(
+                f"Codex's login is a link to {target}. Confined, it could not save a renewal "
+                f"there, and would log you out. Move that file to {home / 'auth.json'}, and put "
+                "the link in its place."
+            )
         own = Needs(
             api="" if provider.may_have_residency else provider.api,
             hosts=provider.login_hosts,
-            state=(home, *linked_login(home)),
+            state=(home,),
             settings=tuple(settings_files(env)),
             hidden=tuple(own_instructions(home)) if self.is_adviser else (),
             variables=("CODEX_*", "OPENAI_*", *provider.key_names),
@@ -74,7 +82,7 @@ class CodexEngine(ProgramEngine[CodexAgent]):
     def own_logins(self, env: Mapping[str, str]) -> Collection[Path]:
         """Its commands read anywhere, unasked."""
         home = codex_home(env)
-        return [home, *linked_login(home)]
+        return [home, login_elsewhere(home) or home]
 
     async def remembers(self, thread: str) -> bool:
         home = codex_home(self.variables(os.environ))

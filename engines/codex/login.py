@@ -53,10 +53,8 @@ def read_login(home: Path) -> Login:
         return Login()
 
 
-def linked_login(home: Path) -> tuple[Path, ...]:
-    """The file that a linked login leads to, into which Codex writes each renewal.
-
-    Codex's commands can change the link, so it counts only if it does lead to a login.
-    """
-    is_linked = (home / _FILE).is_symlink() and read_login(home).is_chatgpt
-    return (Path(realpath(home / _FILE)),) if is_linked else ()
+def login_elsewhere(home: Path) -> Path | None:
+    """The ChatGPT login outside Codex's folder that its own file is a link to, if there is one."""
+    target = Path(realpath(home / _FILE))
+    is_outside = not target.is_relative_to(realpath(home))
+    return target if is_outside and read_login(home).is_chatgpt else None

@@ -29,9 +29,12 @@ def test_a_workspace_that_may_have_a_region_keeps_codexs_own_address(user, plan,
     assert (needs().api, needs().hosts) == (api, ("auth.openai.com", "chatgpt.com"))
 
 
-@pytest.mark.parametrize("is_login", [True, False])
-def test_a_link_opens_only_a_login_to_it(user, is_login):
-    write(target := user.home / "dotfiles/file", json.dumps(chatgpt_login() if is_login else {}))
+@pytest.mark.parametrize(
+    ("target", "login"),
+    [(".codex/accounts/work.json", chatgpt_login()), ("dotfiles/key", {"OPENAI_API_KEY": "dummy"})],
+)
+def test_a_link_is_fine_where_no_renewal_can_be_lost(user, target, login):
     (home := user.home / ".codex").mkdir()
-    (home / "auth.json").symlink_to(target)
-    assert needs().state == ((home, target) if is_login else (home,))
+    write(user.home / target, json.dumps(login))
+    (home / "auth.json").symlink_to(user.home / target)
+    assert needs().state == (home,)

@@ -178,7 +178,7 @@ async def test_a_codex_login_passes_through(user, rig, login):
 
 
 @each("codex")
-async def test_a_renewal_reaches_the_file_that_a_linked_codex_login_leads_to(user, rig):
+async def test_a_linked_codex_login_is_refused_and_once_moved_survives_a_renewal(user, rig):
     write(kept := user.home / "dotfiles/codex.json", json.dumps(chatgpt_login(valid_s=-60)))
     urls = {"openai_base_url": f"{rig.origin}/v1", "chatgpt_base_url": f"{rig.origin}/account"}
     write_config(user.home / ".codex/config.toml", **urls)
@@ -190,11 +190,16 @@ async def test_a_renewal_reaches_the_file_that_a_linked_codex_login_leads_to(use
             return Response(200, renewed)
 
     with Issuer() as issuer:
-        env = rig.agent.get("env", {}) | {"CODEX_REFRESH_TOKEN_URL_OVERRIDE": issuer.origin}
+        env = rig.agent["env"] | {"CODEX_REFRESH_TOKEN_URL_OVERRIDE": issuer.origin}
         configure(user, rig.agent | {"env": env})
+        refused = await ask(user)
+        assert f"Move that file to {link}" in refused.end.message
+        assert (refused.questions, issuer.requests, rig.requests) == ([], [], [])
+
+        kept.replace(link)
+        kept.symlink_to(link)
         seen = await ask(user)
     assert seen.end.outcome == "done", seen.end.message
-    assert link.is_symlink()
     assert json.loads(kept.read_text())["tokens"]["refresh_token"] == "renewed"
 
 

@@ -160,7 +160,8 @@ PEOPLE = {
 async def test_a_surface_approves_denies_shows_text_as_text_and_withdraws(user, model, cloud, name):
     def configure(**settings):
         agents = {"local": model.agent(), "big": cloud.agent(egress="cloud", consent="ask")}
-        user.configure(escalation_agent="big", agents=agents, **settings)
+        scripted = {"may_approve_egress": True}
+        user.configure(escalation_agent="big", agents=agents, acp=scripted, **settings)
 
     configure()
     cloud.script += [call("shell", command=AWKWARD), call("shell", command="touch allowed")]

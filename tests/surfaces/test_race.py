@@ -14,7 +14,12 @@ ROUNDS = [(winner, approve) for winner in ("tui", "acp", "telegram") for approve
 async def test_each_surface_wins_in_turn_and_the_others_withdraw(user, model, cloud):
     with FakeTelegram() as telegram:
         agents = {"local": model.agent(), "big": cloud.agent(egress="cloud", consent="ask")}
-        user.configure(escalation_agent="big", agents=agents, telegram=telegram.settings())
+        user.configure(
+            escalation_agent="big",
+            agents=agents,
+            telegram=telegram.settings(),
+            acp={"may_approve_egress": True},
+        )
         user.env |= telegram.env
         async with Editor(user) as editor:
             session = await editor.new()

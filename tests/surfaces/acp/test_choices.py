@@ -54,7 +54,7 @@ async def test_what_if_asks_as_the_session_did(user, editor, grant):
     (await editor.question()).answer(True)
     await prompt
     ran = user.run("replay", "whatif", "last", "--config", user.data / "config.toml", "--json")
-    assert '"changed":false' in ran.stdout.replace(" ", ""), ran.stderr
+    assert ran.stdout == "[]\n", "no turn would go otherwise"
 
 
 async def test_the_choice_still_asks_after_a_resume(open_editor, grant, cloud):
