@@ -49,6 +49,7 @@ SKIP: Final[dict[Blocked | Unavailable, str]] = {
     "archive": "is blocked, as the archive that must witness it is away",
     "not_configured": "is not configured",
     "not_installed": "is not installed",
+    "outdated": "is too old",
     "no_key": "has no API key",
     "unreachable": "is unavailable",
 }
@@ -107,15 +108,17 @@ _AUTO_APPROVAL: Final = {
 }
 HUMAN_MS: Final = 300
 """Nobody reads a question and answers it in less."""
-USE_EDITOR_FLAG: Final = (
-    'Start `sayso acp --editor`, or set may_approve_egress = "person" under [acp], and such a Yes '
-    "will not count."
-)
 
 
 def sentence(text: str) -> str:
     text = text.strip()
     return text if not text or text[-1] in ".!?" else f"{text}."
+
+
+def table_of(agent: str) -> str:
+    """An agent's table, for advice to edit it. Merely writing Claude's is a standing grant."""
+    keep_asking = ' (with `consent = "ask"`, or that table is a standing grant)'
+    return f"[agents.{agent}]{keep_asking if agent == 'claude' else ''}"
 
 
 def egress_reason(policy: Policy, leg: Leg, detail: str) -> str:
@@ -194,7 +197,7 @@ def lasts_for(kind: RequestKind, scopes: Sequence[str]) -> str:
     return _LASTS_FOR.get(kind, "{}").format(named)
 
 
-def auto_approval(client: str | None) -> str:
+def _auto_approval(client: str | None) -> str:
     """How to turn it off. avante.nvim gives no name."""
     name = (client or "avante").lower()
     known = (advice for each, advice in _AUTO_APPROVAL.items() if each in name)
@@ -203,8 +206,8 @@ def auto_approval(client: str | None) -> str:
 
 def too_fast(ignored: AnswerIgnored) -> str:
     return (
-        'The editor\'s Yes came too fast for a person, so under may_approve_egress = "person" it '
-        f"does not count. {auto_approval(ignored.client)}"
+        "The editor's Yes came too fast for a person, so it does not count. "
+        f"{_auto_approval(ignored.client)} Only a script should set may_approve_egress = true."
     )
 
 
@@ -289,5 +292,8 @@ def exhausted(
     skip = skips.get(policy.escalation)
     is_missing = skip is not None and skip.reason == "not_installed"
     if legs[-1].role == "escalation" and policy.implicit and is_missing:
-        parts.append("To escalate to another agent, set escalation_agent in your config")
+        parts.append(
+            "To escalate to another agent, set escalation_agent in your config, and "
+            '`consent = "ask"` on that agent, or it gets a standing grant'
+        )
     return " ".join(map(sentence, dict.fromkeys(parts)))

@@ -1,6 +1,5 @@
 """Each real program in the sandbox, judged by what a mock of its API received."""
 
-import base64
 import json
 import os
 import subprocess
@@ -9,10 +8,10 @@ import time
 import pytest
 
 from sayso import events as ev
-from support import anthropic, responses
-from support.http import FakeServer
+from support import responses
+from support.http import FakeServer, Response
 from support.rigs import NAMES, meanwhile, rig_for
-from support.rigs.codex import write, write_config
+from support.rigs.codex import chatgpt_login, write, write_config
 from support.session import live, of, turn
 
 pytestmark = pytest.mark.real
@@ -164,11 +163,10 @@ async def test_a_claude_subscription_passes_through_and_its_token_is_not_stored(
 @each("codex")
 @pytest.mark.parametrize("login", ["chatgpt", "apikey"])
 async def test_a_codex_login_passes_through(user, rig, login):
-    claims = {"exp": int(time.time()) + 86_400, "https://api.openai.com/auth": {}}
-    token = f"e30.{base64.urlsafe_b64encode(json.dumps(claims).encode()).decode().strip('=')}.x"
-    tokens = {"id_token": token, "access_token": token, "refresh_token": "r", "account_id": "a"}
-    auth = {"tokens": tokens} if login == "chatgpt" else {"OPENAI_API_KEY": token}
-    auth |= {"auth_mode": login, "last_refresh": time.strftime("%FT%TZ", time.gmtime())}
+    auth = chatgpt_login()
+    token = auth["tokens"]["access_token"]
+    if login == "apikey":
+        auth = {"auth_mode": login, "OPENAI_API_KEY": token}
     write(user.home / ".codex/auth.json", json.dumps(auth))
     urls = {"openai_base_url": f"{rig.origin}/v1", "chatgpt_base_url": f"{rig.origin}/account"}
     write_config(user.home / ".codex/config.toml", **urls)
@@ -179,20 +177,38 @@ async def test_a_codex_login_passes_through(user, rig, login):
     assert_the_log_holds_what_arrived(user, rig)
 
 
-@pytest.mark.parametrize("sandboxed", [True, False])
-async def test_an_older_claude_code_is_safe_all_the_same(user, program, sandboxed):
-    if sandboxed:
-        user.install("bwrap")
-    write(user.project / ".env", "swordfish\n")
-    write(diary := user.home / "diary", "Dear diary\n")
+@each("codex")
+async def test_a_linked_codex_login_is_refused_and_once_moved_survives_a_renewal(user, rig):
+    write(kept := user.home / "dotfiles/codex.json", json.dumps(chatgpt_login(valid_s=-60)))
+    urls = {"openai_base_url": f"{rig.origin}/v1", "chatgpt_base_url": f"{rig.origin}/account"}
+    write_config(user.home / ".codex/config.toml", **urls)
+    (link := user.home / ".codex/auth.json").symlink_to(kept)
+    renewed = chatgpt_login()["tokens"] | {"refresh_token": "renewed"}
+
+    class Issuer(FakeServer):
+        def respond(self, request):
+            return Response(200, renewed)
+
+    with Issuer() as issuer:
+        env = rig.agent["env"] | {"CODEX_REFRESH_TOKEN_URL_OVERRIDE": issuer.origin}
+        configure(user, rig.agent | {"env": env})
+        refused = await ask(user)
+        assert f"Move that file to {link}" in refused.end.message
+        assert (refused.questions, issuer.requests, rig.requests) == ([], [], [])
+
+        kept.replace(link)
+        kept.symlink_to(link)
+        seen = await ask(user)
+    assert seen.end.outcome == "done", seen.end.message
+    assert json.loads(kept.read_text())["tokens"]["refresh_token"] == "renewed"
+
+
+async def test_an_older_claude_code_is_refused_with_the_version_that_is_needed(user, program):
     with rig_for("claude", user, program) as rig:
         configure(user, rig.agent | {"command": [program("old-claude/bin/claude")]})
-        read = anthropic.tool("Read", file_path=str(user.project / ".env"))
-        rig.will(read, anthropic.tool("Grep", pattern="fish"), anthropic.text("Done."))
-        seen = await ask(user, f"/init and look at @{diary}")
-    assert seen.end.outcome == "done", seen.end.message
-    assert of(seen.events, ev.ToolFinished)[0].status == "denied"
-    assert not any(word in rig.received for word in ("swordfish", "Dear diary"))
+        seen = await ask(user)
+    assert "version 2.1.153, and sayso needs 2.1.358" in seen.end.message
+    assert (seen.questions, rig.requests) == ([], [])
     assert "sayso needs 2.1.358" in user.run("doctor").stdout
 
 
