@@ -8,6 +8,7 @@ from typing import Protocol, TypeAlias
 from .. import events as ev
 from ..core.tool_policy import Access, Deny, ToolCall
 from ..privacy import Masks
+from ..privacy.view import View
 from ..sandbox.confinement import Confinement
 from ..sandbox.running import Recorded
 from ..sandbox.shell import Network, Shell
@@ -86,8 +87,10 @@ class Host(Protocol):
     shell: Shell
     masks: Masks
     """The stand-ins that an engine off the machine is shown for the secrets in files."""
+    view: View | None
+    """Set for an engine off the machine, which may see no more."""
     confinement: Confinement | None
-    """Set if the engine's program is to run with no network but the relay."""
+    """Set if the engine's program is to run in a sandbox."""
     servers: Servers
     off_machine: bool
     check_retries: int
@@ -109,6 +112,12 @@ class Host(Protocol):
     async def record(self, *events: Report) -> None: ...
 
     async def begin(self, call: ToolCall) -> OpenCall: ...
+
+    def commanding(
+        self, call: OpenCall
+    ) -> AbstractAsyncContextManager[tuple[Shell, Recorded | None]]:
+        """What to run a permitted command with. Off the machine, it sees only the view."""
+        ...
 
     def editing(self) -> AbstractAsyncContextManager[object]:
         """Record all that changes in this block, for an engine that is no program of its own."""

@@ -351,7 +351,7 @@ class _Try:
 
 
 def _project(host: Host) -> Project:
-    return Project(host.root, host.shell.privacy)
+    return Project(host.root, host.shell.privacy, host.view)
 
 
 def _failed(check: CheckFinished, limit: int) -> Asked:

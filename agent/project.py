@@ -14,8 +14,9 @@ from typing import Final
 from ..core.text import printable
 from ..events import SaysoError
 from ..privacy import Privacy
+from ..privacy.ignore import walk
+from ..privacy.view import View
 from ..textfile import read_text
-from ..workspace.ignore import walk
 from ..workspace.outline import Definition, outline
 from ..workspace.paths import locate
 
@@ -26,8 +27,8 @@ _MAX_PARSED: Final = 8
 
 
 class Project:
-    def __init__(self, root: Path, privacy: Privacy) -> None:
-        self._root, self._privacy = root, privacy
+    def __init__(self, root: Path, privacy: Privacy, view: View | None = None) -> None:
+        self._root, self._privacy, self._view = root, privacy, view
         self._texts: dict[str, str] = {}
 
     @cached_property
@@ -41,7 +42,12 @@ class Project:
             self._texts[path] = ""
             with suppress(OSError, SaysoError):
                 file = self._root / path
-                if not self._privacy.is_private(path) and file.stat().st_size <= _MAX_FILE_BYTES:
+                is_seen = self._view is None or self._view.holds(path)
+                if (
+                    is_seen
+                    and not self._privacy.is_private(path)
+                    and file.stat().st_size <= _MAX_FILE_BYTES
+                ):
                     self._texts[path] = read_text(file)
         return self._texts[path]
 

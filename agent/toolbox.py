@@ -160,6 +160,8 @@ class Toolbox:
         root, privacy = self.host.root, self.host.shell.privacy
 
         def is_private(name: str) -> bool:
+            if self.host.view and not self.host.view.holds(name):
+                return True
             alias = place.alias + str(root / name).removeprefix(str(place.path))
             return privacy.is_private(name) or (place.path != root and privacy.is_private(alias))
 
@@ -235,22 +237,24 @@ class Toolbox:
         return _Result("ok", f"{job.take_output().rstrip()}\n[Job {job.number} {state}.]".lstrip())
 
     async def _run_command(self, call: OpenCall, action: RunShell, output: Output) -> Ran:
-        shell, command = self.host.shell, _command_line(action)
+        command = _command_line(action)
         is_left = action.background or leaves_running(command)
-        if is_left and call.access == "write" and not action.network:
-            line = _IN_BACKGROUND.format(command) if action.background else command
-            return await shell.run_and_keep(command, line, action.timeout, output, call.writes)
-        if action.background:
+        may_stay = call.access == "write" and not action.network
+        if action.background and not may_stay:
             raise SaysoError(_CANNOT_STAY)
-        network = action.network and await self.host.network()
-        ran = await shell.run(
-            command,
-            action.timeout,
-            network=network,
-            access=call.access,
-            output=output,
-            writes=call.writes,
-        )
+        async with self.host.commanding(call) as (shell, writes):
+            if is_left and may_stay:
+                line = _IN_BACKGROUND.format(command) if action.background else command
+                return await shell.run_and_keep(command, line, action.timeout, output, writes)
+            network = action.network and await self.host.network()
+            ran = await shell.run(
+                command,
+                action.timeout,
+                network=network,
+                access=call.access,
+                output=output,
+                writes=writes,
+            )
         return replace(ran, output=f"{ran.output}\n[{_CANNOT_STAY}]") if is_left else ran
 
     async def _shell(self, call: OpenCall, action: RunShell) -> _Result:

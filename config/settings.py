@@ -149,10 +149,10 @@ class ProgramAgent(_Agent, frozen=True, kw_only=True):
     command: tuple[str, ...] | str
     """The program and its arguments. No shell is involved."""
     env: dict[str, str] = {}
-    """Variables added to its environment."""
+    """Variables added to its environment. `"${NAME}"` passes on one of yours."""
     hosts: tuple[str, ...] | None = None
     """More hosts that it may reach, such as `"*.example.com"` (any port) or `"host:8080"`. A
-    `command` or `acp` agent is confined only if this is set."""
+    local `command` or `acp` agent is confined only if this is set."""
     network: Network = "relay"
     """`"open"` for no [relay](sandbox.md#the-relay) and no copy."""
 

@@ -135,7 +135,7 @@ def why_ignored(
     surface: SurfaceInfo, request: PermissionRequest, waited_ms: int
 ) -> Literal["not_allowed", "too_fast"] | None:
     """Why a yes does not count, if it does not."""
-    if request.kind != "egress":
+    if request.kind != "egress" and not request.opens:
         return None
     if not surface.may_approve_egress:
         return "not_allowed"

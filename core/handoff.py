@@ -17,8 +17,8 @@ _EARLIER: Final = "# The conversation before this task"
 _MISSED: Final = "# Since you last worked, before this task"
 _PLAN: Final = "[Change nothing. Look at what you need, and reply with a plan.]"
 _ON_COPY: Final = (
-    "[You work in a copy of the project, with no private files and no git history. Large ignored "
-    "files and folders are empty. Your edits are merged back when you are done, but not commits or "
+    "[You work in a copy of the project, with no private or ignored files and no git history. "
+    "Your edits are merged back when you are done, but not commits or "
     "changes to dependency folders.]"
 )
 

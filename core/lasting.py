@@ -32,6 +32,7 @@ class LastingAnswers(list[Lasting]):
                 asked = open_requests[request]
                 scopes = [DAILY_GIT] if asked.kind == "git" else asked.scopes if always else ()
                 self += (Lasting(request, asked.agent, asked.kind, each, always) for each in scopes)
+                self += (Lasting(request, asked.agent, "read", each, True) for each in asked.opens)
             case ev.TurnFinished():
                 self[:] = (each for each in self if each.for_session)
             case ev.GrantsEnded(agents):

@@ -5,7 +5,8 @@ An engine translates its frames to a `ToolCall`, and the session finds out the `
 1. An adviser is denied everything. Off the machine, whatever touches a private file is denied.
 2. A call that reaches off the machine is an egress question, and `local_only` denies it.
 3. A command is a question, unless it or its engine runs in sayso's sandbox. So is a write to git.
-4. A read, search or edit goes unasked only at ordinary places in the workspace.
+4. A read, search or edit goes unasked only at ordinary places in the workspace, and for an agent
+   off the machine only in the view.
 5. Whatever is not understood is a question.
 
 A plan denies whatever could change a file. A review asks about each diff, and about each command
@@ -30,6 +31,7 @@ FILE_KINDS: Final = ("read", "search", "edit")
 _LEAVES_ITS_FOLDER: Final = regex(r"(^|[{,])\s*[/~]|\.\.([/,}]|$)")
 _UNCONFINED: Final = "It runs with no sandbox, so it could reach the network and any file."
 _OPENS_GIT: Final = "git's config and hooks stay read-only, and a hook runs in the sandbox."
+_OUTSIDE_THE_VIEW: Final = "It runs in your real folder, with its history and its ignored files."
 _HAS_NO_DIFF: Final = "It could change files, and there is no diff to review beforehand."
 _HOLDS_A_MARK: Final = "it could overwrite withheld text. Edit only the other lines"
 
@@ -85,6 +87,8 @@ class Target(Value, frozen=True):
     """This call only carries out part of another, which was allowed to do the same there."""
     is_barred: bool = False
     """It is in a subfolder whose `deny_agents` names this agent."""
+    is_unseen: bool = False
+    """It exists, the agent is off the machine, and the view does not hold it."""
 
 
 class Facts(Value, frozen=True):
@@ -132,6 +136,8 @@ class Ask(Value, frozen=True):
     reason: str = ""
     scopes: tuple[str, ...] = ()
     """What a yes would have to last for, to cover it."""
+    opens: tuple[str, ...] = ()
+    """The paths that a yes adds to the view."""
 
 
 class AskEgress(Value, frozen=True):
@@ -221,7 +227,8 @@ def _need_for_command(call: ToolCall, facts: Facts) -> Allow | Ask:
     if call.runner != "sayso" or facts.mode == "plan":
         return Allow()
     if writes_git(call.text):
-        return Ask("git", call.text, _OPENS_GIT, (DAILY_GIT,) * is_daily_git(call.text))
+        reason = f"{_OPENS_GIT} {_OUTSIDE_THE_VIEW}" if facts.off_machine else _OPENS_GIT
+        return Ask("git", call.text, reason, (DAILY_GIT,) * is_daily_git(call.text))
     if facts.mode == "review" and not facts.only_reads:
         return Ask("shell", call.text, _HAS_NO_DIFF, prefixes(call.text))
     return Allow()
@@ -244,6 +251,7 @@ def _need_for_files(call: ToolCall, facts: Facts) -> Allow | Ask:
     writes = call.kind == "edit" or call.runner == "copy"
     targets = [target for target in facts.targets if not target.is_approved]
     zones, folders = {target.zone for target in targets}, tuple[str, ...]()
+    opens = tuple(dict.fromkeys(target.path for target in targets if target.is_unseen))
     if any(target.is_hidden for target in targets):
         reason = "It holds credentials, belongs to sayso itself, or is under sandbox.hidden."
     elif facts.exposed:
@@ -254,10 +262,15 @@ def _need_for_files(call: ToolCall, facts: Facts) -> Allow | Ask:
             folders = tuple(dict.fromkeys(target.folder for target in targets))
     elif "protected" in zones and writes:
         reason = "git, an editor or an agent acts on it by itself."
+    elif opens:
+        reason = "It is ignored by git, or is git's own."
     else:
         return Allow()
     paths = ", ".join(dict.fromkeys(target.path for target in targets))
-    return Ask("write" if writes else "read", paths, reason, folders)
+    reason += " A yes lets this agent, which is off the machine, see it for the session." * bool(
+        opens
+    )
+    return Ask("write" if writes else "read", paths, reason, folders, opens)
 
 
 def _not_run(why: str) -> Deny:

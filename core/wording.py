@@ -154,6 +154,9 @@ def question_facts(request: PermissionRequest) -> list[tuple[str, str]]:
         "Reason": request.reason,
     }
     if request.leg:
+        if request.view:
+            count, size = request.view
+            facts["Can read"] = f"{counted(count, 'file')}, {size_text(size)}"
         facts["Size"] = size_of(request)
         facts["Files"] = ", ".join(request.files)
         facts["Withheld"] = ", ".join(request.withheld)
@@ -182,10 +185,10 @@ def question_facts(request: PermissionRequest) -> list[tuple[str, str]]:
             facts["Scope"] = f"A yes covers {request.agent} until it next reports a cost."
     if request.reads_private:
         facts["Warning"] = "sayso cannot keep it from reading private or unticked files."
-    if request.on_copy:
+    if request.view:
         facts["Note"] = (
-            "It can read and send more: a copy of the workspace with no private file or git "
-            "history, and what the sandbox does not hide of this machine."
+            "It can read and send those files, their dependencies and the system's programs. "
+            "Private and ignored files and git's history are left out."
         )
     elif request.reads_workspace:
         facts["Note"] = "It can then read more of the workspace, and send that too."

@@ -13,6 +13,7 @@ from urllib.parse import urlsplit
 
 import anyio
 from anyio.abc import ByteReceiveStream
+from anyio.to_thread import run_sync
 from msgspec.structs import replace
 
 from ..config.settings import ProgramAgent
@@ -21,18 +22,24 @@ from ..core.hosts import Address
 from ..core.text import one_line, size_text
 from ..core.wording import table_of
 from ..events import AgentInspected, SaysoError, UsageReported, Warned
+from ..privacy.credentials import without_secrets
+from ..privacy.machine import visible_environ
+from ..sandbox.layout import HAS_NAMESPACES
 from ..sandbox.shell import NO_BYTECODE
 from ..sandbox.watcher import spawn_watched
 from ..wire.framing import BadFrameError, OversizedError
 from ..workspace.child import Child
 from ..workspace.history.write import Observer
 from ..workspace.process import Output, communicate, spawn
+from . import state
 from .base import Engine, Host, Needs
 from .executable import find_program, runs_from
 
 OWN_ADDITIONS: Final = ("its own instructions", "the folder's path", "your system's name")
 """What every agent that sayso knows sends with each request."""
 
+_NO_HOSTS: Final = "sayso cannot tell where it connects, and it has no `hosts` in your config"
+_OF_THE_NETWORK: Final = ("*_PROXY", "*_proxy", "NODE_USE_ENV_PROXY")
 _A = TypeVar("_A", bound=ProgramAgent)
 _LAST_CHARS: Final = 2_000
 _DRAIN_S: Final = 1
@@ -96,11 +103,14 @@ class ProgramEngine(Engine, Generic[_A]):
         """The environment to start it in."""
         return environment(self.agent, base)
 
-    def needing(self, own: Needs) -> Needs | str:
+    def needing(self, own: Needs) -> Needs:
         """Its own needs, with those of any program: its files, and the variables of its `env`."""
         agent = self.agent
-        if not (own.api or own.hosts) and agent.hosts is None:
-            return "sayso cannot tell where it connects, and it has no `hosts` in your config"
+        if (
+            not (own.api or own.hosts or own.obstacle or agent.egress == "cloud")
+            and agent.hosts is None
+        ):
+            own = replace(own, obstacle=_NO_HOSTS)
         try:
             if own.api:
                 Address.of(own.api)
@@ -110,7 +120,7 @@ class ProgramEngine(Engine, Generic[_A]):
             own,
             programs=tuple(runs_from(agent.argv, agent.env, self.root)),
             variables=(*own.variables, *agent.env),
-            environ={**agent.env, **own.environ},
+            environ={**_own_variables(agent, os.environ), **own.environ},
         )
 
     def own_logins(self, env: Mapping[str, str]) -> Collection[Path] | None:
@@ -150,8 +160,12 @@ class ProgramEngine(Engine, Generic[_A]):
         program = self.program(host)
         argv = [program, *self.launcher[1:], *arguments]
         env = {**(self.variables(host.shell.environ) if env is None else env), **NO_BYTECODE}
+        if host.off_machine or host.confinement:
+            env = await run_sync(self._inherited, host, env)
         if host.confinement:
             self._is_sandboxed, notes = True, list[str]()
+            if host.confinement.sight and HAS_NAMESPACES:
+                await run_sync(state.make, host.confinement.needs.stand_ins)
             try:
                 async with host.confinement.start(argv, env, scratch, notes, observer) as process:
                     yield process
@@ -173,9 +187,20 @@ class ProgramEngine(Engine, Generic[_A]):
             except (OSError, ValueError) as error:
                 raise SaysoError(
                     f"{self.title} could not be started: {error}. "
-                    f"Check `command` and `env` under [agents.{self.name}]."
+                    f"Check `command` and `env` under {table_of(self.name)}."
                 ) from error
             yield process
+
+    def _inherited(self, host: Host, env: Mapping[str, str]) -> dict[str, str]:
+        """What was set for it, and of the person's variables only its own and the harmless."""
+        theirs, confinement = host.shell.environ, host.confinement
+        needs = confinement.needs if confinement else self.needs()
+        own = [*self.variables({}), *(needs.variables if isinstance(needs, Needs) else ())]
+        own += () if confinement and confinement.relay else _OF_THE_NETWORK
+        kept = visible_environ(env, own) | {k: v for k, v in env.items() if theirs.get(k) != v}
+        return (
+            kept if host.off_machine else without_secrets(env, host.shell.walls.secret_names) | kept
+        )
 
     @property
     def launcher(self) -> Sequence[str]:
@@ -244,7 +269,7 @@ def unreadable(title: str, agent: str, error: BadFrameError) -> Failed:
     what = f"a frame of more than {size_text(error.limit)}" if is_long else error
     return Failed(
         f"{title} sent something that sayso cannot read: {what}. "
-        f"Check that `command` under [agents.{agent}] starts a current version."
+        f"Check that `command` under {table_of(agent)} starts a current version."
     )
 
 
@@ -271,7 +296,12 @@ def settings_in(folder: Path, names: str) -> list[Path]:
 
 
 def environment(agent: ProgramAgent, base: Mapping[str, str] = os.environ) -> dict[str, str]:
-    return {**base, **agent.env}
+    return {**base, **_own_variables(agent, base)}
+
+
+def _own_variables(agent: ProgramAgent, base: Mapping[str, str]) -> dict[str, str]:
+    named = {key: re.fullmatch(r"\$\{(\w+)\}", value) for key, value in agent.env.items()}
+    return {**agent.env, **{key: base.get(name[1], "") for key, name in named.items() if name}}
 
 
 def user_home(env: Mapping[str, str]) -> Path:

@@ -1,6 +1,13 @@
-"""The usual base URLs of the providers that aider and opencode know by name."""
+"""What sayso knows of the providers that agents know by name."""
 
+from collections.abc import Mapping
+from pathlib import Path
 from typing import Final
+
+from msgspec.structs import replace
+
+from .base import Needs
+from .program import user_home
 
 BASE_URLS: Final = {
     "anthropic": "https://api.anthropic.com/v1",
@@ -12,3 +19,28 @@ BASE_URLS: Final = {
     "xai": "https://api.x.ai/v1",
     "google": "https://generativelanguage.googleapis.com/v1beta",
 }
+
+_CLOUDS: Final = {
+    ("bedrock", "sagemaker"): (".aws", ("AWS_*",)),
+    ("vertex",): (".config/gcloud", ("GOOGLE_*", "CLOUD_ML_*", "CLOUDSDK_*", "VERTEX*")),
+    ("foundry",): (".azure", ("AZURE_*",)),
+}
+_NAMED_FILES: Final = {
+    ".aws": ("AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE", "AWS_WEB_IDENTITY_TOKEN_FILE"),
+    ".config/gcloud": ("GOOGLE_APPLICATION_CREDENTIALS", "CLOUDSDK_CONFIG"),
+    ".azure": ("AZURE_CONFIG_DIR",),
+}
+
+
+def through_cloud(needs: Needs, provider: str, env: Mapping[str, str]) -> Needs:
+    """Some clouds have each request signed for its address, with the machine's login for them."""
+    for names, (folder, variables) in _CLOUDS.items():
+        if any(name in provider.lower() for name in names):
+            named = (Path(env[name]) for name in _NAMED_FILES[folder] if env.get(name))
+            return replace(
+                needs,
+                obstacle=f"it uses {provider}",
+                settings=(*needs.settings, user_home(env) / folder, *named),
+                variables=(*needs.variables, *variables),
+            )
+    return needs

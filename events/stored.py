@@ -291,6 +291,10 @@ class PermissionRequest(_Event, frozen=True, kw_only=True, tag="permission_reque
     """The person trimmed an earlier handoff, and this one may hold what they took out."""
     scopes: Content[tuple[str, ...]] = ()
     """The command prefixes, folders or hosts for which a yes could last for the session."""
+    opens: Content[tuple[str, ...]] = ()
+    """The paths that a yes adds to what an agent off the machine may see."""
+    view: tuple[int, int] | None = None
+    """How many of the workspace's files the engine can read after a yes, and their size."""
 
 
 class PermissionApproved(_Event, frozen=True, tag="permission_approved"):

@@ -67,6 +67,9 @@ def credentials(environ: Mapping[str, str]) -> Iterator[Path]:
     with suppress(KeyError):  # ssh goes by this home, whatever HOME says.
         homes.add(Path(pwd.getpwuid(os.getuid()).pw_dir))
     folders = _named(environ, "XDG_CONFIG_HOME", "XDG_DATA_HOME")
+    for home in Path("/mnt").glob("?/Users/*") if "WSL_DISTRO_NAME" in environ else ():
+        homes.add(home)  # Windows's, which has logins of its own.
+        yield home / "AppData"
     for home in homes:
         yield from (home / name for name in _IN_HOME.split())
         folders |= {home / ".config", home / ".local/share", home / "Library/Application Support"}

@@ -6,17 +6,14 @@ A build file is not among these: nothing comes of it until the person starts a b
 import os
 import re
 import shlex
-import stat
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from functools import lru_cache
 from pathlib import Path
-from subprocess import SubprocessError
 from typing import Final
 
 from ..patterns import regex
-from ..tree import Stamp, stamp_of
-from .repository import git_folders, settings_in
+from .git_config import config_files, path_in
+from .repository import git_folders
 
 LIMITS_FILE: Final = ".sayso.toml"
 
@@ -37,7 +34,6 @@ PROTECTED_NAME: Final = regex(f"{_SETTINGS}|{_TOOLING}", re.IGNORECASE | re.VERB
 _BY_PLACE: Final = (".config/mise", "mise/config.toml", ".github/hooks")
 """Those whose last part alone is an everyday name."""
 
-_INCLUDE: Final = regex(r"include(if\..*)?\.path")
 _COMMAND: Final = regex(
     r"""core\.(fsmonitor|editor|pager|askpass|sshcommand) | sequence\.editor | diff\.external
       | (diff|filter|hook|merge)\..*\.(clean|smudge|process|textconv|command|driver)
@@ -70,44 +66,14 @@ def protected_places(root: Path, repositories: Iterable[Path]) -> list[Path]:
 
 
 def _run_by_git(top: Path, root: Path) -> Iterator[Path]:
-    """Every value counts, also one that is overridden or conditional, since that can change."""
-    folders = git_folders(top)
-    own = (folder / name for folder in folders for name in ("config", "config.worktree"))
-    files, seen = [*_global_files(), *own], set[str]()
-    yield from _links_in(folders[-1] / "hooks")
-    while files:
-        yield (file := files.pop())
-        if (real := os.path.realpath(file)) in seen:
-            continue
-        seen.add(real)
-        for key, value in _settings(real):
-            if _INCLUDE.fullmatch(key):
-                files.append(_path(file.parent, value))
-            elif key == "core.hookspath":
-                yield from _hooks(_path(top, value), root)
+    yield from _links_in(git_folders(top)[-1] / "hooks")
+    for file, settings in config_files(top):
+        yield file
+        for key, value in settings:
+            if key == "core.hookspath":
+                yield from _hooks(path_in(top, value), root)
             elif _COMMAND.fullmatch(key):
                 yield from _programs(top, value)
-
-
-def _global_files() -> Iterator[Path]:
-    home, environ = _path(Path("/"), "~"), os.environ
-    yield from (Path("/etc/gitconfig"), home / ".gitconfig")
-    yield Path(environ.get("XDG_CONFIG_HOME") or home / ".config", "git/config")
-    named = map(environ.get, ("GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM"))
-    yield from map(Path, filter(None, named))
-
-
-def _settings(file: str) -> list[tuple[str, str]]:
-    """git runs nothing either while it cannot read one of its files."""
-    if (stamp := stamp_of(file)) and stat.S_ISREG(stamp.mode):
-        with suppress(OSError, SubprocessError):
-            return _settings_as_of(file, stamp)
-    return []
-
-
-@lru_cache(maxsize=1024)
-def _settings_as_of(file: str, _stamp: Stamp) -> list[tuple[str, str]]:
-    return settings_in(file)
 
 
 def _hooks(folder: Path, root: Path) -> Iterator[Path]:
@@ -129,9 +95,5 @@ def _programs(top: Path, command: str) -> Iterator[Path]:
     """The program, if it is given by its path, and the files that it is given, as a script is."""
     with suppress(ValueError):
         for at, word in enumerate(shlex.split(command.removeprefix("!"))):
-            if os.path.isfile(path := _path(top, word)) or (at == 0 and "/" in word):  # noqa: PTH113
+            if os.path.isfile(path := path_in(top, word)) or (at == 0 and "/" in word):  # noqa: PTH113
                 yield path
-
-
-def _path(start: Path, text: str) -> Path:
-    return start / os.path.expanduser(text)  # noqa: PTH111  Path's raises on an unknown user

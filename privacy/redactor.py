@@ -19,6 +19,7 @@ from ..patterns import regex
 from .masks import Masks, replaced
 from .scanner import Finding
 from .secrets import Secrets
+from .unseen import Unseen
 
 MARK: Final = "[withheld"
 PRIVATE_TEXT: Final = f"{MARK}: private file]"
@@ -37,9 +38,13 @@ class Redactor:
     """
 
     def __init__(
-        self, secrets: Secrets, keys: Mapping[str, str], masks: Masks | None = None
+        self,
+        secrets: Secrets,
+        keys: Mapping[str, str],
+        masks: Masks | None = None,
+        unseen: Unseen | None = None,
     ) -> None:
-        self._masks = masks or Masks()
+        self._masks, self._unseen = masks or Masks(), unseen
         self.withheld: set[str] = set()
         self._secrets, self._privacy, self._keys = secrets, secrets.privacy, keys
         self._patterns = secrets.privacy.patterns
@@ -50,7 +55,7 @@ class Redactor:
         return self._patterns != self._privacy.patterns
 
     def brief(self, brief: Brief, budget: int | None) -> Brief:
-        evidence = (each for each in brief.evidence if self._public((each.path,)))
+        evidence = (each for each in brief.evidence if self._in_view((each.path,)))
         cleaned = replace(
             brief,
             prompt=self.text(brief.prompt),
@@ -70,7 +75,9 @@ class Redactor:
         return replace(cleaned, withheld=tuple(sorted({*brief.withheld, *self.withheld})))
 
     def check(self, check: CheckFinished) -> CheckFinished:
-        return replace(check, command=self.text(check.command), output=self.text(check.output))
+        return replace(
+            check, command=self.text(check.command), output=self._seen_here(check.output)
+        )
 
     def text(self, text: str, path: str = "") -> str:
         """`path` is the visible file that it is from, whose secrets get stand-ins."""
@@ -99,9 +106,10 @@ class Redactor:
             case Asked():
                 return Asked(self.text(entry.text))
             case Said():
-                return Said(self.text(entry.text))
+                return Said(self._seen_here(entry.text))
             case Used():
-                return self.used(entry)
+                used = self.used(entry)
+                return used if entry.files else replace(used, output=self._seen_here(used.output))
             case Tried():
                 return self._tried(entry)
             case Changed(agent, diff, files):
@@ -111,7 +119,7 @@ class Redactor:
 
     def used(self, used: Used) -> Used:
         subject = self.text(used.subject)
-        if (files := self._public(used.files)) != used.files:
+        if (files := self._in_view(used.files)) != used.files:
             arguments = msgspec.json.encode({"path": subject}).decode()
             return replace(
                 used, subject=subject, arguments=arguments, output=PRIVATE_TEXT, files=()
@@ -124,6 +132,21 @@ class Redactor:
         """Whether an event's content names no private file, and holds nothing to withhold."""
         paths = (*fields.get("files", ()), *(each["path"] for each in fields.get("changes", ())))
         return not any(map(self._privacy.is_private, paths)) and self._strings(fields) == fields
+
+    def _in_view(self, files: tuple[str, ...]) -> tuple[str, ...]:
+        public = self._public(files)
+        seen = tuple(filter(self._unseen.view.holds, public)) if self._unseen else public
+        self.withheld.update({*public} - {*seen})
+        return seen
+
+    def _seen_here(self, output: str) -> str:
+        """For the words of a program that ran outside the view."""
+        output = self.text(output)
+        found = self._unseen.find(output) if self._unseen else {}
+        self.withheld.update(found.values())
+        for value in sorted(found, key=len, reverse=True):
+            output = output.replace(value, f"{MARK}]")
+        return output
 
     def _strings(self, value: Any) -> Any:
         """Withhold inside JSON's strings, where escapes cannot hide a match or be cut by one."""
@@ -144,11 +167,11 @@ class Redactor:
             tried,
             reason=self.text(tried.reason),
             steps=tuple(map(self.text, tried.steps)),
-            reply=self.text(tried.reply),
+            reply=self._seen_here(tried.reply),
             diff=self._diff(tried.diff, tried.files),
-            check_output=self.text(tried.check_output),
+            check_output=self._seen_here(tried.check_output),
             files=self._public(tried.files),
-            failure=self.text(tried.failure),
+            failure=self._seen_here(tried.failure),
         )
 
     def _diff(self, diff: str, files: tuple[str, ...]) -> str:

@@ -75,5 +75,12 @@ def changed_since(folder: Path, commit: str) -> list[str]:
     return []
 
 
+def tracked_in(folder: Path) -> list[str]:
+    """Empty if git cannot say, which leaves the ignore files to decide."""
+    with suppress(OSError, subprocess.SubprocessError):
+        return os.fsdecode(run_git(*_in(folder), "ls-files", "-z")).split("\0")[:-1]
+    return []
+
+
 def _in(folder: Path) -> tuple[str, ...]:
     return "-C", str(folder), "-c", "core.fsmonitor=false", "-c", "safe.directory=*"

@@ -41,7 +41,7 @@ _PASSWORD: Final = regex(
     re.VERBOSE | re.IGNORECASE,
 )
 # A secret in a program's output or in a stray copy has leaked there. It was not published.
-_OUTPUT: Final = regex(
+OUTPUT: Final = regex(
     r"(?<![a-z])logs?(?![a-z])|(~|(?<!readme)\.(txt|out|err|jsonl|har|dump|tmp|bak|old|orig))$",
     re.IGNORECASE,
 )
@@ -89,7 +89,7 @@ class Secrets:
         return found
 
     def learn(self, text: str, name: str) -> None:
-        for value in _fingerprints(text):
+        for value in fingerprints(text):
             middle = value[(len(value) - _SHORTEST) // 2 :][:_SHORTEST]
             known = self._by_middle.setdefault(middle, {})
             if name not in (names := known.get(value, ())):
@@ -111,7 +111,7 @@ class Secrets:
                 break
             room -= min(share, status.st_size)
             if self._files.get(status.st_ino) != status.st_ctime_ns:
-                self.learn(_start_of(path, share), self._name(path))
+                self.learn(start_of(path, share), self._name(path))
                 self._files[status.st_ino] = status.st_ctime_ns
         if history:
             self.read_history()
@@ -146,7 +146,7 @@ class Secrets:
             for middle in middles
             for value, names in [*self._by_middle[middle].items()]
             if is_there(value) and (name := next(filter(self.privacy.is_private, names), None))
-            if not self._is_public(value)
+            if not self.is_public(value)
         }
 
     def _is_library(self, path: Path) -> bool:
@@ -157,7 +157,7 @@ class Secrets:
     def _name(self, path: Path | str) -> str:
         return os.fsencode(os.path.relpath(path, self.privacy.root)).decode(errors="replace")
 
-    def _is_public(self, value: str) -> bool:
+    def is_public(self, value: str) -> bool:
         return any(value in text and not self.privacy.is_private(n) for n, text in self._public)
 
     @cached_property
@@ -168,20 +168,20 @@ class Secrets:
                 status = (path := self.privacy.root / name).lstat()
                 # Unlike mtime, ctime cannot be set back.
                 is_old = status.st_ctime < self._since and status.st_ino not in self._files
-                if is_old and not (_OUTPUT.search(name) or path.is_symlink()):
-                    texts.append((name, f"{name}\n{_start_of(path, _FILE_BYTES)}"))
+                if is_old and not (OUTPUT.search(name) or path.is_symlink()):
+                    texts.append((name, f"{name}\n{start_of(path, _FILE_BYTES)}"))
                     if (room := room - len(texts[-1][1])) < 0:
                         break
         return texts
 
 
-def _start_of(path: Path, size: int) -> str:
+def start_of(path: Path, size: int) -> str:
     with suppress(OSError), path.open("rb") as file:
         return decode(file.read(size))
     return ""
 
 
-def _fingerprints(text: str) -> Iterator[str]:
+def fingerprints(text: str) -> Iterator[str]:
     """The lines and values of a private text that are unlikely to occur elsewhere by chance."""
     for line in map(str.strip, text.splitlines()):
         value = re.split(r"[=:]", line, maxsplit=1)[-1]

@@ -14,7 +14,6 @@ _ISOLATION: Final = (
     # With a process table of its own, all that a command started ends with it, daemons too.
     *("--unshare-pid", "--die-with-parent"),
     *("--cap-drop", "ALL"),
-    *("--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc"),
 )
 _UNCHANGED: Final = ("--dev-bind", "/", "/")
 _MAX_ARGUMENTS: Final = 8_900
@@ -28,7 +27,8 @@ def command(program: Path, layout: Layout) -> list[str]:
         # root needs its capabilities to start a sandbox of its own, and could unmount with them.
         # Mounts that come from an outer user namespace are locked.
         return [*argv, *start, *_UNCHANGED, "--"] if os.getuid() == 0 else argv
-    argv = [*start, *_ISOLATION, *_mounts(layout), "--chdir", str(layout.cwd)]
+    argv = [*start, *_ISOLATION, *_root(layout), "--dev", "/dev", "--proc", "/proc"]
+    argv += [*_mounts(layout), "--chdir", str(layout.cwd)]
     if not layout.network:
         argv.append("--unshare-net")
     for descriptor in layout.mounted:
@@ -43,6 +43,12 @@ def command(program: Path, layout: Layout) -> list[str]:
     return [*argv, "--"]
 
 
+def _root(layout: Layout) -> tuple[str, ...]:
+    if not layout.is_closed:
+        return "--ro-bind", "/", "/"
+    return ("--bind", str(layout.ground), "/") if layout.ground else ()
+
+
 def _mounts(layout: Layout) -> Iterator[str]:
     # A mount point cannot be renamed, even once a later mount covers it. Left on top, these would
     # make a move between two folders of the workspace a move between devices.
@@ -53,10 +59,12 @@ def _mounts(layout: Layout) -> Iterator[str]:
     access |= dict.fromkeys(layout.scratch, "scratch")
     access |= dict.fromkeys(layout.writable, "writable")
     access |= dict.fromkeys(layout.read_only, "read_only")
+    access |= dict.fromkeys(layout.stand_ins, "writable")
     access |= dict.fromkeys(layout.hidden, "hidden")
 
     def around(path: Path) -> _Access | None:
-        return next((access[parent] for parent in path.parents if parent in access), None)
+        outermost = "scratch" if layout.is_closed else None
+        return next((access[parent] for parent in path.parents if parent in access), outermost)
 
     sealed: list[str] = []
     for path in sorted(access):
@@ -64,10 +72,13 @@ def _mounts(layout: Layout) -> Iterator[str]:
         match access[path]:
             case "scratch" if layout.tmp and name == "/tmp":
                 yield from ("--bind", str(layout.tmp), name)
+            case "scratch" if layout.is_closed and around(path) == "scratch":
+                yield from ("--dir", name)
             case "scratch":
                 yield from ("--tmpfs", name)
             case "writable":
-                yield from ("--bind", str((path == layout.cwd and layout.copy) or path), name)
+                source = layout.copy if path == layout.cwd else layout.stand_ins.get(path)
+                yield from ("--bind", str(source or path), name)
             case "read_only" if path in layout.overlaid and around(path) != "hidden":
                 yield from ("--overlay-src", name, "--tmp-overlay", name)
             case "read_only" if around(path) != "hidden":
@@ -83,6 +94,8 @@ def _mounts(layout: Layout) -> Iterator[str]:
             case _:
                 pass  # It is out of sight already.
     for link in sorted(layout.links):
-        if around(link) == "scratch":
+        if around(link) == "scratch" and not link.is_relative_to("/proc"):
             yield from ("--symlink", str(link.readlink()), str(link))
+    for path, descriptor in layout.piped.items():
+        yield from ("--ro-bind-data", str(descriptor), str(path))
     yield from sealed

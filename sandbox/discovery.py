@@ -18,7 +18,7 @@ from ..events import Value
 from ..workspace.paths import real
 from ..workspace.process import Output, communicate, spawn
 from . import bubblewrap, seatbelt
-from .layout import HAS_NAMESPACES, Layout, links_to
+from .layout import HAS_NAMESPACES, Layout, links_to, temporary_in
 
 _TRIAL_S: Final = 20
 _IS_MACOS: Final = not HAS_NAMESPACES
@@ -119,7 +119,7 @@ def with_private_tmp(layout: Layout) -> Generator[Layout]:
     """Linux mounts a new /tmp. macOS cannot, so a command gets a folder of its own as TMPDIR."""
     if _IS_MACOS:
         with TemporaryDirectory(ignore_cleanup_errors=True) as folder:
-            variables = {**layout.variables, "TMPDIR": folder}
+            variables = {**layout.variables, **temporary_in(folder)}
             yield replace(layout, writable=layout.writable | {real(folder)}, variables=variables)
     else:
         yield replace(layout, variables={**layout.variables, "TMPDIR": "/tmp"})

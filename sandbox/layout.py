@@ -44,6 +44,17 @@ class Layout(Struct, frozen=True):
     """The folder that is mounted at /tmp, in place of an empty one."""
     locks_hidden: bool = False
     """A hidden folder cannot be entered. git would take an empty one's files for deleted."""
+    is_closed: bool = False
+    """It starts from nothing: only what is `writable` or `read_only` is there."""
+    ground: Path | None = None
+    """The folder that is the root of a closed one, in place of an empty one."""
+    stand_ins: Mapping[Path, Path] = {}
+    """What is mounted, writable, in place of each of these."""
+    texts: Mapping[Path, str] = {}
+    """Files that are made up, with their content."""
+    piped: Mapping[Path, int] = {}
+    """The descriptors from which the sandbox reads those."""
+    uses_keychain: bool = False
     hides_only: bool = False
     """Nothing is taken away but what is `hidden`."""
 
@@ -66,3 +77,9 @@ def links_to(path: Path) -> Iterator[Path]:
             return
         yield real(link.parent) / link.name
         path = link.parent / link.readlink() / path.relative_to(link)
+
+
+def temporary_in(folder: str) -> dict[str, str]:
+    """Claude Code and zsh go by variables of their own, and else use /tmp."""
+    own = {} if HAS_NAMESPACES else {"CLAUDE_CODE_TMPDIR": folder, "TMPPREFIX": f"{folder}/zsh"}
+    return {"TMPDIR": folder, **own}

@@ -14,14 +14,18 @@ from msgspec.structs import replace
 from ..core.tool_policy import Access
 from ..privacy import Privacy
 from ..privacy.credentials import bound_sockets, credentials, shared_folders
-from ..privacy.repository import git_folders, top_of
+from ..privacy.git_config import config_files
+from ..privacy.machine import interpreter_of, stand_ins, system, toolchains, with_installation
+from ..privacy.repository import folders_down, git_folders, top_of
+from ..privacy.scan import survey
 from ..workspace.paths import real
 from .guard import Guard
 from .layout import HAS_NAMESPACES, Layout, links_to
-from .needs import Needs, View
+from .needs import Copy, Needs, Sight
 from .supervisor import default_memory_bytes
 
-_SIGNS_OF_A_PREFIX: Final = ("pyvenv.cfg", "conda-meta", "lib")
+_HOISTED: Final = ("node_modules", ".venv")
+"""Dependency folders that a repository keeps above a part of it."""
 _RUNS_PROGRAMS: Final = """
     config config.worktree hooks commondir gitdir modules worktrees remotes branches rebase-merge
     objects/info/alternates
@@ -41,9 +45,11 @@ class Walls(Struct, frozen=True):
     histories: Callable[[], Collection[Path]] = tuple
     """git's folders that are to be hidden just now. No filter on output could do instead."""
     readable: tuple[Path, ...] = ()
-    """What stays in sight, though it is among the person's own folders or below /tmp."""
+    """What stays in sight, though it is outside the view or below /tmp."""
     memory_bytes: int = field(default_factory=default_memory_bytes)
     may_watch: bool = True
+    is_offline: bool = False
+    """Where there is no sandbox, a command can still open no network connection."""
 
 
 class Planner:
@@ -70,28 +76,33 @@ class Planner:
         self,
         *,
         network: bool = False,
-        view: View | None = None,
         needs: Needs | None = None,
         access: Access = "write",
+        sight: Sight | None = None,
+        copy: Copy | None = None,
     ) -> tuple[Layout, Guard]:
-        """For a command, or with `needs` for an engine's program."""
-        # All that an engine on a copy reads can leave, and it reads unasked.
-        layout, guard = self._in_place(network, needs, hides_home=bool(view and needs))
+        """For a command, or with `needs` for an engine's program.
+
+        With a `sight`, it is of an agent off the machine, and sees only the view.
+        """
+        copy = sight.copy if sight else copy
+        if copy and copy.is_apart and needs:  # Its program, or sayso's, may lie in the workspace.
+            tools = filter(_mode, (*_tools(self._environ), *needs.programs))
+            paths = (real(path) for tool in tools for path in with_installation(tool))
+            inside = (path for path in paths if self._root in path.parents and _mode(path))
+            copy = replace(copy, lent=tuple(str(path.relative_to(self._root)) for path in inside))
+        layout, guard = self._in_place(network, needs, sight)
+        if copy:
+            layout, guard = self._on_copy(layout, guard, copy, may_install=not needs)
         if access == "read":
             inside = {path for path in layout.writable if path.is_relative_to(self._root)}
-            writable, read_only = layout.writable - inside, layout.read_only | {self._root}
+            kept = {self._root} if layout.copy else set[Path]()
+            writable, read_only = layout.writable - inside | kept, layout.read_only | inside - kept
             return replace(layout, writable=writable, read_only=read_only), Guard(None)
-        if access == "git":
-            return self._with_git(layout, guard)
-        if view and view.is_apart and needs:  # Its program, or sayso's, may lie in the workspace.
-            tools = filter(_mode, (*_tools(self._environ), *needs.programs))
-            paths = (path for tool in tools for path in _with_installation(tool))
-            inside = (path.relative_to(self._root) for path in paths if self._root in path.parents)
-            view = replace(view, lent=tuple(map(str, inside)))
-        return self._on_copy(layout, guard, view) if view else (layout, guard)
+        return self._with_git(layout, guard) if access == "git" else (layout, guard)
 
     def _in_place(
-        self, network: bool, needs: Needs | None, *, hides_home: bool
+        self, network: bool, needs: Needs | None, sight: Sight | None
     ) -> tuple[Layout, Guard]:
         root, environ, walls = self._root, self._environ, self._walls
         found = walls.privacy.look()
@@ -111,15 +122,19 @@ class Planner:
 
         writable = trusted(outlets)
         more = (*needs.programs, *settings) if needs else [Path("/etc/resolv.conf")] * network
-        around = [top for top in walls.privacy.repositories if hides_home and top in root.parents]
-        needed = trusted([*_tools(environ), *more, *walls.readable, *around])
-        in_sight = {path for tool in needed for path in _with_installation(tool)}
-        personal = set(_personal(environ, root) if hides_home else ()) - in_sight - places
-        scratch = {real(p) for p in (*shared_folders(environ), *personal) if stat.S_ISDIR(_mode(p))}
+        tools = trusted([*_tools(environ), *more])
+        installed = (path for tool in tools for path in with_installation(tool))
+        listed = self._of_the_view(sight, network) if sight else []
+        # A program's folder may be a home, or hold the workspace. Only the person can show that.
+        wide = {*root.parents, *(home := real(environ.get("HOME", "/"))).parents, home}
+        needed = [p for p in (*installed, *listed) if _mode(p) and real(p) not in wide]
+        needed += trusted([*walls.readable, *(sight.added if sight else ())])
+        scratch = {real(p) for p in shared_folders(environ) if stat.S_ISDIR(_mode(p))}
+        scratch = {Path("/tmp"), home} if sight else scratch
         shown = {
             path
-            for path in in_sight
-            if not scratch.isdisjoint(path.parents) and path not in scratch
+            for path in set(map(real, needed))
+            if (sight or not scratch.isdisjoint(path.parents)) and path not in scratch - {home}
             if path not in places and not is_exposed(path)
         }
         fixed = [*named, *settings]
@@ -128,8 +143,12 @@ class Planner:
         links = {link for path in (*guarded, *needed, *writable) for link in links_to(path)}
         own = [*map(real, (*needs.state, *settings, *needs.programs))] if needs else []
         logins = (c for c in self._logins if not any(p.is_relative_to(real(c)) for p in own))
-        hidden = [*found.private, *walls.hidden, *logins, *bound_sockets(), *(personal - scratch)]
+        hidden = [*found.private, *walls.hidden, *logins, *bound_sockets()]
         hidden += needs.hidden if needs else ()
+        for top in filter(Path.is_dir, (*walls.readable, *sight.added) if sight else ()):
+            hidden += survey(
+                top, lambda name, top=top: walls.privacy.is_listed(f"{top}/{name}")
+            ).private
         layout = Layout(
             root,
             writable=frozenset({root, *map(real, writable)}),
@@ -139,6 +158,8 @@ class Planner:
             links=frozenset(links),
             network=network,
         )
+        if sight:
+            layout = self._closed(layout, sight, needs or Needs())
         absent = (real(path) for path in (*fixed, *walls.hidden) if not _mode(path))
         return layout, Guard(
             root,
@@ -146,6 +167,38 @@ class Planner:
             protected=frozenset(named),
             absent=frozenset(filter(layout.can_write, absent)),
             links={link: link.readlink() for link in links if layout.can_write(link)},
+        )
+
+    def _of_the_view(self, sight: Sight, network: bool) -> list[Path]:
+        """All that it holds beyond the workspace, the PATH and what the person has named."""
+        root, top = self._root, top_of(self._root) or self._root
+        above = [up / name for up in folders_down(top, root)[:-1] for name in _HOISTED]
+        lent = [root / name for name in sight.copy.lent] if sight.copy else [root / ".venv"]
+        pythons = (path for folder in (*above, *lent) for path in interpreter_of(folder))
+        tools = (path for tool in toolchains(self._environ) for path in with_installation(tool))
+        # git takes the author's name from its settings.
+        settings = (file for file, _ in config_files(top)) if not sight.copy else ()
+        found = [*system(with_network=network), *tools, *above, *pythons, *settings]
+        return list(filter(Path.is_absolute, found))
+
+    def _closed(self, layout: Layout, sight: Sight, needs: Needs) -> Layout:
+        shown, outlets = layout.read_only, layout.writable | layout.scratch
+
+        def is_needed(path: Path) -> bool:
+            """Not if the nearest mount around it shows it already."""
+            around = next((up for up in path.parents if up in shown or up in outlets), None)
+            return around not in shown
+
+        cargo = real(self._environ.get("CARGO_HOME") or f"{self._environ.get('HOME')}/.cargo")
+        return replace(
+            layout,
+            is_closed=True,
+            ground=sight.ground,
+            read_only=frozenset(filter(is_needed, shown)) - needs.stand_ins.keys(),
+            overlaid=shown & {cargo / "registry"},  # It unpacks a crate when it first builds it.
+            stand_ins={real(p.parent) / p.name: real(own) for p, own in needs.stand_ins.items()},
+            texts=stand_ins(self._environ, with_network=layout.network),
+            uses_keychain=needs.uses_keychain,
         )
 
     def _with_git(self, layout: Layout, guard: Guard) -> tuple[Layout, Guard]:
@@ -166,10 +219,13 @@ class Planner:
             guard.root, guard.find_protected, guard.protected, absent, known, folders
         )
 
-    def _on_copy(self, layout: Layout, guard: Guard, view: View) -> tuple[Layout, Guard]:
+    def _on_copy(
+        self, layout: Layout, guard: Guard, copy: Copy, *, may_install: bool
+    ) -> tuple[Layout, Guard]:
         """Of the workspace there is only what is lent, and of a repository around it no history."""
         root = self._root
-        lent = frozenset(root / name for name in view.lent)
+        lent = frozenset(root / name for name in copy.lent)
+        borrowed = frozenset[Path]() if may_install else lent
 
         def is_there(path: Path) -> bool:
             return not path.is_relative_to(root) or not lent.isdisjoint((path, *path.parents))
@@ -178,16 +234,16 @@ class Planner:
         hidden = frozenset(filter(is_there, layout.hidden | self._to_hide(histories)))
         layout = replace(
             layout,
-            writable=frozenset({root, *filter(is_there, layout.writable)}),
-            read_only=frozenset(filter(is_there, layout.read_only)) | lent,
-            overlaid=frozenset(filter(Path.is_dir, lent if HAS_NAMESPACES else ())),
+            writable=frozenset({root, *filter(is_there, layout.writable)}) | lent - borrowed,
+            read_only=frozenset(filter(is_there, layout.read_only)) | borrowed,
+            overlaid=layout.overlaid | {*filter(Path.is_dir, borrowed if HAS_NAMESPACES else ())},
             hidden=hidden,
             links=frozenset(filter(is_there, layout.links)),
-            copy=view.folder,
+            copy=copy.folder,
         )
-        if view.is_apart or not HAS_NAMESPACES:
-            writable = layout.writable - {root} | {view.folder}
-            layout = replace(layout, cwd=view.folder, copy=None, writable=writable)
+        if copy.is_apart or not HAS_NAMESPACES:
+            writable = layout.writable - {root} | {copy.folder}
+            layout = replace(layout, cwd=copy.folder, copy=None, writable=writable)
             layout = (
                 replace(layout, scratch=layout.scratch | {root})
                 if HAS_NAMESPACES
@@ -205,26 +261,9 @@ class Planner:
 
 def _tools(environ: Mapping[str, str]) -> Iterator[Path]:
     """sayso's own Python, the folders of the PATH, and the Python in each of them."""
-    yield from map(Path, (sys.prefix, sys.base_prefix))
+    yield from (Path(sys.executable), Path(sys.base_prefix, "bin"))
     for folder in filter(Path.is_absolute, map(Path, environ.get("PATH", "").split(os.pathsep))):
         yield from (folder, folder / "python3")
-
-
-def _personal(environ: Mapping[str, str], root: Path) -> Iterator[Path]:
-    """A home's documents and other projects. Toolchains are in its dot folders, and in `go`."""
-    if HAS_NAMESPACES and (home := environ.get("HOME")):
-        for path in real(home).glob("[!.]*"):
-            if not (path.name == "go" or path.is_symlink() or path.is_relative_to(root)):
-                yield path
-
-
-def _with_installation(tool: Path) -> Iterator[Path]:
-    """A tool's real path, and the folder that holds its libraries if it has one."""
-    yield (path := real(tool))
-    folder = path if path.is_dir() else path.parent
-    if folder.name == "bin" and any(_mode(folder.parent / sign) for sign in _SIGNS_OF_A_PREFIX):
-        yield folder.parent
-    yield from (up for up in path.parents if up.name == "node_modules")
 
 
 def _mode(path: Path) -> int:

@@ -13,7 +13,7 @@ from typing import Final
 from msgspec.structs import replace
 
 from ..workspace.paths import real, remove_tree
-from .layout import HAS_NAMESPACES, Layout
+from .layout import HAS_NAMESPACES, Layout, temporary_in
 
 _CACHES: Final = {
     "UV_CACHE_DIR": ".cache/uv",
@@ -39,7 +39,9 @@ class Scratch:
         folder = real(self._folder)
         seen_at = Path("/tmp") if HAS_NAMESPACES else folder
         caches = self._caches(seen_at, environ, layout)
-        layout = replace(layout, variables={**layout.variables, **caches, "TMPDIR": str(seen_at)})
+        layout = replace(
+            layout, variables={**layout.variables, **caches, **temporary_in(str(seen_at))}
+        )
         if not HAS_NAMESPACES:
             return replace(layout, writable=layout.writable | {folder})
         self._clear_the_way({*layout.writable, *layout.read_only, *layout.links, *layout.scratch})

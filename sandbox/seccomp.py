@@ -4,6 +4,7 @@ import errno
 import fcntl
 import os
 import platform
+import socket
 import struct
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
@@ -29,6 +30,8 @@ _IO_URING_SETUP: Final = 425
 _PRCTL: Final = {X86_64: 157, I386: 172, AARCH64: 167}
 _SET_DUMPABLE: Final = 4
 """A program that turned this off could not be looked into. It is told that it has."""
+_SOCKET: Final = {X86_64: 41, AARCH64: 198}
+_NO_NETWORK: Final = 0x50000 | errno.ENETUNREACH
 _X32: Final = 0x40000000
 
 _INSTRUCTION: Final = struct.Struct("HBBI")
@@ -54,21 +57,10 @@ class Notification(NamedTuple):
 class Listener:
     def __init__(self, program: bytes) -> None:
         """Filter the calling thread, for good, and whatever it starts. OSError if it cannot be."""
-        import ctypes
-
-        libc, code = ctypes.CDLL(None, use_errno=True), ctypes.create_string_buffer(program)
-        if platform.system() != "Linux" or platform.machine() not in _SECCOMP_CALL:
-            raise OSError(errno.ENOSYS, "it takes Linux on x86-64 or ARM64")
-        filters = struct.pack("HP", len(program) // _INSTRUCTION.size, ctypes.addressof(code))
-        libc.prctl(_PR_SET_NO_NEW_PRIVS, *map(ctypes.c_ulong, (1, 0, 0, 0)))
-        # With the first flag, which is newer, a signal does not interrupt a call that waits.
-        for flag in (_WAIT_KILLABLE_RECV, 0):
-            flags = flag | _NEW_LISTENER | _SPEC_ALLOW
-            call = _SECCOMP_CALL[platform.machine()], _SET_MODE_FILTER, flags
-            if (descriptor := libc.syscall(*map(ctypes.c_long, call), filters)) >= 0:
-                break
-        else:
-            raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+        try:  # With this newer flag, a signal does not interrupt a call that waits.
+            descriptor = _install(program, _NEW_LISTENER | _WAIT_KILLABLE_RECV)
+        except OSError:
+            descriptor = _install(program, _NEW_LISTENER)
         self._descriptor: int = descriptor
         with suppress(OSError):  # It only makes the way there and back quicker.
             fcntl.ioctl(descriptor, _SET_FLAGS, _SYNC_WAKE_UP)
@@ -94,6 +86,40 @@ class Listener:
 
     def close(self) -> None:
         os.close(self._descriptor)
+
+
+def forbid_network() -> None:
+    """Leave the calling thread, and whatever it starts, no sockets but Unix ones."""
+    code = b""
+    for abi, number in _SOCKET.items():
+        rules = (
+            _op(_LOAD, _NUMBER_AT) + _op(_IF_AT_LEAST, _X32, 5) + _op(_IF_EQUAL, _IO_URING_SETUP, 4)
+        )
+        rules += _op(_IF_EQUAL, number, 0, 2) + _op(_LOAD, _ARGUMENTS_AT)
+        rules += _op(_IF_EQUAL, socket.AF_UNIX, 0, 1) + _op(_RETURN, _ALLOW)
+        rules += _op(_RETURN, _NO_NETWORK)
+        code += (
+            _op(_LOAD, _ABI_AT) + _op(_IF_EQUAL, abi, 0, len(rules) // _INSTRUCTION.size) + rules
+        )
+    try:
+        _install(code + _op(_RETURN, _NO_SUCH_CALL), 0)
+    except OSError as error:
+        why = f"local_only cannot be enforced with no sandbox and no seccomp ({error.strerror})"
+        raise OSError(why) from error
+
+
+def _install(program: bytes, flags: int) -> int:
+    import ctypes
+
+    libc, code = ctypes.CDLL(None, use_errno=True), ctypes.create_string_buffer(program)
+    if platform.system() != "Linux" or platform.machine() not in _SECCOMP_CALL:
+        raise OSError(errno.ENOSYS, "it takes Linux on x86-64 or ARM64")
+    filters = struct.pack("HP", len(program) // _INSTRUCTION.size, ctypes.addressof(code))
+    libc.prctl(_PR_SET_NO_NEW_PRIVS, *map(ctypes.c_ulong, (1, 0, 0, 0)))
+    call = _SECCOMP_CALL[platform.machine()], _SET_MODE_FILTER, flags | _SPEC_ALLOW
+    if (result := libc.syscall(*map(ctypes.c_long, call), filters)) < 0:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    return result
 
 
 def program_for(calls: Mapping[tuple[int, int], Only | None]) -> bytes:

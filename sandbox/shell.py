@@ -5,16 +5,26 @@ import math
 import os
 import shutil
 import stat
-from collections.abc import AsyncGenerator, Awaitable, Callable, Collection, Mapping, Sequence
+from collections.abc import (
+    AsyncGenerator,
+    Awaitable,
+    Callable,
+    Collection,
+    Generator,
+    Mapping,
+    Sequence,
+)
 from contextlib import (
     AbstractAsyncContextManager,
     AsyncExitStack,
     aclosing,
     asynccontextmanager,
+    contextmanager,
     nullcontext,
 )
+from copy import copy
 from pathlib import Path
-from typing import Final, TypeAlias
+from typing import Final, Self, TypeAlias
 
 import anyio
 from anyio.to_thread import run_sync
@@ -25,6 +35,7 @@ from ..core.command_line import moves_files
 from ..core.tool_policy import Access
 from ..events import Warned
 from ..privacy.credentials import without_secrets
+from ..privacy.machine import visible_environ
 from ..privacy.repository import top_of
 from ..workspace.child import Child
 from ..workspace.files import legible
@@ -38,6 +49,7 @@ from .jobs import KEEPER, Job, Jobs
 from .layout import Layout
 from .loopback import Loopback
 from .mounting import Mounting
+from .needs import Sight
 from .planner import Planner
 from .planner import Walls as Walls
 from .running import Ran as Ran
@@ -85,12 +97,20 @@ class Shell:
         self, root: Path, environ: Mapping[str, str], walls: Walls, shared: Shared | None = None
     ) -> None:
         self.shared = shared or Shared()
+        self._sight: Sight | None = None
         self.root, self.walls, self.privacy = root, walls, walls.privacy
         self.environ = environ
         """What an engine's program may inherit. A command gets none of its secrets."""
         self.planner = Planner(root, environ, walls)
         self._environ = without_secrets(environ, walls.secret_names) | NO_BYTECODE
         self._found: Sandbox | Diagnosis | None = None
+
+    def within(self, sight: Sight, scratch: Scratch) -> Self:
+        """The same shell, for the commands of an agent off the machine. They share no /tmp."""
+        shell = copy(self)
+        shell._sight, shell._environ = sight, visible_environ(self._environ)
+        shell.shared = replace(self.shared, scratch=scratch)
+        return shell
 
     async def is_sandboxed(self) -> bool:
         """The answer never changes, so a command that needed no question cannot run bare."""
@@ -194,10 +214,17 @@ class Shell:
         observer = writes.observer if writes else None
         if not await self._sandbox():
             observers = [observer] if observer else []
-            return spawn_watched(argv, cwd=self.root, env=self._environ, observers=observers)
+            cwd = self._sight.copy.folder if self._sight and self._sight.copy else self.root
+            return spawn_watched(
+                argv,
+                cwd=cwd,
+                env=self._environ,
+                observers=observers,
+                is_offline=self.walls.is_offline,
+            )
 
         def plan() -> tuple[Layout, Guard]:
-            confinement = self.planner.confine(network=is_open, access=access)
+            confinement = self.planner.confine(network=is_open, access=access, sight=self._sight)
             if job:
                 job.confinement = confinement
             return confinement
@@ -275,9 +302,10 @@ class Shell:
                     layout = stack.enter_context(with_private_tmp(layout))
                 mounting = stack.enter_context(Mounting())
                 network = layout.network or bool(entry)
-                layout = replace(layout, network=network, mounted=mounting.descriptors)
+                piped = {path: stack.enter_context(_piped(t)) for path, t in layout.texts.items()}
+                layout = replace(layout, network=network, mounted=mounting.descriptors, piped=piped)
                 argv = [*entry, *sandbox.wrap(argv, layout)]
-                keep = *descriptors, *layout.mounted
+                keep = *descriptors, *layout.mounted, *piped.values()
                 process = await stack.enter_async_context(
                     spawn_watched(argv, cwd=layout.cwd, env=env, keep=keep, observers=observers)
                 )
@@ -313,6 +341,15 @@ async def _serving(door: Door, serve: Serve) -> AsyncGenerator[None]:
         scope.cancel()
         with anyio.CancelScope(shield=True):
             await task
+
+
+@contextmanager
+def _piped(text: str) -> Generator[int]:
+    reading, writing = os.pipe()
+    with os.fdopen(reading, "rb"):
+        with os.fdopen(writing, "wb") as file:
+            file.write(os.fsencode(text))
+        yield reading
 
 
 def _argv(outer: str, command: str) -> list[str]:

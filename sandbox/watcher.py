@@ -19,7 +19,7 @@ from anyio.to_thread import run_sync
 from ..workspace.child import Child
 from ..workspace.history.write import Observer, Write
 from ..workspace.process import spawn
-from .seccomp import Listener, Notification
+from .seccomp import Listener, Notification, forbid_network
 from .syscalls import RESIZES_OPEN_FILE, filter_program, write_of
 
 _TRIAL_S: Final = 20
@@ -87,11 +87,15 @@ async def spawn_watched(
     env: Mapping[str, str],
     keep: Sequence[int] = (),
     observers: Sequence[Observer],
+    is_offline: bool = False,
 ) -> AsyncGenerator[Child]:
     """Like `spawn`. With no observers, the program is not watched."""
+    prepare = forbid_network if is_offline else tuple
     watcher = _Watcher(observers) if observers else None
     try:
-        async with spawn(argv, cwd=cwd, env=env, keep=keep, tether=watcher) as process:
+        async with spawn(
+            argv, cwd=cwd, env=env, keep=keep, tether=watcher, prepare=prepare
+        ) as process:
             try:
                 yield process
             finally:

@@ -7,6 +7,7 @@ from contextlib import (
     AsyncExitStack,
     aclosing,
     contextmanager,
+    nullcontext,
 )
 from functools import partial
 from pathlib import Path
@@ -44,9 +45,9 @@ from ..events import (
 from ..relay.keeper import Outgoing
 from ..sandbox.confinement import Confinement
 from ..sandbox.door import Door
-from ..sandbox.layout import HAS_NAMESPACES
-from ..sandbox.needs import View
-from ..sandbox.shell import Network
+from ..sandbox.needs import Copy, Needs, Sight
+from ..sandbox.running import Recorded
+from ..sandbox.shell import Network, Shell
 from ..workspace.history.write import Observer
 from ..workspace.paths import real
 from .attempt_writes import AttemptWrites
@@ -56,6 +57,7 @@ from .private_reads import in_event, in_text
 from .services import Services
 from .tool_calls import ToolCalls
 from .traffic import Traffic
+from .viewing import Viewing
 
 
 class AttemptHost:
@@ -66,6 +68,8 @@ class AttemptHost:
         self.agent, self.off_machine = grant.agent, grant.off_machine
         self.root, self.shell = services.workspace.root, services.workspace.shell
         self.masks = services.workspace.masks
+        self.view = services.workspace.view if grant.off_machine else None
+        self._viewing = Viewing(services, turn)
         self.scratch = services.workspace.folder
         self.servers: Servers = services.recipes
         self.mode: Mode = turn.mode
@@ -109,22 +113,24 @@ class AttemptHost:
 
     async def run_try(self, worker: Worker) -> Ending:
         engine = self._engine
-        view = await self._make_copy() if self._terms.reach.copy else None
+        self._viewing = viewing = Viewing(self._services, self._turn)
+        if self._terms.reach.copy:
+            self.show(Progress("Copying the workspace"))
+            with self.clock_stopped():
+                self.root = await viewing.make_copy(is_confined=self._terms.needs is not None)
+            self.show(Progress(f"Waiting for {self.agent}"))
         # What changes in a copy is found when the engine is gone, and an adviser has no workspace.
-        self.writes.is_in_place = not (view or self._turn.leg.via == "consult")
+        self.writes.is_in_place = not (viewing.copy or self._turn.leg.via == "consult")
         ending = refusal = None
         try:
-            async with aclosing(self._calls), AsyncExitStack() as stack:
+            async with aclosing(viewing), aclosing(self._calls), AsyncExitStack() as stack:
                 if engine.is_adviser:
                     self.root = real(Path(stack.enter_context(TemporaryDirectory(prefix="sayso-"))))
                 if needs := self._terms.needs:
-                    seen = View(self.root, is_apart=True) if engine.is_adviser else view
-                    door = await stack.enter_async_context(aclosing(Door()))
-                    serve = partial(self._traffic().serve, api=needs.api, environ=needs.environ)
-                    self.confinement = Confinement(self.shell, needs, seen, door, serve)
+                    self.confinement = await self._confined(needs, stack)
                 ending = await worker.try_once()
         finally:
-            if view:
+            if viewing.copy:
                 from .merge import settle
 
                 with self.clock_stopped():
@@ -133,15 +139,27 @@ class AttemptHost:
         assert ending
         return refusal or ending
 
-    async def _make_copy(self) -> View:
-        copy = self._services.workspace.copy
-        is_mounted = HAS_NAMESPACES and self._terms.needs is not None
-        self.show(Progress("Copying the workspace"))
-        with self.clock_stopped():
-            await copy.refresh(link_dependencies=not is_mounted)
-        self.root = self.shell.root if is_mounted else copy.folder
-        self.show(Progress(f"Waiting for {self.agent}"))
-        return View(copy.folder, copy.dependencies)
+    async def _confined(self, needs: Needs, stack: AsyncExitStack) -> Confinement:
+        copy, sight, relay = self._viewing.copy, None, None
+        if self._engine.is_adviser:
+            copy = Copy(self.root, is_apart=True)
+        if self.off_machine:
+            sight = self._viewing.sight() if self._viewing.copy else Sight(copy)
+        if self._terms.is_relayed:
+            door = await stack.enter_async_context(aclosing(Door()))
+            relay = door, partial(self._traffic().serve, api=needs.api, environ=needs.environ)
+        return Confinement(self.shell, needs, sight, copy, relay)
+
+    @property
+    def copy(self) -> Path | None:
+        return self._viewing.copy.folder if self._viewing.copy else None
+
+    def commanding(
+        self, call: OpenCall
+    ) -> AbstractAsyncContextManager[tuple[Shell, Recorded | None]]:
+        if self.off_machine:
+            return self._viewing.commanding(call.access, call.writes)
+        return nullcontext((self.shell, call.writes))
 
     def _traffic(self) -> Traffic:
         return Traffic(self._services, self._turn, self.permits, self._stop, self.clock_stopped)
@@ -226,7 +244,7 @@ class AttemptHost:
             is_sandboxed=may_run and await self.shell.is_sandboxed(),
             is_adviser=self._turn.leg.via == "consult",
             mode=self.mode,
-            is_confined=self._terms.needs is not None,
+            is_confined=self._terms.is_relayed,
             relays_commands=may_run and await self._services.relays_commands(),
         )
 
@@ -236,6 +254,8 @@ class AttemptHost:
             with self.clock_stopped():
                 if isinstance(question, Ask):
                     answer = await gate.clear_call(self._turn, question)
+                    if question.opens and answer is None:
+                        await self._viewing.widen(question.opens)
                 else:
                     answer = await gate.clear_network(self._turn, question)
         if isinstance(answer, Deny) and self._redactor:  # A note can quote anything.

@@ -78,6 +78,14 @@ class Drafts:
                 self._drafts[choice] = await self._make(choice)
         return self._drafts[choice]
 
+    async def view_of(self, draft: Draft) -> tuple[int, int] | None:
+        """How many files its engine could read, and their size, if it is kept to the view."""
+        reach, workspace = draft.terms.reach, self._services.workspace
+        if not (reach.workspace and (reach.copy or draft.engine.wants.own_loop)):
+            return None
+        with workspace.keeping_back(draft.unticked):
+            return await workspace.copy.measure()
+
     async def _make(self, choice: Choice) -> Draft:
         services, turn = self._services, self._turn
         leg = consult_leg(self._leg.agent) if choice.send == "advice" else self._leg
@@ -132,8 +140,7 @@ class Drafts:
                     trimming.edited(brief, text), withheld=(*sorted(redactor.withheld),)
                 )
         with services.workspace.keeping_back(files, gone):
-            workspace = services.workspace
-            redactor = Redactor(workspace.secrets, workspace.keys, workspace.masks)
+            redactor = services.workspace.redactor()
         return replace(
             draft,
             handoff=draft.engine.compose(brief),

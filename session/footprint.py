@@ -6,10 +6,13 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Final
 
+from msgspec.structs import replace
+
 from ..core.tool_policy import FILE_KINDS, Target, ToolCall
 from ..patterns import regex
 from ..privacy import Privacy
 from ..privacy.scan import survey
+from ..privacy.view import View
 from ..workspace.paths import Place, locate
 
 _WORD: Final = regex(r"""[^\s"'`;|&<>()=]+""")
@@ -46,6 +49,23 @@ class Footprint:
                 if os.path.lexists(self._root / os.path.expanduser(word)):  # noqa: PTH111
                     places.append(locate(self._root, word))
         return tuple(self._target(at, at.known_as(self._privacy), approved) for at in places)
+
+    def within(
+        self, targets: Iterable[Target], view: View, copy: Path | None, *, reads: bool
+    ) -> tuple[Target, ...]:
+        """The same for an agent off the machine, whose program may be at work in a `copy`."""
+
+        def judged(target: Target) -> Target:
+            path = Path(target.path)
+            if view.is_added(path):
+                return replace(target, is_approved=target.is_approved or reads)
+            name = f"{path}{'/' * _is_folder(path)}".removeprefix(f"{self._root}/")
+            is_in_copy = copy and target.zone != "outside" and os.path.lexists(copy / name)
+            is_seen = is_in_copy or view.holds(name) or not os.path.lexists(path)
+            return replace(target, is_unseen=not is_seen)
+
+        view.refresh()
+        return tuple(map(judged, targets))
 
     def attached_targets(self) -> tuple[Target, ...]:
         return tuple(self._target(at, at.alias, ()) for at in self.attached)

@@ -140,7 +140,9 @@ class Gate:
         if earlier := self._journal.lasting.covering(agent, question.kind, scopes):
             return await self._journal.commit(AnswerReused(earlier, agent))
         request = self._about(turn, question)
-        return await self._ask(replace(request, reason=question.reason, scopes=scopes))
+        return await self._ask(
+            replace(request, reason=question.reason, scopes=scopes, opens=question.opens)
+        )
 
     async def clear_network(self, turn: Turn, question: AskEgress) -> Permit | Deny:
         """The same, for a call that reaches off the machine, or for one more host."""

@@ -19,10 +19,10 @@ from ..core.turn import Turn
 from ..engines.base import Engine, Wants
 from ..events import Image, SaysoError, Tried, Used
 from ..privacy import Redactor
+from ..privacy.ignore import walk
 from ..privacy.repository import folders_down, top_of
 from ..textfile import open_text
 from ..workspace.history.changes import name_of
-from ..workspace.ignore import walk
 from ..workspace.paths import locate
 from .mentions import Mentioned, has_mentions, mentioned
 from .services import Services
@@ -52,7 +52,7 @@ async def brief_for(
     if (images := (*given, *named.images)) and not wants.images:
         named.notices.append(left_out(turn.leg.agent, images))
     instructions = await to_thread.run_sync(_instructions, workspace, wants)
-    basis = "" if afresh else _basis(services, turn, instructions) + "+copy" * on_copy
+    basis = "" if afresh else _basis(services, turn, instructions) + "+view" * on_copy
     thread = None if afresh else conversation.threads.get(turn.leg.agent)
     if thread and not (thread.basis == basis and await engine.remembers(thread.id)):
         thread = None
@@ -121,7 +121,9 @@ async def redactor_for(services: Services, turn: Turn) -> Redactor:
         if isinstance(used, Used):
             for path in filter(secrets.privacy.is_private, used.files):
                 secrets.learn(used.output, path)
-    return Redactor(secrets, services.workspace.keys, services.workspace.masks)
+    services.open_view()
+    await to_thread.run_sync(services.workspace.look_at_view, abandon_on_cancel=True)
+    return services.workspace.redactor()
 
 
 def _instructions(workspace: Workspace, wants: Wants) -> tuple[Attachment, ...]:

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from functools import partial
 
 import anyio
+from anyio.to_thread import run_sync
 
 from ..core.endings import Declined, Done, Ending
 from ..core.tool_policy import Ask
@@ -17,6 +18,7 @@ from ..events import EditsHeld, Event, FileChange, FilesChanged, MergedBack
 from ..privacy import Privacy
 from ..workspace.copy import Changes
 from ..workspace.copy.style import in_old_style
+from ..workspace.history.changes import path_of
 from ..workspace.history.history import doing
 from .services import Services
 
@@ -92,6 +94,8 @@ async def merge(
         await journal.commit(EditsHeld(agent, tuple(edits), merging=True))
         edit = journal.state.edits.find(turn.number, agent, applied=False)
         moved = await services.mover.move(edit if edits else None, "merge")
+        if turn.leaves_machine:
+            await run_sync(services.workspace.view.add_made, [path_of(s.path) for s in moved.steps])
         events: list[Event] = [MergedBack(agent, moved.files, moved.kept, left)]
         if moved.steps:
             diff = await services.workspace.history.diff(moved.steps)

@@ -24,7 +24,7 @@ async def question_about(
         offers.append(Offer(each, handoff.size, "" if each.once else handoff.text))
     once = choice.is_narrow or draft.leg.via == "consult"
     return Question(
-        _request(state, turn, draft, request, once=once),
+        replace(_request(state, turn, draft, request, once=once), view=await drafts.view_of(draft)),
         draft.handoff.text,
         choice,
         draft.trims,

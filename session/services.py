@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from anyio.abc import TaskGroup
@@ -69,6 +70,7 @@ class Services:
 
         It raises if one of the latter, in the workspace or above it, cannot be read.
         """
+        self.open_view()
         files = await self._subfolders.find()
         await self._subfolders.heed(self.config, files)
         if (config := tightened(self.config)) != self.config:
@@ -82,6 +84,12 @@ class Services:
                 *grants.on_cost(config.policy, self.journal.state) * is_policy,
                 Warned(" ".join([news, *(each.problem for each in config.policies)]).strip()),
             )
+
+    def open_view(self) -> None:
+        """To what the person has let the agent at work see."""
+        turn, lasting = self.journal.state.turn, self.journal.lasting
+        own = (each for each in lasting if turn and each.agent == turn.leg.agent)
+        self.workspace.view.added = [Path(e.scope) for e in own if e.kind in ("read", "write")]
 
     async def heed_limits(self) -> None:
         """Like `tighten`, for local work, which goes on past a file that cannot be read."""

@@ -24,12 +24,18 @@ class Terms(Struct, frozen=True):
     needs: Needs | None = None
     """Set if its program is confined."""
 
+    @property
+    def is_relayed(self) -> bool:
+        return self.needs is not None and not self.needs.obstacle
+
 
 def needs_of(engine: Engine, agent: AgentSettings, *, is_sandboxed: bool) -> Needs | str:
     """What it needs if all its traffic is to pass sayso here, or else why that cannot be."""
     if isinstance(agent, ProgramAgent) and agent.network == "open":
         return 'it has network = "open"'
     needs = engine.needs()
+    if isinstance(needs, Needs) and needs.obstacle:
+        return needs.obstacle
     can_hold = is_sandboxed or engine.wants.own_loop
     return needs if can_hold or isinstance(needs, str) else "this machine has no sandbox"
 
@@ -70,7 +76,13 @@ async def terms_for(services: Services, turn: Turn, engine: Engine) -> Terms:
     )
     if isinstance(needs, str):
         is_walled = engine.privacy == "judged" or (engine.privacy == "sandbox" and is_sandboxed)
-        return Terms(replace(reach, private=reach.workspace and not is_walled, unmeasured=needs))
+        reach = replace(reach, private=reach.workspace and not is_walled, unmeasured=needs)
+        if not (
+            turn.leaves_machine and isinstance(agent, ProgramAgent) and agent.network != "open"
+        ):
+            return Terms(reach)
+        own = await run_sync(engine.needs) if is_sandboxed else None
+        return Terms(replace(reach, copy=reach.workspace), own if isinstance(own, Needs) else None)
     given = (agent.hosts or ()) if isinstance(agent, ProgramAgent) else ()
     api = str(Address.of(needs.api)) if needs.api else ""
     reach = replace(reach, api=api, hosts=(*needs.hosts, *given))

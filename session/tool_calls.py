@@ -1,5 +1,6 @@
 """The one way of a tool call: resolved, logged, decided, asked about, metered and recorded."""
 
+import os
 import re
 import secrets
 import string
@@ -30,6 +31,7 @@ from ..core.tool_policy import (
 )
 from ..events import GitOpened, ToolFinished, ToolStarted, ToolStatus, Warned
 from ..privacy import MARK
+from ..privacy.view import View
 from ..sandbox.running import Recorded
 from ..sandbox.shell import Shell
 from ..workspace.history.changes import text_diff
@@ -44,9 +46,14 @@ class Attempt(Protocol):
     agent: str
     root: Path
     shell: Shell
+    view: View | None
     permits: list[Permit]
     """The hosts that its programs may reach now."""
     writes: AttemptWrites
+
+    @property
+    def copy(self) -> Path | None:
+        """The folder of the copy that its program works in, if it has one."""
 
     async def situation(self, *, may_run: bool) -> Facts: ...
 
@@ -127,6 +134,8 @@ class LoggedCall:
         call, footprint = self._call, self._footprint
         if footprint.problem and call.runner != "engine":
             call = replace(call, fault=footprint.problem)
+        elif self._strays():
+            call = replace(call, fault=f"your work is in {self._attempt.root}. Use the files there")
         facts = await self._facts()
         match verdict := decide(call, facts):
             case Deny(warning=warning):
@@ -168,7 +177,10 @@ class LoggedCall:
         await self.tracking.aclose()
         if self._denial and status != "ok":
             status = self._denial.status
-        shown = dict.fromkeys(files)
+        shown, view = dict.fromkeys(files), self._attempt.view
+        if view and (self._call.kind, self._call.runner, status) == ("edit", "sayso", "ok"):
+            inside = [at.name for at in self._footprint.named if at.zone != "outside"]
+            await run_sync(view.add_made, inside)
         if self._call.runner == "engine":
             has_run = self._is_allowed or status == "ok"
             shown = sorted({*shown, *(self._footprint.files if has_run else ())})
@@ -176,6 +188,15 @@ class LoggedCall:
             if more or not self._declared.issuperset(shown):
                 await self._declare(more, shown)
         await self._attempt.record(ToolFinished(self.id, status, clip(output), tuple(shown)))
+
+    def _strays(self) -> bool:
+        """Whether a program that no sandbox keeps in its copy names a file of the real folder."""
+        attempt = self._attempt
+        if not attempt.view or attempt.copy != attempt.root:
+            return False
+        paths = (Path(os.path.normpath(attempt.root / path)) for path in self._call.paths)
+        pairs = zip(paths, self._footprint.named, strict=False)
+        return any(at.zone != "outside" and not p.is_relative_to(attempt.root) for p, at in pairs)
 
     async def _facts(self) -> Facts:
         call, footprint = self._call, self._footprint
@@ -185,12 +206,19 @@ class LoggedCall:
         command = call.text if call.kind == "execute" and off_machine else ""
         exposed = ()
         # sayso's own search skips such files, and a sandbox hides them from a cloud engine.
-        if (call.kind, call.runner) == ("search", "engine") and not (off_machine and is_sandboxed):
+        view, copy = self._attempt.view, self._attempt.copy
+        is_in_copy = copy and all(at.zone != "outside" for at in footprint.places)
+        is_walled = off_machine and (is_sandboxed or is_in_copy)
+        if (call.kind, call.runner) == ("search", "engine") and not is_walled:
             look = partial(footprint.exposed, off_machine=off_machine)
             exposed = await run_sync(look, abandon_on_cancel=True)
+        targets = await run_sync(footprint.targets, command, self._approved())
+        if view and call.kind in FILE_KINDS:
+            within = partial(footprint.within, reads=call.kind != "edit")
+            targets = await run_sync(within, targets, view, copy)
         return replace(
             facts,
-            targets=await run_sync(footprint.targets, command, self._approved()),
+            targets=targets,
             is_clear=footprint.is_clear,
             attached=await run_sync(footprint.attached_targets) if footprint.attached else (),
             exposed=exposed,
@@ -216,7 +244,8 @@ class LoggedCall:
     async def _track(self) -> None:
         """Record what changes from now on as its work."""
         call, footprint, paths = self._call, self._footprint, None
-        if call.kind in ("read", "search", "fetch"):
+        is_on_copy = self._attempt.view and (call.kind, call.runner) == ("execute", "sayso")
+        if call.kind in ("read", "search", "fetch") or (is_on_copy and self.access != "git"):
             return
         if call.kind == "edit" and call.paths and footprint.is_clear:
             paths = list(dict.fromkeys(at.path for at in footprint.named if at.zone != "outside"))

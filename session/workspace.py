@@ -13,12 +13,14 @@ from msgspec.structs import replace
 from ..config import Config, Home
 from ..core.state import State
 from ..core.turn import Turn
-from ..privacy import Masks, Privacy, Secrets
+from ..privacy import Masks, Privacy, Redactor, Secrets
 from ..privacy.credentials import keys_in, real_credentials
+from ..privacy.ignore import walk
 from ..privacy.published import held_in
+from ..privacy.unseen import Unseen
+from ..privacy.view import View
 from ..sandbox.scratch import Scratch
 from ..sandbox.shell import Shared, Shell, Walls
-from ..workspace.ignore import walk
 
 if TYPE_CHECKING:
     from ..workspace.copy import WorkspaceCopy
@@ -36,6 +38,9 @@ class Workspace:
         since = datetime.fromisoformat(state.started).timestamp()
         self.secrets = Secrets(self.privacy, lambda: (path for path, _ in walk(root)), since)
         self.masks = Masks(folder / "masks.key")
+        self.view = View(self.privacy)
+        self.scratch_of_view = Scratch(folder / "tmp-of-view")
+        self._unseen = Unseen(self.view, self.secrets, since)
         self.looked_in: Turn | None = None
         """The turn in which the private files were last read."""
         self._home, self._state = home, state
@@ -59,7 +64,9 @@ class Workspace:
         writable = self._paths(settings.sandbox.writable)
         readable = self._paths(settings.sandbox.readable)
         walls = Walls(self.privacy, hidden, writable, names, self._histories, readable)
-        walls = replace(walls, may_watch=settings.sandbox.watch)
+        walls = replace(
+            walls, may_watch=settings.sandbox.watch, is_offline=config.policy.local_only
+        )
         if megabytes := settings.sandbox.memory_mb:
             walls = replace(walls, memory_bytes=megabytes * 1_000_000)
         self._save_limit = settings.save_limit_mb * 1_000_000
@@ -72,6 +79,14 @@ class Workspace:
         """The secrets that are in no file, each with the words to report it by."""
         named = keys_in(os.environ, self.shell.walls.secret_names)
         return dict.fromkeys(self._edited_out, "what you edited out") | named
+
+    def look_at_view(self) -> None:
+        self.view.refresh()
+        self._unseen.learn(self.shell.environ)
+
+    def redactor(self) -> Redactor:
+        """For an agent off the machine."""
+        return Redactor(self.secrets, self.keys, self.masks, self._unseen)
 
     @contextmanager
     def keeping_back(self, files: Iterable[str], texts: Collection[str] = ()) -> Generator[None]:
@@ -103,9 +118,7 @@ class Workspace:
         from ..workspace.copy import WorkspaceCopy
 
         others, store = self.folder.parent.glob("*/copy"), self.history.store
-        return WorkspaceCopy(
-            self.root, self.folder / "copy", self.privacy, store, others, self.masks
-        )
+        return WorkspaceCopy(self.view, self.folder / "copy", store, others, self.masks)
 
     def leaked_tokens(self, text: str) -> dict[str, str]:
         """The masked tokens in a text, each with its file. A dependency's are public."""
@@ -116,6 +129,7 @@ class Workspace:
         return {value: path for value, path in found.items() if value not in self._published}
 
     def close(self) -> None:
+        self.scratch_of_view.close()
         if "copy" in vars(self):
             self.copy.close()
         if "history" in vars(self) and not self._state.intents:

@@ -11,9 +11,9 @@ from ..core import yardstick
 from ..core.endings import is_test_file
 from ..core.turn import Turn
 from ..events import CheckFinished, FileChange, FileState
+from ..privacy.ignore import ignored_in
 from ..tree import listing, name_in, parent_of
 from ..workspace.history.changes import by_path, net, path_of, text_of
-from ..workspace.ignore import ignored_in
 from .workspace import Workspace
 
 

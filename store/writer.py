@@ -116,7 +116,8 @@ async def open_writer(path: Path, replay: Callable[[Record], None]) -> AsyncGene
                 with anyio.CancelScope(shield=True):
                     await db
                     await db.executescript(
-                        "PRAGMA synchronous = FULL; PRAGMA secure_delete = ON;"
+                        "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;"
+                        " PRAGMA secure_delete = ON;"
                         "PRAGMA temp_store = MEMORY;" + schema.WRITER_VIEW
                     )
             except sqlite3.Error as error:

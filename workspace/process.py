@@ -99,13 +99,20 @@ async def spawn(
     env: Mapping[str, str],
     keep: Sequence[int] = (),
     tether: Tether | None = None,
+    prepare: Callable[[], object] = tuple,
 ) -> AsyncGenerator[Child]:
     """Run a program, on three pipes, for no longer than the block. OSError if it cannot start.
 
-    It inherits the file descriptors in `keep`.
+    It inherits the file descriptors in `keep`, and any filter that `prepare` puts on its thread.
     """
+
+    def in_its_thread() -> None:
+        prepare()
+        if tether:
+            tether.attach()
+
     mark = secrets.token_hex(16)
-    process, watchdog = await _start(argv, cwd, {**env, _MARK: mark}, keep, tether)
+    process, watchdog = await _start(argv, cwd, {**env, _MARK: mark}, keep, in_its_thread)
     # Not a task group, which would hand the block's exceptions back wrapped in a group.
     sweeper = asyncio.create_task(_sweep_after(process))
     try:
@@ -164,7 +171,7 @@ async def _start(
     cwd: Path,
     env: Mapping[str, str],
     keep: Sequence[int],
-    tether: Tether | None,
+    prepare: Callable[[], object],
 ) -> tuple[Child, Process]:
     watchdog = await anyio.open_process(
         ["/bin/sh", "-c", _WATCHDOG, "watchdog", env[_MARK]],
@@ -178,7 +185,7 @@ async def _start(
     # Cancelled half-way, this would leave a process that nobody knows of.
     with anyio.CancelScope(shield=True):
         try:
-            process = await Child.start(argv, cwd, env, keep, tether.attach if tether else tuple)
+            process = await Child.start(argv, cwd, env, keep, prepare)
         except BaseException:
             _signal([watchdog.pid], SIGKILL)
             await _close(watchdog)

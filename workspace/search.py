@@ -15,9 +15,9 @@ from msgspec import Struct
 
 from ..events import SaysoError
 from ..patterns import regex
+from ..privacy.ignore import walk
 from ..textfile import encoding_of
 from .files import MAX_FILE_BYTES, Excerpt, legible
-from .ignore import walk
 
 MAX_MATCHES: Final = 100
 

@@ -8,6 +8,7 @@ from ...config.settings import AcpAgent
 from ...core.consent import Grant
 from ...core.endings import Ending
 from ...core.handoff import Brief, Handoff, as_text
+from ...sandbox.layout import HAS_NAMESPACES
 from ..base import Host, Needs, Wants
 from ..defusing import without_command, without_mentions
 from ..program import ProgramEngine, Stderr, early_exit, environment
@@ -27,8 +28,7 @@ class AcpEngine(ProgramEngine[AcpAgent]):
         return self._profile.variables(environment(self.agent, base))
 
     def needs(self) -> Needs | str:
-        own = self._profile.needs(environment(self.agent))
-        return own if isinstance(own, str) else self.needing(own)
+        return self.needing(self._profile.needs(environment(self.agent), self.root))
 
     def adds(self) -> tuple[str, ...]:
         return self._profile.adds
@@ -49,12 +49,13 @@ class AcpEngine(ProgramEngine[AcpAgent]):
 
     async def run(self, grant: Grant, host: Host) -> Ending:
         confinement = host.confinement
-        if not (confinement and confinement.view):  # A copy holds no agent's settings.
+        if not (confinement and confinement.copy):  # A copy holds no agent's settings.
             self._profile.vet(host.root)
         relay = confinement.api if confinement else ""
         env = self._profile.variables(environment(self.agent, host.shell.environ), relay)
         if confinement:
             self._profile.prepare(env)
+            env |= self._profile.in_view if confinement.sight and HAS_NAMESPACES else {}
         client = Client(self.name, self.title, self._profile, host)
         async with AsyncExitStack() as stack:
             process = await stack.enter_async_context(

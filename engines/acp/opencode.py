@@ -15,10 +15,12 @@ from typing import Final, cast
 
 from ...config.toml import merged
 from ...events import SaysoError
+from ...sandbox.layout import HAS_NAMESPACES
 from ...textfile import read_utf8
 from ..base import Needs
 from ..program import OWN_ADDITIONS, host_of, user_home
-from ..providers import BASE_URLS
+from ..providers import BASE_URLS, through_cloud
+from ..state import OWN, stand_ins
 from .profile import Profile
 
 NAME: Final = "OpenCode"
@@ -39,7 +41,6 @@ _LOGIN_HOSTS: Final = {
     "openai": ("auth.openai.com", "chatgpt.com"),
     "github-copilot": ("api.github.com", "*.githubcopilot.com"),
 }
-_OWN_LOGINS: Final = ("amazon-bedrock", "google-vertex")
 
 # The last rule that matches wins, so "*" alone would lose to the user's `allow` for one tool.
 _PERMISSION: Final = {
@@ -107,21 +108,26 @@ class OpenCode(Profile):
         name, url = _provider(env)
         return host_of(url) if url else name or None
 
-    def needs(self, env: Mapping[str, str]) -> Needs | str:
+    @property
+    def in_view(self) -> dict[str, str]:
+        return {"OPENCODE_DB": f"{OWN}/opencode.db"}
+
+    def needs(self, env: Mapping[str, str], root: Path) -> Needs:
         name, url = _provider(env)
-        if name.startswith(_OWN_LOGINS):
-            return f"it uses {name}"
         state = tuple(_folder(env, *place) for place in _STATE)
         logins = state[0] / "auth.json"
         is_login = _at(_parsed(_text(logins)), name, "type") == "oauth"
         named = re.findall(_VARIABLE, "".join(_settings_texts(env)))
-        return Needs(
+        records = [stand_ins(folder, root, ("*auth.json", "bin")) for folder in state[:2]]
+        own = Needs(
+            stand_ins=records[0] | records[1] if HAS_NAMESPACES else {},
             api=url or _BASE_URLS.get(name, ""),
             hosts=_LOGIN_HOSTS.get(name, ()) if is_login else (),
             state=state,
             settings=(*_settings_folders(env), *filter(Path.is_file, _settings_files(env))),
             variables=("OPENCODE_*", f"{name.upper()}_*", *_KEYS.get(name, ()), *named),
         )
+        return through_cloud(own, name, env)
 
     def prepare(self, env: Mapping[str, str]) -> None:
         main, *others = _settings_folders(env)

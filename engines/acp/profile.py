@@ -22,7 +22,12 @@ class Profile:
         """The environment to start it in. `relay` is to stand for the base URL of its model."""
         return dict(env)
 
-    def needs(self, env: Mapping[str, str]) -> Needs | str:
+    @property
+    def in_view(self) -> dict[str, str]:
+        """The variables that lead it to the stand-ins for its records."""
+        return {}
+
+    def needs(self, env: Mapping[str, str], root: Path) -> Needs:
         return Needs()
 
     def prepare(self, env: Mapping[str, str]) -> None:

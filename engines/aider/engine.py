@@ -20,6 +20,7 @@ from ...core.text import one_line
 from ...events import SaysoError, UsageReported
 from ..base import Host, Needs, Wants
 from ..program import ProgramEngine, Stderr, host_of, last_words, report_usage
+from ..providers import through_cloud
 from .dialogue import Dialogue
 from .launch import Scratch
 from .preferences import Preferences, gather, split_command
@@ -28,8 +29,6 @@ from .records import Events, Traffic
 _API_ERROR: Final = re.compile(r"^litellm\.(\w+): .*", re.MULTILINE)
 _OUT_OF_TRIES: Final = re.compile(r"Only \d+ reflections allowed, stopping\.\s*\Z")
 _NO_LOGIN: Final = re.compile(r"AuthenticationError|no API keys|requires an OpenRouter API key")
-_OWN_LOGINS: Final = ("bedrock", "sagemaker", "vertex")
-"""These sign each request for its address, or log in with the machine's credentials."""
 _OUTAGES: Final = (
     "APIConnectionError",
     "BadGatewayError",
@@ -60,8 +59,6 @@ class AiderEngine(ProgramEngine[AiderAgent]):
 
     def needs(self) -> Needs | str:
         preferences = gather(self.agent)
-        if preferences.provider.startswith(_OWN_LOGINS):
-            return f"it uses {preferences.provider}"
         own = Needs(
             api=preferences.api,
             hosts=(host_of(url),) if (url := preferences.fixed_url) else (),
@@ -69,7 +66,7 @@ class AiderEngine(ProgramEngine[AiderAgent]):
             variables=(f"{preferences.prefix}_*",),
             environ=preferences.env,
         )
-        return self.needing(own)
+        return self.needing(through_cloud(own, preferences.provider, preferences.env))
 
     def adds(self) -> tuple[str, ...]:
         return ("its own instructions", "your system's name")

@@ -43,10 +43,11 @@ class ClaudeEngine(ProgramEngine[ClaudeAgent]):
             hosts=home.login_hosts,
             state=(home.folder,),
             settings=tuple(home.settings),
+            stand_ins=home.stand_ins(self.root) if HAS_NAMESPACES else {},
             variables=("ANTHROPIC_*", "CLAUDE_*"),
             environ=home.env,
         )
-        return home.obstacle(has_keychain=not HAS_NAMESPACES) or self.needing(own)
+        return self.needing(home.confined(own, has_keychain=not HAS_NAMESPACES))
 
     def adds(self) -> tuple[str, ...]:
         if self.is_adviser:
@@ -82,7 +83,7 @@ class ClaudeEngine(ProgramEngine[ClaudeAgent]):
         arguments = launch.arguments(self.agent, thread, host.confinement)
         arguments += launch.FOR_ADVICE if self.is_adviser else ()
         if host.confinement:
-            home.prepare()
+            home.prepare(self.root)
         async with anyio.create_task_group() as tasks, AsyncExitStack() as stack:
             translator = Translator(self.name, host, tasks)
             stack.push_async_callback(self._account, host, translator, spent_usd)

@@ -1,14 +1,22 @@
 """What the user's own Claude folder shows: where data will go, and what goes with each request."""
 
 import os
+import stat
 from collections.abc import Mapping
+from contextlib import suppress
+from io import BytesIO
 from pathlib import Path
 from typing import Final
 
 import msgspec
+from msgspec.structs import replace
 
 from ...textfile import read_utf8
+from ...workspace.whole import write_whole
+from .. import state
+from ..base import Needs
 from ..program import host_of, settings_in, user_home
+from ..providers import through_cloud
 
 _PROVIDERS: Final = {
     "BEDROCK": "Amazon Bedrock",
@@ -21,6 +29,7 @@ _SETTINGS: Final = """
     settings.json settings.local.json keybindings.json .claude.json CLAUDE.md
     rules commands agents skills plugins hooks scripts output-styles local
 """
+_OF_OTHER_WORK: Final = ("projects", "githubRepoPaths")
 _ADDED: Final = {"CLAUDE.md": "", "rules": "", "skills": "the list of ", "agents": "the list of "}
 
 
@@ -32,6 +41,7 @@ class Home:
     def __init__(self, env: Mapping[str, str]) -> None:
         self._user = user_home(env)
         self.folder = Path(env.get("CLAUDE_CONFIG_DIR") or self._user / ".claude")
+        self._account = Path(env.get("CLAUDE_CONFIG_DIR") or self._user, ".claude.json")
         self.env = {**env, **self._from_settings()}
         """Claude Code puts its settings' variables on top, so they too can move the API."""
 
@@ -61,25 +71,40 @@ class Home:
 
     @property
     def settings(self) -> list[Path]:
-        return [*settings_in(self.folder, _SETTINGS), self._user / ".claude.json"]
+        return [*settings_in(self.folder, _SETTINGS), self._account]
 
     @property
     def additions(self) -> list[str]:
         paths = {self.folder / name: what for name, what in _ADDED.items()}
         return [f"{what}{path}" for path, what in paths.items() if os.path.lexists(path)]
 
-    def prepare(self) -> None:
-        """Make what it would make as it starts, since only what exists can be kept read-only."""
-        for folder in (self.folder, self.folder / "plugins"):
-            folder.mkdir(0o700, parents=True, exist_ok=True)
+    def stand_ins(self, root: Path) -> dict[Path, Path]:
+        kept = [".credentials.json*", "*.lock", *(path.name for path in self.settings)]
+        account = {self._account: state.place_in(self.folder, root) / ".claude.json"}
+        return state.stand_ins(self.folder, root, kept, ["projects"]) | (
+            account if self._account.is_file() else {}
+        )
 
-    def obstacle(self, *, has_keychain: bool) -> str:
-        """Why it cannot be confined, if it cannot."""
+    def prepare(self, root: Path) -> None:
+        """Make what it would make as it starts, since only what exists can be kept read-only."""
+        place = state.place_in(self.folder, root)
+        for folder in (self.folder, self.folder / "plugins", place):
+            folder.mkdir(0o700, parents=True, exist_ok=True)
+        found: dict[str, object] = {}
+        with suppress(OSError, msgspec.DecodeError):
+            found = msgspec.json.decode(read_utf8(self._account, "replace"), type=dict[str, object])
+        own = {key: value for key, value in found.items() if key not in _OF_OTHER_WORK}
+        write_whole(place / ".claude.json", BytesIO(msgspec.json.encode(own)), stat.S_IFREG | 0o600)
+
+    def confined(self, needs: Needs, *, has_keychain: bool) -> Needs:
+        """With what its provider or its login takes."""
         if provider := self.provider:
-            return f"it uses {_PROVIDERS[provider]}"
+            return through_cloud(needs, _PROVIDERS[provider], self.env)
         if has_keychain and self.login_hosts:
-            return "its login is in the keychain. A token from `claude setup-token` would do"
-        return ""
+            why = "its login is in the keychain. A token from `claude setup-token` would do"
+            keys = (*needs.state, self._user / "Library/Keychains")
+            return replace(needs, obstacle=why, state=keys, uses_keychain=True)
+        return needs
 
     def _from_settings(self) -> dict[str, str]:
         try:

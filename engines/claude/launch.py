@@ -61,8 +61,8 @@ FOR_ADVICE: Final = (
 
 def arguments(agent: ClaudeAgent, thread: str | None, confinement: Confinement | None) -> list[str]:
     env = _SWITCHES
-    if confinement:
-        env = env | confinement.door.variables | {"ANTHROPIC_BASE_URL": confinement.api}
+    if confinement and confinement.relay:
+        env = env | confinement.relay[0].variables | {"ANTHROPIC_BASE_URL": confinement.api}
     options = _OPTIONS | {"--settings": json.dumps(_SETTINGS | {"env": env})}
     options |= {"--model": agent.model} if agent.model else {}
     options |= {"--resume": thread} if thread else {}

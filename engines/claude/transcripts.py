@@ -3,9 +3,12 @@
 from collections.abc import Iterator
 from contextlib import suppress
 from glob import escape
+from itertools import chain
 from pathlib import Path
 
 import msgspec
+
+from ..state import OWN
 
 
 class _Entry(msgspec.Struct):
@@ -15,7 +18,8 @@ class _Entry(msgspec.Struct):
 
 def find(folder: Path, thread: str) -> Path | None:
     # A project's folder is named after its path, by rules that differ between versions.
-    return next(folder.glob(f"projects/*/{escape(thread)}.jsonl"), None)
+    name = f"projects/*/{escape(thread)}.jsonl"
+    return next(chain(folder.glob(name), folder.glob(f"{OWN}/*/{name}")), None)
 
 
 def cost_so_far(folder: Path, thread: str) -> float:

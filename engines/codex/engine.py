@@ -16,11 +16,13 @@ from ...config.settings import CodexAgent
 from ...core.consent import Grant
 from ...core.endings import Declined, Done, Ending, Failed
 from ...events import SaysoError
+from ...sandbox.layout import HAS_NAMESPACES
 from ...wire.framing import BadFrameError
 from ...workspace.child import Child
 from ...workspace.process import Output, communicate
 from ..base import Host, Needs, Wants
-from ..program import OWN_ADDITIONS, ProgramEngine, early_exit, last_words, unreadable
+from ..program import OWN_ADDITIONS, ProgramEngine, early_exit, last_words, unreadable, user_home
+from ..state import OWN, stand_ins
 from . import adviser, launch
 from .follower import Follower, without_urls
 from .frames import read_frames
@@ -63,15 +65,30 @@ class CodexEngine(ProgramEngine[CodexAgent]):
                 f"there, and would log you out. Move that file to {home / 'auth.json'}, and put "
                 "the link in its place."
             )
+        if provider.obstacle and HAS_NAMESPACES and self.agent.network != "open":
+            raise SaysoError(
+                "Codex's login is in the keyring, which would hand it all your other secrets too. "
+                f'Set cli_auth_credentials_store = "file" in {home / "config.toml"} and run '
+                '`codex login`, or give the agent network = "open".'
+            )
+        settings = tuple(settings_files(env))
+        kept = ("auth.json", "skills", "*.lock", *(path.name for path in settings))
         own = Needs(
             api="" if provider.may_have_residency else provider.api,
             hosts=provider.login_hosts,
-            state=(home,),
-            settings=tuple(settings_files(env)),
+            state=(
+                home,
+                *[user_home(env) / "Library/Keychains"]
+                * (bool(provider.obstacle) and not HAS_NAMESPACES),
+            ),
+            settings=settings,
+            stand_ins=stand_ins(home, self.root, kept, ["sessions"]) if HAS_NAMESPACES else {},
+            obstacle=provider.obstacle,
+            uses_keychain=bool(provider.obstacle),
             hidden=tuple(own_instructions(home)) if self.is_adviser else (),
             variables=("CODEX_*", "OPENAI_*", *provider.key_names),
         )
-        return provider.obstacle or self.needing(own)
+        return self.needing(own)
 
     def adds(self) -> tuple[str, ...]:
         own = map(str, own_instructions(codex_home(self.variables(os.environ)))[:1])
@@ -101,7 +118,9 @@ class CodexEngine(ProgramEngine[CodexAgent]):
         handoff, thread = grant.handoff, grant.handoff.brief.thread
         env, confinement = self.variables(host.shell.environ), host.confinement
         provider, home = Provider(self.agent.argv, env), codex_home(env)
-        if confinement and provider.is_built_in_local:
+        if confinement and confinement.sight and HAS_NAMESPACES:
+            env["CODEX_SQLITE_HOME"] = str(home / OWN)
+        if confinement and confinement.api and provider.is_built_in_local:
             env["CODEX_OSS_BASE_URL"] = confinement.api
         more = [*adviser.settings(for_advice, provider)] if for_advice else ()
         arguments = await to_thread.run_sync(

@@ -64,6 +64,7 @@ def _without_content(request: PermissionRequest) -> PermissionRequest:
         measured=request.measured,
         hosts=request.hosts if request.leg else (),
         on_copy=request.on_copy,
+        view=request.view,
         once=request.once,
         sticks=request.sticks,
         private_read=("a private file",) * bool(request.private_read),

@@ -22,7 +22,8 @@ class RecordingHost:
         self.shell = Shell(self.root, os.environ, Walls(Privacy(str(self.root))))
         self.masks = Masks()
         self.agent, self.mode, self.editor = "agent", "edit", None
-        self.confinement, self.permits = None, []
+        self.confinement = self.view = self.copy = None
+        self.permits = []
         self.off_machine = self.local_only = False
         self.calls, self.writes = ToolCalls(self), self
         self.check_retries = 2
@@ -61,6 +62,9 @@ class RecordingHost:
     async def situation(self, *, may_run):
         is_sandboxed = may_run and await self.shell.is_sandboxed()
         return Facts(self.off_machine, self.local_only, is_sandboxed=is_sandboxed)
+
+    def commanding(self, call):
+        return nullcontext((self.shell, call.writes))
 
     async def network(self):
         return True

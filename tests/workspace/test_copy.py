@@ -15,6 +15,7 @@ import pytest
 from sayso.events import FileChange, SaysoError
 from sayso.privacy import Privacy
 from sayso.tree import Stamp
+from sayso.privacy.view import View
 from sayso.workspace.copy import Changes, WorkspaceCopy, mirror, selection, tree
 from sayso.workspace.history.store import Store
 from support.history import Moved, Rig
@@ -86,7 +87,7 @@ def large(monkeypatch):
 def copy(user, root, privacy, store, monkeypatch):
     # Or every file here would be so new that each refresh copied it again.
     monkeypatch.setattr(Stamp, "is_settled", lambda *_: True)
-    with closing(WorkspaceCopy(root, user.data / "copy", privacy, store)) as copy:
+    with closing(WorkspaceCopy(View(privacy), user.data / "copy", store)) as copy:
         yield copy
 
 
@@ -281,7 +282,7 @@ async def test_a_crashed_processes_copy_is_replaced_and_close_removes_it(copy, r
 
 
 async def test_a_home_inside_the_workspace_is_not_copied(root, privacy, store):
-    with closing(WorkspaceCopy(root, root / "home", privacy, store)) as copy:
+    with closing(WorkspaceCopy(View(privacy), root / "home", store)) as copy:
         await copy.refresh()
         assert not (copy.folder / "home").exists()
 
@@ -523,7 +524,7 @@ async def test_a_copy_that_a_crash_left_is_removed_and_a_live_one_is_not(
     await copy.refresh()
     (stale := user.data / "stale/workspace/folder").mkdir(parents=True)
     homes = [copy.folder.parent, stale.parents[1]]
-    with closing(WorkspaceCopy(root, user.data / "new", privacy, store, homes)) as new:
+    with closing(WorkspaceCopy(View(privacy), user.data / "new", store, homes)) as new:
         await new.refresh()
     assert [home.exists() for home in homes] == [True, False]
 

@@ -1,4 +1,4 @@
-"""The copy of a workspace that a cloud engine works on: no private file, and no history.
+"""The copy of a workspace that a cloud engine works on: the view's files, and no history.
 
 `selection` says what goes in, `mirror` puts it there, `git` gives it a repository, and `edits`
 finds what the engine did. An engine can leave anything in the copy, so all go through `tree`.
@@ -16,7 +16,8 @@ from typing import Final, TypeVar
 from anyio import to_thread
 
 from ...events import SaysoError
-from ...privacy import Masks, Privacy
+from ...privacy import Masks
+from ...privacy.view import View
 from ..history.store import Store
 from .edits import Changes, Comparison
 from .mirror import Mirror
@@ -33,9 +34,8 @@ _MERGE_BYTES: Final = 1_000_000_000
 class WorkspaceCopy:
     def __init__(
         self,
-        root: Path,
+        view: View,
         home: Path,
-        privacy: Privacy,
         store: Store,
         others: Iterable[Path] = (),
         masks: Masks | None = None,
@@ -45,7 +45,7 @@ class WorkspaceCopy:
         `others` are the homes of other copies. Those that a crash left behind are removed.
         """
         self._others, self._claim = others, ExitStack()
-        self._root, self._home, self._privacy = root, home, privacy
+        self._selection, self._home = Selection(view, home), home
         self._store, self._masks = store, masks or Masks()
         self.folder = home / _FOLDER
         self.dependencies: tuple[str, ...] = ()
@@ -54,9 +54,17 @@ class WorkspaceCopy:
         self._is_whole = False
         self._lock = Lock()
 
-    async def refresh(self, *, link_dependencies: bool = False) -> None:
-        """Make the copy equal to the workspace. What is lent is a mount point, or else a link."""
-        await self._do("copy the workspace", lambda: self._refresh(link_dependencies))
+    async def refresh(self, *, link_dependencies: bool = False, keeps_builds: bool = False) -> None:
+        """Make the copy equal to the view. What is lent is a mount point, or else a link."""
+        await self._do("copy the workspace", lambda: self._refresh(link_dependencies, keeps_builds))
+
+    async def add(self, path: Path) -> None:
+        await self._do("copy the workspace", lambda: self._mirror and self._mirror.add(path))
+
+    async def measure(self) -> tuple[int, int]:
+        """How many files it would hold, and their size."""
+        files = (await self._do("read the workspace", self._selection.plan)).files
+        return len(files), sum(status.st_size for status in files.values())
 
     async def changes(self, limit: float = _MERGE_BYTES) -> Changes:
         """What the engine did since `refresh`, with the content kept in the store.
@@ -83,17 +91,16 @@ class WorkspaceCopy:
                 f"Check the free space and the permissions at {self._home.parent}."
             ) from error
 
-    def _refresh(self, links: bool) -> None:
+    def _refresh(self, links: bool, keeps_builds: bool) -> None:
         self._is_whole = False
         try:
             if self._mirror is None:
                 self._move_in()
             _make_folder(self._home)
             if self._mirror is None:
-                selection = Selection(self._root, self._home, self._privacy)
                 spool = TemporaryFile(dir=self._home, buffering=0)  # noqa: SIM115
-                self._mirror = Mirror(selection, self.folder, spool, self._masks)
-            plan = self._mirror.refresh(links=links)
+                self._mirror = Mirror(self._selection, self.folder, spool, self._masks)
+            plan = self._mirror.refresh(links=links, keeps_builds=keeps_builds)
         except OSError:
             self._discard()  # If the copy filled the disk, the log needs the room back.
             raise

@@ -11,12 +11,12 @@ from typing import Final
 from anyio import from_thread
 
 from ...events import FileChange, FileState, Value
+from ...privacy.view import role_of
 from ...tree import Stamp
 from ..history.changes import folders_of, name_of
 from ..history.store import Store, TooLargeError
 from ..paths import real
 from .mirror import Copied, Mirror
-from .selection import role_of
 from .tree import Entries
 
 _LONGEST_PATH: Final = 1_000
@@ -57,10 +57,10 @@ class Comparison:
     def _find_changes(self) -> None:
         for folder, entries in self._tree.walk():
             from_thread.check_cancelled()
-            is_new = folder in self._changed or folder in self._mirror.hollow
+            is_new = folder in self._changed
             if is_new and (role := role_of(folder, entries)):
                 self._changed.pop(folder, None)
-                if role != "cache":
+                if role != "cache" and folder not in self._mirror.kept:
                     self._leave(folder)
                 entries.clear()
             self._gone.difference_update(entries)
@@ -74,8 +74,10 @@ class Comparison:
         if copied := mirror.files.get(path):
             if Stamp.of(status) != copied.placed:
                 self._changed[path] = status
-        elif path in mirror.folders or path in mirror.hollow:
+        elif path in mirror.folders:
             return True
+        elif path[-1] != "/" and mirror.kept.get(path) == Stamp.of(status):
+            return False
         elif path == ".git/":
             self._visit_git()
         elif (name := path.rstrip("/")) in mirror.lent:

@@ -7,6 +7,7 @@ a second write could have left the same timestamps.
 import os
 import stat
 import time
+from contextlib import suppress
 from hashlib import sha256
 from pathlib import Path
 from typing import IO, Final
@@ -15,8 +16,9 @@ from anyio import from_thread
 from msgspec import Struct
 
 from ...privacy import Masks
-from ...tree import Stamp
-from ..history.changes import name_of
+from ...privacy.view import role_of
+from ...tree import Stamp, parent_of
+from ..history.changes import folders_of, name_of
 from .git import FOLDERS, Blob, Objects, Repository, blob_of
 from .selection import Plan, Selection
 from .tree import MAX_FILE_BYTES, Entries, Tree
@@ -42,20 +44,20 @@ class Mirror:
         self.objects = Objects(spool)
         self.files: dict[str, Copied] = {}
         self.folders: Entries = {}
-        self.hollow: set[str] = set()
-        """The ignored folders that were too large to copy, and stand empty."""
+        self.kept: dict[str, Stamp] = {}
+        """What earlier commands built here, and the view does not hold."""
         self.lent: dict[str, Stamp | None] = {}
         """The link that stands for each, or None for a mount point. Names have no last slash."""
         self.git_config: Stamp | None = None
         self._repository = Repository(self.tree, self.objects)
 
-    def refresh(self, *, links: bool) -> Plan:
+    def refresh(self, *, links: bool, keeps_builds: bool) -> Plan:
         began, plan = time.time_ns(), self.selection.plan()
         mount_points = [] if links else plan.dependencies
-        self._sweep(
-            plan.files, dict.fromkeys([*plan.folders, *plan.hollow, *mount_points, *FOLDERS])
-        )
-        self.folders, self.hollow = plan.folders, set(plan.hollow)
+        found = self.tree.everything(from_thread.check_cancelled)
+        self.kept = self._builds(found, plan) if keeps_builds else {}
+        self._sweep(found, plan.files, dict.fromkeys([*plan.folders, *mount_points, *FOLDERS]))
+        self.folders = plan.folders
         for path, status in plan.files.items():
             if path not in self.files:
                 from_thread.check_cancelled()
@@ -64,26 +66,46 @@ class Mirror:
         names = (path.rstrip("/") for path in plan.dependencies)
         self.lent = {name: self._link(name) if links else None for name in names}
 
-        ignored = {path for part in plan.ignored.values() for path in part.files}
-        blobs = [
-            each.blob for path, each in self.files.items() if each.blob and path not in ignored
-        ]
+        blobs = [each.blob for each in self.files.values() if each.blob]
         too_large = [path for path, each in self.files.items() if not each.blob]
-        self._repository.commit(blobs, [*plan.ignored, *plan.dependencies, *too_large])
+        self._repository.commit(blobs, [*plan.dependencies, *too_large])
         self.git_config = Stamp.of(self.tree.status(".git/config"))
         self._await_tick()
         return plan
 
-    def _sweep(self, files: Entries, folders: dict[str, None]) -> None:
+    def add(self, top: Path) -> None:
+        """Bring in what the view has gained there, while an engine is at work in the copy."""
+        began, plan = time.time_ns(), self.selection.plan()
+        name = f"{top}/".removeprefix(f"{self.selection.root}/")
+        for path, status in (*plan.folders.items(), *plan.files.items()):
+            is_wanted = f"{path}/".startswith(name) or name.startswith(path)
+            if is_wanted and path not in self.files and path not in self.folders:
+                with suppress(FileExistsError, NotADirectoryError):  # The engine has the name.
+                    if path in plan.folders:
+                        self.tree.make_folder(path)
+                        self.folders[path] = status
+                    else:
+                        self._copy(path, status, began)
+
+    def _builds(self, found: Entries, plan: Plan) -> dict[str, Stamp]:
+        kept, view = dict[str, Stamp](), self.selection.view
+        was_copied = {*self.files, *self.folders, *plan.files, *plan.folders, *plan.dependencies}
+        for path in (path for path in found if path not in was_copied):
+            is_built = parent_of(path) in kept or role_of(path, found) or not view.holds(path)
+            if is_built and not path.startswith(".git/"):
+                kept[path] = Stamp.of(found[path])
+        return kept
+
+    def _sweep(self, found: Entries, files: Entries, folders: dict[str, None]) -> None:
         """Leave these folders, and in them only what is known to be up to date."""
-        found = self.tree.everything(from_thread.check_cancelled)
         self.files = {
             path: each
             for path, each in self.files.items()
             if each.is_settled and path in files and Stamp.of(files[path]) == each.source
             if path in found and Stamp.of(found[path]) == each.placed
         }
-        spared = self._repository.spare(found)
+        ways = (folder for path in self.kept for folder in folders_of(path))
+        spared = {*self._repository.spare(found), *self.kept, *ways}
         for path in reversed(found):
             if not (path in self.files or path in folders or path in spared):
                 from_thread.check_cancelled()

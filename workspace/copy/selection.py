@@ -6,62 +6,29 @@ from collections.abc import Collection
 from contextlib import suppress
 from functools import cache, partial
 from pathlib import Path
-from typing import Final, Literal
 
 from anyio import from_thread
 from msgspec import Struct
 
-from ...privacy import Privacy
 from ...privacy.credentials import credentials
 from ...privacy.protected import is_settings_name
-from ...tree import VERSION_CONTROL, Kind, is_remade, listing, name_in, walk
+from ...privacy.view import View, is_history_name
+from ...tree import Kind, is_remade, listing, name_in, walk
 from ..history.changes import folders_of
-from ..ignore import IgnoreRules
 from ..paths import real
 from .tree import Entries, Tree
-
-EACH_IGNORED: Final = (2_000, 20_000_000)
-"""The most files and bytes that one ignored file or folder may have, and be copied."""
-ALL_IGNORED: Final = (5_000, 200_000_000)
-
-_HISTORY: Final = VERSION_CONTROL | {
-    *(".gitmodules", ".hgsub", ".hgsubstate", ".bzr", ".sl", ".pijul", ".repo"),
-    *(".fslckout", "_darcs", "_fossil_"),
-}
-"""In lower case: where version control keeps a history, or the address of one."""
 
 
 class Plan(Struct):
     files: Entries = {}
     folders: Entries = {}
-    size: int = 0
     dependencies: list[str] = []
-    hollow: list[str] = []
-    """The ignored folders that are too large to copy."""
-    ignored: dict[str, "Plan"] = {}
-    """What each outermost ignored file or folder brings."""
-
-    def fits(self, count: int, size: int) -> bool:
-        return len(self.files) + len(self.folders) <= count and self.size <= size
-
-
-def role_of(folder: str, entries: Entries) -> Literal["dependencies", "cache", "history"] | None:
-    """None for a folder of the project's own."""
-
-    def holds(name: str) -> bool:
-        return folder + name in entries
-
-    if name_in(folder) == "node_modules" or holds("pyvenv.cfg") or holds("conda-meta/"):
-        return "dependencies"
-    if holds("HEAD") and holds("objects/") and holds("refs/"):
-        return "history"
-    return "cache" if is_remade(folder, entries) else None
 
 
 class Selection:
-    def __init__(self, root: Path, home: Path, privacy: Privacy) -> None:
-        self.root, self._home, self._privacy = real(root), real(home), privacy
-        self.tree, self._rules = Tree(self.root), IgnoreRules(self.root)
+    def __init__(self, view: View, home: Path) -> None:
+        self.view, self._privacy, self._home = view, (privacy := view.privacy), real(home)
+        self.root, self.tree = view.root, Tree(view.root)
         self._patterns = privacy.patterns
         self._is_reserved = cache(self._is_reserved_now)
         self._barred: set[str] = set()
@@ -69,7 +36,8 @@ class Selection:
         self._private_inodes = cache(self._find_private_inodes)
 
     def plan(self) -> Plan:
-        self._private, self._rules = self._privacy.look().private, self._rules.reread()
+        self._private = self._privacy.look().private
+        self.view.refresh()
         self._private_inodes.cache_clear()
         if self._patterns is not self._privacy.patterns:  # The settings have been read again.
             self._patterns = self._privacy.patterns
@@ -78,18 +46,7 @@ class Selection:
         behind = (real(self.root / name) for name in entries if is_settings_name(name))
         names = (os.path.relpath(path, self.root) for path in (self._home, *behind))
         self._barred = {name + end for name in names for end in ("", "/")}
-        plan = self._gather()
-
-        count, size = ALL_IGNORED
-        for path, part in sorted(plan.ignored.items(), key=lambda item: (item[1].size, item[0])):
-            if part.fits(*EACH_IGNORED) and part.fits(count, size):
-                count, size = count - len(part.files) - len(part.folders), size - part.size
-                plan.files |= part.files
-                plan.folders |= part.folders
-                plan.dependencies += part.dependencies
-            elif path.endswith("/"):
-                plan.hollow.append(path)
-        return plan
+        return self._gather()
 
     def withholds(self, path: str) -> bool:
         """Whether a path is kept from the engine, both ways. Its folders are not asked about."""
@@ -112,44 +69,32 @@ class Selection:
         return status.st_nlink > 1 and (status.st_dev, status.st_ino) in self._private_inodes()
 
     def _gather(self) -> Plan:
-        """All that may be copied. What is ignored is set apart, and no rules apply inside it."""
-        whole, statuses = Plan(), Entries()
-        around: dict[str, tuple[Plan, IgnoreRules | None]] = {"": (whole, self._rules)}
+        view, plan, statuses, ignored = self.view, Plan(), Entries(), set[str]()
 
         def entries_of(folder: str) -> Entries:
             from_thread.check_cancelled()
-            plan, rules = around[folder]
-            is_full = rules is None and not plan.fits(*EACH_IGNORED)
-            return {} if is_full or is_remade(folder) else self.tree.entries(folder)
+            return {} if is_remade(folder) else self.tree.entries(folder)
 
         for folder, entries in walk(entries_of):
-            plan, rules = around.pop(folder)
+            is_ignored = folder in ignored
             if folder:
-                if role := role_of(folder, entries):
-                    if role == "dependencies":
-                        plan.dependencies.append(folder)
+                role = view.role_of(folder, entries, is_ignored=is_ignored)
+                plan.dependencies += [folder] * (role == "dependencies")
+                if role or (is_ignored and not view.excepts(folder)):
                     entries.clear()
                     continue
-                if rules and rules.ignores(folder):
-                    plan, rules = plan.ignored.setdefault(folder, Plan()), None
                 plan.folders[folder] = statuses.pop(folder)
-            rules = rules and self._rules_in(folder, entries, rules)
             for path, status in [*entries.items()]:
-                if (rules is None and not plan.fits(*EACH_IGNORED)) or self.withholds(path):
+                if self.withholds(path):
                     del entries[path]
-                elif path.endswith("/"):
-                    around[path], statuses[path] = (plan, rules), status
+                elif path[-1] == "/":
+                    statuses[path] = status
+                    ignored.update([path] * (is_ignored or view.ignores(path)))
+                elif (is_ignored or view.ignores(path)) and not view.excepts(path):
+                    continue
                 elif self._may_copy(path, status):
-                    is_ignored = rules and rules.ignores(path)
-                    part = plan.ignored.setdefault(path, Plan()) if is_ignored else plan
-                    part.files[path] = status
-                    part.size += status.st_size
-        return whole
-
-    def _rules_in(self, folder: str, entries: Entries, outer: IgnoreRules) -> IgnoreRules:
-        status = entries.get(path := f"{folder}.gitignore")
-        text = status and stat.S_ISREG(status.st_mode) and self.tree.read(path, status)
-        return outer.adding(folder, text) if text else outer
+                    plan.files[path] = status
+        return plan
 
     def _may_copy(self, path: str, status: os.stat_result) -> bool:
         if stat.S_ISLNK(status.st_mode):
@@ -158,7 +103,7 @@ class Selection:
 
     def _is_reserved_now(self, path: str) -> bool:
         name = name_in(path)
-        is_named = is_settings_name(name) or name.casefold() in _HISTORY
+        is_named = is_settings_name(name) or is_history_name(name)
         return is_named or self._privacy.is_guarded(f"{self.root}/{path}")
 
     def _find_private_inodes(self) -> Collection[tuple[int, int]]:

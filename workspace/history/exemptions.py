@@ -12,6 +12,7 @@ from msgspec import Struct
 
 from ...patterns import regex
 from ...tree import MARKERS, VERSION_CONTROL, is_remade, listing, name_in, stamp_of, walk
+from .write import Write
 
 _INSTALLED: Final = regex(r"(^|/)(node_modules|site-packages|bin)/")
 _BOOKKEEPING: Final = regex(r"/(__pycache__|[^/]+\.dist-info)/|node_modules/\.(?!bin/|pnpm/)")
@@ -88,3 +89,21 @@ class Exemptions:
                     del entries[path]
                 found += [] if is_history else [path]
         return found
+
+
+class Installs:
+    """Watches a command that can change nothing in the workspace but its dependency folders."""
+
+    has_unsaved_appends = False
+
+    def __init__(self, root: Path, exemptions: Exemptions) -> None:
+        self._start, self._exemptions = f"{root}/", exemptions
+
+    def before(self, write: Write) -> None:
+        for path in (write.path, write.to) if write.kind != "status" else ():
+            name = path.removeprefix(self._start)
+            if name != path and self._exemptions.covers(name):
+                self._exemptions.note_write(name)
+
+    def withdraw(self) -> None:
+        pass

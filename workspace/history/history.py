@@ -7,11 +7,11 @@ from typing import TypeVar
 from anyio import to_thread
 
 from ...events import Author, FileChange, FilesChanged, NothingChanged, SaysoError, WriteIntended
+from ...privacy.ignore import ignored_in
 from ...privacy.repository import changed_since, head_of
-from ..ignore import ignored_in
 from ..paths import real
 from .changes import name_of, unified_diff
-from .exemptions import Exemptions, Findings
+from .exemptions import Exemptions, Findings, Installs
 from .plan import Plan, Planner
 from .recording import Recording
 from .recovery import clear_up_beside, recovered
@@ -46,6 +46,9 @@ class History:
 
     def watching(self, recorder: Recorder, author: Author) -> Recording:
         return Recording(recorder, self._exemptions(), author)
+
+    def watching_installs(self) -> Installs:
+        return Installs(self.root, self._exemptions())
 
     async def snapshot(self, recorder: Recorder, paths: Sequence[Path] | None = None) -> Snapshot:
         """Of these files, which a tool is about to write, or else of the whole workspace."""

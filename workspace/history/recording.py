@@ -19,8 +19,8 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from ...events import Author, FileChange, FileState, SaysoError
+from ...privacy.ignore import ignored_in
 from ...tree import Stamp, listing, parent_of, stamp_of
-from ..ignore import ignored_in
 from .changes import MAX_TEXT_BYTES, identity, stamp_at, state_of
 from .exemptions import Exemptions
 from .landings import QUIET_S, Landed, Landings

@@ -19,8 +19,8 @@ from ...events import (
     NothingChanged,
     WriteIntended,
 )
+from ...privacy.ignore import ignored_in
 from ...tree import Stamp
-from ..ignore import ignored_in
 from .changes import is_same, name_of, state_of, unified_diff
 from .store import Store, TooLargeError
 

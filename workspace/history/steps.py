@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import Final
 
 from ...events import FileChange, FileState
+from ...privacy.ignore import ignored_in
 from ...tree import Stamp
 from ..diff import is_binary
-from ..ignore import ignored_in
 from ..whole import dress, write_whole
 from .changes import folders_of, has_same_bytes, identity, is_inside, path_of, stamp_at
 from .plan import renames

@@ -3,7 +3,7 @@ import subprocess
 
 import pytest
 
-from sayso.workspace.ignore import ignored_in, walk
+from sayso.privacy.ignore import ignored_in, walk
 
 
 def make(root, *paths):

@@ -12,10 +12,11 @@ from itertools import pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
-from ..privacy.repository import folders_down, git_folders, top_of
 from ..textfile import read_utf8
 from ..tree import VERSION_CONTROL, Kind, is_remade, listing, name_in
 from ..tree import walk as walk_tree
+from .git_config import excludes_files
+from .repository import folders_down, git_folders, top_of
 
 if TYPE_CHECKING:
     from pathspec import GitIgnoreSpec
@@ -113,6 +114,8 @@ def _rules_above(root: Path, workspace: Path | None) -> _Rules:
     if top is None:
         return ()
     rules: _Rules = ()
+    for file in excludes_files(top):
+        rules = _with_file(rules, top, file.resolve())
     with suppress(OSError, ValueError):
         rules = _with_file(rules, top, git_folders(top)[-1] / "info/exclude")
     for folder, inner in pairwise(folders_down(top, root)):

@@ -1,0 +1,40 @@
+"""An agent's own folder holds its login, and also all that it was ever told about other projects.
+
+A login must be renewed in the real folder, so that is mounted. Each other entry gets a stand-in,
+which lasts, so that a conversation can be resumed. They lie in `sayso/` there, one set a workspace.
+"""
+
+import os
+from collections.abc import Iterable
+from contextlib import suppress
+from fnmatch import fnmatchcase
+from hashlib import sha256
+from pathlib import Path
+from typing import Final
+
+OWN: Final = "sayso"
+
+
+def place_in(folder: Path, root: Path) -> Path:
+    return folder / OWN / sha256(os.fsencode(root)).hexdigest()[:16]
+
+
+def stand_ins(
+    folder: Path, root: Path, kept: Iterable[str], records: Iterable[str] = ()
+) -> dict[Path, Path]:
+    """`kept` are patterns for the names that stay. `records` are folders that it will make."""
+    names, patterns = {OWN, *records}, [*kept]
+    with suppress(OSError):
+        names |= {path.name for path in folder.iterdir() if not path.is_symlink()}
+    others = (name for name in names if not any(fnmatchcase(name, each) for each in patterns))
+    return {folder / name: place_in(folder, root) / name for name in others}
+
+
+def make(stand_ins: dict[Path, Path]) -> None:
+    for path, own in stand_ins.items():
+        own.parent.mkdir(0o700, parents=True, exist_ok=True)
+        if path.is_file():
+            own.touch(0o600)
+        else:
+            for folder in (path, own):
+                folder.mkdir(0o700, exist_ok=True)

@@ -1,0 +1,178 @@
+"""The view: all that an agent off the machine may see. What is not listed here is out of sight.
+
+Of the workspace it holds the files that are tracked or not ignored, and the dependency folders,
+less what is private. `machine` lists the rest: the system, the toolchains and the environment.
+
+Paths are relative to the workspace, and a folder's ends in a slash.
+"""
+
+import os
+from collections.abc import Collection, Container, Iterable, Iterator
+from contextlib import suppress
+from functools import partial
+from itertools import accumulate
+from pathlib import Path
+from typing import Final, Literal, TypeAlias
+
+from ..tree import VERSION_CONTROL, Stamp, is_remade, listing, name_in, parent_of, stamp_of, walk
+from .ignore import IgnoreRules
+from .repository import git_folders, is_top, top_of, tracked_in
+from .table import Privacy
+
+Role: TypeAlias = Literal["dependencies", "cache", "history"]
+
+_HISTORY: Final = VERSION_CONTROL | {
+    *(".gitmodules", ".hgsub", ".hgsubstate", ".bzr", ".sl", ".pijul", ".repo"),
+    *(".fslckout", "_darcs", "_fossil_"),
+}
+"""In lower case: where version control keeps a history, or the address of one."""
+_VENDORED: Final = ("vendor", "Pods", "bower_components", "__pypackages__")
+"""These hold dependencies if they are ignored, and else the project's own files."""
+
+
+def is_history_name(name: str) -> bool:
+    return name.casefold() in _HISTORY
+
+
+def role_of(folder: str, entries: Container[str]) -> Role | None:
+    """None for a folder of the project's own."""
+
+    def holds(name: str) -> bool:
+        return folder + name in entries
+
+    if name_in(folder) == "node_modules" or holds("pyvenv.cfg") or holds("conda-meta/"):
+        return "dependencies"
+    if holds("HEAD") and holds("objects/") and holds("refs/"):
+        return "history"
+    return "cache" if is_remade(folder, entries) else None
+
+
+class View:
+    """No edit widens it: what the first rules seen in a folder ignore stays ignored."""
+
+    def __init__(self, privacy: Privacy) -> None:
+        self.privacy, self.root = privacy, privacy.root
+        self.added: Collection[Path] = ()
+        """What a person has let the agent at work see, inside the workspace or outside."""
+        self._base = IgnoreRules(self.root)
+        self._first: dict[str, IgnoreRules] = {}
+        self._now: dict[str, IgnoreRules] = {}
+        self._roles: dict[str, Role | None] = {}
+        self._indexes: dict[Path, tuple[Stamp | None, frozenset[str]]] = {}
+        self._made: dict[str, tuple[int, int] | None] = {}
+        self._listed: Container[str] = ()
+        self._open: tuple[str, ...] = ()
+
+    def refresh(self) -> None:
+        """Read the ignore files and git's index again. Call it after `privacy.look`."""
+        self._base, self._now = self._base.reread(), {}
+        inner = (top for top in self.privacy.repositories if self.root in top.parents)
+        folders = [*[self.root] * bool(top_of(self.root)), *filter(is_top, inner)]
+        tracked = [self._tracked(folder) for folder in folders]
+        added = [self._name(path) for path in self.added if path.is_relative_to(self.root)]
+        made = (path for path, then in [*self._made.items()] if self._version(path) == then)
+        self._open = tuple(name for name in added if name.endswith("/") or not name)
+        self._listed = _AnyOf([*tracked, _with_folders([*added, *made])])
+
+    def add_made(self, paths: Iterable[str]) -> None:
+        """The agent wrote these. They are in the view, ignored or not, until someone else does."""
+        self._made |= {path: self._version(path) for path in paths}
+        self.refresh()
+
+    def is_added(self, path: Path) -> bool:
+        return any(map(path.is_relative_to, self.added))
+
+    def holds(self, path: str) -> bool:
+        """As of the last `refresh`. Whether it is private is for `privacy` to say."""
+        if path.startswith(("/", "../")):
+            return self.is_added(self.root / path)
+        *folders, name = path.split("/")
+        if any(map(is_history_name, (*folders, name))):
+            return self.is_added(self.root / path)
+        is_ignored = False
+        for folder in accumulate(f"{part}/" for part in folders):
+            is_ignored = is_ignored or self.ignores(folder)
+            if role := self.role_of(folder, _OnDisk(self.root), is_ignored=is_ignored):
+                return role == "dependencies" or self.excepts(path)
+        return not (is_ignored or (name and self.ignores(path))) or self.excepts(path)
+
+    def ignores(self, path: str) -> bool:
+        """By the rules alone. Whether it lies in an ignored folder is not asked."""
+        now = self._rules_in(folder := parent_of(path))
+        first = self._first[folder]
+        return now.ignores(path) or (first is not now and first.ignores(path))
+
+    def excepts(self, path: str) -> bool:
+        """Whether it is in the view, or leads to what is, even if it is ignored."""
+        return path in self._listed or path.startswith(self._open)
+
+    def role_of(self, folder: str, entries: Container[str], *, is_ignored: bool) -> Role | None:
+        if not is_ignored:
+            return role_of(folder, entries)
+        if folder not in self._roles:  # A marker that is put there later does not open it.
+            is_vendored = name_in(folder) in _VENDORED and not self.excepts(folder)
+            self._roles[folder] = "dependencies" if is_vendored else role_of(folder, entries)
+        return self._roles[folder]
+
+    def left_out(self) -> Iterator[str]:
+        """The ignored files, outermost first, but not those that a tool makes again."""
+        ignored = set[str]()
+        for folder, entries in walk(partial(listing, self.root)):
+            if folder and self.role_of(folder, entries, is_ignored=folder in ignored):
+                entries.clear()
+            for path, kind in [*entries.items()]:
+                if is_history_name(name_in(path)) or (kind == "folder" and is_remade(path)):
+                    del entries[path]
+                elif folder in ignored or self.ignores(path):
+                    ignored.add(path)
+                    yield from [path] * (kind == "file" and not self.excepts(path))
+
+    def _rules_in(self, folder: str) -> IgnoreRules:
+        if folder not in (now := self._now):
+            above, text = parent_of(folder), b""
+            outer = self._rules_in(above) if folder else self._base
+            with suppress(OSError):
+                if os.path.isfile(file := f"{self.root}/{folder}.gitignore"):  # noqa: PTH113
+                    text = Path(file).read_bytes()
+            first = self._first[above] if folder else outer
+            self._first.setdefault(folder, first.adding(folder, text) if text else first)
+            now[folder] = outer.adding(folder, text) if text else outer
+        return now[folder]
+
+    def _tracked(self, folder: Path) -> frozenset[str]:
+        stamp = stamp_of(git_folders(top_of(folder) or folder)[:2][-1] / "index")
+        if folder not in self._indexes or self._indexes[folder][0] != stamp:
+            start = self._name(folder)
+            paths = _with_folders(start + path for path in tracked_in(folder))
+            # Nor does `git add --force` widen it.
+            self._indexes[folder] = stamp, paths & self._indexes.get(folder, (None, paths))[1]
+        return self._indexes[folder][1]
+
+    def _name(self, path: Path) -> str:
+        return f"{path}{'/' * path.is_dir()}".removeprefix(f"{self.root}/")
+
+    def _version(self, path: str) -> tuple[int, int] | None:
+        stamp = None if path.endswith("/") else stamp_of(f"{self.root}/{path}")
+        return stamp and (stamp.size, stamp.mtime_ns)
+
+
+class _AnyOf(list[frozenset[str]]):
+    def __contains__(self, path: object) -> bool:
+        return any(path in each for each in self)
+
+
+class _OnDisk:
+    def __init__(self, root: Path) -> None:
+        self._root = root
+
+    def __contains__(self, path: object) -> bool:
+        return os.path.lexists(f"{self._root}/{path}")
+
+
+def _with_folders(paths: Iterable[str]) -> frozenset[str]:
+    found = set(paths)
+    folders = set(map(parent_of, found))
+    while folders := folders - found:
+        found |= folders
+        folders = set(map(parent_of, folders))
+    return frozenset(found)
