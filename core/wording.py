@@ -154,9 +154,8 @@ def question_facts(request: PermissionRequest) -> list[tuple[str, str]]:
         "Reason": request.reason,
     }
     if request.leg:
-        if request.view:
-            count, size = request.view
-            facts["Can read"] = f"{counted(count, 'file')}, {size_text(size)}"
+        if view := request.view:
+            facts["Can read"] = f"{counted(view.files, 'file')}, {size_text(view.size)}"
         facts["Size"] = size_of(request)
         facts["Files"] = ", ".join(request.files)
         facts["Withheld"] = ", ".join(request.withheld)

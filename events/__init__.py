@@ -152,6 +152,7 @@ from .values import (
     Content as Content,
     Denial as Denial,
     Egress as Egress,
+    Extent as Extent,
     FileChange as FileChange,
     FileState as FileState,
     Image as Image,

@@ -17,6 +17,7 @@ from .values import (
     Cause,
     Content,
     Denial,
+    Extent,
     FileChange,
     Leg,
     Mode,
@@ -293,8 +294,8 @@ class PermissionRequest(_Event, frozen=True, kw_only=True, tag="permission_reque
     """The command prefixes, folders or hosts for which a yes could last for the session."""
     opens: Content[tuple[str, ...]] = ()
     """The paths that a yes adds to what an agent off the machine may see."""
-    view: tuple[int, int] | None = None
-    """How many of the workspace's files the engine can read after a yes, and their size."""
+    view: Extent | None = None
+    """What the engine can read of the workspace after a yes, beside its dependencies."""
 
 
 class PermissionApproved(_Event, frozen=True, tag="permission_approved"):

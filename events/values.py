@@ -178,6 +178,13 @@ class FileChange(Value, frozen=True):
         return self.path.endswith("/")
 
 
+class Extent(Value, frozen=True):
+    """How much there is."""
+
+    files: int
+    size: int
+
+
 class SurfaceInfo(Value, frozen=True):
     """How a surface introduces itself to a session."""
 

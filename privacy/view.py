@@ -40,7 +40,11 @@ def role_of(folder: str, entries: Container[str]) -> Role | None:
     def holds(name: str) -> bool:
         return folder + name in entries
 
-    if name_in(folder) == "node_modules" or holds("pyvenv.cfg") or holds("conda-meta/"):
+    if (
+        name_in(folder) in ("node_modules", "site-packages")
+        or holds("pyvenv.cfg")
+        or holds("conda-meta/")
+    ):
         return "dependencies"
     if holds("HEAD") and holds("objects/") and holds("refs/"):
         return "history"

@@ -131,7 +131,7 @@ class Guard:
         return None
 
     def _refuse(self, path: str) -> None:
-        if Path(path) not in self.protected:  # Those are read-only anyway.
+        if not (path.endswith("/.git") and Path(path) in self.protected):  # `git status` tries to.
             self._refused[path] = None
         raise OSError(errno.EROFS, os.strerror(errno.EROFS))
 

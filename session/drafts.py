@@ -16,7 +16,7 @@ from ..core.handoff import Brief, Excerpt, Handoff, within_budget
 from ..core.routing import can_advise, consult_leg
 from ..core.turn import Turn
 from ..engines import Engine
-from ..events import Choice, Leg, Part, Prompt, SaysoError
+from ..events import Choice, Extent, Leg, Part, Prompt, SaysoError
 from ..privacy import Redactor
 from .handoff import brief_for, consult_brief, redactor_for
 from .private_reads import in_brief
@@ -78,8 +78,8 @@ class Drafts:
                 self._drafts[choice] = await self._make(choice)
         return self._drafts[choice]
 
-    async def view_of(self, draft: Draft) -> tuple[int, int] | None:
-        """How many files its engine could read, and their size, if it is kept to the view."""
+    async def view_of(self, draft: Draft) -> Extent | None:
+        """What its engine could read, if it is kept to the view."""
         reach, workspace = draft.terms.reach, self._services.workspace
         if not (reach.workspace and (reach.copy or draft.engine.wants.own_loop)):
             return None

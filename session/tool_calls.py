@@ -178,7 +178,8 @@ class LoggedCall:
         if self._denial and status != "ok":
             status = self._denial.status
         shown, view = dict.fromkeys(files), self._attempt.view
-        if view and (self._call.kind, self._call.runner, status) == ("edit", "sayso", "ok"):
+        is_saved = (self._call.kind, self._call.runner, status) == ("edit", "sayso", "ok")
+        if view and is_saved and not self._attempt.copy:
             inside = [at.name for at in self._footprint.named if at.zone != "outside"]
             await run_sync(view.add_made, inside)
         if self._call.runner == "engine":

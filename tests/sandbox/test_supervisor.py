@@ -75,7 +75,7 @@ async def test_a_command_that_makes_progress_goes_on():
         "print(flush=True)",
         "os.posix_spawnp('sleep', ['sleep', '1'], os.environ)",
         "import _thread; _thread.start_new_thread(time.sleep, (9,))",
-        *(["open(os.devnull).read()"] if sys.platform == "linux" else []),
+        *(["open('/dev/zero').read(1)"] if sys.platform == "linux" else []),
     ]
     await assert_outcomes(
         Limits(ROOMY, busy_s=0.7, idle_s=0.7), dict.fromkeys(map(repeat, steps), 0)

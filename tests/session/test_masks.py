@@ -47,16 +47,17 @@ async def test_an_edit_across_secrets_keeps_them(user, cloud, file, tool, is_res
     assert not re.search(f"{TOKEN}|hunter", json.dumps(cloud.chats))
 
 
-async def test_nothing_is_put_back_in_a_command_or_outside_the_workspace(user, cloud, file):
+async def test_nothing_is_put_back_outside_the_workspace(user, cloud, file):
     async with live(user) as session:
         word = re.search(r"sayso_masked_\w+", await shown(session, cloud))[0]
         cloud.script += [
-            call("shell", command=f"echo {word} > echoed"),
+            call("shell", command=f"echo {word} > ~/echoed"),
             call("write_file", path=str(user.home / "out"), content=f"{word}\n"),
             "Done.",
         ]
         await turn(session, answer=True)
-    assert (user.project / "echoed").read_text() == (user.home / "out").read_text() == f"{word}\n"
+    assert (user.home / "out").read_text() == f"{word}\n"
+    assert (user.home / "echoed").read_text() == f"{word}\n"
 
 
 async def test_an_unknown_stand_in_replaces_no_secret(user, cloud, file):

@@ -347,7 +347,10 @@ async def test_a_private_file_that_was_once_committed_is_withheld(user, cloud, c
         user.project = user.home / "other"
         adding = f"init {user.project}; -C {user.project} submodule add {origin} sub"
         git(adding if where == "submodule" else f"worktree add {user.project}")
-    shown = (call("shell", command=f"git -C {folder} {c}") for c in ("log -p", "show HEAD~:.env"))
+    shown = (
+        call("shell", command=f"git -C {user.project / folder} {c}")
+        for c in ("log -p", "show HEAD~:.env")
+    )
     sent = await sent_after(user, cloud, *shown)
     assert ("second" in sent, MARKER in sent) == (True, False)
     assert "+PIN=zq" not in sent
@@ -403,7 +406,9 @@ async def test_what_lies_behind_a_link_is_withheld(user, cloud, configure):
     (user.bin / "plan.md").write_text("the quiet launch\n")
     configure(privacy={"private": ["~/code/project/*.csv", f"{user.bin}/*.md"]})
     reads = (call("read_file", path=path) for path in ("c.csv", "../bin/plan.md"))
-    sent = await sent_after(user, cloud, *reads, call("shell", command="grep -R the . ../bin/*.md"))
+    sent = await sent_after(
+        user, cloud, *reads, call("shell", command=f"cd {user.project}; grep -R the . ../bin/*.md")
+    )
     assert "config/.env:[withheld]" in sent
     assert [text for text in ("shared-1", "customer", "launch") if text in sent] == []
 

@@ -61,7 +61,7 @@ async def test_a_missing_plug_in_is_skipped_and_a_declined_ones_edits_are_left_t
     assert [skip.reason for skip in of(seen.events, ev.CandidateSkipped)] == ["not_installed"]
     assert (seen.end.outcome, of(seen.events, ev.RolledBack)[0].unattributed) == (
         "declined",
-        ("given",),
+        ("given", "imported"),
     )
     assert (user.run("undo").returncode, user.files()) == (0, {})
 

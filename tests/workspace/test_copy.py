@@ -14,9 +14,9 @@ import pytest
 
 from sayso.events import FileChange, SaysoError
 from sayso.privacy import Privacy
-from sayso.tree import Stamp
 from sayso.privacy.view import View
-from sayso.workspace.copy import Changes, WorkspaceCopy, mirror, selection, tree
+from sayso.tree import Stamp
+from sayso.workspace.copy import Changes, WorkspaceCopy, mirror, tree
 from sayso.workspace.history.store import Store
 from support.history import Moved, Rig
 
@@ -104,7 +104,7 @@ def attempt(copy, rig):
 
 
 async def test_the_copy_has_the_same_files_and_a_clean_repository(copy, root):
-    sh("""mkdir -p build src.d/x/y; echo made > build/gen.py; touch 'a [1].log' src.d/x/y/z src-
+    sh("""mkdir -p src.d/x/y; touch 'a [1].txt' src.d/x/y/z src-
           printf 'a\\r\\n' > crlf; echo '* text eol=lf' > .gitattributes; chmod 755 b.txt
           seq 9000 > long; touch -d 2001-01-01 src/a.txt""")
     await copy.refresh()
@@ -153,45 +153,41 @@ async def test_no_history_or_settings_are_copied_at_any_depth(copy, root):
     assert_fresh_repository(copy)
 
 
-async def test_what_only_the_persons_repository_ignores_stays_out_of_the_commit(copy):
+async def test_what_only_the_persons_repository_ignores_stays_out(copy):
     sh("git init -q; touch 'my [x] notes'")
     await copy.refresh()
     sh("echo 'my*' > .git/info/exclude")
     await copy.refresh()
     assert "notes" not in sh("git ls-files", copy.folder)
-    assert (copy.folder / "my [x] notes").exists()
+    assert not (copy.folder / "my [x] notes").exists()
     assert_fresh_repository(copy)
 
 
 @pytest.mark.parametrize("links", [False, True])
-async def test_dependencies_are_lent_and_ignored_bulk_is_left_out(copy, root, monkeypatch, links):
-    monkeypatch.setattr(selection, "EACH_IGNORED", (3, 100))
-    monkeypatch.setattr(selection, "ALL_IGNORED", (10, 100))
+async def test_dependencies_are_lent_and_what_is_ignored_is_left_out(copy, root, links):
     sh("""mkdir -p .venv src/node_modules/x __pycache__ build; touch .venv/pyvenv.cfg
-          touch .venv/CACHEDIR.TAG build/1 build/2 build/3; seq 99 > big.log
-          seq 20 > small.log; seq 30 > over.log""")
+          touch .venv/CACHEDIR.TAG build/1 small.log""")
     await copy.refresh(link_dependencies=not links)
     await copy.refresh(link_dependencies=links)
     assert copy.dependencies == (".venv", "src/node_modules")
     for name in copy.dependencies:
         lent = copy.folder / name
         assert lent.readlink() == root / name if links else not list(lent.iterdir())
-    names = {"small.log", "big.log", "over.log", "build", "build/1", "__pycache__"}
-    assert names & set(contents(copy.folder)) == {"small.log", "build"}
+    names = {"small.log", "build", "build/1", "__pycache__"}
+    assert names & set(contents(copy.folder)) == set()
     assert_fresh_repository(copy)
     assert await copy.changes() == Changes((), ())
-    sh("rm -r .venv build", copy.folder)
+    sh("rm -r .venv", copy.folder)
     assert await copy.changes() == Changes((), ())
 
 
-async def test_what_is_made_in_bulk_that_was_not_copied_replaces_nothing(attempt, monkeypatch):
-    monkeypatch.setattr(selection, "EACH_IGNORED", (3, 100))
+async def test_what_is_made_in_place_of_an_ignored_file_replaces_nothing(attempt):
     sh("mkdir -p build/sub; touch build/1 build/2; echo person > build/sub/old; seq 99 > big.log")
     changes, result = await attempt(
-        "mkdir build/sub; for f in big.log build/new build/sub/old; do echo engine > $f; done"
+        "mkdir -p build/sub; for f in big.log build/new build/sub/old; do echo engine > $f; done"
     )
     assert {change.path: change.before for change in changes.edits} == dict.fromkeys(
-        ["big.log", "build/new", "build/sub/old"]
+        ["big.log", "build/", "build/new", "build/sub/", "build/sub/old"]
     )
     assert result == Moved(("build/new",), ("big.log", "build/sub/old"))
     assert sh("cat build/new build/sub/old") == "engine\nperson\n"
@@ -331,14 +327,12 @@ async def test_a_full_disk_is_a_clear_error_and_gets_its_room_back(copy, monkeyp
         "rm b.txt; mkdir b.txt; echo in > b.txt/x",
         "rm -r src; echo file > src",
         "mv src moved; ln -s moved src",
-        "echo changed > build/gen.py",
         "mkdir -p build/x src/build/y; echo made > src/build/y/report.md; touch build/z run.log",
         "echo dist/ >> .gitignore; mkdir dist; touch dist/x",
         r"""echo x > "$(printf 'caf\303\251\nx')" """,
     ],
 )
 async def test_another_process_can_merge_the_edits_and_undo_them(copy, root, user, engine):
-    sh("mkdir build; echo made > build/gen.py")
     before = contents(root)
     await copy.refresh()
     sh(engine, copy.folder)
@@ -460,7 +454,7 @@ async def test_a_merged_file_is_swapped_in_whole_and_keeps_its_owner_and_mode(at
         ("touch .env src/tls.key .sayso.toml", ".env .sayso.toml src/tls.key"),
         ("mkdir .claude; touch .claude/x; git init -q src", ".claude/ src/.git/"),
         ("mkdir .git/hooks; git config a.b c", ".git/config .git/hooks/"),
-        ("touch build/.env; mkdir build/v; touch build/v/pyvenv.cfg", "build/.env build/v/"),
+        ("touch src/.env; mkdir src/v; touch src/v/pyvenv.cfg", "src/.env src/v/"),
         ("mkdir -p node_modules/x __pycache__; touch __pycache__/x", "node_modules/"),
         ("rm b.txt; mkfifo b.txt", "b.txt"),
         ("mv large .env; mv b.txt b.key", ".env b.key b.txt large"),

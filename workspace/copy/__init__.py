@@ -15,7 +15,7 @@ from typing import Final, TypeVar
 
 from anyio import to_thread
 
-from ...events import SaysoError
+from ...events import Extent, SaysoError
 from ...privacy import Masks
 from ...privacy.view import View
 from ..history.store import Store
@@ -61,10 +61,10 @@ class WorkspaceCopy:
     async def add(self, path: Path) -> None:
         await self._do("copy the workspace", lambda: self._mirror and self._mirror.add(path))
 
-    async def measure(self) -> tuple[int, int]:
-        """How many files it would hold, and their size."""
+    async def measure(self) -> Extent:
+        """Of the files that it would hold."""
         files = (await self._do("read the workspace", self._selection.plan)).files
-        return len(files), sum(status.st_size for status in files.values())
+        return Extent(len(files), sum(status.st_size for status in files.values()))
 
     async def changes(self, limit: float = _MERGE_BYTES) -> Changes:
         """What the engine did since `refresh`, with the content kept in the store.
