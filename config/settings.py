@@ -274,7 +274,7 @@ class SandboxSettings(_Table, frozen=True, kw_only=True):
     """More folders that commands may write to, such as a build cache. Each must exist, and not be
     reached by a symlink in the workspace."""
     readable: tuple[PathText, ...] = ()
-    """Folders of the home that a confined cloud engine may read, such as a library's checkout."""
+    """What to add to [the view](view.md), such as a library's checkout or an ignored folder."""
     hidden: tuple[PathText, ...] = ()
     """More files and folders that commands cannot see."""
     memory_mb: Count | None = None

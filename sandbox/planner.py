@@ -145,7 +145,7 @@ class Planner:
         logins = (c for c in self._logins if not any(p.is_relative_to(real(c)) for p in own))
         hidden = [*found.private, *walls.hidden, *logins, *bound_sockets()]
         hidden += needs.hidden if needs else ()
-        for top in filter(Path.is_dir, (*walls.readable, *sight.added) if sight else ()):
+        for top in filter(Path.is_dir, map(real, trusted(sight.added if sight else ()))):
             hidden += survey(
                 top, lambda name, top=top: walls.privacy.is_listed(f"{top}/{name}")
             ).private

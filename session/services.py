@@ -1,5 +1,6 @@
 """The parts of a session that its turns and attempts work with, and the config that binds them."""
 
+import os
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
@@ -86,10 +87,12 @@ class Services:
             )
 
     def open_view(self) -> None:
-        """To what the person has let the agent at work see."""
+        """To `sandbox.readable`, and to what the person has let the agent at work see."""
         turn, lasting = self.journal.state.turn, self.journal.lasting
         own = (each for each in lasting if turn and each.agent == turn.leg.agent)
-        self.workspace.view.added = [Path(e.scope) for e in own if e.kind in ("read", "write")]
+        readable = (Path(os.path.normpath(each)) for each in self.workspace.shell.walls.readable)
+        asked = (Path(each.scope) for each in own if each.kind in ("read", "write"))
+        self.workspace.view.added = [*asked, *readable]
 
     async def heed_limits(self) -> None:
         """Like `tighten`, for local work, which goes on past a file that cannot be read."""

@@ -1,4 +1,4 @@
-"""A distinct word in each kind of place that a developer's machine has, and which of them arrive."""
+"""A distinct word in each kind of place on a developer's machine, and which of them arrive."""
 
 import json
 import os

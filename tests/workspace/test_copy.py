@@ -549,3 +549,11 @@ async def test_secrets_are_masked_in_the_copy_and_put_back_in_its_edits(root, co
     assert (edit.path, changes.left) == ("edited.py", ("wide.txt",))
     assert store.read(edit.before.blob) == source
     assert store.read(edit.after.blob) == source.replace(b"b = 1", b"b = 2")
+
+
+@pytest.mark.usefixtures("large")
+async def test_a_text_too_large_to_mask_is_left_out_if_it_holds_a_secret(copy):
+    sh("seq 99 > clean; seq 99 > dump; echo postgres://app:s3cr3t-pw-91@db/app >> dump")
+    await copy.refresh()
+    assert {"clean", "dump"} & set(contents(copy.folder)) == {"clean"}
+    assert await copy.changes() == Changes((), ())

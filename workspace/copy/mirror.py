@@ -8,6 +8,7 @@ import os
 import stat
 import time
 from contextlib import suppress
+from functools import cache
 from hashlib import sha256
 from pathlib import Path
 from typing import IO, Final
@@ -49,6 +50,7 @@ class Mirror:
         self.lent: dict[str, Stamp | None] = {}
         """The link that stands for each, or None for a mount point. Names have no last slash."""
         self.git_config: Stamp | None = None
+        self._holds_secret = cache(self._holds_secret_now)
         self._repository = Repository(self.tree, self.objects)
 
     def refresh(self, *, links: bool, keeps_builds: bool) -> Plan:
@@ -124,6 +126,8 @@ class Mirror:
                 self.tree.write(path, data, status)
         elif status.st_size > MAX_FILE_BYTES:
             try:
+                if self._holds_secret(path, Stamp.of(status)):
+                    return
                 digest = self._copy_large(path, status)
             except (PermissionError, FileNotFoundError):
                 return
@@ -145,6 +149,15 @@ class Mirror:
                 del self.files[path]
                 self._copy(path, files[path], looked_at_ns)
         self._sought = sought
+
+    def _holds_secret_now(self, path: str, _stamp: Stamp) -> bool:
+        """For a file that is too large to mask, and to restore afterwards."""
+        with self.selection.tree.open(path) as file:
+            while (part := file.read(_CHUNK_BYTES) + file.readline(_CHUNK_BYTES)) and 0 not in part:
+                from_thread.check_cancelled()
+                if self.masks.mask(part, name_of(path)) != part:
+                    return True
+        return False
 
     def _copy_large(self, path: str, status: os.stat_result) -> bytes:
         """Returns the SHA-256 of what was copied."""
