@@ -20,8 +20,10 @@ REMADE: Final = frozenset(
     }
 )
 """Folders that a tool makes again."""
+HOISTED: Final = ("node_modules", ".venv")
+"""Dependency folders that a repository can keep above the part of it that uses them."""
 MARKERS: Final = ("pyvenv.cfg", "conda-meta/", "CACHEDIR.TAG")
-"""What any other such folder holds."""
+"""What any other folder holds that a tool makes again."""
 
 _FINE_TICK_NS: Final = 50_000_000
 _COARSE_TICK_NS: Final = 2_000_000_000

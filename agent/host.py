@@ -114,9 +114,12 @@ class Host(Protocol):
     async def begin(self, call: ToolCall) -> OpenCall: ...
 
     def commanding(
-        self, call: OpenCall
+        self, call: OpenCall, notes: list[str]
     ) -> AbstractAsyncContextManager[tuple[Shell, Recorded | None]]:
-        """What to run a permitted command with. Off the machine, it sees only the view."""
+        """What to run a permitted command with. Off the machine, it sees only the view.
+
+        At its end, `notes` says which of its changes did not reach the workspace.
+        """
         ...
 
     def editing(self) -> AbstractAsyncContextManager[object]:

@@ -16,6 +16,7 @@ from ..core.handoff import Brief
 from ..core.text import clip
 from ..core.tool_policy import Deny, ToolCall
 from ..events import Entry, SaysoError, ToolOutput, ToolStatus, Used
+from ..patterns import regex
 from ..sandbox.shell import Ran
 from ..workspace import files
 from ..workspace.paths import Place
@@ -42,6 +43,11 @@ from .tools import (
 _PAGE_NOTE_BYTES: Final = 100
 _IN_BACKGROUND: Final = '{{ ( {}\n); echo "[Exit code $?.]"; }} &'
 _CANNOT_STAY: Final = "Nothing stays running after a command with network or git, or in a plan."
+_GIT: Final = regex(r"\bgit +(status|diff|log|show|blame|branch)\b")
+_OWN_REPOSITORY: Final = (
+    "This repository is a stand-in, begun at your first command. It has none of the user's history"
+    " or uncommitted changes. If you need those, ask the user to run it with a ! before it."
+)
 _UNKNOWN_STAND_IN: Final = (
     "Nothing was saved: a masked value in it is not one of this session's. "
     "Read the file again, and copy the value exactly."
@@ -231,6 +237,8 @@ class Toolbox:
             job = self.host.shell.shared.jobs[action.id]
         except SaysoError as error:
             return _failure(error)
+        if self.host.view and not job.is_in_view:
+            return _Result("failed", f"Job {job.number} is a local agent's. Start your own.")
         if action.stop:
             await job.stop()
         state = "has ended" if job.ended.is_set() else "is still running"
@@ -242,20 +250,25 @@ class Toolbox:
         may_stay = call.access == "write" and not action.network
         if action.background and not may_stay:
             raise SaysoError(_CANNOT_STAY)
-        async with self.host.commanding(call) as (shell, writes):
+        notes = [_CANNOT_STAY] * (is_left and not may_stay)
+        notes += [_OWN_REPOSITORY] * bool(
+            self.host.view and call.access != "git" and _GIT.search(command)
+        )
+        async with self.host.commanding(call, notes) as (shell, writes):
             if is_left and may_stay:
                 line = _IN_BACKGROUND.format(command) if action.background else command
-                return await shell.run_and_keep(command, line, action.timeout, output, writes)
-            network = action.network and await self.host.network()
-            ran = await shell.run(
-                command,
-                action.timeout,
-                network=network,
-                access=call.access,
-                output=output,
-                writes=writes,
-            )
-        return replace(ran, output=f"{ran.output}\n[{_CANNOT_STAY}]") if is_left else ran
+                ran = await shell.run_and_keep(command, line, action.timeout, output, writes)
+            else:
+                network = action.network and await self.host.network()
+                ran = await shell.run(
+                    command,
+                    action.timeout,
+                    network=network,
+                    access=call.access,
+                    output=output,
+                    writes=writes,
+                )
+        return replace(ran, output="\n".join([ran.output, *(f"[{note}]" for note in notes)]))
 
     async def _shell(self, call: OpenCall, action: RunShell) -> _Result:
         output = Output()

@@ -227,8 +227,9 @@ def _need_for_command(call: ToolCall, facts: Facts) -> Allow | Ask:
     if call.runner != "sayso" or facts.mode == "plan":
         return Allow()
     if writes_git(call.text):
-        reason = f"{_OPENS_GIT} {_OUTSIDE_THE_VIEW}" if facts.off_machine else _OPENS_GIT
-        return Ask("git", call.text, reason, (DAILY_GIT,) * is_daily_git(call.text))
+        if facts.off_machine:  # No yes lasts, since git can print any file.
+            return Ask("git", call.text, f"{_OPENS_GIT} {_OUTSIDE_THE_VIEW}")
+        return Ask("git", call.text, _OPENS_GIT, (DAILY_GIT,) * is_daily_git(call.text))
     if facts.mode == "review" and not facts.only_reads:
         return Ask("shell", call.text, _HAS_NO_DIFF, prefixes(call.text))
     return Allow()
@@ -263,7 +264,7 @@ def _need_for_files(call: ToolCall, facts: Facts) -> Allow | Ask:
     elif "protected" in zones and writes:
         reason = "git, an editor or an agent acts on it by itself."
     elif opens:
-        reason = "It is ignored by git, or is git's own."
+        reason = "It is ignored by git, or is git's or an agent's own."
     else:
         return Allow()
     paths = ", ".join(dict.fromkeys(target.path for target in targets))

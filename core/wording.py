@@ -164,7 +164,7 @@ def question_facts(request: PermissionRequest) -> list[tuple[str, str]]:
             facts["Left out"] = "It may hold text that you took out of an earlier handoff."
     elif request.hosts:
         facts["Scope"] = "A yes lasts until the call or the program ends, and covers no other host."
-    elif request.kind == "git":
+    elif request.kind == "git" and not request.once:
         facts["Scope"] = f"A yes also covers {DAILY_GIT}, for this turn."
     if request.scopes:
         facts["Always"] = f"Would cover {lasts_for(request.kind, request.scopes)}, this session."

@@ -29,7 +29,7 @@ class CommandEngine(ProgramEngine[CommandAgent]):
     def destination(self) -> str:
         return f"the program {self.title} ({self.name})"
 
-    def needs(self) -> Needs | str:
+    def needs(self) -> Needs:
         return self.needing(Needs())
 
     async def run(self, grant: Grant, host: Host) -> Ending:

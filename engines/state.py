@@ -25,9 +25,13 @@ def stand_ins(
     """`kept` are patterns for the names that stay. `records` are folders that it will make."""
     names, patterns = {OWN, *records}, [*kept]
     with suppress(OSError):
-        names |= {path.name for path in folder.iterdir() if not path.is_symlink()}
+        names |= {path.name for path in folder.iterdir() if _is_plain(path)}
     others = (name for name in names if not any(fnmatchcase(name, each) for each in patterns))
     return {folder / name: place_in(folder, root) / name for name in others}
+
+
+def _is_plain(path: Path) -> bool:
+    return not path.is_symlink() and (path.is_file() or path.is_dir())
 
 
 def make(stand_ins: dict[Path, Path]) -> None:

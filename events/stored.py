@@ -285,7 +285,7 @@ class PermissionRequest(_Event, frozen=True, kw_only=True, tag="permission_reque
     adds: Content[tuple[str, ...]] = ()
     """What the engine sends by itself, beyond the handoff."""
     once: bool = False
-    """A yes covers this one attempt."""
+    """A yes covers this one attempt, or this one command."""
     sticks: bool = False
     """After a yes, escalation turns sticky."""
     left_out_before: bool = False

@@ -7,7 +7,7 @@ the file can still be edited.
 """
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, Final, assert_never, cast
 
 import msgspec
@@ -109,7 +109,15 @@ class Redactor:
                 return Said(self._seen_here(entry.text))
             case Used():
                 used = self.used(entry)
-                return used if entry.files else replace(used, output=self._seen_here(used.output))
+                if entry.files:
+                    return used
+                arguments = self._strings(msgspec.json.decode(used.arguments), self._seen_here)
+                return replace(
+                    used,
+                    subject=self._seen_here(used.subject),
+                    arguments=msgspec.json.encode(arguments).decode(),
+                    output=self._seen_here(used.output),
+                )
             case Tried():
                 return self._tried(entry)
             case Changed(agent, diff, files):
@@ -148,25 +156,25 @@ class Redactor:
             output = output.replace(value, f"{MARK}]")
         return output
 
-    def _strings(self, value: Any) -> Any:
+    def _strings(self, value: Any, clean: Callable[[str], str] | None = None) -> Any:
         """Withhold inside JSON's strings, where escapes cannot hide a match or be cut by one."""
+        clean = clean or self.text
         match value:
             case str():
-                return self.text(value)
+                return clean(value)
             case list():
-                return list(map(self._strings, cast(list[Any], value)))
+                return [self._strings(each, clean) for each in cast(list[Any], value)]
             case dict():
-                return {
-                    self.text(k): self._strings(v) for k, v in cast(dict[str, Any], value).items()
-                }
+                items = cast(dict[str, Any], value).items()
+                return {clean(key): self._strings(each, clean) for key, each in items}
             case _:
                 return value
 
     def _tried(self, tried: Tried) -> Tried:
         return replace(
             tried,
-            reason=self.text(tried.reason),
-            steps=tuple(map(self.text, tried.steps)),
+            reason=self._seen_here(tried.reason),
+            steps=tuple(map(self._seen_here, tried.steps)),
             reply=self._seen_here(tried.reply),
             diff=self._diff(tried.diff, tried.files),
             check_output=self._seen_here(tried.check_output),

@@ -41,7 +41,7 @@ _PASSWORD: Final = regex(
     re.VERBOSE | re.IGNORECASE,
 )
 # A secret in a program's output or in a stray copy has leaked there. It was not published.
-OUTPUT: Final = regex(
+_OUTPUT: Final = regex(
     r"(?<![a-z])logs?(?![a-z])|(~|(?<!readme)\.(txt|out|err|jsonl|har|dump|tmp|bak|old|orig))$",
     re.IGNORECASE,
 )
@@ -168,7 +168,7 @@ class Secrets:
                 status = (path := self.privacy.root / name).lstat()
                 # Unlike mtime, ctime cannot be set back.
                 is_old = status.st_ctime < self._since and status.st_ino not in self._files
-                if is_old and not (OUTPUT.search(name) or path.is_symlink()):
+                if is_old and not (_OUTPUT.search(name) or path.is_symlink()):
                     texts.append((name, f"{name}\n{start_of(path, _FILE_BYTES)}"))
                     if (room := room - len(texts[-1][1])) < 0:
                         break

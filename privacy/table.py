@@ -17,9 +17,9 @@ from unicodedata import normalize
 
 from ..events import Subfolder
 from ..patterns import regex
-from ..tree import REMADE, VERSION_CONTROL
+from ..tree import HOISTED, REMADE, VERSION_CONTROL
 from .protected import LIMITS_FILE, is_protected_name, protected_places
-from .repository import git_folders, is_top
+from .repository import git_folders, is_top, top_of
 from .scan import NOTHING_PRIVATE, Criteria, Survey, Surveyor
 
 Patterns: TypeAlias = Iterable[tuple[str, Sequence[str]]]
@@ -236,6 +236,9 @@ class Privacy:
         for up in (self.root, *filterfalse(home.is_relative_to, self.root.parents)):
             if is_top(up) or str(up) in bases:
                 yield up, up
+            if up != self.root and top_of(up):  # The workspace's packages may be installed there.
+                for name in (name for name in HOISTED if isdir(up / name)):
+                    self._alias(Path(realpath(up / name)), self.root / name)
             for named in git_folders(up)[1:2]:  # A work tree's lies in that of the main checkout.
                 if main := re.match(r"(.*)/\.git/worktrees/", str(named)):
                     self._alias(folder := Path(realpath(main[1])), up)

@@ -16,6 +16,7 @@ from typing import Final, Literal, TypeAlias
 
 from ..tree import VERSION_CONTROL, Stamp, is_remade, listing, name_in, parent_of, stamp_of, walk
 from .ignore import IgnoreRules
+from .protected import is_settings_name
 from .repository import git_folders, is_top, top_of, tracked_in
 from .table import Privacy
 
@@ -30,8 +31,9 @@ _VENDORED: Final = ("vendor", "Pods", "bower_components", "__pypackages__")
 """These hold dependencies if they are ignored, and else the project's own files."""
 
 
-def is_history_name(name: str) -> bool:
-    return name.casefold() in _HISTORY
+def is_reserved_name(name: str) -> bool:
+    """Whether it is version control's or an agent's own."""
+    return name.casefold() in _HISTORY or is_settings_name(name)
 
 
 def role_of(folder: str, entries: Container[str]) -> Role | None:
@@ -61,7 +63,7 @@ class View:
         self._base = IgnoreRules(self.root)
         self._first: dict[str, IgnoreRules] = {}
         self._now: dict[str, IgnoreRules] = {}
-        self._roles: dict[str, Role | None] = {}
+        self._own_folders: set[str] = set()
         self._indexes: dict[Path, tuple[Stamp | None, frozenset[str]]] = {}
         self._made: dict[str, tuple[int, int] | None] = {}
         self._listed: Container[str] = ()
@@ -91,7 +93,7 @@ class View:
         if path.startswith(("/", "../")):
             return self.is_added(self.root / path)
         *folders, name = path.split("/")
-        if any(map(is_history_name, (*folders, name))):
+        if any(map(is_reserved_name, (*folders, name))):
             return self.is_added(self.root / path)
         is_ignored = False
         for folder in accumulate(f"{part}/" for part in folders):
@@ -111,12 +113,12 @@ class View:
         return path in self._listed or path.startswith(self._open)
 
     def role_of(self, folder: str, entries: Container[str], *, is_ignored: bool) -> Role | None:
-        if not is_ignored:
-            return role_of(folder, entries)
-        if folder not in self._roles:  # A marker that is put there later does not open it.
-            is_vendored = name_in(folder) in _VENDORED and not self.excepts(folder)
-            self._roles[folder] = "dependencies" if is_vendored else role_of(folder, entries)
-        return self._roles[folder]
+        is_vendored = is_ignored and name_in(folder) in _VENDORED and not self.excepts(folder)
+        role = "dependencies" if is_vendored else role_of(folder, entries)
+        if role != "dependencies":
+            self._own_folders.add(folder)
+        # A marker that is put there later does not open it.
+        return None if role == "dependencies" and folder in self._own_folders else role
 
     def left_out(self) -> Iterator[str]:
         """The ignored files, outermost first, but not those that a tool makes again."""
@@ -125,7 +127,7 @@ class View:
             if folder and self.role_of(folder, entries, is_ignored=folder in ignored):
                 entries.clear()
             for path, kind in [*entries.items()]:
-                if is_history_name(name_in(path)) or (kind == "folder" and is_remade(path)):
+                if name_in(path).casefold() in _HISTORY or (kind == "folder" and is_remade(path)):
                     del entries[path]
                 elif folder in ignored or self.ignores(path):
                     ignored.add(path)

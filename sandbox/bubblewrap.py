@@ -63,8 +63,9 @@ def _mounts(layout: Layout) -> Iterator[str]:
     access |= dict.fromkeys(layout.hidden, "hidden")
 
     def around(path: Path) -> _Access | None:
-        outermost = "scratch" if layout.is_closed else None
-        return next((access[parent] for parent in path.parents if parent in access), outermost)
+        for parent in filter(access.__contains__, path.parents):
+            return access[parent]
+        return "scratch" if layout.is_closed else None
 
     sealed: list[str] = []
     for path in sorted(access):

@@ -27,6 +27,7 @@ class Job:
         self, command: str, output: Output, limits: Limits, writes: Recorded | None
     ) -> None:
         self.command, self.output, self.limits, self.writes = command, output, limits, writes
+        self.is_in_view = False
         self.number = 0
         """0 until it has outlived its call."""
         self.notes: list[str] = []

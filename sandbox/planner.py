@@ -18,14 +18,13 @@ from ..privacy.git_config import config_files
 from ..privacy.machine import interpreter_of, stand_ins, system, toolchains, with_installation
 from ..privacy.repository import folders_down, git_folders, top_of
 from ..privacy.scan import survey
+from ..tree import HOISTED
 from ..workspace.paths import real
 from .guard import Guard
 from .layout import HAS_NAMESPACES, Layout, links_to
 from .needs import Copy, Needs, Sight
 from .supervisor import default_memory_bytes
 
-_HOISTED: Final = ("node_modules", ".venv")
-"""Dependency folders that a repository keeps above a part of it."""
 _RUNS_PROGRAMS: Final = """
     config config.worktree hooks commondir gitdir modules worktrees remotes branches rebase-merge
     objects/info/alternates
@@ -172,7 +171,7 @@ class Planner:
     def _of_the_view(self, sight: Sight, network: bool) -> list[Path]:
         """All that it holds beyond the workspace, the PATH and what the person has named."""
         root, top = self._root, top_of(self._root) or self._root
-        above = [up / name for up in folders_down(top, root)[:-1] for name in _HOISTED]
+        above = [up / name for up in folders_down(top, root)[:-1] for name in HOISTED]
         lent = [root / name for name in sight.copy.lent] if sight.copy else [root / ".venv"]
         pythons = (path for folder in (*above, *lent) for path in interpreter_of(folder))
         tools = (path for tool in toolchains(self._environ) for path in with_installation(tool))

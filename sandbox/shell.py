@@ -105,11 +105,11 @@ class Shell:
         self._environ = without_secrets(environ, walls.secret_names) | NO_BYTECODE
         self._found: Sandbox | Diagnosis | None = None
 
-    def within(self, sight: Sight, scratch: Scratch) -> Self:
-        """The same shell, for the commands of an agent off the machine. They share no /tmp."""
+    def within(self, sight: Sight, shared: Shared) -> Self:
+        """The same shell, for the commands of an agent off the machine."""
         shell = copy(self)
         shell._sight, shell._environ = sight, visible_environ(self._environ)
-        shell.shared = replace(self.shared, scratch=scratch)
+        shell.shared = shared
         return shell
 
     async def is_sandboxed(self) -> bool:
@@ -177,6 +177,7 @@ class Shell:
     ) -> Ran:
         """Like `run`, but what it leaves running becomes a job of that name."""
         job = Job(name, output, Limits(self.walls.memory_bytes), writes)
+        job.is_in_view = self._sight is not None
         try:
             if sandbox := await self._sandbox():
                 await self.shared.loopback.open(sandbox)

@@ -135,7 +135,7 @@ class AttemptHost:
 
                 with self.clock_stopped():
                     settled = None if self._stopped_by else ending
-                    refusal = await settle(self._services, self._turn, settled, engine.wants)
+                    refusal, _ = await settle(self._services, self._turn, settled, engine.wants)
         assert ending
         return refusal or ending
 
@@ -155,10 +155,10 @@ class AttemptHost:
         return self._viewing.copy.folder if self._viewing.copy else None
 
     def commanding(
-        self, call: OpenCall
+        self, call: OpenCall, notes: list[str]
     ) -> AbstractAsyncContextManager[tuple[Shell, Recorded | None]]:
         if self.off_machine:
-            return self._viewing.commanding(call.access, call.writes)
+            return self._viewing.commanding(call.access, call.writes, notes)
         return nullcontext((self.shell, call.writes))
 
     def _traffic(self) -> Traffic:

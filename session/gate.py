@@ -139,7 +139,9 @@ class Gate:
         agent, scopes = turn.leg.agent, question.scopes
         if earlier := self._journal.lasting.covering(agent, question.kind, scopes):
             return await self._journal.commit(AnswerReused(earlier, agent))
-        request = self._about(turn, question)
+        request = replace(
+            self._about(turn, question), once=question.kind == "git" and turn.leaves_machine
+        )
         return await self._ask(
             replace(request, reason=question.reason, scopes=scopes, opens=question.opens)
         )

@@ -6,6 +6,7 @@ back as any other is.
 
 from collections.abc import Sequence
 from functools import partial
+from typing import NamedTuple
 
 import anyio
 from anyio.to_thread import run_sync
@@ -23,10 +24,14 @@ from ..workspace.history.history import doing
 from .services import Services
 
 
-async def settle(
-    services: Services, turn: Turn, ending: Ending | None, wants: Wants
-) -> Declined | None:
-    """The engine must be gone. Returns what the ending becomes if a review turns the edits down."""
+class Settled(NamedTuple):
+    refusal: Declined | None
+    """What the ending becomes if a review turns the edits down."""
+    unmerged: tuple[str, ...] = ()
+
+
+async def settle(services: Services, turn: Turn, ending: Ending | None, wants: Wants) -> Settled:
+    """The engine, or its command, must be gone."""
     history, changes = services.workspace.history, Changes((), ())
     with anyio.CancelScope(shield=True):
         changes = await services.workspace.copy.changes(limit=history.limit)
@@ -62,8 +67,8 @@ async def settle(
                 held = EditsHeld(turn.leg.agent, edits, await history.diff(edits))
                 await services.journal.commit(held)
     if is_good and (edits or left):
-        await merge(services, turn, edits, left)
-    return refusal
+        return Settled(None, (*await merge(services, turn, edits, left), *left))
+    return Settled(refusal)
 
 
 def _protected(privacy: Privacy, edits: Sequence[FileChange]) -> list[FileChange]:
@@ -87,8 +92,8 @@ def _question_about(edits: Sequence[FileChange]) -> Ask:
 
 async def merge(
     services: Services, turn: Turn, edits: Sequence[FileChange], left: tuple[str, ...] = ()
-) -> None:
-    """Put edits in the workspace, beside whatever the person has done since they were begun."""
+) -> tuple[str, ...]:
+    """Put edits in the workspace, beside what the person has done since. Returns the conflicts."""
     agent, journal = turn.leg.agent, services.journal
     with anyio.CancelScope(shield=True):
         await journal.commit(EditsHeld(agent, tuple(edits), merging=True))
@@ -101,3 +106,5 @@ async def merge(
             diff = await services.workspace.history.diff(moved.steps)
             events.append(FilesChanged(agent, None, moved.steps, diff))
         await journal.commit(*events)
+        return moved.kept
+    raise AssertionError("nothing cancels this scope")

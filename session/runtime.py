@@ -119,6 +119,7 @@ class Session:
         with anyio.CancelScope(shield=True):
             await self._dispatcher.stop()
             await self._services.workspace.shared.aclose()
+            await self._services.workspace.shared_in_view.aclose()
             await self._services.witnesses.aclose()
         self._services.mcp.close()
         self._journal.bus.close()

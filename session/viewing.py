@@ -9,6 +9,7 @@ import anyio
 from anyio.to_thread import run_sync
 
 from ..core.endings import Done
+from ..core.text import one_line
 from ..core.tool_policy import Access
 from ..core.turn import Turn
 from ..engines.base import Wants
@@ -54,34 +55,42 @@ class Viewing:
 
     @asynccontextmanager
     async def commanding(
-        self, access: Access, writes: Recorded | None
+        self, access: Access, writes: Recorded | None, notes: list[str]
     ) -> AsyncGenerator[tuple[Shell, Recorded | None]]:
         """For a command of sayso's own loop. What it changes in the copy is merged at its end."""
         from .merge import settle
 
         workspace, added = self._workspace, self._added_outside()
-        shell, scratch = workspace.shell, workspace.scratch_of_view
+        shell, shared = workspace.shell, workspace.shared_in_view
         if access == "git":
-            yield shell.within(Sight(None, added), scratch), writes
+            self._has_run = False
+            yield shell.within(Sight(None, added), shared), writes
             return
-        copy = await self._refreshed(HAS_NAMESPACES and await shell.is_sandboxed())
+        copy = await self._refreshed(
+            HAS_NAMESPACES and await shell.is_sandboxed(), self._turn.leg.agent
+        )
         self._has_run, ending = True, None
         observer = workspace.history.watching_installs() if await shell.is_watched() else None
         try:
-            yield shell.within(Sight(copy, added), scratch), _OnCopy(observer)
+            yield shell.within(Sight(copy, added), shared), _OnCopy(observer)
             ending = Done()
         finally:
             if access == "write":
-                await settle(self._services, self._turn, ending, Wants())
+                refusal, unmerged = await settle(self._services, self._turn, ending, Wants())
+                notes += ["The user turned its changes down, so they are gone."] * bool(refusal)
+                names = one_line(", ".join(unmerged), 300)
+                notes += [f"These did not reach the user's folder: {names}"] * bool(unmerged)
 
     async def aclose(self) -> None:
         with anyio.CancelScope(shield=True), suppress(OSError):
             if self._ground:
                 await run_sync(remove_tree, self._ground)
 
-    async def _refreshed(self, is_mounted: bool) -> Copy:
+    async def _refreshed(self, is_mounted: bool, builder: str = "") -> Copy:
         copy = self._workspace.copy
-        await copy.refresh(link_dependencies=not is_mounted, keeps_builds=self._has_run)
+        await copy.refresh(
+            link_dependencies=not is_mounted, builder=builder, keeps_head=self._has_run
+        )
         return Copy(copy.folder, copy.dependencies)
 
     def _added_outside(self) -> tuple[Path, ...]:

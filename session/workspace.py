@@ -39,8 +39,10 @@ class Workspace:
         self.secrets = Secrets(self.privacy, lambda: (path for path, _ in walk(root)), since)
         self.masks = Masks(folder / "masks.key")
         self.view = View(self.privacy)
-        self.scratch_of_view = Scratch(folder / "tmp-of-view")
-        self._unseen = Unseen(self.view, self.secrets, since)
+        self.shared_in_view = Shared(Scratch(folder / "tmp-of-view"), jobs=self.shared.jobs)
+        """A cloud agent's commands share no /tmp and no loopback with any others."""
+        self._unseen = Unseen(self.view, self.secrets)
+        self._learned_in: Turn | None = None
         self.looked_in: Turn | None = None
         """The turn in which the private files were last read."""
         self._home, self._state = home, state
@@ -82,7 +84,10 @@ class Workspace:
 
     def look_at_view(self) -> None:
         self.view.refresh()
-        self._unseen.learn(self.shell.environ)
+        if self._learned_in is not (turn := self._state.turn):
+            written = (c for c in self._state.edits.changes if c.author.endswith("check"))
+            self._unseen.learn(self.shell.environ, {change.path for change in written})
+            self._learned_in = turn
 
     def redactor(self) -> Redactor:
         """For an agent off the machine."""
@@ -129,7 +134,6 @@ class Workspace:
         return {value: path for value, path in found.items() if value not in self._published}
 
     def close(self) -> None:
-        self.scratch_of_view.close()
         if "copy" in vars(self):
             self.copy.close()
         if "history" in vars(self) and not self._state.intents:

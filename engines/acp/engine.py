@@ -27,7 +27,7 @@ class AcpEngine(ProgramEngine[AcpAgent]):
     def variables(self, base: Mapping[str, str]) -> dict[str, str]:
         return self._profile.variables(environment(self.agent, base))
 
-    def needs(self) -> Needs | str:
+    def needs(self) -> Needs:
         return self.needing(self._profile.needs(environment(self.agent), self.root))
 
     def adds(self) -> tuple[str, ...]:

@@ -57,7 +57,7 @@ class AiderEngine(ProgramEngine[AiderAgent]):
             # `run` meets the same error, and reports it before anything is started.
             return "nowhere, until aider's settings are corrected"
 
-    def needs(self) -> Needs | str:
+    def needs(self) -> Needs:
         preferences = gather(self.agent)
         own = Needs(
             api=preferences.api,

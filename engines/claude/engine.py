@@ -36,7 +36,7 @@ class ClaudeEngine(ProgramEngine[ClaudeAgent]):
     def variables(self, base: Mapping[str, str]) -> dict[str, str]:
         return launch.variables(self.agent, base)
 
-    def needs(self) -> Needs | str:
+    def needs(self) -> Needs:
         home = self._home
         own = Needs(
             api=home.api,

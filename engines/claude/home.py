@@ -71,7 +71,7 @@ class Home:
 
     @property
     def settings(self) -> list[Path]:
-        return [*settings_in(self.folder, _SETTINGS), self._account]
+        return [*settings_in(self.folder, _SETTINGS), *self.folder.glob("*.md"), self._account]
 
     @property
     def additions(self) -> list[str]:

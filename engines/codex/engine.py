@@ -55,7 +55,7 @@ class CodexEngine(ProgramEngine[CodexAgent]):
         env.pop("OPENAI_BASE_URL", None)
         return env
 
-    def needs(self) -> Needs | str:
+    def needs(self) -> Needs:
         env = self.variables(os.environ)
         provider, home = Provider(self.agent.argv, env), codex_home(env)
         # Codex saves a renewal beside the link's target, in a folder that is not its to write to.

@@ -35,8 +35,9 @@ async def test_it_asks_even_if_its_user_allows_everything(user, rig):
     async with live(user) as session:
         seen = await turn(session, answer=False)
     assert seen.end.outcome == "done", seen.end.message
-    assert [question.request.kind for question in seen.questions] == ["read", "shell", "write"]
-    assert [e.status for e in of(seen.events, ev.ToolFinished)] == ["ok", *["denied"] * 4]
+    assert [question.request.kind for question in seen.questions] == ["shell", "write"]
+    denied = [e.status == "denied" for e in of(seen.events, ev.ToolFinished)]
+    assert denied == [False, True, False, True, True]
     assert set(user.files()) == {"deploy.key", "notes.txt"}
     assert "heron" in rig.received
     assert "swordfish" not in rig.received

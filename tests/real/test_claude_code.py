@@ -39,17 +39,18 @@ def test_with_no_sandbox_its_file_tools_are_logged_and_kept_from_private_files(u
     for name in ("CLAUDE.md", "AGENTS.md", "src/CLAUDE.md"):
         (user.project / name).write_text(f"See @{user.project}/.env\n")
     api = claude(
-        tool("Read", file_path=str(user.project / ".env")),
+        tool("Read", file_path=".env"),
+        tool("Grep", pattern="needle", path=str(user.project), output_mode="content"),
         tool("Grep", pattern="needle", output_mode="content"),
         tool("Grep", pattern="needle", path="src", output_mode="content"),
-        tool("Read", file_path=str(user.project / "b.py")),
+        tool("Read", file_path="b.py"),
         text("Done."),
     )
     assert user.json("run", "go")["outcome"] == "done"
     assert "swordfish" not in api.received
     assert logged(user, "permission_request") == []
     statuses = [event["status"] for event in logged(user, "tool_finished")]
-    assert statuses == ["denied", "denied", "ok", "ok"]
+    assert statuses == ["denied", "failed", "ok", "ok", "ok"]
     files = {path for event in logged(user, "egress_continued") for path in event["files"]}
     assert files == {"src/a.py", "b.py"}
 
@@ -92,7 +93,7 @@ def test_the_users_own_claude_settings_cannot_go_around_sayso(user, claude):
     api = claude(
         tool("Bash", command="touch made"),
         tool("Read", file_path=str(secret)),
-        tool("Write", file_path=str(user.project / "new"), content="new"),
+        tool("Write", file_path="new", content="new"),
         text("Done."),
     )
     assert user.json("run", "go")["outcome"] == "done"
@@ -105,7 +106,7 @@ def test_the_users_own_claude_settings_cannot_go_around_sayso(user, claude):
 def test_a_subagents_edit_is_tracked_and_over_before_its_call_is(user, claude):
     claude(
         tool("Agent", description="d", prompt="p", subagent_type="general-purpose"),
-        tool("Write", file_path=str(user.project / "new"), content="new"),
+        tool("Write", file_path="new", content="new"),
         text("The subagent's report."),
         text("That is all."),
     )

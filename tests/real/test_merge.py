@@ -128,12 +128,12 @@ async def test_of_the_home_it_sees_only_tools_and_what_the_config_names(work, mo
     # Not below /tmp, which is empty in the sandbox anyway.
     with TemporaryDirectory(dir=Path(__file__).parents[2] / ".cache") as home:
         monkeypatch.setenv("HOME", home)
-        for name in ("diary", "other/.env", ".toolchain/x", "src/lib/x", "src/app/x", "cache/x"):
+        for name in ("diary", ".other/x", ".cargo/bin/x", "src/lib/x", "src/app/x", "cache/x"):
             (file := Path(home, name)).parent.mkdir(parents=True, exist_ok=True)
             file.write_text(f"in {name}\n")
-        source = "cd; cat diary other/.env .toolchain/x src/*/x; echo written > cache/x"
+        source = "cd; cat diary .other/x .cargo/bin/x src/*/x; echo written > cache/x"
         seen = await work(source, sandbox={"readable": ["~/src/lib"], "writable": ["~/cache"]})
-        assert of(seen.events, ev.Replied)[0].text == "in .toolchain/x\nin src/lib/x"
+        assert of(seen.events, ev.Replied)[0].text == "in .cargo/bin/x\nin src/lib/x"
         assert Path(home, "cache/x").read_text() == "written\n"
 
 

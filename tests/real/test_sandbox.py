@@ -232,7 +232,7 @@ async def test_a_private_history_is_hidden_off_the_machine(
         seen = await turn(session, check=f"{show}; false", answer=False, **options)
     sent = json.dumps(server.chats)
     assert not (order and seen.questions)
-    assert [text in sent for text in ("PIN=zq", "UElOPXpx")] == [not is_hidden] * 2
+    assert [text in sent for text in ("PIN=zq", "UElOPXpx")] == [not is_hidden, not order]
     assert ("Work without git" in sent) == is_hidden
 
 

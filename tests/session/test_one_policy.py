@@ -28,7 +28,7 @@ TABLE = {
     ("write", "vault/new"): ("write", "write", "deny"),
     ("read", ".env"): ("allow", "allow", "deny"),
     ("write", "new.pem"): ("allow", "allow", "deny"),
-    ("read", ".mcp.json"): ("allow", "allow", "allow"),
+    ("read", ".mcp.json"): ("allow", "allow", "read"),
     ("write", ".claude/settings.json"): ("write", "write", "write"),
     ("run", "ls"): ("shell", "shell", "shell"),
     ("run", "cat .env"): ("shell", "shell", "deny"),
@@ -178,8 +178,6 @@ async def test_every_engine_gets_the_same_verdicts(user, model, play, kind, mode
         expected = {made: "allow" if was == "allow" else "deny" for made, was in expected.items()}
         expected["read", ".mcp.json"] = "deny"  # It could edit any file that it is given.
         expected["read", ".env"] = "deny"  # Even on this machine, it works on the copy.
-    if kind is AcpFiles and mode == "cloud":
-        del expected["read", ".mcp.json"]  # The copy holds no agent's settings.
     seen = await play(engine.will(expected), mode)
     assert dict(zip(expected, verdicts(seen), strict=True)) == expected
     assert engine.went_ahead() == [verdict == "allow" for verdict in expected.values()]

@@ -82,6 +82,7 @@ async def test_a_mention_and_readable_need_no_question(user, cloud, configure):
         call("edit_file", path=".gitignore", old="local.toml", new="other"),
         call("write_file", path="conf/.gitignore", content="!local.toml\n"),
         shell("rm .gitignore"),
+        shell("touch conf/pyvenv.cfg"),
     ],
 )
 async def test_no_edit_widens_it(user, cloud, step):
@@ -119,7 +120,7 @@ async def test_what_it_builds_stays_and_replaces_nothing(user, cloud):
 @pytest.mark.parametrize("step", [READ, shell(f"cat {IGNORED}; env")])
 async def test_a_handoff_has_nothing_from_outside_it(user, model, cloud, step, monkeypatch):
     monkeypatch.setenv("DEPLOY_TO", "bastion.acme.internal")
-    model.script = [step, call("escalate", reason="Too hard.")]
+    model.script = [step, call("escalate", reason=f"{SECRET} is refused.")]
     async with live(user) as session:
         await turn(session, check=f"cat {IGNORED} a.py; env; false", answer=True)
     assert (got(model), got(cloud, "a = 1")) == (True, True)
@@ -162,3 +163,35 @@ async def test_a_tracked_file_is_in_it_until_git_lets_go_of_it(user, cloud):
         assert (await turn(session, order="escalation")).questions == []
         subprocess.run(f"git rm -q --cached {IGNORED}", shell=True, check=True)
         assert (await turn(session, order="escalation", answer=False)).questions
+
+
+async def test_a_local_agents_job_is_closed_to_it(user, model, cloud):
+    user.install("bwrap")
+    model.script = [call("shell", command=f"sleep 0.5; cat {IGNORED}; sleep 60", background=True)]
+    cloud.script = [shell("sleep 1"), call("job", id=1)]
+    async with live(user) as session:
+        await turn(session)
+        await turn(session, order="escalation")
+    assert (got(cloud, "Start your own"), got(cloud)) == (True, False)
+
+
+async def test_git_shows_it_its_own_changes_and_it_hears_of_a_conflict(user, cloud):
+    user.install("bwrap")
+    edit = call("edit_file", path="a.py", old="1", new="2")
+    cloud.script = [shell("ls"), edit, shell(f"git diff; echo x > {IGNORED}")]
+    await escalate(user)
+    assert got(cloud, r"-a = 1\n+a = 2")
+    assert got(cloud, f"did not reach the user's folder: {IGNORED}")
+
+
+async def test_private_binds_packages_installed_higher_up(user, cloud, configure):
+    user.install("bwrap")
+    subprocess.run(["git", "init", "-q"], check=True)
+    for name in ("@acme/ui", "left"):
+        Path("node_modules", name).mkdir(parents=True)
+        Path("node_modules", name, "index.js").write_text(f"{name}-code")
+    user.project /= "conf"
+    configure(privacy={"private": ["node_modules/@acme/"]})
+    cloud.script = [shell("grep -rh code ../node_modules")]
+    await escalate(user)
+    assert (got(cloud, "left-code"), got(cloud, "ui-code")) == (True, False)

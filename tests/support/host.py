@@ -63,7 +63,7 @@ class RecordingHost:
         is_sandboxed = may_run and await self.shell.is_sandboxed()
         return Facts(self.off_machine, self.local_only, is_sandboxed=is_sandboxed)
 
-    def commanding(self, call):
+    def commanding(self, call, notes):
         return nullcontext((self.shell, call.writes))
 
     async def network(self):

@@ -8,6 +8,7 @@ import fcntl
 import os
 from collections.abc import Callable, Generator, Iterable
 from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryFile
 from threading import Lock
@@ -51,12 +52,19 @@ class WorkspaceCopy:
         self.dependencies: tuple[str, ...] = ()
         """Folders such as .venv, which are to be lent to the engine and not copied."""
         self._mirror: Mirror | None = None
-        self._is_whole = False
+        self._is_whole, self._builder = False, ""
         self._lock = Lock()
 
-    async def refresh(self, *, link_dependencies: bool = False, keeps_builds: bool = False) -> None:
-        """Make the copy equal to the view. What is lent is a mount point, or else a link."""
-        await self._do("copy the workspace", lambda: self._refresh(link_dependencies, keeps_builds))
+    async def refresh(
+        self, *, link_dependencies: bool = False, builder: str = "", keeps_head: bool = False
+    ) -> None:
+        """Make the copy equal to the view. What is lent is a mount point, or else a link.
+
+        What a `builder` has built there stays, for as long as no one else uses the copy.
+        """
+        keeps_builds, self._builder = bool(builder) and builder == self._builder, builder
+        work = partial(self._refresh, link_dependencies, keeps_builds, keeps_head)
+        await self._do("copy the workspace", work)
 
     async def add(self, path: Path) -> None:
         await self._do("copy the workspace", lambda: self._mirror and self._mirror.add(path))
@@ -91,7 +99,7 @@ class WorkspaceCopy:
                 f"Check the free space and the permissions at {self._home.parent}."
             ) from error
 
-    def _refresh(self, links: bool, keeps_builds: bool) -> None:
+    def _refresh(self, links: bool, keeps_builds: bool, keeps_head: bool) -> None:
         self._is_whole = False
         try:
             if self._mirror is None:
@@ -100,7 +108,9 @@ class WorkspaceCopy:
             if self._mirror is None:
                 spool = TemporaryFile(dir=self._home, buffering=0)  # noqa: SIM115
                 self._mirror = Mirror(self._selection, self.folder, spool, self._masks)
-            plan = self._mirror.refresh(links=links, keeps_builds=keeps_builds)
+            plan = self._mirror.refresh(
+                links=links, keeps_builds=keeps_builds, keeps_head=keeps_head
+            )
         except OSError:
             self._discard()  # If the copy filled the disk, the log needs the room back.
             raise

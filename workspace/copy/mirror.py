@@ -45,6 +45,7 @@ class Mirror:
         self.objects = Objects(spool)
         self.files: dict[str, Copied] = {}
         self.folders: Entries = {}
+        self._head: dict[str, Copied] = {}
         self.kept: dict[str, Stamp] = {}
         """What earlier commands built here, and the view does not hold."""
         self.lent: dict[str, Stamp | None] = {}
@@ -53,7 +54,9 @@ class Mirror:
         self._holds_secret = cache(self._holds_secret_now)
         self._repository = Repository(self.tree, self.objects)
 
-    def refresh(self, *, links: bool, keeps_builds: bool) -> Plan:
+    def refresh(self, *, links: bool, keeps_builds: bool, keeps_head: bool) -> Plan:
+        """With `keeps_head`, git shows what has changed since the last refresh without."""
+        sought = self._sought
         began, plan = time.time_ns(), self.selection.plan()
         mount_points = [] if links else plan.dependencies
         found = self.tree.everything(from_thread.check_cancelled)
@@ -68,7 +71,12 @@ class Mirror:
         names = (path.rstrip("/") for path in plan.dependencies)
         self.lent = {name: self._link(name) if links else None for name in names}
 
-        blobs = [each.blob for each in self.files.values() if each.blob]
+        if not (keeps_head and sought == self._sought):
+            self._head = self.files.copy()
+        for path in self._head.keys() - self.files.keys():
+            if os.path.lexists(self.selection.root / path):  # It has left the view.
+                del self._head[path]
+        blobs = [each.blob for each in self._head.values() if each.blob]
         too_large = [path for path, each in self.files.items() if not each.blob]
         self._repository.commit(blobs, [*plan.dependencies, *too_large])
         self.git_config = Stamp.of(self.tree.status(".git/config"))

@@ -12,7 +12,7 @@ from msgspec import Struct
 
 from ...privacy.credentials import credentials
 from ...privacy.protected import is_settings_name
-from ...privacy.view import View, is_history_name
+from ...privacy.view import View, is_reserved_name
 from ...tree import Kind, is_remade, listing, name_in, walk
 from ..history.changes import folders_of
 from ..paths import real
@@ -102,9 +102,7 @@ class Selection:
         return stat.S_ISREG(status.st_mode) and not self.is_private_twin(status)
 
     def _is_reserved_now(self, path: str) -> bool:
-        name = name_in(path)
-        is_named = is_settings_name(name) or is_history_name(name)
-        return is_named or self._privacy.is_guarded(f"{self.root}/{path}")
+        return is_reserved_name(name_in(path)) or self._privacy.is_guarded(f"{self.root}/{path}")
 
     def _find_private_inodes(self) -> Collection[tuple[int, int]]:
         paths = [str(path) for path in self._private]

@@ -45,9 +45,8 @@ class Rig(FakeAnthropic):
         self.will(text(words))
 
     def will_edit(self, path, old, new, then):
-        file = str(self._project / path)
-        edit = tool("Edit", file_path=file, old_string=old, new_string=new)
-        self.will(tool("Read", file_path=file), edit, text(then))
+        edit = tool("Edit", file_path=path, old_string=old, new_string=new)
+        self.will(tool("Read", file_path=path), edit, text(then))
 
     def will_run(self, *commands):
         self.will(*(tool("Bash", command=command) for command in commands), text("Done."))
