@@ -5,6 +5,7 @@ import struct
 from pathlib import Path
 from typing import Final, NamedTuple
 
+MODIFY: Final = 0x2
 ATTRIB: Final = 0x4
 CLOSE_WRITE: Final = 0x8
 OPEN: Final = 0x20

@@ -25,6 +25,7 @@ FEW_FOLDERS: Final = 100
 
 _NAMES: Final = inotify.CREATE | inotify.DELETE | inotify.MOVED_FROM | inotify.MOVED_TO
 _ASKED: Final = _NAMES | inotify.ATTRIB | inotify.ONLYDIR
+_WRITES: Final = inotify.MODIFY | inotify.CLOSE_WRITE | inotify.ATTRIB
 _MOUNTS: Final = Path("/proc/self/mounts")
 _MOST_WATCHES: Final = Path("/proc/sys/fs/inotify/max_user_watches")
 _LOCAL: Final = frozenset(b"bcachefs btrfs ext2 ext3 ext4 f2fs overlay tmpfs xfs zfs".split())
@@ -34,7 +35,9 @@ _LOCAL: Final = frozenset(b"bcachefs btrfs ext2 ext3 ext4 f2fs overlay tmpfs xfs
 class Monitor:
     """Folders are relative to `top` and end in a slash."""
 
-    def __init__(self, top: Path) -> None:
+    def __init__(self, top: Path, *, with_writes: bool = False) -> None:
+        """`with_writes`, a write to one of its files changes a folder too, if that is watched."""
+        self._writes = _WRITES * with_writes
         self._top = str(top).rstrip("/")
         self._stamps: dict[str, tuple[Stamp | None, bool]] = {}
         """Each with whether a further change is sure to show in it."""
@@ -59,6 +62,9 @@ class Monitor:
             self._stamps[folder] = stamp, stamp.is_settled(now)
         else:
             self._stamps[folder] = None, False
+
+    def watches(self, folder: str) -> bool:
+        return folder in self._watches
 
     def forget(self, folder: str) -> None:
         self._stamps.pop(folder, None)
@@ -90,7 +96,7 @@ class Monitor:
                     replaced.add("")
                 elif mask & inotify.IGNORED:
                     replaced.update(folders)
-                elif mask & _NAMES or not name:
+                elif mask & (_NAMES | self._writes) or not name:
                     changed.update(folders)
                 if mask & _NAMES and mask & inotify.ISDIR:
                     replaced.update(f"{folder}{name}/" for folder in folders)
@@ -100,7 +106,7 @@ class Monitor:
         if sys.platform == "linux":
             with suppress(OSError):
                 # The person's editor and servers draw on the same allowance.
-                self._most_watches = int(_MOST_WATCHES.read_text()) // 2
+                self._most_watches = int(_MOST_WATCHES.read_text()) // (8 if self._writes else 2)
                 self._read_mounts()
                 self._inotify = inotify.Inotify()
                 weakref.finalize(self, self._inotify.close)
@@ -118,7 +124,7 @@ class Monitor:
             and not path.startswith(self._unwatchable)
         ):
             with suppress(OSError):
-                watch = self._watches[folder] = self._inotify.add(path, _ASKED)
+                watch = self._watches[folder] = self._inotify.add(path, _ASKED | self._writes)
                 self._folders.setdefault(watch, set()).add(folder)
         return folder in self._watches
 

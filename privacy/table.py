@@ -96,7 +96,7 @@ class Privacy:
         patterns = [*self._adopted, *self._of_subfolders]
         self._lists = [_compiled(base, lines) for base, lines in patterns]
         self.patterns = patterns
-        self.is_listed, self._version = cache(self._is_listed), object()
+        self.is_listed, self.version = cache(self._is_listed), object()
         self._resolve_patterns()
 
     @contextmanager
@@ -112,7 +112,7 @@ class Privacy:
     def _keep_back(self, paths: tuple[str, ...]) -> None:
         if paths != self.kept_back:
             self.kept_back = paths
-            self.is_listed, self._version = cache(self._is_listed), object()
+            self.is_listed, self.version = cache(self._is_listed), object()
 
     def is_guarded(self, path: str) -> bool:
         return _as_folder(self._whole(path)).startswith(self._guarded())
@@ -222,7 +222,7 @@ class Privacy:
         criteria = Criteria(
             is_private,
             may_hold_private,
-            version=(self._version, others),
+            version=(self.version, others),
             is_named=is_named,
             may_name_inside=may_name_inside,
             is_remade=top != self.root and top.name in REMADE,
@@ -262,7 +262,7 @@ class Privacy:
         if new := {_as_folder(str(name)) for name in names} - known - {key}:
             self._aliases[key] = known | new
             self.is_listed.cache_clear()
-            self._version = object()
+            self.version = object()
 
     def _is_listed(self, path: str) -> bool:
         names = self._names_of(_as_folder(self._whole(path)))

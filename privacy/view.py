@@ -108,6 +108,10 @@ class View:
         first = self._first[folder]
         return now.ignores(path) or (first is not now and first.ignores(path))
 
+    def basis(self, folder: str) -> object:
+        """While this stays equal, so does what `ignores` and `excepts` say of a folder's files."""
+        return self._rules_in(folder), self._listed, self._open
+
     def excepts(self, path: str) -> bool:
         """Whether it is in the view, or leads to what is, even if it is ignored."""
         return path in self._listed or path.startswith(self._open)

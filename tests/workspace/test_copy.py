@@ -13,7 +13,7 @@ import msgspec
 import pytest
 
 from sayso.events import FileChange, SaysoError
-from sayso.privacy import Privacy
+from sayso.privacy import Privacy, monitor
 from sayso.privacy.view import View
 from sayso.tree import Stamp
 from sayso.workspace.copy import Changes, WorkspaceCopy, mirror, tree
@@ -187,7 +187,7 @@ async def test_what_is_made_in_place_of_an_ignored_file_replaces_nothing(attempt
         "mkdir -p build/sub; for f in big.log build/new build/sub/old; do echo engine > $f; done"
     )
     assert {change.path: change.before for change in changes.edits} == dict.fromkeys(
-        ["big.log", "build/", "build/new", "build/sub/", "build/sub/old"]
+        ["big.log", "build/new", "build/sub/old"]
     )
     assert result == Moved(("build/new",), ("big.log", "build/sub/old"))
     assert sh("cat build/new build/sub/old") == "engine\nperson\n"
@@ -557,3 +557,24 @@ async def test_a_text_too_large_to_mask_is_left_out_if_it_holds_a_secret(copy):
     await copy.refresh()
     assert {"clean", "dump"} & set(contents(copy.folder)) == {"clean"}
     assert await copy.changes() == Changes((), ())
+
+
+async def test_a_tree_large_enough_to_be_watched_is_still_followed(copy, root, monkeypatch):
+    monkeypatch.setattr(monitor, "FEW_FOLDERS", 1)
+    sh("mkdir -p a/b c; echo 1 | tee a/b/x a/b/y c/z; ln c/z ../twin")
+    for person, engine in [
+        ("", ""),
+        ("", ""),
+        ("echo 2 >> a/b/x; chmod 755 a/b/y", "echo 3 >> src/a.txt"),
+        ("echo 4 >> ../twin", "rm a/b/y"),
+        ("mv a/b a/old; mkdir a/b; echo 5 > a/b/x", "mv src s; mkdir src; touch src/a.txt"),
+        ("echo 6 >> a/b/x; echo 7 >> a/old/x", "rm -r a"),
+        ("", ""),
+    ]:
+        sh(person)
+        await copy.refresh()
+        assert contents(copy.folder) == contents(root)
+        sh(engine, copy.folder)
+    sh("echo y >> .gitignore")
+    await copy.refresh()
+    assert "a/old/y" not in contents(copy.folder)

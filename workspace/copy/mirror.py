@@ -10,6 +10,7 @@ import time
 from contextlib import suppress
 from functools import cache
 from hashlib import sha256
+from itertools import filterfalse
 from pathlib import Path
 from typing import IO, Final
 
@@ -18,9 +19,10 @@ from msgspec import Struct
 
 from ...privacy import Masks
 from ...privacy.view import role_of
-from ...tree import Stamp, parent_of
+from ...tree import Stamp, parent_of, walk
 from ..history.changes import folders_of, name_of
 from .git import FOLDERS, Blob, Objects, Repository, blob_of
+from .listings import Listings
 from .selection import Plan, Selection
 from .tree import MAX_FILE_BYTES, Entries, Tree
 
@@ -45,6 +47,7 @@ class Mirror:
         self.objects = Objects(spool)
         self.files: dict[str, Copied] = {}
         self.folders: Entries = {}
+        self._listings, self._swept = Listings(folder, self.tree), (Entries(), Entries())
         self._head: dict[str, Copied] = {}
         self.kept: dict[str, Stamp] = {}
         """What earlier commands built here, and the view does not hold."""
@@ -59,14 +62,14 @@ class Mirror:
         sought = self._sought
         began, plan = time.time_ns(), self.selection.plan()
         mount_points = [] if links else plan.dependencies
-        found = self.tree.everything(from_thread.check_cancelled)
+        found = self._everything()
         self.kept = self._builds(found, plan) if keeps_builds else {}
         self._sweep(found, plan.files, dict.fromkeys([*plan.folders, *mount_points, *FOLDERS]))
         self.folders = plan.folders
-        for path, status in plan.files.items():
-            if path not in self.files:
+        with self.tree.holding(), self.selection.tree.holding():
+            for path in filterfalse(self.files.__contains__, plan.files):
                 from_thread.check_cancelled()
-                self._copy(path, status, began)
+                self._copy(path, plan.files[path], began)
         self._mask_again(plan.files, began)
         names = (path.rstrip("/") for path in plan.dependencies)
         self.lent = {name: self._link(name) if links else None for name in names}
@@ -97,6 +100,14 @@ class Mirror:
                     else:
                         self._copy(path, status, began)
 
+    def _everything(self) -> Entries:
+        found = Entries()
+        self._listings.catch_up()
+        for _, entries in walk(self._listings.entries, strict=True):
+            from_thread.check_cancelled()
+            found |= entries
+        return found
+
     def _builds(self, found: Entries, plan: Plan) -> dict[str, Stamp]:
         kept, view = dict[str, Stamp](), self.selection.view
         was_copied = {*self.files, *self.folders, *plan.files, *plan.folders, *plan.dependencies}
@@ -108,12 +119,19 @@ class Mirror:
 
     def _sweep(self, found: Entries, files: Entries, folders: dict[str, None]) -> None:
         """Leave these folders, and in them only what is known to be up to date."""
+        had, had_found = self._swept
+
+        def is_current(path: str, each: Copied) -> bool:
+            source, placed = files[path], found[path]
+            is_as_swept = source is had.get(path) and placed is had_found.get(path)
+            return is_as_swept or (Stamp.of(source), Stamp.of(placed)) == (each.source, each.placed)
+
         self.files = {
             path: each
             for path, each in self.files.items()
-            if each.is_settled and path in files and Stamp.of(files[path]) == each.source
-            if path in found and Stamp.of(found[path]) == each.placed
+            if each.is_settled and path in files and path in found and is_current(path, each)
         }
+        self._swept = files, found
         ways = (folder for path in self.kept for folder in folders_of(path))
         spared = {*self._repository.spare(found), *self.kept, *ways}
         for path in reversed(found):

@@ -6,6 +6,7 @@ from collections.abc import Collection
 from contextlib import suppress
 from functools import cache, partial
 from pathlib import Path
+from typing import NamedTuple
 
 from anyio import from_thread
 from msgspec import Struct
@@ -16,6 +17,7 @@ from ...privacy.view import View, is_reserved_name
 from ...tree import Kind, is_remade, listing, name_in, walk
 from ..history.changes import folders_of
 from ..paths import real
+from .listings import Listings
 from .tree import Entries, Tree
 
 
@@ -25,10 +27,17 @@ class Plan(Struct):
     dependencies: list[str] = []
 
 
+class _Chosen(NamedTuple):
+    files: Entries
+    folders: Entries
+
+
 class Selection:
     def __init__(self, view: View, home: Path) -> None:
         self.view, self._privacy, self._home = view, (privacy := view.privacy), real(home)
         self.root, self.tree = view.root, Tree(view.root)
+        self._listings = Listings(self.root, self.tree)
+        self._last: dict[str, tuple[Entries, object, _Chosen]] = {}
         self._patterns = privacy.patterns
         self._is_reserved = cache(self._is_reserved_now)
         self._barred: set[str] = set()
@@ -71,30 +80,46 @@ class Selection:
     def _gather(self) -> Plan:
         view, plan, statuses, ignored = self.view, Plan(), Entries(), set[str]()
 
-        def entries_of(folder: str) -> Entries:
+        def folders_in(folder: str) -> Entries:
             from_thread.check_cancelled()
-            return {} if is_remade(folder) else self.tree.entries(folder)
-
-        for folder, entries in walk(entries_of):
+            entries = {} if is_remade(folder) else self._listings.entries(folder)
             is_ignored = folder in ignored
             if folder:
                 role = view.role_of(folder, entries, is_ignored=is_ignored)
                 plan.dependencies += [folder] * (role == "dependencies")
-                if role or (is_ignored and not view.excepts(folder)):
-                    entries.clear()
-                    continue
+                if role or is_remade(folder) or (is_ignored and not view.excepts(folder)):
+                    return {}
                 plan.folders[folder] = statuses.pop(folder)
-            for path, status in [*entries.items()]:
-                if self.withholds(path):
-                    del entries[path]
-                elif path[-1] == "/":
-                    statuses[path] = status
-                    ignored.update([path] * (is_ignored or view.ignores(path)))
-                elif (is_ignored or view.ignores(path)) and not view.excepts(path):
-                    continue
-                elif self._may_copy(path, status):
-                    plan.files[path] = status
+            files, folders = self._chosen(folder, entries, is_ignored=is_ignored)
+            plan.files |= files
+            statuses.update(folders)
+            ignored.update(path for path in folders if is_ignored or view.ignores(path))
+            return folders
+
+        self._listings.catch_up()
+        for _ in walk(folders_in):
+            pass
         return plan
+
+    def _chosen(self, folder: str, entries: Entries, *, is_ignored: bool) -> _Chosen:
+        view = self.view
+        basis = is_ignored, view.basis(folder), self._privacy.version, self._barred
+        if (last := self._last.get(folder)) and last[0] is entries and last[1] == basis:
+            return last[2]
+        chosen = _Chosen({}, {})
+        for path, status in entries.items():
+            if self.withholds(path):
+                continue
+            if path[-1] == "/":
+                chosen.folders[path] = status
+            elif (is_ignored or view.ignores(path)) and not view.excepts(path):
+                continue
+            elif self._may_copy(path, status):
+                chosen.files[path] = status
+        # What a link leads to can change elsewhere.
+        if not any(stat.S_ISLNK(status.st_mode) for status in entries.values()):
+            self._last[folder] = entries, basis, chosen
+        return chosen
 
     def _may_copy(self, path: str, status: os.stat_result) -> bool:
         if stat.S_ISLNK(status.st_mode):

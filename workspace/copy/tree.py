@@ -5,7 +5,7 @@ Paths are relative, and a folder's ends in a slash. Each is opened one part at a
 
 import os
 import stat
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Generator, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO, Final, TypeAlias
@@ -23,6 +23,7 @@ class Tree:
     def __init__(self, top: Path, *, is_ours: bool = False) -> None:
         """If it `is_ours`, what was locked against us is unlocked as it is met."""
         self._top, self._is_ours = top, is_ours
+        self._held: dict[str, int] | None = None
 
     def entries(self, folder: str) -> Entries:
         found: Entries = {}
@@ -43,11 +44,10 @@ class Tree:
         """It raises at a folder that cannot be listed, since that could hide anything."""
         return walk(self.entries, start, strict=True)
 
-    def everything(self, between: Callable[[], object] = tuple) -> Entries:
+    def everything(self) -> Entries:
         """Each folder comes before what it holds."""
         found = Entries()
         for _, entries in self.walk():
-            between()
             found |= entries
         return found
 
@@ -102,16 +102,39 @@ class Tree:
             (os.rmdir if path.endswith("/") else os.unlink)(name, dir_fd=parent)
 
     @contextmanager
-    def _at(self, path: str) -> Generator[tuple[int, str]]:
-        *folders, name = path.split("/")
-        parent = os.open(self._top, _READ | os.O_DIRECTORY)
+    def holding(self) -> Generator[None]:
+        """Keep the last folder open, for work on one file after another."""
+        self._held = held = dict[str, int]()
         try:
-            for folder in folders:
-                outer, parent = parent, os.open(folder, _READ | os.O_DIRECTORY, dir_fd=parent)
-                os.close(outer)
-            yield parent, name
+            yield
         finally:
-            os.close(parent)
+            self._held = None
+            for descriptor in held.values():
+                os.close(descriptor)
+
+    @contextmanager
+    def _at(self, path: str) -> Generator[tuple[int, str]]:
+        folder, _, name = path.rpartition("/")
+        held = {} if self._held is None else self._held
+        if folder not in held:
+            while held:
+                os.close(held.popitem()[1])
+            held[folder] = self._opened(folder)
+        try:
+            yield held[folder], name
+        finally:
+            if held is not self._held:
+                os.close(held[folder])
+
+    def _opened(self, folder: str) -> int:
+        parent = os.open(self._top, _READ | os.O_DIRECTORY)
+        for name in filter(None, folder.split("/")):
+            try:
+                inner = os.open(name, _READ | os.O_DIRECTORY, dir_fd=parent)
+            finally:
+                os.close(parent)
+            parent = inner
+        return parent
 
 
 def _unlock(name: str, parent: int, mode: int) -> os.stat_result:
