@@ -16,6 +16,7 @@ from ..core.handoff import Brief
 from ..core.text import clip
 from ..core.tool_policy import Deny, ToolCall
 from ..events import Entry, SaysoError, ToolOutput, ToolStatus, Used
+from ..patterns import regex
 from ..sandbox.shell import Ran
 from ..workspace import files
 from ..workspace.paths import Place
@@ -42,6 +43,15 @@ from .tools import (
 _PAGE_NOTE_BYTES: Final = 100
 _IN_BACKGROUND: Final = '{{ ( {}\n); echo "[Exit code $?.]"; }} &'
 _CANNOT_STAY: Final = "Nothing stays running after a command with network or git, or in a plan."
+_GIT: Final = regex(r"\bgit +(status|diff|log|show|blame|branch)\b")
+_OWN_REPOSITORY: Final = (
+    "This repository is a stand-in, begun at your first command. It has none of the user's history"
+    " or uncommitted changes. If you need those, ask the user to run it with a ! before it."
+)
+_UNKNOWN_STAND_IN: Final = (
+    "Nothing was saved: a masked value in it is not one of this session's. "
+    "Read the file again, and copy the value exactly."
+)
 _CUT_SHORT: Final = "[Outcome unknown: this command was interrupted.]"
 
 # Caught around the work alone: a host that cannot write its log must stop the attempt.
@@ -156,6 +166,8 @@ class Toolbox:
         root, privacy = self.host.root, self.host.shell.privacy
 
         def is_private(name: str) -> bool:
+            if self.host.view and not self.host.view.holds(name):
+                return True
             alias = place.alias + str(root / name).removeprefix(str(place.path))
             return privacy.is_private(name) or (place.path != root and privacy.is_private(alias))
 
@@ -193,49 +205,70 @@ class Toolbox:
         return _Result("ok", SAVED.format(place.name), (place.name,))
 
     async def _save(self, place: Place, action: EditFile | WriteFile, way: files.Way) -> None:
+        def real(text: str) -> str:
+            is_inside = place.path.is_relative_to(self.host.root)
+            return self.host.masks.unmask_text(text) if is_inside else text
+
         if isinstance(action, EditFile):
+            self._refuse_unknown_stand_ins(action.old, action.new)
             await files.edit(
                 place.path,
-                action.old,
-                action.new,
+                real(action.old),
+                real(action.new),
                 everywhere=action.replace_all,
                 shorten=action.shorten,
                 way=way,
             )
         elif action.append:
-            await files.append(place.path, action.content, way)
+            await files.append(place.path, real(action.content), way)
         else:
             seen = await run_sync(self._seen.text_of, place.name)
-            await files.rewrite(place.path, action.content, seen, way, shorten=action.shorten)
+            self._refuse_unknown_stand_ins(seen or "", action.content)
+            content, seen = real(action.content), seen and real(seen)
+            await files.rewrite(place.path, content, seen, way, shorten=action.shorten)
+
+    def _refuse_unknown_stand_ins(self, old: str, new: str) -> None:
+        unknown = self.host.masks.unknown
+        if unknown(new.encode()) - unknown(old.encode()):
+            raise SaysoError(_UNKNOWN_STAND_IN)
 
     async def _job(self, action: UseJob) -> _Result:
         try:
             job = self.host.shell.shared.jobs[action.id]
         except SaysoError as error:
             return _failure(error)
+        if self.host.view and not job.is_in_view:
+            return _Result("failed", f"Job {job.number} is a local agent's. Start your own.")
         if action.stop:
             await job.stop()
         state = "has ended" if job.ended.is_set() else "is still running"
         return _Result("ok", f"{job.take_output().rstrip()}\n[Job {job.number} {state}.]".lstrip())
 
     async def _run_command(self, call: OpenCall, action: RunShell, output: Output) -> Ran:
-        shell, command = self.host.shell, _command_line(action)
+        command = _command_line(action)
         is_left = action.background or leaves_running(command)
-        if is_left and call.access == "write" and not action.network:
-            line = _IN_BACKGROUND.format(command) if action.background else command
-            return await shell.run_and_keep(command, line, action.timeout, output, call.writes)
-        if action.background:
+        may_stay = call.access == "write" and not action.network
+        if action.background and not may_stay:
             raise SaysoError(_CANNOT_STAY)
-        network = action.network and await self.host.network()
-        ran = await shell.run(
-            command,
-            action.timeout,
-            network=network,
-            access=call.access,
-            output=output,
-            writes=call.writes,
+        notes = [_CANNOT_STAY] * (is_left and not may_stay)
+        notes += [_OWN_REPOSITORY] * bool(
+            self.host.view and call.access != "git" and _GIT.search(command)
         )
-        return replace(ran, output=f"{ran.output}\n[{_CANNOT_STAY}]") if is_left else ran
+        async with self.host.commanding(call, notes) as (shell, writes):
+            if is_left and may_stay:
+                line = _IN_BACKGROUND.format(command) if action.background else command
+                ran = await shell.run_and_keep(command, line, action.timeout, output, writes)
+            else:
+                network = action.network and await self.host.network()
+                ran = await shell.run(
+                    command,
+                    action.timeout,
+                    network=network,
+                    access=call.access,
+                    output=output,
+                    writes=writes,
+                )
+        return replace(ran, output="\n".join([ran.output, *(f"[{note}]" for note in notes)]))
 
     async def _shell(self, call: OpenCall, action: RunShell) -> _Result:
         output = Output()

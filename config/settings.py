@@ -149,10 +149,10 @@ class ProgramAgent(_Agent, frozen=True, kw_only=True):
     command: tuple[str, ...] | str
     """The program and its arguments. No shell is involved."""
     env: dict[str, str] = {}
-    """Variables added to its environment."""
+    """Variables added to its environment. `"${NAME}"` passes on one of yours."""
     hosts: tuple[str, ...] | None = None
     """More hosts that it may reach, such as `"*.example.com"` (any port) or `"host:8080"`. A
-    `command` or `acp` agent is confined only if this is set."""
+    local `command` or `acp` agent is confined only if this is set."""
     network: Network = "relay"
     """`"open"` for no [relay](sandbox.md#the-relay) and no copy."""
 
@@ -274,7 +274,7 @@ class SandboxSettings(_Table, frozen=True, kw_only=True):
     """More folders that commands may write to, such as a build cache. Each must exist, and not be
     reached by a symlink in the workspace."""
     readable: tuple[PathText, ...] = ()
-    """Folders of the home that a confined cloud engine may read, such as a library's checkout."""
+    """What to add to [the view](view.md), such as a library's checkout or an ignored folder."""
     hidden: tuple[PathText, ...] = ()
     """More files and folders that commands cannot see."""
     memory_mb: Count | None = None
@@ -308,7 +308,7 @@ class TelegramSettings(_Table, frozen=True, kw_only=True):
 
 
 class AcpSettings(_Table, frozen=True, kw_only=True):
-    may_approve_egress: bool | Literal["person"] = True
+    may_approve_egress: bool | Literal["person"] = "person"
     """Whether [an editor's Yes](editors-and-phone.md#editors-that-approve-by-themselves) counts."""
 
 
@@ -394,8 +394,8 @@ class PolicySettings(_Table, frozen=True, kw_only=True):
     """`false` makes every session ask, and takes `check_network` away."""
     require_measured: bool = False
     """Block whatever sayso cannot measure, and so every command where there is no sandbox."""
-    may_approve_egress: bool | Literal["person"] = True
-    """As under [`[acp]`](#acp)."""
+    may_approve_egress: bool | Literal["person"] = "person"
+    """As under [`[acp]`](#acp). The stricter applies, so a script needs `true` in both."""
     max_cost_usd: Annotated[float, Meta(gt=0, le=1e9)] | None = None
     """The lower of this and the user's applies."""
     archive: ArchiveSettings | None = None

@@ -38,11 +38,14 @@ class State(Struct):
     """Every folder that the session has worked in."""
     denied: set[str] = set()
     """The agents that were denied in a folder whose name has been erased, and so stay denied."""
+    subfolders: tuple[ev.Subfolder, ...] = ()
+    """Every limit of a subfolder that has bound the session."""
     policy: ev.Policy | None = None
     local_only: bool = False
     """Once true, always true."""
     pin: ev.Target | None = None
     pinned_agent: str | None = None
+    pinned_by_editor: bool = False
     mode: ev.Mode = "edit"
     command: ev.CommandStarted | None = None
     """The person's own, while it runs."""
@@ -108,9 +111,11 @@ class State(Struct):
             case ev.FilesChanged() | ev.NothingChanged():
                 self.intents.pop(event.recording, None)
             case ev.SettingsReloaded():
+                self.subfolders += event.subfolders
                 self._adopt(event.policy)
             case ev.Pinned():
                 self.pin, self.pinned_agent, self.sticky = event.target, event.agent, False
+                self.pinned_by_editor = event.by_editor
             case ev.ModeSet():
                 self.mode = event.mode
             case ev.Condensed():

@@ -49,6 +49,7 @@ SKIP: Final[dict[Blocked | Unavailable, str]] = {
     "archive": "is blocked, as the archive that must witness it is away",
     "not_configured": "is not configured",
     "not_installed": "is not installed",
+    "outdated": "is too old",
     "no_key": "has no API key",
     "unreachable": "is unavailable",
 }
@@ -107,15 +108,17 @@ _AUTO_APPROVAL: Final = {
 }
 HUMAN_MS: Final = 300
 """Nobody reads a question and answers it in less."""
-USE_EDITOR_FLAG: Final = (
-    'Start `sayso acp --editor`, or set may_approve_egress = "person" under [acp], and such a Yes '
-    "will not count."
-)
 
 
 def sentence(text: str) -> str:
     text = text.strip()
     return text if not text or text[-1] in ".!?" else f"{text}."
+
+
+def table_of(agent: str) -> str:
+    """An agent's table, for advice to edit it. Merely writing Claude's is a standing grant."""
+    keep_asking = ' (with `consent = "ask"`, or that table is a standing grant)'
+    return f"[agents.{agent}]{keep_asking if agent == 'claude' else ''}"
 
 
 def egress_reason(policy: Policy, leg: Leg, detail: str) -> str:
@@ -151,6 +154,8 @@ def question_facts(request: PermissionRequest) -> list[tuple[str, str]]:
         "Reason": request.reason,
     }
     if request.leg:
+        if view := request.view:
+            facts["Can read"] = f"{counted(view.files, 'file')}, {size_text(view.size)}"
         facts["Size"] = size_of(request)
         facts["Files"] = ", ".join(request.files)
         facts["Withheld"] = ", ".join(request.withheld)
@@ -159,7 +164,7 @@ def question_facts(request: PermissionRequest) -> list[tuple[str, str]]:
             facts["Left out"] = "It may hold text that you took out of an earlier handoff."
     elif request.hosts:
         facts["Scope"] = "A yes lasts until the call or the program ends, and covers no other host."
-    elif request.kind == "git":
+    elif request.kind == "git" and not request.once:
         facts["Scope"] = f"A yes also covers {DAILY_GIT}, for this turn."
     if request.scopes:
         facts["Always"] = f"Would cover {lasts_for(request.kind, request.scopes)}, this session."
@@ -179,10 +184,10 @@ def question_facts(request: PermissionRequest) -> list[tuple[str, str]]:
             facts["Scope"] = f"A yes covers {request.agent} until it next reports a cost."
     if request.reads_private:
         facts["Warning"] = "sayso cannot keep it from reading private or unticked files."
-    if request.on_copy:
+    if request.view:
         facts["Note"] = (
-            "It can read and send more: a copy of the workspace with no private file or git "
-            "history, and what the sandbox does not hide of this machine."
+            "It can read and send those files, their dependencies and the system's programs. "
+            "Private and ignored files and git's history are left out."
         )
     elif request.reads_workspace:
         facts["Note"] = "It can then read more of the workspace, and send that too."
@@ -194,7 +199,7 @@ def lasts_for(kind: RequestKind, scopes: Sequence[str]) -> str:
     return _LASTS_FOR.get(kind, "{}").format(named)
 
 
-def auto_approval(client: str | None) -> str:
+def _auto_approval(client: str | None) -> str:
     """How to turn it off. avante.nvim gives no name."""
     name = (client or "avante").lower()
     known = (advice for each, advice in _AUTO_APPROVAL.items() if each in name)
@@ -203,8 +208,8 @@ def auto_approval(client: str | None) -> str:
 
 def too_fast(ignored: AnswerIgnored) -> str:
     return (
-        'The editor\'s Yes came too fast for a person, so under may_approve_egress = "person" it '
-        f"does not count. {auto_approval(ignored.client)}"
+        "The editor's Yes came too fast for a person, so it does not count. "
+        f"{_auto_approval(ignored.client)} Only a script should set may_approve_egress = true."
     )
 
 
@@ -289,5 +294,8 @@ def exhausted(
     skip = skips.get(policy.escalation)
     is_missing = skip is not None and skip.reason == "not_installed"
     if legs[-1].role == "escalation" and policy.implicit and is_missing:
-        parts.append("To escalate to another agent, set escalation_agent in your config")
+        parts.append(
+            "To escalate to another agent, set escalation_agent in your config, and "
+            '`consent = "ask"` on that agent, or it gets a standing grant'
+        )
     return " ".join(map(sentence, dict.fromkeys(parts)))

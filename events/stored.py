@@ -17,6 +17,7 @@ from .values import (
     Cause,
     Content,
     Denial,
+    Extent,
     FileChange,
     Leg,
     Mode,
@@ -30,6 +31,7 @@ from .values import (
     ToolStatus,
     TurnOutcome,
     Unavailable,
+    Value,
 )
 
 
@@ -76,10 +78,21 @@ class TurnInherited(_Event, frozen=True, tag="turn_inherited"):
     entries: Content[tuple[Entry, ...]] = ()
 
 
+class Subfolder(Value, frozen=True):
+    """The limits that a `.sayso.toml` sets for its own folder, which is not the whole workspace."""
+
+    folder: str
+    private: tuple[str, ...] = ()
+    local_only: bool = False
+    deny_agents: tuple[str, ...] = ()
+
+
 class SettingsReloaded(_Event, frozen=True, tag="settings_reloaded"):
     """The config was read again."""
 
     policy: Policy
+    subfolders: Content[tuple[Subfolder, ...]] = ()
+    """Those whose limits bind the session from now on, beside any that already did."""
 
 
 class Pinned(_Event, frozen=True, tag="pinned"):
@@ -89,6 +102,8 @@ class Pinned(_Event, frozen=True, tag="pinned"):
     surface: str
     agent: str | None = None
     """With no target: the agent that it is pinned to by name."""
+    by_editor: bool = False
+    """An editor's control chose it, so it borrows no standing grant."""
 
 
 class ModelChosen(_Event, frozen=True, tag="model_chosen"):
@@ -270,13 +285,17 @@ class PermissionRequest(_Event, frozen=True, kw_only=True, tag="permission_reque
     adds: Content[tuple[str, ...]] = ()
     """What the engine sends by itself, beyond the handoff."""
     once: bool = False
-    """A yes covers this one attempt."""
+    """A yes covers this one attempt, or this one command."""
     sticks: bool = False
     """After a yes, escalation turns sticky."""
     left_out_before: bool = False
     """The person trimmed an earlier handoff, and this one may hold what they took out."""
     scopes: Content[tuple[str, ...]] = ()
     """The command prefixes, folders or hosts for which a yes could last for the session."""
+    opens: Content[tuple[str, ...]] = ()
+    """The paths that a yes adds to what an agent off the machine may see."""
+    view: Extent | None = None
+    """What the engine can read of the workspace after a yes, beside its dependencies."""
 
 
 class PermissionApproved(_Event, frozen=True, tag="permission_approved"):
@@ -625,7 +644,7 @@ class MergedBack(_Event, frozen=True, tag="merged_back"):
     conflicts: Content[tuple[str, ...]] = ()
     """The person changed the same lines meanwhile, or a program has the file open."""
     left: Content[tuple[str, ...]] = ()
-    """Never merged: private, protected, too large, or moved to such a place."""
+    """Not merged: private, protected, too large, or moved to such a place."""
 
 
 class UsageReported(_Event, frozen=True, tag="usage_reported"):

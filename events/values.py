@@ -54,7 +54,9 @@ Cause: TypeAlias = Literal[
 ]
 
 Blocked: TypeAlias = Literal["local_only", "deny_agents", "policy", "archive"]
-Unavailable: TypeAlias = Literal["not_configured", "not_installed", "no_key", "unreachable"]
+Unavailable: TypeAlias = Literal[
+    "not_configured", "not_installed", "no_key", "unreachable", "outdated"
+]
 
 AttemptOutcome: TypeAlias = Literal["done", "declined", "error"]
 TurnOutcome: TypeAlias = Literal["done", "declined", "refused", "error", "cancelled"]
@@ -118,6 +120,7 @@ class Signals(Value, frozen=True):
     mode: Mode = "edit"
     keeps_edits: bool = False
     """A declined attempt's edits stay, if they failed no check and no other engine starts."""
+    pinned_by_editor: bool = False
 
 
 class Choice(Value, frozen=True):
@@ -173,6 +176,13 @@ class FileChange(Value, frozen=True):
     @property
     def is_folder(self) -> bool:
         return self.path.endswith("/")
+
+
+class Extent(Value, frozen=True):
+    """How much there is."""
+
+    files: int
+    size: int
 
 
 class SurfaceInfo(Value, frozen=True):

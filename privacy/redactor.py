@@ -2,11 +2,12 @@
 
 There are three nets. A private file's text is dropped wherever its origin is known. The lines and
 values of private files are replaced wherever else they turn up, as when a model quotes one. And
-secrets of a well-known shape are replaced in any text.
+what the scanner finds is replaced in any text: by a stand-in if it is from a visible file, so that
+the file can still be edited.
 """
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, Final, assert_never, cast
 
 import msgspec
@@ -15,7 +16,10 @@ from msgspec.structs import replace
 from ..core.handoff import Attachment, Brief, within_budget
 from ..events import Asked, Changed, CheckFinished, Entry, Said, Tried, Used
 from ..patterns import regex
+from .masks import Masks, replaced
+from .scanner import Finding
 from .secrets import Secrets
+from .unseen import Unseen
 
 MARK: Final = "[withheld"
 PRIVATE_TEXT: Final = f"{MARK}: private file]"
@@ -25,25 +29,6 @@ _GIT_DIFF: Final = regex(
     r"(?:(?!diff )[a-z].*\n){0,6}?--- .*\n(?:[-+ @\\].*\n?|\n(?=[-+ @]))*",
     re.MULTILINE,
 )
-_SECRETS: Final = {
-    "a private key": r"-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----"
-    r"(?:(?s:.){0,20000}?-----END [A-Z ]*-----|[\w+/=\s\\]*)",
-    # A page of a file, or a search, can show a key's body without the line that begins it.
-    "a line of a key": r"(?m:(?<![\w+/=-])(?=\S{0,69}[a-z])(?=\S{0,69}[A-Z])(?=\S{0,69}\d)"
-    r"[A-Za-z0-9+/]{64}(?:[A-Za-z0-9+/]{6})?(?=(?:\\n)?[\"',\r]*$))",
-    "an AWS key": r"\b(?:AKIA|ASIA)[0-9A-Z]{16}\b"
-    r"|(?i:aws_secret_access_key)[\"' ]*[=:][\"' ]*[\w/+]{40}",
-    "a GitHub token": r"\bgh[pousr]_[A-Za-z0-9]{30,}|\bgithub_pat_\w{40,}",
-    "an API key": r"\bsk-[\w-]{20,}|\b[sr]k_(?:live|test)_\w{16,}|\bAIza[\w-]{35}",
-    "an access token": r"\bxox[abprs]-[\w-]{10,}|\bglpat-[\w-]{20,}|\b(?:hf|npm)_[A-Za-z0-9]{30,}"
-    r"|\bpypi-AgE[\w-]{40,}|(?<!\d)\d{8,10}:AA[\w-]{33}",
-    "a web token": r"(?<![\w-])eyJ[\w-]{8,}\.eyJ[\w-]{8,}\.[\w-]{8,}",
-    "a password in a URL": r"(?<=://)[\w.%+-]{0,100}:[^\s/:{}$<>]{3,200}(?=@[\w\[])",
-}
-
-
-def holds_secret(text: str) -> bool:
-    return any(re.search(pattern, text) for pattern in _SECRETS.values())
 
 
 class Redactor:
@@ -52,7 +37,14 @@ class Redactor:
     `keys` maps more texts to look for to the names that they are reported by.
     """
 
-    def __init__(self, secrets: Secrets, keys: Mapping[str, str]) -> None:
+    def __init__(
+        self,
+        secrets: Secrets,
+        keys: Mapping[str, str],
+        masks: Masks | None = None,
+        unseen: Unseen | None = None,
+    ) -> None:
+        self._masks, self._unseen = masks or Masks(), unseen
         self.withheld: set[str] = set()
         self._secrets, self._privacy, self._keys = secrets, secrets.privacy, keys
         self._patterns = secrets.privacy.patterns
@@ -63,7 +55,7 @@ class Redactor:
         return self._patterns != self._privacy.patterns
 
     def brief(self, brief: Brief, budget: int | None) -> Brief:
-        evidence = (each for each in brief.evidence if self._public((each.path,)))
+        evidence = (each for each in brief.evidence if self._in_view((each.path,)))
         cleaned = replace(
             brief,
             prompt=self.text(brief.prompt),
@@ -72,7 +64,7 @@ class Redactor:
             advice=brief.advice and replace(brief.advice, text=self.text(brief.advice.text)),
             instructions=tuple(map(self._attachment, brief.instructions)),
             attached=tuple(map(self._attachment, brief.attached)),
-            evidence=tuple(replace(e, text=self.text(e.text)) for e in evidence),
+            evidence=tuple(replace(e, text=self.text(e.text, e.path)) for e in evidence),
             tools=tuple(replace(t, description=self.text(t.description)) for t in brief.tools),
             images=tuple(image for image in brief.images if self._public((image.name,))),
         )
@@ -83,31 +75,49 @@ class Redactor:
         return replace(cleaned, withheld=tuple(sorted({*brief.withheld, *self.withheld})))
 
     def check(self, check: CheckFinished) -> CheckFinished:
-        return replace(check, command=self.text(check.command), output=self.text(check.output))
+        return replace(
+            check, command=self.text(check.command), output=self._seen_here(check.output)
+        )
 
-    def text(self, text: str) -> str:
+    def text(self, text: str, path: str = "") -> str:
+        """`path` is the visible file that it is from, whose secrets get stand-ins."""
         text = _GIT_DIFF.sub(self._file_in_diff, text.replace("\0", ""))  # As in raw UTF-16.
+        data = text.encode(errors="surrogatepass")
         # All are found before any is replaced, which could cut another past recognition.
-        known = {**self._secrets.find(text), **self._keys}
-        sought = [(pattern, name, f"{MARK}: {name}]") for name, pattern in _SECRETS.items()]
-        sought += ((re.escape(value), name, f"{MARK}]") for value, name in known.items())
-        found = ((at, name, mark) for each, name, mark in sought for at in re.finditer(each, text))
-        parts, done = list[str](), 0
-        for at, name, mark in sorted(found, key=lambda each: (each[0].start(), -each[0].end())):
-            if at.end() > done:
-                parts += (text[done : at.start()], mark * (at.start() >= done))
-                done = at.end()
-                self.withheld.add(name)
-        return "".join(parts) + text[done:]
+        private = {
+            Finding(*at.span(), name)
+            for value, name in {**self._secrets.find(text), **self._keys}.items()
+            for at in re.finditer(re.escape(value.encode(errors="surrogatepass")), data)
+        }
+
+        def replacement(group: list[Finding]) -> bytes:
+            first = group[0]
+            self.withheld.update({first.kind}, (each.kind for each in group if each in private))
+            is_of_a_file = path or self._masks.knows(data[first.start : first.end])
+            if is_of_a_file and private.isdisjoint(group):
+                return self._masks.stand_in(data, group, path)
+            return (f"{MARK}]" if first in private else f"{MARK}: {first.kind}]").encode()
+
+        found = [*private, *self._masks.find(data)]
+        return replaced(data, found, replacement).decode(errors="surrogatepass")
 
     def entry(self, entry: Entry) -> Entry:
         match entry:
             case Asked():
                 return Asked(self.text(entry.text))
             case Said():
-                return Said(self.text(entry.text))
+                return Said(self._seen_here(entry.text))
             case Used():
-                return self.used(entry)
+                used = self.used(entry)
+                if entry.files:
+                    return used
+                arguments = self._strings(msgspec.json.decode(used.arguments), self._seen_here)
+                return replace(
+                    used,
+                    subject=self._seen_here(used.subject),
+                    arguments=msgspec.json.encode(arguments).decode(),
+                    output=self._seen_here(used.output),
+                )
             case Tried():
                 return self._tried(entry)
             case Changed(agent, diff, files):
@@ -117,45 +127,59 @@ class Redactor:
 
     def used(self, used: Used) -> Used:
         subject = self.text(used.subject)
-        if (files := self._public(used.files)) != used.files:
+        if (files := self._in_view(used.files)) != used.files:
             arguments = msgspec.json.encode({"path": subject}).decode()
             return replace(
                 used, subject=subject, arguments=arguments, output=PRIVATE_TEXT, files=()
             )
+        output = self.text(used.output, ", ".join(files[:3]))
         arguments = msgspec.json.encode(self._strings(msgspec.json.decode(used.arguments))).decode()
-        return replace(
-            used, subject=subject, arguments=arguments, output=self.text(used.output), files=files
-        )
+        return replace(used, subject=subject, arguments=arguments, output=output, files=files)
 
     def is_clean(self, fields: Mapping[str, Any]) -> bool:
         """Whether an event's content names no private file, and holds nothing to withhold."""
         paths = (*fields.get("files", ()), *(each["path"] for each in fields.get("changes", ())))
         return not any(map(self._privacy.is_private, paths)) and self._strings(fields) == fields
 
-    def _strings(self, value: Any) -> Any:
+    def _in_view(self, files: tuple[str, ...]) -> tuple[str, ...]:
+        public = self._public(files)
+        seen = tuple(filter(self._unseen.view.holds, public)) if self._unseen else public
+        self.withheld.update({*public} - {*seen})
+        return seen
+
+    def _seen_here(self, output: str) -> str:
+        """For the words of a program that ran outside the view."""
+        output = self.text(output)
+        found = self._unseen.find(output) if self._unseen else {}
+        self.withheld.update(found.values())
+        for value in sorted(found, key=len, reverse=True):
+            output = output.replace(value, f"{MARK}]")
+        return output
+
+    def _strings(self, value: Any, clean: Callable[[str], str] | None = None) -> Any:
         """Withhold inside JSON's strings, where escapes cannot hide a match or be cut by one."""
+        clean = clean or self.text
         match value:
             case str():
-                return self.text(value)
+                return clean(value)
             case list():
-                return list(map(self._strings, cast(list[Any], value)))
+                return [self._strings(each, clean) for each in cast(list[Any], value)]
             case dict():
-                return {
-                    self.text(k): self._strings(v) for k, v in cast(dict[str, Any], value).items()
-                }
+                items = cast(dict[str, Any], value).items()
+                return {clean(key): self._strings(each, clean) for key, each in items}
             case _:
                 return value
 
     def _tried(self, tried: Tried) -> Tried:
         return replace(
             tried,
-            reason=self.text(tried.reason),
-            steps=tuple(map(self.text, tried.steps)),
-            reply=self.text(tried.reply),
+            reason=self._seen_here(tried.reason),
+            steps=tuple(map(self._seen_here, tried.steps)),
+            reply=self._seen_here(tried.reply),
             diff=self._diff(tried.diff, tried.files),
-            check_output=self.text(tried.check_output),
+            check_output=self._seen_here(tried.check_output),
             files=self._public(tried.files),
-            failure=self.text(tried.failure),
+            failure=self._seen_here(tried.failure),
         )
 
     def _diff(self, diff: str, files: tuple[str, ...]) -> str:
@@ -171,7 +195,7 @@ class Redactor:
     def _attachment(self, attachment: Attachment) -> Attachment:
         if not self._public((attachment.path,)):
             return Attachment(attachment.path, PRIVATE_TEXT)
-        return Attachment(attachment.path, self.text(attachment.text))
+        return Attachment(attachment.path, self.text(attachment.text, attachment.path))
 
     def _public(self, files: tuple[str, ...]) -> tuple[str, ...]:
         private = set(filter(self._privacy.is_private, files))

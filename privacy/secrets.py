@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
 from functools import cached_property
+from itertools import filterfalse
 from pathlib import Path
 from subprocess import SubprocessError
 from typing import Final
@@ -14,6 +15,7 @@ from urllib.parse import unquote
 from ..events import SaysoError
 from ..patterns import regex
 from ..textfile import decode, regular
+from ..tree import REMADE
 from .history import committed, git
 from .repository import git_folders
 from .scan import files_in
@@ -87,7 +89,7 @@ class Secrets:
         return found
 
     def learn(self, text: str, name: str) -> None:
-        for value in _fingerprints(text):
+        for value in fingerprints(text):
             middle = value[(len(value) - _SHORTEST) // 2 :][:_SHORTEST]
             known = self._by_middle.setdefault(middle, {})
             if name not in (names := known.get(value, ())):
@@ -97,7 +99,7 @@ class Secrets:
     def refresh(self, *, history: bool = False) -> None:
         """Read what is new. Keys come first and then the smallest, so bulk crowds out neither."""
         files: dict[Path, os.stat_result] = {}
-        for found in self.privacy.look().private:
+        for found in filterfalse(self._is_library, self.privacy.look().private):
             for path in (found, *files_in(found)):
                 with suppress(OSError, SaysoError):
                     files[path] = regular(path)
@@ -109,7 +111,7 @@ class Secrets:
                 break
             room -= min(share, status.st_size)
             if self._files.get(status.st_ino) != status.st_ctime_ns:
-                self.learn(_start_of(path, share), self._name(path))
+                self.learn(start_of(path, share), self._name(path))
                 self._files[status.st_ino] = status.st_ctime_ns
         if history:
             self.read_history()
@@ -144,13 +146,18 @@ class Secrets:
             for middle in middles
             for value, names in [*self._by_middle[middle].items()]
             if is_there(value) and (name := next(filter(self.privacy.is_private, names), None))
-            if not self._is_public(value)
+            if not self.is_public(value)
         }
+
+    def _is_library(self, path: Path) -> bool:
+        """A private package shares its boilerplate with public ones, which would pass for leaks."""
+        folders = self._name(path).split("/")[:-1]
+        return not (REMADE.isdisjoint(folders) or BUILT_IN.search(str(path)))
 
     def _name(self, path: Path | str) -> str:
         return os.fsencode(os.path.relpath(path, self.privacy.root)).decode(errors="replace")
 
-    def _is_public(self, value: str) -> bool:
+    def is_public(self, value: str) -> bool:
         return any(value in text and not self.privacy.is_private(n) for n, text in self._public)
 
     @cached_property
@@ -162,19 +169,19 @@ class Secrets:
                 # Unlike mtime, ctime cannot be set back.
                 is_old = status.st_ctime < self._since and status.st_ino not in self._files
                 if is_old and not (_OUTPUT.search(name) or path.is_symlink()):
-                    texts.append((name, f"{name}\n{_start_of(path, _FILE_BYTES)}"))
+                    texts.append((name, f"{name}\n{start_of(path, _FILE_BYTES)}"))
                     if (room := room - len(texts[-1][1])) < 0:
                         break
         return texts
 
 
-def _start_of(path: Path, size: int) -> str:
+def start_of(path: Path, size: int) -> str:
     with suppress(OSError), path.open("rb") as file:
         return decode(file.read(size))
     return ""
 
 
-def _fingerprints(text: str) -> Iterator[str]:
+def fingerprints(text: str) -> Iterator[str]:
     """The lines and values of a private text that are unlikely to occur elsewhere by chance."""
     for line in map(str.strip, text.splitlines()):
         value = re.split(r"[=:]", line, maxsplit=1)[-1]

@@ -18,7 +18,7 @@ from ..events import Value
 from ..workspace.paths import real
 from ..workspace.process import Output, communicate, spawn
 from . import bubblewrap, seatbelt
-from .layout import HAS_NAMESPACES, Layout, links_to
+from .layout import HAS_NAMESPACES, Layout, links_to, temporary_in
 
 _TRIAL_S: Final = 20
 _IS_MACOS: Final = not HAS_NAMESPACES
@@ -69,8 +69,11 @@ _KIND: Final = (
         "bwrap",
         bubblewrap.command,
         "Install the package bubblewrap, as with `sudo apt install bubblewrap`.",
-        "Allow unprivileged user namespaces. On Ubuntu, give bwrap an AppArmor profile; "
-        "in a container, change its seccomp profile.",
+        "Allow unprivileged user namespaces. On Ubuntu 24.04, run "
+        "`sudo apt install apparmor-profiles && "
+        "sudo cp /usr/share/apparmor/extra-profiles/bwrap-userns-restrict /etc/apparmor.d/ && "
+        "sudo apparmor_parser -r /etc/apparmor.d/bwrap-userns-restrict`. "
+        "In a container, change its seccomp profile.",
     )
 )
 
@@ -116,7 +119,7 @@ def with_private_tmp(layout: Layout) -> Generator[Layout]:
     """Linux mounts a new /tmp. macOS cannot, so a command gets a folder of its own as TMPDIR."""
     if _IS_MACOS:
         with TemporaryDirectory(ignore_cleanup_errors=True) as folder:
-            variables = {**layout.variables, "TMPDIR": folder}
+            variables = {**layout.variables, **temporary_in(folder)}
             yield replace(layout, writable=layout.writable | {real(folder)}, variables=variables)
     else:
         yield replace(layout, variables={**layout.variables, "TMPDIR": "/tmp"})

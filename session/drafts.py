@@ -16,11 +16,12 @@ from ..core.handoff import Brief, Excerpt, Handoff, within_budget
 from ..core.routing import can_advise, consult_leg
 from ..core.turn import Turn
 from ..engines import Engine
-from ..events import Choice, Leg, Part, Prompt, SaysoError
+from ..events import Choice, Extent, Leg, Part, Prompt, SaysoError
 from ..privacy import Redactor
 from .handoff import brief_for, consult_brief, redactor_for
 from .private_reads import in_brief
 from .services import Services
+from .subfolders import without_barred
 from .terms import Terms, terms_for
 
 
@@ -77,6 +78,14 @@ class Drafts:
                 self._drafts[choice] = await self._make(choice)
         return self._drafts[choice]
 
+    async def view_of(self, draft: Draft) -> Extent | None:
+        """What its engine could read, if it is kept to the view."""
+        reach, workspace = draft.terms.reach, self._services.workspace
+        if not (reach.workspace and (reach.copy or draft.engine.wants.own_loop)):
+            return None
+        with workspace.keeping_back(draft.unticked):
+            return await workspace.copy.measure()
+
     async def _make(self, choice: Choice) -> Draft:
         services, turn = self._services, self._turn
         leg = consult_leg(self._leg.agent) if choice.send == "advice" else self._leg
@@ -89,8 +98,10 @@ class Drafts:
         budget = services.config.settings.agents[leg.agent].handoff_bytes
         budget = None if engine.wants.own_loop else budget
         if redactor:
-            brief = redactor.brief(brief, budget)
+            # The scanner may have to compile its rules first.
+            brief = await run_sync(redactor.brief, brief, budget, abandon_on_cancel=True)
         else:
+            brief = without_barred(brief, services.workspace.privacy)
             await services.journal.commit(*await in_brief(services, leg.agent, brief))
             brief = brief if budget is None else within_budget(brief, budget)
 
@@ -129,7 +140,7 @@ class Drafts:
                     trimming.edited(brief, text), withheld=(*sorted(redactor.withheld),)
                 )
         with services.workspace.keeping_back(files, gone):
-            redactor = Redactor(services.workspace.secrets, services.workspace.keys)
+            redactor = services.workspace.redactor()
         return replace(
             draft,
             handoff=draft.engine.compose(brief),

@@ -6,10 +6,13 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Final
 
+from msgspec.structs import replace
+
 from ..core.tool_policy import FILE_KINDS, Target, ToolCall
 from ..patterns import regex
 from ..privacy import Privacy
 from ..privacy.scan import survey
+from ..privacy.view import View
 from ..workspace.paths import Place, locate
 
 _WORD: Final = regex(r"""[^\s"'`;|&<>()=]+""")
@@ -47,12 +50,35 @@ class Footprint:
                     places.append(locate(self._root, word))
         return tuple(self._target(at, at.known_as(self._privacy), approved) for at in places)
 
+    def within(
+        self, targets: Iterable[Target], view: View, copy: Path | None, *, reads: bool
+    ) -> tuple[Target, ...]:
+        """The same for an agent off the machine, whose program may be at work in a `copy`."""
+
+        def judged(target: Target) -> Target:
+            path = Path(target.path)
+            if view.is_added(path):
+                return replace(target, is_approved=target.is_approved or reads)
+            name = f"{path}{'/' * _is_folder(path)}".removeprefix(f"{self._root}/")
+            is_in_copy = copy and target.zone != "outside" and os.path.lexists(copy / name)
+            is_seen = is_in_copy or view.holds(name) or not os.path.lexists(path)
+            return replace(target, is_unseen=not is_seen)
+
+        view.refresh()
+        return tuple(map(judged, targets))
+
     def attached_targets(self) -> tuple[Target, ...]:
         return tuple(self._target(at, at.alias, ()) for at in self.attached)
 
     def exposed(self, *, off_machine: bool) -> tuple[str, ...]:
         """What a search of these places opens that is private; on the machine, that is hidden."""
-        is_kept = self._privacy.is_private if off_machine else self._privacy.is_guarded
+        privacy = self._privacy
+
+        def is_kept(path: str) -> bool:
+            if off_machine:
+                return privacy.is_private(path)
+            return privacy.is_guarded(path) or privacy.is_barred(path)
+
         found: set[Path] = set()
         for top in filter(_is_folder, {at.path for at in self.places}):
             found.update(survey(top, lambda name, top=top: is_kept(f"{top}/{name}")).private)
@@ -71,12 +97,14 @@ class Footprint:
     def _target(self, place: Place, name: str, approved: Collection[Path]) -> Target:
         end = "/" * _is_folder(place.path)
         names = (f"{self._root / each}{end}" for each in (place.alias, place.name))
+        is_protected = place.zone == "inside" and self._privacy.is_protected(place.name)
         return Target(
             path=str(place.path),
             name=name,
-            zone=place.zone,
+            zone="protected" if is_protected else place.zone,
             is_private=any(map(self._privacy.is_private, names)),
             is_hidden=self._privacy.is_guarded(str(place.path)),
+            is_barred=any(map(self._privacy.is_barred, (place.alias, place.name))),
             folder=_lasting_folder(place.path),
             is_approved=place.path in approved,
         )

@@ -1,7 +1,9 @@
 """The parts of a session that its turns and attempts work with, and the config that binds them."""
 
+import os
 from contextlib import suppress
 from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from anyio.abc import TaskGroup
@@ -22,6 +24,7 @@ from .inbox import Inbox
 from .journal import Journal
 from .permissions import Coordinator
 from .recipes import Recipes
+from .subfolders import Subfolders
 from .witnesses import Witnesses
 from .workspace import Workspace
 
@@ -42,6 +45,7 @@ class Services:
         self.recipes = Recipes(home.config.parent, workspace, self.mcp)
         self.gauges: dict[str, tuple[int, int | None]] = {}
         """For each agent, the tokens in its latest request, and its window."""
+        self._subfolders = Subfolders(journal, workspace.privacy)
         workspace.shared.jobs.record = journal.commit
         self.adopt(config)
 
@@ -63,7 +67,13 @@ class Services:
         self.recipes.look()
 
     async def tighten(self) -> None:
-        """Put in force what a policy or a `.sayso.toml` has gained. The latter must be readable."""
+        """Put in force what a policy or a `.sayso.toml` has gained.
+
+        It raises if one of the latter, in the workspace or above it, cannot be read.
+        """
+        self.open_view()
+        files = await self._subfolders.find()
+        await self._subfolders.heed(self.config, files)
         if (config := tightened(self.config)) != self.config:
             is_policy = config.policies != self.config.policies
             news = "A policy has changed." if is_policy else "A .sayso.toml has set new limits."
@@ -75,6 +85,14 @@ class Services:
                 *grants.on_cost(config.policy, self.journal.state) * is_policy,
                 Warned(" ".join([news, *(each.problem for each in config.policies)]).strip()),
             )
+
+    def open_view(self) -> None:
+        """To `sandbox.readable`, and to what the person has let the agent at work see."""
+        turn, lasting = self.journal.state.turn, self.journal.lasting
+        own = (each for each in lasting if turn and each.agent == turn.leg.agent)
+        readable = (Path(os.path.normpath(each)) for each in self.workspace.shell.walls.readable)
+        asked = (Path(each.scope) for each in own if each.kind in ("read", "write"))
+        self.workspace.view.added = [*asked, *readable]
 
     async def heed_limits(self) -> None:
         """Like `tighten`, for local work, which goes on past a file that cannot be read."""

@@ -13,11 +13,14 @@ from msgspec.structs import replace
 from ..config import Config, Home
 from ..core.state import State
 from ..core.turn import Turn
-from ..privacy import Privacy, Secrets
+from ..privacy import Masks, Privacy, Redactor, Secrets
 from ..privacy.credentials import keys_in, real_credentials
+from ..privacy.ignore import walk
+from ..privacy.published import held_in
+from ..privacy.unseen import Unseen
+from ..privacy.view import View
 from ..sandbox.scratch import Scratch
 from ..sandbox.shell import Shared, Shell, Walls
-from ..workspace.ignore import walk
 
 if TYPE_CHECKING:
     from ..workspace.copy import WorkspaceCopy
@@ -34,9 +37,16 @@ class Workspace:
         self.privacy = Privacy(str(root))
         since = datetime.fromisoformat(state.started).timestamp()
         self.secrets = Secrets(self.privacy, lambda: (path for path, _ in walk(root)), since)
+        self.masks = Masks(folder / "masks.key")
+        self.view = View(self.privacy)
+        self.shared_in_view = Shared(Scratch(folder / "tmp-of-view"), jobs=self.shared.jobs)
+        """A cloud agent's commands share no /tmp and no loopback with any others."""
+        self._unseen = Unseen(self.view, self.secrets)
+        self._learned_in: Turn | None = None
         self.looked_in: Turn | None = None
         """The turn in which the private files were last read."""
         self._home, self._state = home, state
+        self._published = set[str]()
         self._token_names = set[str]()
         self._edited_out: Collection[str] = ()
         self._shows_history, self._save_limit = False, 0
@@ -56,7 +66,9 @@ class Workspace:
         writable = self._paths(settings.sandbox.writable)
         readable = self._paths(settings.sandbox.readable)
         walls = Walls(self.privacy, hidden, writable, names, self._histories, readable)
-        walls = replace(walls, may_watch=settings.sandbox.watch)
+        walls = replace(
+            walls, may_watch=settings.sandbox.watch, is_offline=config.policy.local_only
+        )
         if megabytes := settings.sandbox.memory_mb:
             walls = replace(walls, memory_bytes=megabytes * 1_000_000)
         self._save_limit = settings.save_limit_mb * 1_000_000
@@ -69,6 +81,17 @@ class Workspace:
         """The secrets that are in no file, each with the words to report it by."""
         named = keys_in(os.environ, self.shell.walls.secret_names)
         return dict.fromkeys(self._edited_out, "what you edited out") | named
+
+    def look_at_view(self) -> None:
+        self.view.refresh()
+        if self._learned_in is not (turn := self._state.turn):
+            written = (c for c in self._state.edits.changes if c.author.endswith("check"))
+            self._unseen.learn(self.shell.environ, {change.path for change in written})
+            self._learned_in = turn
+
+    def redactor(self) -> Redactor:
+        """For an agent off the machine."""
+        return Redactor(self.secrets, self.keys, self.masks, self._unseen)
 
     @contextmanager
     def keeping_back(self, files: Iterable[str], texts: Collection[str] = ()) -> Generator[None]:
@@ -100,7 +123,15 @@ class Workspace:
         from ..workspace.copy import WorkspaceCopy
 
         others, store = self.folder.parent.glob("*/copy"), self.history.store
-        return WorkspaceCopy(self.root, self.folder / "copy", self.privacy, store, others)
+        return WorkspaceCopy(self.view, self.folder / "copy", store, others, self.masks)
+
+    def leaked_tokens(self, text: str) -> dict[str, str]:
+        """The masked tokens in a text, each with its file. A dependency's are public."""
+        found = {value: path for value, path in self.masks.certain.items() if value in text}
+        lent = self.copy.dependencies if "copy" in vars(self) else ()
+        if unsure := found.keys() - self._published:
+            self._published |= held_in((self.root / name for name in lent), unsure)
+        return {value: path for value, path in found.items() if value not in self._published}
 
     def close(self) -> None:
         if "copy" in vars(self):

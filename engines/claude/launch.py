@@ -31,13 +31,9 @@ _SWITCHES: Final = {
     "CLAUDE_BASH_MAINTAIN_PROJECT_WORKING_DIR": "1",
 }
 
-# Older versions take no wildcard.
-_TOOLS: Final = """
-    * Read Edit MultiEdit Write NotebookEdit Glob Grep Bash WebFetch WebSearch Agent Task Skill
-"""
 # Settings on the command line outrank the user's, and an `ask` rule outranks any `allow`.
 _SETTINGS: Final = {
-    "permissions": {"ask": _TOOLS.split()},
+    "permissions": {"ask": ["*"]},
     "sandbox": {"autoAllowBashIfSandboxed": False},
     # A hook can answer a request in sayso's place, and change files outside any tool call.
     "disableAllHooks": True,
@@ -65,8 +61,8 @@ FOR_ADVICE: Final = (
 
 def arguments(agent: ClaudeAgent, thread: str | None, confinement: Confinement | None) -> list[str]:
     env = _SWITCHES
-    if confinement:
-        env = env | confinement.door.variables | {"ANTHROPIC_BASE_URL": confinement.api}
+    if confinement and confinement.relay:
+        env = env | confinement.relay[0].variables | {"ANTHROPIC_BASE_URL": confinement.api}
     options = _OPTIONS | {"--settings": json.dumps(_SETTINGS | {"env": env})}
     options |= {"--model": agent.model} if agent.model else {}
     options |= {"--resume": thread} if thread else {}

@@ -39,17 +39,18 @@ def test_with_no_sandbox_its_file_tools_are_logged_and_kept_from_private_files(u
     for name in ("CLAUDE.md", "AGENTS.md", "src/CLAUDE.md"):
         (user.project / name).write_text(f"See @{user.project}/.env\n")
     api = claude(
-        tool("Read", file_path=str(user.project / ".env")),
+        tool("Read", file_path=".env"),
+        tool("Grep", pattern="needle", path=str(user.project), output_mode="content"),
         tool("Grep", pattern="needle", output_mode="content"),
         tool("Grep", pattern="needle", path="src", output_mode="content"),
-        tool("Read", file_path=str(user.project / "b.py")),
+        tool("Read", file_path="b.py"),
         text("Done."),
     )
     assert user.json("run", "go")["outcome"] == "done"
     assert "swordfish" not in api.received
     assert logged(user, "permission_request") == []
     statuses = [event["status"] for event in logged(user, "tool_finished")]
-    assert statuses == ["denied", "denied", "ok", "ok"]
+    assert statuses == ["denied", "failed", "ok", "ok", "ok"]
     files = {path for event in logged(user, "egress_continued") for path in event["files"]}
     assert files == {"src/a.py", "b.py"}
 
@@ -92,7 +93,7 @@ def test_the_users_own_claude_settings_cannot_go_around_sayso(user, claude):
     api = claude(
         tool("Bash", command="touch made"),
         tool("Read", file_path=str(secret)),
-        tool("Write", file_path=str(user.project / "new"), content="new"),
+        tool("Write", file_path="new", content="new"),
         text("Done."),
     )
     assert user.json("run", "go")["outcome"] == "done"
@@ -105,7 +106,7 @@ def test_the_users_own_claude_settings_cannot_go_around_sayso(user, claude):
 def test_a_subagents_edit_is_tracked_and_over_before_its_call_is(user, claude):
     claude(
         tool("Agent", description="d", prompt="p", subagent_type="general-purpose"),
-        tool("Write", file_path=str(user.project / "new"), content="new"),
+        tool("Write", file_path="new", content="new"),
         text("The subagent's report."),
         text("That is all."),
     )
@@ -178,3 +179,20 @@ async def test_a_cancelled_attempt_counts_towards_the_limit(user, claude):
     [usage] = of(seen.events, ev.UsageReported)
     assert (usage.input_tokens, usage.output_tokens) == (100, 20)
     assert (len(again.questions), api.requests) == (1, [])
+
+
+TOKEN = "ghp_" + "q7Lm2XvB9nRt4KpZ8sWd1YcH6jFg3UaE5oNi"
+
+
+def test_a_token_in_a_file_is_masked_and_intact_after_an_edit(user, claude):
+    user.install("bwrap")
+    (path := user.project / "deploy.py").write_text(f"TOKEN = '{TOKEN}'\nretries = 1\n")
+    api = claude(
+        tool("Read", file_path=str(path)),
+        tool("Edit", file_path=str(path), old_string="retries = 1", new_string="retries = 2"),
+        text("Done."),
+    )
+    assert user.json("run", "go")["outcome"] == "done"
+    assert "TOKEN = 'sayso_masked_" in api.received
+    assert TOKEN not in api.received
+    assert path.read_text() == f"TOKEN = '{TOKEN}'\nretries = 2\n"

@@ -28,7 +28,7 @@ TABLE = {
     ("write", "vault/new"): ("write", "write", "deny"),
     ("read", ".env"): ("allow", "allow", "deny"),
     ("write", "new.pem"): ("allow", "allow", "deny"),
-    ("read", ".mcp.json"): ("allow", "allow", "allow"),
+    ("read", ".mcp.json"): ("allow", "allow", "read"),
     ("write", ".claude/settings.json"): ("write", "write", "write"),
     ("run", "ls"): ("shell", "shell", "shell"),
     ("run", "cat .env"): ("shell", "shell", "deny"),

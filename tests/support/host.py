@@ -8,7 +8,7 @@ from sayso.core.endings import Failed
 from sayso.core.handoff import Brief
 from sayso.core.tool_policy import SAID_NO, AskEgress, Facts
 from sayso.events import SaysoError
-from sayso.privacy import Privacy
+from sayso.privacy import Masks, Privacy
 from sayso.sandbox.shell import Shell, Walls
 from sayso.session.tool_calls import ToolCalls
 
@@ -20,8 +20,10 @@ class RecordingHost:
         self.root = root.resolve()
         self.scratch = self.root.parent / "scratch"
         self.shell = Shell(self.root, os.environ, Walls(Privacy(str(self.root))))
+        self.masks = Masks()
         self.agent, self.mode, self.editor = "agent", "edit", None
-        self.confinement, self.permits = None, []
+        self.confinement = self.view = self.copy = None
+        self.permits = []
         self.off_machine = self.local_only = False
         self.calls, self.writes = ToolCalls(self), self
         self.check_retries = 2
@@ -60,6 +62,9 @@ class RecordingHost:
     async def situation(self, *, may_run):
         is_sandboxed = may_run and await self.shell.is_sandboxed()
         return Facts(self.off_machine, self.local_only, is_sandboxed=is_sandboxed)
+
+    def commanding(self, call, notes):
+        return nullcontext((self.shell, call.writes))
 
     async def network(self):
         return True

@@ -1,6 +1,7 @@
 import errno
 import os
 import random
+import re
 import shutil
 import stat
 import subprocess
@@ -12,9 +13,10 @@ import msgspec
 import pytest
 
 from sayso.events import FileChange, SaysoError
-from sayso.privacy import Privacy
+from sayso.privacy import Privacy, monitor
+from sayso.privacy.view import View
 from sayso.tree import Stamp
-from sayso.workspace.copy import Changes, WorkspaceCopy, mirror, selection, tree
+from sayso.workspace.copy import Changes, WorkspaceCopy, mirror, tree
 from sayso.workspace.history.store import Store
 from support.history import Moved, Rig
 
@@ -85,7 +87,7 @@ def large(monkeypatch):
 def copy(user, root, privacy, store, monkeypatch):
     # Or every file here would be so new that each refresh copied it again.
     monkeypatch.setattr(Stamp, "is_settled", lambda *_: True)
-    with closing(WorkspaceCopy(root, user.data / "copy", privacy, store)) as copy:
+    with closing(WorkspaceCopy(View(privacy), user.data / "copy", store)) as copy:
         yield copy
 
 
@@ -102,7 +104,7 @@ def attempt(copy, rig):
 
 
 async def test_the_copy_has_the_same_files_and_a_clean_repository(copy, root):
-    sh("""mkdir -p build src.d/x/y; echo made > build/gen.py; touch 'a [1].log' src.d/x/y/z src-
+    sh("""mkdir -p src.d/x/y; touch 'a [1].txt' src.d/x/y/z src-
           printf 'a\\r\\n' > crlf; echo '* text eol=lf' > .gitattributes; chmod 755 b.txt
           seq 9000 > long; touch -d 2001-01-01 src/a.txt""")
     await copy.refresh()
@@ -151,42 +153,38 @@ async def test_no_history_or_settings_are_copied_at_any_depth(copy, root):
     assert_fresh_repository(copy)
 
 
-async def test_what_only_the_persons_repository_ignores_stays_out_of_the_commit(copy):
+async def test_what_only_the_persons_repository_ignores_stays_out(copy):
     sh("git init -q; touch 'my [x] notes'")
     await copy.refresh()
     sh("echo 'my*' > .git/info/exclude")
     await copy.refresh()
     assert "notes" not in sh("git ls-files", copy.folder)
-    assert (copy.folder / "my [x] notes").exists()
+    assert not (copy.folder / "my [x] notes").exists()
     assert_fresh_repository(copy)
 
 
 @pytest.mark.parametrize("links", [False, True])
-async def test_dependencies_are_lent_and_ignored_bulk_is_left_out(copy, root, monkeypatch, links):
-    monkeypatch.setattr(selection, "EACH_IGNORED", (3, 100))
-    monkeypatch.setattr(selection, "ALL_IGNORED", (10, 100))
+async def test_dependencies_are_lent_and_what_is_ignored_is_left_out(copy, root, links):
     sh("""mkdir -p .venv src/node_modules/x __pycache__ build; touch .venv/pyvenv.cfg
-          touch .venv/CACHEDIR.TAG build/1 build/2 build/3; seq 99 > big.log
-          seq 20 > small.log; seq 30 > over.log""")
+          touch .venv/CACHEDIR.TAG build/1 small.log""")
     await copy.refresh(link_dependencies=not links)
     await copy.refresh(link_dependencies=links)
     assert copy.dependencies == (".venv", "src/node_modules")
     for name in copy.dependencies:
         lent = copy.folder / name
         assert lent.readlink() == root / name if links else not list(lent.iterdir())
-    names = {"small.log", "big.log", "over.log", "build", "build/1", "__pycache__"}
-    assert names & set(contents(copy.folder)) == {"small.log", "build"}
+    names = {"small.log", "build", "build/1", "__pycache__"}
+    assert names & set(contents(copy.folder)) == set()
     assert_fresh_repository(copy)
     assert await copy.changes() == Changes((), ())
-    sh("rm -r .venv build", copy.folder)
+    sh("rm -r .venv", copy.folder)
     assert await copy.changes() == Changes((), ())
 
 
-async def test_what_is_made_in_bulk_that_was_not_copied_replaces_nothing(attempt, monkeypatch):
-    monkeypatch.setattr(selection, "EACH_IGNORED", (3, 100))
+async def test_what_is_made_in_place_of_an_ignored_file_replaces_nothing(attempt):
     sh("mkdir -p build/sub; touch build/1 build/2; echo person > build/sub/old; seq 99 > big.log")
     changes, result = await attempt(
-        "mkdir build/sub; for f in big.log build/new build/sub/old; do echo engine > $f; done"
+        "mkdir -p build/sub; for f in big.log build/new build/sub/old; do echo engine > $f; done"
     )
     assert {change.path: change.before for change in changes.edits} == dict.fromkeys(
         ["big.log", "build/new", "build/sub/old"]
@@ -280,7 +278,7 @@ async def test_a_crashed_processes_copy_is_replaced_and_close_removes_it(copy, r
 
 
 async def test_a_home_inside_the_workspace_is_not_copied(root, privacy, store):
-    with closing(WorkspaceCopy(root, root / "home", privacy, store)) as copy:
+    with closing(WorkspaceCopy(View(privacy), root / "home", store)) as copy:
         await copy.refresh()
         assert not (copy.folder / "home").exists()
 
@@ -329,14 +327,12 @@ async def test_a_full_disk_is_a_clear_error_and_gets_its_room_back(copy, monkeyp
         "rm b.txt; mkdir b.txt; echo in > b.txt/x",
         "rm -r src; echo file > src",
         "mv src moved; ln -s moved src",
-        "echo changed > build/gen.py",
         "mkdir -p build/x src/build/y; echo made > src/build/y/report.md; touch build/z run.log",
         "echo dist/ >> .gitignore; mkdir dist; touch dist/x",
         r"""echo x > "$(printf 'caf\303\251\nx')" """,
     ],
 )
 async def test_another_process_can_merge_the_edits_and_undo_them(copy, root, user, engine):
-    sh("mkdir build; echo made > build/gen.py")
     before = contents(root)
     await copy.refresh()
     sh(engine, copy.folder)
@@ -458,7 +454,7 @@ async def test_a_merged_file_is_swapped_in_whole_and_keeps_its_owner_and_mode(at
         ("touch .env src/tls.key .sayso.toml", ".env .sayso.toml src/tls.key"),
         ("mkdir .claude; touch .claude/x; git init -q src", ".claude/ src/.git/"),
         ("mkdir .git/hooks; git config a.b c", ".git/config .git/hooks/"),
-        ("touch build/.env; mkdir build/v; touch build/v/pyvenv.cfg", "build/.env build/v/"),
+        ("touch src/.env; mkdir src/v; touch src/v/pyvenv.cfg", "src/.env src/v/"),
         ("mkdir -p node_modules/x __pycache__; touch __pycache__/x", "node_modules/"),
         ("rm b.txt; mkfifo b.txt", "b.txt"),
         ("mv large .env; mv b.txt b.key", ".env b.key b.txt large"),
@@ -522,6 +518,63 @@ async def test_a_copy_that_a_crash_left_is_removed_and_a_live_one_is_not(
     await copy.refresh()
     (stale := user.data / "stale/workspace/folder").mkdir(parents=True)
     homes = [copy.folder.parent, stale.parents[1]]
-    with closing(WorkspaceCopy(root, user.data / "new", privacy, store, homes)) as new:
+    with closing(WorkspaceCopy(View(privacy), user.data / "new", store, homes)) as new:
         await new.refresh()
     assert [home.exists() for home in homes] == [True, False]
+
+
+TOKEN = "ghp_" + "a1" * 18
+
+
+async def test_secrets_are_masked_in_the_copy_and_put_back_in_its_edits(root, copy, store):
+    source = f"a = '{TOKEN}'\r\nb = 1\r\n".encode()
+    files = {
+        "edited.py": source,
+        "touched.py": source,
+        "wide.txt": source.decode().encode("utf-16"),
+    }
+    for name, data in {**files, "a.txt": b"Tr0ub4dor-3", "z.txt": b"x://a:Tr0ub4dor-3@db"}.items():
+        (root / name).write_bytes(data)
+    await copy.refresh()
+    seen = b"".join((copy.folder / name).read_bytes() for name in (*files, "a.txt"))
+    seen += subprocess.check_output(
+        ["/usr/bin/git", "cat-file", "--batch", "--batch-all-objects"], cwd=copy.folder
+    )
+    assert not re.search(b"ghp_|Tr0ub4dor", seen.replace(b"\0", b""))
+    for name, new in {"edited.py": b"b = 2", "touched.py": b"b = 1"}.items():
+        (path := copy.folder / name).write_bytes(path.read_bytes().replace(b"b = 1", new))
+    (copy.folder / "wide.txt").write_text("sayso_masked_" + "a" * 16)
+    changes = await copy.changes()
+    [edit] = changes.edits
+    assert (edit.path, changes.left) == ("edited.py", ("wide.txt",))
+    assert store.read(edit.before.blob) == source
+    assert store.read(edit.after.blob) == source.replace(b"b = 1", b"b = 2")
+
+
+@pytest.mark.usefixtures("large")
+async def test_a_text_too_large_to_mask_is_left_out_if_it_holds_a_secret(copy):
+    sh("seq 99 > clean; seq 99 > dump; echo postgres://app:s3cr3t-pw-91@db/app >> dump")
+    await copy.refresh()
+    assert {"clean", "dump"} & set(contents(copy.folder)) == {"clean"}
+    assert await copy.changes() == Changes((), ())
+
+
+async def test_a_tree_large_enough_to_be_watched_is_still_followed(copy, root, monkeypatch):
+    monkeypatch.setattr(monitor, "FEW_FOLDERS", 1)
+    sh("mkdir -p a/b c; echo 1 | tee a/b/x a/b/y c/z; ln c/z ../twin")
+    for person, engine in [
+        ("", ""),
+        ("", ""),
+        ("echo 2 >> a/b/x; chmod 755 a/b/y", "echo 3 >> src/a.txt"),
+        ("echo 4 >> ../twin", "rm a/b/y"),
+        ("mv a/b a/old; mkdir a/b; echo 5 > a/b/x", "mv src s; mkdir src; touch src/a.txt"),
+        ("echo 6 >> a/b/x; echo 7 >> a/old/x", "rm -r a"),
+        ("", ""),
+    ]:
+        sh(person)
+        await copy.refresh()
+        assert contents(copy.folder) == contents(root)
+        sh(engine, copy.folder)
+    sh("echo y >> .gitignore")
+    await copy.refresh()
+    assert "a/old/y" not in contents(copy.folder)

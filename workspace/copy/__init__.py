@@ -1,4 +1,4 @@
-"""The copy of a workspace that a cloud engine works on: no private file, and no history.
+"""The copy of a workspace that a cloud engine works on: the view's files, and no history.
 
 `selection` says what goes in, `mirror` puts it there, `git` gives it a repository, and `edits`
 finds what the engine did. An engine can leave anything in the copy, so all go through `tree`.
@@ -8,6 +8,7 @@ import fcntl
 import os
 from collections.abc import Callable, Generator, Iterable
 from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryFile
 from threading import Lock
@@ -15,8 +16,9 @@ from typing import Final, TypeVar
 
 from anyio import to_thread
 
-from ...events import SaysoError
-from ...privacy import Privacy
+from ...events import Extent, SaysoError
+from ...privacy import Masks
+from ...privacy.view import View
 from ..history.store import Store
 from .edits import Changes, Comparison
 from .mirror import Mirror
@@ -33,29 +35,44 @@ _MERGE_BYTES: Final = 1_000_000_000
 class WorkspaceCopy:
     def __init__(
         self,
-        root: Path,
+        view: View,
         home: Path,
-        privacy: Privacy,
         store: Store,
         others: Iterable[Path] = (),
+        masks: Masks | None = None,
     ) -> None:
         """`home` is a folder of sayso's, for this copy alone. An engine may see only `folder`.
 
         `others` are the homes of other copies. Those that a crash left behind are removed.
         """
         self._others, self._claim = others, ExitStack()
-        self._root, self._home, self._privacy = root, home, privacy
-        self._store = store
+        self._selection, self._home = Selection(view, home), home
+        self._store, self._masks = store, masks or Masks()
         self.folder = home / _FOLDER
         self.dependencies: tuple[str, ...] = ()
         """Folders such as .venv, which are to be lent to the engine and not copied."""
         self._mirror: Mirror | None = None
-        self._is_whole = False
+        self._is_whole, self._builder = False, ""
         self._lock = Lock()
 
-    async def refresh(self, *, link_dependencies: bool = False) -> None:
-        """Make the copy equal to the workspace. What is lent is a mount point, or else a link."""
-        await self._do("copy the workspace", lambda: self._refresh(link_dependencies))
+    async def refresh(
+        self, *, link_dependencies: bool = False, builder: str = "", keeps_head: bool = False
+    ) -> None:
+        """Make the copy equal to the view. What is lent is a mount point, or else a link.
+
+        What a `builder` has built there stays, for as long as no one else uses the copy.
+        """
+        keeps_builds, self._builder = bool(builder) and builder == self._builder, builder
+        work = partial(self._refresh, link_dependencies, keeps_builds, keeps_head)
+        await self._do("copy the workspace", work)
+
+    async def add(self, path: Path) -> None:
+        await self._do("copy the workspace", lambda: self._mirror and self._mirror.add(path))
+
+    async def measure(self) -> Extent:
+        """Of the files that it would hold."""
+        files = (await self._do("read the workspace", self._selection.plan)).files
+        return Extent(len(files), sum(status.st_size for status in files.values()))
 
     async def changes(self, limit: float = _MERGE_BYTES) -> Changes:
         """What the engine did since `refresh`, with the content kept in the store.
@@ -82,17 +99,18 @@ class WorkspaceCopy:
                 f"Check the free space and the permissions at {self._home.parent}."
             ) from error
 
-    def _refresh(self, links: bool) -> None:
+    def _refresh(self, links: bool, keeps_builds: bool, keeps_head: bool) -> None:
         self._is_whole = False
         try:
             if self._mirror is None:
                 self._move_in()
             _make_folder(self._home)
             if self._mirror is None:
-                selection = Selection(self._root, self._home, self._privacy)
                 spool = TemporaryFile(dir=self._home, buffering=0)  # noqa: SIM115
-                self._mirror = Mirror(selection, self.folder, spool)
-            plan = self._mirror.refresh(links=links)
+                self._mirror = Mirror(self._selection, self.folder, spool, self._masks)
+            plan = self._mirror.refresh(
+                links=links, keeps_builds=keeps_builds, keeps_head=keeps_head
+            )
         except OSError:
             self._discard()  # If the copy filled the disk, the log needs the room back.
             raise

@@ -11,12 +11,12 @@ from typing import Final
 from anyio import from_thread
 
 from ...events import FileChange, FileState, Value
+from ...privacy.view import role_of
 from ...tree import Stamp
 from ..history.changes import folders_of, name_of
 from ..history.store import Store, TooLargeError
 from ..paths import real
 from .mirror import Copied, Mirror
-from .selection import role_of
 from .tree import Entries
 
 _LONGEST_PATH: Final = 1_000
@@ -33,6 +33,7 @@ class Comparison:
     def __init__(self, mirror: Mirror, store: Store, limit: float) -> None:
         self._mirror, self._store, self._room = mirror, store, limit
         self._tree, self._selection = mirror.tree, mirror.selection
+        self._masks = mirror.masks
         self._gone = {*mirror.files, *mirror.folders}
         self._changed: Entries = {}
         self._unmerged: Entries = {}
@@ -56,10 +57,10 @@ class Comparison:
     def _find_changes(self) -> None:
         for folder, entries in self._tree.walk():
             from_thread.check_cancelled()
-            is_new = folder in self._changed or folder in self._mirror.hollow
+            is_new = folder in self._changed
             if is_new and (role := role_of(folder, entries)):
                 self._changed.pop(folder, None)
-                if role != "cache":
+                if role != "cache" and folder not in self._mirror.kept:
                     self._leave(folder)
                 entries.clear()
             self._gone.difference_update(entries)
@@ -73,8 +74,10 @@ class Comparison:
         if copied := mirror.files.get(path):
             if Stamp.of(status) != copied.placed:
                 self._changed[path] = status
-        elif path in mirror.folders or path in mirror.hollow:
+        elif path in mirror.folders:
             return True
+        elif path[-1] != "/" and mirror.kept.get(path) == Stamp.of(status):
+            return False
         elif path == ".git/":
             self._visit_git()
         elif (name := path.rstrip("/")) in mirror.lent:
@@ -138,10 +141,15 @@ class Comparison:
         if not self._may_merge(path, status, new or b""):
             return self._leave(path, status)
         if status:
+            if new and stat.S_ISREG(status.st_mode):
+                if self._masks.unknown(new):  # It may stand where a secret did.
+                    return self._leave(path, status)
+                new = self._masks.unmask(new)
             if (blob := self._save(path, status, new)) is None:
                 return self._leave(path, status)
             owner = copied.source.owner if copied else ()
-            after = FileState(blob, _mode(status, copied), owner, size=status.st_size)
+            size = status.st_size if new is None else len(new)
+            after = FileState(blob, _mode(status, copied), owner, size=size)
         return FileChange(name_of(path), self._before(copied) if copied else None, after)
 
     def _person_has(self, folder: str) -> bool:
@@ -168,6 +176,8 @@ class Comparison:
         mode, size, mtime_ns, _, inode, owner = copied.source
         if (old := self._old(copied)) is None:
             return FileState(None, mode, owner, inode, size, mtime_ns)
+        if stat.S_ISREG(mode):
+            old = self._masks.unmask(old)
         return FileState(self._store.save(old), mode, owner, size=len(old))
 
     def _save(self, path: str, status: os.stat_result, data: bytes | None) -> str | None:

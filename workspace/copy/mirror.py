@@ -7,15 +7,22 @@ a second write could have left the same timestamps.
 import os
 import stat
 import time
+from contextlib import suppress
+from functools import cache
 from hashlib import sha256
+from itertools import filterfalse
 from pathlib import Path
 from typing import IO, Final
 
 from anyio import from_thread
 from msgspec import Struct
 
-from ...tree import Stamp
+from ...privacy import Masks
+from ...privacy.view import role_of
+from ...tree import Stamp, parent_of, walk
+from ..history.changes import folders_of, name_of
 from .git import FOLDERS, Blob, Objects, Repository, blob_of
+from .listings import Listings
 from .selection import Plan, Selection
 from .tree import MAX_FILE_BYTES, Entries, Tree
 
@@ -34,52 +41,99 @@ class Copied(Struct, frozen=True, gc=False):
 
 
 class Mirror:
-    def __init__(self, selection: Selection, folder: Path, spool: IO[bytes]) -> None:
+    def __init__(self, selection: Selection, folder: Path, spool: IO[bytes], masks: Masks) -> None:
+        self.masks, self._sought = masks, 0
         self.selection, self.tree = selection, Tree(folder, is_ours=True)
         self.objects = Objects(spool)
         self.files: dict[str, Copied] = {}
         self.folders: Entries = {}
-        self.hollow: set[str] = set()
-        """The ignored folders that were too large to copy, and stand empty."""
+        self._listings, self._swept = Listings(folder, self.tree), (Entries(), Entries())
+        self._head: dict[str, Copied] = {}
+        self.kept: dict[str, Stamp] = {}
+        """What earlier commands built here, and the view does not hold."""
         self.lent: dict[str, Stamp | None] = {}
         """The link that stands for each, or None for a mount point. Names have no last slash."""
         self.git_config: Stamp | None = None
+        self._holds_secret = cache(self._holds_secret_now)
         self._repository = Repository(self.tree, self.objects)
 
-    def refresh(self, *, links: bool) -> Plan:
+    def refresh(self, *, links: bool, keeps_builds: bool, keeps_head: bool) -> Plan:
+        """With `keeps_head`, git shows what has changed since the last refresh without."""
+        sought = self._sought
         began, plan = time.time_ns(), self.selection.plan()
         mount_points = [] if links else plan.dependencies
-        self._sweep(
-            plan.files, dict.fromkeys([*plan.folders, *plan.hollow, *mount_points, *FOLDERS])
-        )
-        self.folders, self.hollow = plan.folders, set(plan.hollow)
-        for path, status in plan.files.items():
-            if path not in self.files:
+        found = self._everything()
+        self.kept = self._builds(found, plan) if keeps_builds else {}
+        self._sweep(found, plan.files, dict.fromkeys([*plan.folders, *mount_points, *FOLDERS]))
+        self.folders = plan.folders
+        with self.tree.holding(), self.selection.tree.holding():
+            for path in filterfalse(self.files.__contains__, plan.files):
                 from_thread.check_cancelled()
-                self._copy(path, status, began)
+                self._copy(path, plan.files[path], began)
+        self._mask_again(plan.files, began)
         names = (path.rstrip("/") for path in plan.dependencies)
         self.lent = {name: self._link(name) if links else None for name in names}
 
-        ignored = {path for part in plan.ignored.values() for path in part.files}
-        blobs = [
-            each.blob for path, each in self.files.items() if each.blob and path not in ignored
-        ]
+        if not (keeps_head and sought == self._sought):
+            self._head = self.files.copy()
+        for path in self._head.keys() - self.files.keys():
+            if os.path.lexists(self.selection.root / path):  # It has left the view.
+                del self._head[path]
+        blobs = [each.blob for each in self._head.values() if each.blob]
         too_large = [path for path, each in self.files.items() if not each.blob]
-        self._repository.commit(blobs, [*plan.ignored, *plan.dependencies, *too_large])
+        self._repository.commit(blobs, [*plan.dependencies, *too_large])
         self.git_config = Stamp.of(self.tree.status(".git/config"))
         self._await_tick()
         return plan
 
-    def _sweep(self, files: Entries, folders: dict[str, None]) -> None:
+    def add(self, top: Path) -> None:
+        """Bring in what the view has gained there, while an engine is at work in the copy."""
+        began, plan = time.time_ns(), self.selection.plan()
+        name = f"{top}/".removeprefix(f"{self.selection.root}/")
+        for path, status in (*plan.folders.items(), *plan.files.items()):
+            is_wanted = f"{path}/".startswith(name) or name.startswith(path)
+            if is_wanted and path not in self.files and path not in self.folders:
+                with suppress(FileExistsError, NotADirectoryError):  # The engine has the name.
+                    if path in plan.folders:
+                        self.tree.make_folder(path)
+                        self.folders[path] = status
+                    else:
+                        self._copy(path, status, began)
+
+    def _everything(self) -> Entries:
+        found = Entries()
+        self._listings.catch_up()
+        for _, entries in walk(self._listings.entries, strict=True):
+            from_thread.check_cancelled()
+            found |= entries
+        return found
+
+    def _builds(self, found: Entries, plan: Plan) -> dict[str, Stamp]:
+        kept, view = dict[str, Stamp](), self.selection.view
+        was_copied = {*self.files, *self.folders, *plan.files, *plan.folders, *plan.dependencies}
+        for path in (path for path in found if path not in was_copied):
+            is_built = parent_of(path) in kept or role_of(path, found) or not view.holds(path)
+            if is_built and not path.startswith(".git/"):
+                kept[path] = Stamp.of(found[path])
+        return kept
+
+    def _sweep(self, found: Entries, files: Entries, folders: dict[str, None]) -> None:
         """Leave these folders, and in them only what is known to be up to date."""
-        found = self.tree.everything(from_thread.check_cancelled)
+        had, had_found = self._swept
+
+        def is_current(path: str, each: Copied) -> bool:
+            source, placed = files[path], found[path]
+            is_as_swept = source is had.get(path) and placed is had_found.get(path)
+            return is_as_swept or (Stamp.of(source), Stamp.of(placed)) == (each.source, each.placed)
+
         self.files = {
             path: each
             for path, each in self.files.items()
-            if each.is_settled and path in files and Stamp.of(files[path]) == each.source
-            if path in found and Stamp.of(found[path]) == each.placed
+            if each.is_settled and path in files and path in found and is_current(path, each)
         }
-        spared = self._repository.spare(found)
+        self._swept = files, found
+        ways = (folder for path in self.kept for folder in folders_of(path))
+        spared = {*self._repository.spare(found), *self.kept, *ways}
         for path in reversed(found):
             if not (path in self.files or path in folders or path in spared):
                 from_thread.check_cancelled()
@@ -94,9 +148,12 @@ class Mirror:
             if stat.S_ISLNK(status.st_mode):
                 self.tree.link(path, data)
             else:
+                data = self.masks.mask(data, name_of(path))
                 self.tree.write(path, data, status)
         elif status.st_size > MAX_FILE_BYTES:
             try:
+                if self._holds_secret(path, Stamp.of(status)):
+                    return
                 digest = self._copy_large(path, status)
             except (PermissionError, FileNotFoundError):
                 return
@@ -106,6 +163,27 @@ class Mirror:
         blob = None if data is None else blob_of(path, self.objects.add(b"blob", data), placed)
         is_settled = source.is_settled(looked_at_ns)
         self.files[path] = Copied(source, is_settled, Stamp.of(placed), blob, digest)
+
+    def _mask_again(self, files: Entries, looked_at_ns: int) -> None:
+        """A file may have been copied before another one showed a value in it to be a secret."""
+        if self._sought == (sought := self.masks.sought):
+            return
+        for path, each in [*self.files.items()]:
+            from_thread.check_cancelled()
+            if each.blob and self.masks.holds_value(self.objects.read(each.blob.key)):
+                self.tree.remove(path)
+                del self.files[path]
+                self._copy(path, files[path], looked_at_ns)
+        self._sought = sought
+
+    def _holds_secret_now(self, path: str, _stamp: Stamp) -> bool:
+        """For a file that is too large to mask, and to restore afterwards."""
+        with self.selection.tree.open(path) as file:
+            while (part := file.read(_CHUNK_BYTES) + file.readline(_CHUNK_BYTES)) and 0 not in part:
+                from_thread.check_cancelled()
+                if self.masks.mask(part, name_of(path)) != part:
+                    return True
+        return False
 
     def _copy_large(self, path: str, status: os.stat_result) -> bytes:
         """Returns the SHA-256 of what was copied."""
