@@ -57,7 +57,7 @@ test-programs: .venv/.test $(PROGRAMS)
 
 # The long forms of tests that also run, briefly, in `test` and `test-real`.
 soak: .venv/.test $(PROGRAMS)
-	MACHINE_STEPS=205000 $(SOAK) tests/reliability/test_machine.py -k 'nobody and bare' -s
+	MACHINE_STEPS=205000 $(SOAK) tests/reliability/test_machine.py -k 'nobody and bare' -m real -s
 	MACHINE_STEPS=45000 $(SOAK) tests/reliability/test_machine.py -k 'nobody and confined' -m real -s
 	WORK_DAYS=200 $(SOAK) tests/reliability/test_work_machine.py -k lost_or_touched -m real -s
 	KILLS=200 $(SOAK) tests/reliability/test_kills.py -k loses_nothing -m real

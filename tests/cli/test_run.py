@@ -13,6 +13,8 @@ from support.model import call, dead_url
 from support.session import script
 from support.user import SAYSO
 
+pytestmark = pytest.mark.real
+
 FIX = ("run", "fix add", "--task", "code-implement")
 
 
@@ -168,7 +170,6 @@ def test_an_interrupt_closes_the_turn_and_exits_130(user, model):
     assert (process.returncode, user.events()[-1]["outcome"]) == (130, "cancelled")
 
 
-@pytest.mark.real
 def test_many_processes_start_on_a_new_folder_while_replay_reads(user):
     user.configure(escalation_agent="claude", agents={"local": script("echo hi")})
     quiet = {"stdin": subprocess.DEVNULL, "stdout": subprocess.DEVNULL}

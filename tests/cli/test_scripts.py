@@ -6,6 +6,8 @@ import pytest
 
 from support.model import call, counted
 
+pytestmark = pytest.mark.real
+
 
 @pytest.fixture(autouse=True)
 def _agents(user, model, cloud):

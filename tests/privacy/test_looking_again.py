@@ -15,6 +15,8 @@ from sayso import inotify
 from sayso.privacy import Privacy, monitor, scan
 from sayso.tree import Stamp
 
+pytestmark = pytest.mark.real
+
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="inotify is Linux's")
 
 

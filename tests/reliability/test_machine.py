@@ -27,6 +27,8 @@ from support.machine.choices import inquisitive_setups
 from support.machine.rules import Sessions
 from support.machine.world import World
 
+pytestmark = pytest.mark.real
+
 STEPS = int(os.environ.get("MACHINE_STEPS", 200))
 SEED = int(os.environ.get("MACHINE_SEED", 1))
 ESSENTIALS = {"arrival: local", "arrival: config", "arrival: approval", "turn: refused"}
@@ -54,7 +56,7 @@ def explore(machine, sessions, steps_each):
         yield number
 
 
-CONFINED = pytest.param(True, marks=pytest.mark.real, id="confined")
+CONFINED = pytest.param(True, id="confined")
 
 
 @pytest.mark.parametrize("world", [pytest.param(False, id="bare"), CONFINED], indirect=True)
@@ -138,9 +140,9 @@ NO_YES = "no yes and no standing grant"
         (False, skip_the_gate_for_orders, NO_YES),
         (False, restore_approvals_on_resume, NO_YES),
         (False, take_silence_as_yes, NO_YES),
-        pytest.param(False, take_advice_for_a_handover, NO_YES, marks=pytest.mark.real),
-        pytest.param(True, forward_before_the_commit, "not on disk first", marks=pytest.mark.real),
-        pytest.param(True, copy_a_private_file, "got the text of", marks=pytest.mark.real),
+        pytest.param(False, take_advice_for_a_handover, NO_YES),
+        pytest.param(True, forward_before_the_commit, "not on disk first"),
+        pytest.param(True, copy_a_private_file, "got the text of"),
     ],
     indirect=["world"],
 )

@@ -10,7 +10,11 @@ import sys
 from contextlib import suppress
 from tempfile import TemporaryFile
 
+import pytest
+
 from sayso.sandbox.supervisor import Limits, default_memory_bytes, supervise
+
+pytestmark = pytest.mark.real
 
 MB = 1 << 20
 ROOMY = 2000 * MB

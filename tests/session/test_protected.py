@@ -10,6 +10,8 @@ from sayso.privacy import Privacy
 from support.model import call
 from support.session import live, of, script, turn
 
+pytestmark = pytest.mark.real
+
 SETUPS = [
     ("git config core.hooksPath .husky", ".husky/pre-commit"),
     ("git config core.hooksPath tools/hooks/_", "tools/hooks/pre-commit"),

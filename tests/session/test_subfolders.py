@@ -13,6 +13,8 @@ from sayso.store.catalog import find_log
 from support.model import call
 from support.session import live, of, stored, turn
 
+pytestmark = pytest.mark.real
+
 PAY = "ada-earns-91000"
 READ = call("read_file", path="hr/pay.csv")
 PRIVATE, DENIED = 'privacy.private = ["pay.csv"]', 'privacy.deny_agents = ["big"]'

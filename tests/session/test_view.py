@@ -15,6 +15,8 @@ from support.http import FakeServer
 from support.model import call
 from support.session import live, script, turn
 
+pytestmark = pytest.mark.real
+
 SECRET = "orchid-91-harbour"
 IGNORED = "conf/local.toml"
 READ = call("read_file", path=IGNORED)

@@ -22,6 +22,8 @@ from support.telegram import FakeTelegram
 from support.tui import DENY, Tui
 from support.user import SAYSO
 
+pytestmark = pytest.mark.real
+
 RUN = ("run", "help", "--escalate", "--remote")
 EXAMPLE = Path(__file__).parents[2] / "docs" / "examples" / "sayso-folder"
 AWKWARD = "touch refused # C:\\Users [/b] \x1b[2J\r\n"

@@ -1,5 +1,6 @@
 """A real TUI in a pty, a real ACP client and a strict fake Telegram, on one session."""
 
+import pytest
 from anyio import to_thread
 
 from sayso import events as ev
@@ -7,6 +8,8 @@ from support.editor import Editor
 from support.session import of, stored
 from support.telegram import FakeTelegram
 from support.tui import DENY, Tui
+
+pytestmark = pytest.mark.real
 
 ROUNDS = [(winner, approve) for winner in ("tui", "acp", "telegram") for approve in (True, False)]
 

@@ -1,4 +1,7 @@
 import pexpect
+import pytest
+
+pytestmark = pytest.mark.real
 
 
 def test_unattended_the_demo_refuses_and_leaves_the_users_data_alone(user):

@@ -16,6 +16,8 @@ from support.model import call
 from support.session import live, of, send, turn
 from support.user import SAYSO
 
+pytestmark = pytest.mark.real
+
 REAL = """
 from mcp.server import MCPServer
 

@@ -17,6 +17,8 @@ from sayso.tools.replay.markdown import markdown_text
 from sayso.tools.replay.verify import Verification
 from support.story import eventful_log
 
+pytestmark = pytest.mark.real
+
 PROMPT = "héllo <script>x()</script>\n```\n![a](http://x.test/a) \x1b[2J\u202e"
 
 

@@ -7,6 +7,8 @@ import pytest
 from sayso.workspace.history import recording
 from support.history import Rig, tree
 
+pytestmark = pytest.mark.real
+
 FOLDERS = ("src", "data", "data/deep")
 COMMANDS = (
     *("mv {file} {new}", "mv {file} {other}", "mv {folder} {new}", "rm {file}", "rm -r {folder}"),
