@@ -268,9 +268,7 @@ def _need_for_files(call: ToolCall, facts: Facts) -> Allow | Ask:
     else:
         return Allow()
     paths = ", ".join(dict.fromkeys(target.path for target in targets))
-    reason += " A yes lets this agent, which is off the machine, see it for the session." * bool(
-        opens
-    )
+    reason += " A yes lets the agent see it for the session." * bool(opens)
     return Ask("write" if writes else "read", paths, reason, folders, opens)
 
 

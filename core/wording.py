@@ -141,6 +141,9 @@ def question_title(request: PermissionRequest) -> str:
         return f"Let {request.agent} reach off the machine, for one call?"
     if request.leg and request.leg.via == "consult":
         return f"Send this off the machine, to {request.agent}, for advice only?"
+    if request.opens:
+        verb = "see and change" if request.kind == "write" else "see"
+        return f"Let {request.agent}, which is off the machine, {verb} this?"
     return _TITLE[request.kind].format(agent=request.agent)
 
 
