@@ -67,6 +67,7 @@ def test_a_save_between_two_writes_of_a_program_is_saved_before_the_second(rig, 
         recording.before(Write("open", f"{user.project}/b.txt"))
         with Path("b.txt").open("w"):  # Held open, so that it cannot land before the save.
             save_in_place("b.txt")
+            Path("b.txt").read_text()  # Or the kernel may report the two closings as one.
         recording.before(Write("open", f"{user.project}/b.txt"))
         Path("b.txt").write_text("agent\n")
     assert rig.history.store.read(recorder.reported[-1].before.blob) == b"mine\n"
