@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from ..core.tool_policy import Access
 from ..privacy import Privacy
 from ..privacy.credentials import bound_sockets, credentials, shared_folders
-from ..privacy.git_config import config_files
+from ..privacy.git_config import config_files, excludes_files
 from ..privacy.machine import interpreter_of, stand_ins, system, toolchains, with_installation
 from ..privacy.repository import folders_down, git_folders, top_of
 from ..privacy.scan import survey
@@ -175,8 +175,8 @@ class Planner:
         lent = [root / name for name in sight.copy.lent] if sight.copy else [root / ".venv"]
         pythons = (path for folder in (*above, *lent) for path in interpreter_of(folder))
         tools = (path for tool in toolchains(self._environ) for path in with_installation(tool))
-        # git takes the author's name from its settings.
-        settings = (file for file, _ in config_files(top)) if not sight.copy else ()
+        # For a commit, git needs the author's name, and to know what they ignore.
+        settings = () if sight.copy else (*dict(config_files(top)), *excludes_files(top))
         found = [*system(with_network=network), *tools, *above, *pythons, *settings]
         return list(filter(Path.is_absolute, found))
 

@@ -13,6 +13,7 @@ from ..core.text import one_line
 from ..core.tool_policy import Access
 from ..core.turn import Turn
 from ..engines.base import Wants
+from ..privacy.repository import top_of
 from ..sandbox.layout import HAS_NAMESPACES
 from ..sandbox.needs import Copy, Sight
 from ..sandbox.running import Recorded
@@ -64,7 +65,9 @@ class Viewing:
         shell, shared = workspace.shell, workspace.shared_in_view
         if access == "git":
             self._has_run = False
-            yield shell.within(Sight(None, added), shared), writes
+            # git would take a part of its work tree that it cannot see for deleted.
+            whole = top_of(workspace.root) or workspace.root
+            yield shell.within(Sight(None, (*added, whole)), shared), writes
             return
         copy = await self._refreshed(
             HAS_NAMESPACES and await shell.is_sandboxed(), self._turn.leg.agent

@@ -197,3 +197,18 @@ async def test_private_binds_packages_installed_higher_up(user, cloud, configure
     cloud.script = [shell("grep -rh code ../node_modules")]
     await escalate(user)
     assert (got(cloud, "left-code"), got(cloud, "ui-code")) == (True, False)
+
+
+async def test_a_commit_from_a_part_of_the_repository_holds_only_the_edit(user, cloud):
+    user.install("bwrap")
+    (user.home / ".config/git").mkdir(parents=True)
+    (user.home / ".config/git/ignore").write_text("*.mine\n")
+    (user.home / ".gitconfig").write_text("[user]\nname = a\nemail = a@a.example\n")
+    subprocess.run(
+        "git init -q; git add .; git commit -qm a; touch conf/x.mine", shell=True, check=True
+    )
+    user.project /= "conf"
+    cloud.script = [shell("echo b > b.py"), shell("git add -A && git commit -qm b")]
+    assert len((await escalate(user, answer=True)).questions) == 1
+    changed = subprocess.check_output(["git", "diff", "--name-status", "HEAD~"], text=True)
+    assert changed == "A\tconf/b.py\n"
