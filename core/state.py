@@ -63,9 +63,9 @@ class State(Struct):
     private_read: set[str] = set()
     edits: Edits = field(default_factory=Edits)
     intents: dict[str, list[ev.WriteIntended]] = {}
+    """By recording, the writes that were announced and have not been reported yet."""
     intended_at: str = ""
     """When the last of them was logged."""
-    """By recording, the writes that were announced and have not been reported yet."""
     bytes_sent: int = 0
     bytes_reported: int = 0
     is_measured: bool = True

@@ -9,6 +9,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from fnmatch import fnmatchcase
 from hashlib import sha256
+from itertools import chain
 from pathlib import Path
 from typing import Final
 
@@ -17,6 +18,11 @@ OWN: Final = "sayso"
 
 def place_in(folder: Path, root: Path) -> Path:
     return folder / OWN / sha256(os.fsencode(root)).hexdigest()[:16]
+
+
+def find_record(folder: Path, pattern: str) -> Path | None:
+    """Among the agent's own records, or else among their stand-ins."""
+    return next(chain(folder.glob(pattern), folder.glob(f"{OWN}/*/{pattern}")), None)
 
 
 def stand_ins(

@@ -4,7 +4,6 @@ An append returns only once its events are on disk. After any failure the writer
 further work, since it can no longer know what the file holds.
 """
 
-import os
 import sqlite3
 from collections.abc import AsyncGenerator, Callable, Generator, Iterator, Sequence
 from contextlib import ExitStack, asynccontextmanager, closing, contextmanager
@@ -16,6 +15,7 @@ import aiosqlite
 import anyio
 from anyio import to_thread
 
+from ..durable import sync
 from ..events import ContentErased, Event, Record
 from ..events.codec import GENESIS, Row, encode
 from ..lockfile import locked
@@ -94,11 +94,11 @@ def create_log(path: Path, *events: Event) -> None:
                 db.executescript("PRAGMA synchronous = OFF;" + schema.TABLES + schema.WRITER_VIEW)
                 db.executemany(schema.insert(1), _chained(events, 0, 0, GENESIS))
                 db.execute("PRAGMA journal_mode = WAL")
-            _sync(draft)
+            sync(draft)
             draft.rename(path)
         finally:
             draft.unlink(missing_ok=True)
-        _sync(path.parent)
+        sync(path.parent)
     except (OSError, sqlite3.Error) as error:
         raise _cannot_write(path, error) from error
 
@@ -149,14 +149,6 @@ def _replay(path: Path, replay: Callable[[Record], None]) -> Row:
     check_pages(path)
     assert head, "an empty log does not verify"
     return head
-
-
-def _sync(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
 
 
 def _chained(events: Sequence[Event], turn: int, last_seq: int, previous: str) -> Iterator[Row]:

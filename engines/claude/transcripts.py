@@ -3,12 +3,11 @@
 from collections.abc import Iterator
 from contextlib import suppress
 from glob import escape
-from itertools import chain
 from pathlib import Path
 
 import msgspec
 
-from ..state import OWN
+from ..state import find_record
 
 
 class _Entry(msgspec.Struct):
@@ -18,8 +17,7 @@ class _Entry(msgspec.Struct):
 
 def find(folder: Path, thread: str) -> Path | None:
     # A project's folder is named after its path, by rules that differ between versions.
-    name = f"projects/*/{escape(thread)}.jsonl"
-    return next(chain(folder.glob(name), folder.glob(f"{OWN}/*/{name}")), None)
+    return find_record(folder, f"projects/*/{escape(thread)}.jsonl")
 
 
 def cost_so_far(folder: Path, thread: str) -> float:

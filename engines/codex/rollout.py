@@ -7,14 +7,13 @@ mention a command that the sandbox blocked, although the model is sent that comm
 import re
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import chain
 from pathlib import Path
 from typing import Final
 
 import msgspec
 from msgspec import Struct
 
-from ..state import OWN
+from ..state import find_record
 from .frames import Usage
 
 _THREAD: Final = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
@@ -49,8 +48,7 @@ class Rollout:
 def find_rollout(home: Path, thread: str | None) -> Path | None:
     if not (thread and _THREAD.fullmatch(thread)):
         return None
-    name = f"sessions/*/*/*/rollout-*-{thread}.jsonl"
-    return next(chain(home.glob(name), home.glob(f"{OWN}/*/{name}")), None)
+    return find_record(home, f"sessions/*/*/*/rollout-*-{thread}.jsonl")
 
 
 def read_rollout(home: Path, thread: str | None, start: int = 0) -> Rollout:

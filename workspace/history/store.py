@@ -19,6 +19,7 @@ from typing import BinaryIO, Final
 
 from msgspec.structs import replace
 
+from ...durable import sync
 from ...events import FileState, SaysoError
 from ...tree import Stamp, stamp_of
 from ..whole import drafting, scratch_name
@@ -94,9 +95,9 @@ class Store:
 
             # A file system commits the requests that come together as one.
             with ThreadPoolExecutor(_FEW) as pool:
-                list(pool.map(_sync, paths))
+                list(pool.map(sync, paths))
         for path in (*(paths if len(paths) <= _FEW else ()), *{path.parent for path in paths}):
-            _sync(path)
+            sync(path)
         self._unsynced -= due
 
     def keep(self, states: Iterable[FileState | None]) -> None:
@@ -106,7 +107,7 @@ class Store:
         for blob in spare:
             (self._spares / blob).replace(self._folder / blob)
         if spare:
-            _sync(self._folder)
+            sync(self._folder)
 
     def drop_spares(self) -> None:
         self._by_stamp.clear()
@@ -175,11 +176,3 @@ def _copy(file: BinaryIO, to: Path, limit: float) -> int:
     with _create(to) as copy:
         shutil.copyfileobj(file, copy, _IN_MEMORY_BYTES)
         return copy.tell()
-
-
-def _sync(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
