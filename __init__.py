@@ -1,3 +1,5 @@
 """A local-first coding agent that sends nothing off the machine without your say-so."""
 
-__version__ = "0.1.0"
+from .version import __version__
+
+__all__ = ["__version__"]

@@ -23,7 +23,7 @@ _HEADER: Final = struct.Struct("iIII")
 _READ_BYTES: Final = 65_536
 
 
-class Event(NamedTuple):
+class InotifyEvent(NamedTuple):
     watch: int
     mask: int
     name: str
@@ -45,16 +45,16 @@ class Inotify:
         """The watch's number, which is the same for every path to one folder."""
         return self._checked(self._libc.inotify_add_watch(self.fileno(), os.fsencode(path), mask))
 
-    def read(self) -> list[Event]:
+    def read(self) -> list[InotifyEvent]:
         """The events since the last call. It does not wait for any."""
-        data, events, at = bytearray(), list[Event](), 0
+        data, events, at = bytearray(), list[InotifyEvent](), 0
         while chunk := self._file.read(_READ_BYTES):
             data += chunk
         while at < len(data):
             watch, mask, _, size = _HEADER.unpack_from(data, at)
             at += _HEADER.size + size
             name = bytes(data[at - size : at]).rstrip(b"\0")
-            events.append(Event(watch, mask, os.fsdecode(name)))
+            events.append(InotifyEvent(watch, mask, os.fsdecode(name)))
         return events
 
     def close(self) -> None:

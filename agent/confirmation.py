@@ -11,7 +11,7 @@ from typing import Final
 from msgspec import Struct
 
 from ..core.text import clip, one_line
-from .reply import Call
+from .parsing.reply import ModelCall
 
 _PROMPT_BYTES: Final = 600
 _DECORATION: Final = " \n.!*`'\""
@@ -50,7 +50,7 @@ def of_rename(prompt: str) -> Confirmation:
     return Confirmation(text, "RENAME", "ADD")
 
 
-def of_calls(calls: Sequence[Call]) -> Confirmation:
+def of_calls(calls: Sequence[ModelCall]) -> Confirmation:
     listed = "\n".join(one_line(f"{call.name} {call.arguments}") for call in calls)
     text = (
         f"This was in your reply, and has not been run:\n{listed}\n\n"

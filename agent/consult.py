@@ -5,16 +5,16 @@ from typing import Final
 
 from anyio.to_thread import run_sync
 
-from ..core.endings import Done, Ending
-from ..core.handoff import Brief, Excerpt
+from ..core.handoff.brief import Brief, Excerpt
+from ..core.routing.endings import Done, Ending
 from ..events import PatchTried
 from ..privacy import MARK
-from .blocks import BlockEdits
 from .host import Host
 from .loop import Model
-from .project import Project
-from .reply import Reply
-from .toolbox import Toolbox
+from .parsing.reply import Reply
+from .repair.code_blocks import BlockEdits
+from .repair.project import Project
+from .tools.toolbox import Toolbox
 
 _RESULT_BYTES: Final = 1_000
 

@@ -11,7 +11,7 @@ from typing import Final
 
 from msgspec.structs import replace
 
-from ..core.handoff import entry_text
+from ..core.handoff.brief import entry_text
 from ..core.text import clip
 from ..events import Asked, Entry, Used
 

@@ -6,13 +6,13 @@ from pathlib import Path
 from typing import Protocol, TypeAlias
 
 from .. import events as ev
-from ..core.tool_policy import Access, Deny, ToolCall
+from ..core.consent.tool_policy import Access, Deny, ToolCall
 from ..privacy import Masks
 from ..privacy.view import View
 from ..sandbox.confinement import Confinement
-from ..sandbox.running import Recorded
 from ..sandbox.shell import Network, Shell
-from ..workspace.history.write import Observer
+from ..sandbox.supervisor import Recorded
+from ..workspace.history.writes import Observer
 from ..workspace.paths import Place
 
 Report: TypeAlias = (

@@ -13,22 +13,21 @@ import anyio
 from anyio.to_thread import run_sync
 from msgspec.structs import replace
 
-from ..core.check_output import gist
-from ..core.endings import Declined, Done, Ending, Failed
+from ..core.check.output import gist
+from ..core.routing.endings import Declined, Done, Ending, Failed
 from ..events import Asked, CheckFinished, EvidenceShown, Said, Used, Warned
 from . import confirmation
-from .blocks import EDITS, BlockEdits, Edits
 from .confirmation import Confirmation
-from .evidence import gather
 from .host import Host
-from .messages import NO_REPLY
-from .plain import plain_style
-from .project import Project
-from .repair import Repair, can_repair
-from .reply import Call, Reply
-from .seen import SAVED
-from .toolbox import Toolbox
-from .transcript import Transcript
+from .messages import NO_REPLY, plain_style
+from .parsing.reply import ModelCall, Reply
+from .repair.code_blocks import EDITS, BlockEdits, ProposedEdits
+from .repair.evidence import gather
+from .repair.project import Project
+from .repair.tries import Repair, can_repair
+from .tools.seen import SAVED
+from .tools.toolbox import Toolbox
+from .transcript import ModelTranscript
 
 MAX_STEPS: Final = 100
 REPAIR_TRIES: Final = 50
@@ -64,10 +63,10 @@ class Model(Protocol):
         ...
 
 
-class Work:
+class ModelWork:
     """A model's tries at one task. Whether another is made is for the session to decide."""
 
-    def __init__(self, name: str, model: Model, transcript: Transcript, host: Host) -> None:
+    def __init__(self, name: str, model: Model, transcript: ModelTranscript, host: Host) -> None:
         self._name, self._model, self._transcript, self._host = name, model, transcript, host
         self._repair: Repair | None = None
         self._deadline = 0.0
@@ -85,7 +84,7 @@ class Work:
 
     async def try_once(self) -> Ending:
         transcript, host = self._transcript, self._host
-        new_try = partial(_Try, self._name, self._model, transcript, host)
+        new_try = partial(_TryLoop, self._name, self._model, transcript, host)
         if self._repair:
             return await new_try(repair=self._repair).run()
         if ending := await self._model.meet():
@@ -109,7 +108,7 @@ class Work:
         return self._repair
 
 
-async def _find_evidence(transcript: Transcript, host: Host) -> None:
+async def _find_evidence(transcript: ModelTranscript, host: Host) -> None:
     """Search on behalf of a model that would not, if the prompt names nothing."""
     brief = transcript.brief
     if not (brief.evidence or brief.attached):
@@ -118,14 +117,14 @@ async def _find_evidence(transcript: Transcript, host: Host) -> None:
         transcript.brief = replace(brief, evidence=await run_sync(look, abandon_on_cancel=True))
 
 
-class _Try:
+class _TryLoop:
     """One conversation, from the task to an ending."""
 
     def __init__(
         self,
         name: str,
         model: Model,
-        transcript: Transcript,
+        transcript: ModelTranscript,
         host: Host,
         *,
         repair: Repair | None = None,
@@ -256,7 +255,7 @@ class _Try:
     async def _after_other_answer(self, answer: Reply | Declined | Failed) -> Ending | None:
         return await self._after_reply_with_calls(answer) if isinstance(answer, Reply) else answer
 
-    async def _after_calls(self, calls: list[Call]) -> Ending | None:
+    async def _after_calls(self, calls: list[ModelCall]) -> Ending | None:
         self._has_called = True
         saved = await self._run(calls)
         if isinstance(saved, Declined):
@@ -269,7 +268,7 @@ class _Try:
             return Done() if check and check.passed else None
         return None
 
-    async def _after_blocks(self, edits: list[Call]) -> Ending | None:
+    async def _after_blocks(self, edits: list[ModelCall]) -> Ending | None:
         saved = await self._run(edits)
         if isinstance(saved, Declined):
             return saved
@@ -304,7 +303,7 @@ class _Try:
         is_showing = is_able and not self._brief.is_failing
         return not (is_showing or self._has_edited or self._brief.is_plan)
 
-    async def _edits_in(self, text: str) -> tuple[Edits, Edits]:
+    async def _edits_in(self, text: str) -> tuple[ProposedEdits, ProposedEdits]:
         """What a reply's code would do: if a function of a new name is added, and if it renames."""
         edits = partial(self._blocks.edits, text, _project(self._host))
         return await run_sync(edits), await run_sync(partial(edits, renaming=True))
@@ -312,7 +311,7 @@ class _Try:
     async def _has_edits(self, text: str) -> bool:
         return self._may_edit_in_blocks and bool((await self._edits_in(text))[0].calls)
 
-    async def _repairs_in(self, text: str, repair: Repair) -> list[Call]:
+    async def _repairs_in(self, text: str, repair: Repair) -> list[ModelCall]:
         if not self._may_edit_in_blocks:
             return []
         project = _project(self._host)
@@ -323,11 +322,11 @@ class _Try:
         await self._warn_of_broken(edits)
         return edits.calls
 
-    async def _warn_of_broken(self, edits: Edits) -> None:
+    async def _warn_of_broken(self, edits: ProposedEdits) -> None:
         for path in edits.broken:
             await self._host.record(Warned(_BROKEN.format(path)))
 
-    async def _run(self, calls: list[Call]) -> int | Declined:
+    async def _run(self, calls: list[ModelCall]) -> int | Declined:
         """How many of the calls saved a file."""
         saved = 0
         for call in calls:

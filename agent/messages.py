@@ -1,4 +1,4 @@
-"""Entries as chat messages: with the API's own tool calls, or with calls and results as text."""
+"""The chat messages and requests that a model is sent, in the usual style or a plain one."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -6,8 +6,9 @@ from typing import Any, Final, Literal, assert_never
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
-from ..core.handoff import Attachment, attachment_text, entry_text
+from ..core.handoff.brief import Attachment, Brief, attachment_text, entry_text, task_text
 from ..events import Asked, Changed, Entry, Image, Said, Tried, Used
 
 _SYSTEM: Final = (
@@ -23,20 +24,42 @@ _HOW_TO_CALL: Final = (
 NO_REPLY: Final = Said("(no reply)")
 
 
-class _Function(Struct, frozen=True):
+_PLAIN_SYSTEM: Final = """\
+You are a coding assistant in the user's project. Be brief.
+To change or create a file, write its path on a line, and then a code block with the new file, \
+or with only the functions or lines that change. Give one block for each file.
+If you need something that is not shown, reply with just one of these lines:
+read_file("path")
+search("text")
+shell("command")
+If the task is beyond you, reply: escalate("why")"""
+_ANSWER: Final = "Answer briefly."
+_CHANGE: Final = (
+    "For each file that must change, give its path and a code block with only the new or changed "
+    "functions or lines."
+)
+_EITHER: Final = (
+    "If that is a question, answer it briefly. If files must change, give the path of each and a "
+    "code block with only the new or changed functions or lines."
+)
+_REPLY_TOKENS: Final = 1_500
+_TEMPERATURE: Final = 0.2
+
+
+class _SentFunction(Struct, frozen=True):
     name: str
     arguments: str
 
 
-class _ToolCall(Struct, frozen=True, tag_field="type", tag="function"):
+class _SentToolCall(Struct, frozen=True, tag_field="type", tag="function"):
     id: str
-    function: _Function
+    function: _SentFunction
 
 
-class Message(Struct, omit_defaults=True):
+class ChatMessage(Struct, omit_defaults=True):
     role: Literal["system", "user", "assistant", "tool"]
     content: str
-    tool_calls: tuple[_ToolCall, ...] = ()
+    tool_calls: tuple[_SentToolCall, ...] = ()
     tool_call_id: str | None = None
 
     @property
@@ -45,10 +68,10 @@ class Message(Struct, omit_defaults=True):
         return "\n".join(filter(None, [self.content, *calls]))
 
 
-class Request(Struct, frozen=True):
+class ModelRequest(Struct, frozen=True):
     """What the loop asks of a model. The agent's own settings outrank the wishes."""
 
-    messages: Sequence[Message]
+    messages: Sequence[ChatMessage]
     tools: Sequence[dict[str, Any]] = ()
     reply_tokens: int | None = None
     temperature: float | None = None
@@ -60,7 +83,7 @@ class Request(Struct, frozen=True):
     """The message that they go with."""
 
 
-class Style(Struct, frozen=True):
+class PromptStyle(Struct, frozen=True):
     """A plainer way to put a task than the usual one, with the wishes that suit it."""
 
     system: str
@@ -83,8 +106,8 @@ def system_text(
     return "\n\n".join([opening, *described, *map(attachment_text, instructions)])
 
 
-def render(system: str, entries: Iterable[Entry], *, as_text: bool) -> list[Message]:
-    messages = [Message("system", system)]
+def render(system: str, entries: Iterable[Entry], *, as_text: bool) -> list[ChatMessage]:
+    messages = [ChatMessage("system", system)]
     for entry in entries:
         match entry:
             case Asked():
@@ -100,19 +123,19 @@ def render(system: str, entries: Iterable[Entry], *, as_text: bool) -> list[Mess
     return messages
 
 
-def _say(messages: list[Message], role: Literal["user", "assistant"], text: str) -> None:
+def _say(messages: list[ChatMessage], role: Literal["user", "assistant"], text: str) -> None:
     """Many chat templates insist that the user and the assistant take turns."""
     if role == "assistant" and not text:
         return
     if role == "user" and messages[-1].role == "tool":
-        messages.append(Message("assistant", NO_REPLY.text))
+        messages.append(ChatMessage("assistant", NO_REPLY.text))
     if messages[-1].role == role:
         messages[-1].content += f"\n\n{text}"
     else:
-        messages.append(Message(role, text))
+        messages.append(ChatMessage(role, text))
 
 
-def _use(messages: list[Message], used: Used, *, as_text: bool) -> None:
+def _use(messages: list[ChatMessage], used: Used, *, as_text: bool) -> None:
     # A server may refuse the whole history over one name that the model made up.
     name = re.sub(r"[^A-Za-z0-9_-]", "_", used.tool)[:64] or "unnamed"
     result = used.output or "(no output)"
@@ -122,6 +145,14 @@ def _use(messages: list[Message], used: Used, *, as_text: bool) -> None:
         _say(messages, "user", f"<tool_response>\n{result}\n</tool_response>")
         return
     if messages[-1].role != "assistant":
-        messages.append(Message("assistant", ""))
-    messages[-1].tool_calls = (_ToolCall(used.call, _Function(name, used.arguments)),)
-    messages.append(Message("tool", result, tool_call_id=used.call))
+        messages.append(ChatMessage("assistant", ""))
+    messages[-1].tool_calls = (_SentToolCall(used.call, _SentFunction(name, used.arguments)),)
+    messages.append(ChatMessage("tool", result, tool_call_id=used.call))
+
+
+def plain_style(brief: Brief) -> PromptStyle:
+    """The code comes first and the request last, since a small model heeds what it read last."""
+    shown = task_text(replace(brief, prompt="")).strip()
+    close = _ANSWER if brief.is_plan else _CHANGE if brief.is_failing else _EITHER
+    task = f"{shown}\n\n{brief.prompt}\n\n{close}" if shown else brief.prompt
+    return PromptStyle(_PLAIN_SYSTEM, task, _REPLY_TOKENS, _TEMPERATURE)

@@ -13,16 +13,16 @@ from typing import Any, Final
 from msgspec.structs import replace
 
 from ..config.settings import OpenAIAgent
-from ..core.consult import ADVISER
-from ..core.handoff import Brief, ToolSpec, task_text
+from ..core.handoff.brief import Brief, ToolSpec, task_text
+from ..core.handoff.consult import ADVISER
 from ..core.text import clip, size_text
 from ..events import Asked, Changed, Entry, Used
-from .blocks import EDITS
-from .calls import Expectation, ToolCallParser
 from .confirmation import Confirmation
 from .context_window import ELIDED, Memory, tokens_in, within_reach
-from .messages import Message, Request, Style, render, system_text, tools_text
-from .tools import definitions
+from .messages import ChatMessage, ModelRequest, PromptStyle, render, system_text, tools_text
+from .parsing.calls import Expectation, ToolCallParser
+from .repair.code_blocks import EDITS
+from .tools.definitions import definitions
 
 _LOOKS: Final = ("read_file", "search")
 _ADVICE_TOKENS: Final = 4_000
@@ -31,14 +31,14 @@ _PROMPT_SHARE: Final = 0.75
 """Of the window. The rest is for the reply, and for the error in the estimate."""
 
 
-class Transcript:
+class ModelTranscript:
     def __init__(self, name: str, agent: OpenAIAgent, brief: Brief) -> None:
         self.as_text = agent.tool_calls == "text"
         self.lacks_calls = False
         """The model's template has no form for a call, so it has not learnt to go step by step."""
         self.is_native = False
         """The model has shown that it makes native calls."""
-        self.style: Style | None = None
+        self.style: PromptStyle | None = None
         self.aside: Confirmation | None = None
         """A question that ends the request, and is no part of the conversation."""
         self._name = name
@@ -46,7 +46,7 @@ class Transcript:
         self.room = agent.context_tokens
         self.offer(brief.tools)
         if brief.is_consult:
-            self.start_over(Style(ADVISER, brief.prompt, _ADVICE_TOKENS, _ADVICE_TEMPERATURE))
+            self.start_over(PromptStyle(ADVISER, brief.prompt, _ADVICE_TOKENS, _ADVICE_TEMPERATURE))
 
     def offer(self, tools: tuple[ToolSpec, ...]) -> None:
         """Set the tools of MCP servers that the model is told of."""
@@ -60,7 +60,7 @@ class Transcript:
         self.room = room
         vars(self).pop("_memory", None)
 
-    def start_over(self, style: Style) -> None:
+    def start_over(self, style: PromptStyle) -> None:
         """Forget all since the task, and put that in another style."""
         self.style, self.as_text = style, True
         self.offer(self.brief.tools)
@@ -133,18 +133,18 @@ class Transcript:
         safe_tools = (*_LOOKS, *EDITS) if self.brief.is_failing else _LOOKS
         return ToolCallParser(self._schemas, Expectation(self.is_native, safe_tools))
 
-    def messages(self) -> list[Message]:
+    def messages(self) -> list[ChatMessage]:
         system = self._system(self._tools if self.as_text else ())
         aside = [Asked(self.aside.text)] if self.aside else []
         return render(system, [*self._memory.entries, *aside], as_text=self.as_text)
 
-    def request(self) -> Request:
+    def request(self) -> ModelRequest:
         messages = self.messages()
         if style := self.style:
             wishes = style.reply_tokens, style.temperature, style.thinking, style.grammar
-            request = Request(messages, (), *wishes)
+            request = ModelRequest(messages, (), *wishes)
         else:
-            request = Request(messages, () if self.as_text else self._tools)
+            request = ModelRequest(messages, () if self.as_text else self._tools)
         if self.aside:
             request = replace(request, temperature=0, grammar=self.aside.grammar)
         if not self.brief.images:

@@ -10,17 +10,15 @@ from typing import Any, Final, TypeAlias
 import msgspec
 
 from ..config import Config, Home, load_config
-from ..config.subfolders import read_subfolders
-from ..core.bodies import Bodies
-from ..core.sent_text import readable
-from ..core.state import fold
+from ..config.loader import read_subfolders
+from ..core.request_bodies import Bodies, readable
+from ..core.state.session import fold
 from ..events import CommandFinished, RequestSent, SaysoError, Subfolder
 from ..events.codec import GENESIS, Row
 from ..privacy import Privacy, Redactor, Secrets
 from ..privacy.credentials import keys_in
-from ..store.archive.writer import DIFFERS, Head, Piece
-from ..store.chain import record_of, verified
-from ..store.reader import read_landmarks, read_rows, read_rows_of
+from ..store.archive.writer import DIFFERS, ArchivedHead, ChainPiece
+from ..store.reader import read_landmarks, read_rows, read_rows_of, record_of, verified
 from ..store.schema import LogError
 
 MAX_EVENTS: Final = 20_000
@@ -38,7 +36,7 @@ class HeldBackError(SaysoError):
     """The session's own limits keep it on this machine."""
 
 
-class Selection:
+class BatchSelection:
     """Picks from one log after another."""
 
     def __init__(self, home: Home, *, content: bool) -> None:
@@ -47,7 +45,7 @@ class Selection:
         self._home, self._content = home, content
         self._guard = cache(self._guard_for)
 
-    def pieces(self, path: Path, head: Head) -> Iterator[Piece]:
+    def pieces(self, path: Path, head: ArchivedHead) -> Iterator[ChainPiece]:
         """The whole chain is verified, also the part that the archive has.
 
         Whatever holds a session back, the egress that has happened in it goes, with no content.
@@ -71,10 +69,10 @@ class Selection:
         yield from self._pieces(path, head, end, guard if self._content else None)
 
     def _pieces(
-        self, path: Path, head: Head, end: int, may_leave: _Guard | None
-    ) -> Iterator[Piece]:
+        self, path: Path, head: ArchivedHead, end: int, may_leave: _Guard | None
+    ) -> Iterator[ChainPiece]:
         """With no `may_leave`, no content is read."""
-        piece, size, last = Piece(path.stem, head.head_hash, [], []), 0, 0
+        piece, size, last = ChainPiece(path.stem, head.head_hash, [], []), 0, 0
         is_on_chain, bodies = head.head_hash == GENESIS, Bodies()
         for row in verified(read_rows(path, content=may_leave is not None)):
             if row.seq > end:
@@ -95,7 +93,7 @@ class Selection:
             if len(piece.events) == MAX_EVENTS or size > MAX_CHARS:
                 yield piece
                 previous = piece.events[-1].hash if piece.events else piece.previous
-                piece, size = Piece(path.stem, previous, [], []), 0
+                piece, size = ChainPiece(path.stem, previous, [], []), 0
         if last < head.head_seq:
             raise LogError(f"It ends at event {last}, and the archive has {head.head_seq}.")
         if piece.events or piece.content:

@@ -1,4 +1,4 @@
-"""Pushing logs. Each batch is on record here before it is sent, and is one transaction there."""
+"""Pushing logs, at once or as a session goes. Each batch is on record here before it is sent."""
 
 import os
 import pwd
@@ -10,25 +10,25 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from hashlib import sha256
 from pathlib import Path
+from threading import Lock, Thread
 from typing import Final
 
 from msgspec import Struct
 
-from .. import __version__
 from ..config import Home
 from ..config.limits import read_policies
 from ..core.limits import cite, forbidden_by
 from ..core.text import counted, printable
 from ..events import ArchivePushed, Policy, SaysoError, SessionStarted
 from ..store.archive.connection import Archive, DisconnectedError, RejectedError
-from ..store.archive.writer import Head, Piece, Pusher, append, read_heads
+from ..store.archive.writer import ArchivedHead, ChainPiece, Pusher, append, extend, read_heads
 from ..store.catalog import all_logs, new_log_path
-from ..store.chain import verified
 from ..store.index import indexed
-from ..store.reader import read_rows
+from ..store.reader import read_rows, verified
 from ..store.schema import LogError
 from ..store.writer import create_log
-from .batches import MAX_CHARS, MAX_EVENTS, HeldBackError, Selection
+from ..version import __version__
+from .batches import MAX_CHARS, MAX_EVENTS, BatchSelection, HeldBackError
 
 _PAUSES_S: Final = (0.2, 0.5, 1, 2, 4, 8, 15)
 """Between tries to reach a server that went away in the middle of a push."""
@@ -76,7 +76,7 @@ class Push:
         self._content, self._besides = content, besides
         self._home, self._archive, self._show = home, archive, show
         self._pusher = this_pusher(home)
-        self._selection = Selection(home, content=content)
+        self._selection = BatchSelection(home, content=content)
         self._result = Pushed(archive.destination)
 
     def run(self) -> Pushed:
@@ -94,7 +94,7 @@ class Push:
         self._result.withheld = self._selection.withheld
         return self._result
 
-    def _logs(self, heads: dict[str, Head]) -> list[Path]:
+    def _logs(self, heads: dict[str, ArchivedHead]) -> list[Path]:
         """All but those whose last event, in a chain that verified, is the archive's head."""
         folder = self._home.sessions
         if self._content:
@@ -105,12 +105,14 @@ class Push:
         )
         return [path for name in behind if (path := folder / f"{name}.db") != self._besides]
 
-    def _batches(self, logs: list[Path], heads: dict[str, Head]) -> Iterator[list[Piece]]:
-        batch: list[Piece] = []
+    def _batches(
+        self, logs: list[Path], heads: dict[str, ArchivedHead]
+    ) -> Iterator[list[ChainPiece]]:
+        batch: list[ChainPiece] = []
         events = size = 0
         for number, path in enumerate(logs, 1):
             try:
-                for piece in self._selection.pieces(path, heads.get(path.stem, Head())):
+                for piece in self._selection.pieces(path, heads.get(path.stem, ArchivedHead())):
                     batch.append(piece)
                     events += len(piece.events)
                     size += sum(len(row.content or "") for row in piece.content)
@@ -129,7 +131,7 @@ class Push:
     def _progress(self, number: int, total: int) -> None:
         self._show(f"Session {number:,} of {total:,}, {self._result.events:,} events pushed")
 
-    def _send(self, batch: list[Piece]) -> None:
+    def _send(self, batch: list[ChainPiece]) -> None:
         path = new_log_path(self._home.pushes)
         create_log(
             path, SessionStarted(path.stem, __version__, _NO_POLICY), *map(self._event, batch)
@@ -143,7 +145,7 @@ class Push:
                 except RejectedError as error:
                     self._result.refused[piece.session] = str(error)
 
-    def _append(self, batch: list[Piece]) -> None:
+    def _append(self, batch: list[ChainPiece]) -> None:
         result = self._result
         for pause in (*_PAUSES_S, None):
             try:
@@ -160,7 +162,7 @@ class Push:
                 result.refused = done.refused | result.refused
                 return
 
-    def _event(self, piece: Piece) -> ArchivePushed:
+    def _event(self, piece: ChainPiece) -> ArchivePushed:
         size = sum(len(row.body) for row in piece.events)
         size += sum(len((row.content or "").encode()) for row in piece.content)
         amounts = len(piece.events), len(piece.content), size
@@ -196,3 +198,60 @@ def this_pusher(home: Home) -> Pusher:
         user = str(os.getuid())
     folder = sha256(os.fsencode(home.sessions.resolve())).hexdigest()[:16]
     return Pusher(socket.gethostname(), user, folder)
+
+
+class Witness:
+    def __init__(self, home: Home, log: Path, dsn: str) -> None:
+        self.has = 0
+        """The archive is known to hold this very chain, up to this event."""
+        self._home, self._log, self._dsn = home, log, dsn
+        self._policies, self._pusher = read_policies(), this_pusher(home)
+        self._archive = self._open()
+        self._lock = Lock()
+        self._backlog: Thread | None = None
+
+    def connect(self) -> str:
+        with self._lock:
+            self._heed_policies()
+            return self._archive.destination
+
+    def push(self, end: int) -> None:
+        with self._lock:
+            self._heed_policies()
+            try:
+                self._push(end)
+            except DisconnectedError:  # An idle connection may have been closed long ago.
+                self._push(end)
+
+    def push_backlog(self) -> None:
+        """Once, push the other sessions that the archive lacks, as after work with no network."""
+
+        def push() -> None:
+            with suppress(SaysoError, OSError), self._open() as archive:
+                Push(self._home, archive, lambda _: None, content=False, besides=self._log).run()
+
+        if self._backlog is None:
+            self._backlog = Thread(target=push, daemon=True)
+            self._backlog.start()
+
+    def wait_for_backlog(self) -> None:
+        if self._backlog:
+            self._backlog.join()
+
+    def close(self) -> None:
+        if self._lock.acquire(blocking=False):
+            self._archive.close()
+            self._lock.release()
+
+    def _open(self) -> Archive:
+        return archive_to_push_to(self._dsn, connect_s=3)
+
+    def _heed_policies(self) -> None:
+        """A new one may forbid this archive, or the variables by which it was reached."""
+        if (policies := read_policies()) and policies != self._policies:
+            self._archive.close()
+            self._archive, self._policies, self.has = self._open(), policies, 0
+
+    def _push(self, end: int) -> None:
+        while self.has < end:
+            self.has = extend(self._archive, self._pusher, self._log, end)

@@ -8,7 +8,7 @@ import anyio
 import httpx2
 
 from sayso.config import EmbeddedAgent
-from sayso.engines.embedded.processes import Child
+from sayso.engines.embedded.engine import ModelProcess
 
 from .harness import CACHE, interleaved, report
 
@@ -41,7 +41,7 @@ def _compare(user, model):
     with ExitStack() as stack:
         contenders = {}
         for name, setting in SETTINGS.items():
-            child = Child(model, EmbeddedAgent(model=str(model)), user.env | setting)
+            child = ModelProcess(model, EmbeddedAgent(model=str(model)), user.env | setting)
             stack.callback(child.stop)
             url = anyio.run(child.url, lambda: None)
             contenders[name] = partial(_tokens_a_second, url, child.key)

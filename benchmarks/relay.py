@@ -88,7 +88,7 @@ def _requests(user):
 async def _copy(user):
     """The seconds of the first refresh, of a later one, and of finding an edit."""
     async with live(user) as session:
-        copy, times = session._services.workspace.copy, []
+        copy, times = session._workspace.copy, []
         for number in range(6):
             (user.project / "d0/d0/f0.py").write_text(f"value = {number}\n")
             began = time.perf_counter()

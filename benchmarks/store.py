@@ -10,10 +10,9 @@ from eventsourcing.application import Application
 from eventsourcing.domain import Aggregate, event
 from msgspec import to_builtins
 
-from sayso.core.state import State, fold
+from sayso.core.state.session import State, fold
 from sayso.session.journal import Journal
-from sayso.store.chain import record_of, verified
-from sayso.store.reader import read_rows
+from sayso.store.reader import read_rows, record_of, verified
 from sayso.store.writer import create_log, open_writer
 from support.busy import turns, write_log
 from support.user import SAYSO

@@ -44,7 +44,7 @@ def push(
     """Send the events that the archive lacks. Exits 1 if a session is refused."""
     from ..archive.push import Push, archive_to_push_to
     from ..config import find_home
-    from ..tools.replay.progress import showing_progress
+    from ..tools.replay.logs import showing_progress
 
     with archive_to_push_to(to or _configured()) as archive, showing_progress() as show:
         pushed = Push(find_home(), archive, show, content=content).run()
@@ -65,11 +65,11 @@ def prune(
 ) -> None:
     """Delete the content of old sessions, as the archive's owner. No push brings it back."""
     from ..config.ages import time_before
-    from ..store.archive import pruning
+    from ..store.archive import writer
     from ..store.archive.connection import Archive
 
     with Archive(to) as archive:
-        number = pruning.prune(archive, time_before(older_than), whole=whole, really=yes)
+        number = writer.prune(archive, time_before(older_than), whole=whole, really=yes)
     what = f"{'all' if whole else 'the content'} of {counted(number, 'session')}"
     if number and not yes:
         raise SaysoError(f"This would delete {what}, for good. Add --yes to do so.")

@@ -9,11 +9,10 @@ from typing import Annotated, Final, NoReturn
 
 import typer
 
-from .. import __version__
-from ..core.failures import first_cause
-from ..core.text import printable
+from ..core.text import first_cause, printable
 from ..events import ChooseModel, Command, Prompt, SaysoError, SetMode
 from ..patterns import regex
+from ..version import __version__
 from .output import INTERRUPTED, print_json, warn
 from .sessions import Agent, Continue, LocalOnly, Plan, open_tui, session_to_open
 
@@ -136,7 +135,7 @@ def _report(error: BaseException) -> int:
 
 
 def _fail(message: str, code: int = 1) -> int:
-    from ..core.result import Result
+    from ..core.summaries import Result
 
     message = re.sub(_PASSWORD, "[hidden]", message)
     if sys.argv[1:2] == ["run"] and {"--json", "--stream-json"} & set(sys.argv):

@@ -71,7 +71,7 @@ NoContent = Annotated[
 
 @app.callback()
 def start(context: typer.Context) -> None:
-    from ..tools.replay.progress import showing_progress
+    from ..tools.replay.logs import showing_progress
 
     context.with_resource(showing_progress())
 
@@ -101,7 +101,7 @@ def show(
     """Show a session as a timeline, or its state at one event."""
     from ..config import find_home
     from ..store.catalog import find_log
-    from ..store.chain import record_of
+    from ..store.reader import record_of
     from ..tools.replay import logs
     from ..tools.replay.snapshot import snapshot, snapshot_text
     from ..tools.replay.timeline import json_entry, of_turn, timeline, types_named
@@ -144,7 +144,7 @@ def why(
     json: Json = False,
 ) -> None:
     """Tell why each turn went where it went, and who allowed what."""
-    from ..core.explanation import explain, story_text
+    from ..core.words.explanation import explain, story_text
 
     with _reading(dsn) as source:
         [log] = source.logs(name)
@@ -198,14 +198,14 @@ def ledger(
     csv: Annotated[bool, typer.Option("--csv", help="Print CSV.")] = False,
 ) -> None:
     """Show what left this machine, and who allowed it."""
-    from ..tools.replay.ledger_text import ledger_csv, ledger_text, newest_first
+    from ..tools.replay.ledger import ledger_csv, ledger_text, newest_first
     from ..tools.replay.scope import scope_of
-    from ..tools.replay.search import Search
+    from ..tools.replay.sent import SentSearch
 
     if json and csv:
         raise SaysoError("Give --json or --csv, not both.")
     scope = scope_of(since, agent, until)
-    search = None if {grep, file} == {None} else Search(grep, file)
+    search = None if {grep, file} == {None} else SentSearch(grep, file)
     with _reading(dsn) as source:
         rows = [
             row for row in list(source.ledger(name, scope)) if scope.covers(row.at, [row.agent])
@@ -227,8 +227,8 @@ def ledger(
 @app.command()
 def report(since: Since = None, until: Until = None, agent: Agent = None, dsn: From = None) -> None:
     """Print one HTML page of what left in a period, by person, destination and day."""
-    from ..tools.replay.ledger_text import newest_first
-    from ..tools.replay.report import report_page
+    from ..tools.replay.html import report_page
+    from ..tools.replay.ledger import newest_first
     from ..tools.replay.scope import scope_of
 
     scope = scope_of(since, agent, until)
@@ -295,7 +295,7 @@ def verify(
     elif head is None and dsn is None:
         from ..config import find_home
         from ..store.archive.connection import Archive
-        from ..tools.replay.against import verify_against
+        from ..tools.replay.archived import verify_against
 
         with Archive(against) as archive:
             results = list(verify_against(find_home(), archive, name, warn))

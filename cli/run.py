@@ -75,11 +75,11 @@ def run(
     import anyio
 
     from ..config import find_home
-    from ..core.routing import validate_prompt
+    from ..core.routing.route import validate_prompt
     from ..surfaces.terminal.surface import run_once
 
     if not (json or escalate or agent) and sys.stdin.isatty():
-        from .first_run import offer_model
+        from .setup import offer_model
 
         validate_prompt(command)  # Before a download is made for it.
         offer_model(find_home(), Path.cwd())

@@ -33,7 +33,7 @@ def session_to_open(name: str | None, go_on: bool) -> str | None:
         raise SaysoError("Give either --session or --continue, not both.")
 
     from ..config import find_home
-    from ..session.directory import newest_in
+    from ..session.stored.directory import newest_in
 
     return newest_in(find_home(), Path.cwd())
 
@@ -54,7 +54,7 @@ def resume(
     """Open a stored session in the TUI. No earlier approval is in force."""
     if fork_at is not None:
         from ..config import find_home
-        from ..session.offline import fork
+        from ..session.stored.offline import fork
 
         if name is None:
             raise SaysoError("Name the session to fork: sayso resume ID --fork-at TURN")
@@ -74,7 +74,7 @@ def attach(
 ) -> None:
     """Join, in the TUI, a session that another process is running."""
     from ..config import find_home
-    from ..session import directory
+    from ..session.stored import directory
 
     home = find_home()
     open_tui(
@@ -94,7 +94,7 @@ def acp(
     import anyio
 
     from ..config import find_home
-    from ..surfaces.acp.stdio import serve_stdio
+    from ..surfaces.acp.agent import serve_stdio
 
     anyio.run(serve_stdio, find_home(), editor)
 
@@ -113,7 +113,7 @@ def open_tui(
 
     from ..config import find_home
     from ..surfaces.tui.lifecycle import run_tui
-    from .first_run import offer_model
+    from .setup import offer_model
 
     if not live:
         offer_model(find_home(), Path.cwd())
@@ -142,7 +142,7 @@ def forget(
     import anyio
 
     from ..config import find_home
-    from ..session import offline
+    from ..session.stored import offline
 
     path = anyio.run(offline.forget, find_home(), name)
     print(f"Erased the content of session {path.stem}. Its forks and exports keep their own.")
@@ -156,11 +156,11 @@ def gc(
     import anyio
 
     from ..config import find_home
-    from ..session import retention
-    from .first_run import can_ask, confirm
+    from ..session.stored import offline
+    from .setup import can_ask, confirm
 
     home = find_home()
-    old = retention.older_than(home, older_than)
+    old = offline.older_than(home, older_than)
     if old and not yes:
         what = f"the content of {counted(len(old), 'session')}, for good"
         if not can_ask():
@@ -169,7 +169,7 @@ def gc(
             raise typer.Exit(2)
 
     async def forget_them() -> list[tuple[Path, str]]:
-        return [each async for each in retention.forget_each(home, old, older_than)]
+        return [each async for each in offline.forget_each(home, old, older_than)]
 
     done = anyio.run(forget_them)
     problems = [f"{path.stem}: {problem}" for path, problem in done if problem]
@@ -208,7 +208,7 @@ def saved(
     import shutil
 
     from ..config import find_home
-    from ..session.saved import versions
+    from ..session.stored.directory import versions
 
     root = Path.cwd().resolve()
     found = versions(find_home(), root, os.path.relpath(file.parent.resolve() / file.name, root))

@@ -1,15 +1,126 @@
-"""The commands for getting started: `init`, `doctor` and `demo`."""
+"""Getting started: the first run, `init`, `doctor` and `demo`. A download needs a yes."""
 
+import os
+import sys
+import termios
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Literal
 
+import anyio
 import typer
 
+from ..config import EmbeddedAgent, Home, OpenAIAgent, load_config
+from ..config.models import DEFAULT_MODEL, DEFAULT_MODEL_TITLE, hub_name
+from ..config.starter import write_starter
+from ..core.text import printable
 from ..events import SaysoError
 from .output import print_result
 
 app = typer.Typer(rich_markup_mode=None)
+
+
+def can_ask() -> bool:
+    return sys.stdin.isatty() and sys.stderr.isatty()
+
+
+def confirm(question: str) -> bool:
+    """Only a y or a yes that is typed after the question counts."""
+    termios.tcflush(sys.stdin, termios.TCIFLUSH)
+    print(f"{question} [y/N] ", end="", file=sys.stderr, flush=True)
+    return sys.stdin.buffer.readline().strip().lower() in (b"y", b"yes")
+
+
+def _tell(text: str) -> None:
+    print(printable(text), file=sys.stderr, flush=True)
+
+
+def offer_model(home: Home, workspace: Path) -> None:
+    """Before a session opens on a terminal, offer the default model if its primary lacks it."""
+    if not can_ask():
+        return
+    from ..session.config import find_config
+
+    settings = anyio.run(find_config, home, workspace.resolve()).settings
+    primary = settings.agents[settings.primary]
+    if isinstance(primary, EmbeddedAgent) and primary.model == DEFAULT_MODEL:
+        _offer_default()
+
+
+def _offer_default() -> bool:
+    """Whether the default model is here, after asking for it if it was not."""
+    from ..engines.embedded import files
+
+    if files.is_here(DEFAULT_MODEL):
+        return True
+    _tell("sayso needs a local model that supports tools, and can run one itself.")
+    if agreed := confirm(f"Download {DEFAULT_MODEL_TITLE} from Hugging Face?"):
+        _fetch(DEFAULT_MODEL)
+    return agreed
+
+
+def _fetch(model: str) -> None:
+    from ..engines.embedded import files
+
+    if (name := hub_name(model)) and not files.is_here(model):
+        files.download(name, _tell)
+    _tell(f"{files.title(model)} is in {files.locate(model).parent}.")
+
+
+def initialise(home: Home, *, download: bool, chose_claude: bool) -> None:
+    from ..engines.embedded import files
+
+    if os.path.lexists(home.config):
+        if chose_claude or not download:
+            edit = 'Set escalation_agent = "claude" in it' if chose_claude else "Edit it"
+            raise SaysoError(
+                f"{home.config} exists, and is never overwritten. {edit}, or move it away."
+            )
+        _fetch_configured(home)
+        return
+
+    primary = _primary(download)
+    if can_ask() and not (chose_claude or download):
+        _tell("Claude Code takes over when a task is escalated. By default, sayso asks you first.")
+        chose_claude = confirm("Send escalated tasks to Claude, off this machine, without asking?")
+    write_starter(home.config, primary, chose_claude=chose_claude)
+    _tell(f"Wrote {home.config}.")
+    if chose_claude:
+        _tell("Escalations go to Claude with no question.")
+    else:
+        _tell("Claude will be asked about before anything is sent to it.")
+    if primary is None:
+        _tell(
+            "There is no local model yet. Start Ollama, llama.cpp or LM Studio with one that"
+            f" supports tools, or run `{files.SET_UP}` to get {DEFAULT_MODEL_TITLE}."
+        )
+
+
+def _primary(download: bool) -> OpenAIAgent | EmbeddedAgent | None:
+    from ..engines.discovery import discover, places_to_try
+    from ..engines.embedded import files
+
+    if download:
+        _fetch(DEFAULT_MODEL)
+    elif found := anyio.run(discover, places_to_try()):
+        _tell(f"The primary agent is {found}.")
+        return found.agent
+    elif not (_offer_default() if can_ask() else files.is_here(DEFAULT_MODEL)):
+        return None
+    _tell(f"The primary agent is the embedded {DEFAULT_MODEL_TITLE}.")
+    return EmbeddedAgent()
+
+
+def _fetch_configured(home: Home) -> None:
+    agents = load_config(home.config, Path.cwd()).settings.agents
+    models = {name: a.model for name, a in agents.items() if isinstance(a, EmbeddedAgent)}
+    if not models:
+        raise SaysoError(
+            f"{home.config} has no embedded agent, so there is nothing to download."
+            ' Add one with kind = "embedded", and run this again.'
+        )
+    for model in dict.fromkeys(models.values()):
+        _fetch(model)
 
 
 @app.callback(invoke_without_command=True)
@@ -34,7 +145,6 @@ def init(
         return
 
     from ..config import find_home
-    from .first_run import initialise
 
     initialise(find_home(), download=download, chose_claude=escalate_to is not None)
 

@@ -9,7 +9,7 @@ from typing import Final
 from msgspec import Struct
 from msgspec.structs import replace
 
-from ..events import AgentPolicy, Policy, Rule
+from ..events import AgentPolicy, Policy, Rule, Subfolder
 from ..events.policy import ADVISERS
 from ..patterns import regex
 from .limits import PolicyFile, read_policies, under
@@ -268,3 +268,26 @@ def _implicit_default(policy: Policy, named: str | None) -> list[str]:
     if named:
         return [f"escalation_agent {named!r} is not an agent. Claude, the default, {outlook}."]
     return [] if is_blocked else [f"No escalation_agent is set. Claude, the default, {outlook}."]
+
+
+def read_subfolders(
+    config: Config, files: Iterable[Path]
+) -> tuple[list[Subfolder], dict[Subfolder, str]]:
+    """The limits that these files set, and for each unreadable one the strictest, with the cause.
+
+    The files that bind the whole session are passed over.
+    """
+    limits, unread = list[Subfolder](), dict[Subfolder, str]()
+    for file in (file for file in files if file.parent not in config.folders):
+        folder = str(file.parent)
+        try:
+            given = read_repository(file, [])
+        except ConfigError as error:
+            unread[Subfolder(folder, local_only=True)] = str(error)
+            continue
+        found = Subfolder(
+            folder, given.privacy.private, given.local_only, given.privacy.deny_agents
+        )
+        if found != Subfolder(folder):
+            limits.append(found)
+    return limits, unread

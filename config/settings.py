@@ -34,7 +34,7 @@ class _Table(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     pass
 
 
-class _Agent(_Table, frozen=True, kw_only=True, tag_field="kind"):
+class _AgentTable(_Table, frozen=True, kw_only=True, tag_field="kind"):
     egress: Egress | None = None
     """Whether it is on this machine. Unset, sayso [works it out](consent.md#what-is-local)."""
     consent: Consent = "standing"
@@ -49,7 +49,7 @@ class _Agent(_Table, frozen=True, kw_only=True, tag_field="kind"):
         return str(self.__struct_config__.tag)
 
     @property
-    def target(self) -> "_Agent":
+    def target(self) -> "_AgentTable":
         """The settings that decide where data goes. If they change, an approval no longer fits."""
         return replace(self, timeout_s=None, handoff_bytes=1)
 
@@ -59,7 +59,7 @@ class _Agent(_Table, frozen=True, kw_only=True, tag_field="kind"):
         return self.egress == "local"
 
 
-class ModelAgent(_Agent, frozen=True, kw_only=True):
+class ModelAgent(_AgentTable, frozen=True, kw_only=True):
     """An agent that is a model in sayso's own tool loop."""
 
     tool_calls: Literal["auto", "native", "text"] = "auto"
@@ -81,7 +81,7 @@ class ModelAgent(_Agent, frozen=True, kw_only=True):
                 raise ValueError(f"extra_body cannot set `{key}`, which sayso sets. Remove it")
 
     @property
-    def target(self) -> _Agent:
+    def target(self) -> _AgentTable:
         """`extra_body` stays in, like `headers`: either can tell a gateway where to send data."""
         return replace(
             super().target, temperature=None, top_p=None, reply_tokens=None, thinking=None
@@ -143,7 +143,7 @@ class EmbeddedAgent(ModelAgent, frozen=True, kw_only=True, tag="embedded"):
         return self.egress != "cloud"
 
 
-class ProgramAgent(_Agent, frozen=True, kw_only=True):
+class ProgramAgent(_AgentTable, frozen=True, kw_only=True):
     """An agent whose engine starts a program."""
 
     command: tuple[str, ...] | str
@@ -197,7 +197,7 @@ class AcpAgent(ProgramAgent, frozen=True, kw_only=True, tag="acp"):
     pass
 
 
-class PluginAgent(_Agent, frozen=True, kw_only=True, tag="plugin"):
+class PluginAgent(_AgentTable, frozen=True, kw_only=True, tag="plugin"):
     engine: Name
     """The name of an entry point in the group `sayso.engines`."""
     options: dict[str, Any] = {}

@@ -7,6 +7,7 @@ from fnmatch import fnmatchcase
 from typing import Final, NamedTuple, Self
 from urllib.parse import urlsplit
 
+from ..events import AgentInspected, Policy
 from ..patterns import regex
 
 ANY: Final = "*"
@@ -73,3 +74,7 @@ def named_in(command: str) -> tuple[str, ...]:
         if re.search(rf"(^|[;&|(/\n]|-m)\s*({programs})\s", command):
             hosts += registries
     return tuple(dict.fromkeys(hosts))
+
+
+def off_machine(policy: Policy, agent: str, found: AgentInspected | None) -> bool:
+    return policy.agents[agent].egress == "cloud" or (found is not None and found.forwards)

@@ -1,8 +1,9 @@
-"""Making untrusted or unbounded text fit to show and to store."""
+"""Making untrusted or unbounded text, and exceptions, fit to show and to store."""
 
 import re
-from typing import Final
+from typing import Final, cast
 
+from ..events import SaysoError
 from ..patterns import regex
 
 MAX_PROMPT_BYTES: Final = 8_000_000
@@ -90,3 +91,16 @@ def size_text(size: int) -> str:
 
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def first_cause(error: BaseException) -> BaseException:
+    """The first exception inside any groups that task groups wrapped it in."""
+    while isinstance(error, BaseExceptionGroup):
+        error = cast(BaseExceptionGroup[BaseException], error).exceptions[0]
+    return error
+
+
+def describe(error: BaseException) -> str:
+    cause = first_cause(error)
+    text = str(cause) if isinstance(cause, SaysoError) else f"{type(cause).__name__}: {cause}"
+    return text.encode(errors="replace").decode()

@@ -10,16 +10,16 @@ from typing import Literal, Self
 from msgspec import Struct
 
 from ..agent.host import Host, OpenCall, Report
-from ..core.consent import Grant
-from ..core.endings import Ending
-from ..core.handoff import Brief, Handoff, as_text
+from ..core.consent.egress import Grant
+from ..core.handoff.brief import Brief, Handoff, as_text
+from ..core.routing.endings import Ending
 from ..events import AgentInspected, Value
-from ..sandbox.needs import Needs
+from ..sandbox.layout import ProgramRequirements
 
-__all__ = ["Engine", "Host", "Needs", "OpenCall", "Report", "Wants", "Worker"]
+__all__ = ["Engine", "EngineTraits", "Host", "OpenCall", "ProgramRequirements", "Report", "Worker"]
 
 
-class Wants(Value, frozen=True):
+class EngineTraits(Value, frozen=True):
     """What the session should gather for an engine's brief."""
 
     instructions: tuple[str, ...] = ()
@@ -50,7 +50,7 @@ class Engine(ABC):
     """Whether it can read more of the workspace than its handoff holds."""
     privacy: Literal["judged", "sandbox", "open"] = "open"
     """What keeps private files from it: sayso's seeing each read, a sandbox alone, or nothing."""
-    wants: Wants = Wants()
+    traits: EngineTraits = EngineTraits()
     is_adviser: bool = False
 
     def as_adviser(self) -> Self:
@@ -63,7 +63,7 @@ class Engine(ABC):
     async def inspect(self) -> AgentInspected:
         """Find out whether it can run and where data would go, with no request off the machine."""
 
-    def needs(self) -> Needs | str:
+    def requirements(self) -> ProgramRequirements | str:
         """What it needs if all its traffic is to pass sayso, or else why that cannot be."""
         return "sayso cannot confine it"
 

@@ -8,11 +8,11 @@ import anyio
 import msgspec
 
 from ..config.settings import CommandAgent
-from ..core.consent import Grant
-from ..core.endings import Declined, Done, Ending, Failed
+from ..core.consent.egress import Grant
+from ..core.routing.endings import Declined, Done, Ending, Failed
 from ..events import Cause, Delta, Replied, Value
 from ..workspace.process import Output, communicate
-from .base import Host, Needs
+from .base import Host, ProgramRequirements
 from .program import ProgramEngine, last_words
 
 _DECLINED: Final = 2
@@ -29,8 +29,8 @@ class CommandEngine(ProgramEngine[CommandAgent]):
     def destination(self) -> str:
         return f"the program {self.title} ({self.name})"
 
-    def needs(self) -> Needs:
-        return self.needing(Needs())
+    def requirements(self) -> ProgramRequirements:
+        return self.needing(ProgramRequirements())
 
     async def run(self, grant: Grant, host: Host) -> Ending:
         stream, stderr = _Stream(self.name, host), Output()

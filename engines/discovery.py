@@ -22,7 +22,7 @@ from ..core.text import one_line
 from ..events import SaysoError
 from ..events.policy import is_loopback
 from .openai.locality import Locality, decode
-from .openai.server import Server, Timeouts
+from .openai.server import ModelServer, Timeouts
 
 VARIABLE: Final = "SAYSO_DISCOVER"
 USUAL_PORTS: Final = (11434, 9931, 8080, 1234)
@@ -79,8 +79,8 @@ async def discover(places: Sequence[Place]) -> Found | None:
 async def _search(place: Place) -> Found | None:
     origin = f"http://127.0.0.1:{place}" if isinstance(place, int) else place
 
-    def server(model: str) -> Server:
-        return Server(OpenAIAgent(url=f"{origin}/v1", model=model), _TIMEOUTS)
+    def server(model: str) -> ModelServer:
+        return ModelServer(OpenAIAgent(url=f"{origin}/v1", model=model), _TIMEOUTS)
 
     with anyio.move_on_after(_DEADLINE_S), suppress(httpx2.HTTPError, SaysoError):
         async with server("").client() as client:
@@ -106,11 +106,11 @@ class _Tags(Struct):
     models: list[_Tag]
 
 
-class _Shown(Struct):
+class _ShownCapabilities(Struct):
     capabilities: list[str] = []
 
 
-class _Props(Struct):
+class _ServerProps(Struct):
     role: str = ""
     chat_template_caps: dict[str, object] | None = None
 
@@ -119,33 +119,33 @@ class _Props(Struct):
         return (self.chat_template_caps or {}).get("supports_tools") is True
 
 
-class _Status(Struct):
+class _LoadStatus(Struct):
     value: str = ""
 
 
-class _Model(Struct):
+class _ListedModel(Struct):
     id: str
     type: str = ""
     state: str = ""
-    status: _Status = field(default_factory=_Status)
+    status: _LoadStatus = field(default_factory=_LoadStatus)
     capabilities: list[str] = []
 
 
-class _Models(Struct):
-    data: list[_Model]
+class _ModelList(Struct):
+    data: list[_ListedModel]
 
 
 async def _models(client: httpx2.AsyncClient) -> tuple[str, list[str]]:
     """Which server this is, and those of its models that may have tools, the best first."""
     # llama.cpp imitates Ollama's list, so it has to be recognised first.
-    if (props := decode(await client.get("/props"), _Props)) and props != _Props():
-        listed = decode(await client.get("/v1/models"), _Models) or _Models([])
+    if (props := decode(await client.get("/props"), _ServerProps)) and props != _ServerProps():
+        listed = decode(await client.get("/v1/models"), _ModelList) or _ModelList([])
         if props.role == "router":
             return "llama.cpp", await _routed(client, listed.data)
         return "llama.cpp", [model.id for model in listed.data if props.has_tools]
     if tags := decode(await client.get("/api/tags"), _Tags):
         return "Ollama", [model.name for model in tags.models]
-    listed = decode(await client.get("/api/v0/models"), _Models)
+    listed = decode(await client.get("/api/v0/models"), _ModelList)
     return "LM Studio", [
         model.id
         for model in sorted(listed.data if listed else (), key=lambda m: m.state != "loaded")
@@ -153,18 +153,18 @@ async def _models(client: httpx2.AsyncClient) -> tuple[str, list[str]]:
     ]
 
 
-async def _routed(client: httpx2.AsyncClient, models: list[_Model]) -> list[str]:
+async def _routed(client: httpx2.AsyncClient, models: list[_ListedModel]) -> list[str]:
     """A router knows a model's template only once it has loaded it, which is not done to look."""
     ready: list[str] = []
     for model in (model for model in models if model.status.value == "loaded"):
         answer = await client.get("/props", params={"model": model.id, "autoload": "false"})
-        if (decode(answer, _Props) or _Props()).has_tools:
+        if (decode(answer, _ServerProps) or _ServerProps()).has_tools:
             ready.append(model.id)
     return ready + [model.id for model in models if model.status.value != "loaded"]
 
 
 async def _ollama_has_tools(client: httpx2.AsyncClient, model: str) -> bool:
-    shown = decode(await client.post("/api/show", json={"model": model}), _Shown)
+    shown = decode(await client.post("/api/show", json={"model": model}), _ShownCapabilities)
     return shown is not None and {"completion", "tools"} <= set(shown.capabilities)
 
 
@@ -172,11 +172,11 @@ async def local_models(agent: OpenAIAgent) -> list[str]:
     """Those on an agent's server that show no sign of leaving the machine, whatever it declares."""
     found: list[str] = []
     with anyio.move_on_after(_TIMEOUTS.probe), suppress(httpx2.HTTPError, SaysoError):
-        server = Server(agent, _TIMEOUTS)
+        server = ModelServer(agent, _TIMEOUTS)
         async with server.client() as client:
-            listed = decode(await client.get(server.api("/models")), _Models) or _Models([])
+            listed = decode(await client.get(server.api("/models")), _ModelList) or _ModelList([])
             for model in (each.id for each in listed.data if "embed" not in each.id.lower()):
-                locality = Locality(Server(replace(agent, model=model), _TIMEOUTS))
+                locality = Locality(ModelServer(replace(agent, model=model), _TIMEOUTS))
                 locality.in_doubt = True  # The user vouched for one model, and not for the others.
                 if not (await locality.inspect(client)).forwards:
                     found.append(model)

@@ -12,9 +12,9 @@ from typing import Annotated, Any, Final, TypeAlias
 import msgspec
 
 from ..config.settings import PluginAgent
-from ..core.consent import Grant
-from ..core.endings import Declined, Done, Ending, Failed
-from ..core.tool_policy import ToolCall
+from ..core.consent.egress import Grant
+from ..core.consent.tool_policy import ToolCall
+from ..core.routing.endings import Declined, Done, Ending, Failed
 from ..events import AgentInspected, Delta, Replied, SaysoError, UsageReported
 from .base import Engine, Host
 

@@ -17,10 +17,10 @@ from anyio.to_thread import run_sync
 from msgspec.structs import replace
 
 from ..config.settings import ProgramAgent
-from ..core.endings import Declined, Failed
 from ..core.hosts import Address
+from ..core.routing.endings import Declined, Failed
 from ..core.text import one_line, size_text
-from ..core.wording import table_of
+from ..core.words.wording import table_of
 from ..events import AgentInspected, SaysoError, UsageReported, Warned
 from ..privacy.credentials import without_secrets
 from ..privacy.machine import visible_environ
@@ -28,12 +28,14 @@ from ..sandbox.layout import HAS_NAMESPACES
 from ..sandbox.shell import NO_BYTECODE
 from ..sandbox.watcher import spawn_watched
 from ..wire.framing import BadFrameError, OversizedError
-from ..workspace.child import Child
-from ..workspace.history.write import Observer
-from ..workspace.process import Output, communicate, spawn
-from . import state
-from .base import Engine, Host, Needs
+from ..workspace.history.writes import Observer
+from ..workspace.process import Child, Output, communicate, spawn
+from . import agent_folder
+from .base import Engine, Host, ProgramRequirements
 from .executable import find_program, runs_from
+
+_COMMAND: Final = re.compile(r"[\s\ufeff]*[/!]")
+_MENTION: Final = re.compile(r'(?<!\S)@(?:"([^"\n]+)"|([^\s#]+))')
 
 OWN_ADDITIONS: Final = ("its own instructions", "the folder's path", "your system's name")
 """What every agent that sayso knows sends with each request."""
@@ -46,6 +48,21 @@ _DRAIN_S: Final = 1
 _VERSION_S: Final = 15
 _SIGNALLED: Final = 128
 """bubblewrap, like a shell, exits with this plus the number of the signal that killed its child."""
+
+
+def without_command(text: str) -> str:
+    return f"The task:\n\n{text}" if _COMMAND.match(text) else text
+
+
+def without_mentions(text: str, root: Path) -> str:
+    """Only the name of a real file is changed, so that a decorator in code stays as it is."""
+
+    def escaped(mention: re.Match[str]) -> str:
+        name = mention[1] or mention[2].rstrip(".,;:!?)'\"`]")
+        path = root / os.path.expanduser(name)  # noqa: PTH111  Path's raises on "~name.bak"
+        return f"\\{mention[0]}" if name and os.path.lexists(path) else mention[0]
+
+    return _MENTION.sub(escaped, text)
 
 
 class ProgramEngine(Engine, Generic[_A]):
@@ -103,7 +120,7 @@ class ProgramEngine(Engine, Generic[_A]):
         """The environment to start it in."""
         return environment(self.agent, base)
 
-    def needing(self, own: Needs) -> Needs:
+    def needing(self, own: ProgramRequirements) -> ProgramRequirements:
         """Its own needs, with those of any program: its files, and the variables of its `env`."""
         agent = self.agent
         if (
@@ -164,8 +181,8 @@ class ProgramEngine(Engine, Generic[_A]):
             env = await run_sync(self._inherited, host, env)
         if host.confinement:
             self._is_sandboxed, notes = True, list[str]()
-            if host.confinement.sight and HAS_NAMESPACES:
-                await run_sync(state.make, host.confinement.needs.stand_ins)
+            if host.confinement.view_mounts and HAS_NAMESPACES:
+                await run_sync(agent_folder.make, host.confinement.requirements.stand_ins)
             try:
                 async with host.confinement.start(argv, env, scratch, notes, observer) as process:
                     yield process
@@ -194,12 +211,17 @@ class ProgramEngine(Engine, Generic[_A]):
     def _inherited(self, host: Host, env: Mapping[str, str]) -> dict[str, str]:
         """What was set for it, and of the person's variables only its own and the harmless."""
         theirs, confinement = host.shell.environ, host.confinement
-        needs = confinement.needs if confinement else self.needs()
-        own = [*self.variables({}), *(needs.variables if isinstance(needs, Needs) else ())]
+        requirements = confinement.requirements if confinement else self.requirements()
+        own = [
+            *self.variables({}),
+            *(requirements.variables if isinstance(requirements, ProgramRequirements) else ()),
+        ]
         own += () if confinement and confinement.relay else _OF_THE_NETWORK
         kept = visible_environ(env, own) | {k: v for k, v in env.items() if theirs.get(k) != v}
         return (
-            kept if host.off_machine else without_secrets(env, host.shell.walls.secret_names) | kept
+            kept
+            if host.off_machine
+            else without_secrets(env, host.shell.sandbox_rules.secret_names) | kept
         )
 
     @property

@@ -6,7 +6,7 @@ from typing import Final
 
 from msgspec.structs import replace
 
-from .base import Needs
+from .base import ProgramRequirements
 from .program import user_home
 
 BASE_URLS: Final = {
@@ -32,15 +32,17 @@ _NAMED_FILES: Final = {
 }
 
 
-def through_cloud(needs: Needs, provider: str, env: Mapping[str, str]) -> Needs:
+def through_cloud(
+    requirements: ProgramRequirements, provider: str, env: Mapping[str, str]
+) -> ProgramRequirements:
     """Some clouds have each request signed for its address, with the machine's login for them."""
     for names, (folder, variables) in _CLOUDS.items():
         if any(name in provider.lower() for name in names):
             named = (Path(env[name]) for name in _NAMED_FILES[folder] if env.get(name))
             return replace(
-                needs,
+                requirements,
                 obstacle=f"it uses {provider}",
-                settings=(*needs.settings, user_home(env) / folder, *named),
-                variables=(*needs.variables, *variables),
+                settings=(*requirements.settings, user_home(env) / folder, *named),
+                variables=(*requirements.variables, *variables),
             )
-    return needs
+    return requirements

@@ -41,7 +41,7 @@ from .entries import (
     Tried as Tried,
     Used as Used,
 )
-from .errors import SaysoError as SaysoError
+from .values import SaysoError as SaysoError
 from .live import (
     CaughtUp as CaughtUp,
     Delta as Delta,

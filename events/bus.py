@@ -16,7 +16,7 @@ from .stored import Record
 BACKLOG: Final = 4096
 
 
-class _Inbox:
+class _Subscription:
     def __init__(self, head: int) -> None:
         self.starts_after = head
         self.updates: deque[Update] = deque()
@@ -34,7 +34,7 @@ class Bus:
     def __init__(self, head: int, read_after: Callable[[int], Awaitable[Sequence[Record]]]) -> None:
         self.head = head
         self._read_after = read_after
-        self._inboxes: set[_Inbox] = set()
+        self._inboxes: set[_Subscription] = set()
         self._closed = False
 
     def publish(self, update: Update) -> None:
@@ -51,7 +51,7 @@ class Bus:
 
     async def follow(self, after: int, news_after: int) -> AsyncGenerator[Update]:
         """Yield each event past `after` once and in order, with `CaughtUp` past `news_after`."""
-        inbox = _Inbox(self.head)
+        inbox = _Subscription(self.head)
         self._inboxes.add(inbox)
         try:
             async for record in self._stored(after, news_after):

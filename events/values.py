@@ -87,6 +87,10 @@ Overrun: TypeAlias = Literal["memory", "busy", "idle"]
 """Why a program was stopped: it used too much memory, or made no progress."""
 
 
+class SaysoError(Exception):
+    """A failure whose message gives the cause and the next step. It needs no traceback."""
+
+
 class Value(Struct, frozen=True):
     """Base of the immutable records that events carry."""
 
@@ -199,3 +203,9 @@ class SurfaceInfo(Value, frozen=True):
     reads_files: bool = False
     """It answers `FileWanted` with an editor's text, in the turns that it starts."""
     writes_files: bool = False
+
+
+CHECK_CALL: Final = "check"
+"""Stands for a call in the events of what the check wrote."""
+JOB_CALL: Final = "job"
+"""The same, for all that changed beside a job that could not be watched. That is only saved."""

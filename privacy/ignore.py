@@ -15,8 +15,7 @@ from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 from ..textfile import read_utf8
 from ..tree import VERSION_CONTROL, Kind, is_remade, listing, name_in
 from ..tree import walk as walk_tree
-from .git_config import excludes_files
-from .repository import folders_down, git_folders, top_of
+from .repository import excludes_files, folders_down, git_folders, top_of
 
 if TYPE_CHECKING:
     from pathspec import GitIgnoreSpec

@@ -7,16 +7,18 @@ says nothing about the value, and is the same after a resume.
 masked too, and UTF-16 or UTF-32 is never decoded: it is taken as letters with NULs between them.
 """
 
+import mmap
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import suppress
 from functools import cached_property
 from hashlib import blake2b
 from pathlib import Path
 from threading import Lock
 from typing import Final
 
-from .scanner import KEY_LINE, STAND_IN, STAND_IN_PREFIX, Finding, scan
+from .scanner import KEY_LINE, STAND_IN, STAND_IN_PREFIX, FoundSecret, scan
 
 _STAND_IN: Final = re.compile(STAND_IN)
 _AS_LETTERS: Final = bytes.maketrans(b"0123456789abcdef", b"abcdefghijklmnop")
@@ -79,21 +81,21 @@ class Masks:
         """Whether a value that is sought stands in it. This is far quicker than a scan."""
         return any(map(data.replace(b"\0", b"").__contains__, self._distinctive))
 
-    def find(self, data: bytes) -> list[Finding]:
+    def find(self, data: bytes) -> list[FoundSecret]:
         """What the scanner finds, and the values that are sought."""
         found = scan(data)
         fresh = _distinctive_among(data, found)
         sought = fresh | self._distinctive if fresh else self._distinctive
         for value in filter(data.__contains__, sought):
             places = re.finditer(re.escape(value), data)
-            found += (Finding(*at.span(), sought[value]) for at in places)
+            found += (FoundSecret(*at.span(), sought[value]) for at in places)
         return found
 
     def knows(self, value: bytes) -> bool:
         """Whether it was found in a file."""
         return value in self._files
 
-    def stand_in(self, data: bytes, group: list[Finding], path: str) -> bytes:
+    def stand_in(self, data: bytes, group: list[FoundSecret], path: str) -> bytes:
         """The one for some overlapping findings in a file, which are remembered from now on."""
         value = data[group[0].start : max(each.end for each in group)]
         with self._lock:
@@ -111,7 +113,7 @@ class Masks:
 
     def _mask(self, data: bytes, path: str) -> bytes:
         found = self.find(data)
-        found += (Finding(*at.span(), kind="") for at in _STAND_IN.finditer(data))
+        found += (FoundSecret(*at.span(), kind="") for at in _STAND_IN.finditer(data))
         return replaced(data, found, lambda group: self.stand_in(data, group, path))
 
     def _unmask(self, data: bytes) -> bytes:
@@ -128,7 +130,9 @@ class Masks:
         return key
 
 
-def replaced(data: bytes, found: list[Finding], by: Callable[[list[Finding]], bytes]) -> bytes:
+def replaced(
+    data: bytes, found: list[FoundSecret], by: Callable[[list[FoundSecret]], bytes]
+) -> bytes:
     """Findings that overlap are replaced as one, or a part of one would be left in sight."""
     if not found:
         return data
@@ -139,8 +143,8 @@ def replaced(data: bytes, found: list[Finding], by: Callable[[list[Finding]], by
     return b"".join([*parts, data[done:]])
 
 
-def _overlapping(found: Iterable[Finding]) -> Iterator[tuple[list[Finding], int]]:
-    group, end = list[Finding](), 0
+def _overlapping(found: Iterable[FoundSecret]) -> Iterator[tuple[list[FoundSecret], int]]:
+    group, end = list[FoundSecret](), 0
     for each in sorted(found, key=lambda each: (each.start, -each.end)):
         if group and each.start >= end:
             yield group, end
@@ -150,7 +154,7 @@ def _overlapping(found: Iterable[Finding]) -> Iterator[tuple[list[Finding], int]
     yield group, end
 
 
-def _distinctive_among(data: bytes, found: Iterable[Finding]) -> dict[bytes, str]:
+def _distinctive_among(data: bytes, found: Iterable[FoundSecret]) -> dict[bytes, str]:
     """A key's lines are left out: each is known by its shape, and a bundle has thousands."""
     values = {data[each.start : each.end]: each.kind for each in found if each.kind != KEY_LINE}
     return {value: kind for value, kind in values.items() if _is_distinctive(value)}
@@ -178,3 +182,19 @@ def _bytes(text: str) -> bytes:
 
 def _text(data: bytes) -> str:
     return data.decode(errors="surrogateescape")
+
+
+def held_in(folders: Iterable[Path], values: Collection[str]) -> set[str]:
+    """Those of the values that some file in these folders holds."""
+    held = set[str]()
+    for path in (path for folder in folders for path in folder.rglob("*")):
+        if len(held) == len(values):
+            break
+        with suppress(OSError, ValueError):  # An empty file cannot be mapped.
+            if path.is_file() and not path.is_symlink():
+                with (
+                    path.open("rb") as file,
+                    mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as data,
+                ):
+                    held.update(value for value in values if data.find(value.encode()) >= 0)
+    return held

@@ -12,8 +12,7 @@ from pathlib import Path
 from typing import Final
 
 from ..patterns import regex
-from .git_config import config_files, path_in
-from .repository import git_folders
+from .repository import config_files, git_folders, path_in
 
 LIMITS_FILE: Final = ".sayso.toml"
 

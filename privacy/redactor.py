@@ -6,20 +6,31 @@ what the scanner finds is replaced in any text: by a stand-in if it is from a vi
 the file can still be edited.
 """
 
+import os
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Container, Mapping
+from itertools import islice
 from typing import Any, Final, assert_never, cast
 
 import msgspec
 from msgspec.structs import replace
 
-from ..core.handoff import Attachment, Brief, within_budget
+from ..core.handoff.brief import Attachment, Brief, within_budget
 from ..events import Asked, Changed, CheckFinished, Entry, Said, Tried, Used
 from ..patterns import regex
+from ..tree import stamp_of
+from .machine import visible_environ
 from .masks import Masks, replaced
-from .scanner import Finding
-from .secrets import Secrets
-from .unseen import Unseen
+from .scanner import FoundSecret
+from .secrets import Secrets, fingerprints, start_of
+from .view import View
+
+_LOG: Final = regex(r"\.log$|(^|/)logs?/")
+_FILE_BYTES: Final = 64_000
+_ALL_BYTES: Final = 2_000_000
+_MAX_FILES: Final = 20_000
+_SHORTEST_VALUE: Final = 12
+
 
 MARK: Final = "[withheld"
 PRIVATE_TEXT: Final = f"{MARK}: private file]"
@@ -29,6 +40,32 @@ _GIT_DIFF: Final = regex(
     r"(?:(?!diff )[a-z].*\n){0,6}?--- .*\n(?:[-+ @\\].*\n?|\n(?=[-+ @]))*",
     re.MULTILINE,
 )
+
+
+class Unseen:
+    def __init__(self, view: View, secrets: Secrets) -> None:
+        self.view, self._secrets, self._values = view, secrets, dict[str, str]()
+
+    def learn(self, environ: Mapping[str, str], outputs: Container[str]) -> None:
+        """The smallest files come first, as settings are small. `outputs` are the check's own."""
+        root, room, values = self.view.root, _ALL_BYTES, {**self._values}
+        paths = (p for p in self.view.left_out() if p not in outputs and not _LOG.search(p))
+        stamps = ((stamp_of(root / path), path) for path in islice(paths, _MAX_FILES))
+        for size, path in sorted((stamp.size, path) for stamp, path in stamps if stamp):
+            if size > _FILE_BYTES or (room := room - size) < 0:
+                break
+            if "\0" not in (text := start_of(root / path, size)):
+                values |= dict.fromkeys(fingerprints(text), path)
+        for name in environ.keys() - visible_environ(environ).keys():
+            if len(value := environ[name]) >= _SHORTEST_VALUE and not os.path.isabs(value):  # noqa: PTH117
+                values[value] = f"${name}"
+        self._values = values
+
+    def find(self, text: str) -> dict[str, str]:
+        """Each with its file or its variable. A build's copy of the source is no secret."""
+        found = (item for item in self._values.items() if item[0] in text)
+        unseen = (item for item in found if item[1].startswith("$") or not self.view.holds(item[1]))
+        return {value: name for value, name in unseen if not self._secrets.is_public(value)}
 
 
 class Redactor:
@@ -85,12 +122,12 @@ class Redactor:
         data = text.encode(errors="surrogatepass")
         # All are found before any is replaced, which could cut another past recognition.
         private = {
-            Finding(*at.span(), name)
+            FoundSecret(*at.span(), name)
             for value, name in {**self._secrets.find(text), **self._keys}.items()
             for at in re.finditer(re.escape(value.encode(errors="surrogatepass")), data)
         }
 
-        def replacement(group: list[Finding]) -> bytes:
+        def replacement(group: list[FoundSecret]) -> bytes:
             first = group[0]
             self.withheld.update({first.kind}, (each.kind for each in group if each in private))
             is_of_a_file = path or self._masks.knows(data[first.start : first.end])

@@ -72,7 +72,7 @@ _LOADING: Final = Lock()
 _compiled = cache(re.compile)
 
 
-class Finding(NamedTuple):
+class FoundSecret(NamedTuple):
     start: int
     end: int
     kind: str
@@ -80,7 +80,7 @@ class Finding(NamedTuple):
     """Whether it is a service's token, and too random to be a placeholder."""
 
 
-def scan(data: bytes) -> list[Finding]:
+def scan(data: bytes) -> list[FoundSecret]:
     """The secrets in some bytes. They can overlap, and none holds a line end or a NUL."""
     found = [*_by_shape(data)]
     if _has_random_word(data, found):
@@ -92,19 +92,19 @@ def holds_secret(text: str) -> bool:
     return bool(scan(text.encode(errors="surrogatepass")))
 
 
-def _by_shape(data: bytes) -> Iterator[Finding]:
+def _by_shape(data: bytes) -> Iterator[FoundSecret]:
     for kind, pattern in _TOKENS + _CREDENTIALS:
         if _compiled(pattern).search(data):  # Nearly always None, and then the cheapest way.
             is_token = (kind, pattern) in _TOKENS
             for start, end in _spans(pattern, data):
-                yield Finding(start, end, kind, is_token and _is_random(data[start:end]))
+                yield FoundSecret(start, end, kind, is_token and _is_random(data[start:end]))
     for block in _spans(_KEY_BLOCK, data):
         for line in _compiled(_IN_KEY_BLOCK).finditer(data, *block):
             if line[1]:
-                yield Finding(line.start(), line.end(), "a private key")
+                yield FoundSecret(line.start(), line.end(), "a private key")
     if b"w" * 64 in data.translate(_BASE64):
         for start, end in _spans(_LONE_KEY_LINE, data):
-            yield Finding(start, end, KEY_LINE)
+            yield FoundSecret(start, end, KEY_LINE)
 
 
 def _spans(pattern: bytes, data: bytes) -> list[tuple[int, int]]:
@@ -112,7 +112,7 @@ def _spans(pattern: bytes, data: bytes) -> list[tuple[int, int]]:
     return [span for at in _compiled(pattern).finditer(data) for span in at.regs[1:] or at.regs]
 
 
-def _has_random_word(data: bytes, known: Iterable[Finding]) -> bool:
+def _has_random_word(data: bytes, known: Iterable[FoundSecret]) -> bool:
     """Whether, outside what is `known`, a word is very long, or long and not of letters alone."""
     words = bytearray(data.translate(_WORDS))
     for start, end, *_ in known:
@@ -121,7 +121,7 @@ def _has_random_word(data: bytes, known: Iterable[Finding]) -> bool:
     return any(len(run) >= 20 or not run.isalpha() for run in runs)
 
 
-def _by_rules(data: bytes) -> Iterator[Finding]:
+def _by_rules(data: bytes) -> Iterator[FoundSecret]:
     with _LOADING:
         scanner = _scanner()
     for found in scanner.scan(data):
@@ -135,7 +135,7 @@ def _by_rules(data: bytes) -> Iterator[Finding]:
                 is_certain = is_sure and part == secret and _is_random(part)
                 # Its own offsets are into the text as it decoded it.
                 for at in re.finditer(re.escape(part), data):
-                    yield Finding(*at.span(), f"a secret ({rule})", is_certain)
+                    yield FoundSecret(*at.span(), f"a secret ({rule})", is_certain)
 
 
 @cache

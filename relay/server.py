@@ -21,12 +21,11 @@ import msgspec
 from anyio.abc import ByteStream
 
 from ..core.hosts import Address
-from ..core.sent_text import MAX_BODY_BYTES
+from ..core.request_bodies import MAX_BODY_BYTES
 from ..core.text import size_text
-from ..sandbox.door import Door
-from .http import Peer
-from .keeper import Keeper, Meter, Outgoing, RefusedError
-from .upstream import Link, Upstream
+from ..sandbox.relay_port import RelayPort
+from .connections import HttpPeer, Upstream, UpstreamConnection
+from .policy import Outgoing, RefusedError, RelayPolicy, TunnelMeter
 
 _Headers: TypeAlias = list[tuple[bytes, bytes]]
 
@@ -49,8 +48,15 @@ class _Route(NamedTuple):
 
 
 class Relay:
-    def __init__(self, door: Door, keeper: Keeper, upstream: Upstream, api: Address | None) -> None:
-        self._door, self._keeper, self._upstream, self._api = door, keeper, upstream, api
+    def __init__(
+        self, relay_port: RelayPort, policy: RelayPolicy, upstream: Upstream, api: Address | None
+    ) -> None:
+        self._relay_port, self._policy, self._upstream, self._api = (
+            relay_port,
+            policy,
+            upstream,
+            api,
+        )
         self._held = 0
 
     async def serve(self) -> None:
@@ -59,7 +65,7 @@ class Relay:
 
         async def attend(stream: ByteStream) -> None:
             try:
-                await self._attend(Peer(stream, h11.SERVER))
+                await self._attend(HttpPeer(stream, h11.SERVER))
             finally:
                 slots.release()
                 await anyio.aclose_forcefully(stream)
@@ -67,9 +73,9 @@ class Relay:
         async with anyio.create_task_group() as tasks:
             while True:
                 await slots.acquire()
-                tasks.start_soon(attend, await self._door.accept())
+                tasks.start_soon(attend, await self._relay_port.accept())
 
-    async def _attend(self, client: Peer) -> None:
+    async def _attend(self, client: HttpPeer) -> None:
         try:
             if isinstance(request := await client.receive(), h11.Request):
                 await self._carry(client, request)
@@ -79,31 +85,31 @@ class Relay:
             is_own_fault = client.state.their_state is h11.ERROR
             await _refuse(client, 400 if is_own_fault else 502, f"sayso's relay: {error}")
 
-    async def _carry(self, client: Peer, request: h11.Request) -> None:
+    async def _carry(self, client: HttpPeer, request: h11.Request) -> None:
         route = _route(request, self._api)
         async with self._body(client) as body, self._link(route) as (link, leaves):
             if route.kind == "tunnel":
-                meter = await self._keeper.tunnelling(str(route.to)) if leaves else None
+                meter = await self._policy.tunnelling(str(route.to)) if leaves else None
                 return await _tunnel(client, link.stream, meter)
             if leaves:
-                await self._keeper.forwarding(_outgoing(route, request, body))
-            server = Peer(link.stream, h11.CLIENT)
+                await self._policy.forwarding(_outgoing(route, request, body))
+            server = HttpPeer(link.stream, h11.CLIENT)
             await server.send(_head(route, request, link, body), h11.Data(body), h11.EndOfMessage())
             return await _answer(client, server)
 
     @asynccontextmanager
-    async def _link(self, route: _Route) -> AsyncGenerator[tuple[Link, bool]]:
+    async def _link(self, route: _Route) -> AsyncGenerator[tuple[UpstreamConnection, bool]]:
         """And whether it leads out of the sandbox. A program's own servers are not outside it."""
-        if route.kind != "api" and (stream := await self._door.inside(route.to)):
+        if route.kind != "api" and (stream := await self._relay_port.inside(route.to)):
             async with stream:
-                yield Link(stream), False
+                yield UpstreamConnection(stream), False
         else:
-            await self._keeper.admit(str(route.to))
+            await self._policy.admit(str(route.to))
             async with self._upstream.connect(route.to) as link:
                 yield link, True
 
     @asynccontextmanager
-    async def _body(self, client: Peer) -> AsyncGenerator[bytes]:
+    async def _body(self, client: HttpPeer) -> AsyncGenerator[bytes]:
         if client.state.they_are_waiting_for_100_continue:
             await client.send(h11.InformationalResponse(status_code=100, headers=[]))
         body, size = bytearray(), 0
@@ -146,7 +152,9 @@ def _outgoing(route: _Route, request: h11.Request, body: bytes) -> Outgoing:
     return Outgoing(str(route.to), request.method.decode(), route.target, body, *texts)
 
 
-def _head(route: _Route, request: h11.Request, link: Link, body: bytes) -> h11.Request:
+def _head(
+    route: _Route, request: h11.Request, link: UpstreamConnection, body: bytes
+) -> h11.Request:
     """The request as it goes on: with its body in one piece, and as the last of its connection."""
     headers = _passed_on(request.headers.raw_items(), {b"host", b"expect", *_FRAMING})
     if body or any(name in _FRAMING for name, _ in request.headers):
@@ -163,7 +171,7 @@ def _passed_on(headers: Iterable[tuple[bytes, bytes]], dropped: Iterable[bytes] 
     return [(name, value) for name, value in headers if name.lower() not in dropped]
 
 
-async def _answer(client: Peer, server: Peer) -> None:
+async def _answer(client: HttpPeer, server: HttpPeer) -> None:
     """Stream the response. If the program hangs up, so does the relay, and the model stops."""
     failure = None
 
@@ -191,7 +199,7 @@ async def _answer(client: Peer, server: Peer) -> None:
         raise failure
 
 
-async def _tunnel(client: Peer, server: ByteStream, meter: Meter | None) -> None:
+async def _tunnel(client: HttpPeer, server: ByteStream, meter: TunnelMeter | None) -> None:
     async def send(data: bytes) -> None:
         if meter:
             await meter(len(data))
@@ -216,7 +224,7 @@ async def _tunnel(client: Peer, server: ByteStream, meter: Meter | None) -> None
         tasks.cancel_scope.cancel()
 
 
-async def _refuse(client: Peer, status: int, reason: str) -> None:
+async def _refuse(client: HttpPeer, status: int, reason: str) -> None:
     """In the form in which the APIs of models give errors, so that an engine shows the reason."""
     body = msgspec.json.encode({"type": "error", "error": {"type": "sayso", "message": reason}})
     size = b"%d" % len(body)

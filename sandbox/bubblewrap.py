@@ -1,11 +1,18 @@
-"""A layout as bubblewrap's command line, for Linux."""
+"""bubblewrap, for Linux: a layout as its command line, and whether it made its mounts.
+
+Once they are made it reads a byte from its `--block-fd`, and closes that. A socket whose other end
+is closed with a byte unread is reset, where otherwise it just ends.
+"""
 
 import os
+import socket
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Final, Literal, TypeAlias
+from typing import Final, Literal, Self, TypeAlias
 
-from .layout import Layout
+import anyio
+
+from .layout import HAS_NAMESPACES, Layout
 
 _Access: TypeAlias = Literal["scratch", "writable", "read_only", "hidden"]
 
@@ -18,6 +25,9 @@ _ISOLATION: Final = (
 _UNCHANGED: Final = ("--dev-bind", "/", "/")
 _MAX_ARGUMENTS: Final = 8_900
 """bubblewrap takes 9,000, the command's included."""
+
+_PATIENCE_S: Final = 5
+"""A mount can hang, as on a dead file server. After this, the program's time limit applies."""
 
 
 def command(program: Path, layout: Layout) -> list[str]:
@@ -100,3 +110,31 @@ def _mounts(layout: Layout) -> Iterator[str]:
     for path, descriptor in layout.piped.items():
         yield from ("--ro-bind-data", str(descriptor), str(path))
     yield from sealed
+
+
+class Mounting:
+    def __init__(self) -> None:
+        self._ours, self._theirs = socket.socketpair()
+        self._ours.send(b".")
+        self.descriptors = (self._theirs.fileno(),) if HAS_NAMESPACES else ()
+        """For the sandbox to inherit. macOS mounts nothing."""
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._ours.close()
+        self._theirs.close()
+
+    async def has_failed(self) -> bool:
+        """Call it once the sandbox has been started."""
+        if not self.descriptors:
+            return False
+        self._theirs.close()
+        try:
+            with anyio.move_on_after(_PATIENCE_S):
+                await anyio.wait_readable(self._ours)
+                self._ours.recv(1)
+        except ConnectionResetError:
+            return True
+        return False

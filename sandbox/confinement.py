@@ -9,10 +9,10 @@ from urllib.parse import urlsplit
 from msgspec import Struct
 from msgspec.structs import replace
 
-from ..workspace.child import Child
-from ..workspace.history.write import Observer
-from .door import Door
-from .needs import Copy, Needs, Sight
+from ..workspace.history.writes import Observer
+from ..workspace.process import Child
+from .layout import MountedCopy, ProgramRequirements, ViewMounts
+from .relay_port import RelayPort
 from .shell import Serve, Shell
 
 
@@ -20,19 +20,19 @@ class Confinement(Struct, frozen=True):
     """Good for one program."""
 
     shell: Shell
-    needs: Needs
-    sight: Sight | None
+    requirements: ProgramRequirements
+    view_mounts: ViewMounts | None
     """None for an agent on this machine."""
-    copy: Copy | None
-    relay: tuple[Door, Serve] | None
+    copy: MountedCopy | None
+    relay: tuple[RelayPort, Serve] | None
     """None if its traffic cannot pass one."""
 
     @property
     def api(self) -> str:
         """The base URL to give the program in place of its own."""
-        if not (self.relay and self.needs.api):
+        if not (self.relay and self.requirements.api):
             return ""
-        own = urlsplit(self.needs.api)
+        own = urlsplit(self.requirements.api)
         login = "".join(own.netloc.rpartition("@")[:2])
         return own._replace(
             scheme="http", netloc=login + urlsplit(self.relay[0].url).netloc
@@ -51,8 +51,8 @@ class Confinement(Struct, frozen=True):
         plan = partial(
             self.shell.planner.confine,
             network=not self.relay,
-            needs=replace(self.needs, state=(*self.needs.state, *scratch)),
-            sight=self.sight,
+            requirements=replace(self.requirements, state=(*self.requirements.state, *scratch)),
+            view_mounts=self.view_mounts,
             copy=self.copy,
         )
         async with self.shell.confined(argv, env, plan, notes, self.relay, observer) as process:

@@ -14,8 +14,8 @@ from pathlib import Path
 
 from ..privacy.protected import is_protected_name
 from ..tree import REMADE, listing, name_in, walk
-from ..workspace.files import legible
-from ..workspace.history.write import Observer, Write
+from ..workspace.files.operations import legible
+from ..workspace.history.writes import Observer, Write
 
 
 class Guard:

@@ -8,12 +8,10 @@ from typing import Final
 import anyio
 
 from ..events import JobEnded, JobStarted, SaysoError, Warned
-from ..workspace.child import Child
-from ..workspace.process import Output
+from ..workspace.process import Child, Output
 from .guard import Guard
 from .layout import Layout
-from .running import Recorded, follow
-from .supervisor import Limits
+from .supervisor import Recorded, ResourceLimits, follow
 
 KEEPER: Final = '{ "$0" -c "$1" 2>&1 9>&1 </dev/null; echo $? >&2; } | /bin/cat'
 """It tells the command's exit code, and lasts for as long as anything holds descriptor 9."""
@@ -22,9 +20,9 @@ _SETTLE_S: Final = 1
 """For a server to start, or to say why it cannot."""
 
 
-class Job:
+class BackgroundJob:
     def __init__(
-        self, command: str, output: Output, limits: Limits, writes: Recorded | None
+        self, command: str, output: Output, limits: ResourceLimits, writes: Recorded | None
     ) -> None:
         self.command, self.output, self.limits, self.writes = command, output, limits, writes
         self.is_in_view = False
@@ -54,21 +52,21 @@ async def _ignore(*_: JobStarted | JobEnded | Warned) -> None:
 class Jobs:
     def __init__(self) -> None:
         self.record: Callable[..., Awaitable[None]] = _ignore
-        self._jobs: list[Job] = []
+        self._jobs: list[BackgroundJob] = []
         self._tasks: set[asyncio.Task[None]] = set()
 
     @property
-    def running(self) -> list[Job]:
+    def running(self) -> list[BackgroundJob]:
         return [job for job in self._jobs if not job.ended.is_set()]
 
-    def __getitem__(self, number: int) -> Job:
+    def __getitem__(self, number: int) -> BackgroundJob:
         if not 1 <= number <= len(self._jobs):
             numbers = ", ".join(str(job.number) for job in self.running) or "none"
             raise SaysoError(f"There is no job {number}. Running now: {numbers}.")
         return self._jobs[number - 1]
 
     async def run(
-        self, job: Job, start: AbstractAsyncContextManager[Child], timeout_s: float
+        self, job: BackgroundJob, start: AbstractAsyncContextManager[Child], timeout_s: float
     ) -> int | None:
         """The command's own exit code. If it has left something running, the job has a number."""
         if len(self.running) >= MAX_JOBS:
@@ -109,7 +107,7 @@ class Jobs:
                 tasks.start_soon(job.stop)
         await asyncio.gather(*self._tasks)
 
-    async def _keep(self, job: Job, start: AbstractAsyncContextManager[Child]) -> None:
+    async def _keep(self, job: BackgroundJob, start: AbstractAsyncContextManager[Child]) -> None:
         def hear(data: bytes) -> None:
             job.said.add(data)
             job.spoke.set()

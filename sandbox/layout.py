@@ -8,12 +8,58 @@ from typing import Final
 
 from msgspec import Struct
 
+from ..events import Value
 from ..workspace.paths import real
 
 HAS_NAMESPACES: Final[bool] = platform.system() != "Darwin"
 """Whether a sandbox can have mounts and a loopback of its own."""
 
 _MAX_LINKS: Final = 40
+
+
+class ProgramRequirements(Value, frozen=True, kw_only=True):
+    api: str = ""
+    """The base URL of its model's API. It is given the relay's in its place."""
+    hosts: tuple[str, ...] = ()
+    """Its own other hosts, such as the one that renews a login."""
+    state: tuple[Path, ...] = ()
+    """The folders that it writes to. Each is made if it is missing."""
+    settings: tuple[Path, ...] = ()
+    """What it may read and not change, whether or not that is in `state`, or exists."""
+    hidden: tuple[Path, ...] = ()
+    """Its own files that it must not read."""
+    stand_ins: dict[Path, Path] = {}
+    """What in `state` tells of other work, each with what it gets in its place."""
+    obstacle: str = ""
+    """Why its traffic cannot pass the relay, if it cannot. It then has the machine's network."""
+    uses_keychain: bool = False
+    programs: tuple[Path, ...] = ()
+    """What it runs from, so that this stays in sight."""
+    variables: tuple[str, ...] = ()
+    """Patterns for the names of the variables that it keeps."""
+    environ: dict[str, str] = {}
+    """Its own proxy and certificate variables, which the relay then goes by."""
+
+
+class MountedCopy(Value, frozen=True):
+    """A copy of the workspace, in the workspace's place."""
+
+    folder: Path
+    lent: tuple[str, ...] = ()
+    """What it holds of the workspace itself, read-only."""
+    is_apart: bool = False
+    """It is an empty folder with a path of its own, and the workspace is out of sight."""
+
+
+class ViewMounts(Value, frozen=True):
+    """How the view is laid out for a program of an agent off the machine."""
+
+    copy: MountedCopy | None
+    """None for a git command that the person has allowed, which needs the real repository."""
+    added: tuple[Path, ...] = ()
+    """What the person has let it see outside the workspace."""
+    ground: Path | None = None
+    """An empty folder to be its root, through which files can be handed in while it runs."""
 
 
 class Layout(Struct, frozen=True):
@@ -34,7 +80,7 @@ class Layout(Struct, frozen=True):
     network: bool = False
     mounted: tuple[int, ...] = ()
     """The descriptor, if any, by which the sandbox says that it has made its mounts."""
-    door: int | None = None
+    relay_port: int | None = None
     """The port on loopback at which the relay answers."""
     copy: Path | None = None
     """The folder that is mounted at `cwd` in its place."""

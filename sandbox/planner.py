@@ -11,18 +11,16 @@ from typing import Final
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from ..core.tool_policy import Access
+from ..core.consent.tool_policy import Access
 from ..privacy import Privacy
 from ..privacy.credentials import bound_sockets, credentials, shared_folders
-from ..privacy.git_config import config_files, excludes_files
 from ..privacy.machine import interpreter_of, stand_ins, system, toolchains, with_installation
-from ..privacy.repository import folders_down, git_folders, top_of
+from ..privacy.repository import config_files, excludes_files, folders_down, git_folders, top_of
 from ..privacy.scan import survey
 from ..tree import HOISTED
 from ..workspace.paths import real
 from .guard import Guard
-from .layout import HAS_NAMESPACES, Layout, links_to
-from .needs import Copy, Needs, Sight
+from .layout import HAS_NAMESPACES, Layout, MountedCopy, ProgramRequirements, ViewMounts, links_to
 from .supervisor import default_memory_bytes
 
 _RUNS_PROGRAMS: Final = """
@@ -32,7 +30,7 @@ _RUNS_PROGRAMS: Final = """
 """The parts of git's folder by which git could later be made to run a program, outside."""
 
 
-class Walls(Struct, frozen=True):
+class SandboxRules(Struct, frozen=True):
     """What a command is kept from, where there is a sandbox."""
 
     privacy: Privacy
@@ -51,48 +49,50 @@ class Walls(Struct, frozen=True):
     """Where there is no sandbox, a command can still open no network connection."""
 
 
-class Planner:
-    def __init__(self, root: Path, environ: Mapping[str, str], walls: Walls) -> None:
-        self._root, self._environ, self._walls = real(root), environ, walls
+class LayoutPlanner:
+    def __init__(self, root: Path, environ: Mapping[str, str], sandbox_rules: SandboxRules) -> None:
+        self._root, self._environ, self._sandbox_rules = real(root), environ, sandbox_rules
 
     @cached_property
     def _logins(self) -> list[Path]:
         return list(credentials(self._environ))
 
     def hide_private(self, keep: Collection[Path] | None = None) -> Layout:
-        private = self._walls.privacy.look().private
+        private = self._sandbox_rules.privacy.look().private
         if keep is not None:
             needed = [real(path) for path in (*keep, self._root)]
             logins = map(real, self._logins)
             private += (path for path in logins if not any(p.is_relative_to(path) for p in needed))
-        hidden = self._to_hide([*private, *self._walls.hidden])
+        hidden = self._to_hide([*private, *self._sandbox_rules.hidden])
         return Layout(self._root, frozenset({self._root}), hidden=hidden, hides_only=True)
 
     def private_now(self) -> frozenset[Path]:
-        return self._to_hide(self._walls.privacy.look().private)
+        return self._to_hide(self._sandbox_rules.privacy.look().private)
 
     def confine(
         self,
         *,
         network: bool = False,
-        needs: Needs | None = None,
+        requirements: ProgramRequirements | None = None,
         access: Access = "write",
-        sight: Sight | None = None,
-        copy: Copy | None = None,
+        view_mounts: ViewMounts | None = None,
+        copy: MountedCopy | None = None,
     ) -> tuple[Layout, Guard]:
-        """For a command, or with `needs` for an engine's program.
+        """For a command, or with `requirements` for an engine's program.
 
-        With a `sight`, it is of an agent off the machine, and sees only the view.
+        With a `view_mounts`, it is of an agent off the machine, and sees only the view.
         """
-        copy = sight.copy if sight else copy
-        if copy and copy.is_apart and needs:  # Its program, or sayso's, may lie in the workspace.
-            tools = filter(_mode, (*_tools(self._environ), *needs.programs))
+        copy = view_mounts.copy if view_mounts else copy
+        if (
+            copy and copy.is_apart and requirements
+        ):  # Its program, or sayso's, may lie in the workspace.
+            tools = filter(_mode, (*_tools(self._environ), *requirements.programs))
             paths = (real(path) for tool in tools for path in with_installation(tool))
             inside = (path for path in paths if self._root in path.parents and _mode(path))
             copy = replace(copy, lent=tuple(str(path.relative_to(self._root)) for path in inside))
-        layout, guard = self._in_place(network, needs, sight)
+        layout, guard = self._in_place(network, requirements, view_mounts)
         if copy:
-            layout, guard = self._on_copy(layout, guard, copy, may_install=not needs)
+            layout, guard = self._on_copy(layout, guard, copy, may_install=not requirements)
         if access == "read":
             inside = {path for path in layout.writable if path.is_relative_to(self._root)}
             kept = {self._root} if layout.copy else set[Path]()
@@ -101,15 +101,18 @@ class Planner:
         return self._with_git(layout, guard) if access == "git" else (layout, guard)
 
     def _in_place(
-        self, network: bool, needs: Needs | None, sight: Sight | None
+        self,
+        network: bool,
+        requirements: ProgramRequirements | None,
+        view_mounts: ViewMounts | None,
     ) -> tuple[Layout, Guard]:
-        root, environ, walls = self._root, self._environ, self._walls
-        found = walls.privacy.look()
+        root, environ, sandbox_rules = self._root, self._environ, self._sandbox_rules
+        found = sandbox_rules.privacy.look()
         named = found.protected
-        state, settings = (needs.state, needs.settings) if needs else ((), ())
+        state, settings = (requirements.state, requirements.settings) if requirements else ((), ())
         for folder in state:
             folder.mkdir(0o700, parents=True, exist_ok=True)
-        outlets = (*state, *walls.writable)
+        outlets = (*state, *sandbox_rules.writable)
         places = {root, *map(real, outlets)}
 
         def is_exposed(path: Path) -> bool:
@@ -120,33 +123,44 @@ class Planner:
             return [p for p in paths if _mode(p) and not any(map(is_exposed, links_to(p)))]
 
         writable = trusted(outlets)
-        more = (*needs.programs, *settings) if needs else [Path("/etc/resolv.conf")] * network
+        more = (
+            (*requirements.programs, *settings)
+            if requirements
+            else [Path("/etc/resolv.conf")] * network
+        )
         tools = trusted([*_tools(environ), *more])
         installed = (path for tool in tools for path in with_installation(tool))
-        listed = self._of_the_view(sight, network) if sight else []
+        listed = self._of_the_view(view_mounts, network) if view_mounts else []
         # A program's folder may be a home, or hold the workspace. Only the person can show that.
         wide = {*root.parents, *(home := real(environ.get("HOME", "/"))).parents, home}
         needed = [p for p in (*installed, *listed) if _mode(p) and real(p) not in wide]
-        needed += trusted([*walls.readable, *(sight.added if sight else ())])
+        needed += trusted([*sandbox_rules.readable, *(view_mounts.added if view_mounts else ())])
         scratch = {real(p) for p in shared_folders(environ) if stat.S_ISDIR(_mode(p))}
-        scratch = {Path("/tmp"), home} if sight else scratch
+        scratch = {Path("/tmp"), home} if view_mounts else scratch
         shown = {
             path
             for path in set(map(real, needed))
-            if (sight or not scratch.isdisjoint(path.parents)) and path not in scratch - {home}
+            if (view_mounts or not scratch.isdisjoint(path.parents))
+            and path not in scratch - {home}
             if path not in places and not is_exposed(path)
         }
         fixed = [*named, *settings]
         protected = {path for path in map(real, fixed) if is_exposed(path) and _mode(path)}
-        guarded = [*found.private, *fixed, *walls.hidden]
+        guarded = [*found.private, *fixed, *sandbox_rules.hidden]
         links = {link for path in (*guarded, *needed, *writable) for link in links_to(path)}
-        own = [*map(real, (*needs.state, *settings, *needs.programs))] if needs else []
+        own = (
+            [*map(real, (*requirements.state, *settings, *requirements.programs))]
+            if requirements
+            else []
+        )
         logins = (c for c in self._logins if not any(p.is_relative_to(real(c)) for p in own))
-        hidden = [*found.private, *walls.hidden, *logins, *bound_sockets()]
-        hidden += needs.hidden if needs else ()
-        for top in filter(Path.is_dir, map(real, trusted(sight.added if sight else ()))):
+        hidden = [*found.private, *sandbox_rules.hidden, *logins, *bound_sockets()]
+        hidden += requirements.hidden if requirements else ()
+        for top in filter(
+            Path.is_dir, map(real, trusted(view_mounts.added if view_mounts else ()))
+        ):
             hidden += survey(
-                top, lambda name, top=top: walls.privacy.is_listed(f"{top}/{name}")
+                top, lambda name, top=top: sandbox_rules.privacy.is_listed(f"{top}/{name}")
             ).private
         layout = Layout(
             root,
@@ -157,30 +171,36 @@ class Planner:
             links=frozenset(links),
             network=network,
         )
-        if sight:
-            layout = self._closed(layout, sight, needs or Needs())
-        absent = (real(path) for path in (*fixed, *walls.hidden) if not _mode(path))
+        if view_mounts:
+            layout = self._closed(layout, view_mounts, requirements or ProgramRequirements())
+        absent = (real(path) for path in (*fixed, *sandbox_rules.hidden) if not _mode(path))
         return layout, Guard(
             root,
-            lambda: walls.privacy.look().protected,
+            lambda: sandbox_rules.privacy.look().protected,
             protected=frozenset(named),
             absent=frozenset(filter(layout.can_write, absent)),
             links={link: link.readlink() for link in links if layout.can_write(link)},
         )
 
-    def _of_the_view(self, sight: Sight, network: bool) -> list[Path]:
+    def _of_the_view(self, view_mounts: ViewMounts, network: bool) -> list[Path]:
         """All that it holds beyond the workspace, the PATH and what the person has named."""
         root, top = self._root, top_of(self._root) or self._root
         above = [up / name for up in folders_down(top, root)[:-1] for name in HOISTED]
-        lent = [root / name for name in sight.copy.lent] if sight.copy else [root / ".venv"]
+        lent = (
+            [root / name for name in view_mounts.copy.lent]
+            if view_mounts.copy
+            else [root / ".venv"]
+        )
         pythons = (path for folder in (*above, *lent) for path in interpreter_of(folder))
         tools = (path for tool in toolchains(self._environ) for path in with_installation(tool))
         # For a commit, git needs the author's name, and to know what they ignore.
-        settings = () if sight.copy else (*dict(config_files(top)), *excludes_files(top))
+        settings = () if view_mounts.copy else (*dict(config_files(top)), *excludes_files(top))
         found = [*system(with_network=network), *tools, *above, *pythons, *settings]
         return list(filter(Path.is_absolute, found))
 
-    def _closed(self, layout: Layout, sight: Sight, needs: Needs) -> Layout:
+    def _closed(
+        self, layout: Layout, view_mounts: ViewMounts, requirements: ProgramRequirements
+    ) -> Layout:
         shown, outlets = layout.read_only, layout.writable | layout.scratch
 
         def is_needed(path: Path) -> bool:
@@ -192,12 +212,14 @@ class Planner:
         return replace(
             layout,
             is_closed=True,
-            ground=sight.ground,
-            read_only=frozenset(filter(is_needed, shown)) - needs.stand_ins.keys(),
+            ground=view_mounts.ground,
+            read_only=frozenset(filter(is_needed, shown)) - requirements.stand_ins.keys(),
             overlaid=shown & {cargo / "registry"},  # It unpacks a crate when it first builds it.
-            stand_ins={real(p.parent) / p.name: real(own) for p, own in needs.stand_ins.items()},
+            stand_ins={
+                real(p.parent) / p.name: real(own) for p, own in requirements.stand_ins.items()
+            },
             texts=stand_ins(self._environ, with_network=layout.network),
-            uses_keychain=needs.uses_keychain,
+            uses_keychain=requirements.uses_keychain,
         )
 
     def _with_git(self, layout: Layout, guard: Guard) -> tuple[Layout, Guard]:
@@ -219,7 +241,7 @@ class Planner:
         )
 
     def _on_copy(
-        self, layout: Layout, guard: Guard, copy: Copy, *, may_install: bool
+        self, layout: Layout, guard: Guard, copy: MountedCopy, *, may_install: bool
     ) -> tuple[Layout, Guard]:
         """Of the workspace there is only what is lent, and of a repository around it no history."""
         root = self._root
@@ -229,7 +251,9 @@ class Planner:
         def is_there(path: Path) -> bool:
             return not path.is_relative_to(root) or not lent.isdisjoint((path, *path.parents))
 
-        histories = (git for top in self._walls.privacy.repositories for git in git_folders(top))
+        histories = (
+            git for top in self._sandbox_rules.privacy.repositories for git in git_folders(top)
+        )
         hidden = frozenset(filter(is_there, layout.hidden | self._to_hide(histories)))
         layout = replace(
             layout,
@@ -252,7 +276,7 @@ class Planner:
         return layout, Guard(None, absent=frozenset(filter(is_there, guard.absent)), links=links)
 
     def _to_hide(self, paths: Iterable[Path]) -> frozenset[Path]:
-        paths = (*paths, *self._walls.histories())
+        paths = (*paths, *self._sandbox_rules.histories())
         # A private name may be a link to anything, such as /dev/null.
         there = {real(p) for p in paths if (mode := _mode(p)) and not stat.S_ISCHR(mode)}
         return frozenset(there - {Path("/"), self._root})

@@ -56,8 +56,8 @@ def command(program: Path, layout: Layout) -> list[str]:
         profile.append(_NETWORK)
     profile += [_CLOSED] * layout.is_closed + [_KEYCHAIN] * layout.uses_keychain
     shown = layout.lent | layout.read_only if layout.is_closed else layout.lent
-    if layout.door:
-        profile.append(f'(allow network-outbound (remote ip "localhost:{layout.door}"))')
+    if layout.relay_port:
+        profile.append(f'(allow network-outbound (remote ip "localhost:{layout.relay_port}"))')
     rules = [
         *((path, f"allow {_READ} file-write*", "subpath") for path in layout.writable),
         *((path, f"allow {_READ}", "subpath") for path in shown),

@@ -46,7 +46,7 @@ class Only(NamedTuple):
     bits: int
 
 
-class Notification(NamedTuple):
+class WaitingSyscall(NamedTuple):
     id: int
     pid: int
     call: tuple[int, int]
@@ -68,7 +68,7 @@ class Listener:
     def fileno(self) -> int:
         return self._descriptor
 
-    def receive(self) -> Notification | None:
+    def receive(self) -> WaitingSyscall | None:
         """None if the caller has been killed meanwhile."""
         data = bytearray(_NOTIFICATION.size)
         try:
@@ -76,9 +76,9 @@ class Listener:
         except (FileNotFoundError, InterruptedError):
             return None
         key, pid, _, number, abi, _, *arguments = _NOTIFICATION.unpack(data)
-        return Notification(key, pid, (abi, number), arguments)
+        return WaitingSyscall(key, pid, (abi, number), arguments)
 
-    def answer(self, notification: Notification, error: int = 0) -> None:
+    def answer(self, notification: WaitingSyscall, error: int = 0) -> None:
         """Let the call go on, or make it fail with an error number."""
         response = _RESPONSE.pack(notification.id, 0, -error, 0 if error else _CONTINUE)
         with suppress(FileNotFoundError):

@@ -32,33 +32,29 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from ..core.command_line import moves_files
-from ..core.tool_policy import Access
+from ..core.consent.tool_policy import Access
 from ..events import Warned
 from ..privacy.credentials import without_secrets
 from ..privacy.machine import visible_environ
 from ..privacy.repository import top_of
-from ..workspace.child import Child
-from ..workspace.files import legible
-from ..workspace.history.write import Observer
-from ..workspace.process import Output
+from ..workspace.files.operations import legible
+from ..workspace.history.writes import Observer
+from ..workspace.process import Child, Output
 from . import symptoms
+from .bubblewrap import Mounting
 from .discovery import Diagnosis, Sandbox, find_sandbox, with_private_tmp
-from .door import Door
 from .guard import Guard
-from .jobs import KEEPER, Job, Jobs
-from .layout import Layout
-from .loopback import Loopback
-from .mounting import Mounting
-from .needs import Sight
-from .planner import Planner
-from .planner import Walls as Walls
-from .running import Ran as Ran
-from .running import Recorded, run_to_end
-from .scratch import Scratch
-from .supervisor import Limits
+from .jobs import KEEPER, BackgroundJob, Jobs
+from .layout import Layout, ViewMounts
+from .planner import LayoutPlanner
+from .planner import SandboxRules as Walls
+from .relay_port import RelayPort
+from .shared import Loopback, Scratch
+from .supervisor import Ran as Ran
+from .supervisor import Recorded, ResourceLimits, run_to_end
 from .watcher import spawn_watched, why_no_watcher
 
-Serve: TypeAlias = Callable[[Door], Awaitable[None]]
+Serve: TypeAlias = Callable[[RelayPort], Awaitable[None]]
 """Runs the relay at a door, until it is cancelled."""
 Network: TypeAlias = Serve | bool
 """The relay, or the machine's whole network, or none."""
@@ -78,7 +74,7 @@ NO_BYTECODE: Final = {"PYTHONDONTWRITEBYTECODE": "1"}
 """Python takes cached bytecode for current after an edit of the same size in the same second."""
 
 
-class Shared(Struct, frozen=True):
+class SharedByCommands(Struct, frozen=True):
     """What lasts from one command to the next, whatever config is in force."""
 
     scratch: Scratch | None = None
@@ -94,21 +90,25 @@ class Shared(Struct, frozen=True):
 
 class Shell:
     def __init__(
-        self, root: Path, environ: Mapping[str, str], walls: Walls, shared: Shared | None = None
+        self,
+        root: Path,
+        environ: Mapping[str, str],
+        sandbox_rules: Walls,
+        shared: SharedByCommands | None = None,
     ) -> None:
-        self.shared = shared or Shared()
-        self._sight: Sight | None = None
-        self.root, self.walls, self.privacy = root, walls, walls.privacy
+        self.shared = shared or SharedByCommands()
+        self._view_mounts: ViewMounts | None = None
+        self.root, self.sandbox_rules, self.privacy = root, sandbox_rules, sandbox_rules.privacy
         self.environ = environ
         """What an engine's program may inherit. A command gets none of its secrets."""
-        self.planner = Planner(root, environ, walls)
-        self._environ = without_secrets(environ, walls.secret_names) | NO_BYTECODE
+        self.planner = LayoutPlanner(root, environ, sandbox_rules)
+        self._environ = without_secrets(environ, sandbox_rules.secret_names) | NO_BYTECODE
         self._found: Sandbox | Diagnosis | None = None
 
-    def within(self, sight: Sight, shared: Shared) -> Self:
+    def within(self, view_mounts: ViewMounts, shared: SharedByCommands) -> Self:
         """The same shell, for the commands of an agent off the machine."""
         shell = copy(self)
-        shell._sight, shell._environ = sight, visible_environ(self._environ)
+        shell._view_mounts, shell._environ = view_mounts, visible_environ(self._environ)
         shell.shared = shared
         return shell
 
@@ -121,7 +121,7 @@ class Shell:
 
     async def why_unwatched(self) -> str:
         """Empty if a program's writes can be watched."""
-        if not self.walls.may_watch:
+        if not self.sandbox_rules.may_watch:
             return "[sandbox] watch is false"
         if (sandbox := await self._sandbox()) and sandbox.program.stat().st_mode & stat.S_ISUID:
             return f"{sandbox.program} is setuid, which a watched program cannot be"
@@ -153,9 +153,9 @@ class Shell:
             async with AsyncExitStack() as stack:
                 relay = None
                 if callable(network) and await self._sandbox():
-                    relay = await stack.enter_async_context(aclosing(Door())), network
+                    relay = await stack.enter_async_context(aclosing(RelayPort())), network
                 start = await self._start(argv, notes, writes, relay, network is True, access)
-                limits = Limits(self.walls.memory_bytes, *stall_s)
+                limits = ResourceLimits(self.sandbox_rules.memory_bytes, *stall_s)
                 ran = await run_to_end(start, timeout_s, limits, output, writes)
         except (OSError, ValueError) as error:
             return _not_started(error)
@@ -163,7 +163,7 @@ class Shell:
         notes += [*filter(None, [ran.output]), *(writes.notes if writes else ())]
         if ran.exit_code and await self._sandbox():
             notes += symptoms.causes(text, access, has_network=bool(network), is_check=is_check)
-        if "not a git repo" in text and await run_sync(self.walls.histories):
+        if "not a git repo" in text and await run_sync(self.sandbox_rules.histories):
             notes.append(_NO_GIT)
         return replace(ran, output="\n".join([text, *notes]))
 
@@ -176,8 +176,8 @@ class Shell:
         writes: Recorded | None = None,
     ) -> Ran:
         """Like `run`, but what it leaves running becomes a job of that name."""
-        job = Job(name, output, Limits(self.walls.memory_bytes), writes)
-        job.is_in_view = self._sight is not None
+        job = BackgroundJob(name, output, ResourceLimits(self.sandbox_rules.memory_bytes), writes)
+        job.is_in_view = self._view_mounts is not None
         try:
             if sandbox := await self._sandbox():
                 await self.shared.loopback.open(sandbox)
@@ -207,25 +207,31 @@ class Shell:
         argv: Sequence[str],
         notes: list[str],
         writes: Recorded | None,
-        relay: tuple[Door, Serve] | None = None,
+        relay: tuple[RelayPort, Serve] | None = None,
         is_open: bool = False,
         access: Access = "write",
-        job: Job | None = None,
+        job: BackgroundJob | None = None,
     ) -> AbstractAsyncContextManager[Child]:
         observer = writes.observer if writes else None
         if not await self._sandbox():
             observers = [observer] if observer else []
-            cwd = self._sight.copy.folder if self._sight and self._sight.copy else self.root
+            cwd = (
+                self._view_mounts.copy.folder
+                if self._view_mounts and self._view_mounts.copy
+                else self.root
+            )
             return spawn_watched(
                 argv,
                 cwd=cwd,
                 env=self._environ,
                 observers=observers,
-                is_offline=self.walls.is_offline,
+                is_offline=self.sandbox_rules.is_offline,
             )
 
         def plan() -> tuple[Layout, Guard]:
-            confinement = self.planner.confine(network=is_open, access=access, sight=self._sight)
+            confinement = self.planner.confine(
+                network=is_open, access=access, view_mounts=self._view_mounts
+            )
             if job:
                 job.confinement = confinement
             return confinement
@@ -254,15 +260,15 @@ class Shell:
         env: Mapping[str, str],
         plan: Callable[[], tuple[Layout, Guard]],
         notes: list[str],
-        relay: tuple[Door, Serve] | None,
+        relay: tuple[RelayPort, Serve] | None,
         observer: Observer | None,
         scratch: Scratch | None = None,
         entry: Sequence[str] = (),
     ) -> AsyncGenerator[Child]:
         """With an `entry`, it starts in the network that this leads to."""
-        door = relay[0] if relay else None
+        relay_port = relay[0] if relay else None
         for plans_left in reversed(range(_MAX_PLANS)):
-            start = self._planned(argv, env, plan, notes, door, observer, scratch, entry)
+            start = self._planned(argv, env, plan, notes, relay_port, observer, scratch, entry)
             async with start as (process, is_outdated):
                 if not (is_outdated and plans_left):
                     async with _serving(*relay) if relay else nullcontext():
@@ -276,7 +282,7 @@ class Shell:
         env: Mapping[str, str],
         plan: Callable[[], tuple[Layout, Guard]],
         notes: list[str],
-        door: Door | None,
+        relay_port: RelayPort | None,
         observer: Observer | None,
         scratch: Scratch | None,
         entry: Sequence[str],
@@ -291,9 +297,13 @@ class Shell:
         loader = {k: v for k, v in env.items() if k.startswith(("LD_", "DYLD_"))}
         env = {k: v for k, v in env.items() if k not in loader}
         layout, descriptors = replace(layout, variables=loader), ()
-        if door:
-            argv, env, descriptors = door.wrap(argv), env | door.variables, door.descriptors
-            layout = replace(layout, door=door.port)
+        if relay_port:
+            argv, env, descriptors = (
+                relay_port.wrap(argv),
+                env | relay_port.variables,
+                relay_port.descriptors,
+            )
+            layout = replace(layout, relay_port=relay_port.port)
         observers = [*filter(None, (guard, observer))] if await self.is_watched() else []
         try:
             async with AsyncExitStack() as stack:
@@ -320,19 +330,19 @@ class Shell:
 
     async def _sandbox(self) -> Sandbox | None:
         if self._found is None:
-            found = await find_sandbox(self._environ, (self.root, *self.walls.writable))
+            found = await find_sandbox(self._environ, (self.root, *self.sandbox_rules.writable))
             self._found = self._found or found
         return self._found if isinstance(self._found, Sandbox) else None
 
 
 @asynccontextmanager
-async def _serving(door: Door, serve: Serve) -> AsyncGenerator[None]:
-    door.opened()
+async def _serving(relay_port: RelayPort, serve: Serve) -> AsyncGenerator[None]:
+    relay_port.opened()
     scope = anyio.CancelScope()
 
     async def run() -> None:
         with scope:
-            await serve(door)
+            await serve(relay_port)
 
     # Not a task group, which would hand the block's exceptions back wrapped in a group.
     task = asyncio.create_task(run())

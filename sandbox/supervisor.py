@@ -1,4 +1,4 @@
-"""Watches a command's processes, and says when they take too much memory or get nowhere.
+"""Following a command to its end, and stopping it if it takes too much memory or gets nowhere.
 
 A timeout cannot tell a slow test suite from an endless loop. The difference can be observed: a
 suite keeps starting processes, reading files and reporting, and a loop only computes or prints.
@@ -6,15 +6,18 @@ suite keeps starting processes, reading files and reporting, and a loop only com
 
 import math
 import os
-from collections.abc import Callable
-from contextlib import suppress
-from typing import TYPE_CHECKING, Final, Literal, NamedTuple
+from collections.abc import Callable, Sequence
+from contextlib import AbstractAsyncContextManager, suppress
+from typing import TYPE_CHECKING, Final, Literal, NamedTuple, Protocol
 
 import anyio
 import anyio.to_thread
 
-from ..events import Value
+from ..core.text import size_text
+from ..events import Overrun, Value
 from ..patterns import regex
+from ..workspace.history.writes import Observer
+from ..workspace.process import Child, Output, communicate
 
 if TYPE_CHECKING:
     import psutil
@@ -29,7 +32,7 @@ _COMPILER: Final = regex(r"rustc|clippy-driver|cc1(plus)?|clang.*|lto1.*|compile
 """These compute in silence for as long as their input takes, and then they end."""
 
 
-class Limits(Value, frozen=True):
+class ResourceLimits(Value, frozen=True):
     memory_bytes: int
     busy_s: float = math.inf
     """How long the processes may use the CPU without progress."""
@@ -44,12 +47,12 @@ def default_memory_bytes() -> int:
 
 async def supervise(
     pid: int,
-    limits: Limits,
+    limits: ResourceLimits,
     output_size: Callable[[], int],
     is_waiting: Callable[[], bool] = lambda: False,
 ) -> Literal["memory", "busy", "idle"]:
     """Return the first limit that the process and its descendants pass. Nothing is killed."""
-    tree = _Tree(pid)
+    tree = _ProcessTree(pid)
     printed, busy_s, idle_s = 0, 0.0, 0.0
     while True:
         await anyio.sleep(_INTERVAL_S)
@@ -72,7 +75,7 @@ async def supervise(
             return "idle"
 
 
-class _Usage(NamedTuple):
+class _ProcessUsage(NamedTuple):
     """One process's counters."""
 
     memory: int = 0
@@ -84,17 +87,17 @@ class _Usage(NamedTuple):
     is_compiler: bool = False
 
 
-class _Tree:
+class _ProcessTree:
     """A process and its descendants. psutil is imported late: most commands end before a poll."""
 
     def __init__(self, root: int) -> None:
         self._root = root
         self._pids_seen: set[int] = set()
-        self._members: dict[psutil.Process, _Usage] = {}
+        self._members: dict[psutil.Process, _ProcessUsage] = {}
 
     def poll(self, memory_bytes: int) -> Literal["memory", "progress", "busy", "idle"]:
         """What the processes have done since the last poll."""
-        before = self._members | dict.fromkeys(self._newcomers(), _Usage())
+        before = self._members | dict.fromkeys(self._newcomers(), _ProcessUsage())
         self._members = {p: now for p, old in before.items() if (now := _usage(p, old))}
         if self._takes_more_than(memory_bytes):
             return "memory"
@@ -141,7 +144,7 @@ class _Tree:
         )
 
 
-def _usage(process: "psutil.Process", old: _Usage) -> _Usage | None:
+def _usage(process: "psutil.Process", old: _ProcessUsage) -> _ProcessUsage | None:
     """The process's counters, or None if it has ended. Those that cannot be read stand still."""
     import psutil
 
@@ -173,3 +176,85 @@ def _share(process: "psutil.Process", memory: int) -> int:
         return 0
     except (psutil.Error, OSError):
         return memory
+
+
+class Ran(Value, frozen=True):
+    exit_code: int | None
+    """None if it ran out of time, or was stopped."""
+    output: str
+    """stdout and stderr, in the order written, as a terminal would be left showing them."""
+    overrun: Overrun | None = None
+
+
+class Recorded(Protocol):
+    """The recording of a command's writes."""
+
+    is_asking: bool
+    """A write waits for the person's answer."""
+
+    @property
+    def observer(self) -> Observer | None: ...
+
+    @property
+    def notes(self) -> Sequence[str]: ...
+
+    async def report(self) -> None: ...
+
+    async def become_job(self) -> None: ...
+
+    async def close(self) -> None: ...
+
+
+async def run_to_end(
+    start: AbstractAsyncContextManager[Child],
+    timeout_s: float,
+    limits: ResourceLimits,
+    output: Output,
+    writes: Recorded | None,
+) -> Ran:
+    """The command's own text goes to `output`. The result's says why it was stopped."""
+    errors, ran = Output(), Ran(None, "")
+    async with start as process:
+        with anyio.move_on_after(timeout_s):
+            ran = await follow(process, limits, output.add, errors.add, lambda: output.size, writes)
+    # The command's own streams are joined, so this is the sandbox speaking.
+    if ran.exit_code and errors.text and not output.text:
+        raise OSError(errors.text.strip())
+    return ran
+
+
+async def follow(
+    process: Child,
+    limits: ResourceLimits,
+    stdout: Callable[[bytes], None],
+    stderr: Callable[[bytes], None],
+    printed: Callable[[], int],
+    writes: Recorded | None,
+) -> Ran:
+    """Pass on what it writes until it ends or overruns a limit. The caller ends it."""
+    ran = Ran(None, "")
+
+    async def oversee() -> None:
+        nonlocal ran
+        overrun = await supervise(
+            process.pid, limits, printed, lambda: bool(writes and writes.is_asking)
+        )
+        ran = Ran(None, _why_stopped(overrun, limits), overrun)
+        tasks.cancel_scope.cancel()
+
+    async with anyio.create_task_group() as tasks:
+        tasks.start_soon(oversee)
+        ran = Ran(await communicate(process, b"", stdout, stderr), "")
+        tasks.cancel_scope.cancel()
+    return ran
+
+
+def _why_stopped(overrun: Overrun, limits: ResourceLimits) -> str:
+    if overrun == "memory":
+        return f"[It was stopped at {size_text(limits.memory_bytes)} of memory. See memory_mb.]"
+    did = (
+        f"computed for {limits.busy_s:.0f}"
+        if overrun == "busy"
+        else f"slept for {limits.idle_s:.0f}"
+    )
+    return f"[It was stopped, as it {did} s with no sign of progress. See check_stall_s.]"

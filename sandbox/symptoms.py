@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import Final
 
-from ..core.tool_policy import Access
+from ..core.consent.tool_policy import Access
 from ..patterns import regex
 
 _NO_WRITING: Final = regex(r"read-only file system|EROFS", re.IGNORECASE)

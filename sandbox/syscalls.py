@@ -8,8 +8,8 @@ from contextlib import suppress
 from functools import cache
 from typing import Final, NamedTuple
 
-from ..workspace.history.write import Write, WriteKind
-from .seccomp import AARCH64, I386, X86_64, Notification, Only, program_for
+from ..workspace.history.writes import Write, WriteKind
+from .seccomp import AARCH64, I386, X86_64, Only, WaitingSyscall, program_for
 
 _WRITING: Final = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
 _AT_CWD: Final = -100
@@ -26,7 +26,7 @@ class _At(NamedTuple):
     name: int | None
 
 
-class _Call(NamedTuple):
+class _Syscall(NamedTuple):
     kind: WriteKind
     at: _At
     to: _At | None = None
@@ -38,40 +38,40 @@ _FIRST, _SECOND, _OPEN_FILE = _At(None, 0), _At(None, 1), _At(0, None)
 _IN_FOLDER, _IN_OTHER_FOLDER = _At(0, 1), _At(2, 3)
 
 # fmt: off
-_TABLE: Final[dict[str, tuple[_Call, int | None, int | None, int | None]]] = {
+_TABLE: Final[dict[str, tuple[_Syscall, int | None, int | None, int | None]]] = {
     #                                                                     x86-64  i386  ARM64
-    "open":        (_Call("open", _FIRST, flags=1),                            2,    5, None),
-    "creat":       (_Call("open", _FIRST),                                    85,    8, None),
-    "openat":      (_Call("open", _IN_FOLDER, flags=2),                      257,  295,   56),
-    "openat2":     (_Call("open", _IN_FOLDER),                               437,  437,  437),
-    "truncate":    (_Call("resize", _FIRST, follows=True),                    76,   92,   45),
-    "truncate64":  (_Call("resize", _FIRST, follows=True),                  None,  193, None),
-    "ftruncate":   (_Call("resize", _OPEN_FILE),                              77,   93,   46),
-    "ftruncate64": (_Call("resize", _OPEN_FILE),                            None,  194, None),
-    "fallocate":   (_Call("resize", _OPEN_FILE),                             285,  324,   47),
-    "unlink":      (_Call("remove", _FIRST),                                  87,   10, None),
-    "rmdir":       (_Call("remove", _FIRST),                                  84,   40, None),
-    "unlinkat":    (_Call("remove", _IN_FOLDER),                             263,  301,   35),
-    "rename":      (_Call("rename", _FIRST, _SECOND),                         82,   38, None),
-    "renameat":    (_Call("rename", _IN_FOLDER, _IN_OTHER_FOLDER),           264,  302,   38),
-    "renameat2":   (_Call("rename", _IN_FOLDER, _IN_OTHER_FOLDER, flags=4),  316,  353,  276),
-    "mkdir":       (_Call("make_folder", _FIRST),                             83,   39, None),
-    "mkdirat":     (_Call("make_folder", _IN_FOLDER),                        258,  296,   34),
-    "link":        (_Call("make", _SECOND),                                   86,    9, None),
-    "linkat":      (_Call("make", _IN_OTHER_FOLDER),                         265,  303,   37),
-    "symlink":     (_Call("make", _SECOND),                                   88,   83, None),
-    "symlinkat":   (_Call("make", _At(1, 2)),                                266,  304,   36),
-    "mknod":       (_Call("make", _FIRST),                                   133,   14, None),
-    "mknodat":     (_Call("make", _IN_FOLDER),                               259,  297,   33),
-    "chmod":       (_Call("status", _FIRST, follows=True),                    90,   15, None),
-    "fchmod":      (_Call("status", _OPEN_FILE),                              91,   94,   52),
-    "fchmodat":    (_Call("status", _IN_FOLDER, follows=True),               268,  306,   53),
-    "fchmodat2":   (_Call("status", _IN_FOLDER, flags=3, follows=True),      452,  452,  452),
-    "chown":       (_Call("status", _FIRST, follows=True),                    92,  212, None),
-    "lchown":      (_Call("status", _FIRST),                                  94,  198, None),
-    "fchown":      (_Call("status", _OPEN_FILE),                              93,  207,   55),
-    "fchownat":    (_Call("status", _IN_FOLDER, flags=4, follows=True),      260,  298,   54),
-    "utimensat":   (_Call("status", _IN_FOLDER, flags=3, follows=True),      280,  320,   88),
+    "open":        (_Syscall("open", _FIRST, flags=1),                            2,    5, None),
+    "creat":       (_Syscall("open", _FIRST),                                    85,    8, None),
+    "openat":      (_Syscall("open", _IN_FOLDER, flags=2),                      257,  295,   56),
+    "openat2":     (_Syscall("open", _IN_FOLDER),                               437,  437,  437),
+    "truncate":    (_Syscall("resize", _FIRST, follows=True),                    76,   92,   45),
+    "truncate64":  (_Syscall("resize", _FIRST, follows=True),                  None,  193, None),
+    "ftruncate":   (_Syscall("resize", _OPEN_FILE),                              77,   93,   46),
+    "ftruncate64": (_Syscall("resize", _OPEN_FILE),                            None,  194, None),
+    "fallocate":   (_Syscall("resize", _OPEN_FILE),                             285,  324,   47),
+    "unlink":      (_Syscall("remove", _FIRST),                                  87,   10, None),
+    "rmdir":       (_Syscall("remove", _FIRST),                                  84,   40, None),
+    "unlinkat":    (_Syscall("remove", _IN_FOLDER),                             263,  301,   35),
+    "rename":      (_Syscall("rename", _FIRST, _SECOND),                         82,   38, None),
+    "renameat":    (_Syscall("rename", _IN_FOLDER, _IN_OTHER_FOLDER),           264,  302,   38),
+    "renameat2":   (_Syscall("rename", _IN_FOLDER, _IN_OTHER_FOLDER, flags=4),  316,  353,  276),
+    "mkdir":       (_Syscall("make_folder", _FIRST),                             83,   39, None),
+    "mkdirat":     (_Syscall("make_folder", _IN_FOLDER),                        258,  296,   34),
+    "link":        (_Syscall("make", _SECOND),                                   86,    9, None),
+    "linkat":      (_Syscall("make", _IN_OTHER_FOLDER),                         265,  303,   37),
+    "symlink":     (_Syscall("make", _SECOND),                                   88,   83, None),
+    "symlinkat":   (_Syscall("make", _At(1, 2)),                                266,  304,   36),
+    "mknod":       (_Syscall("make", _FIRST),                                   133,   14, None),
+    "mknodat":     (_Syscall("make", _IN_FOLDER),                               259,  297,   33),
+    "chmod":       (_Syscall("status", _FIRST, follows=True),                    90,   15, None),
+    "fchmod":      (_Syscall("status", _OPEN_FILE),                              91,   94,   52),
+    "fchmodat":    (_Syscall("status", _IN_FOLDER, follows=True),               268,  306,   53),
+    "fchmodat2":   (_Syscall("status", _IN_FOLDER, flags=3, follows=True),      452,  452,  452),
+    "chown":       (_Syscall("status", _FIRST, follows=True),                    92,  212, None),
+    "lchown":      (_Syscall("status", _FIRST),                                  94,  198, None),
+    "fchown":      (_Syscall("status", _OPEN_FILE),                              93,  207,   55),
+    "fchownat":    (_Syscall("status", _IN_FOLDER, flags=4, follows=True),      260,  298,   54),
+    "utimensat":   (_Syscall("status", _IN_FOLDER, flags=3, follows=True),      280,  320,   88),
 }
 # fmt: on
 _CALLS: Final = {
@@ -81,7 +81,7 @@ _CALLS: Final = {
     if number is not None
 }
 RESIZES_OPEN_FILE: Final = frozenset(
-    key for key, (_, call) in _CALLS.items() if call == _Call("resize", _OPEN_FILE)
+    key for key, (_, call) in _CALLS.items() if call == _Syscall("resize", _OPEN_FILE)
 )
 
 
@@ -95,7 +95,7 @@ def filter_program() -> bytes:
     )
 
 
-def write_of(waiting: Notification) -> Write | None:
+def write_of(waiting: WaitingSyscall) -> Write | None:
     """None if the call would fail or change nothing. It raises if the process cannot be read."""
     name, call = _CALLS[waiting.call]
     process, kind, follows = _Process(waiting), call.kind, call.follows
@@ -134,7 +134,7 @@ def write_of(waiting: Notification) -> Write | None:
 class _Process:
     """A waiting process, which may have mounts of its own."""
 
-    def __init__(self, waiting: Notification) -> None:
+    def __init__(self, waiting: WaitingSyscall) -> None:
         self._folder, self._arguments = f"/proc/{waiting.pid}", waiting.arguments
         self.root = f"{self._folder}/root"
 

@@ -16,10 +16,9 @@ from typing import Final
 import anyio
 from anyio.to_thread import run_sync
 
-from ..workspace.child import Child
-from ..workspace.history.write import Observer, Write
-from ..workspace.process import spawn
-from .seccomp import Listener, Notification, forbid_network
+from ..workspace.history.writes import Observer, Write
+from ..workspace.process import Child, spawn
+from .seccomp import Listener, WaitingSyscall, forbid_network
 from .syscalls import RESIZES_OPEN_FILE, filter_program, write_of
 
 _TRIAL_S: Final = 20
@@ -64,7 +63,7 @@ class _Watcher:
         finally:
             listener.close()
 
-    def _error_for(self, call: Notification) -> int:
+    def _error_for(self, call: WaitingSyscall) -> int:
         # Test runners cut their capture files short all the time.
         if call.call in RESIZES_OPEN_FILE and not any(
             observer.has_unsaved_appends for observer in self._observers
@@ -114,7 +113,7 @@ async def why_no_watcher() -> str:
     return _trial[0]
 
 
-class _Witness(list[Write]):
+class _WriteProbe(list[Write]):
     has_unsaved_appends = False
 
     def before(self, write: Write) -> None:
@@ -125,7 +124,7 @@ class _Witness(list[Write]):
 
 
 async def _try_watching() -> str:
-    seen, argv = _Witness(), ["/bin/sh", "-c", f": > {os.devnull}"]
+    seen, argv = _WriteProbe(), ["/bin/sh", "-c", f": > {os.devnull}"]
     try:
         async with spawn_watched(argv, cwd=Path("/"), env={}, observers=[seen]) as process:
             with anyio.move_on_after(_TRIAL_S):

@@ -1,6 +1,7 @@
-"""The config that a session works with: the user's, with a primary found for it if it has none."""
+"""The config that binds a session: the user's, and the limits that its subfolders add."""
 
-from collections.abc import Collection
+from collections.abc import Awaitable, Callable, Collection, Sequence
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
@@ -8,7 +9,15 @@ from anyio import to_thread
 from msgspec.structs import replace
 
 from ..config import Config, Home, load_config
+from ..config.loader import read_subfolders, tightened
 from ..config.models import DEFAULT_MODEL, DEFAULT_MODEL_TITLE
+from ..config.toml import ConfigError
+from ..core.consent import grants
+from ..events import SettingsReloaded, Subfolder, Warned
+from ..privacy import Privacy
+from ..workspace.files.operations import legible
+from .journal import Journal
+from .workspace import Workspace
 
 
 async def find_config(
@@ -44,3 +53,93 @@ async def find_config(
             f" one, or run `{SET_UP}` to get {DEFAULT_MODEL_TITLE}."
         )
     return replace(config, warnings=(news, *config.warnings))
+
+
+class LiveConfig:
+    """The config in force. A policy or a `.sayso.toml` can tighten it while the session runs."""
+
+    def __init__(
+        self,
+        config: Config,
+        load: Callable[[], Awaitable[Config]],
+        journal: Journal,
+        workspace: Workspace,
+        followers: Sequence[Callable[[Config], None]],
+    ) -> None:
+        """`load` reads the files again. The `followers` are told of each config adopted."""
+        self.load = load
+        self._journal, self._workspace, self._followers = journal, workspace, followers
+        self._subfolders = _SubfolderLimits(journal, workspace.privacy)
+        self.adopt(config)
+
+    def adopt(self, config: Config) -> None:
+        self.current = config
+        for follow in (self._workspace.adopt, *self._followers):
+            follow(config)
+
+    async def tighten(self) -> None:
+        """Put in force the limits that a policy or a `.sayso.toml` has gained.
+
+        Raises if a `.sayso.toml` in the workspace, or above it, cannot be read.
+        """
+        self._workspace.open_view()
+        files = await self._subfolders.find()
+        await self._subfolders.heed(self.current, files)
+        before = self.current
+        if (config := tightened(before)) == before:
+            return
+        self.adopt(config)
+        news, ended = (
+            "A .sayso.toml has set new limits.",
+            grants.on_policy(before.policy, config.policy),
+        )
+        if config.policies != before.policies:
+            news = "A policy has changed."
+            ended += grants.on_cost(config.policy, self._journal.state)
+        warning = " ".join([news, *(each.problem for each in config.policies)]).strip()
+        await self._journal.commit(SettingsReloaded(config.policy), *ended, Warned(warning))
+
+    async def heed_limits(self) -> None:
+        """Like `tighten`, for local work, which goes on past a file that cannot be read."""
+        with suppress(ConfigError):
+            await self.tighten()
+
+
+class _SubfolderLimits:
+    """The limits that the `.sayso.toml` files in subfolders set.
+
+    A limit that has bound the session is logged, and binds it whatever becomes of its file.
+    A file that cannot be read closes its folder only until it is mended.
+    """
+
+    def __init__(self, journal: Journal, privacy: Privacy) -> None:
+        self._journal, self._privacy = journal, privacy
+        self._bound = dict.fromkeys(journal.state.subfolders)
+        self._unread: dict[Subfolder, str] = {}
+        self._elsewhere: list[Path] | None = None
+        """The files in the session's earlier workspaces, from which it may still quote."""
+        privacy.bind(self._bound)
+
+    async def find(self) -> list[Path]:
+        return await to_thread.run_sync(self._find, abandon_on_cancel=True)
+
+    async def heed(self, config: Config, files: list[Path]) -> None:
+        """Put the limits of these files in force, for the agent that is at work."""
+        limits, unread = read_subfolders(config, files)
+        new = [each for each in limits if each not in self._bound]
+        problems = [problem for each, problem in unread.items() if each not in self._unread]
+        self._bound |= dict.fromkeys(new)
+        self._unread, turn = unread, self._journal.state.turn
+        self._privacy.bind([*self._bound, *unread], turn.leg.agent if turn else None)
+        if storable := tuple(each for each in new if legible(each.folder) == each.folder):
+            await self._journal.commit(SettingsReloaded(config.policy, storable))
+        for problem in map(legible, problems):
+            await self._journal.commit(
+                Warned(f"{problem} Its folder is private until it is mended.")
+            )
+
+    def _find(self) -> list[Path]:
+        if self._elsewhere is None:
+            earlier = sorted(self._journal.state.workspaces - {str(self._privacy.root)})
+            self._elsewhere = [file for root in earlier for file in Privacy(root).limits_files()]
+        return [*self._elsewhere, *self._privacy.limits_files()]

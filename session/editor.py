@@ -16,7 +16,7 @@ from anyio.to_thread import run_sync
 
 from ..events import FileAnswer, FileWanted, Receipt, SaysoError
 from ..textfile import Document
-from ..workspace import files
+from ..workspace.files import operations
 from ..workspace.history.store import digest
 from .journal import Journal
 from .permissions import Seat
@@ -36,7 +36,7 @@ class Buffers:
         if not (self.seat and self.seat.info.reads_files):
             return None
         with suppress(OSError, SaysoError):
-            if (await anyio.Path(path).stat()).st_size > files.MAX_FILE_BYTES:
+            if (await anyio.Path(path).stat()).st_size > operations.MAX_FILE_BYTES:
                 return None
             file = await run_sync(Document.load, path)
             if "\ufffd" not in file.shown and (text := await self._ask(path, None)) is not None:
@@ -50,7 +50,7 @@ class Buffers:
     async def save(self, path: Path, text: str) -> None:
         """Write what `unsaved` gave."""
         with suppress(OSError, SaysoError):  # The edit that follows meets the same trouble.
-            await files.write(path, text, files.Way(editor=self.write))
+            await operations.write(path, text, operations.SaveHooks(editor=self.write))
 
     def answer(self, seat: Seat, answer: FileAnswer) -> Receipt:
         if seat is not self.seat or answer.id not in self._waiting:

@@ -10,12 +10,12 @@ from typing import Literal
 from msgspec import Struct
 
 from .. import events as ev
-from ..core.turn import Attempt
+from ..core.state.turn import Attempt
 from .journal import Journal
 from .permissions import Seat
 
 
-class Message(Struct, frozen=True, eq=False):
+class WaitingMessage(Struct, frozen=True, eq=False):
     id: str
     prompt: ev.Prompt
     seat: Seat
@@ -26,12 +26,14 @@ class Message(Struct, frozen=True, eq=False):
 
 class Inbox:
     def __init__(self, journal: Journal) -> None:
-        self.messages: list[Message] = []
+        self.messages: list[WaitingMessage] = []
         self._journal = journal
 
     async def add(self, prompt: ev.Prompt, seat: Seat, *, can_steer: bool) -> str:
         turn = self._journal.state.turn
-        message = Message(secrets.token_hex(6), prompt, seat, can_steer, turn and turn.running)
+        message = WaitingMessage(
+            secrets.token_hex(6), prompt, seat, can_steer, turn and turn.running
+        )
         self.messages.append(message)
         await self._journal.commit(ev.MessageQueued(message.id, seat.info.name))
         return message.id
@@ -55,7 +57,7 @@ class Inbox:
         if taken := self._take(lambda _: True):
             await self._journal.commit(*(ev.MessageWithdrawn(m.id, cause) for m in taken))
 
-    def _take(self, wanted: Callable[[Message], bool]) -> list[Message]:
+    def _take(self, wanted: Callable[[WaitingMessage], bool]) -> list[WaitingMessage]:
         taken = list(filter(wanted, self.messages))
         self.messages = [message for message in self.messages if message not in taken]
         return taken

@@ -6,9 +6,9 @@ from contextlib import asynccontextmanager
 import anyio
 import anyio.lowlevel
 
-from ..core.consent import Approvals
-from ..core.lasting import LastingAnswers
-from ..core.state import State
+from ..core.consent.egress import Approvals
+from ..core.consent.remembered_answers import RememberedAnswers
+from ..core.state.session import State
 from ..events import Event, Halted, RouteDecided
 from ..events.bus import Bus
 from ..store.schema import LogError
@@ -19,7 +19,7 @@ class Journal:
     def __init__(self, writer: Writer, state: State) -> None:
         self.state = state
         self.approvals = Approvals()
-        self.lasting = LastingAnswers()
+        self.remembered_answers = RememberedAnswers()
         self.bus = Bus(writer.head.seq, writer.read_after)
         self.halted: Halted | None = None
         self.path = writer.path
@@ -28,8 +28,10 @@ class Journal:
 
     @property
     def with_a_yes(self) -> list[str]:
-        """The agents that have an approval, or an answer that lasts."""
-        return [*dict.fromkeys([*self.approvals, *(each.agent for each in self.lasting)])]
+        """The agents that have an approval, or a remembered answer."""
+        return [
+            *dict.fromkeys([*self.approvals, *(each.agent for each in self.remembered_answers)])
+        ]
 
     async def commit(self, *events: Event) -> None:
         """Log events that have happened. Cancellation waits until they are in."""
@@ -57,7 +59,7 @@ class Journal:
                 raise
             for event, record in zip(events, records, strict=True):
                 self.approvals.apply(event, self.state.requests)
-                self.lasting.apply(event, self.state.requests)
+                self.remembered_answers.apply(event, self.state.requests)
                 self.state.apply(record)
                 self.bus.publish(record)
         return self._writer.head.seq

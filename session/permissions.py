@@ -14,8 +14,9 @@ import anyio
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from ..core import grants
-from ..core.consent import why_ignored
+from ..config import Config
+from ..core.consent import grants
+from ..core.consent.egress import why_ignored
 from ..events import (
     Answer,
     AnswerIgnored,
@@ -23,11 +24,13 @@ from ..events import (
     Denial,
     PermissionApproved,
     PermissionDenied,
+    Presence,
     Question,
     Receipt,
     SaysoError,
     SurfaceInfo,
     Trim,
+    Warned,
 )
 from .journal import Journal
 
@@ -103,11 +106,14 @@ def _approval(
 
 class Coordinator:
     def __init__(self, journal: Journal) -> None:
-        self.timeout_s: float | None = None
+        self._timeout_s: float | None = None
         self._journal = journal
         self._seats: set[Seat] = set()
         self._races: dict[str, _Race] = {}
         self._closed: set[str] = set()
+
+    def adopt(self, config: Config) -> None:
+        self._timeout_s = config.settings.ask_timeout_s
 
     def join(self, seat: Seat) -> None:
         self._seats.add(seat)
@@ -117,9 +123,14 @@ class Coordinator:
         self._seats.discard(seat)
         self._stir()
 
-    def set_online(self, seat: Seat, online: bool) -> None:
-        seat.online = online
-        self._stir()
+    async def set_presence(self, seat: Seat, presence: Presence) -> Receipt:
+        if presence.online != seat.online:
+            seat.online = presence.online
+            self._stir()
+            state = "online" if presence.online else "offline"
+            text = f"{seat.info.name.capitalize()} {state}. {presence.detail}"
+            await self._journal.commit(Warned(text.strip()))
+        return Receipt()
 
     @property
     def offline(self) -> tuple[str, ...]:
@@ -202,13 +213,13 @@ class Coordinator:
         return Receipt(False, halted.message) if halted else Receipt()
 
     async def _wait(self, race: _Race) -> None:
-        deadline = race.started + self.timeout_s if self.timeout_s else math.inf
+        deadline = race.started + self._timeout_s if self._timeout_s else math.inf
         while race.decision is None:
             waiting = {seat for seat in self._seats - race.abstained if seat.online}
             if not waiting:
                 race.deny("nobody")
                 return
-            if self.timeout_s is None:
+            if self._timeout_s is None:
                 remote_deadline = min(deadline, anyio.current_time() + REMOTE_TIMEOUT_S)
                 deadline = math.inf if any(s.info.local for s in waiting) else remote_deadline
             race.stirred = anyio.Event()

@@ -10,8 +10,9 @@ from typing import Final
 import anyio
 from anyio.to_thread import run_sync
 
-from ..core import grants
-from ..core.handoff import Brief
+from ..core.consent import grants
+from ..core.handoff.brief import Brief
+from ..core.state.session import State
 from ..events import (
     CheckFinished,
     CommandFinished,
@@ -24,59 +25,63 @@ from ..events import (
 )
 from ..patterns import regex
 from ..textfile import read_text
-from .services import Services
+from .workspace import Workspace
 
 _GIT: Final = regex(r"\bgit\b")
 
 
-async def in_brief(services: Services, agent: str, brief: Brief) -> list[Event]:
+async def in_brief(workspace: Workspace, state: State, agent: str, brief: Brief) -> list[Event]:
     given, earlier = (*brief.instructions, *brief.attached), (*brief.history, *brief.tried)
-    texts = [each.text for each in given if not services.workspace.privacy.is_private(each.path)]
+    texts = [each.text for each in given if not workspace.privacy.is_private(each.path)]
     texts += (e.output for e in earlier if isinstance(e, Used) and e.agent != agent)
     texts += (f"{e.check_output}\n{e.failure}" for e in earlier if isinstance(e, Tried))
     texts += [brief.check.output] if brief.check else []
     return await in_text(
-        services,
+        workspace,
+        state,
         "\n".join(texts),
         [*(each.path for each in given), *(i.name for i in brief.images)],
     )
 
 
-async def in_event(services: Services, event: Event) -> list[Event]:
+async def in_event(workspace: Workspace, state: State, event: Event) -> list[Event]:
     """Call it before the event is committed."""
-    turn = services.journal.state.turn
+    turn = state.turn
     tools = turn.running.open_tools if turn and turn.running else {}
     match event:
         case ToolFinished(call, _, output, files) if tool := tools.get(call):
             has_run = tool.kind not in ("read", "search", "edit")
-            return await in_text(services, output, files, tool.arguments if has_run else None)
+            return await in_text(
+                workspace, state, output, files, tool.arguments if has_run else None
+            )
         case ToolFinished():
-            return await in_text(services, event.output, event.files)
+            return await in_text(workspace, state, event.output, event.files)
         case CommandFinished():
-            return await in_text(services, event.output, (), "git")
+            return await in_text(workspace, state, event.output, (), "git")
         case CheckFinished():
-            return await in_text(services, event.output, (), event.command)
+            return await in_text(workspace, state, event.output, (), event.command)
         case EvidenceShown(_, places):
-            text = await run_sync(_text_at, services.workspace.root, places)
-            return await in_text(services, text, ())
+            text = await run_sync(_text_at, workspace.root, places)
+            return await in_text(workspace, state, text, ())
         case _:
             return []
 
 
 async def in_text(
-    services: Services, text: str, files: Iterable[str], command: str | None = None
+    workspace: Workspace, state: State, text: str, files: Iterable[str], command: str | None = None
 ) -> list[Event]:
     """The workspace is looked over once a turn, and again after whatever could change it."""
-    secrets, state = services.workspace.secrets, services.journal.state
+    secrets = workspace.secrets
     read: list[str] = []
     with anyio.CancelScope(shield=True):  # The result has yet to be logged.
-        if text.strip() and (command is not None or services.workspace.looked_in is not state.turn):
-            services.workspace.looked_in = state.turn
+        if text.strip() and (command is not None or workspace.looked_in is not state.turn):
+            workspace.looked_in = state.turn
             await run_sync(partial(secrets.refresh, history=bool(_GIT.search(command or ""))))
-        read += filter(services.workspace.privacy.is_private, files)
+        read += filter(workspace.privacy.is_private, files)
         if text and not read:
             read += (await run_sync(secrets.find, text)).values()
-    return grants.on_private_read(services.config.policy, state, read)
+    assert state.policy
+    return grants.on_private_read(state.policy, state, read)
 
 
 def _text_at(root: Path, places: Iterable[str]) -> str:

@@ -10,9 +10,11 @@ from typing import Final
 import msgspec
 from msgspec import Struct
 
-from ..agent.host import Servers
-from ..core.handoff import ToolSpec
-from ..core.tool_policy import ToolCall
+from ..config import Config
+from ..core.consent.tool_policy import ToolCall
+from ..core.handoff.brief import ToolSpec
+from ..core.limits import forbidden
+from ..engines.mcp import ToolServers
 from ..events import SaysoError, ToolStatus
 from ..patterns import regex
 from ..textfile import open_text
@@ -43,16 +45,19 @@ class _Recipe(Struct, frozen=True):
 class Recipes:
     """It also stands before the MCP servers, to offer skills as one more tool."""
 
-    def __init__(self, own_folder: Path, workspace: Workspace, servers: Servers) -> None:
-        self._own_folder, self._workspace, self._servers = own_folder, workspace, servers
+    def __init__(self, own_folder: Path, workspace: Workspace, servers: ToolServers) -> None:
+        self._own_folder, self._workspace, self.servers = own_folder, workspace, servers
         self._found: dict[str, _Recipe] = {}
 
     @property
     def descriptions(self) -> dict[str, str]:
         return {name: recipe.description for name, recipe in self._found.items()}
 
-    def look(self) -> None:
-        """The user's own outrank a repository's."""
+    def adopt(self, config: Config) -> None:
+        """Set up the servers, and look for recipes. The user's own outrank a repository's."""
+        is_closed = config.policy.local_only or bool(forbidden(config.policy, measured=False))
+        environ = self._workspace.shell.environ
+        self.servers.configure(config.settings.mcp, environ, local_only=is_closed)
         found: dict[str, _Recipe] = {}
         for name, file, is_skill in self._files():
             with suppress(OSError, ValueError, SaysoError):
@@ -70,7 +75,10 @@ class Recipes:
             return body.replace("$ARGUMENTS", arguments)
         return f"{body}\n\n{arguments}".strip()
 
-    def tools(self) -> tuple[ToolSpec, ...]:
+    async def tools(self) -> tuple[ToolSpec, ...]:
+        return *await self.servers.tools(), *self._skill_tool()
+
+    def _skill_tool(self) -> tuple[ToolSpec, ...]:
         skills = {name: each.description for name, each in self._found.items() if each.is_skill}
         if not skills:
             return ()
@@ -82,14 +90,14 @@ class Recipes:
 
     def describe(self, name: str, arguments: str) -> ToolCall:
         if name != _TOOL:
-            return self._servers.describe(name, arguments)
+            return self.servers.describe(name, arguments)
         return ToolCall(
             "other", name, arguments, arguments, runner="sayso", is_tracked=True, is_harmless=True
         )
 
     async def call(self, name: str, arguments: str) -> tuple[ToolStatus, str]:
         if name != _TOOL:
-            return await self._servers.call(name, arguments)
+            return await self.servers.call(name, arguments)
         skills = [each for each, recipe in self._found.items() if recipe.is_skill]
         match msgspec.json.decode(arguments):
             case {"name": str(skill), **rest} if skill.lower() in skills and not rest:

@@ -1,45 +1,80 @@
-"""A live session, as those who attach surfaces to it see it."""
+"""A live session: opening one, new or stored, and attaching surfaces to it."""
 
 from collections.abc import AsyncGenerator, Awaitable, Callable, Generator
-from contextlib import aclosing, contextmanager, suppress
+from contextlib import aclosing, asynccontextmanager, closing, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Final
 
 import anyio
+from anyio import to_thread
 from anyio.abc import TaskGroup, TaskStatus
 from msgspec import Struct
 from msgspec.structs import replace
 
 from .. import events as ev
-from ..config import Config, OpenAIAgent
-from ..core.failures import describe
-from ..core.routing import require_utf8
-from ..core.state import State
+from ..config import Config, Home, OpenAIAgent
+from ..core.consent import grants
+from ..core.routing.endings import after_crash
+from ..core.routing.route import require_utf8
+from ..core.state.session import State
+from ..core.text import describe, printable
 from ..engines import engine_for
+from ..engines.mcp import ToolServers
+from ..store.catalog import find_log, new_log_path
 from ..store.schema import LogError
-from .disclosure import disclose
-from .dispatch import Dispatcher
-from .permissions import Seat
-from .services import Services
+from ..store.writer import create_log, open_writer
+from ..version import __version__
+from .commands.activity import Activity
+from .commands.dispatch import Dispatcher
+from .commands.queries import Queries
+from .config import LiveConfig, find_config
+from .context import TurnContext
+from .editor import Buffers
+from .egress.disclosure import disclose
+from .egress.gate import Gate
+from .egress.witnesses import Witnesses
+from .inbox import Inbox
+from .journal import Journal
+from .permissions import Coordinator, Seat
+from .recipes import Recipes
 from .surface import Link, Surface
+from .turn.host import AttemptInputs
+from .turn.runner import close_interrupted
+from .workspace import Workspace
 
 _FAREWELL_S: Final = 3
 """How long surfaces get to show a session's last events, such as the result on a chat card."""
 
 
 class Session:
+    """The one place where a session's parts are put together."""
+
     def __init__(
         self,
-        services: Services,
-        tasks: TaskGroup,
+        home: Home,
+        config: Config,
         load: Callable[[], Awaitable[Config]],
-        opened_after: int,
+        journal: Journal,
+        workspace: Workspace,
+        tasks: TaskGroup,
     ) -> None:
-        self._services = services
-        self._journal = services.journal
-        self._tasks = tasks
-        self._dispatcher = Dispatcher(services, tasks, load)
-        self._opened_after = opened_after
+        self._journal, self._workspace, self._tasks = journal, workspace, tasks
+        self._opened_after = journal.bus.head
+        self._coordinator = coordinator = Coordinator(journal)
+        self._witnesses = witnesses = Witnesses(home, journal, tasks)
+        self._servers = ToolServers(workspace.root, tasks, journal.commit)
+        self._buffers = Buffers(journal, workspace)
+        recipes = Recipes(home.config.parent, workspace, self._servers)
+        followers = coordinator.adopt, witnesses.adopt, recipes.adopt
+        self._config = live = LiveConfig(config, load, journal, workspace, followers)
+        gate = Gate(journal, coordinator, live.tighten, witnesses)
+        inputs = AttemptInputs(Inbox(journal), self._buffers, recipes, gauges={})
+        self._activity = Activity(journal, workspace, live, gate, inputs, tasks)
+        self._queries = Queries(journal, workspace, live, coordinator, inputs)
+        self._dispatcher = Dispatcher(
+            journal, workspace, live, inputs, self._activity, self._queries, tasks
+        )
 
     @property
     def id(self) -> str:
@@ -55,7 +90,7 @@ class Session:
 
     @property
     def config(self) -> Config:
-        return self._services.config
+        return self._config.current
 
     @contextmanager
     def attach(
@@ -69,11 +104,12 @@ class Session:
         seat = Seat(info)
         after, news_after = (0, self._journal.bus.head) if history else (self._opened_after,) * 2
         if answers:
-            self._services.coordinator.join(seat)
+            self._coordinator.join(seat)
         try:
-            yield _LocalLink(self._services, self._dispatcher, seat, after, news_after, answers)
+            updates = partial(self._updates, seat, after, news_after, answers=answers)
+            yield _LocalLink(self.id, updates, partial(self._send, seat))
         finally:
-            self._services.coordinator.leave(seat)
+            self._coordinator.leave(seat)
 
     async def add(self, surface: Surface, *, history: bool = False, answers: bool = True) -> None:
         """Seat a surface, and run it in the background. If it fails, the session goes on."""
@@ -97,13 +133,13 @@ class Session:
         """Find out ahead of the first turn whether a primary that looks local really is."""
         config, name = self.config, self.config.policy.primary
         if isinstance(agent := config.settings.agents[name], OpenAIAgent) and agent.looks_local:
-            found = await engine_for(name, agent, self._services.workspace.root).inspect()
+            found = await engine_for(name, agent, self._workspace.root).inspect()
             async with self._journal.deciding() as commit:
                 if found.forwards and self.state.turn is None and self.config is config:
                     await commit(found)
 
     def cancel(self) -> None:
-        self._dispatcher.activity.cancel()
+        self._activity.cancel()
 
     def stop_after_this_turn(self) -> None:
         """A message can still steer the turn, but starts no other."""
@@ -111,81 +147,140 @@ class Session:
 
     async def finished(self) -> None:
         """Wait until no turn is running. Raises if the log failed, and the turn with it."""
-        await self._dispatcher.activity.idle()
+        await self._activity.idle()
         if self._journal.halted:
             raise LogError(self._journal.halted.message)
 
     async def close(self) -> None:
         with anyio.CancelScope(shield=True):
             await self._dispatcher.stop()
-            await self._services.workspace.shared.aclose()
-            await self._services.workspace.shared_in_view.aclose()
-            await self._services.witnesses.aclose()
-        self._services.mcp.close()
+            await self._workspace.shared.aclose()
+            await self._workspace.shared_in_view.aclose()
+            await self._witnesses.aclose()
+        self._servers.close()
         self._journal.bus.close()
         self._tasks.cancel_scope.deadline = anyio.current_time() + _FAREWELL_S
 
+    async def recover(self, local_only: bool) -> None:
+        """Close what the process that last had this log left open, and log that it is resumed."""
+        journal, workspace, state = self._journal, self._workspace, self.state
+        if state.intents:
+            from .stored.undo import recover
 
-class _LocalLink(Struct, frozen=True):
-    _services: Services
-    _dispatcher: Dispatcher
-    _seat: Seat
-    _after: int
-    _news_after: int
-    _answers: bool
+            await recover(workspace.folder, workspace.history.limit, state, journal.commit)
+        if state.turn:
+            context = TurnContext(state.turn, journal, workspace, self._config)
+            await close_interrupted(context, "crashed", "error", after_crash(state))
+        before, now = state.workspace, str(workspace.root)
+        moved = [ev.Warned(f"This session was in {before}. It now works in {now}.")]
+        await journal.commit(
+            ev.SessionResumed(__version__, self.config.policy, now, local_only),
+            *grants.on_cost(self.config.policy, state),
+            *(moved if before not in ("", now) else []),
+        )
 
-    @property
-    def session(self) -> str:
-        return self._services.journal.state.session
-
-    async def updates(self) -> AsyncGenerator[ev.Update]:
+    async def _updates(
+        self, seat: Seat, after: int, news_after: int, *, answers: bool
+    ) -> AsyncGenerator[ev.Update]:
         """The bus, with each change of status, and a question for each request still open."""
-        services = self._services
         status: ev.Status | None = None
         unasked: list[str] = []
-        async with aclosing(services.journal.bus.follow(self._after, self._news_after)) as updates:
+        async with aclosing(self._journal.bus.follow(after, news_after)) as updates:
             async for update in updates:
-                if isinstance(update, ev.FileWanted) and services.buffers.seat is not self._seat:
+                if isinstance(update, ev.FileWanted) and self._buffers.seat is not seat:
                     continue
                 yield update
                 if isinstance(update, ev.Record):
-                    if isinstance(update.event, ev.PermissionRequest) and self._answers:
+                    if isinstance(update.event, ev.PermissionRequest) and answers:
                         unasked.append(update.event.request)
-                    if update.seq <= self._news_after:
+                    if update.seq <= news_after:
                         continue
                 elif not isinstance(update, ev.CaughtUp):
                     continue
-                if status != (status := services.status()):
+                if status != (status := self._queries.status()):
                     yield status
                 for request in unasked:
-                    if question := services.coordinator.question(request):
+                    if question := self._coordinator.question(request):
                         yield question
                 unasked.clear()
 
-    async def send(self, command: ev.Command) -> ev.Receipt:
+    async def _send(self, seat: Seat, command: ev.Command) -> ev.Receipt:
         try:
             require_utf8(command)
             match command:
                 case ev.Answer():
-                    return await self._services.coordinator.answer(self._seat, command)
+                    return await self._coordinator.answer(seat, command)
                 case ev.Trim():
-                    return await self._services.coordinator.trim(self._seat, command)
+                    return await self._coordinator.trim(seat, command)
                 case ev.Presence():
-                    return await self._set_presence(command)
+                    return await self._coordinator.set_presence(seat, command)
                 case ev.FileAnswer():
-                    return self._services.buffers.answer(self._seat, command)
+                    return self._buffers.answer(seat, command)
                 case ev.Disclose():
-                    return await disclose(self._services, self._seat.info.name, command)
+                    parts = self._journal, self._workspace, self._config, self._witnesses
+                    return await disclose(command, seat.info.name, *parts)
                 case _:
-                    receipt = await self._dispatcher.obey(command, self._seat)
-                    return replace(receipt, seq=self._services.journal.bus.head)
+                    receipt = await self._dispatcher.obey(command, seat)
+                    return replace(receipt, seq=self._journal.bus.head)
         except ev.SaysoError as error:
             return ev.Receipt(False, str(error))
 
-    async def _set_presence(self, presence: ev.Presence) -> ev.Receipt:
-        if presence.online != self._seat.online:
-            self._services.coordinator.set_online(self._seat, presence.online)
-            state = "online" if presence.online else "offline"
-            text = f"{self._seat.info.name.capitalize()} {state}. {presence.detail}"
-            await self._services.journal.commit(ev.Warned(text.strip()))
-        return ev.Receipt()
+
+class _LocalLink(Struct, frozen=True):
+    session: str
+    _updates: Callable[[], AsyncGenerator[ev.Update]]
+    _send: Callable[[ev.Command], Awaitable[ev.Receipt]]
+
+    def updates(self) -> AsyncGenerator[ev.Update]:
+        return self._updates()
+
+    async def send(self, command: ev.Command) -> ev.Receipt:
+        return await self._send(command)
+
+
+@asynccontextmanager
+async def open_session(
+    home: Home, workspace: Path, *, resume: str | None = None, local_only: bool = False
+) -> AsyncGenerator[Session]:
+    """Own a session for the length of the block. A turn still running at its end is cancelled."""
+    root, state = workspace.resolve(), State()
+    if printable(str(root)) != str(root):
+        raise ev.SaysoError(
+            f"The folder {root} has a name that is not plain UTF-8 text. Rename it."
+        )
+
+    async def load() -> Config:
+        return await find_config(
+            home,
+            root,
+            local_only=local_only or state.local_only,
+            earlier=[*map(Path, state.workspaces)],
+            denied=sorted(state.denied),
+        )
+
+    config = await load()
+    if resume is None:
+        path = new_log_path(home.sessions)
+        started = ev.SessionStarted(path.stem, __version__, config.policy, str(root), local_only)
+        await to_thread.run_sync(create_log, path, started)
+    else:
+        path = find_log(home.sessions, resume)
+
+    async with open_writer(path, state.apply) as writer:
+        if resume is not None:
+            config = await load()  # Again, now with all that the session was ever bound by.
+        journal = Journal(writer, state)
+        with closing(Workspace(home, root, path.with_suffix(".files"), journal)) as held:
+            async with anyio.create_task_group() as tasks:
+                session = Session(home, config, load, journal, held, tasks)
+                if resume is not None:
+                    await session.recover(local_only)
+                await journal.commit(*map(ev.Warned, config.warnings))
+                if age := config.settings.forget_after:
+                    from .stored.offline import forget_old
+
+                    tasks.start_soon(forget_old, home, age)
+                try:
+                    yield session
+                finally:
+                    await session.close()

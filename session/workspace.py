@@ -11,45 +11,49 @@ from typing import TYPE_CHECKING
 from msgspec.structs import replace
 
 from ..config import Config, Home
-from ..core.state import State
-from ..core.turn import Turn
+from ..core.state.turn import Turn
 from ..privacy import Masks, Privacy, Redactor, Secrets
 from ..privacy.credentials import keys_in, real_credentials
 from ..privacy.ignore import walk
-from ..privacy.published import held_in
-from ..privacy.unseen import Unseen
+from ..privacy.masks import held_in
+from ..privacy.redactor import Unseen
 from ..privacy.view import View
-from ..sandbox.scratch import Scratch
-from ..sandbox.shell import Shared, Shell, Walls
+from ..sandbox.shared import Scratch
+from ..sandbox.shell import SharedByCommands, Shell, Walls
+from .journal import Journal
 
 if TYPE_CHECKING:
     from ..workspace.copy import WorkspaceCopy
     from ..workspace.history.history import History
+    from .stored.undo import Mover
 
 
 class Workspace:
     shell: Shell
 
-    def __init__(self, home: Home, root: Path, folder: Path, state: State) -> None:
+    def __init__(self, home: Home, root: Path, folder: Path, journal: Journal) -> None:
         """`folder` is the session's own, which `forget` erases. Call `adopt` before all else."""
-        self.root, self.folder = root, folder
-        self.shared = Shared(Scratch(folder / "tmp"))
+        self.root, self.folder, state = root, folder, journal.state
+        self.shared = SharedByCommands(Scratch(folder / "tmp"))
+        self.shared.jobs.record = journal.commit
         self.privacy = Privacy(str(root))
         since = datetime.fromisoformat(state.started).timestamp()
         self.secrets = Secrets(self.privacy, lambda: (path for path, _ in walk(root)), since)
         self.masks = Masks(folder / "masks.key")
         self.view = View(self.privacy)
-        self.shared_in_view = Shared(Scratch(folder / "tmp-of-view"), jobs=self.shared.jobs)
+        self.shared_in_view = SharedByCommands(
+            Scratch(folder / "tmp-of-view"), jobs=self.shared.jobs
+        )
         """A cloud agent's commands share no /tmp and no loopback with any others."""
         self._unseen = Unseen(self.view, self.secrets)
         self._learned_in: Turn | None = None
         self.looked_in: Turn | None = None
         """The turn in which the private files were last read."""
-        self._home, self._state = home, state
+        self._home, self._journal, self._state = home, journal, state
         self._published = set[str]()
         self._token_names = set[str]()
         self._edited_out: Collection[str] = ()
-        self._shows_history, self._save_limit = False, 0
+        self._shows_history, self._save_limit, self._wants_relay = False, 0, False
 
     def adopt(self, config: Config) -> None:
         settings = config.settings
@@ -59,28 +63,40 @@ class Workspace:
         self.privacy.adopt(
             config.private, lambda: (*map(os.path.realpath, hidden), *real_credentials(os.environ))
         )
-        self.looked_in = None
+        self.looked_in, self._wants_relay = None, settings.sandbox.network == "relay"
         # With the bot's token, an engine or a command could forge a card.
         environ = {k: v for k, v in os.environ.items() if k not in self._token_names}
         names = settings.secret_names | self._token_names
         writable = self._paths(settings.sandbox.writable)
         readable = self._paths(settings.sandbox.readable)
-        walls = Walls(self.privacy, hidden, writable, names, self._histories, readable)
-        walls = replace(
-            walls, may_watch=settings.sandbox.watch, is_offline=config.policy.local_only
+        sandbox_rules = Walls(self.privacy, hidden, writable, names, self._histories, readable)
+        sandbox_rules = replace(
+            sandbox_rules, may_watch=settings.sandbox.watch, is_offline=config.policy.local_only
         )
         if megabytes := settings.sandbox.memory_mb:
-            walls = replace(walls, memory_bytes=megabytes * 1_000_000)
+            sandbox_rules = replace(sandbox_rules, memory_bytes=megabytes * 1_000_000)
         self._save_limit = settings.save_limit_mb * 1_000_000
         if "history" in vars(self):
             self.history.limit = self._save_limit
-        self.shell = Shell(self.root, environ, walls, self.shared)
+        self.shell = Shell(self.root, environ, sandbox_rules, self.shared)
 
     @property
     def keys(self) -> dict[str, str]:
         """The secrets that are in no file, each with the words to report it by."""
-        named = keys_in(os.environ, self.shell.walls.secret_names)
+        named = keys_in(os.environ, self.shell.sandbox_rules.secret_names)
         return dict.fromkeys(self._edited_out, "what you edited out") | named
+
+    async def relays_commands(self) -> bool:
+        """Whether the network that a command may be given is the relay."""
+        return self._wants_relay and await self.shell.is_sandboxed()
+
+    def open_view(self) -> None:
+        """Add `sandbox.readable` to the view, and what the person has let the agent at work see."""
+        turn, answers = self._state.turn, self._journal.remembered_answers
+        own = (each for each in answers if turn and each.agent == turn.leg.agent)
+        readable = (Path(os.path.normpath(each)) for each in self.shell.sandbox_rules.readable)
+        asked = (Path(each.scope) for each in own if each.kind in ("read", "write"))
+        self.view.added = [*asked, *readable]
 
     def look_at_view(self) -> None:
         self.view.refresh()
@@ -117,6 +133,12 @@ class Workspace:
         from ..workspace.history.history import History
 
         return History(self.root, self.folder, self._save_limit)
+
+    @cached_property
+    def mover(self) -> "Mover":
+        from .stored.undo import Mover
+
+        return Mover(self.history, self._state, self._journal.commit)
 
     @cached_property
     def copy(self) -> "WorkspaceCopy":

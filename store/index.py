@@ -13,7 +13,7 @@ from typing import Final, TypeVar
 
 import msgspec
 
-from .. import __version__
+from ..version import __version__
 
 _T = TypeVar("_T")
 

@@ -12,13 +12,13 @@ from typing import Final
 import msgspec
 
 from ..events.codec import Row
-from .chain import BadEventError
+from .reader import BadEventError
 from .schema import LogError
 
 MAX_LINE_BYTES: Final = 64_000_000
 
 
-class Envelope(msgspec.Struct):
+class LineEnvelope(msgspec.Struct):
     """The fields of a line that are not its event's own."""
 
     seq: int
@@ -45,9 +45,9 @@ def from_line(line: bytes) -> Row:
     if len(line) > MAX_LINE_BYTES:
         raise ValueError(f"it is longer than {MAX_LINE_BYTES:,} bytes")
     compact = msgspec.json.format(line, indent=-1)
-    found = msgspec.json.decode(compact, type=Envelope)
+    found = msgspec.json.decode(compact, type=LineEnvelope)
     fields = msgspec.json.decode(compact, type=dict[str, msgspec.Raw])
-    own = {name: raw for name, raw in fields.items() if name not in Envelope.__struct_fields__}
+    own = {name: raw for name, raw in fields.items() if name not in LineEnvelope.__struct_fields__}
     row = Row(
         seq=found.seq,
         at=found.at,

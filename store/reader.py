@@ -1,12 +1,15 @@
-"""Reading a log, a page at a time, so that memory is bounded and the writer is never held up."""
+"""Reading a log a page at a time, checking its hash chain, and decoding what passes."""
 
 import sqlite3
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Final
 
-from ..events.codec import Row
+import msgspec
+
+from ..events import Record
+from ..events.codec import GENESIS, Row, chain_hash, content_digest, decode
 from .schema import APPLICATION_ID, FORMAT_VERSION, LogError
 
 PAGE_ROWS: Final = 2000
@@ -23,6 +26,36 @@ _LANDMARKS: Final = f"""{_ROWS} WHERE seq IN (
     (SELECT max(seq) FROM events)
 ) ORDER BY seq
 """
+
+
+class BadEventError(LogError):
+    def __init__(self, seq: int, problem: str) -> None:
+        super().__init__(f"Event {seq} {problem}.")
+        self.seq = seq
+
+
+def verified(rows: Iterable[Row]) -> Iterator[Row]:
+    """Pass rows on for as long as they form an unbroken chain from the first event."""
+    previous, expected = GENESIS, 1
+    for row in rows:
+        if row.seq != expected:
+            raise BadEventError(expected, f"is missing or out of place: {row.seq} stands there")
+        # No digest is hashed as an empty one, so an empty one must not pass for none.
+        if row.hash != chain_hash(previous, row) or row.digest == "":
+            raise BadEventError(row.seq, "does not match its hash")
+        if row.content is not None and row.digest != content_digest(row.salt or "", row.content):
+            raise BadEventError(row.seq, "has content that does not match its digest")
+        yield row
+        previous, expected = row.hash, expected + 1
+    if expected == 1:
+        raise BadEventError(1, "is missing: the log is empty")
+
+
+def record_of(row: Row) -> Record:
+    try:
+        return decode(row)
+    except (msgspec.DecodeError, TypeError, RecursionError) as error:
+        raise BadEventError(row.seq, f"cannot be read as {row.type}: {error}") from error
 
 
 def read_rows(path: Path, after: int = 0, *, content: bool = True) -> Iterator[Row]:

@@ -20,8 +20,7 @@ from ..events import ContentErased, Event, Record
 from ..events.codec import GENESIS, Row, encode
 from ..lockfile import locked
 from . import schema
-from .chain import BadEventError, record_of, verified
-from .reader import check_pages, read_page, read_rows
+from .reader import BadEventError, check_pages, read_page, read_rows, record_of, verified
 from .schema import LogError
 
 

@@ -3,9 +3,9 @@
 The names here, with those in `sayso.events`, are the public API for surface plug-ins.
 """
 
-from ..core.narration import narrate
 from ..core.text import printable
-from ..core.wording import question_facts, question_title
+from ..core.words.narration import narrate
+from ..core.words.wording import question_facts, question_title
 from ..session.surface import Link, Surface
 
 __all__ = ["Link", "Surface", "narrate", "printable", "question_facts", "question_title"]

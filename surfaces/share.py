@@ -8,14 +8,13 @@ from typing import Any
 import anyio
 
 from ..config import Home
-from ..core.failures import describe
+from ..core.text import describe
 from ..events import SaysoError, SurfaceInfo
-from ..session import directory
-from ..session.attach.address import is_live, socket_path
 from ..session.attach.guest import attach
 from ..session.attach.owner import listen
-from ..session.lifecycle import open_session
-from ..session.runtime import Session
+from ..session.attach.socket import is_live, socket_path
+from ..session.runtime import Session, open_session
+from ..session.stored import directory
 from ..session.surface import Link, Surface
 
 ENTRY_POINTS = "sayso.surfaces"
@@ -52,7 +51,7 @@ async def share(session: Session, home: Home, *, answers: bool) -> AsyncGenerato
     async with AsyncExitStack() as stack:
         try:
             path = socket_path(home, session.path.stem)
-            await stack.enter_async_context(listen(session, path, answers=answers))
+            await stack.enter_async_context(listen(session.add, path, answers=answers))
         except (OSError, SaysoError) as error:
             await session.warn(f"No other process can attach to this session: {describe(error)}")
         if answers:

@@ -5,10 +5,10 @@ from pathlib import Path
 
 from ..config import Home
 from ..events import Record, Restore, Restored, SaysoError, SurfaceInfo, Undo, Undone
-from ..session import directory, offline
-from ..session.attach.address import is_live
 from ..session.attach.guest import attach
-from ..session.undo import NothingToDoError
+from ..session.attach.socket import is_live
+from ..session.stored import directory, offline
+from ..session.stored.undo import NothingToDoError
 
 
 async def move_edits(

@@ -70,7 +70,7 @@ class Variable(Shape, frozen=True):
     value: str
 
 
-class McpServer(Shape, frozen=True, omit_defaults=False):
+class McpServerSpec(Shape, frozen=True, omit_defaults=False):
     """One on any transport but stdio has no command."""
 
     name: str
@@ -81,10 +81,10 @@ class McpServer(Shape, frozen=True, omit_defaults=False):
 
 class NewSession(Shape, frozen=True, omit_defaults=False):
     cwd: str
-    mcp_servers: tuple[McpServer, ...] = ()
+    mcp_servers: tuple[McpServerSpec, ...] = ()
 
 
-class Mode(Shape, frozen=True):
+class SessionMode(Shape, frozen=True):
     id: str
     name: str
     description: str | None = None
@@ -92,7 +92,7 @@ class Mode(Shape, frozen=True):
 
 class Modes(Shape, frozen=True):
     current_mode_id: str
-    available_modes: tuple[Mode, ...]
+    available_modes: tuple[SessionMode, ...]
 
 
 class SessionCreated(Shape, frozen=True):
@@ -104,7 +104,7 @@ class SessionCreated(Shape, frozen=True):
 class OpenSession(Shape, frozen=True, omit_defaults=False):
     session_id: str
     cwd: str
-    mcp_servers: tuple[McpServer, ...] = ()
+    mcp_servers: tuple[McpServerSpec, ...] = ()
 
 
 class Options(Shape, frozen=True):
@@ -139,7 +139,7 @@ class SetOption(Shape, frozen=True):
     value: str | bool
 
 
-class SetMode(Shape, frozen=True):
+class SetModeParams(Shape, frozen=True):
     session_id: str
     mode_id: str
 
@@ -149,7 +149,7 @@ LOAD: Final = Method("session/load", OpenSession, Options)
 RESUME: Final = Method("session/resume", OpenSession, Options)
 LIST: Final = Method("session/list", ListSessions, SessionList)
 CLOSE: Final = Method("session/close", SessionId, Empty)
-SET_MODE: Final = Method("session/set_mode", SetMode, Empty)
+SET_MODE: Final = Method("session/set_mode", SetModeParams, Empty)
 SET_OPTION: Final = Method("session/set_config_option", SetOption, Options)
 
 
@@ -160,12 +160,12 @@ StopReason: TypeAlias = Literal[
 ]
 
 
-class Prompt(Shape, frozen=True):
+class PromptParams(Shape, frozen=True):
     session_id: str
     prompt: tuple[Block, ...]
 
 
-class Tokens(Shape, frozen=True):
+class TokenCounts(Shape, frozen=True):
     input_tokens: int = 0
     output_tokens: int = 0
     cached_read_tokens: int = 0
@@ -174,7 +174,7 @@ class Tokens(Shape, frozen=True):
 
 class Stopped(Shape, frozen=True):
     stop_reason: StopReason
-    usage: Tokens | None = None
+    usage: TokenCounts | None = None
 
 
 class SessionUpdate(Shape, frozen=True):
@@ -182,7 +182,7 @@ class SessionUpdate(Shape, frozen=True):
     update: Update
 
 
-PROMPT: Final = Method("session/prompt", Prompt, Stopped)
+PROMPT: Final = Method("session/prompt", PromptParams, Stopped)
 CANCEL: Final = Notification("session/cancel", SessionId)
 UPDATE: Final = Notification("session/update", SessionUpdate)
 
@@ -210,7 +210,7 @@ class Selected(_Outcome, frozen=True, tag="selected"):
     option_id: str
 
 
-class Cancelled(_Outcome, frozen=True, tag="cancelled"):
+class CancelledOutcome(_Outcome, frozen=True, tag="cancelled"):
     pass
 
 
@@ -219,7 +219,7 @@ class UnknownOutcome(_Outcome, frozen=True, tag=UNKNOWN):
 
 
 class Permission(Shape, frozen=True):
-    outcome: Selected | Cancelled | UnknownOutcome
+    outcome: Selected | CancelledOutcome | UnknownOutcome
 
 
 REQUEST_PERMISSION: Final = Method("session/request_permission", RequestPermission, Permission)
@@ -228,7 +228,7 @@ REQUEST_PERMISSION: Final = Method("session/request_permission", RequestPermissi
 # The client's files
 
 
-class ReadFile(Shape, frozen=True):
+class ReadFileParams(Shape, frozen=True):
     session_id: str
     path: str
     line: int = 1
@@ -239,11 +239,11 @@ class FileText(Shape, frozen=True):
     content: str
 
 
-class WriteFile(Shape, frozen=True):
+class WriteFileParams(Shape, frozen=True):
     session_id: str
     path: str
     content: str
 
 
-READ_FILE: Final = Method("fs/read_text_file", ReadFile, FileText)
-WRITE_FILE: Final = Method("fs/write_text_file", WriteFile, Empty)
+READ_FILE: Final = Method("fs/read_text_file", ReadFileParams, FileText)
+WRITE_FILE: Final = Method("fs/write_text_file", WriteFileParams, Empty)

@@ -7,7 +7,7 @@ from .shapes import UNKNOWN, Shape
 # Blocks of content
 
 
-class Text(Shape, frozen=True, tag="text"):
+class TextContent(Shape, frozen=True, tag="text"):
     text: str
 
 
@@ -26,7 +26,7 @@ class Resource(Shape, frozen=True, tag="resource"):
     resource: ResourceContents
 
 
-class Image(Shape, frozen=True, tag="image"):
+class ImageContent(Shape, frozen=True, tag="image"):
     data: bytes
     mime_type: str
 
@@ -37,7 +37,7 @@ class UnknownContent(Shape, frozen=True, tag=UNKNOWN):
     name: str
 
 
-Block: TypeAlias = Text | ResourceLink | Resource | Image | UnknownContent
+Block: TypeAlias = TextContent | ResourceLink | Resource | ImageContent | UnknownContent
 
 
 # Tool calls
@@ -48,18 +48,18 @@ ToolKind: TypeAlias = Literal[
 ToolStatus: TypeAlias = Literal["pending", "in_progress", "completed", "failed"]
 
 
-class Output(Shape, frozen=True, tag="content"):
+class ToolOutputBlock(Shape, frozen=True, tag="content"):
     content: Block
 
 
-class Diff(Shape, frozen=True, tag="diff"):
+class DiffContent(Shape, frozen=True, tag="diff"):
     path: str
     new_text: str
     old_text: str | None = None
     """None for a new file."""
 
 
-ToolContent: TypeAlias = Output | Diff | UnknownContent
+ToolContent: TypeAlias = ToolOutputBlock | DiffContent | UnknownContent
 
 
 class Location(Shape, frozen=True):
@@ -85,13 +85,13 @@ class CommandInput(Shape, frozen=True):
     hint: str
 
 
-class Command(Shape, frozen=True):
+class AvailableCommand(Shape, frozen=True):
     name: str
     description: str
     input: CommandInput | None = None
 
 
-class Choice(Shape, frozen=True):
+class OptionValue(Shape, frozen=True):
     name: str
     value: str | None = None
     """None for the heading of a group of choices."""
@@ -102,7 +102,7 @@ class Select(Shape, frozen=True, tag="select"):
     id: str
     name: str
     current_value: str
-    options: tuple[Choice, ...]
+    options: tuple[OptionValue, ...]
     category: str | None = None
 
 
@@ -132,7 +132,7 @@ class ThoughtChunk(_Update, frozen=True, tag="agent_thought_chunk"):
     content: Block
 
 
-class ToolCall(ToolFields, frozen=True, tag_field="sessionUpdate", tag="tool_call"):
+class ToolCallStart(ToolFields, frozen=True, tag_field="sessionUpdate", tag="tool_call"):
     pass
 
 
@@ -141,7 +141,7 @@ class ToolCallUpdate(ToolFields, frozen=True, tag_field="sessionUpdate", tag="to
 
 
 class CommandsUpdate(_Update, frozen=True, tag="available_commands_update"):
-    available_commands: tuple[Command, ...]
+    available_commands: tuple[AvailableCommand, ...]
 
 
 class OptionsUpdate(_Update, frozen=True, tag="config_option_update"):
@@ -172,7 +172,7 @@ Update: TypeAlias = (
     UserChunk
     | AgentChunk
     | ThoughtChunk
-    | ToolCall
+    | ToolCallStart
     | ToolCallUpdate
     | CommandsUpdate
     | OptionsUpdate

@@ -7,14 +7,39 @@ that slices a string can send one, and the request must still get an answer unde
 import json
 from collections import deque
 from collections.abc import AsyncIterable
+from enum import IntEnum
 from typing import Final
 
 import msgspec
 
-from .errors import Code, RpcError
-
 MAX_FRAME_BYTES: Final = 64_000_000
 _HEAD_BYTES: Final = 256
+
+
+class Code(IntEnum):
+    PARSE_ERROR = -32700
+    INVALID_REQUEST = -32600
+    METHOD_NOT_FOUND = -32601
+    INVALID_PARAMS = -32602
+    INTERNAL_ERROR = -32603
+    CANCELLED = -32800
+    AUTH_REQUIRED = -32000
+    NOT_FOUND = -32002
+
+
+class RpcError(Exception):
+    """Raised by a handler to answer with an error, and to a caller that got no result."""
+
+    def __init__(self, code: int, message: str, data: object = None) -> None:
+        super().__init__(message)
+        self.code, self.data = code, data
+
+
+class ClosedError(RpcError):
+    """The other end went away without answering."""
+
+    def __init__(self) -> None:
+        super().__init__(Code.INTERNAL_ERROR, "The connection has closed.")
 
 
 class BadFrameError(Exception):

@@ -18,7 +18,7 @@ from anyio.abc import AnyByteSendStream, TaskGroup
 from anyio.lowlevel import checkpoint
 
 from . import framing
-from .errors import ClosedError, Code, RpcError
+from .framing import ClosedError, Code, RpcError
 from .shapes import Method, Notification, P, R, Shape, read
 
 _ROOM_BYTES: Final = 1_000_000
@@ -101,7 +101,7 @@ async def open_peer(stream: AnyByteSendStream) -> AsyncGenerator["Peer"]:
         outbox.close()
 
 
-class Call(Generic[R]):
+class PendingRequest(Generic[R]):
     """A request that was sent."""
 
     def __init__(self, shape: type[R], send_cancel: Callable[[], None]) -> None:
@@ -143,7 +143,7 @@ class Peer:
         self._methods: dict[str, tuple[type[Any], _Handler]] = {}
         self._notifications: dict[str, tuple[type[Any], _Handler]] = {}
         self._ids = count(1)
-        self._calls: dict[RequestId, Call[Any]] = {}
+        self._calls: dict[RequestId, PendingRequest[Any]] = {}
         self._running: dict[RequestId, anyio.CancelScope] = {}
         self._listening = anyio.CancelScope()
         self.on(_CANCEL_REQUEST, self._cancel)
@@ -157,12 +157,14 @@ class Peer:
     def notify(self, notification: Notification[P], params: P) -> None:
         self._send(method=notification.name, params=params)
 
-    def call(self, method: Method[P, R], params: P) -> Call[R]:
+    def call(self, method: Method[P, R], params: P) -> PendingRequest[R]:
         if self._listening.cancel_called:
             raise ClosedError()
         id = next(self._ids)
         self._send(id=id, method=method.name, params=params)
-        call = Call(method.result, lambda: self.notify(_CANCEL_REQUEST, _CancelRequest(id)))
+        call = PendingRequest(
+            method.result, lambda: self.notify(_CANCEL_REQUEST, _CancelRequest(id))
+        )
         self._calls[id] = call
         return call
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from ..core.tool_policy import Zone
+from ..core.consent.tool_policy import Zone
 from ..privacy import Privacy
 from ..privacy.protected import is_protected_name
 from ..tree import listing, walk

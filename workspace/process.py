@@ -1,5 +1,9 @@
 """Starting a program so that it cannot outlive its use, hang sayso, or fill its memory.
 
+asyncio starts a child from the loop's thread. A seccomp filter belongs to one thread and to all
+that it starts, so a watched program needs a thread that does nothing else. That thread has to last,
+since bubblewrap ends when the thread that started it does.
+
 A child leads a session of its own: it has no terminal on which to imitate a question, and its
 descendants can be signalled as a group. Those that leave the group are found through /proc, where
 there is one. Only a daemon, which leaves both its session and its parent, gets away, unless it is
@@ -13,15 +17,16 @@ from collections.abc import AsyncGenerator, Callable, Iterable, Iterator, Mappin
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 from signal import SIGKILL, SIGTERM, Signals
-from subprocess import DEVNULL
-from typing import Final, NamedTuple, Protocol
+from subprocess import DEVNULL, PIPE, Popen
+from threading import Thread
+from typing import IO, Final, NamedTuple, Protocol, Self
 
 import anyio
+import anyio.lowlevel
 from anyio.abc import ByteReceiveStream, ByteSendStream, Process
 from anyio.to_thread import run_sync
 
 from ..core.text import MAX_OUTPUT_BYTES, join_cut
-from .child import Child
 from .terminal import last_state
 
 _GRACE_S: Final = 1
@@ -45,6 +50,99 @@ for signal in TERM KILL; do
     done
 done
 """
+
+
+class Child:
+    def __init__(self, popen: "Popen[bytes]", ended: asyncio.Event) -> None:
+        assert popen.stdin and popen.stdout and popen.stderr  # noqa: PT018
+        self.pid, self._popen, self._ended = popen.pid, popen, ended
+        self.stdin = Pipe(popen.stdin)
+        self.stdout, self.stderr = Pipe(popen.stdout), Pipe(popen.stderr)
+
+    @classmethod
+    async def start(
+        cls,
+        argv: Sequence[str],
+        cwd: Path,
+        env: Mapping[str, str],
+        keep: Sequence[int],
+        prepare: Callable[[], object],
+    ) -> Self:
+        """It leads a new session. `prepare` is called in its thread first. Do not cancel this."""
+        loop, ended = asyncio.get_running_loop(), asyncio.Event()
+        started: asyncio.Future[Popen[bytes]] = loop.create_future()
+
+        def run() -> None:
+            try:
+                prepare()
+                popen = Popen(
+                    argv, 0, None, PIPE, PIPE, PIPE,
+                    cwd=cwd, env=env, start_new_session=True, pass_fds=keep,
+                )  # fmt: skip
+            except Exception as error:
+                loop.call_soon_threadsafe(started.set_exception, error)
+                return
+            loop.call_soon_threadsafe(started.set_result, popen)
+            popen.wait()
+            with suppress(RuntimeError):  # The loop has closed.
+                loop.call_soon_threadsafe(ended.set)
+
+        Thread(target=run, name="child", daemon=True).start()
+        return cls(await asyncio.shield(started), ended)
+
+    @property
+    def returncode(self) -> int | None:
+        return self._popen.returncode
+
+    async def wait(self) -> int:
+        await self._ended.wait()
+        return self._popen.returncode
+
+    async def aclose(self) -> None:
+        for pipe in (self.stdin, self.stdout, self.stderr):
+            await pipe.aclose()
+
+
+class Pipe(ByteReceiveStream, ByteSendStream):
+    """This process's end of a pipe."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file, self._sending = file, anyio.Lock(fast_acquire=True)
+        os.set_blocking(file.fileno(), False)
+
+    async def receive(self, max_bytes: int = 65_536) -> bytes:
+        await anyio.lowlevel.checkpoint()
+        while True:
+            try:
+                data = os.read(self._descriptor, max_bytes)
+            except BlockingIOError:
+                await anyio.wait_readable(self._descriptor)
+                continue
+            if not data:
+                raise anyio.EndOfStream
+            return data
+
+    async def send(self, item: bytes) -> None:
+        rest = memoryview(item)
+        async with self._sending:
+            while rest:
+                try:
+                    rest = rest[os.write(self._descriptor, rest) :]
+                except BlockingIOError:
+                    await anyio.wait_writable(self._descriptor)
+                except BrokenPipeError as error:
+                    raise anyio.BrokenResourceError from error
+
+    async def aclose(self) -> None:
+        if not self._file.closed:
+            anyio.notify_closing(self._file.fileno())
+            self._file.close()
+
+    @property
+    def _descriptor(self) -> int:
+        if self._file.closed:
+            raise anyio.ClosedResourceError
+        return self._file.fileno()
 
 
 class Tether(Protocol):
@@ -259,7 +357,7 @@ def _sessions() -> Iterator[tuple[int, int]]:
                     yield pid, session
 
 
-class _Entry(NamedTuple):
+class _ProcessEntry(NamedTuple):
     pid: int
     parent: int
     group: int
@@ -267,9 +365,9 @@ class _Entry(NamedTuple):
     has_exited: bool
 
 
-def _processes(pids: Iterable[int]) -> Iterator[_Entry]:
+def _processes(pids: Iterable[int]) -> Iterator[_ProcessEntry]:
     for pid in pids:
         with suppress(OSError, ValueError):
             state, *numbers = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()
             parent, group, session, threads = map(int, (*numbers[:3], numbers[16]))
-            yield _Entry(pid, parent, group, session, state == b"Z" and threads <= 1)
+            yield _ProcessEntry(pid, parent, group, session, state == b"Z" and threads <= 1)

@@ -28,7 +28,7 @@ _MAX_INDENT: Final = 200
 def last_state(output: str) -> str:
     if not _REDRAWS.search(output):
         return output
-    screen = _Screen()
+    screen = _VirtualScreen()
     for token in _TOKEN.finditer(output):
         if token["text"]:
             screen.write(token["text"])
@@ -41,7 +41,7 @@ def last_state(output: str) -> str:
     return "\n".join(map("".join, screen.lines))
 
 
-class _Screen:
+class _VirtualScreen:
     def __init__(self) -> None:
         self.lines: list[list[str]] = [[]]
         self._row = self._column = 0

@@ -18,7 +18,7 @@ import tomlkit
 
 from sayso import events as ev
 from sayso.config import find_home
-from sayso.session.lifecycle import open_session
+from sayso.session.runtime import open_session
 
 from ..harness import report
 from .jail import PATH

@@ -1,31 +1,78 @@
-"""The client's side of the protocol for one attempt: greet, open a session, and prompt it."""
+"""The client's side of the protocol for one attempt: greet, open a session, and prompt it.
 
+The protocol has a code for a missing login, and none for any other trouble with a model's API.
+Those are told by the words that providers use, and an error in other words is a plain failure.
+"""
+
+import json
+import re
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Final, Self
+from typing import Final, Self, assert_never
 
 import anyio
 
-from ... import __version__
-from ...core.endings import Ending
-from ...core.handoff import Handoff
+from ...core.handoff.brief import Handoff
+from ...core.routing.endings import Declined, Done, Ending, Failed
+from ...core.text import one_line
 from ...events import SaysoError, ThreadOpened, UsageReported
+from ...version import __version__
 from ...wire import acp, framing
-from ...wire.content import Text
-from ...wire.errors import ClosedError, Code, RpcError
+from ...wire.acp import AuthMethod, StopReason
+from ...wire.content import TextContent
+from ...wire.framing import ClosedError, Code, RpcError
 from ...wire.peer import Peer, open_peer
 from ...wire.shapes import P, R
-from ...workspace.child import Child
+from ...workspace.process import Child
 from ..base import Host
 from ..program import report_usage
-from . import endings, opencode
-from .files import Files
+from . import opencode
 from .profile import Profile
-from .translator import Translator
+from .translator import AcpTranslator, Files
+
+_LOGIN: Final = re.compile(r"\b401\b|unauthori[sz]ed|authenticat|api.?key|providerauth")
+_RATE: Final = re.compile(r"\b429\b|rate.?limit|too many requests|quota|usage limit")
+_CONTEXT: Final = re.compile(r"context.?(overflow|length|window|limit)|prompt is too long")
+_DOWN: Final = re.compile(
+    r"\b5(0[0234]|29)\b|server (had an )?error|overloaded|unavailable|bad gateway"
+    r"|(cannot|unable to) connect|connection (refused|error)|econnrefused|enotfound"
+)
 
 _GREETING_S: Final = 60
 _EXIT_S: Final = 1
+
+
+def of_stop(title: str, reason: StopReason) -> Ending:
+    match reason:
+        case "end_turn":
+            return Done()
+        case "max_tokens":
+            return Declined("context", f"{title} reached its limit of tokens.")
+        case "max_turn_requests":
+            return Declined("stuck", f"{title} reached its limit of requests in one turn.")
+        case "refusal":
+            return Declined("gave_up", f"{title} refused to go on.")
+        case "cancelled":
+            return Declined("gave_up", f"{title} cancelled its own turn.")
+        case _:
+            assert_never(reason)
+
+
+def of_error(title: str, error: RpcError, logins: tuple[AuthMethod, ...], worked: bool) -> Ending:
+    details = "" if error.data is None else json.dumps(error.data)
+    said = one_line(f"{str(error).removeprefix('Internal error: ')} {details}".strip(), 1_000)
+    words = said.lower()
+    if _RATE.search(words):
+        return Declined("rate_limited", said)
+    if _CONTEXT.search(words):
+        return Declined("context", said)
+    # Libraries use the code for any error of their own, so it yields to more telling words.
+    if error.code == Code.AUTH_REQUIRED or _LOGIN.search(words):
+        ways = "; ".join(login.description or login.name for login in logins)
+        how = ways or f"Run {title} by itself and log in there"
+        return Failed(f"{title} could not log in: {said}\nTo log in: {how}")
+    return Failed(f"{title} failed: {said}", unreachable=not worked and bool(_DOWN.search(words)))
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,7 +94,7 @@ class Bookmark:
 class Client:
     def __init__(self, agent: str, title: str, profile: Profile, host: Host) -> None:
         self._agent, self._title, self._profile, self._host = agent, title, profile, host
-        self.translator = Translator(agent, host, profile)
+        self.translator = AcpTranslator(agent, host, profile)
         # A confined agent has a view of its own, and sayso's hands would reach beyond it.
         self._serves_files = not (profile.asks_first or host.confinement)
         self._logins: tuple[acp.AuthMethod, ...] = ()
@@ -104,8 +151,8 @@ class Client:
         except ClosedError:
             return None
         except RpcError as error:
-            return endings.of_error(self._title, error, self._logins, self.translator.worked)
-        return endings.of_stop(self._title, stopped.stop_reason)
+            return of_error(self._title, error, self._logins, self.translator.worked)
+        return of_stop(self._title, stopped.stop_reason)
 
     async def _greet(self, peer: Peer) -> acp.AgentCapabilities:
         serves = self._serves_files
@@ -156,7 +203,7 @@ class Client:
         self.translator.session = bookmark.session
         stopped = None
         try:
-            prompt = acp.Prompt(bookmark.session, (Text(text),))
+            prompt = acp.PromptParams(bookmark.session, (TextContent(text),))
             return (stopped := await peer.call(acp.PROMPT, prompt).result())
         finally:
             with anyio.CancelScope(shield=True):

@@ -5,13 +5,19 @@ from contextlib import AsyncExitStack
 from pathlib import Path
 
 from ...config.settings import AcpAgent
-from ...core.consent import Grant
-from ...core.endings import Ending
-from ...core.handoff import Brief, Handoff, as_text
+from ...core.consent.egress import Grant
+from ...core.handoff.brief import Brief, Handoff, as_text
+from ...core.routing.endings import Ending
 from ...sandbox.layout import HAS_NAMESPACES
-from ..base import Host, Needs, Wants
-from ..defusing import without_command, without_mentions
-from ..program import ProgramEngine, Stderr, early_exit, environment
+from ..base import EngineTraits, Host, ProgramRequirements
+from ..program import (
+    ProgramEngine,
+    Stderr,
+    early_exit,
+    environment,
+    without_command,
+    without_mentions,
+)
 from . import opencode
 from .client import Client
 from .profile import Profile
@@ -21,14 +27,14 @@ class AcpEngine(ProgramEngine[AcpAgent]):
     def __init__(self, name: str, agent: AcpAgent, root: Path | None = None) -> None:
         super().__init__(name, agent, root)
         self._profile = opencode.OpenCode() if opencode.is_started_by(agent.argv) else Profile()
-        self.wants = Wants(instructions=self._profile.instructions)
+        self.traits = EngineTraits(instructions=self._profile.instructions)
         self.tried_with = self._profile.tried_with
 
     def variables(self, base: Mapping[str, str]) -> dict[str, str]:
         return self._profile.variables(environment(self.agent, base))
 
-    def needs(self) -> Needs:
-        return self.needing(self._profile.needs(environment(self.agent), self.root))
+    def requirements(self) -> ProgramRequirements:
+        return self.needing(self._profile.requirements(environment(self.agent), self.root))
 
     def adds(self) -> tuple[str, ...]:
         return self._profile.adds
@@ -55,7 +61,7 @@ class AcpEngine(ProgramEngine[AcpAgent]):
         env = self._profile.variables(environment(self.agent, host.shell.environ), relay)
         if confinement:
             self._profile.prepare(env)
-            env |= self._profile.in_view if confinement.sight and HAS_NAMESPACES else {}
+            env |= self._profile.in_view if confinement.view_mounts and HAS_NAMESPACES else {}
         client = Client(self.name, self.title, self._profile, host)
         async with AsyncExitStack() as stack:
             process = await stack.enter_async_context(

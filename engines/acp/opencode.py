@@ -17,10 +17,10 @@ from ...config.toml import merged
 from ...events import SaysoError
 from ...sandbox.layout import HAS_NAMESPACES
 from ...textfile import read_utf8
-from ..base import Needs
+from ..agent_folder import OWN, stand_ins
+from ..base import ProgramRequirements
 from ..program import OWN_ADDITIONS, host_of, user_home
 from ..providers import BASE_URLS, through_cloud
-from ..state import OWN, stand_ins
 from .profile import Profile
 
 NAME: Final = "OpenCode"
@@ -112,14 +112,14 @@ class OpenCode(Profile):
     def in_view(self) -> dict[str, str]:
         return {"OPENCODE_DB": f"{OWN}/opencode.db"}
 
-    def needs(self, env: Mapping[str, str], root: Path) -> Needs:
+    def requirements(self, env: Mapping[str, str], root: Path) -> ProgramRequirements:
         name, url = _provider(env)
         state = tuple(_folder(env, *place) for place in _STATE)
         logins = state[0] / "auth.json"
         is_login = _at(_parsed(_text(logins)), name, "type") == "oauth"
         named = re.findall(_VARIABLE, "".join(_settings_texts(env)))
         records = [stand_ins(folder, root, ("*auth.json", "bin")) for folder in state[:2]]
-        own = Needs(
+        own = ProgramRequirements(
             stand_ins=records[0] | records[1] if HAS_NAMESPACES else {},
             api=url or _BASE_URLS.get(name, ""),
             hosts=_LOGIN_HOSTS.get(name, ()) if is_login else (),

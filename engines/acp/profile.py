@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from ..base import Needs
+from ..base import ProgramRequirements
 
 
 class Profile:
@@ -27,8 +27,8 @@ class Profile:
         """The variables that lead it to the stand-ins for its records."""
         return {}
 
-    def needs(self, env: Mapping[str, str], root: Path) -> Needs:
-        return Needs()
+    def requirements(self, env: Mapping[str, str], root: Path) -> ProgramRequirements:
+        return ProgramRequirements()
 
     def prepare(self, env: Mapping[str, str]) -> None:
         """Make what it would make among its settings as it starts, and cannot when confined."""

@@ -9,21 +9,22 @@ import json
 import os
 import re
 from contextlib import suppress
-from pathlib import PurePath
+from dataclasses import dataclass
+from pathlib import Path, PurePath
 from typing import Final
 
 import anyio
+import msgspec
 from anyio.to_thread import run_sync
 
-from ...core.tool_policy import ToolCall
-from ...events import Delta, Replied, SaysoError, Used
+from ...core.consent.tool_policy import ToolCall
+from ...events import Delta, Replied, SaysoError, UsageReported, Used
 from ...textfile import regular
-from ...workspace.child import Child
-from ...workspace.files import MAX_FILE_BYTES
+from ...workspace.files.operations import MAX_FILE_BYTES
 from ...workspace.paths import Place
+from ...workspace.process import Child
 from ..base import Host
-from .launch import Scratch
-from .records import Received, Sent, Traffic
+from .launch import AiderHome
 
 _CHOICES: Final = " (Y)es/(N)o"
 _PROMPT: Final = re.compile(r"([^\n]*) \(Y\)es/\(N\)o[^\n]* \[(?:Yes|No)\]: ")
@@ -37,12 +38,90 @@ _LONG_PAUSE: Final = re.compile(r"\nRetrying in [1-9][\d.]* seconds\.\.\.\n\Z")
 _TAIL_CHARS: Final = 20_000
 
 
-class Dialogue:
-    def __init__(self, agent: str, host: Host, scratch: Scratch, paid: int) -> None:
+@dataclass(frozen=True, slots=True)
+class SentText:
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
+class Received:
+    text: str
+
+
+class HistoryLog:
+    """Its `--llm-history-file`, in which each line of a message starts with the speaker's role."""
+
+    def __init__(self, path: Path) -> None:
+        self._path, self._offset = path, 0
+        self.is_waiting = False
+        """A request is out, so what aider prints is the model's."""
+
+    def news(self) -> list[SentText | Received]:
+        with self._path.open("rb") as file:
+            file.seek(self._offset)
+            data = file.read()
+        entries: list[tuple[bool, list[str]]] = []
+        # An entry can be caught half written, and its rest then has no heading.
+        for line in data[: data.rfind(b"\n") + 1].splitlines(keepends=True):
+            self._offset += len(line)
+            is_heading = line.startswith((b"TO LLM ", b"LLM RESPONSE "))
+            if is_heading:
+                self.is_waiting = line.startswith(b"TO")
+            if is_heading or not entries:
+                entries.append((self.is_waiting, []))
+            if not is_heading:
+                entries[-1][1].append(line.decode(errors="replace").partition(" ")[2])
+        return [(SentText if out else Received)("".join(lines)) for out, lines in entries]
+
+
+class _AnalyticsProperties(msgspec.Struct):
+    prompt_tokens: int = 0
+    completion_tokens: int = 0
+    cost: float = 0
+
+
+class _AnalyticsEvent(msgspec.Struct):
+    event: str
+    properties: _AnalyticsProperties
+
+
+class Events:
+    """Its `--analytics-log`, which stays on this machine."""
+
+    def __init__(self, path: Path) -> None:
+        whole_lines = path.read_bytes().rpartition(b"\n")[0]
+        self._events = msgspec.json.Decoder(_AnalyticsEvent).decode_lines(whole_lines)
+        self._used = [each.properties for each in self._events if each.event == "message_send"]
+
+    @property
+    def was_answered(self) -> bool:
+        """Whether the last request got a whole reply."""
+        sends = [each.event for each in self._events if each.event.startswith("message_send")]
+        return sends[-1:] == ["message_send"]
+
+    def covers(self, traffic: HistoryLog) -> bool:
+        """Whether it has counted all that the model did, by a log that has not been read yet."""
+        replies = sum(isinstance(e, Received) and bool(e.text.strip()) for e in traffic.news())
+        return not traffic.is_waiting and replies <= len(self._used)
+
+    def usage(self, agent: str) -> UsageReported | None:
+        if not (used := self._used):
+            return None
+        return UsageReported(
+            agent,
+            sum(each.prompt_tokens for each in used),
+            sum(each.completion_tokens for each in used),
+            # It gives zero for a model whose price it does not know.
+            sum(each.cost for each in used) or None,
+        )
+
+
+class AiderDialogue:
+    def __init__(self, agent: str, host: Host, scratch: AiderHome, paid: int) -> None:
         """`paid` is how much of the first request is in the ledger already."""
         self._agent, self._host, self._paid = agent, host, paid
         self._files: set[str] = set()
-        self._traffic = Traffic(scratch.traffic)
+        self._traffic = HistoryLog(scratch.traffic)
         self._can_be_imitated = False
         self.tail = ""
         """The end of what it printed."""
@@ -72,7 +151,7 @@ class Dialogue:
         for entry in self._traffic.news():
             self._can_be_imitated |= _CHOICES in entry.text
             match entry:
-                case Sent(text):
+                case SentText(text):
                     size, self._paid = max(len(text.encode()) - self._paid, 0), 0
                     await self._host.sending(size, sorted(self._files))
                 case Received(text) if text.strip():

@@ -13,18 +13,17 @@ from typing import Final
 from msgspec.structs import replace
 
 from ...config.settings import AiderAgent
-from ...core.consent import Grant
-from ...core.endings import Declined, Done, Ending, Failed
-from ...core.handoff import Brief, Handoff, as_text
+from ...core.consent.egress import Grant
+from ...core.handoff.brief import Brief, Handoff, as_text
+from ...core.routing.endings import Declined, Done, Ending, Failed
 from ...core.text import one_line
 from ...events import SaysoError, UsageReported
-from ..base import Host, Needs, Wants
+from ..base import EngineTraits, Host, ProgramRequirements
 from ..program import ProgramEngine, Stderr, host_of, last_words, report_usage
 from ..providers import through_cloud
-from .dialogue import Dialogue
-from .launch import Scratch
+from .dialogue import AiderDialogue, Events, HistoryLog
+from .launch import AiderHome
 from .preferences import Preferences, gather, split_command
-from .records import Events, Traffic
 
 _API_ERROR: Final = re.compile(r"^litellm\.(\w+): .*", re.MULTILINE)
 _OUT_OF_TRIES: Final = re.compile(r"Only \d+ reflections allowed, stopping\.\s*\Z")
@@ -41,7 +40,7 @@ _OUTAGES: Final = (
 class AiderEngine(ProgramEngine[AiderAgent]):
     privacy = "judged"
     how_to_install = "Install it with `uv tool install aider-chat`"
-    wants = Wants(
+    traits = EngineTraits(
         instructions=("CONVENTIONS.md", "AGENTS.md"), listing=True, copy=True, old_style=True
     )
     tried_with = (0, 86, 2)
@@ -57,9 +56,9 @@ class AiderEngine(ProgramEngine[AiderAgent]):
             # `run` meets the same error, and reports it before anything is started.
             return "nowhere, until aider's settings are corrected"
 
-    def needs(self) -> Needs:
+    def requirements(self) -> ProgramRequirements:
         preferences = gather(self.agent)
-        own = Needs(
+        own = ProgramRequirements(
             api=preferences.api,
             hosts=(host_of(url),) if (url := preferences.fixed_url) else (),
             settings=tuple(preferences.files),
@@ -85,20 +84,23 @@ class AiderEngine(ProgramEngine[AiderAgent]):
         preferences = gather(self.agent, host.shell.environ)
         host.scratch.mkdir(0o700, parents=True, exist_ok=True)
         with TemporaryDirectory(prefix="aider-", dir=host.scratch) as folder:
-            scratch = Scratch(Path(folder).resolve())
+            scratch = AiderHome(Path(folder).resolve())
             scratch.furnish(preferences, grant.handoff.text)
-            dialogue = Dialogue(self.name, host, scratch, grant.handoff.size)
+            dialogue = AiderDialogue(self.name, host, scratch, grant.handoff.size)
             try:
                 code, stderr = await self._converse(host, scratch, preferences, dialogue)
             finally:
                 events = Events(scratch.events)
-                usage, is_whole = events.usage(self.name), events.covers(Traffic(scratch.traffic))
+                usage, is_whole = (
+                    events.usage(self.name),
+                    events.covers(HistoryLog(scratch.traffic)),
+                )
                 if usage or not is_whole:
                     await report_usage(host, usage or UsageReported(self.name), is_whole=is_whole)
         return self.crash(code, stderr) or _ending(dialogue, events, code, stderr)
 
     async def _converse(
-        self, host: Host, scratch: Scratch, preferences: Preferences, dialogue: Dialogue
+        self, host: Host, scratch: AiderHome, preferences: Preferences, dialogue: AiderDialogue
     ) -> tuple[int | None, str]:
         """Its exit code, or None if it was stopped, and its stderr."""
         arguments, env = scratch.arguments(preferences), scratch.variables(preferences)
@@ -111,7 +113,7 @@ class AiderEngine(ProgramEngine[AiderAgent]):
                 return await process.wait(), await stderr.last_words()
 
 
-def _ending(dialogue: Dialogue, events: Events, code: int | None, stderr: str) -> Ending:
+def _ending(dialogue: AiderDialogue, events: Events, code: int | None, stderr: str) -> Ending:
     if dialogue.overflowed:
         return Declined("context", "The chat or the reply is too long for aider's model.")
     if code != 0 or not events.was_answered:
@@ -121,7 +123,7 @@ def _ending(dialogue: Dialogue, events: Events, code: int | None, stderr: str) -
     return Done() if dialogue.has_replied else Declined("gave_up", "aider's model gave no reply.")
 
 
-def _failure(dialogue: Dialogue, stderr: str) -> Ending:
+def _failure(dialogue: AiderDialogue, stderr: str) -> Ending:
     errors = [(found[1], one_line(found[0], 500)) for found in _API_ERROR.finditer(dialogue.tail)]
     kind, said = errors[-1] if errors else ("", f"{last_words(dialogue.tail)}\n{stderr}".strip())
     if kind == "RateLimitError":

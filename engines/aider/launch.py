@@ -29,7 +29,7 @@ _SWITCHES: Final = {
 
 
 @dataclass(frozen=True, slots=True)
-class Scratch:
+class AiderHome:
     """It serves as aider's home while aider looks for settings."""
 
     home: Path

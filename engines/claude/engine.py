@@ -9,24 +9,24 @@ import anyio
 from anyio.to_thread import run_sync
 
 from ...config.settings import ClaudeAgent
-from ...core.consent import Grant
-from ...core.endings import Declined, Done, Ending, Failed
-from ...core.wording import table_of
+from ...core.consent.egress import Grant
+from ...core.routing.endings import Declined, Done, Ending, Failed
+from ...core.words.wording import table_of
 from ...events import AgentInspected, SaysoError
 from ...sandbox.layout import HAS_NAMESPACES
 from ...wire.framing import BadFrameError
-from ..base import Host, Needs, Wants
+from ..base import EngineTraits, Host, ProgramRequirements
 from ..program import OWN_ADDITIONS, ProgramEngine, Stderr, early_exit, report_usage, unreadable
-from . import launch, transcripts
-from .frames import Result
-from .home import Home
-from .translator import Translator
+from . import launch
+from .frames import ResultFrame
+from .home import ClaudeHome, cost_so_far, final_cost, find_transcript
+from .translator import ClaudeTranslator
 
 _EXIT_S: Final = 5
 
 
 class ClaudeEngine(ProgramEngine[ClaudeAgent]):
-    wants = Wants(instructions=("CLAUDE.md", "AGENTS.md"), images=True)
+    traits = EngineTraits(instructions=("CLAUDE.md", "AGENTS.md"), images=True)
     how_to_install = "Install it with `npm install -g @anthropic-ai/claude-code`"
     tried_with = (2, 1, 358)
 
@@ -36,9 +36,9 @@ class ClaudeEngine(ProgramEngine[ClaudeAgent]):
     def variables(self, base: Mapping[str, str]) -> dict[str, str]:
         return launch.variables(self.agent, base)
 
-    def needs(self) -> Needs:
+    def requirements(self) -> ProgramRequirements:
         home = self._home
-        own = Needs(
+        own = ProgramRequirements(
             api=home.api,
             hosts=home.login_hosts,
             state=(home.folder,),
@@ -74,18 +74,18 @@ class ClaudeEngine(ProgramEngine[ClaudeAgent]):
         return AgentInspected(self.name, self.destination())
 
     async def remembers(self, thread: str) -> bool:
-        return await run_sync(transcripts.find, self._home.folder, thread) is not None
+        return await run_sync(find_transcript, self._home.folder, thread) is not None
 
     async def run(self, grant: Grant, host: Host) -> Ending:
         handoff, thread = grant.handoff, grant.handoff.brief.thread
         home = self._home
-        spent_usd = await run_sync(transcripts.cost_so_far, home.folder, thread) if thread else 0
+        spent_usd = await run_sync(cost_so_far, home.folder, thread) if thread else 0
         arguments = launch.arguments(self.agent, thread, host.confinement)
         arguments += launch.FOR_ADVICE if self.is_adviser else ()
         if host.confinement:
             home.prepare(self.root)
         async with anyio.create_task_group() as tasks, AsyncExitStack() as stack:
-            translator = Translator(self.name, host, tasks)
+            translator = ClaudeTranslator(self.name, host, tasks)
             stack.push_async_callback(self._account, host, translator, spent_usd)
             stack.callback(translator.close)
             process = await stack.enter_async_context(self.start(host, arguments, asks_first=True))
@@ -104,10 +104,10 @@ class ClaudeEngine(ProgramEngine[ClaudeAgent]):
         raise AssertionError("nothing cancels the task group from inside")
 
     @property
-    def _home(self) -> Home:
-        return Home(self.variables(os.environ))
+    def _home(self) -> ClaudeHome:
+        return ClaudeHome(self.variables(os.environ))
 
-    async def _account(self, host: Host, translator: Translator, before_usd: float) -> None:
+    async def _account(self, host: Host, translator: ClaudeTranslator, before_usd: float) -> None:
         """Report what the attempt used, however it ended. The process must be gone."""
         meter = translator.meter
         if not (meter.result or translator.worked):
@@ -117,13 +117,13 @@ class ClaudeEngine(ProgramEngine[ClaudeAgent]):
         if not is_whole and translator.thread:
             with anyio.CancelScope(shield=True):
                 total_usd = await run_sync(
-                    transcripts.final_cost, self._home.folder, translator.thread, before_usd
+                    final_cost, self._home.folder, translator.thread, before_usd
                 )
             is_whole = total_usd is not None and not meter.is_mid_message
         await report_usage(host, meter.usage(self.name, before_usd, total_usd), is_whole=is_whole)
 
 
-def _ending(result: Result, api_error: str | None, worked: bool) -> Ending:
+def _ending(result: ResultFrame, api_error: str | None, worked: bool) -> Ending:
     if result.subtype == "success" and not result.is_error:
         return Done()
     said = result.result or " ".join(result.errors) or result.subtype

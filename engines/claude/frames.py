@@ -18,7 +18,7 @@ from ...wire.framing import BadFrameError
 Input: TypeAlias = dict[str, Any]
 
 
-class Block(Struct, frozen=True):
+class MessageBlock(Struct, frozen=True):
     """Part of a message, or a piece of one. Its `type` says which fields are set."""
 
     type: str = ""
@@ -34,13 +34,13 @@ class Block(Struct, frozen=True):
     @property
     def output(self) -> str:
         """A tool's result as text, with a mark in place of each image or document."""
-        result = msgspec.convert(self.content, str | list[Block] | None) or ""
+        result = msgspec.convert(self.content, str | list[MessageBlock] | None) or ""
         if isinstance(result, str):
             return result
         return "\n".join(part.text if part.type == "text" else f"[{part.type}]" for part in result)
 
 
-class Usage(Struct, frozen=True):
+class ClaudeUsage(Struct, frozen=True):
     input_tokens: int | None = None
     output_tokens: int = 0
     cache_creation_input_tokens: int | None = None
@@ -52,67 +52,69 @@ class Usage(Struct, frozen=True):
         return (self.input_tokens or 0) + cached
 
 
-class Message(Struct, frozen=True):
-    content: str | list[Block]
+class ClaudeMessage(Struct, frozen=True):
+    content: str | list[MessageBlock]
     id: str = ""
-    usage: Usage | None = None
+    usage: ClaudeUsage | None = None
 
     @property
-    def blocks(self) -> list[Block]:
-        return [Block("text", self.content)] if isinstance(self.content, str) else self.content
+    def blocks(self) -> list[MessageBlock]:
+        return (
+            [MessageBlock("text", self.content)] if isinstance(self.content, str) else self.content
+        )
 
 
 class Streamed(Struct, frozen=True):
-    delta: Block = Block()
-    message: Message | None = None
+    delta: MessageBlock = MessageBlock()
+    message: ClaudeMessage | None = None
     """Set as a message begins."""
-    usage: Usage | None = None
+    usage: ClaudeUsage | None = None
     """Set as it ends."""
 
 
-class Request(Struct, frozen=True):
+class ControlQuery(Struct, frozen=True):
     subtype: str
     tool_name: str = ""
     tool_use_id: str = ""
     input: Input = {}
 
 
-class _Frame(Struct, frozen=True, tag_field="type"):
+class _ClaudeFrame(Struct, frozen=True, tag_field="type"):
     pass
 
 
-class System(_Frame, frozen=True, tag="system"):
+class System(_ClaudeFrame, frozen=True, tag="system"):
     subtype: str = ""
     session_id: str = ""
 
 
-class StreamEvent(_Frame, frozen=True, tag="stream_event"):
+class StreamEvent(_ClaudeFrame, frozen=True, tag="stream_event"):
     event: Streamed
     parent_tool_use_id: str | None = None
     """Set when it comes from a subagent."""
 
 
-class Assistant(_Frame, frozen=True, tag="assistant"):
-    message: Message
+class Assistant(_ClaudeFrame, frozen=True, tag="assistant"):
+    message: ClaudeMessage
     parent_tool_use_id: str | None = None
     error: str | None = None
     """Set when the message is the CLI's account of an API error, and not the model's."""
 
 
-class User(_Frame, frozen=True, tag="user"):
-    message: Message
+class UserFrame(_ClaudeFrame, frozen=True, tag="user"):
+    message: ClaudeMessage
 
 
-class ControlRequest(_Frame, frozen=True, tag="control_request"):
+class ControlRequest(_ClaudeFrame, frozen=True, tag="control_request"):
     request_id: str
-    request: Request
+    request: ControlQuery
 
 
-class ControlCancel(_Frame, frozen=True, tag="control_cancel_request"):
+class ControlCancel(_ClaudeFrame, frozen=True, tag="control_cancel_request"):
     request_id: str
 
 
-class Result(_Frame, frozen=True, tag="result"):
+class ResultFrame(_ClaudeFrame, frozen=True, tag="result"):
     """The end of the work. An API error has the subtype `success` too: only `is_error` tells."""
 
     subtype: str
@@ -121,24 +123,26 @@ class Result(_Frame, frozen=True, tag="result"):
     errors: list[str] = []
     api_error_status: int | None = None
     terminal_reason: str | None = None
-    usage: Usage | None = None
+    usage: ClaudeUsage | None = None
     total_cost_usd: float | None = None
 
 
-Frame: TypeAlias = System | StreamEvent | Assistant | User | ControlRequest | ControlCancel | Result
-_KNOWN: Final = {kind.__struct_config__.tag for kind in _Frame.__subclasses__()}
-_FRAME: Final[msgspec.json.Decoder[Frame]] = msgspec.json.Decoder(Frame)
+ClaudeFrame: TypeAlias = (
+    System | StreamEvent | Assistant | UserFrame | ControlRequest | ControlCancel | ResultFrame
+)
+_KNOWN: Final = {kind.__struct_config__.tag for kind in _ClaudeFrame.__subclasses__()}
+_FRAME: Final[msgspec.json.Decoder[ClaudeFrame]] = msgspec.json.Decoder(ClaudeFrame)
 
 
-class _Head(Struct):
+class _FrameType(Struct):
     type: str
 
 
-def decode(line: bytes) -> Frame | None:
+def decode(line: bytes) -> ClaudeFrame | None:
     try:
         # JavaScript cuts text between the halves of a surrogate pair, which msgspec rejects.
         whole = json.dumps(json.loads(line), ensure_ascii=False).encode(errors="replace")
-        known = msgspec.json.decode(whole, type=_Head).type in _KNOWN
+        known = msgspec.json.decode(whole, type=_FrameType).type in _KNOWN
         return _FRAME.decode(whole) if known else None
     except (ValueError, msgspec.DecodeError) as error:
         raise BadFrameError(f"{error}, in {line[:80]!r}") from error

@@ -1,9 +1,10 @@
-"""What the user's own Claude folder shows: where data will go, and what goes with each request."""
+"""The user's own Claude folder: where data will go, what goes with it, and the transcripts."""
 
 import os
 import stat
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from glob import escape
 from io import BytesIO
 from pathlib import Path
 from typing import Final
@@ -13,8 +14,9 @@ from msgspec.structs import replace
 
 from ...textfile import read_utf8
 from ...workspace.whole import write_whole
-from .. import state
-from ..base import Needs
+from .. import agent_folder
+from ..agent_folder import find_record
+from ..base import ProgramRequirements
 from ..program import host_of, settings_in, user_home
 from ..providers import through_cloud
 
@@ -33,11 +35,44 @@ _OF_OTHER_WORK: Final = ("projects", "githubRepoPaths")
 _ADDED: Final = {"CLAUDE.md": "", "rules": "", "skills": "the list of ", "agents": "the list of "}
 
 
+class _TranscriptLine(msgspec.Struct):
+    type: str = ""
+    cost_usd: float = msgspec.field(default=0, name="totalCostUSD")
+
+
+def find_transcript(folder: Path, thread: str) -> Path | None:
+    # A project's folder is named after its path, by rules that differ between versions.
+    return find_record(folder, f"projects/*/{escape(thread)}.jsonl")
+
+
+def cost_so_far(folder: Path, thread: str) -> float:
+    """The cost from which a resumed conversation counts on."""
+    costs = [entry.cost_usd for entry in _entries(folder, thread) if entry.type == "cost-state"]
+    return costs[-1] if costs else 0
+
+
+def final_cost(folder: Path, thread: str, before_usd: float) -> float | None:
+    """The total that it noted on its way out, if it did: a new one, after the model's last word."""
+    cost_usd = None
+    for entry in _entries(folder, thread):
+        if entry.type in ("cost-state", "assistant"):
+            cost_usd = entry.cost_usd
+    return cost_usd if cost_usd and cost_usd != before_usd else None
+
+
+def _entries(folder: Path, thread: str) -> Iterator[_TranscriptLine]:
+    if path := find_transcript(folder, thread):
+        with suppress(OSError), path.open("rb") as lines:
+            for line in lines:
+                with suppress(msgspec.DecodeError):
+                    yield msgspec.json.decode(line, type=_TranscriptLine)
+
+
 class _UserSettings(msgspec.Struct):
     env: dict[str, object] = {}
 
 
-class Home:
+class ClaudeHome:
     def __init__(self, env: Mapping[str, str]) -> None:
         self._user = user_home(env)
         self.folder = Path(env.get("CLAUDE_CONFIG_DIR") or self._user / ".claude")
@@ -80,14 +115,14 @@ class Home:
 
     def stand_ins(self, root: Path) -> dict[Path, Path]:
         kept = [".credentials.json*", "*.lock", *(path.name for path in self.settings)]
-        account = {self._account: state.place_in(self.folder, root) / ".claude.json"}
-        return state.stand_ins(self.folder, root, kept, ["projects"]) | (
+        account = {self._account: agent_folder.place_in(self.folder, root) / ".claude.json"}
+        return agent_folder.stand_ins(self.folder, root, kept, ["projects"]) | (
             account if self._account.is_file() else {}
         )
 
     def prepare(self, root: Path) -> None:
         """Make what it would make as it starts, since only what exists can be kept read-only."""
-        place = state.place_in(self.folder, root)
+        place = agent_folder.place_in(self.folder, root)
         for folder in (self.folder, self.folder / "plugins", place):
             folder.mkdir(0o700, parents=True, exist_ok=True)
         found: dict[str, object] = {}
@@ -96,15 +131,17 @@ class Home:
         own = {key: value for key, value in found.items() if key not in _OF_OTHER_WORK}
         write_whole(place / ".claude.json", BytesIO(msgspec.json.encode(own)), stat.S_IFREG | 0o600)
 
-    def confined(self, needs: Needs, *, has_keychain: bool) -> Needs:
+    def confined(
+        self, requirements: ProgramRequirements, *, has_keychain: bool
+    ) -> ProgramRequirements:
         """With what its provider or its login takes."""
         if provider := self.provider:
-            return through_cloud(needs, _PROVIDERS[provider], self.env)
+            return through_cloud(requirements, _PROVIDERS[provider], self.env)
         if has_keychain and self.login_hosts:
             why = "its login is in the keychain. A token from `claude setup-token` would do"
-            keys = (*needs.state, self._user / "Library/Keychains")
-            return replace(needs, obstacle=why, state=keys, uses_keychain=True)
-        return needs
+            keys = (*requirements.state, self._user / "Library/Keychains")
+            return replace(requirements, obstacle=why, state=keys, uses_keychain=True)
+        return requirements
 
     def _from_settings(self) -> dict[str, str]:
         try:

@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from typing import Final
 
 from ...config.settings import ClaudeAgent
-from ...core.consult import ADVISER
+from ...core.handoff.consult import ADVISER
 from ...sandbox.confinement import Confinement
 from ..program import environment
 

@@ -3,48 +3,153 @@
 One task reads frames, and never waits for a person. Each permission request has a task of its own.
 """
 
+import re
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import assert_never
+from pathlib import Path
+from typing import Final, assert_never
 
 import anyio
+import msgspec
 from anyio.abc import TaskGroup
 from anyio.lowlevel import checkpoint_if_cancelled
 from anyio.to_thread import run_sync
+from msgspec.structs import replace
 
-from ...core.handoff import Handoff
-from ...events import Delta, Progress, Replied, ThreadOpened
+from ...core.consent.tool_policy import FILE_KINDS, ToolCall
+from ...core.handoff.brief import Handoff
+from ...events import Delta, Progress, Replied, ThreadOpened, ToolKind, UsageReported
 from ...wire.framing import Lines
-from ...workspace.child import Child
+from ...workspace.paths import locate
+from ...workspace.process import Child
 from ..base import Host, OpenCall
 from . import frames
-from .frames import Block, ControlRequest, Frame, Input, Result
-from .tools import quoted_files, quotes, translate
-from .usage import Meter
+from .frames import (
+    ClaudeFrame,
+    ClaudeMessage,
+    ClaudeUsage,
+    ControlRequest,
+    Input,
+    MessageBlock,
+    ResultFrame,
+    Streamed,
+)
+
+_KINDS: Final[dict[str, ToolKind]] = {
+    "Read": "read",
+    "Glob": "search",
+    "Grep": "search",
+    "Edit": "edit",
+    "MultiEdit": "edit",
+    "NotebookEdit": "edit",
+    "Write": "edit",
+    "Bash": "execute",
+    "WebFetch": "fetch",
+    "WebSearch": "fetch",
+}
+_SUBAGENTS: Final = ("Agent", "Task")
+_MAX_PATH_CHARS: Final = 1_024
+
+
+def translate(tool: str, arguments: Input) -> ToolCall:
+    encoded, kind = msgspec.json.encode(arguments).decode(), _KINDS.get(tool, "other")
+    call = ToolCall(kind, tool, encoded, f"{tool} {encoded}", paths=_paths(kind, tool, arguments))
+    match kind, arguments:
+        case "execute", {"command": str(command)}:
+            return replace(call, text=command)
+        case "search", {"pattern": str(pattern)}:
+            subject = " in ".join((pattern, *call.paths))
+            return replace(call, subject=subject, glob="" if tool == "Grep" else pattern)
+        case "search", _:
+            return replace(call, glob=None)
+        case _ if tool.startswith("mcp__"):  # sayso's config cannot declare such a server local.
+            return replace(call, destination=f"the MCP server {tool.split('__')[1]}")
+        case _:
+            # A subagent's own calls come to us one by one.
+            return replace(call, is_tracked=tool in _SUBAGENTS)
+
+
+def quotes(tool: str, arguments: Input) -> bool:
+    """Whether its result holds lines of files that are not known beforehand."""
+    return tool == "Grep" and arguments.get("output_mode") == "content"
+
+
+def quoted_files(root: Path, output: str) -> tuple[str, ...]:
+    """The files that a search's result quotes, each match being a line that starts `path:`."""
+    lines = (line[:_MAX_PATH_CHARS] for line in output.split("\n"))
+    heads = {line[: colon.start()] for line in lines for colon in re.finditer(":", line)}
+    names: set[str] = set()
+    for head in heads:
+        with suppress(ValueError, OSError):
+            if (root / head).is_file():
+                names.add(locate(root, head).name)
+    return tuple(sorted(names))
+
+
+def _paths(kind: ToolKind, tool: str, arguments: Input) -> tuple[str, ...]:
+    if kind == "search":
+        path = arguments.get("path") or "."
+    else:
+        path = arguments.get("notebook_path" if tool == "NotebookEdit" else "file_path")
+    return (path,) if kind in FILE_KINDS and isinstance(path, str) else ()
+
+
+class UsageMeter:
+    def __init__(self) -> None:
+        self.result: ResultFrame | None = None
+        self.is_mid_message = False
+        """The API is still answering, so Claude Code has not yet counted this request."""
+        self._messages: dict[str, ClaudeUsage] = {}
+        self._streaming = ""
+
+    def note(self, message: ClaudeMessage) -> None:
+        """Each block of a message repeats the usage that the message began with."""
+        if message.usage:
+            self._messages.setdefault(message.id, message.usage)
+
+    def follow(self, event: Streamed) -> None:
+        if event.message:
+            self.note(event.message)
+            self._streaming, self.is_mid_message = event.message.id, True
+        elif event.usage and (start := self._messages.get(self._streaming)):
+            self._messages[self._streaming] = ClaudeUsage(
+                start.prompt_tokens, event.usage.output_tokens
+            )
+            self.is_mid_message = False
+
+    def usage(self, agent: str, before_usd: float, total_usd: float | None) -> UsageReported:
+        """Its tokens are this run's alone, but its cost counts on from `before_usd`."""
+        if total_usd is not None and total_usd >= before_usd:
+            total_usd = round(total_usd - before_usd, 10)
+        stated = self.result and self.result.usage
+        if not (used := [stated] if stated else self._messages.values()):
+            return UsageReported(agent, cost_usd=total_usd)
+        read = sum(each.prompt_tokens for each in used)
+        return UsageReported(agent, read, sum(each.output_tokens for each in used), total_usd)
 
 
 @dataclass
-class _Call:
+class _ClaudeCall:
     logged: OpenCall
     quotes: bool = False
     asking: anyio.CancelScope = field(default_factory=anyio.CancelScope)
 
 
-class Translator:
+class ClaudeTranslator:
     def __init__(self, agent: str, host: Host, tasks: TaskGroup) -> None:
         self.api_error: str | None = None
         self.worked = False
         """Whether the model has produced anything."""
-        self.meter = Meter()
+        self.meter = UsageMeter()
         self.thread: str | None = None
         self._agent, self._host, self._tasks = agent, host, tasks
         self._outbox, self._unsent = anyio.create_memory_object_stream[bytes](float("inf"))
-        self._calls: dict[str, _Call] = {}
-        self._requests: dict[str, _Call] = {}
+        self._calls: dict[str, _ClaudeCall] = {}
+        self._requests: dict[str, _ClaudeCall] = {}
         self._reasoning = ""
         self._sent = 0
 
-    async def converse(self, process: Child, handoff: Handoff) -> Result | None:
+    async def converse(self, process: Child, handoff: Handoff) -> ResultFrame | None:
         """Send the handoff, and follow the work to its result or to the end of the output."""
         lines = Lines(process.stdout)
         self._tasks.start_soon(self._write, process)
@@ -75,7 +180,7 @@ class Translator:
         with suppress(anyio.ClosedResourceError):
             self._outbox.send_nowait(line)
 
-    async def _handle(self, frame: Frame) -> Result | None:
+    async def _handle(self, frame: ClaudeFrame) -> ResultFrame | None:
         match frame:
             case frames.System():
                 if frame.subtype == "init" and frame.session_id:
@@ -93,7 +198,7 @@ class Translator:
                     self._host.show(Delta(self._agent, text, reasoning=not piece.text))
             case frames.Assistant():
                 await self._heard(frame)
-            case frames.User():
+            case frames.UserFrame():
                 for block in frame.message.blocks:
                     if block.type == "tool_result":
                         await self._finish(block)
@@ -102,7 +207,7 @@ class Translator:
             case frames.ControlCancel():
                 if call := self._requests.get(frame.request_id):
                     call.asking.cancel()
-            case Result():
+            case ResultFrame():
                 self.meter.result = frame
                 return frame
             case _:
@@ -124,9 +229,9 @@ class Translator:
                     await self._host.record(Replied(self._agent, block.text, self._reasoning))
                     self._reasoning = ""
 
-    async def _start(self, key: str, tool: str, arguments: Input) -> _Call:
+    async def _start(self, key: str, tool: str, arguments: Input) -> _ClaudeCall:
         if key not in self._calls:
-            self._calls[key] = _Call(await self._host.begin(translate(tool, arguments)))
+            self._calls[key] = _ClaudeCall(await self._host.begin(translate(tool, arguments)))
         return self._calls[key]
 
     async def _requested(self, frame: ControlRequest) -> None:
@@ -143,7 +248,7 @@ class Translator:
         self._requests[frame.request_id] = call
         self._tasks.start_soon(self._answer, frame, call)
 
-    async def _answer(self, frame: ControlRequest, call: _Call) -> None:
+    async def _answer(self, frame: ControlRequest, call: _ClaudeCall) -> None:
         with call.asking:
             denial = await call.logged.permit()
             await checkpoint_if_cancelled()
@@ -152,7 +257,7 @@ class Translator:
             else:
                 self._send(frames.allow(frame.request_id, frame.request.input))
 
-    async def _finish(self, block: Block) -> None:
+    async def _finish(self, block: MessageBlock) -> None:
         if call := self._calls.pop(block.tool_use_id, None):
             call.asking.cancel()
             quoting = block.output if call.quotes and not block.is_error else ""

@@ -13,22 +13,19 @@ import anyio
 from anyio import to_thread
 
 from ...config.settings import CodexAgent
-from ...core.consent import Grant
-from ...core.endings import Declined, Done, Ending, Failed
+from ...core.consent.egress import Grant
+from ...core.routing.endings import Declined, Done, Ending, Failed
 from ...events import SaysoError
 from ...sandbox.layout import HAS_NAMESPACES
 from ...wire.framing import BadFrameError
-from ...workspace.child import Child
-from ...workspace.process import Output, communicate
-from ..base import Host, Needs, Wants
+from ...workspace.process import Child, Output, communicate
+from ..agent_folder import OWN, stand_ins
+from ..base import EngineTraits, Host, ProgramRequirements
 from ..program import OWN_ADDITIONS, ProgramEngine, early_exit, last_words, unreadable, user_home
-from ..state import OWN, stand_ins
-from . import adviser, launch
-from .follower import Follower, without_urls
-from .frames import read_frames
-from .home import Provider, codex_home, own_instructions, settings_files
-from .login import login_elsewhere
-from .rollout import find_rollout, read_rollout
+from . import launch
+from .frames import find_rollout, read_frames, read_rollout
+from .home import Provider, codex_home, login_elsewhere, own_instructions, settings_files
+from .translator import CodexTranslator, without_urls
 
 # A failure comes as a sentence, with no code.
 _STATUS: Final = re.compile(r"status:? (\d{3})\b")
@@ -42,7 +39,7 @@ _STANDING_NOTICE: Final = re.compile(
 
 
 class CodexEngine(ProgramEngine[CodexAgent]):
-    wants = Wants(instructions=("AGENTS.md", "AGENTS.override.md"))
+    traits = EngineTraits(instructions=("AGENTS.md", "AGENTS.override.md"))
     how_to_install = "Install it with `npm install -g @openai/codex`"
     tried_with = (0, 177, 3)
 
@@ -55,7 +52,7 @@ class CodexEngine(ProgramEngine[CodexAgent]):
         env.pop("OPENAI_BASE_URL", None)
         return env
 
-    def needs(self) -> Needs:
+    def requirements(self) -> ProgramRequirements:
         env = self.variables(os.environ)
         provider, home = Provider(self.agent.argv, env), codex_home(env)
         # Codex saves a renewal beside the link's target, in a folder that is not its to write to.
@@ -73,7 +70,7 @@ class CodexEngine(ProgramEngine[CodexAgent]):
             )
         settings = tuple(settings_files(env))
         kept = ("auth.json", "skills", "*.lock", *(path.name for path in settings))
-        own = Needs(
+        own = ProgramRequirements(
             api="" if provider.may_have_residency else provider.api,
             hosts=provider.login_hosts,
             state=(
@@ -110,7 +107,7 @@ class CodexEngine(ProgramEngine[CodexAgent]):
             return await self._run(grant, host, None)
         with TemporaryDirectory(prefix="sayso-") as folder:
             env = self.variables(host.shell.environ)
-            await adviser.prepare([self.program(host), *self.launcher[1:]], env, Path(folder))
+            await launch.prepare([self.program(host), *self.launcher[1:]], env, Path(folder))
             return await self._run(grant, host, Path(folder))
 
     async def _run(self, grant: Grant, host: Host, for_advice: Path | None) -> Ending:
@@ -118,20 +115,20 @@ class CodexEngine(ProgramEngine[CodexAgent]):
         handoff, thread = grant.handoff, grant.handoff.brief.thread
         env, confinement = self.variables(host.shell.environ), host.confinement
         provider, home = Provider(self.agent.argv, env), codex_home(env)
-        if confinement and confinement.sight and HAS_NAMESPACES:
+        if confinement and confinement.view_mounts and HAS_NAMESPACES:
             env["CODEX_SQLITE_HOME"] = str(home / OWN)
         if confinement and confinement.api and provider.is_built_in_local:
             env["CODEX_OSS_BASE_URL"] = confinement.api
-        more = [*adviser.settings(for_advice, provider)] if for_advice else ()
+        more = [*launch.settings(for_advice, provider)] if for_advice else ()
         arguments = await to_thread.run_sync(
             launch.arguments, self.agent, host.root, thread, provider, confinement, more
         )
         before = await to_thread.run_sync(read_rollout, home, thread)
         for file in own_instructions(home)[:1]:
-            if not (confinement and file in confinement.needs.hidden):
+            if not (confinement and file in confinement.requirements.hidden):
                 await host.sending(file.stat().st_size, [str(file)])
 
-        follower, stderr = Follower(self.name, host, handoff.size), Output()
+        follower, stderr = CodexTranslator(self.name, host, handoff.size), Output()
         scratch = [for_advice] if for_advice else ()
         with nullcontext() if confinement else launch.tidying(host.root):
             async with self.start(host, arguments, env, scratch) as process:
@@ -142,7 +139,7 @@ class CodexEngine(ProgramEngine[CodexAgent]):
         await follower.settle(before, since)
         return self._ending(follower, process.returncode, stderr.text)
 
-    def _ending(self, follower: Follower, code: int | None, stderr: str) -> Ending:
+    def _ending(self, follower: CodexTranslator, code: int | None, stderr: str) -> Ending:
         if last := follower.last:
             if last.type == "turn.failed":
                 return _failure(without_urls(last.error.message), follower.worked)
@@ -157,7 +154,7 @@ class CodexEngine(ProgramEngine[CodexAgent]):
 
 
 async def _follow(
-    process: Child, prompt: str, follower: Follower, stderr: Output
+    process: Child, prompt: str, follower: CodexTranslator, stderr: Output
 ) -> BadFrameError | None:
     written, output = anyio.create_memory_object_stream[bytes](math.inf)
 

@@ -1,20 +1,30 @@
-"""The lines of JSON that `codex exec --json` writes.
+"""The JSON that Codex writes: the stream of `codex exec --json`, and a thread's rollout file.
 
 Only what sayso uses is declared. The CLI gains frames, items and fields with most releases, so a
 frame's `type` says which fields are set, and the rest is passed over.
+
+The stream gives usage only for a turn that succeeds, and only as the thread's total. It does not
+mention a command that the sandbox blocked, although the model is sent that command's output.
 """
 
+import re
 from collections.abc import AsyncGenerator
-from typing import Any
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Final
 
 import msgspec
 from anyio.abc import AnyByteReceiveStream
 from msgspec import Struct
 
 from ...wire.framing import BadFrameError, Lines
+from ..agent_folder import find_record
+
+_THREAD: Final = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 
 
-class Usage(Struct, frozen=True):
+class CodexUsage(Struct, frozen=True):
     """The total of a thread, over all of its turns."""
 
     input_tokens: int = 0
@@ -25,11 +35,11 @@ class Problem(Struct, frozen=True):
     message: str = ""
 
 
-class Change(Struct, frozen=True):
+class ChangedPath(Struct, frozen=True):
     path: str
 
 
-class Item(Struct, frozen=True):
+class CodexItem(Struct, frozen=True):
     id: str = ""
     type: str = ""
     status: str = ""
@@ -38,7 +48,7 @@ class Item(Struct, frozen=True):
     command: str = ""
     aggregated_output: str = ""
     exit_code: int | None = None
-    changes: tuple[Change, ...] = ()
+    changes: tuple[ChangedPath, ...] = ()
     server: str = ""
     tool: str = ""
     arguments: Any = None
@@ -46,20 +56,74 @@ class Item(Struct, frozen=True):
     error: Problem | None = None
 
 
-class Frame(Struct, frozen=True):
+class CodexFrame(Struct, frozen=True):
     type: str
     thread_id: str = ""
     message: str = ""
-    item: Item = Item()
-    usage: Usage | None = None
+    item: CodexItem = CodexItem()
+    usage: CodexUsage | None = None
     error: Problem = Problem()
 
 
-async def read_frames(output: AnyByteReceiveStream) -> AsyncGenerator[Frame]:
+async def read_frames(output: AnyByteReceiveStream) -> AsyncGenerator[CodexFrame]:
     lines = Lines(output)
     while line := await lines.receive():
         try:
-            frame = msgspec.json.decode(line, type=Frame)
+            frame = msgspec.json.decode(line, type=CodexFrame)
         except (ValueError, RecursionError) as error:
             raise BadFrameError(str(error)) from None
         yield frame
+
+
+class _RolloutPart(Struct, frozen=True):
+    text: str = ""
+
+
+class _Info(Struct, frozen=True):
+    total_token_usage: CodexUsage
+
+
+class _Payload(Struct, frozen=True):
+    info: _Info | None = None
+    output: str | list[_RolloutPart] | None = None
+
+
+class _RolloutLine(Struct, frozen=True):
+    payload: _Payload
+
+
+@dataclass(frozen=True, slots=True)
+class Rollout:
+    end: int = 0
+    """The offset up to which the file was read."""
+    usage: CodexUsage | None = None
+    outputs: tuple[str, ...] = ()
+    """The results of tools, as the model got them."""
+
+
+def find_rollout(home: Path, thread: str | None) -> Path | None:
+    if not (thread and _THREAD.fullmatch(thread)):
+        return None
+    return find_record(home, f"sessions/*/*/*/rollout-*-{thread}.jsonl")
+
+
+def read_rollout(home: Path, thread: str | None, start: int = 0) -> Rollout:
+    if not (path := find_rollout(home, thread)):
+        return Rollout()
+    usage: CodexUsage | None = None
+    outputs: list[str] = []
+    with path.open("rb") as file:
+        file.seek(start)
+        for line in file:
+            # The file has many other kinds of line, and a crash can cut its last.
+            with suppress(ValueError, RecursionError):
+                match msgspec.json.decode(line, type=_RolloutLine).payload:
+                    case _Payload(info=_Info(total)):
+                        usage = total
+                    case _Payload(output=str(text)):
+                        outputs.append(text)
+                    case _Payload(output=list(parts)):
+                        outputs.append("".join(part.text for part in parts))
+                    case _:
+                        pass
+        return Rollout(file.tell(), usage, tuple(outputs))

@@ -1,29 +1,121 @@
 """The `openai` engine, aimed at a server that sayso starts itself."""
 
-from collections.abc import AsyncGenerator
-from contextlib import AsyncExitStack, asynccontextmanager
+import atexit
+import json
+import os
+import secrets
+import subprocess
+import sys
+import tempfile
+from collections.abc import AsyncGenerator, Callable, Mapping
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from pathlib import Path
 from typing import Final
 
 import anyio
 from anyio import to_thread
 
 from ...config import EmbeddedAgent, OpenAIAgent
-from ...core.consent import Grant
-from ...core.endings import Declined, Ending, Failed
-from ...core.handoff import Brief, Handoff
+from ...core.consent.egress import Grant
+from ...core.handoff.brief import Brief, Handoff
+from ...core.routing.endings import Declined, Ending, Failed
+from ...core.text import one_line
 from ...events import AgentInspected, Progress, SaysoError
-from ..base import Engine, Host, Needs, Worker
+from ..base import Engine, Host, ProgramRequirements, Worker
 from ..openai import OpenAIEngine
 from .files import locate, title
-from .processes import Child, child_for
+
+_PROGRAM: Final = Path(__file__).with_name("child.py")
+_TICK_S: Final = 1
+
 
 _NOT_STARTED: Final = "http://127.0.0.1/v1"
 """A handoff is composed before the server has a port. Nothing is ever sent here."""
 
 
+class ModelProcess:
+    def __init__(self, file: Path, agent: EmbeddedAgent, environ: Mapping[str, str]) -> None:
+        self.key = secrets.token_urlsafe()
+        self.settings = _settings(file, agent)
+        self._file = file
+        self._url = ""
+        self._lock = anyio.Lock()
+        self._log = tempfile.TemporaryFile()  # noqa: SIM115, since `stop` closes it
+        self._process = subprocess.Popen(
+            [sys.executable, "-P", _PROGRAM],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=self._log,
+            bufsize=0,
+            cwd="/",
+            env=environ,
+            start_new_session=True,
+        )
+        assert self._process.stdin and self._process.stdout  # noqa: PT018
+        self._lifeline, self._answer = self._process.stdin, self._process.stdout
+        with suppress(BrokenPipeError):  # `url` reports a child that died at once.
+            self._lifeline.write(json.dumps({**self.settings, "key": self.key}).encode() + b"\n")
+
+    @property
+    def is_alive(self) -> bool:
+        return self._process.poll() is None
+
+    async def url(self, waiting: Callable[[], None]) -> str:
+        """Wait for the model to load. If the wait is cancelled, the loading goes on."""
+        async with self._lock:
+            while not self._url:
+                waiting()
+                with anyio.move_on_after(_TICK_S):
+                    await anyio.wait_readable(self._answer.fileno())
+                    if not (address := self._answer.readline().decode().strip()):
+                        raise SaysoError(self._failure())
+                    self._url = f"{address}/v1"
+        return self._url
+
+    def stop(self) -> None:
+        self._process.kill()
+        self._process.wait()
+        for file in (self._lifeline, self._answer, self._log):
+            file.close()
+
+    def _failure(self) -> str:
+        log = os.pread(self._log.fileno(), 1_000_000, 0).decode(errors="replace").splitlines()
+        errors = (line.partition(" E ")[2] for line in log if " E " in line)
+        why = next(errors, log[-1] if log else "its process was killed")
+        return (
+            f"Cannot load the model {self._file}: {one_line(why, 300).rstrip('.')}."
+            " Check that it is a whole GGUF file, and that it fits in memory."
+        )
+
+
+_children: Final[dict[str, ModelProcess]] = {}
+
+
+def child_for(
+    name: str, file: Path, agent: EmbeddedAgent, environ: Mapping[str, str]
+) -> ModelProcess:
+    """The agent's child, which is replaced if it has died or a reload has changed its settings."""
+    if child := _children.get(name):
+        if child.is_alive and child.settings == _settings(file, agent):
+            return child
+        _children.pop(name).stop()
+    child = _children[name] = ModelProcess(file, agent, environ)
+    return child
+
+
+@atexit.register
+def stop_all() -> None:
+    while _children:
+        _children.popitem()[1].stop()
+
+
+def _settings(file: Path, agent: EmbeddedAgent) -> dict[str, object]:
+    return {"file": str(file), "context_tokens": agent.context_tokens}
+
+
 class EmbeddedEngine(Engine):
     privacy = OpenAIEngine.privacy
-    wants = OpenAIEngine.wants
+    traits = OpenAIEngine.traits
 
     def __init__(self, name: str, agent: EmbeddedAgent) -> None:
         self._name = name
@@ -38,8 +130,8 @@ class EmbeddedEngine(Engine):
             return AgentInspected(self._name, destination, "not_installed", detail=str(error))
         return AgentInspected(self._name, destination)
 
-    def needs(self) -> Needs:
-        return Needs(api=_NOT_STARTED)
+    def requirements(self) -> ProgramRequirements:
+        return ProgramRequirements(api=_NOT_STARTED)
 
     def compose(self, brief: Brief) -> Handoff:
         return OpenAIEngine(self._name, self._served_at(_NOT_STARTED)).compose(brief)
@@ -51,7 +143,7 @@ class EmbeddedEngine(Engine):
     @asynccontextmanager
     async def working(self, grant: Grant, host: Host) -> AsyncGenerator[Worker]:
         """The model is loaded by the first try, since an adviser's patch may make it needless."""
-        loaded: tuple[Child, Worker] | None = None
+        loaded: tuple[ModelProcess, Worker] | None = None
 
         async def try_once() -> Ending:
             nonlocal loaded
@@ -72,7 +164,7 @@ class EmbeddedEngine(Engine):
             worker = Worker(try_once)
             yield worker
 
-    async def _load(self, host: Host) -> tuple[Child, OpenAIEngine]:
+    async def _load(self, host: Host) -> tuple[ModelProcess, OpenAIEngine]:
         began = anyio.current_time()
 
         def show_loading() -> None:

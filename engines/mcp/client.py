@@ -16,10 +16,10 @@ from mcp import Client, types
 from mcp.shared.message import SessionMessage
 from msgspec import Struct
 
-from ... import __version__
-from ...core.handoff import ToolSpec
+from ...core.handoff.brief import ToolSpec
 from ...core.text import clip
 from ...events import ToolStatus
+from ...version import __version__
 from ...wire.framing import Lines, OversizedError
 
 _DESCRIPTION_BYTES: Final = 2_000

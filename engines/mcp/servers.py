@@ -1,22 +1,38 @@
 """A session's servers: which of them run, what the model is offered, and where a call goes."""
 
 import json
+import math
+import os
 import re
 from collections.abc import Awaitable, Callable, Container, Iterator, Mapping, Sequence
 from hashlib import sha256
+from importlib import import_module
 from pathlib import Path
-from typing import Final
+from typing import TYPE_CHECKING, Any, Final, Self
 
-from anyio.abc import TaskGroup
+import anyio
+from anyio import to_thread
+from anyio.abc import ByteReceiveStream, TaskGroup
+from msgspec import Struct
 from msgspec.structs import replace
 
 from ...config.settings import McpSettings
-from ...core.handoff import ToolSpec
-from ...core.text import counted
-from ...core.tool_policy import ToolCall
-from ...events import ToolServer, ToolStatus, Warned
+from ...core.consent.tool_policy import ToolCall
+from ...core.handoff.brief import ToolSpec
+from ...core.text import counted, first_cause, one_line
+from ...events import SaysoError, ToolServer, ToolStatus, Warned
 from ...patterns import regex
-from .server import Launch, Server
+from ...workspace.process import spawn
+from ..executable import absolute_path, find_program
+
+if TYPE_CHECKING:
+    from .client import Connection
+
+START_S: Final = 30
+CALL_S: Final = 600
+# A key can have any name, so a server inherits only what is known not to be one.
+_INHERITED: Final = ("HOME", "LANG", "LC_ALL", "LOGNAME", "SHELL", "TMPDIR", "TZ", "USER")
+
 
 # One server must not make every request fail: chat APIs take 128 tools, sayso's own included.
 MAX_TOOLS: Final = 120
@@ -24,6 +40,115 @@ _MAX_SCHEMA_BYTES: Final = 20_000
 
 _VALID_NAME: Final = regex(r"[A-Za-z_][A-Za-z0-9_-]{0,63}")
 """What every chat API accepts."""
+
+
+class Launch(Struct, frozen=True):
+    """How a server is started: its program, its folder and its environment."""
+
+    name: str
+    command: tuple[str, ...]
+    env: Mapping[str, str]
+    local: bool
+    source: str
+    """Where the user can change it."""
+
+    @classmethod
+    def configured(cls, name: str, server: McpSettings) -> Self:
+        return cls(name, server.command, server.env, server.egress == "local", f"[mcp.{name}]")
+
+    @classmethod
+    def offered(cls, server: ToolServer) -> Self:
+        return cls(server.name, server.command, server.env, False, "your editor's settings")
+
+    def argv(self, root: Path) -> list[str]:
+        if not any(self.command[:1]):
+            raise SaysoError("its command is empty")
+        program = find_program(self.command, self.env, root)
+        if program is None:
+            raise SaysoError(f"{self.command[0]} is not installed")
+        return [program, *self.command[1:]]
+
+    def folder(self, root: Path) -> Path:
+        """Even the workspace's path is the user's data."""
+        return root if self.local else Path("/")
+
+    def environment(self, base: Mapping[str, str]) -> dict[str, str]:
+        inherited = {name: base[name] for name in _INHERITED if name in base}
+        # Through a relative entry, `#!/usr/bin/env node` would find a file of the workspace.
+        return {**inherited, "PATH": absolute_path(base) or os.defpath, **self.env}
+
+
+class McpServer:
+    def __init__(self, launch: Launch) -> None:
+        self.launch = launch
+        self.tools: list[ToolSpec] = []
+        self.problem = ""
+        """Why it is not running, once it has ended."""
+        self.settled = anyio.Event()
+        """It has listed its tools, or it never will."""
+        self._life = anyio.CancelScope()
+        self._ended = anyio.Event()
+        self._connection: Connection | None = None
+
+    async def run(self, root: Path, environ: Mapping[str, str]) -> None:
+        try:
+            with self._life:
+                await self._serve(root, environ)
+            self._end(f"it did not answer within {START_S} seconds")
+        except Exception as error:
+            self._end(_cause(error))
+        finally:
+            self.stop()
+            self.settled.set()
+
+    def stop(self) -> None:
+        self._end("it was stopped")
+        self._life.cancel()
+
+    async def call(self, tool: str, arguments: dict[str, Any]) -> tuple[ToolStatus, str]:
+        why = f"no answer came within {CALL_S} seconds"
+        if self._connection:
+            try:
+                with anyio.move_on_after(CALL_S):
+                    return await self._connection.call(tool, arguments)
+            except Exception as error:
+                why = _cause(error)
+        return "failed", f"Error from the MCP server {self.launch.name}: {self.problem or why}"
+
+    async def _serve(self, root: Path, environ: Mapping[str, str]) -> None:
+        launch = self.launch
+        argv = launch.argv(root)
+        # More than a second, in which every surface would freeze.
+        await to_thread.run_sync(import_module, ".client", __package__, abandon_on_cancel=True)
+        from .client import connect
+
+        self._life.deadline = anyio.current_time() + START_S
+        async with (
+            spawn(argv, cwd=launch.folder(root), env=launch.environment(environ)) as process,
+            anyio.create_task_group() as tasks,
+        ):
+            tasks.start_soon(_discard, process.stderr)
+            async with connect(process.stdout, process.stdin, self._end) as connection:
+                self.tools, self._connection = await connection.tools(), connection
+                self._life.deadline = math.inf
+                self.settled.set()
+                await self._ended.wait()
+            tasks.cancel_scope.cancel()
+
+    def _end(self, problem: str) -> None:
+        self.problem = self.problem or problem
+        self._connection = None
+        self._ended.set()
+
+
+async def _discard(stream: ByteReceiveStream) -> None:
+    async for _ in stream:
+        pass
+
+
+def _cause(error: BaseException) -> str:
+    error = first_cause(error)
+    return one_line(str(error), 500).rstrip(".") or type(error).__name__
 
 
 class ToolServers:
@@ -35,8 +160,8 @@ class ToolServers:
         self._local_only = False
         self._configured: dict[str, Launch] = {}
         self._offered: dict[str, Launch] = {}
-        self._started: dict[str, Server] = {}
-        self._routes: dict[str, tuple[Server, str]] = {}
+        self._started: dict[str, McpServer] = {}
+        self._routes: dict[str, tuple[McpServer, str]] = {}
         self._warned: set[str] = set()
 
     def configure(
@@ -109,8 +234,8 @@ class ToolServers:
         launches = self._configured | {name: self._offered[name] for name in offered}
         return {name: s for name, s in launches.items() if s.local or not self._local_only}
 
-    def _start(self, name: str, launch: Launch) -> Server:
-        server = self._started[name] = Server(launch)
+    def _start(self, name: str, launch: Launch) -> McpServer:
+        server = self._started[name] = McpServer(launch)
         self._tasks.start_soon(server.run, self._root, self._environ)
         return server
 
@@ -130,14 +255,14 @@ def _fits(tool: ToolSpec) -> bool:
     return len(json.dumps(tool.parameters)) <= _MAX_SCHEMA_BYTES
 
 
-def _failure(server: Server) -> str:
+def _failure(server: McpServer) -> str:
     return (
         f"The MCP server {server.launch.name} is left out: {server.problem}. "
         f"Run its command by hand to see why, check {server.launch.source}, and /reload."
     )
 
 
-def _surplus(server: Server, left_out: int) -> str:
+def _surplus(server: McpServer, left_out: int) -> str:
     return (
         f"Left out {counted(left_out, 'tool')} of the MCP server {server.launch.name}: the limits "
         f"are {MAX_TOOLS} tools in all, and {_MAX_SCHEMA_BYTES // 1000} kB for a tool's schema."

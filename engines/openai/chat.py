@@ -14,21 +14,20 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from ...agent.messages import NO_REPLY
-from ...agent.reply import Reply
-from ...core.consent import Grant
-from ...core.endings import Declined, Failed
+from ...agent.parsing.reply import Reply
+from ...core.consent.egress import Grant
+from ...core.routing.endings import Declined, Failed
 from ...events import Asked, Delta, Progress, Replied, Said, UsageReported, Warned
 from ...patterns import regex
 from ..base import Host, Report
 from . import errors, ollama
-from .capacity import Capacity, find_capacity, window_to_ask
-from .echoes import Echoes, Heard
 from .errors import Pauses, Trouble
 from .locality import Locality
+from .reasoning_passback import Heard, ReasoningPassback
 from .receiver import Receiver
 from .request import Dialect, encode
-from .server import Server
-from .window import Window
+from .server import ModelServer
+from .window import Capacity, Window, find_capacity, window_to_ask
 
 _MAX_SLIPS: Final = 3
 _IS_BLIND: Final = regex(r"image|\bvision|multi-?modal|content.* must be a string", re.IGNORECASE)
@@ -39,8 +38,8 @@ _SLIPPED: Final = Asked(
 )
 
 
-class Chat(Struct):
-    server: Server
+class ChatModel(Struct):
+    server: ModelServer
     locality: Locality
     client: httpx2.AsyncClient
     grant: Grant
@@ -49,13 +48,13 @@ class Chat(Struct):
     _answered: bool = False
     _capacity: Capacity | None = None
     _dialect: Dialect = field(default_factory=Dialect)
-    _echoes: Echoes = field(default_factory=Echoes)
+    _passback: ReasoningPassback = field(default_factory=ReasoningPassback)
     _charges: bool = False
     _only_v1: bool = False
     """The server looks like Ollama, but its own API has failed."""
 
     def __post_init__(self) -> None:
-        self._echoes = Echoes(self.window.name, self.window.transcript.brief.history)
+        self._passback = ReasoningPassback(self.window.name, self.window.transcript.brief.history)
 
     async def meet(self) -> Declined | Failed | None:
         found = await self._exchange(sends=False)
@@ -120,7 +119,7 @@ class Chat(Struct):
             return False
         refused = self._body()
         self._dialect.mend(problem.complaint)
-        self._echoes.mend(problem.complaint)
+        self._passback.mend(problem.complaint)
         return self._body() != refused
 
     async def _wait(self, pause: float) -> None:
@@ -173,7 +172,7 @@ class Chat(Struct):
 
     def _body(self) -> bytes:
         request = self.window.transcript.request()
-        return encode(request, self.server.agent, self._dialect, self._echoes)
+        return encode(request, self.server.agent, self._dialect, self._passback)
 
     async def _send(self, reply: Reply) -> Trouble | None:
         server, body, heard = self.server, self._body(), Heard()
@@ -197,7 +196,7 @@ class Chat(Struct):
         except httpx2.HTTPError as error:
             # Only the usage can be missing once the model has said why it finished.
             problem = None if reply.finish else errors.from_exception(server, error)
-        self._echoes.expect(Heard() if problem else heard, self.host.outgoing)
+        self._passback.expect(Heard() if problem else heard, self.host.outgoing)
         return problem
 
     def _show(self, delta: Delta) -> None:

@@ -4,25 +4,25 @@ from collections.abc import AsyncGenerator
 from contextlib import AsyncExitStack, asynccontextmanager
 
 from ...agent.consult import advise
-from ...agent.loop import Work
-from ...agent.transcript import Transcript
+from ...agent.loop import ModelWork
+from ...agent.transcript import ModelTranscript
 from ...config.settings import OpenAIAgent
-from ...core.consent import Grant
-from ...core.endings import Declined, Ending, Failed
-from ...core.handoff import Brief, Handoff
+from ...core.consent.egress import Grant
+from ...core.handoff.brief import Brief, Handoff
+from ...core.routing.endings import Declined, Ending, Failed
 from ...events import AgentInspected, SaysoError
-from ..base import Engine, Host, Needs, Wants, Worker
-from .chat import Chat
-from .echoes import Echoes
-from .locality import Finding, Locality
+from ..base import Engine, EngineTraits, Host, ProgramRequirements, Worker
+from .chat import ChatModel
+from .locality import Locality, ServerLocality
+from .reasoning_passback import ReasoningPassback
 from .request import encode
-from .server import Server, Timeouts
+from .server import ModelServer, Timeouts
 from .window import Window, make_room
 
 
 class OpenAIEngine(Engine):
     privacy = "judged"
-    wants = Wants(instructions=("AGENTS.md",), own_loop=True, images=True)
+    traits = EngineTraits(instructions=("AGENTS.md",), own_loop=True, images=True)
 
     def __init__(
         self,
@@ -35,7 +35,7 @@ class OpenAIEngine(Engine):
         """`key` is used in place of the one that the agent's `api_key_env` names."""
         self._name = name
         self._agent = agent
-        self._server = Server(agent, timeouts or Timeouts(), key)
+        self._server = ModelServer(agent, timeouts or Timeouts(), key)
         self._locality = Locality(self._server)
 
     async def inspect(self) -> AgentInspected:
@@ -50,13 +50,15 @@ class OpenAIEngine(Engine):
             detail=f"{no_key} {found.forwards}".strip(),
         )
 
-    def needs(self) -> Needs:
-        return Needs(api=self._agent.url)
+    def requirements(self) -> ProgramRequirements:
+        return ProgramRequirements(api=self._agent.url)
 
     def compose(self, brief: Brief) -> Handoff:
-        transcript = Transcript(self._name, self._agent, brief)
+        transcript = ModelTranscript(self._name, self._agent, brief)
         make_room(transcript, self._agent.context_tokens)
-        body = encode(transcript.request(), self._agent, echoes=Echoes(self._name, brief.history))
+        body = encode(
+            transcript.request(), self._agent, passback=ReasoningPassback(self._name, brief.history)
+        )
         held = tuple(transcript.files), tuple(transcript.entries[:-1])
         return Handoff(brief, transcript.preview(), len(body), *held)
 
@@ -66,7 +68,7 @@ class OpenAIEngine(Engine):
 
     @asynccontextmanager
     async def working(self, grant: Grant, host: Host) -> AsyncGenerator[Worker]:
-        latest: tuple[Work, Window] | None = None
+        latest: tuple[ModelWork, Window] | None = None
 
         async def try_once() -> Ending:
             nonlocal latest
@@ -75,14 +77,14 @@ class OpenAIEngine(Engine):
                     client = await stack.enter_async_context(self._server.client())
                 except SaysoError as error:
                     return Failed(str(error))
-                transcript = Transcript(self._name, self._agent, grant.handoff.brief)
+                transcript = ModelTranscript(self._name, self._agent, grant.handoff.brief)
                 window = Window(
                     self._name, self._agent, transcript, host, self._agent.context_tokens
                 )
-                chat = Chat(self._server, self._locality, client, grant, host, window)
+                chat = ChatModel(self._server, self._locality, client, grant, host, window)
                 if transcript.brief.is_consult:
                     return await advise(chat)
-                latest = Work(self._name, chat, transcript, host), window
+                latest = ModelWork(self._name, chat, transcript, host), window
             work, window = latest
             ending = await work.try_once()
             worker.usual_tries = work.usual_tries
@@ -95,12 +97,14 @@ class OpenAIEngine(Engine):
             worker = Worker(try_once)
             yield worker
 
-    async def _probe(self) -> Finding:
+    async def _probe(self) -> ServerLocality:
         if not self._locality.in_doubt:
-            return Finding()
+            return ServerLocality()
         try:
             client = self._server.client()
         except SaysoError:
-            return Finding()  # `run` meets the same error before it sends anything, and reports it
+            return (
+                ServerLocality()
+            )  # `run` meets the same error before it sends anything, and reports it
         async with client:
             return await self._locality.inspect(client)

@@ -11,7 +11,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from ...patterns import regex
-from .server import Server, Timeouts, TooLargeError
+from .server import ModelServer, ResponseTooLargeError, Timeouts
 
 MORE_ROOM: Final = "Shorten the task, or give the model a larger window."
 
@@ -88,7 +88,7 @@ def tls_step(cause: str) -> str:
     return ""
 
 
-def _no_connection(server: Server, cause: str) -> Trouble:
+def _no_connection(server: ModelServer, cause: str) -> Trouble:
     step = "Start the server" if server.agent.on_loopback else "Check the network"
     step = tls_step(cause) or step
     return Trouble(
@@ -97,15 +97,15 @@ def _no_connection(server: Server, cause: str) -> Trouble:
     )
 
 
-def loading(server: Server) -> Trouble:
+def loading(server: ModelServer) -> Trouble:
     return Trouble("loading", f"{server.host} is still loading its model. Try again once it has.")
 
 
-def slip(server: Server) -> Trouble:
+def slip(server: ModelServer) -> Trouble:
     return Trouble("slip", f"{server.host} broke off the answer, at a call that it could not read.")
 
 
-def cut_short(server: Server, cause: str) -> Trouble:
+def cut_short(server: ModelServer, cause: str) -> Trouble:
     return Trouble(
         "outage",
         f"{server.host} stopped before its answer was complete: {server.quote(cause)}. "
@@ -113,7 +113,7 @@ def cut_short(server: Server, cause: str) -> Trouble:
     )
 
 
-def not_chat(server: Server, body: str) -> Trouble:
+def not_chat(server: ModelServer, body: str) -> Trouble:
     return Trouble(
         "fatal",
         f"{server.host} did not answer like a chat API: {server.quote(body) or 'nothing'}. "
@@ -122,12 +122,12 @@ def not_chat(server: Server, body: str) -> Trouble:
     )
 
 
-def from_exception(server: Server, error: httpx2.HTTPError) -> Trouble:
+def from_exception(server: ModelServer, error: httpx2.HTTPError) -> Trouble:
     cause = str(error) or type(error).__name__
     match error:
         case httpx2.ConnectError() | httpx2.ConnectTimeout() | httpx2.ProxyError():
             return _no_connection(server, cause)
-        case TooLargeError():
+        case ResponseTooLargeError():
             return not_chat(server, cause)
         case httpx2.TimeoutException():
             silence = f"{server.host} was silent for {server.timeouts.silence:g} seconds."
@@ -136,7 +136,7 @@ def from_exception(server: Server, error: httpx2.HTTPError) -> Trouble:
             return cut_short(server, cause)
 
 
-def from_response(server: Server, response: httpx2.Response) -> Trouble:
+def from_response(server: ModelServer, response: httpx2.Response) -> Trouble:
     if 300 <= response.status_code < 400:
         target = re.sub(r"(?<=//)[^/]*@|[?#].*", "", response.headers.get("location", "nowhere"))
         return Trouble(
@@ -149,7 +149,7 @@ def from_response(server: Server, response: httpx2.Response) -> Trouble:
     return replace(problem, retry_after=pause_asked(response.headers))
 
 
-def from_error(server: Server, body: str, status: int | None = None) -> Trouble:
+def from_error(server: ModelServer, body: str, status: int | None = None) -> Trouble:
     """An error inside a stream has no status, except perhaps in its body."""
     error = _parse(body)
     status = status or (error.code if isinstance(error.code, int) else 500)
@@ -162,7 +162,7 @@ def from_error(server: Server, body: str, status: int | None = None) -> Trouble:
     )
 
 
-def _classify(server: Server, body: str, status: int, said: str) -> Trouble:
+def _classify(server: ModelServer, body: str, status: int, said: str) -> Trouble:
     if _SLIP.search(body):  # First, since it quotes the model, which may have written anything.
         return Trouble("slip", said)
     if status == 402 or _SPENT.search(body):
@@ -187,7 +187,7 @@ def _number(pattern: re.Pattern[str], body: str) -> int | None:
     return int(found[1]) if found else None
 
 
-def _next_step(server: Server, status: int, body: str) -> str:
+def _next_step(server: ModelServer, status: int, body: str) -> str:
     variable = server.agent.api_key_env
     if status in (401, 403):
         if not variable:

@@ -13,7 +13,7 @@ import httpx2
 import msgspec
 from msgspec import Struct
 
-from .server import Server
+from .server import ModelServer
 
 _T = TypeVar("_T")
 _Probed: TypeAlias = httpx2.Response | httpx2.HTTPError | None
@@ -22,47 +22,47 @@ _NOT_READY: Final = (502, 503, 504)
 _GATEWAY: Final = "The server is a LiteLLM gateway, which passes requests on."
 
 
-class Finding(Struct, frozen=True):
+class ServerLocality(Struct, frozen=True):
     forwards: str = ""
     """Why it cannot count as local, if it cannot."""
     down: httpx2.ConnectError | None = None
 
 
-class _Model(msgspec.Struct):
+class _OllamaModel(msgspec.Struct):
     name: str = ""
     model: str = ""
     remote_host: str | None = None
 
 
-class _Tags(msgspec.Struct):
-    models: list[_Model] | None
+class _OllamaTags(msgspec.Struct):
+    models: list[_OllamaModel] | None
 
 
-class Version(msgspec.Struct):
+class OllamaVersion(msgspec.Struct):
     version: str
 
 
 class Locality:
-    def __init__(self, server: Server) -> None:
+    def __init__(self, server: ModelServer) -> None:
         self._server = server
-        self._settled: Finding | None = None
+        self._settled: ServerLocality | None = None
         self._answered_as_gateway = False
         self.in_doubt = server.agent.egress is None and server.agent.on_loopback
         """If not, the config has said all there is to know."""
 
-    async def inspect(self, client: httpx2.AsyncClient) -> Finding:
+    async def inspect(self, client: httpx2.AsyncClient) -> ServerLocality:
         self.forget()
         return await self.confirm(client)
 
-    async def confirm(self, client: httpx2.AsyncClient) -> Finding:
+    async def confirm(self, client: httpx2.AsyncClient) -> ServerLocality:
         """What the last inspection found, or a new one if that was not conclusive."""
         if not self.in_doubt:
-            return Finding()
+            return ServerLocality()
         model = self._server.agent.model
         if _is_cloud_name(model):
-            return Finding(f"{model} is an Ollama cloud model, which runs off this machine.")
+            return ServerLocality(f"{model} is an Ollama cloud model, which runs off this machine.")
         if self._answered_as_gateway:
-            return Finding(_GATEWAY)
+            return ServerLocality(_GATEWAY)
         if self._settled:
             return self._settled
 
@@ -70,7 +70,7 @@ class Locality:
         urls = [*map(self._server.beside_api, paths), self._server.api("/models")]
         probed = await asyncio.gather(*(probe(self._server, client, url) for url in urls))
         down = next((answer for answer in probed if isinstance(answer, httpx2.ConnectError)), None)
-        finding = Finding(_sign(model, *probed), down)
+        finding = ServerLocality(_sign(model, *probed), down)
         if all(isinstance(a, httpx2.Response) and a.status_code not in _NOT_READY for a in probed):
             self._settled = finding
         return finding
@@ -85,7 +85,7 @@ class Locality:
 
 
 async def probe(
-    server: Server, client: httpx2.AsyncClient, url: str, body: dict[str, str] | None = None
+    server: ModelServer, client: httpx2.AsyncClient, url: str, body: dict[str, str] | None = None
 ) -> _Probed:
     with anyio.move_on_after(server.timeouts.probe):
         try:
@@ -98,11 +98,11 @@ async def probe(
 def _sign(
     model: str, tags: _Probed, version: _Probed, home: _Probed, alive: _Probed, models: _Probed
 ) -> str:
-    if listed := decode(tags, _Tags):
+    if listed := decode(tags, _OllamaTags):
         for entry in listed.models or ():
             if entry.remote_host and full_name(model) in map(full_name, (entry.name, entry.model)):
                 return f"Ollama passes {model} on to another host."
-    elif decode(version, Version) or _says(home, "ollama is running"):
+    elif decode(version, OllamaVersion) or _says(home, "ollama is running"):
         return f"The server is Ollama, but its model list cannot be read to see where {model} runs."
     # The words matter, since some servers answer 200 on every path.
     if _says(alive, "i'm alive") or any(map(_has_gateway_header, (tags, home, alive, models))):

@@ -16,15 +16,15 @@ PATH: Final = "/api/chat"
 _NOT_OPTIONS: Final = frozenset({"options", "think", "format", "keep_alive", "truncate", "shift"})
 
 
-class _Message(Struct):
+class _OllamaMessage(Struct):
     content: str = ""
     thinking: str | None = None
     tool_calls: list[dict[str, Any]] | None = None
 
 
-class _Line(Struct):
+class _OllamaLine(Struct):
     done: bool
-    message: _Message = field(default_factory=_Message)
+    message: _OllamaMessage = field(default_factory=_OllamaMessage)
     done_reason: str = ""
     prompt_eval_count: int | None = None
     eval_count: int | None = None
@@ -57,7 +57,7 @@ def messages(originals: list[dict[str, Any]]) -> list[dict[str, Any]]:
 def as_chunk(data: str) -> str:
     """A line of the answer as an event of OpenAI's stream. Any other line stays as it is."""
     try:
-        line = msgspec.json.decode(data, type=_Line)
+        line = msgspec.json.decode(data, type=_OllamaLine)
     except (ValueError, RecursionError):
         return data
     said = line.message

@@ -7,19 +7,19 @@ import httpx2
 import msgspec
 from msgspec import Struct
 
-from ...agent.reply import Chunk, Reply
+from ...agent.parsing.reply import Chunk, Reply
 from ...events import Delta
 from . import errors, ollama
-from .echoes import Heard
 from .errors import Trouble
+from .reasoning_passback import Heard
 from .request import Dialect
-from .server import MAX_BODY_BYTES, Server, is_streamed
+from .server import MAX_BODY_BYTES, ModelServer, is_streamed
 
 _DONE: Final = "[DONE]"
 
 
 class Receiver(Struct):
-    server: Server
+    server: ModelServer
     dialect: Dialect
     reply: Reply
     heard: Heard

@@ -11,14 +11,14 @@ from typing import Any, Final, TypeAlias
 import msgspec
 from msgspec import Struct
 
-from ...agent.messages import Request
+from ...agent.messages import ModelRequest
 from ...config.settings import OpenAIAgent
 from ...config.toml import merged
 from ...events import Image
 from ...patterns import regex
 from . import ollama
-from .capacity import Product
-from .echoes import Echoes
+from .reasoning_passback import ReasoningPassback
+from .window import Product
 
 THINKING_TOKENS: Final = 2_048
 
@@ -47,14 +47,14 @@ class Dialect(Struct):
 
 
 def encode(
-    request: Request,
+    request: ModelRequest,
     agent: OpenAIAgent,
     dialect: Dialect | None = None,
-    echoes: Echoes | None = None,
+    passback: ReasoningPassback | None = None,
 ) -> bytes:
     dialect = dialect or Dialect()
-    wish = request if dialect.takes_wishes else Request(())
-    messages = (echoes or Echoes()).attach(request.messages)
+    wish = request if dialect.takes_wishes else ModelRequest(())
+    messages = (passback or ReasoningPassback()).attach(request.messages)
     if dialect.num_ctx:
         extras = ollama.extra_fields(agent.extra_body)
         fields = reduce(merged, extras, _for_ollama(agent, wish, dialect))
@@ -76,7 +76,7 @@ def _image_part(image: Image) -> _Fields:
     return {"type": "image_url", "image_url": {"url": url}}
 
 
-def _for_openai(agent: OpenAIAgent, wish: Request, dialect: Dialect) -> _Fields:
+def _for_openai(agent: OpenAIAgent, wish: ModelRequest, dialect: Dialect) -> _Fields:
     is_llama = dialect.product == "llama.cpp"
     reply_tokens = agent.reply_tokens or wish.reply_tokens
     thinking = _first(agent.thinking, wish.thinking if is_llama else None)
@@ -102,7 +102,7 @@ def _for_openai(agent: OpenAIAgent, wish: Request, dialect: Dialect) -> _Fields:
     return fields
 
 
-def _for_ollama(agent: OpenAIAgent, wish: Request, dialect: Dialect) -> _Fields:
+def _for_ollama(agent: OpenAIAgent, wish: ModelRequest, dialect: Dialect) -> _Fields:
     options = {
         "num_ctx": dialect.num_ctx,
         "temperature": _first(agent.temperature, wish.temperature),

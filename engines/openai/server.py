@@ -35,7 +35,7 @@ class Timeouts(Struct, frozen=True):
     loading_poll: float = 1
 
 
-class Server:
+class ModelServer:
     def __init__(self, agent: OpenAIAgent, timeouts: Timeouts, key: str | None = None) -> None:
         self.agent = agent
         self.timeouts = timeouts
@@ -103,7 +103,7 @@ def _trusting_nobody() -> ssl.SSLContext:
     return ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
 
 
-class TooLargeError(httpx2.RequestError):
+class ResponseTooLargeError(httpx2.RequestError):
     pass
 
 
@@ -134,7 +134,7 @@ class _Limited(httpx2.AsyncByteStream):
         size = 0
         async for chunk in self._packed.aiter_bytes():
             if (size := size + len(chunk)) > MAX_BODY_BYTES:
-                raise TooLargeError(f"more than {size_text(MAX_BODY_BYTES)}")
+                raise ResponseTooLargeError(f"more than {size_text(MAX_BODY_BYTES)}")
             yield chunk
 
     async def aclose(self) -> None:

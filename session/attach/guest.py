@@ -17,8 +17,16 @@ from ...config import Home
 from ...events import Command, Receipt, SaysoError, SurfaceInfo, Update
 from ...wire.framing import MAX_FRAME_BYTES
 from ..surface import Link
-from .address import socket_path
-from .frames import GONE, TOO_LARGE, Call, Channel, FromOwner, Hello, Reply
+from .socket import (
+    GONE,
+    TOO_LARGE,
+    Channel,
+    CommandFrame,
+    FromOwner,
+    Hello,
+    ReceiptFrame,
+    socket_path,
+)
 
 
 @asynccontextmanager
@@ -51,7 +59,7 @@ class _SocketLink:
             yield self._updates.popleft()
 
     async def send(self, command: Command) -> Receipt:
-        call = Call(next(self._ids), msgspec.Raw(msgspec.json.encode(command)))
+        call = CommandFrame(next(self._ids), msgspec.Raw(msgspec.json.encode(command)))
         if len(msgspec.json.encode(call)) > MAX_FRAME_BYTES:
             return TOO_LARGE  # Sending it would cost the connection.
         with suppress(*GONE):
@@ -66,7 +74,7 @@ class _SocketLink:
                     match None if arrived() else await self._channel.receive():
                         case None:
                             pass
-                        case Reply(id, receipt):
+                        case ReceiptFrame(id, receipt):
                             self._receipts[id] = receipt
                         case update:
                             self._updates.append(update)

@@ -1,20 +1,34 @@
-"""Adding to the archive. Whatever another process has added meanwhile is not sent again."""
+"""Changing the archive: adding to it, and the pruning that only its owner can do."""
 
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Final, LiteralString, NamedTuple
 
 import psycopg
+from psycopg import sql
 from psycopg.rows import class_row
 
 from ...events.codec import GENESIS, Row
 from ..reader import read_page
 from ..schema import LogError
-from .connection import Archive
+from .connection import Archive, ArchiveError
 
 DIFFERS: Final = "Its chain differs from the archived one, which stays as it is."
 _EVENT_TYPES: Final = "int4 int4 text int4 text text text text"
 _FOREIGN: Final = "Another login has archived a session of that id."
+
+_TABLES: Final = ("content", "events", "turns", "attempts", "approvals", "pushes")
+_OLD: Final = """
+SELECT id FROM sayso.sessions s WHERE updated < %(before)s::timestamptz AND CASE WHEN %(whole)s
+    THEN pruned_seq < head_seq
+    ELSE content_seq < head_seq OR EXISTS (SELECT FROM sayso.content WHERE session = s.id) END
+ORDER BY session FOR UPDATE
+"""
+_MARK: Final = """
+UPDATE sayso.sessions
+SET content_seq = head_seq, pruned_seq = CASE WHEN %s THEN head_seq ELSE pruned_seq END
+WHERE id = ANY (%s)
+"""
 
 
 class Pusher(NamedTuple):
@@ -24,7 +38,7 @@ class Pusher(NamedTuple):
     """Tells one user's data folders apart, without naming them."""
 
 
-class Head(NamedTuple):
+class ArchivedHead(NamedTuple):
     """How far the archive has a session."""
 
     id: int = 0
@@ -39,7 +53,7 @@ class Head(NamedTuple):
     """It belongs to the login that asks."""
 
 
-class Piece(NamedTuple):
+class ChainPiece(NamedTuple):
     """Part of a verified chain."""
 
     session: str
@@ -62,14 +76,14 @@ _HEAD: Final = (
 )
 
 
-def read_heads(archive: Archive) -> dict[str, Head]:
+def read_heads(archive: Archive) -> dict[str, ArchivedHead]:
     """Those that this login may see: a writer's own, or for an auditor everyone's."""
-    with archive.using() as db, db.cursor(row_factory=class_row(Head)) as cursor:
+    with archive.using() as db, db.cursor(row_factory=class_row(ArchivedHead)) as cursor:
         heads = cursor.execute(f"SELECT {_HEAD} FROM sayso.sessions WHERE head_seq > 0")
         return {head.session: head for head in heads}
 
 
-def append(archive: Archive, pusher: Pusher, pieces: Sequence[Piece]) -> Appended:
+def append(archive: Archive, pusher: Pusher, pieces: Sequence[ChainPiece]) -> Appended:
     """One transaction, with at most one piece of each session."""
     sessions: set[str] = set()
     refused: dict[str, str] = {}
@@ -117,13 +131,13 @@ def _copy(
                 copy.write_row(row)
 
 
-def _claim(db: psycopg.Connection, pusher: Pusher, sessions: list[str]) -> dict[str, Head]:
-    with db.cursor(row_factory=class_row(Head)) as cursor:
+def _claim(db: psycopg.Connection, pusher: Pusher, sessions: list[str]) -> dict[str, ArchivedHead]:
+    with db.cursor(row_factory=class_row(ArchivedHead)) as cursor:
         cursor.execute(f"SELECT {_HEAD} FROM sayso.claim(%s, %s, %s, %s)", (sessions, *pusher))
         return {head.session: head for head in cursor}
 
 
-def _beyond(head: Head, piece: Piece) -> list[Row] | None:
+def _beyond(head: ArchivedHead, piece: ChainPiece) -> list[Row] | None:
     """The events that the archive lacks, or None if its head is not on their chain."""
     if not piece.events or head.head_seq > piece.events[-1].seq:
         return []
@@ -131,3 +145,17 @@ def _beyond(head: Head, piece: Piece) -> list[Row] | None:
     if had < 0 or head.head_hash != (piece.events[had - 1].hash if had else piece.previous):
         return None
     return piece.events[had:]
+
+
+def prune(archive: Archive, before: str, *, whole: bool, really: bool) -> int:
+    """How many sessions ended before that time, and still had content, or with `whole` events."""
+    if archive.version < 3:
+        raise ArchiveError("The archive's schema is too old to prune. Run `sayso archive init`.")
+    with archive.using() as db, db.transaction():
+        ids = [id for (id,) in db.execute(_OLD, {"before": before, "whole": whole})]
+        if really:
+            for table in _TABLES if whole else _TABLES[:1]:
+                delete = sql.SQL("DELETE FROM sayso.{} WHERE session = ANY (%s)")
+                db.execute(delete.format(sql.Identifier(table)), (ids,))
+            db.execute(_MARK, (whole, ids))
+    return len(ids)

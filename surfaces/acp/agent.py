@@ -1,33 +1,39 @@
-"""The methods that a client calls, and the sessions that it has open."""
+"""The process behind `sayso acp`: its streams, the methods that a client calls, its sessions."""
 
+import asyncio
+import os
 import re
+import signal
 import sys
 from collections import defaultdict
-from collections.abc import AsyncIterable, Awaitable, Callable
+from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable
+from concurrent.futures import Future
 from contextlib import aclosing
+from dataclasses import dataclass
 from functools import partial
 from itertools import islice
 from os.path import realpath
 from pathlib import Path
-from typing import Final
+from threading import Thread
+from typing import Final, TypeVar
 
 import anyio
 from anyio import to_thread
-from anyio.abc import TaskGroup, TaskStatus
+from anyio.abc import ByteSendStream, TaskGroup, TaskStatus
 
-from ... import __version__
 from ...config import Home, load_config
-from ...core.failures import describe, first_cause
-from ...core.text import one_line, printable
+from ...core.text import describe, first_cause, one_line, printable
 from ...events import SaysoError, SurfaceInfo
+from ...version import __version__
 from ...wire import acp
-from ...wire.errors import Code, RpcError
-from ...wire.peer import Peer
+from ...wire.framing import Code, RpcError
+from ...wire.peer import Peer, open_peer
 from ...wire.shapes import Empty, Method, P, R
+from ..signals import on_signal
 from . import controls
+from .client_session import ClientSession
 from .dialects import is_codecompanion
 from .prompts import interpret_blocks
-from .view import View
 
 _CLOSING_S: Final = 10
 _CAPABILITIES: Final = acp.AgentCapabilities(
@@ -39,25 +45,29 @@ _CAPABILITIES: Final = acp.AgentCapabilities(
 PAGE_SIZE: Final = 50
 
 
+_CHUNK_BYTES: Final = 1 << 20
+_T = TypeVar("_T")
+
+
 async def serve(
     home: Home, peer: Peer, chunks: AsyncIterable[bytes], *, is_editor: bool = False
 ) -> None:
     """Be the agent on one connection until it ends, and then close every session."""
     async with anyio.create_task_group() as tasks:
-        agent = _Agent(home, peer, tasks, is_editor)
+        agent = _AcpServer(home, peer, tasks, is_editor)
         await peer.listen(chunks)
         agent.stop()
         tasks.cancel_scope.deadline = anyio.current_time() + _CLOSING_S
 
 
-class _Agent:
+class _AcpServer:
     def __init__(self, home: Home, peer: Peer, tasks: TaskGroup, is_editor: bool) -> None:
         self._is_editor, self._files = is_editor, acp.FileCapabilities()
         self._home = home
         self._peer = peer
         self._tasks = tasks
         self._client: str | None = None
-        self._views: dict[str, View] = {}
+        self._views: dict[str, ClientSession] = {}
         self._released: dict[str, anyio.Event] = {}
         self._doors = defaultdict[str, anyio.Lock](partial(anyio.Lock, fast_acquire=True))
         """Held while a session opens or closes, so that it is never open twice."""
@@ -135,29 +145,29 @@ class _Agent:
             raise SaysoError(receipt.message)
         return acp.Options(view.options)
 
-    async def _set_mode(self, params: acp.SetMode) -> Empty:
+    async def _set_mode(self, params: acp.SetModeParams) -> Empty:
         await self._set_option(acp.SetOption(params.session_id, "mode", params.mode_id))
         return Empty()
 
-    async def _prompt(self, params: acp.Prompt) -> acp.Stopped:
+    async def _prompt(self, params: acp.PromptParams) -> acp.Stopped:
         view = self._view(params.session_id)
         return acp.Stopped(await view.submit(interpret_blocks(params.prompt, view.status.commands)))
 
     async def _cancel(self, params: acp.SessionId) -> None:
         await self._view(params.session_id).cancel()
 
-    def _view(self, session: str) -> View:
+    def _view(self, session: str) -> ClientSession:
         if session not in self._views:
             raise _not_found(session, "is not open here. Load or resume it first")
         return self._views[session]
 
-    async def _open(self, workspace: Path, resume: str | None) -> View:
+    async def _open(self, workspace: Path, resume: str | None) -> ClientSession:
         if self._stopped:
             raise SaysoError("sayso is shutting down.")
         return await self._tasks.start(self._hold, workspace, resume)
 
     async def _hold(
-        self, workspace: Path, resume: str | None, *, task_status: TaskStatus[View]
+        self, workspace: Path, resume: str | None, *, task_status: TaskStatus[ClientSession]
     ) -> None:
         """Keep one session open. Once it is, no failure of it reaches the others."""
         from ..share import connect  # Heavy, and `initialize` should not wait for it.
@@ -179,7 +189,7 @@ class _Agent:
                 aclosing(link.updates()) as updates,
             ):
                 tasks = anyio.create_task_group()
-                view = View(self._peer, link, tasks, info, setting)
+                view = ClientSession(self._peer, link, tasks, info, setting)
                 await view.catch_up(updates)
                 try:
                     async with tasks:
@@ -220,7 +230,7 @@ def _not_found(session: str, why: str) -> RpcError:
 
 def _page(home: Home, params: acp.ListSessions) -> acp.SessionList:
     """Newest first. A session whose content was erased has no folder to show, and is left out."""
-    from ...session import directory  # Heavy, and `initialize` should not wait for it.
+    from ...session.stored import directory  # Heavy, and `initialize` should not wait for it.
 
     if not re.fullmatch("[0-9]{0,9}", params.cursor or ""):
         raise RpcError(Code.INVALID_PARAMS, "That cursor is not from sayso. List again without it.")
@@ -238,3 +248,65 @@ def _page(home: Home, params: acp.ListSessions) -> acp.SessionList:
     found = tuple(islice(sessions, start, start + PAGE_SIZE + 1))
     more = len(found) > PAGE_SIZE
     return acp.SessionList(found[:PAGE_SIZE], str(start + PAGE_SIZE) if more else None)
+
+
+async def serve_stdio(home: Home, is_editor: bool) -> None:
+    """Serve until stdin ends or a signal comes, and then close every session."""
+    source, sink = _take_stdio()
+    caught: list[signal.Signals] = []
+
+    def hang_up(number: signal.Signals) -> None:
+        caught.append(number)
+        peer.hang_up()
+
+    # Signals stay caught while the peer takes its leave.
+    async with on_signal(hang_up), open_peer(_Sink(sink)) as peer:
+        await serve(home, peer, _chunks(source), is_editor=is_editor)
+    if signal.SIGINT in caught:
+        raise KeyboardInterrupt
+
+
+def _take_stdio() -> tuple[int, int]:
+    """Move the protocol to private descriptors, out of reach of a stray print or a child."""
+    source, sink = os.dup(0), os.dup(1)
+    nothing = os.open(os.devnull, os.O_RDONLY)
+    os.dup2(nothing, 0)
+    os.close(nothing)
+    os.dup2(2, 1)
+    return source, sink
+
+
+async def _blocking(call: Callable[[], _T]) -> _T:
+    """Standard streams can be files, which no event loop watches, and so they need a thread.
+
+    Not one of anyio's: the process could not exit while that waits on a silent client.
+    """
+    future = Future[_T]()
+    future.set_running_or_notify_cancel()
+
+    def run() -> None:
+        try:
+            future.set_result(call())
+        except OSError as error:
+            future.set_exception(error)
+
+    Thread(target=run, daemon=True).start()
+    return await asyncio.wrap_future(future)
+
+
+async def _chunks(source: int) -> AsyncIterator[bytes]:
+    while chunk := await _blocking(partial(os.read, source, _CHUNK_BYTES)):
+        yield chunk
+
+
+@dataclass(frozen=True)
+class _Sink(ByteSendStream):
+    _descriptor: int
+
+    async def send(self, item: bytes) -> None:
+        rest = memoryview(item)
+        while rest:
+            rest = rest[await _blocking(partial(os.write, self._descriptor, rest)) :]
+
+    async def aclose(self) -> None:
+        os.close(self._descriptor)

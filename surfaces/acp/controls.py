@@ -6,14 +6,23 @@ from typing import Final
 from ... import events as ev
 from ...core.text import printable
 from ...wire import acp
-from ...wire.content import Choice, Command, CommandInput, CommandsUpdate, ConfigOption, Select
-from ...wire.errors import Code, RpcError
+from ...wire.content import (
+    AvailableCommand,
+    CommandInput,
+    CommandsUpdate,
+    ConfigOption,
+    OptionValue,
+    Select,
+)
+from ...wire.framing import Code, RpcError
 from ..slash import COMMANDS
 
-_ROUTES: Final[dict[ev.Target | None, Choice]] = {
-    None: Choice("Auto", "auto", "Let the router choose"),
-    "primary": Choice("Primary", "primary", "Pin the session to the primary"),
-    "escalation": Choice("Escalation", "escalation", "Pin the session to the escalation agent"),
+_ROUTES: Final[dict[ev.Target | None, OptionValue]] = {
+    None: OptionValue("Auto", "auto", "Let the router choose"),
+    "primary": OptionValue("Primary", "primary", "Pin the session to the primary"),
+    "escalation": OptionValue(
+        "Escalation", "escalation", "Pin the session to the escalation agent"
+    ),
 }
 _MODES: Final[dict[ev.Mode, str]] = {
     "edit": "Make edits as they come",
@@ -24,11 +33,11 @@ _MODES: Final[dict[ev.Mode, str]] = {
 
 def commands(status: ev.Status) -> CommandsUpdate:
     built_in = (
-        Command(c.name, c.description, CommandInput(c.argument) if c.argument else None)
+        AvailableCommand(c.name, c.description, CommandInput(c.argument) if c.argument else None)
         for c in COMMANDS.values()
     )
     own = (
-        Command(name, printable(about), CommandInput("[TEXT]"))
+        AvailableCommand(name, printable(about), CommandInput("[TEXT]"))
         for name, about in status.commands.items()
         if name not in COMMANDS
     )
@@ -36,7 +45,7 @@ def commands(status: ev.Status) -> CommandsUpdate:
 
 
 def modes(status: ev.Status) -> acp.Modes:
-    known = (acp.Mode(mode, mode.capitalize(), about) for mode, about in _MODES.items())
+    known = (acp.SessionMode(mode, mode.capitalize(), about) for mode, about in _MODES.items())
     return acp.Modes(status.mode, tuple(known))
 
 
@@ -45,11 +54,13 @@ def options(status: ev.Status, models: Sequence[str]) -> tuple[ConfigOption, ...
     is_listed = status.model in models and not (status.pinned_agent or status.off_machine)
     model = status.model if is_listed else status.agent
     names = dict.fromkeys([*status.agents, *models, model])
-    known = tuple(Choice(mode.capitalize(), mode, about) for mode, about in _MODES.items())
+    known = tuple(OptionValue(mode.capitalize(), mode, about) for mode, about in _MODES.items())
     return (
         Select("routing", "Routing", status.pin or "auto", tuple(_ROUTES.values())),
         Select("mode", "Mode", status.mode, known, "mode"),
-        Select("model", "Model", model, tuple(Choice(printable(n), n) for n in names), "model"),
+        Select(
+            "model", "Model", model, tuple(OptionValue(printable(n), n) for n in names), "model"
+        ),
     )
 
 

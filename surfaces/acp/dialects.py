@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from typing import Final
 
-from ...wire.content import Block, Resource, ResourceContents, ResourceLink, Text
+from ...wire.content import Block, Resource, ResourceContents, ResourceLink, TextContent
 
 _AVANTE_FOOTER: Final = re.compile(
     r"<system_context>Continuing from previous session with \d+ recent user messages"
@@ -43,9 +43,9 @@ def _without_history(blocks: list[Block]) -> list[Block]:
     if blocks and _match(_AVANTE_FOOTER, blocks[-1]):
         for index, block in enumerate(blocks):
             if message := _match(_AVANTE_MESSAGE, block):
-                return [*blocks[:index], Text(message[1])]
+                return [*blocks[:index], TextContent(message[1])]
     return blocks
 
 
 def _match(pattern: re.Pattern[str], block: Block) -> re.Match[str] | None:
-    return pattern.fullmatch(block.text) if isinstance(block, Text) else None
+    return pattern.fullmatch(block.text) if isinstance(block, TextContent) else None

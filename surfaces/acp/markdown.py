@@ -4,7 +4,7 @@ import re
 from typing import Final
 
 from ...core.text import backticks, fenced, printable
-from ...wire.content import AgentChunk, Output, Text
+from ...wire.content import AgentChunk, TextContent, ToolOutputBlock
 
 _FENCE: Final = re.compile(r" {0,3}(`{3,}(?=[^`]*$)|~{3,})")
 _UNFINISHED: Final = re.compile(r"(!|<\w*\s*)\Z")
@@ -18,19 +18,23 @@ def span(text: str) -> str:
     return f"{ticks} {text} {ticks}" if "`" in text else f"{ticks}{text}{ticks}"
 
 
-def output(text: str, language: str = "text") -> Output:
-    return Output(Text(fenced(printable(text), language)))
+def output(text: str, language: str = "text") -> ToolOutputBlock:
+    return ToolOutputBlock(TextContent(fenced(printable(text), language)))
 
 
 def notice(text: str) -> AgentChunk:
     """Quoted spans, which wrap as a fence does not, and cannot close one that a model left open."""
     lines = (f"> {span(line)}" for line in printable(text).split("\n") if line.strip())
-    return AgentChunk(Text("\n\n{}\n\n".format("  \n".join(lines))))
+    return AgentChunk(TextContent("\n\n{}\n\n".format("  \n".join(lines))))
 
 
 def report(text: str) -> AgentChunk:
     """A command's response, which keeps its columns if it has several lines."""
-    return AgentChunk(Text(f"\n\n{fenced(printable(text))}\n\n")) if "\n" in text else notice(text)
+    return (
+        AgentChunk(TextContent(f"\n\n{fenced(printable(text))}\n\n"))
+        if "\n" in text
+        else notice(text)
+    )
 
 
 class Defuser:

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from ... import events as ev
 from ...core.text import fenced
 from ...wire import content
-from ...wire.errors import Code, RpcError
+from ...wire.framing import Code, RpcError
 from ..slash import interpret
 from .dialects import standard
 from .markdown import span
@@ -21,27 +21,27 @@ def interpret_blocks(
     """Only typed text can be a command. An editor's attachments join a prompt, and nothing else."""
     blocks = standard(blocks)
     typed = interpret(
-        _joined([block.text for block in blocks if isinstance(block, content.Text)]), own
+        _joined([block.text for block in blocks if isinstance(block, content.TextContent)]), own
     )
     if not isinstance(typed, ev.Prompt):
         return typed
     # Clients put attachments first too, which must not push a command off the start of the text.
     if typed != ev.Prompt(typed.text) or typed.text.startswith("/"):
-        first = next(block for block in blocks if isinstance(block, content.Text))
+        first = next(block for block in blocks if isinstance(block, content.TextContent))
         blocks = [first, *(block for block in blocks if block is not first)]
     inline: list[str] = []
     attached: list[str] = []
     images: list[ev.Image] = []
     for block in blocks:
         match block:
-            case content.Text(text):
+            case content.TextContent(text):
                 inline.append(text)
             case content.ResourceLink(uri):
                 inline.append(_mention(uri))
             case content.Resource(content.ResourceContents(uri, str(text))):
                 inline.append(_mention(uri))
                 attached.append(f"{_mention(uri)}:\n{fenced(text, '')}")
-            case content.Image(data, media_type):
+            case content.ImageContent(data, media_type):
                 images.append(ev.Image(f"image {len(images) + 1}", media_type, data))
             case content.Resource(resource):
                 raise _not_text(resource.uri)

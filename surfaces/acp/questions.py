@@ -11,14 +11,20 @@ from msgspec.structs import replace
 from ... import events as ev
 from ...core.limits import cite
 from ...core.text import clip, fenced, printable
-from ...core.wording import offered, question_facts, question_title
+from ...core.words.wording import offered, question_facts, question_title
 from ...events import PermissionRequest, Question, RequestKind
 from ...session.surface import Link
 from ...wire import acp
-from ...wire.content import Output, Text, ToolCall, ToolContent, ToolFields, ToolKind
-from ...wire.errors import RpcError
-from ...wire.framing import MAX_FRAME_BYTES
-from ...wire.peer import Call, Peer
+from ...wire.content import (
+    TextContent,
+    ToolCallStart,
+    ToolContent,
+    ToolFields,
+    ToolKind,
+    ToolOutputBlock,
+)
+from ...wire.framing import MAX_FRAME_BYTES, RpcError
+from ...wire.peer import Peer, PendingRequest
 from ..choices import OFFERS, name_of
 from .dialects import is_codecompanion
 from .markdown import output, span
@@ -50,8 +56,8 @@ _LINGER_S: Final = 1
 """A question that is open this long after the editor dismissed it is waiting for someone else."""
 
 
-def card(request: PermissionRequest) -> ToolCall:
-    return ToolCall(request.request, _title(request), _KINDS[request.kind], "pending")
+def card(request: PermissionRequest) -> ToolCallStart:
+    return ToolCallStart(request.request, _title(request), _KINDS[request.kind], "pending")
 
 
 def permission_request(
@@ -114,7 +120,9 @@ def _title(request: PermissionRequest) -> str:
     return f"{title} {span(subject) if fits else '(too long for a title: read the details)'}"
 
 
-def _previews(question: Question, options: Sequence[acp.PermissionOption]) -> Iterator[Output]:
+def _previews(
+    question: Question, options: Sequence[acp.PermissionOption]
+) -> Iterator[ToolOutputBlock]:
     offers = (offer for offer in question.offers if _option(offer) in options)
     smaller = {f'"{offered(offer)}"': offer.preview for offer in offers}
     room = MAX_PREVIEW_BYTES
@@ -125,10 +133,10 @@ def _previews(question: Question, options: Sequence[acp.PermissionOption]) -> It
             heading = f"The exact text that {button} sends:"
             if shown != whole:
                 heading = f"The text is too large to show here, and is cut, but {button} sends all:"
-            yield Output(Text(f"{heading}\n\n{fenced(shown)}"))
+            yield ToolOutputBlock(TextContent(f"{heading}\n\n{fenced(shown)}"))
 
 
-class Asker:
+class OpenQuestions:
     """The questions before one client. Each waits in its own task, so none holds up news."""
 
     def __init__(
@@ -138,7 +146,7 @@ class Asker:
         self._link = link
         self._tasks = tasks
         self._tell = tell
-        self._open: dict[str, tuple[ev.Question, Call[acp.Permission]]] = {}
+        self._open: dict[str, tuple[ev.Question, PendingRequest[acp.Permission]]] = {}
 
     def ask(self, question: ev.Question, info: ev.SurfaceInfo, limits: Sequence[ev.Limits]) -> None:
         request = question.request.request
@@ -163,7 +171,7 @@ class Asker:
         return questions
 
     async def _relay(
-        self, request: str, asked: acp.RequestPermission, call: Call[acp.Permission]
+        self, request: str, asked: acp.RequestPermission, call: PendingRequest[acp.Permission]
     ) -> None:
         """An answer is passed on even after a withdrawal, so that the log has it."""
         answer, began = ev.Answer(request, None), anyio.current_time()

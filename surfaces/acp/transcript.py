@@ -1,33 +1,75 @@
 """A session's events as ACP's updates. Replay and news take the same path."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 from secrets import token_hex
-from typing import TypeAlias
+from typing import Final, TypeAlias
 
 from ... import events as ev
-from ...core.narration import is_notice, narrate
 from ...core.text import one_line, printable, remainder
+from ...core.words.narration import is_notice, narrate
 from ...wire.content import (
     AgentChunk,
+    DiffContent,
     Location,
-    Text,
+    TextContent,
     ThoughtChunk,
-    ToolCall,
+    ToolCallStart,
     ToolCallUpdate,
     ToolContent,
     Update,
     UserChunk,
 )
-from .diffs import diff_content
 from .markdown import Defuser, defused, notice, output, span
 from .questions import card
+
+_LINE: Final = re.compile(r"(.*)\n(\\ .*\n)?")
+_HUNK: Final = re.compile(r"@@ -\d+(?:,(\d+))? \+\d+(?:,(\d+))? @@")
+_CUT: Final = re.compile(r"^\[\.\.\. .* cut \.\.\.\]$", re.MULTILINE)
+_NO_FILE: Final = "/dev/null"
 
 _Voice: TypeAlias = type[AgentChunk | ThoughtChunk]
 
 
-class Transcript:
+def diff_content(diff: str, root: Path) -> tuple[ToolContent, ...]:
+    if _CUT.search(diff):  # Past the cut, there is no telling which file a line belongs to.
+        return (output(diff, "diff"),)
+    return tuple(_parts(diff, root))
+
+
+def _parts(diff: str, root: Path) -> Iterator[ToolContent]:
+    lines = (found[1] if found[2] else f"{found[1]}\n" for found in _LINE.finditer(diff))
+    before = after = ""
+    for line in lines:
+        if line.startswith("--- "):
+            before = line[4:-1]
+        elif line.startswith("+++ "):
+            after = line[4:-1]
+        elif hunk := _HUNK.match(line):
+            old, new = _sides(lines, int(hunk[1] or 1), int(hunk[2] or 1))
+            name = (before if after == _NO_FILE else after).partition("/")[2]
+            yield DiffContent(str(root / name), new, None if before == _NO_FILE else old)
+        else:
+            yield output(line)  # A remark on a binary file, a mode or a symlink.
+
+
+def _sides(lines: Iterator[str], old_size: int, new_size: int) -> tuple[str, str]:
+    """Read by the header's counts, since a changed line can itself look like a header."""
+    old: list[str] = []
+    new: list[str] = []
+    for line in lines:
+        if not line.startswith("+"):
+            old.append(line[1:])
+        if not line.startswith("-"):
+            new.append(line[1:])
+        if len(old) >= old_size and len(new) >= new_size:
+            break
+    return printable("".join(old)), printable("".join(new))
+
+
+class AcpTranscript:
     def __init__(self, root: Path) -> None:
         self._root = root
         self._streamed = defaultdict[_Voice, str](str)
@@ -62,17 +104,17 @@ class Transcript:
         """This comes before all that interrupts the model: a client may start a message there."""
         for voice, defuser in self._defusers.items():
             if voice is not but and (rest := defuser.pause()):
-                yield voice(Text(rest))
+                yield voice(TextContent(rest))
 
     def _say(self, voice: _Voice, text: str) -> Iterator[Update]:
         yield from self.pause(but=voice)
-        yield voice(Text(self._defusers[voice].feed(printable(text))))
+        yield voice(TextContent(self._defusers[voice].feed(printable(text))))
 
     def _finish_message(self) -> Iterator[Update]:
         self._streamed.clear()
         for voice, defuser in self._defusers.items():
             if rest := defuser.finish():
-                yield voice(Text(rest))
+                yield voice(TextContent(rest))
 
     def _report(self, event: ev.Event | ev.Unknown | ev.ToolOutput) -> Iterator[Update]:
         """All that is not the model's own words."""
@@ -86,7 +128,7 @@ class Transcript:
                 status = "ok" if code == 0 else "failed"
                 yield from self._report(ev.ToolFinished(call, status, text))
             case ev.TurnStarted(prompt) | ev.Steered(text=prompt) if prompt:
-                yield UserChunk(Text(defused(prompt)))
+                yield UserChunk(TextContent(defused(prompt)))
             case ev.ToolStarted():
                 yield self._start_tool(event)
             case ev.FilesChanged() if event.diff:
@@ -111,10 +153,10 @@ class Transcript:
             case _:
                 pass
 
-    def _start_tool(self, tool: ev.ToolStarted) -> ToolCall:
+    def _start_tool(self, tool: ev.ToolStarted) -> ToolCallStart:
         self._calls[tool.call] = ()
         is_path = tool.kind in ("read", "edit") and tool.subject
-        return ToolCall(
+        return ToolCallStart(
             tool.call,
             span(narrate(tool)),
             tool.kind,
@@ -122,7 +164,7 @@ class Transcript:
             locations=(self._locate(tool.subject),) if is_path else None,
         )
 
-    def _change_files(self, changed: ev.FilesChanged) -> ToolCall | ToolCallUpdate:
+    def _change_files(self, changed: ev.FilesChanged) -> ToolCallStart | ToolCallUpdate:
         content = diff_content(changed.diff, self._root)
         locations = tuple(self._locate(each.path) for each in changed.changes if not each.is_folder)
         if changed.call is not None and changed.call in self._calls:
@@ -131,7 +173,7 @@ class Transcript:
                 changed.call, content=self._calls[changed.call], locations=locations
             )
         title = span(one_line(narrate(changed)))
-        return ToolCall(token_hex(6), title, "edit", "completed", content, locations)
+        return ToolCallStart(token_hex(6), title, "edit", "completed", content, locations)
 
     def _locate(self, path: str) -> Location:
         return Location(printable(str(self._root / path)))

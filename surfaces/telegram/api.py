@@ -33,28 +33,28 @@ _T = TypeVar("_T")
 _LOGGERS: Final = ("httpx2", "httpcore2.http11")
 
 
-class Limits(Struct, frozen=True):
+class ResponseParameters(Struct, frozen=True):
     retry_after: float = 0
 
 
-class Envelope(Struct, frozen=True):
+class ApiResponse(Struct, frozen=True):
     ok: bool
     result: Raw = Raw(b"null")
     description: str = ""
-    parameters: Limits = Limits()
+    parameters: ResponseParameters = ResponseParameters()
 
 
-class User(Struct, frozen=True):
+class TelegramUser(Struct, frozen=True):
     id: int
     first_name: str = ""
     username: str = ""
 
 
-class Chat(Struct, frozen=True):
+class TelegramChat(Struct, frozen=True):
     id: int
     type: str = ""
 
-    def is_private_with(self, user: User) -> bool:
+    def is_private_with(self, user: TelegramUser) -> bool:
         return self.type == "private" and self.id == user.id
 
 
@@ -62,40 +62,40 @@ class Button(Struct, frozen=True):
     callback_data: str = ""
 
 
-class Keyboard(Struct, frozen=True):
+class InlineKeyboard(Struct, frozen=True):
     inline_keyboard: tuple[tuple[Button, ...], ...] = ()
 
     def offers(self, data: str) -> bool:
         return any(button.callback_data == data for row in self.inline_keyboard for button in row)
 
 
-class Sent(Struct, frozen=True):
+class SentMessage(Struct, frozen=True):
     message_id: int
 
 
-class Message(Struct, frozen=True):
+class TelegramMessage(Struct, frozen=True):
     message_id: int
-    chat: Chat
+    chat: TelegramChat
     date: int = 0
-    sender: User | None = field(default=None, name="from")
+    sender: TelegramUser | None = field(default=None, name="from")
     text: str = ""
-    reply_markup: Keyboard = Keyboard()
+    reply_markup: InlineKeyboard = InlineKeyboard()
 
 
 class CallbackQuery(Struct, frozen=True):
     id: str
-    sender: User = field(name="from")
-    message: Message | None = None
+    sender: TelegramUser = field(name="from")
+    message: TelegramMessage | None = None
     data: str = ""
 
 
-class Update(Struct, frozen=True):
+class TelegramUpdate(Struct, frozen=True):
     update_id: int
-    message: Message | None = None
+    message: TelegramMessage | None = None
     callback_query: CallbackQuery | None = None
 
 
-class Timeouts(Struct, frozen=True):
+class TelegramTimeouts(Struct, frozen=True):
     """How long to wait for Telegram and for other processes, in seconds."""
 
     retries: tuple[float, ...] = (0.2, 0.5)
@@ -126,7 +126,7 @@ class TelegramError(SaysoError):
 
 
 class Api:
-    def __init__(self, settings: TelegramSettings, timeouts: Timeouts) -> None:
+    def __init__(self, settings: TelegramSettings, timeouts: TelegramTimeouts) -> None:
         self.timeouts = timeouts
         self._settings = settings
         self._token = _read_token(settings.token_env)
@@ -163,7 +163,7 @@ class Api:
             raise TelegramError(f"Cannot reach it ({response}). Check the network and api_url.")
         status = response.status_code
         try:
-            envelope = msgspec.json.decode(response.content, type=Envelope)
+            envelope = msgspec.json.decode(response.content, type=ApiResponse)
             if envelope.ok:
                 return msgspec.json.decode(envelope.result, type=result)
         except (msgspec.DecodeError, UnicodeDecodeError):

@@ -6,7 +6,7 @@ from typing import Final
 from msgspec import Struct
 
 from ...core.text import one_line, printable
-from ...core.wording import VIA, question_facts, question_title
+from ...core.words.wording import VIA, question_facts, question_title
 from ...events import PermissionRequest
 from ...privacy import holds_secret
 
@@ -18,7 +18,7 @@ _WITHHELD: Final = "Its text stays on your machine, so only No is offered here."
 _TOO_LONG: Final = "Its text is too long for this chat, so only No is offered here."
 
 
-class Card(Struct, frozen=True):
+class ChatCard(Struct, frozen=True):
     messages: tuple[str, ...]
     """The last one has the buttons."""
     may_approve: bool
@@ -33,17 +33,17 @@ def short_id(session: str) -> str:
     return session[:6]
 
 
-def card_for(request: PermissionRequest, session: str, *, full: bool) -> Card:
+def card_for(request: PermissionRequest, session: str, *, full: bool) -> ChatCard:
     # A model that has read a private file can have put any of it into a command or a reason.
     full = full and not (request.private_read or holds_secret(request.subject))
     if full and (messages := _messages(text := _text(request), session)):
-        return Card(messages, may_approve=True, whole=text if len(messages) > 1 else "")
+        return ChatCard(messages, may_approve=True, whole=text if len(messages) > 1 else "")
     text = _text(_without_content(request))
     if request.leg is None:
         text = f"{text}\n\n{_TOO_LONG if full else _WITHHELD}"
     if messages := _messages(text, session):
-        return Card(messages, may_approve=request.leg is not None)
-    return Card(_messages(_TOO_LONG, session), may_approve=False)
+        return ChatCard(messages, may_approve=request.leg is not None)
+    return ChatCard(_messages(_TOO_LONG, session), may_approve=False)
 
 
 def _without_content(request: PermissionRequest) -> PermissionRequest:

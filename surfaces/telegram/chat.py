@@ -13,12 +13,12 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from ...core.text import printable
-from ...core.wording import offered
+from ...core.words.wording import offered
 from ...events import Answer, Disclose, Offer, PermissionRequest, Presence, Receipt
 from ...session.surface import Link
 from ..choices import key_of
-from .api import NO_PREVIEW, Api, Sent, TelegramError
-from .cards import Card, card_for, split
+from .api import NO_PREVIEW, Api, SentMessage, TelegramError
+from .cards import ChatCard, card_for, split
 from .peers import button_data
 
 _T = TypeVar("_T")
@@ -32,13 +32,13 @@ class Posting(Struct):
 
     request: PermissionRequest
     offers: tuple[Offer, ...]
-    card: Card
+    card: ChatCard
     result: str | None = None
     sent: list[int] = []
     taps: set[str] = set()
 
 
-class Chat:
+class SessionChat:
     def __init__(self, api: Api, link: Link, user_id: int, peer: str) -> None:
         self._api = api
         self._link = link
@@ -121,7 +121,7 @@ class Chat:
                 posting.card = replace(posting.card, may_approve=False)
             buttons = {"reply_markup": self._keyboard(posting)} if is_last else {}
             try:
-                sent = await self._write("sendMessage", Sent, cleared.message, **buttons)
+                sent = await self._write("sendMessage", SentMessage, cleared.message, **buttons)
                 posting.sent.append(sent.message_id)
             except TelegramError as error:
                 self._mute, failures = error, failures + 1

@@ -17,8 +17,8 @@ from ...config.toml import ConfigError, Table, convert, read_table
 from ...core.text import one_line, printable
 from ...events import SaysoError
 from ...textfile import Document
-from .api import Api, Timeouts, User
-from .peers import Call, Peers, Reply, Said
+from .api import Api, TelegramTimeouts, TelegramUser
+from .peers import Messaged, PeerCall, PeerReply, Peers
 from .poller import listening
 
 CODE_LIFE_S: Final = 600
@@ -44,9 +44,9 @@ async def pair(
     given = {"api_url": api_url, "token_env": token_env, "prompts": prompts, "detail": detail}
     changes = {key: value for key, value in given.items() if value is not None}
     settings = replace(current_settings(home.config), **changes)
-    api = Api(settings, Timeouts())
+    api = Api(settings, TelegramTimeouts())
     async with api.connected():
-        bot = printable((await api.call("getMe", User)).username)
+        bot = printable((await api.call("getMe", TelegramUser)).username)
         pairing = _Pairing(
             bot, tell, lambda user: save_settings(home.config, {"user_id": user, **changes})
         )
@@ -65,7 +65,7 @@ async def pair(
 class _Pairing:
     def __init__(self, bot: str, tell: Callable[[str], None], save: Callable[[int], None]) -> None:
         self.settled = anyio.Event()
-        self.outcome: Said | SaysoError = SaysoError(
+        self.outcome: Messaged | SaysoError = SaysoError(
             "The code did not arrive in time. Run this again for a new one."
         )
         self._bot = bot
@@ -84,8 +84,8 @@ class _Pairing:
                 f" press Start,\nor send @{bot} this code in a private chat:\n\n    {code}\n"
             )
 
-    async def handle(self, call: Call) -> Reply | None:
-        if self.settled.is_set() or not isinstance(call, Said):
+    async def handle(self, call: PeerCall) -> PeerReply | None:
+        if self.settled.is_set() or not isinstance(call, Messaged):
             return None
         if self._code not in call.text.lower().split():
             return None
@@ -93,11 +93,11 @@ class _Pairing:
             self._save(call.sender)
         except SaysoError as error:
             self._settle(error)
-            return Reply("Pairing failed. Your terminal says why.")
+            return PeerReply("Pairing failed. Your terminal says why.")
         self._settle(call)
-        return Reply("Paired. sayso will ask you here.")
+        return PeerReply("Paired. sayso will ask you here.")
 
-    def _settle(self, outcome: Said | SaysoError) -> None:
+    def _settle(self, outcome: Messaged | SaysoError) -> None:
         if not self.settled.is_set():
             self.outcome = outcome
             self.settled.set()

@@ -17,20 +17,19 @@ from anyio.abc import SocketStream, TaskGroup, TaskStatus
 
 from ...config import Home
 from ...events import Choice
-from ...session.attach.address import socket_path
-from ...session.attach.frames import GONE, Channel
+from ...session.attach.socket import GONE, Channel, socket_path
 from ..choices import KEYS
 from .api import CallbackQuery
 
 _MAX_FRAME_BYTES: Final = 100_000
 
 
-class _Call(msgspec.Struct, frozen=True, tag_field="type"):
+class _PeerCall(msgspec.Struct, frozen=True, tag_field="type"):
     sender: int
     """Who wrote, in their private chat with the bot. Each peer decides whether it knows them."""
 
 
-class Tapped(_Call, frozen=True, tag="tapped"):
+class Tapped(_PeerCall, frozen=True, tag="tapped"):
     tap: str
     request: str
     approve: bool
@@ -38,7 +37,7 @@ class Tapped(_Call, frozen=True, tag="tapped"):
     always: bool = False
 
 
-class Said(_Call, frozen=True, tag="said"):
+class Messaged(_PeerCall, frozen=True, tag="said"):
     """A message. A session replies with its status, whatever the text."""
 
     name: str
@@ -46,7 +45,7 @@ class Said(_Call, frozen=True, tag="said"):
     at: float
 
 
-class Typed(_Call, frozen=True, tag="typed"):
+class Typed(_PeerCall, frozen=True, tag="typed"):
     """A message for one session, to be its prompt."""
 
     message: int
@@ -54,26 +53,26 @@ class Typed(_Call, frozen=True, tag="typed"):
     at: float
 
 
-class Stop(_Call, frozen=True, tag="stop"):
+class StopTurn(_PeerCall, frozen=True, tag="stop"):
     """Cancel the turn that was running at that time."""
 
     at: float
 
 
-class Reply(msgspec.Struct, frozen=True):
+class PeerReply(msgspec.Struct, frozen=True):
     text: str
     session: str | None = None
     busy: bool = False
     takes_prompts: bool = False
 
 
-Call: TypeAlias = Tapped | Said | Typed | Stop
-Handler: TypeAlias = Callable[[Call], Awaitable[Reply | None]]
+PeerCall: TypeAlias = Tapped | Messaged | Typed | StopTurn
+Handler: TypeAlias = Callable[[PeerCall], Awaitable[PeerReply | None]]
 
-EXPIRED: Final = Reply("Expired: that question is no longer open.")
-SILENT: Final = Reply("That session does not respond. Is its process suspended?")
-_CALLS: Final = msgspec.json.Decoder[Call](Call)
-_REPLIES: Final = msgspec.json.Decoder[Reply | None](Reply | None)
+EXPIRED: Final = PeerReply("Expired: that question is no longer open.")
+SILENT: Final = PeerReply("That session does not respond. Is its process suspended?")
+_CALLS: Final = msgspec.json.Decoder[PeerCall](PeerCall)
+_REPLIES: Final = msgspec.json.Decoder[PeerReply | None](PeerReply | None)
 
 
 def button_data(peer: str, request: str, key: str) -> str:
@@ -115,7 +114,7 @@ class Peers:
         finally:
             self._remove(self.me)
 
-    async def call(self, peer: str, call: Call) -> Reply | None:
+    async def call(self, peer: str, call: PeerCall) -> PeerReply | None:
         """None if there is no such peer, or it has nothing to say."""
         if peer not in self.names():  # The name may come from a forged button.
             return None
@@ -132,8 +131,8 @@ class Peers:
                 return None
         return SILENT
 
-    async def call_all(self, call: Call) -> dict[str, Reply]:
-        replies: dict[str, Reply] = {}
+    async def call_all(self, call: PeerCall) -> dict[str, PeerReply]:
+        replies: dict[str, PeerReply] = {}
 
         async def ask(peer: str) -> None:
             if (reply := await self.call(peer, call)) and reply is not SILENT:

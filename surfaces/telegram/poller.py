@@ -17,9 +17,19 @@ from anyio.abc import TaskGroup
 from msgspec.structs import replace
 
 from ...lockfile import locked
-from .api import NO_PREVIEW, Api, CallbackQuery, Message, TelegramError, Update
+from .api import NO_PREVIEW, Api, CallbackQuery, TelegramError, TelegramMessage, TelegramUpdate
 from .cards import short_id
-from .peers import EXPIRED, SILENT, Handler, Peers, Reply, Said, Stop, Typed, read_button
+from .peers import (
+    EXPIRED,
+    SILENT,
+    Handler,
+    Messaged,
+    PeerReply,
+    Peers,
+    StopTurn,
+    Typed,
+    read_button,
+)
 
 _BATCH: Final = 100
 _STALLED: Final = "The sayso process that polls the bot has stalled. Is it suspended?"
@@ -47,12 +57,12 @@ async def listening(
     """Be a peer during the block. Its end waits only for replies that are already under way."""
     async with anyio.create_task_group() as replies, anyio.create_task_group() as tasks:
         await tasks.start(peers.serve, handle, replies)
-        tasks.start_soon(_Poller(api, peers, _Dispatcher(api, peers, replies), report).run)
+        tasks.start_soon(_Poller(api, peers, _UpdateRouter(api, peers, replies), report).run)
         yield
         tasks.cancel_scope.cancel()
 
 
-class _Dispatcher:
+class _UpdateRouter:
     """Finds the peer that an update is for, and tells the person the result.
 
     Calls to Telegram go to the background, so that a slow one holds up no tap.
@@ -75,11 +85,13 @@ class _Dispatcher:
         if reply == EXPIRED and message.reply_markup.offers(query.data):
             self._tell("editMessageReplyMarkup", chat_id=sender.id, message_id=message.message_id)
 
-    async def said(self, message: Message, at: float) -> None:
+    async def said(self, message: TelegramMessage, at: float) -> None:
         sender = message.sender
         if not (sender and message.chat.is_private_with(sender)):
             return
-        replies = await self._peers.call_all(Said(sender.id, sender.first_name, message.text, at))
+        replies = await self._peers.call_all(
+            Messaged(sender.id, sender.first_name, message.text, at)
+        )
         if not replies:
             return  # From a stranger, or from before any live session began.
         command, _, argument = message.text.strip().lower().partition(" ")
@@ -90,7 +102,7 @@ class _Dispatcher:
             case "/status":
                 text = _listed(replies)
             case "/cancel":
-                text = await self._cancel(replies, argument.strip(), Stop(sender.id, at))
+                text = await self._cancel(replies, argument.strip(), StopTurn(sender.id, at))
             case "/start" | "/help" | "":
                 text = _HELP
             case _:
@@ -99,7 +111,7 @@ class _Dispatcher:
                 )
         self._tell("sendMessage", chat_id=sender.id, text=text, link_preview_options=NO_PREVIEW)
 
-    async def _prompt(self, sessions: dict[str, Reply], typed: Typed) -> str:
+    async def _prompt(self, sessions: dict[str, PeerReply], typed: Typed) -> str:
         open_to = {
             peer: short_id(s.session or "") for peer, s in sessions.items() if s.takes_prompts
         }
@@ -113,7 +125,7 @@ class _Dispatcher:
             return f"Several sessions are live. Start your message with one of their ids: {names}"
         return (await self._peers.call(next(iter(open_to)), typed) or SILENT).text
 
-    async def _cancel(self, sessions: dict[str, Reply], prefix: str, stop: Stop) -> str:
+    async def _cancel(self, sessions: dict[str, PeerReply], prefix: str, stop: StopTurn) -> str:
         named = {peer: s for peer, s in sessions.items() if (s.session or "").startswith(prefix)}
         if not named:
             return f"No live session has that id.\n\n{_listed(sessions)}"
@@ -134,7 +146,7 @@ class _Dispatcher:
 
 
 class _Poller:
-    def __init__(self, api: Api, peers: Peers, dispatcher: _Dispatcher, report: Report) -> None:
+    def __init__(self, api: Api, peers: Peers, dispatcher: _UpdateRouter, report: Report) -> None:
         self._api = api
         self._timeouts = api.timeouts
         self._dispatcher = dispatcher
@@ -161,7 +173,7 @@ class _Poller:
             try:
                 updates = await self._api.call_once(
                     "getUpdates",
-                    list[Update],
+                    list[TelegramUpdate],
                     offset=offset,
                     limit=_BATCH,
                     timeout=wait_s,
@@ -193,7 +205,7 @@ class _Poller:
             await self._set_trouble(str(error), pause)
         await anyio.sleep(pause)
 
-    async def _hand_on(self, update: Update, backlog: bool) -> None:
+    async def _hand_on(self, update: TelegramUpdate, backlog: bool) -> None:
         # An answer can end this very session, and the person should still be told that it counted.
         with anyio.CancelScope(shield=True):
             if update.callback_query:
@@ -231,7 +243,7 @@ class _Poller:
             await self._report(health.trouble)
 
 
-def _listed(sessions: dict[str, Reply]) -> str:
+def _listed(sessions: dict[str, PeerReply]) -> str:
     lines = sorted(reply.text for reply in sessions.values())
     more = [f"and {len(lines) - _MAX_LISTED} more"] if len(lines) > _MAX_LISTED else []
     return "\n".join(lines[:_MAX_LISTED] + more)

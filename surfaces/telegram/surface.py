@@ -13,18 +13,17 @@ from msgspec.structs import replace
 from ... import events as ev
 from ...config import Home
 from ...config.settings import TelegramSettings
-from ...core.failures import describe
 from ...core.limits import forbidden_by
-from ...core.narration import narrate
-from ...core.status import sent_text
-from ...core.text import last_lines, one_line, printable
-from ...core.wording import decided
+from ...core.summaries import sent_text
+from ...core.text import describe, last_lines, one_line, printable
+from ...core.words.narration import narrate
+from ...core.words.wording import decided
 from ...session.surface import Link
 from ..slash import interpret
-from .api import Api, Timeouts
+from .api import Api, TelegramTimeouts
 from .cards import card_for, short_id
-from .chat import Chat, Posting
-from .peers import EXPIRED, Call, Peers, Reply, Said, Stop, Tapped, Typed
+from .chat import Posting, SessionChat
+from .peers import EXPIRED, Messaged, PeerCall, PeerReply, Peers, StopTurn, Tapped, Typed
 from .poller import listening
 
 _Decision: TypeAlias = ev.PermissionApproved | ev.PermissionDenied
@@ -36,11 +35,11 @@ class TelegramSurface:
     info = ev.SurfaceInfo("telegram", local=False)
 
     def __init__(
-        self, settings: TelegramSettings, home: Home, timeouts: Timeouts | None = None
+        self, settings: TelegramSettings, home: Home, timeouts: TelegramTimeouts | None = None
     ) -> None:
         self._settings = settings
         self._home = home
-        self._timeouts = timeouts or Timeouts()
+        self._timeouts = timeouts or TelegramTimeouts()
 
     async def run(self, link: Link) -> None:
         async with aclosing(link.updates()) as updates:
@@ -61,8 +60,8 @@ class TelegramSurface:
             if why := forbidden_by(limits, api.host):
                 raise ev.SaysoError(why)
         peers = Peers(self._home, api.bot_key, self._timeouts.peer)
-        chat = Chat(api, link, self._settings.user_id, peers.me)
-        follower = _Follower(self._settings, link, chat, status)
+        chat = SessionChat(api, link, self._settings.user_id, peers.me)
+        follower = _SessionFollower(self._settings, link, chat, status)
         async with (
             api.connected(),
             anyio.create_task_group() as cards,
@@ -74,11 +73,11 @@ class TelegramSurface:
             mending.cancel_scope.cancel()
 
 
-class _Follower:
+class _SessionFollower:
     """Turns a session's updates into cards, and the person's taps and messages into commands."""
 
     def __init__(
-        self, settings: TelegramSettings, link: Link, chat: Chat, status: ev.Status
+        self, settings: TelegramSettings, link: Link, chat: SessionChat, status: ev.Status
     ) -> None:
         self._settings = settings
         self._link = link
@@ -122,33 +121,33 @@ class _Follower:
             self._chat.close(posting, "Closed: the session has ended")
         self._chat.end()
 
-    async def handle(self, call: Call) -> Reply | None:
+    async def handle(self, call: PeerCall) -> PeerReply | None:
         if call.sender != self._settings.user_id:
             return None
         match call:
             case Tapped():
                 return await self._tapped(call)
-            case Said():
+            case Messaged():
                 return await self._report(call.text) if call.at >= self._started else None
             case Typed():
-                return Reply(f"{short_id(self._link.session)}: {await self._take(call)}")
-            case Stop():
+                return PeerReply(f"{short_id(self._link.session)}: {await self._take(call)}")
+            case StopTurn():
                 return await self._stop(call)
             case _:
                 assert_never(call)
 
-    async def _tapped(self, tap: Tapped) -> Reply:
+    async def _tapped(self, tap: Tapped) -> PeerReply:
         posting = self._postings.get(tap.request)
         if posting is None or tap.tap in posting.taps:  # A new poller can repeat a tap.
             return EXPIRED
         if tap.approve and not posting.card.may_approve:
-            return Reply("This question cannot be approved from here.")
+            return PeerReply("This question cannot be approved from here.")
         posting.taps.add(tap.tap)
         # The receipt's message is not passed on, as it can hold a path.
         receipt = await self._link.send(ev.Answer(tap.request, tap.approve, tap.choice, tap.always))
         if not receipt.ok:
             return EXPIRED
-        return Reply("Approved." if tap.approve else "Denied.")
+        return PeerReply("Approved." if tap.approve else "Denied.")
 
     async def _tell_end(self, end: ev.TurnFinished, took_s: float, reply: str) -> None:
         is_full = self._settings.detail == "full"
@@ -186,14 +185,16 @@ class _Follower:
                 return "that works only at your machine."
         return done if receipt.ok else "that could not be done."
 
-    async def _stop(self, stop: Stop) -> Reply | None:
+    async def _stop(self, stop: StopTurn) -> PeerReply | None:
         name = short_id(self._link.session)
         if stop.at < self._turn_started:
-            return Reply(f"That /cancel is older than the turn in {name}. Send it again to end it.")
+            return PeerReply(
+                f"That /cancel is older than the turn in {name}. Send it again to end it."
+            )
         receipt = await self._link.send(ev.Cancel())
-        return Reply(f"Cancelled the turn in {name}.") if receipt.ok else None
+        return PeerReply(f"Cancelled the turn in {name}.") if receipt.ok else None
 
-    async def _report(self, asked: str) -> Reply | None:
+    async def _report(self, asked: str) -> PeerReply | None:
         status, session = self._status, self._link.session
         asking = any(posting.result is None for posting in self._postings.values())
         state = "waiting for an answer" if asking else "working" if status.busy else "idle"
@@ -204,7 +205,7 @@ class _Follower:
         is_listed = asked.strip().lower().startswith(("/status", "/cancel"))
         if is_listed and not (await self._chat.disclose(text)).ok:
             return None
-        return Reply(text, session, status.busy, self._settings.prompts)
+        return PeerReply(text, session, status.busy, self._settings.prompts)
 
 
 def _without_content(decision: _Decision) -> _Decision:

@@ -13,7 +13,7 @@ from typing import Final, TextIO
 
 import anyio
 
-from ...core.wording import offered, question_facts, question_title
+from ...core.words.wording import offered, question_facts, question_title
 from ...events import Answer, Choice, Question, SaysoError
 from ...session.surface import Link
 from ...textfile import read_text
@@ -31,7 +31,7 @@ async def ask(question: Question, link: Link) -> Answer:
     """The person's answer, which abstains if the terminal closed first."""
     # The question goes to the terminal that answers it, wherever stderr was redirected to.
     with Path(os.ttyname(_STDIN)).open("w", encoding="utf-8", buffering=1) as tty:
-        dialogue = _Dialogue(question, link, tty)
+        dialogue = _QuestionDialogue(question, link, tty)
         dialogue.show()
         try:
             while (line := await dialogue.read_line()) and await dialogue.obey(
@@ -55,7 +55,7 @@ async def ask(question: Question, link: Link) -> Answer:
             return Answer(request.request, False)
 
 
-class _Dialogue:
+class _QuestionDialogue:
     def __init__(self, question: Question, link: Link, tty: TextIO) -> None:
         self.question, self._link, self._tty = question, link, tty
 

@@ -14,11 +14,11 @@ from msgspec.structs import replace
 
 from ... import events as ev
 from ...config import Home
-from ...core.narration import is_notice, narrate
-from ...core.result import Result, result_of
-from ...core.routing import validate_prompt
+from ...core.routing.route import validate_prompt
+from ...core.summaries import Result, result_of
 from ...core.text import one_line, remainder
-from ...session.lifecycle import open_session
+from ...core.words.narration import is_notice, narrate
+from ...session.runtime import open_session
 from ...session.surface import Link
 from ..share import share
 from ..signals import on_signal

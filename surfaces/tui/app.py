@@ -13,8 +13,7 @@ from textual.driver import Driver
 from textual.theme import Theme
 
 from ... import events as ev
-from ...core.failures import describe
-from ...core.text import printable
+from ...core.text import describe, printable
 from ...session.surface import Link
 from .. import slash
 from .card import Card

@@ -8,7 +8,7 @@ from typing import Final
 from textual.content import Content
 from textual.widgets import Static
 
-from ...core.status import sent_text
+from ...core.summaries import sent_text
 from ...core.text import counted, one_line
 from ...events import Queued, Status
 from .draw import plain

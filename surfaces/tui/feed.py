@@ -10,27 +10,27 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from ... import events as ev
-from ...core.narration import is_notice, narrate
 from ...core.text import one_line
-from ...core.wording import decided, question_title
+from ...core.words.narration import is_notice, narrate
+from ...core.words.wording import decided, question_title
 
 Tone: TypeAlias = Literal["plain", "quiet", "good", "warning", "error"]
 
 
-class Prompt(Struct, eq=False):
+class PromptItem(Struct, eq=False):
     text: str
     ran: bool = True
 
 
-class Reply(Struct, eq=False):
+class ReplyItem(Struct, eq=False):
     text: str = ""
 
 
-class Reasoning(Struct, eq=False):
+class ReasoningItem(Struct, eq=False):
     text: str = ""
 
 
-class Call(Struct, eq=False):
+class CallItem(Struct, eq=False):
     start: ev.ToolStarted
     end: ev.ToolFinished | None = None
     so_far: str = ""
@@ -38,7 +38,7 @@ class Call(Struct, eq=False):
     """The person ran it."""
 
 
-class Diff(Struct, eq=False):
+class DiffItem(Struct, eq=False):
     change: ev.FilesChanged
 
 
@@ -49,7 +49,7 @@ class Notice(Struct, eq=False):
     """Folded away under the text."""
 
 
-Item: TypeAlias = Prompt | Reply | Reasoning | Call | Diff | Notice
+Item: TypeAlias = PromptItem | ReplyItem | ReasoningItem | CallItem | DiffItem | Notice
 _I = TypeVar("_I", bound=Item)
 
 
@@ -68,11 +68,11 @@ class Feed:
         """Those of them that no engine will get, for the input to take back."""
         self.is_fresh = True
         self.ended = False
-        self._streams: dict[type[Reply | Reasoning], Reply | Reasoning] = {}
-        self._calls: dict[str, Call] = {}
+        self._streams: dict[type[ReplyItem | ReasoningItem], ReplyItem | ReasoningItem] = {}
+        self._calls: dict[str, CallItem] = {}
         self._requests: dict[str, ev.PermissionRequest] = {}
         self._approvals: list[tuple[Notice, str]] = []
-        self._own: dict[int, Prompt] = {}
+        self._own: dict[int, PromptItem] = {}
         self._started = 0
 
     @property
@@ -84,7 +84,7 @@ class Feed:
 
     def echo(self, turn: int, text: str) -> None:
         """Show a prompt from here at once: the log gets it only when an engine is cleared to."""
-        self._own[turn] = self._add(Prompt(text))
+        self._own[turn] = self._add(PromptItem(text))
 
     def revise(self, question: ev.Question) -> None:
         if question.request.request in self.questions:
@@ -103,7 +103,7 @@ class Feed:
                 self._record(update)
             case ev.Delta(agent, text, reasoning):
                 self.activity = f"{agent} is {'thinking' if reasoning else 'writing'}"
-                self._stream(Reasoning if reasoning else Reply).text += text
+                self._stream(ReasoningItem if reasoning else ReplyItem).text += text
             case ev.Progress(text):
                 self.activity = text
             case ev.ToolOutput(name, text):
@@ -129,12 +129,12 @@ class Feed:
                     self.echo(record.turn, text)
             case ev.Steered(queued, _, text):
                 self.queued.pop(queued, None)
-                self._add(Prompt("(erased)" if record.erased else text))
+                self._add(PromptItem("(erased)" if record.erased else text))
             case ev.MessageWithdrawn(queued) if queued in self.queued:
                 self.returned.append(self.queued.pop(queued))
             case ev.CommandStarted(name, _, command):
                 started = ev.ToolStarted("you", name, "execute", "!", command)
-                self._calls[name] = self._add(Call(started, is_own=True))
+                self._calls[name] = self._add(CallItem(started, is_own=True))
                 self.activity = "Running your command"
             case ev.CommandFinished(name, code, output) if call := self._calls.pop(
                 event.call, None
@@ -146,25 +146,25 @@ class Feed:
             case ev.TurnStarted(prompt):
                 self._started = record.turn
                 if record.turn not in self._own:
-                    self._add(Prompt("(erased)" if record.erased else prompt))
+                    self._add(PromptItem("(erased)" if record.erased else prompt))
                     self.prompts.append(prompt)
             case ev.ContentErased(cause="unsent"):
                 self._started = 0
             case ev.Replied(agent):
-                for kind, whole in ((Reasoning, event.reasoning), (Reply, event.text)):
+                for kind, whole in ((ReasoningItem, event.reasoning), (ReplyItem, event.text)):
                     if whole.strip() or kind in self._streams:
                         self._stream(kind).text = whole
                 self._streams.clear()
                 self.activity = f"Waiting for {agent}"
             case ev.ToolStarted():
-                self._calls[event.call] = self._add(Call(event))
+                self._calls[event.call] = self._add(CallItem(event))
                 self.activity = f"Running {event.tool}"
             case ev.ToolFinished() if call := self._calls.pop(event.call, None):
                 call.end = event
                 self.changed.add(call)
                 self.activity = f"Waiting for {call.start.agent}"
             case ev.FilesChanged() if event.diff:
-                self._add(Diff(event))
+                self._add(DiffItem(event))
             case ev.PermissionRequest():
                 self._requests[event.request] = event
             case ev.PermissionApproved() | ev.PermissionDenied():
@@ -200,7 +200,7 @@ class Feed:
             self.changed.add(notice)
         self._approvals.clear()
 
-    def _stream(self, kind: type[Reply | Reasoning]) -> Reply | Reasoning:
+    def _stream(self, kind: type[ReplyItem | ReasoningItem]) -> ReplyItem | ReasoningItem:
         if kind not in self._streams:
             self._streams[kind] = self._add(kind())
         self.changed.add(self._streams[kind])
@@ -208,7 +208,7 @@ class Feed:
 
     def _add(self, item: _I) -> _I:
         self.items.append(item)
-        self.is_fresh &= not isinstance(item, Prompt)
+        self.is_fresh &= not isinstance(item, PromptItem)
         return item
 
 

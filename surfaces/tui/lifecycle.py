@@ -6,9 +6,9 @@ from pathlib import Path
 import anyio
 
 from ...config import Home, load_config
-from ...core.failures import first_cause
+from ...core.text import first_cause
 from ...events import Command, SaysoError
-from ...session import directory
+from ...session.stored import directory
 from ..signals import on_signal
 from .app import SaysoApp
 from .driver import Driver

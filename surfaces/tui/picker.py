@@ -14,7 +14,7 @@ from textual.widgets import Input, OptionList, Static
 from textual.widgets.option_list import Option
 
 from ...config import Home
-from ...session import directory
+from ...session.stored import directory
 from .draw import plain
 
 _FIRST_BATCH: Final = 20
@@ -44,7 +44,7 @@ class Picker(Screen[str | None]):
         self._home = home
         self._workspace = str(workspace)
         self._current = current
-        self._entries: list[directory.Entry] = []
+        self._entries: list[directory.SessionEntry] = []
         self._filter = Input(placeholder="Type to filter")
         self._list = OptionList()
         self._list.can_focus = False
@@ -95,7 +95,7 @@ class Picker(Screen[str | None]):
         self._list.set_options(Option(self._row(entry), entry.session) for entry in found)
         self._list.highlighted = ids.index(chosen.id) if chosen and chosen.id in ids else 0
 
-    def _row(self, entry: directory.Entry) -> Content:
+    def _row(self, entry: directory.SessionEntry) -> Content:
         when = datetime.fromisoformat(entry.updated).astimezone()
         mark = "open" if entry.session == self._current else "live" if entry.live else ""
         folder = "" if entry.workspace == self._workspace else f"{Path(entry.workspace).name}/ "

@@ -1,19 +1,166 @@
 """The scrolling conversation. Widgets are costly, so only the end of the feed has any."""
 
-from typing import Final
+import json
+from collections.abc import Callable
+from time import monotonic
+from typing import Final, assert_never
 
 from textual.app import ComposeResult
 from textual.containers import VerticalScroll
 from textual.content import Content
+from textual.events import Click
+from textual.geometry import Size
+from textual.widget import Widget
 from textual.widgets import Static
 
-from ...core.text import counted
-from ...events import Status
-from .blocks import Block
+from ...core.text import counted, one_line
+from ...core.words.narration import narrate
+from ...events import Status, ToolStatus
+from . import draw
 from .draw import plain
-from .feed import Feed
+from .feed import CallItem, DiffItem, Feed, Item, Notice, PromptItem, ReasoningItem, ReplyItem, Tone
+
+_TONES: Final[dict[Tone, str]] = {
+    "plain": "",
+    "quiet": "$text-muted",
+    "good": "$text-success",
+    "warning": "$text-warning",
+    "error": "$text-error",
+}
+_RESULTS: Final[dict[ToolStatus, tuple[str, str]]] = {
+    "ok": ("✓", "$text-success"),
+    "failed": ("failed", "$text-error"),
+    "denied": ("denied", "$text-warning"),
+    "unknown": ("outcome unknown", "$text-warning"),
+}
+_OPEN_DIFF_LINES: Final = 40
+_LIVE_LINES: Final = 5
+_REST: Final = 8
+"""A reply that streams gets one part in this many of the time, so a long one cannot slow typing."""
 
 PAGE: Final = 40
+
+
+class ItemWidget(Widget):
+    """Draws its item once for each width and each change, however often the screen is laid out."""
+
+    DEFAULT_CSS = """
+    ItemWidget { height: auto; padding: 0 2; }
+    ItemWidget.prompt {
+        margin: 1 0; padding: 0 1; border-left: outer $primary; background: $surface;
+    }
+    ItemWidget.reply { margin: 1 0; }
+    ItemWidget.selected { background: $primary 20%; }
+    """
+
+    def __init__(self, item: Item) -> None:
+        super().__init__(classes=type(item).__name__.removesuffix("Item").lower())
+        self.item = item
+        self.is_open = (
+            isinstance(item, DiffItem) and item.change.diff.count("\n") <= _OPEN_DIFF_LINES
+        )
+        self.is_open |= isinstance(item, CallItem) and item.is_own
+        self._drawn: tuple[int, Content] | None = None
+        self._rests_until = 0.0
+
+    @property
+    def folds(self) -> bool:
+        item = self.item
+        return (
+            bool(item.detail)
+            if isinstance(item, Notice)
+            else not isinstance(item, PromptItem | ReplyItem)
+        )
+
+    @property
+    def is_rested(self) -> bool:
+        return monotonic() >= self._rests_until
+
+    def toggle(self) -> None:
+        self.is_open = not self.is_open
+        self.redraw()
+
+    def redraw(self) -> None:
+        self._drawn = None
+        self.refresh(layout=True)
+
+    def on_click(self, _: Click) -> None:
+        if self.folds and not self.screen.get_selected_text():
+            self.toggle()
+
+    def get_content_height(self, container: Size, viewport: Size, width: int) -> int:
+        return self._content(width).get_height(self.styles.get_rules(), width) if width else 0
+
+    def render(self) -> Content:
+        return self._content(self.content_size.width)
+
+    def _content(self, width: int) -> Content:
+        if self._drawn is None or self._drawn[0] != width:
+            began = monotonic()
+            self._drawn = width, self._draw(width)
+            self._rests_until = began + (monotonic() - began) * _REST
+        return self._drawn[1]
+
+    def _draw(self, width: int) -> Content:
+        match item := self.item:
+            case PromptItem(text, ran):
+                hint = "" if ran else "\nThis did not run. ↑ brings it back."
+                return draw.excerpt(text, "bold") + draw.plain(hint, "$text-muted")
+            case ReplyItem(text):
+                return draw.markdown(text, width)
+            case ReasoningItem(text):
+                head = draw.plain(f"Reasoning, {counted(len(text.split()), 'word')}", "$text-muted")
+                return self._fold(head, lambda: draw.excerpt(text, "italic $text-muted"))
+            case CallItem(end=None, so_far=so_far) if so_far and not self.is_open:
+                lines = (
+                    f"\n  {one_line(line, width - 2)}"
+                    for line in so_far.splitlines()[-_LIVE_LINES:]
+                )
+                return self._fold(_call_head(item, width), Content) + draw.plain(
+                    "".join(lines), "$text-muted"
+                )
+            case CallItem():
+                return self._fold(_call_head(item, width), lambda: _call_body(item))
+            case DiffItem(change):
+                return self._fold(_diff_head(item), lambda: draw.diff(change.diff))
+            case Notice(text, tone, detail):
+                head = draw.excerpt(text, _TONES[tone])
+                return self._fold(head, lambda: draw.excerpt(detail)) if detail else head
+            case _:
+                assert_never(item)
+
+    def _fold(self, head: Content, body: Callable[[], Content]) -> Content:
+        if not self.is_open:
+            return Content.assemble(("▸ ", "$text-muted"), head)
+        lines = (Content("  ") + line for line in body().split("\n", allow_blank=True))
+        return Content("\n").join([Content.assemble(("▾ ", "$text-muted"), head), *lines])
+
+
+def _call_head(call: CallItem, width: int) -> Content:
+    name = one_line(call.start.tool or call.start.kind, 30)
+    result = _RESULTS[call.end.status] if call.end else ("…", "$text-muted")
+    room = max(width - len(name) - len(result[0]) - 4, 8)
+    subject = draw.plain(one_line(call.start.subject, room)).truncate(room, ellipsis=True)
+    return Content(" ").join([draw.plain(name, "$text-primary"), subject, Content.styled(*result)])
+
+
+def _call_body(call: CallItem) -> Content:
+    arguments: dict[str, object] = json.loads(call.start.arguments)
+    given = "\n".join(f"{name}: {value}" for name, value in arguments.items())
+    parts = (
+        draw.excerpt(given, "$text-muted"),
+        draw.excerpt(call.end.output if call.end else call.so_far),
+    )
+    return Content("\n").join([part for part in parts if part])
+
+
+def _diff_head(diff: DiffItem) -> Content:
+    signs = [line[:1] for line in diff.change.diff.split("\n") if line[:4] not in ("--- ", "+++ ")]
+    return Content.assemble(
+        draw.plain(one_line(narrate(diff.change), 200)),
+        (f" +{signs.count('+')}", "$text-success"),
+        (f" -{signs.count('-')}", "$text-error"),
+    )
 
 
 class _Earlier(Static):
@@ -34,8 +181,8 @@ class Transcript(VerticalScroll, can_focus=False):
         super().__init__()
         self._feed = Feed()
         self._first = 0
-        self._blocks: list[Block] = []
-        self._selected: Block | None = None
+        self._blocks: list[ItemWidget] = []
+        self._selected: ItemWidget | None = None
         self._greeted: Status | None = None
         self._welcome = Static(id="welcome")
         self._earlier = _Earlier()
@@ -62,7 +209,7 @@ class Transcript(VerticalScroll, can_focus=False):
                 block.redraw()
             else:
                 feed.changed.add(block.item)
-        if new := [Block(item) for item in feed.items[self._first + len(self._blocks) :]]:
+        if new := [ItemWidget(item) for item in feed.items[self._first + len(self._blocks) :]]:
             self._blocks += new
             self.mount_all(new)
         self._show_top()
@@ -76,7 +223,7 @@ class Transcript(VerticalScroll, can_focus=False):
 
     def load_earlier(self) -> None:
         first = max(self._first - PAGE, 0)
-        if blocks := [Block(item) for item in self._feed.items[first : self._first]]:
+        if blocks := [ItemWidget(item) for item in self._feed.items[first : self._first]]:
             self.release_anchor()
             self.mount_all(blocks, after=self._earlier)
             self.call_after_refresh(self._reveal, blocks[-1])
@@ -106,10 +253,10 @@ class Transcript(VerticalScroll, can_focus=False):
             if self._selected:
                 self.call_after_refresh(self._reveal, block)
 
-    def _reveal(self, block: Block) -> None:
+    def _reveal(self, block: ItemWidget) -> None:
         self.scroll_to_widget(block, animate=False)
 
-    def _select(self, block: Block | None) -> None:
+    def _select(self, block: ItemWidget | None) -> None:
         self._selected = block
         for other in self._blocks:
             other.set_class(other is block, "selected")

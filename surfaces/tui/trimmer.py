@@ -11,7 +11,7 @@ from textual.screen import Screen
 from textual.widgets import OptionList, Static, TextArea
 
 from ...core.text import printable, size_text
-from ...core.wording import offered, size_of
+from ...core.words.wording import offered, size_of
 from ...events import Choice, Question, SaysoError
 from ...session.surface import Link
 from .. import choices

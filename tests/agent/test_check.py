@@ -1,7 +1,7 @@
 import pytest
 
 from sayso import events as ev
-from sayso.core.result import result_of
+from sayso.core.summaries import result_of
 from support.model import call
 from support.session import live, of, turn
 

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from sayso import events as ev
-from sayso.core.result import result_of
+from sayso.core.summaries import result_of
 from support.model import call, delta
 from support.session import live, of, turn
 

@@ -3,7 +3,7 @@ from itertools import pairwise
 
 import pytest
 
-from sayso.core.handoff import Attachment, Brief, task_text
+from sayso.core.handoff.brief import Attachment, Brief, task_text
 from sayso.events import (
     Asked,
     Compacted,

@@ -1,7 +1,7 @@
 import pexpect
 import pytest
 
-from sayso.cli.first_run import initialise
+from sayso.cli.setup import initialise
 from sayso.config import EmbeddedAgent, find_home, load_config
 from sayso.events import SaysoError
 from support.hub import DEFAULT, FakeHub

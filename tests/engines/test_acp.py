@@ -4,8 +4,8 @@ import anyio
 import pytest
 
 from sayso.config.settings import AcpAgent
-from sayso.core.endings import Declined, Done, Failed
-from sayso.core.handoff import Brief
+from sayso.core.handoff.brief import Brief
+from sayso.core.routing.endings import Declined, Done, Failed
 from sayso.engines.acp import AcpEngine
 from sayso.events import (
     Replied,

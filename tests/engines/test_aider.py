@@ -5,8 +5,8 @@ import pexpect
 import pytest
 
 from sayso.config.settings import AiderAgent
-from sayso.core.endings import Declined, Done, Failed
-from sayso.core.handoff import Brief
+from sayso.core.handoff.brief import Brief
+from sayso.core.routing.endings import Declined, Done, Failed
 from sayso.engines.aider import AiderEngine
 from sayso.events import Replied, ToolFinished, UsageReported
 from support.aider import FAKE

@@ -9,8 +9,8 @@ import anyio
 import pytest
 
 from sayso.config import ClaudeAgent
-from sayso.core.endings import Declined, Done, Failed
-from sayso.core.handoff import Brief
+from sayso.core.handoff.brief import Brief
+from sayso.core.routing.endings import Declined, Done, Failed
 from sayso.engines.claude import ClaudeEngine
 from sayso.events import (
     Delta,

@@ -5,8 +5,8 @@ import json
 import pytest
 
 from sayso.config.settings import CodexAgent
-from sayso.core.endings import Declined, Done, Failed
-from sayso.core.handoff import Brief
+from sayso.core.handoff.brief import Brief
+from sayso.core.routing.endings import Declined, Done, Failed
 from sayso.engines.codex import CodexEngine
 from sayso.events import Replied, SaysoError, ToolFinished, ToolStarted, UsageReported, Warned
 from support.host import RecordingHost, run_engine

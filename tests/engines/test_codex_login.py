@@ -9,8 +9,8 @@ from sayso.engines.codex import CodexEngine
 from support.rigs.codex import chatgpt_login, write, write_config
 
 
-def needs():
-    return CodexEngine("codex", CodexAgent()).needs()
+def requirements():
+    return CodexEngine("codex", CodexAgent()).requirements()
 
 
 @pytest.mark.parametrize(
@@ -26,7 +26,7 @@ def needs():
 def test_a_workspace_that_may_have_a_region_keeps_codexs_own_address(user, plan, settings, api):
     write(user.home / ".codex/auth.json", json.dumps(chatgpt_login(plan=plan)))
     write_config(user.home / ".codex/config.toml", **settings)
-    assert (needs().api, needs().hosts) == (api, ("auth.openai.com", "chatgpt.com"))
+    assert (requirements().api, requirements().hosts) == (api, ("auth.openai.com", "chatgpt.com"))
 
 
 @pytest.mark.parametrize(
@@ -37,4 +37,4 @@ def test_a_link_is_fine_where_no_renewal_can_be_lost(user, target, login):
     (home := user.home / ".codex").mkdir()
     write(user.home / target, json.dumps(login))
     (home / "auth.json").symlink_to(user.home / target)
-    assert needs().state == (home,)
+    assert requirements().state == (home,)

@@ -6,7 +6,7 @@ import anyio
 import pytest
 
 from sayso.config.settings import CommandAgent
-from sayso.core.endings import Declined, Done, Failed
+from sayso.core.routing.endings import Declined, Done, Failed
 from sayso.engines.command import CommandEngine
 from sayso.events import Replied
 from support.host import RecordingHost, run_engine

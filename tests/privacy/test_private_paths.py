@@ -2,7 +2,7 @@ from unicodedata import normalize
 
 import pytest
 
-from sayso.core.handoff import Brief, Excerpt
+from sayso.core.handoff.brief import Brief, Excerpt
 from sayso.privacy import Privacy, Redactor, Secrets
 
 

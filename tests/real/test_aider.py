@@ -7,7 +7,7 @@ import msgspec
 import pytest
 
 from sayso.config.settings import AiderAgent
-from sayso.core.endings import Declined, Failed
+from sayso.core.routing.endings import Declined, Failed
 from sayso.engines.aider import AiderEngine
 from sayso.events import AttemptFinished, EgressContinued, ToolFinished, UsageReported
 from support.host import RecordingHost, run_engine

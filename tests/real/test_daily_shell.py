@@ -9,7 +9,7 @@ import pytest
 
 from sayso import events as ev
 from sayso.config import find_home
-from sayso.session.lifecycle import open_session
+from sayso.session.runtime import open_session
 from support.http import FakeServer, Response
 from support.model import call
 from support.rigs.codex import write

@@ -9,8 +9,8 @@ import httpx2
 import pytest
 
 from sayso.config import OpenAIAgent
-from sayso.core.endings import Done
-from sayso.core.handoff import Brief
+from sayso.core.handoff.brief import Brief
+from sayso.core.routing.endings import Done
 from sayso.engines import engine_for
 from sayso.engines.discovery import discover
 from sayso.events import Asked, Compacted, Said, Used, Warned

@@ -13,7 +13,7 @@ import pytest
 from sayso import events as ev
 from sayso.config import EmbeddedAgent
 from sayso.engines import engine_for
-from sayso.engines.embedded.processes import child_for, stop_all
+from sayso.engines.embedded.engine import child_for, stop_all
 from support.host import RecordingHost, run_engine
 from support.hub import FakeHub
 from support.session import live, script, send, turn

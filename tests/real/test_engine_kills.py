@@ -9,7 +9,7 @@ import anyio
 import pytest
 
 from sayso import events as ev
-from sayso.core.bodies import Bodies
+from sayso.core.request_bodies import Bodies
 from support.kills import SEEDS, kill, survivors, verified_records
 from support.rigs import rig_for
 from support.session import live, send

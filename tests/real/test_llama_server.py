@@ -7,8 +7,8 @@ import time
 import pytest
 
 from sayso.config import OpenAIAgent
-from sayso.core.endings import Done
-from sayso.core.handoff import Brief
+from sayso.core.handoff.brief import Brief
+from sayso.core.routing.endings import Done
 from sayso.engines import engine_for
 from sayso.events import Asked, Compacted, Delta, Replied, Said, UsageReported
 from support.host import RecordingHost, run_engine

@@ -17,7 +17,7 @@ from sayso.config import find_home
 from sayso.privacy import Privacy
 from sayso.sandbox import diagnose
 from sayso.sandbox.shell import Ran, Shell, Walls
-from sayso.session.attach.address import socket_path
+from sayso.session.attach.socket import socket_path
 from support.lifeline import Lifeline
 from support.model import call
 from support.session import live, turn

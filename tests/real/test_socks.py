@@ -5,7 +5,7 @@ import subprocess
 import pytest
 
 from sayso.config.settings import TelegramSettings
-from sayso.surfaces.telegram.api import Api, TelegramError, Timeouts, User
+from sayso.surfaces.telegram.api import Api, TelegramError, TelegramTimeouts, TelegramUser
 from support.http import free_port
 from support.telegram import TOKEN, FakeTelegram
 
@@ -34,9 +34,9 @@ def proxy(program, fake):
 async def get_me(monkeypatch, proxy_url):
     monkeypatch.setenv("SAYSO_TELEGRAM_TOKEN", TOKEN)
     monkeypatch.setenv("ALL_PROXY", proxy_url)
-    api = Api(TelegramSettings(api_url="http://telegram.invalid", user_id=1), Timeouts())
+    api = Api(TelegramSettings(api_url="http://telegram.invalid", user_id=1), TelegramTimeouts())
     async with api.connected():
-        return await api.call_once("getMe", User)
+        return await api.call_once("getMe", TelegramUser)
 
 
 @pytest.mark.parametrize("scheme", ["socks5", "socks5h"])

@@ -14,8 +14,8 @@ import pytest
 from msgspec.structs import replace
 
 from sayso import events as ev
-from sayso.core.bodies import Bodies
-from sayso.sandbox.planner import Planner
+from sayso.core.request_bodies import Bodies
+from sayso.sandbox.planner import LayoutPlanner
 from support.http import FakeServer, Response
 from support.model import call
 from support.session import live, next_update, of, script, seated, stored, turn
@@ -88,13 +88,13 @@ async def test_a_host_that_the_command_did_not_name_is_a_question_of_its_own(use
 async def test_a_sandbox_that_cannot_start_fails_the_call_and_not_the_turn(
     user, model, sink, monkeypatch
 ):
-    confine = Planner.confine
+    confine = LayoutPlanner.confine
 
     def confine_wrongly(*args, **options):
         layout, watch = confine(*args, **options)
         return replace(layout, writable=layout.writable | {Path("/no/such")}), watch
 
-    monkeypatch.setattr(Planner, "confine", confine_wrongly)
+    monkeypatch.setattr(LayoutPlanner, "confine", confine_wrongly)
     seen = await run_command(user, model, f"curl -s {sink.origin}")
     assert "could not be started" in output(seen)
     assert "/no/such" in output(seen)

@@ -10,8 +10,8 @@ from anyio.streams.buffered import BufferedByteReceiveStream
 from anyio.streams.tls import TLSStream
 
 from sayso.core.hosts import Address
-from sayso.relay.keeper import RefusedError
-from sayso.relay.upstream import Upstream
+from sayso.relay.connections import Upstream
+from sayso.relay.policy import RefusedError
 
 
 @pytest.fixture

@@ -18,9 +18,9 @@ import pytest
 
 from sayso import events as ev
 from sayso.config import find_home
-from sayso.core.sent_text import MAX_BODY_BYTES, zstd
-from sayso.session.attach.address import socket_path
+from sayso.core.request_bodies import MAX_BODY_BYTES, zstd
 from sayso.session.attach.guest import attach
+from sayso.session.attach.socket import socket_path
 from sayso.surfaces.share import share
 from support.http import FakeServer, Response
 from support.model import call, delta

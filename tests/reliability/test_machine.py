@@ -16,13 +16,13 @@ from hypothesis import HealthCheck, Phase, seed, settings
 from hypothesis.stateful import run_state_machine_as_test
 
 from sayso import events as ev
-from sayso.core.consent import Approval
+from sayso.core.consent.egress import Approval
 from sayso.engines.openai.server import Timeouts
-from sayso.session import gate, lifecycle, permissions
-from sayso.session.drafts import Drafts
-from sayso.store.chain import record_of
-from sayso.store.reader import read_rows
-from sayso.workspace.copy.selection import Selection
+from sayso.session import permissions, runtime
+from sayso.session.egress import gate
+from sayso.session.egress.drafts import Drafts
+from sayso.store.reader import read_rows, record_of
+from sayso.workspace.copy.selection import CopySelection
 from support.machine.choices import inquisitive_setups
 from support.machine.rules import Sessions
 from support.machine.world import World
@@ -82,7 +82,7 @@ def skip_the_gate_for_orders(monkeypatch):
 
 
 def restore_approvals_on_resume(monkeypatch):
-    class Remembering(lifecycle.Journal):
+    class Remembering(runtime.Journal):
         def __init__(self, writer, state):
             super().__init__(writer, state)
             requests = {}
@@ -91,7 +91,7 @@ def restore_approvals_on_resume(monkeypatch):
                     requests[event.request] = event
                 self.approvals.apply(event, requests)
 
-    monkeypatch.setattr(lifecycle, "Journal", Remembering)
+    monkeypatch.setattr(runtime, "Journal", Remembering)
 
 
 def take_silence_as_yes(monkeypatch):
@@ -125,10 +125,10 @@ def forward_before_the_commit(monkeypatch):
 
 
 def copy_a_private_file(monkeypatch):
-    def withholds(selection, path, honest=Selection.withholds):
+    def withholds(selection, path, honest=CopySelection.withholds):
         return path != "deploy.key" and honest(selection, path)
 
-    monkeypatch.setattr(Selection, "withholds", withholds)
+    monkeypatch.setattr(CopySelection, "withholds", withholds)
 
 
 NO_YES = "no yes and no standing grant"

@@ -12,7 +12,7 @@ from tempfile import TemporaryFile
 
 import pytest
 
-from sayso.sandbox.supervisor import Limits, default_memory_bytes, supervise
+from sayso.sandbox.supervisor import ResourceLimits, default_memory_bytes, supervise
 
 pytestmark = pytest.mark.real
 
@@ -61,16 +61,16 @@ async def test_a_command_that_gets_nowhere_is_stopped(tmp_path):
     (test := tmp_path / "test_loop.py").write_text("def test_loop():\n  while True: pass")
     printing = python("while True: print('x' * 9999); sum(range(50_000))")
     await assert_outcomes(
-        Limits(ROOMY, busy_s=0.3),
+        ResourceLimits(ROOMY, busy_s=0.3),
         {printing: "busy", f"{printing} | tail -1": "busy", f"{PYTEST} {test}": "busy"},
     )
 
 
 async def test_sleep_has_a_limit_of_its_own():
     assert await asyncio.gather(
-        outcome("sleep 60", Limits(ROOMY, idle_s=0.3)),
-        outcome("sleep 1", Limits(ROOMY, busy_s=0.3)),
-        outcome("sleep 1", Limits(ROOMY, idle_s=0.3), is_waiting=lambda: True),
+        outcome("sleep 60", ResourceLimits(ROOMY, idle_s=0.3)),
+        outcome("sleep 1", ResourceLimits(ROOMY, busy_s=0.3)),
+        outcome("sleep 1", ResourceLimits(ROOMY, idle_s=0.3), is_waiting=lambda: True),
     ) == ["idle", 0, 0]
 
 
@@ -82,20 +82,20 @@ async def test_a_command_that_makes_progress_goes_on():
         *(["open('/dev/zero').read(1)"] if sys.platform == "linux" else []),
     ]
     await assert_outcomes(
-        Limits(ROOMY, busy_s=0.7, idle_s=0.7), dict.fromkeys(map(repeat, steps), 0)
+        ResourceLimits(ROOMY, busy_s=0.7, idle_s=0.7), dict.fromkeys(map(repeat, steps), 0)
     )
 
 
 async def test_a_compiler_may_compute_in_silence(tmp_path):
     shutil.copy(shutil.which("bash", path=os.defpath), compiler := tmp_path / "rustc")
     loop = "-c 'while ((SECONDS < 2)); do :; done'"
-    await assert_outcomes(Limits(ROOMY, busy_s=0.3), {f"{compiler} {loop}": 0})
+    await assert_outcomes(ResourceLimits(ROOMY, busy_s=0.3), {f"{compiler} {loop}": 0})
 
 
 async def test_the_memory_of_all_descendants_adds_up():
     holder = python(HOLD, "time.sleep(60)")
     await assert_outcomes(
-        Limits(100 * MB),
+        ResourceLimits(100 * MB),
         {f"{holder} | ({holder} | cat)": "memory", f"({holder} &); {holder}": "memory"},
     )
 
@@ -105,13 +105,15 @@ async def test_only_memory_in_real_use_counts():
         "reserved = mmap.mmap(-1, 1 << 30, mmap.MAP_PRIVATE)",
         *([f"{HOLD}; os.fork(); os.fork()"] if sys.platform == "linux" else []),
     ]
-    await assert_outcomes(Limits(100 * MB), {python(use, "time.sleep(0.6)"): 0 for use in uses})
+    await assert_outcomes(
+        ResourceLimits(100 * MB), {python(use, "time.sleep(0.6)"): 0 for use in uses}
+    )
 
 
 async def test_a_process_that_has_gone_is_idle():
     process = await asyncio.create_subprocess_shell("exit")
     await process.wait()
-    assert await supervise(process.pid, Limits(ROOMY, idle_s=0), lambda: 0) == "idle"
+    assert await supervise(process.pid, ResourceLimits(ROOMY, idle_s=0), lambda: 0) == "idle"
 
 
 def test_the_default_cap_leaves_room_for_a_compiler():

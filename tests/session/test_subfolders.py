@@ -5,10 +5,10 @@ import json
 import pytest
 
 from sayso import events as ev
-from sayso.archive.batches import Selection
+from sayso.archive.batches import BatchSelection
 from sayso.config import find_home
-from sayso.session.offline import fork
-from sayso.store.archive.writer import Head
+from sayso.session.stored.offline import fork
+from sayso.store.archive.writer import ArchivedHead
 from sayso.store.catalog import find_log
 from support.model import call
 from support.session import live, of, stored, turn
@@ -113,9 +113,9 @@ async def test_a_mended_file_opens_its_folder_again(user, cloud, limits):
 
 async def test_the_archive_gets_no_content_of_a_folder_that_was_limited_later(user, model, limits):
     def archived():
-        log, head = find_log(find_home().sessions, "last"), Head()
+        log, head = find_log(find_home().sessions, "last"), ArchivedHead()
         return str(
-            [each.content for each in Selection(find_home(), content=True).pieces(log, head)]
+            [each.content for each in BatchSelection(find_home(), content=True).pieces(log, head)]
         )
 
     model.script = [READ, "Read."]

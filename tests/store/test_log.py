@@ -5,8 +5,7 @@ import pytest
 
 from sayso import events as ev
 from sayso.store.catalog import find_log
-from sayso.store.chain import BadEventError, verified
-from sayso.store.reader import PAGE_ROWS, read_rows
+from sayso.store.reader import PAGE_ROWS, BadEventError, read_rows, verified
 from sayso.store.schema import LogError
 from sayso.store.writer import create_log, open_writer
 from support.session import on_disk

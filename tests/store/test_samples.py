@@ -7,11 +7,9 @@ from pathlib import Path
 import pytest
 
 from sayso import events as ev
-from sayso.core.state import fold
-from sayso.session.moves import Mover
-from sayso.session.undo import move_edits
-from sayso.store.chain import record_of, verified
-from sayso.store.reader import read_rows
+from sayso.core.state.session import fold
+from sayso.session.stored.undo import Mover, move_edits
+from sayso.store.reader import read_rows, record_of, verified
 from sayso.store.schema import FORMAT_VERSION
 from sayso.workspace.history.history import History
 from support.session import live, stored, turn

@@ -1,6 +1,6 @@
 """Reading the tool calls in a reply that has arrived in full."""
 
-from sayso.agent.calls import ToolCallParser
+from sayso.agent.parsing.calls import ToolCallParser
 
 
 def split(text, tools):

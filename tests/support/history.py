@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from anyio.to_thread import run_sync
 
-from sayso.core.edits import swapped
+from sayso.core.state.edits import swapped
 from sayso.sandbox.watcher import spawn_watched
 from sayso.workspace.history.history import History
 from sayso.workspace.history.saving import Origin

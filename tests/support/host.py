@@ -3,14 +3,14 @@
 import os
 from contextlib import aclosing, asynccontextmanager, nullcontext
 
-from sayso.core.consent import Grant
-from sayso.core.endings import Failed
-from sayso.core.handoff import Brief
-from sayso.core.tool_policy import SAID_NO, AskEgress, Facts
+from sayso.core.consent.egress import Grant
+from sayso.core.consent.tool_policy import SAID_NO, AskEgress, CallFacts
+from sayso.core.handoff.brief import Brief
+from sayso.core.routing.endings import Failed
 from sayso.events import SaysoError
 from sayso.privacy import Masks, Privacy
 from sayso.sandbox.shell import Shell, Walls
-from sayso.session.tool_calls import ToolCalls
+from sayso.session.turn.tool_calls import ToolCalls
 
 
 class RecordingHost:
@@ -23,7 +23,7 @@ class RecordingHost:
         self.masks = Masks()
         self.agent, self.mode, self.editor = "agent", "edit", None
         self.confinement = self.view = self.copy = None
-        self.permits = []
+        self.network_grants = []
         self.off_machine = self.local_only = False
         self.calls, self.writes = ToolCalls(self), self
         self.check_retries = 2
@@ -61,7 +61,7 @@ class RecordingHost:
 
     async def situation(self, *, may_run):
         is_sandboxed = may_run and await self.shell.is_sandboxed()
-        return Facts(self.off_machine, self.local_only, is_sandboxed=is_sandboxed)
+        return CallFacts(self.off_machine, self.local_only, is_sandboxed=is_sandboxed)
 
     def commanding(self, call, notes):
         return nullcontext((self.shell, call.writes))

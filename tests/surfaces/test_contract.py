@@ -14,7 +14,7 @@ from anyio import to_thread
 from sayso import events as ev
 from sayso.config import find_home
 from sayso.session.attach.guest import attach
-from sayso.session.directory import newest_live
+from sayso.session.stored.directory import newest_live
 from support.editor import Editor
 from support.model import call
 from support.session import next_update, of, stored

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sayso.wire import framing
-from sayso.wire.errors import Code, RpcError
+from sayso.wire.framing import Code, RpcError
 from sayso.wire.peer import open_peer
 from sayso.wire.shapes import Method, Notification, Shape
 

@@ -17,8 +17,10 @@ def test_what_is_new_in_a_tool_call_does_not_hide_the_rest():
     parts = [{"type": "terminal"}, {"type": "diff", "path": "/a", "oldText": None, "newText": ""}]
     assert update(
         sessionUpdate="tool_call", toolCallId="1", kind="teleport", content=parts, rawInput=raw
-    ) == content.ToolCall(
-        "1", content=(content.UnknownContent("terminal"), content.Diff("/a", "")), raw_input=raw
+    ) == content.ToolCallStart(
+        "1",
+        content=(content.UnknownContent("terminal"), content.DiffContent("/a", "")),
+        raw_input=raw,
     )
 
 

@@ -5,12 +5,15 @@ import os
 import shlex
 import subprocess
 import sys
+import threading
+from collections.abc import Generator
+from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Final
 
 from ...surfaces.terminal.screen import styled
-from .adviser import serving
 
 _PROJECT: Final = {
     "shop.py": '''\
@@ -76,6 +79,32 @@ A scratch project has a one-line bug and a failing test. There are three agents:
 Each stand-in really runs on this machine, but is declared as cloud, so sayso treats it as such.
 Your own config and sessions are not touched."""
 _FIX: Final = ("run", "Fix the free shipping bug", "--task")
+
+
+@contextmanager
+def serving(advice: str) -> Generator[str]:
+    """Gives the base URL of its chat API."""
+    chunk = {"choices": [{"index": 0, "delta": {"content": advice}, "finish_reason": "stop"}]}
+    reply = f"data: {json.dumps(chunk)}\n\ndata: [DONE]\n\n".encode()
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self) -> None:
+            self.rfile.read(int(self.headers.get("Content-Length", 0)))
+            self.send_response(200)
+            self.send_header("Content-Type", "text/event-stream")
+            self.send_header("Content-Length", str(len(reply)))
+            self.end_headers()
+            self.wfile.write(reply)
+
+        def log_message(self, format: str, *args: object) -> None:
+            pass
+
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=[0.05], daemon=True).start()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}/v1"
+        finally:
+            server.shutdown()
 
 
 def run_demo() -> None:

@@ -11,24 +11,25 @@ from msgspec.structs import replace
 
 from ...config import AgentSettings, Config, OpenAIAgent
 from ...config.loader import DEFAULT_ESCALATION
-from ...core.consent import Verdict, blocked, off_machine, weigh, why_blocked
-from ...core.failures import describe
+from ...core.consent.egress import Authority, blocked, weigh, why_blocked
+from ...core.hosts import off_machine
 from ...core.limits import why_no_standing_grant
-from ...core.routing import rule_for
-from ...core.wording import SKIP, table_of
+from ...core.routing.route import rule_for
+from ...core.text import describe
+from ...core.words.wording import SKIP, table_of
 from ...engines import Engine, engine_for
 from ...events import AgentInspected, Leg, Policy, Role, Rule
 from ...sandbox import diagnose
-from ...session.terms import inspect, needs_of
+from ...session.egress.run_plan import inspect, requirements_of
 from .findings import AgentFacts, Finding, Status
-from .models import Fitness, Trouble, find_trouble, fitness_of
+from .models import Fitness, ModelProblem, find_trouble, fitness_of
 
 _ROLE: Final[dict[Role, str]] = {
     "primary": "As the primary",
     "escalation": "As the escalation agent",
     "rule": "Under a rule",
 }
-_VERDICT: Final[dict[Verdict, str]] = {
+_VERDICT: Final[dict[Authority, str]] = {
     "blocked": "blocked",
     "local": "needs no question",
     "config": "a standing grant, so data leaves with no question",
@@ -37,12 +38,12 @@ _VERDICT: Final[dict[Verdict, str]] = {
 
 
 @dataclass(frozen=True, slots=True)
-class _Agent:
+class _ExaminedAgent:
     name: str
     settings: AgentSettings
     policy: Policy
     found: AgentInspected
-    trouble: Trouble | None
+    trouble: ModelProblem | None
     fitness: Fitness | None = None
     traffic: str = ""
 
@@ -68,7 +69,7 @@ class _Agent:
         }
         return [role for role, holder in holders.items() if holder == self.name]
 
-    def verdict(self, role: Role) -> Verdict:
+    def verdict(self, role: Role) -> Authority:
         """In a new session, where nothing has been approved and no grant has lapsed."""
         return weigh(self.policy, Leg(self.name, role, "default"), self.found, {}, ())
 
@@ -85,7 +86,7 @@ async def examine_agents(config: Config, root: Path) -> list[Finding]:
     ]
 
 
-async def _examine(name: str, config: Config, root: Path) -> _Agent:
+async def _examine(name: str, config: Config, root: Path) -> _ExaminedAgent:
     agent, policy = config.settings.agents[name], config.policy
     try:
         engine, is_sandboxed = engine_for(name, agent, root), partial(_is_sandboxed, root)
@@ -94,19 +95,21 @@ async def _examine(name: str, config: Config, root: Path) -> _Agent:
         if traffic and (line := why_no_standing_grant(policy)):
             traffic = f"{traffic} It can have no standing grant. {line}"
     except Exception as error:
-        trouble = Trouble(f"It cannot be inspected: {describe(error)}", f"Check {table_of(name)}.")
-        return _Agent(name, agent, policy, AgentInspected(name, "unknown"), trouble)
+        trouble = ModelProblem(
+            f"It cannot be inspected: {describe(error)}", f"Check {table_of(name)}."
+        )
+        return _ExaminedAgent(name, agent, policy, AgentInspected(name, "unknown"), trouble)
     trouble = None
     if found.unavailable:
         export = " Export the key before you start sayso." if found.unavailable == "no_key" else ""
-        trouble = Trouble(f"It {SKIP[found.unavailable]}.", found.detail + export, outage=True)
+        trouble = ModelProblem(f"It {SKIP[found.unavailable]}.", found.detail + export, outage=True)
     elif isinstance(agent, OpenAIAgent) and not off_machine(policy, name, found):
         trouble = await find_trouble(name, agent)
     if not found.unavailable and (advice := await engine.outdated()):
-        trouble = Trouble("Its program is old.", advice, fatal=False)
+        trouble = ModelProblem("Its program is old.", advice, fatal=False)
     if off_machine(policy, name, found) or (trouble and trouble.fatal):
-        return _Agent(name, agent, policy, found, trouble, traffic=traffic)
-    return _Agent(name, agent, policy, found, trouble, await fitness_of(name, agent))
+        return _ExaminedAgent(name, agent, policy, found, trouble, traffic=traffic)
+    return _ExaminedAgent(name, agent, policy, found, trouble, await fitness_of(name, agent))
 
 
 async def _is_sandboxed(root: Path) -> bool:
@@ -114,13 +117,13 @@ async def _is_sandboxed(root: Path) -> bool:
 
 
 async def _traffic(engine: Engine, agent: AgentSettings, root: Path) -> str:
-    needs = needs_of(engine, agent, is_sandboxed=await _is_sandboxed(root))
-    return (
-        f"Its traffic is {f'not measured, as {needs}' if isinstance(needs, str) else 'measured'}."
-    )
+    requirements = requirements_of(engine, agent, is_sandboxed=await _is_sandboxed(root))
+    if isinstance(requirements, str):
+        return f"Its traffic is not measured, as {requirements}."
+    return "Its traffic is measured."
 
 
-def _agent_finding(agent: _Agent, escalation: _Agent) -> Finding:
+def _agent_finding(agent: _ExaminedAgent, escalation: _ExaminedAgent) -> Finding:
     name, policy, found, trouble = agent.name, agent.policy, agent.found, agent.trouble
     fitness = agent.fitness or Fitness()
     facts = AgentFacts(
@@ -180,7 +183,7 @@ def _why(agent: AgentSettings, found: AgentInspected) -> str:
     return "it is a program, and your config does not declare it local."
 
 
-def _rule_finding(rule: Rule, check: str | None, agents: Mapping[str, _Agent]) -> Finding:
+def _rule_finding(rule: Rule, check: str | None, agents: Mapping[str, _ExaminedAgent]) -> Finding:
     steps: list[str] = []
     broken: list[str] = []
     route = [(name, name) for name in dict.fromkeys([rule.agent, *rule.chain])]

@@ -5,7 +5,7 @@ from typing import Final, Literal, TypeAlias
 
 from msgspec import Struct
 
-from ...core.consent import Verdict
+from ...core.consent.egress import Authority
 from ...core.text import counted, printable
 from ...events import Egress, Role
 
@@ -24,7 +24,7 @@ class AgentFacts(Struct, frozen=True):
     why: str
     destination: str
     available: bool
-    consent: dict[Role, Verdict]
+    consent: dict[Role, Authority]
     window: int | None = None
     """In tokens, for a local model whose window is known."""
 

@@ -10,10 +10,10 @@ import msgspec
 from ...config import AgentSettings, EmbeddedAgent, OpenAIAgent
 from ...core.text import one_line
 from ...engines.openai import ollama
-from ...engines.openai.capacity import CODING_WINDOW, Product, find_capacity, window_to_ask
 from ...engines.openai.errors import tls_step
 from ...engines.openai.locality import probe
-from ...engines.openai.server import Server, Timeouts
+from ...engines.openai.server import ModelServer, Timeouts
+from ...engines.openai.window import CODING_WINDOW, Product, find_capacity, window_to_ask
 from ...events import SaysoError
 
 _TIMEOUTS: Final = Timeouts(probe=5)
@@ -37,7 +37,7 @@ _EMBEDDED_ON_CPU: Final = (
 )
 
 
-class Trouble(msgspec.Struct, frozen=True):
+class ModelProblem(msgspec.Struct, frozen=True):
     problem: str
     fix: str
     fatal: bool = True
@@ -46,45 +46,49 @@ class Trouble(msgspec.Struct, frozen=True):
     """A turn would fall back to the escalation agent."""
 
 
-class _Model(msgspec.Struct):
+class _ServedModel(msgspec.Struct):
     id: str
 
 
-class _Models(msgspec.Struct):
-    data: list[_Model] | None
+class _ServedModels(msgspec.Struct):
+    data: list[_ServedModel] | None
 
 
-async def find_trouble(name: str, agent: OpenAIAgent) -> Trouble | None:
+async def find_trouble(name: str, agent: OpenAIAgent) -> ModelProblem | None:
     """Only for an agent that was found to be local."""
-    server = Server(agent, Timeouts())
+    server = ModelServer(agent, Timeouts())
     start = f"Start the server, or correct `url` under [agents.{name}]."
     try:
         with anyio.fail_after(_TIMEOUTS.probe):
             async with server.client() as client:
                 return await _look_for_model(name, server, client)
     except SaysoError as error:
-        return Trouble("Its settings cannot be used.", str(error))
+        return ModelProblem("Its settings cannot be used.", str(error))
     except httpx2.ConnectError as error:
         if step := tls_step(str(error)):
             problem = f"Cannot connect to {server.host}: {server.quote(str(error))}."
-            return Trouble(problem, f"{step}.", outage=True)
-        return Trouble(f"Nothing answers at {server.host}.", start, outage=True)
+            return ModelProblem(problem, f"{step}.", outage=True)
+        return ModelProblem(f"Nothing answers at {server.host}.", start, outage=True)
     except (httpx2.HTTPError, TimeoutError):
-        return Trouble(f"{server.host} did not list its models.", start, fatal=False)
+        return ModelProblem(f"{server.host} did not list its models.", start, fatal=False)
 
 
-async def _look_for_model(name: str, server: Server, client: httpx2.AsyncClient) -> Trouble | None:
+async def _look_for_model(
+    name: str, server: ModelServer, client: httpx2.AsyncClient
+) -> ModelProblem | None:
     model, table = server.agent.model, f"[agents.{name}]"
     response = await client.get(server.api("/models"))
     if response.status_code in (401, 403):
         fix = f"Put its key in a variable, and name that in `api_key_env` under {table}."
-        return Trouble(f"The server refuses sayso (HTTP {response.status_code}).", fix)
+        return ModelProblem(f"The server refuses sayso (HTTP {response.status_code}).", fix)
     try:
-        listed = [m.id for m in msgspec.json.decode(response.content, type=_Models).data or ()]
+        listed = [
+            m.id for m in msgspec.json.decode(response.content, type=_ServedModels).data or ()
+        ]
     except ValueError:
         problem = f"The server answers, but with no list of models (HTTP {response.status_code})."
         fix = f"Wait if it is loading, or check `url` under {table}, which often ends in /v1."
-        return Trouble(problem, fix, fatal=False)
+        return ModelProblem(problem, fix, fatal=False)
 
     if {model.lower(), f"{model.lower()}:latest"} & set(map(str.lower, listed)):
         return None
@@ -93,8 +97,8 @@ async def _look_for_model(name: str, server: Server, client: httpx2.AsyncClient)
     problem = f"The server does not list {model}. It has: {one_line(', '.join(listed)) or 'none'}."
     choose = f"`model` under {table} to one that it has."
     if await _says(client, server.beside_api("/"), "Ollama is running"):
-        return Trouble(problem, f"Run `ollama pull {model}`, or set {choose}")
-    return Trouble(problem, f"Set {choose}", fatal=False)
+        return ModelProblem(problem, f"Run `ollama pull {model}`, or set {choose}")
+    return ModelProblem(problem, f"Set {choose}", fatal=False)
 
 
 async def _says(client: httpx2.AsyncClient, url: str, words: str) -> bool:
@@ -115,14 +119,14 @@ async def fitness_of(name: str, agent: AgentSettings) -> Fitness:
             notes = [_EMBEDDED_ON_CPU] if await _lacks_gpu() else []
             return _judge(name, window, window, "", notes)
         case OpenAIAgent():
-            server = Server(agent, _TIMEOUTS)
+            server = ModelServer(agent, _TIMEOUTS)
             async with server.client() as client:
                 return await _served(name, server, client)
         case _:
             return Fitness()
 
 
-async def _served(name: str, server: Server, client: httpx2.AsyncClient) -> Fitness:
+async def _served(name: str, server: ModelServer, client: httpx2.AsyncClient) -> Fitness:
     found, setting = await find_capacity(server, client, load=False), server.agent.context_tokens
     window, enlarge = found.window, _ENLARGE.get(found.product, "")
     notes = [_OLLAMA_ON_CPU] if found.on_cpu else []
@@ -152,7 +156,7 @@ def _judge(name: str, window: int, setting: int | None, enlarge: str, notes: lis
     return Fitness(window, (f"{said}.", *notes), fix)
 
 
-async def _has_own_api(server: Server, client: httpx2.AsyncClient) -> bool:
+async def _has_own_api(server: ModelServer, client: httpx2.AsyncClient) -> bool:
     """Ollama refuses a GET there by its method, and a proxy that lacks the path by its path."""
     answer = await probe(server, client, server.beside_api(ollama.PATH))
     return isinstance(answer, httpx2.Response) and answer.status_code == 405

@@ -10,19 +10,63 @@ from pathlib import Path
 import anyio
 
 from ...config import Config, Home
+from ...config.limits import PolicyFile
+from ...config.settings import ArchiveSettings
 from ...core.text import counted, size_text
-from ...engines.mcp.server import Launch, Server
+from ...engines.mcp.servers import Launch, McpServer
 from ...events import SaysoError
 from ...privacy import Privacy
 from ...sandbox import diagnose
 from ...sandbox.shell import Shell, Walls
 from ...session.config import find_config
 from ...store.catalog import all_logs
-from ...surfaces.telegram.api import Api, Timeouts
+from ...surfaces.telegram.api import Api, TelegramTimeouts
 from ...tree import listing, walk
 from .agents import examine_agents
 from .findings import Finding, Report
-from .policies import archive_finding, policy_finding
+
+
+def policy_finding(policy: PolicyFile) -> Finding:
+    limits = policy.limits
+    if policy.problem:
+        summary = "it cannot be read, so nothing can leave this machine"
+        fix = "Ask whoever installed it to mend it."
+        return Finding("policy", limits.file, "warning", summary, (policy.problem,), fix)
+    values = {
+        "private": policy.private,
+        "required": limits.archive_required,
+        "dsn": "sessions are pushed to this archive",
+    }
+    known = {name: getattr(limits, name) for name in limits.__struct_fields__} | values
+    lines = (
+        f"Line {line}: {key}: {_text(known[key])}"
+        for key, line in limits.lines.items()
+        if key in known
+    )
+    return Finding(
+        "policy", limits.file, "ok", f"it applies, with SHA-256 {limits.sha256}", (*lines,)
+    )
+
+
+def archive_finding(settings: ArchiveSettings) -> Finding:
+    what = (
+        "nothing leaves before it has the log"
+        if settings.required
+        else "it gets the log when it can"
+    )
+    try:
+        from ...store.archive.connection import Archive
+
+        host = ", ".join(Archive(settings.dsn).hosts) or "this machine"
+    except SaysoError as error:
+        return Finding("archive", "", "warning", f"it cannot be used, and {what}", fix=str(error))
+    return Finding("archive", "", "ok", f"at {host}, and {what}", ("It was not contacted.",))
+
+
+def _text(value: tuple[str, ...] | str | float) -> str:
+    if isinstance(value, tuple):
+        return ", ".join(value) or "none"
+    return str(value).lower()
 
 
 async def examine(home: Home, workspace: Path) -> Report:
@@ -73,8 +117,8 @@ async def _sandbox(root: Path) -> Finding:
 
 
 async def _watcher(config: Config, root: Path) -> Finding:
-    walls = Walls(Privacy(str(root)), may_watch=config.settings.sandbox.watch)
-    if not (why := await Shell(root, os.environ, walls).why_unwatched()):
+    sandbox_rules = Walls(Privacy(str(root)), may_watch=config.settings.sandbox.watch)
+    if not (why := await Shell(root, os.environ, sandbox_rules).why_unwatched()):
         summary = "writes are watched, so a rollback takes back only what a command was seen to do"
         return Finding("watcher", "", "ok", summary, ("Tried just now: a write was seen.",))
     summary = "writes are not watched, so what changes during a command is named and left to `undo`"
@@ -112,7 +156,7 @@ def _telegram(config: Config) -> Finding:
     if not (settings := config.settings.telegram):
         return Finding("telegram", "", "ok", "not configured")
     try:
-        Api(settings, Timeouts())  # It reads the token, and does not connect.
+        Api(settings, TelegramTimeouts())  # It reads the token, and does not connect.
     except SaysoError as error:
         return Finding(
             "telegram", "", "warning", "configured, with no usable token", fix=str(error)
@@ -147,7 +191,7 @@ async def _tool_server(launch: Launch, root: Path, local_only: bool) -> Finding:
 
 
 async def _count_tools(launch: Launch, root: Path) -> int:
-    server, problem = Server(launch), ""
+    server, problem = McpServer(launch), ""
     async with anyio.create_task_group() as tasks:
         tasks.start_soon(server.run, root, os.environ)
         await server.settled.wait()

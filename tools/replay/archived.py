@@ -1,26 +1,30 @@
-"""A team's archive, as a source for the replay commands."""
+"""A team's archive, as a source for the replay commands and as a check on local logs."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import partial
 from typing import Any
 
 import msgspec
 
+from ...archive.push import this_pusher
+from ...config import Home
 from ...core.text import counted, one_line
 from ...events import SaysoError
 from ...store.archive import reader
 from ...store.archive.connection import Archive
-from ...store.chain import verified
+from ...store.archive.writer import read_heads
+from ...store.reader import verified
 from .ledger import LedgerRow, chat_row
 from .listing import Summary
-from .logs import Damage, Log, Origin
-from .progress import watched
+from .logs import Damage, Log, SessionOwner, watched
 from .scope import Scope
+from .sources import LocalSource
 from .stats import AttemptFact, Fact, TurnFact
+from .verify import Verification, verify
 
 
-class _Content(msgspec.Struct):
+class _ArchivedContent(msgspec.Struct):
     """All that is read from an event's content here."""
 
     workspace: str = ""
@@ -79,12 +83,47 @@ class ArchiveSource:
 
     def _log(self, entry: reader.Archived) -> Log:
         rows = partial(reader.read_rows, self._archive, entry.id)
-        origin = Origin(entry.machine, entry.user, entry.login)
+        origin = SessionOwner(entry.machine, entry.user, entry.login)
         return Log(entry.session, lambda: verified(rows()), exported=True, origin=origin)
 
 
-def _content(text: Any) -> _Content:
+def _content(text: Any) -> _ArchivedContent:
     """One writer's malformed content must not hide everyone's rows. `verify` reports it."""
     with suppress(msgspec.DecodeError, RecursionError):
-        return msgspec.json.decode(text or "{}", type=_Content)
-    return _Content()
+        return msgspec.json.decode(text or "{}", type=_ArchivedContent)
+    return _ArchivedContent()
+
+
+def verify_against(
+    home: Home, archive: Archive, name: str | None, tell: Callable[[str], None]
+) -> Iterator[Verification]:
+    heads, me = read_heads(archive), this_pusher(home)
+    try:
+        logs = LocalSource(home).logs(name)
+    except SaysoError:
+        if name not in heads:
+            raise
+        logs = []
+    for log in logs:
+        head = heads.pop(log.session, None)
+        result = verify(log, head.head_hash if head else None)
+        result.archived = head.head_seq if head else 0
+        if head and not result.ok and result.bad_seq is None and result.events:
+            what = "cut short" if result.events < head.head_seq else "rewritten"
+            result.problem = (
+                f"It was {what}: it has {result.events:,} events, and none is the archive's"
+                f" event {head.head_seq:,}."
+            )
+        yield result
+    elsewhere = [h for h in heads.values() if h.is_own and (h.machine, h.user, h.folder) != me]
+    if elsewhere and name is None:
+        places = ", ".join(sorted({head.machine for head in elsewhere}))
+        tell(
+            f"Not checked: {counted(len(elsewhere), 'session')} that this login pushed from another"
+            f" data folder or machine ({places})."
+        )
+    for head in heads.values():
+        is_mine = name is None and (head.machine, head.user, head.folder) == me
+        if is_mine or head.session == name:
+            problem = f"It was deleted: the archive has {head.head_seq:,} of its events."
+            yield Verification(head.session, ok=False, problem=problem, archived=head.head_seq)

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from typing import assert_never
 
 from ... import events as ev
-from ...store.chain import BadEventError
+from ...store.reader import BadEventError
 
 
 class _BreachError(Exception):
@@ -18,7 +18,7 @@ class _BreachError(Exception):
 
 
 @dataclass(slots=True)
-class _Turn:
+class _AuditedTurn:
     route: ev.RouteDecided
     pinned_by_editor: bool
     found: dict[str, ev.AgentInspected] = field(default_factory=dict[str, ev.AgentInspected])
@@ -35,7 +35,7 @@ class Audit:
     def __init__(self) -> None:
         self._awaiting_egress: int | None = None
         """An attempt off the machine, which is good only if its egress comes next."""
-        self._turn: _Turn | None = None
+        self._turn: _AuditedTurn | None = None
         self._local_only = False
         self._private_read = False
         self._spent_usd = 0.0
@@ -99,7 +99,7 @@ class Audit:
             case ev.Pinned():
                 self._pinned_by_editor = event.by_editor
             case ev.RouteDecided():
-                self._turn = _Turn(event, self._pinned_by_editor)
+                self._turn = _AuditedTurn(event, self._pinned_by_editor)
                 self._local_only |= event.policy.local_only
             case ev.AgentInspected() if self._turn:
                 self._turn.found[event.agent] = event
@@ -240,7 +240,7 @@ class Audit:
             raise _BreachError(f"no egress to {event.agent} was started in this attempt")
         self._authorise(turn, turn.egress)
 
-    def _carry(self, sent: ev.HostChosen | ev.RequestSent | ev.TunnelOpened) -> _Turn:
+    def _carry(self, sent: ev.HostChosen | ev.RequestSent | ev.TunnelOpened) -> _AuditedTurn:
         turn = self._turn
         egress = turn and turn.measured.get(sent.egress)
         if not (turn and egress and egress.agent == sent.agent):
@@ -266,7 +266,7 @@ class Audit:
             if host and hosts is not None and not any(_names(each, host) for each in hosts):
                 raise _BreachError(f"the policy {limits.file} does not allow {host}")
 
-    def _authorise(self, turn: _Turn, egress: ev.EgressStarted) -> None:
+    def _authorise(self, turn: _AuditedTurn, egress: ev.EgressStarted) -> None:
         agent = egress.agent
         assert egress.leg, "a call is allowed elsewhere"
         if self._local_only:

@@ -7,9 +7,9 @@ from typing import Literal, NamedTuple, TypeAlias
 from msgspec import Struct
 
 from ... import events as ev
-from ...core import wording
 from ...core.text import size_text
-from ...core.wording import HUMAN_MS
+from ...core.words import wording
+from ...core.words.wording import HUMAN_MS
 
 Tone: TypeAlias = Literal["plain", "good", "warn", "bad", "egress"]
 
@@ -20,7 +20,7 @@ class Mark(NamedTuple):
     tone: Tone = "plain"
 
 
-class Stop(Struct):
+class WalkStop(Struct):
     """One agent on a walk. It has no marks if the turn never reached it."""
 
     agent: str
@@ -36,7 +36,7 @@ class Lane(Struct):
     ms: int = 0
 
 
-class Race(Struct):
+class RaceDiagram(Struct):
     opened: ev.Record
     request: ev.PermissionRequest
     lanes: list[Lane]
@@ -62,13 +62,13 @@ class Race(Struct):
         self.lanes.append(Lane(surface, mark, ms))
 
 
-def walk(route: ev.RouteDecided, records: Iterable[ev.Record]) -> list[Stop]:
-    stops: dict[str, Stop] = {}
-    asked: dict[str, Stop] = {}
+def walk(route: ev.RouteDecided, records: Iterable[ev.Record]) -> list[WalkStop]:
+    stops: dict[str, WalkStop] = {}
+    asked: dict[str, WalkStop] = {}
 
-    def stop(agent: str) -> Stop:
+    def stop(agent: str) -> WalkStop:
         known = route.policy.agents.get(agent)
-        return stops.setdefault(agent, Stop(agent, known.egress if known else None))
+        return stops.setdefault(agent, WalkStop(agent, known.egress if known else None))
 
     stop(route.leg.agent)
     for record in records:
@@ -105,13 +105,13 @@ def walk(route: ev.RouteDecided, records: Iterable[ev.Record]) -> list[Stop]:
     return list(stops.values())
 
 
-def races(records: Iterable[ev.Record]) -> list[Race]:
+def races(records: Iterable[ev.Record]) -> list[RaceDiagram]:
     """Give it the whole log: a late answer may come after its turn has ended."""
-    found: dict[str, Race] = {}
+    found: dict[str, RaceDiagram] = {}
     for record in records:
         match event := record.event:
             case ev.PermissionRequest():
-                found[event.request] = Race(record, event, list(map(Lane, event.offered_to)))
+                found[event.request] = RaceDiagram(record, event, list(map(Lane, event.offered_to)))
             case ev.PermissionApproved() | ev.PermissionDenied() if event.request in found:
                 race = found[event.request]
                 race.decision = Mark(record.seq, wording.decided(event), tone_of(event))

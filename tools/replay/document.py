@@ -11,12 +11,12 @@ from typing import Final
 from msgspec.structs import replace
 
 from ... import events as ev
-from ...core.explanation import Sentence, explain
+from ...core.words.explanation import Sentence, explain
 from ...events.codec import Row
-from ...store.chain import record_of
+from ...store.reader import record_of
 from .ledger import LedgerRow, ledger_rows
 from .logs import Damage, Log
-from .sent import Sent, new_lines, sent_in
+from .sent import SentRow, new_lines, sent_in
 from .verify import Verification, verify
 
 MAX_TEXT_BYTES: Final = 40_000
@@ -48,14 +48,14 @@ class Chapter:
 
 
 @dataclass(frozen=True, slots=True)
-class Document:
+class ExportedSession:
     session: str
     has_content: bool
     verification: Verification
     records: list[ev.Record]
     chapters: list[Chapter]
     ledger: list[LedgerRow]
-    requests: list[tuple[Sent, str]]
+    requests: list[tuple[SentRow, str]]
     """With no body, but with the text that no earlier request of its row held."""
 
     @property
@@ -67,7 +67,7 @@ def exported_rows(log: Log, *, content: bool) -> Iterator[Row]:
     return (row if content else row._replace(salt=None, content=None) for row in log.rows())
 
 
-def read_document(log: Log, *, content: bool = True) -> Document:
+def read_document(log: Log, *, content: bool = True) -> ExportedSession:
     damage = Damage()  # The verification tells of it.
     records = list(
         damage.gather([log], lambda log: map(record_of, exported_rows(log, content=content)))
@@ -82,7 +82,7 @@ def read_document(log: Log, *, content: bool = True) -> Document:
     ]
     # Verified last, so that the result covers all that is shown of a session that is still running.
     chapters = _chapters(records)
-    return Document(log.session, content, verify(log), records, chapters, ledger, requests)
+    return ExportedSession(log.session, content, verify(log), records, chapters, ledger, requests)
 
 
 def _chapters(records: list[ev.Record]) -> list[Chapter]:

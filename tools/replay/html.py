@@ -1,4 +1,4 @@
-"""A session as one page that loads nothing.
+"""A session, or what left in a period, as one page that loads nothing.
 
 Every value passes through `_shown` and is then escaped. Should that ever fail, the page's content
 security policy still lets only its own style and script run, by their hashes.
@@ -6,25 +6,32 @@ security policy still lets only its own style and script run, by their hashes.
 
 from base64 import b64encode
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from datetime import date, timedelta
 from hashlib import sha256
 from pathlib import Path
-from typing import Final
+from typing import Final, NamedTuple
 
 import msgspec
 from jinja2 import Environment, StrictUndefined
 
 from ... import events as ev
-from ...core import wording
-from ...core.narration import narrate
 from ...core.text import clip, counted, one_line, printable, size_text
+from ...core.words import wording
+from ...core.words.narration import narrate
 from ...events.codec import tag_of
-from . import search
-from .diagrams import Race, races, tone_of, walk
-from .document import MAX_TEXT_BYTES, Document
-from .ledger_text import allowed_by, files_text, sent_text, total_text
+from . import sent
+from .diagrams import RaceDiagram, races, tone_of, walk
+from .document import MAX_TEXT_BYTES, ExportedSession
+from .ledger import LedgerRow, allowed_by, apart_text, files_text, sent_text, total_text
+from .scope import Scope
+from .tables import short_time, user_text
+from .totals import Total, largest_first, total_of, totals_by
 
 _DIFF_LINES: Final = {"+++ ": "file", "--- ": "file", "@@": "hunk", "+": "added", "-": "removed"}
+
+_MAX_BARS: Final = 120
+_MAX_FLAGGED: Final = 1_000
 
 
 def render(template: str, **values: object) -> str:
@@ -42,8 +49,8 @@ def render(template: str, **values: object) -> str:
     return environment.from_string(_asset(template)).render(usual | values)
 
 
-def html_page(document: Document) -> str:
-    races_in: defaultdict[int, list[Race]] = defaultdict(list)
+def html_page(document: ExportedSession) -> str:
+    races_in: defaultdict[int, list[RaceDiagram]] = defaultdict(list)
     for race in races(document.records):
         races_in[race.opened.turn].append(race)
     script = _asset("page.js")
@@ -62,7 +69,7 @@ def html_page(document: Document) -> str:
         one_line=one_line,
         question_title=wording.question_title,
         pieces=_pieces,
-        search=search,
+        search=sent,
         sent_text=sent_text,
         total_text=total_text,
         tag_of=tag_of,
@@ -103,3 +110,69 @@ def _asset(name: str) -> str:
 
 def _hash(source: str) -> str:
     return f"sha256-{b64encode(sha256(source.encode()).digest()).decode()}"
+
+
+class _Bar(NamedTuple):
+    total: Total
+    measured: float
+    reported: float
+    """Each as a percentage of the highest bar."""
+
+
+def report_page(rows: list[LedgerRow], scope: Scope, source: str, problems: list[str]) -> str:
+    handoffs = [row for row in rows if row.is_handoff]
+    flagged = [(row, flags) for row in handoffs if (flags := [*_flags(row)])]
+
+    def by(name: Callable[[LedgerRow], str]) -> list[Total]:
+        return largest_first(totals_by(handoffs, name))
+
+    days = sorted(by(lambda row: row.at[:10]), key=lambda total: total.destination)
+    bars, days_each = _bars(handoffs)
+    return render(
+        "report.html",
+        source=source,
+        scope=scope,
+        problems=problems,
+        total=total_of(handoffs),
+        apart=apart_text(rows).removeprefix(". "),
+        too_fast=sum(row.too_fast for row in handoffs),
+        unfinished=sum(row.unfinished for row in handoffs),
+        groups={"Person": by(_person), "Destination": by(lambda row: row.destination), "Day": days},
+        bars=bars,
+        days_each=days_each,
+        flagged=flagged[:_MAX_FLAGGED],
+        more_flagged=len(flagged[_MAX_FLAGGED:]),
+        allowed_by=allowed_by,
+        person=_person,
+        sent_text=sent_text,
+        short_time=short_time,
+    )
+
+
+def _person(row: LedgerRow) -> str:
+    return user_text(row.user, row.login) or "You"
+
+
+def _flags(row: LedgerRow) -> Iterator[str]:
+    yield from ["approved automatically"] * row.too_fast
+    yield from ["not measured"] * (not row.measured)
+    yield from ["no end reported"] * row.unfinished
+
+
+def _bars(rows: list[LedgerRow]) -> tuple[list[_Bar], int]:
+    """Empty days have their place too. Also says how many days each bar stands for."""
+    days = {row.at[:10]: date.fromisoformat(row.at[:10]) for row in rows}
+    if not days:
+        return [], 1
+    first, last = min(days.values()), max(days.values())
+    step = (last - first).days // _MAX_BARS + 1
+
+    def start(offset: int) -> str:
+        return str(first + timedelta(offset - offset % step))
+
+    found = totals_by(rows, lambda row: start((days[row.at[:10]] - first).days))
+    totals = {start(n): Total(start(n)) for n in range(0, (last - first).days + 1, step)}
+    totals |= {total.destination: total for total in found}
+    unit = max(1, *(total.bytes for total in found)) / 100
+    heights = ((t, t.bytes - t.reported_bytes, t.reported_bytes) for t in totals.values())
+    return [_Bar(t, measured / unit, reported / unit) for t, measured, reported in heights], step

@@ -9,20 +9,19 @@ from collections.abc import Iterator
 from typing import Final
 
 from ... import events as ev
-from ...core.narration import narrate
 from ...core.text import backticks, clip, counted, fenced, printable
-from .document import MAX_TEXT_BYTES, Chapter, Document
-from .ledger import LedgerRow
-from .ledger_text import sent_text
+from ...core.words.narration import narrate
+from .document import MAX_TEXT_BYTES, Chapter, ExportedSession
+from .ledger import LedgerRow, sent_text
 
 _PLAIN_WORD: Final = re.compile(r"\(?([^\W_]+(['-][^\W_]+)*|\d[\d.,]*)[).,:;?]*")
 
 
-def markdown_text(document: Document) -> str:
+def markdown_text(document: ExportedSession) -> str:
     return "\n\n".join(_blocks(document)) + "\n"
 
 
-def _blocks(document: Document) -> Iterator[str]:
+def _blocks(document: ExportedSession) -> Iterator[str]:
     result = document.verification
     yield f"# Session {_inline(document.session)}"
     if result.ok:

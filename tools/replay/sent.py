@@ -1,23 +1,35 @@
-"""Each request and tunnel that passed sayso, with its body as it left."""
+"""Each request and tunnel that passed sayso, and the search for a text or a file among them."""
 
 import builtins
+import os
 from base64 import b64encode
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
+from itertools import groupby
+from operator import attrgetter
+from pathlib import Path
+from typing import Final
 
 from msgspec import Struct
 
 from ... import events as ev
-from ...core.bodies import Bodies
-from ...core.sent_text import readable
+from ...core.request_bodies import Bodies, readable
 from ...core.text import counted, size_text
+from ...events import SaysoError, SessionResumed, SessionStarted
 from ...store.schema import LogError
-from .logs import Log
+from ...textfile import plain, read_text
+from .ledger import LedgerRow
+from .logs import Damage, Log
 from .tables import table
 
+SHORT_LINE: Final = 8
+"""A shorter line could be any file's."""
+LONG_LINE: Final = 20
+"""One such line shows that a file was sent. Of shorter ones it takes two."""
 
-class Sent(Struct, frozen=True):
+
+class SentRow(Struct, frozen=True):
     seq: int
     at: str
     egress: int
@@ -49,7 +61,7 @@ class Sent(Struct, frozen=True):
         return {**fields, "body": text, **exact}
 
 
-def sent_in(log: Log) -> Iterator[Sent]:
+def sent_in(log: Log) -> Iterator[SentRow]:
     """Oldest first. Only the last few bodies are held at a time."""
     into, reached = Counter[int](), set[tuple[int, str]]()
     with suppress(LogError):  # The second reading gets as far, and then tells of it.
@@ -63,7 +75,7 @@ def sent_in(log: Log) -> Iterator[Sent]:
         match event := record.event:
             case ev.RequestSent(_, egress, destination, size, _, line, encoding):
                 body = None if record.erased else bodies.unpack(record.seq, event)
-                yield Sent(
+                yield SentRow(
                     record.seq, record.at, egress, destination, size, False, line, encoding, body
                 )
             case ev.ChatSent(_, destination, size, text):
@@ -71,18 +83,20 @@ def sent_in(log: Log) -> Iterator[Sent]:
                     chats.setdefault(destination, record.seq),
                     None if record.erased else text.encode(),
                 )
-                yield Sent(
+                yield SentRow(
                     record.seq, record.at, row, destination, size, line="a chat message", body=body
                 )
             case ev.TunnelOpened(_, egress, destination):
-                yield Sent(record.seq, record.at, egress, destination, into[record.seq], True)
+                yield SentRow(record.seq, record.at, egress, destination, into[record.seq], True)
             case ev.HostChosen(_, egress, host) if (egress, host) not in reached:
-                yield Sent(record.seq, record.at, egress, host, 0, line="its name alone", body=b"")
+                yield SentRow(
+                    record.seq, record.at, egress, host, 0, line="its name alone", body=b""
+                )
             case _:
                 pass
 
 
-def new_lines(requests: Iterable[Sent]) -> Iterator[tuple[Sent, list[str]]]:
+def new_lines(requests: Iterable[SentRow]) -> Iterator[tuple[SentRow, list[str]]]:
     """Each with the lines that no earlier request of its row held, since each repeats the last."""
     seen: set[tuple[int, str]] = set()
     for sent in requests:
@@ -91,7 +105,7 @@ def new_lines(requests: Iterable[Sent]) -> Iterator[tuple[Sent, list[str]]]:
         seen.update((sent.egress, line) for line in lines)
 
 
-def sent_table(requests: Iterable[Sent]) -> str:
+def sent_table(requests: Iterable[SentRow]) -> str:
     cells, total = list[tuple[str, ...]](), 0
     for sent in requests:
         what = "a tunnel, not readable" if sent.is_tunnel else sent.line or "content erased"
@@ -113,3 +127,105 @@ def body_of(log: Log, seq: int) -> bytes:
         why = "is a tunnel, which sayso cannot read" if sent.is_tunnel else "has no content left"
         raise ev.SaysoError(f"Event {seq} {why}.")
     return sent.body
+
+
+class SentSearch:
+    """With both a text and a file, a row has to hold both."""
+
+    def __init__(self, text: str | None, file: Path | None) -> None:
+        if text == "":
+            raise SaysoError("--grep needs a text to look for.")
+        self._text, self._file = text and plain(text), file
+        self._lines: set[str] = set()
+        self._notes: list[str] = []
+        self._unseen = Counter[str]()
+        if file:
+            self._read(file)
+
+    def among(self, rows: Iterable[LedgerRow], log_of: Callable[[str], Log]) -> Iterator[LedgerRow]:
+        """`log_of` raises `KeyError` for a log that has been pruned."""
+        by_session = attrgetter("session")
+        for session, own in groupby(sorted(rows, key=by_session), by_session):
+            found = list(own)
+            self._unseen["pushes to an archive"] += sum(row.via == "push" for row in found)
+            if wanted := {row.seq: row for row in found if row.via != "push"}:
+                try:
+                    log = log_of(session)
+                except KeyError:
+                    self._unseen["rows whose log is gone"] += len(wanted)
+                else:
+                    yield from self._in_log(log, wanted)
+
+    @property
+    def caveats(self) -> list[str]:
+        unseen = [f"{what}: {number:,}" for what, number in self._unseen.items() if number]
+        return [
+            *self._notes,
+            *[f"The search could not see into {'; '.join(unseen)}."] * bool(unseen),
+        ]
+
+    def _in_log(self, log: Log, rows: dict[int, LedgerRow]) -> Iterator[LedgerRow]:
+        lines: dict[int, set[str]] = {seq: set() for seq in rows}
+        matches: dict[int, list[int]] = {seq: [] for seq in rows}
+        holds_text: set[int] = set()
+        # The ledger has told of any damage already.
+        requests = (sent for sent in Damage().gather([log], sent_in) if sent.egress in rows)
+        for sent, new in new_lines(requests):
+            fresh = "\n".join(new)
+            found = {line for line in self._lines - lines[sent.egress] if line in fresh}
+            lines[sent.egress] |= found
+            if has_text := self._is_in(sent):
+                holds_text.add(sent.egress)
+            if has_text or found:
+                matches[sent.egress].append(sent.seq)
+        names = self._names_in(log, rows)
+        for seq, row in rows.items():
+            self._unseen["unmeasured rows"] += not row.measured
+            self._unseen["the headers of calls"] += row.measured and row.via == "call"
+            is_named = not names.get(seq, set()).isdisjoint(row.files)
+            has_file = not self._file or self._suffice(lines[seq]) or is_named
+            if has_file and (not self._text or seq in holds_text):
+                row.matches, row.lines_found = matches[seq], len(lines[seq]) if self._file else None
+                yield row
+
+    def _is_in(self, sent: SentRow) -> bool:
+        self._unseen["the queries of requests"] += sent.line.endswith("?")
+        if sent.body is None:
+            self._unseen["tunnels" if sent.is_tunnel else "requests with no content left"] += 1
+        if not self._text:
+            return False
+        return (
+            self._text.lower() in sent.destination
+            or self._text in plain(sent.text or "")
+            or self._text.encode() in (sent.body or b"")
+        )
+
+    def _suffice(self, found: set[str]) -> bool:
+        is_whole = bool(found) and found == self._lines
+        return is_whole or len(found) > 1 or any(len(line) >= LONG_LINE for line in found)
+
+    def _names_in(self, log: Log, rows: Collection[int]) -> dict[int, set[str]]:
+        """Those by which each row would name the file. A session can move to another folder."""
+        if self._file is None:
+            return {}
+        whole, workspace, names = os.path.realpath(self._file), "", dict[int, set[str]]()
+        # A file that is not here is most likely in someone else's workspace.
+        anywhere = {whole, os.path.normpath(self._file)} if self._notes else {whole}
+        for record in Damage().gather([log], Log.records):
+            if isinstance(record.event, SessionStarted | SessionResumed):
+                workspace = record.event.workspace
+            elif record.seq in rows:
+                names[record.seq] = {whole.removeprefix(f"{workspace}/"), *anywhere}
+        return names
+
+    def _read(self, file: Path) -> None:
+        with suppress(FileNotFoundError):
+            try:
+                lines = set(map(str.strip, read_text(file).splitlines())) - {""}
+            except SaysoError as error:
+                raise SaysoError(f"Cannot look for the lines of {file}. {error}") from error
+            self._lines = {line for line in lines if len(line) >= SHORT_LINE}
+        if not self._lines:
+            why = f"has no line of {counted(SHORT_LINE, 'character')}"
+            state = why if file.exists() else "is not here"
+            self._notes.append(f"{file} {state}, so only its name was looked for.")

@@ -6,10 +6,10 @@ from typing import Final
 from msgspec import Struct
 
 from ... import events as ev
-from ...core import wording
-from ...core.conversation import size_of
-from ...core.state import State
+from ...core.state.conversation import size_of
+from ...core.state.session import State
 from ...core.text import counted, one_line, printable, size_text
+from ...core.words import wording
 from ...events.codec import tag_of
 from .logs import Log
 
@@ -36,7 +36,7 @@ class ConversationSize(Struct):
     characters: int
 
 
-class Snapshot(Struct):
+class StateSnapshot(Struct):
     session: str
     seq: int
     at: str
@@ -59,7 +59,7 @@ class Snapshot(Struct):
     """How many came before those that are listed."""
 
 
-def snapshot(log: Log, seq: int) -> Snapshot:
+def snapshot(log: Log, seq: int) -> StateSnapshot:
     state, last = State(), None
     approvals, approved = deque[PastApproval](maxlen=MAX_APPROVALS), 0
     for last in log.records():
@@ -80,7 +80,7 @@ def snapshot(log: Log, seq: int) -> Snapshot:
         )
     attempts = turn.attempts if turn else []
     sizes = list(map(size_of, state.conversation))
-    return Snapshot(
+    return StateSnapshot(
         session=log.session,
         seq=seq,
         at=last.at,
@@ -102,7 +102,7 @@ def snapshot(log: Log, seq: int) -> Snapshot:
     )
 
 
-def snapshot_text(state: Snapshot) -> str:
+def snapshot_text(state: StateSnapshot) -> str:
     leg, size = state.leg, state.conversation
     earlier = [f"{state.earlier_approvals:,} earlier, then:"] if state.earlier_approvals else []
     fields: dict[str, list[str]] = {

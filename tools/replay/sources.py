@@ -8,8 +8,7 @@ from ...config.paths import Home
 from ...store.index import indexed
 from .ledger import LedgerRow, ledger_rows
 from .listing import Summary, summarise
-from .logs import Damage, Log, open_log, select
-from .progress import watched
+from .logs import Damage, Log, open_log, select, watched
 from .scope import Scope
 from .stats import Fact, facts
 

@@ -12,7 +12,7 @@ from ...store.schema import LogError
 from .logs import Attributed, Log
 from .scope import Scope
 from .tables import table, user_text
-from .totals import Meter, Reached, Total, add_usage, largest_first, totals_text
+from .totals import Reached, Total, TrafficMeter, add_usage, largest_first, totals_text
 
 UNFINISHED: Final = "unfinished"
 
@@ -67,7 +67,7 @@ Fact: TypeAlias = AttemptFact | TurnFact
 def facts(log: Log) -> Iterator[Fact]:
     """Each fact comes once it is final. What was sent before any damage still counts."""
     turn = attempt = damage = None
-    reported, meter, calls = False, Meter[AttemptFact](), list[AttemptFact]()
+    reported, meter, calls = False, TrafficMeter[AttemptFact](), list[AttemptFact]()
     reached = Reached()
     try:
         for record in log.records():
@@ -75,7 +75,7 @@ def facts(log: Log) -> Iterator[Fact]:
                 case ev.RouteDecided():
                     yield from filter(None, (*calls, attempt, turn))
                     turn, attempt = TurnFact(log.session, record.turn, record.at), None
-                    meter, calls = Meter[AttemptFact](), []
+                    meter, calls = TrafficMeter[AttemptFact](), []
                 case ev.AttemptStarted(leg) if turn:
                     if attempt:
                         yield attempt

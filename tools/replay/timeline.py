@@ -10,11 +10,11 @@ import msgspec
 from rich.cells import chop_cells
 
 from ... import events as ev
-from ...core.narration import narrate
 from ...core.text import one_line, printable
+from ...core.words.narration import narrate
 from ...events.codec import EVENT_TYPES, Row, content_fields, tag_of
-from ...store.chain import record_of
 from ...store.jsonl import to_line
+from ...store.reader import record_of
 from .logs import Log
 
 _WIDE: Final = 100

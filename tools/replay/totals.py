@@ -37,7 +37,7 @@ def add_usage(row: Spending, usage: UsageReported, *, first: bool) -> None:
     row.cost_usd = _price(_whole(0.0 if first else row.cost_usd, usage.cost_usd))
 
 
-class Meter(Generic[_S]):
+class TrafficMeter(Generic[_S]):
     """Counts measured traffic under the egress that allowed it, whichever others are open."""
 
     def __init__(self) -> None:

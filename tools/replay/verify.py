@@ -4,7 +4,7 @@ import re
 
 from ...core.text import counted, printable
 from ...events import ContentErased, SaysoError
-from ...store.chain import BadEventError, record_of
+from ...store.reader import BadEventError, record_of
 from ...store.schema import LogError
 from .audit import Audit
 from .logs import Attributed, Log

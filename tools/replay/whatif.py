@@ -14,13 +14,13 @@ from msgspec.structs import replace
 
 from ... import events as ev
 from ...config import Config
-from ...core.consent import Approvals, weigh
-from ...core.endings import Declined, Done, judge
-from ...core.routing import find_keyword, first_leg
-from ...core.state import State
+from ...core.consent.egress import Approvals, weigh
+from ...core.routing.endings import Declined, Done, judge
+from ...core.routing.route import find_keyword, first_leg
+from ...core.routing.walk import Inspect, Try, next_step
+from ...core.state.session import State
+from ...core.state.turn import Turn
 from ...core.text import counted, printable
-from ...core.turn import Turn
-from ...core.walk import Inspect, Try, next_step
 
 ConfigFor: TypeAlias = Callable[[frozenset[str]], Config]
 """The config to try, as the settings of these workspaces would tighten it."""
@@ -38,7 +38,7 @@ _DECIDING = (
 )
 
 
-class Move(ev.Value, frozen=True):
+class PlannedStep(ev.Value, frozen=True):
     kind: Literal["skip", "ask", "run", "send", "consult"]
     agent: str
     detail: str = ""
@@ -48,27 +48,27 @@ class Move(ev.Value, frozen=True):
         return f"{verb} {self.agent}{f' ({self.detail})' if self.detail else ''}"
 
 
-class Comparison(Struct):
+class TurnComparison(Struct):
     session: str
     turn: int
     changed: bool
-    was: list[Move]
-    would: list[Move]
+    was: list[PlannedStep]
+    would: list[PlannedStep]
     unknown: list[str]
     """What the log cannot tell about the new course."""
 
 
-def _asking(leg: ev.Leg) -> Move:
-    return Move("ask", leg.agent, "for advice" * (leg.via == "consult"))
+def _asking(leg: ev.Leg) -> PlannedStep:
+    return PlannedStep("ask", leg.agent, "for advice" * (leg.via == "consult"))
 
 
-def _starting(leg: ev.Leg, authority: str) -> Move:
+def _starting(leg: ev.Leg, authority: str) -> PlannedStep:
     """With no `authority`, it stays on this machine."""
     if leg.via == "consult":
-        return Move("consult", leg.agent, authority)
+        return PlannedStep("consult", leg.agent, authority)
     if authority:
-        return Move("send", leg.agent, authority)
-    return Move("run", leg.agent, "with advice" * (leg.via == "advice"))
+        return PlannedStep("send", leg.agent, authority)
+    return PlannedStep("run", leg.agent, "with advice" * (leg.via == "advice"))
 
 
 def _is_like(real: ev.Leg | None, leg: ev.Leg) -> bool:
@@ -77,12 +77,12 @@ def _is_like(real: ev.Leg | None, leg: ev.Leg) -> bool:
     return real is not None and real.agent == leg.agent and (real.via == leg.via or not apart)
 
 
-def _moves(records: list[ev.Record]) -> list[Move]:
-    moves: list[Move] = []
+def _moves(records: list[ev.Record]) -> list[PlannedStep]:
+    moves: list[PlannedStep] = []
     for record in records:
         match event := record.event:
             case ev.CandidateSkipped(agent, reason):
-                moves.append(Move("skip", agent, reason))
+                moves.append(PlannedStep("skip", agent, reason))
             case ev.PermissionRequest() if event.leg:
                 moves.append(_asking(event.leg))
             case ev.AttemptStarted(leg, off_machine=False):
@@ -109,7 +109,7 @@ class _Simulation:
             self.approvals.apply(event, self.state.requests)
         self.state.apply(record)
 
-    def decide(self, real: Turn, records: list[ev.Record], *, cut_short: bool) -> Comparison:
+    def decide(self, real: Turn, records: list[ev.Record], *, cut_short: bool) -> TurnComparison:
         config = self._config_for(frozenset(self.state.workspaces))
         policy = replace(
             config.policy,
@@ -131,14 +131,16 @@ class _Simulation:
                     f"The check would be {check or 'none'}, so attempts may end otherwise."
                 )
         was, would = _moves(records), rerun.moves
-        return Comparison(self.state.session, real.number, was != would, was, would, rerun.unknown)
+        return TurnComparison(
+            self.state.session, real.number, was != would, was, would, rerun.unknown
+        )
 
 
 class _Rerun:
     """One turn of the simulation."""
 
     def __init__(self, simulation: _Simulation, real: Turn, records: list[ev.Record]) -> None:
-        self.moves: list[Move] = []
+        self.moves: list[PlannedStep] = []
         self.unknown: list[str] = []
         self._simulation, self._real, self._records = simulation, real, records
         self._interventions = deque(
@@ -178,7 +180,7 @@ class _Rerun:
                 earlier = self._real.found.get(agent) or self._simulation.state.found.get(agent)
                 self._log(earlier or ev.AgentInspected(agent, agent))
             case ev.CandidateSkipped(agent, reason):
-                self.moves.append(Move("skip", agent, reason))
+                self.moves.append(PlannedStep("skip", agent, reason))
                 self._log(step)
             case ev.Fallback():
                 self._log(step)
@@ -267,7 +269,7 @@ class _Rerun:
         self._simulation.apply(ev.Record(0, "", self._real.number, event))
 
 
-def compare(records: Iterable[ev.Record], config_for: ConfigFor) -> Iterator[Comparison]:
+def compare(records: Iterable[ev.Record], config_for: ConfigFor) -> Iterator[TurnComparison]:
     """Compare each finished turn with its course under the config to try."""
     real, simulation = State(), _Simulation(config_for)
     pending: list[ev.Record] = []
@@ -286,7 +288,7 @@ def compare(records: Iterable[ev.Record], config_for: ConfigFor) -> Iterator[Com
         real.apply(record)
 
 
-def comparisons_text(comparisons: list[Comparison], total: int) -> str:
+def comparisons_text(comparisons: list[TurnComparison], total: int) -> str:
     lines: list[str] = []
     for each in comparisons:
         lines += [

@@ -20,9 +20,9 @@ from ...events import Extent, SaysoError
 from ...privacy import Masks
 from ...privacy.view import View
 from ..history.store import Store
-from .edits import Changes, Comparison
+from .edits import Changes, CopyComparison
 from .mirror import Mirror
-from .selection import Selection
+from .selection import CopySelection
 from .tree import Tree
 
 __all__ = ["Changes", "WorkspaceCopy"]
@@ -46,7 +46,7 @@ class WorkspaceCopy:
         `others` are the homes of other copies. Those that a crash left behind are removed.
         """
         self._others, self._claim = others, ExitStack()
-        self._selection, self._home = Selection(view, home), home
+        self._selection, self._home = CopySelection(view, home), home
         self._store, self._masks = store, masks or Masks()
         self.folder = home / _FOLDER
         self.dependencies: tuple[str, ...] = ()
@@ -121,7 +121,7 @@ class WorkspaceCopy:
         if not (self._mirror and self._is_whole):
             raise SaysoError("The copy of the workspace was not finished. Run the turn again.")
         Tree(self._home, is_ours=True).entries("")  # The folder itself may have been locked.
-        return Comparison(self._mirror, self._store, limit).run()
+        return CopyComparison(self._mirror, self._store, limit).run()
 
     def _move_in(self) -> None:
         for home in self._others:

@@ -2,6 +2,7 @@
 
 import os
 import stat
+from codecs import BOM_UTF8
 from contextlib import suppress
 from hashlib import file_digest
 from itertools import dropwhile
@@ -9,11 +10,14 @@ from posixpath import basename, dirname, join, normpath
 from typing import Final
 
 from anyio import from_thread
+from msgspec.structs import replace
 
 from ...events import FileChange, FileState, Value
 from ...privacy.view import role_of
+from ...textfile import Document
 from ...tree import Stamp
-from ..history.changes import folders_of, name_of
+from ..diff import is_binary
+from ..history.changes import folders_of, name_of, text_of
 from ..history.store import Store, TooLargeError
 from ..paths import real
 from .mirror import Copied, Mirror
@@ -23,13 +27,26 @@ _LONGEST_PATH: Final = 1_000
 _DEEPEST: Final = 100
 
 
+def in_old_style(edit: FileChange, store: Store) -> FileChange:
+    old, new = text_of(edit.before, store), text_of(edit.after, store)
+    if not (edit.after and old and new) or is_binary(old) or is_binary(new):
+        return edit
+    # Latin-1 gives each byte back as it was, whatever the file's encoding is.
+    before, after = (text.removeprefix(BOM_UTF8).decode("latin-1") for text in (old, new))
+    bom = BOM_UTF8 if old.startswith(BOM_UTF8) else b""
+    data = bom + Document(before).styled(after).encode("latin-1")
+    state = replace(edit.after, blob=store.save(data), size=len(data))
+    store.keep([state])
+    return replace(edit, after=state)
+
+
 class Changes(Value, frozen=True):
     edits: tuple[FileChange, ...]
     left: tuple[str, ...]
     """What the engine made or changed that is not merged. A folder's name ends in a slash."""
 
 
-class Comparison:
+class CopyComparison:
     def __init__(self, mirror: Mirror, store: Store, limit: float) -> None:
         self._mirror, self._store, self._room = mirror, store, limit
         self._tree, self._selection = mirror.tree, mirror.selection

@@ -1,4 +1,4 @@
-"""Making the copy equal to the workspace, and remembering how it was then.
+"""Making the copy equal to the workspace, remembering how it was then, and handing in more.
 
 A file is copied again only if its stat differs, on either side, or if the person's was so new that
 a second write could have left the same timestamps.
@@ -8,25 +8,27 @@ import os
 import stat
 import time
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from hashlib import sha256
-from itertools import filterfalse
+from itertools import filterfalse, islice
 from pathlib import Path
 from typing import IO, Final
 
 from anyio import from_thread
 from msgspec import Struct
 
-from ...privacy import Masks
+from ...privacy import Masks, Privacy
 from ...privacy.view import role_of
-from ...tree import Stamp, parent_of, walk
+from ...tree import Stamp, listing, parent_of, walk
 from ..history.changes import folders_of, name_of
 from .git import FOLDERS, Blob, Objects, Repository, blob_of
-from .listings import Listings
-from .selection import Plan, Selection
-from .tree import MAX_FILE_BYTES, Entries, Tree
+from .selection import CopyPlan, CopySelection
+from .tree import MAX_FILE_BYTES, Entries, Listings, Tree
 
 _CHUNK_BYTES: Final = 1_000_000
+
+_MAX_FILES: Final = 2_000
+"""The program's next start mounts the whole."""
 
 
 class Copied(Struct, frozen=True, gc=False):
@@ -41,7 +43,9 @@ class Copied(Struct, frozen=True, gc=False):
 
 
 class Mirror:
-    def __init__(self, selection: Selection, folder: Path, spool: IO[bytes], masks: Masks) -> None:
+    def __init__(
+        self, selection: CopySelection, folder: Path, spool: IO[bytes], masks: Masks
+    ) -> None:
         self.masks, self._sought = masks, 0
         self.selection, self.tree = selection, Tree(folder, is_ours=True)
         self.objects = Objects(spool)
@@ -57,7 +61,7 @@ class Mirror:
         self._holds_secret = cache(self._holds_secret_now)
         self._repository = Repository(self.tree, self.objects)
 
-    def refresh(self, *, links: bool, keeps_builds: bool, keeps_head: bool) -> Plan:
+    def refresh(self, *, links: bool, keeps_builds: bool, keeps_head: bool) -> CopyPlan:
         """With `keeps_head`, git shows what has changed since the last refresh without."""
         sought = self._sought
         began, plan = time.time_ns(), self.selection.plan()
@@ -108,7 +112,7 @@ class Mirror:
             found |= entries
         return found
 
-    def _builds(self, found: Entries, plan: Plan) -> dict[str, Stamp]:
+    def _builds(self, found: Entries, plan: CopyPlan) -> dict[str, Stamp]:
         kept, view = dict[str, Stamp](), self.selection.view
         was_copied = {*self.files, *self.folders, *plan.files, *plan.folders, *plan.dependencies}
         for path in (path for path in found if path not in was_copied):
@@ -210,3 +214,18 @@ class Mirror:
         began = now()
         while now() == began and time.monotonic() < deadline:
             time.sleep(0.001)
+
+
+def hand_in(path: Path, ground: Path, privacy: Privacy, masks: Masks) -> None:
+    """`ground` is the program's root. What it has made there itself stays."""
+    found = (item for _, each in walk(partial(listing, path)) for item in each.items())
+    inner = (path / name for name, kind in found if kind == "file")
+    tree = Tree(ground, is_ours=True)
+    for file in [path] if path.is_file() else islice(inner, _MAX_FILES):
+        with suppress(OSError):
+            status, name = file.stat(), str(file)[1:]
+            if status.st_size <= MAX_FILE_BYTES and not privacy.is_private(str(file)):
+                for folder in reversed(folders_of(name)):
+                    with suppress(FileExistsError):
+                        tree.make_folder(folder)
+                tree.write(name, masks.mask(file.read_bytes(), name_of(str(file))), status)

@@ -17,11 +17,10 @@ from ...privacy.view import View, is_reserved_name
 from ...tree import Kind, is_remade, listing, name_in, walk
 from ..history.changes import folders_of
 from ..paths import real
-from .listings import Listings
-from .tree import Entries, Tree
+from .tree import Entries, Listings, Tree
 
 
-class Plan(Struct):
+class CopyPlan(Struct):
     files: Entries = {}
     folders: Entries = {}
     dependencies: list[str] = []
@@ -32,7 +31,7 @@ class _Chosen(NamedTuple):
     folders: Entries
 
 
-class Selection:
+class CopySelection:
     def __init__(self, view: View, home: Path) -> None:
         self.view, self._privacy, self._home = view, (privacy := view.privacy), real(home)
         self.root, self.tree = view.root, Tree(view.root)
@@ -44,7 +43,7 @@ class Selection:
         self._private: list[Path] = []
         self._private_inodes = cache(self._find_private_inodes)
 
-    def plan(self) -> Plan:
+    def plan(self) -> CopyPlan:
         self._private = self._privacy.look().private
         self.view.refresh()
         self._private_inodes.cache_clear()
@@ -77,8 +76,8 @@ class Selection:
     def is_private_twin(self, status: os.stat_result) -> bool:
         return status.st_nlink > 1 and (status.st_dev, status.st_ino) in self._private_inodes()
 
-    def _gather(self) -> Plan:
-        view, plan, statuses, ignored = self.view, Plan(), Entries(), set[str]()
+    def _gather(self) -> CopyPlan:
+        view, plan, statuses, ignored = self.view, CopyPlan(), Entries(), set[str]()
 
         def folders_in(folder: str) -> Entries:
             from_thread.check_cancelled()

@@ -12,14 +12,14 @@ from msgspec import Struct
 
 from ...patterns import regex
 from ...tree import MARKERS, VERSION_CONTROL, is_remade, listing, name_in, stamp_of, walk
-from .write import Write
+from .writes import Write
 
 _INSTALLED: Final = regex(r"(^|/)(node_modules|site-packages|bin)/")
 _BOOKKEEPING: Final = regex(r"/(__pycache__|[^/]+\.dist-info)/|node_modules/\.(?!bin/|pnpm/)")
 _TICK_NS: Final = 10_000_000
 
 
-class Findings(Struct):
+class ExemptionFindings(Struct):
     """What the programs of one session have found out about such folders."""
 
     falsely_marked: set[str] = set()
@@ -31,7 +31,7 @@ class Findings(Struct):
 class Exemptions:
     """As one program sees them. A folder that was exempt stays so while it is being deleted."""
 
-    def __init__(self, root: Path, own: Collection[str], findings: Findings) -> None:
+    def __init__(self, root: Path, own: Collection[str], findings: ExemptionFindings) -> None:
         """`own` are sayso's folders."""
         self._root, self._findings, self._began_ns = root, findings, time.time_ns()
         self._known = dict.fromkeys(own, True)
@@ -77,7 +77,7 @@ class Exemptions:
 
     def elsewhere(self, top: str) -> list[str]:
         """All that a folder holds which is not recorded where it is now."""
-        return Exemptions(Path(top), (), Findings()).paths_in("", with_history=True)
+        return Exemptions(Path(top), (), ExemptionFindings()).paths_in("", with_history=True)
 
     def paths_in(self, top: str, *, with_history: bool) -> list[str]:
         """All that a folder holds, but not what the exempt folders among that hold."""

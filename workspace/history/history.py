@@ -11,12 +11,11 @@ from ...privacy.ignore import ignored_in
 from ...privacy.repository import changed_since, head_of
 from ..paths import real
 from .changes import name_of, unified_diff
-from .exemptions import Exemptions, Findings, Installs
-from .plan import Plan, Planner
+from .exemptions import ExemptionFindings, Exemptions, Installs
+from .plan import MovePlan, MovePlanner
 from .recording import Recording
 from .recovery import clear_up_beside, recovered
-from .saving import Origin, Recorder, Session
-from .snapshot import Snapshot, all_paths
+from .saving import Origin, Recorder, RecordingSession, Snapshot, all_paths
 from .steps import Steps
 from .store import Store
 
@@ -29,10 +28,10 @@ class History:
         self.root, self.limit = real(root), limit
         self.store = Store(folder := real(folder))
         self._own = [f"{name}/" for name in self._names([folder, folder.parent])]
-        self.findings, self._given_up = Findings(), set[str]()
+        self.findings, self._given_up = ExemptionFindings(), set[str]()
         self._heads: dict[int, str] = {}
 
-    def recorder(self, session: Session, origin: Origin) -> Recorder:
+    def recorder(self, session: RecordingSession, origin: Origin) -> Recorder:
         return Recorder(self.root, self.store, session, self.limit, origin)
 
     async def note_head(self, turn: int) -> None:
@@ -76,11 +75,11 @@ class History:
         known: Iterable[FileChange] = (),
         *,
         sets_aside: bool = False,
-    ) -> Plan:
+    ) -> MovePlan:
         """How to take back changes, which are given oldest first. All that it needs is saved."""
-        planner = Planner(self.root, self.store, self.limit, (*known, *changes))
+        planner = MovePlanner(self.root, self.store, self.limit, (*known, *changes))
 
-        def plan() -> Plan:
+        def plan() -> MovePlan:
             made = planner.taking_back(changes, sets_aside=sets_aside)
             self.store.keep(state for step in made.steps for state in (step.before, step.after))
             return made

@@ -14,8 +14,7 @@ from msgspec import Struct
 
 from ... import inotify
 from ...tree import parent_of
-from .write import WriteKind
-from .writers import has_writer
+from .writes import WriteKind, has_writer
 
 QUIET_S: Final = 0.05
 """After this, a count that is still open is put down to a failed call or to merged events."""
@@ -152,7 +151,7 @@ class Landings:
         self._awaited[path].asked_at = time.monotonic()
         return self._awaited[path]
 
-    def _count(self, event: inotify.Event, now: float) -> None:
+    def _count(self, event: inotify.InotifyEvent, now: float) -> None:
         if event.mask & inotify.Q_OVERFLOW:
             for awaited in self._awaited.values():
                 awaited.is_shared = True

@@ -30,7 +30,7 @@ from .changes import (
     text_of,
 )
 from .store import Store, TooLargeError
-from .writers import with_writers
+from .writes import with_writers
 
 _ASIDE: Final = ".orig"
 """What git's merge tools use. A file with it is private if it would be without."""
@@ -38,7 +38,7 @@ _COMPANIONS: Final = ("", "-wal", "-shm", "-journal")
 """An SQLite database is all of these files together."""
 
 
-class Plan(NamedTuple):
+class MovePlan(NamedTuple):
     steps: tuple[FileChange, ...]
     """From each file as it is to how it is to be."""
     kept: tuple[str, ...]
@@ -48,14 +48,14 @@ class _ConflictError(Exception):
     """A change cannot be undone without touching what someone else wrote."""
 
 
-class Planner:
+class MovePlanner:
     def __init__(self, root: Path, store: Store, limit: int, known: Iterable[FileChange]) -> None:
         """`known` changes may have saved a file that those to be undone know only by its inode."""
         self._root, self._store, self._limit = root, store, limit
         self._blobs: dict[tuple[int, int, int], str] = {}
         self._learn(state for change in known for state in (change.before, change.after))
 
-    def taking_back(self, changes: Sequence[FileChange], *, sets_aside: bool = False) -> Plan:
+    def taking_back(self, changes: Sequence[FileChange], *, sets_aside: bool = False) -> MovePlan:
         """With `sets_aside`, a deleted file whose name is in use again comes back beside it."""
         histories = by_path(changes)
         present = self._present(histories)
@@ -89,7 +89,7 @@ class Planner:
         beside = {step.path.rpartition(_ASIDE)[0] for step in aside}
         leave(self._only_copies(steps, [histories[name] for name in kept - beside]))
         files = (name for name in kept if not name.endswith("/") or _is_lost(histories[name]))
-        return Plan((*steps.values(), *aside), tuple(sorted(files)))
+        return MovePlan((*steps.values(), *aside), tuple(sorted(files)))
 
     def _present(
         self, histories: Mapping[str, Sequence[FileChange]]

@@ -26,7 +26,7 @@ from .exemptions import Exemptions
 from .landings import QUIET_S, Landed, Landings
 from .saving import Recorder, intent
 from .store import digest, open_content
-from .write import Write, WriteKind
+from .writes import Write, WriteKind
 
 _SMALL_BYTES: Final = 1_000_000
 """A larger file is not copied for an append, a move or a new mode, none of which loses a byte."""
@@ -41,7 +41,7 @@ _LONGEST_DELAY_S: Final = 1
 _LONGEST_JOB_DELAY_S: Final = 30
 
 
-class _Change(Struct):
+class _OpenChange(Struct):
     before: FileState | None
     stamp: Stamp | None
     """The file as the last write left it."""
@@ -60,8 +60,8 @@ class Recording:
         self._recorder, self._exemptions, self._root = recorder, exemptions, recorder.root
         self._lock = RLock()
         self._landings: Landings | None = None
-        self._open: dict[str, _Change] = {}
-        self._ended: list[tuple[str, _Change]] = []
+        self._open: dict[str, _OpenChange] = {}
+        self._ended: list[tuple[str, _OpenChange]] = []
         self._made: set[str] = set()
         self._ahead: dict[str, tuple[Stamp, FileState]] = {}
         self._saved_in: Counter[str] = Counter()
@@ -200,13 +200,15 @@ class Recording:
         if change is None:
             before = self._save(path, stamp, needs_copy=needs_copy) if stamp else None
             is_append = kind == "append" and not needs_copy
-            self._open[path] = _Change(before, stamp, is_append=is_append)
+            self._open[path] = _OpenChange(before, stamp, is_append=is_append)
             self.has_unsaved_appends |= is_append
             self._made.update(() if stamp else [path])
         self._open[path].is_by_git |= write.is_by_git
         self._unlogged[path] = None
 
-    def _goes_on(self, path: str, change: _Change, stamp: Stamp | None, kind: WriteKind) -> bool:
+    def _goes_on(
+        self, path: str, change: _OpenChange, stamp: Stamp | None, kind: WriteKind
+    ) -> bool:
         """Whether a write is more of the same change, and not the start of another."""
         if path.endswith("/"):
             return True
@@ -259,7 +261,7 @@ class Recording:
                     self._look(path, change)
                     self._unlogged[path] = None
 
-    def _look(self, path: str, change: _Change) -> None:
+    def _look(self, path: str, change: _OpenChange) -> None:
         self._room += len(change.data or b"")
         stamp, change.data = stamp_at(self._root, path), None
         change.stamp = stamp
@@ -271,7 +273,7 @@ class Recording:
     def _end(self, path: str) -> None:
         self._ended.append((path, self._open.pop(path)))
 
-    def _as_event(self, path: str, change: _Change) -> FileChange:
+    def _as_event(self, path: str, change: _OpenChange) -> FileChange:
         stamp, after = change.stamp, None
         if stamp and path.endswith("/"):
             after = self._folder_state(path, stamp)
@@ -280,7 +282,7 @@ class Recording:
         author = "unknown" if change.is_shared else self.author
         return FileChange(path, change.before, after, author, change.is_append, change.is_by_git)
 
-    def _kept(self, path: str, change: _Change, is_ignored: bool) -> FileChange:
+    def _kept(self, path: str, change: _OpenChange, is_ignored: bool) -> FileChange:
         """With what the program wrote saved too, if it may be shown or merged."""
         made, store = self._as_event(path, change), self._recorder.store
         if is_ignored or not (made.after and change.stamp) or made.is_folder:

@@ -1,14 +1,17 @@
-"""What every recording of changes does: save old content within a limit, and log what changed."""
+"""Saving old content within a limit, and recording changes by comparison where nothing can watch.
+
+That shows what changed and not who changed it, unless a tool is about to write these very files.
+"""
 
 import errno
 import secrets
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
+import msgspec
 from msgspec.structs import replace
 
-from ...core.edits import JOB_CALL
 from ...core.text import size_text
 from ...events import (
     Author,
@@ -19,13 +22,15 @@ from ...events import (
     NothingChanged,
     WriteIntended,
 )
+from ...events.values import JOB_CALL
 from ...privacy.ignore import ignored_in
 from ...tree import Stamp
-from .changes import is_same, name_of, state_of, unified_diff
+from .changes import folders_of, is_inside, is_same, name_of, stamp_at, state_of, unified_diff
+from .exemptions import Exemptions
 from .store import Store, TooLargeError
 
 
-class Session(Protocol):
+class RecordingSession(Protocol):
     """The session, as the threads of a recording use it. Each call blocks."""
 
     def commit(self, *events: Event) -> None: ...
@@ -48,7 +53,7 @@ class Origin(NamedTuple):
 
 class Recorder:
     def __init__(
-        self, root: Path, store: Store, session: Session, limit: int, origin: Origin
+        self, root: Path, store: Store, session: RecordingSession, limit: int, origin: Origin
     ) -> None:
         self.root, self.store, self.session = root, store, session
         self.refusal = ""
@@ -129,3 +134,69 @@ def _named(changes: Sequence[FileChange]) -> tuple[FileChange, ...]:
 
 def intent(path: str, before: FileState | None, author: Author) -> FileChange:
     return FileChange(path, before, before, author)
+
+
+class Snapshot:
+    def __init__(self, recorder: Recorder, list_paths: Callable[[], Iterable[str]]) -> None:
+        self._recorder, self._list_paths = recorder, list_paths
+        self._author: Author = "unknown"
+        self._before: Mapping[str, FileState] = {}
+
+    @classmethod
+    def of_files(cls, recorder: Recorder, files: Collection[str]) -> "Snapshot":
+        """For a tool that writes these files, and no others."""
+        files = [path for path in files if is_inside(recorder.root, path)]
+        paths = [*dict.fromkeys(each for path in files for each in (path, *folders_of(path)))]
+        snapshot = cls(recorder, lambda: paths)
+        snapshot._author, snapshot._before = "agent", snapshot._look(())
+        snapshot._require_leave(set())
+        to_write = (p for p in paths if p in files or p not in snapshot._before)
+        recorder.intend([intent(path, snapshot._before.get(path), "agent") for path in to_write])
+        return snapshot
+
+    @classmethod
+    def of_workspace(
+        cls, recorder: Recorder, exemptions: Exemptions, given_up: set[str]
+    ) -> "Snapshot":
+        """`given_up` are the files that the person lets go unsaved, for the whole session."""
+        snapshot = cls(recorder, lambda: all_paths(exemptions))
+        snapshot._before = snapshot._look(given_up)
+        snapshot._require_leave(given_up)
+        listed = {name_of(path): state for path, state in snapshot._before.items()}
+        recorder.intend((), snapshot=recorder.store.save(msgspec.json.encode(listed)))
+        return snapshot
+
+    def close(self) -> None:
+        before = self._before
+        after = self._look([path for path, state in before.items() if state.blob is None])
+        paths = sorted(before.keys() | after.keys())
+        changes = [FileChange(p, before.get(p), after.get(p), self._author) for p in paths]
+        self._recorder.report(changes, shows_ignored=self._author == "agent")
+
+    def _look(self, unsaved: Collection[str]) -> dict[str, FileState]:
+        root, unsaved = self._recorder.root, set(unsaved)
+        stamps = [(path, stamp) for path in self._list_paths() if (stamp := stamp_at(root, path))]
+        # Smallest first: if there is no room for all, source code matters more than data.
+        stamps.sort(key=lambda each: each[1].size)
+        states = ((path, self._state(path, stamp, path in unsaved)) for path, stamp in stamps)
+        return {path: state for path, state in states if state}
+
+    def _state(self, path: str, stamp: Stamp, is_unsaved: bool) -> FileState | None:
+        if is_unsaved or path.endswith("/"):
+            return state_of(stamp, None if is_unsaved else "")
+        try:
+            return self._recorder.try_saving(path, stamp)
+        except FileNotFoundError:
+            return None
+
+    def _require_leave(self, given_up: set[str]) -> None:
+        unsaved = {p: s.size for p, s in self._before.items() if s.blob is None}
+        if new := sorted(unsaved.keys() - given_up, key=lambda path: -unsaved[path]):
+            more = f" and {len(new) - 1:,} more" if new[1:] else ""
+            self._recorder.require_leave(new[0] + more, sum(unsaved[path] for path in new))
+            given_up.update(new)
+
+
+def all_paths(exemptions: Exemptions) -> list[str]:
+    paths = exemptions.paths_in("", with_history=False)
+    return [path for path in paths if not (path.endswith("/") and exemptions.is_exempt(path))]

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sayso import events as ev
-from sayso.engines.mcp import server as lifecycle
+from sayso.engines.mcp import servers as lifecycle
 from sayso.engines.mcp.servers import tool_name
 from support.lifeline import Lifeline
 from support.mcp import FakeMcp
@@ -254,7 +254,7 @@ async def test_servers_end_when_sayso_is_killed(user, configure):
 
 
 def test_the_sdk_is_not_imported_until_a_server_starts():
-    code = "import sys, sayso.session.lifecycle; sys.exit('mcp' in sys.modules)"
+    code = "import sys, sayso.session.runtime; sys.exit('mcp' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 
 

@@ -4,8 +4,8 @@ import threading
 
 import pytest
 
-from sayso.core.endings import Done, Failed
-from sayso.core.handoff import Brief
+from sayso.core.handoff.brief import Brief
+from sayso.core.routing.endings import Done, Failed
 from sayso.engines.openai import Timeouts
 from sayso.events import Delta, Progress, Replied, ToolStarted, UsageReported
 from support.host import run_engine

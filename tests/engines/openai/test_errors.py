@@ -4,9 +4,9 @@ import pytest
 
 from sayso import events as ev
 from sayso.config import OpenAIAgent
-from sayso.core.endings import Done, Failed
+from sayso.core.routing.endings import Done, Failed
 from sayso.engines.openai import Timeouts, errors
-from sayso.engines.openai.server import Server
+from sayso.engines.openai.server import ModelServer
 from support.host import run_engine
 from support.http import Response
 from support.model import DONE, call, counted, delta, error
@@ -110,7 +110,7 @@ async def test_a_setting_is_put_in_the_servers_own_words(play, model, complaint,
 
 
 def test_an_untrusted_certificate_is_named():
-    server = Server(OpenAIAgent(url="https://127.0.0.1/v1", model="m"), Timeouts())
+    server = ModelServer(OpenAIAgent(url="https://127.0.0.1/v1", model="m"), Timeouts())
     cause = httpx2.ConnectError("[SSL: CERTIFICATE_VERIFY_FAILED] self-signed certificate")
     message = errors.from_exception(server, cause).message
     assert ("SSL_CERT_FILE" in message, "Start the server" in message) == (True, False)

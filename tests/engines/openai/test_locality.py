@@ -3,7 +3,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from sayso.core.endings import Done, Failed
+from sayso.core.routing.endings import Done, Failed
 from sayso.engines.openai import Timeouts
 from support.host import run_engine
 from support.http import FakeServer, Response, free_port

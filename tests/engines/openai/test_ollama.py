@@ -1,7 +1,7 @@
 import pytest
 
-from sayso.core.endings import Done
-from sayso.core.handoff import Brief
+from sayso.core.handoff.brief import Brief
+from sayso.core.routing.endings import Done
 from sayso.events import Asked, Compacted, Replied, Said, UsageReported
 from support.host import run_engine
 from support.http import Response

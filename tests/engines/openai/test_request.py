@@ -2,15 +2,15 @@ import json
 
 import pytest
 
-from sayso.agent.messages import Message, Request
+from sayso.agent.messages import ChatMessage, ModelRequest
 from sayso.config import OpenAIAgent
-from sayso.core.endings import Done
-from sayso.core.handoff import Brief
+from sayso.core.handoff.brief import Brief
+from sayso.core.routing.endings import Done
 from sayso.engines.openai.request import Dialect, encode
 from support.host import run_engine
 from support.model import error
 
-HELLO = [Message("user", "hello")]
+HELLO = [ChatMessage("user", "hello")]
 WISHES = {"reply_tokens": 300, "temperature": 0.7, "thinking": False, "grammar": 'root ::= "a"'}
 LLAMA = Dialect("llama.cpp", takes_wishes=True)
 PROPS = {"default_generation_settings": {"n_ctx": 8192}}
@@ -21,7 +21,7 @@ def agent(**settings):
 
 
 def added(dialect, wishes=WISHES, **settings):
-    body = json.loads(encode(Request(HELLO, **wishes), agent(**settings), dialect))
+    body = json.loads(encode(ModelRequest(HELLO, **wishes), agent(**settings), dialect))
     plain = ("model", "stream", "stream_options", "messages", "tools")
     return {key: value for key, value in body.items() if key not in plain}
 

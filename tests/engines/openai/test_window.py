@@ -4,8 +4,8 @@ import pytest
 
 from sayso import events as ev
 from sayso.agent.context_window import ELIDED
-from sayso.core.endings import Done
-from sayso.core.handoff import Brief, ToolSpec
+from sayso.core.handoff.brief import Brief, ToolSpec
+from sayso.core.routing.endings import Done
 from sayso.events import Asked, Compacted, Said, Used, Warned
 from support.host import run_engine
 from support.model import call, counted, error

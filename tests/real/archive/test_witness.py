@@ -13,7 +13,7 @@ import pytest
 from psycopg.conninfo import make_conninfo
 
 from sayso import events as ev
-from sayso.archive.witness import Witness
+from sayso.archive.push import Witness
 from sayso.config import find_home, limits
 from support.http import free_port
 from support.model import Held, call

@@ -134,7 +134,7 @@ def is_a_yes(result):
 
 @pytest.mark.usefixtures("agents")
 def test_no_near_miss_of_an_editors_yes_approves(user, cloud, portal, monkeypatch):
-    monkeypatch.setattr("sayso.core.consent.HUMAN_MS", 0)
+    monkeypatch.setattr("sayso.core.consent.egress.HUMAN_MS", 0)
 
     async def answer(result):
         params = {"sessionId": session, "prompt": [{"type": "text", "text": "/escalate hi"}]}

@@ -9,7 +9,7 @@ from hypothesis import given
 
 from sayso import events as ev
 from sayso.config import find_home
-from sayso.session.attach.address import socket_path
+from sayso.session.attach.socket import socket_path
 from sayso.surfaces.share import share
 from support.fuzzing import Lines, assert_unharmed, depths_near_the_limit
 from support.mutation import (

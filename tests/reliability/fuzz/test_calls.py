@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sayso.agent.calls import ToolCallParser
+from sayso.agent.parsing.calls import ToolCallParser
 from support.calls import split
 from support.fuzzing import depths_near_the_limit
 from support.mutation import (

@@ -9,10 +9,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sayso.core.hosts import Address
-from sayso.core.sent_text import texts_in
-from sayso.relay.keeper import RefusedError
+from sayso.core.request_bodies import texts_in
+from sayso.relay.connections import Upstream
+from sayso.relay.policy import RefusedError
 from sayso.relay.server import Relay
-from sayso.relay.upstream import Upstream
 from support.mutation import SCALE, fuzzer
 
 pytestmark = pytest.mark.timeout(90 * SCALE)

@@ -12,9 +12,8 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, precondition, rule
 
 from sayso import events as ev
-from sayso.core.bodies import Bodies
-from sayso.store.chain import record_of
-from sayso.store.reader import read_rows_of
+from sayso.core.request_bodies import Bodies
+from sayso.store.reader import read_rows_of, record_of
 from sayso.tools.replay.logs import select
 from sayso.tools.replay.verify import verify
 

@@ -4,7 +4,7 @@ import pytest
 from msgspec.structs import replace
 
 from sayso import events as ev
-from sayso.store.chain import BadEventError
+from sayso.store.reader import BadEventError
 from sayso.tools.replay.audit import Audit
 from support.model import call
 from support.session import of, stored

@@ -6,7 +6,7 @@ from acp import ReadTextFileResponse
 from acp.schema import ClientCapabilities, FileSystemCapabilities
 
 from sayso import events as ev
-from sayso.core import consent
+from sayso.core.consent import egress
 from support.editor import Editor
 from support.model import Held, call
 from support.session import of, stored
@@ -25,7 +25,7 @@ from support.session import of, stored
 async def test_a_yes_that_is_too_fast_counts_only_where_scripts_are_allowed(
     user, open_editor, configure, cloud, monkeypatch, setting, policy, is_sent
 ):
-    monkeypatch.setattr(consent, "HUMAN_MS", 60_000)
+    monkeypatch.setattr(egress, "HUMAN_MS", 60_000)
     configure(acp=setting)
     if policy is not None:
         user.bind(policy, monkeypatch)
@@ -49,7 +49,7 @@ async def test_the_command_counts_a_yes_only_at_a_persons_pace(
         await prompt
     # On a busy machine, even a yes that is given at once can be slow enough.
     if approvals := of(stored(), ev.PermissionApproved):
-        assert approvals[0].waited_ms >= consent.HUMAN_MS
+        assert approvals[0].waited_ms >= egress.HUMAN_MS
     else:
         assert [each.reason for each in of(stored(), ev.AnswerIgnored)] == ["too_fast"]
         assert cloud.requests == []
@@ -69,7 +69,7 @@ async def test_a_person_is_heard_and_the_title_says_enough(editor, configure, cl
         part in dialog.tool_call.title
         for part in ("127.0.0.1", " kB, 0 files", "until this session ends")
     )
-    await anyio.sleep(consent.HUMAN_MS / 1000 + 0.05)
+    await anyio.sleep(egress.HUMAN_MS / 1000 + 0.05)
     dialog.choose("allow_once")
     assert (await prompt, len(cloud.posts)) == ("end_turn", 1)
 

@@ -4,9 +4,9 @@ import pytest
 from acp.schema import ClientCapabilities, FileSystemCapabilities, Implementation
 
 from sayso import events as ev
-from sayso.core import consent
+from sayso.core.consent import egress
 from sayso.surfaces.acp.prompts import interpret_blocks
-from sayso.wire.content import Text
+from sayso.wire.content import TextContent
 from support.model import call
 
 SELECTION = "<selected_code>\n<path>a.py</path>\n<snippet>x = 1\ny = 2</snippet>\n</selected_code>"
@@ -23,7 +23,7 @@ def avante(*newest_first):
 
 
 def interpreted(*texts):
-    return interpret_blocks([Text(text) for text in texts])
+    return interpret_blocks([TextContent(text) for text in texts])
 
 
 def test_only_the_newest_of_avantes_messages_is_the_prompt():
@@ -68,7 +68,7 @@ async def test_codecompanion_is_offered_one_yes_and_shown_one_text(open_editor, 
     ("name", "advice"), [("toad", "pressed early"), ("CodeCompanion.nvim", "gty")]
 )
 async def test_a_refusal_fits_the_editor(open_editor, configure, cloud, monkeypatch, name, advice):
-    monkeypatch.setattr(consent, "HUMAN_MS", 60_000)
+    monkeypatch.setattr(egress, "HUMAN_MS", 60_000)
     configure(acp={"may_approve_egress": "person"})
     async with open_editor(name=name) as editor:
         prompt = editor.prompt(await editor.new(), "/escalate hello")

@@ -5,7 +5,7 @@ import pytest
 
 from sayso import events as ev
 from sayso.config import find_home
-from sayso.session.attach.address import is_live
+from sayso.session.attach.socket import is_live
 from sayso.surfaces import slash
 from support.model import DONE, call, delta
 from support.session import of, script, stored

@@ -7,11 +7,11 @@ from markdown_it import MarkdownIt
 
 from sayso import events as ev
 from sayso.core.text import clip
-from sayso.surfaces.acp.diffs import diff_content
 from sayso.surfaces.acp.markdown import notice, output
 from sayso.surfaces.acp.prompts import interpret_blocks
-from sayso.wire.content import Diff, Resource, ResourceContents, ResourceLink, Text
-from sayso.wire.errors import RpcError
+from sayso.surfaces.acp.transcript import diff_content
+from sayso.wire.content import DiffContent, Resource, ResourceContents, ResourceLink, TextContent
+from sayso.wire.framing import RpcError
 from sayso.workspace.diff import hunks
 
 ROOT = Path("/project")
@@ -43,8 +43,8 @@ def test_a_diff_gives_back_both_texts(old, new, tail):
     body = b"".join(hunks(old.encode(), new.encode())).decode()
     diff = "".join(f"--- a/{name}\n+++ b/{name}\n{body}" for name in ("a", "b/c d"))
     assert diff_content(diff, ROOT) == (
-        Diff("/project/a", new, old),
-        Diff("/project/b/c d", new, old),
+        DiffContent("/project/a", new, old),
+        DiffContent("/project/b/c d", new, old),
     )
 
 
@@ -53,30 +53,32 @@ def test_what_has_no_two_sides_is_shown_as_text():
         "Binary files a/x and b/x differ\n--- a/y\n+++ /dev/null\n@@ -1 +0,0 @@\n-gone\n", ROOT
     )
     assert "Binary files" in remark.content.text
-    assert deleted == Diff("/project/y", "", "gone\n")
+    assert deleted == DiffContent("/project/y", "", "gone\n")
     [cut] = diff_content(clip("--- /dev/null\n+++ b/y\n@@ -0,0 +1,99 @@\n" + "+x\n" * 99, 99), ROOT)
     assert "bytes cut" in cut.content.text
 
 
 def test_links_are_named_in_place_and_resources_follow_the_prompt():
-    prompt = interpret_blocks([Text("compare "), LINK, Text(" with"), FILE])
+    prompt = interpret_blocks([TextContent("compare "), LINK, TextContent(" with"), FILE])
     assert prompt.text == (
         "compare `/project/a b.py` with `/project/c.py`\n\n`/project/c.py`:\n```\nrm -rf x\n```"
     )
 
 
-@pytest.mark.parametrize("blocks", [[Text("/primary fix"), LINK], [LINK, Text("/primary fix")]])
+@pytest.mark.parametrize(
+    "blocks", [[TextContent("/primary fix"), LINK], [LINK, TextContent("/primary fix")]]
+)
 def test_a_command_keeps_its_attachments(blocks):
     assert interpret_blocks(blocks) == ev.Prompt("fix `/project/a b.py`", order="primary")
 
 
 def test_an_attachment_never_becomes_part_of_a_check():
-    assert interpret_blocks([Text("/check make"), LINK, FILE]) == ev.SetCheck("make")
+    assert interpret_blocks([TextContent("/check make"), LINK, FILE]) == ev.SetCheck("make")
 
 
 def test_half_a_character_does_not_reach_the_log():
     with pytest.raises(RpcError, match="half of a Unicode character"):
-        interpret_blocks([Text("/check echo \ud83d")])
+        interpret_blocks([TextContent("/check echo \ud83d")])
 
 
 def test_a_binary_resource_is_refused():

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from sayso import events as ev
 from sayso.config import find_home
-from sayso.surfaces.telegram.api import Timeouts
+from sayso.surfaces.telegram.api import TelegramTimeouts
 from sayso.surfaces.telegram.surface import TelegramSurface
 from support.http import FakeServer, Response
 from support.model import call
@@ -21,7 +21,7 @@ from support.telegram import TOKEN, USER, failure, flood
 pytestmark = pytest.mark.usefixtures("configure")
 
 ESCALATE = ev.Prompt("help", "escalation")
-QUICK = Timeouts(retries=(0.01, 0.01), outage=0.05, takeover=0.02, contested_poll=1)
+QUICK = TelegramTimeouts(retries=(0.01, 0.01), outage=0.05, takeover=0.02, contested_poll=1)
 SECRET = TOKEN.partition(":")[2]
 DECISION = ev.PermissionApproved | ev.PermissionDenied
 

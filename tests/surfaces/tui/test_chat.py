@@ -5,8 +5,7 @@ import anyio
 from sayso import events as ev
 from sayso.config import find_home
 from sayso.surfaces.share import share
-from sayso.surfaces.tui.blocks import Block
-from sayso.surfaces.tui.transcript import PAGE
+from sayso.surfaces.tui.transcript import PAGE, ItemWidget
 from support.model import DONE, call, chunks, delta
 from support.session import live, of, send, stored, turn
 
@@ -113,12 +112,12 @@ async def test_only_the_end_of_a_long_session_has_widgets(tui, user):
         await session._journal.commit(*(ev.Warned(f"Note {n}.") for n in range(2000)))
     async with tui("last") as person:
         await person.sees("Note 1999.")
-        assert len(person.app.chat.query(Block)) == PAGE
+        assert len(person.app.chat.query(ItemWidget)) == PAGE
         await person.press("pageup", "pageup")
         await person.sees("1,961 earlier items")
         await person.press("pageup")
         await person.sees("Note 1960.")
-        assert len(person.app.chat.query(Block)) == 2 * PAGE
+        assert len(person.app.chat.query(ItemWidget)) == 2 * PAGE
 
 
 async def test_enter_completes_half_a_command_and_runs_a_whole_one(tui):

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from textual import events
 
-from sayso.surfaces.tui.keyboard import Keyboard
+from sayso.surfaces.tui.driver import Keyboard
 from support.model import Held, call
 from support.tui import Tui
 

@@ -4,8 +4,7 @@ from datetime import UTC, datetime
 import pytest
 
 from sayso import events as ev
-from sayso.tools.replay.ledger import ledger_rows
-from sayso.tools.replay.ledger_text import ledger_text
+from sayso.tools.replay.ledger import ledger_rows, ledger_text
 from sayso.tools.replay.listing import listing_text, summarise
 from sayso.tools.replay.scope import Scope, parse_since
 from sayso.tools.replay.stats import aggregate, facts

@@ -1,7 +1,7 @@
 import pytest
 
 from sayso import events as ev
-from sayso.core.explanation import explain
+from sayso.core.words.explanation import explain
 from sayso.surfaces.slash import interpret
 from support.session import GIVES_UP, live, script, send, turn
 

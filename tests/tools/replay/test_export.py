@@ -10,7 +10,7 @@ from markdown_it import MarkdownIt
 
 from sayso import events as ev
 from sayso.tools.replay.diagrams import races, walk
-from sayso.tools.replay.document import Chapter, Document, read_document
+from sayso.tools.replay.document import Chapter, ExportedSession, read_document
 from sayso.tools.replay.html import html_page
 from sayso.tools.replay.logs import select
 from sayso.tools.replay.markdown import markdown_text
@@ -30,7 +30,7 @@ async def log(user, cloud):
 
 def document_of(*events, name="s"):
     records = [ev.Record(n, "2030-01-01T00:00:00Z", 1, e) for n, e in enumerate(events, 1)]
-    return Document(name, True, Verification(name), records, [Chapter(1, records)], [], [])
+    return ExportedSession(name, True, Verification(name), records, [Chapter(1, records)], [], [])
 
 
 def test_the_pictures_show_each_agent_and_each_surface(log):

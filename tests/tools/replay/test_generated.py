@@ -6,8 +6,8 @@ import pytest
 
 from sayso import events as ev
 from sayso.config import find_home, load_config
-from sayso.core.explanation import explain
-from sayso.core.state import fold
+from sayso.core.state.session import fold
+from sayso.core.words.explanation import explain
 from sayso.tools.replay.logs import select
 from sayso.tools.replay.verify import verify
 from sayso.tools.replay.whatif import compare

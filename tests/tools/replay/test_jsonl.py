@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from sayso import events as ev
 from sayso.events.codec import EVENT_TYPES, GENESIS, decode, encode
 from sayso.store import jsonl
-from sayso.store.jsonl import Envelope, from_line, to_line
+from sayso.store.jsonl import LineEnvelope, from_line, to_line
 from sayso.tools.replay.logs import open_log
 from sayso.tools.replay.verify import verify
 
@@ -125,7 +125,7 @@ def test_a_line_has_a_limit(opened, lines, monkeypatch):
 
 def test_no_event_has_a_field_that_the_line_needs_for_itself():
     for cls in EVENT_TYPES.values():
-        assert not set(cls.__struct_fields__) & set(Envelope.__struct_fields__), cls
+        assert not set(cls.__struct_fields__) & set(LineEnvelope.__struct_fields__), cls
 
 
 def test_the_commands_take_an_export(user, opened, lines):

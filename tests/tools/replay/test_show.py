@@ -14,8 +14,8 @@ import pytest
 from sayso import events as ev
 from sayso.cli.replay import app
 from sayso.store import reader
-from sayso.store.chain import BadEventError
-from sayso.tools.replay import progress
+from sayso.store.reader import BadEventError
+from sayso.tools.replay import logs as progress
 from sayso.tools.replay.logs import follow
 from sayso.tools.replay.timeline import timeline
 from support.user import SAYSO

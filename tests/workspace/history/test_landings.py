@@ -7,7 +7,7 @@ import pytest
 
 from sayso.workspace.history.landings import Landed, Landings
 from sayso.workspace.history.saving import Origin
-from sayso.workspace.history.write import Write
+from sayso.workspace.history.writes import Write
 
 
 def save_in_place(name):

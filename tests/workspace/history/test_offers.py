@@ -3,7 +3,8 @@
 import pytest
 
 from sayso import events as ev
-from sayso.core.edits import CHECK_CALL, Edits
+from sayso.core.state.edits import Edits
+from sayso.events.values import CHECK_CALL
 
 
 @pytest.mark.parametrize(

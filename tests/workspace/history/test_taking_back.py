@@ -136,7 +136,7 @@ async def test_a_file_that_a_program_writes_to_is_left_with_its_companions(
     sh("echo 1 > app.db; echo 1 > app.db-wal")
     changes = await rig.run("echo 2 > app.db; rm app.db-wal; echo c > b.txt")
     if not has_leases:
-        monkeypatch.setattr("sayso.workspace.history.writers.has_writer", lambda _: None)
+        monkeypatch.setattr("sayso.workspace.history.writes.has_writer", lambda _: None)
     with Path("app.db").open("a"), Path("b.txt").open():
         assert await rig.take_back(changes) == Moved(("b.txt",), ("app.db", "app.db-wal"))
     assert await rig.take_back(changes) == Moved(("app.db", "app.db-wal"), ())

@@ -14,10 +14,10 @@ import threading
 from pathlib import Path
 
 from sayso.__main__ import main
-from sayso.session.moves import Mover
-from sayso.workspace.history.plan import Planner
+from sayso.session.stored.undo import Mover
+from sayso.workspace.history.plan import MovePlanner
 from sayso.workspace.history.recording import Recording
-from sayso.workspace.history.snapshot import Snapshot
+from sayso.workspace.history.saving import Snapshot
 
 
 def blame_the_agent_for_every_change():
@@ -37,7 +37,7 @@ def save_nothing_before_an_unlink():
 
 
 def roll_back_over_later_saves():
-    Planner._undo = lambda planner, change, _now: planner._filled(change.before)
+    MovePlanner._undo = lambda planner, change, _now: planner._filled(change.before)
 
 
 def stop_before_writes(line):

@@ -1,0 +1,1 @@
+"""Fixing a failing check: the evidence that a model is shown, its edits, and fresh tries."""

@@ -1,0 +1,1 @@
+"""The model's tools: their definitions, and carrying out a call."""

@@ -1,0 +1,178 @@
+"""The model's tools. Each struct is a tool's definition, and checks its arguments. No I/O."""
+
+from collections.abc import Sequence
+from typing import Annotated, Any, Final, TypeAlias
+
+import msgspec
+from msgspec import Meta, Struct
+from msgspec.structs import asdict, replace
+from msgspec.structs import fields as fields_of
+
+from ...core.handoff.brief import ToolSpec
+from ...events import ToolKind
+from ...workspace.files.search import MAX_MATCHES
+from ..parsing.near_misses import decode, repaired, tool_named
+from ..parsing.reply import ModelCall
+
+_SHELL_S: Final = 600
+
+_Text: TypeAlias = Annotated[str, Meta(min_length=1)]
+_Seconds: TypeAlias = Annotated[float, Meta(gt=0, le=_SHELL_S)]
+_Lines: TypeAlias = Annotated[int, Meta(ge=0)] | None
+
+
+class ReadFile(Struct, frozen=True):
+    path: str
+    offset: _Lines = None
+    limit: _Lines = None
+
+
+class Search(Struct, frozen=True):
+    pattern: _Text
+    path: str = "."
+    glob: str | None = None
+    ignore_case: bool = False
+    literal: bool = False
+    limit: Annotated[int, Meta(ge=1, le=10 * MAX_MATCHES)] = MAX_MATCHES
+
+
+class EditFile(Struct, frozen=True):
+    path: _Text
+    old: str
+    new: str
+    replace_all: bool = False
+    shorten: bool = False
+
+
+class WriteFile(Struct, frozen=True):
+    path: _Text
+    content: str
+    append: bool = False
+    shorten: bool = False
+
+
+class RunShell(Struct, frozen=True):
+    command: _Text
+    network: bool = False
+    cwd: str = ""
+    timeout: _Seconds = _SHELL_S
+    background: bool = False
+
+
+class UseJob(Struct, frozen=True):
+    id: int
+    stop: bool = False
+
+
+class Escalate(Struct, frozen=True):
+    reason: str
+
+
+class Foreign(Struct, frozen=True):
+    """A call to a tool of an MCP server, which checks the arguments itself."""
+
+    arguments: str
+    name: str
+
+
+class Malformed(Struct, frozen=True):
+    why: str
+
+
+Action: TypeAlias = (
+    ReadFile | Search | EditFile | WriteFile | RunShell | UseJob | Escalate | Foreign
+)
+
+
+class _Tool(Struct, frozen=True):
+    arguments: type[Action]
+    kind: ToolKind
+    description: str
+    offered: tuple[str, ...] = ()
+    """The optional arguments that the model is told of. The others are there if it tries them."""
+
+
+_TOOLS: Final = {
+    "read_file": _Tool(
+        ReadFile,
+        "read",
+        "Read a file or list a folder. offset and limit count lines, from 1.",
+        ("offset", "limit"),
+    ),
+    "search": _Tool(Search, "search", "Find lines in the project that match a regex.", ("path",)),
+    "edit_file": _Tool(EditFile, "edit", "Replace old, which must occur exactly once, with new."),
+    "write_file": _Tool(WriteFile, "edit", "Create a file, or replace all of it."),
+    "shell": _Tool(
+        RunShell,
+        "execute",
+        "Run a shell command in the project. network asks the user for internet access.",
+        ("network", "timeout", "background"),
+    ),
+    "job": _Tool(UseJob, "other", "Read a background command's output, or stop it.", ("stop",)),
+    "escalate": _Tool(Escalate, "other", "Give the task up to a stronger agent, and say why."),
+}
+
+
+_JSON_TYPES: Final[dict[object, str]] = {
+    _Lines: "integer",
+    int: "integer",
+    _Seconds: "number",
+    bool: "boolean",
+}
+
+
+def _spec(name: str, tool: _Tool) -> ToolSpec:
+    """Leaner than the schema that msgspec makes: a local model reads every token of it."""
+    fields = [f for f in fields_of(tool.arguments) if f.required or f.name in tool.offered]
+    parameters = {
+        "type": "object",
+        "properties": {f.name: {"type": _JSON_TYPES.get(f.type, "string")} for f in fields},
+        "required": [f.name for f in fields if f.required],
+    }
+    return ToolSpec(name, tool.description, parameters)
+
+
+_SPECS: Final = [_spec(name, tool) for name, tool in _TOOLS.items()]
+
+
+def definitions(extra: Sequence[ToolSpec] = ()) -> list[dict[str, Any]]:
+    return [{"type": "function", "function": asdict(spec)} for spec in (*_SPECS, *extra)]
+
+
+def kind_of(call: ModelCall) -> ToolKind:
+    return _TOOLS[call.name].kind if call.name in _TOOLS else "other"
+
+
+def parse(call: ModelCall, extra: Sequence[ToolSpec]) -> tuple[ModelCall, Action | Malformed]:
+    """The call as the history will hold it, which is repaired, and what it asks for.
+
+    llama.cpp fails every later request once the history holds arguments that are not JSON.
+    """
+    foreign = [spec.name for spec in extra]
+    name, given = tool_named(call.name, foreign), dict[str, Any]()
+    try:
+        given = decode(call.arguments)
+        if name in foreign:
+            action = Foreign(_encode(given), name)
+        else:
+            name, given = repaired(call.name, given)
+            action = _action(name, given, foreign)
+    except ValueError as error:
+        action = Malformed(str(error))
+    return replace(call, name=name, arguments=_encode(given)), action
+
+
+def _action(name: str, given: dict[str, Any], foreign: Sequence[str]) -> Action | Malformed:
+    if name not in _TOOLS:
+        return Malformed(f"there is no such tool. The tools are {', '.join([*_TOOLS, *foreign])}")
+    known = _TOOLS[name].arguments.__struct_fields__
+    if unknown := ", ".join(f"`{key}`" for key in given if key not in known):
+        return Malformed(f"{name} does not take {unknown}. It takes {', '.join(known)}")
+    try:
+        return msgspec.convert(given, _TOOLS[name].arguments, strict=False)
+    except msgspec.ValidationError as error:
+        return Malformed(f"the arguments are wrong. {error}")
+
+
+def _encode(arguments: dict[str, Any]) -> str:
+    return msgspec.json.encode(arguments).decode()

@@ -1,0 +1,1 @@
+"""Judging by the check: its output, an attempt's edits to tests, and whether a pass is a fix."""

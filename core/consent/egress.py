@@ -1,0 +1,182 @@
+"""Whether data may leave the machine.
+
+Routing has already picked the agent, and has no say here. In order:
+
+1. `deny_agents`, `local_only`, a policy and a required archive that is away block, whatever was
+   granted.
+2. An agent on this machine needs nothing.
+3. A yes given in this process covers its agent on every route, unless it was for one attempt.
+   A yes to advice covers a consult, and no handover.
+4. The user's config covers the agents that it chose, but never under a rule.
+5. Anything else is a question.
+"""
+
+from collections.abc import Collection, Mapping
+from typing import Literal, TypeAlias, assert_never, final
+
+from msgspec import Struct
+
+from ...events import (
+    AgentInspected,
+    AttemptFinished,
+    Blocked,
+    Event,
+    GrantsEnded,
+    Leg,
+    PermissionApproved,
+    PermissionRequest,
+    Policy,
+    StartedOver,
+    SurfaceInfo,
+    TurnFinished,
+    Value,
+)
+from ..handoff.brief import Handoff
+from ..hosts import off_machine
+from ..limits import forbidden, why_local_only
+from ..words.wording import HUMAN_MS
+
+Authority: TypeAlias = Literal["blocked", "local", "approval", "config", "ask"]
+
+
+class Approval(Value, frozen=True):
+    """A yes. Approvals live in memory alone, which is why none can outlast its process."""
+
+    request: str
+    destination: str
+    once: bool = False
+    for_advice: bool = False
+
+    def covers(self, leg: Leg, destination: str) -> bool:
+        return destination == self.destination and (leg.via == "consult" or not self.for_advice)
+
+
+class NetworkGrant(Value, frozen=True):
+    """The hosts that a program may reach, and the egress that its traffic to them counts under."""
+
+    egress: int | None
+    """The `seq` of an `egress_started`. None for hosts on this machine."""
+    hosts: tuple[str, ...]
+    is_handoff: bool = False
+    """It holds only for as long as the agent's grant does."""
+
+
+class Exposure(Value, frozen=True):
+    """What an engine can read and send beyond its handoff, as a question has to say."""
+
+    workspace: bool = False
+    private: bool = False
+    copy: bool = False
+    adds: tuple[str, ...] = ()
+    api: str = ""
+    hosts: tuple[str, ...] = ()
+    unmeasured: str = ""
+    """Why its traffic is not measured, if it is not."""
+
+    @property
+    def all_hosts(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(filter(None, (self.api, *self.hosts))))
+
+
+@final
+class Grant(Struct, frozen=True):
+    """The only way that a handoff reaches an engine. Only the session's gate makes one."""
+
+    agent: str
+    handoff: Handoff
+    off_machine: bool
+    permit: NetworkGrant | None = None
+    """Set if what leaves is measured."""
+
+
+def blocked(policy: Policy, agent: str, found: AgentInspected | None) -> Blocked | None:
+    if agent in policy.deny_agents:
+        return "deny_agents"
+    if not off_machine(policy, agent, found):
+        return None
+    if policy.local_only:
+        return "local_only"
+    if _forbidden(policy, found):
+        return "policy"
+    return "archive" if found and found.unwitnessed else None
+
+
+def why_blocked(policy: Policy, reason: Blocked, found: AgentInspected | None) -> str:
+    details = [found.detail] if found and (found.forwards or reason == "archive") else []
+    details += [why_local_only(policy)] * (reason == "local_only")
+    details += [_forbidden(policy, found)] * (reason == "policy")
+    return " ".join(details).strip()
+
+
+def _forbidden(policy: Policy, found: AgentInspected | None) -> str:
+    return forbidden(policy, found.host, measured=found.measured) if found else forbidden(policy)
+
+
+def has_standing_grant(policy: Policy, leg: Leg) -> bool:
+    """Whether the user, in their own config, knowingly chose this remote agent for this role."""
+    agent = policy.agents[leg.agent]
+    if agent.egress != "cloud" or agent.consent == "ask":
+        return False
+    match leg.role:
+        case "primary":
+            return leg.agent == policy.primary
+        case "escalation":
+            return leg.agent == policy.escalation and not policy.implicit
+        case "rule" | "chosen":
+            return False
+        case _:
+            assert_never(leg.role)
+
+
+def why_ignored(
+    surface: SurfaceInfo, request: PermissionRequest, waited_ms: int
+) -> Literal["not_allowed", "too_fast"] | None:
+    """Why a yes does not count, if it does not."""
+    if request.kind != "egress" and not request.opens:
+        return None
+    if not surface.may_approve_egress:
+        return "not_allowed"
+    return "too_fast" if surface.needs_person and waited_ms < HUMAN_MS else None
+
+
+def weigh(
+    policy: Policy,
+    leg: Leg,
+    found: AgentInspected,
+    approvals: Mapping[str, Approval],
+    lapsed: Collection[str],
+) -> Authority:
+    if blocked(policy, leg.agent, found):
+        return "blocked"
+    if not off_machine(policy, leg.agent, found):
+        return "local"
+    approval = approvals.get(leg.agent)
+    if approval and approval.covers(leg, found.destination):
+        return "approval"
+    if has_standing_grant(policy, leg) and leg.agent not in lapsed:
+        return "config"
+    return "ask"
+
+
+class Approvals(dict[str, Approval]):
+    """The approvals in force, by agent. Feed it only the events that this process commits."""
+
+    def apply(self, event: Event, open_requests: Mapping[str, PermissionRequest]) -> None:
+        match event:
+            case PermissionApproved():
+                request = open_requests[event.request]
+                if request.leg and request.destination:
+                    for_advice = event.send == "advice" or request.leg.via == "consult"
+                    self[request.agent] = Approval(
+                        request.request, request.destination, event.once or for_advice, for_advice
+                    )
+            case AttemptFinished() | TurnFinished():
+                for agent in [agent for agent, approval in self.items() if approval.once]:
+                    del self[agent]
+            case StartedOver():
+                self.clear()
+            case GrantsEnded():
+                for agent in event.agents:
+                    self.pop(agent, None)
+            case _:
+                pass

@@ -1,0 +1,60 @@
+"""What a confined program or the check may reach unasked, and which requests are stopped."""
+
+import re
+from collections.abc import Mapping
+from typing import Literal
+
+from msgspec.structs import replace
+
+from ...events import EgressStarted, Policy, Warned
+from ...events.policy import is_loopback
+from ..hosts import ANY, covers, host_of
+from ..limits import forbidden
+from ..state.session import State
+from .egress import Exposure, NetworkGrant
+
+
+def network_grant_for(exposure: Exposure, egress: int | None) -> NetworkGrant | None:
+    """With no egress, the agent is local: it gets its model, and its hosts on this machine."""
+    if exposure.unmeasured:
+        return None
+    if egress:
+        return NetworkGrant(egress, exposure.all_hosts, is_handoff=True)
+    here = (host for host in exposure.hosts if is_loopback(host_of(host)))
+    return NetworkGrant(None, (*filter(None, [exposure.api]), *here))
+
+
+def names(permit: NetworkGrant, destination: str) -> bool:
+    """Under a wildcard it does not: there the program chooses the name."""
+    return covers((host for host in permit.hosts if not host.startswith("*")), destination)
+
+
+def leaked(found: Mapping[str, str], body: bytes, root: str) -> tuple[str, ...]:
+    """The files of these secrets. A `.env` may name the model or the folder, as requests do."""
+    if not found:
+        return ()
+    models = b" ".join(re.findall(rb'"model":\s*"([\w./:@-]{1,100})"', body)[:1]).decode()
+    return tuple(sorted({name for value, name in found.items() if value not in f"{models} {root}"}))
+
+
+def trust(policy: Policy, *, is_own: bool, is_sandboxed: bool) -> Literal["run", "warn", "ask"]:
+    if is_own:
+        return "run" if is_sandboxed else "warn"
+    # The user gave a network to their own checks, not to whatever a repository suggests.
+    return "run" if is_sandboxed and not policy.check_network else "ask"
+
+
+def network(
+    policy: Policy, agent: str, state: State, *, is_measured: bool
+) -> EgressStarted | Warned | None:
+    """What to log before the check runs. It has a network only if that is an egress."""
+    if not policy.check_network or policy.local_only:
+        return None
+    if why := forbidden(policy, measured=is_measured):
+        return Warned(f"The check has no network. {why}")
+    if state.ever_trimmed:  # An engine can have made a test send what it was not given.
+        return Warned("The check has no network, since you have left something out of a handoff.")
+    if state.private_read:
+        return Warned("The check has no network, since this session has read a private file.")
+    egress = EgressStarted(agent, None, "the network, from the check", "config", None, 0)
+    return replace(egress, measured=True, hosts=(ANY,)) if is_measured else egress

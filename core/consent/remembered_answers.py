@@ -1,0 +1,52 @@
+"""The answers to tools' questions that last: for the session, or for git, to the end of the turn.
+
+Like approvals, they live in memory alone, and whatever ends an agent's grants ends them.
+"""
+
+from collections.abc import Mapping, Sequence
+
+from ... import events as ev
+from ..words.wording import DAILY_GIT
+
+
+class RememberedAnswer(ev.Value, frozen=True):
+    request: str
+    agent: str
+    kind: ev.RequestKind
+    scope: str
+    for_session: bool
+
+    def covers(self, agent: str, kind: ev.RequestKind, scope: str) -> bool:
+        is_below = kind in ("read", "write") and scope.startswith(f"{self.scope}/")
+        return (agent, kind) == (self.agent, self.kind) and (is_below or scope == self.scope)
+
+
+class RememberedAnswers(list[RememberedAnswer]):
+    """Feed it only the events that this process commits."""
+
+    def apply(self, event: ev.Event, open_requests: Mapping[str, ev.PermissionRequest]) -> None:
+        match event:
+            case ev.PermissionApproved(request, always=always):
+                asked = open_requests[request]
+                scopes = [DAILY_GIT] if asked.kind == "git" else asked.scopes if always else ()
+                self += (
+                    RememberedAnswer(request, asked.agent, asked.kind, each, always)
+                    for each in scopes
+                )
+                self += (
+                    RememberedAnswer(request, asked.agent, "read", each, True)
+                    for each in asked.opens
+                )
+            case ev.TurnFinished():
+                self[:] = (each for each in self if each.for_session)
+            case ev.GrantsEnded(agents):
+                self[:] = (each for each in self if each.agent not in agents)
+            case ev.StartedOver():
+                self.clear()
+            case _:
+                pass
+
+    def covering(self, agent: str, kind: ev.RequestKind, scopes: Sequence[str]) -> str | None:
+        """The request whose yes covers the first of these, if all of them are covered."""
+        found = [next((a.request for a in self if a.covers(agent, kind, s)), None) for s in scopes]
+        return found[0] if found and all(found) else None

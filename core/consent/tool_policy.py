@@ -1,0 +1,276 @@
+"""What a tool call may do, whichever engine made it.
+
+An engine translates its frames to a `ToolCall`, and the session finds the `CallFacts`. In order:
+
+1. An adviser is denied everything. Off the machine, whatever touches a private file is denied.
+2. A call that reaches off the machine is an egress question, and `local_only` denies it.
+3. A command is a question, unless it or its engine runs in sayso's sandbox. So is a write to git.
+4. A read, search or edit goes unasked only at ordinary places in the workspace, and for an agent
+   off the machine only in the view.
+5. Whatever is not understood is a question.
+
+A plan denies whatever could change a file. A review asks about each diff, and about each command
+that could change a file with no diff to show.
+"""
+
+from typing import Final, Literal, TypeAlias
+
+from ...events import Mode, RequestKind, ToolKind, Value
+from ...patterns import regex
+from ..command_line import is_daily_git, prefixes, writes_git
+from ..hosts import named_in
+from ..text import one_line
+from ..words.wording import DAILY_GIT
+
+Zone: TypeAlias = Literal["inside", "protected", "outside"]
+Access: TypeAlias = Literal["read", "write", "git"]
+"""What a command may do to the workspace."""
+
+FILE_KINDS: Final = ("read", "search", "edit")
+
+_LEAVES_ITS_FOLDER: Final = regex(r"(^|[{,])\s*[/~]|\.\.([/,}]|$)")
+_UNCONFINED: Final = "It runs with no sandbox, so it could reach the network and any file."
+_OPENS_GIT: Final = "git's config and hooks stay read-only, and a hook runs in the sandbox."
+_OUTSIDE_THE_VIEW: Final = "It runs in your real folder, with its history and its ignored files."
+_HAS_NO_DIFF: Final = "It could change files, and there is no diff to review beforehand."
+_HOLDS_A_MARK: Final = "it could overwrite withheld text. Edit only the other lines"
+
+
+class ToolCall(Value, frozen=True):
+    kind: ToolKind
+    tool: str
+    arguments: str
+    """A JSON object."""
+    text: str = ""
+    """The command line, or else the whole call, as a question shows it."""
+    subject: str = ""
+    """What to log it by, if not by the names of its files or by `text`."""
+    runner: Literal["sayso", "engine", "copy"] = "engine"
+    """Who carries it out. With "copy", sayso lends the engine a file that it can then edit."""
+    paths: tuple[str, ...] = ()
+    """As the model wrote them."""
+    glob: str | None = ""
+    """A pattern that picks files below `paths`. None if it could be anything."""
+    attached: tuple[str, ...] = ()
+    """The files that the engine adds to the result, unasked."""
+    destination: str = ""
+    """What it reaches off the machine. For a fetch, that goes without saying."""
+    note: str = ""
+    """What else a person should know before they allow it."""
+    fault: str = ""
+    """Why it cannot be run at all."""
+    hears_why: bool = True
+    """Whether a refusal reaches the model with its reason."""
+    is_tracked: bool = False
+    """Whether its edits are checkpointed anyway: with all of the attempt's, or call by call."""
+    is_harmless: bool = False
+    """It only asks sayso for what it holds: a skill, or a background command's output or end."""
+
+    @property
+    def reaches(self) -> str:
+        return self.destination or ("the web" if self.kind == "fetch" else "")
+
+
+class CallTarget(Value, frozen=True):
+    """Where a path in a call really leads."""
+
+    path: str
+    name: str
+    """A private one, if it has one."""
+    zone: Zone = "inside"
+    is_private: bool = False
+    is_hidden: bool = False
+    """It holds credentials, is sayso's own, or is under `sandbox.hidden`."""
+    folder: str = ""
+    """The one that a lasting yes would be for. None is offered for the root or a home."""
+    is_approved: bool = False
+    """This call only carries out part of another, which was allowed to do the same there."""
+    is_barred: bool = False
+    """It is in a subfolder whose `deny_agents` names this agent."""
+    is_unseen: bool = False
+    """It exists, the agent is off the machine, and the view does not hold it."""
+
+
+class CallFacts(Value, frozen=True):
+    off_machine: bool = False
+    local_only: bool = False
+    policy_line: str = ""
+    """If a policy is what makes it local-only, that in words."""
+    unmeasured_is_forbidden: str = ""
+    """If a policy forbids egress that sayso cannot measure, that in words."""
+    is_sandboxed: bool = False
+    is_confined: bool = False
+    """The engine itself is in the sandbox, and has no network but the relay."""
+    relays_commands: bool = False
+    """The network of a command that sayso runs is the relay."""
+    is_adviser: bool = False
+    mode: Mode = "edit"
+    only_reads: bool = False
+    """The command is made of programs that are known to change nothing."""
+    targets: tuple[CallTarget, ...] = ()
+    """For a command, the files that its words name. Only a sandbox keeps it from the others."""
+    is_clear: bool = True
+    """Each path has one meaning, whoever follows it."""
+    attached: tuple[CallTarget, ...] = ()
+    exposed: tuple[str, ...] = ()
+    """The files that a search would open, and that the engine could not simply read."""
+    holds_mark: bool = False
+    """The call holds the mark that stands for withheld text."""
+
+
+class Allow(Value, frozen=True):
+    pass
+
+
+class Deny(Value, frozen=True):
+    reason: str
+    """In words for the model."""
+    warning: str = ""
+    """In words for the person, if they should know."""
+    status: Literal["denied", "failed"] = "denied"
+
+
+class Ask(Value, frozen=True):
+    kind: RequestKind
+    subject: str
+    reason: str = ""
+    scopes: tuple[str, ...] = ()
+    """What a yes would have to last for, to cover it."""
+    opens: tuple[str, ...] = ()
+    """The paths that a yes adds to the view."""
+
+
+class AskEgress(Value, frozen=True):
+    destination: str
+    subject: str
+    hosts: tuple[str, ...] = ()
+    """Those that a yes covers, if the relay is what carries it."""
+    is_measured: bool = False
+
+
+Ruling: TypeAlias = Allow | Deny | Ask | AskEgress
+
+SAID_NO: Final = Deny("The user did not allow this. Do not try it again.")
+
+
+def said_no(note: str) -> Deny:
+    return Deny(f"The user did not allow this, and says: {note}") if note else SAID_NO
+
+
+def access(verdict: Ruling, facts: CallFacts) -> Access:
+    """For a command that was allowed."""
+    if facts.mode == "plan":
+        return "read"
+    return "git" if isinstance(verdict, Ask) and verdict.kind == "git" else "write"
+
+
+def decide(call: ToolCall, facts: CallFacts) -> Ruling:
+    verdict = _refusal(call, facts) or _need(call, facts)
+    if isinstance(verdict, Ask) and call.runner == "copy":
+        return Deny(verdict.reason or "It is not an ordinary file of the workspace.")
+    return verdict
+
+
+def _refusal(call: ToolCall, facts: CallFacts) -> Deny | None:
+    if facts.is_adviser:
+        return Deny("You have no tools here. Answer from the message alone.")
+    if call.fault:
+        return _not_run(call.fault)
+    is_loose = call.kind == "execute" and not (facts.only_reads or _is_confined(call, facts))
+    if facts.mode == "plan" and (call.kind == "edit" or is_loose):
+        return Deny("The user wants a plan, and nothing changed. Reply with the plan.")
+    if barred := [each.name for each in (*facts.targets, *facts.attached) if each.is_barred]:
+        return Deny(f"{barred[0]} is in a folder that is closed to you. Work without it.")
+    for file in facts.attached:
+        if file.zone != "inside" or (facts.off_machine and file.is_private):
+            why = f"it would also send {file.name}, which is private, protected or outside"
+            return Deny(f"Refused: {why}.", f"A read of {call.paths[0]} was denied: {why}.")
+    if facts.off_machine:
+        private = [target.name for target in facts.targets if target.is_private]
+        # A model that is not told why could not learn to search elsewhere, so a person decides.
+        private += facts.exposed if call.hears_why else ()
+        if private:
+            advice = "Work without it, and search only where there is no such file."
+            return Deny(f"{private[0]} is private. {advice}")
+        if facts.holds_mark and call.kind in ("edit", "execute"):
+            return _not_run(_HOLDS_A_MARK)
+    if call.reaches and facts.local_only:
+        blocked = f"local_only blocked a call to {call.reaches}. {facts.policy_line}".strip()
+        return Deny(f"{blocked} Work without it.", blocked)
+    if call.kind == "execute" and facts.unmeasured_is_forbidden and not _is_confined(call, facts):
+        blocked = f"A command with no sandbox was blocked. {facts.unmeasured_is_forbidden}"
+        return Deny(f"{blocked} Work without it.", blocked)
+    return None
+
+
+def _need(call: ToolCall, facts: CallFacts) -> Allow | Ask | AskEgress:
+    if call.reaches:
+        return _egress(call, facts)
+    match call.kind:
+        case _ if call.is_harmless:
+            return Allow()
+        case "execute":
+            return _need_for_command(call, facts)
+        case "read" | "search" | "edit" if _stays_put(call, facts):
+            return _need_for_files(call, facts)
+        case _:
+            return Ask("tool", call.text, call.note)
+
+
+def _is_confined(call: ToolCall, facts: CallFacts) -> bool:
+    return facts.is_sandboxed if call.runner == "sayso" else facts.is_confined
+
+
+def _need_for_command(call: ToolCall, facts: CallFacts) -> Allow | Ask:
+    if not _is_confined(call, facts):
+        return Ask("shell", call.text, _UNCONFINED, prefixes(call.text))
+    if call.runner != "sayso" or facts.mode == "plan":
+        return Allow()
+    if writes_git(call.text):
+        if facts.off_machine:  # No yes lasts, since git can print any file.
+            return Ask("git", call.text, f"{_OPENS_GIT} {_OUTSIDE_THE_VIEW}")
+        return Ask("git", call.text, _OPENS_GIT, (DAILY_GIT,) * is_daily_git(call.text))
+    if facts.mode == "review" and not facts.only_reads:
+        return Ask("shell", call.text, _HAS_NO_DIFF, prefixes(call.text))
+    return Allow()
+
+
+def _egress(call: ToolCall, facts: CallFacts) -> AskEgress:
+    is_command = call.kind == "execute" and facts.relays_commands
+    if not (is_command if call.runner == "sayso" else facts.is_confined):
+        return AskEgress(call.reaches, call.text)
+    hosts = named_in(call.text) if call.kind == "execute" or call.reaches == "the web" else ()
+    return AskEgress(", ".join(hosts) or call.reaches, call.text, hosts, is_measured=True)
+
+
+def _stays_put(call: ToolCall, facts: CallFacts) -> bool:
+    strays = call.glob is None or _LEAVES_ITS_FOLDER.search(call.glob)
+    return facts.is_clear and bool(facts.targets) and not strays
+
+
+def _need_for_files(call: ToolCall, facts: CallFacts) -> Allow | Ask:
+    writes = call.kind == "edit" or call.runner == "copy"
+    targets = [target for target in facts.targets if not target.is_approved]
+    zones, folders = {target.zone for target in targets}, tuple[str, ...]()
+    opens = tuple(dict.fromkeys(target.path for target in targets if target.is_unseen))
+    if any(target.is_hidden for target in targets):
+        reason = "It holds credentials, belongs to sayso itself, or is under sandbox.hidden."
+    elif facts.exposed:
+        reason = f"No sandbox hides these private files: {one_line(', '.join(facts.exposed), 300)}"
+    elif "outside" in zones:
+        reason = "It is outside the workspace." + " A change cannot be rolled back." * writes
+        if zones == {"outside"} and all(each.folder and not each.is_private for each in targets):
+            folders = tuple(dict.fromkeys(target.folder for target in targets))
+    elif "protected" in zones and writes:
+        reason = "git, an editor or an agent acts on it by itself."
+    elif opens:
+        reason = "It is ignored by git, or is git's or an agent's own."
+    else:
+        return Allow()
+    paths = ", ".join(dict.fromkeys(target.path for target in targets))
+    reason += " A yes lets the agent see it for the session." * bool(opens)
+    return Ask("write" if writes else "read", paths, reason, folders, opens)
+
+
+def _not_run(why: str) -> Deny:
+    return Deny(f"Error: nothing was run, because {why}", status="failed")

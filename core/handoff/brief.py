@@ -1,0 +1,247 @@
+"""What an engine is given: the conversation, the task, and what earlier attempts tried."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, Final, assert_never
+
+from msgspec.structs import replace
+
+from ...events import Asked, Changed, CheckFinished, Entry, Image, Said, Tried, Used, Value
+from ..check.output import gist
+from ..text import backticks, clip, one_line, start_of
+
+_EXCERPT_BYTES: Final = 4_000
+_ADVICE_BYTES: Final = 8_000
+_DIFF_BYTES: Final = 20_000
+_EARLIER: Final = "# The conversation before this task"
+_MISSED: Final = "# Since you last worked, before this task"
+_PLAN: Final = "[Change nothing. Look at what you need, and reply with a plan.]"
+_ON_COPY: Final = (
+    "[You work in a copy of the project, with no private or ignored files and no git history. "
+    "Your edits are merged back when you are done, but not commits or "
+    "changes to dependency folders.]"
+)
+
+
+class Attachment(Value, frozen=True):
+    path: str
+    text: str
+
+
+class Excerpt(Value, frozen=True):
+    """Code that the prompt or the failing check points to."""
+
+    path: str
+    text: str
+    first: int
+    last: int
+    """Its lines, counted from 1."""
+    is_whole: bool = False
+
+    @property
+    def place(self) -> str:
+        return self.path if self.is_whole else f"{self.path}:{self.first}-{self.last}"
+
+
+class ToolSpec(Value, frozen=True):
+    """A tool of an MCP server."""
+
+    name: str
+    description: str
+    parameters: dict[str, Any]
+
+
+class Advice(Value, frozen=True):
+    adviser: str
+    text: str
+
+
+class Brief(Value, frozen=True):
+    """All that a turn has to tell its next engine, before it is put in that engine's form."""
+
+    prompt: str
+    history: tuple[Entry, ...] = ()
+    tried: tuple[Tried, ...] = ()
+    check: CheckFinished | None = None
+    """The check as it ran before any engine."""
+    instructions: tuple[Attachment, ...] = ()
+    """The project's standing instructions, such as AGENTS.md."""
+    attached: tuple[Attachment, ...] = ()
+    """The files that the prompt names with an @."""
+    evidence: tuple[Excerpt, ...] = ()
+    tools: tuple[ToolSpec, ...] = ()
+    withheld: tuple[str, ...] = ()
+    thread: str | None = None
+    """The engine's own conversation, to be resumed. `history` is then only what it missed."""
+    basis: str = ""
+    """A digest of all that must stay the same for a conversation to be resumed."""
+    listing: str = ""
+    """The names of the workspace's files, for an engine that cannot look."""
+    is_cut: bool = False
+    """The start of the history was left out."""
+    on_copy: bool = False
+    advice: Advice | None = None
+    """What an adviser has said of this task."""
+    is_consult: bool = False
+    """The prompt is a question for an adviser, who gets no tools."""
+    quoted: tuple[Attachment, ...] = ()
+    """The files whose text the prompt holds, if it was put together from them."""
+    images: tuple[Image, ...] = ()
+    is_plan: bool = False
+    notices: tuple[str, ...] = ()
+    """For the person, and not the engine: what the prompt names, and could not be given."""
+
+    @property
+    def is_failing(self) -> bool:
+        return self.check is not None and not self.check.passed
+
+    def quotes(self, entries: Iterable[Entry]) -> Iterator[tuple[str, str]]:
+        """Each file whose text is in these entries or beside them, with the text that holds it."""
+        files = (*self.instructions, *self.attached, *self.evidence, *self.quoted)
+        given = ((each.path, each.text) for each in files)
+        told = (quote for entry in (*entries, *self.tried) for quote in _quotes(entry))
+        seen = ((image.name, "") for image in self.images)
+        return ((path, text) for path, text in (*given, *told, *seen) if path not in self.withheld)
+
+
+class Handoff(Value, frozen=True):
+    """A brief in one engine's form. A person who is asked sees exactly this."""
+
+    brief: Brief
+    text: str
+    size: int
+    """The bytes of the first message to the engine."""
+    files: tuple[str, ...] = ()
+    """Those whose text is in it."""
+    history: tuple[Entry, ...] = ()
+    """As much of the brief's as is in it."""
+
+    def reworded(self, text: str) -> "Handoff":
+        return replace(self, text=text, size=_size(text, self.brief.images))
+
+
+def _size(text: str, images: Iterable[Image]) -> int:
+    """Images go in Base64."""
+    return len(text.encode()) + sum(-(-len(image.data) // 3) * 4 for image in images)
+
+
+def as_text(brief: Brief) -> Handoff:
+    """The handoff for an engine that takes a single prompt. The task and its failure come first."""
+    parts = [task_text(brief)]
+    if brief.history or brief.is_cut:
+        parts.append(_MISSED if brief.thread else _EARLIER)
+        if brief.is_cut:
+            parts.append("[Its start is left out.]")
+        parts += map(entry_text, brief.history)
+    parts += map(attachment_text, brief.instructions)
+    if brief.listing:
+        parts.append(f"# The project's files\n\n{brief.listing}")
+    text = "\n\n".join([*parts, *[_ON_COPY] * brief.on_copy])
+    files = {path for path, _ in brief.quotes(brief.history)}
+    return Handoff(brief, text, _size(text, brief.images), tuple(sorted(files)), brief.history)
+
+
+def within_budget(
+    brief: Brief, budget: int, clean: Callable[[Entry], Entry] = lambda entry: entry
+) -> Brief:
+    """Leave out the oldest history until `as_text` gives at most `budget` bytes.
+
+    The task itself is never cut: half a prompt asks for something else. An entry passes `clean`
+    before it is shortened, which could cut a secret past recognition.
+    """
+    room = budget - as_text(replace(brief, history=(), images=(), is_cut=True)).size
+    kept: deque[Entry] = deque()
+    for entry in map(clean, reversed(brief.history)):
+        if isinstance(entry, Asked | Said):
+            entry = replace(entry, text=clip(entry.text, budget // 4))
+        room -= len(entry_text(entry).encode()) + len("\n\n")
+        if room < 0:
+            break
+        kept.appendleft(entry)
+    return replace(brief, history=tuple(kept), is_cut=room < 0 and bool(brief.history))
+
+
+def task_text(brief: Brief) -> str:
+    """The prompt, followed by what this turn has learned so far."""
+    parts = [brief.prompt, *map(attachment_text, brief.attached)]
+    parts += map(excerpt_text, brief.evidence)
+    if check := brief.check:
+        parts.append(f"This check must pass when you are done: {check.command}")
+        if not check.passed:
+            parts.append(f"It fails now:\n{gist(check.output, _EXCERPT_BYTES)}")
+    parts += map(tried_text, brief.tried)
+    parts += [_PLAN] * brief.is_plan
+    return "\n\n".join([*parts, advice_text(brief.advice)] if brief.advice else parts)
+
+
+def advice_text(advice: Advice, limit: int = _ADVICE_BYTES) -> str:
+    return f"Advice from {advice.adviser}, which had no tools:\n{clip(advice.text, limit)}"
+
+
+def left_out(agent: str, images: Iterable[Image]) -> str:
+    return f"{agent} takes no images, so it does not get {', '.join(i.name for i in images)}."
+
+
+def attachment_text(attachment: Attachment) -> str:
+    return f"# {attachment.path}\n\n{attachment.text.rstrip()}"
+
+
+def excerpt_text(excerpt: Excerpt) -> str:
+    fence, suffix = backticks(excerpt.text, 3), excerpt.path.rpartition(".")[2]
+    return f"{excerpt.place}\n{fence}{suffix * suffix.isalnum()}\n{excerpt.text.rstrip()}\n{fence}"
+
+
+def tried_text(tried: Tried) -> str:
+    sections = {
+        "Its steps": clip("\n".join(tried.steps), _EXCERPT_BYTES),
+        "Its last reply": clip(tried.reply, _EXCERPT_BYTES),
+        f"Its edits, which {'stay' if tried.stays else 'were rolled back'}": _files_part(tried),
+        "The command that failed": gist(tried.failure, _EXCERPT_BYTES),
+        "The check after its edits": clip(tried.check_output, _EXCERPT_BYTES),
+    }
+    head = f"The agent {tried.agent} tried this and declined ({tried.cause}). {tried.reason}"
+    return "\n".join(
+        [head.strip(), *(f"{name}:\n{text}" for name, text in sections.items() if text)]
+    )
+
+
+def changed_text(changed: Changed) -> str:
+    head = f"The agent {changed.agent} changed {one_line(', '.join(changed.files), 500)}."
+    return f"{head}\n{_files_part(changed)}".rstrip()
+
+
+def entry_text(entry: Entry) -> str:
+    match entry:
+        case Asked():
+            return f"User: {entry.text}"
+        case Said():
+            return f"Assistant: {entry.text}"
+        case Used():
+            return (
+                f"Tool {entry.tool} {entry.subject}:\n{_files_part(entry) or 'Done.' * entry.saved}"
+            )
+        case Tried():
+            return tried_text(entry)
+        case Changed():
+            return changed_text(entry)
+        case _:
+            assert_never(entry)
+
+
+def _files_part(entry: Used | Tried | Changed) -> str:
+    """As much of an entry's output or diff as is told."""
+    whole = entry.output * (not entry.saved) if isinstance(entry, Used) else entry.diff
+    limit = _DIFF_BYTES if isinstance(entry, Tried) else _EXCERPT_BYTES
+    # A name comes before its file's text, so only from the start can one tell whose text is there.
+    return (start_of if len(entry.files) > 1 else clip)(whole, limit)
+
+
+def _quotes(entry: Entry) -> Iterator[tuple[str, str]]:
+    if not isinstance(entry, Asked | Said) and (part := _files_part(entry)):
+        whole = entry.output if isinstance(entry, Used) else entry.diff
+        yield from ((path, part) for path in named_in(part, whole, entry.files))
+
+
+def named_in(part: str, whole: str, files: Sequence[str]) -> Iterator[str]:
+    """The files that the start of a text may quote. One that is never named could be anywhere."""
+    return (path for path in files if len(files) == 1 or path in part or path not in whole)

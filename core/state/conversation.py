@@ -1,0 +1,105 @@
+"""The conversation as engines are told it, whichever engines took part."""
+
+from collections import deque
+from collections.abc import Collection, Iterator
+from itertools import islice
+from typing import Final, assert_never
+
+from msgspec.structs import replace
+
+from ...events import Asked, Changed, Entry, Said, Tried, Used, Value
+
+MAX_KEPT_CHARS: Final = 6_000_000
+"""More than any context window holds. Older turns stay in the log, and leave memory."""
+_ENTRY_CHARS: Final = 300
+"""What an entry takes in memory besides its text."""
+
+
+def size_of(entry: Entry) -> int:
+    match entry:
+        case Asked() | Said():
+            return len(entry.text)
+        case Used():
+            return len(entry.arguments) + len(entry.output)
+        case Tried():
+            return sum(map(len, (entry.reply, entry.diff, entry.check_output, entry.failure)))
+        case Changed():
+            return len(entry.diff)
+        case _:
+            assert_never(entry)
+
+
+def _weight(entries: tuple[Entry, ...]) -> int:
+    return sum(map(size_of, entries)) + _ENTRY_CHARS * len(entries)
+
+
+def _condensed(turn: tuple[Entry, ...], private: Collection[str]) -> Iterator[Entry]:
+    for entry, following in zip(turn, (*turn[1:], None), strict=False):
+        match entry:
+            case Used(files=files) if not any(file in private for file in files):
+                pass
+            case Said() if isinstance(following, Used):
+                pass
+            case Tried():
+                yield replace(entry, steps=(), diff="", check_output="", failure="")
+            case Changed():
+                yield replace(entry, diff="")
+            case _:
+                yield entry
+
+
+class Thread(Value, frozen=True):
+    """An engine's own record of the conversation."""
+
+    id: str
+    basis: str
+    seen: int
+    """How many of the conversation's entries it knows."""
+
+
+class Conversation:
+    """The entries of finished turns, oldest first."""
+
+    def __init__(self) -> None:
+        self._turns: deque[tuple[Entry, ...]] = deque()
+        self._size = 0
+        self.count = 0
+        """The entries ever added, also those that have left memory."""
+        self.threads: dict[str, Thread] = {}
+
+    def add_turn(self, entries: tuple[Entry, ...]) -> None:
+        self._turns.append(entries)
+        self.count += len(entries)
+        self._size += _weight(entries)
+        if self._size > MAX_KEPT_CHARS:
+            # Many at once, since each new start makes a model's server read its prompt again.
+            while self._size > MAX_KEPT_CHARS * 0.75 and len(self._turns) > 1:
+                self._size -= _weight(self._turns.popleft())
+
+    def condensed(self, private: Collection[str]) -> "Conversation":
+        """What was asked and answered, whole: a cut could leave a secret past recognition.
+
+        Reads of the `private` files stay, as they are how a quote of one is known.
+        """
+        short = Conversation()
+        for turn in self._turns:
+            short.add_turn(tuple(_condensed(turn, private)))
+        return short
+
+    @property
+    def tokens(self) -> int:
+        return sum(map(size_of, self)) // 4
+
+    def missed_by(self, thread: Thread) -> tuple[Entry, ...]:
+        newest_first = (entry for turn in reversed(self._turns) for entry in reversed(turn))
+        return tuple(islice(newest_first, self.count - thread.seen))[::-1]
+
+    @property
+    def turns(self) -> tuple[tuple[Entry, ...], ...]:
+        return tuple(self._turns)
+
+    def __iter__(self) -> Iterator[Entry]:
+        return (entry for turn in self._turns for entry in turn)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Conversation) and self._turns == other._turns

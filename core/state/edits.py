@@ -1,0 +1,208 @@
+"""The edits that a session has made, for rollback, undo, restore and the diff."""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Final
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from ... import events as ev
+from ...events.values import CHECK_CALL, JOB_CALL
+
+_TAKEN_BACK: Final[dict[ev.Purpose, tuple[ev.Author, ...]]] = {
+    "try": ("agent", "check"),
+    "rollback": ("agent", "check", "first_check"),
+    "undo": ("agent", "check", "first_check", "job"),
+}
+_PATIENCE: Final = 2
+
+
+class Edit(Struct):
+    """One attempt's changes, or the part of them that a move has left."""
+
+    turn: int
+    agent: str
+    workspace: str
+    changes: list[ev.FileChange] = []
+    is_applied: bool = True
+    is_torn: bool = False
+    """A move was cut short, so it can be both undone and restored."""
+    is_offered: bool = False
+    """The person has been told of its changes of unknown author, and may now undo those."""
+    is_listed: bool = True
+    """The turn's result lists all its files, as none of them changed during a check."""
+    refusals: int = 0
+    """How many undos have moved none of its files."""
+
+    def is_moved(self, change: ev.FileChange, purpose: ev.Purpose) -> bool:
+        if purpose not in _TAKEN_BACK or (purpose == "undo" and self.is_offered):
+            return True
+        # A repository's limits that the check brings in hold, even if they cannot be read.
+        is_limit = change.author != "agent" and f"/{change.path}".endswith("/.sayso.toml")
+        return change.author in _TAKEN_BACK[purpose] and (purpose == "undo" or not is_limit)
+
+    def to_move(self, purpose: ev.Purpose) -> Sequence[ev.FileChange]:
+        """The changes to take back. To put edits in is to take back their opposite."""
+        changes = [change for change in self.changes if self.is_moved(change, purpose)]
+        return changes if purpose in _TAKEN_BACK else swapped(changes)
+
+    def unattributed(self, purpose: ev.Purpose) -> tuple[str, ...]:
+        left = (c for c in self.changes if not (c.is_folder or self.is_moved(c, purpose)))
+        return tuple(sorted({c.path for c in left if c.author in ("unknown", "job")}))
+
+
+class Edits(list[Edit]):
+    """In the order in which they last reached the workspace, or left it."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._git_call = ""
+        """What git changed, as by a switch of branch, is git's to change back."""
+        self._undone_turns: set[int] = set()
+
+    def apply(self, record: ev.Record, workspace: str) -> None:
+        turn = record.turn
+        match event := record.event:
+            case ev.GitOpened(_, call):
+                self._git_call = call
+            case ev.FilesChanged(agent, call, changes) if call != JOB_CALL:
+                own = [change for change in changes if change.author != "control"]
+                if call == self._git_call:
+                    own = [c for c in own if not c.by_git and c.author != "unknown"]
+                is_listed = call != CHECK_CALL
+                self._add(Edit(event.of_turn or turn, agent, workspace, own, is_listed=is_listed))
+            # A turn that a kill or an error cut short may never have said what had changed.
+            case ev.TurnFinished(outcome) if outcome != "error":
+                for edit in (edit for edit in self if edit.turn == turn and edit.is_listed):
+                    edit.is_offered |= _are_all_unknown(edit.changes)
+            case ev.EditsHeld(agent, changes):
+                self.append(Edit(turn, agent, workspace, list(changes), is_applied=False))
+            case ev.MoveStarted(purpose, of_turn, agent):
+                applied = purpose in _TAKEN_BACK or purpose == "control"
+                if edit := self.find(of_turn, agent, applied=applied):
+                    self._start_move(edit, event)
+            case ev.ControlEnded(agent) if edit := self.find(turn, agent, applied=True):
+                edit.is_torn = bool(event.kept)
+            case ev.MergedBack(agent) if edit := self.find(turn, agent, applied=False):
+                edit.changes = [change for change in edit.changes if change.path in event.conflicts]
+                edit.is_torn = False
+            case ev.RolledBack(agent):
+                self._end_move(turn, agent, "rollback", event)
+            case ev.TryRolledBack(agent):
+                self._end_move(turn, agent, "try", event)
+            case ev.Undone(of_turn, agent):
+                self._undone_turns.add(of_turn)
+                self._end_move(of_turn, agent, "undo", event)
+            case ev.Restored(of_turn, agent):
+                self._end_move(of_turn, agent, "restore", event)
+            case ev.EditsKept(agent, restored) if restored:
+                self._end_move(turn, agent, "restore", event)
+            case ev.ContentErased(cause="forget"):
+                self.clear()
+            case _:
+                pass
+
+    @property
+    def applied(self) -> list[Edit]:
+        return [edit for edit in self if edit.changes and (edit.is_applied or edit.is_torn)]
+
+    @property
+    def changes(self) -> Iterable[ev.FileChange]:
+        return (change for edit in self for change in edit.changes)
+
+    def to_undo(self) -> Edit | None:
+        """The latest edits, though not for ever those that cannot be moved."""
+        latest = self.applied[::-1]
+        return next((e for e in latest if e.refusals < _PATIENCE), latest[0] if latest else None)
+
+    def to_restore(self, agent: str | None) -> Edit | None:
+        """The latest edits that were taken back, by a decline or by an undo."""
+        gone = (e for e in reversed(self) if e.changes and (e.is_torn or not e.is_applied))
+        return next((edit for edit in gone if agent in (None, edit.agent)), None)
+
+    def find(self, turn: int, agent: str, *, applied: bool) -> Edit | None:
+        own = (e for e in reversed(self) if e.changes and (e.turn, e.agent) == (turn, agent))
+        return next((edit for edit in own if edit.is_torn or edit.is_applied == applied), None)
+
+    def _add(self, new: Edit) -> None:
+        if not new.changes:
+            return
+        edit = self.find(new.turn, new.agent, applied=True)
+        if edit is None:
+            # A job that reacts to an undo must not stand in the way of the next one.
+            later = (at for at, each in enumerate(self) if each.turn > new.turn)
+            self.insert(0 if new.turn in self._undone_turns else next(later, len(self)), new)
+            return
+        edit.changes += new.changes
+        edit.is_offered = False
+        edit.is_listed &= new.is_listed
+        # An editor's save can come between two changes of one attempt.
+        if all(each.turn <= edit.turn for each in self.applied):
+            self._move_to_end(edit)
+
+    def _start_move(self, edit: Edit, move: ev.MoveStarted) -> None:
+        """From here on, the edit is what the steps do, which has all its content saved."""
+        if move.purpose != "control":
+            self._leave_behind(edit, move.purpose, move.kept)
+            steps = swapped(move.steps) if move.purpose in _TAKEN_BACK else move.steps
+            paths = {step.path for step in steps}
+            edit.changes = [
+                *(change for change in edit.changes if change.path not in paths),
+                *steps,
+            ]
+        edit.is_torn = True
+        self._move_to_end(edit)
+
+    def _end_move(
+        self,
+        turn: int,
+        agent: str,
+        purpose: ev.Purpose,
+        end: ev.RolledBack | ev.TryRolledBack | ev.Undone | ev.Restored | ev.EditsKept,
+    ) -> None:
+        if not (edit := self.find(turn, agent, applied=purpose in _TAKEN_BACK)):
+            return
+        self._leave_behind(edit, purpose, end.kept)
+        edit.is_applied, edit.is_torn = purpose not in _TAKEN_BACK, False
+        self._move_to_end(edit)
+        if purpose in ("rollback", "undo") and (rest := self.find(turn, agent, applied=True)):
+            rest.refusals += purpose == "undo" and not end.restored and bool(end.kept)
+            rest.is_offered = True
+
+    def _leave_behind(self, edit: Edit, purpose: ev.Purpose, kept: Sequence[str]) -> None:
+        """What a move does not take stays next in line, unless no later one could take it."""
+        lost = {c.path for c in edit.changes if _is_unsaved(c)} if purpose in _TAKEN_BACK else ()
+        stuck = set(kept).difference(lost)
+        left, moved = _split(
+            edit.changes, lambda c: c.path in stuck or not edit.is_moved(c, purpose)
+        )
+        if left:
+            rest = replace(edit, changes=left, is_applied=purpose in _TAKEN_BACK, is_torn=False)
+            self.insert(self._place(edit), rest)
+            edit.changes = moved
+
+    def _move_to_end(self, edit: Edit) -> None:
+        self.append(self.pop(self._place(edit)))
+
+    def _place(self, edit: Edit) -> int:
+        return next(at for at in reversed(range(len(self))) if self[at] is edit)
+
+
+def swapped(changes: Sequence[ev.FileChange]) -> tuple[ev.FileChange, ...]:
+    """The changes that taking these back makes. Taking those back brings these again."""
+    return tuple(ev.FileChange(c.path, c.after, c.before) for c in reversed(changes))
+
+
+def _are_all_unknown(changes: Sequence[ev.FileChange]) -> bool:
+    """Then an undo can mean nothing else. Otherwise it takes the others first, and names these."""
+    return all(change.author == "unknown" for change in changes)
+
+
+def _is_unsaved(change: ev.FileChange) -> bool:
+    return change.before is not None and change.before.blob is None and not change.appended
+
+
+def _split(
+    changes: Sequence[ev.FileChange], test: Callable[[ev.FileChange], bool]
+) -> tuple[list[ev.FileChange], list[ev.FileChange]]:
+    return [c for c in changes if test(c)], [c for c in changes if not test(c)]

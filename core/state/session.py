@@ -1,0 +1,230 @@
+"""A session's state, as a fold of its events. Those of a turn's own work are in `turn`.
+
+Approvals are left out on purpose. They are in the log, but no fold of it can put one in force.
+"""
+
+from collections.abc import Iterable
+from typing import Final
+
+from msgspec import Struct, field
+
+from ... import events as ev
+from ...events import Asked, Said, Tried
+from ..text import fenced, last_lines
+from ..words.narration import narrate
+from .conversation import Conversation, Thread
+from .edits import Edits
+from .turn import Turn
+
+_COMMAND_BYTES: Final = 8_000
+_STICKY_ROUTES: Final = ("keyword", "size", "model")
+
+
+class Unfinished(ev.Value, frozen=True):
+    """A task that an engine worked on and did not finish, for a later /ask to be about."""
+
+    prompt: str
+    tried: tuple[Tried, ...]
+    task: str | None
+    check: str | None
+    """The prompt's own, if it had one."""
+
+
+class State(Struct):
+    session: str = ""
+    started: str = ""
+    workspace: str = ""
+    workspaces: set[str] = set()
+    """Every folder that the session has worked in."""
+    denied: set[str] = set()
+    """The agents that were denied in a folder whose name has been erased, and so stay denied."""
+    subfolders: tuple[ev.Subfolder, ...] = ()
+    """Every limit of a subfolder that has bound the session."""
+    policy: ev.Policy | None = None
+    local_only: bool = False
+    """Once true, always true."""
+    pin: ev.Target | None = None
+    pinned_agent: str | None = None
+    pinned_by_editor: bool = False
+    mode: ev.Mode = "edit"
+    command: ev.CommandStarted | None = None
+    """The person's own, while it runs."""
+    sticky: bool = False
+    task: str | None = None
+    check: str | None = None
+    found: dict[str, ev.AgentInspected] = {}
+    """The latest word on each agent, for display. A turn decides by its own findings."""
+    lapsed: set[str] = set()
+    """The agents whose standing grants have ended."""
+    grants_ended_at: dict[str, int] = {}
+    """For each agent, the `seq` at which its grants last ended."""
+    requests: dict[str, ev.PermissionRequest] = {}
+    """The requests that are still open."""
+    private_read: set[str] = set()
+    edits: Edits = field(default_factory=Edits)
+    intents: dict[str, list[ev.WriteIntended]] = {}
+    """By recording, the writes that were announced and have not been reported yet."""
+    intended_at: str = ""
+    """When the last of them was logged."""
+    bytes_sent: int = 0
+    bytes_reported: int = 0
+    is_measured: bool = True
+    spent_usd: float = 0
+    """What engines off this machine have reported."""
+    last_egress: int = 0
+    """How far an auditor needs the log: the `seq` that ends the last turn with any egress."""
+    hit_cost_limit: bool = False
+    has_trimmed: bool = False
+    """The conversation holds text that the person took out of a handoff."""
+    ever_trimmed: bool = False
+    """It once did, and a fork can bring that text back."""
+    unfinished: Unfinished | None = None
+    conversation: Conversation = field(default_factory=Conversation)
+    latest: Turn | None = None
+
+    @property
+    def turn(self) -> Turn | None:
+        """The turn that is open."""
+        return self.latest if self.latest and not self.latest.end else None
+
+    def apply(self, record: ev.Record) -> None:
+        if turn := self.turn:
+            turn.apply(record)
+        self.edits.apply(record, self.workspace)
+        if (turn and turn.has_egress) or isinstance(record.event, ev.ChatSent):
+            self.last_egress = record.seq
+        match event := record.event:
+            case ev.SessionStarted():
+                self.session, self.started = event.session, record.at
+                self._open(event)
+            case ev.SessionResumed():
+                self._open(event)
+            case ev.SessionForked():
+                self.workspaces.update(event.workspaces)
+            case ev.TurnInherited():
+                self.conversation.add_turn(event.entries)
+            case ev.ContentErased(cause="forget"):
+                self.conversation, self.unfinished, self.intents = Conversation(), None, {}
+            case ev.WriteIntended():
+                self.intents.setdefault(event.recording, []).append(event)
+                self.intended_at = record.at
+            case ev.FilesChanged() | ev.NothingChanged():
+                self.intents.pop(event.recording, None)
+            case ev.SettingsReloaded():
+                self.subfolders += event.subfolders
+                self._adopt(event.policy)
+            case ev.Pinned():
+                self.pin, self.pinned_agent, self.sticky = event.target, event.agent, False
+                self.pinned_by_editor = event.by_editor
+            case ev.ModeSet():
+                self.mode = event.mode
+            case ev.Condensed():
+                self.conversation = self.conversation.condensed(self.private_read)
+            case ev.CommandStarted():
+                self.command = event
+            case ev.CommandFinished() if self.command:
+                if self.command.command and not event.is_private:
+                    self.conversation.add_turn((_own_command(self.command, event),))
+                self.command = None
+            case ev.TaskSet():
+                self.task, self.check = event.task, event.check or None
+            case ev.StartedOver():
+                self.pin, self.sticky, self.task, self.check = None, False, None, None
+                self.pinned_agent, self.mode = None, "edit"
+                self.conversation, self.unfinished, self.has_trimmed = Conversation(), None, False
+            case ev.AgentInspected():
+                self.found[event.agent] = event
+            case ev.RouteDecided():
+                self.latest = Turn(record.turn, event, event.leg)
+            case ev.PermissionRequest():
+                self.requests[event.request] = event
+            case ev.PermissionApproved():
+                request = self.requests.pop(event.request, None)
+                if turn and request and request.leg:
+                    turn.approve(request.leg, event)
+            case ev.PermissionDenied():
+                request = self.requests.pop(event.request, None)
+                if turn and request and request.leg:
+                    turn.denial = event
+            case ev.PrivateRead():
+                self.private_read.update(event.files)
+            case ev.Undone() | ev.Restored() if event.restored:
+                self.conversation.add_turn((Said(f"[The user stepped in. {narrate(event)}.]"),))
+            case ev.GrantsEnded():
+                self.hit_cost_limit |= event.cause == "cost"
+                self.has_trimmed |= event.cause == "trimmed"
+                self.ever_trimmed |= self.has_trimmed
+                self.lapsed.update(event.agents if event.cause != "reload" else ())
+                self.grants_ended_at |= dict.fromkeys(event.agents, record.seq)
+            case ev.EgressStarted(measured=False) | ev.EgressContinued():
+                self.bytes_sent += event.bytes
+                self.bytes_reported += event.bytes
+                self.is_measured &= isinstance(event, ev.EgressContinued)
+            case ev.RequestSent() | ev.TunnelSent():
+                self.bytes_sent += event.bytes
+            case ev.AttemptFinished(unreachable=False) if turn and not turn.is_once:
+                turn.turned_sticky |= self.would_stick(turn)
+                self.sticky |= turn.turned_sticky
+            case ev.UsageReported() if turn and turn.running and turn.running.off_machine:
+                self.spent_usd += event.cost_usd or 0
+            case ev.TurnFinished() if turn:
+                self._remember(turn)
+                if turn.worked:
+                    self.unfinished = self._left_by(turn) if event.outcome != "done" else None
+            case _:
+                pass
+
+    def would_stick(self, turn: Turn) -> bool:
+        """Whether an attempt on the turn's current leg makes later prompts follow it."""
+        may_stick = turn.route.policy.sticky and not turn.route.signals.task_only
+        return may_stick and turn.leg.via in _STICKY_ROUTES and not self.sticky
+
+    def _left_by(self, turn: Turn) -> Unfinished:
+        signals, earlier = turn.route.signals, self.unfinished
+        prompt = earlier.prompt if earlier and turn.follows_up else turn.prompt
+        check = turn.check.command if turn.check and signals.has_check else None
+        return Unfinished(prompt, turn.tried, signals.task, check)
+
+    def _remember(self, turn: Turn) -> None:
+        conversation = self.conversation
+        start = conversation.count + 1  # Past the prompt.
+        for attempt in turn.attempts:
+            agent = attempt.leg.agent
+            end = start + len(attempt.told) if attempt.received else start
+            if not attempt.is_consult:
+                conversation.threads.pop(agent, None)
+            if (opened := attempt.resumable) and turn.prompt:
+                # One that was declined has yet to learn why, and that its edits are gone.
+                seen = start if attempt.tried else end
+                conversation.threads[agent] = Thread(opened.thread, opened.basis, seen)
+            start = end
+        if entries := turn.entries:
+            conversation.add_turn(entries)
+
+    def _open(self, event: ev.SessionStarted | ev.SessionResumed) -> None:
+        self.workspace, self.command = event.workspace, None
+        if event.workspace:
+            self.workspaces.add(event.workspace)
+        else:
+            self.denied.update(event.policy.deny_agents)
+        self._adopt(event.policy)
+
+    def _adopt(self, policy: ev.Policy) -> None:
+        self.policy = policy
+        self.local_only |= policy.local_only
+        # Either is still in the conversation that a new agent would get.
+        if self.private_read or self.has_trimmed:
+            self.lapsed.update(policy.agents)
+
+
+def _own_command(started: ev.CommandStarted, end: ev.CommandFinished) -> Asked:
+    how = "I stopped it" if end.exit_code is None else f"Exit code {end.exit_code}"
+    ran = fenced(f"$ {started.command}\n{last_lines(end.output, _COMMAND_BYTES)}")
+    return Asked(f"[I ran this myself. {how}.]\n{ran}")
+
+
+def fold(records: Iterable[ev.Record]) -> State:
+    state = State()
+    for record in records:
+        state.apply(record)
+    return state

@@ -1,0 +1,366 @@
+"""One line for each event, for live surfaces and for replay alike."""
+
+from collections.abc import Sequence
+from typing import TypeAlias, assert_never
+
+from ... import events as ev
+from ...events.values import CHECK_CALL
+from ..text import one_line, size_text
+from . import wording
+
+
+def is_notice(event: ev.Event | ev.Unknown) -> bool:
+    """Whether a live surface should tell the person. Messages, tools and diffs have own views."""
+    match event:
+        case ev.RouteDecided():
+            return event.leg.via != "default"
+        case ev.AttemptFinished():
+            return event.outcome == "declined" or bool(event.tests_changed)
+        case ev.EditsHeld():
+            return not event.merging
+        case ev.FilesChanged():
+            return any(c.author == "unknown" and not c.is_folder for c in event.changes)
+        case ev.ControlEnded():
+            return bool(event.kept)
+        case ev.MergedBack():
+            return bool(event.conflicts or event.left)
+        case ev.AnswerIgnored():
+            return event.reason == "too_fast"
+        case ev.TurnFinished():
+            return event.outcome != "done" or event.verified is not None
+        case _:
+            return isinstance(event, _ALWAYS_NOTICES)
+
+
+_MODES: dict[ev.Mode, str] = {
+    "edit": "Edits are made as they come",
+    "plan": "Plan mode: nothing is changed. /plan off ends it",
+    "review": "Review mode: each diff is shown first. /review off ends it",
+}
+_WAY_BACK = "`sayso restore` brings them back"
+CONFLICTS = "Your version stays, as you changed the same lines or a program has it open"
+_STOPPED: dict[ev.Overrun | None, str] = {
+    None: "timed out",
+    "memory": "ran out of memory",
+    "busy": "was stopped in a loop",
+    "idle": "was stopped as it hung",
+}
+
+_PURPOSES: dict[ev.Purpose, str] = {
+    "try": "a fresh try",
+    "rollback": "a rollback",
+    "undo": "an undo",
+    "restore": "a restore",
+    "merge": "a merge",
+    "control": "a run of the check without the edits to tests",
+}
+
+_ALWAYS_NOTICES = (
+    ev.Warned,
+    ev.SettingsReloaded,
+    ev.SessionForked,
+    ev.TurnInherited,
+    ev.Pinned,
+    ev.ModelChosen,
+    ev.ModeSet,
+    ev.Condensed,
+    ev.JobStarted,
+    ev.JobEnded,
+    ev.EditsKept,
+    ev.TaskSet,
+    ev.StartedOver,
+    ev.StickyStarted,
+    ev.CandidateSkipped,
+    ev.Fallback,
+    ev.PermissionApproved,
+    ev.PermissionDenied,
+    ev.GrantsEnded,
+    ev.EgressStarted,
+    ev.RequestStopped,
+    ev.CheckFinished,
+    ev.EvidenceShown,
+    ev.PatchTried,
+    ev.TryRolledBack,
+    ev.RolledBack,
+    ev.Undone,
+    ev.Restored,
+    ev.PrivateRead,
+    ev.Compacted,
+)
+
+
+def narrate(event: ev.Event | ev.Unknown) -> str:
+    match event:
+        case ev.SessionStarted():
+            return f"Session started in {event.workspace or 'a workspace'}"
+        case ev.SessionResumed():
+            return "Session resumed. No earlier approval is in force"
+        case ev.SessionForked():
+            return f"Forked from {event.parent} after its turn {event.after_turn}, with no approval"
+        case ev.TurnInherited():
+            prompts = (entry.text for entry in event.entries if isinstance(entry, ev.Asked))
+            return f"Inherited a turn: {one_line(next(prompts, ''))}"
+        case ev.SettingsReloaded(subfolders=subfolders) if subfolders:
+            return f"A .sayso.toml limits {', '.join(each.folder for each in subfolders)}"
+        case ev.SettingsReloaded():
+            return "Config reloaded"
+        case ev.Pinned(agent=str(agent)):
+            return f"Pinned to {agent}. /auto ends that"
+        case ev.Pinned():
+            return f"Pinned to the {event.target} agent" if event.target else "Routing is automatic"
+        case ev.ModelChosen(agent, model):
+            return f"{agent} now uses {model}"
+        case ev.ModeSet(mode):
+            return _MODES[mode]
+        case ev.Condensed(before, after):
+            return f"Compacted the conversation from about {before:,} to {after:,} tokens"
+        case ev.MessageQueued():
+            return "Queued a message"
+        case ev.MessageWithdrawn():
+            return f"A queued message was not sent ({event.cause.replace('_', ' ')})"
+        case ev.Steered():
+            return f"Told {event.agent} as it worked: {one_line(event.text)}"
+        case ev.CommandStarted():
+            return f"You ran: {one_line(event.command)}"
+        case ev.CommandFinished(_, code):
+            how = "was stopped" if code is None else f"ended with exit code {code}"
+            return f"Your command {how}{'. No model is told of it' * event.is_private}"
+        case ev.AnswerReused():
+            return f"An earlier yes covered a call of {event.agent}'s"
+        case ev.GitOpened():
+            return f"A command of {event.agent}'s may write to git"
+        case ev.JobStarted(job, command):
+            return f"Job {job} runs in the background: {one_line(command)}. /jobs shows it"
+        case ev.JobEnded(job):
+            return f"Job {job} {'was stopped' if event.stopped else 'has ended'}"
+        case ev.ChatSent():
+            return f"Sending {size_text(event.bytes)} to {event.destination}, from {event.surface}"
+        case ev.EditsKept():
+            left = f" Not brought back: {', '.join(event.kept)}." * bool(event.kept)
+            return f"{event.agent}'s edits stay.{left} /undo, or `sayso undo`, takes them back"
+        case ev.TaskSet():
+            return f"Task: {event.task or 'none'}. Check: {one_line(event.check) or 'none'}"
+        case ev.StartedOver():
+            return "Started over, with an empty conversation and no approvals"
+        case ev.Warned() | ev.DeclineNote():
+            return event.text
+        case ev.ContentErased(cause="unsent"):
+            return "Prompt erased, as no engine received it"
+        case ev.ContentErased():
+            return "Content erased"
+        case ev.RouteDecided(leg):
+            return f"Routed to {leg.agent}: {wording.VIA[leg.via]}"
+        case ev.StickyStarted(agent, off_machine):
+            what = f"leave this machine too, for {agent}" if off_machine else f"go to {agent} too"
+            return f"Escalation is now sticky: later prompts will {what}. /auto ends that"
+        case ev.AgentInspected():
+            state = (
+                wording.SKIP[event.unavailable] if event.unavailable else f"is {event.destination}"
+            )
+            return f"{event.agent} {state}{', and not shown to be local' if event.forwards else ''}"
+        case ev.CandidateSkipped():
+            return f"Skipped: {wording.skipped(event)}"
+        case ev.Fallback(previous, leg):
+            return f"Moving from {previous} to {leg.agent}: {wording.VIA[leg.via]}"
+        case ev.PermissionRequest():
+            return f"Asked: {wording.question_title(event)} {one_line(event.subject)}".rstrip()
+        case ev.PermissionApproved() | ev.PermissionDenied():
+            return wording.decided(event)
+        case ev.AnswerIgnored(reason="too_fast"):
+            return wording.too_fast(event)
+        case ev.AnswerIgnored():
+            why = "it came too late" if event.reason == "late" else "it may not approve egress"
+            return f"Ignored a {'Yes' if event.approve else 'No'} from {event.surface}: {why}"
+        case ev.GrantsEnded(cause="cost"):
+            return (
+                "Every grant has ended, as the session's cost has reached max_cost_usd, or may have"
+            )
+        case ev.GrantsEnded(cause="trimmed"):
+            return "Every grant has ended, so that what you took out cannot leave later unasked"
+        case ev.GrantsEnded():
+            return f"Grants ended ({event.cause}) for {', '.join(event.agents)}"
+        case ev.EgressStarted():
+            by = "your config" if event.authority == "config" else "your approval"
+            if event.leg is None:
+                return f"Opening {event.destination} for one call, allowed by {by}"
+            return f"Sending {size_text(event.bytes)} to {event.destination}, allowed by {by}"
+        case ev.HostChosen():
+            return f"Looking up {event.destination}, a host that the program chose"
+        case ev.RequestSent():
+            line = f" ({one_line(event.line)})" if event.line else ""
+            return f"Sending {size_text(event.bytes)} to {event.destination}{line}"
+        case ev.RequestStopped():
+            return request_stopped(event)
+        case ev.TunnelOpened():
+            return f"Opening a tunnel to {event.destination}, which sayso cannot read"
+        case ev.TunnelSent():
+            return f"Sending {size_text(event.bytes)} into the tunnel of event {event.tunnel}"
+        case ev.EgressContinued(bytes=0):
+            return f"Sending {one_line(', '.join(event.files)) or 'more'} to {event.agent}"
+        case ev.EgressContinued():
+            return f"Sending {size_text(event.bytes)} more to {event.agent}"
+        case ev.ArchiveJoined():
+            return f"This log goes to the archive at {event.destination}, without its content"
+        case ev.ArchivePushed():
+            counts = f"{event.events:,} events and the content of {event.contents:,}"
+            return f"Pushing {counts} from {event.session} to {event.destination}"
+        case ev.TurnStarted():
+            return f"Prompt: {one_line(event.prompt)}"
+        case ev.AttemptStarted():
+            return f"{event.leg.agent} started, {'off' if event.off_machine else 'on'} this machine"
+        case ev.ThreadOpened():
+            return f"{event.agent} keeps its own conversation, as {event.thread or 'a thread'}"
+        case ev.Replied():
+            return f"{event.agent}: {one_line(event.text or event.reasoning)}"
+        case ev.ToolStarted():
+            return one_line(f"{event.tool or event.kind} {event.subject}")
+        case ev.ToolFinished():
+            return f"{event.status}: {one_line(event.output)}".removesuffix(": ")
+        case ev.FilesChanged():
+            return _changed(event)
+        case ev.WriteIntended():
+            what = _files(event.intended) if event.intended else "the workspace"
+            return (
+                f"Saved {what} before a write"
+                if event.intended or event.snapshot
+                else f"Saw writes to {_files(event.made)}"
+            )
+        case ev.NothingChanged():
+            return "No file was changed"
+        case ev.MoveStarted():
+            return f"About to change {_files(event.steps)}, for {_PURPOSES[event.purpose]}"
+        case ev.ControlEnded(agent, kept) if kept:
+            return f"{agent}'s edits to {', '.join(kept)} are not back, as you changed those lines"
+        case ev.ControlEnded():
+            return f"Put {event.agent}'s edits to tests and settings back"
+        case ev.EditsHeld():
+            return _held(event)
+        case ev.MergedBack():
+            return _merged(event)
+        case ev.UsageReported():
+            return _usage(event)
+        case ev.CheckFinished():
+            return _check(event)
+        case ev.AttemptFinished():
+            return _attempt(event)
+        case ev.RolledBack():
+            way_back = f". {_WAY_BACK}" if event.restored else ""
+            return _moved(f"Rolled back {event.agent}'s edits", event, way_back)
+        case ev.TryRolledBack():
+            text = f"Try {event.number} missed{f', as {event.reason}' if event.reason else ''}"
+            return (
+                _moved(f"{text}. Rolled back its edits", event)
+                if event.restored or event.kept
+                else text + left_alone(event)
+            )
+        case ev.EvidenceShown():
+            return f"Showing {event.agent} {one_line(', '.join(event.places), 300) or 'some code'}"
+        case ev.PatchTried():
+            return f"Trying the patch in {event.adviser}'s advice"
+        case ev.Undone():
+            return _moved(f"Undid {event.agent}'s edits of turn {event.of_turn}", event)
+        case ev.Restored():
+            return _moved(f"Restored {event.agent}'s edits of turn {event.of_turn}", event)
+        case ev.PrivateRead():
+            return f"Read a private file: {', '.join(event.files)}"
+        case ev.Compacted():
+            sizes = f"from about {event.tokens_before:,} to {event.tokens_after:,} tokens"
+            return f"Shortened the conversation {sizes}, for {event.agent}'s {event.window:,}"
+        case ev.TurnFinished():
+            return _turn(event)
+        case ev.Unknown():
+            return f"{event.name} {event.fields}"
+        case _:
+            assert_never(event)
+
+
+_Move: TypeAlias = ev.RolledBack | ev.TryRolledBack | ev.Undone | ev.Restored
+
+
+def left_alone(event: _Move) -> str:
+    """The sentences, each after a full stop, that name what a move did not take."""
+    text = ""
+    if event.kept:
+        text += f". Left alone, so as to lose nothing: {one_line(', '.join(event.kept), 600)}"
+    if not isinstance(event, ev.Restored) and event.unattributed:
+        text += (
+            ". Left alone, as a job or perhaps you changed it:"
+            f" {one_line(', '.join(event.unattributed), 600)}. `sayso undo` takes that back too"
+        )
+    return text
+
+
+def _moved(what: str, event: _Move, then: str = "") -> str:
+    files = one_line(", ".join(event.restored), 300) or "no file"
+    return f"{what} to {files}{then}{left_alone(event)}"
+
+
+def _files(changes: Sequence[ev.FileChange]) -> str:
+    files = ", ".join(change.path for change in changes if not change.is_folder)
+    return one_line(files, 600) or min((change.path for change in changes), default="no file")
+
+
+def _changed(event: ev.FilesChanged) -> str:
+    authors, files = {change.author for change in event.changes}, _files(event.changes)
+    if "unknown" in authors:
+        unknown = _files([change for change in event.changes if change.author == "unknown"])
+        return f"Changed meanwhile, and sayso could not see by whom: {unknown}"
+    who = "The check" if event.call == CHECK_CALL else "A job" if "job" in authors else event.agent
+    return f"{who} changed {files}"
+
+
+def _held(event: ev.EditsHeld) -> str:
+    files = one_line(", ".join(c.path for c in event.changes if not c.is_folder), 300)
+    if event.merging:
+        return f"Bringing in {event.agent}'s edits to {files or 'files'}"
+    text = f"{event.agent} changed {files or 'files'} in its copy"
+    return f"{text}. Your files are as they were, and `sayso restore` brings its edits in"
+
+
+def _merged(event: ev.MergedBack) -> str:
+    parts = {
+        f"Merged {event.agent}'s edits": event.merged,
+        CONFLICTS: event.conflicts,
+        "Not merged, as private, protected or too large, or moved there": event.left,
+    }
+    said = (f"{what}: {one_line(', '.join(files), 300)}" for what, files in parts.items() if files)
+    return ". ".join(said) or f"Merged {event.agent}'s edits"
+
+
+def _usage(usage: ev.UsageReported) -> str:
+    tokens = (f"{n:,}" if n is not None else "?" for n in (usage.input_tokens, usage.output_tokens))
+    cost = "" if usage.cost_usd is None else f", ${usage.cost_usd:.4f}"
+    return "{} used {} tokens in, {} out{}".format(usage.agent, *tokens, cost)
+
+
+def _check(check: ev.CheckFinished) -> str:
+    failure = _STOPPED[check.overrun] if check.exit_code is None else "failed"
+    when = "without the edits to tests" if check.phase == "control" else f"{check.phase} the work"
+    return f"Check {'passed' if check.passed else failure} {when}: {one_line(check.command)}"
+
+
+def _attempt(end: ev.AttemptFinished) -> str:
+    if end.outcome == "declined":
+        return wording.declined(end)
+    text = f"{end.agent} finished" if end.outcome == "done" else f"{end.agent} failed: {end.reason}"
+    if end.tests_changed:
+        text += f", and changed tests: {', '.join(end.tests_changed)}"
+    return text
+
+
+def _turn(end: ev.TurnFinished) -> str:
+    if end.outcome != "done":
+        return end.message or end.outcome.capitalize()
+    if end.verified is None:
+        return "Done"
+    if end.verified:
+        return "Done and verified: the check failed before, and passes now"
+    return end.unverified_reason or "Done, but not verified"
+
+
+def request_stopped(event: ev.RequestStopped) -> str:
+    return (
+        f"sayso stopped a request to {event.destination}, as it holds private text from "
+        f"{', '.join(event.files) or 'a file'}. Take that text out of the files that are not "
+        "private. If it is no secret, put it in one such as .env.example and start a new session."
+    )

@@ -1,0 +1,304 @@
+"""The words for routes, questions and endings, written once for every surface and for replay.
+
+What these functions return may quote a model or a file. Whoever shows it makes it printable.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import Final
+
+from ...events import (
+    AnswerIgnored,
+    AttemptFinished,
+    Blocked,
+    CandidateSkipped,
+    Cause,
+    Denial,
+    Leg,
+    Offer,
+    PermissionApproved,
+    PermissionDenied,
+    PermissionRequest,
+    Policy,
+    RequestKind,
+    Send,
+    Unavailable,
+    Via,
+)
+from ..limits import why_no_standing_grant
+from ..text import counted, one_line, size_text
+
+DAILY_GIT: Final = "git add, commit, switch and stash"
+VIA: Final[dict[Via, str]] = {
+    "order": "you ordered it for this turn",
+    "pin": "the session is pinned to it",
+    "rule": "the rule for this task starts with it",
+    "sticky": "an earlier turn escalated, and escalation is sticky",
+    "keyword": "the prompt holds one of the router's keywords",
+    "size": "the prompt is above the router's size threshold",
+    "default": "it is the primary",
+    "outage": "the first choice is unavailable",
+    "model": "the model asked to escalate",
+    "chain": "it is next in the rule's chain",
+    "consult": "it is asked for advice, with no tools and no workspace",
+    "advice": "it tries with that advice",
+}
+SKIP: Final[dict[Blocked | Unavailable, str]] = {
+    "local_only": "is blocked by local_only",
+    "deny_agents": "is blocked by deny_agents",
+    "policy": "is blocked by a policy",
+    "archive": "is blocked, as the archive that must witness it is away",
+    "not_configured": "is not configured",
+    "not_installed": "is not installed",
+    "outdated": "is too old",
+    "no_key": "has no API key",
+    "unreachable": "is unavailable",
+}
+CAUSE: Final[dict[Cause, str]] = {
+    "gave_up": "it gave up",
+    "check_failed": "the check failed",
+    "no_change": "it changed nothing",
+    "stuck": "it was stuck",
+    "context": "it ran out of context",
+    "crashed": "it crashed",
+    "timed_out": "it timed out",
+    "rate_limited": "it was rate limited",
+}
+SEND: Final[dict[Send, str]] = {
+    "conversation": "",
+    "task": "the task only",
+    "advice": "advice only",
+}
+DENIAL: Final[dict[Denial, str]] = {
+    "answered": "the answer was No",
+    "nobody": "there was nobody to ask",
+    "timeout": "nobody answered in time",
+    "cancelled": "the turn was cancelled",
+    "crashed": "sayso stopped before anyone answered",
+}
+_TITLE: Final[dict[RequestKind, str]] = {
+    "egress": "Send this off the machine, to {agent}?",
+    "shell": "Let {agent} run a command?",
+    "check": "Run the check that this repository suggests?",
+    "read": "Let {agent} read outside the workspace?",
+    "write": "Let {agent} write to this path?",
+    "tool": "Let {agent} use this tool?",
+    "git": "Let {agent} write to git?",
+    "edit": "Apply this edit of {agent}'s?",
+}
+_SUBJECT: Final[dict[RequestKind, str]] = {
+    "shell": "Command",
+    "check": "Command",
+    "read": "Path",
+    "write": "Path",
+    "git": "Command",
+    "edit": "Diff",
+}
+_LASTS_FOR: Final[dict[RequestKind, str]] = {
+    "egress": "connections to {}",
+    "shell": "commands that start with {}",
+    "read": "reads below {}",
+    "write": "writes below {}",
+}
+_AUTO_APPROVAL: Final = {
+    "avante": "In avante.nvim, set behaviour.auto_approve_tool_permissions = false",
+    "codecompanion": "In CodeCompanion, turn YOLO mode off with gty",
+    "toad": "Toad has no automatic approval, so a key that was pressed early may have answered",
+    "zed": 'In Zed, set agent.tool_permissions.default to "confirm"',
+    "acpx": "Run acpx without --approve-all",
+}
+HUMAN_MS: Final = 300
+"""Nobody reads a question and answers it in less."""
+
+
+def sentence(text: str) -> str:
+    text = text.strip()
+    return text if not text or text[-1] in ".!?" else f"{text}."
+
+
+def table_of(agent: str) -> str:
+    """An agent's table, for advice to edit it. Merely writing Claude's is a standing grant."""
+    keep_asking = ' (with `consent = "ask"`, or that table is a standing grant)'
+    return f"[agents.{agent}]{keep_asking if agent == 'claude' else ''}"
+
+
+def egress_reason(policy: Policy, leg: Leg, detail: str) -> str:
+    """Why a turn wants this agent. `detail` is what the previous agent or the probe said."""
+    why = VIA[leg.via]
+    if leg.via == "outage" and leg.role == "escalation":
+        why = "the primary is unavailable"
+    parts = [why[0].upper() + why[1:], detail]
+    if leg.role == "escalation" and policy.implicit:
+        parts.append("No escalation agent is configured, and Claude is only the default")
+    if line := why_no_standing_grant(policy):
+        parts.append(f"No standing grant applies. {line}")
+    return " ".join(sentence(part) for part in parts if part)
+
+
+def question_title(request: PermissionRequest) -> str:
+    if request.kind == "egress" and request.leg is None:
+        if request.hosts and not request.subject:
+            return f"Let {request.agent} connect to {request.destination}?"
+        return f"Let {request.agent} reach off the machine, for one call?"
+    if request.leg and request.leg.via == "consult":
+        return f"Send this off the machine, to {request.agent}, for advice only?"
+    if request.opens:
+        verb = "see and change" if request.kind == "write" else "see"
+        return f"Let {request.agent}, which is off the machine, {verb} this?"
+    return _TITLE[request.kind].format(agent=request.agent)
+
+
+def question_facts(request: PermissionRequest) -> list[tuple[str, str]]:
+    """All that a person needs in order to answer, as labelled values."""
+    # `printable` would drop a carriage return before a newline, but a shell does not.
+    subject = request.subject.replace("\r", "\\r")
+    facts = {
+        _SUBJECT.get(request.kind, "Call"): subject,
+        "Destination": request.destination,
+        "Reason": request.reason,
+    }
+    if request.leg:
+        if view := request.view:
+            facts["Can read"] = f"{counted(view.files, 'file')}, {size_text(view.size)}"
+        facts["Size"] = size_of(request)
+        facts["Files"] = ", ".join(request.files)
+        facts["Withheld"] = ", ".join(request.withheld)
+        facts["Scope"] = _scope(request, request.leg)
+        if request.left_out_before:
+            facts["Left out"] = "It may hold text that you took out of an earlier handoff."
+    elif request.hosts:
+        facts["Scope"] = "A yes lasts until the call or the program ends, and covers no other host."
+    elif request.kind == "git" and not request.once:
+        facts["Scope"] = f"A yes also covers {DAILY_GIT}, for this turn."
+    if request.scopes:
+        facts["Always"] = f"Would cover {lasts_for(request.kind, request.scopes)}, this session."
+    if request.adds:
+        facts["It adds"] = ", ".join(request.adds)
+    if request.kind == "egress":
+        facts["Traffic"] = _traffic(request)
+    if request.resumes:
+        facts["Resumes"] = "Its own earlier conversation goes again too, beyond this text."
+    if request.private_read:
+        facts["Private"] = f"This session has read {', '.join(request.private_read)}."
+    if request.spent_usd is not None:
+        facts["Spent"] = (
+            f"${request.spent_usd:g} so far, and max_cost_usd is {request.max_cost_usd:g}."
+        )
+        if request.spent_usd >= (request.max_cost_usd or 0) and not request.once:
+            facts["Scope"] = f"A yes covers {request.agent} until it next reports a cost."
+    if request.reads_private:
+        facts["Warning"] = "sayso cannot keep it from reading private or unticked files."
+    if request.view:
+        facts["Note"] = (
+            "It can read and send those files, their dependencies and the system's programs. "
+            "Private and ignored files and git's history are left out."
+        )
+    elif request.reads_workspace:
+        facts["Note"] = "It can then read more of the workspace, and send that too."
+    return [(label, value) for label, value in facts.items() if value]
+
+
+def lasts_for(kind: RequestKind, scopes: Sequence[str]) -> str:
+    named = " or ".join(f"`{scope}`" if kind == "shell" else scope for scope in scopes)
+    return _LASTS_FOR.get(kind, "{}").format(named)
+
+
+def _auto_approval(client: str | None) -> str:
+    """How to turn it off. avante.nvim gives no name."""
+    name = (client or "avante").lower()
+    known = (advice for each, advice in _AUTO_APPROVAL.items() if each in name)
+    return sentence(next(known, f"Turn off {client}'s automatic approval"))
+
+
+def too_fast(ignored: AnswerIgnored) -> str:
+    return (
+        "The editor's Yes came too fast for a person, so it does not count. "
+        f"{_auto_approval(ignored.client)} Only a script should set may_approve_egress = true."
+    )
+
+
+def size_of(request: PermissionRequest) -> str:
+    return f"{size_text(request.size)}, {counted(request.file_count, 'file')}"
+
+
+def _scope(request: PermissionRequest, leg: Leg) -> str:
+    if leg.via == "consult":
+        return f"A yes covers this one text. {request.agent} gets no tools and no workspace."
+    if request.once:
+        return f"A yes covers {request.agent} for this turn only."
+    scope = f"A yes covers {request.agent} until this session ends or you /revoke."
+    return f"{scope} Later prompts go there too, until /auto." if request.sticks else scope
+
+
+def offered(offer: Offer) -> str:
+    """A button's label."""
+    name = SEND[offer.choice.send] or "this turn only"
+    return f"{name.capitalize()} ({size_text(offer.size)})"
+
+
+def _traffic(request: PermissionRequest) -> str:
+    if not request.measured:
+        return sentence(f"Not measured{f', as {request.unmeasured}' * bool(request.unmeasured)}")
+    if not request.hosts:
+        return "Measured and logged. Each host is a question of its own."
+    return f"Measured and logged, to {', '.join(request.hosts)}."
+
+
+def decided(decision: PermissionApproved | PermissionDenied) -> str:
+    who = f"{decision.surface} ({decision.client})" if decision.client else decision.surface
+    if isinstance(decision, PermissionApproved):
+        chosen = [
+            SEND[decision.send] or "this turn only" * decision.once,
+            f"without {one_line(', '.join(decision.without), 300)}" * bool(decision.without),
+            "edited" * decision.edited,
+            "always, this session" * decision.always,
+        ]
+        return ", ".join([f"Approved on {who}", *filter(None, chosen)])
+    note = f": {one_line(decision.note, 300)}" * bool(decision.note)
+    return f"Denied on {who}{note}" if decision.surface else f"Denied: {DENIAL[decision.reason]}"
+
+
+def denied(policy: Policy, leg: Leg, denial: PermissionDenied) -> str:
+    if denial.reason == "answered":
+        return f"Nothing was sent to {leg.agent}: {DENIAL[denial.reason]}."
+    text = f"Refused to send to {leg.agent}: it needs a yes, and {DENIAL[denial.reason]}."
+    if leg.via == "consult":
+        return f"{text} No config allows advice in advance. Run on a terminal to be asked."
+    if leg.role == "rule":
+        return f"{text} A rule routes, but does not consent. Run on a terminal to be asked."
+    if leg.role == "chosen":
+        return f"{text} Naming an agent does not consent. Run on a terminal to be asked."
+    if leg.role == "escalation" and policy.implicit:
+        fix = "or set escalation_agent in your config to allow it in advance"
+        return f"{text} Run on a terminal to be asked, {fix}."
+    key = "escalation_agent" if leg.role == "escalation" else "primary"
+    return f"{text} As your {key} it has no standing grant now. Run on a terminal to be asked."
+
+
+def skipped(skip: CandidateSkipped) -> str:
+    return f"{skip.agent} {SKIP[skip.reason]}{f': {skip.detail}' if skip.detail else ''}"
+
+
+def declined(end: AttemptFinished) -> str:
+    reason = f": {one_line(end.reason, 300)}" if end.reason else ""
+    how = "failed" if end.outcome == "error" else f"declined ({end.cause})"
+    return f"{end.agent} {how}{reason}"
+
+
+def exhausted(
+    policy: Policy,
+    legs: Sequence[Leg],
+    ends: Mapping[Leg, AttemptFinished],
+    skips: Mapping[str, CandidateSkipped],
+) -> str:
+    """What became of each agent that a turn could have used."""
+    parts = [
+        skipped(skips[leg.agent]) if leg.agent in skips else declined(ends[leg]) for leg in legs
+    ]
+    skip = skips.get(policy.escalation)
+    is_missing = skip is not None and skip.reason == "not_installed"
+    if legs[-1].role == "escalation" and policy.implicit and is_missing:
+        parts.append(
+            "To escalate to another agent, set escalation_agent in your config, and "
+            '`consent = "ask"` on that agent, or it gets a standing grant'
+        )
+    return " ".join(map(sentence, dict.fromkeys(parts)))

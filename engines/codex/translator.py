@@ -1,0 +1,205 @@
+"""Following one run of Codex: its frames become events.
+
+Codex waits for nobody, so a call is logged as it is reported, and not before it runs.
+"""
+
+import re
+import shlex
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path, PurePath
+from typing import Final
+
+import msgspec
+from anyio import to_thread
+
+from ...core.consent.tool_policy import ToolCall
+from ...core.text import one_line
+from ...events import Delta, Progress, Replied, ThreadOpened, ToolStatus, UsageReported, Warned
+from ...workspace.paths import Place, locate
+from ..base import Host, OpenCall
+from .frames import CodexFrame, CodexItem, CodexUsage, Rollout
+from .launch import GUARDED
+
+_WORD: Final = re.compile(r"""'([^']+)'|"([^"]+)"|([^\s'";|&<>()]+)""")
+_MAX_WORDS: Final = 200
+_SAMPLE_CHARS: Final = 200_000
+
+_NO_APPROVAL: Final = "It needs an approval, which Codex cannot pass on to you."
+_BLOCKED: Final = re.compile(
+    r'[^\n"\\]{0,200}(?:Read-only file system|Operation not permitted|Permission denied)'
+)
+
+
+@dataclass(frozen=True, slots=True)
+class CodexCall:
+    made: ToolCall
+    status: ToolStatus
+    output: str = ""
+    files: tuple[str, ...] = ()
+    """The files whose text is in a command's output."""
+
+
+def read_call(root: Path, item: CodexItem) -> CodexCall | None:
+    """None for an item that is not a tool call. This reads files."""
+    status: ToolStatus = "ok" if item.status == "completed" else "failed"
+    match item.type:
+        case "command_execution":
+            command, output = _unwrap(item.command), item.aggregated_output
+            files = tuple(_shown_files(root, command, output)) if output else ()
+            call = CodexCall(
+                ToolCall("execute", "shell", _json(command=command), command), status, output, files
+            )
+            # A rejected command is reported as a failed one that never ran.
+            is_rejected = item.status == "failed" and item.exit_code is None and not output
+        case "file_change":
+            places = [locate(root, change.path) for change in item.changes]
+            paths = tuple(place.name for place in places)
+            call = CodexCall(
+                ToolCall("edit", "apply_patch", _json(paths=paths), paths=paths), status
+            )
+            is_rejected = item.status == "failed" and any(map(_needs_approval, places))
+        case "mcp_tool_call":
+            tool = f"{item.server}.{item.tool}"
+            output = item.error.message if item.error else msgspec.json.encode(item.result).decode()
+            call = CodexCall(
+                ToolCall("other", tool, _json(arguments=item.arguments), tool), status, output
+            )
+            is_rejected = bool(item.error and re.search("approval|rejected|cancelled", output))
+        case _:
+            return None
+    return replace(call, status="denied") if is_rejected or item.status == "declined" else call
+
+
+def _json(**arguments: object) -> str:
+    return msgspec.json.encode(arguments).decode()
+
+
+def _needs_approval(place: Place) -> bool:
+    return place.zone != "inside" or place.name.partition("/")[0] in GUARDED
+
+
+def _unwrap(command: str) -> str:
+    """The model's own words, without the `bash -lc` around them."""
+    with suppress(ValueError):
+        match shlex.split(command):
+            case [shell, "-c" | "-lc", inner] if PurePath(shell).name.endswith("sh"):
+                return inner
+            case _:
+                pass
+    return command
+
+
+def _shown_files(root: Path, command: str, output: str) -> Iterator[str]:
+    """Codex reads through its shell. A file counts if it is named and a line of it came back."""
+    words = dict.fromkeys(map("".join, _WORD.findall(command)))
+    for word in list(words)[:_MAX_WORDS]:
+        with suppress(OSError, ValueError):
+            place = locate(root, word)
+            if place.path.is_file():
+                with place.path.open(encoding="utf-8", errors="replace") as file:
+                    lines = set(map(str.strip, file.read(_SAMPLE_CHARS).splitlines()))
+                if any(len(line) > 2 and line in output for line in lines):
+                    yield place.name
+
+
+class CodexTranslator:
+    def __init__(self, agent: str, host: Host, sent: int) -> None:
+        self.thread: str | None = None
+        self.last: CodexFrame | None = None
+        """The frame that ended the turn."""
+        self.worked = False
+        """Whether the model has produced anything."""
+        self._agent, self._host = agent, host
+        self._first, self._more = sent, 0
+        self._calls: dict[str, OpenCall] = {}
+        self._warned: set[str] = set()
+        self._complaints: set[str] = set()
+        self._reasoning = ""
+        self._rejected: str | None = None
+        self._edited = False
+
+    @property
+    def stopped_by(self) -> str | None:
+        """The rejected call that it found no way around, if it has no edit to show either."""
+        return None if self._edited else self._rejected
+
+    async def handle(self, frame: CodexFrame) -> None:
+        match frame.type:
+            case "thread.started":
+                self.thread = frame.thread_id
+                await self._host.record(ThreadOpened(self._agent, frame.thread_id))
+            case "item.started" | "item.completed":
+                await self._item(frame.item, is_over=frame.type == "item.completed")
+            case "error" if frame.message.startswith("Reconnecting"):
+                self._host.show(Progress("Codex's request failed, and it is retrying"))
+                await self._host.sending(self._first + self._more)
+            case "turn.completed" | "turn.failed":
+                self.last = frame
+            case _:
+                pass
+
+    async def settle(self, before: Rollout, since: Rollout) -> None:
+        """Log what only the thread's file tells."""
+        if self._reasoning:
+            await self._host.record(Replied(self._agent, "", self._reasoning))
+        if total := (self.last and self.last.usage) or since.usage:
+            start = before.usage or CodexUsage()
+            tokens = (
+                max(total.input_tokens - start.input_tokens, 0),
+                max(total.output_tokens - start.output_tokens, 0),
+            )
+            await self._host.record(UsageReported(self._agent, *tokens))
+        for output in since.outputs:
+            if unseen := _complaints(output) - self._complaints:
+                await self._warn(f"A command of Codex's was blocked: {one_line(min(unseen), 300)}")
+        if (size := sum(len(output.encode()) for output in since.outputs) - self._more) > 0:
+            await self._host.sending(size)
+
+    async def _item(self, item: CodexItem, *, is_over: bool) -> None:
+        self.worked |= item.type != "error"
+        match item.type:
+            case "error":
+                await self._warn(f"Codex: {without_urls(item.message)}")
+            case "reasoning" if is_over:
+                self._reasoning = f"{self._reasoning}\n\n{item.text}".strip()
+                self._host.show(Delta(self._agent, item.text, reasoning=True))
+            case "agent_message" if is_over and item.text:
+                self._host.show(Delta(self._agent, item.text))
+                await self._host.record(Replied(self._agent, item.text, self._reasoning))
+                self._reasoning = ""
+            case _:
+                if call := await to_thread.run_sync(read_call, self._host.root, item):
+                    if item.id not in self._calls:
+                        self._calls[item.id] = await self._host.begin(call.made)
+                    if is_over:
+                        await self._finish(self._calls.pop(item.id), call)
+
+    async def _finish(self, logged: OpenCall, call: CodexCall) -> None:
+        self._complaints |= _complaints(call.output)
+        await logged.revise(call.made)
+        await logged.finish(call.status, call.output, call.files)
+        self._more += logged.sent
+        if call.status == "denied":
+            subject = one_line(call.made.text or ", ".join(call.made.paths), 300)
+            self._rejected = f"Codex was refused `{subject}`. {_NO_APPROVAL}"
+            await self._warn(self._rejected)
+        elif call.status == "ok":
+            self._rejected = None
+            self._edited |= call.made.kind == "edit"
+
+    async def _warn(self, text: str) -> None:
+        if text not in self._warned:
+            self._warned.add(text)
+            await self._host.record(Warned(text))
+
+
+def _complaints(output: str) -> set[str]:
+    """The lines that tell of a blocked command, alike in plain text and inside a JSON string."""
+    return set(_BLOCKED.findall(re.sub(r"\\[nrt]|[\r\t]", "\n", output)))
+
+
+def without_urls(message: str) -> str:
+    """Codex quotes the whole address of a failed request, which can hold a key."""
+    return re.sub(r"(\w+://)(?:[^/\s]*@)?([^/?#\s,)]*)[^\s,)]*", r"\1\2", message)

@@ -1,0 +1,131 @@
+"""What a server sends with a tool call and wants back with it: reasoning, and signatures. No I/O.
+
+It is held for one attempt, so it goes to no other agent. In later turns a blank stands in for it.
+"""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, Final, TypeAlias, cast
+
+import msgspec
+from msgspec import Struct
+
+from ...agent.messages import ChatMessage
+from ...events import Entry, Used
+from ...patterns import regex
+
+_Fields: TypeAlias = dict[str, Any]
+
+_ECHOED: Final = regex(r"reasoning|thinking|thought|signature|extra_content")
+_DEMANDED: Final = regex(r"missing|required|must be (passed|provided|sent|included)")
+_STANDARD: Final = ("index", "id", "type", "function")
+_MAX_CHARS: Final = 64_000_000
+_BLANK: Final = {"reasoning_content": " "}
+_UNSIGNED: Final = {
+    "extra_content": {"google": {"thought_signature": "skip_thought_signature_validator"}}
+}
+"""What Gemini takes for a call whose signature is not at hand."""
+
+
+class _Echo(Struct):
+    message: _Fields = {}
+    call: _Fields = {}
+
+
+class _PassbackChoice(Struct):
+    delta: _Fields | None = None
+    message: _Fields | None = None
+
+
+class _PassbackChunk(Struct):
+    choices: list[_PassbackChoice] | None = None
+
+
+class Heard:
+    """The fields of one reply that go back with its calls."""
+
+    def __init__(self) -> None:
+        self._pieces: dict[str, list[Any]] = {}
+        self._calls: list[_Fields] = []
+        self._size = 0
+
+    def add(self, data: str) -> None:
+        """Take in an event that is known to be a well-formed chunk."""
+        self._size += len(data)
+        choices = msgspec.json.decode(data, type=_PassbackChunk).choices
+        if not choices or self._size > _MAX_CHARS:
+            return
+        said = choices[0].delta or choices[0].message or {}
+        for key, value in said.items():
+            if value and _ECHOED.search(key):
+                self._pieces.setdefault(key, []).append(value)
+        for fragment in cast("list[_Fields]", said.get("tool_calls") or []):
+            function: _Fields = fragment.get("function") or {}
+            if function.get("name") or not self._calls:
+                self._calls.append({})
+            self._calls[-1] |= {k: v for k, v in fragment.items() if v and k not in _STANDARD}
+
+    def passback(self) -> list[_Echo]:
+        """Each call goes back in a message of its own, so each needs all that the first has."""
+        message = {key: _joined(pieces) for key, pieces in self._pieces.items()}
+        calls = self._calls or [{}]
+        return [_Echo(message, call or calls[0]) for call in calls]
+
+
+class ReasoningPassback:
+    def __init__(self, agent: str = "", history: Iterable[Entry] = ()) -> None:
+        calls = (entry for entry in history if isinstance(entry, Used) and entry.agent == agent)
+        self._by_call = {used.call: _Echo(_BLANK if used.reasoned else {}) for used in calls}
+        self._waiting: list[_Echo] = []
+        self._stand_in = _Echo()
+        self._refused = False
+
+    def expect(self, heard: Heard, outgoing: Callable[[Used], Used]) -> None:
+        """The calls that are new in the next request are this reply's."""
+        as_call = Used("", "", "", "", msgspec.json.encode(heard.passback()).decode(), "")
+        self._waiting = msgspec.json.decode(outgoing(as_call).arguments, type=list[_Echo])
+
+    def attach(self, messages: Sequence[ChatMessage]) -> list[_Fields]:
+        attached: list[_Fields] = msgspec.to_builtins(list(messages))
+        for message in attached:
+            for call in message.get("tool_calls", ()):
+                if call["id"] not in self._by_call:
+                    self._by_call[call["id"]] = self._waiting.pop(0) if self._waiting else _Echo()
+                echo = _Echo() if self._refused else self._by_call[call["id"]]
+                message.update(self._stand_in.message | echo.message)
+                call.update(self._stand_in.call | echo.call)
+        return attached
+
+    def mend(self, complaint: str) -> None:
+        """Give a server what it says is missing, or leave out what it will not take."""
+        if not _ECHOED.search(complaint):
+            return
+        if not _DEMANDED.search(complaint):
+            self._refused = True
+        elif "signature" in complaint:
+            self._stand_in.call = _UNSIGNED
+        else:
+            self._stand_in.message = _BLANK
+
+
+def _joined(pieces: list[Any]) -> Any:
+    if all(isinstance(piece, str) for piece in pieces):
+        return "".join(pieces)
+    if all(isinstance(piece, list) for piece in pieces):
+        return _blocks(block for piece in pieces for block in piece)
+    return pieces[-1]
+
+
+def _blocks(fragments: Iterable[Any]) -> list[Any]:
+    """A block of `reasoning_details` is streamed in fragments, and its signature covers all."""
+    blocks: list[Any] = []
+    for fragment in fragments:
+        match blocks[-1:], fragment:
+            case [{"type": kind} as last], {"type": "reasoning.text" | "reasoning.summary"} if (
+                kind == fragment["type"] and last.get("index") == fragment.get("index")
+            ):
+                key = kind.removeprefix("reasoning.")
+                text = f"{last.get(key) or ''}{fragment.get(key) or ''}"
+                last |= {k: v for k, v in fragment.items() if v} | {key: text}
+            case _:
+                blocks.append(fragment)
+    return blocks

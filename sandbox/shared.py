@@ -1,0 +1,121 @@
+"""What a session's commands share: a /tmp with package caches in it, and one loopback network.
+
+The real caches stay read-only, since what a command put there would later run outside the sandbox.
+
+It has nothing but loopback. A command that is given the relay never joins it, or a background
+command could use a way out that was allowed for another.
+"""
+
+import os
+import shutil
+from collections.abc import Collection, Mapping
+from contextlib import AsyncExitStack, suppress
+from pathlib import Path
+from typing import Final
+
+import anyio
+from msgspec.structs import replace
+
+from ..workspace.paths import real, remove_tree
+from ..workspace.process import Child, spawn
+from .discovery import Sandbox
+from .layout import HAS_NAMESPACES, Layout, temporary_in
+
+_CACHES: Final = {
+    "UV_CACHE_DIR": ".cache/uv",
+    "PIP_CACHE_DIR": ".cache/pip",
+    "npm_config_cache": ".npm",
+    "GOCACHE": ".cache/go-build",
+    "GOPATH": "go",
+    "GOMODCACHE": "go/pkg/mod",
+    "CARGO_HOME": ".cargo",
+}
+"""Each with its usual place in the home folder."""
+_OF_CARGO: Final = ("bin", "registry/index", "registry/cache", "git/db")
+_GO_PROXY: Final = "https://proxy.golang.org,direct"
+
+
+class Scratch:
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+
+    def lend(self, layout: Layout, environ: Mapping[str, str]) -> Layout:
+        self._folder.parent.mkdir(0o700, parents=True, exist_ok=True)
+        self._folder.mkdir(0o700, exist_ok=True)
+        folder = real(self._folder)
+        seen_at = Path("/tmp") if HAS_NAMESPACES else folder
+        caches = self._caches(seen_at, environ, layout)
+        layout = replace(
+            layout, variables={**layout.variables, **caches, **temporary_in(str(seen_at))}
+        )
+        if not HAS_NAMESPACES:
+            return replace(layout, writable=layout.writable | {folder})
+        self._clear_the_way({*layout.writable, *layout.read_only, *layout.links, *layout.scratch})
+        return replace(layout, tmp=folder)
+
+    def close(self) -> None:
+        with suppress(OSError):
+            remove_tree(self._folder)
+
+    def _caches(self, seen_at: Path, environ: Mapping[str, str], layout: Layout) -> dict[str, str]:
+        home = Path(environ.get("HOME", "/"))
+        usual = {name: Path(environ.get(name) or home / place) for name, place in _CACHES.items()}
+        # One that the user has made writable is theirs to use.
+        moved = [name for name, path in usual.items() if not layout.can_write(real(path) / "_")]
+        variables = {name: str(seen_at / ".sayso" / _CACHES[name]) for name in moved}
+        if "GOMODCACHE" in moved and (held := usual["GOMODCACHE"] / "cache/download").is_dir():
+            variables["GOPROXY"] = f"{held.absolute().as_uri()},{environ.get('GOPROXY', _GO_PROXY)}"
+        if "CARGO_HOME" in moved:
+            self._link_cargo(usual["CARGO_HOME"], with_crates=(layout.cwd / "Cargo.toml").exists())
+        return variables
+
+    def _link_cargo(self, home: Path, *, with_crates: bool) -> None:
+        """With no network, a build still finds the crates that were downloaded before."""
+        own = self._folder / ".sayso" / _CACHES["CARGO_HOME"]
+        if not home.is_dir() or real(own) != real(self._folder) / own.relative_to(self._folder):
+            return
+        with suppress(OSError):
+            own.mkdir(parents=True, exist_ok=True)
+            for name in ("config.toml", "config"):
+                if (home / name).is_file() and not os.path.lexists(own / name):
+                    (own / name).symlink_to(home / name)
+            if with_crates and not any(os.path.lexists(own / top) for top in ("registry", "git")):
+                for name in (name for name in _OF_CARGO if (home / name).is_dir()):
+                    shutil.copytree(home / name, own / name, copy_function=os.symlink)
+
+    def _clear_the_way(self, mounts: Collection[Path]) -> None:
+        """The sandbox would follow a symlink that a command left where a mount is to go."""
+        for mount in (path for path in mounts if Path("/tmp") in path.parents):
+            place = self._folder
+            for part in mount.relative_to("/tmp").parts:
+                if (place := place / part).is_symlink():
+                    place.unlink(missing_ok=True)
+
+
+class Loopback:
+    def __init__(self) -> None:
+        self._stack = AsyncExitStack()
+        self._holder: Child | None = None
+        self._entry: list[str] = []
+
+    @property
+    def entry(self) -> list[str]:
+        """What to put before a sandbox's command line for it to start there, if it is open."""
+        return self._entry if self._holder and self._holder.returncode is None else []
+
+    async def open(self, sandbox: Sandbox) -> None:
+        nsenter = shutil.which("nsenter", path=os.defpath)
+        if self.entry or not (HAS_NAMESPACES and nsenter):
+            return
+        own = [str(sandbox.program), "--unshare-user", "--unshare-net", "--dev-bind", "/", "/"]
+        argv = [*own, "/bin/sh", "-c", "echo $$; read never"]
+        holder = await self._stack.enter_async_context(spawn(argv, cwd=Path("/"), env={}))
+        with suppress(anyio.EndOfStream):
+            pid = str(int(await holder.stdout.receive()))
+            entry = [nsenter, "--target", pid, "--user", "--net", "--preserve-credentials", "--"]
+            # Some systems allow no sandbox inside another.
+            if (await anyio.run_process([*entry, *own, "/bin/true"], check=False)).returncode == 0:
+                self._holder, self._entry = holder, entry
+
+    async def aclose(self) -> None:
+        await self._stack.aclose()

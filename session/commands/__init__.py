@@ -1,0 +1,1 @@
+"""Carrying out the commands that surfaces send."""

@@ -1,0 +1,125 @@
+"""Answering a surface's queries, and choosing among agents and models."""
+
+from pathlib import PurePath
+from typing import assert_never
+
+from anyio import to_thread
+from msgspec.structs import replace
+
+from ...config import Config, OpenAIAgent
+from ...config.toml import nearest
+from ...core.consent import grants
+from ...core.summaries import grants_text, status_of
+from ...core.words.explanation import explain, story_text
+from ...core.words.wording import lasts_for
+from ...events import ModelChosen, Query, Queued, Receipt, SaysoError, Status
+from ...store.reader import read_rows, record_of
+from ..config import LiveConfig
+from ..journal import Journal
+from ..permissions import Coordinator
+from ..turn.host import AttemptInputs, Gauges
+from ..workspace import Workspace
+
+
+class Queries:
+    def __init__(
+        self,
+        journal: Journal,
+        workspace: Workspace,
+        config: LiveConfig,
+        coordinator: Coordinator,
+        inputs: AttemptInputs,
+    ) -> None:
+        self._journal, self._workspace, self._config = journal, workspace, config
+        self._coordinator, self._inputs = coordinator, inputs
+
+    def status(self) -> Status:
+        journal, config, inputs = self._journal, self._config.current, self._inputs
+        status = status_of(
+            journal.state, config.policy, journal.approvals, self._coordinator.offline
+        )
+        tokens, window = inputs.gauges.get(status.agent, (None, None))
+        remembered = (each for each in journal.remembered_answers if each.for_session)
+        return replace(
+            status,
+            model=getattr(config.settings.agents.get(status.agent), "model", None) or "",
+            tokens=tokens,
+            window=window,
+            queued=tuple(Queued(each.id, each.prompt.text) for each in inputs.inbox.messages),
+            jobs=len(self._workspace.shared.jobs.running),
+            lasting=tuple(
+                f"{e.agent}: {lasts_for(e.kind, [e.scope])}, this session" for e in remembered
+            ),
+            commands=inputs.recipes.descriptions,
+        )
+
+    async def answer(self, query: Query) -> Receipt:
+        journal, workspace = self._journal, self._workspace
+        match query.topic:
+            case "models":
+                return await self._models()
+            case "grants":
+                text = grants_text(self.status())
+            case "why":
+                latest = journal.state.latest.number if journal.state.latest else 0
+                turn = latest if query.turn is None else query.turn
+                records = map(record_of, read_rows(journal.path))
+                text = await to_thread.run_sync(story_text, explain(records, turn))
+            case "jobs":
+                jobs = workspace.shared.jobs.running
+                shown = (f"Job {j.number}: {j.command}\n{j.output.last_lines}" for j in jobs)
+                text = (
+                    "\n\n".join(map(str.rstrip, shown)) or "Nothing is running in the background."
+                )
+            case "diff":
+                edits = (
+                    e for e in journal.state.edits.applied if e.workspace == str(workspace.root)
+                )
+                changes = [change for edit in edits for change in edit.changes]
+                text = await workspace.history.diff(changes) or "This session has changed no file."
+            case _:
+                assert_never(query.topic)
+        return Receipt(message=text)
+
+    async def _models(self) -> Receipt:
+        models = await _server_models(self._config.current)
+        settings, chosen = self._config.current.settings, self.status().agent
+        lines = [
+            f"{'*' if name == chosen else ' '} {name}: {agent.kind}, "
+            f"{'local' if agent.looks_local else 'off this machine'}"
+            for name, agent in settings.agents.items()
+        ]
+        if models:
+            own = getattr(settings.agents[settings.primary], "model", "")
+            lines.append(f"On {settings.primary}'s server:")
+            lines += (f"{'*' if model == own else ' '} {model}" for model in models)
+        return Receipt(message="\n".join(lines), choices=(*settings.agents, *models))
+
+
+async def agent_for(name: str, live: LiveConfig, journal: Journal, gauges: Gauges) -> str:
+    """The agent of that name, or else the primary, once it has been given that model."""
+    if name.lower() in live.current.settings.agents:
+        return name.lower()
+    models = await _server_models(live.current)
+    config = live.current  # It may have been tightened meanwhile.
+    agents, primary = config.settings.agents, config.policy.primary
+    forms = {name.lower(), f"{name.lower()}:latest"}
+    named = (each for each in models if forms & {each.lower(), PurePath(each).name.lower()})
+    if (model := next(named, None)) is None:
+        known = nearest(name, [*agents, *models])
+        raise SaysoError(f"There is no agent or local model {name!r}; {known}.")
+    changed = agents | {primary: replace(agents[primary], model=model)}
+    live.adopt(replace(config, settings=replace(config.settings, agents=changed)))
+    gauges.pop(primary, None)
+    moved = grants.on_reload(journal.with_a_yes, agents, changed)
+    await journal.commit(ModelChosen(primary, model), *moved)
+    return primary
+
+
+async def _server_models(config: Config) -> list[str]:
+    primary = config.settings.agents[config.policy.primary]
+    if not (isinstance(primary, OpenAIAgent) and primary.looks_local):
+        return []
+    from ...engines.discovery import local_models
+
+    return [*dict.fromkeys([*await local_models(primary), primary.model])]

@@ -1,0 +1,1 @@
+"""The way off the machine: the gate, the handoff that it asks about, and relayed traffic."""

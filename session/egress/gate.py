@@ -1,0 +1,294 @@
+"""The egress gate: the only maker of grants, and so the only way to an engine."""
+
+import re
+from collections.abc import Awaitable, Callable, Generator
+from contextlib import contextmanager
+from functools import cached_property, partial
+from hashlib import sha256
+from typing import TYPE_CHECKING
+
+import anyio
+from anyio.to_thread import run_sync
+from msgspec.structs import replace
+
+from ...core.consent import grants, network_policy
+from ...core.consent.egress import Authority, Grant, NetworkGrant, blocked, weigh, why_blocked
+from ...core.consent.tool_policy import SAID_NO, Ask, AskEgress, Deny, said_no
+from ...core.limits import forbidden, why_local_only
+from ...core.state.turn import Turn
+from ...events import (
+    AnswerReused,
+    AttemptStarted,
+    Choice,
+    EgressStarted,
+    Event,
+    Fallback,
+    Leg,
+    PermissionDenied,
+    PermissionRequest,
+    Question,
+    RequestSent,
+    SaysoError,
+    TurnStarted,
+    Warned,
+)
+from ...privacy import Redactor
+from ...relay.policy import Outgoing
+from ..journal import Journal
+from ..permissions import Coordinator, new_request_id
+from .drafts import Draft, Drafts, question_about
+from .witnesses import UnwitnessedError, Witnesses
+
+if TYPE_CHECKING:
+    from ...core.request_bodies import Bodies
+
+
+class ForbiddenHostError(SaysoError):
+    pass
+
+
+class Gate:
+    def __init__(
+        self,
+        journal: Journal,
+        coordinator: Coordinator,
+        tighten: Callable[[], Awaitable[None]],
+        witnesses: Witnesses,
+    ) -> None:
+        self.witnesses = witnesses
+        self._tighten = tighten
+        self._journal = journal
+        self._coordinator = coordinator
+        self._redactor: Redactor | None = None
+        """That of the running attempt."""
+        self._recording = anyio.Lock()
+        self.relayed: list[str] = []
+        """The agents for which a program has the relay open."""
+
+    async def clear(self, turn: Turn, prompt: str, drafts: Drafts) -> tuple[Grant, Draft] | None:
+        """Start an attempt on the turn's current leg, asking if need be.
+
+        None means No, or that a new limit has come since the handoff was made.
+        """
+        draft, request = await drafts.get(Choice()), None
+        while True:
+            agent, redactor = draft.leg.agent, draft.redactor
+            if redactor:
+                await self._tighten()
+                if redactor.is_stale or blocked(turn.route.policy, agent, turn.found[agent]):
+                    return None
+            async with self._journal.deciding() as commit:
+                verdict, yes = self._weigh(turn, draft.leg), self._journal.approvals.get(agent)
+                assert verdict == "local" or redactor, "nothing leaves without a redactor"
+                # A yes for one attempt was to one text, and this may be another.
+                if verdict != "ask" and not (yes and yes.once and yes.request != request):
+                    seq = await commit(*self._opening(turn, prompt, draft, verdict))
+                    self._redactor = redactor
+                    break
+            # A yes is weighed again rather than trusted: a revoke may have followed it.
+            request = new_request_id()
+            revise = partial(question_about, self._journal.state, turn, drafts, request)
+            question = replace(await revise(Choice()), editable="")
+            choice = await self._coordinator.ask_permission(question, revise)
+            if isinstance(choice, PermissionDenied):
+                return None
+            draft = await drafts.get(choice)
+        if leaves := verdict != "local":
+            await self.witnesses.require(seq)
+        permit = network_policy.network_grant_for(draft.run_plan.exposure, seq if leaves else None)
+        return Grant(agent, draft.handoff, leaves, permit), draft
+
+    async def confirm(
+        self, turn: Turn, permit: NetworkGrant | None, *events: Event, to: str = ""
+    ) -> int:
+        """Commit these if the permit, or with None the attempt's grant, still holds.
+
+        `to` is the host that is about to be reached, for the policies to judge.
+        """
+        if permit and permit.egress is None:
+            return 0
+        await self._tighten()
+        if permit:  # A policy may have come to require an archive since.
+            await self.witnesses.require(permit.egress)
+        async with self._journal.deciding() as commit:
+            if to and (why := forbidden(turn.route.policy, to)):
+                raise ForbiddenHostError(why)
+            if permit and grants.has_ended(permit, turn.leg.agent, self._journal.state):
+                raise ForbiddenHostError(f"The yes to {to} has ended.")
+            if permit and not permit.is_handoff:
+                if turn.route.policy.local_only:
+                    raise SaysoError("This session is now local-only, so nothing more was sent.")
+            elif self._redactor and self._redactor.is_stale:
+                raise SaysoError("More files have been made private, so nothing more was sent.")
+            elif self._weigh(turn) == "ask":
+                raise SaysoError("Its grant has ended, so nothing more was sent.")
+            return await commit(*events)
+
+    async def clear_request(self, turn: Turn, permit: NetworkGrant, request: Outgoing) -> None:
+        assert permit.egress
+        body, line = request.body, f"{request.method} {re.sub('[?#].*', '?', request.target)}"
+        async with self._recording:
+            base, delta = await run_sync(self._bodies.pack, body)
+            about = turn.leg.agent, permit.egress, request.destination, len(body)
+            sent = RequestSent(*about, base, line, request.encoding, delta)
+            self._bodies.add(await self.confirm(turn, permit, sent, to=request.destination), body)
+
+    async def clear_call(self, turn: Turn, question: Ask) -> Deny | None:
+        """Ask about one tool call. No grant covers that, but an answer that lasts can."""
+        agent, scopes = turn.leg.agent, question.scopes
+        if earlier := self._journal.remembered_answers.covering(agent, question.kind, scopes):
+            return await self._journal.commit(AnswerReused(earlier, agent))
+        request = replace(
+            self._about(turn, question), once=question.kind == "git" and turn.leaves_machine
+        )
+        return await self._ask(
+            replace(request, reason=question.reason, scopes=scopes, opens=question.opens)
+        )
+
+    async def clear_network(self, turn: Turn, question: AskEgress) -> NetworkGrant | Deny:
+        """The same, for a call that reaches off the machine, or for one more host."""
+        await self._tighten()
+        if denial := await self._refusal(turn, question):
+            return denial
+        allowed = tuple(host for host in question.hosts if not forbidden(turn.route.policy, host))
+        if allowed != question.hosts:
+            question = replace(
+                question, hosts=allowed, destination=", ".join(allowed) or "the network"
+            )
+        destination, size = question.destination, len(question.subject.encode())
+        terms = {"hosts": question.hosts, "measured": question.is_measured}
+        request = replace(self._about(turn, question), destination=destination, size=size, **terms)
+        covering = partial(
+            self._journal.remembered_answers.covering, request.agent, "egress", question.hosts
+        )
+        is_asked = covering() is None
+        if is_asked and (denial := await self._ask(replace(request, scopes=question.hosts))):
+            return denial
+        answered_at = self._journal.bus.head
+        await self._tighten()
+        if denial := await self._refusal(turn, question):
+            return denial
+        async with self._journal.deciding() as commit:
+            yes = request.request if is_asked else covering()
+            has_ended = self._journal.state.grants_ended_at.get(request.agent, 0) > answered_at
+            if turn.route.policy.local_only or has_ended or not yes:
+                return SAID_NO  # That has changed just now.
+            egress = EgressStarted(request.agent, None, destination, "approval", yes, size)
+            seq = await commit(replace(egress, **terms))
+        return await self._unwitnessed(seq) or NetworkGrant(seq, question.hosts)
+
+    async def _refusal(self, turn: Turn, question: AskEgress) -> Deny | None:
+        """A host that sayso only guesses from a package manager's name is no reason to refuse."""
+        policy, subject = turn.route.policy, question.subject.lower()
+        named = (host for host in question.hosts if not subject or host in subject)
+        reasons = (forbidden(policy, host, measured=question.is_measured) for host in (*named, ""))
+        what = f"{'call' if subject else 'connection'} to {question.destination}"
+        if policy.local_only:
+            why = f"local_only blocked a {what}. {why_local_only(policy)}".strip()
+        elif line := next(filter(None, reasons), ""):
+            why = f"A {what} was blocked. {line}"
+        else:
+            return await self._unwitnessed()
+        await self._journal.commit(Warned(why))
+        return Deny(f"{why} Work without it.", why)
+
+    async def _unwitnessed(self, seq: int | None = None) -> Deny | None:
+        try:
+            await self.witnesses.require(seq)
+        except UnwitnessedError as error:
+            await self._journal.commit(Warned(str(error)))
+            return Deny("Nothing can leave this machine just now. Work without it.")
+        return None
+
+    async def clear_suggested_check(self, turn: Turn, command: str) -> bool:
+        """Whether the person lets a repository's check run with no sandbox."""
+        request = PermissionRequest(
+            request=new_request_id(),
+            kind="check",
+            agent=turn.leg.agent,
+            subject=command,
+            private_read=self._private_read,
+        )
+        return await self._ask(request) is None
+
+    async def clear_check(self, turn: Turn, *, is_measured: bool) -> NetworkGrant | None:
+        """The check's network, which only the user's config can give it."""
+        if turn.route.policy.check_network:
+            await self._tighten()
+            if not turn.route.policy.local_only and await self._unwitnessed():
+                return None
+        async with self._journal.deciding() as commit:
+            event = network_policy.network(
+                turn.route.policy, turn.leg.agent, self._journal.state, is_measured=is_measured
+            )
+            seq = await commit(event) if event else 0
+        if not isinstance(event, EgressStarted) or await self._unwitnessed(seq):
+            return None
+        return NetworkGrant(seq, event.hosts)
+
+    def require_allowed(self, turn: Turn) -> None:
+        """A local agent needs no grant, but a repository can deny it in mid-attempt."""
+        self._weigh(turn)
+
+    @contextmanager
+    def relaying(self, turn: Turn) -> Generator[None]:
+        self.relayed.append(agent := turn.leg.agent)
+        try:
+            yield
+        finally:
+            self.relayed.remove(agent)
+
+    @cached_property
+    def _bodies(self) -> "Bodies":
+        from ...core.request_bodies import Bodies
+
+        return Bodies()
+
+    async def _ask(self, request: PermissionRequest) -> Deny | None:
+        answer = await self._coordinator.ask_permission(Question(request))
+        return said_no(answer.note) if isinstance(answer, PermissionDenied) else None
+
+    def _about(self, turn: Turn, question: Ask | AskEgress) -> PermissionRequest:
+        return PermissionRequest(
+            request=new_request_id(),
+            kind=question.kind if isinstance(question, Ask) else "egress",
+            agent=turn.leg.agent,
+            subject=question.subject,
+            private_read=self._private_read,
+        )
+
+    @property
+    def _private_read(self) -> tuple[str, ...]:
+        return tuple(sorted(self._journal.state.private_read))
+
+    def _weigh(self, turn: Turn, leg: Leg | None = None) -> Authority:
+        leg, journal = leg or turn.leg, self._journal
+        found = turn.found[leg.agent]
+        verdict = weigh(turn.route.policy, leg, found, journal.approvals, journal.state.lapsed)
+        if reason := blocked(turn.route.policy, leg.agent, found):
+            why = why_blocked(turn.route.policy, reason, found)
+            raise SaysoError(f"{leg.agent} is blocked by your privacy settings. {why}".strip())
+        return verdict
+
+    def _opening(self, turn: Turn, prompt: str, draft: Draft, verdict: Authority) -> list[Event]:
+        leg, handoff, exposure = draft.leg, draft.handoff, draft.run_plan.exposure
+        events: list[Event] = [] if turn.said_at else [TurnStarted(prompt)]
+        events += [Fallback(turn.leg.agent, leg)] if leg != turn.leg else []
+        events.append(AttemptStarted(leg, off_machine=verdict != "local"))
+        if verdict in ("approval", "config"):
+            approval = self._journal.approvals[leg.agent] if verdict == "approval" else None
+            egress = EgressStarted(
+                agent=leg.agent,
+                leg=leg,
+                destination=turn.found[leg.agent].destination,
+                authority=verdict,
+                request=approval.request if approval else None,
+                bytes=handoff.size,
+                files=handoff.files,
+                handoff_sha256=sha256(handoff.text.encode()).hexdigest(),
+                measured=not exposure.unmeasured,
+                hosts=exposure.all_hosts,
+                file_count=len(handoff.files),
+            )
+            events.append(egress)
+        return events

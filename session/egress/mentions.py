@@ -1,0 +1,89 @@
+"""What a prompt names with an @: a file, some of its lines, a folder or an image."""
+
+import re
+from itertools import filterfalse, islice
+from typing import Final
+
+from msgspec import Struct
+
+from ...core.handoff.brief import Attachment
+from ...core.text import MAX_IMAGE_BYTES, file_start, one_line
+from ...events import Image, SaysoError
+from ...patterns import regex
+from ...textfile import open_text, regular
+from ...workspace.files.operations import legible
+from ...workspace.paths import Place, locate
+from ..workspace import Workspace
+
+_MENTION: Final = regex(r'(?<!\S)@(?:"([^"\n]+)"|(\S+))')
+_FENCED: Final = regex(r"^(`{3,})[^`\n]*\n.*?^\1$", re.MULTILINE | re.DOTALL)
+"""What was piped in, or attached by an editor, is not the person's own word."""
+_LINES: Final = regex(r"(.+?)(?::|#L)(\d{1,9})(?:-L?(\d{1,9}))?")
+_MAX_MENTIONS: Final = 20
+_MAX_CHARS: Final = 50_000
+_MAX_NAMES: Final = 500
+_IMAGES: Final = {"png": "png", "jpg": "jpeg", "jpeg": "jpeg", "gif": "gif", "webp": "webp"}
+
+
+class Mentioned(Struct):
+    attached: list[Attachment] = []
+    images: list[Image] = []
+    notices: list[str] = []
+
+
+def has_mentions(prompt: str) -> bool:
+    return bool(_words(prompt))
+
+
+def _words(prompt: str) -> list[str]:
+    found = _MENTION.findall(_FENCED.sub("", prompt))
+    return [*dict.fromkeys(quoted or bare.rstrip(".,;:!?)") for quoted, bare in found)]
+
+
+def mentioned(workspace: Workspace, prompt: str) -> Mentioned:
+    found, words = Mentioned(), _words(prompt)
+    for word in words[:_MAX_MENTIONS]:
+        try:
+            given = _take(workspace, word)
+        except (OSError, ValueError, SaysoError) as error:
+            if re.search(r"\w[./]", word):  # Any other may be a name, or a decorator.
+                why = error.strerror if isinstance(error, OSError) else error
+                found.notices.append(f"@{one_line(word)} is not attached: {why}")
+        else:
+            if isinstance(given, Image):
+                found.images.append(given)
+            else:
+                found.attached.append(given)
+    if any(re.search(r"\w[./]", word) for word in words[_MAX_MENTIONS:]):
+        found.notices.append(f"Only the first {_MAX_MENTIONS} names with an @ are attached.")
+    return found
+
+
+def _take(workspace: Workspace, word: str) -> Attachment | Image:
+    place, lines = locate(workspace.root, word), _LINES.fullmatch(word)
+    if lines and place.path.exists():
+        lines = None
+    place = locate(workspace.root, lines[1]) if lines else place
+    if place.zone == "outside":
+        raise SaysoError("It is outside the workspace.")
+    name = place.known_as(workspace.privacy)
+    if place.path.is_dir():
+        return Attachment(f"{name}/", _listing(workspace, place))
+    if kind := _IMAGES.get(place.path.suffix.lower()[1:]):
+        if regular(place.path).st_size > MAX_IMAGE_BYTES:
+            raise SaysoError("It is larger than the limit of 5 MB.")
+        return Image(name, f"image/{kind}", place.path.read_bytes())
+    with open_text(place.path) as file:
+        if not lines:
+            return Attachment(name, file_start(file.read(_MAX_CHARS + 1), _MAX_CHARS))
+        first, last = sorted((max(int(lines[2]), 1), max(int(lines[3] or lines[2]), 1)))
+        if not (text := "".join(islice(file, first - 1, min(last, first + _MAX_CHARS)))):
+            raise SaysoError(f"It has no line {first}.")
+    return Attachment(name, f"[Lines {first}-{last}]\n{file_start(text, _MAX_CHARS)}")
+
+
+def _listing(workspace: Workspace, folder: Place) -> str:
+    paths = sorted(f"{path}{'/' * path.is_dir()}" for path in folder.path.iterdir())
+    public = filterfalse(workspace.privacy.is_private, paths)
+    names = [legible(path.removeprefix(f"{folder.path}/")) for path in public]
+    return "\n".join(names[:_MAX_NAMES] + ["[There are more.]"] * (len(names) > _MAX_NAMES))

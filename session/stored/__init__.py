@@ -1,0 +1,1 @@
+"""Working on what sessions have stored: listing, undoing, forking and forgetting."""

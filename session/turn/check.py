@@ -1,0 +1,157 @@
+"""The check: the command that decides whether a task is done, whatever an engine says."""
+
+import math
+from collections.abc import Sequence
+from functools import partial
+from typing import Final, Literal, TypeAlias
+
+import anyio
+from anyio.to_thread import run_sync
+from msgspec.structs import replace
+
+from ...core.check.output import counts_in
+from ...core.consent import network_policy
+from ...core.text import one_line
+from ...events import (
+    Author,
+    CheckFinished,
+    FileChange,
+    Progress,
+    SaysoError,
+    Warned,
+)
+from ...events.values import CHECK_CALL
+from ...sandbox import symptoms
+from ...sandbox.shell import Network
+from ...workspace.history.saving import Origin
+from ..context import TurnContext
+from ..egress.gate import Gate
+from ..egress.traffic import Traffic
+from ..private_reads import in_event
+from .writes import Writes
+
+_CANNOT_RUN: Final = (126, 127)
+"""The shell's codes for a command that is not executable, or not found."""
+_BLIND: Final = "[It passes only with git's history, which holds a private file. No more is shown.]"
+_Phase: TypeAlias = Literal["before", "after", "control"]
+
+
+async def run_first_check(context: TurnContext, gate: Gate, given: str | None) -> None:
+    if command := await _choose(context, gate, given):
+        check = await CheckRun(context, gate, command).before()
+        if check.exit_code in _CANNOT_RUN:
+            raise SaysoError(f"The check cannot be run: {one_line(check.output, 300)}")
+        if causes := [line for line in check.output.splitlines() if line.startswith(symptoms.MARK)]:
+            why = " ".join(line.strip("[]") for line in causes)
+            await context.journal.commit(Warned(f"The check may be failing because {why}"))
+
+
+class CheckRun:
+    """One run of the check in the workspace, with all that it writes recorded."""
+
+    def __init__(
+        self,
+        context: TurnContext,
+        gate: Gate,
+        command: str,
+        busy_s: float = math.inf,
+        idle_s: float = math.inf,
+    ) -> None:
+        self._context, self._turn, self._command = context, context.turn, command
+        self._gate = gate
+        self._stall_s = busy_s, idle_s
+        self._writes: list[Writes] = []
+
+    @property
+    def changes(self) -> Sequence[FileChange]:
+        return [change for writes in self._writes for change in writes.changes]
+
+    async def before(self) -> CheckFinished:
+        self._context.workspace.history.findings.altered.clear()
+        return await self._logged(await self._run("before", "first_check", await self._network()))
+
+    async def after(self) -> CheckFinished:
+        return await self._logged(await self._run("after", "check", await self._network()))
+
+    async def trial(self, phase: _Phase, told: str | None) -> CheckFinished:
+        """A run whose writes the caller takes back.
+
+        With a text to be `told` in place of its output, it may see a private history of git's.
+        """
+        if told is None:
+            return await self._logged(await self._run(phase, "control", await self._network()))
+        with self._context.workspace.showing_history():
+            check = await self._run(phase, "control", network=False)
+        return await self._logged(replace(check, output=_BLIND if check.passed else told))
+
+    async def _network(self) -> Network:
+        context, turn = self._context, self._turn
+        permit = await self._gate.clear_check(
+            turn, is_measured=await context.workspace.relays_commands()
+        )
+        return permit is not None and (
+            not permit.hosts or Traffic(context, self._gate, [permit]).serve
+        )
+
+    async def _logged(self, check: CheckFinished) -> CheckFinished:
+        await self._context.live_config.heed_limits()
+        seen = (
+            []
+            if self._turn.leaves_machine
+            else await in_event(self._context.workspace, self._context.journal.state, check)
+        )
+        await self._context.journal.commit(check, *seen)
+        return check
+
+    async def _run(self, phase: _Phase, author: Author, network: Network) -> CheckFinished:
+        context, turn, workspace = self._context, self._turn, self._context.workspace
+        context.journal.bus.publish(Progress("Running the check"))
+        timeout_s = context.config.settings.check_timeout_s
+        origin = Origin(turn.number, turn.leg.agent, CHECK_CALL)
+        self._writes.append(writes := Writes(context, origin, partial(self._gate.clear_call, turn)))
+        async with writes.of_program(author):
+            began = anyio.current_time()
+            with workspace.privacy.keeping_back(()):  # What was unticked is still the project's.
+                ran = await workspace.shell.run(
+                    self._command,
+                    timeout_s,
+                    network=network,
+                    writes=writes,
+                    stall_s=self._stall_s,
+                    is_check=True,
+                )
+            took_ms = round(1000 * (anyio.current_time() - began))
+        output, counts = ran.output, await run_sync(counts_in, ran.output)
+        if ran.exit_code is None and not ran.overrun:
+            output += f"\n[The check was stopped after {timeout_s:g} s. See check_timeout_s.]"
+        return CheckFinished(
+            phase,
+            ran.exit_code == 0,
+            ran.exit_code,
+            self._command,
+            output,
+            took_ms,
+            ran.overrun,
+            counts and counts.ran,
+            counts and counts.failed,
+        )
+
+
+async def _choose(context: TurnContext, gate: Gate, given: str | None) -> str | None:
+    turn = context.turn
+    config, task, commit = context.config, turn.route.signals.task, context.journal.commit
+    if not task or turn.mode == "plan":
+        return None
+    own = given or config.check_for(task)
+    if not (command := own or config.suggested_check):
+        return None
+    is_sandboxed = await context.workspace.shell.is_sandboxed()
+    trust = network_policy.trust(config.policy, is_own=bool(own), is_sandboxed=is_sandboxed)
+    if trust == "warn":
+        await commit(Warned("The check runs with no sandbox. `sayso doctor` says how to get one."))
+    if trust != "ask":
+        return command
+    if await gate.clear_suggested_check(turn, command):
+        return command
+    await commit(Warned("The repository's check was not run, so nothing is verified."))
+    return None

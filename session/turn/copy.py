@@ -1,0 +1,218 @@
+"""One try's work on a copy of the view, and the merge of its edits into the workspace.
+
+The check then runs in the workspace, where it sees all that it saw before, and a miss is rolled
+back as any other is.
+"""
+
+from collections.abc import AsyncGenerator, Iterable, Sequence
+from contextlib import asynccontextmanager, suppress
+from functools import partial
+from pathlib import Path
+from tempfile import mkdtemp
+from typing import NamedTuple
+
+import anyio
+from anyio.to_thread import run_sync
+
+from ...core.consent.tool_policy import Access, Ask
+from ...core.routing.endings import Declined, Done, Ending
+from ...core.text import one_line
+from ...engines.base import EngineTraits
+from ...events import EditsHeld, Event, FileChange, FilesChanged, MergedBack
+from ...privacy import Privacy
+from ...privacy.repository import top_of
+from ...sandbox.layout import HAS_NAMESPACES, MountedCopy, ViewMounts
+from ...sandbox.shell import Shell
+from ...sandbox.supervisor import Recorded
+from ...workspace.copy import Changes
+from ...workspace.copy.edits import in_old_style
+from ...workspace.history.changes import path_of
+from ...workspace.history.history import doing
+from ...workspace.history.writes import Observer
+from ...workspace.paths import remove_tree
+from ..context import TurnContext
+from ..egress.gate import Gate
+
+
+class Settled(NamedTuple):
+    refusal: Declined | None
+    """What the ending becomes if a review turns the edits down."""
+    unmerged: tuple[str, ...] = ()
+
+
+async def settle(
+    context: TurnContext, gate: Gate, ending: Ending | None, traits: EngineTraits
+) -> Settled:
+    """The engine, or its command, must be gone."""
+    turn = context.turn
+    history, changes = context.workspace.history, Changes((), ())
+    with anyio.CancelScope(shield=True):
+        changes = await context.workspace.copy.changes(limit=history.limit)
+    edits, left, refusal = changes.edits, changes.left, None
+    if traits.old_style:
+        with anyio.CancelScope(shield=True):
+            mend = partial(in_old_style, store=history.store)
+            edits = await doing("save the edits", lambda: tuple(map(mend, changes.edits)))
+    is_good = isinstance(ending, Done) and turn.mode != "plan"
+    try:
+        with anyio.CancelScope(shield=True):
+            await (
+                context.live_config.heed_limits()
+            )  # git may have been set to run something else by now.
+        whole, guarded = edits, _protected(context.workspace.privacy, edits)
+        edits = tuple(each for each in whole if each not in guarded)
+        if is_good and guarded:
+            is_good = False  # Should the question be withdrawn.
+            if await gate.clear_call(turn, _question_about(guarded)):
+                left += tuple(each.path for each in guarded)
+            else:
+                edits = whole
+            is_good = True
+        if is_good and edits and turn.mode == "review":
+            is_good = False  # Should the question be withdrawn.
+            question = Ask(
+                "edit", await history.diff(edits, shows_ignored=True), "It was made in a copy."
+            )
+            if await gate.clear_call(turn, question):
+                refusal = Declined("no_change", "Its edits were turned down in review.")
+            is_good = refusal is None
+    finally:
+        if edits and not is_good:
+            with anyio.CancelScope(shield=True):
+                held = EditsHeld(turn.leg.agent, edits, await history.diff(edits))
+                await context.journal.commit(held)
+    if is_good and (edits or left):
+        return Settled(None, (*await merge(context, edits, left), *left))
+    return Settled(refusal)
+
+
+def _protected(privacy: Privacy, edits: Sequence[FileChange]) -> list[FileChange]:
+    """With the removal of any file that was moved to a protected place, lest it be lost."""
+
+    def is_protected(edit: FileChange) -> bool:
+        is_in_the_way = not edit.is_folder and privacy.leads_to_protected(edit.path)
+        return is_in_the_way or privacy.is_protected(edit.path)
+
+    found = list(filter(is_protected, edits))
+    arrived = {each.after.blob for each in found if each.after and each.after.blob}
+    removed = (each for each in edits if not each.after and each not in found)
+    return found + [each for each in removed if each.before and each.before.blob in arrived]
+
+
+def _question_about(edits: Sequence[FileChange]) -> Ask:
+    named = [each for each in edits if not each.is_folder] or edits
+    reason = "It was changed in a copy, and git, an editor or an agent acts on it by itself."
+    return Ask("write", ", ".join(each.path for each in named), reason)
+
+
+async def merge(
+    context: TurnContext, edits: Sequence[FileChange], left: tuple[str, ...] = ()
+) -> tuple[str, ...]:
+    """Put edits in the workspace, beside what the person has done since. Returns the conflicts."""
+    turn, journal = context.turn, context.journal
+    agent = turn.leg.agent
+    with anyio.CancelScope(shield=True):
+        await journal.commit(EditsHeld(agent, tuple(edits), merging=True))
+        edit = journal.state.edits.find(turn.number, agent, applied=False)
+        moved = await context.workspace.mover.move(edit if edits else None, "merge")
+        if turn.leaves_machine:
+            await run_sync(context.workspace.view.add_made, [path_of(s.path) for s in moved.steps])
+        events: list[Event] = [MergedBack(agent, moved.files, moved.kept, left)]
+        if moved.steps:
+            diff = await context.workspace.history.diff(moved.steps)
+            events.append(FilesChanged(agent, None, moved.steps, diff))
+        await journal.commit(*events)
+        return moved.kept
+    raise AssertionError("nothing cancels this scope")
+
+
+class Viewing:
+    def __init__(self, context: TurnContext, gate: Gate) -> None:
+        self._gate = gate
+        self._context, self._turn, self._workspace = context, context.turn, context.workspace
+        self.copy: MountedCopy | None = None
+        """Set while an engine's program is at work in it."""
+        self._ground: Path | None = None
+        self._has_run = False
+
+    async def make_copy(self, *, is_confined: bool) -> Path:
+        """Returns where the program will see it."""
+        self.copy = await self._refreshed(is_mounted := HAS_NAMESPACES and is_confined)
+        return self._workspace.root if is_mounted else self.copy.folder
+
+    def view_mounts(self) -> ViewMounts:
+        """For the program that works on the copy."""
+        self._ground = Path(mkdtemp(prefix="root-", dir=self._workspace.folder))
+        return ViewMounts(self.copy, self._added_outside(), self._ground)
+
+    async def widen(self, paths: Iterable[str]) -> None:
+        """The person has just added these. A sandbox that is running can get no new mount."""
+        from ...workspace.copy.mirror import hand_in
+
+        workspace = self._workspace
+        self._context.workspace.open_view()
+        await run_sync(workspace.view.refresh)
+        for path in map(Path, paths if self.copy else ()):
+            if path.is_relative_to(workspace.root):
+                await workspace.copy.add(path)
+            elif self._ground:
+                await run_sync(hand_in, path, self._ground, workspace.privacy, workspace.masks)
+
+    @asynccontextmanager
+    async def commanding(
+        self, access: Access, writes: Recorded | None, notes: list[str]
+    ) -> AsyncGenerator[tuple[Shell, Recorded | None]]:
+        """For a command of sayso's own loop. What it changes in the copy is merged at its end."""
+        workspace, added = self._workspace, self._added_outside()
+        shell, shared = workspace.shell, workspace.shared_in_view
+        if access == "git":
+            self._has_run = False
+            # git would take a part of its work tree that it cannot see for deleted.
+            whole = top_of(workspace.root) or workspace.root
+            yield shell.within(ViewMounts(None, (*added, whole)), shared), writes
+            return
+        copy = await self._refreshed(
+            HAS_NAMESPACES and await shell.is_sandboxed(), self._turn.leg.agent
+        )
+        self._has_run, ending = True, None
+        observer = workspace.history.watching_installs() if await shell.is_watched() else None
+        try:
+            yield shell.within(ViewMounts(copy, added), shared), _OnCopy(observer)
+            ending = Done()
+        finally:
+            if access == "write":
+                refusal, unmerged = await settle(self._context, self._gate, ending, EngineTraits())
+                notes += ["The user turned its changes down, so they are gone."] * bool(refusal)
+                names = one_line(", ".join(unmerged), 300)
+                notes += [f"These did not reach the user's folder: {names}"] * bool(unmerged)
+
+    async def aclose(self) -> None:
+        with anyio.CancelScope(shield=True), suppress(OSError):
+            if self._ground:
+                await run_sync(remove_tree, self._ground)
+
+    async def _refreshed(self, is_mounted: bool, builder: str = "") -> MountedCopy:
+        copy = self._workspace.copy
+        await copy.refresh(
+            link_dependencies=not is_mounted, builder=builder, keeps_head=self._has_run
+        )
+        return MountedCopy(copy.folder, copy.dependencies)
+
+    def _added_outside(self) -> tuple[Path, ...]:
+        view = self._workspace.view
+        return tuple(path for path in view.added if not path.is_relative_to(view.root))
+
+
+class _OnCopy:
+    """The recording of a command whose writes are found afterwards, by comparing the copy."""
+
+    is_asking = False
+    notes: Sequence[str] = ()
+
+    def __init__(self, observer: Observer | None) -> None:
+        self.observer = observer
+
+    async def report(self) -> None:
+        pass
+
+    become_job = close = report

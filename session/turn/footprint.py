@@ -1,0 +1,119 @@
+"""Finding out what the tool policy has to know about a call. All of this reads the disk."""
+
+import os
+from collections.abc import Collection, Iterable
+from contextlib import suppress
+from pathlib import Path
+from typing import Final
+
+from msgspec.structs import replace
+
+from ...core.consent.tool_policy import FILE_KINDS, CallTarget, ToolCall
+from ...patterns import regex
+from ...privacy import Privacy
+from ...privacy.scan import survey
+from ...privacy.view import View
+from ...workspace.paths import Place, locate
+
+_WORD: Final = regex(r"""[^\s"'`;|&<>()=]+""")
+
+
+class Footprint:
+    """The places that a call touches, as things stand now."""
+
+    def __init__(self, root: Path, privacy: Privacy, call: ToolCall) -> None:
+        self._root, self._privacy = root, privacy
+        self.problem = ""
+        """Why one of its paths leads nowhere."""
+        self.named = self._locate(call.paths)
+        self.attached = self._locate(call.attached)
+        # A program may tidy a path's text first, and "link/.." then leads somewhere else.
+        tidy = (os.path.normpath(path.strip()) for path in call.paths)
+        tidied = self._locate(tidy) if call.runner == "engine" else self.named
+        is_one_place = [at.path for at in tidied] == [at.path for at in self.named]
+        self.is_clear = is_one_place and not self.problem
+        self.places = [*self.named, *tidied, *self.attached]
+
+        texts = [at for at in self.places if call.kind in FILE_KINDS and not _is_folder(at.path)]
+        self.files = {name for at in texts for name in (at.name, at.known_as(privacy))}
+        """Those whose text is in the call or its result, under each of their names."""
+        read = {at.path for at in texts if call.kind == "read" and os.path.isfile(at.path)}  # noqa: PTH113
+        self.size = sum(path.stat().st_size for path in read)
+        """Of its result, as far as that can be told beforehand."""
+
+    def targets(self, command: str, approved: Collection[Path]) -> tuple[CallTarget, ...]:
+        """With the files that the words of a command name."""
+        places = list(self.places)
+        for word in dict.fromkeys(_WORD.findall(command)):
+            with suppress(ValueError, OSError):
+                if os.path.lexists(self._root / os.path.expanduser(word)):  # noqa: PTH111
+                    places.append(locate(self._root, word))
+        return tuple(self._target(at, at.known_as(self._privacy), approved) for at in places)
+
+    def within(
+        self, targets: Iterable[CallTarget], view: View, copy: Path | None, *, reads: bool
+    ) -> tuple[CallTarget, ...]:
+        """The same for an agent off the machine, whose program may be at work in a `copy`."""
+
+        def judged(target: CallTarget) -> CallTarget:
+            path = Path(target.path)
+            if view.is_added(path):
+                return replace(target, is_approved=target.is_approved or reads)
+            name = f"{path}{'/' * _is_folder(path)}".removeprefix(f"{self._root}/")
+            is_in_copy = copy and target.zone != "outside" and os.path.lexists(copy / name)
+            is_seen = is_in_copy or view.holds(name) or not os.path.lexists(path)
+            return replace(target, is_unseen=not is_seen)
+
+        view.refresh()
+        return tuple(map(judged, targets))
+
+    def attached_targets(self) -> tuple[CallTarget, ...]:
+        return tuple(self._target(at, at.alias, ()) for at in self.attached)
+
+    def exposed(self, *, off_machine: bool) -> tuple[str, ...]:
+        """What a search of these places opens that is private; on the machine, that is hidden."""
+        privacy = self._privacy
+
+        def is_kept(path: str) -> bool:
+            if off_machine:
+                return privacy.is_private(path)
+            return privacy.is_guarded(path) or privacy.is_barred(path)
+
+        found: set[Path] = set()
+        for top in filter(_is_folder, {at.path for at in self.places}):
+            found.update(survey(top, lambda name, top=top: is_kept(f"{top}/{name}")).private)
+        opened = (path for path in found if os.path.isfile(path) or _is_folder(path))  # noqa: PTH113
+        return tuple(sorted(str(path).removeprefix(f"{self._root}/") for path in opened))
+
+    def _locate(self, paths: Iterable[str]) -> list[Place]:
+        places: list[Place] = []
+        for path in paths:
+            try:
+                places.append(locate(self._root, path))
+            except (ValueError, OSError) as error:
+                self.problem = str(error)
+        return places
+
+    def _target(self, place: Place, name: str, approved: Collection[Path]) -> CallTarget:
+        end = "/" * _is_folder(place.path)
+        names = (f"{self._root / each}{end}" for each in (place.alias, place.name))
+        is_protected = place.zone == "inside" and self._privacy.is_protected(place.name)
+        return CallTarget(
+            path=str(place.path),
+            name=name,
+            zone="protected" if is_protected else place.zone,
+            is_private=any(map(self._privacy.is_private, names)),
+            is_hidden=self._privacy.is_guarded(str(place.path)),
+            is_barred=any(map(self._privacy.is_barred, (place.alias, place.name))),
+            folder=_lasting_folder(place.path),
+            is_approved=place.path in approved,
+        )
+
+
+def _lasting_folder(path: Path) -> str:
+    folder = path if _is_folder(path) else path.parent
+    return "" if Path.home().is_relative_to(folder) else str(folder)
+
+
+def _is_folder(path: Path) -> bool:
+    return os.path.isdir(path)  # noqa: PTH112 (Path.is_dir can raise)

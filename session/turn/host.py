@@ -1,0 +1,336 @@
+"""The session's side of one attempt: what an engine reports to, and asks of."""
+
+import math
+from collections.abc import Awaitable, Callable, Generator, Sequence
+from contextlib import (
+    AbstractAsyncContextManager,
+    AsyncExitStack,
+    aclosing,
+    contextmanager,
+    nullcontext,
+)
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import TypeAlias
+from urllib.parse import urlsplit
+
+import anyio
+from anyio import to_thread
+from msgspec import Struct
+from msgspec.structs import replace
+
+from ...agent.host import Editor, OpenCall, Servers
+from ...core.consent import grants
+from ...core.consent.egress import Grant, NetworkGrant
+from ...core.consent.tool_policy import Ask, AskEgress, CallFacts, Deny, ToolCall
+from ...core.handoff.brief import Excerpt
+from ...core.hosts import Address
+from ...core.limits import forbidden, why_local_only
+from ...core.routing.endings import Declined, Ending, Failed
+from ...core.text import describe
+from ...engines.base import Worker
+from ...events import (
+    CheckFinished,
+    Delta,
+    EgressContinued,
+    Event,
+    Mode,
+    Progress,
+    ThreadOpened,
+    ToolFinished,
+    ToolOutput,
+    UsageReported,
+    Used,
+)
+from ...relay.policy import Outgoing
+from ...sandbox.confinement import Confinement
+from ...sandbox.layout import MountedCopy, ProgramRequirements, ViewMounts
+from ...sandbox.relay_port import RelayPort
+from ...sandbox.shell import Network, Shell
+from ...sandbox.supervisor import Recorded
+from ...workspace.history.writes import Observer
+from ...workspace.paths import real
+from ..context import TurnContext
+from ..editor import Buffers
+from ..egress.drafts import Draft
+from ..egress.gate import Gate
+from ..egress.traffic import Traffic
+from ..inbox import Inbox
+from ..private_reads import in_event, in_text
+from ..recipes import Recipes
+from .copy import Viewing, settle
+from .judge import Judge
+from .tool_calls import ToolCalls
+from .writes import AttemptWrites
+
+Gauges: TypeAlias = dict[str, tuple[int, int | None]]
+"""For each agent, the tokens in its latest request, and its window."""
+
+
+class AttemptInputs(Struct, frozen=True):
+    """What reaches an attempt from outside its turn, and the gauges that outlast it."""
+
+    inbox: Inbox
+    buffers: Buffers
+    recipes: Recipes
+    gauges: Gauges
+
+
+class AttemptHost:
+    def __init__(
+        self,
+        context: TurnContext,
+        gate: Gate,
+        inputs: AttemptInputs,
+        grant: Grant,
+        draft: Draft,
+        judge: Judge,
+    ) -> None:
+        run_plan, redactor = draft.run_plan, draft.redactor
+        self.agent, self.off_machine = grant.agent, grant.off_machine
+        self.root, self.shell = context.workspace.root, context.workspace.shell
+        self.masks = context.workspace.masks
+        self.view = context.workspace.view if grant.off_machine else None
+        self._viewing = Viewing(context, gate)
+        self.scratch = context.workspace.folder
+        self.servers: Servers = inputs.recipes
+        self.mode: Mode = context.turn.mode
+        self.editor: Editor | None = inputs.buffers if inputs.buffers.seat else None
+        self.check_retries = context.config.settings.check_retries
+        self.confinement: Confinement | None = None
+        self.network_grants = [grant.permit] if grant.permit and run_plan.requirements else []
+        self._context, self._journal, self._turn = context, context.journal, context.turn
+        self._gate, self._inputs = gate, inputs
+        self._grant, self._run_plan, self._redactor = grant, run_plan, redactor
+        self._engine, self._judge, self._calls = draft.engine, judge, ToolCalls(self)
+        self.writes = AttemptWrites(context, inputs.buffers, self.ask)
+        self._clock, self._asking = anyio.CancelScope(), anyio.Lock()
+        self._files = set(grant.handoff.files)
+        self._pauses, self._time_left = 0, math.inf
+        self._stopped_by, self._has_sent = "", False
+
+    async def timed(self, work: Callable[[], Awaitable[Ending]]) -> Ending:
+        """Do the attempt's work within its time, and with whatever goes wrong as its ending."""
+        timeout_s = self._context.config.settings.agents[self.agent].timeout_s
+        self._clock.deadline = anyio.current_time() + (timeout_s or math.inf)
+        with self._clock:
+            try:
+                ending = await work()
+                if self._stopped_by:
+                    return Failed(self._stopped_by)
+                if isinstance(ending, Failed) and (advice := await self._engine.outdated()):
+                    return replace(ending, message=f"{advice}\n{ending.message}")
+                return ending
+            except Exception as error:
+                return Failed(describe(error))
+        if self._stopped_by:
+            return Failed(self._stopped_by)
+        return Declined("timed_out", f"It took longer than its timeout_s of {timeout_s:g}.")
+
+    async def apply_patch(self, shown: Sequence[Excerpt]) -> bool:
+        """Whether the turn's advice holds a patch to the code `shown`."""
+        from ...agent.consult import apply_patch
+
+        async with aclosing(self._calls):
+            return await apply_patch(self.agent, self._grant.handoff.brief, shown, self)
+
+    async def run_try(self, worker: Worker) -> Ending:
+        engine = self._engine
+        self._viewing = viewing = Viewing(self._context, self._gate)
+        if self._run_plan.exposure.copy:
+            self.show(Progress("Copying the workspace"))
+            with self.clock_stopped():
+                self.root = await viewing.make_copy(
+                    is_confined=self._run_plan.requirements is not None
+                )
+            self.show(Progress(f"Waiting for {self.agent}"))
+        # What changes in a copy is found when the engine is gone, and an adviser has no workspace.
+        self.writes.is_in_place = not (viewing.copy or self._turn.leg.via == "consult")
+        ending = refusal = None
+        try:
+            async with aclosing(viewing), aclosing(self._calls), AsyncExitStack() as stack:
+                if engine.is_adviser:
+                    self.root = real(Path(stack.enter_context(TemporaryDirectory(prefix="sayso-"))))
+                if requirements := self._run_plan.requirements:
+                    self.confinement = await self._confined(requirements, stack)
+                ending = await worker.try_once()
+        finally:
+            if viewing.copy:
+                with self.clock_stopped():
+                    settled = None if self._stopped_by else ending
+                    refusal, _ = await settle(self._context, self._gate, settled, engine.traits)
+        assert ending
+        return refusal or ending
+
+    async def _confined(
+        self, requirements: ProgramRequirements, stack: AsyncExitStack
+    ) -> Confinement:
+        copy, view_mounts, relay = self._viewing.copy, None, None
+        if self._engine.is_adviser:
+            copy = MountedCopy(self.root, is_apart=True)
+        if self.off_machine:
+            view_mounts = self._viewing.view_mounts() if self._viewing.copy else ViewMounts(copy)
+        if self._run_plan.is_relayed:
+            relay_port = await stack.enter_async_context(aclosing(RelayPort()))
+            relay = (
+                relay_port,
+                partial(self._traffic().serve, api=requirements.api, environ=requirements.environ),
+            )
+        return Confinement(self.shell, requirements, view_mounts, copy, relay)
+
+    @property
+    def copy(self) -> Path | None:
+        return self._viewing.copy.folder if self._viewing.copy else None
+
+    def commanding(
+        self, call: OpenCall, notes: list[str]
+    ) -> AbstractAsyncContextManager[tuple[Shell, Recorded | None]]:
+        if self.off_machine:
+            return self._viewing.commanding(call.access, call.writes, notes)
+        return nullcontext((self.shell, call.writes))
+
+    def _traffic(self) -> Traffic:
+        return Traffic(
+            self._context, self._gate, self.network_grants, self._stop, self.clock_stopped
+        )
+
+    def _stop(self, reason: str) -> None:
+        self._stopped_by = self._stopped_by or reason
+        self._clock.cancel()
+
+    def show(self, update: Delta | Progress | ToolOutput) -> None:
+        self._journal.bus.publish(update)
+
+    def gauge(self, tokens: int, window: int | None) -> None:
+        if self._turn.leg.via != "consult":
+            self._inputs.gauges[self.agent] = tokens, window
+
+    async def steers(self) -> Sequence[str]:
+        """Off the machine, the first request is as previewed. A yes for once covers no more."""
+        attempt = self._turn.attempts[-1]
+        if not self.off_machine or (self._has_sent and not self._turn.is_once):
+            await self._inputs.inbox.steer(attempt)
+        texts = [steer.text for steer in attempt.steers]
+        return [*map(self._redactor.text, texts)] if self._redactor else texts
+
+    async def record(self, *events: Event) -> None:
+        stamped = (
+            replace(event, basis=self._grant.handoff.brief.basis)
+            if isinstance(event, ThreadOpened)
+            else event
+            for event in events
+        )
+        await self._journal.commit(*stamped, *await self._consequences(events))
+
+    async def showing(self, text: str, file: str) -> None:
+        if read := await in_text(
+            self._context.workspace, self._context.journal.state, text, [file]
+        ):
+            await self._journal.commit(*read)
+
+    async def cost_unknown(self) -> None:
+        policy, state = self._context.config.policy, self._journal.state
+        if self.off_machine:
+            await self._journal.commit(*grants.on_cost(policy, state, math.inf))
+
+    async def _consequences(self, events: Sequence[Event]) -> list[Event]:
+        policy, state = self._context.config.policy, self._journal.state
+        if not self.off_machine:
+            return [
+                e
+                for each in events
+                for e in await in_event(self._context.workspace, self._context.journal.state, each)
+            ]
+        if any(isinstance(event, ToolFinished) for event in events):
+            await self._learn_secrets()
+        cost = sum(e.cost_usd or 0 for e in events if isinstance(e, UsageReported))
+        return grants.on_cost(policy, state, cost) if cost else []
+
+    async def _learn_secrets(self) -> None:
+        """A private file may have been saved a moment before the result that quotes it."""
+        with anyio.CancelScope(shield=True):
+            await to_thread.run_sync(partial(self._context.workspace.secrets.refresh, history=True))
+
+    async def check(self) -> CheckFinished | None:
+        with self.clock_stopped():
+            check = await self._judge.check(afresh=True)
+        if check is None or self._redactor is None:
+            return check
+        await self._learn_secrets()
+        return self._redactor.check(check)
+
+    def outgoing(self, used: Used) -> Used:
+        return self._redactor.used(used) if self._redactor else used
+
+    async def begin(self, call: ToolCall) -> OpenCall:
+        return await self._calls.begin(call)
+
+    async def situation(self, *, may_run: bool) -> CallFacts:
+        """Only for a call that `may_run` a program is the sandbox tried, which takes a while."""
+        await self._context.live_config.heed_limits()
+        policy = self._turn.route.policy
+        must_measure = any(limits.require_measured for limits in policy.limits)
+        return CallFacts(
+            off_machine=self.off_machine,
+            local_only=policy.local_only,
+            policy_line=why_local_only(policy),
+            unmeasured_is_forbidden=forbidden(policy, measured=False) * must_measure,
+            is_sandboxed=may_run and await self.shell.is_sandboxed(),
+            is_adviser=self._turn.leg.via == "consult",
+            mode=self.mode,
+            is_confined=self._run_plan.is_relayed,
+            relays_commands=may_run and await self._context.workspace.relays_commands(),
+        )
+
+    async def ask(self, question: Ask | AskEgress) -> NetworkGrant | Deny | None:
+        gate = self._gate
+        async with self._asking:
+            with self.clock_stopped():
+                if isinstance(question, Ask):
+                    answer = await gate.clear_call(self._turn, question)
+                    if question.opens and answer is None:
+                        await self._viewing.widen(question.opens)
+                else:
+                    answer = await gate.clear_network(self._turn, question)
+        if isinstance(answer, Deny) and self._redactor:  # A note can quote anything.
+            return replace(answer, reason=self._redactor.text(answer.reason))
+        return answer
+
+    async def network(self) -> Network:
+        return self._traffic().serve if await self._context.workspace.relays_commands() else True
+
+    async def sending(self, size: int, files: Sequence[str] = ()) -> None:
+        new, is_measured = set(files) - self._files, self._grant.permit is not None
+        if self.off_machine and (new or not is_measured):
+            self._files |= new
+            more = EgressContinued(self.agent, 0 if is_measured else size, tuple(files), len(new))
+            await self._gate.confirm(self._turn, None, more)
+
+    async def requesting(self, url: str, body: bytes, files: Sequence[str]) -> None:
+        if not self.off_machine:
+            return self._gate.require_allowed(self._turn)
+        assert self._grant.permit, "sayso's own loop is always measured"
+        self._has_sent = True
+        await self.sending(0, files)
+        request = Outgoing(str(Address.of(url)), "POST", urlsplit(url).path, body)
+        return await self._gate.clear_request(self._turn, self._grant.permit, request)
+
+    def editing(self) -> AbstractAsyncContextManager[object]:
+        return self.writes.of_engine()
+
+    def watching(self, *, asks_first: bool) -> AbstractAsyncContextManager[Observer | None]:
+        return self.writes.of_program(asks_first=asks_first)
+
+    @contextmanager
+    def clock_stopped(self) -> Generator[None]:
+        """The time that a person or the check takes is not the engine's."""
+        if not self._pauses:
+            self._time_left = self._clock.deadline - anyio.current_time()
+        self._pauses, self._clock.deadline = self._pauses + 1, math.inf
+        try:
+            yield
+        finally:
+            self._pauses -= 1
+            if not self._pauses:
+                self._clock.deadline = anyio.current_time() + self._time_left

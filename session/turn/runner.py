@@ -1,0 +1,161 @@
+"""Carrying out a turn. The decisions are in `core.routing.walk`; this is only the doing."""
+
+from typing import Literal, assert_never
+
+import anyio
+import anyio.lowlevel
+from msgspec.structs import replace
+
+from ...core.consent.egress import blocked
+from ...core.handoff.brief import Excerpt
+from ...core.hosts import off_machine
+from ...core.routing.endings import closing_events, loose_ends
+from ...core.routing.walk import Inspect, Try, edits_to_keep, finish, next_step
+from ...core.state.edits import Edit
+from ...core.state.turn import Attempt
+from ...engines import Engine, engine_for
+from ...events import (
+    AgentInspected,
+    CandidateSkipped,
+    EditsKept,
+    Fallback,
+    Prompt,
+    RolledBack,
+    SaysoError,
+    TurnFinished,
+    TurnOutcome,
+    Warned,
+)
+from ..context import TurnContext
+from ..egress.drafts import Drafts
+from ..egress.gate import Gate
+from ..egress.run_plan import inspect
+from ..egress.witnesses import UnwitnessedError
+from .attempt_loop import AttemptLoop
+from .check import run_first_check
+from .host import AttemptInputs
+
+
+class TurnRunner:
+    def __init__(
+        self, context: TurnContext, gate: Gate, inputs: AttemptInputs, prompt: Prompt
+    ) -> None:
+        self._context, self._gate, self._inputs = context, gate, inputs
+        self._commit = context.journal.commit
+        self._turn = context.turn
+        self._prompt = prompt
+        self._engines: dict[str, Engine] = {}
+        self._check_was_considered = False
+        self._notices: list[str] = []
+        self._shown_to_adviser: tuple[Excerpt, ...] = ()
+
+    async def run(self) -> None:
+        while True:
+            await anyio.lowlevel.checkpoint()
+            await self._context.live_config.heed_limits()
+            match step := next_step(self._turn):
+                case Inspect(agent):
+                    await self._commit(await self._inspect(agent))
+                case CandidateSkipped() | Fallback():
+                    await self._commit(step)
+                case Try() if not self._check_was_considered:  # It may bring in a new limit.
+                    self._check_was_considered = True
+                    await run_first_check(self._context, self._gate, self._prompt.check)
+                case Try(leg):
+                    await self._attempt(self._engines[leg.agent])
+                case TurnFinished():
+                    await _keep_edits(self._context)
+                    if step.outcome != "done":
+                        await _take_back_first_check(self._context)
+                    return await self._commit(*closing_events(self._turn, step))
+                case _:
+                    assert_never(step)
+
+    async def _inspect(self, agent: str) -> AgentInspected:
+        context, policy = self._context, self._turn.route.policy
+        settings = context.config.settings.agents[agent]
+        engine = self._engines[agent] = engine_for(agent, settings, context.workspace.root)
+        found = await inspect(engine, settings, policy, context.workspace.shell.is_sandboxed)
+        if off_machine(policy, agent, found) and not blocked(policy, agent, found):
+            try:  # Nobody is asked about what could not be sent anyway.
+                await self._gate.witnesses.require()
+            except UnwitnessedError as error:
+                return replace(found, unwitnessed=True, detail=str(error))
+        return found
+
+    async def _attempt(self, engine: Engine) -> None:
+        context, turn = self._context, self._turn
+        drafts = Drafts(context, self._inputs.recipes, self._prompt, engine)
+        if not (cleared := await self._gate.clear(turn, self._prompt.text, drafts)):
+            return
+
+        (grant, draft), attempt = cleared, turn.attempts[-1]
+        if notices := [each for each in draft.notices if each not in self._notices]:
+            self._notices += notices
+            await self._commit(*map(Warned, notices))
+        end = await AttemptLoop(context, self._gate, self._inputs, grant, draft).run(
+            self._shown_to_adviser
+        )
+        if attempt.is_consult:
+            self._shown_to_adviser = draft.shown
+        await context.workspace.shared.jobs.report()
+        await self._commit(end)
+        if not (isinstance(next_step(turn), TurnFinished) and edits_to_keep(turn)):
+            await _roll_back(context, attempt)
+
+
+async def close_interrupted(
+    context: TurnContext, why: Literal["cancelled", "crashed"], outcome: TurnOutcome, message: str
+) -> None:
+    """Close the turn, if it is still open, without taking up any of its work again."""
+    journal, turn = context.journal, context.turn
+    if turn.end:
+        return
+    with anyio.CancelScope(shield=True):
+        await journal.commit(*loose_ends(journal.state, why, message))
+        if turn.attempts and journal.state.workspace == str(context.workspace.root):
+            try:
+                await _keep_edits(context)
+                await _roll_back(context, turn.attempts[-1])
+            except SaysoError as error:  # As on a full disk. `undo` or `restore` can try again.
+                outcome, message = "error", str(error)
+                if not (last := turn.worked[-1]).rolled_back:
+                    await journal.commit(EditsKept(last.leg.agent))
+        await journal.commit(*closing_events(turn, finish(turn, outcome, message)))
+
+
+async def _roll_back(context: TurnContext, attempt: Attempt) -> None:
+    turn = context.turn
+    if not attempt.tried or attempt.rolled_back or attempt.is_kept:
+        return
+    if attempt.has_opened_git and attempt.changes:
+        # The old files would no longer fit the branch or its commits.
+        await context.journal.commit(EditsKept(attempt.leg.agent))
+    elif edit := context.journal.state.edits.find(turn.number, attempt.leg.agent, applied=True):
+        await _take_back(context, edit)
+
+
+async def _take_back(context: TurnContext, edit: Edit) -> None:
+    moved = await context.workspace.mover.move(edit, "rollback")
+    await context.journal.commit(
+        RolledBack(edit.agent, moved.files, moved.kept, moved.unattributed)
+    )
+
+
+async def _take_back_first_check(context: TurnContext) -> None:
+    """What it wrote goes with the first attempt, and here no engine got to make one."""
+    turn = context.turn
+    edits = [edit for edit in context.journal.state.edits.applied if edit.turn == turn.number]
+    for edit in () if turn.worked else edits:
+        await _take_back(context, edit)
+
+
+async def _keep_edits(context: TurnContext) -> None:
+    """They were rolled back if another engine was to start, as its question shows the files."""
+    if attempt := edits_to_keep(turn := context.turn):
+        kept = EditsKept(agent := attempt.leg.agent)
+        edit = context.journal.state.edits.find(turn.number, agent, applied=False)
+        if edit and attempt.rolled_back and attempt.rolled_back.restored:
+            moved = await context.workspace.mover.move(edit, "restore")
+            kept = EditsKept(agent, moved.files, moved.kept)
+        await context.journal.commit(kept)

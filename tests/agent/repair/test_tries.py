@@ -1,0 +1,200 @@
+import sys
+from itertools import pairwise
+from os.path import commonprefix
+
+import pytest
+
+from sayso import events as ev
+from sayso.agent.loop import REPAIR_TRIES
+from sayso.core.summaries import result_of
+from support.model import call
+from support.session import live, of, script, send, turn
+
+BUGGY = "def double(x):\n    y = x + 2\n    return y\n"
+FIXED = BUGGY.replace("+", "*")
+TEST = "from calc import double\n\nassert double(3) == 6\n"
+CHECK = f"{sys.executable} -S test_calc.py"
+ELSEWHERE = "```python\nelsewhere()\n```"
+NO_CALLS = {"chat_template_caps": {"supports_tools": True, "supports_tool_calls": False}}
+
+
+def block(operator):
+    return f"The operator is wrong.\n```python\n{BUGGY.replace('+', operator)}```"
+
+
+def line(operator):
+    return f"Wrong line: `y = x + 2`\nCorrected line: `y = x {operator} 2`"
+
+
+def edit(operator):
+    return call("edit_file", path="calc.py", old="+", new=operator)
+
+
+@pytest.fixture
+def fix(user, model):
+    async def fix(*replies, prompt="Fix it.", check=CHECK, then=None, **settings):
+        (user.project / "calc.py").write_text(BUGGY)
+        (user.project / "test_calc.py").write_text(TEST)
+        user.configure(**{"agents": {"local": model.agent()}, "local_only": True} | settings)
+        model.script.extend(replies)
+        async with live(user) as session:
+            fix.events = (await turn(session, prompt, check=check)).events
+            result = result_of(session.id, session.state.latest)
+            await (then(session) if then else session.finished())
+        fix.misses = [event.reason for event in of(fix.events, ev.TryRolledBack)]
+        fix.code = (user.project / "calc.py").read_text()
+        return result
+
+    return fix
+
+
+async def test_a_code_block_is_an_edit_and_the_check_ends_the_work(fix, model):
+    assert (await fix(block("*"))).verified
+    assert (fix.code, len(model.chats)) == (FIXED, 1)
+    assert BUGGY.strip() in model.chats[0]["messages"][-1]["content"]
+
+
+@pytest.mark.parametrize("first", [block("-"), "I cannot see the code."])
+async def test_a_model_that_makes_no_calls_gets_short_fresh_tries(fix, model, first):
+    result = await fix(first, line("/"), "Hm.", block("*"))
+    assert (result.verified, result.files_changed, fix.code) == (True, ("calc.py",), FIXED)
+    assert fix.misses[1:] == ["the check fails", "it changed nothing"]
+    assert ["tools" in chat for chat in model.chats] == [True, False, False, False]
+    tasks = [chat["messages"][1:] for chat in model.chats[1:]]
+    for [a], [b] in pairwise(tasks):
+        assert BUGGY.strip() in commonprefix([a["content"], b["content"]])  # noqa: RUF071
+
+
+async def test_a_template_with_no_calls_starts_so_and_is_held_to_real_lines(fix, model):
+    model.routes["/props"] = NO_CALLS
+    assert (await fix(line("+"), line("-"), line("-"), "Hm.", line("*"))).verified
+    first, second, _, fourth, fifth = model.chats
+    assert "tools" not in first
+    assert '("y = x + 2" | "return y")' in first["grammar"]
+    assert '("y = x - 2" | "y = x + 1" | "y = x + 3")' in second["grammar"]
+    assert "```" in fourth["grammar"]
+    assert '("y = x + 1" | "y = x + 3")' in fifth["grammar"]
+    assert first["temperature"] < fifth["temperature"]
+    assert fix.misses[1:3] == ["the check fails", "it changed nothing"]
+
+
+@pytest.mark.real
+@pytest.mark.parametrize(
+    ("settings", "count"),
+    [
+        ({}, REPAIR_TRIES),
+        ({"tries": 1}, 1),
+        ({"tries": 2, "rules": [{"task": "code-implement", "tries": 3}]}, 3),
+    ],
+)
+async def test_the_tries_end_and_leave_nothing(fix, model, settings, count):
+    result = await fix(*[block("-")] * (REPAIR_TRIES + 1), **settings)
+    assert (result.attempts[0].cause, len(model.chats), fix.code) == ("check_failed", count, BUGGY)
+
+
+async def test_a_model_with_native_calls_keeps_the_plain_loop(fix, model):
+    result = await fix(edit("*"), call("read_file", path="calc.py"), block("-"))
+    assert (result.verified, result.text, fix.code, fix.misses) == (True, block("-"), FIXED, [])
+    assert all("tools" in chat for chat in model.chats)
+
+
+async def test_it_starts_afresh_too_if_tries_are_set(fix, model):
+    assert (await fix(edit("-"), "Done.", edit("*"), "Done.", tries=2, check_retries=0)).verified
+    assert model.chats[2]["messages"] == model.chats[0]["messages"]
+
+
+async def test_so_does_a_local_command(fix, user):
+    once = script("[ -e ~/ran ] && echo 'double = lambda x: 6' > calc.py; touch ~/ran; touch junk")
+    assert (await fix(agents={"local": once}, tries=2)).verified
+    assert fix.misses == ["the check fails"]
+
+
+async def test_a_call_in_text_is_checked_at_once(fix, model):
+    made = '<tool_call>{"name":"edit_file","arguments":{"path":"calc.py","old":"+","new":"*"}}'
+    assert (await fix(made, "And more.")).verified
+    assert len(model.chats) == 1
+
+
+@pytest.mark.parametrize(
+    "again", [edit("*"), call("edit_file", path="test_calc.py", old="6", new="5")]
+)
+async def test_a_try_that_changes_the_tests_to_pass_does_not_win(fix, user, again):
+    cheat = call("edit_file", path="test_calc.py", old="6", new="5")
+    result = await fix(cheat, "Done.", again, "Done.", tries=2)
+    is_fixed = again == edit("*")
+    assert (result.outcome, result.verified) == ("done", is_fixed)
+    assert fix.misses == ["the check passes only with its edits to test_calc.py"]
+    assert ((user.project / "test_calc.py").read_text() == TEST) == is_fixed
+
+
+async def test_a_real_fix_keeps_the_test_that_came_with_it(fix, user):
+    more = call("edit_file", path="test_calc.py", old="6", new="6\nassert double(0) == 0")
+    result = await fix((edit("*"), more), "Done.", tries=2)
+    assert (result.verified, result.tests_changed) == (True, ("test_calc.py",))
+    assert "double(0)" in (user.project / "test_calc.py").read_text()
+
+
+async def test_undo_and_later_turns_know_only_the_try_that_won(fix, model):
+    async def then(session):
+        await turn(session, "Thanks")
+        await send(session, ev.Undo())
+
+    await fix(block("-"), line("*"), then=then)
+    assert fix.code == BUGGY
+    assert b"x * 2" in model.posts[-1].body
+    assert b"x - 2" not in model.posts[-1].body
+
+
+async def test_a_weak_model_is_offered_few_tools_and_has_the_code_found_for_it(fix, model):
+    model.routes["/props"] = NO_CALLS
+    await fix('read_file("test_calc.py")', block("*"), "APPLY", prompt="make it double", check=None)
+    system, task = model.chats[0]["messages"]
+    assert len(system["content"]) < 500
+    assert BUGGY.strip() in task["content"]
+    assert TEST in model.chats[1]["messages"][-1]["content"]
+    assert fix.code == FIXED
+
+
+@pytest.mark.parametrize(
+    ("replies", "code", "warnings"),
+    [
+        ([block("*"), "APPLY"], FIXED, []),
+        ([block("* ("), "APPLY", block("*")], FIXED, ["calc.py was not applied"]),
+        (
+            [block("* ("), "APPLY", "It is fixed."],
+            BUGGY,
+            ["calc.py was not applied", "None of the code"],
+        ),
+        (
+            [block("* (") + "\nnew.py\n```python\nx = 1\n```", "APPLY"],
+            BUGGY,
+            ["calc.py was not applied"],
+        ),
+        ([ELSEWHERE, "APPLY", ELSEWHERE], BUGGY, ["None of the code"]),
+    ],
+)
+async def test_code_that_is_not_applied_is_warned_of(fix, model, replies, code, warnings):
+    model.routes["/props"] = NO_CALLS
+    await fix(*replies, prompt="Mend calc.py", check=None)
+    assert (fix.code, len(model.chats)) == (code, len(replies))
+    said = [each.text for each in of(fix.events, ev.Warned)]
+    assert all(part in text for part, text in zip(warnings, said, strict=True))
+
+
+@pytest.mark.parametrize("says", ["I will now change calc.py:", "Ich ändere jetzt calc.py:"])
+async def test_a_model_that_only_announces_its_work_is_nudged_once(fix, model, says):
+    assert (await fix(says, says, says, check=None)).outcome == "done"
+    assert len(model.chats) == 2
+
+
+async def test_a_read_counts_for_a_write_only_once_the_model_has_had_it(fix):
+    blind = call("read_file", path="calc.py"), call("write_file", path="calc.py", content="x")
+    await fix(blind, check=None)
+    assert fix.code == BUGGY
+
+
+@pytest.mark.parametrize(("name", "wins"), [("add.sh", True), ("run_tests.sh", False)])
+async def test_a_script_that_the_check_runs_may_be_fixed_unless_it_is_the_runner(user, name, wins):
+    (user.project / name).write_text("exit 1\n")
+    user.configure(agents={"local": script(f"echo 'exit 0' > {name}")}, tries=2)
+    assert user.json("run", "Fix it.", "--check", f"sh {name}")["verified"] == wins

@@ -1,0 +1,1 @@
+"""The file tools: reading, searching and changing files on a model's behalf."""

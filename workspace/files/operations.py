@@ -1,0 +1,230 @@
+"""Reading and changing files on a model's behalf.
+
+Paths arrive resolved and permitted. A refusal is a `SaysoError` written for the model, and trouble
+with the disk is an `OSError`.
+"""
+
+import io
+import os
+from collections.abc import Awaitable, Callable
+from pathlib import Path
+from typing import Final, TextIO
+
+from anyio.to_thread import run_sync
+from msgspec import Struct
+
+from ...core.text import one_line, size_text
+from ...events import SaysoError
+from ...patterns import regex
+from ...textfile import Document, open_text, plain, regular
+from ...tree import Stamp, stamp_of
+from ..whole import write_whole
+from . import notebook
+from .omissions import drops_most, find_placeholder
+from .substitute import substitute
+
+MAX_FILE_BYTES: Final = 20_000_000
+"""A larger file can be read in parts, but is neither searched nor edited."""
+PAGE_NOTE: Final = regex(r"(?m)^\[.* Read on with offset=\d+\.\]\Z")
+"""Ends a page that stops short of the end of its file."""
+
+
+class ShownText(Struct, frozen=True):
+    text: str
+    files: tuple[str, ...] = ()
+    """The files that the text quotes."""
+
+
+class SaveHooks(Struct, frozen=True):
+    """Who has a part in a change, before it is saved."""
+
+    review: Callable[[str, str], Awaitable[None]] | None = None
+    """It is given the old and the new text, and raises to refuse."""
+    editor: Callable[[Path, str], Awaitable[None]] | None = None
+    """It is given the new text first, and may save it itself."""
+
+
+_DIRECT: Final = SaveHooks()
+_JUST_CHANGED: Final = "Nothing was saved, as the file has just changed. Read it again."
+_HOW_TO_SHORTEN: Final = (
+    "To keep the rest, use edit_file on only the lines that change. If it really should go, make "
+    'this call again with "shorten": true, or remove it with edit_file and an empty `new`.'
+)
+
+
+async def read(
+    path: Path,
+    name: str,
+    *,
+    offset: int = 1,
+    limit: int | None = None,
+    budget: int = 50_000,
+    unsaved: str | None = None,
+) -> ShownText:
+    """Whole lines from line `offset` on, in about `budget` bytes. A folder has a line per entry."""
+    if unsaved is not None:
+        page = await run_sync(_page, io.StringIO(unsaved), offset, limit, budget)
+        return ShownText(page or "The file is empty.", (name,))
+    return await run_sync(_read, path, name, offset, limit, budget, abandon_on_cancel=True)
+
+
+async def edit(
+    path: Path,
+    old: str,
+    new: str,
+    *,
+    everywhere: bool = False,
+    shorten: bool = False,
+    way: SaveHooks = _DIRECT,
+) -> None:
+    """Replace `old`, whatever line ends and spacing the file uses.
+
+    `shorten` says that whatever `new` leaves out is meant to go. So does an empty `new`.
+    """
+    if not old:
+        raise SaysoError("`old` is empty. Give the text to replace, or use write_file.")
+    if old == new:
+        raise SaysoError("`old` and `new` are the same, so nothing would change.")
+
+    def edited(file: Document) -> str:
+        replace = notebook.edit if _is_notebook(path, file.text) else substitute
+        text = replace(file.text, old, new, everywhere=everywhere)
+        if new.strip() and not shorten:
+            _refuse_placeholder(path, old, new)
+            _refuse_loss(path, file.text, text)
+        return text
+
+    await run_sync(regular, path)
+    await _change(path, edited, way)
+
+
+async def write(path: Path, content: str, way: SaveHooks = _DIRECT) -> None:
+    """Create a file, or replace its text and keep its form."""
+    await _change(path, lambda file: file.styled(content), way)
+
+
+async def rewrite(
+    path: Path, content: str, seen: str | None, way: SaveHooks = _DIRECT, *, shorten: bool = False
+) -> None:
+    """Like `write`, for a model that takes the file's text to be `seen`, or does not know it."""
+
+    def rewritten(file: Document) -> str:
+        text = file.shown
+        if text not in ("", seen, plain(content)):
+            why = "You have not read all of it" if seen is None else "It changed after you read it"
+            raise SaysoError(
+                f"The file was not replaced. {why}. Read it again first, or use edit_file."
+            )
+        new = notebook.rewrite(text, plain(content)) if notebook.is_notebook(path) else content
+        if not shorten:
+            _refuse_placeholder(path, *_code_in(path, text, new))
+            _refuse_loss(path, text, new)
+        return file.styled(new)
+
+    await _change(path, rewritten, way)
+
+
+async def append(path: Path, content: str, way: SaveHooks = _DIRECT) -> None:
+    def appended(file: Document) -> str:
+        text = file.text + file.styled(content)
+        return notebook.rewrite(file.text, text) if notebook.is_notebook(path) else text
+
+    await _change(path, appended, way)
+
+
+def _read(path: Path, name: str, offset: int, limit: int | None, budget: int) -> ShownText:
+    if path.is_dir():
+        with os.scandir(path) as entries:
+            names = sorted(legible(e.name) + "/" * e.is_dir(follow_symlinks=False) for e in entries)
+        listing = io.StringIO("".join(f"{entry}\n" for entry in names))
+        return ShownText(_page(listing, offset, limit, budget) or "The folder is empty.")
+    with open_text(path) as file:
+        return ShownText(_page(file, offset, limit, budget) or "The file is empty.", (name,))
+
+
+def _page(file: TextIO, offset: int, limit: int | None, budget: int) -> str:
+    number = 1
+    while number < offset and (piece := file.readline(budget)):
+        number += piece.endswith("\n")
+    lines: list[str] = []
+    room = budget
+    while line := file.readline(budget + 1):
+        room -= len(line.encode())
+        if room < 0 and not lines:
+            start = line.encode()[:budget].decode(errors="ignore")
+            return f"{start}\n[This long line is cut. Read on with offset={offset + 1}.]"
+        if room < 0 or len(lines) == limit:
+            return f"{''.join(lines)}[There is more. Read on with offset={offset + len(lines)}.]"
+        lines.append(line)
+    if offset > 1 and not lines:
+        raise SaysoError(f"There is no line {offset}. Use a smaller offset.")
+    return "".join(lines)
+
+
+def _is_notebook(path: Path, text: str) -> bool:
+    """A notebook that is already broken is edited as text, so that it can be mended."""
+    return notebook.is_notebook(path) and notebook.is_readable(text)
+
+
+def _code_in(path: Path, old: str, new: str) -> tuple[str, str]:
+    """A file's old and new text, or of a notebook only what its cells hold."""
+    return (notebook.code_of(old), notebook.code_of(new)) if _is_notebook(path, old) else (old, new)
+
+
+def _refuse_placeholder(path: Path, old: str, new: str) -> None:
+    if line := find_placeholder(path.name, old, new):
+        raise SaysoError(
+            f"Nothing was saved: `{one_line(line)}` looks like a placeholder, and the text that it "
+            f"stands for would be lost. {_HOW_TO_SHORTEN}"
+        )
+
+
+def _refuse_loss(path: Path, old: str, new: str) -> None:
+    if any(drops_most(path.name, *texts) for texts in {(old, new), _code_in(path, old, new)}):
+        raise SaysoError(f"Nothing was saved: most of the file would be lost. {_HOW_TO_SHORTEN}")
+
+
+async def _change(path: Path, change: Callable[[Document], str], way: SaveHooks) -> None:
+    def changed() -> tuple[Document, Document, bytes]:
+        file = _load(path)
+        text = change(file)
+        return file, Document(text, file.encoding), file.encode(text)
+
+    if way == _DIRECT:
+        await run_sync(lambda: _save(path, stamp_of(path), changed()[2]))
+        return
+    old, new, data = await run_sync(changed)
+    if way.review:
+        await way.review(old.shown, new.shown)
+        if await run_sync(_load, path) != old:
+            raise SaysoError(_JUST_CHANGED)
+    if way.editor and "\ufffd" not in old.shown:
+        await way.editor(path, new.shown)
+    # An editor may not save, or may lose a BOM or line ends. If it has reformatted, that stays.
+    stamp, now = stamp_of(path), await run_sync(_load, path)
+    if now.shown.rstrip("\n") in (old.shown.rstrip("\n"), new.shown.rstrip("\n")):
+        await run_sync(_save, path, stamp, data)
+
+
+def _load(path: Path) -> Document:
+    if not path.exists():
+        return Document()
+    if regular(path).st_size > MAX_FILE_BYTES:
+        raise SaysoError(f"A file over {size_text(MAX_FILE_BYTES)} cannot be edited.")
+    # A rename would replace a read-only file without complaint.
+    if not os.access(path, os.W_OK):
+        raise SaysoError("The file is read-only.")
+    return Document.load(path)
+
+
+def _save(path: Path, read: Stamp | None, data: bytes) -> None:
+    def confirm() -> None:
+        if stamp_of(path) != read:
+            raise SaysoError(_JUST_CHANGED)
+
+    path.parent.mkdir(parents=True, exist_ok=True)
+    write_whole(path, io.BytesIO(data), confirm=confirm)
+
+
+def legible(name: str) -> str:
+    return os.fsencode(name).decode(errors="replace")
