@@ -117,14 +117,14 @@ class _SubfolderLimits:
         self._bound = dict.fromkeys(journal.state.subfolders)
         self._unread: dict[Subfolder, str] = {}
         self._elsewhere: list[Path] | None = None
-        """The files in the session's earlier workspaces, from which it may still quote."""
+        """The `.sayso.toml` files of earlier workspaces, which the session may still quote."""
         privacy.bind(self._bound)
 
     async def find(self) -> list[Path]:
         return await to_thread.run_sync(self._find, abandon_on_cancel=True)
 
     async def heed(self, config: Config, files: list[Path]) -> None:
-        """Put the limits of these files in force, for the agent that is at work."""
+        """Put the limits of these `.sayso.toml` files in force, for the agent at work."""
         limits, unread = read_subfolders(config, files)
         new = [each for each in limits if each not in self._bound]
         problems = [problem for each, problem in unread.items() if each not in self._unread]

@@ -28,7 +28,7 @@ _PATIENCE_S: Final = 10
 class Buffers:
     def __init__(self, journal: Journal, workspace: Workspace) -> None:
         self.seat: Seat | None = None
-        """That of the running turn, if it shares its buffers."""
+        """The surface that started the running turn, if it shares its buffers."""
         self._journal, self._workspace = journal, workspace
         self._waiting: dict[str, MemoryObjectSendStream[str | None]] = {}
 
@@ -48,7 +48,7 @@ class Buffers:
             await self._ask(path, text)
 
     async def save(self, path: Path, text: str) -> None:
-        """Write what `unsaved` gave."""
+        """Save a buffer's unsaved text to its file, through the editor."""
         with suppress(OSError, SaysoError):  # The edit that follows meets the same trouble.
             await operations.write(path, text, operations.SaveHooks(editor=self.write))
 

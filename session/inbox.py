@@ -21,7 +21,7 @@ class WaitingMessage(Struct, frozen=True, eq=False):
     seat: Seat
     can_steer: bool
     during: Attempt | None
-    """The attempt that was running when it came."""
+    """The attempt that was running when the message came."""
 
 
 class Inbox:
@@ -39,7 +39,7 @@ class Inbox:
         return message.id
 
     async def steer(self, attempt: Attempt) -> None:
-        """A message that was meant for another engine does not follow the turn off the machine."""
+        """Give an attempt the waiting messages. One for another engine stays on the machine."""
         taken = self._take(
             lambda m: m.can_steer and (m.during is attempt or not attempt.off_machine)
         )

@@ -47,7 +47,7 @@ class Journal:
             yield self._append
 
     async def _append(self, *events: Event) -> int:
-        """Returns the `seq` of the last."""
+        """Write, fold and publish the events. Returns the `seq` of the last."""
         if not events:
             return self._writer.head.seq
         with anyio.CancelScope(shield=True):

@@ -194,7 +194,8 @@ class Coordinator:
                 AnswerIgnored(answer.request, info.name, True, why, info.client)
             )
             race.abstain(seat)
-            return Receipt(False, f"{info.name} may not approve egress." * (why == "not_allowed"))
+            message = f"{info.name} may not approve egress." if why == "not_allowed" else ""
+            return Receipt(False, message)
         if answer.approve and answer.always and not request.scopes:
             return Receipt(False, "A yes to this question cannot last.")
 

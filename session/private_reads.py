@@ -45,7 +45,7 @@ async def in_brief(workspace: Workspace, state: State, agent: str, brief: Brief)
 
 
 async def in_event(workspace: Workspace, state: State, event: Event) -> list[Event]:
-    """Call it before the event is committed."""
+    """The events to commit with this one, if it shows a local model private text."""
     turn = state.turn
     tools = turn.running.open_tools if turn and turn.running else {}
     match event:
@@ -70,7 +70,10 @@ async def in_event(workspace: Workspace, state: State, event: Event) -> list[Eve
 async def in_text(
     workspace: Workspace, state: State, text: str, files: Iterable[str], command: str | None = None
 ) -> list[Event]:
-    """The workspace is looked over once a turn, and again after whatever could change it."""
+    """The events to commit if the text or its files are private.
+
+    The workspace is looked over once a turn, and again after a `command`, which could change it.
+    """
     secrets = workspace.secrets
     read: list[str] = []
     with anyio.CancelScope(shield=True):  # The result has yet to be logged.

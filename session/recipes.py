@@ -24,6 +24,8 @@ from .workspace import Workspace
 _TOOL: Final = "skill"
 _NAME: Final = r"[a-z][a-z0-9_-]{0,63}"
 _HEADER: Final = regex(r"\A---\n(.*?)\n---(?:\n|\Z)", re.DOTALL)
+# Not a YAML parser: that reads 273 public files no differently, adds 30 ms to each start, and
+# refuses a header with `description: Use when: ...` or `argument-hint: [a] [b]`.
 _DESCRIPTION: Final = regex(r"^description: *[>|]?-?(.*(?:\n +.*)*)", re.MULTILINE | re.IGNORECASE)
 _HEAD_CHARS: Final = 4_000
 _MAX_CHARS: Final = 50_000
@@ -43,7 +45,7 @@ class _Recipe(Struct, frozen=True):
 
 
 class Recipes:
-    """It also stands before the MCP servers, to offer skills as one more tool."""
+    """The skills and commands found. It offers skills as one more tool beside the MCP servers'."""
 
     def __init__(self, own_folder: Path, workspace: Workspace, servers: ToolServers) -> None:
         self._own_folder, self._workspace, self.servers = own_folder, workspace, servers
@@ -66,7 +68,7 @@ class Recipes:
         self._found = found
 
     def expand(self, text: str) -> str:
-        """A prompt that starts with the name of one, as that recipe's text."""
+        """The prompt, with a leading `/name` of a skill or command replaced by its text."""
         typed = re.fullmatch(rf"/({_NAME})(?:\s+(.*))?", text, re.IGNORECASE | re.DOTALL)
         if not (typed and typed[1].lower() in self._found):
             return text
@@ -131,7 +133,7 @@ class Recipes:
                     yield file.parent.name.lower(), file, True
 
     def _is_public(self, file: Path) -> bool:
-        """A repository's could be a link to any of the user's files."""
+        """Whether the file may be read. A repository's could link to any of the user's files."""
         root, privacy = self._workspace.root, self._workspace.privacy
         if not file.is_relative_to(root):
             return True

@@ -142,7 +142,7 @@ class Session:
         self._activity.cancel()
 
     def stop_after_this_turn(self) -> None:
-        """A message can still steer the turn, but starts no other."""
+        """From now on a message can steer the running turn, but starts no other."""
         self._dispatcher.goes_on = False
 
     async def finished(self) -> None:

@@ -44,7 +44,7 @@ class Workspace:
         self.shared_in_view = SharedByCommands(
             Scratch(folder / "tmp-of-view"), jobs=self.shared.jobs
         )
-        """A cloud agent's commands share no /tmp and no loopback with any others."""
+        """The /tmp and loopback of a cloud agent's commands, which no other commands share."""
         self._unseen = Unseen(self.view, self.secrets)
         self._learned_in: Turn | None = None
         self.looked_in: Turn | None = None
@@ -106,7 +106,7 @@ class Workspace:
             self._learned_in = turn
 
     def redactor(self) -> Redactor:
-        """For an agent off the machine."""
+        """What withholds private text from an agent off the machine."""
         return Redactor(self.secrets, self.keys, self.masks, self._unseen)
 
     @contextmanager
@@ -121,7 +121,7 @@ class Workspace:
 
     @contextmanager
     def showing_history(self) -> Generator[None]:
-        """For a command whose output goes to no engine."""
+        """Let commands see a private git history, for a check whose output goes to no engine."""
         self._shows_history = True
         try:
             yield

@@ -5,7 +5,7 @@ from asyncio import InvalidStateError
 
 
 def _matters(record: logging.LogRecord) -> bool:
-    """anyio wakes a socket's reader even if it has just been cancelled, which loses nothing."""
+    """Drops asyncio's report that anyio woke a cancelled socket reader, which loses nothing."""
     is_wake_up = record.getMessage().startswith("Exception in callback Future.set_result(")
     return not (is_wake_up and record.exc_info and record.exc_info[0] is InvalidStateError)
 

@@ -27,7 +27,7 @@ GONE: Final = (
     anyio.ClosedResourceError,
     OSError,
 )
-"""The ways in which a connection ends. A frame past the limit ends it too."""
+"""The errors that end a connection. A frame past the size limit is one."""
 
 
 def socket_path(home: Home, name: str) -> Path:
@@ -60,7 +60,7 @@ class Hello(_AttachFrame, frozen=True, tag="hello"):
 class CommandFrame(_AttachFrame, frozen=True, tag="call"):
     id: int
     command: msgspec.Raw
-    """Decoded apart, so that a command that the owner does not know still gets a reply."""
+    """The command, still as JSON, so that one which the owner does not know gets a reply."""
 
 
 class ReceiptFrame(_AttachFrame, frozen=True, tag="reply"):

@@ -103,7 +103,7 @@ class Dispatcher:
             return ev.Receipt()
 
     async def _reroute(self, change: ev.Pinned | ev.ModeSet) -> ev.Receipt:
-        """A running turn keeps its route, so what is said from now on is not for it."""
+        """Log a new pin or mode. A running turn keeps its own, so no later message steers it."""
         await self._journal.commit(change)
         self._outdated = self._state.turn
         return ev.Receipt(message="That holds from the next turn on." if self._outdated else "")

@@ -55,7 +55,7 @@ async def _finish(
 
 
 def _without_keys(text: str, names: frozenset[str]) -> str:
-    """Unlike a model's commands, this one is given them, and may print them."""
+    """The output less the environment's keys, which the person's own command can print."""
     for name in os.environ.keys() - without_secrets(os.environ, names).keys():
         if len(value := os.environ[name].strip()) >= 8:
             text = text.replace(value, f"{MARK}]")

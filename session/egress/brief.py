@@ -44,7 +44,7 @@ async def brief_for(
     on_copy: bool,
     afresh: bool,
 ) -> Brief:
-    """`afresh`, it resumes no conversation of the engine's, and starts none to resume later."""
+    """All that an engine is to be told. `afresh`, it resumes no conversation of its own."""
     traits, conversation = engine.traits, context.journal.state.conversation
     turn, workspace = context.turn, context.workspace
     named = Mentioned()
@@ -53,7 +53,7 @@ async def brief_for(
     if (images := (*given, *named.images)) and not traits.images:
         named.notices.append(left_out(turn.leg.agent, images))
     instructions = await to_thread.run_sync(_instructions, workspace, traits)
-    basis = "" if afresh else _basis(context, instructions) + "+view" * on_copy
+    basis = "" if afresh else _basis(context, instructions) + ("+view" if on_copy else "")
     thread = None if afresh else conversation.threads.get(turn.leg.agent)
     if thread and not (thread.basis == basis and await engine.remembers(thread.id)):
         thread = None
@@ -78,7 +78,7 @@ async def brief_for(
 
 
 async def consult_brief(workspace: Workspace, turn: Turn, prompt: str, *tried: Tried) -> Brief:
-    """All that an adviser's question is made from. `tried` is what earlier turns tried."""
+    """The brief that an adviser's question is made from. `tried` is from earlier turns."""
     brief = Brief(prompt, tried=(*tried, *turn.tried), check=turn.check)
     recent = [path for each in brief.tried for path in each.files]
     return await _with_evidence(workspace, brief, by_words=True, recent=recent)
@@ -99,7 +99,7 @@ async def _with_evidence(
 
 
 def _basis(context: TurnContext, instructions: tuple[Attachment, ...]) -> str:
-    """Resuming sends the old conversation again, so it must go where it went, on the same terms."""
+    """A digest of the destination and the limits. A thread resumes only if that is unchanged."""
     config, turn = context.config, context.turn
     agent = turn.leg.agent
     where = config.settings.agents[agent].target, turn.found[agent].destination, turn.leaves_machine
@@ -129,7 +129,7 @@ async def redactor_for(context: TurnContext) -> Redactor:
 
 
 def _instructions(workspace: Workspace, traits: EngineTraits) -> tuple[Attachment, ...]:
-    """sayso's own loop gets those of each folder from the top of the repository down."""
+    """The workspace's instruction files. sayso's own loop gets its parent folders' too."""
     root, privacy = workspace.root, workspace.privacy
     top = (top_of(root) or root) if traits.own_loop else root
     found: dict[str, str] = {}
@@ -153,7 +153,7 @@ def _instructions(workspace: Workspace, traits: EngineTraits) -> tuple[Attachmen
 
 
 def without_barred(brief: Brief, privacy: Privacy) -> Brief:
-    """For a local agent, whose brief no redactor sees: none of the files that it is denied."""
+    """A local agent's brief, less the files that a subfolder's limits deny that agent."""
     if not privacy.bars_any:
         return brief
     is_barred = privacy.is_barred

@@ -1,4 +1,4 @@
-"""What a surface sends off the machine by itself, such as a card in a chat. It is logged first."""
+"""Logging and redacting what a surface sends off the machine by itself, such as a chat card."""
 
 from functools import partial
 

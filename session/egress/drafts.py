@@ -44,9 +44,9 @@ class Draft(Struct, frozen=True):
     run_plan: RunPlan
     handoff: Handoff
     redactor: Redactor | None
-    """Set if it leaves the machine."""
+    """What withheld the private text, if the handoff leaves the machine."""
     shown: tuple[Excerpt, ...]
-    """The code in it, as it stands in the files."""
+    """The code excerpts in the handoff, as they stand in the files."""
     notices: tuple[str, ...]
     parts: tuple[Part, ...] = ()
     editable: str = ""
@@ -73,21 +73,22 @@ class Drafts:
 
     @property
     def choices(self) -> list[Choice]:
-        """The smaller ones that are on offer, the smallest first."""
+        """The narrower handoffs that the question offers, the smallest first."""
         turn = self._turn
         if self._leg.via == "consult":
             return []
         has_consulted = any(attempt.is_consult for attempt in turn.attempts)
         may_advise = can_advise(turn.route.policy, self._leg.agent) and not has_consulted
-        return [*[Choice("advice")] * may_advise, Choice("task"), Choice(once=True)]
+        advice = [Choice("advice")] if may_advise else []
+        return [*advice, Choice("task"), Choice(once=True)]
 
     def meaning(self, choice: Choice) -> Choice:
-        """Where the prompt asks to send the task only, that is the most that a choice can send."""
+        """The choice, narrowed to the task if the prompt asked to send no more than that."""
         is_task = self._prompt.send == "task" and self._turn.leaves_machine and bool(self.choices)
         return replace(choice, send="task") if is_task and choice.send == "conversation" else choice
 
     async def get(self, choice: Choice) -> Draft:
-        """Raises if there is no such choice."""
+        """The draft for a choice. Raises if the question does not offer it."""
         if choice.send not in ("conversation", *(each.send for each in self.choices)):
             raise SaysoError(f"This question does not offer to send {choice.send} only.")
         if choice.text is not None and not choice.text.strip():
@@ -99,7 +100,7 @@ class Drafts:
         return self._drafts[choice]
 
     async def view_of(self, draft: Draft) -> Extent | None:
-        """What its engine could read, if it is kept to the view."""
+        """The files and bytes that the draft's engine could read, if it is kept to the view."""
         exposure, workspace = draft.run_plan.exposure, self._context.workspace
         if not (exposure.workspace and (exposure.copy or draft.engine.traits.own_loop)):
             return None
@@ -142,7 +143,7 @@ class Drafts:
         return replace(draft, editable=trimming.editable(final))
 
     async def _trim(self, draft: Draft, brief: Brief, choice: Choice) -> Draft:
-        """This only takes out: an older turn does not move up into the room that comes free."""
+        """The draft less what the person took out. No older turn moves into the freed room."""
         known = {part.id for each in (draft, *self._drafts.values()) for part in each.parts}
         if unknown := set(choice.without) - known:
             raise SaysoError(f"This handoff has no part {min(unknown)!r}.")

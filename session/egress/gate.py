@@ -60,7 +60,7 @@ class Gate:
         self._journal = journal
         self._coordinator = coordinator
         self._redactor: Redactor | None = None
-        """That of the running attempt."""
+        """The running attempt's redactor, which goes stale if more files become private."""
         self._recording = anyio.Lock()
         self.relayed: list[str] = []
         """The agents for which a program has the relay open."""
@@ -101,7 +101,7 @@ class Gate:
     async def confirm(
         self, turn: Turn, permit: NetworkGrant | None, *events: Event, to: str = ""
     ) -> int:
-        """Commit these if the permit, or with None the attempt's grant, still holds.
+        """Commit the events if the network grant still holds, or without one the attempt's grant.
 
         `to` is the host that is about to be reached, for the policies to judge.
         """
@@ -134,7 +134,7 @@ class Gate:
             self._bodies.add(await self.confirm(turn, permit, sent, to=request.destination), body)
 
     async def clear_call(self, turn: Turn, question: Ask) -> Deny | None:
-        """Ask about one tool call. No grant covers that, but an answer that lasts can."""
+        """Ask about one tool call, unless a remembered answer covers it. None means yes."""
         agent, scopes = turn.leg.agent, question.scopes
         if earlier := self._journal.remembered_answers.covering(agent, question.kind, scopes):
             return await self._journal.commit(AnswerReused(earlier, agent))
@@ -146,7 +146,7 @@ class Gate:
         )
 
     async def clear_network(self, turn: Turn, question: AskEgress) -> NetworkGrant | Deny:
-        """The same, for a call that reaches off the machine, or for one more host."""
+        """Ask about a call that reaches off the machine, or about one more host for a program."""
         await self._tighten()
         if denial := await self._refusal(turn, question):
             return denial
@@ -178,7 +178,7 @@ class Gate:
         return await self._unwitnessed(seq) or NetworkGrant(seq, question.hosts)
 
     async def _refusal(self, turn: Turn, question: AskEgress) -> Deny | None:
-        """A host that sayso only guesses from a package manager's name is no reason to refuse."""
+        """Why a limit blocks the call. A host that sayso only guessed at is no reason."""
         policy, subject = turn.route.policy, question.subject.lower()
         named = (host for host in question.hosts if not subject or host in subject)
         reasons = (forbidden(policy, host, measured=question.is_measured) for host in (*named, ""))
@@ -212,7 +212,7 @@ class Gate:
         return await self._ask(request) is None
 
     async def clear_check(self, turn: Turn, *, is_measured: bool) -> NetworkGrant | None:
-        """The check's network, which only the user's config can give it."""
+        """The check's grant of a network, which only the user's config can give."""
         if turn.route.policy.check_network:
             await self._tighten()
             if not turn.route.policy.local_only and await self._unwitnessed():
@@ -227,7 +227,7 @@ class Gate:
         return NetworkGrant(seq, event.hosts)
 
     def require_allowed(self, turn: Turn) -> None:
-        """A local agent needs no grant, but a repository can deny it in mid-attempt."""
+        """Raises if a repository has denied the local agent since its attempt began."""
         self._weigh(turn)
 
     @contextmanager

@@ -17,7 +17,7 @@ from ..workspace import Workspace
 
 _MENTION: Final = regex(r'(?<!\S)@(?:"([^"\n]+)"|(\S+))')
 _FENCED: Final = regex(r"^(`{3,})[^`\n]*\n.*?^\1$", re.MULTILINE | re.DOTALL)
-"""What was piped in, or attached by an editor, is not the person's own word."""
+"""A fenced block. It was piped in or attached, so an @ in it is not the person's."""
 _LINES: Final = regex(r"(.+?)(?::|#L)(\d{1,9})(?:-L?(\d{1,9}))?")
 _MAX_MENTIONS: Final = 20
 _MAX_CHARS: Final = 50_000

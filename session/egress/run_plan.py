@@ -1,4 +1,4 @@
-"""On what terms an engine would run: confined or not, on a copy or in place, measured or not."""
+"""How an engine would run: confined or not, on a copy or in place, measured or not."""
 
 from collections.abc import Awaitable, Callable
 from functools import partial
@@ -21,7 +21,7 @@ from ..context import TurnContext
 class RunPlan(Struct, frozen=True):
     exposure: Exposure
     requirements: ProgramRequirements | None = None
-    """Set if its program is confined."""
+    """What the engine's program needs in its sandbox. None if it is not confined."""
 
     @property
     def is_relayed(self) -> bool:
@@ -31,7 +31,7 @@ class RunPlan(Struct, frozen=True):
 def requirements_of(
     engine: Engine, agent: AgentSettings, *, is_sandboxed: bool
 ) -> ProgramRequirements | str:
-    """What it needs if all its traffic is to pass sayso here, or else why that cannot be."""
+    """What an engine needs for all its traffic to pass sayso here, or else why it cannot."""
     if isinstance(agent, ProgramAgent) and agent.network == "open":
         return 'it has network = "open"'
     requirements = engine.requirements()
@@ -66,7 +66,7 @@ async def inspect(
 
 
 async def plan_run(context: TurnContext, engine: Engine) -> RunPlan:
-    """Call it once the private files have been read."""
+    """The plan for the turn's next attempt. The private files must have been read."""
     turn, workspace = context.turn, context.workspace
     agent = context.config.settings.agents[turn.leg.agent]
     own_loop = engine.traits.own_loop

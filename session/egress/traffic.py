@@ -23,7 +23,7 @@ from .gate import ForbiddenHostError, Gate
 
 
 class Traffic:
-    """That of one program. A yes to a host lasts until the program or the grants end."""
+    """One program's traffic. A yes to a host lasts until the program or the grants end."""
 
     def __init__(
         self,
@@ -44,12 +44,12 @@ class Traffic:
         self._answers: dict[str, NetworkGrant | Deny] = {}
         self._asking = anyio.Lock()
         self._searching = anyio.CapacityLimiter(1)
-        """A small body can unpack to the limit, so only one is open at a time."""
+        """Lets one body be searched at a time, since a small one can unpack to the limit."""
         self._forbidden: set[str] = set()
         self._chosen: set[HostChosen] = set()
         self._api = ""
         self._lists_read: object = None
-        """The private lists as they stood when their files were read."""
+        """The patterns of private files, as they stood when those files were last read."""
 
     async def serve(
         self, relay_port: RelayPort, api: str = "", environ: Mapping[str, str] | None = None
@@ -61,7 +61,7 @@ class Traffic:
         self._api = str(address or "")
         # A policy has judged sayso's own proxy, and not one that an engine's settings name.
         is_bound = any(each.allow_hosts is not None for each in self._turn.route.policy.limits)
-        barred = PROXY_VARIABLES * is_bound
+        barred = PROXY_VARIABLES if is_bound else ()
         own = {name: value for name, value in (environ or {}).items() if name.lower() not in barred}
         upstream = Upstream({**self._context.workspace.shell.environ, **own})
         try:
@@ -75,37 +75,37 @@ class Traffic:
             # A name that the program chose is data. To ask about it or look it up is to send it.
             if not any(network_policy.names(each, destination) for each in self._network_grants):
                 await self._search("a host", partial(self._private_files_in_name, destination))
-            permit = await self._permit(destination)
+            grant = await self._grant_for(destination)
             new = set[HostChosen]()
-            if permit.egress and not network_policy.names(permit, destination):
-                new = {HostChosen(self._turn.leg.agent, permit.egress, destination)} - self._chosen
-            await self._confirm(permit, *new, to=destination)
+            if grant.egress and not network_policy.names(grant, destination):
+                new = {HostChosen(self._turn.leg.agent, grant.egress, destination)} - self._chosen
+            await self._confirm(grant, *new, to=destination)
             self._chosen |= new
 
     async def forwarding(self, request: Outgoing) -> None:
         async with self._refusing(request.destination):
-            if (permit := await self._permit(request.destination)).egress is None:
+            if (grant := await self._grant_for(request.destination)).egress is None:
                 return
             await self._search(request.destination, partial(self._private_files_in, request))
-            await self._gate.clear_request(self._turn, permit, request)
+            await self._gate.clear_request(self._turn, grant, request)
 
     async def tunnelling(self, destination: str) -> TunnelMeter:
         async def meter(size: int) -> None:
-            """One tunnel can carry many requests, so each piece passes the gate."""
+            """Pass each piece of a tunnel through the gate, as one can carry many requests."""
             async with self._refusing(destination):
-                await self._confirm(permit, TunnelSent(seq, size), to=destination)
+                await self._confirm(grant, TunnelSent(seq, size), to=destination)
 
         async with self._refusing(destination):
-            permit = await self._permit(destination)
-            opened = TunnelOpened(self._turn.leg.agent, permit.egress or 0, destination)
-            seq = await self._confirm(permit, opened, to=destination)
+            grant = await self._grant_for(destination)
+            opened = TunnelOpened(self._turn.leg.agent, grant.egress or 0, destination)
+            seq = await self._confirm(grant, opened, to=destination)
         return meter
 
-    async def _permit(self, destination: str) -> NetworkGrant:
+    async def _grant_for(self, destination: str) -> NetworkGrant:
         # The newest first: a call's own yes, before that of the attempt which makes it.
-        for permit in reversed(self._network_grants):
-            if hosts.covers(permit.hosts, destination) and not self._has_ended(permit):
-                return permit
+        for grant in reversed(self._network_grants):
+            if hosts.covers(grant.hosts, destination) and not self._has_ended(grant):
+                return grant
         async with self._asking:
             answer = self._answers.get(destination)
             if answer is None or (isinstance(answer, NetworkGrant) and self._has_ended(answer)):
@@ -119,8 +119,8 @@ class Traffic:
             answer.warning or f"The user did not allow a connection to {destination}."
         )
 
-    def _has_ended(self, permit: NetworkGrant) -> bool:
-        return grants.has_ended(permit, self._turn.leg.agent, self._context.journal.state)
+    def _has_ended(self, grant: NetworkGrant) -> bool:
+        return grants.has_ended(grant, self._turn.leg.agent, self._context.journal.state)
 
     async def _search(self, destination: str, find: Callable[[], tuple[str, ...]]) -> None:
         if files := await run_sync(find, limiter=self._searching):

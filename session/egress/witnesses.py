@@ -86,7 +86,7 @@ class Witnesses:
                 self._open[archive.dsn].push_backlog()
 
     async def _push(self, archive: ArchiveSettings) -> str:
-        """What went wrong, if anything did."""
+        """Push the log to one archive. Returns what went wrong, if anything did."""
         state, call = self._journal.state, partial(run_sync, abandon_on_cancel=True)
         try:
             with anyio.move_on_after(_PATIENCE_S):

@@ -36,7 +36,7 @@ class SessionEntry(Value, frozen=True):
 
 
 def entries(home: Home) -> Iterator[SessionEntry]:
-    """Newest first, without damaged logs. Each is read only when it is reached."""
+    """The stored sessions, newest first, less damaged logs. Each is read when it is reached."""
     for path in all_logs(home.sessions):
         with suppress(LogError):
             yield _entry(home, path)
@@ -77,7 +77,7 @@ def _entry(home: Home, path: Path) -> SessionEntry:
 
 class SavedVersion(NamedTuple):
     at: str
-    """When it was about to be changed."""
+    """The time at which the file was about to be changed."""
     session: str
     size: int
     blob: str
@@ -85,7 +85,7 @@ class SavedVersion(NamedTuple):
 
 
 def versions(home: Home, root: Path, path: str) -> list[SavedVersion]:
-    """Oldest first, each content once. `path` is relative to the workspace."""
+    """A file's saved versions, oldest first, each content once. `path` is within the workspace."""
     found: list[SavedVersion] = []
     for entry in entries(home):
         if entry.workspace == str(root):

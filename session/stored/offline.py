@@ -43,7 +43,7 @@ from . import undo
 from .undo import Mover, recover
 
 _NO_LIMIT: Final = sys.maxsize
-"""A person who asks for an undo gets it, however much has to be saved first."""
+"""No limit on saved bytes: a person who asks for an undo gets it, however large."""
 
 
 _FORGOTTEN = "forgotten"
@@ -83,7 +83,7 @@ async def forget(home: Home, name: str) -> Path:
 
 
 async def forget_log(home: Home, path: Path, before: str | None = None) -> Path:
-    """With `before`, a log that has been used since then counts as busy."""
+    """Forget the session at this path. With `before`, one used since then counts as busy."""
     if path.suffix != ".db":
         raise SaysoError(f"{path} is not a session's log. To be rid of an export, delete it.")
     written = last_written(path)
@@ -121,7 +121,7 @@ async def move_edits(home: Home, name: str, root: Path, order: Undo | Restore) -
 
 
 def older_than(home: Home, age: str) -> list[Path]:
-    """By each one's last event. A damaged log is among them, so that it gets reported."""
+    """The logs whose last event is older than this. A damaged one is listed, to be reported."""
     before, times = time_before(age), indexed(home.index, "ages", home.sessions, str, _last_used)
     old = (name for name, at in times if at != _FORGOTTEN and (at or "") < before)
     return [home.sessions / f"{name}.db" for name in sorted(old)]
@@ -130,7 +130,7 @@ def older_than(home: Home, age: str) -> list[Path]:
 async def forget_each(
     home: Home, logs: Iterable[Path], age: str
 ) -> AsyncIterator[tuple[Path, str]]:
-    """Each with why it was left as it is, if it was. One that is in use is passed over."""
+    """Forget each log that is not in use, and yield it with the problem, if there was one."""
     for path in logs:
         problem = ""
         try:

@@ -20,13 +20,13 @@ Commit: TypeAlias = Callable[..., Awaitable[None]]
 
 class Moved(NamedTuple):
     steps: tuple[FileChange, ...] = ()
-    """Those that were carried out."""
+    """The changes that were carried out."""
     kept: tuple[str, ...] = ()
     unattributed: tuple[str, ...] = ()
 
     @property
     def files(self) -> tuple[str, ...]:
-        """Those that were moved, or else the folders."""
+        """The paths of the files that were moved, or of the folders if there were no files."""
         files = sorted(step.path for step in self.steps if not step.is_folder)
         return tuple(files or sorted(step.path for step in self.steps))
 
@@ -38,7 +38,10 @@ class Mover:
     async def move(
         self, edit: Edit | None, purpose: Purpose, changes: Sequence[FileChange] | None = None
     ) -> Moved:
-        """No cancel stops it. The caller logs how it ended. `changes` stand in for the edit's."""
+        """Take an edit back or put it in place, whatever cancels. The caller logs the end.
+
+        `changes` stand in for the edit's own.
+        """
         with anyio.CancelScope(shield=True):
             if edit:
                 return await self._move(edit, purpose, changes)
@@ -97,7 +100,7 @@ def choose_edit(order: Undo | Restore, state: State, root: Path) -> Edit:
 async def move_edits(
     order: Undo | Restore, state: State, root: Path, mover: Mover
 ) -> Undone | Restored:
-    """Change the files, and return the event to log."""
+    """Carry out an undo or a restore, and return the event to log."""
     edit = choose_edit(order, state, root)
     if isinstance(order, Undo):
         moved = await mover.move(edit, "undo")

@@ -30,7 +30,7 @@ class AttemptLoop:
         self._host = AttemptHost(context, gate, inputs, grant, draft, self._judge)
         self._worker: Worker | None = None
         self._cut_short: dict[object, Sequence[FileChange]] = {}
-        """The edits of tries whose check was stopped in haste, by what they made of the files."""
+        """The edits of tries whose check was stopped early, keyed by the resulting content."""
 
     async def run(self, shown_to_adviser: Sequence[Excerpt]) -> AttemptFinished:
         context, attempt, draft = self._context, self._attempt, self._draft
@@ -49,7 +49,7 @@ class AttemptLoop:
         return judge(self._turn.route, attempt.leg.agent, ending, verdict, files, diff)
 
     async def _tries(self, shown_to_adviser: Sequence[Excerpt]) -> Ending:
-        """An adviser's patch is a try before the engine's own."""
+        """Run tries until one wins or none is left. An adviser's patch is the first."""
         host, turn = self._host, self._turn
         is_advised = turn.leg.via == "advice" and turn.is_failing and not host.off_machine
         is_patch = is_advised and await host.apply_patch(shown_to_adviser)
@@ -67,7 +67,7 @@ class AttemptLoop:
                 is_patch = False
 
     async def _with_second_looks(self, ending: Ending) -> Ending:
-        """If no try has won, one that was taken for a loop may only have been slow."""
+        """If no try has won, check again those whose check was stopped: it may have been slow."""
         for changes in [*self._cut_short.values()][:_SECOND_LOOKS]:
             if isinstance(ending, Failed) or self._attempt.has_opened_git:
                 break
@@ -99,7 +99,7 @@ class AttemptLoop:
         return "the check had to be stopped"
 
     async def _take_back(self, miss: str) -> bool:
-        """Whether the files are as the try found them. Anything left would spoil the next."""
+        """Roll a try back. False if anything is left, which would spoil the next try."""
         attempt, context = self._attempt, self._context
         edit = context.journal.state.edits.find(self._turn.number, attempt.leg.agent, applied=True)
         moved = await context.workspace.mover.move(edit, "try")

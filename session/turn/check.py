@@ -74,9 +74,9 @@ class CheckRun:
         return await self._logged(await self._run("after", "check", await self._network()))
 
     async def trial(self, phase: _Phase, told: str | None) -> CheckFinished:
-        """A run whose writes the caller takes back.
+        """Run the check for a caller that takes its writes back.
 
-        With a text to be `told` in place of its output, it may see a private history of git's.
+        With a text to be `told` in place of its output, it may see a private git history.
         """
         if told is None:
             return await self._logged(await self._run(phase, "control", await self._network()))

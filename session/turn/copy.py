@@ -36,14 +36,14 @@ from ..egress.gate import Gate
 
 class Settled(NamedTuple):
     refusal: Declined | None
-    """What the ending becomes if a review turns the edits down."""
+    """What the try's ending becomes if a review turns its edits down."""
     unmerged: tuple[str, ...] = ()
 
 
 async def settle(
     context: TurnContext, gate: Gate, ending: Ending | None, traits: EngineTraits
 ) -> Settled:
-    """The engine, or its command, must be gone."""
+    """Merge the copy's edits if the try is done, and else log them as held. No program may run."""
     turn = context.turn
     history, changes = context.workspace.history, Changes((), ())
     with anyio.CancelScope(shield=True):
@@ -87,7 +87,7 @@ async def settle(
 
 
 def _protected(privacy: Privacy, edits: Sequence[FileChange]) -> list[FileChange]:
-    """With the removal of any file that was moved to a protected place, lest it be lost."""
+    """The edits to protected files, with the removal of any file that was moved to one."""
 
     def is_protected(edit: FileChange) -> bool:
         is_in_the_way = not edit.is_folder and privacy.leads_to_protected(edit.path)
@@ -131,22 +131,22 @@ class Viewing:
         self._gate = gate
         self._context, self._turn, self._workspace = context, context.turn, context.workspace
         self.copy: MountedCopy | None = None
-        """Set while an engine's program is at work in it."""
+        """The copy, while an engine's program is at work in it."""
         self._ground: Path | None = None
         self._has_run = False
 
     async def make_copy(self, *, is_confined: bool) -> Path:
-        """Returns where the program will see it."""
+        """Bring the copy up to date, and return the path at which the program will see it."""
         self.copy = await self._refreshed(is_mounted := HAS_NAMESPACES and is_confined)
         return self._workspace.root if is_mounted else self.copy.folder
 
     def view_mounts(self) -> ViewMounts:
-        """For the program that works on the copy."""
+        """What to mount for the program that works on the copy."""
         self._ground = Path(mkdtemp(prefix="root-", dir=self._workspace.folder))
         return ViewMounts(self.copy, self._added_outside(), self._ground)
 
     async def widen(self, paths: Iterable[str]) -> None:
-        """The person has just added these. A sandbox that is running can get no new mount."""
+        """Put paths that the person has just allowed into a running sandbox, by copying them."""
         from ...workspace.copy.mirror import hand_in
 
         workspace = self._workspace
@@ -162,7 +162,7 @@ class Viewing:
     async def commanding(
         self, access: Access, writes: Recorded | None, notes: list[str]
     ) -> AsyncGenerator[tuple[Shell, Recorded | None]]:
-        """For a command of sayso's own loop. What it changes in the copy is merged at its end."""
+        """A shell on the copy, for a command of sayso's own loop. Its edits merge at its end."""
         workspace, added = self._workspace, self._added_outside()
         shell, shared = workspace.shell, workspace.shared_in_view
         if access == "git":
@@ -182,9 +182,11 @@ class Viewing:
         finally:
             if access == "write":
                 refusal, unmerged = await settle(self._context, self._gate, ending, EngineTraits())
-                notes += ["The user turned its changes down, so they are gone."] * bool(refusal)
-                names = one_line(", ".join(unmerged), 300)
-                notes += [f"These did not reach the user's folder: {names}"] * bool(unmerged)
+                if refusal:
+                    notes.append("The user turned its changes down, so they are gone.")
+                if unmerged:
+                    names = one_line(", ".join(unmerged), 300)
+                    notes.append(f"These did not reach the user's folder: {names}")
 
     async def aclose(self) -> None:
         with anyio.CancelScope(shield=True), suppress(OSError):

@@ -24,7 +24,7 @@ class Footprint:
     def __init__(self, root: Path, privacy: Privacy, call: ToolCall) -> None:
         self._root, self._privacy = root, privacy
         self.problem = ""
-        """Why one of its paths leads nowhere."""
+        """Why one of the call's paths leads nowhere."""
         self.named = self._locate(call.paths)
         self.attached = self._locate(call.attached)
         # A program may tidy a path's text first, and "link/.." then leads somewhere else.
@@ -36,13 +36,13 @@ class Footprint:
 
         texts = [at for at in self.places if call.kind in FILE_KINDS and not _is_folder(at.path)]
         self.files = {name for at in texts for name in (at.name, at.known_as(privacy))}
-        """Those whose text is in the call or its result, under each of their names."""
+        """The files whose text is in the call or its result, under each of their names."""
         read = {at.path for at in texts if call.kind == "read" and os.path.isfile(at.path)}  # noqa: PTH113
         self.size = sum(path.stat().st_size for path in read)
-        """Of its result, as far as that can be told beforehand."""
+        """The bytes in the call's result, as far as that can be told beforehand."""
 
     def targets(self, command: str, approved: Collection[Path]) -> tuple[CallTarget, ...]:
-        """With the files that the words of a command name."""
+        """The call's places, and the files that the words of `command` name, as targets."""
         places = list(self.places)
         for word in dict.fromkeys(_WORD.findall(command)):
             with suppress(ValueError, OSError):
@@ -53,13 +53,13 @@ class Footprint:
     def within(
         self, targets: Iterable[CallTarget], view: View, copy: Path | None, *, reads: bool
     ) -> tuple[CallTarget, ...]:
-        """The same for an agent off the machine, whose program may be at work in a `copy`."""
+        """The targets, marked by whether the view, or the `copy` of it, holds them."""
 
         def judged(target: CallTarget) -> CallTarget:
             path = Path(target.path)
             if view.is_added(path):
                 return replace(target, is_approved=target.is_approved or reads)
-            name = f"{path}{'/' * _is_folder(path)}".removeprefix(f"{self._root}/")
+            name = f"{path}{'/' if _is_folder(path) else ''}".removeprefix(f"{self._root}/")
             is_in_copy = copy and target.zone != "outside" and os.path.lexists(copy / name)
             is_seen = is_in_copy or view.holds(name) or not os.path.lexists(path)
             return replace(target, is_unseen=not is_seen)
@@ -71,7 +71,7 @@ class Footprint:
         return tuple(self._target(at, at.alias, ()) for at in self.attached)
 
     def exposed(self, *, off_machine: bool) -> tuple[str, ...]:
-        """What a search of these places opens that is private; on the machine, that is hidden."""
+        """The files that a search of these places would open, though the agent may not see them."""
         privacy = self._privacy
 
         def is_kept(path: str) -> bool:
@@ -95,7 +95,7 @@ class Footprint:
         return places
 
     def _target(self, place: Place, name: str, approved: Collection[Path]) -> CallTarget:
-        end = "/" * _is_folder(place.path)
+        end = "/" if _is_folder(place.path) else ""
         names = (f"{self._root / each}{end}" for each in (place.alias, place.name))
         is_protected = place.zone == "inside" and self._privacy.is_protected(place.name)
         return CallTarget(

@@ -26,7 +26,7 @@ class Judge:
         self._gate = gate
         self._is_hasty, self._was_hasty = is_hasty, False
         self._checked: dict[str, Stamp | None] | None = None
-        """The attempt's files as the latest check had them, if they held still for it."""
+        """Stamps of the attempt's files at the latest check. None if they changed during it."""
         self._judged: tuple[CheckFinished, Verdict] | None = None
 
     async def check(self, *, afresh: bool = False) -> CheckFinished | None:
@@ -52,7 +52,7 @@ class Judge:
         return latest
 
     async def verdict(self) -> Verdict | None:
-        """None if the turn has no check. The engine must be at rest."""
+        """The verdict on the latest try, or None if the turn has no check. No engine may run."""
         if not ((before := self._turn.check) and (after := await self.check())):
             return None
         if self._judged and self._judged[0] is after:
@@ -82,11 +82,11 @@ class Judge:
         return not self._turn.attempts[0].off_machine and bool(await run_sync(histories))
 
     async def _examined(self, found: TryFindings, told: str | None) -> TryFindings:
-        from .sorting import Yardstick
+        from .sorting import EditSorter
 
         workspace = self._context.workspace
-        yardstick = Yardstick(workspace, self._turn, found.before)
-        edits = await doing("read the edits", yardstick.edits)
+        sorter = EditSorter(workspace, self._turn, found.before)
+        edits = await doing("read the edits", sorter.edits)
         found = replace(
             found,
             has_changed_files=edits.has_work,
@@ -98,7 +98,7 @@ class Judge:
             return found
         written = list[FileChange]()
         control = await self._trial("control", [*edits.to_tests, *edits.outputs], told, written)
-        rewritten = await doing("read the edits", partial(yardstick.tests_among, written))
+        rewritten = await doing("read the edits", partial(sorter.tests_among, written))
         return replace(found, control=control, rewritten_tests=rewritten)
 
     async def _trial(
@@ -108,7 +108,7 @@ class Judge:
         told: str | None,
         written: list[FileChange] | None = None,
     ) -> CheckFinished | None:
-        """The check with these changes taken back for its length, and all that it writes after.
+        """Run the check with the changes `without` taken back, and then take back what it wrote.
 
         With a text to be `told` in place of its output, it runs with git's history in sight.
         None if the changes cannot be taken back, or put back.

@@ -143,7 +143,7 @@ async def _take_back(context: TurnContext, edit: Edit) -> None:
 
 
 async def _take_back_first_check(context: TurnContext) -> None:
-    """What it wrote goes with the first attempt, and here no engine got to make one."""
+    """Take back what the first check wrote, if no attempt came whose rollback would do so."""
     turn = context.turn
     edits = [edit for edit in context.journal.state.edits.applied if edit.turn == turn.number]
     for edit in () if turn.worked else edits:
@@ -151,7 +151,7 @@ async def _take_back_first_check(context: TurnContext) -> None:
 
 
 async def _keep_edits(context: TurnContext) -> None:
-    """They were rolled back if another engine was to start, as its question shows the files."""
+    """Keep a declined attempt's edits, bringing them back if they were rolled back to ask."""
     if attempt := edits_to_keep(turn := context.turn):
         kept = EditsKept(agent := attempt.leg.agent)
         edit = context.journal.state.edits.find(turn.number, agent, applied=False)

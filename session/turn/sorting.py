@@ -22,14 +22,14 @@ class SortedEdits(NamedTuple):
     to_tests: Sequence[FileChange]
     """The changes, or the parts of them, that a control run takes back."""
     are_attributed: bool
-    """Nobody else may have made one of those."""
+    """Whether all the edits to tests are known to be the attempt's."""
     outputs: Sequence[FileChange]
     """What builds and checks have left, which could pass a control run in the code's place."""
     with_exits: tuple[str, ...]
 
 
-class Yardstick:
-    """All of it reads the disk."""
+class EditSorter:
+    """Sorts a turn's changes. Every method reads the disk."""
 
     def __init__(self, workspace: Workspace, turn: Turn, first: CheckFinished) -> None:
         self._root, self._store = workspace.root, workspace.history.store
@@ -63,7 +63,7 @@ class Yardstick:
         return tuple(c.path for c in new if not self._is_ignored(c.path) and self._read(c)[0])
 
     def _is_litter(self, change: FileChange) -> bool:
-        """Whether it is one that the check leaves behind, whoever runs that."""
+        """Whether the change is one that the check leaves behind, whoever runs it."""
         first = next((c for c in self._turn.first_writes if c.path == change.path), None)
         return bool(first and (not first.before or self._is_ignored(path_of(change.path))))
 

@@ -25,7 +25,7 @@ Asker: TypeAlias = Callable[[Ask], Awaitable[object]]
 
 
 class Writes:
-    """One recording. It is the session as the recording's threads see it, too."""
+    """One recording of writes. Its threads reach the session through this object too."""
 
     def __init__(self, context: TurnContext, origin: Origin, ask: Asker) -> None:
         self._context, self._history = context, context.workspace.history
@@ -36,7 +36,7 @@ class Writes:
         self._is_job = False
         self.is_asking = False
         self.observer: Recording | None = None
-        """What the program is to be watched by, if it can be watched."""
+        """The recording that the watcher reports to, if the program can be watched."""
 
     @property
     def notes(self) -> Sequence[str]:
@@ -61,7 +61,7 @@ class Writes:
 
     @asynccontextmanager
     async def unwatched(self, paths: Sequence[Path] | None = None) -> AsyncGenerator[Self]:
-        """What changes is the agent's if it is at `paths`, and else of unknown author."""
+        """Record by comparison. A change at `paths` is the agent's, any other is nobody's."""
         await self._history.note_head(self._origin.turn)
         self._snapshot = await self._history.snapshot(self._recorder, paths)
         try:
@@ -75,7 +75,7 @@ class Writes:
             await self._record(lambda: observer.report(call))
 
     async def become_job(self) -> None:
-        """From here on it is a background job's, and outlasts its block until it is closed."""
+        """Go on recording for a background job, past the end of the block, until `close`."""
         await (self.report() if self.observer else self.close())
         if self.observer:
             self.observer.author = "job"
@@ -124,7 +124,7 @@ class AttemptWrites:
         self._context, self._turn, self._ask = context, context.turn, ask
         self.is_in_place = True
         self._program: Writes | None = None
-        """That of the engine's own program, while it is watched."""
+        """The recording of the engine's own program, while that is watched."""
 
     def of_engine(self) -> AbstractAsyncContextManager[object]:
         return self._new(None).unwatched() if self.is_in_place else nullcontext()
@@ -146,7 +146,7 @@ class AttemptWrites:
     async def of_call(
         self, key: str, call: ToolCall, paths: Sequence[Path] | None
     ) -> AsyncGenerator[Writes | None]:
-        """`paths` are those of a file tool. The block gets what to run a command with."""
+        """Record one call's writes. A file tool gives `paths`; a command runs with the result."""
         for path in (paths or ()) if self.is_in_place else ():
             await self._save_buffer(path)
         if program := call.runner == "engine" and self._program:
@@ -163,7 +163,7 @@ class AttemptWrites:
                 yield writes
 
     async def _save_buffer(self, path: Path) -> None:
-        """As a change of its own, so that no rollback takes the person's unsaved text."""
+        """Save an editor's unsaved text as a change of its own, which no rollback takes."""
         if (text := await self._buffers.unsaved(path)) is not None:
             with anyio.CancelScope(shield=True):
                 async with self._new(None, "your editor").unwatched([path]):
