@@ -8,6 +8,8 @@ import sqlite3
 import time
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing, contextmanager, suppress
+from functools import cache
+from hashlib import sha256
 from pathlib import Path
 from typing import Final, TypeVar
 
@@ -18,6 +20,7 @@ from ..version import __version__
 _T = TypeVar("_T")
 
 _FILE: Final = f"{__version__}.sqlite"
+_PACKAGE: Final = Path(__file__).parents[1]
 _SETTLED_NS: Final = 2_000_000_000
 """Some file systems cannot tell apart two changes that are closer than this."""
 _SET_UP: Final = """
@@ -94,8 +97,9 @@ def _connect(file: Path) -> sqlite3.Connection:
 
 
 def _stamps(folder: Path) -> dict[str, str]:
-    """For each log, what any change to it changes. Empty for one that is live, or was just now."""
+    """For each log, a text that changes with it or with sayso. Empty if it is live, or just was."""
     stamps, live, settled = dict[str, str](), list[str](), time.time_ns() - _SETTLED_NS
+    code = _code_stamp(_PACKAGE)
     with suppress(FileNotFoundError, NotADirectoryError), os.scandir(folder) as entries:
         for entry in entries:
             name, _, suffix = entry.name.rpartition(".")
@@ -105,7 +109,15 @@ def _stamps(folder: Path) -> dict[str, str]:
                 elif suffix == "db":
                     stamps[name], found = "", entry.stat()
                     if found.st_ctime_ns < settled:  # Unlike mtime, ctime cannot be set back.
-                        stamps[name] = f"{found.st_ino} {found.st_size} {found.st_ctime_ns}"
+                        stamps[name] = f"{found.st_ino} {found.st_size} {found.st_ctime_ns} {code}"
             except OSError:
                 pass
     return stamps | {name: "" for name in live if name in stamps}
+
+
+@cache
+def _code_stamp(package: Path) -> str:
+    """A text that changes with any of sayso's modules, as its version does not."""
+    files = (file for top in package.glob("*/__init__.py") for file in top.parent.rglob("*.py"))
+    times = sorted(file.stat().st_ctime_ns for file in files)
+    return sha256(str(times).encode()).hexdigest()[:16]

@@ -38,3 +38,16 @@ def test_no_drop_can_come_between_the_last_look_at_a_log_and_the_save(tmp_path, 
 def test_the_answer_is_the_same_where_there_can_be_no_index(tmp_path, log):
     (folder := tmp_path / "index").touch()
     assert read(folder, log) == {"a": "a zebra"}
+
+
+def test_what_other_code_worked_out_is_not_used(tmp_path, log, monkeypatch):
+    def read_with(code):
+        index._code_stamp.cache_clear()
+        return dict(index.indexed(tmp_path / "index", "titles", tmp_path, str, lambda _: code))
+
+    (package := tmp_path / "sayso" / "core").mkdir(parents=True)
+    (package / "__init__.py").touch()
+    monkeypatch.setattr(index, "_PACKAGE", package.parent)
+    assert read_with("old") == read_with("not run") == {"a": "old"}
+    (package / "new.py").touch()
+    assert read_with("new") == {"a": "new"}
