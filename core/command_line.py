@@ -1,17 +1,22 @@
-"""What can be told of a shell command from its text. In doubt, the answer is the one that asks."""
+"""The one shell parser, and what can be told of a command from its text.
+
+In doubt, the answer is the one that asks. What allows a command reads only a plain one, and what
+looks for a danger reads any text in every way that it could be meant.
+"""
 
 import re
 import shlex
+from contextlib import suppress
 from typing import Final
 
 from ..events.policy import is_loopback
 from ..patterns import regex
-from .hosts import host_of, named_in
+from .hosts import Address, host_of
 
-_WORD: Final = r"""(?:'[^']*'|"[^"$`\\]*"|[^\s;&|()<>"'\\$`{}#])++"""
-_PLAIN: Final = regex(rf"(?:{_WORD}|[ \t]|&&|[;|\n])*+")
-_SIMPLE: Final = regex(rf"(?:{_WORD}|[ \t])++")
+_PLAIN: Final = regex(r"""(?:'[^']*'|"[^"$`\\]*"|[^\s;&|()<>"'\\$`{}#]|[ \t;|\n]|&&)*+""")
 _QUOTED: Final = r"""'[^']*'|"(?:\\.|[^"\\])*"|\\."""
+_TOKEN: Final = regex(rf"""((?:{_QUOTED}|[^\s;&|()`"'\\])++)|[;&|()`\n]""", re.DOTALL)
+_QUOTING: Final = regex(_QUOTED, re.DOTALL)
 _IDIOM: Final = regex(
     r""""\$\(cat <<'(?P<end>\w+)'\n(?P<text>(?:(?!(?P=end)).*\n)*)(?P=end)\n\)\""""
     rf"|(?P<quoted>{_QUOTED})| 2>&1(?![^\s;&|])"
@@ -41,14 +46,49 @@ _READER: Final = regex(
 )
 _DAILY_GIT: Final = ("add", "commit", "switch", "stash", "status", "diff", "log", "show")
 _LOSES_WORK: Final = regex(r"--(am|di|fo|ou|ex)[\w=./-]*|-\w*[fC]\w*|drop|clear")
+_URL: Final = regex(r"""\bhttps?://[^\s/"'`\\<>;|&()?#]+""", re.IGNORECASE)
+_REGISTRIES: Final = {
+    r"pip[\d.]*|pipx|uvx?|poetry|pdm": ("pypi.org", "files.pythonhosted.org"),
+    r"npm|npx|pnpm|yarn|bun": ("registry.npmjs.org", "registry.yarnpkg.com"),
+    r"cargo": ("index.crates.io", "static.crates.io"),
+    r"go": ("proxy.golang.org", "sum.golang.org"),
+}
 
 
-def simple_commands(command: str) -> list[list[str]]:
-    """The words of each. None at all if something is expanded, redirected or left running."""
-    command = _without_idioms(command)
-    if not _PLAIN.fullmatch(command):
-        return []
-    return [words for text in _SIMPLE.findall(command) if (words := shlex.split(text))]
+def split_commands(line: str) -> list[list[str]]:
+    """The words of each command in a line, unquoted as a shell would. Nothing is expanded."""
+    commands: list[list[str]] = [[]]
+    for word in _TOKEN.findall(line):
+        if word:
+            commands[-1].append(_QUOTING.sub(_unquoted, word))
+        else:
+            commands.append([])
+    return [words for words in commands if words]
+
+
+def _unquoted(found: re.Match[str]) -> str:
+    text = found[0]
+    if text[0] == '"':
+        return re.sub(r'\\(?:\n|([$`"\\]))', r"\1", text[1:-1])
+    return text[1:-1] if text[0] == "'" else text[1].strip("\n")
+
+
+def possible_commands(line: str) -> list[list[str]]:
+    """The commands in a line if its quoted text is run too, as it is under `sh -c`."""
+    return split_commands(re.sub(r"""['"\\]""", " ", re.sub(r"(?<=sh) -\w?c ", ";", line)))
+
+
+def words_of(line: str) -> list[str]:
+    """All in a command line that could name a file, each once, starting with its first word."""
+    whole = [word for words in split_commands(line) + possible_commands(line) for word in words]
+    parts = (part for word in whole for part in re.split("[<>=]", word))
+    return list(filter(None, dict.fromkeys([*whole, *parts])))
+
+
+def _plain_commands(line: str) -> list[list[str]]:
+    """A line's commands, or none at all if something is expanded, redirected or left running."""
+    line = _without_idioms(line)
+    return split_commands(line) if _PLAIN.fullmatch(line) else []
 
 
 def _without_idioms(command: str) -> str:
@@ -66,7 +106,7 @@ def _without_data(command: str) -> str:
 
 def prefixes(command: str) -> tuple[str, ...]:
     """Each program with its subcommand, or with all its arguments if those say what will run."""
-    return tuple(dict.fromkeys(map(_prefix, simple_commands(command))))
+    return tuple(dict.fromkeys(map(_prefix, _plain_commands(command))))
 
 
 def _prefix(words: list[str]) -> str:
@@ -85,7 +125,7 @@ def _prefix(words: list[str]) -> str:
 
 def only_reads(command: str) -> bool:
     """Whether it is made of programs that are known to change nothing."""
-    commands = simple_commands(re.sub(r" [12]?> ?/dev/null(?![^\s;&|])", "", command))
+    commands = _plain_commands(re.sub(r" [12]?> ?/dev/null(?![^\s;&|])", "", command))
     return bool(commands) and all(_READER.fullmatch(" ".join(words)) for words in commands)
 
 
@@ -102,7 +142,7 @@ def moves_files(command: str) -> bool:
 
 def is_daily_git(command: str) -> bool:
     """Whether it is only such uses of git as lose no work."""
-    commands = [words for words in simple_commands(command) if words[0] != "cd"]
+    commands = [words for words in _plain_commands(command) if words[0] != "cd"]
     return bool(commands) and all(
         words[0] == "git"
         and "".join(words[1:2]) in _DAILY_GIT
@@ -116,5 +156,17 @@ def leaves_running(command: str) -> bool:
 
 
 def stays_on_loopback(command: str) -> bool:
-    hosts = named_in(command)
+    hosts = hosts_named(command)
     return bool(hosts) and all(is_loopback(host_of(host)) for host in hosts)
+
+
+def hosts_named(command: str) -> tuple[str, ...]:
+    """The hosts of its URLs, and the usual ones of the package managers that it runs."""
+    hosts: list[str] = []
+    for url in _URL.findall(command):
+        with suppress(ValueError):
+            hosts.append(str(Address.of(url)))
+    for programs, registries in _REGISTRIES.items():
+        if re.search(rf"(^|[;&|(/\n]|-m)\s*({programs})\s", command):
+            hosts += registries
+    return tuple(dict.fromkeys(hosts))

@@ -14,13 +14,6 @@ ANY: Final = "*"
 
 _PORTS: Final = {"http": 80, "https": 443}
 _HOST: Final = regex(r"[a-z0-9_][a-z0-9_.-]{0,252}|[0-9a-f:.]{2,45}")
-_URL: Final = regex(r"""\bhttps?://[^\s/"'`\\<>;|&()?#]+""", re.IGNORECASE)
-_REGISTRIES: Final = {
-    r"pip[\d.]*|pipx|uvx?|poetry|pdm": ("pypi.org", "files.pythonhosted.org"),
-    r"npm|npx|pnpm|yarn|bun": ("registry.npmjs.org", "registry.yarnpkg.com"),
-    r"cargo": ("index.crates.io", "static.crates.io"),
-    r"go": ("proxy.golang.org", "sum.golang.org"),
-}
 
 
 class Address(NamedTuple):
@@ -62,18 +55,6 @@ def covers(patterns: Iterable[str], destination: str) -> bool:
     names = (destination, re.sub(r":\d+$", "", destination))
     plain = (re.sub(r":(80|443)$", "", pattern.lower()).replace("[", "[[]") for pattern in patterns)
     return any(fnmatchcase(name, pattern) for pattern in plain for name in names)
-
-
-def named_in(command: str) -> tuple[str, ...]:
-    """The hosts of its URLs, and the usual ones of the package managers that it runs."""
-    hosts: list[str] = []
-    for url in _URL.findall(command):
-        with suppress(ValueError):
-            hosts.append(str(Address.of(url)))
-    for programs, registries in _REGISTRIES.items():
-        if re.search(rf"(^|[;&|(/\n]|-m)\s*({programs})\s", command):
-            hosts += registries
-    return tuple(dict.fromkeys(hosts))
 
 
 def off_machine(policy: Policy, agent: str, found: AgentInspected | None) -> bool:

@@ -13,6 +13,7 @@ from typing import Final, NamedTuple
 
 from ...events import Value
 from ...patterns import regex
+from ..command_line import possible_commands
 from .inline_tests import with_old_tests
 from .output import counts_in
 from .verdict import is_test_file
@@ -280,8 +281,8 @@ class _Invocation(NamedTuple):
 def _calls(command: str) -> Iterator[_Invocation]:
     """The simple commands in a command line, those under `sh -c` included. Quotes are dropped."""
     folder = ""
-    for part in re.split(r"[;&|()`\n]|(?<=sh) -\w?c ", command):
-        words = list(dropwhile(_PREAMBLE.fullmatch, re.findall(r"""[^\s'"]+""", part)))
+    for found in possible_commands(command):
+        words = list(dropwhile(_PREAMBLE.fullmatch, found))
         if words[:1] == ["cd"]:
             folder = normpath(join(folder, words[-1]))
         elif words:

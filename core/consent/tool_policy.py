@@ -17,8 +17,7 @@ from typing import Final, Literal, TypeAlias
 
 from ...events import Mode, RequestKind, ToolKind, Value
 from ...patterns import regex
-from ..command_line import is_daily_git, prefixes, writes_git
-from ..hosts import named_in
+from ..command_line import hosts_named, is_daily_git, prefixes, writes_git
 from ..text import one_line
 from ..words.wording import DAILY_GIT
 
@@ -239,7 +238,7 @@ def _egress(call: ToolCall, facts: CallFacts) -> AskEgress:
     is_command = call.kind == "execute" and facts.relays_commands
     if not (is_command if call.runner == "sayso" else facts.is_confined):
         return AskEgress(call.reaches, call.text)
-    hosts = named_in(call.text) if call.kind == "execute" or call.reaches == "the web" else ()
+    hosts = hosts_named(call.text) if call.kind == "execute" or call.reaches == "the web" else ()
     return AskEgress(", ".join(hosts) or call.reaches, call.text, hosts, is_measured=True)
 
 

@@ -1,6 +1,14 @@
 import pytest
 
-from sayso.core.command_line import is_daily_git, leaves_running, prefixes, writes_git
+from sayso.core.command_line import (
+    is_daily_git,
+    leaves_running,
+    possible_commands,
+    prefixes,
+    split_commands,
+    words_of,
+    writes_git,
+)
 
 
 @pytest.mark.parametrize(
@@ -55,3 +63,40 @@ def test_a_write_to_git_is_known_and_so_is_one_that_loses_no_work(command, write
 def test_only_a_lone_ampersand_leaves_something_running():
     commands = ("a &", "a & b", "a && b", "a 2>&1", "a &> f", "a 'b & c'", "a |& b")
     assert [command for command in commands if leaves_running(command)] == ["a &", "a & b"]
+
+
+@pytest.mark.parametrize(
+    ("line", "commands"),
+    [
+        ("a 'b c' && d|e\nf", [["a", "b c"], ["d"], ["e"], ["f"]]),
+        ("""a"b"'c'\\ d ''""", [["abc d", ""]]),
+        (r"""a "\$b \" \n" '\;'""", [["a", r'$b " \n', r"\;"]]),
+        ("a \\\n--b", [["a", "--b"]]),
+        ("a `b` (c)", [["a"], ["b"], ["c"]]),
+        ("a 'b", [["a", "b"]]),
+    ],
+)
+def test_a_line_is_split_as_a_shell_splits_it(line, commands):
+    assert split_commands(line) == commands
+
+
+def test_quoted_text_may_be_run_too():
+    assert possible_commands("bash -lc 'cd a; ./b'") == [["bash"], ["cd", "a"], ["./b"]]
+
+
+@pytest.mark.parametrize(
+    ("line", "file"),
+    [
+        ("cat<.env", ".env"),
+        ("run --file=.env", ".env"),
+        ("cat .e'n'\\v", ".env"),
+        ("""python -c "open('.env')" """, ".env"),
+        ("echo $(cat .env)", ".env"),
+        ("echo don't; cat .env", ".env"),
+        ("cat 'my keys'", "my keys"),
+        ("run --file=my\\ keys", "my keys"),
+        ("cat a=b", "a=b"),
+    ],
+)
+def test_every_way_to_name_a_file_is_among_the_words(line, file):
+    assert file in words_of(line)
