@@ -14,6 +14,7 @@ from ..text import fenced, last_lines
 from ..words.narration import narrate
 from .conversation import Conversation, Thread
 from .edits import Edits
+from .traffic import SentTally
 from .turn import Turn
 
 _COMMAND_BYTES: Final = 8_000
@@ -66,9 +67,7 @@ class State(Struct):
     """By recording, the writes that were announced and have not been reported yet."""
     intended_at: str = ""
     """When the last of them was logged."""
-    bytes_sent: int = 0
-    bytes_reported: int = 0
-    is_measured: bool = True
+    sent: SentTally = field(default_factory=SentTally)
     spent_usd: float = 0
     """What engines off this machine have reported."""
     last_egress: int = 0
@@ -91,6 +90,7 @@ class State(Struct):
         if turn := self.turn:
             turn.apply(record)
         self.edits.apply(record, self.workspace)
+        self.sent.apply(record)
         if (turn and turn.has_egress) or isinstance(record.event, ev.ChatSent):
             self.last_egress = record.seq
         match event := record.event:
@@ -156,12 +156,6 @@ class State(Struct):
                 self.ever_trimmed |= self.has_trimmed
                 self.lapsed.update(event.agents if event.cause != "reload" else ())
                 self.grants_ended_at |= dict.fromkeys(event.agents, record.seq)
-            case ev.EgressStarted(measured=False) | ev.EgressContinued():
-                self.bytes_sent += event.bytes
-                self.bytes_reported += event.bytes
-                self.is_measured &= isinstance(event, ev.EgressContinued)
-            case ev.RequestSent() | ev.TunnelSent():
-                self.bytes_sent += event.bytes
             case ev.AttemptFinished(unreachable=False) if turn and not turn.is_once:
                 turn.turned_sticky |= self.would_stick(turn)
                 self.sticky |= turn.turned_sticky

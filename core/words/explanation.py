@@ -6,6 +6,7 @@ from typing import Final
 
 from ... import events as ev
 from ..limits import why_no_standing_grant
+from ..state.traffic import SentTally
 from ..text import counted, one_line, printable, size_text
 from . import wording
 from .narration import is_notice, narrate
@@ -47,7 +48,8 @@ class _Teller:
     def __init__(self) -> None:
         self._approvals: dict[str | None, tuple[ev.Record, ev.PermissionApproved]] = {}
         self._route: ev.RouteDecided | None = None
-        self._sent_later = self._measured = self._requests = 0
+        self._sent = SentTally()
+        """What has left since the turn began, or since its last attempt ended."""
         self._is_consult = False
 
     def tell(self, record: ev.Record) -> Iterator[Sentence]:
@@ -56,9 +58,10 @@ class _Teller:
                 record.seq, record.turn, wording.sentence(one_line(text, 700)), quote, flag
             )
 
+        self._sent.apply(record)
         match event := record.event:
             case ev.RouteDecided():
-                self._route, self._measured, self._requests = event, 0, 0
+                self._route, self._sent = event, SentTally()
                 yield say(_route(event))
                 for each in event.policy.limits:
                     state = (
@@ -83,29 +86,23 @@ class _Teller:
                 yield say(_decision(event), flag=_is_too_quick(event))
             case ev.EgressStarted():
                 yield say(self._egress(event))
-            case ev.EgressContinued():
-                self._sent_later += event.bytes
-            case ev.RequestSent() | ev.TunnelOpened() | ev.TunnelSent():
-                self._requests += not isinstance(event, ev.TunnelSent)
-                self._measured += 0 if isinstance(event, ev.TunnelOpened) else event.bytes
             case ev.EditsHeld() | ev.MergedBack() | ev.FilesChanged() if is_notice(event):
                 yield say(narrate(event))
             case ev.AttemptFinished():
                 has_advised = self._is_consult and event.outcome == "done"
                 text = wording.sentence(f"{event.agent} advised" if has_advised else _ending(event))
-                if self._requests:
-                    requests = counted(self._requests, "request")
-                    text += f" In all, {size_text(self._measured)} left in {requests}, as measured."
-                if self._sent_later:
-                    text += f" It was sent {size_text(self._sent_later)} more as it worked."
-                self._sent_later = self._measured = self._requests = 0
+                sent, self._sent = self._sent, SentTally()
+                if sent.requests:
+                    size = size_text(sent.bytes - sent.reported)
+                    requests = counted(sent.requests, "request")
+                    text += f" In all, {size} left in {requests}, as measured."
+                if later := sent.handoff and sent.handoff.reported_later:
+                    text += f" It was sent {size_text(later)} more as it worked."
                 if not event.unreachable:  # The skip that follows says it.
                     yield say(text, flag=bool(event.tests_changed))
             case ev.TurnFinished():
-                message, end = (
-                    narrate(event) if is_notice(event) else "",
-                    f"The turn ended as {event.outcome}.",
-                )
+                message = narrate(event) if is_notice(event) else ""
+                end = f"The turn ended as {event.outcome}."
                 yield say(f"{message}. {end}" if event.unverified_reason else f"{end} {message}")
             case _ if isinstance(event, _SELF_EXPLAINING):
                 yield say(narrate(event))

@@ -41,7 +41,7 @@ class Archive(AbstractContextManager["Archive"]):
         timeouts = {"connect_timeout": str(connect_s), "tcp_user_timeout": "60000"}
         self._parameters = timeouts | (_UNSET if pinned else {}) | _parse(dsn)
         self._db: psycopg.Connection | None = None
-        self._version = 0
+        self._is_current = False
 
     def __exit__(self, *_: object) -> None:
         self.close()
@@ -62,10 +62,14 @@ class Archive(AbstractContextManager["Archive"]):
         """The connection, made anew if it was lost. Each statement commits by itself."""
         try:
             if self._db is None or self._db.closed:
-                self._db = self._connect()
-                self._version = 0
-            if checked and not self._version:
-                self._version = _version_of(self._db)
+                self._db, self._is_current = self._connect(), False
+            if checked and not self._is_current:
+                if (version := _version_of(self._db)) < SCHEMA_VERSION:
+                    raise ArchiveError(
+                        f"The archive's schema has version {version}, and this sayso needs "
+                        f"{SCHEMA_VERSION}. Have its owner run `sayso archive init` on it."
+                    )
+                self._is_current = True
             yield self._db
         except psycopg.Error as error:
             raise self._explained(error) from None
@@ -75,23 +79,20 @@ class Archive(AbstractContextManager["Archive"]):
         with self.using() as db:
             return f"{db.info.host}:{db.info.port}/{db.info.dbname}"
 
-    @property
-    def version(self) -> int:
-        with self.using():
-            return self._version
+    def initialise(self) -> int:
+        """Make the schema and the roles, or run each migration that the archive lacks.
 
-    def initialise(self, version: int = SCHEMA_VERSION) -> int:
-        """Make or upgrade the schema and the roles. Returns the version that was there, or 0."""
+        Returns the version that was there, or 0.
+        """
         with self.using(checked=False) as db, db.transaction():
             if db.info.parameter_status("server_encoding") != "UTF8":
                 raise ArchiveError("The archive needs a database whose encoding is UTF8.")
             db.execute("SELECT pg_advisory_xact_lock(hashtext('sayso'))")
             exists = db.execute("SELECT WHERE to_regnamespace('sayso') IS NOT NULL").rowcount
             found = _version_of(db) if exists else 0
-            for step in range(found + 1, version + 1):
+            for step in range(found + 1, SCHEMA_VERSION + 1):
                 schema = Path(__file__).with_name(f"schema-{step}.sql").read_text("utf-8")
                 db.execute(cast(LiteralString, schema))
-            self._version = max(found, version)
             return found
 
     def _connect(self) -> psycopg.Connection:

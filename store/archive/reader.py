@@ -25,10 +25,39 @@ def _as_text(time: LiteralString) -> LiteralString:
     return f"""to_char({time} AT TIME ZONE 'UTC', 'YYYY-MM-DD"T"HH24:MI:SS.MS"Z"')"""
 
 
+def _destination(row: LiteralString, is_measured_call: LiteralString) -> LiteralString:
+    """That of a measured call is the hosts that it reached, and not all that it was allowed."""
+    return f"""CASE WHEN {is_measured_call} THEN (
+    SELECT coalesce(string_agg(DISTINCT host, ', ' ORDER BY host), 'no host')
+    FROM sayso.events e, substring(e.body COLLATE "C" FROM '"destination":"([^"]*)"') host
+    WHERE e.session = s.id AND e.seq > {row}.seq AND e.turn = {row}.turn
+      AND e.type IN ('request_sent', 'tunnel_opened')
+      AND substring(e.body FROM '"egress":([0-9]+)') = {row}.seq::text
+) ELSE destination END AS destination"""
+
+
 _ORIGIN: Final = 's.machine, s."user", s.login'
 TURNS: Final = f"""
 SELECT s.session, turn, {_as_text("at")} AS at, agents, left_machine, outcome, verified, {_ORIGIN}
 FROM sayso.turns t JOIN sayso.sessions s ON s.id = t.session
+"""
+ATTEMPTS: Final = f"""
+SELECT s.session, turn, {_as_text("at")} AS at, agent, {_destination("a", "is_call AND measured")},
+       bytes, input_tokens, output_tokens, cost_usd, outcome, cause, is_call, via,
+       coalesce(measured, false) AS measured, {_ORIGIN}
+FROM sayso.attempts a JOIN sayso.sessions s ON s.id = a.session
+"""
+LEDGER: Final = f"""
+SELECT session, seq, {_as_text("at")} AS at, turn, agent, via, authority, surface, client,
+       waited_ms, bytes, input_tokens, output_tokens, cost_usd, measured, requests, file_count,
+       {_destination("s", "via = 'call' AND measured")}, {_ORIGIN},
+       ARRAY(SELECT (SELECT text FROM sayso.content c WHERE (c.session, c.seq) = (s.id, n))
+             FROM unnest(egress_seqs) n ORDER BY n) AS content,
+       EXISTS (SELECT FROM sayso.attempts a WHERE a.session = s.id AND a.outcome IS NULL
+               AND a.egress_seqs[1] = s.seq)
+       AND NOT EXISTS (SELECT FROM sayso.turns t WHERE (t.session, t.turn) = (s.id, s.turn)
+                       AND t.outcome IS NOT NULL) AS unfinished
+FROM sayso.ledger s
 """
 SUMMARIES: Final = f"""
 SELECT session, {_as_text("coalesce(started, updated)")} AS started,
@@ -37,6 +66,7 @@ SELECT session, {_as_text("coalesce(started, updated)")} AS started,
        (SELECT outcome FROM sayso.turns WHERE session = s.id AND outcome IS NOT NULL
         ORDER BY seq DESC LIMIT 1) AS outcome,
        (SELECT coalesce(sum(bytes), 0)::bigint FROM sayso.attempts WHERE session = s.id) AS bytes,
+       NOT EXISTS (SELECT FROM sayso.attempts WHERE session = s.id AND NOT measured) AS measured,
        (SELECT text FROM sayso.content WHERE session = s.id AND seq = 1) AS opening,
        (SELECT text FROM sayso.content c JOIN sayso.events USING (session, seq)
         WHERE s.content_seq > 0 AND c.session = s.id AND type = 'turn_started'
@@ -60,59 +90,13 @@ WHERE session = %s AND seq > %s ORDER BY seq LIMIT %s
 """
 
 
-def _destination(row: LiteralString, is_measured_call: LiteralString) -> LiteralString:
-    """That of a measured call is the hosts that it reached, and not all that it was allowed."""
-    return f"""CASE WHEN {is_measured_call} THEN (
-    SELECT coalesce(string_agg(DISTINCT host, ', ' ORDER BY host), 'no host')
-    FROM sayso.events e, substring(e.body COLLATE "C" FROM '"destination":"([^"]*)"') host
-    WHERE e.session = s.id AND e.seq > {row}.seq AND e.turn = {row}.turn
-      AND e.type IN ('request_sent', 'tunnel_opened')
-      AND substring(e.body FROM '"egress":([0-9]+)') = {row}.seq::text
-) ELSE destination END AS destination"""
-
-
-def unmeasured_query(archive: Archive) -> LiteralString:
-    test = "true" if archive.version == 1 else "NOT measured"
-    return f"SELECT DISTINCT session FROM (SELECT * FROM sayso.ledger WHERE {test}) l"
-
-
-def attempts_query(archive: Archive) -> LiteralString:
-    measured = "false" if archive.version == 1 else "coalesce(measured, false)"
-    destination = _destination("a", f"is_call AND {measured}")
-    return f"""
-SELECT s.session, turn, {_as_text("at")} AS at, agent, {destination}, bytes, input_tokens,
-       output_tokens, cost_usd, outcome, cause, is_call, via, {measured} AS measured, {_ORIGIN}
-FROM sayso.attempts a JOIN sayso.sessions s ON s.id = a.session
-"""
-
-
-def ledger_query(archive: Archive) -> LiteralString:
-    measures = "measured, requests, file_count"
-    destination = _destination("s", "via = 'call' AND measured")
-    if archive.version == 1:
-        destination = "destination"
-        measures = "false AS measured, NULL AS requests, NULL AS file_count"
-    return f"""
-SELECT session, seq, {_as_text("at")} AS at, turn, agent, {destination}, via, authority, surface,
-       client, waited_ms, bytes, input_tokens, output_tokens, cost_usd, {measures}, {_ORIGIN},
-       ARRAY(SELECT (SELECT text FROM sayso.content c WHERE (c.session, c.seq) = (s.id, n))
-             FROM unnest(egress_seqs) n ORDER BY n) AS content,
-       EXISTS (SELECT FROM sayso.attempts a WHERE a.session = s.id AND a.outcome IS NULL
-               AND a.egress_seqs[1] = s.seq)
-       AND NOT EXISTS (SELECT FROM sayso.turns t WHERE (t.session, t.turn) = (s.id, s.turn)
-                       AND t.outcome IS NOT NULL) AS unfinished
-FROM sayso.ledger s
-"""
-
-
 def find_sessions(archive: Archive, name: str | None) -> list[Archived]:
     """The session that an id, a unique prefix or `last` names, or else all, newest first."""
     wanted = (name or "").strip().lower()
     prefix, limit = ("", 1) if wanted == "last" else (wanted, None if name is None else 2)
-    pruned = "pruned_seq > 0" if archive.version > 2 else "false"
     with archive.using() as db, db.cursor(row_factory=class_row(Archived)) as cursor:
         found = cursor.execute(
-            f"SELECT id, session, {_ORIGIN}, {pruned} AS is_pruned,"
+            f"SELECT id, session, {_ORIGIN}, pruned_seq > 0 AS is_pruned,"
             " EXISTS (SELECT FROM sayso.events WHERE session = s.id) AS has_events"
             " FROM sayso.sessions s"
             " WHERE head_seq > 0 AND starts_with(session, %s) ORDER BY updated DESC LIMIT %s",

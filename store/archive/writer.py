@@ -11,7 +11,7 @@ from psycopg.rows import class_row
 from ...events.codec import GENESIS, Row
 from ..reader import read_page
 from ..schema import LogError
-from .connection import Archive, ArchiveError
+from .connection import Archive
 
 DIFFERS: Final = "Its chain differs from the archived one, which stays as it is."
 _EVENT_TYPES: Final = "int4 int4 text int4 text text text text"
@@ -149,8 +149,6 @@ def _beyond(head: ArchivedHead, piece: ChainPiece) -> list[Row] | None:
 
 def prune(archive: Archive, before: str, *, whole: bool, really: bool) -> int:
     """How many sessions ended before that time, and still had content, or with `whole` events."""
-    if archive.version < 3:
-        raise ArchiveError("The archive's schema is too old to prune. Run `sayso archive init`.")
     with archive.using() as db, db.transaction():
         ids = [id for (id,) in db.execute(_OLD, {"before": before, "whole": whole})]
         if really:

@@ -53,17 +53,13 @@ class ArchiveSource:
         return watched([self._log(entry) for entry in found if not entry.is_pruned])
 
     def summaries(self) -> Iterable[Summary]:
-        query = reader.unmeasured_query(self._archive)
-        unmeasured = {row["session"] for row in reader.select(self._archive, query)}
         for row in reader.select(self._archive, reader.SUMMARIES):
-            row["measured"] = row["session"] not in unmeasured
             workspace = _content(row.pop("opening")).workspace
             title = one_line(_content(row.pop("first_prompt")).prompt, 60)
             yield Summary(**row, workspace=workspace, title=title)
 
     def ledger(self, name: str | None, scope: Scope) -> Iterable[LedgerRow]:
-        query = reader.ledger_query(self._archive)
-        for row in reader.select(self._archive, query, self._id(name), scope.since):
+        for row in reader.select(self._archive, reader.LEDGER, self._id(name), scope.since):
             texts = row.pop("content")
             files = list(dict.fromkeys(path for text in texts for path in _content(text).files))
             if row["file_count"] is None and all(texts):
@@ -75,7 +71,7 @@ class ArchiveSource:
 
     def facts(self, name: str | None, scope: Scope) -> Iterable[Fact]:
         select = partial(reader.select, self._archive, id=self._id(name), since=scope.since)
-        yield from (AttemptFact(**row) for row in select(reader.attempts_query(self._archive)))
+        yield from (AttemptFact(**row) for row in select(reader.ATTEMPTS))
         yield from (TurnFact(**row) for row in select(reader.TURNS))
 
     def _id(self, name: str | None) -> int | None:

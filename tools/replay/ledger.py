@@ -9,21 +9,13 @@ from typing import Any, Final, Literal
 from msgspec.structs import asdict
 
 from ... import events as ev
+from ...core.state.traffic import SentTally
 from ...core.text import counted, printable, size_text
 from ...core.words.wording import HUMAN_MS
 from ...store.reader import record_of
 from .logs import Attributed, Log
 from .tables import short_time, table, user_text
-from .totals import (
-    Reached,
-    TrafficMeter,
-    add_usage,
-    cost_text,
-    largest_first,
-    total_of,
-    totals_by,
-    totals_text,
-)
+from .totals import add_usage, cost_text, largest_first, total_of, totals_by, totals_text
 
 _FORMULA: Final = re.compile(r"""(?:^|(?<=[;,\t\n]))(?=[\s"]*[-=+@\uff0b\uff0d\uff1d\uff20])""")
 """Where a spreadsheet would start to run text, whichever character it takes for the separator."""
@@ -78,83 +70,73 @@ def ledger_rows(log: Log) -> Iterator[LedgerRow]:
     """Each row comes as soon as its egress starts, and grows until its attempt is over."""
     asked: set[str] = set()
     approvals: dict[str | None, ev.PermissionApproved] = {}
-    chats: dict[str, LedgerRow] = {}
+    rows: dict[int, LedgerRow] = {}
     copies: dict[str, LedgerRow] = {}
-    calls: list[LedgerRow] = []
-    logged = 0
-    row, reported, meter = None, False, TrafficMeter[LedgerRow]()
-    reached = Reached()
+    unfinished: list[LedgerRow] = []
+    sent, logged, has_usage = SentTally(), 0, False
     for stored in log.rows():
         record, logged = record_of(stored), logged + len(stored.body)
         for copy in copies.values():
             copy.bytes = logged
+        flow = sent.apply(record)
+        row = rows.get(sent.handoff.seq) if sent.handoff else None
+        new = None
         match event := record.event:
             case ev.PermissionRequest(kind="egress"):
                 asked.add(event.request)
             case ev.PermissionApproved() if event.request in asked:
                 approvals[event.request] = event
-            case ev.AttemptStarted():
-                row = None
             case ev.EgressStarted():
-                new = _row(log, record, event, approvals.get(event.request))
-                new.destination = reached.open(record.seq, event)
-                meter.open(record.seq, event, new)
-                if event.leg:
-                    row, reported = new, False
-                calls.append(new)
-                yield new
-            case ev.RequestSent() | ev.TunnelOpened() | ev.TunnelSent():
-                if (own := meter.count(record.seq, event)) and not isinstance(event, ev.TunnelSent):
-                    own.requests = (own.requests or 0) + 1
-                    own.destination = reached.add(event) or own.destination
+                new = rows[record.seq] = _row(log, record, event, approvals.get(event.request))
+                has_usage = has_usage and not event.leg
+                unfinished.append(new)
             case ev.EgressContinued() if row:
-                row.bytes += event.bytes
                 row.files += [path for path in event.files if path not in row.files]
                 if event.file_count is None or row.file_count is None:
                     row.file_count = None if record.erased else len(row.files)
                 else:
                     row.file_count += event.file_count
             case ev.UsageReported() if row:
-                add_usage(row, event, first=not reported)
-                reported = True
+                add_usage(row, event, first=not has_usage)
+                has_usage = True
             case ev.AttemptFinished() if row:
                 row.unfinished = False
             case ev.TurnFinished():
-                while calls:
-                    calls.pop().unfinished = False
+                while unfinished:
+                    unfinished.pop().unfinished = False
             case ev.ArchiveJoined(destination) if destination not in copies:
                 push = ev.ArchivePushed(log.session, destination, 0, 0, logged, "config")
-                yield copies.setdefault(destination, _push_row(record, push))
+                new = copies[destination] = _push_row(record, push)
             case ev.ArchivePushed():
-                yield _push_row(record, event)
-            case ev.ChatSent():
-                if event.destination not in chats:
-                    new = chat_row(
-                        session=log.session,
-                        seq=record.seq,
-                        at=record.at,
-                        turn=record.turn,
-                        agent=event.surface,
-                        destination=event.destination,
-                        bytes=0,
-                        requests=0,
-                    )
-                    yield chats.setdefault(event.destination, new)
-                chat = chats[event.destination]
-                chat.bytes, chat.requests = chat.bytes + event.bytes, (chat.requests or 0) + 1
+                new = _push_row(record, event)
+            case ev.ChatSent(surface, destination) if flow and flow.seq == record.seq:
+                place = log.session, record.seq, record.at, record.turn
+                new = rows[record.seq] = chat_row(*place, surface, destination, bytes=0, requests=0)
             case _:
                 pass
+        if flow:
+            own = rows[flow.seq]
+            own.bytes, own.destination = flow.bytes, flow.destination
+            own.requests = flow.requests if flow.measured else None
+        if new:
+            yield new
 
 
-def chat_row(**known: Any) -> LedgerRow:
-    """One for all that a session's surface sent to one place."""
-    unasked: dict[str, Any] = dict.fromkeys(("surface", "client", "waited_ms"))
-    none: dict[str, Any] = dict.fromkeys(
-        ("file_count", "input_tokens", "output_tokens", "cost_usd"), 0
-    )
-    return LedgerRow(
-        **known, **unasked, **none, via="chat", authority="config", measured=True, files=[]
-    )
+def chat_row(*place: Any, **known: Any) -> LedgerRow:
+    """The ledger's row for all that a session's surface sent to one place."""
+    return _own_row(*place, **known, via="chat", authority="config", measured=True)
+
+
+def _push_row(record: ev.Record, push: ev.ArchivePushed) -> LedgerRow:
+    place = push.session, record.seq, record.at, 0, "archive", push.destination
+    return _own_row(*place, "push", push.authority, bytes=push.bytes, measured=False, requests=None)
+
+
+def _own_row(*place: Any, **known: Any) -> LedgerRow:
+    """A row for what sayso itself sends, which has no question, file or cost."""
+    known |= dict.fromkeys(("surface", "client", "waited_ms"))
+    known |= dict.fromkeys(("file_count", "input_tokens", "output_tokens", "cost_usd"), 0)
+    return LedgerRow(*place, **known, files=[])
 
 
 def _row(
@@ -175,37 +157,13 @@ def _row(
         waited_ms=approval.waited_ms if approval else None,
         bytes=0,
         measured=egress.measured,
-        requests=0 if egress.measured else None,
+        requests=None,
         files=list(egress.files),
         file_count=named if egress.file_count is None else egress.file_count,
         input_tokens=None,
         output_tokens=None,
         cost_usd=None,
         unfinished=True,
-    )
-
-
-def _push_row(record: ev.Record, push: ev.ArchivePushed) -> LedgerRow:
-    return LedgerRow(
-        session=push.session,
-        seq=record.seq,
-        at=record.at,
-        turn=0,
-        agent="archive",
-        destination=push.destination,
-        via="push",
-        authority=push.authority,
-        surface=None,
-        client=None,
-        waited_ms=None,
-        bytes=push.bytes,
-        measured=False,
-        requests=None,
-        files=[],
-        file_count=0,
-        input_tokens=0,
-        output_tokens=0,
-        cost_usd=0,
     )
 
 
@@ -240,15 +198,14 @@ def ledger_text(rows: list[LedgerRow], *, whole: bool = True) -> str:
     totals = largest_first(totals_by(handoffs, lambda row: row.destination))
     lines = table((*head, *rest), cells, optional=("Machine", "User", "Found"))
     summary = f"{counted(len(handoffs), 'handoff')}, {total_of(handoffs).sent}{apart_text(rows)}"
-    parts = [f"{lines}\n{summary}", *[totals_text(totals)] * bool(totals)]
-    return "\n\n".join(parts)
+    return f"{lines}\n{summary}" + (f"\n\n{totals_text(totals)}" if totals else "")
 
 
 def apart_text(rows: list[LedgerRow]) -> str:
     pushes, chats = ([row for row in rows if row.via == via] for via in ("push", "chat"))
     messages = counted(sum(row.requests or 0 for row in chats), "chat message")
-    parts = [f"{counted(len(pushes), 'log')} pushed to an archive"] * bool(pushes)
-    parts += [f"{messages} of {total_of(chats).sent}"] * bool(chats)
+    parts = [f"{counted(len(pushes), 'log')} pushed to an archive"] if pushes else []
+    parts += [f"{messages} of {total_of(chats).sent}"] if chats else []
     return f". Counted apart: {' and '.join(parts)}" if parts else ""
 
 
@@ -265,7 +222,8 @@ def _is_unknown(row: LedgerRow) -> bool:
 def files_text(row: LedgerRow) -> str:
     if row.file_count is None:
         return "unknown"
-    return f"{row.file_count}{', names unknown' * (row.file_count > 0 and not row.files)}"
+    is_erased = row.file_count > 0 and not row.files
+    return f"{row.file_count}, names unknown" if is_erased else str(row.file_count)
 
 
 def total_text(rows: list[LedgerRow]) -> str:
@@ -312,5 +270,5 @@ def allowed_by(row: LedgerRow) -> str:
     if row.waited_ms is None:
         return "an approval that the log lacks"
     client = f" ({row.client})" if row.client else ""
-    flag = " (too fast for a person)" * row.too_fast
+    flag = " (too fast for a person)" if row.too_fast else ""
     return f"approval on {row.surface}{client} in {row.waited_ms / 1000:.1f} s{flag}"

@@ -1,15 +1,8 @@
 """One row for each session."""
 
+from ... import events as ev
+from ...core.state.traffic import SentTally
 from ...core.text import one_line, size_text
-from ...events import (
-    EgressContinued,
-    EgressStarted,
-    RequestSent,
-    SessionStarted,
-    TunnelSent,
-    TurnFinished,
-    TurnStarted,
-)
 from .logs import Attributed, Log
 from .tables import short_time, table, user_text
 
@@ -34,20 +27,20 @@ def summarise(log: Log) -> Summary:
     summary = Summary(
         log.session, started="", updated="", workspace="", title="", turns=0, outcome=None, bytes=0
     )
+    sent = SentTally()
     for record in log.records():
+        sent.apply(record)
         summary.updated, summary.turns = record.at, max(summary.turns, record.turn)
         match event := record.event:
-            case SessionStarted():
+            case ev.SessionStarted():
                 summary.started, summary.workspace = record.at, event.workspace
-            case TurnStarted() if not summary.title:
+            case ev.TurnStarted() if not summary.title:
                 summary.title = one_line(event.prompt, 60)
-            case TurnFinished():
+            case ev.TurnFinished():
                 summary.outcome = event.outcome
-            case EgressStarted(measured=False) | EgressContinued() | RequestSent() | TunnelSent():
-                summary.bytes += event.bytes
-                summary.measured &= not isinstance(event, EgressStarted)
             case _:
                 pass
+    summary.bytes, summary.measured = sent.bytes, sent.is_measured
     return summary
 
 
@@ -62,7 +55,7 @@ def listing_text(summaries: list[Summary]) -> str:
             short_time(s.updated),
             str(s.turns),
             s.outcome or "",
-            size_text(s.bytes) + " or more" * (not s.measured),
+            size_text(s.bytes) + ("" if s.measured else " or more"),
             s.title,
         )
         for s in summaries

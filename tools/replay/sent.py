@@ -6,18 +6,20 @@ from base64 import b64encode
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
+from functools import partial
 from itertools import groupby
 from operator import attrgetter
 from pathlib import Path
 from typing import Final
 
 from msgspec import Struct
+from msgspec.structs import asdict
 
 from ... import events as ev
 from ...core.request_bodies import Bodies, readable
+from ...core.state.traffic import SentTally
 from ...core.text import counted, size_text
-from ...events import SaysoError, SessionResumed, SessionStarted
-from ...store.schema import LogError
+from ...events import SaysoError
 from ...textfile import plain, read_text
 from .ledger import LedgerRow
 from .logs import Damage, Log
@@ -36,9 +38,9 @@ class SentRow(Struct, frozen=True):
     """The `seq` of its row in the ledger."""
     destination: str
     bytes: int
-    is_tunnel: bool = False
     line: str = ""
     encoding: str = ""
+    tunnel: bool = False
     body: builtins.bytes | None = None
     """None for a tunnel, and if it was erased or left out."""
 
@@ -51,47 +53,33 @@ class SentRow(Struct, frozen=True):
         return None
 
     def as_json(self) -> dict[str, object]:
-        names = ("seq", "at", "egress", "destination", "bytes", "line", "encoding")
-        fields: dict[str, object] = {name: getattr(self, name) for name in names}
-        fields["tunnel"] = self.is_tunnel
         if self.body is None:
-            return {**fields, "body": None}
+            return asdict(self)
         text = self.body.decode(errors="replace")
         exact = {} if text.encode() == self.body else {"base64": b64encode(self.body).decode()}
-        return {**fields, "body": text, **exact}
+        return {**asdict(self), "body": text, **exact}
 
 
 def sent_in(log: Log) -> Iterator[SentRow]:
     """Oldest first. Only the last few bodies are held at a time."""
-    into, reached = Counter[int](), set[tuple[int, str]]()
-    with suppress(LogError):  # The second reading gets as far, and then tells of it.
-        for record in log.records():
-            if isinstance(record.event, ev.TunnelSent):
-                into[record.event.tunnel] += record.event.bytes
-            elif isinstance(record.event, ev.RequestSent | ev.TunnelOpened):
-                reached.add((record.event.egress, record.event.destination))
-    bodies, chats = Bodies(), dict[str, int]()
+    sent, bodies, chats = SentTally(), Bodies(), dict[str, int]()
+    for record in Damage().gather([log], Log.records):  # The second reading tells of damage.
+        sent.apply(record)
     for record in log.records():
+        row = partial(SentRow, record.seq, record.at)
         match event := record.event:
             case ev.RequestSent(_, egress, destination, size, _, line, encoding):
                 body = None if record.erased else bodies.unpack(record.seq, event)
-                yield SentRow(
-                    record.seq, record.at, egress, destination, size, False, line, encoding, body
-                )
+                yield row(egress, destination, size, line, encoding, body=body)
             case ev.ChatSent(_, destination, size, text):
-                row, body = (
-                    chats.setdefault(destination, record.seq),
-                    None if record.erased else text.encode(),
-                )
-                yield SentRow(
-                    record.seq, record.at, row, destination, size, line="a chat message", body=body
-                )
+                body = None if record.erased else text.encode()
+                first = chats.setdefault(destination, record.seq)
+                yield row(first, destination, size, "a chat message", body=body)
             case ev.TunnelOpened(_, egress, destination):
-                yield SentRow(record.seq, record.at, egress, destination, into[record.seq], True)
-            case ev.HostChosen(_, egress, host) if (egress, host) not in reached:
-                yield SentRow(
-                    record.seq, record.at, egress, host, 0, line="its name alone", body=b""
-                )
+                yield row(egress, destination, sent.tunnel_bytes.get(record.seq, 0), tunnel=True)
+            case ev.HostChosen(_, egress, host):
+                if not (egress in sent.measured and host in sent.measured[egress].hosts):
+                    yield row(egress, host, 0, "its name alone", body=b"")
             case _:
                 pass
 
@@ -108,7 +96,7 @@ def new_lines(requests: Iterable[SentRow]) -> Iterator[tuple[SentRow, list[str]]
 def sent_table(requests: Iterable[SentRow]) -> str:
     cells, total = list[tuple[str, ...]](), 0
     for sent in requests:
-        what = "a tunnel, not readable" if sent.is_tunnel else sent.line or "content erased"
+        what = "a tunnel, not readable" if sent.tunnel else sent.line or "content erased"
         cells.append((str(sent.seq), sent.at[11:19], size_text(sent.bytes), sent.destination, what))
         total += sent.bytes
     if not cells:
@@ -122,10 +110,10 @@ def sent_table(requests: Iterable[SentRow]) -> str:
 def body_of(log: Log, seq: int) -> bytes:
     sent = next((each for each in sent_in(log) if each.seq == seq), None)
     if sent is None:
-        raise ev.SaysoError(f"Event {seq} is no request. Leave out --body to list them.")
+        raise SaysoError(f"Event {seq} is no request. Leave out --body to list them.")
     if sent.body is None:
-        why = "is a tunnel, which sayso cannot read" if sent.is_tunnel else "has no content left"
-        raise ev.SaysoError(f"Event {seq} {why}.")
+        why = "is a tunnel, which sayso cannot read" if sent.tunnel else "has no content left"
+        raise SaysoError(f"Event {seq} {why}.")
     return sent.body
 
 
@@ -159,10 +147,8 @@ class SentSearch:
     @property
     def caveats(self) -> list[str]:
         unseen = [f"{what}: {number:,}" for what, number in self._unseen.items() if number]
-        return [
-            *self._notes,
-            *[f"The search could not see into {'; '.join(unseen)}."] * bool(unseen),
-        ]
+        blind = [f"The search could not see into {'; '.join(unseen)}."] if unseen else []
+        return self._notes + blind
 
     def _in_log(self, log: Log, rows: dict[int, LedgerRow]) -> Iterator[LedgerRow]:
         lines: dict[int, set[str]] = {seq: set() for seq in rows}
@@ -191,7 +177,7 @@ class SentSearch:
     def _is_in(self, sent: SentRow) -> bool:
         self._unseen["the queries of requests"] += sent.line.endswith("?")
         if sent.body is None:
-            self._unseen["tunnels" if sent.is_tunnel else "requests with no content left"] += 1
+            self._unseen["tunnels" if sent.tunnel else "requests with no content left"] += 1
         if not self._text:
             return False
         return (
@@ -212,7 +198,7 @@ class SentSearch:
         # A file that is not here is most likely in someone else's workspace.
         anywhere = {whole, os.path.normpath(self._file)} if self._notes else {whole}
         for record in Damage().gather([log], Log.records):
-            if isinstance(record.event, SessionStarted | SessionResumed):
+            if isinstance(record.event, ev.SessionStarted | ev.SessionResumed):
                 workspace = record.event.workspace
             elif record.seq in rows:
                 names[record.seq] = {whole.removeprefix(f"{workspace}/"), *anywhere}

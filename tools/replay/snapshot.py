@@ -95,7 +95,7 @@ def snapshot(log: Log, seq: int) -> StateSnapshot:
         open_requests=list(state.requests.values()),
         unfinished_tools=[tool for attempt in attempts for tool in attempt.open_tools.values()],
         lapsed_grants=sorted(state.lapsed),
-        bytes_sent=state.bytes_sent,
+        bytes_sent=state.sent.bytes,
         conversation=ConversationSize(len(state.conversation.turns), len(sizes), sum(sizes)),
         past_approvals=list(approvals),
         earlier_approvals=approved - len(approvals),

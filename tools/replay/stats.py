@@ -7,12 +7,13 @@ from typing import Final, Literal, TypeAlias, assert_never
 from msgspec import Struct
 
 from ... import events as ev
+from ...core.state.traffic import SentTally
 from ...core.text import counted, size_text
 from ...store.schema import LogError
 from .logs import Attributed, Log
 from .scope import Scope
 from .tables import table, user_text
-from .totals import Reached, Total, TrafficMeter, add_usage, largest_first, totals_text
+from .totals import Total, add_usage, largest_first, totals_text
 
 UNFINISHED: Final = "unfinished"
 
@@ -67,46 +68,39 @@ Fact: TypeAlias = AttemptFact | TurnFact
 def facts(log: Log) -> Iterator[Fact]:
     """Each fact comes once it is final. What was sent before any damage still counts."""
     turn = attempt = damage = None
-    reported, meter, calls = False, TrafficMeter[AttemptFact](), list[AttemptFact]()
-    reached = Reached()
+    sent, calls, has_usage = SentTally(), list[AttemptFact](), False
+    by_egress: dict[int, AttemptFact] = {}
     try:
         for record in log.records():
+            flow = sent.apply(record)
             match event := record.event:
                 case ev.RouteDecided():
                     yield from filter(None, (*calls, attempt, turn))
                     turn, attempt = TurnFact(log.session, record.turn, record.at), None
-                    meter, calls = TrafficMeter[AttemptFact](), []
+                    by_egress, calls = {}, []
                 case ev.AttemptStarted(leg) if turn:
                     if attempt:
                         yield attempt
                     attempt = AttemptFact(log.session, record.turn, record.at, leg.agent)
-                    reported = False
-                    turn.agents = (*turn.agents, leg.agent)
-                case ev.EgressStarted(leg=None) if turn:
-                    turn.left_machine = True
-                    destination = reached.open(record.seq, event)
-                    where = log.session, record.turn, record.at, event.agent, destination
-                    calls.append(AttemptFact(*where, is_call=True))
-                    meter.open(record.seq, event, calls[-1])
-                    calls[-1].measured = event.measured
+                    turn.agents, has_usage = (*turn.agents, leg.agent), False
+                case ev.EgressStarted(agent, leg=None) if turn:
+                    call = AttemptFact(log.session, record.turn, record.at, agent, is_call=True)
+                    turn.left_machine, by_egress[record.seq] = True, call
+                    calls.append(call)
                 case ev.EgressStarted(leg=ev.Leg(via=via)) if turn and attempt:
-                    attempt.via, attempt.measured = via, event.measured
-                    turn.left_machine, attempt.destination = True, event.destination
-                    meter.open(record.seq, event, attempt)
-                case ev.RequestSent() | ev.TunnelOpened() | ev.TunnelSent():
-                    if own := meter.count(record.seq, event):
-                        own.destination = reached.add(event) or own.destination
-                case ev.EgressContinued() if attempt:
-                    attempt.bytes += event.bytes
+                    turn.left_machine, attempt.via, by_egress[record.seq] = True, via, attempt
                 case ev.UsageReported() if attempt:
-                    add_usage(attempt, event, first=not reported)
-                    reported = True
+                    add_usage(attempt, event, first=not has_usage)
+                    has_usage = True
                 case ev.AttemptFinished() if attempt:
                     attempt.outcome, attempt.cause = event.outcome, event.cause
                 case ev.TurnFinished() if turn:
                     turn.outcome, turn.verified = event.outcome, event.verified
                 case _:
                     pass
+            if flow and (own := by_egress.get(flow.seq)):
+                own.bytes, own.destination = flow.bytes, flow.destination
+                own.measured = flow.measured
     except LogError as error:
         damage = error
     yield from filter(None, (*calls, attempt, turn))

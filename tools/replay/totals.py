@@ -1,16 +1,14 @@
 """Adding up figures of which some are unknown. Unknown never counts as zero."""
 
 from collections.abc import Callable, Iterable
-from typing import Final, Generic, Protocol, TypeVar
+from typing import Protocol, TypeVar
 
 from msgspec import Struct
 
 from ...core.text import counted, size_text
-from ...events import EgressStarted, RequestSent, TunnelOpened, TunnelSent, UsageReported
+from ...events import UsageReported
 from .tables import table
 
-NO_HOST: Final = "no host"
-"""The destination of a call that was allowed a network, and did not use it."""
 _N = TypeVar("_N", int, float)
 
 
@@ -35,48 +33,6 @@ def add_usage(row: Spending, usage: UsageReported, *, first: bool) -> None:
     row.input_tokens = _whole(0 if first else row.input_tokens, usage.input_tokens)
     row.output_tokens = _whole(0 if first else row.output_tokens, usage.output_tokens)
     row.cost_usd = _price(_whole(0.0 if first else row.cost_usd, usage.cost_usd))
-
-
-class TrafficMeter(Generic[_S]):
-    """Counts measured traffic under the egress that allowed it, whichever others are open."""
-
-    def __init__(self) -> None:
-        self._rows: dict[int, _S] = {}
-        """By the `seq` of an egress, or of one of its tunnels."""
-
-    def open(self, seq: int, egress: EgressStarted, row: _S) -> None:
-        if egress.measured:
-            self._rows[seq] = row
-        else:
-            row.bytes += egress.bytes
-
-    def count(self, seq: int, event: RequestSent | TunnelOpened | TunnelSent) -> _S | None:
-        row = self._rows.get(event.tunnel if isinstance(event, TunnelSent) else event.egress)
-        if row and isinstance(event, TunnelOpened):
-            self._rows[seq] = row
-        elif row and not isinstance(event, TunnelOpened):
-            row.bytes += event.bytes
-        return row
-
-
-class Reached:
-    """The destination of each measured call: the hosts that it reached, of those that it might."""
-
-    def __init__(self) -> None:
-        self._hosts: dict[int, set[str]] = {}
-
-    def open(self, seq: int, egress: EgressStarted) -> str:
-        if egress.leg or not egress.measured:
-            return egress.destination
-        self._hosts[seq] = set()
-        return NO_HOST
-
-    def add(self, event: RequestSent | TunnelOpened | TunnelSent) -> str | None:
-        """The call's destination from now on, if this event names one of its hosts."""
-        if isinstance(event, TunnelSent) or event.egress not in self._hosts:
-            return None
-        self._hosts[event.egress].add(event.destination)
-        return ", ".join(sorted(self._hosts[event.egress]))
 
 
 class Total(Struct):
@@ -165,7 +121,7 @@ def largest_first(totals: Iterable[Total]) -> list[Total]:
     return sorted(totals, key=lambda total: (-total.bytes, total.destination))
 
 
-def tokens_text(tokens: int | None) -> str:
+def _tokens_text(tokens: int | None) -> str:
     return "unknown" if tokens is None else f"{tokens:,}"
 
 
@@ -181,8 +137,8 @@ def totals_text(totals: Iterable[Total]) -> str:
             total.destination,
             f"{total.handoffs:,}",
             total.sent,
-            _figure(tokens_text(total.input_tokens), total.without_input_tokens, total),
-            _figure(tokens_text(total.output_tokens), total.without_output_tokens, total),
+            _figure(_tokens_text(total.input_tokens), total.without_input_tokens, total),
+            _figure(_tokens_text(total.output_tokens), total.without_output_tokens, total),
             total.cost,
         )
         for total in totals

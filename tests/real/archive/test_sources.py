@@ -4,9 +4,11 @@ import json
 import socket
 
 import pytest
+from msgspec.structs import replace
 
 from sayso import events as ev
 from sayso.config import find_home
+from sayso.core.state.session import fold
 from sayso.store.archive.connection import Archive
 from sayso.tools.replay.archived import ArchiveSource
 from sayso.tools.replay.scope import Scope
@@ -108,3 +110,33 @@ def test_only_the_hosts_that_a_call_reached_are_listed(team, push, replay):
     assert [row["destination"] for row in rows] == ["no host", "a.example, b.example"]
     ours, theirs = (json.loads(replay("stats", *each)[1]) for each in (["--json"], there))
     assert theirs["destinations"] == ours["destinations"]
+
+
+def test_the_sums_in_sql_agree_with_the_fold(team, push, replay):
+    start, reported = handoff()
+    measured = replace(reported, measured=True)
+    log = Written().add(1, ROUTE, start, measured, replace(measured, leg=None))
+    log.add(
+        1, ev.RequestSent("Cloud", 4, "a.example", 20), ev.TunnelOpened("Cloud", 5, "b.example")
+    )
+    push("--content")  # With the tunnel still open.
+    log.add(1, ev.TunnelSent(7, 300), ev.RequestSent("Cloud", 4, "a.example", 1))
+    log.add(2, ROUTE, start, reported, ev.EgressContinued("Cloud", 4000))
+    log.add(2, *[ev.ChatSent("telegram", "chat.example", 25_000)] * 2)
+    push("--content")
+    sent = fold(LocalSource(find_home()).logs("last")[0].records()).sent
+    with Archive(team["auditor"]) as archive:
+        [summary] = ArchiveSource(archive).summaries()
+    assert (summary.bytes, summary.measured) == (sent.bytes, sent.is_measured) == (5321, False)
+    for command in ("ledger", "stats"):
+        here = json.loads(replay(command, "--json")[1])
+        there = json.loads(replay(command, "--json", "--from", team["auditor"])[1])
+        assert without_origin(there) == without_origin(here)
+
+
+async def test_a_body_whose_text_has_become_private_is_not_pushed(user, cloud, team, push, replay):
+    await eventful_log(user, cloud, prompt="Use tr0ub4dor-and-3")
+    (user.project / ".env").write_text("PASSWORD=tr0ub4dor-and-3\n")
+    push("--content")
+    sent = json.loads(replay("sent", "last", "--json", "--from", team["auditor"])[1])
+    assert {each["body"] for each in sent} == {None}

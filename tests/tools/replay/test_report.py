@@ -9,9 +9,11 @@ from msgspec.structs import replace
 
 from sayso import events as ev
 from sayso.config import find_home
+from sayso.core.state.session import fold
+from sayso.core.summaries import sent_text, status_of
 from sayso.store import index
 from sayso.tools.replay import sources
-from support.written import APPROVED, CLOUD, POLICY, ROUTE, Written, handoff, runner
+from support.written import APPROVED, CLOUD, POLICY, ROUTE, Written, handoff, logs, runner
 
 END = ev.AttemptFinished(agent="Cloud", outcome="done"), ev.TurnFinished("done", "Cloud")
 
@@ -120,3 +122,28 @@ def test_a_file_is_found_by_its_name_in_the_workspace_that_it_left_from(user, re
     assert [
         row["turn"] for row in json.loads(replay("ledger", "--file", "a.txt", "--json")[1])
     ] == [2]
+
+
+def test_the_status_line_and_every_report_agree_on_what_left(replay):
+    start, unmeasured = handoff()
+    measured = replace(unmeasured, measured=True)
+    log = Written().add(1, ROUTE, start, measured, replace(measured, leg=None))
+    log.add(1, ev.RequestSent("Cloud", 4, "a.example", 200), ev.TunnelOpened("Cloud", 5, "b.ex"))
+    log.add(1, ev.TunnelSent(7, 300), ev.ChatSent("telegram", "chat.example", 70_000), *END)
+    log.add(2, ROUTE, start, unmeasured, ev.EgressContinued("Cloud", 4000), *END)
+
+    def data(*command):
+        return json.loads(replay(*command, "--json")[1])
+
+    agents = dict.fromkeys(("local", "Cloud"), ev.AgentPolicy("openai", "cloud"))
+    status = status_of(fold(logs("last")[0].records()), replace(POLICY, agents=agents), {}, ())
+    assert (status.bytes_sent, status.bytes_reported) == (5500, 5000)
+    assert sent_text(status) == "5.5 kB or more"
+    assert "5.5 kB or more" in replay("list")[1]
+    assert data("show", "last", "--at", 17)["bytes_sent"] == 5500
+    assert [row["bytes"] for row in data("ledger")] == [5000, 70_000, 300, 200]
+    assert sum(each["bytes"] for each in data("stats")["destinations"]) == 5500
+    for command in (["ledger"], ["report"], ["export", "last", "--format", "html"]):
+        assert "500 B measured, 5.0 kB reported" in replay(*command)[1]
+    assert "In all, 500 B left in 2 requests" in replay("why", "last")[1]
+    assert "It was sent 4.0 kB more" in replay("why", "last")[1]
