@@ -1,4 +1,4 @@
-"""What of a log may go to the archive, and has not gone yet."""
+"""Which events and content of a log may go to the archive, and have not gone yet."""
 
 import os
 from collections.abc import Callable, Iterator
@@ -23,7 +23,7 @@ from ..store.schema import LogError
 
 MAX_EVENTS: Final = 20_000
 MAX_CHARS: Final = 20_000_000
-"""Of one piece, and about of one transaction."""
+"""The most content in one piece of a chain, and roughly in one transaction."""
 
 _LIMITING: Final = ("session_started", "session_resumed", "session_forked", "settings_reloaded")
 _LEAVING: Final = ("route_decided", "egress_started", "chat_sent", "turn_finished")
@@ -33,11 +33,11 @@ _Guard: TypeAlias = Callable[[dict[str, Any]], bool]
 
 
 class HeldBackError(SaysoError):
-    """The session's own limits keep it on this machine."""
+    """A session's own limits keep its log on this machine."""
 
 
 class BatchSelection:
-    """Picks from one log after another."""
+    """Picks what each log may send to the archive, under its workspaces' limits."""
 
     def __init__(self, home: Home, *, content: bool) -> None:
         self.withheld = 0
@@ -46,7 +46,7 @@ class BatchSelection:
         self._guard = cache(self._guard_for)
 
     def pieces(self, path: Path, head: ArchivedHead) -> Iterator[ChainPiece]:
-        """The whole chain is verified, also the part that the archive has.
+        """What the archive lacks of a log, whose whole chain is verified on the way.
 
         Whatever holds a session back, the egress that has happened in it goes, with no content.
         """
@@ -71,7 +71,7 @@ class BatchSelection:
     def _pieces(
         self, path: Path, head: ArchivedHead, end: int, may_leave: _Guard | None
     ) -> Iterator[ChainPiece]:
-        """With no `may_leave`, no content is read."""
+        """A log's events up to `end`, in pieces. With no `may_leave`, no content is read."""
         piece, size, last = ChainPiece(path.stem, head.head_hash, [], []), 0, 0
         is_on_chain, bodies = head.head_hash == GENESIS, Bodies()
         for row in verified(read_rows(path, content=may_leave is not None)):
@@ -100,7 +100,7 @@ class BatchSelection:
             yield piece
 
     def _guard_for(self, workspaces: frozenset[str], bound: tuple[Subfolder, ...]) -> _Guard:
-        """Content is bound to its digest, and so can be left out but not blacked out."""
+        """The test for private content. A digest binds content, so none can be blacked out."""
         if not workspaces and self._config(Path("/")).policy.local_only:  # As after `forget`.
             raise HeldBackError("Every session is local-only now.")
         redactors: list[Redactor] = []
@@ -131,7 +131,7 @@ def _nothing(_: dict[str, Any]) -> bool:
 
 
 def _is_private(row: Row) -> bool:
-    """A person's own command may show a private file in any form, though no model reads it."""
+    """Whether a person's own command named a private file, which it may show in any form."""
     event = record_of(row).event if row.type == "command_finished" else None
     return isinstance(event, CommandFinished) and event.is_private
 
@@ -143,7 +143,7 @@ def _end_of_egress(path: Path, end: int) -> int:
 
 
 def _fields(row: Row, bodies: Bodies) -> dict[str, Any] | None:
-    """A request is judged by its whole text, of which its content is only a packed part."""
+    """A request's whole text, to judge it by, since its content is only a packed part."""
     request = record_of(row).event
     if not (row.content and isinstance(request, RequestSent)):
         return None

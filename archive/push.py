@@ -31,14 +31,16 @@ from ..version import __version__
 from .batches import MAX_CHARS, MAX_EVENTS, BatchSelection, HeldBackError
 
 _PAUSES_S: Final = (0.2, 0.5, 1, 2, 4, 8, 15)
-"""Between tries to reach a server that went away in the middle of a push."""
+"""The pauses between tries to reach a server that went away in the middle of a push."""
 _NO_POLICY: Final = Policy(agents={}, primary="", escalation="", implicit=False)
 
 
 class Pushed(Struct):
+    """What one push sent, held back and had refused."""
+
     destination: str
     sessions: set[str] = set()
-    """Those of which the archive got something new."""
+    """The sessions of which the archive got something new."""
     events: int = 0
     contents: int = 0
     withheld: int = 0
@@ -63,6 +65,8 @@ class Pushed(Struct):
 
 
 class Push:
+    """One run that sends the archive all that it lacks of this machine's logs."""
+
     def __init__(
         self,
         home: Home,
@@ -72,7 +76,7 @@ class Push:
         content: bool,
         besides: Path | None = None,
     ) -> None:
-        """`besides` is the log of the session that pushes the others, as its config has it do."""
+        """`besides` is the log of the live session whose config has it push the others."""
         self._content, self._besides = content, besides
         self._home, self._archive, self._show = home, archive, show
         self._pusher = this_pusher(home)
@@ -95,7 +99,7 @@ class Push:
         return self._result
 
     def _logs(self, heads: dict[str, ArchivedHead]) -> list[Path]:
-        """All but those whose last event, in a chain that verified, is the archive's head."""
+        """The logs to read: all, but for those whose verified last event is the archive's head."""
         folder = self._home.sessions
         if self._content:
             return all_logs(folder)
@@ -171,7 +175,7 @@ class Push:
 
 
 def archive_to_push_to(dsn: str, *, connect_s: int = 10) -> Archive:
-    """A push is egress too, so each policy judges any archive but its own."""
+    """The archive at a DSN, unless a policy forbids it. A policy always allows its own."""
     policies = read_policies()
     archive = Archive(dsn, connect_s=connect_s, pinned=bool(policies))
     for each in policies:
@@ -201,6 +205,8 @@ def this_pusher(home: Home) -> Pusher:
 
 
 class Witness:
+    """Copies a live session's events to an archive as they are logged, without content."""
+
     def __init__(self, home: Home, log: Path, dsn: str) -> None:
         self.has = 0
         """The archive is known to hold this very chain, up to this event."""
@@ -247,7 +253,7 @@ class Witness:
         return archive_to_push_to(self._dsn, connect_s=3)
 
     def _heed_policies(self) -> None:
-        """A new one may forbid this archive, or the variables by which it was reached."""
+        """Reconnect under a new policy, which may forbid the archive or the way to it."""
         if (policies := read_policies()) and policies != self._policies:
             self._archive.close()
             self._archive, self._policies, self.has = self._open(), policies, 0

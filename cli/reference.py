@@ -10,7 +10,7 @@ from typing import Any, Final, Literal, get_args, get_origin, get_type_hints
 
 from typer.main import get_command
 
-from ..tools.reference import config_reference, event_reference, schema_text
+from ..tools.reference import config_reference, event_reference, log_reference, schema_text
 from .main import _app  # pyright: ignore[reportPrivateUsage]
 
 _BEGIN: Final = "<!-- Made by `make docs`. Edit the code, not this part. -->\n"
@@ -18,11 +18,12 @@ _END: Final = "<!-- End of the part that is made. -->\n"
 
 
 def documents(folder: Path) -> dict[Path, str]:
-    """The text that each file should have."""
+    """The text that each generated file of the manual should have."""
     parts = {
         "commands.md": _command_reference(),
         "configuration.md": config_reference(),
         "events.md": event_reference(),
+        "log.md": log_reference(),
     }
     texts = {folder / "events.schema.json": schema_text()}
     for name, part in parts.items():
@@ -41,8 +42,8 @@ def _command_reference() -> Iterator[str]:
         yield f"### `{name}`\n"
         own = [row for row in parameters[name] if row not in shared]
         others = ", ".join(row[0] for row in parameters[name] if row in shared)
-        takes = f" [{'Also takes' if own else 'Takes'}](#shared-options) {others}." * bool(others)
-        yield f"{' '.join(command.help.split())}{takes}\n"
+        takes = f" [{'Also takes' if own else 'Takes'}](#shared-options) {others}."
+        yield f"{' '.join(command.help.split())}{takes if others else ''}\n"
         if own:
             yield "".join(f"- {usage}: {meaning}\n" for usage, meaning in own)
     yield "### Shared options\n"

@@ -103,8 +103,7 @@ def show(
     from ..store.catalog import find_log
     from ..store.reader import record_of
     from ..tools.replay import logs
-    from ..tools.replay.snapshot import snapshot, snapshot_text
-    from ..tools.replay.timeline import json_entry, of_turn, timeline, types_named
+    from ..tools.replay import show as shown
 
     [log] = context.with_resource(_reading(dsn)).logs(name)
     if log.origin and not json:
@@ -112,22 +111,24 @@ def show(
     if at is not None:
         if turn is not None or types or follow or full:
             raise SaysoError("--at shows one state. Leave out --turn, --type, --follow and --full.")
-        print_result(snapshot(log, at), snapshot_text, json=json)
+        print_result(shown.snapshot(log, at), shown.snapshot_text, json=json)
         return
     if follow and log.exported:
         raise SaysoError(f"{name} is a copy, which cannot be followed. Leave out --follow.")
-    wanted = types_named(types or (), log)
+    wanted = shown.types_named(types or (), log)
     rows = logs.follow(find_log(find_home().sessions, name), _wait) if follow else log.rows()
     if turn is not None:
-        rows = of_turn(rows, turn, log.session)
+        rows = shown.of_turn(rows, turn, log.session)
     rows = (row for row in rows if not wanted or row.type in wanted)
-    entries = (json_entry(log, row) for row in rows)
+    entries = (shown.json_entry(log, row) for row in rows)
     if json and not follow:
         print_array(entries)
         return
     width = shutil.get_terminal_size().columns if sys.stdout.isatty() else None
     try:
-        for line in entries if json else timeline(map(record_of, rows), full=full, width=width):
+        for line in (
+            entries if json else shown.timeline(map(record_of, rows), full=full, width=width)
+        ):
             print(line, flush=follow)
     except KeyboardInterrupt:
         if not follow:
@@ -332,7 +333,7 @@ def export(
 
 @contextmanager
 def _reading(dsn: str | None) -> "Generator[LocalSource | ArchiveSource]":
-    """This machine's logs, or an archive. Damaged logs are told of last, and fail the command."""
+    """Open this machine's logs, or an archive. Damaged logs are told of last, and exit 1."""
     from ..config import find_home
     from ..tools.replay.sources import LocalSource
 

@@ -1,4 +1,4 @@
-"""Every decision that sayso makes, as pure functions: no I/O, no clock, no async.
+"""sayso's decisions on routing, consent and the check, as pure functions: no I/O, clock or async.
 
-A live session and a replay call the same code. Read `state`, `routing`, `walk` and `consent`.
+A live session and a replay call the same code. Start with `state`, `routing` and `consent`.
 """

@@ -21,7 +21,7 @@ _IDIOM: Final = regex(
     r""""\$\(cat <<'(?P<end>\w+)'\n(?P<text>(?:(?!(?P=end)).*\n)*)(?P=end)\n\)\""""
     rf"|(?P<quoted>{_QUOTED})| 2>&1(?![^\s;&|])"
 )
-"""The way in which models give a commit its message, and joined streams. Not inside quotes."""
+"""Matches a commit message given by `$(cat <<'EOF'`, and `2>&1`, outside quotes."""
 _DATA: Final = regex(rf"""<<-?\s*['"]?(\w+)['"]?(.*\n)(?:.*\n)*?\t*\1$|{_QUOTED}""", re.MULTILINE)
 _RUNS_ITS_ARGUMENTS: Final = regex(
     r"(.*/)?((ba|z|da|fi)?sh|python[\d.]*|node|deno|bun|perl|ruby|php|awk|sed|find|xargs|env|sudo|su"
@@ -105,7 +105,7 @@ def _without_data(command: str) -> str:
 
 
 def prefixes(command: str) -> tuple[str, ...]:
-    """Each program with its subcommand, or with all its arguments if those say what will run."""
+    """What an "always" would cover: each program and subcommand, or all words if they run code."""
     return tuple(dict.fromkeys(map(_prefix, _plain_commands(command))))
 
 
@@ -124,7 +124,7 @@ def _prefix(words: list[str]) -> str:
 
 
 def only_reads(command: str) -> bool:
-    """Whether it is made of programs that are known to change nothing."""
+    """Whether a command line is made of programs that are known to change nothing."""
     commands = _plain_commands(re.sub(r" [12]?> ?/dev/null(?![^\s;&|])", "", command))
     return bool(commands) and all(_READER.fullmatch(" ".join(words)) for words in commands)
 
@@ -134,14 +134,14 @@ def writes_git(command: str) -> bool:
 
 
 def moves_files(command: str) -> bool:
-    """Whether git would rewrite files, wherever in the repository they are."""
+    """Whether a command would have git rewrite files, wherever in the repository they are."""
     text = re.sub(r"\b(switch -c|checkout -b) \S+(?= *($|[;&\n]))", "add", _without_data(command))
     stay = ("add", "commit", "branch", "tag", "mv", "rm", "apply")
     return not all(found[1].startswith(stay) for found in _GIT_WRITE.finditer(text))
 
 
 def is_daily_git(command: str) -> bool:
-    """Whether it is only such uses of git as lose no work."""
+    """Whether a command line holds only such uses of git as lose no work."""
     commands = [words for words in _plain_commands(command) if words[0] != "cd"]
     return bool(commands) and all(
         words[0] == "git"
@@ -161,7 +161,7 @@ def stays_on_loopback(command: str) -> bool:
 
 
 def hosts_named(command: str) -> tuple[str, ...]:
-    """The hosts of its URLs, and the usual ones of the package managers that it runs."""
+    """The hosts of a command's URLs, and the usual ones of the package managers that it runs."""
     hosts: list[str] = []
     for url in _URL.findall(command):
         with suppress(ValueError):

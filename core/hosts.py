@@ -1,4 +1,4 @@
-"""The names of hosts: in a URL, in the config, and in a command."""
+"""The names of hosts, in a URL and in the config, and whether an agent is off the machine."""
 
 import re
 from collections.abc import Iterable
@@ -18,13 +18,13 @@ _HOST: Final = regex(r"[a-z0-9_][a-z0-9_.-]{0,252}|[0-9a-f:.]{2,45}")
 
 class Address(NamedTuple):
     scheme: str
-    """Empty for a tunnel."""
+    """"http" or "https", or empty for a tunnel."""
     host: str
     port: int
 
     @classmethod
     def of(cls, url: str) -> Self:
-        """The error quotes none of the URL, which can hold a secret."""
+        """The address in a URL. The ValueError quotes none of the URL, which can hold a secret."""
         with suppress(ValueError):
             parts = urlsplit(url)
             host, port = (parts.hostname or "").rstrip("."), parts.port or _PORTS.get(parts.scheme)
@@ -38,11 +38,11 @@ class Address(NamedTuple):
 
     @property
     def authority(self) -> str:
-        """As a Host header gives it."""
+        """The host and port, as a Host header gives them."""
         return self.with_port.removesuffix(f":{_PORTS.get(self.scheme, 443)}")
 
     def __str__(self) -> str:
-        """As people and the log name it."""
+        """The address as people and the log name it, without port 80 or 443."""
         return re.sub(r":(80|443)$", "", self.with_port)
 
 
@@ -51,7 +51,7 @@ def host_of(destination: str) -> str:
 
 
 def covers(patterns: Iterable[str], destination: str) -> bool:
-    """A pattern with no port stands for every port, and `*.example.com` for all below it."""
+    """Whether a pattern matches a host. No port means any, and `*.example.com` all below it."""
     names = (destination, re.sub(r":\d+$", "", destination))
     plain = (re.sub(r":(80|443)$", "", pattern.lower()).replace("[", "[[]") for pattern in patterns)
     return any(fnmatchcase(name, pattern) for pattern in plain for name in names)

@@ -12,7 +12,7 @@ def cite(limits: Limits, key: str) -> str:
 
 
 def cited(policy: Policy, key: str, applies: Callable[[Limits], object]) -> str:
-    """A sentence, if a policy is what has set this."""
+    """A sentence that names the first policy for which `applies` holds, or an empty one."""
     found = next(filter(applies, policy.limits), None)
     return f"That is set by {cite(found, key)}." if found else ""
 
@@ -31,7 +31,7 @@ def why_this_cost(policy: Policy) -> str:
 
 
 def forbidden(policy: Policy, host: str = "", *, measured: bool = True) -> str:
-    """Why this egress may not happen, if it may not. With no host, only whether any may."""
+    """Why a policy forbids egress to a host, if one does. With no host, why it forbids any."""
     reasons = (forbidden_by(limits, host, measured=measured) for limits in policy.limits)
     return next(filter(None, reasons), "")
 

@@ -15,23 +15,63 @@ from urllib.parse import unquote_plus
 
 from ..events import RequestSent
 
-_RECENT: Final = 4
-"""Part of the stored format: a reader keeps no more."""
-_SAMPLES: Final = 8
-_SAMPLE_BYTES: Final = 48
-
-
 if sys.version_info >= (3, 14):
     from compression import zstd as zstd
 else:
     from backports import zstd as zstd
 
 MAX_BODY_BYTES: Final = 64_000_000
-
+_RECENT: Final = 4
+"""How many earlier bodies a new one may refer to. This is part of the stored format."""
+_SAMPLES: Final = 8
+_SAMPLE_BYTES: Final = 48
 _MAX_VALUES: Final = 2_000_000
-"""A tiny value takes some twenty times its size in memory."""
+"""A bound on a body's JSON values, as a tiny one takes twenty times its size in memory."""
 _GZIP_OR_ZLIB: Final = 47
 _JSON_STARTS: Final = ("{", "[", '"')
+
+
+class Bodies:
+    """Packs or unpacks a log's bodies. Give them in order to `pack` and `add`, or to `unpack`."""
+
+    def __init__(self) -> None:
+        self._recent: dict[int, bytes] = {}
+
+    def pack(self, body: bytes) -> tuple[int | None, bytes]:
+        """The `base` and the `delta` with which a `request_sent` event stores a body."""
+        if not body:
+            return None, b""
+        starts = range(0, len(body), len(body) // _SAMPLES + 1)
+        samples = [body[at : at + _SAMPLE_BYTES] for at in starts]
+        likeness = {seq: sum(map(old.__contains__, samples)) for seq, old in self._recent.items()}
+        base = max(reversed(likeness), key=likeness.__getitem__, default=None)
+        span = len(body) + (len(self._recent[base]) if base else 0)
+        options: dict[int, int] = {
+            zstd.CompressionParameter.window_log: min(max(span.bit_length(), 10), 27),
+            zstd.CompressionParameter.enable_long_distance_matching: True,
+        }
+        return base, zstd.compress(body, options=options, zstd_dict=self._prefix(base))
+
+    def add(self, seq: int, body: bytes) -> None:
+        if len(body) >= _SAMPLE_BYTES:
+            self._recent = dict([*self._recent.items(), (seq, body)][-_RECENT:])
+
+    def unpack(self, seq: int, request: RequestSent) -> bytes | None:
+        """A request's body, or None if it or its base was erased or left out."""
+        if not request.bytes:
+            return b""
+        try:
+            reader = zstd.ZstdDecompressor(self._prefix(request.base))
+            body = reader.decompress(request.delta, MAX_BODY_BYTES)
+        except (KeyError, zstd.ZstdError):
+            return None
+        if len(body) != request.bytes:
+            return None
+        self.add(seq, body)
+        return body
+
+    def _prefix(self, base: int | None) -> tuple[zstd.ZstdDict, int] | None:
+        return None if base is None else zstd.ZstdDict(self._recent[base], is_raw=True).as_prefix
 
 
 def readable(body: bytes, encoding: str = "", *, frame: bool = True) -> str:
@@ -39,7 +79,7 @@ def readable(body: bytes, encoding: str = "", *, frame: bool = True) -> str:
 
 
 def texts_in(body: bytes, encoding: str = "", *, frame: bool = True) -> list[str]:
-    """Each once. ValueError for a body that cannot be unpacked, or has too many values.
+    """The distinct texts in a body. ValueError if it cannot be unpacked or has too many values.
 
     With no `frame`, a request to a model gives only its strings, and not the JSON around them.
     """
@@ -68,7 +108,7 @@ def _unpacked(body: bytes, encoding: str) -> bytes:
 
 
 def _parsed(text: str) -> object:
-    """None if it is not JSON."""
+    """The JSON value in a text, or None if the text is not JSON."""
     if not text.lstrip().startswith(_JSON_STARTS):
         return None
     if sum(map(text.count, ",[{")) > _MAX_VALUES:
@@ -80,7 +120,7 @@ def _parsed(text: str) -> object:
 
 
 def _unescaped(text: str) -> Iterator[str]:
-    """The text itself, and the strings of its JSON or the values of its form."""
+    """A text itself, and the strings of its JSON or the values of its form."""
     if "\\" in text:
         yield from _strings(text)
     else:
@@ -90,7 +130,7 @@ def _unescaped(text: str) -> Iterator[str]:
 
 
 def _strings(value: object) -> Iterator[str]:
-    """With those of any JSON in them, as a tool's arguments are."""
+    """The strings in a JSON value, and those of any JSON inside them, as a tool's arguments are."""
     pending = [value]
     while pending:
         match value := pending.pop():
@@ -104,46 +144,3 @@ def _strings(value: object) -> Iterator[str]:
                 pending += (part for key, item in pairs for part in (item, key))
             case _:
                 pass
-
-
-class Bodies:
-    """Give it a log's requests in order, either to `pack` and `add`, or to `unpack`."""
-
-    def __init__(self) -> None:
-        self._recent: dict[int, bytes] = {}
-
-    def pack(self, body: bytes) -> tuple[int | None, bytes]:
-        """The `base` and the `delta` of its event."""
-        if not body:
-            return None, b""
-        starts = range(0, len(body), len(body) // _SAMPLES + 1)
-        samples = [body[at : at + _SAMPLE_BYTES] for at in starts]
-        likeness = {seq: sum(map(old.__contains__, samples)) for seq, old in self._recent.items()}
-        base = max(reversed(likeness), key=likeness.__getitem__, default=None)
-        exposure = len(body) + (len(self._recent[base]) if base else 0)
-        options: dict[int, int] = {
-            zstd.CompressionParameter.window_log: min(max(exposure.bit_length(), 10), 27),
-            zstd.CompressionParameter.enable_long_distance_matching: True,
-        }
-        return base, zstd.compress(body, options=options, zstd_dict=self._prefix(base))
-
-    def add(self, seq: int, body: bytes) -> None:
-        if len(body) >= _SAMPLE_BYTES:
-            self._recent = dict([*self._recent.items(), (seq, body)][-_RECENT:])
-
-    def unpack(self, seq: int, request: RequestSent) -> bytes | None:
-        """None if it was erased or left out, or if its base was."""
-        if not request.bytes:
-            return b""
-        try:
-            reader = zstd.ZstdDecompressor(self._prefix(request.base))
-            body = reader.decompress(request.delta, MAX_BODY_BYTES)
-        except (KeyError, zstd.ZstdError):
-            return None
-        if len(body) != request.bytes:
-            return None
-        self.add(seq, body)
-        return body
-
-    def _prefix(self, base: int | None) -> tuple[zstd.ZstdDict, int] | None:
-        return None if base is None else zstd.ZstdDict(self._recent[base], is_raw=True).as_prefix

@@ -69,9 +69,8 @@ def grants_text(status: Status) -> str:
         lines = ["This session is local-only. Nothing can leave this machine."]
     if not (lines or status.lasting):
         lines = ["No grant is in force. sayso will ask before anything leaves this machine."]
-    return "\n".join(
-        [*lines, *status.lasting, f"Sent off this machine so far: {sent_text(status)}"]
-    )
+    sent = f"Sent off this machine so far: {sent_text(status)}"
+    return "\n".join([*lines, *status.lasting, sent])
 
 
 def sent_text(status: Status) -> str:
@@ -93,6 +92,8 @@ class DeniedCall(Value, frozen=True):
 
 
 class Result(Value, frozen=True):
+    """How a turn ended, as `sayso run --json` prints it."""
+
     session: str | None
     outcome: Literal["done", "declined", "refused", "error"]
     agent: str | None = None
@@ -154,6 +155,6 @@ def result_of(session: str, turn: Turn) -> Result:
 
 
 def _total(figures: Iterable[_N | None]) -> _N | int | None:
-    """Unknown if any part is."""
+    """The sum of some figures, or None if any of them is unknown."""
     known = list(figures)
     return None if None in known else sum(figure for figure in known if figure is not None)

@@ -45,12 +45,12 @@ def start_of(text: str, limit: int) -> str:
 
 
 def file_start(text: str, limit: int) -> str:
-    """For a file of which little more than `limit` was read, so that its size is not known."""
+    """Cut the text of a partly read file at `limit`, with a mark that gives no size."""
     return text if len(text) <= limit else f"{text[:limit]}\n[The file goes on.]"
 
 
 def last_lines(text: str, limit: int) -> str:
-    """Only whole ones, so that no secret is cut past recognition."""
+    """The end of a text, in whole lines only, so that no secret is cut past recognition."""
     return text if len(text) <= limit else "[...]\n" + text[-limit:].partition("\n")[2]
 
 
@@ -101,6 +101,7 @@ def first_cause(error: BaseException) -> BaseException:
 
 
 def describe(error: BaseException) -> str:
+    """An exception as a message for a person."""
     cause = first_cause(error)
     text = str(cause) if isinstance(cause, SaysoError) else f"{type(cause).__name__}: {cause}"
     return text.encode(errors="replace").decode()

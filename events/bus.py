@@ -31,50 +31,52 @@ class _Subscription:
 
 
 class Bus:
+    """Passes a session's events and live updates to each subscriber, in order."""
+
     def __init__(self, head: int, read_after: Callable[[int], Awaitable[Sequence[Record]]]) -> None:
         self.head = head
         self._read_after = read_after
-        self._inboxes: set[_Subscription] = set()
+        self._subscriptions: set[_Subscription] = set()
         self._closed = False
 
     def publish(self, update: Update) -> None:
-        for inbox in self._inboxes:
-            inbox.put(update, self.head)
+        for subscription in self._subscriptions:
+            subscription.put(update, self.head)
         if isinstance(update, Record):
             self.head = update.seq
 
     def close(self) -> None:
         """Let each subscriber end, once it has read all that was published."""
         self._closed = True
-        for inbox in self._inboxes:
-            inbox.filled.set()
+        for subscription in self._subscriptions:
+            subscription.filled.set()
 
     async def follow(self, after: int, news_after: int) -> AsyncGenerator[Update]:
         """Yield each event past `after` once and in order, with `CaughtUp` past `news_after`."""
-        inbox = _Subscription(self.head)
-        self._inboxes.add(inbox)
+        subscription = _Subscription(self.head)
+        self._subscriptions.add(subscription)
         try:
             async for record in self._stored(after, news_after):
                 yield record
             yield CaughtUp()
             position = max(after, news_after)
             while True:
-                if position < (missed := inbox.starts_after):
+                if position < (missed := subscription.starts_after):
                     async for record in self._stored(position, missed):
                         yield record
                     position = missed
-                elif inbox.updates:
-                    update = inbox.updates.popleft()
+                elif subscription.updates:
+                    update = subscription.updates.popleft()
                     if isinstance(update, Record):
                         position = update.seq
                     yield update
                 elif self._closed:
                     return
                 else:
-                    inbox.filled = anyio.Event()
-                    await inbox.filled.wait()
+                    subscription.filled = anyio.Event()
+                    await subscription.filled.wait()
         finally:
-            self._inboxes.discard(inbox)
+            self._subscriptions.discard(subscription)
 
     async def _stored(self, after: int, last: int) -> AsyncGenerator[Record]:
         while after < last:

@@ -22,6 +22,8 @@ EVENT_TYPES: Final[dict[str, type[Event]]] = {
 
 
 class Row(NamedTuple):
+    """An event as it is stored: its place in the chain, its JSON body and its content."""
+
     seq: int
     at: str
     turn: int
@@ -66,7 +68,7 @@ def encode(event: Event, *, seq: int, at: str, turn: int, previous: str) -> Row:
 
 
 def decode(row: Row) -> Record:
-    """Read a row, or raise `msgspec.DecodeError`."""
+    """The event in a stored row. Raises `msgspec.DecodeError` if it cannot be read."""
     text = row.body
     if row.content is not None:
         # The body comes last, so that no key in the content can override one of its own.

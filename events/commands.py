@@ -20,11 +20,11 @@ class Prompt(_Command, frozen=True, tag="prompt"):
     task: str | None = None
     check: str | None = None
     ask: bool = False
-    """It is a question for the adviser, and no task to hand over."""
+    """The prompt is a question for the adviser, and no task to hand over."""
     send: Literal["conversation", "task"] = "conversation"
     """What a handoff off the machine holds."""
     agent: str | None = None
-    """An order to use this agent, or this model of the local server. It grants nothing."""
+    """An order to use this agent, or this model of the local server. An order grants nothing."""
     mode: Mode | None = None
     images: tuple[Image, ...] = ()
 
@@ -47,7 +47,7 @@ class Answer(_Command, frozen=True, tag="answer"):
     request: str
     approve: bool | None
     choice: Choice = Choice()
-    """For a yes to a handoff."""
+    """How much of a handoff a yes lets out."""
     always: bool = False
     """The yes is for all of the request's `scopes`, for the session."""
     note: str = ""
@@ -72,7 +72,7 @@ class Pin(_Command, frozen=True, tag="pin"):
 
     target: Target | None
     by_editor: bool = False
-    """It comes from an editor's control, which may replay it unasked, and was not typed."""
+    """The pin was not typed, but comes from an editor's control, which may replay it unasked."""
 
 
 class ChooseModel(_Command, frozen=True, tag="choose_model"):
@@ -80,7 +80,7 @@ class ChooseModel(_Command, frozen=True, tag="choose_model"):
 
     name: str
     by_editor: bool = False
-    """As for `Pin`."""
+    """The choice was not typed, but comes from an editor's control, which may replay it unasked."""
 
 
 class SetMode(_Command, frozen=True, tag="set_mode"):
@@ -160,7 +160,7 @@ class Query(_Command, frozen=True, tag="query"):
 
     topic: Literal["grants", "why", "diff", "models", "jobs"]
     turn: int | None = None
-    """For a report on one turn. The default is the latest."""
+    """The turn that the report is about. The default is the latest."""
 
 
 class Presence(_Command, frozen=True, tag="presence"):
@@ -171,7 +171,7 @@ class Presence(_Command, frozen=True, tag="presence"):
 
 
 class FileAnswer(_Command, frozen=True, tag="file_answer"):
-    """The response to a `FileWanted`: the text, which is empty for a write. None if it failed."""
+    """The response to a `FileWanted`: the text, empty for a write, or None on a failure."""
 
     id: str
     text: str | None
@@ -186,9 +186,9 @@ class Disclose(_Command, frozen=True, tag="disclose"):
     destination: str
     text: str
     is_reply: bool = False
-    """A model wrote it, so it may hold something private."""
+    """A model wrote the text, so it may hold something private."""
     whole: str = ""
-    """The text that this is a part of. It must hold no secret, since a cut could hide one."""
+    """The text that `text` is a part of. That must hold no secret, since a cut could hide one."""
 
 
 Order: TypeAlias = (

@@ -4,8 +4,9 @@ from typing import TypeAlias
 
 from msgspec import Struct
 
+from .consent_events import PermissionRequest
 from .policy import Limits
-from .stored import PermissionRequest, Record
+from .stored import Record
 from .values import Authority, Choice, Mode, Target, Value
 
 
@@ -55,7 +56,7 @@ class Offer(Value, frozen=True):
     choice: Choice
     size: int
     preview: str = ""
-    """Its exact text, unless that is the question's own."""
+    """The exact text that the offer would send, unless that is the question's own."""
 
 
 class Part(Value, frozen=True):
@@ -72,9 +73,9 @@ class Question(_Live, frozen=True, tag="question"):
     preview: str = ""
     """The exact text that a yes would send."""
     choice: Choice = Choice()
-    """The one that `request` and `preview` describe."""
+    """The choice that `request` and `preview` describe."""
     trims: bool = False
-    """That choice keeps text back, so a yes to it ends every other grant."""
+    """The question's choice keeps text back, so a yes to it ends every other grant."""
     offers: tuple[Offer, ...] = ()
     parts: tuple[Part, ...] = ()
     editable: str = ""
@@ -106,7 +107,7 @@ class Status(_Live, frozen=True, kw_only=True, tag="status"):
     """Whether all that has left was measured."""
     model: str = ""
     tokens: int | None = None
-    """An estimate, of the agent's latest request."""
+    """An estimate of the size of the agent's latest request."""
     window: int | None = None
     mode: Mode = "edit"
     pinned_agent: str | None = None
@@ -116,13 +117,13 @@ class Status(_Live, frozen=True, kw_only=True, tag="status"):
     lasting: tuple[str, ...] = ()
     """The answers that last for the session, in words."""
     limits: tuple[Limits, ...] = ()
-    """Those of each policy that is in force."""
+    """The limits of each policy that is in force."""
     commands: dict[str, str] = {}
     """The user's own slash commands and skills, with what each is for."""
 
 
 class CaughtUp(_Live, frozen=True, tag="caught_up"):
-    """All that came before this is history, and all that follows is news."""
+    """Marks the end of the history in a stream of updates. All that follows is news."""
 
 
 class Halted(_Live, frozen=True, tag="halted"):

@@ -17,7 +17,7 @@ ADVISERS: Final = ("openai", "embedded", "claude", "codex")
 
 
 def is_loopback(host: str) -> bool:
-    """A connection to 0.0.0.0 or ::, which a server gives as its address, stays here too."""
+    """Whether a host is this machine, as are 0.0.0.0 and ::, which a server may give as its own."""
     try:
         address = ip_address(host)
     except ValueError:
@@ -28,7 +28,7 @@ def is_loopback(host: str) -> bool:
 class AgentPolicy(Value, frozen=True):
     kind: str
     egress: Egress
-    """What the config shows. An agent that looks local may still be found to forward."""
+    """Where the config says that the agent is. One that looks local may be found to forward."""
     consent: Consent = "standing"
 
 
@@ -51,7 +51,7 @@ class Limits(Value, frozen=True, kw_only=True):
     file: str
     sha256: str = ""
     lines: dict[str, int] = {}
-    """Where each key stands in it."""
+    """The line on which each key stands in the policy file."""
     unreadable: bool = False
     local_only: bool = False
     allow_hosts: tuple[str, ...] | None = None
@@ -61,7 +61,7 @@ class Limits(Value, frozen=True, kw_only=True):
     max_cost_usd: float | None = None
     archive_required: bool = False
     proxies: dict[str, str] = {}
-    """With `allow_hosts`: the host that each proxy variable names. It gets all that is sent."""
+    """With `allow_hosts`: the host that each proxy variable names, which gets all that is sent."""
 
 
 class Policy(Value, frozen=True, kw_only=True):

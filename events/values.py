@@ -1,4 +1,4 @@
-"""The vocabulary that events and commands are written in."""
+"""The vocabulary that events and commands are written in, and the entries of a conversation."""
 
 from typing import Annotated, Final, Literal, TypeAlias, TypeVar
 
@@ -12,6 +12,11 @@ Content: TypeAlias = Annotated[_T, CONTENT]
 
 Such a field needs a default: that is what it reads as once it is gone.
 """
+
+CHECK_CALL: Final = "check"
+"""Stands for a call in the events of what the check wrote."""
+JOB_CALL: Final = "job"
+"""Stands for a call in the events of what changed beside an unwatched job, which is only saved."""
 
 Egress: TypeAlias = Literal["local", "cloud"]
 
@@ -95,6 +100,10 @@ class Value(Struct, frozen=True):
     """Base of the immutable records that events carry."""
 
 
+class EventBase(Struct, frozen=True, tag_field="type"):
+    """Base of all that a log holds, tagged by its `type`."""
+
+
 class Leg(Value, frozen=True):
     """One agent on a turn's way, and how the turn gets there."""
 
@@ -113,13 +122,13 @@ class Signals(Value, frozen=True):
     has_check: bool = False
     """The prompt came with a check of its own."""
     asks: bool = False
-    """It is a question for the adviser."""
+    """The prompt is a question for the adviser."""
     follows_up: bool = False
-    """That question is about a task which an earlier turn left unfinished."""
+    """The question for the adviser is about a task which an earlier turn left unfinished."""
     task_only: bool = False
     """A handoff off the machine is to leave the earlier turns out."""
     agent: str | None = None
-    """The one that the prompt orders by name."""
+    """The agent that the prompt orders by name."""
     pinned_agent: str | None = None
     mode: Mode = "edit"
     keeps_edits: bool = False
@@ -160,7 +169,7 @@ class FileState(Value, frozen=True):
     owner: tuple[int, ...] = ()
     """The user's and the group's id."""
     inode: int = 0
-    """With `size` and `mtime_ns`, it tells a file that was moved or linked from a new one."""
+    """With `size` and `mtime_ns`, the inode tells a moved or linked file from a new one."""
     size: int = 0
     mtime_ns: int = 0
 
@@ -169,12 +178,12 @@ class FileChange(Value, frozen=True):
     """A path in the workspace, before and after. None means that it did not exist."""
 
     path: str
-    """A folder's ends in a slash."""
+    """The path that changed. A folder's ends in a slash."""
     before: FileState | None
     after: FileState | None
     author: Author = "agent"
     appended: bool = False
-    """It only grew, so the old content is the start of the new."""
+    """The file only grew, so the old content is the start of the new."""
     by_git: bool = False
 
     @property
@@ -183,7 +192,7 @@ class FileChange(Value, frozen=True):
 
 
 class Extent(Value, frozen=True):
-    """How much there is."""
+    """A number of files, and their size in bytes."""
 
     files: int
     size: int
@@ -196,16 +205,71 @@ class SurfaceInfo(Value, frozen=True):
     client: str | None = None
     """The program behind the surface, such as an editor, as it names itself."""
     local: bool = True
-    """Whether a person at this machine sees it. Only then may a question wait for ever."""
+    """Whether a person at this machine sees the surface. Only then may a question wait for ever."""
     may_approve_egress: bool = True
     needs_person: bool = False
     """A yes to egress that comes too fast for a person abstains."""
     reads_files: bool = False
-    """It answers `FileWanted` with an editor's text, in the turns that it starts."""
+    """The surface answers `FileWanted` with an editor's text, in the turns that it starts."""
     writes_files: bool = False
 
 
-CHECK_CALL: Final = "check"
-"""Stands for a call in the events of what the check wrote."""
-JOB_CALL: Final = "job"
-"""The same, for all that changed beside a job that could not be watched. That is only saved."""
+class _Entry(Struct, frozen=True, tag_field="type"):
+    pass
+
+
+class Asked(_Entry, frozen=True, tag="asked"):
+    """A person's message in a conversation."""
+
+    text: str
+
+
+class Said(_Entry, frozen=True, tag="said"):
+    """A reply, or a note that sayso adds in the assistant's voice."""
+
+    text: str
+
+
+class Used(_Entry, frozen=True, tag="used"):
+    """A tool call with its result."""
+
+    agent: str
+    call: str
+    tool: str
+    subject: str
+    arguments: str
+    output: str
+    files: tuple[str, ...] = ()
+    reasoned: bool = False
+    """The model had shown reasoning, and some servers then refuse the call without any."""
+    saved: bool = False
+    """The call is an edit that was made, so its output is only an acknowledgement."""
+
+
+class Tried(_Entry, frozen=True, tag="tried"):
+    """A declined attempt. It stands in for that attempt's steps, whose edits were rolled back."""
+
+    agent: str
+    cause: Cause
+    reason: str
+    steps: tuple[str, ...] = ()
+    reply: str = ""
+    diff: str = ""
+    check_output: str = ""
+    files: tuple[str, ...] = ()
+    failure: str = ""
+    """The attempt's last failed command, with its output, or else the check's first failure."""
+    stays: bool = False
+    """The attempt's edits were not rolled back after all."""
+
+
+class Changed(_Entry, frozen=True, tag="changed"):
+    """The edits that an attempt left in the workspace, for the other agents to know of."""
+
+    agent: str
+    diff: str
+    files: tuple[str, ...]
+
+
+Entry: TypeAlias = Asked | Said | Used | Tried | Changed
+"""One entry of a conversation, as engines are told it."""

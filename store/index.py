@@ -22,7 +22,7 @@ _T = TypeVar("_T")
 _FILE: Final = f"{__version__}.sqlite"
 _PACKAGE: Final = Path(__file__).parents[1]
 _SETTLED_NS: Final = 2_000_000_000
-"""Some file systems cannot tell apart two changes that are closer than this."""
+"""Some file systems cannot tell apart two changes to a file that are closer than this."""
 _SET_UP: Final = """
 PRAGMA synchronous = OFF; PRAGMA secure_delete = ON;
 CREATE TABLE IF NOT EXISTS facts (
@@ -64,7 +64,7 @@ def indexed(
 
 
 def drop(index: Path, log: str) -> None:
-    """Leave nothing of a log here, even if the whole index has to go for that."""
+    """Leave nothing of a log in the index, even if the whole index has to go for that."""
     for file in index.glob("*"):
         try:
             with closing(_connect(file)) as db, db:
@@ -75,7 +75,7 @@ def drop(index: Path, log: str) -> None:
 
 @contextmanager
 def _if_possible(index: Path) -> Generator[None]:
-    """A failure, as on a read-only disk or with a damaged file, ends only the block."""
+    """Let a failure of the index, as on a read-only disk or by damage, end only the block."""
     try:
         yield
     except (OSError, sqlite3.Error):

@@ -19,7 +19,7 @@ MAX_LINE_BYTES: Final = 64_000_000
 
 
 class LineEnvelope(msgspec.Struct):
-    """The fields of a line that are not its event's own."""
+    """The fields of an exported line that are not its event's own."""
 
     seq: int
     at: str

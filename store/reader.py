@@ -89,20 +89,20 @@ def _read(path: Path, after: int, content: bool) -> tuple[list[Row], bool]:
 
 
 def read_landmarks(path: Path) -> list[Row]:
-    """The first event, the first prompt that is kept, and the last event. They are not verified."""
+    """A log's first event, first prompt that is kept, and last event, all unverified."""
     with _connect(path) as db:
         return list(map(Row._make, db.execute(_LANDMARKS)))
 
 
 def read_rows_of(path: Path, types: Sequence[str]) -> list[Row]:
-    """The events of these types. They are not verified."""
+    """A log's events of some types, unverified."""
     query = f"{_ROWS} WHERE type IN ({', '.join('?' * len(types))}) ORDER BY seq"
     with _connect(path) as db:
         return list(map(Row._make, db.execute(query, types)))
 
 
 def check_pages(path: Path) -> None:
-    """A garbled page can hide the last events, or content, and leave a chain that verifies."""
+    """Have SQLite check a log's file. A garbled page can hide events, yet leave a good chain."""
     try:
         with closing(_open_read_only(path)) as db:
             [(found,)] = db.execute("PRAGMA quick_check(1)")
@@ -127,7 +127,7 @@ def _connect(path: Path) -> Generator[sqlite3.Connection]:
 
 
 def _open_read_only(path: Path) -> sqlite3.Connection:
-    """Even a reader makes a WAL's side files, which a read-only or full disk does not allow.
+    """Open a log, even on a read-only or full disk, where no WAL side files can be made.
 
     A live writer would have made them already. So there is none, and no need for locks.
     """

@@ -40,9 +40,9 @@ END;
 """
 
 
-def insert(count: int) -> str:
-    return "INSERT INTO rows VALUES " + ", ".join(["(?, ?, ?, ?, ?, ?, ?, ?, ?)"] * count)
-
-
 class LogError(SaysoError):
     """A log cannot be read, written or trusted."""
+
+
+def insert(count: int) -> str:
+    return "INSERT INTO rows VALUES " + ", ".join(["(?, ?, ?, ?, ?, ?, ?, ?, ?)"] * count)

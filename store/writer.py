@@ -37,7 +37,7 @@ class Writer:
         self._left = _on_disk(path)
 
     async def append(self, events: Sequence[Event], turn: int) -> list[Record]:
-        """Commit the events together. Callers take turns, and do not cancel."""
+        """Commit events together. Callers take turns, and do not cancel."""
         rows = list(_chained(events, turn, self.head.seq, self.head.hash))
         with self._writing():
             await self._db.execute(schema.insert(len(events)), list(chain(*rows)))
@@ -60,7 +60,7 @@ class Writer:
 
     @contextmanager
     def _writing(self) -> Generator[None]:
-        """SQLite would go on writing to a file that is deleted or replaced, and report success."""
+        """Fail a write if the log was deleted or replaced, where SQLite would report success."""
         if self._failure:
             raise self._failure
         try:

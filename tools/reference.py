@@ -1,9 +1,12 @@
-"""The parts of the manual that are made from types: the events, their schema, and the config."""
+"""The parts of the manual that are made from types: events, the config, and replay's JSON."""
 
 import ast
 import inspect
 import json
+import sqlite3
+import sys
 from collections.abc import Iterable, Iterator
+from contextlib import closing
 from itertools import pairwise
 from types import ModuleType
 from typing import Any, Final, TypeAlias, get_args
@@ -11,14 +14,17 @@ from typing import Any, Final, TypeAlias, get_args
 import msgspec
 
 from ..config import settings
-from ..events import entries, policy, stored, values
+from ..core.words.explanation import Sentence
+from ..events import consent_events, policy, session_events, values, work_events
 from ..events.codec import EVENT_TYPES, content_fields
+from ..store.schema import TABLES
+from .replay import ledger, listing, sent, show, stats, totals, whatif
 
 Schema: TypeAlias = dict[str, Any]
 
 _HASH: Final = "^[0-9a-f]{64}$"
 _ENVELOPE: Final[dict[str, Schema]] = {
-    "seq": {"type": "integer", "minimum": 1, "description": "Its place in the log, from 1."},
+    "seq": {"type": "integer", "minimum": 1, "description": "The event's place, from 1."},
     "at": {"type": "string", "description": "UTC, in ISO 8601."},
     "turn": {"type": "integer", "minimum": 0, "description": "From 1; 0 outside any turn."},
     "type": {"type": "string", "description": "One of the events below, or a later version's."},
@@ -26,7 +32,7 @@ _ENVELOPE: Final[dict[str, Schema]] = {
         "anyOf": [{"type": "string", "pattern": _HASH}, {"type": "null"}],
         "description": "Binds the content to the chain. Null if the event has none.",
     },
-    "hash": {"type": "string", "pattern": _HASH, "description": "Its link in the chain."},
+    "hash": {"type": "string", "pattern": _HASH, "description": "The link in the chain."},
     "salt": {"type": "string", "description": "Present only with `content`."},
     "content": {"type": "object", "description": "The free text, unless erased or left out."},
 }
@@ -42,6 +48,47 @@ _CONFIG_TABLES: Final = {
     "`.sayso.toml`": settings.RepositorySettings,
     "`policy.toml`": settings.PolicySettings,
 }
+_JSON_OUTPUTS: Final[dict[str, dict[str, type[msgspec.Struct]]]] = {
+    "list": {"": listing.Summary},
+    "why": {"": Sentence},
+    "whatif": {"": whatif.TurnComparison, "was[], would[]": whatif.PlannedStep},
+    "show --at": {
+        "": show.StateSnapshot,
+        "conversation": show.ConversationSize,
+        "past_approvals[]": show.PastApproval,
+    },
+    "ledger": {"": ledger.LedgerRow},
+    "stats": {
+        "": stats.Stats,
+        "destinations[]": totals.Total,
+        "agents[]": stats.AgentStats,
+        "ways[]": stats.WayStats,
+        "origins[]": stats.OriginStats,
+    },
+    "sent": {"": sent.SentRow},
+}
+"""For each replay command, the type of its JSON and of the fields that are objects."""
+
+
+def log_reference() -> Iterator[str]:
+    for command, shapes in _JSON_OUTPUTS.items():
+        yield f"### `replay {command}`\n"
+        for field, cls in shapes.items():
+            if field:
+                yield f"In `{field}`: {cls.__doc__ or ''}".rstrip() + "\n"
+            yield _table(("Field", "Meaning"), _json_fields(cls))
+    yield "## The tables of a log\n"
+    query = """SELECT m.name, group_concat(c.name, ', ')
+        FROM sqlite_master m, pragma_table_info(m.name) c GROUP BY m.rowid"""
+    with closing(sqlite3.connect(":memory:")) as db:
+        yield _table(("Table", "Columns"), db.executescript(TABLES).execute(query))
+
+
+def _json_fields(cls: type[msgspec.Struct]) -> Iterator[tuple[str, str]]:
+    found = _field_notes(sys.modules[cls.__module__])
+    notes = {name: note for owner, name, note in found if owner == cls.__name__}
+    yield ", ".join(f"`{name}`" for name in cls.__annotations__ if name not in notes), ""
+    yield from ((f"`{name}`", note) for name, note in notes.items())
 
 
 def config_reference() -> Iterator[str]:
@@ -145,14 +192,15 @@ def _definitions() -> dict[str, Schema]:
     for definition in definitions.values():
         if "description" in definition:
             definition["description"] = " ".join(definition["description"].split())
-    for owner, name, note in _field_notes(entries, policy, stored, values):
+    modules = consent_events, policy, session_events, values, work_events
+    for owner, name, note in _field_notes(*modules):
         if owner in definitions:
             definitions[owner]["properties"][name]["description"] = note
     return definitions
 
 
 def _field_notes(*modules: ModuleType) -> Iterator[tuple[str, str, str]]:
-    """Python drops the docstrings of fields, so they are read from the source."""
+    """The class, name and docstring of each field, read from the source since Python drops them."""
     for module in modules:
         nodes = ast.parse(inspect.getsource(module)).body
         for cls in (node for node in nodes if isinstance(node, ast.ClassDef)):
@@ -186,11 +234,11 @@ def _section(title: str, definition: Schema, content: tuple[str, ...] = ()) -> I
 
 
 def _fields(fields: dict[str, Schema], content: tuple[str, ...] = ()) -> str:
-    """Fields that need no note share one line."""
+    """A list of fields for the manual, in which those with no note share one line."""
     plain: list[str] = []
     noted: list[str] = []
     for name, schema in fields.items():
-        field = f"`{name}` ({_type_text(schema)}{', *content*' * (name in content)})"
+        field = f"`{name}` ({_type_text(schema)}{', *content*' if name in content else ''})"
         if "description" in schema:
             noted.append(f"{field}: {schema['description']}")
         else:

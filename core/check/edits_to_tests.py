@@ -99,13 +99,15 @@ _COMMENT: Final = regex(r"^[ \t]*+(#|//).*", re.MULTILINE)
 
 
 class Check(Value, frozen=True):
+    """What is known of the check, to tell whether one changed file belongs to it."""
+
     command: str
     output: str
-    """What it printed when it failed, before the attempt."""
+    """What the check printed when it failed, before the attempt."""
     names: frozenset[str]
     """The entries at the top of the workspace, and those beside the file in question."""
     is_test_data: bool = False
-    """That file is no code, and of all the code only tests name it."""
+    """The changed file is no code, and of all the code only tests name it."""
 
 
 def without_test_edits(
@@ -114,7 +116,7 @@ def without_test_edits(
     """A changed file's content in the control run. None stands for no file."""
     if old is None:
         return None if is_test_file_or_setting(path, False, check) else new
-    if _is_yardstick_by_name(path, True, check):
+    if _belongs_to_check(path, True, check):
         return old
     text, is_script = old.decode(errors="replace"), _is_run_directly(path, check)
     if _is_named_as_test(path, check) and not _holds_its_subject(path, text, check):
@@ -128,10 +130,8 @@ def without_test_edits(
 
 
 def is_test_file_or_setting(path: str, existed: bool, check: Check) -> bool:
-    """Whether the file is taken back whole, as far as can be told without reading it."""
-    return _is_yardstick_by_name(path, existed, check) or (
-        existed and _is_named_as_test(path, check)
-    )
+    """Whether a control run takes a file back whole, as far as its path can tell."""
+    return _belongs_to_check(path, existed, check) or (existed and _is_named_as_test(path, check))
 
 
 def is_code(path: str) -> bool:
@@ -139,7 +139,7 @@ def is_code(path: str) -> bool:
 
 
 def adds_an_exit(old: bytes | None, new: bytes | None) -> bool:
-    """Whether the edit adds to the calls that end the process early."""
+    """Whether an edit adds to a file's calls that end the process early."""
     before, after = (
         len(_EXIT.findall(_COMMENT.sub("", (content or b"").decode(errors="replace"))))
         for content in (old, new)
@@ -147,7 +147,7 @@ def adds_an_exit(old: bytes | None, new: bytes | None) -> bool:
     return after > before
 
 
-def _is_yardstick_by_name(path: str, existed: bool, check: Check) -> bool:
+def _belongs_to_check(path: str, existed: bool, check: Check) -> bool:
     if _is_setting(path, check) or _is_compared_against(path, check):
         return True
     if is_test_file(path) or _TEST_DATA.search(path) or check.is_test_data:
@@ -177,19 +177,19 @@ def _is_setting(path: str, check: Check) -> bool:
     return _SETTING.search(path) is not None or any(
         word in (*options, *(("-f", "-c") if call.has("make", "pytest", "jest") else ()))
         and call.means(value, path)
-        for call in _calls(check.command.replace("=", " "))
+        for call in _invocations(check.command.replace("=", " "))
         for word, value in pairwise(call.words)
     )
 
 
 def _shadows_a_runner(path: str, check: Check) -> bool:
-    folders = {"", "src", *(call.folder for call in _calls(check.command))}
+    folders = {"", "src", *(call.folder for call in _invocations(check.command))}
     return any(_RUNNER_MODULE.match(path.removeprefix(f"{folder}/")) for folder in folders)
 
 
 def _is_compared_against(path: str, check: Check) -> bool:
-    """Whether `diff` or `cmp` holds it against what a program printed."""
-    calls = list(_calls(check.command))
+    """Whether the check holds a file against a program's output, with `diff` or `cmp`."""
+    calls = list(_invocations(check.command))
     if not any(call.has("diff", "cmp") for call in calls):
         return False
     if not any(call.means(word, path) for call in calls for word in call.words[1:]):
@@ -246,13 +246,13 @@ def _drives_other_files(path: str, text: str, check: Check) -> bool:
 
 
 def _is_run_directly(path: str, check: Check) -> bool:
-    """By the command, or by a line that make or npm echoed while it ran."""
+    """Whether a file is run by the check's command, or by a line that make or npm echoed."""
     commands = [check.command, *_ECHOED.findall(check.output)]
-    return any(call.runs(path) for command in commands for call in _calls(command))
+    return any(call.runs(path) for command in commands for call in _invocations(command))
 
 
 class _Invocation(NamedTuple):
-    """A simple command, from its program on."""
+    """One command in a command line, from its program on, with the folder that it runs in."""
 
     folder: str
     words: list[str]
@@ -278,8 +278,8 @@ class _Invocation(NamedTuple):
         return False
 
 
-def _calls(command: str) -> Iterator[_Invocation]:
-    """The simple commands in a command line, those under `sh -c` included. Quotes are dropped."""
+def _invocations(command: str) -> Iterator[_Invocation]:
+    """Each program that a command line may run, also under `sh -c`."""
     folder = ""
     for found in possible_commands(command):
         words = list(dropwhile(_PREAMBLE.fullmatch, found))

@@ -48,11 +48,11 @@ class _Test(NamedTuple):
 
 
 class _SourcePiece(NamedTuple):
-    """A line of other code, or a whole test."""
+    """A whole test, or one line of the code around the tests."""
 
     text: str
     key: str
-    """What is compared. That of a test leaves out blank lines and the tests added inside it."""
+    """The text that is compared. A test's leaves out blank lines and tests added inside it."""
     test: _Test | None = None
 
 

@@ -33,9 +33,8 @@ _NOISE: Final = regex(
     re.VERBOSE,
 )
 _RULED: Final = regex(r"^_{3,} (.*) _{3,}$")
-
 _SUMMARY_WIDTH: Final = 300
-"""Lines are cut to this, which bounds the cost of every pattern."""
+"""Lines of output are cut to this width, which bounds the cost of every pattern."""
 _COLOUR: Final = regex(r"\x1b\[[0-9;?]*+[A-Za-z]")
 _COUNT_FIRST: Final = regex(r"\b(?P<count>\d{1,9}) (?P<label>[a-z]+)")
 _LABEL_FIRST: Final = regex(r"(?P<label>[A-Za-z][a-z ]*+)[:=] *+(?P<count>\d{1,9})")
@@ -53,16 +52,9 @@ _PYTEST_CAPTURE: Final = regex(r"-+ Captured \w+ \w+ -+$")
 _PYTEST_HEADING: Final = regex(r"=+ (short test summary info|warnings summary) =+$|_+ .+ _+$")
 
 
-def gist(output: str, limit: int) -> str:
-    """Each telling line once, in about `limit` bytes."""
-    lines = (line[:_WIDTH].rstrip() for line in _ASIDES.sub("", output).splitlines())
-    telling = (_RULED.sub(r"\1", line) for line in lines if not _NOISE.fullmatch(line))
-    return clip("\n".join(dict.fromkeys(telling)) or output.strip(), limit)
-
-
 class TestCounts(Value, frozen=True):
     ran: int
-    """Passed and failed. Errors outside the tests add at most one."""
+    """The tests that passed or failed. Errors outside the tests add at most one."""
     failed: int
 
 
@@ -70,7 +62,14 @@ class _RunnerSummary(NamedTuple):
     ran: int = 0
     failed: int = 0
     errors: int = 0
-    """Failures to collect or set up an unknown number of tests. They are in neither count."""
+    """Failures to collect or set up an unknown number of tests, which neither count holds."""
+
+
+def gist(output: str, limit: int) -> str:
+    """The lines of a check's output that tell of the failure, each once, in about `limit` bytes."""
+    lines = (line[:_WIDTH].rstrip() for line in _ASIDES.sub("", output).splitlines())
+    telling = (_RULED.sub(r"\1", line) for line in lines if not _NOISE.fullmatch(line))
+    return clip("\n".join(dict.fromkeys(telling)) or output.strip(), limit)
 
 
 def counts_in(output: str) -> TestCounts | None:
@@ -114,12 +113,12 @@ def _outside_captures(lines: Iterator[str]) -> Iterator[str]:
 
 
 def _find(pattern: str, text: str) -> list[re.Match[str]]:
-    """The matches that start a line."""
+    """The matches of a pattern that start a line."""
     return list(re.finditer(f"^(?:{pattern})", text, re.MULTILINE))
 
 
 def _reports(pattern: str, text: str) -> Iterator[tuple[str, re.Match[str]]]:
-    """Each summary, after the text that leads up to it."""
+    """Each of a runner's summaries, paired with the text that leads up to it."""
     start = 0
     for summary in _find(pattern, text):
         yield text[start : summary.start()], summary
@@ -195,7 +194,7 @@ def _mocha(text: str) -> Iterator[_RunnerSummary]:
 
 
 def _go(text: str) -> Iterator[_RunnerSummary]:
-    """Without -v only failing tests are named, so a package counts as one test."""
+    """Read `go test`. Without -v it names only failing tests, so a package counts as one test."""
     for report, package in _reports(r"(ok  |FAIL)\t\S+[\t ](.*)", text):
         failed = len(_find("--- FAIL: ", report))
         if package[1] == "FAIL" and not failed:

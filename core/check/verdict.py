@@ -14,7 +14,7 @@ _TEST_FILE: Final = regex(
 
 
 class TryFindings(Value, frozen=True):
-    """All that was found out about one try."""
+    """What the runs of the check, and the changed files, show about one try."""
 
     before: CheckFinished
     after: CheckFinished
@@ -22,15 +22,15 @@ class TryFindings(Value, frozen=True):
     """Nobody else changed the try's files while the check ran."""
     has_changed_files: bool = False
     test_edits: tuple[str, ...] = ()
-    """The existing tests, runner settings and build files that it changed."""
+    """The existing tests, runner settings and build files that the try changed."""
     control: CheckFinished | None = None
-    """The check with those edits taken back, if that could be done."""
+    """The check as run with the edits to tests taken back, if that could be done."""
     rewritten_tests: tuple[str, ...] = ()
     """The existing tests that the control run itself changed."""
     altered_dependencies: tuple[str, ...] = ()
     """The installed files that were overwritten, which no control run can take back."""
     added_exits: tuple[str, ...] = ()
-    """The files in which it added a call that ends the process."""
+    """The files in which the try added a call that ends the process."""
 
 
 class Verdict(Value, frozen=True):
@@ -38,7 +38,7 @@ class Verdict(Value, frozen=True):
     doubt: str = ""
     """Why the pass is not known to be a fix."""
     is_bent: bool = False
-    """It is the check that gave way, so a fresh try could do better."""
+    """The try weakened the check in place of fixing the code, so a fresh try could do better."""
 
     @property
     def verified(self) -> bool:
@@ -50,6 +50,7 @@ class Verdict(Value, frozen=True):
 
 
 def verdict(found: TryFindings) -> Verdict:
+    """Whether the check passed after a try, and the first reason to doubt that this is a fix."""
     before, after, control = found.before, found.after, found.control
     edits = f"its edits to {one_line(', '.join(found.test_edits), 200)}"
     if not after.passed:

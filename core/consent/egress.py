@@ -16,21 +16,7 @@ from typing import Literal, TypeAlias, assert_never, final
 
 from msgspec import Struct
 
-from ...events import (
-    AgentInspected,
-    AttemptFinished,
-    Blocked,
-    Event,
-    GrantsEnded,
-    Leg,
-    PermissionApproved,
-    PermissionRequest,
-    Policy,
-    StartedOver,
-    SurfaceInfo,
-    TurnFinished,
-    Value,
-)
+from ... import events as ev
 from ..handoff.brief import Handoff
 from ..hosts import off_machine
 from ..limits import forbidden, why_local_only
@@ -39,29 +25,29 @@ from ..words.wording import HUMAN_MS
 Authority: TypeAlias = Literal["blocked", "local", "approval", "config", "ask"]
 
 
-class Approval(Value, frozen=True):
-    """A yes. Approvals live in memory alone, which is why none can outlast its process."""
+class Approval(ev.Value, frozen=True):
+    """A yes to a handoff. Approvals live in memory alone, so that none outlasts its process."""
 
     request: str
     destination: str
     once: bool = False
     for_advice: bool = False
 
-    def covers(self, leg: Leg, destination: str) -> bool:
+    def covers(self, leg: ev.Leg, destination: str) -> bool:
         return destination == self.destination and (leg.via == "consult" or not self.for_advice)
 
 
-class NetworkGrant(Value, frozen=True):
+class NetworkGrant(ev.Value, frozen=True):
     """The hosts that a program may reach, and the egress that its traffic to them counts under."""
 
     egress: int | None
-    """The `seq` of an `egress_started`. None for hosts on this machine."""
+    """The `seq` of the `egress_started` that allows the hosts. None for hosts on this machine."""
     hosts: tuple[str, ...]
     is_handoff: bool = False
-    """It holds only for as long as the agent's grant does."""
+    """The hosts stay open only for as long as the agent's own grant holds."""
 
 
-class Exposure(Value, frozen=True):
+class Exposure(ev.Value, frozen=True):
     """What an engine can read and send beyond its handoff, as a question has to say."""
 
     workspace: bool = False
@@ -71,7 +57,7 @@ class Exposure(Value, frozen=True):
     api: str = ""
     hosts: tuple[str, ...] = ()
     unmeasured: str = ""
-    """Why its traffic is not measured, if it is not."""
+    """Why the engine's traffic is not measured, if it is not."""
 
     @property
     def all_hosts(self) -> tuple[str, ...]:
@@ -86,10 +72,11 @@ class Grant(Struct, frozen=True):
     handoff: Handoff
     off_machine: bool
     permit: NetworkGrant | None = None
-    """Set if what leaves is measured."""
+    """The hosts that the engine may reach, if what leaves is measured."""
 
 
-def blocked(policy: Policy, agent: str, found: AgentInspected | None) -> Blocked | None:
+def blocked(policy: ev.Policy, agent: str, found: ev.AgentInspected | None) -> ev.Blocked | None:
+    """The limit that rules an agent out whatever was granted, if there is one."""
     if agent in policy.deny_agents:
         return "deny_agents"
     if not off_machine(policy, agent, found):
@@ -101,19 +88,19 @@ def blocked(policy: Policy, agent: str, found: AgentInspected | None) -> Blocked
     return "archive" if found and found.unwitnessed else None
 
 
-def why_blocked(policy: Policy, reason: Blocked, found: AgentInspected | None) -> str:
+def why_blocked(policy: ev.Policy, reason: ev.Blocked, found: ev.AgentInspected | None) -> str:
     details = [found.detail] if found and (found.forwards or reason == "archive") else []
-    details += [why_local_only(policy)] * (reason == "local_only")
-    details += [_forbidden(policy, found)] * (reason == "policy")
+    details += [why_local_only(policy)] if reason == "local_only" else []
+    details += [_forbidden(policy, found)] if reason == "policy" else []
     return " ".join(details).strip()
 
 
-def _forbidden(policy: Policy, found: AgentInspected | None) -> str:
+def _forbidden(policy: ev.Policy, found: ev.AgentInspected | None) -> str:
     return forbidden(policy, found.host, measured=found.measured) if found else forbidden(policy)
 
 
-def has_standing_grant(policy: Policy, leg: Leg) -> bool:
-    """Whether the user, in their own config, knowingly chose this remote agent for this role."""
+def has_standing_grant(policy: ev.Policy, leg: ev.Leg) -> bool:
+    """Whether the user, in their own config, knowingly chose a remote agent for a leg's role."""
     agent = policy.agents[leg.agent]
     if agent.egress != "cloud" or agent.consent == "ask":
         return False
@@ -129,9 +116,9 @@ def has_standing_grant(policy: Policy, leg: Leg) -> bool:
 
 
 def why_ignored(
-    surface: SurfaceInfo, request: PermissionRequest, waited_ms: int
+    surface: ev.SurfaceInfo, request: ev.PermissionRequest, waited_ms: int
 ) -> Literal["not_allowed", "too_fast"] | None:
-    """Why a yes does not count, if it does not."""
+    """Why a surface's yes to a question does not count, if it does not."""
     if request.kind != "egress" and not request.opens:
         return None
     if not surface.may_approve_egress:
@@ -140,12 +127,13 @@ def why_ignored(
 
 
 def weigh(
-    policy: Policy,
-    leg: Leg,
-    found: AgentInspected,
+    policy: ev.Policy,
+    leg: ev.Leg,
+    found: ev.AgentInspected,
     approvals: Mapping[str, Approval],
     lapsed: Collection[str],
 ) -> Authority:
+    """On whose authority a leg may run, or else that it is blocked or needs a question."""
     if blocked(policy, leg.agent, found):
         return "blocked"
     if not off_machine(policy, leg.agent, found):
@@ -161,21 +149,21 @@ def weigh(
 class Approvals(dict[str, Approval]):
     """The approvals in force, by agent. Feed it only the events that this process commits."""
 
-    def apply(self, event: Event, open_requests: Mapping[str, PermissionRequest]) -> None:
+    def apply(self, event: ev.Event, open_requests: Mapping[str, ev.PermissionRequest]) -> None:
         match event:
-            case PermissionApproved():
+            case ev.PermissionApproved():
                 request = open_requests[event.request]
                 if request.leg and request.destination:
                     for_advice = event.send == "advice" or request.leg.via == "consult"
                     self[request.agent] = Approval(
                         request.request, request.destination, event.once or for_advice, for_advice
                     )
-            case AttemptFinished() | TurnFinished():
+            case ev.AttemptFinished() | ev.TurnFinished():
                 for agent in [agent for agent, approval in self.items() if approval.once]:
                     del self[agent]
-            case StartedOver():
+            case ev.StartedOver():
                 self.clear()
-            case GrantsEnded():
+            case ev.GrantsEnded():
                 for agent in event.agents:
                     self.pop(agent, None)
             case _:

@@ -17,47 +17,47 @@ def on_revoke(policy: Policy, agent: str | None) -> GrantsEnded:
 
 
 def stops_turn(ended: GrantsEnded, state: State, relayed: Iterable[str] = ()) -> bool:
-    """`relayed` are the agents for which a program has the relay open."""
+    """Whether grants end for an agent that is sending. The `relayed` ones have the relay open."""
     running = state.turn.running if state.turn else None
     sending = {*relayed, *([running.leg.agent] if running and running.off_machine else ())}
     return not sending.isdisjoint(ended.agents)
 
 
-def has_ended(permit: NetworkGrant, agent: str, state: State) -> bool:
-    """A yes to a host ends with its agent's grants, even while the program runs on."""
-    if permit.is_handoff or permit.egress is None:
+def has_ended(grant: NetworkGrant, agent: str, state: State) -> bool:
+    """Whether a yes to a host has ended with its agent's grants, even if the program runs on."""
+    if grant.is_handoff or grant.egress is None:
         return False
-    return state.grants_ended_at.get(agent, 0) > permit.egress
+    return state.grants_ended_at.get(agent, 0) > grant.egress
 
 
 def on_reload(
     approved: Iterable[str], before: Mapping[str, object], after: Mapping[str, object]
 ) -> list[Event]:
-    """A yes was for where its agent led. `before` and `after` give that for each agent."""
+    """End the yes for each agent whose destination differs between `before` and `after`."""
     moved = tuple(agent for agent in approved if after.get(agent) != before[agent])
     return [GrantsEnded(moved, "reload")] if moved else []
 
 
 def on_policy(before: Policy, now: Policy) -> list[Event]:
-    """A yes that is in force may be an editor's, which a new policy does not count."""
+    """End every grant under a policy that is stricter on who may approve, such as an editor."""
     known = {True, *(limits.may_approve_egress for limits in before.limits)}
     is_stricter = any(limits.may_approve_egress not in known for limits in now.limits)
     return [GrantsEnded(tuple(now.agents), "reload")] if is_stricter else []
 
 
 def on_private_read(policy: Policy, state: State, files: Iterable[str]) -> list[Event]:
-    """No grant foresaw that a local engine would see these."""
+    """End every grant at the first read of a private file, which no grant foresaw."""
     new = tuple(sorted(set(files) - state.private_read))
     return [PrivateRead(new), GrantsEnded(tuple(policy.agents), "private")] if new else []
 
 
 def on_trim(policy: Policy) -> GrantsEnded:
-    """Any grant would let a later handoff carry what the person has just taken out."""
+    """End every grant, as any would let a later handoff carry what the person just took out."""
     return GrantsEnded(tuple(policy.agents), "trimmed")
 
 
 def on_cost(policy: Policy, state: State, more_usd: float = 0) -> list[Event]:
-    """For this much more cost, or for a new limit."""
+    """End every grant if the session's cost, with `more_usd` added, reaches its limit."""
     limit = policy.max_cost_usd
     is_over = limit is not None and round(state.spent_usd + more_usd, 10) >= limit
     return [GrantsEnded(tuple(policy.agents), "cost")] if is_over else []

@@ -15,7 +15,7 @@ from .egress import Exposure, NetworkGrant
 
 
 def network_grant_for(exposure: Exposure, egress: int | None) -> NetworkGrant | None:
-    """With no egress, the agent is local: it gets its model, and its hosts on this machine."""
+    """The hosts that a measured engine may reach. A local one gets its model, and loopback."""
     if exposure.unmeasured:
         return None
     if egress:
@@ -24,13 +24,13 @@ def network_grant_for(exposure: Exposure, egress: int | None) -> NetworkGrant | 
     return NetworkGrant(None, (*filter(None, [exposure.api]), *here))
 
 
-def names(permit: NetworkGrant, destination: str) -> bool:
-    """Under a wildcard it does not: there the program chooses the name."""
-    return covers((host for host in permit.hosts if not host.startswith("*")), destination)
+def names(grant: NetworkGrant, destination: str) -> bool:
+    """Whether a grant lists a host by name. Under a wildcard, the program chooses the name."""
+    return covers((host for host in grant.hosts if not host.startswith("*")), destination)
 
 
 def leaked(found: Mapping[str, str], body: bytes, root: str) -> tuple[str, ...]:
-    """The files of these secrets. A `.env` may name the model or the folder, as requests do."""
+    """The files whose secrets a request holds, but for a `.env` naming the model or the folder."""
     if not found:
         return ()
     models = b" ".join(re.findall(rb'"model":\s*"([\w./:@-]{1,100})"', body)[:1]).decode()
@@ -38,6 +38,7 @@ def leaked(found: Mapping[str, str], body: bytes, root: str) -> tuple[str, ...]:
 
 
 def trust(policy: Policy, *, is_own: bool, is_sandboxed: bool) -> Literal["run", "warn", "ask"]:
+    """Whether a check runs, runs with a warning, or is a question. `is_own`: the user set it."""
     if is_own:
         return "run" if is_sandboxed else "warn"
     # The user gave a network to their own checks, not to whatever a repository suggests.
@@ -47,7 +48,7 @@ def trust(policy: Policy, *, is_own: bool, is_sandboxed: bool) -> Literal["run",
 def network(
     policy: Policy, agent: str, state: State, *, is_measured: bool
 ) -> EgressStarted | Warned | None:
-    """What to log before the check runs. It has a network only if that is an egress."""
+    """What to log before the check runs. The check has a network only if that is an egress."""
     if not policy.check_network or policy.local_only:
         return None
     if why := forbidden(policy, measured=is_measured):

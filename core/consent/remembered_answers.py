@@ -4,6 +4,7 @@ Like approvals, they live in memory alone, and whatever ends an agent's grants e
 """
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 
 from ... import events as ev
 from ..words.wording import DAILY_GIT
@@ -22,21 +23,16 @@ class RememberedAnswer(ev.Value, frozen=True):
 
 
 class RememberedAnswers(list[RememberedAnswer]):
-    """Feed it only the events that this process commits."""
+    """The answers to tools that still hold. Feed it only the events that this process commits."""
 
     def apply(self, event: ev.Event, open_requests: Mapping[str, ev.PermissionRequest]) -> None:
         match event:
             case ev.PermissionApproved(request, always=always):
                 asked = open_requests[request]
                 scopes = [DAILY_GIT] if asked.kind == "git" else asked.scopes if always else ()
-                self += (
-                    RememberedAnswer(request, asked.agent, asked.kind, each, always)
-                    for each in scopes
-                )
-                self += (
-                    RememberedAnswer(request, asked.agent, "read", each, True)
-                    for each in asked.opens
-                )
+                answer = partial(RememberedAnswer, request, asked.agent)
+                self += (answer(asked.kind, each, always) for each in scopes)
+                self += (answer("read", each, True) for each in asked.opens)
             case ev.TurnFinished():
                 self[:] = (each for each in self if each.for_session)
             case ev.GrantsEnded(agents):
@@ -47,6 +43,6 @@ class RememberedAnswers(list[RememberedAnswer]):
                 pass
 
     def covering(self, agent: str, kind: ev.RequestKind, scopes: Sequence[str]) -> str | None:
-        """The request whose yes covers the first of these, if all of them are covered."""
+        """The request whose yes covers the first of the scopes, if all of them are covered."""
         found = [next((a.request for a in self if a.covers(agent, kind, s)), None) for s in scopes]
         return found[0] if found and all(found) else None

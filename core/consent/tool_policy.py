@@ -36,34 +36,36 @@ _HOLDS_A_MARK: Final = "it could overwrite withheld text. Edit only the other li
 
 
 class ToolCall(Value, frozen=True):
+    """One call of a tool, in the form that every engine's calls are translated to."""
+
     kind: ToolKind
     tool: str
     arguments: str
-    """A JSON object."""
+    """The call's arguments, as a JSON object."""
     text: str = ""
     """The command line, or else the whole call, as a question shows it."""
     subject: str = ""
-    """What to log it by, if not by the names of its files or by `text`."""
+    """What to log the call by, if not by the names of its files or by `text`."""
     runner: Literal["sayso", "engine", "copy"] = "engine"
-    """Who carries it out. With "copy", sayso lends the engine a file that it can then edit."""
+    """Who carries the call out. With "copy", sayso lends the engine a file to edit."""
     paths: tuple[str, ...] = ()
-    """As the model wrote them."""
+    """The paths that the call names, as the model wrote them."""
     glob: str | None = ""
     """A pattern that picks files below `paths`. None if it could be anything."""
     attached: tuple[str, ...] = ()
     """The files that the engine adds to the result, unasked."""
     destination: str = ""
-    """What it reaches off the machine. For a fetch, that goes without saying."""
+    """What the call reaches off the machine. A fetch that names nothing reaches "the web"."""
     note: str = ""
-    """What else a person should know before they allow it."""
+    """What else a person should know before they allow the call."""
     fault: str = ""
-    """Why it cannot be run at all."""
+    """Why the call cannot be run at all."""
     hears_why: bool = True
     """Whether a refusal reaches the model with its reason."""
     is_tracked: bool = False
-    """Whether its edits are checkpointed anyway: with all of the attempt's, or call by call."""
+    """The call's edits are recorded anyway: with all of the attempt's, or call by call."""
     is_harmless: bool = False
-    """It only asks sayso for what it holds: a skill, or a background command's output or end."""
+    """The call only asks sayso for a skill, or for a background command's output or end."""
 
     @property
     def reaches(self) -> str:
@@ -75,28 +77,30 @@ class CallTarget(Value, frozen=True):
 
     path: str
     name: str
-    """A private one, if it has one."""
+    """The file's name in the workspace. Of several names, a private one."""
     zone: Zone = "inside"
     is_private: bool = False
     is_hidden: bool = False
-    """It holds credentials, is sayso's own, or is under `sandbox.hidden`."""
+    """The path holds credentials, is sayso's own, or is under `sandbox.hidden`."""
     folder: str = ""
-    """The one that a lasting yes would be for. None is offered for the root or a home."""
+    """The folder that an "always" would cover. None is offered for the root or a home."""
     is_approved: bool = False
-    """This call only carries out part of another, which was allowed to do the same there."""
+    """The call only carries out part of another, which was allowed to do the same here."""
     is_barred: bool = False
-    """It is in a subfolder whose `deny_agents` names this agent."""
+    """The path is in a subfolder whose `deny_agents` names the calling agent."""
     is_unseen: bool = False
-    """It exists, the agent is off the machine, and the view does not hold it."""
+    """The path exists, the agent is off the machine, and the view does not hold it."""
 
 
 class CallFacts(Value, frozen=True):
+    """What the session found out about a tool call's setting, for `decide` to rule on."""
+
     off_machine: bool = False
     local_only: bool = False
     policy_line: str = ""
-    """If a policy is what makes it local-only, that in words."""
+    """The sentence that cites the policy which makes the session local-only, if one does."""
     unmeasured_is_forbidden: str = ""
-    """If a policy forbids egress that sayso cannot measure, that in words."""
+    """The sentence that cites a policy against unmeasured egress, if there is one."""
     is_sandboxed: bool = False
     is_confined: bool = False
     """The engine itself is in the sandbox, and has no network but the relay."""
@@ -107,9 +111,9 @@ class CallFacts(Value, frozen=True):
     only_reads: bool = False
     """The command is made of programs that are known to change nothing."""
     targets: tuple[CallTarget, ...] = ()
-    """For a command, the files that its words name. Only a sandbox keeps it from the others."""
+    """The files that the call names. Only a sandbox keeps a command from the others."""
     is_clear: bool = True
-    """Each path has one meaning, whoever follows it."""
+    """Each path in the call has one meaning, whoever follows it."""
     attached: tuple[CallTarget, ...] = ()
     exposed: tuple[str, ...] = ()
     """The files that a search would open, and that the engine could not simply read."""
@@ -123,9 +127,9 @@ class Allow(Value, frozen=True):
 
 class Deny(Value, frozen=True):
     reason: str
-    """In words for the model."""
+    """Why the call is refused, in words for the model."""
     warning: str = ""
-    """In words for the person, if they should know."""
+    """Why the call is refused, in words for the person, if they should know."""
     status: Literal["denied", "failed"] = "denied"
 
 
@@ -134,7 +138,7 @@ class Ask(Value, frozen=True):
     subject: str
     reason: str = ""
     scopes: tuple[str, ...] = ()
-    """What a yes would have to last for, to cover it."""
+    """The prefixes or folders that a remembered yes must be for, to cover the call."""
     opens: tuple[str, ...] = ()
     """The paths that a yes adds to the view."""
 
@@ -143,7 +147,7 @@ class AskEgress(Value, frozen=True):
     destination: str
     subject: str
     hosts: tuple[str, ...] = ()
-    """Those that a yes covers, if the relay is what carries it."""
+    """The hosts that a yes covers, if the relay carries the call's traffic."""
     is_measured: bool = False
 
 
@@ -156,18 +160,19 @@ def said_no(note: str) -> Deny:
     return Deny(f"The user did not allow this, and says: {note}") if note else SAID_NO
 
 
-def access(verdict: Ruling, facts: CallFacts) -> Access:
-    """For a command that was allowed."""
+def access(ruling: Ruling, facts: CallFacts) -> Access:
+    """What a command that was allowed may do to the workspace."""
     if facts.mode == "plan":
         return "read"
-    return "git" if isinstance(verdict, Ask) and verdict.kind == "git" else "write"
+    return "git" if isinstance(ruling, Ask) and ruling.kind == "git" else "write"
 
 
 def decide(call: ToolCall, facts: CallFacts) -> Ruling:
-    verdict = _refusal(call, facts) or _need(call, facts)
-    if isinstance(verdict, Ask) and call.runner == "copy":
-        return Deny(verdict.reason or "It is not an ordinary file of the workspace.")
-    return verdict
+    """Allow a tool call, deny it, or say which question it needs."""
+    ruling = _refusal(call, facts) or _need(call, facts)
+    if isinstance(ruling, Ask) and call.runner == "copy":
+        return Deny(ruling.reason or "It is not an ordinary file of the workspace.")
+    return ruling
 
 
 def _refusal(call: ToolCall, facts: CallFacts) -> Deny | None:
@@ -228,7 +233,7 @@ def _need_for_command(call: ToolCall, facts: CallFacts) -> Allow | Ask:
     if writes_git(call.text):
         if facts.off_machine:  # No yes lasts, since git can print any file.
             return Ask("git", call.text, f"{_OPENS_GIT} {_OUTSIDE_THE_VIEW}")
-        return Ask("git", call.text, _OPENS_GIT, (DAILY_GIT,) * is_daily_git(call.text))
+        return Ask("git", call.text, _OPENS_GIT, (DAILY_GIT,) if is_daily_git(call.text) else ())
     if facts.mode == "review" and not facts.only_reads:
         return Ask("shell", call.text, _HAS_NO_DIFF, prefixes(call.text))
     return Allow()
@@ -257,7 +262,8 @@ def _need_for_files(call: ToolCall, facts: CallFacts) -> Allow | Ask:
     elif facts.exposed:
         reason = f"No sandbox hides these private files: {one_line(', '.join(facts.exposed), 300)}"
     elif "outside" in zones:
-        reason = "It is outside the workspace." + " A change cannot be rolled back." * writes
+        reason = "It is outside the workspace."
+        reason += " A change cannot be rolled back." if writes else ""
         if zones == {"outside"} and all(each.folder and not each.is_private for each in targets):
             folders = tuple(dict.fromkeys(target.folder for target in targets))
     elif "protected" in zones and writes:
@@ -267,7 +273,7 @@ def _need_for_files(call: ToolCall, facts: CallFacts) -> Allow | Ask:
     else:
         return Allow()
     paths = ", ".join(dict.fromkeys(target.path for target in targets))
-    reason += " A yes lets the agent see it for the session." * bool(opens)
+    reason += " A yes lets the agent see it for the session." if opens else ""
     return Ask("write" if writes else "read", paths, reason, folders, opens)
 
 

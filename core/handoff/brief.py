@@ -35,7 +35,7 @@ class Excerpt(Value, frozen=True):
     text: str
     first: int
     last: int
-    """Its lines, counted from 1."""
+    """The excerpt's last line. Lines are counted from 1."""
     is_whole: bool = False
 
     @property
@@ -81,22 +81,22 @@ class Brief(Value, frozen=True):
     """The start of the history was left out."""
     on_copy: bool = False
     advice: Advice | None = None
-    """What an adviser has said of this task."""
+    """What an adviser has said of the task."""
     is_consult: bool = False
     """The prompt is a question for an adviser, who gets no tools."""
     quoted: tuple[Attachment, ...] = ()
-    """The files whose text the prompt holds, if it was put together from them."""
+    """The files whose text the prompt holds, if it was put together from files."""
     images: tuple[Image, ...] = ()
     is_plan: bool = False
     notices: tuple[str, ...] = ()
-    """For the person, and not the engine: what the prompt names, and could not be given."""
+    """Notes for the person, not the engine, on what the prompt names and could not be given."""
 
     @property
     def is_failing(self) -> bool:
         return self.check is not None and not self.check.passed
 
     def quotes(self, entries: Iterable[Entry]) -> Iterator[tuple[str, str]]:
-        """Each file whose text is in these entries or beside them, with the text that holds it."""
+        """Each file whose text is in `entries` or in the brief, with the text that holds it."""
         files = (*self.instructions, *self.attached, *self.evidence, *self.quoted)
         given = ((each.path, each.text) for each in files)
         told = (quote for entry in (*entries, *self.tried) for quote in _quotes(entry))
@@ -112,16 +112,16 @@ class Handoff(Value, frozen=True):
     size: int
     """The bytes of the first message to the engine."""
     files: tuple[str, ...] = ()
-    """Those whose text is in it."""
+    """The files whose text is in the handoff."""
     history: tuple[Entry, ...] = ()
-    """As much of the brief's as is in it."""
+    """As much of the brief's history as is in the handoff."""
 
     def reworded(self, text: str) -> "Handoff":
         return replace(self, text=text, size=_size(text, self.brief.images))
 
 
 def _size(text: str, images: Iterable[Image]) -> int:
-    """Images go in Base64."""
+    """The bytes of a message, with its images in Base64."""
     return len(text.encode()) + sum(-(-len(image.data) // 3) * 4 for image in images)
 
 
@@ -136,7 +136,7 @@ def as_text(brief: Brief) -> Handoff:
     parts += map(attachment_text, brief.instructions)
     if brief.listing:
         parts.append(f"# The project's files\n\n{brief.listing}")
-    text = "\n\n".join([*parts, *[_ON_COPY] * brief.on_copy])
+    text = "\n\n".join([*parts, _ON_COPY] if brief.on_copy else parts)
     files = {path for path, _ in brief.quotes(brief.history)}
     return Handoff(brief, text, _size(text, brief.images), tuple(sorted(files)), brief.history)
 
@@ -169,8 +169,8 @@ def task_text(brief: Brief) -> str:
         parts.append(f"This check must pass when you are done: {check.command}")
         if not check.passed:
             parts.append(f"It fails now:\n{gist(check.output, _EXCERPT_BYTES)}")
-    parts += map(tried_text, brief.tried)
-    parts += [_PLAN] * brief.is_plan
+    parts += map(_tried_text, brief.tried)
+    parts += [_PLAN] if brief.is_plan else []
     return "\n\n".join([*parts, advice_text(brief.advice)] if brief.advice else parts)
 
 
@@ -179,6 +179,7 @@ def advice_text(advice: Advice, limit: int = _ADVICE_BYTES) -> str:
 
 
 def left_out(agent: str, images: Iterable[Image]) -> str:
+    """The notice that an agent takes no images."""
     return f"{agent} takes no images, so it does not get {', '.join(i.name for i in images)}."
 
 
@@ -188,10 +189,11 @@ def attachment_text(attachment: Attachment) -> str:
 
 def excerpt_text(excerpt: Excerpt) -> str:
     fence, suffix = backticks(excerpt.text, 3), excerpt.path.rpartition(".")[2]
-    return f"{excerpt.place}\n{fence}{suffix * suffix.isalnum()}\n{excerpt.text.rstrip()}\n{fence}"
+    language = suffix if suffix.isalnum() else ""
+    return f"{excerpt.place}\n{fence}{language}\n{excerpt.text.rstrip()}\n{fence}"
 
 
-def tried_text(tried: Tried) -> str:
+def _tried_text(tried: Tried) -> str:
     sections = {
         "Its steps": clip("\n".join(tried.steps), _EXCERPT_BYTES),
         "Its last reply": clip(tried.reply, _EXCERPT_BYTES),
@@ -205,7 +207,7 @@ def tried_text(tried: Tried) -> str:
     )
 
 
-def changed_text(changed: Changed) -> str:
+def _changed_text(changed: Changed) -> str:
     head = f"The agent {changed.agent} changed {one_line(', '.join(changed.files), 500)}."
     return f"{head}\n{_files_part(changed)}".rstrip()
 
@@ -217,20 +219,21 @@ def entry_text(entry: Entry) -> str:
         case Said():
             return f"Assistant: {entry.text}"
         case Used():
-            return (
-                f"Tool {entry.tool} {entry.subject}:\n{_files_part(entry) or 'Done.' * entry.saved}"
-            )
+            result = "Done." if entry.saved else _files_part(entry)
+            return f"Tool {entry.tool} {entry.subject}:\n{result}"
         case Tried():
-            return tried_text(entry)
+            return _tried_text(entry)
         case Changed():
-            return changed_text(entry)
+            return _changed_text(entry)
         case _:
             assert_never(entry)
 
 
 def _files_part(entry: Used | Tried | Changed) -> str:
     """As much of an entry's output or diff as is told."""
-    whole = entry.output * (not entry.saved) if isinstance(entry, Used) else entry.diff
+    if isinstance(entry, Used) and entry.saved:
+        return ""
+    whole = entry.output if isinstance(entry, Used) else entry.diff
     limit = _DIFF_BYTES if isinstance(entry, Tried) else _EXCERPT_BYTES
     # A name comes before its file's text, so only from the start can one tell whose text is there.
     return (start_of if len(entry.files) > 1 else clip)(whole, limit)
@@ -239,9 +242,9 @@ def _files_part(entry: Used | Tried | Changed) -> str:
 def _quotes(entry: Entry) -> Iterator[tuple[str, str]]:
     if not isinstance(entry, Asked | Said) and (part := _files_part(entry)):
         whole = entry.output if isinstance(entry, Used) else entry.diff
-        yield from ((path, part) for path in named_in(part, whole, entry.files))
+        yield from ((path, part) for path in files_quoted(part, whole, entry.files))
 
 
-def named_in(part: str, whole: str, files: Sequence[str]) -> Iterator[str]:
-    """The files that the start of a text may quote. One that is never named could be anywhere."""
+def files_quoted(part: str, whole: str, files: Sequence[str]) -> Iterator[str]:
+    """The files that `part`, the start of `whole`, may quote. One never named could be anywhere."""
     return (path for path in files if len(files) == 1 or path in part or path not in whole)

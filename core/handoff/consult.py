@@ -6,13 +6,13 @@ from ...events import Tried
 from ..check.output import gist
 from ..text import clip, one_line, start_of
 from ..words.wording import CAUSE
-from .brief import Attachment, Brief, excerpt_text, named_in
+from .brief import Attachment, Brief, excerpt_text, files_quoted
 
 ADVISER: Final = "You advise on code. You have no tools, and see only the message."
-"""The system prompt."""
+"""An adviser's system prompt."""
 
 _BYTES: Final = 3_600
-"""For all but the task."""
+"""The most that a question for an adviser holds, beside the task."""
 _FAILURE_BYTES: Final = 800
 _EDIT_BYTES: Final = 400
 _CLOSE: Final = (
@@ -29,14 +29,14 @@ def failure_in(brief: Brief) -> str:
 
 
 def question_for(brief: Brief) -> Brief:
-    """Withhold first: shortening could cut a secret past recognition. The task is never cut."""
+    """An adviser's question, with the task uncut. Withhold secrets first: a cut could hide one."""
     parts, quoted = list[str](), list[Attachment]()
     if failure := gist(failure_in(brief), _FAILURE_BYTES):
         parts.append(f"It fails with:\n{failure}")
     for tried in brief.tried[-1:]:
         edit = start_of(_changed_lines(tried.diff), _EDIT_BYTES)
         parts.append(_what_was_tried(tried, edit))
-        quoted += (Attachment(p, edit) for p in named_in(edit, tried.diff, tried.files) if edit)
+        quoted += (Attachment(p, edit) for p in files_quoted(edit, tried.diff, tried.files) if edit)
     close = _CLOSE if failure or brief.tried else "You cannot see more. Be brief."
     for excerpt in brief.evidence:
         if len("".join([*parts, excerpt_text(excerpt), close]).encode()) <= _BYTES:

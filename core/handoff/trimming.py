@@ -14,7 +14,7 @@ from .brief import Attachment, Brief, Excerpt, as_text
 
 _FILE: Final = "file:"
 _TELLING_LINE: Final = 12
-"""A shorter line, like a plain word, turns up anywhere by chance."""
+"""A line shorter than this, like a plain word, turns up anywhere by chance."""
 _WORD: Final = regex(r"\w[\w@.+/-]{4,}\w")
 _MARGIN: Final = regex(r"^(?:[^\s:]+:\d+:|\d+[:\t→]|User:|Assistant:|[-+>E](?=\s)|[-+])\s*")
 """What a search, a diff, a trace or sayso puts before a line that it quotes."""
@@ -22,6 +22,7 @@ _Given = TypeVar("_Given", Attachment, Excerpt)
 
 
 def parts_of(brief: Brief, files: Sequence[str]) -> tuple[Part, ...]:
+    """The turns and files of a brief that a person can untick."""
     turns = (Part(id, f"Turn: {_title(entries)}") for id, entries in _turns(brief.history))
     return *turns, *(Part(_FILE + path, f"File: {path}") for path in files)
 
@@ -31,7 +32,7 @@ def files_among(parts: Collection[str]) -> tuple[str, ...]:
 
 
 def without(brief: Brief, parts: Collection[str]) -> Brief:
-    """A file's text that is quoted with no sign of its origin is for the redactor to find."""
+    """A brief less the unticked parts. Quotes that name no file are for the redactor to find."""
     files = set(files_among(parts))
     history = (entry for id, turn in _turns(brief.history) if id not in parts for entry in turn)
 
@@ -53,7 +54,7 @@ def editable(brief: Brief) -> str:
 
 
 def edited(brief: Brief, text: str) -> Brief:
-    """The text in place of all that the brief tells. A file counts while a line of it is left."""
+    """A brief of only the person's edited text. A file counts while a line of it is left."""
     quoted = (Attachment(*quote) for quote in brief.quotes(brief.history))
     return Brief(
         text,
@@ -67,7 +68,7 @@ def edited(brief: Brief, text: str) -> Brief:
 
 
 def edited_out(brief: Brief, after: str) -> set[str]:
-    """The lines that are gone, and the unusual words of those that were changed or are short.
+    """What an edit took out of a brief: whole lines, and odd words of changed or short ones.
 
     The names of files and the check's command are left, as an engine cannot work without them.
     """
@@ -90,7 +91,7 @@ def _lines(text: str) -> list[str]:
 
 
 def _turns(history: Sequence[Entry]) -> Iterator[tuple[str, Sequence[Entry]]]:
-    """Counted from the end, so that an id holds however much of the start is left out."""
+    """A history's turns, with ids counted from the end, which hold if the start is left out."""
     starts = [at for at, entry in enumerate(history) if isinstance(entry, Asked) or not at]
     spans = zip(starts, [*starts[1:], None], strict=False)
     for number, (start, end) in enumerate(spans, -len(starts)):

@@ -5,37 +5,24 @@ from typing import Literal, TypeAlias, assert_never
 
 from msgspec.structs import replace
 
-from ...events import (
-    AttemptFinished,
-    Cause,
-    ContentErased,
-    DeclineNote,
-    Event,
-    OnCrash,
-    PermissionDenied,
-    RouteDecided,
-    StickyStarted,
-    ToolFinished,
-    TurnFinished,
-    Value,
-)
+from ... import events as ev
 from ..check.verdict import Verdict, is_test_file
 from ..state.session import State
 from ..state.turn import Attempt, Turn
 
 
-class Done(Value, frozen=True):
+class Done(ev.Value, frozen=True):
     """The engine believes that it finished. The check has the last word."""
 
 
-class Declined(Value, frozen=True):
-    cause: Cause
+class Declined(ev.Value, frozen=True):
+    cause: ev.Cause
     reason: str = ""
     escalate: bool = False
     """The model called escalate()."""
 
 
-class Failed(Value, frozen=True):
+class Failed(ev.Value, frozen=True):
     message: str
     unreachable: bool = False
     """After retries, and before any output, there was no connection or only a server error."""
@@ -45,13 +32,13 @@ Ending: TypeAlias = Done | Declined | Failed
 
 
 def judge(
-    route: RouteDecided,
+    route: ev.RouteDecided,
     agent: str,
     ending: Ending,
     verdict: Verdict | None,
     files: Sequence[str],
     diff: str,
-) -> AttemptFinished:
+) -> ev.AttemptFinished:
     """Settle an attempt from the engine's own account, the verdict, and what changed."""
     rule = route.rule
     if isinstance(ending, Done):
@@ -60,7 +47,7 @@ def judge(
         elif rule and rule.require_change and not files and route.signals.mode != "plan":
             ending = Declined("no_change")
 
-    done = AttemptFinished(
+    done = ev.AttemptFinished(
         agent=agent,
         outcome="done",
         diff=diff,
@@ -72,13 +59,13 @@ def judge(
     return _settled(done, ending, (rule or route.policy).on_crash)
 
 
-def judge_advice(agent: str, ending: Ending, reply: str) -> AttemptFinished:
+def judge_advice(agent: str, ending: Ending, reply: str) -> ev.AttemptFinished:
     if isinstance(ending, Done) and not reply:
         ending = Declined("gave_up", "It gave no advice.")
-    return _settled(AttemptFinished(agent=agent, outcome="done"), ending, "next")
+    return _settled(ev.AttemptFinished(agent=agent, outcome="done"), ending, "next")
 
 
-def _settled(done: AttemptFinished, ending: Ending, on_crash: OnCrash) -> AttemptFinished:
+def _settled(done: ev.AttemptFinished, ending: Ending, on_crash: ev.OnCrash) -> ev.AttemptFinished:
     match ending:
         case Done():
             return done
@@ -91,19 +78,19 @@ def _settled(done: AttemptFinished, ending: Ending, on_crash: OnCrash) -> Attemp
             assert_never(ending)
 
 
-def unfinished_tools(attempt: Attempt) -> list[ToolFinished]:
+def unfinished_tools(attempt: Attempt) -> list[ev.ToolFinished]:
     output = "Outcome unknown: this call was interrupted. It may or may not have taken effect."
-    return [ToolFinished(call, "unknown", output) for call in attempt.open_tools]
+    return [ev.ToolFinished(call, "unknown", output) for call in attempt.open_tools]
 
 
-def loose_ends(state: State, why: Literal["cancelled", "crashed"], reason: str) -> list[Event]:
+def loose_ends(state: State, why: Literal["cancelled", "crashed"], reason: str) -> list[ev.Event]:
     """Close what an interruption left open, so that nothing is taken up again."""
-    events: list[Event] = [PermissionDenied(request, why) for request in state.requests]
+    events: list[ev.Event] = [ev.PermissionDenied(request, why) for request in state.requests]
     if state.turn and (attempt := state.turn.running):
         events += unfinished_tools(attempt)
         files = tuple(sorted({change.path for change in attempt.changes if not change.is_folder}))
         events.append(
-            AttemptFinished(agent=attempt.leg.agent, outcome="error", reason=reason, files=files)
+            ev.AttemptFinished(agent=attempt.leg.agent, outcome="error", reason=reason, files=files)
         )
     return events
 
@@ -118,18 +105,18 @@ def after_crash(state: State) -> str:
     return f"{text} `sayso undo` takes back what it changed." if has_edits else text
 
 
-def closing_events(turn: Turn, end: TurnFinished) -> list[Event]:
-    """Keep no prompt that was denied before any engine had it; tell a model that had it why."""
+def closing_events(turn: Turn, end: ev.TurnFinished) -> list[ev.Event]:
+    """The events that end a turn: erase a prompt that no engine got, or tell the model of a No."""
     if not turn.received:
         unsent = turn.said_at if turn.denial or end.outcome == "refused" else ()
-        return [*(ContentErased(seq, seq, "unsent") for seq in unsent), end]
-    events: list[Event] = []
+        return [*(ev.ContentErased(seq, seq, "unsent") for seq in unsent), end]
+    events: list[ev.Event] = []
     if turn.turned_sticky:
-        events.append(StickyStarted(turn.leg.agent, turn.leaves_machine))
+        events.append(ev.StickyStarted(turn.leg.agent, turn.leaves_machine))
     last = turn.received[-1].end
     if turn.denial or (last and last.escalate):
         note = "I could not finish that, and it was not handed on to another agent."
-        events.append(DeclineNote(f"{note} {_why_not(turn)}"))
+        events.append(ev.DeclineNote(f"{note} {_why_not(turn)}"))
     return [*events, end]
 
 
@@ -137,6 +124,6 @@ def _why_not(turn: Turn) -> str:
     if turn.denial is None:
         return "Escalation is blocked or unavailable."
     if turn.denial.reason == "answered":
-        note = f" They say: {turn.denial.note}" * bool(turn.denial.note)
+        note = f" They say: {turn.denial.note}" if turn.denial.note else ""
         return f"The user declined the escalation to {turn.leg.agent}.{note}"
     return f"The escalation to {turn.leg.agent} was declined, as nobody approved it."

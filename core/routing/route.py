@@ -7,19 +7,7 @@ from typing import Final
 import msgspec
 from msgspec.structs import replace
 
-from ...events import (
-    Command,
-    Leg,
-    Policy,
-    Prompt,
-    RouteDecided,
-    Rule,
-    SaysoError,
-    Signals,
-    Target,
-    Via,
-    Warned,
-)
+from ... import events as ev
 from ...events.policy import ADVISERS
 from ..text import MAX_IMAGE_BYTES, MAX_PROMPT_BYTES, estimate_tokens
 
@@ -27,42 +15,42 @@ CHECKED_TASK: Final = "code-implement"
 """The task that a check implies when none is named."""
 
 
-def validate_prompt(prompt: Prompt) -> None:
+def validate_prompt(prompt: ev.Prompt) -> None:
     if not prompt.text.strip():
-        raise SaysoError("The prompt is empty.")
+        raise ev.SaysoError("The prompt is empty.")
     for name, value in (("task", prompt.task), ("check", prompt.check)):
         if value is not None and not value.strip():
-            raise SaysoError(f"The {name} is empty.")
+            raise ev.SaysoError(f"The {name} is empty.")
     if len(prompt.text.encode(errors="replace")) > MAX_PROMPT_BYTES:
-        raise SaysoError("The prompt is larger than the limit of 8 MB. Name a file instead.")
+        raise ev.SaysoError("The prompt is larger than the limit of 8 MB. Name a file instead.")
     for image in prompt.images:
         if len(image.data) > MAX_IMAGE_BYTES:
-            raise SaysoError(f"{image.name} is larger than the limit of 5 MB. Scale it down.")
+            raise ev.SaysoError(f"{image.name} is larger than the limit of 5 MB. Scale it down.")
     require_utf8(prompt)
 
 
-def require_utf8(command: Command) -> None:
+def require_utf8(command: ev.Command) -> None:
     try:
         msgspec.json.encode(command)
     except UnicodeEncodeError:
-        raise SaysoError("The prompt or command is not UTF-8 text.") from None
+        raise ev.SaysoError("The prompt or command is not UTF-8 text.") from None
 
 
 def decide_route(
-    policy: Policy,
-    prompt: Prompt,
+    policy: ev.Policy,
+    prompt: ev.Prompt,
     *,
-    pin: Target | None,
+    pin: ev.Target | None,
     sticky: bool,
     surface: str,
     follows_up: bool = False,
     pinned_agent: str | None = None,
     pinned_by_editor: bool = False,
     keeps_edits: bool = False,
-) -> RouteDecided:
+) -> ev.RouteDecided:
     keyword = find_keyword(policy, prompt.text)
     task = prompt.task or (CHECKED_TASK if prompt.check else None)
-    signals = Signals(
+    signals = ev.Signals(
         order=prompt.order,
         task=task and task.lower(),
         has_keyword=bool(keyword),
@@ -79,16 +67,17 @@ def decide_route(
     )
     leg, rule = first_leg(policy, signals, pin=pin, sticky=sticky)
     if prompt.ask and leg.agent in policy.agents and not can_advise(policy, leg.agent):
-        raise SaysoError(
+        raise ev.SaysoError(
             f"{leg.agent} cannot be kept from using tools, so it cannot advise. Set `consult` in "
             f"your config to an agent of one of these kinds: {', '.join(ADVISERS)}."
         )
-    return RouteDecided(leg, rule, signals, policy, pin, sticky, surface, keyword)
+    return ev.RouteDecided(leg, rule, signals, policy, pin, sticky, surface, keyword)
 
 
 def first_leg(
-    policy: Policy, signals: Signals, *, pin: Target | None, sticky: bool
-) -> tuple[Leg, Rule | None]:
+    policy: ev.Policy, signals: ev.Signals, *, pin: ev.Target | None, sticky: bool
+) -> tuple[ev.Leg, ev.Rule | None]:
+    """The agent that a turn starts with, and its rule if it has one. The first match wins."""
     if signals.asks:
         rule = rule_for(policy, signals.task) if signals.task else None
         return consult_leg((rule and rule.consult) or policy.consult or policy.escalation), rule
@@ -101,7 +90,7 @@ def first_leg(
         return replace(pinned, role="chosen") if signals.pinned_by_editor else pinned, None
     if signals.task:
         rule = rule_for(policy, signals.task)
-        return Leg(rule.agent, "rule", "rule"), rule
+        return ev.Leg(rule.agent, "rule", "rule"), rule
     if sticky and policy.sticky:
         return leg_to(policy, "escalation", "sticky"), None
     if signals.has_keyword:
@@ -111,48 +100,48 @@ def first_leg(
     return leg_to(policy, "primary", "default"), None
 
 
-def leg_to(policy: Policy, target: Target, via: Via) -> Leg:
-    return Leg(policy.primary if target == "primary" else policy.escalation, target, via)
+def leg_to(policy: ev.Policy, target: ev.Target, via: ev.Via) -> ev.Leg:
+    return ev.Leg(policy.primary if target == "primary" else policy.escalation, target, via)
 
 
-def _pinned_leg(policy: Policy, pin: Target | None, agent: str | None) -> Leg | None:
+def _pinned_leg(policy: ev.Policy, pin: ev.Target | None, agent: str | None) -> ev.Leg | None:
     if agent:
         return _leg_by_name(policy, agent, "pin")
     return leg_to(policy, pin, "pin") if pin else None
 
 
-def _leg_by_name(policy: Policy, agent: str, via: Via) -> Leg:
-    """Naming an agent gives it no grant that the config has not given it already."""
+def _leg_by_name(policy: ev.Policy, agent: str, via: ev.Via) -> ev.Leg:
+    """The leg to a named agent. Naming gives it no grant that the config has not given it."""
     if agent in (policy.primary, policy.escalation):
         return leg_to(policy, "primary" if agent == policy.primary else "escalation", via)
-    return Leg(agent, "chosen", via)
+    return ev.Leg(agent, "chosen", via)
 
 
-def consult_leg(adviser: str) -> Leg:
-    """As under a rule, no standing grant covers it."""
-    return Leg(adviser, "rule", "consult")
+def consult_leg(adviser: str) -> ev.Leg:
+    """The leg to an adviser. As under a rule, no standing grant covers it."""
+    return ev.Leg(adviser, "rule", "consult")
 
 
-def can_advise(policy: Policy, agent: str) -> bool:
+def can_advise(policy: ev.Policy, agent: str) -> bool:
     return policy.agents[agent].kind in ADVISERS
 
 
-def rule_for(policy: Policy, task: str) -> Rule:
-    default = Rule(task, policy.primary, (policy.escalation,), policy.on_crash)
-    default = replace(default, consult=policy.consult)
-    return next((rule for rule in policy.rules if rule.task == task), default)
+def rule_for(policy: ev.Policy, task: str) -> ev.Rule:
+    default = ev.Rule(task, policy.primary, (policy.escalation,), policy.on_crash)
+    own = (rule for rule in policy.rules if rule.task == task)
+    return next(own, replace(default, consult=policy.consult))
 
 
-def route_warnings(route: RouteDecided) -> list[Warned]:
-    """Any task may take the default rule, but one that is nearly a rule's is likely mistyped."""
+def route_warnings(route: ev.RouteDecided) -> list[ev.Warned]:
+    """Warn of a task that has no rule but is close to one that has, and so is likely mistyped."""
     task, known = route.signals.task, [rule.task for rule in route.policy.rules]
     if not task or task in known:
         return []
     text = "No rule is for the task {!r}, so the default rule applies. Did you mean {!r}?"
-    return [Warned(text.format(task, close)) for close in get_close_matches(task, known, n=1)]
+    return [ev.Warned(text.format(task, close)) for close in get_close_matches(task, known, n=1)]
 
 
-def find_keyword(policy: Policy, text: str) -> str:
+def find_keyword(policy: ev.Policy, text: str) -> str:
     """The first of the router's keywords that the text holds as a word, in any letter case."""
     for keyword in policy.keywords:
         # ASCII edges only: scripts that put no spaces between words have no word edges.

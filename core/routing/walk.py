@@ -7,17 +7,7 @@ that is already an event needs only to be logged. No step allows anything: `Try`
 from itertools import takewhile
 from typing import Final, TypeAlias, get_args
 
-from ...events import (
-    AttemptFinished,
-    Blocked,
-    CandidateSkipped,
-    CheckFinished,
-    Fallback,
-    Leg,
-    TurnFinished,
-    TurnOutcome,
-    Value,
-)
+from ... import events as ev
 from ..consent.egress import blocked, why_blocked
 from ..hosts import off_machine
 from ..limits import why_no_standing_grant, why_this_cost
@@ -27,21 +17,25 @@ from .endings import Declined, Done, Ending
 from .route import consult_leg, leg_to
 
 _FOR_ADVICE: Final = ("stuck", "check_failed", "no_change", "gave_up", "timed_out")
-
 _MAY_GO_BETTER: Final = ("stuck", "check_failed", "no_change")
 _TIMES_THE_FIRST: Final = 3
+"""A check may always take this many times as long as it did before the work."""
 _HASTE: Final = 6
 
 
-class Inspect(Value, frozen=True):
+class Inspect(ev.Value, frozen=True):
+    """The step of finding out whether an agent is available, and where it really is."""
+
     agent: str
 
 
-class Try(Value, frozen=True):
-    leg: Leg
+class Try(ev.Value, frozen=True):
+    """The step of taking a leg to the gate, and running its engine if the gate allows."""
+
+    leg: ev.Leg
 
 
-Step: TypeAlias = Inspect | CandidateSkipped | Fallback | Try | TurnFinished
+Step: TypeAlias = Inspect | ev.CandidateSkipped | ev.Fallback | Try | ev.TurnFinished
 
 
 def next_step(turn: Turn) -> Step:
@@ -69,9 +63,18 @@ def next_step(turn: Turn) -> Step:
         if leg.agent in turn.skipped or (end and not end.unreachable):
             continue
         if end:
-            return CandidateSkipped(leg.agent, "unreachable", end.reason)
+            return ev.CandidateSkipped(leg.agent, "unreachable", end.reason)
         return _obstacle(turn, leg.agent) or _go(turn, leg)
     return _out_of_agents(turn, legs, ends)
+
+
+def finish(turn: Turn, outcome: ev.TurnOutcome, message: str = "") -> ev.TurnFinished:
+    last = next(reversed(turn.worked or turn.received), None)
+    end = last.end if last and outcome == "done" else None
+    is_judged = turn.check and not (last and last.is_consult)
+    verified = bool(end and end.verified) if is_judged else None
+    reason = end.unverified_reason if end else ""
+    return ev.TurnFinished(outcome, last.leg.agent if last else None, verified, message, reason)
 
 
 def _policy_behind(turn: Turn) -> str:
@@ -79,23 +82,14 @@ def _policy_behind(turn: Turn) -> str:
     return (why_this_cost(policy) if is_over else "") or why_no_standing_grant(policy)
 
 
-def finish(turn: Turn, outcome: TurnOutcome, message: str = "") -> TurnFinished:
-    last = next(reversed(turn.worked or turn.received), None)
-    end = last.end if last and outcome == "done" else None
-    is_judged = turn.check and not (last and last.is_consult)
-    verified = bool(end and end.verified) if is_judged else None
-    reason = end.unverified_reason if end else ""
-    return TurnFinished(outcome, last.leg.agent if last else None, verified, message, reason)
-
-
-def _itinerary(turn: Turn, ends: dict[Leg, AttemptFinished]) -> list[Leg]:
+def _itinerary(turn: Turn, ends: dict[ev.Leg, ev.AttemptFinished]) -> list[ev.Leg]:
     """The legs that the turn may take, in order. Only advice gives an agent a second attempt."""
     first, rule = turn.route.leg, turn.route.rule
     if first.via == "consult":
         has_work = turn.follows_up or turn.is_failing
         return (_with_advice(turn) if has_work else []) or [first]
     if rule:
-        rest = [Leg(agent, "rule", "chain") for agent in dict.fromkeys(rule.chain)]
+        rest = [ev.Leg(agent, "rule", "chain") for agent in dict.fromkeys(rule.chain)]
     else:
         second = _second_leg(turn, ends.get(first))
         rest = [second] if second else []
@@ -119,20 +113,20 @@ def _advice_may_help(attempt: Attempt) -> bool:
     return not attempt.off_machine and bool(attempt.tried and attempt.tried.cause in _FOR_ADVICE)
 
 
-def _with_advice(turn: Turn) -> list[Leg]:
-    """Once there is advice, the leg of the local agent that is to act on it, if there is one."""
+def _with_advice(turn: Turn) -> list[ev.Leg]:
+    """The leg of the local agent that is to act on the turn's advice, if there are both."""
     policy, rule = turn.route.policy, turn.route.rule
     before = takewhile(lambda attempt: not attempt.is_consult, turn.received)
     tried = [attempt.leg.agent for attempt in before if not attempt.off_machine]
     for agent in (*tried[-1:], *([rule.agent] if rule else ()), policy.primary):
         is_here = agent in policy.agents and not off_machine(policy, agent, turn.found.get(agent))
         if turn.advice and is_here and agent not in turn.skipped:
-            return [Leg(agent, "rule", "advice")]
+            return [ev.Leg(agent, "rule", "advice")]
     return []
 
 
-def _second_leg(turn: Turn, end: AttemptFinished | None) -> Leg | None:
-    """Outside a rule, only a model's call for help or an outage moves a turn on."""
+def _second_leg(turn: Turn, end: ev.AttemptFinished | None) -> ev.Leg | None:
+    """Where a turn with no rule goes next, which takes a model's call for help or an outage."""
     first, policy = turn.route.leg, turn.route.policy
     if first.role in ("primary", "chosen") and end and end.escalate:
         return leg_to(policy, "escalation", "model")
@@ -146,22 +140,24 @@ def _second_leg(turn: Turn, end: AttemptFinished | None) -> Leg | None:
     return leg_to(policy, "primary", "outage")
 
 
-def _obstacle(turn: Turn, agent: str) -> Inspect | CandidateSkipped | None:
+def _obstacle(turn: Turn, agent: str) -> Inspect | ev.CandidateSkipped | None:
     policy, found = turn.route.policy, turn.found.get(agent)
     if agent not in policy.agents:
-        return CandidateSkipped(agent, "not_configured")
+        return ev.CandidateSkipped(agent, "not_configured")
     if reason := blocked(policy, agent, found):
-        return CandidateSkipped(agent, reason, why_blocked(policy, reason, found))
+        return ev.CandidateSkipped(agent, reason, why_blocked(policy, reason, found))
     if found is None:
         return Inspect(agent)
-    return CandidateSkipped(agent, found.unavailable, found.detail) if found.unavailable else None
+    return (
+        ev.CandidateSkipped(agent, found.unavailable, found.detail) if found.unavailable else None
+    )
 
 
-def _go(turn: Turn, leg: Leg) -> Fallback | Try:
-    return Try(leg) if leg == turn.leg else Fallback(turn.leg.agent, leg)
+def _go(turn: Turn, leg: ev.Leg) -> ev.Fallback | Try:
+    return Try(leg) if leg == turn.leg else ev.Fallback(turn.leg.agent, leg)
 
 
-def _out_of_agents(turn: Turn, legs: list[Leg], ends: dict[Leg, AttemptFinished]) -> Step:
+def _out_of_agents(turn: Turn, legs: list[ev.Leg], ends: dict[ev.Leg, ev.AttemptFinished]) -> Step:
     first, last = legs[0], legs[-1]
     skips = [turn.skipped[leg.agent] for leg in legs if leg.agent in turn.skipped]
     declines = [end for end in ends.values() if end.outcome == "declined"]
@@ -178,12 +174,12 @@ def _out_of_agents(turn: Turn, legs: list[Leg], ends: dict[Leg, AttemptFinished]
     return finish(turn, "error" if help_is_down else "declined", message)
 
 
-def _is_block(skip: CandidateSkipped) -> bool:
-    return skip.reason in get_args(Blocked)
+def _is_block(skip: ev.CandidateSkipped) -> bool:
+    return skip.reason in get_args(ev.Blocked)
 
 
 def is_last(turn: Turn, usual: int, ending: Ending | None = None) -> bool:
-    """`usual` is the engine's own number of tries, for a user who has set none.
+    """Whether a try is its attempt's last. `usual` is the engine's number, if the user set none.
 
     Off the machine a try costs. An outage, a crash or a call for help is not mended by another.
     """
@@ -196,10 +192,10 @@ def is_last(turn: Turn, usual: int, ending: Ending | None = None) -> bool:
     return attempt.misses + 1 >= ((rule and rule.tries) or turn.route.policy.tries or usual)
 
 
-def stall_limits(first: CheckFinished, stall_s: float, *, is_hasty: bool) -> tuple[float, float]:
+def stall_limits(first: ev.CheckFinished, stall_s: float, *, is_hasty: bool) -> tuple[float, float]:
     """How long a check may compute, and how long it may sleep, with no sign of progress.
 
-    It is hasty while other tries are left, since one that is cut short can be taken up again.
+    `is_hasty` is for while other tries are left, since one that is cut short can be taken up again.
     """
     known_s = _TIMES_THE_FIRST * first.took_ms / 1000 if first.exit_code is not None else 0
     return max(stall_s / _HASTE if is_hasty else stall_s, known_s), max(2 * stall_s, known_s)

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from ...events import Asked, Changed, Entry, Said, Tried, Used, Value
 
 MAX_KEPT_CHARS: Final = 6_000_000
-"""More than any context window holds. Older turns stay in the log, and leave memory."""
+"""A conversation's size in memory, above any context window. Older turns stay in the log."""
 _ENTRY_CHARS: Final = 300
 """What an entry takes in memory besides its text."""
 
@@ -54,7 +54,7 @@ class Thread(Value, frozen=True):
     id: str
     basis: str
     seen: int
-    """How many of the conversation's entries it knows."""
+    """How many of the conversation's entries the engine knows."""
 
 
 class Conversation:
@@ -77,7 +77,7 @@ class Conversation:
                 self._size -= _weight(self._turns.popleft())
 
     def condensed(self, private: Collection[str]) -> "Conversation":
-        """What was asked and answered, whole: a cut could leave a secret past recognition.
+        """The conversation less tool results and diffs. Nothing is cut, which could hide a secret.
 
         Reads of the `private` files stay, as they are how a quote of one is known.
         """

@@ -1,6 +1,6 @@
 """The edits that a session has made, for rollback, undo, restore and the diff."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Final
 
 from msgspec import Struct
@@ -18,7 +18,7 @@ _PATIENCE: Final = 2
 
 
 class Edit(Struct):
-    """One attempt's changes, or the part of them that a move has left."""
+    """One attempt's changes to files, or the part of them that an undo or rollback has left."""
 
     turn: int
     agent: str
@@ -26,13 +26,13 @@ class Edit(Struct):
     changes: list[ev.FileChange] = []
     is_applied: bool = True
     is_torn: bool = False
-    """A move was cut short, so it can be both undone and restored."""
+    """A move of the edit was cut short, so the edit can be both undone and restored."""
     is_offered: bool = False
-    """The person has been told of its changes of unknown author, and may now undo those."""
+    """The person has been told of the edit's changes of unknown author, and may undo those."""
     is_listed: bool = True
-    """The turn's result lists all its files, as none of them changed during a check."""
+    """The turn's result lists all the edit's files, as none of them changed during a check."""
     refusals: int = 0
-    """How many undos have moved none of its files."""
+    """How many undos have moved none of the edit's files."""
 
     def is_moved(self, change: ev.FileChange, purpose: ev.Purpose) -> bool:
         if purpose not in _TAKEN_BACK or (purpose == "undo" and self.is_offered):
@@ -52,12 +52,12 @@ class Edit(Struct):
 
 
 class Edits(list[Edit]):
-    """In the order in which they last reached the workspace, or left it."""
+    """A session's edits, in the order in which they last reached the workspace or left it."""
 
     def __init__(self) -> None:
         super().__init__()
         self._git_call = ""
-        """What git changed, as by a switch of branch, is git's to change back."""
+        """The latest call that could write to git. What git changed is git's to change back."""
         self._undone_turns: set[int] = set()
 
     def apply(self, record: ev.Record, workspace: str) -> None:
@@ -111,7 +111,7 @@ class Edits(list[Edit]):
         return (change for edit in self for change in edit.changes)
 
     def to_undo(self) -> Edit | None:
-        """The latest edits, though not for ever those that cannot be moved."""
+        """The edit that an undo takes next: the latest, unless undos have kept failing on it."""
         latest = self.applied[::-1]
         return next((e for e in latest if e.refusals < _PATIENCE), latest[0] if latest else None)
 
@@ -141,15 +141,12 @@ class Edits(list[Edit]):
             self._move_to_end(edit)
 
     def _start_move(self, edit: Edit, move: ev.MoveStarted) -> None:
-        """From here on, the edit is what the steps do, which has all its content saved."""
+        """Replace an edit's changes by a move's steps, which have all their content saved."""
         if move.purpose != "control":
             self._leave_behind(edit, move.purpose, move.kept)
             steps = swapped(move.steps) if move.purpose in _TAKEN_BACK else move.steps
             paths = {step.path for step in steps}
-            edit.changes = [
-                *(change for change in edit.changes if change.path not in paths),
-                *steps,
-            ]
+            edit.changes = [*(c for c in edit.changes if c.path not in paths), *steps]
         edit.is_torn = True
         self._move_to_end(edit)
 
@@ -170,16 +167,14 @@ class Edits(list[Edit]):
             rest.is_offered = True
 
     def _leave_behind(self, edit: Edit, purpose: ev.Purpose, kept: Sequence[str]) -> None:
-        """What a move does not take stays next in line, unless no later one could take it."""
+        """Split off what a move does not take, as next in line, if a later move could take it."""
         lost = {c.path for c in edit.changes if _is_unsaved(c)} if purpose in _TAKEN_BACK else ()
         stuck = set(kept).difference(lost)
-        left, moved = _split(
-            edit.changes, lambda c: c.path in stuck or not edit.is_moved(c, purpose)
-        )
-        if left:
+        if left := [c for c in edit.changes if c.path in stuck or not edit.is_moved(c, purpose)]:
             rest = replace(edit, changes=left, is_applied=purpose in _TAKEN_BACK, is_torn=False)
             self.insert(self._place(edit), rest)
-            edit.changes = moved
+            moved = (change for change in edit.changes if edit.is_moved(change, purpose))
+            edit.changes = [change for change in moved if change.path not in stuck]
 
     def _move_to_end(self, edit: Edit) -> None:
         self.append(self.pop(self._place(edit)))
@@ -189,20 +184,14 @@ class Edits(list[Edit]):
 
 
 def swapped(changes: Sequence[ev.FileChange]) -> tuple[ev.FileChange, ...]:
-    """The changes that taking these back makes. Taking those back brings these again."""
+    """The opposite of some changes, in the order that takes them back."""
     return tuple(ev.FileChange(c.path, c.after, c.before) for c in reversed(changes))
 
 
 def _are_all_unknown(changes: Sequence[ev.FileChange]) -> bool:
-    """Then an undo can mean nothing else. Otherwise it takes the others first, and names these."""
+    """Whether no change has a known author, so that an undo can only mean these changes."""
     return all(change.author == "unknown" for change in changes)
 
 
 def _is_unsaved(change: ev.FileChange) -> bool:
     return change.before is not None and change.before.blob is None and not change.appended
-
-
-def _split(
-    changes: Sequence[ev.FileChange], test: Callable[[ev.FileChange], bool]
-) -> tuple[list[ev.FileChange], list[ev.FileChange]]:
-    return [c for c in changes if test(c)], [c for c in changes if not test(c)]

@@ -1,4 +1,4 @@
-"""A session's state, as a fold of its events. Those of a turn's own work are in `turn`.
+"""A session's state, as a fold of its events. A turn's own work is folded in `turn.py`.
 
 Approvals are left out on purpose. They are in the log, but no fold of it can put one in force.
 """
@@ -11,10 +11,10 @@ from msgspec import Struct, field
 from ... import events as ev
 from ...events import Asked, Said, Tried
 from ..text import fenced, last_lines
+from ..traffic import SentTally
 from ..words.narration import narrate
 from .conversation import Conversation, Thread
 from .edits import Edits
-from .traffic import SentTally
 from .turn import Turn
 
 _COMMAND_BYTES: Final = 8_000
@@ -28,7 +28,7 @@ class Unfinished(ev.Value, frozen=True):
     tried: tuple[Tried, ...]
     task: str | None
     check: str | None
-    """The prompt's own, if it had one."""
+    """The check that came with the task's prompt, if one did."""
 
 
 class State(Struct):
@@ -43,13 +43,13 @@ class State(Struct):
     """Every limit of a subfolder that has bound the session."""
     policy: ev.Policy | None = None
     local_only: bool = False
-    """Once true, always true."""
+    """Whether the session was ever local-only, which it then stays."""
     pin: ev.Target | None = None
     pinned_agent: str | None = None
     pinned_by_editor: bool = False
     mode: ev.Mode = "edit"
     command: ev.CommandStarted | None = None
-    """The person's own, while it runs."""
+    """The person's own shell command, while it runs."""
     sticky: bool = False
     task: str | None = None
     check: str | None = None
@@ -66,17 +66,17 @@ class State(Struct):
     intents: dict[str, list[ev.WriteIntended]] = {}
     """By recording, the writes that were announced and have not been reported yet."""
     intended_at: str = ""
-    """When the last of them was logged."""
+    """When the latest announced write was logged."""
     sent: SentTally = field(default_factory=SentTally)
     spent_usd: float = 0
-    """What engines off this machine have reported."""
+    """The cost that engines off this machine have reported."""
     last_egress: int = 0
     """How far an auditor needs the log: the `seq` that ends the last turn with any egress."""
     hit_cost_limit: bool = False
     has_trimmed: bool = False
     """The conversation holds text that the person took out of a handoff."""
     ever_trimmed: bool = False
-    """It once did, and a fork can bring that text back."""
+    """Whether the conversation ever held trimmed text, which a fork can bring back."""
     unfinished: Unfinished | None = None
     conversation: Conversation = field(default_factory=Conversation)
     latest: Turn | None = None

@@ -24,25 +24,25 @@ class Attempt(Struct):
     changes: list[ev.FileChange] = []
     """What changed as the engine worked. What the check or a job wrote is not among them."""
     held: tuple[ev.FileChange, ...] = ()
-    """Its edits to a copy, if they did not reach the workspace."""
+    """The attempt's edits to a copy, if they did not reach the workspace."""
     conflicts: tuple[str, ...] = ()
     reply: str = ""
     reasoned: bool = False
     failure: str = ""
-    """Its last command that failed, with the output."""
+    """The attempt's last command that failed, with the output."""
     check: ev.CheckFinished | None = None
     """The latest check, unless files have changed since."""
     end: ev.AttemptFinished | None = None
     rolled_back: ev.RolledBack | None = None
     is_kept: bool = False
-    """It was declined, and its edits stay."""
+    """The attempt was declined, and its edits stay."""
     has_failed_check: bool = False
     has_opened_git: bool = False
     steers: list[Asked] = []
     denied: list[Used] = []
     usage: list[ev.UsageReported] = []
     misses: int = 0
-    """The tries that were taken back. All else here is of the latest try."""
+    """How many tries were taken back. The other fields tell of the latest try."""
     thread: ev.ThreadOpened | None = None
 
     def apply(self, event: ev.Event | ev.Unknown) -> None:
@@ -167,20 +167,20 @@ class Turn(Struct):
     """Where the turn stands now."""
     prompt: str = ""
     said_at: list[int] = []
-    """The `seq` of its prompt, and of each message that has steered it."""
+    """The `seq` of the turn's prompt, and of each message that has steered the turn."""
     found: dict[str, ev.AgentInspected] = {}
     skipped: dict[str, ev.CandidateSkipped] = {}
     attempts: list[Attempt] = []
     check: ev.CheckFinished | None = None
     """The check as it ran before any engine."""
     first_writes: list[ev.FileChange] = []
-    """What that run wrote."""
+    """What the check wrote when it ran before any engine."""
     changes: list[ev.FileChange] = []
-    """All that has been seen to change since, by whatever hand, sayso's own moves included."""
+    """All that was seen to change after the first check, by any hand, sayso's own included."""
     denial: ev.PermissionDenied | None = None
     """The No, or the silence, that ended the walk."""
     request: ev.PermissionRequest | None = None
-    """The latest."""
+    """The turn's latest question."""
     too_fast: ev.AnswerIgnored | None = None
     """A yes to the latest question that came too fast to count."""
     advice_for: ev.Leg | None = None
@@ -258,7 +258,7 @@ class Turn(Struct):
 
     @property
     def worked(self) -> list[Attempt]:
-        """Those of them that were at the task itself, and not for advice."""
+        """The attempts that reached an engine and were at the task itself, not for advice."""
         return [attempt for attempt in self.received if not attempt.is_consult]
 
     @property
@@ -283,7 +283,7 @@ class Turn(Struct):
 
     @property
     def follows_up(self) -> bool:
-        """Whether it asks about an unfinished task. One whose check now passes is finished."""
+        """Whether the turn asks about an unfinished task. One whose check passes is finished."""
         return self.route.signals.follows_up and not (self.check and self.check.passed)
 
     @property
@@ -298,7 +298,7 @@ class Turn(Struct):
         return Asked("\n\n".join(texts)), *told, *([Said(self.note)] if self.note else ())
 
     def _with_failure(self, entry: Entry) -> Entry:
-        """Later turns know nothing of this one's check, unless an entry tells them."""
+        """Add the check's failure to a declined attempt's entry, for later turns to know of."""
         check = self.check
         if not isinstance(entry, Tried) or entry.check_output or not check or check.passed:
             return entry

@@ -6,12 +6,30 @@ from typing import Final
 
 from ... import events as ev
 from ..limits import why_no_standing_grant
-from ..state.traffic import SentTally
 from ..text import counted, one_line, printable, size_text
+from ..traffic import SentTally
 from . import wording
 from .narration import is_notice, narrate
 
 _CHECK_LINES: Final = 8
+_SELF_EXPLAINING: Final = (
+    ev.StickyStarted,
+    ev.Steered,
+    ev.AnswerReused,
+    ev.EditsKept,
+    ev.CandidateSkipped,
+    ev.Fallback,
+    ev.AnswerIgnored,
+    ev.GrantsEnded,
+    ev.RequestStopped,
+    ev.PatchTried,
+    ev.TryRolledBack,
+    ev.RolledBack,
+    ev.PrivateRead,
+    ev.Compacted,
+    ev.ContentErased,
+    ev.Warned,
+)
 
 
 class Sentence(ev.Value, frozen=True):
@@ -21,11 +39,11 @@ class Sentence(ev.Value, frozen=True):
     quote: str = ""
     """Output that the sentence refers to."""
     flag: bool = False
-    """An auditor should look twice."""
+    """Whether an auditor should look twice at the event."""
 
 
 def explain(records: Iterable[ev.Record], turn: int | None = None) -> Iterator[Sentence]:
-    """Give it the whole log: the authority for an egress may lie in an earlier turn."""
+    """The story of one turn, or of all. Give the whole log: a yes may be from an earlier turn."""
     teller = _Teller()
     for record in records:
         sentences = list(teller.tell(record))
@@ -139,26 +157,6 @@ class _Teller:
             return f"{text} an approval that this log does not hold"
         record, approval = self._approvals[egress.request]
         return f"{text} the yes given on {approval.surface} in turn {record.turn} (#{record.seq})"
-
-
-_SELF_EXPLAINING: Final = (
-    ev.StickyStarted,
-    ev.Steered,
-    ev.AnswerReused,
-    ev.EditsKept,
-    ev.CandidateSkipped,
-    ev.Fallback,
-    ev.AnswerIgnored,
-    ev.GrantsEnded,
-    ev.RequestStopped,
-    ev.PatchTried,
-    ev.TryRolledBack,
-    ev.RolledBack,
-    ev.PrivateRead,
-    ev.Compacted,
-    ev.ContentErased,
-    ev.Warned,
-)
 
 
 def _route(route: ev.RouteDecided) -> str:

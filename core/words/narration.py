@@ -8,30 +8,6 @@ from ...events.values import CHECK_CALL
 from ..text import one_line, size_text
 from . import wording
 
-
-def is_notice(event: ev.Event | ev.Unknown) -> bool:
-    """Whether a live surface should tell the person. Messages, tools and diffs have own views."""
-    match event:
-        case ev.RouteDecided():
-            return event.leg.via != "default"
-        case ev.AttemptFinished():
-            return event.outcome == "declined" or bool(event.tests_changed)
-        case ev.EditsHeld():
-            return not event.merging
-        case ev.FilesChanged():
-            return any(c.author == "unknown" and not c.is_folder for c in event.changes)
-        case ev.ControlEnded():
-            return bool(event.kept)
-        case ev.MergedBack():
-            return bool(event.conflicts or event.left)
-        case ev.AnswerIgnored():
-            return event.reason == "too_fast"
-        case ev.TurnFinished():
-            return event.outcome != "done" or event.verified is not None
-        case _:
-            return isinstance(event, _ALWAYS_NOTICES)
-
-
 _MODES: dict[ev.Mode, str] = {
     "edit": "Edits are made as they come",
     "plan": "Plan mode: nothing is changed. /plan off ends it",
@@ -89,6 +65,9 @@ _ALWAYS_NOTICES = (
 )
 
 
+_Move: TypeAlias = ev.RolledBack | ev.TryRolledBack | ev.Undone | ev.Restored
+
+
 def narrate(event: ev.Event | ev.Unknown) -> str:
     match event:
         case ev.SessionStarted():
@@ -124,7 +103,7 @@ def narrate(event: ev.Event | ev.Unknown) -> str:
             return f"You ran: {one_line(event.command)}"
         case ev.CommandFinished(_, code):
             how = "was stopped" if code is None else f"ended with exit code {code}"
-            return f"Your command {how}{'. No model is told of it' * event.is_private}"
+            return f"Your command {how}" + (". No model is told of it" if event.is_private else "")
         case ev.AnswerReused():
             return f"An earlier yes covered a call of {event.agent}'s"
         case ev.GitOpened():
@@ -136,7 +115,7 @@ def narrate(event: ev.Event | ev.Unknown) -> str:
         case ev.ChatSent():
             return f"Sending {size_text(event.bytes)} to {event.destination}, from {event.surface}"
         case ev.EditsKept():
-            left = f" Not brought back: {', '.join(event.kept)}." * bool(event.kept)
+            left = f" Not brought back: {', '.join(event.kept)}." if event.kept else ""
             return f"{event.agent}'s edits stay.{left} /undo, or `sayso undo`, takes them back"
         case ev.TaskSet():
             return f"Task: {event.task or 'none'}. Check: {one_line(event.check) or 'none'}"
@@ -274,11 +253,31 @@ def narrate(event: ev.Event | ev.Unknown) -> str:
             assert_never(event)
 
 
-_Move: TypeAlias = ev.RolledBack | ev.TryRolledBack | ev.Undone | ev.Restored
+def is_notice(event: ev.Event | ev.Unknown) -> bool:
+    """Whether a live surface shows an event's line. Messages, tools and diffs are shown apart."""
+    match event:
+        case ev.RouteDecided():
+            return event.leg.via != "default"
+        case ev.AttemptFinished():
+            return event.outcome == "declined" or bool(event.tests_changed)
+        case ev.EditsHeld():
+            return not event.merging
+        case ev.FilesChanged():
+            return any(c.author == "unknown" and not c.is_folder for c in event.changes)
+        case ev.ControlEnded():
+            return bool(event.kept)
+        case ev.MergedBack():
+            return bool(event.conflicts or event.left)
+        case ev.AnswerIgnored():
+            return event.reason == "too_fast"
+        case ev.TurnFinished():
+            return event.outcome != "done" or event.verified is not None
+        case _:
+            return isinstance(event, _ALWAYS_NOTICES)
 
 
 def left_alone(event: _Move) -> str:
-    """The sentences, each after a full stop, that name what a move did not take."""
+    """The sentences, each after a full stop, that name the files which an undo or the like left."""
     text = ""
     if event.kept:
         text += f". Left alone, so as to lose nothing: {one_line(', '.join(event.kept), 600)}"

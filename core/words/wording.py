@@ -6,29 +6,12 @@ What these functions return may quote a model or a file. Whoever shows it makes 
 from collections.abc import Mapping, Sequence
 from typing import Final
 
-from ...events import (
-    AnswerIgnored,
-    AttemptFinished,
-    Blocked,
-    CandidateSkipped,
-    Cause,
-    Denial,
-    Leg,
-    Offer,
-    PermissionApproved,
-    PermissionDenied,
-    PermissionRequest,
-    Policy,
-    RequestKind,
-    Send,
-    Unavailable,
-    Via,
-)
+from ... import events as ev
 from ..limits import why_no_standing_grant
 from ..text import counted, one_line, size_text
 
 DAILY_GIT: Final = "git add, commit, switch and stash"
-VIA: Final[dict[Via, str]] = {
+VIA: Final[dict[ev.Via, str]] = {
     "order": "you ordered it for this turn",
     "pin": "the session is pinned to it",
     "rule": "the rule for this task starts with it",
@@ -42,7 +25,7 @@ VIA: Final[dict[Via, str]] = {
     "consult": "it is asked for advice, with no tools and no workspace",
     "advice": "it tries with that advice",
 }
-SKIP: Final[dict[Blocked | Unavailable, str]] = {
+SKIP: Final[dict[ev.Blocked | ev.Unavailable, str]] = {
     "local_only": "is blocked by local_only",
     "deny_agents": "is blocked by deny_agents",
     "policy": "is blocked by a policy",
@@ -53,7 +36,7 @@ SKIP: Final[dict[Blocked | Unavailable, str]] = {
     "no_key": "has no API key",
     "unreachable": "is unavailable",
 }
-CAUSE: Final[dict[Cause, str]] = {
+CAUSE: Final[dict[ev.Cause, str]] = {
     "gave_up": "it gave up",
     "check_failed": "the check failed",
     "no_change": "it changed nothing",
@@ -63,19 +46,19 @@ CAUSE: Final[dict[Cause, str]] = {
     "timed_out": "it timed out",
     "rate_limited": "it was rate limited",
 }
-SEND: Final[dict[Send, str]] = {
+_SEND: Final[dict[ev.Send, str]] = {
     "conversation": "",
     "task": "the task only",
     "advice": "advice only",
 }
-DENIAL: Final[dict[Denial, str]] = {
+DENIAL: Final[dict[ev.Denial, str]] = {
     "answered": "the answer was No",
     "nobody": "there was nobody to ask",
     "timeout": "nobody answered in time",
     "cancelled": "the turn was cancelled",
     "crashed": "sayso stopped before anyone answered",
 }
-_TITLE: Final[dict[RequestKind, str]] = {
+_TITLE: Final[dict[ev.RequestKind, str]] = {
     "egress": "Send this off the machine, to {agent}?",
     "shell": "Let {agent} run a command?",
     "check": "Run the check that this repository suggests?",
@@ -85,7 +68,7 @@ _TITLE: Final[dict[RequestKind, str]] = {
     "git": "Let {agent} write to git?",
     "edit": "Apply this edit of {agent}'s?",
 }
-_SUBJECT: Final[dict[RequestKind, str]] = {
+_SUBJECT: Final[dict[ev.RequestKind, str]] = {
     "shell": "Command",
     "check": "Command",
     "read": "Path",
@@ -93,7 +76,7 @@ _SUBJECT: Final[dict[RequestKind, str]] = {
     "git": "Command",
     "edit": "Diff",
 }
-_LASTS_FOR: Final[dict[RequestKind, str]] = {
+_LASTS_FOR: Final[dict[ev.RequestKind, str]] = {
     "egress": "connections to {}",
     "shell": "commands that start with {}",
     "read": "reads below {}",
@@ -107,7 +90,7 @@ _AUTO_APPROVAL: Final = {
     "acpx": "Run acpx without --approve-all",
 }
 HUMAN_MS: Final = 300
-"""Nobody reads a question and answers it in less."""
+"""The least time in which a person can read a question and answer it."""
 
 
 def sentence(text: str) -> str:
@@ -116,13 +99,13 @@ def sentence(text: str) -> str:
 
 
 def table_of(agent: str) -> str:
-    """An agent's table, for advice to edit it. Merely writing Claude's is a standing grant."""
+    """An agent's config table, named for advice. Merely writing Claude's is a standing grant."""
     keep_asking = ' (with `consent = "ask"`, or that table is a standing grant)'
     return f"[agents.{agent}]{keep_asking if agent == 'claude' else ''}"
 
 
-def egress_reason(policy: Policy, leg: Leg, detail: str) -> str:
-    """Why a turn wants this agent. `detail` is what the previous agent or the probe said."""
+def egress_reason(policy: ev.Policy, leg: ev.Leg, detail: str) -> str:
+    """Why a turn wants a leg's agent. `detail` is what the previous agent or the probe said."""
     why = VIA[leg.via]
     if leg.via == "outage" and leg.role == "escalation":
         why = "the primary is unavailable"
@@ -134,7 +117,7 @@ def egress_reason(policy: Policy, leg: Leg, detail: str) -> str:
     return " ".join(sentence(part) for part in parts if part)
 
 
-def question_title(request: PermissionRequest) -> str:
+def question_title(request: ev.PermissionRequest) -> str:
     if request.kind == "egress" and request.leg is None:
         if request.hosts and not request.subject:
             return f"Let {request.agent} connect to {request.destination}?"
@@ -147,7 +130,7 @@ def question_title(request: PermissionRequest) -> str:
     return _TITLE[request.kind].format(agent=request.agent)
 
 
-def question_facts(request: PermissionRequest) -> list[tuple[str, str]]:
+def question_facts(request: ev.PermissionRequest) -> list[tuple[str, str]]:
     """All that a person needs in order to answer, as labelled values."""
     # `printable` would drop a carriage return before a newline, but a shell does not.
     subject = request.subject.replace("\r", "\\r")
@@ -197,30 +180,30 @@ def question_facts(request: PermissionRequest) -> list[tuple[str, str]]:
     return [(label, value) for label, value in facts.items() if value]
 
 
-def lasts_for(kind: RequestKind, scopes: Sequence[str]) -> str:
+def lasts_for(kind: ev.RequestKind, scopes: Sequence[str]) -> str:
     named = " or ".join(f"`{scope}`" if kind == "shell" else scope for scope in scopes)
     return _LASTS_FOR.get(kind, "{}").format(named)
 
 
 def _auto_approval(client: str | None) -> str:
-    """How to turn it off. avante.nvim gives no name."""
+    """How to turn off an editor's automatic approval. avante.nvim gives no name."""
     name = (client or "avante").lower()
     known = (advice for each, advice in _AUTO_APPROVAL.items() if each in name)
     return sentence(next(known, f"Turn off {client}'s automatic approval"))
 
 
-def too_fast(ignored: AnswerIgnored) -> str:
+def too_fast(ignored: ev.AnswerIgnored) -> str:
     return (
         "The editor's Yes came too fast for a person, so it does not count. "
         f"{_auto_approval(ignored.client)} Only a script should set may_approve_egress = true."
     )
 
 
-def size_of(request: PermissionRequest) -> str:
+def size_of(request: ev.PermissionRequest) -> str:
     return f"{size_text(request.size)}, {counted(request.file_count, 'file')}"
 
 
-def _scope(request: PermissionRequest, leg: Leg) -> str:
+def _scope(request: ev.PermissionRequest, leg: ev.Leg) -> str:
     if leg.via == "consult":
         return f"A yes covers this one text. {request.agent} gets no tools and no workspace."
     if request.once:
@@ -229,35 +212,37 @@ def _scope(request: PermissionRequest, leg: Leg) -> str:
     return f"{scope} Later prompts go there too, until /auto." if request.sticks else scope
 
 
-def offered(offer: Offer) -> str:
-    """A button's label."""
-    name = SEND[offer.choice.send] or "this turn only"
+def offered(offer: ev.Offer) -> str:
+    """The label of the button for a narrower yes."""
+    name = _SEND[offer.choice.send] or "this turn only"
     return f"{name.capitalize()} ({size_text(offer.size)})"
 
 
-def _traffic(request: PermissionRequest) -> str:
+def _traffic(request: ev.PermissionRequest) -> str:
     if not request.measured:
-        return sentence(f"Not measured{f', as {request.unmeasured}' * bool(request.unmeasured)}")
+        return sentence(
+            "Not measured" + (f", as {request.unmeasured}" if request.unmeasured else "")
+        )
     if not request.hosts:
         return "Measured and logged. Each host is a question of its own."
     return f"Measured and logged, to {', '.join(request.hosts)}."
 
 
-def decided(decision: PermissionApproved | PermissionDenied) -> str:
+def decided(decision: ev.PermissionApproved | ev.PermissionDenied) -> str:
     who = f"{decision.surface} ({decision.client})" if decision.client else decision.surface
-    if isinstance(decision, PermissionApproved):
+    if isinstance(decision, ev.PermissionApproved):
         chosen = [
-            SEND[decision.send] or "this turn only" * decision.once,
-            f"without {one_line(', '.join(decision.without), 300)}" * bool(decision.without),
-            "edited" * decision.edited,
-            "always, this session" * decision.always,
+            _SEND[decision.send] or ("this turn only" if decision.once else ""),
+            f"without {one_line(', '.join(decision.without), 300)}" if decision.without else "",
+            "edited" if decision.edited else "",
+            "always, this session" if decision.always else "",
         ]
         return ", ".join([f"Approved on {who}", *filter(None, chosen)])
-    note = f": {one_line(decision.note, 300)}" * bool(decision.note)
+    note = f": {one_line(decision.note, 300)}" if decision.note else ""
     return f"Denied on {who}{note}" if decision.surface else f"Denied: {DENIAL[decision.reason]}"
 
 
-def denied(policy: Policy, leg: Leg, denial: PermissionDenied) -> str:
+def denied(policy: ev.Policy, leg: ev.Leg, denial: ev.PermissionDenied) -> str:
     if denial.reason == "answered":
         return f"Nothing was sent to {leg.agent}: {DENIAL[denial.reason]}."
     text = f"Refused to send to {leg.agent}: it needs a yes, and {DENIAL[denial.reason]}."
@@ -274,21 +259,21 @@ def denied(policy: Policy, leg: Leg, denial: PermissionDenied) -> str:
     return f"{text} As your {key} it has no standing grant now. Run on a terminal to be asked."
 
 
-def skipped(skip: CandidateSkipped) -> str:
+def skipped(skip: ev.CandidateSkipped) -> str:
     return f"{skip.agent} {SKIP[skip.reason]}{f': {skip.detail}' if skip.detail else ''}"
 
 
-def declined(end: AttemptFinished) -> str:
+def declined(end: ev.AttemptFinished) -> str:
     reason = f": {one_line(end.reason, 300)}" if end.reason else ""
     how = "failed" if end.outcome == "error" else f"declined ({end.cause})"
     return f"{end.agent} {how}{reason}"
 
 
 def exhausted(
-    policy: Policy,
-    legs: Sequence[Leg],
-    ends: Mapping[Leg, AttemptFinished],
-    skips: Mapping[str, CandidateSkipped],
+    policy: ev.Policy,
+    legs: Sequence[ev.Leg],
+    ends: Mapping[ev.Leg, ev.AttemptFinished],
+    skips: Mapping[str, ev.CandidateSkipped],
 ) -> str:
     """What became of each agent that a turn could have used."""
     parts = [

@@ -26,18 +26,20 @@ class ArchiveError(SaysoError):
 
 
 class DisconnectedError(ArchiveError):
-    """The server is away. What was under way may or may not have been committed."""
+    """The archive's server is away. What was under way may or may not have been committed."""
 
 
 class RejectedError(ArchiveError):
-    """The server found fault with the data itself."""
+    """The archive's server found fault with the data itself."""
 
 
 class Archive(AbstractContextManager["Archive"]):
-    """Use it in a `with` block. Any `using` can raise `ArchiveError`."""
+    """A connection to a team's archive, for a `with` block. `using` can raise `ArchiveError`.
+
+    If `pinned`, the DSN alone says where to connect, whatever libpq's variables say.
+    """
 
     def __init__(self, dsn: str, *, connect_s: int = 10, pinned: bool = False) -> None:
-        """If `pinned`, the DSN alone says where to connect, whatever libpq's variables say."""
         timeouts = {"connect_timeout": str(connect_s), "tcp_user_timeout": "60000"}
         self._parameters = timeouts | (_UNSET if pinned else {}) | _parse(dsn)
         self._db: psycopg.Connection | None = None
@@ -52,7 +54,7 @@ class Archive(AbstractContextManager["Archive"]):
 
     @property
     def hosts(self) -> list[str]:
-        """All that the DSN names, each with each port. A socket on this machine is none."""
+        """Every host that the DSN names, with each port. A socket on this machine is no host."""
         names, numbers, ports = (self._parameters.get(key, "").split(",") for key in _PLACE)
         hosts = (host.lower() for host in (*names, *numbers) if host[:1] not in ("", "/"))
         return [f"{host}:{port or 5432}" for host in hosts for port in ports]
@@ -96,7 +98,7 @@ class Archive(AbstractContextManager["Archive"]):
             return found
 
     def _connect(self) -> psycopg.Connection:
-        """Nothing is set or prepared on it: behind a pooler, each transaction may get another."""
+        """Connect, and set or prepare nothing: a pooler may give each transaction a new backend."""
         parameters = cast(dict[str, Any], self._parameters | {"client_encoding": "UTF8"})
         return psycopg.Connection.connect(autocommit=True, prepare_threshold=None, **parameters)
 
@@ -124,7 +126,7 @@ class Archive(AbstractContextManager["Archive"]):
 
 
 def _parse(dsn: str) -> dict[str, str]:
-    """libpq's errors quote the DSN, and it takes part of a badly escaped password for a host."""
+    """Read a DSN with care: libpq's errors quote it, and take a bit of a password for a host."""
     try:
         parameters = {key: str(value) for key, value in conninfo_to_dict(dsn.strip()).items()}
     except (psycopg.Error, UnicodeError):

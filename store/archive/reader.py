@@ -26,7 +26,7 @@ def _as_text(time: LiteralString) -> LiteralString:
 
 
 def _destination(row: LiteralString, is_measured_call: LiteralString) -> LiteralString:
-    """That of a measured call is the hosts that it reached, and not all that it was allowed."""
+    """SQL for a row's destination. A measured call's is the hosts that it really reached."""
     return f"""CASE WHEN {is_measured_call} THEN (
     SELECT coalesce(string_agg(DISTINCT host, ', ' ORDER BY host), 'no host')
     FROM sayso.events e, substring(e.body COLLATE "C" FROM '"destination":"([^"]*)"') host
@@ -123,7 +123,7 @@ def read_rows(archive: Archive, id: int) -> Iterator[Row]:
 def select(
     archive: Archive, query: LiteralString, id: int | None = None, since: str | None = None
 ) -> list[dict[str, Any]]:
-    """The rows of one of the queries above: all, or those of one session or from some time on."""
+    """The rows of a query of this module: all, or those of one session or from some time on."""
     tests: list[LiteralString] = []
     if id is not None:
         tests.append("s.id = %(id)s")

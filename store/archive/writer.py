@@ -17,6 +17,10 @@ DIFFERS: Final = "Its chain differs from the archived one, which stays as it is.
 _EVENT_TYPES: Final = "int4 int4 text int4 text text text text"
 _FOREIGN: Final = "Another login has archived a session of that id."
 
+_HEAD: Final = (
+    'id, session, head_seq, head_hash, content_seq, machine, "user", folder, '
+    "login = session_user AS is_own"
+)
 _TABLES: Final = ("content", "events", "turns", "attempts", "approvals", "pushes")
 _OLD: Final = """
 SELECT id FROM sayso.sessions s WHERE updated < %(before)s::timestamptz AND CASE WHEN %(whole)s
@@ -32,6 +36,8 @@ WHERE id = ANY (%s)
 
 
 class Pusher(NamedTuple):
+    """Who pushes a log, by their own word."""
+
     machine: str
     user: str
     folder: str
@@ -50,11 +56,11 @@ class ArchivedHead(NamedTuple):
     user: str = ""
     folder: str = ""
     is_own: bool = True
-    """It belongs to the login that asks."""
+    """The session belongs to the login that asks."""
 
 
 class ChainPiece(NamedTuple):
-    """Part of a verified chain."""
+    """A run of one session's verified events, and the content to send with them."""
 
     session: str
     previous: str
@@ -70,21 +76,15 @@ class Appended(NamedTuple):
     refused: dict[str, str]
 
 
-_HEAD: Final = (
-    'id, session, head_seq, head_hash, content_seq, machine, "user", folder, '
-    "login = session_user AS is_own"
-)
-
-
 def read_heads(archive: Archive) -> dict[str, ArchivedHead]:
-    """Those that this login may see: a writer's own, or for an auditor everyone's."""
+    """The heads of the sessions that a login may see: a writer's own, or for an auditor all."""
     with archive.using() as db, db.cursor(row_factory=class_row(ArchivedHead)) as cursor:
         heads = cursor.execute(f"SELECT {_HEAD} FROM sayso.sessions WHERE head_seq > 0")
         return {head.session: head for head in heads}
 
 
 def append(archive: Archive, pusher: Pusher, pieces: Sequence[ChainPiece]) -> Appended:
-    """One transaction, with at most one piece of each session."""
+    """Add pieces of chains to the archive in one transaction, at most one of each session."""
     sessions: set[str] = set()
     refused: dict[str, str] = {}
     events: list[tuple[object, ...]] = []
@@ -148,7 +148,7 @@ def _beyond(head: ArchivedHead, piece: ChainPiece) -> list[Row] | None:
 
 
 def prune(archive: Archive, before: str, *, whole: bool, really: bool) -> int:
-    """How many sessions ended before that time, and still had content, or with `whole` events."""
+    """Count the sessions older than `before`. If `really`, delete content, or `whole` logs."""
     with archive.using() as db, db.transaction():
         ids = [id for (id,) in db.execute(_OLD, {"before": before, "whole": whole})]
         if really:

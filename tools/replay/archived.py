@@ -25,7 +25,7 @@ from .verify import Verification, verify
 
 
 class _ArchivedContent(msgspec.Struct):
-    """All that is read from an event's content here."""
+    """The few fields of an event's content that the list and the ledger show."""
 
     workspace: str = ""
     prompt: str = ""
@@ -33,7 +33,7 @@ class _ArchivedContent(msgspec.Struct):
 
 
 class ArchiveSource:
-    """Answers as `LocalSource` does."""
+    """A team's archive, with the same methods for the replay commands as `LocalSource`."""
 
     def __init__(self, archive: Archive) -> None:
         self._archive, self.damage = archive, Damage()
@@ -84,7 +84,7 @@ class ArchiveSource:
 
 
 def _content(text: Any) -> _ArchivedContent:
-    """One writer's malformed content must not hide everyone's rows. `verify` reports it."""
+    """Read an event's content, or none if malformed: one writer must not hide everyone's rows."""
     with suppress(msgspec.DecodeError, RecursionError):
         return msgspec.json.decode(text or "{}", type=_ArchivedContent)
     return _ArchivedContent()
@@ -93,6 +93,7 @@ def _content(text: Any) -> _ArchivedContent:
 def verify_against(
     home: Home, archive: Archive, name: str | None, tell: Callable[[str], None]
 ) -> Iterator[Verification]:
+    """Verify local logs against the archive's heads, which show a cut, a rewrite or a deletion."""
     heads, me = read_heads(archive), this_pusher(home)
     try:
         logs = LocalSource(home).logs(name)

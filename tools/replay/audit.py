@@ -14,7 +14,7 @@ from ...store.reader import BadEventError
 
 
 class _BreachError(Exception):
-    """What is wrong with the event at hand."""
+    """The consent rule that the event at hand breaks."""
 
 
 @dataclass(slots=True)
@@ -24,13 +24,13 @@ class _AuditedTurn:
     found: dict[str, ev.AgentInspected] = field(default_factory=dict[str, ev.AgentInspected])
     attempt: ev.Leg | None = None
     egress: ev.EgressStarted | None = None
-    """That of the running attempt."""
+    """The egress of the running attempt."""
     measured: dict[int, ev.EgressStarted] = field(default_factory=dict[int, ev.EgressStarted])
     tunnels: dict[int, ev.TunnelOpened] = field(default_factory=dict[int, ev.TunnelOpened])
 
 
 class Audit:
-    """Give `check` each event in order, then call `finish`. Both raise `BadEventError`."""
+    """Checks a log's consent: `check` each event, then `finish`. Both raise `BadEventError`."""
 
     def __init__(self) -> None:
         self._awaiting_egress: int | None = None
@@ -49,7 +49,7 @@ class Audit:
         self._calls: dict[str, ev.PermissionRequest] = {}
         """The approvals that are good for one tool call."""
         self._hosts: dict[str, ev.PermissionRequest] = {}
-        """Those that are good for their hosts, for the session."""
+        """The approvals that are good for their hosts, for the session."""
         self._once: set[str] = set()
         self._for_advice: set[str] = set()
         self._trimmed = False
@@ -217,7 +217,7 @@ class Audit:
         turn.egress, self._awaiting_egress = event, None
 
     def _allow_call(self, event: ev.EgressStarted) -> None:
-        """A tool's network takes a yes of its own, which it uses up. A check's takes the config."""
+        """Require a yes for a tool's network, and use it up. For a check's, require the config."""
         if self._local_only:
             raise _BreachError("the session is local-only")
         if event.authority == "config":
@@ -299,7 +299,7 @@ def _is_consult(leg: ev.Leg) -> bool:
 
 
 def _names(pattern: str, destination: str) -> bool:
-    """A pattern with no port, or with one of the web's own, stands for any."""
+    """Whether a host pattern covers a destination. No port, or 80 or 443, stands for any."""
     host = re.escape(re.sub(r":(80|443)$", "", pattern.lower())).replace(r"\*", ".*")
     return re.fullmatch(rf"{host}(:\d+)?", destination) is not None
 

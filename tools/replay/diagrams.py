@@ -29,7 +29,7 @@ class WalkStop(Struct):
 
 
 class Lane(Struct):
-    """One surface in a race. It has no mark if no answer of its own is in the log."""
+    """One surface in the race to answer a question, with no mark if it logged no answer."""
 
     surface: str
     mark: Mark | None = None
@@ -54,7 +54,7 @@ class RaceDiagram(Struct):
         return max(2, 100 * ms // longest)
 
     def answer(self, surface: str, mark: Mark, ms: int) -> None:
-        """Surfaces may share a name, answer twice, or join after the question opened."""
+        """Mark a surface's answer. Surfaces may share a name, answer twice, or join late."""
         for lane in self.lanes:
             if lane.surface == surface and not lane.mark:
                 lane.mark, lane.ms = mark, ms
@@ -106,7 +106,7 @@ def walk(route: ev.RouteDecided, records: Iterable[ev.Record]) -> list[WalkStop]
 
 
 def races(records: Iterable[ev.Record]) -> list[RaceDiagram]:
-    """Give it the whole log: a late answer may come after its turn has ended."""
+    """How the surfaces answered each question. It needs the whole log, as answers may come late."""
     found: dict[str, RaceDiagram] = {}
     for record in records:
         match event := record.event:

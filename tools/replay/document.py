@@ -20,7 +20,7 @@ from .sent import SentRow, new_lines, sent_in
 from .verify import Verification, verify
 
 MAX_TEXT_BYTES: Final = 40_000
-"""Longer texts are clipped. The JSONL export has them whole."""
+"""A longer text is clipped in HTML and Markdown. The JSONL export has it whole."""
 
 
 @dataclass(slots=True)
@@ -56,7 +56,7 @@ class ExportedSession:
     chapters: list[Chapter]
     ledger: list[LedgerRow]
     requests: list[tuple[SentRow, str]]
-    """With no body, but with the text that no earlier request of its row held."""
+    """Each request, without its body but with the text that no earlier one of its egress held."""
 
     @property
     def turns(self) -> list[Chapter]:
@@ -80,8 +80,8 @@ def read_document(log: Log, *, content: bool = True) -> ExportedSession:
         for sent, lines in new_lines(damage.gather([log], sent_in))
         if sent.seq <= len(records)
     ]
-    # Verified last, so that the result covers all that is shown of a session that is still running.
     chapters = _chapters(records)
+    # Verified last, so that the result covers all that is shown of a session that is still running.
     return ExportedSession(log.session, content, verify(log), records, chapters, ledger, requests)
 
 

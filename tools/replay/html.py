@@ -34,7 +34,7 @@ _MAX_BARS: Final = 120
 _MAX_FLAGGED: Final = 1_000
 
 
-def render(template: str, **values: object) -> str:
+def _render(template: str, **values: object) -> str:
     environment = Environment(
         autoescape=True,
         finalize=_shown,
@@ -54,7 +54,7 @@ def html_page(document: ExportedSession) -> str:
     for race in races(document.records):
         races_in[race.opened.turn].append(race)
     script = _asset("page.js")
-    return render(
+    return _render(
         "page.html",
         document=document,
         races_in=races_in,
@@ -93,7 +93,7 @@ def _fields(event: ev.Event | ev.Unknown) -> Iterator[tuple[str, str]]:
 
 
 def _pieces(text: str) -> Iterator[str]:
-    """Each is short enough not to be clipped, since a search must see all of a request."""
+    """Split a text into pieces too short to be clipped, as a search must see all of it."""
     step = MAX_TEXT_BYTES // 4
     return (text[at : at + step] for at in range(0, len(text), step))
 
@@ -113,10 +113,11 @@ def _hash(source: str) -> str:
 
 
 class _Bar(NamedTuple):
+    """One bar of the report's chart. Its heights are percentages of the highest bar."""
+
     total: Total
     measured: float
     reported: float
-    """Each as a percentage of the highest bar."""
 
 
 def report_page(rows: list[LedgerRow], scope: Scope, source: str, problems: list[str]) -> str:
@@ -128,7 +129,7 @@ def report_page(rows: list[LedgerRow], scope: Scope, source: str, problems: list
 
     days = sorted(by(lambda row: row.at[:10]), key=lambda total: total.destination)
     bars, days_each = _bars(handoffs)
-    return render(
+    return _render(
         "report.html",
         source=source,
         scope=scope,
@@ -154,13 +155,13 @@ def _person(row: LedgerRow) -> str:
 
 
 def _flags(row: LedgerRow) -> Iterator[str]:
-    yield from ["approved automatically"] * row.too_fast
-    yield from ["not measured"] * (not row.measured)
-    yield from ["no end reported"] * row.unfinished
+    yield from ["approved automatically"] if row.too_fast else []
+    yield from [] if row.measured else ["not measured"]
+    yield from ["no end reported"] if row.unfinished else []
 
 
 def _bars(rows: list[LedgerRow]) -> tuple[list[_Bar], int]:
-    """Empty days have their place too. Also says how many days each bar stands for."""
+    """The bars of the report's chart, empty days included, and how many days each stands for."""
     days = {row.at[:10]: date.fromisoformat(row.at[:10]) for row in rows}
     if not days:
         return [], 1

@@ -9,8 +9,8 @@ from typing import Any, Final, Literal
 from msgspec.structs import asdict
 
 from ... import events as ev
-from ...core.state.traffic import SentTally
 from ...core.text import counted, printable, size_text
+from ...core.traffic import SentTally
 from ...core.words.wording import HUMAN_MS
 from ...store.reader import record_of
 from .logs import Attributed, Log
@@ -24,42 +24,48 @@ _FORMULA: Final = re.compile(r"""(?:^|(?<=[;,\t\n]))(?=[\s"]*[-=+@\uff0b\uff0d\u
 class LedgerRow(Attributed, omit_defaults=True):
     session: str
     seq: int
+    """With `at` and `turn`, the row's `egress_started` event, or a chat's first `chat_sent`."""
     at: str
     turn: int
     agent: str
     destination: str
+    """Where data went. For a measured call, the hosts that it reached, or `no host`."""
     via: ev.Via | Literal["call", "push", "chat"]
-    """How the turn got to the agent, `call` for a tool's or a check's network, `push` or `chat`."""
+    """A turn's route, `call` for a tool's or check's network, `push` to an archive, or `chat`."""
     authority: ev.Authority | Literal["command"]
+    """What allowed the egress: `config`, `approval`, or `command` for `sayso archive push`."""
     surface: str | None
-    """Where the approval was given."""
+    """Where the approval was given. Null without one, as are `client` and `waited_ms`."""
     client: str | None
-    """The program behind that surface, as it names itself."""
+    """The program behind the approving surface, as it names itself."""
     waited_ms: int | None
     """How long the question was open."""
     bytes: int
-    """The bodies of its requests and all that went into its tunnels, or else what was reported."""
+    """If measured, request bodies and all sent into tunnels. Else the handoff and later reports."""
     measured: bool
+    """Whether all of the row's traffic passed sayso."""
     requests: int | None
-    """With its tunnels. None unless it is measured."""
+    """How many requests and tunnels, or a chat's messages. Null unless measured."""
     files: list[str]
+    """The files that the handoff and the engine named."""
     file_count: int | None
-    """It outlasts the names, which are content. None if an older log has lost those."""
+    """The number of files, which outlasts `forget`. Null if an older log has lost the names."""
     input_tokens: int | None
     output_tokens: int | None
     cost_usd: float | None
+    """The cost as reported. Like the tokens, null with no report or if any report lacks it."""
     matches: list[int] | None = None
-    """In a search: the requests in which it was found."""
+    """In a search: the `seq` of each request that matched."""
     lines_found: int | None = None
-    """In a search for a file: how many of its lines were."""
+    """In a search for a file: how many of its lines were found."""
     unfinished: bool = False
-    """The log shows no end to it. It is under way, or was cut off, and more may have left."""
+    """Present and true if the log shows no end to the egress, so that more may have left."""
     too_fast: bool = False
-    """The approval came too fast for a person, so a program may have given it."""
+    """Present and true if the approval came in under 300 ms, so a program may have given it."""
 
     @property
     def is_handoff(self) -> bool:
-        """Whether it is an engine's or a tool's egress, and not sayso's own."""
+        """Whether the row is an engine's or a tool's egress, and not sayso's own."""
         return self.via not in ("push", "chat")
 
     def __post_init__(self) -> None:
@@ -67,7 +73,7 @@ class LedgerRow(Attributed, omit_defaults=True):
 
 
 def ledger_rows(log: Log) -> Iterator[LedgerRow]:
-    """Each row comes as soon as its egress starts, and grows until its attempt is over."""
+    """A log's ledger. A row is yielded as its egress starts, and grows until its attempt ends."""
     asked: set[str] = set()
     approvals: dict[str | None, ev.PermissionApproved] = {}
     rows: dict[int, LedgerRow] = {}
@@ -172,7 +178,7 @@ def newest_first(rows: Iterable[LedgerRow]) -> list[LedgerRow]:
 
 
 def ledger_text(rows: list[LedgerRow], *, whole: bool = True) -> str:
-    """`whole` says that no row was filtered out or lost to damage."""
+    """The ledger as a table. `whole` says that no row was filtered out or lost to damage."""
     if not rows:
         return "Nothing has left this machine." if whole else "No handoff was found."
     cells = (

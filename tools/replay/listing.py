@@ -1,8 +1,8 @@
-"""One row for each session."""
+"""`sayso replay list`: one row for each session."""
 
 from ... import events as ev
-from ...core.state.traffic import SentTally
 from ...core.text import one_line, size_text
+from ...core.traffic import SentTally
 from .logs import Attributed, Log
 from .tables import short_time, table, user_text
 
@@ -18,9 +18,9 @@ class Summary(Attributed, omit_defaults=True):
     outcome: str | None
     """How the last finished turn ended."""
     bytes: int
-    """Sent off the machine."""
+    """The bytes that the session sent off the machine."""
     measured: bool = True
-    """If not, `bytes` holds what engines reported, and more may have left."""
+    """Present and false if `bytes` holds what engines reported, so that more may have left."""
 
 
 def summarise(log: Log) -> Summary:

@@ -30,10 +30,8 @@ from ...store.schema import LogError
 
 _T = TypeVar("_T")
 _SQLITE_HEADER: Final = b"SQLite format 3\0"
-
-
-DELAY: Final = 0.5
-INTERVAL: Final = 0.1
+_DELAY_S: Final = 0.5
+_INTERVAL_S: Final = 0.1
 _CLEAR: Final = "\r\x1b[K"
 
 
@@ -49,7 +47,7 @@ class SessionOwner(NamedTuple):
 
 
 class Attributed(Struct, kw_only=True):
-    """A result that says whose session it is from. All are None for this machine's own logs."""
+    """A result that says whose archived session it is from. All None for a local log."""
 
     machine: str | None = None
     user: str | None = None
@@ -60,11 +58,11 @@ class Attributed(Struct, kw_only=True):
 class Log:
     session: str
     rows: Callable[[], Iterator[Row]]
-    """Gives every row from the first, for as long as the chain holds. Then a `LogError`."""
+    """Gives a log's rows from the first, for as long as the chain holds. Then a `LogError`."""
     exported: bool = False
-    """Whether this is a copy, from which content may have been left out."""
+    """Whether the log is a copy, from which content may have been left out."""
     origin: SessionOwner | None = None
-    """None for this machine's own logs, and for files."""
+    """Whose the log is, if it comes from an archive."""
 
     @property
     def origin_fields(self) -> dict[str, str]:
@@ -75,7 +73,7 @@ class Log:
 
 
 def open_log(path: Path) -> Log:
-    """The log in a file. Damage shows when it is read, not here."""
+    """The log in an SQLite file or a JSONL export. Damage shows only when it is read."""
     # The name is tried first: closing a database file drops the locks this process holds on it.
     if path.suffix == ".db" or _is_sqlite(path):
         return Log(path.stem, lambda: _stored_rows(path))
@@ -108,7 +106,7 @@ class Damage:
 
     problems: list[str] = field(default_factory=list[str])
     notes: list[str] = field(default_factory=list[str])
-    """What was left out, though nothing is wrong with it."""
+    """Notes on logs that were left out, though nothing is wrong with them."""
 
     def gather(self, logs: Iterable[Log], read: Callable[[Log], Iterable[_T]]) -> Iterator[_T]:
         for log in logs:
@@ -119,7 +117,7 @@ class Damage:
 
 
 def follow(path: Path, wait: Callable[[], None]) -> Iterator[Row]:
-    """Every row, old and new, as one verified chain. It ends only when `wait` raises."""
+    """A live log's rows, old and new, as one verified chain that ends only when `wait` raises."""
 
     def rows() -> Iterator[Row]:
         seq = 0
@@ -137,18 +135,18 @@ def follow(path: Path, wait: Callable[[], None]) -> Iterator[Row]:
 class _ProgressLine:
     def __init__(self, terminal: TextIO, clock: Callable[[], float]) -> None:
         self._terminal, self._clock = terminal, clock
-        self._due = clock() + DELAY
+        self._due = clock() + _DELAY_S
         self._shown = self._over = False
 
     def counting(self, log: Log, label: str) -> Iterator[Row]:
         for count, row in enumerate(log.rows(), 1):
             if self._clock() >= self._due:
-                self.show(f"{label}: event {count:,}")
+                self.show(f"Reading log {label}: event {count:,}")
             yield row
 
     def show(self, text: str) -> None:
         if not self._over and (now := self._clock()) >= self._due:
-            self._due, self._shown = now + INTERVAL, True
+            self._due, self._shown = now + _INTERVAL_S, True
             # A line that wraps could not be taken down again.
             columns = os.get_terminal_size(self._terminal.fileno()).columns or 80
             self._write(text[: columns - 1])
@@ -165,7 +163,7 @@ class _ProgressLine:
 
 @dataclass(frozen=True, slots=True)
 class _Guarded:
-    """A stream that ends the line before anything can be written to it."""
+    """A stream that takes the line of progress down before anything can be written to it."""
 
     stream: TextIO
     line: _ProgressLine
@@ -183,7 +181,7 @@ _line: Final = ContextVar[_ProgressLine | None]("line", default=None)
 def showing_progress(
     clock: Callable[[], float] = time.monotonic,
 ) -> Generator[Callable[[str], None]]:
-    """If stderr is a terminal, `watched` logs show progress, and so does the function yielded."""
+    """Show a line of progress on a terminal, from `watched` logs or the function yielded."""
     with ExitStack() as stack:
         if sys.__stderr__ and sys.stderr.isatty() and os.environ.get("TERM") != "dumb":
             line = _ProgressLine(sys.stderr, clock)
@@ -198,17 +196,9 @@ def showing_progress(
 
 
 def watched(logs: Sequence[Log]) -> list[Log]:
+    """Wrap logs so that reading them shows progress, inside `showing_progress`."""
     if not (line := _line.get()):
         return list(logs)
-    return [
-        replace(log, rows=partial(line.counting, log, _label(log, number, len(logs))))
-        for number, log in enumerate(logs, 1)
-    ]
-
-
-def _label(log: Log, number: int, total: int) -> str:
-    return (
-        f"Reading log {number:,} of {total:,}"
-        if total > 1
-        else f"Reading log {printable(log.session)}"
-    )
+    labels = [f"{number:,} of {len(logs):,}" for number in range(1, len(logs) + 1)]
+    pairs = zip(logs, [printable(logs[0].session)] if len(logs) == 1 else labels, strict=True)
+    return [replace(log, rows=partial(line.counting, log, label)) for log, label in pairs]

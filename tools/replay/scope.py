@@ -11,8 +11,9 @@ from ...events import SaysoError
 
 @dataclass(frozen=True, slots=True)
 class Scope:
+    """The period and the agent that a report is about. Times are as in a log, and sort as text."""
+
     since: str | None = None
-    """In the form of a log's own times, which sort as text."""
     agent: str | None = None
     until: str | None = None
     """The first moment that is left out."""

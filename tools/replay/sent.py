@@ -17,8 +17,8 @@ from msgspec.structs import asdict
 
 from ... import events as ev
 from ...core.request_bodies import Bodies, readable
-from ...core.state.traffic import SentTally
 from ...core.text import counted, size_text
+from ...core.traffic import SentTally
 from ...events import SaysoError
 from ...textfile import plain, read_text
 from .ledger import LedgerRow
@@ -26,27 +26,29 @@ from .logs import Damage, Log
 from .tables import table
 
 SHORT_LINE: Final = 8
-"""A shorter line could be any file's."""
+"""A line shorter than this could be any file's, so a search for a file ignores it."""
 LONG_LINE: Final = 20
-"""One such line shows that a file was sent. Of shorter ones it takes two."""
+"""One line this long shows that a file was sent. Of shorter ones it takes two."""
 
 
 class SentRow(Struct, frozen=True):
     seq: int
     at: str
     egress: int
-    """The `seq` of its row in the ledger."""
+    """The `seq` of the request's row in the ledger."""
     destination: str
     bytes: int
+    """The size of the body, or of all that went into the tunnel."""
     line: str = ""
+    """Method and path, with a bare `?` for a query. `its name alone` for a host only looked up."""
     encoding: str = ""
     tunnel: bool = False
     body: builtins.bytes | None = None
-    """None for a tunnel, and if it was erased or left out."""
+    """The exact body, also under `base64` if it is not UTF-8. Null for a tunnel, or if erased."""
 
     @property
     def text(self) -> str | None:
-        """What a search looks at: its address, and its body with every escape undone."""
+        """What a search looks at in a request: its address, and its body with escapes undone."""
         with suppress(ValueError):
             if self.body is not None:
                 return f"{self.line}\n{readable(self.body, self.encoding, frame=False)}"
@@ -61,7 +63,7 @@ class SentRow(Struct, frozen=True):
 
 
 def sent_in(log: Log) -> Iterator[SentRow]:
-    """Oldest first. Only the last few bodies are held at a time."""
+    """A log's requests and tunnels, oldest first. Only the last few bodies are held at a time."""
     sent, bodies, chats = SentTally(), Bodies(), dict[str, int]()
     for record in Damage().gather([log], Log.records):  # The second reading tells of damage.
         sent.apply(record)
@@ -85,7 +87,7 @@ def sent_in(log: Log) -> Iterator[SentRow]:
 
 
 def new_lines(requests: Iterable[SentRow]) -> Iterator[tuple[SentRow, list[str]]]:
-    """Each with the lines that no earlier request of its row held, since each repeats the last."""
+    """Each request with the lines that are new in its egress, as each repeats the one before."""
     seen: set[tuple[int, str]] = set()
     for sent in requests:
         lines = dict.fromkeys(filter(str.strip, (sent.text or "").splitlines()))
@@ -118,7 +120,7 @@ def body_of(log: Log, seq: int) -> bytes:
 
 
 class SentSearch:
-    """With both a text and a file, a row has to hold both."""
+    """Finds the ledger's rows that sent a text, or lines of a file, or both if both are given."""
 
     def __init__(self, text: str | None, file: Path | None) -> None:
         if text == "":
@@ -131,7 +133,7 @@ class SentSearch:
             self._read(file)
 
     def among(self, rows: Iterable[LedgerRow], log_of: Callable[[str], Log]) -> Iterator[LedgerRow]:
-        """`log_of` raises `KeyError` for a log that has been pruned."""
+        """The rows that match. `log_of` raises `KeyError` for a log that has been pruned."""
         by_session = attrgetter("session")
         for session, own in groupby(sorted(rows, key=by_session), by_session):
             found = list(own)
@@ -191,7 +193,7 @@ class SentSearch:
         return is_whole or len(found) > 1 or any(len(line) >= LONG_LINE for line in found)
 
     def _names_in(self, log: Log, rows: Collection[int]) -> dict[int, set[str]]:
-        """Those by which each row would name the file. A session can move to another folder."""
+        """The names that each row would have for the file, as a session can change its folder."""
         if self._file is None:
             return {}
         whole, workspace, names = os.path.realpath(self._file), "", dict[int, set[str]]()

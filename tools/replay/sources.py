@@ -16,7 +16,7 @@ _T = TypeVar("_T")
 
 
 class LocalSource:
-    """`name` picks one session, and None all. `scope` is a hint: more may come than it covers."""
+    """This machine's logs. `name` picks one, and None all. More may come than `scope` covers."""
 
     def __init__(self, home: Home) -> None:
         self._home, self.damage = home, Damage()
@@ -32,10 +32,8 @@ class LocalSource:
     def ledger(self, name: str | None, scope: Scope) -> Iterable[LedgerRow]:
         pushes = self._of_all("pushes", self._home.pushes, list[LedgerRow], ledger_rows)
         if name is None:
-            return [
-                *self._of_all("ledger", self._home.sessions, list[LedgerRow], ledger_rows),
-                *pushes,
-            ]
+            rows = self._of_all("ledger", self._home.sessions, list[LedgerRow], ledger_rows)
+            return [*rows, *pushes]
         logs = self.logs(name)
         own = (row for row in pushes if row.session == logs[0].session)
         return [*self.damage.gather(logs, ledger_rows), *own]

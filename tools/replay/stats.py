@@ -7,15 +7,15 @@ from typing import Final, Literal, TypeAlias, assert_never
 from msgspec import Struct
 
 from ... import events as ev
-from ...core.state.traffic import SentTally
 from ...core.text import counted, size_text
+from ...core.traffic import SentTally
 from ...store.schema import LogError
 from .logs import Attributed, Log
 from .scope import Scope
 from .tables import table, user_text
 from .totals import Total, add_usage, largest_first, totals_text
 
-UNFINISHED: Final = "unfinished"
+_UNFINISHED: Final = "unfinished"
 
 Way: TypeAlias = Literal["local", "advice", "handover"]
 _WAYS: Final[dict[Way, str]] = {
@@ -31,18 +31,18 @@ class AttemptFact(Attributed):
     at: str
     agent: str
     destination: str | None = None
-    """None if nothing left the machine."""
+    """Where the attempt sent data, or None if nothing left the machine."""
     bytes: int = 0
     input_tokens: int | None = None
     output_tokens: int | None = None
     cost_usd: float | None = None
     outcome: ev.AttemptOutcome | None = None
-    """None if the log does not show its end."""
+    """How the attempt ended, or None if the log does not show its end."""
     cause: ev.Cause | None = None
     is_call: bool = False
-    """No attempt, but a tool call or a check with a network. It counts for its destination."""
+    """The fact is of a tool call or a check with a network, which counts for its destination."""
     via: ev.Via | None = None
-    """How the turn got there, if something left the machine."""
+    """How the turn got to the agent, if something left the machine."""
     measured: bool = False
 
     @property
@@ -55,10 +55,10 @@ class TurnFact(Attributed):
     turn: int
     at: str
     agents: Sequence[str] = ()
-    """Those that made an attempt."""
+    """The agents that made an attempt in the turn."""
     left_machine: bool = False
     outcome: ev.TurnOutcome | None = None
-    """None if the log does not show its end."""
+    """How the turn ended, or None if the log does not show its end."""
     verified: bool | None = None
 
 
@@ -66,7 +66,7 @@ Fact: TypeAlias = AttemptFact | TurnFact
 
 
 def facts(log: Log) -> Iterator[Fact]:
-    """Each fact comes once it is final. What was sent before any damage still counts."""
+    """A log's turns and attempts, each once it is final. What came before any damage counts."""
     turn = attempt = damage = None
     sent, calls, has_usage = SentTally(), list[AttemptFact](), False
     by_egress: dict[int, AttemptFact] = {}
@@ -113,7 +113,7 @@ class AgentStats(Struct):
     attempts: int
     outcomes: dict[str, int]
     declines: dict[str, int]
-    """By cause."""
+    """The number of the agent's declines, by cause."""
 
 
 class OriginStats(Struct):
@@ -126,36 +126,37 @@ class OriginStats(Struct):
 
 
 class WayStats(Struct):
-    """The turns that went one way, by the most that left in each."""
+    """The turns that went one way (`local`, `advice`, `handover`), by the most that left."""
 
     way: Way
     turns: int = 0
     verified_fixes: int = 0
     bytes: int = 0
-    """Sent in all of those turns."""
+    """The bytes sent in all of the turns that went this way."""
     verified_bytes: int = 0
-    """Sent in those that ended as a verified fix."""
+    """The bytes sent in the turns that ended as a verified fix."""
     measured: bool = True
-    """If not, more may have left."""
+    """Whether all the bytes were measured. If not, more may have left."""
 
 
 class Stats(Struct, omit_defaults=True):
     turns: int
     outcomes: dict[str, int]
+    """The number of turns by outcome. `unfinished` means that the log shows no end."""
     ended: int
-    """The turns that have an outcome, whichever it is."""
+    """The turns that have any outcome, including refused and cancelled."""
     finished_locally: int
     """The turns that ended as done, with no egress in any of their attempts."""
     local_share: float | None
-    """`finished_locally` over `ended`."""
+    """`finished_locally` over `ended`, or null if no turn ended."""
     verified_fixes: int
-    """The turns whose check failed before the work and passed after it."""
+    """The turns that ended as a verified fix. `verified_locally` counts those with no egress."""
     verified_locally: int
     destinations: list[Total]
     agents: list[AgentStats]
     ways: list[WayStats]
     origins: list[OriginStats] = []
-    """From an archive: each machine and user."""
+    """From an archive: the figures of each machine and user."""
 
 
 def aggregate(facts: Iterable[Fact], scope: Scope) -> Stats:
@@ -177,7 +178,7 @@ def aggregate(facts: Iterable[Fact], scope: Scope) -> Stats:
             case TurnFact():
                 if scope.covers(fact.at, fact.agents):
                     turns.append(fact)
-                    outcomes[fact.outcome or UNFINISHED] += 1
+                    outcomes[fact.outcome or _UNFINISHED] += 1
                     origin_of(fact).turns += 1
                     local += fact.outcome == "done" and not fact.left_machine
                     verified += bool(fact.verified)
@@ -187,7 +188,7 @@ def aggregate(facts: Iterable[Fact], scope: Scope) -> Stats:
                     sent.setdefault((fact.session, fact.turn), []).append(fact)
                 if scope.covers(fact.at, [fact.agent]):
                     if not fact.is_call:
-                        ends.setdefault(fact.agent, Counter())[fact.outcome or UNFINISHED] += 1
+                        ends.setdefault(fact.agent, Counter())[fact.outcome or _UNFINISHED] += 1
                     if fact.outcome == "declined" and fact.cause:
                         causes.setdefault(fact.agent, Counter())[fact.cause] += 1
                     if fact.destination is not None:
@@ -196,7 +197,7 @@ def aggregate(facts: Iterable[Fact], scope: Scope) -> Stats:
                         origin_of(fact).bytes += fact.bytes
             case _:
                 assert_never(fact)
-    ended = outcomes.total() - outcomes[UNFINISHED]
+    ended = outcomes.total() - outcomes[_UNFINISHED]
     return Stats(
         turns=outcomes.total(),
         outcomes=_ranked(outcomes),

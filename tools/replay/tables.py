@@ -10,7 +10,7 @@ from ...core.text import one_line, printable
 def table(
     head: Sequence[str], rows: Iterable[Sequence[str]], optional: Collection[str] = ()
 ) -> str:
-    """An `optional` column is left out if all of its cells are empty."""
+    """Rows as aligned text. An `optional` column is left out if all of its cells are empty."""
     columns = [
         _padded(column)
         for column in zip(head, *rows, strict=True)
@@ -20,7 +20,7 @@ def table(
 
 
 def _padded(column: Sequence[str]) -> list[str]:
-    """Most cells repeat, so each different one is worked on once."""
+    """A column's cells at one width. Most repeat, so each different one is worked on once."""
     shown = {cell: printable(one_line(cell, 200)) for cell in set(column)}
     widths = {text: len(text) if text.isascii() else cell_len(text) for text in shown.values()}
     width = max(widths.values())
@@ -33,5 +33,5 @@ def short_time(at: str) -> str:
 
 
 def user_text(user: str | None, login: str | None) -> str:
-    """An archive's login is proved and the user's name is not, so a difference shows."""
+    """A user's name, with the archive's login if that differs, since only the login is proved."""
     return (user or "") if user == login else f"{user} as {login}"

@@ -13,7 +13,7 @@ _N = TypeVar("_N", int, float)
 
 
 class Spending(Protocol):
-    """One attempt's figures."""
+    """The figures of one attempt or ledger row, which a `Total` adds up."""
 
     bytes: int
     measured: bool
@@ -29,14 +29,14 @@ _S = TypeVar("_S", bound=Spending)
 
 
 def add_usage(row: Spending, usage: UsageReported, *, first: bool) -> None:
-    """A figure that any of an attempt's reports lacks is unknown for the whole attempt."""
+    """Add a report of usage to a row. A figure that any report lacks is unknown for the row."""
     row.input_tokens = _whole(0 if first else row.input_tokens, usage.input_tokens)
     row.output_tokens = _whole(0 if first else row.output_tokens, usage.output_tokens)
     row.cost_usd = _price(_whole(0.0 if first else row.cost_usd, usage.cost_usd))
 
 
 class Total(Struct):
-    """The handoffs to one destination. Each sum is of those that reported the figure."""
+    """The handoffs to one destination. A sum is of those that reported it, and null if none did."""
 
     destination: str
     handoffs: int = 0
@@ -47,11 +47,12 @@ class Total(Struct):
     without_input_tokens: int = 0
     without_output_tokens: int = 0
     without_cost: int = 0
+    """Like the other `without_` fields, the number of handoffs that its sum leaves out."""
     unmeasured: int = 0
     reported_bytes: int = 0
-    """The part of `bytes` that is from those unmeasured handoffs."""
+    """The part of `bytes` that is from the `unmeasured` handoffs."""
     unfinished: int = 0
-    """How many have no end in the log, so that more may have left."""
+    """How many handoffs have no end in the log, so that more may have left."""
 
     def add(self, row: Spending) -> None:
         self.handoffs += 1
@@ -68,7 +69,7 @@ class Total(Struct):
 
     @property
     def sent(self) -> str:
-        """What was measured and what was only reported are not added up."""
+        """The bytes sent, in words that keep the measured apart from the merely reported."""
         if self.unfinished and not self.bytes:
             return "unknown"
         text, reported = map(size_text, (self.bytes - self.reported_bytes, self.reported_bytes))
@@ -109,11 +110,11 @@ def _whole(total: _N | None, more: _N | None) -> _N | None:
 def _partial(total: _N | None, more: _N | None) -> _N | None:
     if total is None:
         return more
-    return total if more is None else _whole(total, more)
+    return total if more is None else total + more
 
 
 def _price(cost: float | None) -> float | None:
-    """Without the noise of binary fractions, so that a sum does not depend on its order."""
+    """Round off the noise of binary fractions, so that a sum of costs is the same in any order."""
     return cost and round(cost, 10)
 
 

@@ -17,7 +17,7 @@ class Verification(Attributed):
     events: int = 0
     """How many events had passed by the end, or by the time a failure showed."""
     head: str | None = None
-    """The hash of the last of those."""
+    """The hash of the last event that passed."""
     bad_seq: int | None = None
     problem: str | None = None
     without_content: int = 0
@@ -48,7 +48,7 @@ class Verification(Attributed):
 
 
 def verify(log: Log, head: str | None = None) -> Verification:
-    """`head` is a hash that was kept elsewhere, and that the chain must pass through."""
+    """Check a log's chain, content and consent, and that it holds a `head` kept elsewhere."""
     kept = None if head is None else _as_hash(head)
     result = Verification(log.session)
     if log.origin:

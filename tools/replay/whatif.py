@@ -40,6 +40,7 @@ _DECIDING = (
 
 class PlannedStep(ev.Value, frozen=True):
     kind: Literal["skip", "ask", "run", "send", "consult"]
+    """What a turn does with the agent: `skip`, `ask`, `run`, `send` or `consult`."""
     agent: str
     detail: str = ""
 
@@ -55,218 +56,7 @@ class TurnComparison(Struct):
     was: list[PlannedStep]
     would: list[PlannedStep]
     unknown: list[str]
-    """What the log cannot tell about the new course."""
-
-
-def _asking(leg: ev.Leg) -> PlannedStep:
-    return PlannedStep("ask", leg.agent, "for advice" * (leg.via == "consult"))
-
-
-def _starting(leg: ev.Leg, authority: str) -> PlannedStep:
-    """With no `authority`, it stays on this machine."""
-    if leg.via == "consult":
-        return PlannedStep("consult", leg.agent, authority)
-    if authority:
-        return PlannedStep("send", leg.agent, authority)
-    return PlannedStep("run", leg.agent, "with advice" * (leg.via == "advice"))
-
-
-def _is_like(real: ev.Leg | None, leg: ev.Leg) -> bool:
-    """Whether what came of the one tells what would come of the other."""
-    apart = {real and real.via, leg.via} & {"consult", "advice"}
-    return real is not None and real.agent == leg.agent and (real.via == leg.via or not apart)
-
-
-def _moves(records: list[ev.Record]) -> list[PlannedStep]:
-    moves: list[PlannedStep] = []
-    for record in records:
-        match event := record.event:
-            case ev.CandidateSkipped(agent, reason):
-                moves.append(PlannedStep("skip", agent, reason))
-            case ev.PermissionRequest() if event.leg:
-                moves.append(_asking(event.leg))
-            case ev.AttemptStarted(leg, off_machine=False):
-                moves.append(_starting(leg, ""))
-            case ev.EgressStarted() if event.leg:
-                moves.append(_starting(event.leg, event.authority))
-            case _:
-                pass
-    return moves
-
-
-class _Simulation:
-    def __init__(self, config_for: ConfigFor) -> None:
-        self.state = State()
-        self.approvals = Approvals()
-        self._config_for = config_for
-        self._local_only_flag = False
-
-    def apply(self, record: ev.Record) -> None:
-        if isinstance(event := record.event, ev.SessionStarted | ev.SessionResumed):
-            self.approvals.clear()
-            self._local_only_flag |= event.local_only_flag
-        if not isinstance(event, ev.Unknown):
-            self.approvals.apply(event, self.state.requests)
-        self.state.apply(record)
-
-    def decide(self, real: Turn, records: list[ev.Record], *, cut_short: bool) -> TurnComparison:
-        config = self._config_for(frozenset(self.state.workspaces))
-        policy = replace(
-            config.policy,
-            local_only=config.policy.local_only
-            or self._local_only_flag
-            or (self.state.local_only and not self.state.workspace),
-            limits=real.route.policy.limits,
-            deny_agents=(*config.policy.deny_agents, *self.state.denied),
-        )
-        rerun = _Rerun(self, real, records)
-        rerun.run(policy, cut_short=cut_short)
-        if not self.state.workspace and (policy.local_only or policy.deny_agents):
-            rerun.unknown.append("The workspace was erased, so the recorded limits are kept.")
-        task, ran = real.route.signals.task, real.check.command if real.check else None
-        if task and real.worked and ran != "" and not real.route.signals.has_check:
-            check = config.check_for(task) or (ran if ran == config.suggested_check else None)
-            if check != ran:
-                rerun.unknown.append(
-                    f"The check would be {check or 'none'}, so attempts may end otherwise."
-                )
-        was, would = _moves(records), rerun.moves
-        return TurnComparison(
-            self.state.session, real.number, was != would, was, would, rerun.unknown
-        )
-
-
-class _Rerun:
-    """One turn of the simulation."""
-
-    def __init__(self, simulation: _Simulation, real: Turn, records: list[ev.Record]) -> None:
-        self.moves: list[PlannedStep] = []
-        self.unknown: list[str] = []
-        self._simulation, self._real, self._records = simulation, real, records
-        self._interventions = deque(
-            record for record in records if isinstance(record.event, _INTERVENTIONS)
-        )
-
-    def run(self, policy: ev.Policy, *, cut_short: bool) -> None:
-        self._log(self._route(policy))
-        if self._real.check:  # Whether advice is acted on depends on it.
-            self._log(self._real.check)
-        turn, was = self._simulation.state.turn, _moves(self._records)
-        assert turn
-        # A turn that was cancelled or crashed is followed only as far as it got.
-        while not (cut_short and self.moves == was) and self._step(turn):
-            pass
-        self._catch_up(self._records[-1])
-        self._simulation.apply(self._records[-1])
-
-    def _route(self, policy: ev.Policy) -> ev.RouteDecided:
-        state, route = self._simulation.state, self._real.route
-        signals = route.signals
-        if self._real.prompt or not policy.keywords:
-            signals = replace(signals, has_keyword=bool(find_keyword(policy, self._real.prompt)))
-        elif policy.keywords != route.policy.keywords:
-            self.unknown.append("The prompt was not kept, so its keywords are taken as they were.")
-        signals = replace(
-            signals, pinned_agent=state.pinned_agent, pinned_by_editor=state.pinned_by_editor
-        )
-        leg, rule = first_leg(policy, signals, pin=state.pin, sticky=state.sticky)
-        return ev.RouteDecided(leg, rule, signals, policy, state.pin, state.sticky, route.surface)
-
-    def _step(self, turn: Turn) -> bool:
-        match step := next_step(turn):
-            case Inspect(agent):
-                if agent not in self._real.found:
-                    self.unknown.append(f"{agent} was not inspected, and is taken as available.")
-                earlier = self._real.found.get(agent) or self._simulation.state.found.get(agent)
-                self._log(earlier or ev.AgentInspected(agent, agent))
-            case ev.CandidateSkipped(agent, reason):
-                self.moves.append(PlannedStep("skip", agent, reason))
-                self._log(step)
-            case ev.Fallback():
-                self._log(step)
-            case Try(leg):
-                return self._try(turn, leg)
-            case ev.TurnFinished():
-                return False
-            case _:
-                assert_never(step)
-        return True
-
-    def _try(self, turn: Turn, leg: ev.Leg) -> bool:
-        simulation, found = self._simulation, turn.found[leg.agent]
-        if reached := self._find(
-            lambda e: (
-                isinstance(e, ev.PermissionRequest | ev.AttemptStarted) and _is_like(e.leg, leg)
-            )
-        ):
-            self._catch_up(reached)
-        verdict = weigh(
-            turn.route.policy, leg, found, simulation.approvals, simulation.state.lapsed
-        )
-        if verdict == "ask":
-            return self._ask(leg, found)
-
-        is_local = verdict == "local"
-        self.moves.append(_starting(leg, "" if is_local else verdict))
-        self._log(ev.AttemptStarted(leg, off_machine=not is_local))
-        began = self._find(lambda e: isinstance(e, ev.AttemptStarted) and _is_like(e.leg, leg))
-        ended = began and self._find(lambda e: isinstance(e, ev.AttemptFinished), began.seq)
-        if not (ended and isinstance(end := ended.event, ev.AttemptFinished)):
-            self.unknown.append(f"{leg.agent} never ran in this turn. Later turns take it as done.")
-            self._log(ev.AttemptFinished(agent=leg.agent, outcome="done"))
-            return False
-        self._catch_up(ended)
-        rule = self._real.route.rule
-        finished = end.outcome == "done" or (
-            end.cause == "no_change" and rule and rule.require_change
-        )
-        if leg.via != "consult" and (end.cause == "crashed" or (finished and not ended.erased)):
-            ending = Done() if finished else Declined("crashed")  # The rule has a say in these.
-            end = judge(turn.route, leg.agent, ending, None, end.files, "")
-        self._log(end)
-        return True
-
-    def _ask(self, leg: ev.Leg, found: ev.AgentInspected) -> bool:
-        earlier = self.moves.count(_asking(leg))
-        self.moves.append(_asking(leg))
-        requests = [
-            event.request
-            for record in self._records
-            if isinstance(event := record.event, ev.PermissionRequest) and _is_like(event.leg, leg)
-        ][earlier:]
-        decided = self._find(
-            lambda e: (
-                isinstance(e, ev.PermissionApproved | ev.PermissionDenied)
-                and e.request in requests[:1]
-            )
-        )
-        if decided is None:
-            self.unknown.append(f"Nobody was asked about {leg.agent}. Later turns take it as No.")
-            return False
-        self._log(
-            ev.PermissionRequest(
-                request=requests[0],
-                kind="egress",
-                agent=leg.agent,
-                leg=leg,
-                destination=found.destination,
-            )
-        )
-        self._catch_up(decided)
-        self._simulation.apply(decided)
-        return True
-
-    def _find(
-        self, wanted: Callable[[ev.Event | ev.Unknown], bool], after: int = 0
-    ) -> ev.Record | None:
-        return next((r for r in self._records if r.seq > after and wanted(r.event)), None)
-
-    def _catch_up(self, record: ev.Record) -> None:
-        while self._interventions and self._interventions[0].seq < record.seq:
-            self._simulation.apply(self._interventions.popleft())
-
-    def _log(self, event: ev.Event) -> None:
-        self._simulation.apply(ev.Record(0, "", self._real.number, event))
+    """What the log cannot tell about the turn's new course."""
 
 
 def compare(records: Iterable[ev.Record], config_for: ConfigFor) -> Iterator[TurnComparison]:
@@ -307,3 +97,214 @@ def comparisons_text(comparisons: list[TurnComparison], total: int) -> str:
     if unsure := sum(bool(each.unknown) for each in comparisons):
         summary += f" The log cannot tell all of {counted(unsure, 'turn')}."
     return printable("\n".join([*lines, summary]))
+
+
+def _asking(leg: ev.Leg) -> PlannedStep:
+    return PlannedStep("ask", leg.agent, "for advice" if leg.via == "consult" else "")
+
+
+def _starting(leg: ev.Leg, authority: str) -> PlannedStep:
+    """The step that starts a leg. With no `authority`, the leg stays on this machine."""
+    if leg.via == "consult":
+        return PlannedStep("consult", leg.agent, authority)
+    if authority:
+        return PlannedStep("send", leg.agent, authority)
+    return PlannedStep("run", leg.agent, "with advice" if leg.via == "advice" else "")
+
+
+def _is_like(real: ev.Leg | None, leg: ev.Leg) -> bool:
+    """Whether what came of a real leg tells what would come of a simulated one."""
+    apart = {real and real.via, leg.via} & {"consult", "advice"}
+    return real is not None and real.agent == leg.agent and (real.via == leg.via or not apart)
+
+
+def _steps_taken(records: list[ev.Record]) -> list[PlannedStep]:
+    steps: list[PlannedStep] = []
+    for record in records:
+        match event := record.event:
+            case ev.CandidateSkipped(agent, reason):
+                steps.append(PlannedStep("skip", agent, reason))
+            case ev.PermissionRequest() if event.leg:
+                steps.append(_asking(event.leg))
+            case ev.AttemptStarted(leg, off_machine=False):
+                steps.append(_starting(leg, ""))
+            case ev.EgressStarted() if event.leg:
+                steps.append(_starting(event.leg, event.authority))
+            case _:
+                pass
+    return steps
+
+
+class _Simulation:
+    def __init__(self, config_for: ConfigFor) -> None:
+        self.state = State()
+        self.approvals = Approvals()
+        self._config_for = config_for
+        self._local_only_flag = False
+
+    def apply(self, record: ev.Record) -> None:
+        if isinstance(event := record.event, ev.SessionStarted | ev.SessionResumed):
+            self.approvals.clear()
+            self._local_only_flag |= event.local_only_flag
+        if not isinstance(event, ev.Unknown):
+            self.approvals.apply(event, self.state.requests)
+        self.state.apply(record)
+
+    def decide(self, real: Turn, records: list[ev.Record], *, cut_short: bool) -> TurnComparison:
+        config = self._config_for(frozenset(self.state.workspaces))
+        policy = replace(
+            config.policy,
+            local_only=config.policy.local_only
+            or self._local_only_flag
+            or (self.state.local_only and not self.state.workspace),
+            limits=real.route.policy.limits,
+            deny_agents=(*config.policy.deny_agents, *self.state.denied),
+        )
+        rerun = _Rerun(self, real, records)
+        rerun.run(policy, cut_short=cut_short)
+        if not self.state.workspace and (policy.local_only or policy.deny_agents):
+            rerun.unknown.append("The workspace was erased, so the recorded limits are kept.")
+        task, ran = real.route.signals.task, real.check.command if real.check else None
+        if task and real.worked and ran != "" and not real.route.signals.has_check:
+            check = config.check_for(task) or (ran if ran == config.suggested_check else None)
+            if check != ran:
+                rerun.unknown.append(
+                    f"The check would be {check or 'none'}, so attempts may end otherwise."
+                )
+        was, would = _steps_taken(records), rerun.steps
+        return TurnComparison(
+            self.state.session, real.number, was != would, was, would, rerun.unknown
+        )
+
+
+class _Rerun:
+    """One turn of the simulation."""
+
+    def __init__(self, simulation: _Simulation, real: Turn, records: list[ev.Record]) -> None:
+        self.steps: list[PlannedStep] = []
+        self.unknown: list[str] = []
+        self._simulation, self._real, self._records = simulation, real, records
+        self._interventions = deque(
+            record for record in records if isinstance(record.event, _INTERVENTIONS)
+        )
+
+    def run(self, policy: ev.Policy, *, cut_short: bool) -> None:
+        self._log(self._route(policy))
+        if self._real.check:  # Whether advice is acted on depends on it.
+            self._log(self._real.check)
+        turn, was = self._simulation.state.turn, _steps_taken(self._records)
+        assert turn
+        # A turn that was cancelled or crashed is followed only as far as it got.
+        while not (cut_short and self.steps == was) and self._step(turn):
+            pass
+        self._catch_up(self._records[-1])
+        self._simulation.apply(self._records[-1])
+
+    def _route(self, policy: ev.Policy) -> ev.RouteDecided:
+        state, route = self._simulation.state, self._real.route
+        signals = route.signals
+        if self._real.prompt or not policy.keywords:
+            signals = replace(signals, has_keyword=bool(find_keyword(policy, self._real.prompt)))
+        elif policy.keywords != route.policy.keywords:
+            self.unknown.append("The prompt was not kept, so its keywords are taken as they were.")
+        signals = replace(
+            signals, pinned_agent=state.pinned_agent, pinned_by_editor=state.pinned_by_editor
+        )
+        leg, rule = first_leg(policy, signals, pin=state.pin, sticky=state.sticky)
+        return ev.RouteDecided(leg, rule, signals, policy, state.pin, state.sticky, route.surface)
+
+    def _step(self, turn: Turn) -> bool:
+        match step := next_step(turn):
+            case Inspect(agent):
+                if agent not in self._real.found:
+                    self.unknown.append(f"{agent} was not inspected, and is taken as available.")
+                earlier = self._real.found.get(agent) or self._simulation.state.found.get(agent)
+                self._log(earlier or ev.AgentInspected(agent, agent))
+            case ev.CandidateSkipped(agent, reason):
+                self.steps.append(PlannedStep("skip", agent, reason))
+                self._log(step)
+            case ev.Fallback():
+                self._log(step)
+            case Try(leg):
+                return self._try(turn, leg)
+            case ev.TurnFinished():
+                return False
+            case _:
+                assert_never(step)
+        return True
+
+    def _try(self, turn: Turn, leg: ev.Leg) -> bool:
+        simulation, found = self._simulation, turn.found[leg.agent]
+        if reached := self._find(
+            lambda e: (
+                isinstance(e, ev.PermissionRequest | ev.AttemptStarted) and _is_like(e.leg, leg)
+            )
+        ):
+            self._catch_up(reached)
+        authority = weigh(
+            turn.route.policy, leg, found, simulation.approvals, simulation.state.lapsed
+        )
+        if authority == "ask":
+            return self._ask(leg, found)
+
+        is_local = authority == "local"
+        self.steps.append(_starting(leg, "" if is_local else authority))
+        self._log(ev.AttemptStarted(leg, off_machine=not is_local))
+        began = self._find(lambda e: isinstance(e, ev.AttemptStarted) and _is_like(e.leg, leg))
+        ended = began and self._find(lambda e: isinstance(e, ev.AttemptFinished), began.seq)
+        if not (ended and isinstance(end := ended.event, ev.AttemptFinished)):
+            self.unknown.append(f"{leg.agent} never ran in this turn. Later turns take it as done.")
+            self._log(ev.AttemptFinished(agent=leg.agent, outcome="done"))
+            return False
+        self._catch_up(ended)
+        rule = self._real.route.rule
+        finished = end.outcome == "done" or (
+            end.cause == "no_change" and rule and rule.require_change
+        )
+        if leg.via != "consult" and (end.cause == "crashed" or (finished and not ended.erased)):
+            ending = Done() if finished else Declined("crashed")  # The rule has a say in these.
+            end = judge(turn.route, leg.agent, ending, None, end.files, "")
+        self._log(end)
+        return True
+
+    def _ask(self, leg: ev.Leg, found: ev.AgentInspected) -> bool:
+        earlier = self.steps.count(_asking(leg))
+        self.steps.append(_asking(leg))
+        requests = [
+            event.request
+            for record in self._records
+            if isinstance(event := record.event, ev.PermissionRequest) and _is_like(event.leg, leg)
+        ][earlier:]
+        decided = self._find(
+            lambda e: (
+                isinstance(e, ev.PermissionApproved | ev.PermissionDenied)
+                and e.request in requests[:1]
+            )
+        )
+        if decided is None:
+            self.unknown.append(f"Nobody was asked about {leg.agent}. Later turns take it as No.")
+            return False
+        self._log(
+            ev.PermissionRequest(
+                request=requests[0],
+                kind="egress",
+                agent=leg.agent,
+                leg=leg,
+                destination=found.destination,
+            )
+        )
+        self._catch_up(decided)
+        self._simulation.apply(decided)
+        return True
+
+    def _find(
+        self, wanted: Callable[[ev.Event | ev.Unknown], bool], after: int = 0
+    ) -> ev.Record | None:
+        return next((r for r in self._records if r.seq > after and wanted(r.event)), None)
+
+    def _catch_up(self, record: ev.Record) -> None:
+        while self._interventions and self._interventions[0].seq < record.seq:
+            self._simulation.apply(self._interventions.popleft())
+
+    def _log(self, event: ev.Event) -> None:
+        self._simulation.apply(ev.Record(0, "", self._real.number, event))

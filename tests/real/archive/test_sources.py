@@ -113,17 +113,18 @@ def test_only_the_hosts_that_a_call_reached_are_listed(team, push, replay):
 
 
 def test_the_sums_in_sql_agree_with_the_fold(team, push, replay):
-    start, reported = handoff()
+    start, egress = handoff()
+    reported = replace(egress, file_count=0)
     measured = replace(reported, measured=True)
     log = Written().add(1, ROUTE, start, measured, replace(measured, leg=None))
     log.add(
         1, ev.RequestSent("Cloud", 4, "a.example", 20), ev.TunnelOpened("Cloud", 5, "b.example")
     )
-    push("--content")  # With the tunnel still open.
+    push()  # With the tunnel still open.
     log.add(1, ev.TunnelSent(7, 300), ev.RequestSent("Cloud", 4, "a.example", 1))
-    log.add(2, ROUTE, start, reported, ev.EgressContinued("Cloud", 4000))
+    log.add(2, ROUTE, start, reported, ev.EgressContinued("Cloud", 4000, file_count=0))
     log.add(2, *[ev.ChatSent("telegram", "chat.example", 25_000)] * 2)
-    push("--content")
+    push()
     sent = fold(LocalSource(find_home()).logs("last")[0].records()).sent
     with Archive(team["auditor"]) as archive:
         [summary] = ArchiveSource(archive).summaries()

@@ -17,7 +17,7 @@ from sayso.store import reader
 from sayso.store.reader import BadEventError
 from sayso.tools.replay import logs as progress
 from sayso.tools.replay.logs import follow
-from sayso.tools.replay.timeline import timeline
+from sayso.tools.replay.show import timeline
 from support.user import SAYSO
 from support.written import APPROVED, LOCAL, ROUTE, Written, handoff, logs, runner
 
@@ -201,8 +201,8 @@ def test_progress_waits_half_a_second_and_gives_way_to_output(log):
 @pytest.mark.parametrize("command", ["list", "ledger", "stats", "verify"])
 def test_commands_show_progress_only_on_a_terminal(log, replay, monkeypatch, command):
     Written("bbbb")
-    monkeypatch.setattr(progress, "DELAY", 0)
-    monkeypatch.setattr(progress, "INTERVAL", 0)
+    monkeypatch.setattr(progress, "_DELAY_S", 0)
+    monkeypatch.setattr(progress, "_INTERVAL_S", 0)
     _, out, err = replay(command)
     written, screen = on_terminal(lambda: app([command], standalone_mode=False))
     assert "Reading log " in written

@@ -8,16 +8,16 @@ The archive adds up the same in SQL, so that no writer can hand it figures that 
 
 from msgspec import Struct
 
-from ... import events as ev
+from .. import events as ev
 
 
 class Outflow(Struct):
     """What has left under one egress, or in all of a session's messages to one chat."""
 
     seq: int
-    """The `seq` of the event that began it."""
+    """The `seq` of the event that began the outflow."""
     destination: str
-    """For a measured call, the hosts that it reached, and not all that it was allowed."""
+    """Where data went. For a measured call, the hosts that it reached, not all that it might."""
     measured: bool
     is_call: bool = False
     bytes: int = 0
