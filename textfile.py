@@ -1,10 +1,11 @@
 """The one place where a person's file becomes text, and text becomes that file's bytes again.
 
 A BOM says what the encoding is. Any other file is taken for UTF-8, and its bytes that are not are
-shown as U+FFFD and written back as they were.
+shown as U+FFFD and written back as they were. As in POSIX, a text holds no NUL. Decoding alone
+cannot tell: it would refuse Latin-1, or else let UTF-8 be added to UTF-16 that has no BOM.
 """
 
-import io
+import codecs
 import os
 import stat
 from collections import Counter, defaultdict, deque
@@ -20,8 +21,6 @@ from .patterns import regex
 LINE_END: Final = regex(r"(?:\r\n|\r(?!\n)|(?<!\r)\n)")
 
 _BOM: Final = "\ufeff"
-# UTF-32's little-endian BOM starts with UTF-16's, so it comes first.
-_ENCODINGS: Final = ("utf-8", "utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be")
 _HEAD_BYTES: Final = 8192
 _LINE: Final = regex(r"(?<![^\r\n])([^\r\n]*+)(\r\n?|\n)")
 _NOT_ASCII: Final = regex(r"[^\x00-\x7f]")
@@ -29,13 +28,27 @@ _NOT_UTF8: Final = regex("[\udc80-\udcff]")
 
 
 class Encoding(Struct, frozen=True):
-    name: str = "utf-8"
     bom: bytes = b""
+    reader: str = "utf-8"
+    """The codec that reads the file, and leaves out its BOM."""
+    writer: str = "utf-8"
+    """The codec that writes what follows the BOM, in the file's own byte order."""
+    lossless: str = "surrogateescape"
+    """The error handler under which malformed text is written back as it was read."""
 
-    @property
-    def lossless(self) -> str:
-        """The error handler under which malformed text is written back as it was read."""
-        return "surrogateescape" if self.name == "utf-8" else "surrogatepass"
+    def encode(self, text: str) -> bytes:
+        return self.bom + text.encode(self.writer, self.lossless)
+
+
+# UTF-32's little-endian BOM starts with UTF-16's, so it comes first.
+_ENCODINGS: Final = (
+    Encoding(codecs.BOM_UTF32_LE, "utf-32", "utf-32-le", "surrogatepass"),
+    Encoding(codecs.BOM_UTF32_BE, "utf-32", "utf-32-be", "surrogatepass"),
+    Encoding(codecs.BOM_UTF16_LE, "utf-16", "utf-16-le", "surrogatepass"),
+    Encoding(codecs.BOM_UTF16_BE, "utf-16", "utf-16-be", "surrogatepass"),
+    Encoding(codecs.BOM_UTF8, "utf-8-sig"),
+    Encoding(),
+)
 
 
 class Document(Struct, frozen=True):
@@ -46,18 +59,21 @@ class Document(Struct, frozen=True):
 
     @classmethod
     def load(cls, path: Path) -> Self:
-        encoding = encoding_of(path)
-        data = path.read_bytes().removeprefix(encoding.bom)
-        return cls(data.decode(encoding.name, encoding.lossless), encoding)
+        encoding_of(path)  # Refuses what is not text.
+        return cls.of(path.read_bytes())
+
+    @classmethod
+    def of(cls, data: bytes) -> Self:
+        encoding = _encoding(data)
+        return cls(data.decode(encoding.reader, encoding.lossless), encoding)
 
     @property
     def shown(self) -> str:
-        """What `read_text` gives."""
-        data = self.text.encode(self.encoding.name, self.encoding.lossless)
-        return plain(data.decode(self.encoding.name, "replace"))
+        """The text as a model sees it: LF line ends, and U+FFFD for malformed bytes."""
+        return decode(self.encoding.encode(self.text))
 
     def styled(self, text: str) -> str:
-        """Give each line the end that it has in the file, and a new one the file's usual end."""
+        """`text` with this file's line ends: a line that it has keeps its own, others the usual."""
         if self.text or self.encoding.bom:
             text = text.removeprefix(_BOM)
         if "\r" not in self.text:
@@ -69,7 +85,7 @@ class Document(Struct, frozen=True):
         return _LINE.sub(lambda m: m[1] + (ends[m[1]].popleft() if ends[m[1]] else usual), text)
 
     def encode(self, text: str) -> bytes:
-        """The file's bytes, were this its text."""
+        """The bytes that would give this file `text`. Refuses to mix UTF-8 with another encoding."""
         if _NOT_UTF8.search(self.text) and (
             Counter(_NOT_ASCII.findall(text)) - Counter(_NOT_ASCII.findall(self.text))
         ):
@@ -77,7 +93,7 @@ class Document(Struct, frozen=True):
                 "The file's encoding is not UTF-8, and this text would mix the two. "
                 "Use edit_file, and add only ASCII."
             )
-        return self.encoding.bom + text.encode(self.encoding.name, self.encoding.lossless)
+        return self.encoding.encode(text)
 
 
 def read_text(path: Path) -> str:
@@ -87,11 +103,8 @@ def read_text(path: Path) -> str:
 
 
 def open_text(path: Path) -> TextIO:
-    """Like `read_text`, for a file that may be too large to hold."""
-    encoding = encoding_of(path)
-    file = path.open("rb")
-    file.seek(len(encoding.bom))
-    return io.TextIOWrapper(file, encoding.name, "replace")
+    """Open a text file to read it in parts, with LF line ends and no BOM."""
+    return path.open(encoding=encoding_of(path).reader, errors="replace")
 
 
 def read_utf8(path: Path, errors: str = "strict") -> str:
@@ -100,33 +113,48 @@ def read_utf8(path: Path, errors: str = "strict") -> str:
 
 
 def plain(text: str) -> str:
-    """Text as it would read from a file."""
+    """`text` with LF line ends and no BOM, as it would read from a file."""
     return text.removeprefix(_BOM).replace("\r\n", "\n").replace("\r", "\n")
 
 
+def decode(data: bytes) -> str:
+    """Any bytes as text, as a model would see a file that held them."""
+    return plain(data.decode(_encoding(data).reader, "replace"))
+
+
+def is_text(data: bytes) -> bool:
+    return "\0" not in decode(data)
+
+
+def has_lines(data: bytes) -> bool:
+    """Whether bytes are a text that can be split at each LF byte, which UTF-16 cannot."""
+    return _encoding(data).writer == "utf-8" and b"\0" not in data
+
+
+def restyled(old: bytes, new: bytes) -> bytes:
+    """A file's new bytes with the BOM and the line ends of its old ones, if both have lines."""
+    if not (has_lines(old) and has_lines(new)):
+        return new
+    before, after = Document.of(old), Document.of(new)
+    return before.encoding.encode(before.styled(after.text))
+
+
 def encoding_of(path: Path) -> Encoding:
+    """The encoding of a text file. Any other file is refused with a SaysoError."""
     size = regular(path).st_size
     with path.open("rb") as file:
-        head = file.read(_HEAD_BYTES)
-    encoding = _marked(head)
-    if "\0" in head.decode(encoding.name, "replace"):
-        raise SaysoError(f"This is a binary file of {size_text(size)}.")
-    return encoding
-
-
-def decode(data: bytes) -> str:
-    """Whatever text there is in any bytes. Without its NULs, UTF-16 reads even with no BOM."""
-    return plain(data.decode(_marked(data).name, "replace")).replace("\0", "")
-
-
-def _marked(head: bytes) -> Encoding:
-    marked = (Encoding(name, _BOM.encode(name)) for name in _ENCODINGS)
-    return next((each for each in marked if head.startswith(each.bom)), Encoding())
+        if not is_text(head := file.read(_HEAD_BYTES)):
+            raise SaysoError(f"This is a binary file of {size_text(size)}.")
+    return _encoding(head)
 
 
 def regular(path: Path) -> os.stat_result:
-    """Opening a FIFO or a device could block for ever."""
+    """The status of a regular file. Others are refused: a FIFO or a device could block for ever."""
     status = path.stat()
     if not stat.S_ISREG(status.st_mode):
         raise SaysoError("This is not a regular file, but a folder, a pipe or a device.")
     return status
+
+
+def _encoding(data: bytes) -> Encoding:
+    return next(each for each in _ENCODINGS if data.startswith(each.bom))

@@ -14,6 +14,8 @@ from difflib import Match, SequenceMatcher
 from io import BytesIO
 from typing import Final, TypeAlias
 
+from ..textfile import has_lines
+
 _Lines: TypeAlias = Sequence[bytes]
 
 # Both count pairs of lines that difflib may have to compare.
@@ -38,7 +40,7 @@ def merge(base: bytes, ours: bytes, theirs: bytes) -> bytes | None:
     """`base` with the edits of both sides, or None if they overlap."""
     if base in (ours, theirs) or ours == theirs:
         return theirs if ours == base else ours
-    if any(map(is_binary, (base, ours, theirs))):
+    if not all(map(has_lines, (base, ours, theirs))):
         return None
     lines = _split(base)
     merged: list[bytes] = []
@@ -51,10 +53,6 @@ def merge(base: bytes, ours: bytes, theirs: bytes) -> bytes | None:
     merged += lines[done:]
     # One side may have added lines after a last line that the other left without its newline.
     return b"".join(merged) if all(line.endswith(b"\n") for line in merged[:-1]) else None
-
-
-def is_binary(data: bytes) -> bool:
-    return b"\0" in data
 
 
 def _split(data: bytes) -> _Lines:

@@ -552,8 +552,10 @@ async def test_secrets_are_masked_in_the_copy_and_put_back_in_its_edits(root, co
 
 
 @pytest.mark.usefixtures("large")
-async def test_a_text_too_large_to_mask_is_left_out_if_it_holds_a_secret(copy):
-    sh("seq 99 > clean; seq 99 > dump; echo postgres://app:s3cr3t-pw-91@db/app >> dump")
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+async def test_a_text_too_large_to_mask_is_left_out_if_it_holds_a_secret(copy, encoding):
+    Path("clean").write_text(9 * TEXT, encoding)
+    Path("dump").write_text(9 * TEXT + "postgres://app:s3cr3t-pw-91@db/app\n", encoding)
     await copy.refresh()
     assert {"clean", "dump"} & set(contents(copy.folder)) == {"clean"}
     assert await copy.changes() == Changes((), ())

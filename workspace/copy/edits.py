@@ -2,7 +2,6 @@
 
 import os
 import stat
-from codecs import BOM_UTF8
 from contextlib import suppress
 from hashlib import file_digest
 from itertools import dropwhile
@@ -14,9 +13,8 @@ from msgspec.structs import replace
 
 from ...events import FileChange, FileState, Value
 from ...privacy.view import role_of
-from ...textfile import Document
+from ...textfile import restyled
 from ...tree import Stamp
-from ..diff import is_binary
 from ..history.changes import folders_of, name_of, text_of
 from ..history.store import Store, TooLargeError
 from ..paths import real
@@ -29,12 +27,8 @@ _DEEPEST: Final = 100
 
 def in_old_style(edit: FileChange, store: Store) -> FileChange:
     old, new = text_of(edit.before, store), text_of(edit.after, store)
-    if not (edit.after and old and new) or is_binary(old) or is_binary(new):
+    if not (edit.after and old and new) or (data := restyled(old, new)) == new:
         return edit
-    # Latin-1 gives each byte back as it was, whatever the file's encoding is.
-    before, after = (text.removeprefix(BOM_UTF8).decode("latin-1") for text in (old, new))
-    bom = BOM_UTF8 if old.startswith(BOM_UTF8) else b""
-    data = bom + Document(before).styled(after).encode("latin-1")
     state = replace(edit.after, blob=store.save(data), size=len(data))
     store.keep([state])
     return replace(edit, after=state)

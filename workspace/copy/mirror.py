@@ -19,6 +19,7 @@ from msgspec import Struct
 
 from ...privacy import Masks, Privacy
 from ...privacy.view import role_of
+from ...textfile import is_text
 from ...tree import Stamp, listing, parent_of, walk
 from ..history.changes import folders_of, name_of
 from .git import FOLDERS, Blob, Objects, Repository, blob_of
@@ -183,7 +184,10 @@ class Mirror:
     def _holds_secret_now(self, path: str, _stamp: Stamp) -> bool:
         """For a file that is too large to mask, and to restore afterwards."""
         with self.selection.tree.open(path) as file:
-            while (part := file.read(_CHUNK_BYTES) + file.readline(_CHUNK_BYTES)) and 0 not in part:
+            if not is_text(file.read(_CHUNK_BYTES)):
+                return False
+            file.seek(0)
+            while part := file.read(_CHUNK_BYTES) + file.readline(_CHUNK_BYTES):
                 from_thread.check_cancelled()
                 if self.masks.mask(part, name_of(path)) != part:
                     return True

@@ -22,7 +22,7 @@ def _matches(
     try:
         with open(path, encoding=encoding, errors="replace") as file:  # noqa: PTH123
             for number, whole in enumerate(file, 1):
-                line = whole.removeprefix("\ufeff").removesuffix("\n")
+                line = whole.removesuffix("\n")
                 for pattern in patterns:
                     if found := pattern.search(line):
                         start = max(0, found.start() - _WIDTH // 2) if len(line) > _WIDTH else 0

@@ -80,7 +80,7 @@ def _searchable(
     if not start.is_dir():
         if start.stat().st_size > MAX_FILE_BYTES:
             raise SaysoError("This file is too large to search. Use grep in the shell.")
-        return [(name, encoding_of(start).name)]
+        return [(name, encoding_of(start).reader)]
     prefix = "" if start == root else f"{name.rstrip('/')}/"
     is_wanted = _filter(query.glob)
     files: list[tuple[str, str]] = []
@@ -88,7 +88,7 @@ def _searchable(
         if kind == "file" and is_wanted(path, prefix + path) and not skip(prefix + path):
             with suppress(OSError, SaysoError):
                 if (file := start / path).stat().st_size <= MAX_FILE_BYTES:
-                    files.append((prefix + path, encoding_of(file).name))
+                    files.append((prefix + path, encoding_of(file).reader))
     return sorted(files)
 
 

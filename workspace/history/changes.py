@@ -9,8 +9,9 @@ from urllib.parse import quote, unquote_to_bytes
 
 from ...core.text import printable
 from ...events import FileChange, FileState
+from ...textfile import has_lines
 from ...tree import Stamp, stamp_of
-from ..diff import hunks, is_binary
+from ..diff import hunks
 from ..paths import real
 from ..process import Output
 from .store import Store
@@ -132,7 +133,7 @@ def _describe(change: FileChange, store: Store) -> Iterator[str]:
     elif old == new:
         if not (before and after):
             yield f"Empty file {name} {'created' if after else 'deleted'}\n"
-    elif is_binary(old) or is_binary(new):
+    elif not (has_lines(old) and has_lines(new)):
         yield f"Binary files {a} and {b} differ\n"
     else:
         yield f"--- {a}\n+++ {b}\n"

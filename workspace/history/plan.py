@@ -15,7 +15,8 @@ from typing import Final, NamedTuple
 from msgspec.structs import replace
 
 from ...events import FileChange, FileState
-from ..diff import is_binary, merge
+from ...textfile import has_lines
+from ..diff import merge
 from .changes import (
     by_path,
     folders_of,
@@ -237,7 +238,7 @@ class MovePlanner:
 
     def _lines(self, state: FileState | None) -> set[bytes] | None:
         text = text_of(state, self._store)
-        return None if text is None or is_binary(text) else {*text.splitlines()} - {b""}
+        return None if text is None or not has_lines(text) else {*text.splitlines()} - {b""}
 
     def _unsaved(self, steps: Mapping[str, FileChange]) -> list[str]:
         """The files whose step needs bytes that are not saved, or would lose such bytes."""

@@ -10,8 +10,8 @@ from typing import Final
 
 from ...events import FileChange, FileState
 from ...privacy.ignore import ignored_in
+from ...textfile import is_text
 from ...tree import Stamp
-from ..diff import is_binary
 from ..whole import dress, write_whole
 from .changes import folders_of, has_same_bytes, identity, is_inside, path_of, stamp_at
 from .plan import renames
@@ -100,7 +100,7 @@ class Steps:
         if wanted.blob is None:  # It was to be moved here, from a place that it has left.
             raise FileNotFoundError
         with self._store.open(wanted.blob) as content:
-            is_built = is_binary(content.read(1_000)) or self._is_ignored(path_of(step.path))
+            is_built = not is_text(content.read(1_000)) or self._is_ignored(path_of(step.path))
             content.seek(0)
             confirm = partial(self._confirm, step, is_replaced=True)
             write_whole(full, content, wanted.mode, wanted.owner, confirm)

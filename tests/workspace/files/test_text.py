@@ -3,7 +3,7 @@ import os
 import pytest
 
 from sayso.events import SaysoError
-from sayso.textfile import read_text
+from sayso.textfile import read_text, restyled
 from sayso.workspace.files import operations
 from sayso.workspace.files.search import SearchQuery, search
 
@@ -56,10 +56,27 @@ async def test_the_second_byte_of_a_character_is_not_taken_for_a_letter(file):
     assert file.read_text("shift_jis") == "ア B"
 
 
-async def test_a_binary_file_is_not_changed(file):
-    file.write_bytes(b"a\0")
-    with pytest.raises(SaysoError, match="binary"):
-        await operations.rewrite(file, "b", seen=None)
+@pytest.mark.parametrize("data", [b"a\0", "no BOM\n".encode("utf-16-le"), b"\xff\xfea\0\0\0"])
+async def test_a_binary_file_is_not_changed(file, data):
+    file.write_bytes(data)
+    for change in (operations.rewrite(file, "b", seen=None), operations.append(file, "b")):
+        with pytest.raises(SaysoError, match="binary"):
+            await change
+    assert file.read_bytes() == data
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "mended"),
+    [
+        (b"\xef\xbb\xbfa\r\n", b"a\nb\n", b"\xef\xbb\xbfa\r\nb\r\n"),
+        (b"a\n", b"\xef\xbb\xbfb\r\n", b"b\n"),
+        (b"\xe9\r\n", b"\xe9\n\xc3\xa9\n", b"\xe9\r\n\xc3\xa9\r\n"),
+        (b"\0\r\n", b"\0\n", b"\0\n"),
+        (b"a\r\n", "\u4e0a".encode("utf-16"), "\u4e0a".encode("utf-16")),
+    ],
+)
+def test_a_lost_bom_and_line_ends_are_put_back_and_no_other_byte_changes(old, new, mended):
+    assert restyled(old, new) == mended
 
 
 async def test_a_hard_link_stays_one(file):
