@@ -42,11 +42,11 @@ class Inotify:
         return self._file.fileno()
 
     def add(self, path: Path | str, mask: int) -> int:
-        """The watch's number, which is the same for every path to one folder."""
+        """Watch a folder. Returns the watch's number, which is the same by every path to it."""
         return self._checked(self._libc.inotify_add_watch(self.fileno(), os.fsencode(path), mask))
 
     def read(self) -> list[InotifyEvent]:
-        """The events since the last call. It does not wait for any."""
+        """The events since the last call, without waiting for any."""
         data, events, at = bytearray(), list[InotifyEvent](), 0
         while chunk := self._file.read(_READ_BYTES):
             data += chunk

@@ -8,9 +8,10 @@ from pathlib import Path
 
 
 @contextmanager
-def locked(path: Path) -> Generator[None]:
-    """Raises BlockingIOError at once if another holds it."""
-    descriptor = os.open(path, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o600)
+def locked(path: Path, *, is_folder: bool = False) -> Generator[None]:
+    """Hold a file's or a folder's lock. Raises BlockingIOError at once if another holds it."""
+    flags = os.O_RDONLY | os.O_DIRECTORY if is_folder else os.O_RDWR | os.O_CREAT
+    descriptor = os.open(path, flags | os.O_NOFOLLOW, 0o600)
     try:
         fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
         yield

@@ -5,7 +5,7 @@ from typing import cast
 
 
 def regex(source: str, flags: int = 0) -> re.Pattern[str]:
-    """Call the result's own methods: the functions of `re` would not take it."""
+    """A pattern compiled on first use. Call its own methods: `re`'s functions would not take it."""
     return cast(re.Pattern[str], _Lazy(source, flags))
 
 

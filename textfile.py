@@ -85,7 +85,7 @@ class Document(Struct, frozen=True):
         return _LINE.sub(lambda m: m[1] + (ends[m[1]].popleft() if ends[m[1]] else usual), text)
 
     def encode(self, text: str) -> bytes:
-        """The bytes that would give this file `text`. Refuses to mix UTF-8 with another encoding."""
+        """The file's bytes, were `text` its text. Refuses to mix UTF-8 with another encoding."""
         if _NOT_UTF8.search(self.text) and (
             Counter(_NOT_ASCII.findall(text)) - Counter(_NOT_ASCII.findall(self.text))
         ):

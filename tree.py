@@ -23,7 +23,7 @@ REMADE: Final = frozenset(
 HOISTED: Final = ("node_modules", ".venv")
 """Dependency folders that a repository can keep above the part of it that uses them."""
 MARKERS: Final = ("pyvenv.cfg", "conda-meta/", "CACHEDIR.TAG")
-"""What any other folder holds that a tool makes again."""
+"""Entries that mark a folder of any name as one that a tool makes again."""
 
 _FINE_TICK_NS: Final = 50_000_000
 _COARSE_TICK_NS: Final = 2_000_000_000
@@ -46,13 +46,13 @@ class Stamp(NamedTuple):
         return cls(mode, status.st_size, *times, status.st_ino, owner)
 
     def is_settled(self, looked_at_ns: int) -> bool:
-        """Whether the disk's clock has moved on since, so that another write would change it."""
+        """Whether the disk's clock has moved on, so that another write would change the stamp."""
         is_coarse = self.ctime_ns % 1_000_000 == 0
         return self.ctime_ns < looked_at_ns - (_COARSE_TICK_NS if is_coarse else _FINE_TICK_NS)
 
 
 def stamp_of(path: Path | str) -> Stamp | None:
-    """None unless a file, a symlink or a folder is there."""
+    """The stamp of the file, symlink or folder at a path. None if no such thing is there."""
     try:
         stamp = Stamp.of(os.lstat(path))
     except OSError:
@@ -61,7 +61,7 @@ def stamp_of(path: Path | str) -> Stamp | None:
 
 
 def listing(top: Path | str, folder: str) -> dict[str, Kind]:
-    """What one folder holds. It raises if the folder cannot be listed."""
+    """The entries of one folder, each with its kind. Raises if the folder cannot be listed."""
     found: dict[str, Kind] = {}
     with os.scandir(f"{top}/{folder}") as entries:
         for entry in entries:
@@ -77,7 +77,7 @@ def listing(top: Path | str, folder: str) -> dict[str, Kind]:
 def walk(
     entries_of: Callable[[str], dict[str, _T]], start: str = "", *, strict: bool = False
 ) -> Iterator[tuple[str, dict[str, _T]]]:
-    """Each folder with its entries, outermost first. One that is deleted from them is not entered.
+    """Each folder with its entries, outermost first. Delete an entry to keep the walk out of it.
 
     A folder that has gone, or is closed to this user, is passed over, unless the walk is `strict`.
     """

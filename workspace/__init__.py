@@ -1,1 +1,1 @@
-"""The user's files: file tools, checkpoints for rollback, and the copy for cloud engines."""
+"""The person's files: the file tools, their history for undo, and the copy for cloud engines."""

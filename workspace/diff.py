@@ -37,7 +37,7 @@ def hunks(old: bytes, new: bytes) -> Iterator[bytes]:
 
 
 def merge(base: bytes, ours: bytes, theirs: bytes) -> bytes | None:
-    """`base` with the edits of both sides, or None if they overlap."""
+    """A three-way merge: `base` with both sides' edits. None if they overlap or are not lines."""
     if base in (ours, theirs) or ours == theirs:
         return theirs if ours == base else ours
     if not all(map(has_lines, (base, ours, theirs))):

@@ -15,6 +15,8 @@ from ..tree import listing, walk
 
 
 class Place(Struct, frozen=True):
+    """A path that a model wrote, resolved, with the zone that decides who may touch it."""
+
     path: Path
     """Absolute, with no symlink in it. Use this, and never the text that it was found from."""
     name: str
@@ -24,12 +26,12 @@ class Place(Struct, frozen=True):
     """The name that it was asked for by, which a symlink makes differ from `name`."""
 
     def known_as(self, privacy: Privacy) -> str:
-        """The name to log it by: a private one, if it has one."""
+        """The name to log this place by. Of its two names, a private one wins."""
         return self.alias if privacy.is_private(self.alias) else self.name
 
 
 def locate(root: Path, given: str) -> Place:
-    """Resolve `~`, `..` and symlinks, also for a file that does not exist yet."""
+    """Where a path leads, with `~`, `..` and symlinks resolved. The file need not exist."""
     written = root / os.path.expanduser(given)  # noqa: PTH111  Path's raises on "~name.bak"
     path = _without_links(written)
     alias = os.path.normpath(written).removeprefix(f"{root}/")
@@ -44,7 +46,7 @@ def locate(root: Path, given: str) -> Place:
 
 
 def real(path: Path | str) -> Path:
-    """Unlike `Path.resolve`, this does not raise at a loop of symlinks."""
+    """A path with its symlinks resolved. Unlike `Path.resolve`, it does not raise at a loop."""
     return Path(os.path.realpath(path))
 
 
@@ -67,7 +69,7 @@ def _is_behind_protected_link(root: Path, path: Path) -> bool:
 
 
 def remove_tree(folder: Path) -> None:
-    """Also where a program, such as go, has made its folders read-only."""
+    """Delete a folder, even where a program such as go has made its subfolders read-only."""
     for _, entries in walk(partial(listing, folder)):
         for path in (path for path, kind in entries.items() if kind == "folder"):
             (folder / path).chmod(stat.S_IRWXU)

@@ -7,14 +7,15 @@ since bubblewrap ends when the thread that started it does.
 A child leads a session of its own: it has no terminal on which to imitate a question, and its
 descendants can be signalled as a group. Those that leave the group are found through /proc, where
 there is one. Only a daemon, which leaves both its session and its parent, gets away, unless it is
-tethered.
+tethered. psutil is not used, since it takes eight times as long to list the processes, on the loop.
 """
 
 import asyncio
 import os
 import secrets
-from collections.abc import AsyncGenerator, Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
+from functools import partial
 from pathlib import Path
 from signal import SIGKILL, SIGTERM, Signals
 from subprocess import DEVNULL, PIPE, Popen
@@ -52,7 +53,62 @@ done
 """
 
 
+class Tether(Protocol):
+    """Something that a program's processes inherit, and cannot work without."""
+
+    def attach(self) -> None:
+        """Called in the thread that starts the program."""
+
+    def holds_processes(self) -> bool: ...
+
+
+@asynccontextmanager
+async def spawn(
+    argv: Sequence[str],
+    *,
+    cwd: Path,
+    env: Mapping[str, str],
+    keep: Sequence[int] = (),
+    tether: Tether | None = None,
+    prepare: Callable[[], object] = tuple,
+) -> AsyncGenerator["Child"]:
+    """Run a program, on three pipes, for no longer than the block. OSError if it cannot start.
+
+    It inherits the file descriptors in `keep`, and any filter that `prepare` puts on its thread.
+    """
+
+    def in_its_thread() -> None:
+        prepare()
+        if tether:
+            tether.attach()
+
+    mark = secrets.token_hex(16)
+    start = partial(Child.start, argv, cwd, {**env, _MARK: mark}, keep, in_its_thread)
+    process, watchdog = await _start(mark, start)
+    # Not a task group, which would hand the block's exceptions back wrapped in a group.
+    sweeper = asyncio.create_task(_sweep_after(process))
+    try:
+        yield process
+    finally:
+        groups = _groups(process.pid)
+        with anyio.move_on_after(_GRACE_S, shield=True):
+            try:
+                _signal(groups, SIGTERM)
+                await process.wait()
+            finally:
+                _signal(groups | _groups(process.pid), SIGKILL)
+                _signal([watchdog.pid], SIGKILL)
+        with anyio.CancelScope(shield=True):
+            await sweeper
+            await _close(process)
+            await _close(watchdog)
+            if tether and await run_sync(tether.holds_processes):
+                _signal(await run_sync(_marked, mark), SIGKILL)
+
+
 class Child:
+    """A running program, with pipes to its three standard streams."""
+
     def __init__(self, popen: "Popen[bytes]", ended: asyncio.Event) -> None:
         assert popen.stdin and popen.stdout and popen.stderr  # noqa: PT018
         self.pid, self._popen, self._ended = popen.pid, popen, ended
@@ -68,7 +124,7 @@ class Child:
         keep: Sequence[int],
         prepare: Callable[[], object],
     ) -> Self:
-        """It leads a new session. `prepare` is called in its thread first. Do not cancel this."""
+        """Start a program in a new session, from a thread that calls `prepare`. Do not cancel."""
         loop, ended = asyncio.get_running_loop(), asyncio.Event()
         started: asyncio.Future[Popen[bytes]] = loop.create_future()
 
@@ -145,15 +201,6 @@ class Pipe(ByteReceiveStream, ByteSendStream):
         return self._file.fileno()
 
 
-class Tether(Protocol):
-    """Something that a program's processes inherit, and cannot work without."""
-
-    def attach(self) -> None:
-        """Called in the thread that starts the program."""
-
-    def holds_processes(self) -> bool: ...
-
-
 class Output:
     """The head and the tail of a stream of any length."""
 
@@ -181,55 +228,12 @@ class Output:
 
     @property
     def on_screen(self) -> str:
-        """The text as a terminal would be left showing it. Nothing is drawn across a cut."""
+        """The output as a terminal would be left showing it. Nothing is drawn across a cut."""
         missing = self.size - len(self._head) - len(self._tail)
         if not missing:
             return last_state(self.text)
         head, tail = (last_state(end.decode(errors="replace")) for end in (self._head, self._tail))
         return join_cut(head.encode(), missing, tail.encode())
-
-
-@asynccontextmanager
-async def spawn(
-    argv: Sequence[str],
-    *,
-    cwd: Path,
-    env: Mapping[str, str],
-    keep: Sequence[int] = (),
-    tether: Tether | None = None,
-    prepare: Callable[[], object] = tuple,
-) -> AsyncGenerator[Child]:
-    """Run a program, on three pipes, for no longer than the block. OSError if it cannot start.
-
-    It inherits the file descriptors in `keep`, and any filter that `prepare` puts on its thread.
-    """
-
-    def in_its_thread() -> None:
-        prepare()
-        if tether:
-            tether.attach()
-
-    mark = secrets.token_hex(16)
-    process, watchdog = await _start(argv, cwd, {**env, _MARK: mark}, keep, in_its_thread)
-    # Not a task group, which would hand the block's exceptions back wrapped in a group.
-    sweeper = asyncio.create_task(_sweep_after(process))
-    try:
-        yield process
-    finally:
-        groups = _groups(process.pid)
-        with anyio.move_on_after(_GRACE_S, shield=True):
-            try:
-                _signal(groups, SIGTERM)
-                await process.wait()
-            finally:
-                _signal(groups | _groups(process.pid), SIGKILL)
-                _signal([watchdog.pid], SIGKILL)
-        with anyio.CancelScope(shield=True):
-            await sweeper
-            await _close(process)
-            await _close(watchdog)
-            if tether and await run_sync(tether.holds_processes):
-                _signal(await run_sync(_marked, mark), SIGKILL)
 
 
 async def communicate(
@@ -248,7 +252,7 @@ async def communicate(
 
 @asynccontextmanager
 async def showing(output: Output, show: Callable[[str], None]) -> AsyncGenerator[None]:
-    """Pass on the last lines a few times a second, however fast they come."""
+    """Call `show` with a program's last lines a few times a second, however fast they come."""
 
     async def glance() -> None:
         shown = ""
@@ -264,15 +268,10 @@ async def showing(output: Output, show: Callable[[str], None]) -> AsyncGenerator
         task.cancel()
 
 
-async def _start(
-    argv: Sequence[str],
-    cwd: Path,
-    env: Mapping[str, str],
-    keep: Sequence[int],
-    prepare: Callable[[], object],
-) -> tuple[Child, Process]:
+async def _start(mark: str, start: Callable[[], Awaitable[Child]]) -> tuple[Child, Process]:
+    """Start a program's watchdog, and then the program."""
     watchdog = await anyio.open_process(
-        ["/bin/sh", "-c", _WATCHDOG, "watchdog", env[_MARK]],
+        ["/bin/sh", "-c", _WATCHDOG, "watchdog", mark],
         stdout=DEVNULL,
         stderr=DEVNULL,
         cwd="/",
@@ -283,7 +282,7 @@ async def _start(
     # Cancelled half-way, this would leave a process that nobody knows of.
     with anyio.CancelScope(shield=True):
         try:
-            process = await Child.start(argv, cwd, env, keep, prepare)
+            process = await start()
         except BaseException:
             _signal([watchdog.pid], SIGKILL)
             await _close(watchdog)
@@ -348,7 +347,7 @@ def _marked(mark: str) -> set[int]:
     return groups
 
 
-def _sessions() -> Iterator[tuple[int, int]]:
+def _sessions() -> Iterable[tuple[int, int]]:
     """Each process with its session. The kernel's own have none."""
     with suppress(FileNotFoundError):
         for pid in [int(entry.name) for entry in os.scandir("/proc") if entry.name.isdecimal()]:
@@ -365,7 +364,7 @@ class _ProcessEntry(NamedTuple):
     has_exited: bool
 
 
-def _processes(pids: Iterable[int]) -> Iterator[_ProcessEntry]:
+def _processes(pids: Iterable[int]) -> Iterable[_ProcessEntry]:
     for pid in pids:
         with suppress(OSError, ValueError):
             state, *numbers = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()

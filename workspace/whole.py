@@ -27,7 +27,7 @@ def scratch_name(beside: Path) -> Generator[Path]:
 
 @contextmanager
 def drafting(path: Path) -> Generator[Path]:
-    """What the block makes takes the place of whatever is at `path`, which is not followed."""
+    """A draft's name. What the block makes there replaces `path`, even if that is a symlink."""
     with scratch_name(path) as draft:
         yield draft
         draft.replace(path)
@@ -47,7 +47,7 @@ def write_whole(
     owner: tuple[int, ...] = (),
     confirm: Callable[[], object] = tuple,
 ) -> None:
-    """Give a path this content. A file that is there keeps its mode and owner, unless told.
+    """Write a file whole. An existing one keeps its mode and owner, unless others are given.
 
     `confirm` is called at the last moment, and raises to leave the old file.
     """
@@ -55,14 +55,23 @@ def write_whole(
     if mode and stat.S_ISLNK(mode):
         with drafting(path) as draft:
             draft.symlink_to(os.fsdecode(content.read()))
-            dress(draft, mode, owner)
+            set_mode_and_owner(draft, mode, owner)
             confirm()
         return
     old = old if old and stat.S_ISREG(old.st_mode) else None
     # A new file would lack the old one's other names, and only root can give it any owner.
     if not old or old.st_nlink == 1:
         try:
-            _replace(path, content, old, mode, owner, confirm)
+            with drafting(path) as draft:
+                draft.touch(0o600 if old or mode else 0o666, exist_ok=False)
+                _overwrite(draft, content)
+                if old:
+                    os.chown(draft, old.st_uid, old.st_gid)
+                    shutil.copystat(path, draft)
+                    os.utime(draft)
+                if mode:
+                    set_mode_and_owner(draft, mode, owner)
+                confirm()
             return
         except PermissionError:
             if not old:
@@ -70,11 +79,11 @@ def write_whole(
     confirm()
     _overwrite(path, content)
     if mode:
-        dress(path, mode, owner)
+        set_mode_and_owner(path, mode, owner)
 
 
-def dress(path: Path, mode: int, owner: tuple[int, ...] = ()) -> None:
-    """Give a file its owner and its mode, as far as this user may."""
+def set_mode_and_owner(path: Path, mode: int, owner: tuple[int, ...] = ()) -> None:
+    """Give a file a mode and an owner, as far as this user may."""
     with suppress(OSError):
         if owner:
             os.chown(path, owner[0], owner[1], follow_symlinks=False)
@@ -83,28 +92,8 @@ def dress(path: Path, mode: int, owner: tuple[int, ...] = ()) -> None:
             path.chmod(stat.S_IMODE(mode))
 
 
-def _replace(
-    path: Path,
-    content: BinaryIO,
-    old: os.stat_result | None,
-    mode: int | None,
-    owner: tuple[int, ...],
-    confirm: Callable[[], object],
-) -> None:
-    with drafting(path) as draft:
-        draft.touch(0o600 if old or mode else 0o666, exist_ok=False)
-        _overwrite(draft, content)
-        if old:
-            os.chown(draft, old.st_uid, old.st_gid)
-            shutil.copystat(path, draft)
-            os.utime(draft)
-        if mode:
-            dress(draft, mode, owner)
-        confirm()
-
-
 def _overwrite(path: Path, content: BinaryIO) -> None:
-    """The file grows first, so that a full disk stops the write before any old byte is gone."""
+    """Write in place. The file grows first, so a full disk stops it before an old byte is gone."""
     size = content.seek(0, os.SEEK_END)
     with path.open("r+b", buffering=0) as file:
         old_size = file.seek(0, os.SEEK_END)

@@ -4,21 +4,20 @@
 finds what the engine did. An engine can leave anything in the copy, so all go through `tree`.
 """
 
-import fcntl
 import os
-from collections.abc import Callable, Generator, Iterable
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Callable, Iterable
+from contextlib import ExitStack, suppress
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryFile
 from threading import Lock
 from typing import Final, TypeVar
 
-from anyio import to_thread
-
 from ...events import Extent, SaysoError
+from ...lockfile import locked
 from ...privacy import Masks
 from ...privacy.view import View
+from ..history.history import doing
 from ..history.store import Store
 from .edits import Changes, CopyComparison
 from .mirror import Mirror
@@ -41,7 +40,7 @@ class WorkspaceCopy:
         others: Iterable[Path] = (),
         masks: Masks | None = None,
     ) -> None:
-        """`home` is a folder of sayso's, for this copy alone. An engine may see only `folder`.
+        """A copy in `home`, a folder of sayso's for it alone. An engine may see only `folder`.
 
         `others` are the homes of other copies. Those that a crash left behind are removed.
         """
@@ -58,7 +57,7 @@ class WorkspaceCopy:
     async def refresh(
         self, *, link_dependencies: bool = False, builder: str = "", keeps_head: bool = False
     ) -> None:
-        """Make the copy equal to the view. What is lent is a mount point, or else a link.
+        """Make the copy equal to the view. A dependency folder gets a mount point, or a link.
 
         What a `builder` has built there stays, for as long as no one else uses the copy.
         """
@@ -70,7 +69,7 @@ class WorkspaceCopy:
         await self._do("copy the workspace", lambda: self._mirror and self._mirror.add(path))
 
     async def measure(self) -> Extent:
-        """Of the files that it would hold."""
+        """The number and the total size of the files that the copy would hold."""
         files = (await self._do("read the workspace", self._selection.plan)).files
         return Extent(len(files), sum(status.st_size for status in files.values()))
 
@@ -87,17 +86,11 @@ class WorkspaceCopy:
             self._discard()
 
     async def _do(self, what: str, work: Callable[[], _T]) -> _T:
-        def locked() -> _T:
+        def alone() -> _T:
             with self._lock:
                 return work()
 
-        try:
-            return await to_thread.run_sync(locked)
-        except OSError as error:
-            raise SaysoError(
-                f"Could not {what}: {error}. "
-                f"Check the free space and the permissions at {self._home.parent}."
-            ) from error
+        return await doing(what, alone, where=f"at {self._home.parent}")
 
     def _refresh(self, links: bool, keeps_builds: bool, keeps_head: bool) -> None:
         self._is_whole = False
@@ -126,10 +119,10 @@ class WorkspaceCopy:
     def _move_in(self) -> None:
         for home in self._others:
             if os.path.lexists(home / _FOLDER):  # Its session claims a home before it fills it.
-                with suppress(OSError), _claimed(home):
+                with suppress(OSError), locked(home, is_folder=True):
                     _remove(home)
         self._home.mkdir(0o700, parents=True, exist_ok=True)
-        self._claim.enter_context(_claimed(self._home))
+        self._claim.enter_context(locked(self._home, is_folder=True))
 
     def _discard(self) -> None:
         if self._mirror:
@@ -139,19 +132,8 @@ class WorkspaceCopy:
             _remove(self._home)
 
 
-@contextmanager
-def _claimed(home: Path) -> Generator[None]:
-    """It raises if a live session has the folder."""
-    descriptor = os.open(home, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        yield
-    finally:
-        os.close(descriptor)
-
-
 def _make_folder(home: Path) -> None:
-    """Unlock it, or make it in place of whatever else has its name."""
+    """Unlock the copy's folder, or make it in place of whatever else has its name."""
     if _FOLDER in Tree(home, is_ours=True).entries(""):
         (home / _FOLDER).unlink()
     (home / _FOLDER).mkdir(0o700, exist_ok=True)
@@ -159,6 +141,6 @@ def _make_folder(home: Path) -> None:
 
 def _remove(home: Path) -> None:
     tree = Tree(home, is_ours=True)
-    for path in reversed(tree.everything()):
+    for path in reversed([path for _, entries in tree.walk() for path in entries]):
         tree.remove(path)
     home.rmdir()

@@ -25,15 +25,6 @@ _LONGEST_PATH: Final = 1_000
 _DEEPEST: Final = 100
 
 
-def in_old_style(edit: FileChange, store: Store) -> FileChange:
-    old, new = text_of(edit.before, store), text_of(edit.after, store)
-    if not (edit.after and old and new) or (data := restyled(old, new)) == new:
-        return edit
-    state = replace(edit.after, blob=store.save(data), size=len(data))
-    store.keep([state])
-    return replace(edit, after=state)
-
-
 class Changes(Value, frozen=True):
     edits: tuple[FileChange, ...]
     left: tuple[str, ...]
@@ -41,6 +32,8 @@ class Changes(Value, frozen=True):
 
 
 class CopyComparison:
+    """Compares the copy with how it was made, to find the edits that may be merged back."""
+
     def __init__(self, mirror: Mirror, store: Store, limit: float) -> None:
         self._mirror, self._store, self._room = mirror, store, limit
         self._tree, self._selection = mirror.tree, mirror.selection
@@ -62,7 +55,7 @@ class CopyComparison:
             if taken.isdisjoint(p.rstrip("/") for p in (path, *folders_of(path))):
                 edits.append(self._edit(path, None))
         merged = sorted(filter(None, edits), key=lambda change: change.path)
-        self._store.keep(state for change in merged for state in (change.before, change.after))
+        self._store.keep(merged)
         return Changes(tuple(merged), tuple(sorted(map(name_of, self._left))))
 
     def _find_changes(self) -> None:
@@ -133,7 +126,7 @@ class CopyComparison:
         ]
 
     def _leave(self, path: str, status: os.stat_result | None = None) -> None:
-        """With a `status`, a file may have been moved there."""
+        """Note a path as not merged. With a `status`, a file may have been moved there."""
         if status:
             self._unmerged[path] = status
         self._left.add(path)
@@ -183,7 +176,7 @@ class CopyComparison:
         return self._mirror.objects.read(copied.blob.key) if copied.blob else None
 
     def _before(self, copied: Copied) -> FileState:
-        """A large file's bytes are not held, so it is known by which file it was."""
+        """A copied file's state. A large one's bytes are not held, so its inode stands for them."""
         mode, size, mtime_ns, _, inode, owner = copied.source
         if (old := self._old(copied)) is None:
             return FileState(None, mode, owner, inode, size, mtime_ns)
@@ -192,7 +185,7 @@ class CopyComparison:
         return FileState(self._store.save(old), mode, owner, size=len(old))
 
     def _save(self, path: str, status: os.stat_result, data: bytes | None) -> str | None:
-        """None if there is no room for it, or if it is neither a file nor a link."""
+        """Store a file's or a link's new content. None if it is neither, or there is no room."""
         if status.st_size > self._room or (data is None and not stat.S_ISREG(status.st_mode)):
             return None
         if data is not None:
@@ -231,16 +224,25 @@ class CopyComparison:
         )
 
 
+def in_old_style(edit: FileChange, store: Store) -> FileChange:
+    """An edit with the BOM and line ends that the file had, for an engine that loses them."""
+    old, new = text_of(edit.before, store), text_of(edit.after, store)
+    if not (edit.after and old and new) or (data := restyled(old, new)) == new:
+        return edit
+    edit = replace(edit, after=replace(edit.after, blob=store.save(data), size=len(data)))
+    store.keep([edit])
+    return edit
+
+
 def _folder(status: os.stat_result | None) -> FileState | None:
     return status and FileState("", status.st_mode, (status.st_uid, status.st_gid))
 
 
 def _is_too_long(path: str) -> bool:
-    is_too_deep = path.count("/") > _DEEPEST
-    return is_too_deep or len(os.fsencode(path)) > _LONGEST_PATH
+    return path.count("/") > _DEEPEST or len(os.fsencode(path)) > _LONGEST_PATH
 
 
 def _mode(status: os.stat_result, copied: Copied | None) -> int:
-    """The person's, unless the engine changed it. It cannot make a file run as its owner."""
+    """The mode to merge: the person's, unless the engine changed it, and then with no setuid."""
     mode = Stamp.of(status).mode
     return copied.source.mode if copied and mode == copied.placed.mode else mode & ~0o7000

@@ -5,6 +5,7 @@ version of a file without packing everything again. Here the objects are spread 
 folder, and only the packs whose members differ are written anew.
 
 The formats are those of gitformat-pack(5), with version 1 of its index, and gitformat-index(5).
+dulwich is not used: with the same packs, it made a refresh of 50,000 files take twice the CPU time.
 """
 
 import os
@@ -78,23 +79,13 @@ class Blob(Struct, frozen=True, gc=False):
     in_tree: bytes
 
 
-def blob_of(name: str, key: bytes, s: os.stat_result) -> Blob:
-    path = os.fsencode(name)
-    folder, _, base = path.rpartition(b"/")
-    mode = 0o120000 if stat.S_ISLNK(s.st_mode) else 0o100755 if s.st_mode & 0o100 else 0o100644
-    times = (*divmod(s.st_ctime_ns, 10**9), *divmod(s.st_mtime_ns, 10**9))
-    numbers = (*times, s.st_dev, s.st_ino, mode, s.st_uid, s.st_gid, s.st_size)
-    row = struct.pack(">10I20sH", *(n % 2**32 for n in numbers), key, min(len(path), 0xFFF)) + path
-    return Blob(key, path, folder, row + bytes(8 - len(row) % 8), b"%o %s\0%s" % (mode, base, key))
-
-
 class Repository:
     def __init__(self, tree: Tree, objects: Objects) -> None:
         self._tree, self._objects = tree, objects
         self._packs: dict[str, Stamp] = {}
 
-    def spare(self, found: Entries) -> Collection[str]:
-        """The files that are still as they were written. All others must go before `commit`."""
+    def intact_packs(self, found: Entries) -> Collection[str]:
+        """The pack files that are as they were written. All others must go before `commit`."""
         packs = self._packs
         spoilt = {_stem(p) for p in packs if p not in found or Stamp.of(found[p]) != packs[p]}
         self._packs = {path: each for path, each in packs.items() if _stem(path) not in spoilt}
@@ -118,7 +109,7 @@ class Repository:
             self._tree.write(f".git/{name}", data)
 
     def _add_trees(self, blobs: list[Blob]) -> tuple[bytes, Iterable[list[bytes]]]:
-        """The commit, and the members of each pack."""
+        """Store the trees and the commit. Returns the commit's key and each pack's members."""
         rows: defaultdict[bytes, list[tuple[bytes, bytes]]] = defaultdict(list, {b"": []})
         members: defaultdict[int, list[bytes]] = defaultdict(list)
         for blob in blobs:
@@ -152,6 +143,16 @@ class Repository:
         index = b"".join([fan_out, *(rows[key] for key in sorted(rows)), check.digest()])
         self._tree.write(f"{stem}.idx", index + _hash(index))
         self._packs |= {p: Stamp.of(self._tree.status(p)) for p in (f"{stem}.pack", f"{stem}.idx")}
+
+
+def blob_of(name: str, key: bytes, s: os.stat_result) -> Blob:
+    path = os.fsencode(name)
+    folder, _, base = path.rpartition(b"/")
+    mode = 0o120000 if stat.S_ISLNK(s.st_mode) else 0o100755 if s.st_mode & 0o100 else 0o100644
+    times = (*divmod(s.st_ctime_ns, 10**9), *divmod(s.st_mtime_ns, 10**9))
+    numbers = (*times, s.st_dev, s.st_ino, mode, s.st_uid, s.st_gid, s.st_size)
+    row = struct.pack(">10I20sH", *(n % 2**32 for n in numbers), key, min(len(path), 0xFFF)) + path
+    return Blob(key, path, folder, row + bytes(8 - len(row) % 8), b"%o %s\0%s" % (mode, base, key))
 
 
 def _stem(path: str) -> str:

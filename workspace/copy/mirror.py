@@ -27,18 +27,19 @@ from .selection import CopyPlan, CopySelection
 from .tree import MAX_FILE_BYTES, Entries, Listings, Tree
 
 _CHUNK_BYTES: Final = 1_000_000
-
 _MAX_FILES: Final = 2_000
-"""The program's next start mounts the whole."""
+"""The most files handed to a running program. Its next start mounts the whole folder."""
 
 
 class Copied(Struct, frozen=True, gc=False):
+    """How one file was, in the workspace and in the copy, when it was copied."""
+
     source: Stamp
     is_settled: bool
     """Whether a later write to the person's file is sure to change its stamp."""
     placed: Stamp
     blob: Blob | None
-    """None if it is too large for the copy's repository."""
+    """None if the file is too large for the copy's repository."""
     digest: bytes = b""
     """The SHA-256 of a file that has no `blob`."""
 
@@ -57,13 +58,13 @@ class Mirror:
         self.kept: dict[str, Stamp] = {}
         """What earlier commands built here, and the view does not hold."""
         self.lent: dict[str, Stamp | None] = {}
-        """The link that stands for each, or None for a mount point. Names have no last slash."""
+        """By dependency folder, with no last slash: its link, or None for a mount point."""
         self.git_config: Stamp | None = None
         self._holds_secret = cache(self._holds_secret_now)
         self._repository = Repository(self.tree, self.objects)
 
     def refresh(self, *, links: bool, keeps_builds: bool, keeps_head: bool) -> CopyPlan:
-        """With `keeps_head`, git shows what has changed since the last refresh without."""
+        """Update the copy. With `keeps_head` its commit stays, so that git shows the changes."""
         sought = self._sought
         began, plan = time.time_ns(), self.selection.plan()
         mount_points = [] if links else plan.dependencies
@@ -92,7 +93,7 @@ class Mirror:
         return plan
 
     def add(self, top: Path) -> None:
-        """Bring in what the view has gained there, while an engine is at work in the copy."""
+        """Copy what the view has gained under `top`, while an engine is at work in the copy."""
         began, plan = time.time_ns(), self.selection.plan()
         name = f"{top}/".removeprefix(f"{self.selection.root}/")
         for path, status in (*plan.folders.items(), *plan.files.items()):
@@ -123,7 +124,7 @@ class Mirror:
         return kept
 
     def _sweep(self, found: Entries, files: Entries, folders: dict[str, None]) -> None:
-        """Leave these folders, and in them only what is known to be up to date."""
+        """Make the copy hold only `folders`, and the files that are known to be up to date."""
         had, had_found = self._swept
 
         def is_current(path: str, each: Copied) -> bool:
@@ -138,7 +139,7 @@ class Mirror:
         }
         self._swept = files, found
         ways = (folder for path in self.kept for folder in folders_of(path))
-        spared = {*self._repository.spare(found), *self.kept, *ways}
+        spared = {*self._repository.intact_packs(found), *self.kept, *ways}
         for path in reversed(found):
             if not (path in self.files or path in folders or path in spared):
                 from_thread.check_cancelled()
@@ -170,7 +171,7 @@ class Mirror:
         self.files[path] = Copied(source, is_settled, Stamp.of(placed), blob, digest)
 
     def _mask_again(self, files: Entries, looked_at_ns: int) -> None:
-        """A file may have been copied before another one showed a value in it to be a secret."""
+        """Copy again each file that holds a value which a later file showed to be a secret."""
         if self._sought == (sought := self.masks.sought):
             return
         for path, each in [*self.files.items()]:
@@ -182,7 +183,7 @@ class Mirror:
         self._sought = sought
 
     def _holds_secret_now(self, path: str, _stamp: Stamp) -> bool:
-        """For a file that is too large to mask, and to restore afterwards."""
+        """Whether a text holds a secret, when it is too large to mask and to restore afterwards."""
         with self.selection.tree.open(path) as file:
             if not is_text(file.read(_CHUNK_BYTES)):
                 return False
@@ -194,7 +195,7 @@ class Mirror:
         return False
 
     def _copy_large(self, path: str, status: os.stat_result) -> bytes:
-        """Returns the SHA-256 of what was copied."""
+        """Copy a file in chunks, and return its SHA-256."""
         digest = sha256()
         with self.selection.tree.open(path) as original, self.tree.create(path, status) as file:
             while chunk := original.read(_CHUNK_BYTES):
@@ -221,7 +222,7 @@ class Mirror:
 
 
 def hand_in(path: Path, ground: Path, privacy: Privacy, masks: Masks) -> None:
-    """`ground` is the program's root. What it has made there itself stays."""
+    """Put masked copies of a path's files under a running program's root, replacing nothing."""
     found = (item for _, each in walk(partial(listing, path)) for item in each.items())
     inner = (path / name for name, kind in found if kind == "file")
     tree = Tree(ground, is_ours=True)

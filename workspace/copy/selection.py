@@ -6,7 +6,6 @@ from collections.abc import Collection
 from contextlib import suppress
 from functools import cache, partial
 from pathlib import Path
-from typing import NamedTuple
 
 from anyio import from_thread
 from msgspec import Struct
@@ -26,17 +25,12 @@ class CopyPlan(Struct):
     dependencies: list[str] = []
 
 
-class _Chosen(NamedTuple):
-    files: Entries
-    folders: Entries
-
-
 class CopySelection:
     def __init__(self, view: View, home: Path) -> None:
         self.view, self._privacy, self._home = view, (privacy := view.privacy), real(home)
         self.root, self.tree = view.root, Tree(view.root)
         self._listings = Listings(self.root, self.tree)
-        self._last: dict[str, tuple[Entries, object, _Chosen]] = {}
+        self._last: dict[str, tuple[Entries, object, CopyPlan]] = {}
         self._patterns = privacy.patterns
         self._is_reserved = cache(self._is_reserved_now)
         self._barred: set[str] = set()
@@ -85,27 +79,27 @@ class CopySelection:
             is_ignored = folder in ignored
             if folder:
                 role = view.role_of(folder, entries, is_ignored=is_ignored)
-                plan.dependencies += [folder] * (role == "dependencies")
+                plan.dependencies += [folder] if role == "dependencies" else []
                 if role or is_remade(folder) or (is_ignored and not view.excepts(folder)):
                     return {}
                 plan.folders[folder] = statuses.pop(folder)
-            files, folders = self._chosen(folder, entries, is_ignored=is_ignored)
-            plan.files |= files
-            statuses.update(folders)
-            ignored.update(path for path in folders if is_ignored or view.ignores(path))
-            return folders
+            chosen = self._chosen(folder, entries, is_ignored=is_ignored)
+            plan.files |= chosen.files
+            statuses.update(chosen.folders)
+            ignored.update(path for path in chosen.folders if is_ignored or view.ignores(path))
+            return chosen.folders
 
         self._listings.catch_up()
         for _ in walk(folders_in):
             pass
         return plan
 
-    def _chosen(self, folder: str, entries: Entries, *, is_ignored: bool) -> _Chosen:
+    def _chosen(self, folder: str, entries: Entries, *, is_ignored: bool) -> CopyPlan:
         view = self.view
         basis = is_ignored, view.basis(folder), self._privacy.version, self._barred
         if (last := self._last.get(folder)) and last[0] is entries and last[1] == basis:
             return last[2]
-        chosen = _Chosen({}, {})
+        chosen = CopyPlan()
         for path, status in entries.items():
             if self.withholds(path):
                 continue

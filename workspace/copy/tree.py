@@ -16,13 +16,13 @@ from ...tree import walk
 Entries: TypeAlias = dict[str, os.stat_result]
 
 MAX_FILE_BYTES: Final = 20_000_000
-"""A larger file is never held in memory, and stays out of the copy's repository."""
+"""A file over this size is never held in memory, and stays out of the copy's repository."""
 _READ: Final = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
 
 
 class Tree:
     def __init__(self, top: Path, *, is_ours: bool = False) -> None:
-        """If it `is_ours`, what was locked against us is unlocked as it is met."""
+        """The tree under `top`. If it `is_ours`, locked entries are unlocked as they are met."""
         self._top, self._is_ours = top, is_ours
         self._held: dict[str, int] | None = None
 
@@ -42,15 +42,8 @@ class Tree:
         return found
 
     def walk(self, start: str = "") -> Iterator[tuple[str, Entries]]:
-        """It raises at a folder that cannot be listed, since that could hide anything."""
+        """Each folder with its entries. An unlistable one raises, as it may hide anything."""
         return walk(self.entries, start, strict=True)
-
-    def everything(self) -> Entries:
-        """Each folder comes before what it holds."""
-        found = Entries()
-        for _, entries in self.walk():
-            found |= entries
-        return found
 
     def open(self, path: str) -> BinaryIO:
         with self._at(path) as (parent, name):
@@ -148,7 +141,7 @@ def _unlock(name: str, parent: int, mode: int) -> os.stat_result:
 
 
 class Listings:
-    """A folder that has not changed gives the very same objects, which is quick to tell."""
+    """Cached listings of folders. An unchanged one gives the same object, for a quick test."""
 
     def __init__(self, top: Path, tree: Tree) -> None:
         self._tree, self._monitor = tree, Monitor(top, with_writes=True)
@@ -166,7 +159,7 @@ class Listings:
             self._known.pop(folder, None)
 
     def entries(self, folder: str) -> Entries:
-        """As of the last `catch_up`, or later. The caller must not change them."""
+        """A folder's entries as of the last `catch_up`, or later. Do not change them."""
         if folder in self._known:
             return self._known[folder]
         self._followed.add(folder)

@@ -1,9 +1,11 @@
 """The matching half of a search, run as a program of its own.
 
 A regular expression can backtrack for ever, and `re` holds the interpreter's lock while it does.
-Only a process can be stopped then. This one reads its job as JSON,
-prints one `[path, line number, line]` for each match, and ends itself when its time is up.
-ripgrep would be faster, but its makers publish no wheel to depend on.
+Only a process can be stopped then. This one reads its job as JSON, prints one
+`[path, line number, line]` for each match, and ends itself when its time is up.
+
+The `regex` package takes four times as long line by line, and its time limit leaves out compiling,
+where `(?:a{1000}){5000}` takes over a gigabyte. ripgrep's makers publish no wheel to depend on.
 """
 
 import json

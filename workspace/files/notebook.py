@@ -131,7 +131,7 @@ def _without_sources(text: str) -> dict[str, Any]:
 
 
 def _with_sources(text: str, sources: Sequence[str]) -> str:
-    """Give the cells these sources. One that is already so, and is valid JSON, is not touched."""
+    """A notebook with these sources in its cells. An unchanged, valid one keeps its bytes."""
     for span, source in reversed(list(zip(_sources(text), sources, strict=True))):
         if "".join(span.value) != source or not _is_json(text[span.start : span.end]):
             text = text[: span.start] + _spelled(source, span, text) + text[span.end :]

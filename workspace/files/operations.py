@@ -24,24 +24,26 @@ from .omissions import drops_most, find_placeholder
 from .substitute import substitute
 
 MAX_FILE_BYTES: Final = 20_000_000
-"""A larger file can be read in parts, but is neither searched nor edited."""
+"""A file over this size can be read in parts, but is neither searched nor edited."""
 PAGE_NOTE: Final = regex(r"(?m)^\[.* Read on with offset=\d+\.\]\Z")
 """Ends a page that stops short of the end of its file."""
 
 
 class ShownText(Struct, frozen=True):
+    """What a read or a search gives the model."""
+
     text: str
     files: tuple[str, ...] = ()
     """The files that the text quotes."""
 
 
 class SaveHooks(Struct, frozen=True):
-    """Who has a part in a change, before it is saved."""
+    """The callbacks that see a change to a file before it is saved."""
 
     review: Callable[[str, str], Awaitable[None]] | None = None
-    """It is given the old and the new text, and raises to refuse."""
+    """Called with the old and the new text. It raises to refuse the change."""
     editor: Callable[[Path, str], Awaitable[None]] | None = None
-    """It is given the new text first, and may save it itself."""
+    """Called with the new text before sayso saves it. The editor may save it itself."""
 
 
 _DIRECT: Final = SaveHooks()
@@ -61,7 +63,7 @@ async def read(
     budget: int = 50_000,
     unsaved: str | None = None,
 ) -> ShownText:
-    """Whole lines from line `offset` on, in about `budget` bytes. A folder has a line per entry."""
+    """A page of a file, or of a folder's names: lines from `offset` on, in about `budget` bytes."""
     if unsaved is not None:
         page = await run_sync(_page, io.StringIO(unsaved), offset, limit, budget)
         return ShownText(page or "The file is empty.", (name,))
@@ -77,7 +79,7 @@ async def edit(
     shorten: bool = False,
     way: SaveHooks = _DIRECT,
 ) -> None:
-    """Replace `old`, whatever line ends and spacing the file uses.
+    """Replace `old` with `new` in a file, whatever line ends and spacing the file uses.
 
     `shorten` says that whatever `new` leaves out is meant to go. So does an empty `new`.
     """
@@ -99,14 +101,14 @@ async def edit(
 
 
 async def write(path: Path, content: str, way: SaveHooks = _DIRECT) -> None:
-    """Create a file, or replace its text and keep its form."""
+    """Create a file, or replace its text and keep its encoding and line ends."""
     await _change(path, lambda file: file.styled(content), way)
 
 
 async def rewrite(
     path: Path, content: str, seen: str | None, way: SaveHooks = _DIRECT, *, shorten: bool = False
 ) -> None:
-    """Like `write`, for a model that takes the file's text to be `seen`, or does not know it."""
+    """Replace a file's text for a model, unless the file differs from what the model has `seen`."""
 
     def rewritten(file: Document) -> str:
         text = file.shown
@@ -132,11 +134,16 @@ async def append(path: Path, content: str, way: SaveHooks = _DIRECT) -> None:
     await _change(path, appended, way)
 
 
+def legible(name: str) -> str:
+    """A file name as text that can be shown, with U+FFFD for bytes that are not UTF-8."""
+    return os.fsencode(name).decode(errors="replace")
+
+
 def _read(path: Path, name: str, offset: int, limit: int | None, budget: int) -> ShownText:
     if path.is_dir():
         with os.scandir(path) as entries:
-            names = sorted(legible(e.name) + "/" * e.is_dir(follow_symlinks=False) for e in entries)
-        listing = io.StringIO("".join(f"{entry}\n" for entry in names))
+            names = [e.name + "/" if e.is_dir(follow_symlinks=False) else e.name for e in entries]
+        listing = io.StringIO("".join(f"{entry}\n" for entry in sorted(map(legible, names))))
         return ShownText(_page(listing, offset, limit, budget) or "The folder is empty.")
     with open_text(path) as file:
         return ShownText(_page(file, offset, limit, budget) or "The file is empty.", (name,))
@@ -224,7 +231,3 @@ def _save(path: Path, read: Stamp | None, data: bytes) -> None:
 
     path.parent.mkdir(parents=True, exist_ok=True)
     write_whole(path, io.BytesIO(data), confirm=confirm)
-
-
-def legible(name: str) -> str:
-    return os.fsencode(name).decode(errors="replace")

@@ -3,7 +3,6 @@
 Grammars name their nodes much alike, so one list of kinds serves them all.
 """
 
-import re
 from contextlib import suppress
 from functools import cache, lru_cache
 from posixpath import splitext
@@ -37,28 +36,22 @@ _SUFFIXES: Final = {
 }
 _LANGUAGES: Final = {f".{s}": name for name, known in _SUFFIXES.items() for s in known.split()}
 
-_FUNCTIONS: Final = frozenset(
-    re.split(
-        r"\s+",
-        """function_definition function_declaration function_item generator_function_declaration
-        method_definition method_declaration constructor_declaration method singleton_method
-        arrow_function function_expression""",
-    )
-)
-_TYPES: Final = frozenset(
-    re.split(
-        r"\s+",
-        """class_definition class_declaration class_specifier class object_definition type_spec
-        interface_declaration struct_item enum_item trait_item impl_item""",
-    )
-)
+_FUNCTIONS: Final = {
+    *("function_definition", "function_declaration", "function_item", "function_expression"),
+    *("generator_function_declaration", "arrow_function", "constructor_declaration"),
+    *("method_definition", "method_declaration", "method", "singleton_method"),
+}
+_TYPES: Final = {
+    *("class_definition", "class_declaration", "class_specifier", "class", "object_definition"),
+    *("type_spec", "interface_declaration", "struct_item", "enum_item", "trait_item", "impl_item"),
+}
 _UNNAMED: Final = ("arrow_function", "function_expression")
 _DECLARED: Final = regex(r"([\w$]+)\s*(?:<[^(]*>\s*)?(?:[({:\n]|$)")
 _WORD: Final = regex(r"[\w$]+")
 
 
 class Definition(Struct, frozen=True):
-    """Lines count from 0, and each range is half open."""
+    """A function or a type in a source text. Lines count from 0, and each range is half open."""
 
     name: str
     owner: str
@@ -84,7 +77,7 @@ def language_of(path: str) -> str | None:
 
 @lru_cache(64)
 def outline(path: str, text: str) -> tuple[Definition, ...]:
-    """In the order of the text. Empty if the language is not known."""
+    """The functions and types that a text defines, in order. Empty for an unknown language."""
     if not (language := language_of(path)):
         return ()
     nodes = _parse(text, language).find_all(any=_kinds(language))
@@ -114,7 +107,7 @@ def _parse(text: str, language: str) -> "SgNode":
 
 @cache
 def _kinds(language: str) -> list["Rule"]:
-    """A rule may name only the kinds that its grammar has."""
+    """A rule for each kind of definition in a language: naming one that it lacks is an error."""
     empty = _parse("", language)
     rules: list[Rule] = []
     for kind in sorted(_FUNCTIONS | _TYPES):

@@ -43,7 +43,7 @@ async def search(
     *,
     skip: Callable[[str], bool] = lambda _: False,
 ) -> ShownText:
-    """The matching lines of the file `start`, or of its files that are not ignored or skipped."""
+    """The matching lines of the file `start`, or of that folder's files, less the ignored ones."""
     files = await run_sync(_searchable, root, start or root, query, skip, abandon_on_cancel=True)
     flags = re.IGNORECASE if query.ignore_case else 0
     job = json.dumps([_patterns(query), flags, files, query.limit + 1, timeout_s]).encode()
@@ -64,7 +64,7 @@ async def search(
 
 
 def _patterns(query: SearchQuery) -> list[str]:
-    """A model seldom says whether `price(item)` is code or a regular expression, so it is both."""
+    """The patterns to try. A model seldom says if `price(item)` is code or a regex, so both."""
     text = re.escape(query.pattern)
     if not query.literal and text != query.pattern:
         with suppress(re.error, OverflowError, RecursionError):
@@ -75,7 +75,7 @@ def _patterns(query: SearchQuery) -> list[str]:
 def _searchable(
     root: Path, start: Path, query: SearchQuery, skip: Callable[[str], bool]
 ) -> list[tuple[str, str]]:
-    """The name and the encoding of each file."""
+    """The name and the codec of each text file that a search is to read."""
     name = str(start).removeprefix(f"{root}/")
     if not start.is_dir():
         if start.stat().st_size > MAX_FILE_BYTES:
@@ -93,7 +93,7 @@ def _searchable(
 
 
 def _filter(glob: str | None) -> Callable[[str, str], bool]:
-    """A glob may be written from the folder that is searched, or from the workspace."""
+    """A test of paths against a glob, which may start at the searched folder or the workspace."""
     if not glob:
         return lambda _inner, _whole: True
     from pathspec import GitIgnoreSpec

@@ -21,9 +21,7 @@ _MAX_SCANNED_LINES: Final = 20_000
 _MAX_QUOTED_LINES: Final = 30
 _WIDTH: Final = 200
 
-_BLANKS: Final = (
-    " \xa0\u2000\u2001\u2002\u2003\u2004\u2005\u2006\u2007\u2008\u2009\u200a\u202f\u3000"
-)
+_BLANKS: Final = " \xa0\u202f\u3000" + "".join(map(chr, range(0x2000, 0x200B)))
 _BLANK: Final = f"[\t{_BLANKS}]"
 
 _GROUPS: Final[tuple[Sequence[str], ...]] = (
@@ -43,7 +41,7 @@ _MAX_WORDS_COMPARED_IN_FULL: Final = 2_000
 
 
 def substitute(text: str, old: str, new: str, *, everywhere: bool = False) -> str:
-    """Replace `old`, which must occur once, or with `everywhere` at least once."""
+    """`text` with `new` for `old`, which must occur once, or with `everywhere` at least once."""
     for source, is_respaced in _patterns(old):
         pattern = re.compile(_NOT_MID_CHARACTER + source)
         if first := pattern.search(text):
@@ -62,7 +60,7 @@ def occurs(text: str, old: str) -> bool:
 
 
 def _patterns(old: str) -> Iterator[tuple[str, bool]]:
-    """From the strictest to the loosest, each with whether it forgives spacing."""
+    """Patterns that match `old`, strictest first, each with whether it forgives spacing."""
     for spell in (re.escape, _pattern_for):
         yield LINE_END.pattern.join(map(spell, LINE_END.split(old))), False
     if old.strip():

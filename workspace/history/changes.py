@@ -17,7 +17,7 @@ from ..process import Output
 from .store import Store
 
 MAX_TEXT_BYTES: Final = 20_000_000
-"""A larger file is saved and put back, but neither compared nor merged line by line."""
+"""A file over this size is saved and put back, but neither compared nor merged line by line."""
 
 _QUOTED: Final = "./"
 """Starts a percent-encoded name. No other name of a change starts like this."""
@@ -49,7 +49,7 @@ def is_inside(root: Path, path: str) -> bool:
 
 
 def stamp_at(root: Path, path: str) -> Stamp | None:
-    """None unless something is there, which is a folder just if its path ends in a slash."""
+    """The stamp at a path, or None. A folder counts only if the path ends in a slash."""
     stamp = stamp_of(f"{root}/{path.rstrip('/')}")
     return stamp if stamp and stat.S_ISDIR(stamp.mode) == path.endswith("/") else None
 
@@ -59,7 +59,7 @@ def state_of(stamp: Stamp, blob: str | None) -> FileState:
 
 
 def identity(state: FileState | Stamp) -> tuple[int, int, int]:
-    """What stays the same when a file is moved, and not when it is written."""
+    """The parts of a file's status that a move keeps, and a write does not."""
     if stat.S_ISDIR(state.mode):
         return state.inode, 0, 0
     return state.inode, state.size, state.mtime_ns
@@ -94,7 +94,7 @@ def net(changes: Sequence[FileChange]) -> tuple[FileChange, ...]:
 
 
 def text_of(state: FileState | None, store: Store) -> bytes | None:
-    """None unless the file is saved, and small enough to compare."""
+    """A file's saved bytes. None if they were not saved, or are too many to compare."""
     is_at_hand = state and state.size <= MAX_TEXT_BYTES and store.holds(state)
     return store.read(state.blob) if state and state.blob and is_at_hand else None
 
@@ -102,7 +102,7 @@ def text_of(state: FileState | None, store: Store) -> bytes | None:
 def unified_diff(
     changes: Sequence[FileChange], store: Store, is_ignored: Callable[[str], bool] | None
 ) -> str:
-    """A file that `is_ignored`, as a build's output is, is left out."""
+    """A diff of the changes' net effect, less the files that are ignored, such as build output."""
     output = Output()
     for change in net(changes):
         if not (is_ignored and is_ignored(path_of(change.path))):

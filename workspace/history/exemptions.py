@@ -20,20 +20,20 @@ _TICK_NS: Final = 10_000_000
 
 
 class ExemptionFindings(Struct):
-    """What the programs of one session have found out about such folders."""
+    """What one session's programs have shown about the folders that are exempt from saving."""
 
     falsely_marked: set[str] = set()
-    """A marker was put in these, among files that no tool made."""
+    """The folders that were given a marker, such as CACHEDIR.TAG, among files that no tool made."""
     altered: set[str] = set()
     """The installed files that commands have changed. They are not saved."""
 
 
 class Exemptions:
-    """As one program sees them. A folder that was exempt stays so while it is being deleted."""
+    """The folders not saved for one program. One that was exempt stays so while it is deleted."""
 
     def __init__(self, root: Path, own: Collection[str], findings: ExemptionFindings) -> None:
-        """`own` are sayso's folders."""
-        self._root, self._findings, self._began_ns = root, findings, time.time_ns()
+        """`own` are sayso's folders in the workspace, which are always exempt."""
+        self._root, self._findings, self._old_until_ns = root, findings, time.time_ns() - _TICK_NS
         self._known = dict.fromkeys(own, True)
 
     def __contains__(self, marker: str) -> bool:
@@ -51,21 +51,17 @@ class Exemptions:
         return any(map(self.is_exempt, accumulate(f"{part}/" for part in parts)))
 
     def note_write(self, path: str) -> None:
-        """A program is about to write in an exempt folder."""
+        """Note a write in an exempt folder, if it alters a file that was installed earlier."""
         if _INSTALLED.search(path) and not _BOOKKEEPING.search(path):
             stamp = stamp_of(f"{self._root}/{path}")
-            if (
-                stamp
-                and stamp.ctime_ns < self._began_ns - _TICK_NS
-                and not stat.S_ISDIR(stamp.mode)
-            ):
+            if stamp and stamp.ctime_ns < self._old_until_ns and not stat.S_ISDIR(stamp.mode):
                 self._findings.altered.add(path)
 
     def forget(self, folder: str) -> None:
         self._known.pop(folder, None)
 
     def on_making(self, path: str, made: Collection[str]) -> str | None:
-        """The folder that turns exempt if this is its marker, as it holds only what was `made`."""
+        """The folder that a new marker file makes exempt, if it holds only what was `made`."""
         marker = next((each for each in MARKERS if f"/{path}".endswith(f"/{each}")), None)
         if not (marker and (folder := path.removesuffix(marker))):
             return None
@@ -76,11 +72,11 @@ class Exemptions:
         return folder
 
     def elsewhere(self, top: str) -> list[str]:
-        """All that a folder holds which is not recorded where it is now."""
+        """The paths in a folder that is being moved in from a place that is not recorded."""
         return Exemptions(Path(top), (), ExemptionFindings()).paths_in("", with_history=True)
 
     def paths_in(self, top: str, *, with_history: bool) -> list[str]:
-        """All that a folder holds, but not what the exempt folders among that hold."""
+        """Every path under `top`, without going into exempt folders."""
         found: list[str] = []
         for _, entries in walk(lambda folder: listing(self._root, folder), top):
             for path in [*entries]:

@@ -17,7 +17,7 @@ from ...tree import parent_of
 from .writes import WriteKind, has_writer
 
 QUIET_S: Final = 0.05
-"""After this, a count that is still open is put down to a failed call or to merged events."""
+"""After so long, a count that is still open is put down to a failed call or to merged events."""
 _GIVE_UP_S: Final = 1
 _MOVES: Final = inotify.MOVED_FROM | inotify.MOVED_TO | inotify.DELETE
 _EVENTS: Final = (
@@ -28,9 +28,11 @@ _SEPARATOR: Final = inotify.OPEN
 
 
 class Landed(NamedTuple):
+    """A file to which a program's write has finished."""
+
     path: str
     is_shared: bool
-    """Someone else wrote it too, or may have."""
+    """Whether someone else wrote the file too, or may have."""
 
 
 class _Awaited(Struct):
@@ -43,7 +45,7 @@ class _Awaited(Struct):
 
 
 class Landings:
-    """Paths are relative, and have no last slash."""
+    """Follows a program's writes until they finish. Paths are relative, with no last slash."""
 
     def __init__(self, root: str) -> None:
         self._root, self._inotify = root, inotify.Inotify()
@@ -95,7 +97,7 @@ class Landings:
                     self._folders[watch] = target + folder.removeprefix(source)
 
     def poll(self) -> Iterator[Landed]:
-        """Look at each file as it is given. One that is written meanwhile is given again."""
+        """The files whose writes have finished. One written while the caller reads it recurs."""
         now, quiet = time.monotonic(), list[str]()
         self._read_events()
         self._expire(now)
@@ -110,12 +112,12 @@ class Landings:
         yield from self._hand_over(quiet)
 
     def rest(self) -> Iterator[Landed]:
-        """The program has ended, so whoever still has one of these open is someone else."""
+        """Every awaited file, once the program has ended. Any writer now is someone else."""
         yield from self.poll()
         yield from self._hand_over([*self._awaited])
 
     def _expire(self, now: float) -> None:
-        """A call that fails has no event, and must not claim the next one that comes along."""
+        """Stop awaiting old calls: a failed one has no event, and must not claim a later one."""
         if self._asked:
             self._deadlines.append((now + _GIVE_UP_S, self._asked))
             self._asked = set()

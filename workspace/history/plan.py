@@ -10,7 +10,7 @@ import stat
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import pairwise
 from pathlib import Path
-from typing import Final, NamedTuple
+from typing import Final, NamedTuple, TypeAlias
 
 from msgspec.structs import replace
 
@@ -33,6 +33,8 @@ from .changes import (
 from .store import Store, TooLargeError
 from .writes import with_writers
 
+_Histories: TypeAlias = Mapping[str, Sequence[FileChange]]
+
 _ASIDE: Final = ".orig"
 """What git's merge tools use. A file with it is private if it would be without."""
 _COMPANIONS: Final = ("", "-wal", "-shm", "-journal")
@@ -43,6 +45,7 @@ class MovePlan(NamedTuple):
     steps: tuple[FileChange, ...]
     """From each file as it is to how it is to be."""
     kept: tuple[str, ...]
+    """The files that cannot be taken back in full."""
 
 
 class _ConflictError(Exception):
@@ -50,33 +53,21 @@ class _ConflictError(Exception):
 
 
 class MovePlanner:
+    """Works out the steps of an undo or a merge, without touching the workspace."""
+
     def __init__(self, root: Path, store: Store, limit: int, known: Iterable[FileChange]) -> None:
-        """`known` changes may have saved a file that those to be undone know only by its inode."""
+        """`known` changes may have saved a file that the undone ones know only by its inode."""
         self._root, self._store, self._limit = root, store, limit
         self._blobs: dict[tuple[int, int, int], str] = {}
         self._learn(state for change in known for state in (change.before, change.after))
 
     def taking_back(self, changes: Sequence[FileChange], *, sets_aside: bool = False) -> MovePlan:
-        """With `sets_aside`, a deleted file whose name is in use again comes back beside it."""
+        """Plan an undo. `sets_aside` brings a deleted file back as .orig if its name is taken."""
         histories = by_path(changes)
         present = self._present(histories)
-        self._learn(present.values())
-        for name, history in histories.items():
-            if any(change.appended for change in history):  # Its start may be wanted elsewhere.
-                self._undone(history, present[name])
-
-        steps, kept, aside = dict[str, FileChange](), set[str](), list[FileChange]()
-        for name, history in histories.items():
-            found = present[name]
-            is_done = self._is_done(history, found)
-            wanted, is_whole = (found, True) if is_done else self._undone(history, found)
-            if wanted and not found and self._is_blocked(name, histories):
-                wanted, is_whole = None, False
-            if not is_whole:
-                kept.add(name)
-                aside += self._set_aside(history, found) if sets_aside else []
-            if not is_same(found, wanted):
-                steps[name] = FileChange(name, found, wanted)
+        steps, kept = self._steps(histories, present)
+        staying = (name for name in histories if name in kept and sets_aside)
+        aside = [s for name in staying for s in self._set_aside(histories[name], present[name])]
 
         def leave(names: Iterable[str]) -> None:
             for name in {*names}:
@@ -92,9 +83,28 @@ class MovePlanner:
         files = (name for name in kept if not name.endswith("/") or _is_lost(histories[name]))
         return MovePlan((*steps.values(), *aside), tuple(sorted(files)))
 
-    def _present(
-        self, histories: Mapping[str, Sequence[FileChange]]
-    ) -> dict[str, FileState | None]:
+    def _steps(
+        self, histories: _Histories, present: Mapping[str, FileState | None]
+    ) -> tuple[dict[str, FileChange], set[str]]:
+        """Each file's step if it stood alone, and the files that cannot be taken back in full."""
+        self._learn(present.values())
+        for name, history in histories.items():
+            if any(change.appended for change in history):  # Its start may be wanted elsewhere.
+                self._undone(history, present[name])
+        steps, kept = dict[str, FileChange](), set[str]()
+        for name, history in histories.items():
+            found = present[name]
+            is_done = self._is_done(history, found)
+            wanted, is_whole = (found, True) if is_done else self._undone(history, found)
+            if wanted and not found and self._is_blocked(name, histories):
+                wanted, is_whole = None, False
+            if not is_whole:
+                kept.add(name)
+            if not is_same(found, wanted):
+                steps[name] = FileChange(name, found, wanted)
+        return steps, kept
+
+    def _present(self, histories: _Histories) -> dict[str, FileState | None]:
         """Each file as it is, saved, unless it was only moved and can simply be moved back."""
         firsts = {name: self._filled(history[0].before) for name, history in histories.items()}
         unsaved = {name: identity(s) for name, s in firsts.items() if s and s.blob is None}
@@ -128,7 +138,7 @@ class MovePlanner:
         return state
 
     def _is_done(self, history: Sequence[FileChange], now: FileState | None) -> bool:
-        """Whether it is as it first was, and not by a change that removed someone's version."""
+        """Whether a file is as it first was, and not by a change that removed someone's version."""
         has_gap = not all(is_same(a.after, b.before) for a, b in pairwise(history))
         is_as_left = has_gap and is_same(now, self._filled(history[-1].after))
         return is_same(now, self._filled(history[0].before)) and not is_as_left
@@ -174,14 +184,10 @@ class MovePlanner:
             raise _ConflictError
         return FileState(self._store.save(data), mode, now.owner, size=len(data))
 
-    def _is_blocked(self, name: str, histories: Mapping[str, object]) -> bool:
+    def _is_blocked(self, name: str, histories: _Histories) -> bool:
         """Whether someone else has put a folder in a file's place, or a file on the way to it."""
-        others = (
-            each
-            for each in (f"{name}/", *(up[:-1] for up in folders_of(name)))
-            if each not in histories
-        )
-        return any(stamp_at(self._root, path_of(each)) for each in others)
+        others = (f"{name}/", *(up[:-1] for up in folders_of(name)))
+        return any(stamp_at(self._root, path_of(each)) for each in others if each not in histories)
 
     def _set_aside(
         self, history: Sequence[FileChange], found: FileState | None
@@ -210,7 +216,7 @@ class MovePlanner:
         ]
 
     def _respelled(self, steps: Mapping[str, FileChange], names: Iterable[str]) -> Iterator[str]:
-        """Where case does not matter, to remove the old spelling would remove the new one too."""
+        """Removals that would delete another spelling of a name too, where case does not matter."""
         removed = {
             n.casefold(): step for n, step in steps.items() if step.before and not step.after
         }

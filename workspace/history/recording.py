@@ -29,7 +29,7 @@ from .store import digest, open_content
 from .writes import Write, WriteKind
 
 _SMALL_BYTES: Final = 1_000_000
-"""A larger file is not copied for an append, a move or a new mode, none of which loses a byte."""
+"""A file over this size is not copied for an append, a move or a new mode: none loses a byte."""
 _KEEPS_BYTES: Final = ("append", "rename", "exchange", "status")
 _NEEDS_A_FILE: Final = ("remove", "rename", "exchange", "resize", "status")
 _HELD_BYTES: Final = 64_000_000
@@ -50,7 +50,7 @@ class _OpenChange(Struct):
     is_shared: bool = False
     is_by_git: bool = False
     is_moved_unsaved: bool = False
-    """It is a file from elsewhere in the workspace, of which there is no copy."""
+    """Whether the file was moved here from elsewhere in the workspace, and has no copy."""
 
 
 class Recording:
@@ -102,14 +102,16 @@ class Recording:
             for path in [path for path in self._open if path.rstrip("/") not in landings]:
                 self._end(path)
             is_ignored = ignored_in(self._root)
-            changes = [self._kept(path, each, is_ignored(path)) for path, each in self._ended]
+            changes = [
+                self._with_result_saved(path, each, is_ignored(path)) for path, each in self._ended
+            ]
             self._ended, self._room = [], _HELD_BYTES
             self._ahead.clear()
             self._unlogged.clear()
-            self._recorder.report(changes, [*map(self._intent, self._open)], call)
+            self._recorder.report(changes, is_ignored, [*map(self._intent, self._open)], call)
 
     def close(self) -> None:
-        """The program has ended."""
+        """Log the remaining changes, once the program has ended."""
         with self._lock:
             self._is_over = True
             self.report()
@@ -147,14 +149,12 @@ class Recording:
                     self._touch(source + tail, kind, write)
                 if target:
                     self._touch(target + tail, "remove", write)
-                if source and target and source + tail not in self._made:
-                    self._made.discard(target + tail)
                 if source and target:
-                    before = self._open[source + tail].before
-                    is_unsaved = before is not None and before.blob is None
-                    self._open[target + tail].is_moved_unsaved = (
-                        is_unsaved or self._open[source + tail].is_moved_unsaved
-                    )
+                    if source + tail not in self._made:
+                        self._made.discard(target + tail)
+                    old = self._open[source + tail]
+                    is_unsaved = old.before is not None and old.before.blob is None
+                    self._open[target + tail].is_moved_unsaved = is_unsaved or old.is_moved_unsaved
                     carried.append(((source + tail).rstrip("/"), (target + tail).rstrip("/")))
             for name in filter(None, (source, target)):
                 expected.setdefault(name, []).extend((name + t).rstrip("/") for t in inner[1:])
@@ -165,7 +165,7 @@ class Recording:
             self._watch().carry(source, target)
 
     def _contents(self, whole: str, name: str | None) -> list[str] | None:
-        """What moves with a path, each as an ending to it. None for a tool's own new folder."""
+        """The endings of the paths that move with one. None for a new folder that is exempt."""
         if not _is_folder(whole):
             return [""]
         if name is None:
@@ -231,14 +231,14 @@ class Recording:
         if not needs_copy:
             return state_of(stamp, None)
         if (state := self._recorder.try_saving(path, stamp)).blob is None:
-            self._recorder.require_leave(path, stamp.size)
+            self._recorder.require_permission(path, stamp.size)
         self._saved_in[folder := parent_of(path)] += 1
         if self._saved_in[folder] % _SAVE_AHEAD_AFTER == 0:
             self._save_ahead(folder, path)
         return state
 
     def _save_ahead(self, folder: str, but: str) -> None:
-        """A program that works through a folder would otherwise wait for the disk at each file."""
+        """Save a folder's small files at once, or a program would wait for the disk at each."""
         settled_at = time.time_ns()
         with suppress(OSError):
             paths = (p for p, kind in listing(self._root, folder).items() if kind == "file")
@@ -282,8 +282,8 @@ class Recording:
         author = "unknown" if change.is_shared else self.author
         return FileChange(path, change.before, after, author, change.is_append, change.is_by_git)
 
-    def _kept(self, path: str, change: _OpenChange, is_ignored: bool) -> FileChange:
-        """With what the program wrote saved too, if it may be shown or merged."""
+    def _with_result_saved(self, path: str, change: _OpenChange, is_ignored: bool) -> FileChange:
+        """A change as it is logged, with its new content saved if that may be shown or merged."""
         made, store = self._as_event(path, change), self._recorder.store
         if is_ignored or not (made.after and change.stamp) or made.is_folder:
             return made
@@ -341,7 +341,7 @@ def _is_folder(path: str) -> bool:
 
 
 def _is_unchanged(then: Stamp | None, now: Stamp | None) -> bool:
-    """Not by its ctime, which a new link to the file changes too."""
+    """Whether two stamps show the same file. Not by ctime, which a new hard link changes too."""
     if not (then and now):
         return then is now
     return (identity(then), then.mode) == (identity(now), now.mode)

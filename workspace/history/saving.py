@@ -1,6 +1,6 @@
 """Saving old content within a limit, and recording changes by comparison where nothing can watch.
 
-That shows what changed and not who changed it, unless a tool is about to write these very files.
+A comparison shows what changed and not who changed it, unless a tool named the files beforehand.
 """
 
 import errno
@@ -36,15 +36,15 @@ class RecordingSession(Protocol):
     def commit(self, *events: Event) -> None: ...
 
     def may_go_unsaved(self, what: str, why: str) -> bool:
-        """Ask the person."""
+        """Ask the person whether files that could not be saved may be changed all the same."""
         ...
 
     def withdraw(self) -> None:
-        """End such a question with a No. This one does not block."""
+        """Answer an open question about unsaved files with No, without blocking."""
 
 
 class Origin(NamedTuple):
-    """Whose work a recording is of."""
+    """The turn, the agent and the tool call whose writes are recorded."""
 
     turn: int
     agent: str
@@ -52,6 +52,8 @@ class Origin(NamedTuple):
 
 
 class Recorder:
+    """Saves old content and logs the intents and changes of one program or tool call."""
+
     def __init__(
         self, root: Path, store: Store, session: RecordingSession, limit: int, origin: Origin
     ) -> None:
@@ -64,7 +66,7 @@ class Recorder:
         self._has_intents = False
 
     def try_saving(self, path: str, stamp: Stamp) -> FileState:
-        """The state has no blob if the file is unreadable, or there is no room left for it."""
+        """Save a file. Its state has no blob if it is unreadable, or there is no room left."""
         try:
             blob, copied = self.store.save_path(f"{self.root}/{path}", stamp, self._room)
         except (TooLargeError, PermissionError):
@@ -72,8 +74,8 @@ class Recorder:
         self._room -= copied
         return state_of(stamp, blob)
 
-    def require_leave(self, what: str, size: int) -> None:
-        """Raise unless the person lets files be changed that could not be saved. They say once."""
+    def require_permission(self, what: str, size: int) -> None:
+        """Raise unless the person lets files change that could not be saved. Asks only once."""
         why = (
             f"It is {size_text(size)}, and unreadable or past what sayso saves for one command"
             f" (save_limit_mb is {self._limit // 1_000_000})."
@@ -86,7 +88,7 @@ class Recorder:
             raise PermissionError(errno.EPERM, why)
 
     def note_refusal(self, what: str, error: Exception) -> None:
-        """The program sees only an error number, so the model and the person are told why."""
+        """Note why a write was refused, for the model: the program sees only an error number."""
         why = getattr(error, "strerror", None) or error
         self.refusal = self.refusal or f"{what} could not be saved, so it was not changed: {why}"
 
@@ -99,17 +101,15 @@ class Recorder:
     def report(
         self,
         changes: Sequence[FileChange],
+        is_ignored: Callable[[str], bool] | None,
         still_intended: Sequence[FileChange] = (),
         call: str | None = None,
-        *,
-        shows_ignored: bool = False,
     ) -> None:
-        """Log these changes, which settles every intent so far."""
+        """Log finished changes, which settles every intent so far. Ignored files get no diff."""
         changes = _named([change for change in changes if not is_same(change.before, change.after)])
         if not (changes or self._has_intents):
             return
-        self.store.keep(state for change in changes for state in (change.before, change.after))
-        is_ignored = None if shows_ignored else ignored_in(self.root)
+        self.store.keep(changes)
         shown = () if self._origin.call == JOB_CALL else changes
         diff = unified_diff([c for c in shown if c.author != "control"], self.store, is_ignored)
         turn, agent, call = *self._origin[:2], call or self._origin.call
@@ -128,15 +128,9 @@ class Recorder:
         return WriteIntended(self._id, *self._origin, _named(intended), _named(made), snapshot)
 
 
-def _named(changes: Sequence[FileChange]) -> tuple[FileChange, ...]:
-    return tuple(replace(change, path=name_of(change.path)) for change in changes)
-
-
-def intent(path: str, before: FileState | None, author: Author) -> FileChange:
-    return FileChange(path, before, before, author)
-
-
 class Snapshot:
+    """Files saved before a program runs, and compared afterwards to find what it changed."""
+
     def __init__(self, recorder: Recorder, list_paths: Callable[[], Iterable[str]]) -> None:
         self._recorder, self._list_paths = recorder, list_paths
         self._author: Author = "unknown"
@@ -144,12 +138,12 @@ class Snapshot:
 
     @classmethod
     def of_files(cls, recorder: Recorder, files: Collection[str]) -> "Snapshot":
-        """For a tool that writes these files, and no others."""
+        """Save the files that a tool is about to write, which writes no others."""
         files = [path for path in files if is_inside(recorder.root, path)]
         paths = [*dict.fromkeys(each for path in files for each in (path, *folders_of(path)))]
         snapshot = cls(recorder, lambda: paths)
         snapshot._author, snapshot._before = "agent", snapshot._look(())
-        snapshot._require_leave(set())
+        snapshot._require_permission(set())
         to_write = (p for p in paths if p in files or p not in snapshot._before)
         recorder.intend([intent(path, snapshot._before.get(path), "agent") for path in to_write])
         return snapshot
@@ -158,10 +152,10 @@ class Snapshot:
     def of_workspace(
         cls, recorder: Recorder, exemptions: Exemptions, given_up: set[str]
     ) -> "Snapshot":
-        """`given_up` are the files that the person lets go unsaved, for the whole session."""
+        """Save the whole workspace, but for `given_up`, which the person has let go unsaved."""
         snapshot = cls(recorder, lambda: all_paths(exemptions))
         snapshot._before = snapshot._look(given_up)
-        snapshot._require_leave(given_up)
+        snapshot._require_permission(given_up)
         listed = {name_of(path): state for path, state in snapshot._before.items()}
         recorder.intend((), snapshot=recorder.store.save(msgspec.json.encode(listed)))
         return snapshot
@@ -171,7 +165,8 @@ class Snapshot:
         after = self._look([path for path, state in before.items() if state.blob is None])
         paths = sorted(before.keys() | after.keys())
         changes = [FileChange(p, before.get(p), after.get(p), self._author) for p in paths]
-        self._recorder.report(changes, shows_ignored=self._author == "agent")
+        is_ignored = None if self._author == "agent" else ignored_in(self._recorder.root)
+        self._recorder.report(changes, is_ignored)
 
     def _look(self, unsaved: Collection[str]) -> dict[str, FileState]:
         root, unsaved = self._recorder.root, set(unsaved)
@@ -189,14 +184,22 @@ class Snapshot:
         except FileNotFoundError:
             return None
 
-    def _require_leave(self, given_up: set[str]) -> None:
+    def _require_permission(self, given_up: set[str]) -> None:
         unsaved = {p: s.size for p, s in self._before.items() if s.blob is None}
         if new := sorted(unsaved.keys() - given_up, key=lambda path: -unsaved[path]):
             more = f" and {len(new) - 1:,} more" if new[1:] else ""
-            self._recorder.require_leave(new[0] + more, sum(unsaved[path] for path in new))
+            self._recorder.require_permission(new[0] + more, sum(unsaved[path] for path in new))
             given_up.update(new)
 
 
 def all_paths(exemptions: Exemptions) -> list[str]:
     paths = exemptions.paths_in("", with_history=False)
     return [path for path in paths if not (path.endswith("/") and exemptions.is_exempt(path))]
+
+
+def intent(path: str, before: FileState | None, author: Author) -> FileChange:
+    return FileChange(path, before, before, author)
+
+
+def _named(changes: Sequence[FileChange]) -> tuple[FileChange, ...]:
+    return tuple(replace(change, path=name_of(change.path)) for change in changes)

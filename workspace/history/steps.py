@@ -12,7 +12,7 @@ from ...events import FileChange, FileState
 from ...privacy.ignore import ignored_in
 from ...textfile import is_text
 from ...tree import Stamp
-from ..whole import dress, write_whole
+from ..whole import set_mode_and_owner, write_whole
 from .changes import folders_of, has_same_bytes, identity, is_inside, path_of, stamp_at
 from .plan import renames
 from .store import Store
@@ -29,10 +29,10 @@ class Steps:
         self._written: set[int] = set()
 
     def carry_out(self) -> list[str]:
-        """The files that had to be left, as something has come in their way."""
+        """Take every step. Returns the files that were left, as something was in their way."""
         for step in (step for step in self._steps if step.is_folder and step.before):
             if stamp := self._stamp(step.path):
-                dress(self._root / path_of(step.path), stamp.mode | stat.S_IRWXU)
+                set_mode_and_owner(self._root / path_of(step.path), stamp.mode | stat.S_IRWXU)
         wanted = {step.path for step in self._steps if step.after}
         removals = [step for step in reversed(self._steps) if not step.after]
         blocking = {s.path for s in removals if _blocks(s.path, wanted)} - {*self._sources.values()}
@@ -44,13 +44,11 @@ class Steps:
         missing = self._each(arrivals)
         done = blocking | self._vacated
         rest = [step for step in removals if step.path not in done]
-        if any(not step.before for step in missing):  # It may live on in one of the rest.
-            left += rest
-        else:
-            left += self._each(rest)
+        # A file that could not come back may live on in one of the rest.
+        left += self._each(rest) if all(step.before for step in missing) else rest
         for step in reversed(self._steps):
             if step.is_folder and (state := step.after or step.before) and self._stamp(step.path):
-                dress(self._root / path_of(step.path), state.mode, state.owner)
+                set_mode_and_owner(self._root / path_of(step.path), state.mode, state.owner)
         return sorted(step.path for step in (*left, *missing) if not step.is_folder)
 
     def _each(self, steps: Sequence[FileChange]) -> list[FileChange]:
@@ -82,7 +80,7 @@ class Steps:
                 full.rmdir()
         elif wanted and has_same_bytes(found, wanted):
             self._confirm(step, is_replaced=False)
-            dress(full, wanted.mode, wanted.owner)
+            set_mode_and_owner(full, wanted.mode, wanted.owner)
         elif wanted:
             self._write(step, full, wanted)
         else:
@@ -93,7 +91,7 @@ class Steps:
         if not (wanted and (stamp := self._stamp(source)) and identity(stamp) == identity(wanted)):
             raise FileNotFoundError
         (self._root / path_of(source)).rename(to)
-        dress(to, wanted.mode, wanted.owner)
+        set_mode_and_owner(to, wanted.mode, wanted.owner)
         self._vacated.add(source)
 
     def _write(self, step: FileChange, full: Path, wanted: FileState) -> None:

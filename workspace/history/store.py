@@ -1,7 +1,7 @@
 """The one store of saved content: a session's private folder of files, named by their SHA-256.
 
-Content is first saved as a *spare*, since most files that a program opens for writing end up
-unchanged. `keep` makes it last for as long as the session's log does.
+Such a name is a *blob*. Content is first saved as a *spare*, since most files that a program opens
+for writing end up unchanged. Spares are dropped, unless `keep` was called for them.
 """
 
 import fcntl
@@ -20,7 +20,7 @@ from typing import BinaryIO, Final
 from msgspec.structs import replace
 
 from ...durable import sync
-from ...events import FileState, SaysoError
+from ...events import FileChange, FileState, SaysoError
 from ...tree import Stamp, stamp_of
 from ..whole import drafting, scratch_name
 
@@ -28,6 +28,7 @@ _FICLONE: Final = 0x40049409
 _IN_MEMORY_BYTES: Final = 1_000_000
 _FEW: Final = 16
 _LINKED: Final = "inode-"
+"""Starts the name of a file that the first release held by a hard link."""
 
 
 class TooLargeError(Exception):
@@ -59,7 +60,7 @@ class Store:
         return blob
 
     def save_file(self, file: BinaryIO, limit: float, size: int | None = None) -> tuple[str, int]:
-        """The name of an open file's first `size` bytes, and how many had to be copied."""
+        """Save an open file's first `size` bytes. Returns their blob, and the bytes copied."""
         if len(head := file.read(_IN_MEMORY_BYTES)) < _IN_MEMORY_BYTES:
             if len(head := head[:size]) > limit:
                 raise TooLargeError
@@ -76,7 +77,7 @@ class Store:
         return blob, copied
 
     def save_path(self, path: Path | str, stamp: Stamp, limit: float) -> tuple[str, int]:
-        """Like `save_file`. A file that was saved before and has not changed costs nothing."""
+        """Save a file, unless it is saved already. Returns its blob, and the bytes copied."""
         if blob := self._by_stamp.get(stamp):
             return blob, 0
         is_settled = stamp.is_settled(time.time_ns())
@@ -87,7 +88,7 @@ class Store:
         return blob, copied
 
     def sync(self, blobs: Iterable[str | None]) -> None:
-        """Make these outlast a power cut."""
+        """Make saved content outlast a power cut."""
         due = self._unsynced.intersection(blobs)
         paths = [path for blob in due if (path := self._find(blob))]
         if len(paths) > _FEW:
@@ -100,7 +101,9 @@ class Store:
             sync(path)
         self._unsynced -= due
 
-    def keep(self, states: Iterable[FileState | None]) -> None:
+    def keep(self, changes: Iterable[FileChange]) -> None:
+        """Make the old and the new content of these changes last as long as the log."""
+        states = (state for change in changes for state in (change.before, change.after))
         blobs = {state.blob for state in states if state and state.blob}
         self.sync(blobs)
         spare = [blob for blob in blobs if (self._spares / blob).exists()]
@@ -126,7 +129,7 @@ class Store:
         return file
 
     def migrated(self, state: FileState) -> FileState:
-        """A file that the first release held by a hard link, named by its content."""
+        """A state in today's form, if the first release held its content by a hard link."""
         if not (state.blob and state.blob.startswith(_LINKED)):
             return state
         stamp = stamp_of(path := self._folder / state.blob)
@@ -153,7 +156,7 @@ def _create(path: Path) -> BinaryIO:
 
 
 def _clone(file: BinaryIO, to: Path) -> bool:
-    """Whether the file system made a copy that shares the file's blocks."""
+    """Make a copy that shares the file's blocks. False if the file system cannot."""
     if sys.platform == "darwin":
         import ctypes
 

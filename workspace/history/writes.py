@@ -52,11 +52,13 @@ class Write(NamedTuple):
 
 
 class Observer(Protocol):
+    """What the sandbox's watcher tells of each write, before the write goes through."""
+
     def before(self, write: Write) -> None:
-        """Called while the program waits. An OSError makes its call fail with that error."""
+        """Hear of a write while the program waits. Raise an OSError to make its call fail."""
 
     def withdraw(self) -> None:
-        """The program is being ended, so a write that waits for a person's answer fails."""
+        """Fail any write that waits for a person's answer, as the program is being ended."""
 
     @property
     def has_unsaved_appends(self) -> bool:
@@ -72,7 +74,7 @@ def _inode(path: str) -> int | None:
 
 
 def has_writer(path: str) -> bool | None:
-    """Linux grants a lease for reading only on a file that has none. None if it cannot say."""
+    """Whether a file is open for writing, by asking Linux for a read lease. None if unknown."""
     if not hasattr(fcntl, "F_SETLEASE"):
         return None
     try:
@@ -93,7 +95,7 @@ def has_writer(path: str) -> bool | None:
 
 
 def with_writers(paths: Iterable[str]) -> set[str]:
-    """Those of these regular files that have one. lsof is asked where a lease cannot tell."""
+    """The regular files among `paths` that are open for writing, by lease or else by lsof."""
     answers = {path: has_writer(path) for path in paths}
     unknown = [path for path, answer in answers.items() if answer is None]
     found = {path for path, answer in answers.items() if answer}
