@@ -56,7 +56,7 @@ def without_secrets(environ: Mapping[str, str], names: Collection[str]) -> dict[
 
 
 def keys_in(environ: Mapping[str, str], names: Collection[str]) -> dict[str, str]:
-    """The values of these variables, each with the words to report it by. A short one is no key."""
+    """The keys that the named variables hold, each with the words to report it by."""
     values = {name: environ.get(name, "").strip() for name in names}
     return {key: f"the value of {name}" for name, key in values.items() if len(key) >= 8}
 
@@ -80,7 +80,7 @@ def credentials(environ: Mapping[str, str]) -> Iterator[Path]:
 
 
 def real_credentials(environ: Mapping[str, str]) -> Iterator[str]:
-    """Where those lead. They are hundreds, in a few folders, so each folder is resolved once."""
+    """The real paths of `credentials`. They are hundreds, so each folder is resolved only once."""
     resolve = cache(realpath)
     for path in map(str, credentials(environ)):
         folder, name = split(path)
@@ -88,7 +88,7 @@ def real_credentials(environ: Mapping[str, str]) -> Iterator[str]:
 
 
 def shared_folders(environ: Mapping[str, str]) -> set[Path]:
-    """Where programs meet. A read-only view would still let a command use the sockets there."""
+    """The folders for temporary files and sockets. Even read-only, their sockets would work."""
     usual = ("/tmp", "/var/tmp", "/run", "/var/run", "/mnt/wsl", "/mnt/wslg")
     return {*map(Path, usual), *_named(environ, "XDG_RUNTIME_DIR")}
 

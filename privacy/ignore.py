@@ -10,9 +10,8 @@ from contextlib import suppress
 from functools import cache, partial
 from itertools import pairwise
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, NamedTuple
 
-from ..textfile import read_utf8
 from ..tree import VERSION_CONTROL, Kind, is_remade, listing, name_in
 from ..tree import walk as walk_tree
 from .repository import excludes_files, folders_down, git_folders, top_of
@@ -23,28 +22,76 @@ if TYPE_CHECKING:
 
 class _Gitignore(NamedTuple):
     prefix: str
-    """The folder that it applies in: absolute, with a last slash."""
+    """The folder that the ignore file applies in: absolute, with a last slash."""
     files: "GitIgnoreSpec"
     folders: "GitIgnoreSpec"
 
 
-_Rules: TypeAlias = tuple[_Gitignore, ...]
-"""Each .gitignore in force, innermost first."""
+class IgnoreRules:
+    """The ignore files in force in one folder, innermost first. Matching is slow, so it is cached.
+
+    `adding` the same file again gives the same object, so rules that have not changed keep theirs.
+    """
+
+    def __init__(self, *files: _Gitignore) -> None:
+        self._files = files
+        self.ignores, self.adding = cache(self._ignores), cache(self._adding)
+
+    def around(self, root: Path, workspace: Path | None = None) -> "IgnoreRules":
+        """Add what git and the folders above `root` ignore, unless that would hide all of it."""
+        top = top_of(root) or (workspace if workspace in root.parents else None)
+        if top is None:
+            return self
+        rules = self
+        for file in excludes_files(top):
+            rules = rules.reading(top, file.resolve())
+        with suppress(OSError, ValueError):
+            rules = rules.reading(top, git_folders(top)[-1] / "info/exclude")
+        for folder, inner in pairwise(folders_down(top, root)):
+            rules = rules.reading(folder)
+            if rules.ignores(f"{inner}/"):
+                rules = self
+        return rules
+
+    def reading(self, folder: Path, file: Path | None = None) -> "IgnoreRules":
+        """Add a folder's `.gitignore`, or another `file` for it. As git does, pass over a link."""
+        with suppress(OSError):
+            if stat.S_ISREG((file := file or folder / ".gitignore").lstat().st_mode):
+                return self.adding(folder, file.read_bytes())
+        return self
+
+    def _adding(self, folder: Path, gitignore: bytes) -> "IgnoreRules":
+        lines = gitignore.decode("utf-8-sig", "surrogateescape").splitlines()
+        if not any(line and not line.startswith("#") for line in lines):
+            return self  # Such is git's own exclude file, and pathspec is slow to import.
+        # Asked about `build/`, pathspec answers for what the folder holds. So a folder is
+        # matched as if it were a file, against patterns that have lost their last slash.
+        folders = _spec(line.rstrip().removesuffix("/") for line in lines)
+        prefix = f"{str(folder).rstrip('/')}/"
+        return IgnoreRules(_Gitignore(prefix, _spec(lines), folders), *self._files)
+
+    def _ignores(self, path: str) -> bool:
+        """Whether a pattern matches an absolute path itself. A folder's ends in a slash."""
+        for prefix, files, folders in self._files:
+            spec, name = folders if path[-1] == "/" else files, path.removeprefix(prefix)
+            if (verdict := spec.check_file(name.rstrip("/")).include) is not None:
+                return verdict
+        return False
 
 
 def walk(root: Path, *, workspace: Path | None = None) -> Iterator[tuple[str, Kind]]:
-    """The files and symlinks of a workspace, by relative path. No link is followed.
+    """The files and symlinks under `root` that are not ignored, by relative path.
 
-    If `root` is only a part of one, `workspace` names the whole, whose rules apply too.
+    No link is followed. If `root` is a part of a `workspace`, the rules of the whole apply too.
     """
     root = root.absolute()
-    start, around = f"{str(root).rstrip('/')}/", {"": _rules_above(root, workspace)}
+    start, around = f"{str(root).rstrip('/')}/", {"": IgnoreRules().around(root, workspace)}
     for folder, entries in walk_tree(partial(_own_entries, root), strict=True):
         rules = around.pop(folder)
         if f"{folder}.gitignore" in entries:
-            rules = _with_file(rules, root / folder, root / folder / ".gitignore")
+            rules = rules.reading(root / folder)
         for path, kind in sorted(entries.items()):
-            if _ignored(start + path.rstrip("/"), rules, folder=kind == "folder"):
+            if rules.ignores(start + path):
                 del entries[path]
             elif kind == "folder":
                 around[path] = rules
@@ -56,46 +103,21 @@ def ignored_in(root: Path) -> Callable[[str], bool]:
     """A test of whether git ignores a file, which reads each folder's rules once."""
 
     @cache
-    def rules_in(folder: Path) -> _Rules | None:
-        outer = _rules_above(root, None) if folder == root else rules_in(folder.parent)
-        if outer is None or (folder != root and _ignored(str(folder), outer, folder=True)):
-            return None
-        return _with_file(outer, folder, folder / ".gitignore")
+    def rules_in(folder: Path) -> IgnoreRules | None:
+        if folder == root:
+            return IgnoreRules().around(root).reading(root)
+        outer = rules_in(folder.parent)
+        return outer.reading(folder) if outer and not outer.ignores(f"{folder}/") else None
 
     def is_ignored(path: str) -> bool:
         rules = rules_in((root / path).parent)
-        return rules is None or _ignored(str(root / path), rules)
+        return rules is None or rules.ignores(str(root / path))
 
     return is_ignored
 
 
-class IgnoreRules:
-    """The rules in force in one folder, for a walk that is made again and again.
-
-    Matching is what such a walk would spend its time on, so each answer is remembered.
-    """
-
-    def __init__(self, root: Path, rules: _Rules = ()) -> None:
-        self._root, self._rules = root, rules
-        self.ignores = cache(self._ignores)
-        self.adding = cache(self._adding)
-
-    def reread(self) -> "IgnoreRules":
-        """What the folders around the workspace ignore now."""
-        rules = _rules_above(self._root, None)
-        return self if rules == self._rules else IgnoreRules(self._root, rules)
-
-    def _ignores(self, path: str) -> bool:
-        """A folder's path ends in a slash. Whether it lies in an ignored folder is not asked."""
-        return _ignored(f"{self._root}/{path.rstrip('/')}", self._rules, folder=path.endswith("/"))
-
-    def _adding(self, folder: str, gitignore: bytes) -> "IgnoreRules":
-        text = gitignore.decode("utf-8-sig", "surrogateescape")
-        return IgnoreRules(self._root, _with_text(self._rules, self._root / folder, text))
-
-
 def _own_entries(root: Path, folder: str) -> dict[str, Kind]:
-    """Empty for a folder that is not the project's own. Only the root must be readable."""
+    """What a folder holds, unless a tool makes it. Only the root must be readable."""
     if is_remade(folder) or name_in(folder) in VERSION_CONTROL:
         return {}
     try:
@@ -107,45 +129,11 @@ def _own_entries(root: Path, folder: str) -> dict[str, Kind]:
     return {} if is_remade(folder, entries) else entries
 
 
-def _rules_above(root: Path, workspace: Path | None) -> _Rules:
-    """What the folders around `root` ignore. Rules that would hide all of it do not count."""
-    top = top_of(root) or (workspace if workspace in root.parents else None)
-    if top is None:
-        return ()
-    rules: _Rules = ()
-    for file in excludes_files(top):
-        rules = _with_file(rules, top, file.resolve())
-    with suppress(OSError, ValueError):
-        rules = _with_file(rules, top, git_folders(top)[-1] / "info/exclude")
-    for folder, inner in pairwise(folders_down(top, root)):
-        rules = _with_file(rules, folder, folder / ".gitignore")
-        if _ignored(str(inner), rules, folder=True):
-            rules = ()
-    return rules
-
-
-def _with_file(rules: _Rules, folder: Path, file: Path) -> _Rules:
-    with suppress(OSError):
-        if stat.S_ISREG(file.lstat().st_mode):
-            return _with_text(rules, folder, read_utf8(file, "surrogateescape"))
-    return rules
-
-
-def _with_text(rules: _Rules, folder: Path, text: str) -> _Rules:
-    lines = text.splitlines()
-    if not any(line and not line.startswith("#") for line in lines):
-        return rules  # Such is git's own exclude file, and pathspec is slow to import.
-    # Asked about `build/`, pathspec answers for what the folder holds. So a folder is
-    # matched as if it were a file, against patterns that have lost their last slash.
-    folders = _spec(line.rstrip().removesuffix("/") for line in lines)
-    return (_Gitignore(f"{str(folder).rstrip('/')}/", _spec(lines), folders), *rules)
-
-
 def _spec(lines: Iterable[str]) -> "GitIgnoreSpec":
     from pathspec import GitIgnoreSpec
 
     def is_pattern(line: str) -> bool:
-        """git passes over a malformed line, where pathspec would refuse the whole file."""
+        """Whether a line is well formed. git skips a bad one; pathspec would refuse the file."""
         try:
             GitIgnoreSpec.from_lines([line])
         except (ValueError, re.error):
@@ -153,11 +141,3 @@ def _spec(lines: Iterable[str]) -> "GitIgnoreSpec":
         return True
 
     return GitIgnoreSpec.from_lines(filter(is_pattern, lines))
-
-
-def _ignored(path: str, rules: _Rules, *, folder: bool = False) -> bool:
-    for rule in rules:
-        spec = rule.folders if folder else rule.files
-        if (verdict := spec.check_file(path.removeprefix(rule.prefix)).include) is not None:
-            return verdict
-    return False

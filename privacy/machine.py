@@ -27,7 +27,7 @@ _IN_ETC: Final = """
     ssl/certs ssl/cert.pem ssl/openssl.cnf ca-certificates crypto-policies pki/ca-trust
     pki/tls/certs pki/tls/cert.pem claude-code codex opencode
 """
-"""The last three are an administrator's rules for agents, which have to bind them."""
+"""What is visible of /etc. The last three are an administrator's rules, which bind agents."""
 _FOR_THE_NETWORK: Final = ("/etc/hosts", "/etc/resolv.conf", "/etc/gai.conf")
 
 _TOOLCHAINS: Final = {
@@ -48,7 +48,7 @@ _TOOLCHAINS: Final = {
     ("MISE_DATA_DIR", ".local/share/mise"): "installs shims",
     ("SDKMAN_DIR", ".sdkman"): "candidates",
 }
-"""By the variable that moves it and its usual place in the home: the parts that hold programs."""
+"""The parts of each toolchain that hold programs, by its variable and its place in the home."""
 _PREFIXES: Final = ("VIRTUAL_ENV", "CONDA_PREFIX", "GOROOT", "JAVA_HOME")
 _SIGNS_OF_A_PREFIX: Final = ("pyvenv.cfg", "conda-meta", "pkg/tool", "jmods", "lib/rustlib")
 _BESIDE_BIN: Final = ("lib", "lib64", "libexec", "include")
@@ -68,22 +68,23 @@ _A_LOGIN: Final = regex(r"token|://[^/\s]*@")
 
 
 def visible_environ(environ: Mapping[str, str], own: Iterable[str] = ()) -> dict[str, str]:
-    """`own` are patterns for the names of an agent's own variables."""
+    """The variables that a cloud agent gets. `own` are patterns for those of its own."""
     moved = (name for name, _ in _TOOLCHAINS)
     allowed = (*_VARIABLES.split(), *moved, *_PREFIXES, *_CERTIFICATES, *own)
     return {k: v for k, v in environ.items() if any(fnmatchcase(k, each) for each in allowed)}
 
 
 def system(*, with_network: bool) -> Iterator[Path]:
+    """The operating system's programs, libraries and harmless settings."""
     yield from (path for pattern in _SYSTEM.split() for path in Path("/").glob(pattern))
     for top in (Path("/usr"), Path("/usr/local")):
         yield from (path for path in top.glob("*") if path.name not in _NOT_OF_USR)
     yield from (path for pattern in _IN_ETC.split() for path in Path("/etc").glob(pattern))
-    yield from map(Path, _FOR_THE_NETWORK * with_network)
+    yield from map(Path, _FOR_THE_NETWORK if with_network else ())
 
 
-def stand_ins(environ: Mapping[str, str], *, with_network: bool) -> dict[Path, str]:
-    """Files of /etc that programs need, without the machine's other users and hosts."""
+def made_up_etc(environ: Mapping[str, str], *, with_network: bool) -> dict[Path, str]:
+    """Texts for files of /etc that programs need, without the machine's other users and hosts."""
     name, user, group = "user", os.getuid(), os.getgid()
     with suppress(KeyError):
         name = pwd.getpwuid(user).pw_name
@@ -107,7 +108,8 @@ def toolchains(environ: Mapping[str, str]) -> Iterator[Path]:
     # It says which registry the downloaded crates are from.
     settings = Path(environ.get("CARGO_HOME") or home / ".cargo", "config.toml")
     with suppress(OSError):
-        yield from [settings] * (not _A_LOGIN.search(read_utf8(settings, "replace")))
+        if not _A_LOGIN.search(read_utf8(settings, "replace")):
+            yield settings
 
 
 def with_installation(tool: Path) -> Iterator[Path]:

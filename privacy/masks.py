@@ -10,7 +10,7 @@ masked too, and UTF-16 or UTF-32 is never decoded: it is taken as letters with N
 import mmap
 import os
 import re
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
 from functools import cached_property
 from hashlib import blake2b
@@ -27,26 +27,26 @@ _GAPS: Final = (b"\0", b"\0\0\0")
 
 
 class Masks:
-    """Those of one session. Any thread may use them."""
+    """One session's stand-ins for secrets, and the way back to the values. Thread-safe."""
 
     def __init__(self, key_file: Path | None = None) -> None:
-        """The file is made when it is first needed. With none, the key lasts as long as this."""
+        """`key_file` is made when it is first needed. Without one, the key is kept in memory."""
         self._key_file, self._lock = key_file, Lock()
         self._by_stand_in: dict[bytes, bytes] = {}
         self._files: dict[bytes, str] = {}
         self._certain: set[bytes] = set()
         self._distinctive: dict[bytes, str] = {}
-        """What is masked wherever it turns up, with its kind. It is replaced, never changed."""
+        """The values that are masked anywhere, with their kinds. Never changed in place."""
 
     @property
     def values(self) -> dict[str, str]:
-        """Each real value, with the file that it was first found in."""
+        """Each secret that was masked, with the file that it was first found in."""
         with self._lock:
             return {_text(value): path for value, path in self._files.items()}
 
     @property
     def certain(self) -> dict[str, str]:
-        """Those of the `values` that are surely a service's tokens."""
+        """The masked secrets that are surely a service's tokens, each with its file."""
         with self._lock:
             return {_text(value): self._files[value] for value in self._certain}
 
@@ -56,7 +56,7 @@ class Masks:
         return len(self._distinctive)
 
     def mask(self, data: bytes, path: str = "") -> bytes:
-        """The same object, if it holds no secret."""
+        """Replace each secret with its stand-in. Data with none comes back as the same object."""
         data = self._mask(data, path)
         for gap in _GAPS:
             data = _in_wide_text(data, gap, lambda text: self._mask(text, path))
@@ -78,11 +78,11 @@ class Masks:
         return {each for each in _STAND_IN.findall(data) if each not in self._by_stand_in}
 
     def holds_value(self, data: bytes) -> bool:
-        """Whether a value that is sought stands in it. This is far quicker than a scan."""
+        """Whether data holds a value that is masked anywhere. This is far quicker than a scan."""
         return any(map(data.replace(b"\0", b"").__contains__, self._distinctive))
 
     def find(self, data: bytes) -> list[FoundSecret]:
-        """What the scanner finds, and the values that are sought."""
+        """The secrets in data: what the scanner finds, and the values that are masked anywhere."""
         found = scan(data)
         fresh = _distinctive_among(data, found)
         sought = fresh | self._distinctive if fresh else self._distinctive
@@ -92,11 +92,11 @@ class Masks:
         return found
 
     def knows(self, value: bytes) -> bool:
-        """Whether it was found in a file."""
+        """Whether a secret has been found in a file before."""
         return value in self._files
 
     def stand_in(self, data: bytes, group: list[FoundSecret], path: str) -> bytes:
-        """The one for some overlapping findings in a file, which are remembered from now on."""
+        """The stand-in for a group of overlapping secrets, which are remembered from now on."""
         value = data[group[0].start : max(each.end for each in group)]
         with self._lock:
             digest = blake2b(value, key=self._key, digest_size=8).hexdigest()
@@ -133,29 +133,21 @@ class Masks:
 def replaced(
     data: bytes, found: list[FoundSecret], by: Callable[[list[FoundSecret]], bytes]
 ) -> bytes:
-    """Findings that overlap are replaced as one, or a part of one would be left in sight."""
+    """Replace the secrets in data. Overlapping ones go as one, or a part would be left showing."""
     if not found:
         return data
-    parts, done = list[bytes](), 0
-    for group, end in _overlapping(found):
-        parts += (data[done : group[0].start], by(group))
-        done = end
-    return b"".join([*parts, data[done:]])
-
-
-def _overlapping(found: Iterable[FoundSecret]) -> Iterator[tuple[list[FoundSecret], int]]:
-    group, end = list[FoundSecret](), 0
+    parts, group, end = list[bytes](), list[FoundSecret](), 0
     for each in sorted(found, key=lambda each: (each.start, -each.end)):
-        if group and each.start >= end:
-            yield group, end
+        if not group or each.start >= end:
+            parts += (by(group) if group else b"", data[end : each.start])
             group = []
         group.append(each)
         end = max(end, each.end)
-    yield group, end
+    return b"".join([*parts, by(group), data[end:]])
 
 
 def _distinctive_among(data: bytes, found: Iterable[FoundSecret]) -> dict[bytes, str]:
-    """A key's lines are left out: each is known by its shape, and a bundle has thousands."""
+    """The secrets to mask anywhere. Not a key's lines: they have a shape, and can be thousands."""
     values = {data[each.start : each.end]: each.kind for each in found if each.kind != KEY_LINE}
     return {value: kind for value, kind in values.items() if _is_distinctive(value)}
 
@@ -185,7 +177,7 @@ def _text(data: bytes) -> str:
 
 
 def held_in(folders: Iterable[Path], values: Collection[str]) -> set[str]:
-    """Those of the values that some file in these folders holds."""
+    """Which of the `values` occur in some file under the `folders`."""
     held = set[str]()
     for path in (path for folder in folders for path in folder.rglob("*")):
         if len(held) == len(values):

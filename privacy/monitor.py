@@ -21,7 +21,7 @@ from .. import inotify
 from ..tree import Stamp, parent_of
 
 FEW_FOLDERS: Final = 100
-"""So many stamps cost less than an inotify instance, which is scarce and slow to close."""
+"""Up to this many folders, stamps cost less than inotify, which is scarce and slow to close."""
 
 _NAMES: Final = inotify.CREATE | inotify.DELETE | inotify.MOVED_FROM | inotify.MOVED_TO
 _ASKED: Final = _NAMES | inotify.ATTRIB | inotify.ONLYDIR
@@ -33,14 +33,14 @@ _LOCAL: Final = frozenset(b"bcachefs btrfs ext2 ext3 ext4 f2fs overlay tmpfs xfs
 
 
 class Monitor:
-    """Folders are relative to `top` and end in a slash."""
+    """Tells which folders have changed. They are relative to `top` and end in a slash."""
 
     def __init__(self, top: Path, *, with_writes: bool = False) -> None:
-        """`with_writes`, a write to one of its files changes a folder too, if that is watched."""
-        self._writes = _WRITES * with_writes
+        """If `with_writes`, a write to a file counts as a change of its watched folder."""
+        self._writes = _WRITES if with_writes else 0
         self._top = str(top).rstrip("/")
         self._stamps: dict[str, tuple[Stamp | None, bool]] = {}
-        """Each with whether a further change is sure to show in it."""
+        """Each folder's stamp, and whether a further change is sure to show in that."""
         self._is_large = False
         self._inotify: inotify.Inotify | None = None
         self._watches: dict[str, int] = {}
@@ -50,7 +50,7 @@ class Monitor:
         self._most_watches = 0
 
     def follow(self, folder: str) -> None:
-        """Call this before the folder is listed, so that no change falls in between."""
+        """Start to notice a folder's changes. Call this before listing it, so none is missed."""
         if len(self._stamps) >= FEW_FOLDERS and not self._is_large:
             self._is_large = True
             self._start_watching()
@@ -114,7 +114,7 @@ class Monitor:
             self._watch(folder)
 
     def _watch(self, folder: str) -> bool:
-        """Whether the folder is watched from now on."""
+        """Try to have inotify watch a folder. Returns whether it is watched."""
         path = f"{self._top}/{folder}"
         if (
             self._inotify
@@ -129,7 +129,7 @@ class Monitor:
         return folder in self._watches
 
     def _read_mounts(self) -> bool:
-        """Whether they have changed."""
+        """Learn which mounts cannot be watched. Returns whether the mounts have changed."""
         if (mounts := _MOUNTS.read_bytes()) == self._mounts:
             return False
         rows = (line.split(b" ") for line in mounts.splitlines())
@@ -141,7 +141,7 @@ class Monitor:
 
 
 def _stamp(folder: str) -> Stamp | None:
-    """The folder is opened, since only that makes a network file system ask its server again."""
+    """A folder's stamp. Only opening it makes a network file system ask its server again."""
     try:
         descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
         try:

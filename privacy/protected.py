@@ -31,7 +31,7 @@ _TOOLING: Final = r"""
 _SETTINGS_NAME: Final = regex(_SETTINGS, re.IGNORECASE | re.VERBOSE)
 PROTECTED_NAME: Final = regex(f"{_SETTINGS}|{_TOOLING}", re.IGNORECASE | re.VERBOSE)
 _BY_PLACE: Final = (".config/mise", "mise/config.toml", ".github/hooks")
-"""Those whose last part alone is an everyday name."""
+"""Protected paths whose last part alone is an everyday name."""
 
 _COMMAND: Final = regex(
     r"""core\.(fsmonitor|editor|pager|askpass|sshcommand) | sequence\.editor | diff\.external
@@ -91,7 +91,7 @@ def _links_in(folder: Path) -> list[Path]:
 
 
 def _programs(top: Path, command: str) -> Iterator[Path]:
-    """The program, if it is given by its path, and the files that it is given, as a script is."""
+    """The files that a command line names: a program given by its path, or a script."""
     with suppress(ValueError):
         for at, word in enumerate(shlex.split(command.removeprefix("!"))):
             if os.path.isfile(path := path_in(top, word)) or (at == 0 and "/" in word):  # noqa: PTH113

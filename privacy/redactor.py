@@ -1,4 +1,4 @@
-"""What is private, and how it is withheld from all that leaves the machine.
+"""Withholding private text from all that leaves the machine.
 
 There are three nets. A private file's text is dropped wherever its origin is known. The lines and
 values of private files are replaced wherever else they turn up, as when a model quotes one. And
@@ -31,7 +31,6 @@ _ALL_BYTES: Final = 2_000_000
 _MAX_FILES: Final = 20_000
 _SHORTEST_VALUE: Final = 12
 
-
 MARK: Final = "[withheld"
 PRIVATE_TEXT: Final = f"{MARK}: private file]"
 
@@ -40,32 +39,6 @@ _GIT_DIFF: Final = regex(
     r"(?:(?!diff )[a-z].*\n){0,6}?--- .*\n(?:[-+ @\\].*\n?|\n(?=[-+ @]))*",
     re.MULTILINE,
 )
-
-
-class Unseen:
-    def __init__(self, view: View, secrets: Secrets) -> None:
-        self.view, self._secrets, self._values = view, secrets, dict[str, str]()
-
-    def learn(self, environ: Mapping[str, str], outputs: Container[str]) -> None:
-        """The smallest files come first, as settings are small. `outputs` are the check's own."""
-        root, room, values = self.view.root, _ALL_BYTES, {**self._values}
-        paths = (p for p in self.view.left_out() if p not in outputs and not _LOG.search(p))
-        stamps = ((stamp_of(root / path), path) for path in islice(paths, _MAX_FILES))
-        for size, path in sorted((stamp.size, path) for stamp, path in stamps if stamp):
-            if size > _FILE_BYTES or (room := room - size) < 0:
-                break
-            if "\0" not in (text := start_of(root / path, size)):
-                values |= dict.fromkeys(fingerprints(text), path)
-        for name in environ.keys() - visible_environ(environ).keys():
-            if len(value := environ[name]) >= _SHORTEST_VALUE and not os.path.isabs(value):  # noqa: PTH117
-                values[value] = f"${name}"
-        self._values = values
-
-    def find(self, text: str) -> dict[str, str]:
-        """Each with its file or its variable. A build's copy of the source is no secret."""
-        found = (item for item in self._values.items() if item[0] in text)
-        unseen = (item for item in found if item[1].startswith("$") or not self.view.holds(item[1]))
-        return {value: name for value, name in unseen if not self._secrets.is_public(value)}
 
 
 class Redactor:
@@ -79,7 +52,7 @@ class Redactor:
         secrets: Secrets,
         keys: Mapping[str, str],
         masks: Masks | None = None,
-        unseen: Unseen | None = None,
+        unseen: "Unseen | None" = None,
     ) -> None:
         self._masks, self._unseen = masks or Masks(), unseen
         self.withheld: set[str] = set()
@@ -88,7 +61,7 @@ class Redactor:
 
     @property
     def is_stale(self) -> bool:
-        """Whether the lists have changed, so that what it let through may be private now."""
+        """Whether the private lists have changed, so that text let through may be private now."""
         return self._patterns != self._privacy.patterns
 
     def brief(self, brief: Brief, budget: int | None) -> Brief:
@@ -113,11 +86,11 @@ class Redactor:
 
     def check(self, check: CheckFinished) -> CheckFinished:
         return replace(
-            check, command=self.text(check.command), output=self._seen_here(check.output)
+            check, command=self.text(check.command), output=self._local_output(check.output)
         )
 
     def text(self, text: str, path: str = "") -> str:
-        """`path` is the visible file that it is from, whose secrets get stand-ins."""
+        """Withhold the secrets in a text. Those from the visible file `path` get stand-ins."""
         text = _GIT_DIFF.sub(self._file_in_diff, text.replace("\0", ""))  # As in raw UTF-16.
         data = text.encode(errors="surrogatepass")
         # All are found before any is replaced, which could cut another past recognition.
@@ -143,17 +116,17 @@ class Redactor:
             case Asked():
                 return Asked(self.text(entry.text))
             case Said():
-                return Said(self._seen_here(entry.text))
+                return Said(self._local_output(entry.text))
             case Used():
                 used = self.used(entry)
                 if entry.files:
                     return used
-                arguments = self._strings(msgspec.json.decode(used.arguments), self._seen_here)
+                arguments = self._strings(msgspec.json.decode(used.arguments), self._local_output)
                 return replace(
                     used,
-                    subject=self._seen_here(used.subject),
+                    subject=self._local_output(used.subject),
                     arguments=msgspec.json.encode(arguments).decode(),
-                    output=self._seen_here(used.output),
+                    output=self._local_output(used.output),
                 )
             case Tried():
                 return self._tried(entry)
@@ -184,8 +157,8 @@ class Redactor:
         self.withheld.update({*public} - {*seen})
         return seen
 
-    def _seen_here(self, output: str) -> str:
-        """For the words of a program that ran outside the view."""
+    def _local_output(self, output: str) -> str:
+        """Clean the output of a program that ran outside the view, of ignored files' text too."""
         output = self.text(output)
         found = self._unseen.find(output) if self._unseen else {}
         self.withheld.update(found.values())
@@ -210,13 +183,13 @@ class Redactor:
     def _tried(self, tried: Tried) -> Tried:
         return replace(
             tried,
-            reason=self._seen_here(tried.reason),
-            steps=tuple(map(self._seen_here, tried.steps)),
-            reply=self._seen_here(tried.reply),
+            reason=self._local_output(tried.reason),
+            steps=tuple(map(self._local_output, tried.steps)),
+            reply=self._local_output(tried.reply),
             diff=self._diff(tried.diff, tried.files),
-            check_output=self._seen_here(tried.check_output),
+            check_output=self._local_output(tried.check_output),
             files=self._public(tried.files),
-            failure=self._seen_here(tried.failure),
+            failure=self._local_output(tried.failure),
         )
 
     def _diff(self, diff: str, files: tuple[str, ...]) -> str:
@@ -238,3 +211,30 @@ class Redactor:
         private = set(filter(self._privacy.is_private, files))
         self.withheld |= private
         return tuple(path for path in files if path not in private)
+
+
+class Unseen:
+    """The text of ignored files and of variables outside the view, to take out of local output."""
+
+    def __init__(self, view: View, secrets: Secrets) -> None:
+        self.view, self._secrets, self._values = view, secrets, dict[str, str]()
+
+    def learn(self, environ: Mapping[str, str], outputs: Container[str]) -> None:
+        """Read the ignored files, the smallest first, except the `outputs` of the check."""
+        root, room, values = self.view.root, _ALL_BYTES, {**self._values}
+        paths = (p for p in self.view.left_out() if p not in outputs and not _LOG.search(p))
+        stamps = ((stamp_of(root / path), path) for path in islice(paths, _MAX_FILES))
+        for size, path in sorted((stamp.size, path) for stamp, path in stamps if stamp):
+            if size > _FILE_BYTES or (room := room - size) < 0:
+                break
+            values |= dict.fromkeys(fingerprints(start_of(root / path, size)), path)
+        for name in environ.keys() - visible_environ(environ).keys():
+            if len(value := environ[name]) >= _SHORTEST_VALUE and not os.path.isabs(value):  # noqa: PTH117
+                values[value] = f"${name}"
+        self._values = values
+
+    def find(self, text: str) -> dict[str, str]:
+        """The unseen values in a text, each with its file or variable. Public text is not one."""
+        found = (item for item in self._values.items() if item[0] in text)
+        unseen = (item for item in found if item[1].startswith("$") or not self.view.holds(item[1]))
+        return {value: name for value, name in unseen if not self._secrets.is_public(value)}

@@ -18,11 +18,9 @@ _NAMES_THAT_DIFFER: Final = "diff-tree -r -z --name-only --relative"
 # A command can write to the user's PATH, and a repository's settings can name a program to run or
 # a remote to fetch from.
 _ENVIRON: Final = {"PATH": f"{os.defpath}:/usr/local/bin", "GIT_ALLOW_PROTOCOL": ""}
-
-
-Settings: TypeAlias = list[tuple[str, str]]
-
 _INCLUDE: Final = regex(r"include(if\..*)?\.path")
+
+_Settings: TypeAlias = list[tuple[str, str]]
 
 
 def top_of(folder: Path) -> Path | None:
@@ -30,7 +28,7 @@ def top_of(folder: Path) -> Path | None:
 
 
 def is_top(folder: Path) -> bool:
-    """Sandboxes leave an empty `.git` behind as a mount point, which git too passes over."""
+    """Whether a folder is a repository's top. An empty `.git`, as sandboxes leave, makes none."""
     with suppress(OSError):
         return any((folder / ".git").iterdir())
     return os.path.lexists(folder / ".git")
@@ -42,21 +40,14 @@ def folders_down(top: Path, folder: Path) -> list[Path]:
 
 
 def git_folders(top: Path) -> list[Path]:
-    """A submodule's `.git` is a file that names its folder. A work tree's leads on to another."""
+    """A repository's `.git`, then the folders that a submodule's or a work tree's leads to."""
     found = [top / ".git"]
     with suppress(OSError):
         if found[0].is_file():
-            found.append(top / _named_in(found[0]).removeprefix("gitdir: "))
+            found.append(top / os.fsdecode(found[0].read_bytes()).strip().removeprefix("gitdir: "))
         if (shared := found[-1] / "commondir").is_file():
-            found.append(found[-1] / _named_in(shared))
+            found.append(found[-1] / os.fsdecode(shared.read_bytes()).strip())
     return found
-
-
-def settings_in(file: str) -> list[tuple[str, str]]:
-    """The keys and values in one of git's config files. git only parses it, in no repository."""
-    listed = run_git("-C", "/", "config", "--file", file, "--no-includes", "--list", "-z")
-    rows = (row.partition("\n") for row in os.fsdecode(listed).split("\0"))
-    return [(key, value) for key, _, value in rows if value]
 
 
 def run_git(*arguments: str, given: bytes = b"") -> bytes:
@@ -66,40 +57,32 @@ def run_git(*arguments: str, given: bytes = b"") -> bytes:
     ).stdout
 
 
-def _named_in(file: Path) -> str:
-    return os.fsdecode(file.read_bytes()).strip()
-
-
 def head_of(folder: Path) -> str:
     """The commit that is checked out, if there is one."""
-    with suppress(OSError, subprocess.SubprocessError):
-        if top_of(folder):
-            return run_git(*_in(folder), "rev-parse", "--verify", "HEAD").decode().strip()
-    return ""
+    return _ask(folder, "rev-parse", "--verify", "HEAD").strip() if top_of(folder) else ""
 
 
 def changed_since(folder: Path, commit: str) -> list[str]:
     """The folder's files that differ between a commit and HEAD."""
-    with suppress(OSError, subprocess.SubprocessError):
-        if commit:
-            listed = run_git(*_in(folder), *_NAMES_THAT_DIFFER.split(), commit, "HEAD")
-            return os.fsdecode(listed).split("\0")[:-1]
-    return []
+    listed = _ask(folder, *_NAMES_THAT_DIFFER.split(), commit, "HEAD") if commit else ""
+    return listed.split("\0")[:-1]
 
 
 def tracked_in(folder: Path) -> list[str]:
-    """Empty if git cannot say, which leaves the ignore files to decide."""
-    with suppress(OSError, subprocess.SubprocessError):
-        return os.fsdecode(run_git(*_in(folder), "ls-files", "-z")).split("\0")[:-1]
-    return []
+    """The folder's tracked files. If git cannot say, none, and the ignore files decide alone."""
+    return _ask(folder, "ls-files", "-z").split("\0")[:-1]
 
 
-def _in(folder: Path) -> tuple[str, ...]:
-    return "-C", str(folder), "-c", "core.fsmonitor=false", "-c", "safe.directory=*"
+def _ask(folder: Path, *arguments: str) -> str:
+    """git's output in a folder, which is empty if git fails."""
+    options = "-C", str(folder), "-c", "core.fsmonitor=false", "-c", "safe.directory=*"
+    with suppress(OSError, SubprocessError):
+        return os.fsdecode(run_git(*options, *arguments))
+    return ""
 
 
-def config_files(top: Path) -> Iterator[tuple[Path, Settings]]:
-    """Each file that git would read, whether or not it exists, with its keys and values."""
+def config_files(top: Path) -> Iterator[tuple[Path, _Settings]]:
+    """Each config file that git would read, whether or not it exists, with its keys and values."""
     own = (folder / name for folder in git_folders(top) for name in ("config", "config.worktree"))
     files, seen = [*_global_files(), *own], set[str]()
     while files:
@@ -132,8 +115,8 @@ def _global_files() -> Iterator[Path]:
     yield from map(Path, filter(None, named))
 
 
-def _settings(file: str) -> Settings:
-    """git runs nothing either while it cannot read one of its files."""
+def _settings(file: str) -> _Settings:
+    """A config file's settings. A bad file has none, as git runs nothing while it is bad."""
     if (stamp := stamp_of(file)) and stat.S_ISREG(stamp.mode):
         with suppress(OSError, SubprocessError):
             return _settings_as_of(file, stamp)
@@ -141,5 +124,8 @@ def _settings(file: str) -> Settings:
 
 
 @lru_cache(maxsize=1024)
-def _settings_as_of(file: str, _stamp: Stamp) -> Settings:
-    return settings_in(file)
+def _settings_as_of(file: str, _stamp: Stamp) -> _Settings:
+    """The keys and values in one of git's config files. git only parses it, in no repository."""
+    listed = run_git("-C", "/", "config", "--file", file, "--no-includes", "--list", "-z")
+    rows = (row.partition("\n") for row in os.fsdecode(listed).split("\0"))
+    return [(key, value) for key, _, value in rows if value]

@@ -12,16 +12,16 @@ from .monitor import Monitor
 from .protected import PROTECTED_NAME
 
 # By name alone. A command could leave a marker such as pyvenv.cfg beside a private file.
-PASSED_OVER: Final = VERSION_CONTROL | REMADE
+_PASSED_OVER: Final = VERSION_CONTROL | REMADE
 
 
 class Survey(Struct, frozen=True):
     private: list[Path] = []
-    """With sockets and pipes, and the folders that could not be listed."""
+    """The private paths, with sockets, pipes and the folders that could not be listed."""
     protected: list[Path] = []
     """The paths whose last part is a protected name. A look adds those that git is set to run."""
     links: list[str] = []
-    """By relative path."""
+    """The symlinks, by relative path."""
 
 
 class Criteria(NamedTuple):
@@ -31,28 +31,24 @@ class Criteria(NamedTuple):
     may_hold_private: Callable[[str, Collection[str]], bool] = lambda _folder, _paths: True
     """A quick test of all that a folder holds, which says no only if none of it is private."""
     version: object = None
-    """Equal for as long as the answers stay the same."""
+    """A token that stays equal for as long as the criteria give the same answers."""
     is_named: Callable[[str], bool] = lambda _path: False
-    """Stands for `is_private` in a folder that a tool makes again, such as `node_modules`."""
+    """The test of what is private inside a folder that a tool makes, such as `node_modules`."""
     may_name_inside: Callable[[str], bool] = lambda _folder: False
-    """Whether such a folder, or one in it, is worth entering."""
+    """Whether a folder that a tool makes, or a folder in it, may hold a private path."""
     is_remade: bool = False
-    """Whether the top is such a folder."""
+    """Whether the top of the survey is itself a folder that a tool makes."""
 
     def enters(self, folder: str) -> bool:
         name = name_in(folder)
         return self.may_name_inside(folder) if name in REMADE else name not in VERSION_CONTROL
 
 
-def _never(*_: object) -> bool:
-    return False
-
-
-NOTHING_PRIVATE: Final = Criteria(_never, may_hold_private=_never)
+NOTHING_PRIVATE: Final = Criteria(lambda _path: False, lambda _folder, _paths: False)
 
 
 def survey(top: Path, is_private: Callable[[str], bool]) -> Survey:
-    """One look, of which nothing is remembered."""
+    """Survey a tree once. Unlike a `Surveyor`, this watches and remembers nothing."""
     criteria, found = Criteria(is_private), dict[str, Survey]()
 
     def inner_folders(folder: str) -> dict[str, None]:
@@ -63,12 +59,12 @@ def survey(top: Path, is_private: Callable[[str], bool]) -> Survey:
 
 
 def files_in(top: Path) -> Iterator[Path]:
-    """The files and links at any depth, but for those in folders that are passed over."""
+    """The files and links at any depth, outside version control's and tools' folders."""
     for _, entries in walk(lambda folder: _listing(top, folder) or {}):
         for path in [*entries]:
             if path[-1] != "/":
                 yield top / path
-            elif name_in(path) in PASSED_OVER:
+            elif name_in(path) in _PASSED_OVER:
                 del entries[path]
 
 
@@ -82,7 +78,7 @@ class Surveyor:
         self._inner: dict[str, dict[str, None]] = {}
         """For each folder that was entered, those in it that were entered too."""
         self._found: dict[str, Survey] = {}
-        """Only of the folders in which something was found, so that a sum of them is quick."""
+        """The findings by folder. Folders with none are left out, so that the sum is quick."""
         self._version: object = None
         self._is_whole = False
 
@@ -169,7 +165,7 @@ def _examine(
 def _examine_remade(
     top: Path, folder: str, entries: dict[str, Kind], criteria: Criteria
 ) -> tuple[Survey, dict[str, None]]:
-    """Only what a list names counts here. The other links are too many to follow."""
+    """Examine a folder that a tool makes: only what a list names, as its links are many."""
     found, inner, is_named = Survey(), dict[str, None](), criteria.is_named
     is_suspect = criteria.may_hold_private(folder, entries)
     for path, kind in entries.items():

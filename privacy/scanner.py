@@ -77,7 +77,7 @@ class FoundSecret(NamedTuple):
     end: int
     kind: str
     is_certain: bool = False
-    """Whether it is a service's token, and too random to be a placeholder."""
+    """Whether the secret is a service's token, and too random to be a placeholder."""
 
 
 def scan(data: bytes) -> list[FoundSecret]:
@@ -108,7 +108,7 @@ def _by_shape(data: bytes) -> Iterator[FoundSecret]:
 
 
 def _spans(pattern: bytes, data: bytes) -> list[tuple[int, int]]:
-    """Those of a pattern's groups, or of its whole matches if it has none."""
+    """The spans of a pattern's groups, or of its whole matches if it has no groups."""
     return [span for at in _compiled(pattern).finditer(data) for span in at.regs[1:] or at.regs]
 
 
@@ -140,7 +140,7 @@ def _by_rules(data: bytes) -> Iterator[FoundSecret]:
 
 @cache
 def _scanner() -> "Scanner":
-    """Only a `Validator` or a `Revoker` would contact a service, and neither is ever made."""
+    """Kingfisher's scanner. It stays offline: only a `Validator` or a `Revoker` would not."""
     from kingfisher_sdk import Rules, Scanner
 
     return Scanner(Rules(confidence="low"), base64=False)

@@ -17,9 +17,10 @@ from ..events import SaysoError
 from ..patterns import regex
 from ..textfile import decode, regular
 from ..tree import REMADE
+from .lists import BUILT_IN
+from .paths import Privacy
 from .repository import git_folders, run_git
 from .scan import files_in
-from .table import BUILT_IN, Privacy
 
 _NAMED: Final = re.compile(rb"(\w{40,}) (?:[A-Z]+\0|\d\t)([^\0]+)")
 """An object and its path, in a row of `diff-tree` or of `ls-files`."""
@@ -50,32 +51,11 @@ _OUTPUT: Final = regex(
 )
 
 
-def git(top: Path, command: str, given: bytes = b"") -> bytes:
-    options = (f"--git-dir={top}/.git", "--no-replace-objects", "-c", "core.fsmonitor=false")
-    return run_git("-C", str(top), *options, *command.split(), given=given)
-
-
-def committed(top: Path, privacy: Privacy, room: int) -> Iterator[tuple[str, bytes]]:
-    """Each version of each, by absolute path. Those that `room` bytes cannot hold come empty."""
-    commits = git(top, "rev-list --all --reflog")
-    changes = git(top, "diff-tree --stdin -r -c --root --no-commit-id -z", commits)
-    # This adds bare trees and other work trees' indexes, but gives an object only one of its names.
-    tips = git(top, "rev-list --objects --no-walk --all --indexed-objects --missing=allow-any")
-    rows = _NAMED.findall(changes + git(top, "ls-files -sz")) + re.findall(rb"(\w+) (.+)", tips)
-    named = ((key.decode(), f"{top}/{os.fsdecode(name)}") for key, name in rows)
-    if not (paths := {key: path for key, path in named if privacy.is_private(path)}):
-        return
-    heads = git(top, "cat-file --batch-check", "\n".join(paths).encode()).decode().splitlines()
-    sizes = {key: int(rest[1]) for key, *rest in map(str.split, heads) if rest[0] == "blob"}
-    order = sorted(sizes, key=lambda key: (not BUILT_IN.search(paths[key]), sizes[key]))
-    taken = [key for key in order if (room := room - sizes[key]) >= 0]
-    blobs = BytesIO(git(top, "cat-file --batch", "\n".join(taken).encode()))
-    for key in order:
-        yield paths[key], blobs.readline() and blobs.read(sizes[key] + 1)[:-1]
-
-
 class Secrets:
-    """The name and text of a `public` file are no secret, unless it has changed `since` then."""
+    """Learns the lines and values of private files, and finds them in other text.
+
+    The name and text of a `public` file are no secret, unless it has changed `since` that time.
+    """
 
     def __init__(
         self, privacy: Privacy, public: Callable[[], Iterable[str]] = tuple, since: float = 0
@@ -104,11 +84,11 @@ class Secrets:
         return self._found(pieces & self._by_middle.keys(), text.__contains__)
 
     def find_in_name(self, host: str) -> dict[str, str]:
-        """The same, in any letter case, since a host's name is put in lower case."""
+        """The secrets in a host's name, which has been put in lower case, each with its file."""
         return self._found([*self._by_middle], lambda value: value.lower() in host)
 
     def find_among(self, texts: Collection[str]) -> dict[str, str]:
-        """The same, for requests. Each repeats the last, and what was clean is not read again."""
+        """The secrets in a request's texts. Texts that were clean in the last one are skipped."""
         basis = self._learned, self.privacy.is_listed  # That is made anew with the lists.
         clean = self._clean.get(basis, ())
         found = self.find("\n".join(text for text in texts if text not in clean))
@@ -124,7 +104,7 @@ class Secrets:
         self._learned += 1
 
     def refresh(self, *, history: bool = False) -> None:
-        """Read what is new. Keys come first and then the smallest, so bulk crowds out neither."""
+        """Learn new private files: keys first, then the smallest, so bulk crowds out neither."""
         files: dict[Path, os.stat_result] = {}
         for found in filterfalse(self._is_library, self.privacy.look().private):
             for path in (found, *files_in(found)):
@@ -152,14 +132,14 @@ class Secrets:
         }
 
     def read_history(self) -> list[Path]:
-        """Read what is new in git. Returns the object stores of those that are `in_git`."""
+        """Learn the private files in git. Returns the git folders that may give one away."""
         for top in self.privacy.repositories:
             state = None
             try:
-                objects = git(top, "rev-parse --all") + git(top, "count-objects -v")
+                objects = _git(top, "rev-parse --all") + _git(top, "count-objects -v")
                 state = top, objects, self.privacy.is_listed  # That is made anew with the lists.
                 if state not in self._histories:
-                    for path, data in committed(top, self.privacy, _PRIVATE_BYTES):
+                    for path, data in _committed(top, self.privacy, _PRIVATE_BYTES):
                         self._committed.setdefault(top, set()).add(path)
                         self.learn(decode(data), self._name(path))
             except (OSError, SubprocessError):
@@ -177,7 +157,7 @@ class Secrets:
         }
 
     def _is_library(self, path: Path) -> bool:
-        """A private package shares its boilerplate with public ones, which would pass for leaks."""
+        """Whether a file is a dependency's. Its boilerplate is public too, and is not learned."""
         folders = self._name(path).split("/")[:-1]
         return not (REMADE.isdisjoint(folders) or BUILT_IN.search(str(path)))
 
@@ -226,6 +206,30 @@ def fingerprints(text: str) -> Iterator[str]:
         passwords = [each for each in assigned if len(each) >= 8 or not each.isalpha()]
         passwords += map("".join, _IN_URL.findall(line))
         names = _KEY_OR_USER.findall(line.lower()) if passwords else ()
-        stand_ins = {"password", *filter(str.isalpha, map("".join, names))}
-        for password in (each for each in passwords if each.lower() not in stand_ins):
+        placeholders = {"password", *filter(str.isalpha, map("".join, names))}
+        for password in (each for each in passwords if each.lower() not in placeholders):
             yield from (p for p in {password, unquote(password)} if len(p) >= _SHORTEST)
+
+
+def _git(top: Path, command: str, given: bytes = b"") -> bytes:
+    options = (f"--git-dir={top}/.git", "--no-replace-objects", "-c", "core.fsmonitor=false")
+    return run_git("-C", str(top), *options, *command.split(), given=given)
+
+
+def _committed(top: Path, privacy: Privacy, room: int) -> Iterator[tuple[str, bytes]]:
+    """Each private file's versions in git, by absolute path. Past `room` bytes they are empty."""
+    commits = _git(top, "rev-list --all --reflog")
+    changes = _git(top, "diff-tree --stdin -r -c --root --no-commit-id -z", commits)
+    # This adds bare trees and other work trees' indexes, but gives an object only one of its names.
+    tips = _git(top, "rev-list --objects --no-walk --all --indexed-objects --missing=allow-any")
+    rows = _NAMED.findall(changes + _git(top, "ls-files -sz")) + re.findall(rb"(\w+) (.+)", tips)
+    named = ((key.decode(), f"{top}/{os.fsdecode(name)}") for key, name in rows)
+    if not (paths := {key: path for key, path in named if privacy.is_private(path)}):
+        return
+    heads = _git(top, "cat-file --batch-check", "\n".join(paths).encode()).decode().splitlines()
+    sizes = {key: int(rest[1]) for key, *rest in map(str.split, heads) if rest[0] == "blob"}
+    order = sorted(sizes, key=lambda key: (not BUILT_IN.search(paths[key]), sizes[key]))
+    taken = [key for key in order if (room := room - sizes[key]) >= 0]
+    blobs = BytesIO(_git(top, "cat-file --batch", "\n".join(taken).encode()))
+    for key in order:
+        yield paths[key], blobs.readline() and blobs.read(sizes[key] + 1)[:-1]

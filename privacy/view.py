@@ -1,4 +1,4 @@
-"""The view: all that an agent off the machine may see. What is not listed here is out of sight.
+"""The view: all that an agent off the machine may see. What is not listed here stays unseen.
 
 Of the workspace it holds the files that are tracked or not ignored, and the dependency folders,
 less what is private. `machine` lists the rest: the system, the toolchains and the environment.
@@ -16,9 +16,9 @@ from typing import Final, Literal, TypeAlias
 
 from ..tree import VERSION_CONTROL, Stamp, is_remade, listing, name_in, parent_of, stamp_of, walk
 from .ignore import IgnoreRules
+from .paths import Privacy
 from .protected import is_settings_name
 from .repository import git_folders, is_top, top_of, tracked_in
-from .table import Privacy
 
 Role: TypeAlias = Literal["dependencies", "cache", "history"]
 
@@ -26,41 +26,38 @@ _HISTORY: Final = VERSION_CONTROL | {
     *(".gitmodules", ".hgsub", ".hgsubstate", ".bzr", ".sl", ".pijul", ".repo"),
     *(".fslckout", "_darcs", "_fossil_"),
 }
-"""In lower case: where version control keeps a history, or the address of one."""
+"""The names, in lower case, under which version control keeps a history or its address."""
 _VENDORED: Final = ("vendor", "Pods", "bower_components", "__pypackages__")
-"""These hold dependencies if they are ignored, and else the project's own files."""
+"""Folders that hold dependencies if they are ignored, and else the project's own files."""
 
 
 def is_reserved_name(name: str) -> bool:
-    """Whether it is version control's or an agent's own."""
+    """Whether a file name is version control's or an agent's own, and so outside the view."""
     return name.casefold() in _HISTORY or is_settings_name(name)
 
 
 def role_of(folder: str, entries: Container[str]) -> Role | None:
-    """None for a folder of the project's own."""
+    """What a folder is for, going by its name and its entries. The project's own have no role."""
 
-    def holds(name: str) -> bool:
-        return folder + name in entries
+    def holds(*names: str) -> bool:
+        return all(folder + name in entries for name in names)
 
-    if (
-        name_in(folder) in ("node_modules", "site-packages")
-        or holds("pyvenv.cfg")
-        or holds("conda-meta/")
-    ):
+    is_packages = name_in(folder) in ("node_modules", "site-packages")
+    if is_packages or holds("pyvenv.cfg") or holds("conda-meta/"):
         return "dependencies"
-    if holds("HEAD") and holds("objects/") and holds("refs/"):
+    if holds("HEAD", "objects/", "refs/"):
         return "history"
     return "cache" if is_remade(folder, entries) else None
 
 
 class View:
-    """No edit widens it: what the first rules seen in a folder ignore stays ignored."""
+    """The workspace's part of the view. What it once saw ignored stays so, whatever is edited."""
 
     def __init__(self, privacy: Privacy) -> None:
         self.privacy, self.root = privacy, privacy.root
         self.added: Collection[Path] = ()
         """What a person has let the agent at work see, inside the workspace or outside."""
-        self._base = IgnoreRules(self.root)
+        self._no_rules = self._base = IgnoreRules()
         self._first: dict[str, IgnoreRules] = {}
         self._now: dict[str, IgnoreRules] = {}
         self._own_folders: set[str] = set()
@@ -70,10 +67,10 @@ class View:
         self._open: tuple[str, ...] = ()
 
     def refresh(self) -> None:
-        """Read the ignore files and git's index again. Call it after `privacy.look`."""
-        self._base, self._now = self._base.reread(), {}
+        """Read the ignore files and git's index again. Call this after `privacy.look`."""
+        self._base, self._now = self._no_rules.around(self.root), {}
         inner = (top for top in self.privacy.repositories if self.root in top.parents)
-        folders = [*[self.root] * bool(top_of(self.root)), *filter(is_top, inner)]
+        folders = [*([self.root] if top_of(self.root) else []), *filter(is_top, inner)]
         tracked = [self._tracked(folder) for folder in folders]
         added = [self._name(path) for path in self.added if path.is_relative_to(self.root)]
         made = (path for path, then in [*self._made.items()] if self._version(path) == then)
@@ -81,7 +78,7 @@ class View:
         self._listed = _AnyOf([*tracked, _with_folders([*added, *made])])
 
     def add_made(self, paths: Iterable[str]) -> None:
-        """The agent wrote these. They are in the view, ignored or not, until someone else does."""
+        """Keep files that the agent wrote in the view, ignored or not, until others write them."""
         self._made |= {path: self._version(path) for path in paths}
         self.refresh()
 
@@ -89,7 +86,7 @@ class View:
         return any(map(path.is_relative_to, self.added))
 
     def holds(self, path: str) -> bool:
-        """As of the last `refresh`. Whether it is private is for `privacy` to say."""
+        """Whether a path is in the view, as of `refresh`. Ask `privacy` too: it may be private."""
         if path.startswith(("/", "../")):
             return self.is_added(self.root / path)
         *folders, name = path.split("/")
@@ -103,17 +100,17 @@ class View:
         return not (is_ignored or (name and self.ignores(path))) or self.excepts(path)
 
     def ignores(self, path: str) -> bool:
-        """By the rules alone. Whether it lies in an ignored folder is not asked."""
+        """Whether an ignore rule matches a path itself, whatever the folders around it are."""
         now = self._rules_in(folder := parent_of(path))
-        first = self._first[folder]
-        return now.ignores(path) or (first is not now and first.ignores(path))
+        first, whole = self._first[folder], f"{self.root}/{path}"
+        return now.ignores(whole) or (first is not now and first.ignores(whole))
 
     def basis(self, folder: str) -> object:
-        """While this stays equal, so does what `ignores` and `excepts` say of a folder's files."""
+        """A cache key for what `ignores` and `excepts` say of a folder's files."""
         return self._rules_in(folder), self._listed, self._open
 
     def excepts(self, path: str) -> bool:
-        """Whether it is in the view, or leads to what is, even if it is ignored."""
+        """Whether a path is in the view even if ignored: it is tracked, added or the agent's."""
         return path in self._listed or path.startswith(self._open)
 
     def role_of(self, folder: str, entries: Container[str], *, is_ignored: bool) -> Role | None:
@@ -135,31 +132,37 @@ class View:
                     del entries[path]
                 elif folder in ignored or self.ignores(path):
                     ignored.add(path)
-                    yield from [path] * (kind == "file" and not self.excepts(path))
+                    if kind == "file" and not self.excepts(path):
+                        yield path
 
     def _rules_in(self, folder: str) -> IgnoreRules:
         if folder not in (now := self._now):
-            above, text = parent_of(folder), b""
+            above, text = parent_of(folder), self._gitignore_in(folder)
             outer = self._rules_in(above) if folder else self._base
-            with suppress(OSError):
-                if os.path.isfile(file := f"{self.root}/{folder}.gitignore"):  # noqa: PTH113
-                    text = Path(file).read_bytes()
             first = self._first[above] if folder else outer
-            self._first.setdefault(folder, first.adding(folder, text) if text else first)
-            now[folder] = outer.adding(folder, text) if text else outer
+            if text:
+                first, outer = (each.adding(self.root / folder, text) for each in (first, outer))
+            self._first.setdefault(folder, first)
+            now[folder] = outer
         return now[folder]
+
+    def _gitignore_in(self, folder: str) -> bytes:
+        with suppress(OSError):
+            if os.path.isfile(file := f"{self.root}/{folder}.gitignore"):  # noqa: PTH113
+                return Path(file).read_bytes()
+        return b""
 
     def _tracked(self, folder: Path) -> frozenset[str]:
         stamp = stamp_of(git_folders(top_of(folder) or folder)[:2][-1] / "index")
         if folder not in self._indexes or self._indexes[folder][0] != stamp:
             start = self._name(folder)
             paths = _with_folders(start + path for path in tracked_in(folder))
-            # Nor does `git add --force` widen it.
+            # What `git add --force` has added since the first look is left out.
             self._indexes[folder] = stamp, paths & self._indexes.get(folder, (None, paths))[1]
         return self._indexes[folder][1]
 
     def _name(self, path: Path) -> str:
-        return f"{path}{'/' * path.is_dir()}".removeprefix(f"{self.root}/")
+        return (f"{path}/" if path.is_dir() else str(path)).removeprefix(f"{self.root}/")
 
     def _version(self, path: str) -> tuple[int, int] | None:
         stamp = None if path.endswith("/") else stamp_of(f"{self.root}/{path}")

@@ -1,4 +1,4 @@
 """The one way off the machine for a confined program.
 
-The relay only carries bytes. Before any go, it asks its `Keeper`, which decides and keeps the log.
+The relay only carries bytes. Before any go, it asks a `RelayPolicy`, which decides and logs.
 """

@@ -19,14 +19,13 @@ from ..events.policy import is_loopback
 from .policy import RefusedError
 
 _MAX_HEAD_BYTES: Final = 256_000
-
-_Login: TypeAlias = tuple[tuple[bytes, bytes], ...]
-
 _CONNECT_S: Final = 30
 _CERTIFICATE_FILES: Final = (
     *("SSL_CERT_FILE", "NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE"),
     *("CURL_CA_BUNDLE", "CODEX_CA_CERTIFICATE"),
 )
+
+_Login: TypeAlias = tuple[tuple[bytes, bytes], ...]
 
 
 class HttpPeer:
@@ -58,16 +57,18 @@ class UpstreamConnection(NamedTuple):
     stream: ByteStream
     prefix: str = ""
     headers: _Login = ()
-    """With `prefix` before its target, what a plain request needs to pass a proxy."""
+    """The headers that a plain request needs to pass a proxy, with `prefix` before its target."""
 
 
 class Upstream:
+    """Connects to hosts by the proxy and the certificates that an environment names."""
+
     def __init__(self, environ: Mapping[str, str]) -> None:
         self._environ = environ
 
     @asynccontextmanager
     async def connect(self, to: Address) -> AsyncGenerator[UpstreamConnection]:
-        """For an address with no scheme, a tunnel."""
+        """Connect to an address. One with no scheme gets a bare tunnel, with no TLS added."""
         async with AsyncExitStack() as stack:
             try:
                 with anyio.fail_after(_CONNECT_S):

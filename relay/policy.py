@@ -6,11 +6,11 @@ from typing import Protocol, TypeAlias
 from ..events import Value
 
 TunnelMeter: TypeAlias = Callable[[int], Awaitable[None]]
-"""Call it with the size of what is about to go into a tunnel."""
+"""Counts a tunnel's bytes: it is called with the size of each piece, before that goes."""
 
 
 class RefusedError(Exception):
-    """Nothing is forwarded. The program gets the reason as an HTTP error, and so does not retry."""
+    """The relay forwards nothing. The program gets the reason as an HTTP error, not to retry."""
 
     def __init__(self, reason: str, status: int = 403) -> None:
         super().__init__(reason)
@@ -18,7 +18,7 @@ class RefusedError(Exception):
 
 
 class Outgoing(Value, frozen=True):
-    """A request that can be read."""
+    """An HTTP request that the relay has read whole, and is about to forward."""
 
     destination: str
     method: str
@@ -30,12 +30,12 @@ class Outgoing(Value, frozen=True):
 
 
 class RelayPolicy(Protocol):
-    """Each method may raise `RefusedError`."""
+    """Decides and logs what the relay carries. Each method may raise `RefusedError`."""
 
     async def admit(self, destination: str) -> None:
-        """Before its name is even looked up. This may wait for a person."""
+        """Allow a host, before its name is even looked up. This may wait for a person."""
 
     async def forwarding(self, request: Outgoing) -> None:
-        """Once connected, and before the first byte of the request."""
+        """Check and log a request, once connected and before its first byte goes."""
 
     async def tunnelling(self, destination: str) -> TunnelMeter: ...

@@ -6,7 +6,7 @@
 | `GET http://host/path`     | That host             | The same                   |
 | `CONNECT host:443`         | That host, unchanged  | Counted, piece by piece    |
 
-A connection carries one request. So none can follow another past the keeper, however it is framed.
+A connection carries one request. So none can follow another past the policy, however it is framed.
 """
 
 from collections.abc import AsyncGenerator, Iterable
@@ -31,7 +31,7 @@ _Headers: TypeAlias = list[tuple[bytes, bytes]]
 
 _MAX_CONNECTIONS: Final = 128
 _MAX_HELD_BYTES: Final = 2 * MAX_BODY_BYTES
-"""Of all the bodies that are on their way at one time."""
+"""The most that all the request bodies on their way at one time may add up to."""
 _HOP_BY_HOP: Final = frozenset(
     b"connection keep-alive proxy-authorization proxy-connection te trailer upgrade".split()
 )
@@ -49,18 +49,13 @@ class _Route(NamedTuple):
 
 class Relay:
     def __init__(
-        self, relay_port: RelayPort, policy: RelayPolicy, upstream: Upstream, api: Address | None
+        self, port: RelayPort, policy: RelayPolicy, upstream: Upstream, api: Address | None
     ) -> None:
-        self._relay_port, self._policy, self._upstream, self._api = (
-            relay_port,
-            policy,
-            upstream,
-            api,
-        )
+        self._port, self._policy, self._upstream, self._api = port, policy, upstream, api
         self._held = 0
 
     async def serve(self) -> None:
-        """Until it is cancelled, which also ends every open connection."""
+        """Serve the program's connections until cancelled, which also ends the open ones."""
         slots = anyio.Semaphore(_MAX_CONNECTIONS)
 
         async def attend(stream: ByteStream) -> None:
@@ -73,7 +68,7 @@ class Relay:
         async with anyio.create_task_group() as tasks:
             while True:
                 await slots.acquire()
-                tasks.start_soon(attend, await self._relay_port.accept())
+                tasks.start_soon(attend, await self._port.accept())
 
     async def _attend(self, client: HttpPeer) -> None:
         try:
@@ -99,8 +94,8 @@ class Relay:
 
     @asynccontextmanager
     async def _link(self, route: _Route) -> AsyncGenerator[tuple[UpstreamConnection, bool]]:
-        """And whether it leads out of the sandbox. A program's own servers are not outside it."""
-        if route.kind != "api" and (stream := await self._relay_port.inside(route.to)):
+        """A connection for a route, and whether it leaves the sandbox, which has servers too."""
+        if route.kind != "api" and (stream := await self._port.inside(route.to)):
             async with stream:
                 yield UpstreamConnection(stream), False
         else:
@@ -225,7 +220,7 @@ async def _tunnel(client: HttpPeer, server: ByteStream, meter: TunnelMeter | Non
 
 
 async def _refuse(client: HttpPeer, status: int, reason: str) -> None:
-    """In the form in which the APIs of models give errors, so that an engine shows the reason."""
+    """Answer with an error in the form that models' APIs use, so that an engine shows it."""
     body = msgspec.json.encode({"type": "error", "error": {"type": "sayso", "message": reason}})
     size = b"%d" % len(body)
     headers: _Headers = [(b"Content-Type", b"application/json"), (b"Content-Length", size), _CLOSE]

@@ -24,10 +24,10 @@ _ISOLATION: Final = (
 )
 _UNCHANGED: Final = ("--dev-bind", "/", "/")
 _MAX_ARGUMENTS: Final = 8_900
-"""bubblewrap takes 9,000, the command's included."""
+"""A bound on the sandbox's own arguments: bubblewrap takes 9,000, the command's included."""
 
 _PATIENCE_S: Final = 5
-"""A mount can hang, as on a dead file server. After this, the program's time limit applies."""
+"""How long to wait for mounts, which can hang. Then the program's own time limit applies."""
 
 
 def command(program: Path, layout: Layout) -> list[str]:
@@ -56,7 +56,7 @@ def command(program: Path, layout: Layout) -> list[str]:
 def _root(layout: Layout) -> tuple[str, ...]:
     if not layout.is_closed:
         return "--ro-bind", "/", "/"
-    return ("--bind", str(layout.ground), "/") if layout.ground else ()
+    return ("--bind", str(layout.root_folder), "/") if layout.root_folder else ()
 
 
 def _mounts(layout: Layout) -> Iterator[str]:
@@ -65,8 +65,7 @@ def _mounts(layout: Layout) -> Iterator[str]:
     for path in sorted(layout.pinned):
         yield from ("--ro-bind", str(path), str(path))
 
-    access: dict[Path, _Access] = {}
-    access |= dict.fromkeys(layout.scratch, "scratch")
+    access: dict[Path, _Access] = dict.fromkeys(layout.scratch, "scratch")
     access |= dict.fromkeys(layout.writable, "writable")
     access |= dict.fromkeys(layout.read_only, "read_only")
     access |= dict.fromkeys(layout.stand_ins, "writable")
@@ -103,7 +102,7 @@ def _mounts(layout: Layout) -> Iterator[str]:
                 else:  # Devices are off in this mount, so opening the file is refused.
                     yield from ("--ro-bind", os.devnull, name)
             case _:
-                pass  # It is out of sight already.
+                pass  # It is hidden already.
     for link in sorted(layout.links):
         if around(link) == "scratch" and not link.is_relative_to("/proc"):
             yield from ("--symlink", str(link.readlink()), str(link))
@@ -113,11 +112,13 @@ def _mounts(layout: Layout) -> Iterator[str]:
 
 
 class Mounting:
+    """Tells whether bubblewrap has made its mounts, by way of its `--block-fd`."""
+
     def __init__(self) -> None:
         self._ours, self._theirs = socket.socketpair()
         self._ours.send(b".")
         self.descriptors = (self._theirs.fileno(),) if HAS_NAMESPACES else ()
-        """For the sandbox to inherit. macOS mounts nothing."""
+        """The descriptor for bubblewrap to inherit. There is none on macOS."""
 
     def __enter__(self) -> Self:
         return self
@@ -127,7 +128,7 @@ class Mounting:
         self._theirs.close()
 
     async def has_failed(self) -> bool:
-        """Call it once the sandbox has been started."""
+        """Whether the sandbox, which must have been started, ended before it made its mounts."""
         if not self.descriptors:
             return False
         self._theirs.close()

@@ -3,25 +3,22 @@
 import os
 import socket
 import sys
-from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from tempfile import NamedTemporaryFile, TemporaryDirectory
+from tempfile import NamedTemporaryFile
 from typing import Final
 
 import anyio
 from msgspec import Struct
-from msgspec.structs import replace
 
 from ..core.text import one_line
 from ..events import Value
 from ..workspace.paths import real
 from ..workspace.process import Output, communicate, spawn
 from . import bubblewrap, seatbelt
-from .layout import HAS_NAMESPACES, Layout, links_to, temporary_in
+from .layout import HAS_NAMESPACES, Layout, links_to
 
 _TRIAL_S: Final = 20
-_IS_MACOS: Final = not HAS_NAMESPACES
 _PROBE: Final = """
 import _socket, sys
 found = ["started"]
@@ -37,6 +34,24 @@ except OSError:
     pass
 print(*found, sep="\\n")
 """
+_NAME, _COMMAND = ("bubblewrap", "bwrap") if HAS_NAMESPACES else ("sandbox-exec", "sandbox-exec")
+_HOW_TO_INSTALL: Final = (
+    "Install the package bubblewrap, as with `sudo apt install bubblewrap`."
+    if HAS_NAMESPACES
+    else "Put /usr/bin on the PATH."
+)
+_HOW_TO_MEND: Final = (
+    "Allow unprivileged user namespaces. On Ubuntu 24.04, run "
+    "`sudo apt install apparmor-profiles && "
+    "sudo cp /usr/share/apparmor/extra-profiles/bwrap-userns-restrict /etc/apparmor.d/ && "
+    "sudo apparmor_parser -r /etc/apparmor.d/bwrap-userns-restrict`. "
+    "In a container, change its seccomp profile."
+    if HAS_NAMESPACES
+    else "Start sayso outside any other sandbox."
+)
+
+_trials: dict[Path, str | None] = {}
+"""Why each program that this process tried failed its proof, or None if it passed."""
 
 
 class Diagnosis(Value, frozen=True):
@@ -47,48 +62,14 @@ class Diagnosis(Value, frozen=True):
     fix: str = ""
 
 
-class _Kind(Struct, frozen=True):
-    name: str
-    command: str
-    options: Callable[[Path, Layout], list[str]]
-    how_to_install: str
-    how_to_mend: str
-
-
-_KIND: Final = (
-    _Kind(
-        "sandbox-exec",
-        "sandbox-exec",
-        seatbelt.command,
-        "Put /usr/bin on the PATH.",
-        "Start sayso outside any other sandbox.",
-    )
-    if _IS_MACOS
-    else _Kind(
-        "bubblewrap",
-        "bwrap",
-        bubblewrap.command,
-        "Install the package bubblewrap, as with `sudo apt install bubblewrap`.",
-        "Allow unprivileged user namespaces. On Ubuntu 24.04, run "
-        "`sudo apt install apparmor-profiles && "
-        "sudo cp /usr/share/apparmor/extra-profiles/bwrap-userns-restrict /etc/apparmor.d/ && "
-        "sudo apparmor_parser -r /etc/apparmor.d/bwrap-userns-restrict`. "
-        "In a container, change its seccomp profile.",
-    )
-)
-
-_trials: dict[Path, str | None] = {}
-"""Why each program that this process tried failed its proof, or None if it passed."""
-
-
 class Sandbox(Struct, frozen=True):
     program: Path
 
     def wrap(self, argv: Sequence[str], layout: Layout) -> list[str]:
-        return [*_KIND.options(self.program, layout), *argv]
+        return [*(bubblewrap if HAS_NAMESPACES else seatbelt).command(self.program, layout), *argv]
 
     async def can_overlay(self, folders: frozenset[Path]) -> bool:
-        """It takes bubblewrap 0.11, and a kernel and a file system that allow it."""
+        """Whether folders can get a throwaway writable layer, which takes bubblewrap 0.11."""
         layout = Layout(Path("/"), read_only=folders, overlaid=folders)
         async with spawn(self.wrap(["/bin/sh", "-c", ":"], layout), cwd=Path("/"), env={}) as trial:
             return await communicate(trial, b"", Output().add, Output().add) == 0
@@ -97,39 +78,28 @@ class Sandbox(Struct, frozen=True):
 async def diagnose(root: Path | None = None, environ: Mapping[str, str] = os.environ) -> Diagnosis:
     """Whether commands in a workspace, by default the current folder, would be sandboxed."""
     found = await find_sandbox(environ, [root or Path.cwd()])
-    return Diagnosis(True, _KIND.name) if isinstance(found, Sandbox) else found
+    return Diagnosis(True, _NAME) if isinstance(found, Sandbox) else found
 
 
 async def find_sandbox(environ: Mapping[str, str], writable: Iterable[Path]) -> Sandbox | Diagnosis:
     """A sandbox that passed its proof, or why there is none."""
     program = _look_up(environ.get("PATH", os.defpath), [real(path) for path in writable])
     if program is None:
-        problem = f"{_KIND.command} is not on the PATH, outside the workspace."
-        return Diagnosis(False, _KIND.name, problem, _KIND.how_to_install)
+        problem = f"{_COMMAND} is not on the PATH, outside the workspace."
+        return Diagnosis(False, _NAME, problem, _HOW_TO_INSTALL)
     if program not in _trials:
         _trials[program] = await _prove(Sandbox(program))
     if failure := _trials[program]:
         problem = f"{program} {one_line(failure, 300)}"
-        return Diagnosis(False, _KIND.name, problem, _KIND.how_to_mend)
+        return Diagnosis(False, _NAME, problem, _HOW_TO_MEND)
     return Sandbox(program)
 
 
-@contextmanager
-def with_private_tmp(layout: Layout) -> Generator[Layout]:
-    """Linux mounts a new /tmp. macOS cannot, so a command gets a folder of its own as TMPDIR."""
-    if _IS_MACOS:
-        with TemporaryDirectory(ignore_cleanup_errors=True) as folder:
-            variables = {**layout.variables, **temporary_in(folder)}
-            yield replace(layout, writable=layout.writable | {real(folder)}, variables=variables)
-    else:
-        yield replace(layout, variables={**layout.variables, "TMPDIR": "/tmp"})
-
-
 def _look_up(search_path: str, writable: Sequence[Path]) -> Path | None:
-    """Like `which`, but never a program that a repository or a command could have put there."""
+    """The sandbox's program on the PATH, but never one that a command could have put there."""
     for folder in filter(Path.is_absolute, map(Path, search_path.split(os.pathsep))):
-        program = real(folder / _KIND.command)
-        route = (program, *links_to(folder / _KIND.command))
+        program = real(folder / _COMMAND)
+        route = (program, *links_to(folder / _COMMAND))
         is_exposed = any(step.is_relative_to(place) for step in route for place in writable)
         if not is_exposed and os.access(program, os.X_OK) and program.is_file():
             return program

@@ -12,13 +12,15 @@ from contextlib import suppress
 from itertools import count
 from pathlib import Path
 
-from ..privacy.protected import is_protected_name
+from ..privacy.protected import LIMITS_FILE, is_protected_name
 from ..tree import REMADE, listing, name_in, walk
 from ..workspace.files.operations import legible
 from ..workspace.history.writes import Observer, Write
 
 
 class Guard:
+    """Sees one program's writes, and refuses those that would make or move a protected path."""
+
     has_unsaved_appends = False
 
     def __init__(
@@ -30,7 +32,7 @@ class Guard:
         links: Mapping[Path, Path] | None = None,
         opened: Collection[Path] = (),
     ) -> None:
-        """`root` is None if the program cannot reach the workspace.
+        """`root` is the workspace, or None if the program cannot reach it.
 
         `protected` were there at its start. Nothing may appear at the `absent` paths, and the
         `links` must stay as they are. `opened` are the folders of git's that it may write to.
@@ -64,14 +66,14 @@ class Guard:
         pass
 
     def appeared(self) -> set[Path]:
-        """What is there now, or has changed, and is not read-only for the program."""
+        """The protected paths that are new or changed since the start, and so not read-only."""
         # A new .sayso.toml can only tighten.
-        new = {p for p in self.find_protected() if p.name != ".sayso.toml"} - {*self.protected}
+        new = {p for p in self.find_protected() if p.name != LIMITS_FILE} - {*self.protected}
         new |= {link for link, target in self.links.items() if _target(link) != target}
         return new | set(filter(os.path.lexists, self.absent))
 
     def tidy(self, recording: Observer | None) -> list[str]:
-        """Set the program's own aside, and say what it was refused. Call it once it has ended."""
+        """Once the program has ended, rename the protected paths it made. Returns notes for it."""
         notes = [f"[Commands may not make or change {self._name(p)}.]" for p in self._refused]
         for path in map(Path, filter(os.path.lexists, sorted(self._own, reverse=True))):
             try:
@@ -126,7 +128,7 @@ class Guard:
             so_far += f"/{part}"
             if part in REMADE:
                 break
-            if part != ".sayso.toml" and (is_protected_name(part) or so_far in self._protected):
+            if part != LIMITS_FILE and (is_protected_name(part) or so_far in self._protected):
                 return so_far
         return None
 

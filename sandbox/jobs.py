@@ -13,11 +13,11 @@ from .guard import Guard
 from .layout import Layout
 from .supervisor import Recorded, ResourceLimits, follow
 
-KEEPER: Final = '{ "$0" -c "$1" 2>&1 9>&1 </dev/null; echo $? >&2; } | /bin/cat'
-"""It tells the command's exit code, and lasts for as long as anything holds descriptor 9."""
-MAX_JOBS: Final = 16
+JOB_WRAPPER: Final = '{ "$0" -c "$1" 2>&1 9>&1 </dev/null; echo $? >&2; } | /bin/cat'
+"""A script that reports a command's exit code, and lasts while anything holds descriptor 9."""
+_MAX_JOBS: Final = 16
 _SETTLE_S: Final = 1
-"""For a server to start, or to say why it cannot."""
+"""How long a new job's server gets to start, or to say why it cannot."""
 
 
 class BackgroundJob:
@@ -27,7 +27,7 @@ class BackgroundJob:
         self.command, self.output, self.limits, self.writes = command, output, limits, writes
         self.is_in_view = False
         self.number = 0
-        """0 until it has outlived its call."""
+        """The job's number, which is 0 until the job has outlived its call."""
         self.notes: list[str] = []
         self.confinement: tuple[Layout, Guard] | None = None
         self.said = Output()
@@ -68,9 +68,9 @@ class Jobs:
     async def run(
         self, job: BackgroundJob, start: AbstractAsyncContextManager[Child], timeout_s: float
     ) -> int | None:
-        """The command's own exit code. If it has left something running, the job has a number."""
-        if len(self.running) >= MAX_JOBS:
-            raise OSError(f"{MAX_JOBS} jobs are running already. Stop one first.")
+        """Run a command for its exit code. If it leaves something running, number the job."""
+        if len(self.running) >= _MAX_JOBS:
+            raise OSError(f"{_MAX_JOBS} jobs are running already. Stop one first.")
         self._tasks.add(task := asyncio.create_task(self._keep(job, start)))
         task.add_done_callback(self._tasks.discard)
         try:

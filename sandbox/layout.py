@@ -18,27 +18,29 @@ _MAX_LINKS: Final = 40
 
 
 class ProgramRequirements(Value, frozen=True, kw_only=True):
+    """What an engine's program needs of its sandbox and of the relay."""
+
     api: str = ""
-    """The base URL of its model's API. It is given the relay's in its place."""
+    """The base URL of the model's API. The program is given the relay's in its place."""
     hosts: tuple[str, ...] = ()
-    """Its own other hosts, such as the one that renews a login."""
+    """The program's other hosts, such as the one that renews a login."""
     state: tuple[Path, ...] = ()
-    """The folders that it writes to. Each is made if it is missing."""
+    """The folders that the program writes to. Each is made if it is missing."""
     settings: tuple[Path, ...] = ()
-    """What it may read and not change, whether or not that is in `state`, or exists."""
+    """Paths that the program may read and not change, even in `state` or not yet there."""
     hidden: tuple[Path, ...] = ()
-    """Its own files that it must not read."""
+    """The program's own files that it must not read."""
     stand_ins: dict[Path, Path] = {}
-    """What in `state` tells of other work, each with what it gets in its place."""
+    """The paths in `state` that tell of other work, each with what is mounted in its place."""
     obstacle: str = ""
-    """Why its traffic cannot pass the relay, if it cannot. It then has the machine's network."""
+    """Why the program cannot use the relay, if it cannot. It then has the machine's network."""
     uses_keychain: bool = False
     programs: tuple[Path, ...] = ()
-    """What it runs from, so that this stays in sight."""
+    """The executables that the program runs from, which have to stay visible."""
     variables: tuple[str, ...] = ()
-    """Patterns for the names of the variables that it keeps."""
+    """Patterns for the names of the variables that the program keeps."""
     environ: dict[str, str] = {}
-    """Its own proxy and certificate variables, which the relay then goes by."""
+    """The program's own proxy and certificate variables, which the relay then goes by."""
 
 
 class MountedCopy(Value, frozen=True):
@@ -46,24 +48,24 @@ class MountedCopy(Value, frozen=True):
 
     folder: Path
     lent: tuple[str, ...] = ()
-    """What it holds of the workspace itself, read-only."""
+    """The real workspace's folders, such as .venv, that are mounted into the copy."""
     is_apart: bool = False
-    """It is an empty folder with a path of its own, and the workspace is out of sight."""
+    """Whether the copy is an empty folder at its own path, with the workspace hidden."""
 
 
 class ViewMounts(Value, frozen=True):
     """How the view is laid out for a program of an agent off the machine."""
 
     copy: MountedCopy | None
-    """None for a git command that the person has allowed, which needs the real repository."""
+    """The copy to work on. A git command that the person allowed gets the real folder instead."""
     added: tuple[Path, ...] = ()
-    """What the person has let it see outside the workspace."""
-    ground: Path | None = None
-    """An empty folder to be its root, through which files can be handed in while it runs."""
+    """What the person has let the agent see outside the workspace."""
+    root_folder: Path | None = None
+    """An empty folder to be the sandbox's `/`, through which files are handed in as it runs."""
 
 
 class Layout(Struct, frozen=True):
-    """No path has a symlink in it, but for `links`. Of two nested paths, the inner one decides."""
+    """One sandbox's paths and network. Only `links` hold symlinks, and an inner path decides."""
 
     cwd: Path
     writable: frozenset[Path] = frozenset()
@@ -74,9 +76,9 @@ class Layout(Struct, frozen=True):
     scratch: frozenset[Path] = frozenset()
     """Folders that the program gets empty and to itself."""
     links: frozenset[Path] = frozenset()
-    """The symlinks by which those paths are reached."""
+    """The symlinks by which the layout's other paths are reached."""
     variables: Mapping[str, str] = {}
-    """Set for the program, and not for the sandbox around it."""
+    """Environment variables for the program, and not for the sandbox around it."""
     network: bool = False
     mounted: tuple[int, ...] = ()
     """The descriptor, if any, by which the sandbox says that it has made its mounts."""
@@ -89,20 +91,20 @@ class Layout(Struct, frozen=True):
     tmp: Path | None = None
     """The folder that is mounted at /tmp, in place of an empty one."""
     locks_hidden: bool = False
-    """A hidden folder cannot be entered. git would take an empty one's files for deleted."""
+    """Whether hidden folders are locked, since git takes an empty one's files for deleted."""
     is_closed: bool = False
-    """It starts from nothing: only what is `writable` or `read_only` is there."""
-    ground: Path | None = None
-    """The folder that is the root of a closed one, in place of an empty one."""
+    """Whether the sandbox starts empty, and holds only what is `writable` or `read_only`."""
+    root_folder: Path | None = None
+    """The folder that is `/` in a closed sandbox, in place of an empty one."""
     stand_ins: Mapping[Path, Path] = {}
-    """What is mounted, writable, in place of each of these."""
+    """Paths that are replaced, each with the writable one that is mounted in its place."""
     texts: Mapping[Path, str] = {}
     """Files that are made up, with their content."""
     piped: Mapping[Path, int] = {}
-    """The descriptors from which the sandbox reads those."""
+    """The descriptors from which the sandbox reads the made-up files in `texts`."""
     uses_keychain: bool = False
     hides_only: bool = False
-    """Nothing is taken away but what is `hidden`."""
+    """Whether the sandbox takes nothing away but what is `hidden`."""
 
     def can_write(self, path: Path) -> bool:
         return not self.writable.isdisjoint(path.parents)
@@ -126,6 +128,6 @@ def links_to(path: Path) -> Iterator[Path]:
 
 
 def temporary_in(folder: str) -> dict[str, str]:
-    """Claude Code and zsh go by variables of their own, and else use /tmp."""
+    """The variables that move temporary files to a folder. Claude Code and zsh have their own."""
     own = {} if HAS_NAMESPACES else {"CLAUDE_CODE_TMPDIR": folder, "TMPPREFIX": f"{folder}/zsh"}
     return {"TMPDIR": folder, **own}

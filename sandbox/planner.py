@@ -1,4 +1,4 @@
-"""From a workspace and its walls to a layout. It is made anew for each command."""
+"""Deciding what a confined program may see and change. Each command gets a new layout."""
 
 import os
 import stat
@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from ..core.consent.tool_policy import Access
 from ..privacy import Privacy
 from ..privacy.credentials import bound_sockets, credentials, shared_folders
-from ..privacy.machine import interpreter_of, stand_ins, system, toolchains, with_installation
+from ..privacy.machine import interpreter_of, made_up_etc, system, toolchains, with_installation
 from ..privacy.repository import config_files, excludes_files, folders_down, git_folders, top_of
 from ..privacy.scan import survey
 from ..tree import HOISTED
@@ -35,39 +35,40 @@ class SandboxRules(Struct, frozen=True):
 
     privacy: Privacy
     hidden: tuple[Path, ...] = ()
-    """sayso's own files, and those that the user added."""
+    """What no command can read: sayso's own files, and `sandbox.hidden`."""
     writable: tuple[Path, ...] = ()
     secret_names: frozenset[str] = frozenset()
     """Variables that the config shows to hold keys."""
     histories: Callable[[], Collection[Path]] = tuple
     """git's folders that are to be hidden just now. No filter on output could do instead."""
     readable: tuple[Path, ...] = ()
-    """What stays in sight, though it is outside the view or below /tmp."""
+    """The paths that stay visible, though they are outside the view or below /tmp."""
     memory_bytes: int = field(default_factory=default_memory_bytes)
     may_watch: bool = True
     is_offline: bool = False
-    """Where there is no sandbox, a command can still open no network connection."""
+    """Whether a command is kept off the network even where there is no sandbox."""
 
 
 class LayoutPlanner:
-    def __init__(self, root: Path, environ: Mapping[str, str], sandbox_rules: SandboxRules) -> None:
-        self._root, self._environ, self._sandbox_rules = real(root), environ, sandbox_rules
+    def __init__(self, root: Path, environ: Mapping[str, str], rules: SandboxRules) -> None:
+        self._root, self._environ, self._rules = real(root), environ, rules
 
     @cached_property
     def _logins(self) -> list[Path]:
         return list(credentials(self._environ))
 
     def hide_private(self, keep: Collection[Path] | None = None) -> Layout:
-        private = self._sandbox_rules.privacy.look().private
+        """A layout that only hides the private files. With `keep`, all other logins too."""
+        private = self._rules.privacy.look().private
         if keep is not None:
             needed = [real(path) for path in (*keep, self._root)]
             logins = map(real, self._logins)
             private += (path for path in logins if not any(p.is_relative_to(path) for p in needed))
-        hidden = self._to_hide([*private, *self._sandbox_rules.hidden])
+        hidden = self._to_hide([*private, *self._rules.hidden])
         return Layout(self._root, frozenset({self._root}), hidden=hidden, hides_only=True)
 
     def private_now(self) -> frozenset[Path]:
-        return self._to_hide(self._sandbox_rules.privacy.look().private)
+        return self._to_hide(self._rules.privacy.look().private)
 
     def confine(
         self,
@@ -78,14 +79,13 @@ class LayoutPlanner:
         view_mounts: ViewMounts | None = None,
         copy: MountedCopy | None = None,
     ) -> tuple[Layout, Guard]:
-        """For a command, or with `requirements` for an engine's program.
+        """The layout and guard for a command, or with `requirements` for an engine's program.
 
-        With a `view_mounts`, it is of an agent off the machine, and sees only the view.
+        With `view_mounts` it is for an agent off the machine, which sees only the view.
         """
         copy = view_mounts.copy if view_mounts else copy
-        if (
-            copy and copy.is_apart and requirements
-        ):  # Its program, or sayso's, may lie in the workspace.
+        if copy and copy.is_apart and requirements:
+            # Its program, or sayso's, may lie in the workspace.
             tools = filter(_mode, (*_tools(self._environ), *requirements.programs))
             paths = (real(path) for tool in tools for path in with_installation(tool))
             inside = (path for path in paths if self._root in path.parents and _mode(path))
@@ -101,67 +101,51 @@ class LayoutPlanner:
         return self._with_git(layout, guard) if access == "git" else (layout, guard)
 
     def _in_place(
-        self,
-        network: bool,
-        requirements: ProgramRequirements | None,
-        view_mounts: ViewMounts | None,
+        self, network: bool, requirements: ProgramRequirements | None, view: ViewMounts | None
     ) -> tuple[Layout, Guard]:
-        root, environ, sandbox_rules = self._root, self._environ, self._sandbox_rules
-        found = sandbox_rules.privacy.look()
-        named = found.protected
-        state, settings = (requirements.state, requirements.settings) if requirements else ((), ())
+        root, environ, rules = self._root, self._environ, self._rules
+        found, program = rules.privacy.look(), requirements or ProgramRequirements()
+        state, settings = program.state, program.settings
         for folder in state:
             folder.mkdir(0o700, parents=True, exist_ok=True)
-        outlets = (*state, *sandbox_rules.writable)
+        outlets = (*state, *rules.writable)
         places = {root, *map(real, outlets)}
 
         def is_exposed(path: Path) -> bool:
             return not places.isdisjoint(path.parents)
 
         def trusted(paths: Iterable[Path]) -> list[Path]:
-            """A link that a command could have made must not widen what the next one gets."""
+            """The paths that exist, less those behind a link that a command could have made."""
             return [p for p in paths if _mode(p) and not any(map(is_exposed, links_to(p)))]
 
         writable = trusted(outlets)
-        more = (
-            (*requirements.programs, *settings)
-            if requirements
-            else [Path("/etc/resolv.conf")] * network
-        )
-        tools = trusted([*_tools(environ), *more])
+        resolver = [Path("/etc/resolv.conf")] if network and not requirements else []
+        tools = trusted([*_tools(environ), *program.programs, *settings, *resolver])
+        added = trusted(view.added if view else ())
         installed = (path for tool in tools for path in with_installation(tool))
-        listed = self._of_the_view(view_mounts, network) if view_mounts else []
+        listed = self._of_the_view(view, network) if view else []
         # A program's folder may be a home, or hold the workspace. Only the person can show that.
         wide = {*root.parents, *(home := real(environ.get("HOME", "/"))).parents, home}
         needed = [p for p in (*installed, *listed) if _mode(p) and real(p) not in wide]
-        needed += trusted([*sandbox_rules.readable, *(view_mounts.added if view_mounts else ())])
+        needed += [*trusted(rules.readable), *added]
         scratch = {real(p) for p in shared_folders(environ) if stat.S_ISDIR(_mode(p))}
-        scratch = {Path("/tmp"), home} if view_mounts else scratch
+        scratch = {Path("/tmp"), home} if view else scratch
         shown = {
             path
             for path in set(map(real, needed))
-            if (view_mounts or not scratch.isdisjoint(path.parents))
-            and path not in scratch - {home}
+            if (view or not scratch.isdisjoint(path.parents)) and path not in scratch - {home}
             if path not in places and not is_exposed(path)
         }
-        fixed = [*named, *settings]
+        fixed = [*found.protected, *settings]
         protected = {path for path in map(real, fixed) if is_exposed(path) and _mode(path)}
-        guarded = [*found.private, *fixed, *sandbox_rules.hidden]
+        guarded = [*found.private, *fixed, *rules.hidden]
         links = {link for path in (*guarded, *needed, *writable) for link in links_to(path)}
-        own = (
-            [*map(real, (*requirements.state, *settings, *requirements.programs))]
-            if requirements
-            else []
-        )
+        own = [*map(real, (*state, *settings, *program.programs))]
         logins = (c for c in self._logins if not any(p.is_relative_to(real(c)) for p in own))
-        hidden = [*found.private, *sandbox_rules.hidden, *logins, *bound_sockets()]
-        hidden += requirements.hidden if requirements else ()
-        for top in filter(
-            Path.is_dir, map(real, trusted(view_mounts.added if view_mounts else ()))
-        ):
-            hidden += survey(
-                top, lambda name, top=top: sandbox_rules.privacy.is_listed(f"{top}/{name}")
-            ).private
+        hidden = [*found.private, *rules.hidden, *logins, *bound_sockets(), *program.hidden]
+        for top in filter(Path.is_dir, map(real, added)):
+            inside = survey(top, lambda name, top=top: rules.privacy.is_listed(f"{top}/{name}"))
+            hidden += inside.private
         layout = Layout(
             root,
             writable=frozenset({root, *map(real, writable)}),
@@ -171,40 +155,34 @@ class LayoutPlanner:
             links=frozenset(links),
             network=network,
         )
-        if view_mounts:
-            layout = self._closed(layout, view_mounts, requirements or ProgramRequirements())
-        absent = (real(path) for path in (*fixed, *sandbox_rules.hidden) if not _mode(path))
+        if view:
+            layout = self._closed(layout, view, program)
+        absent = (real(path) for path in (*fixed, *rules.hidden) if not _mode(path))
         return layout, Guard(
             root,
-            lambda: sandbox_rules.privacy.look().protected,
-            protected=frozenset(named),
+            lambda: rules.privacy.look().protected,
+            protected=frozenset(found.protected),
             absent=frozenset(filter(layout.can_write, absent)),
             links={link: link.readlink() for link in links if layout.can_write(link)},
         )
 
-    def _of_the_view(self, view_mounts: ViewMounts, network: bool) -> list[Path]:
-        """All that it holds beyond the workspace, the PATH and what the person has named."""
+    def _of_the_view(self, view: ViewMounts, network: bool) -> list[Path]:
+        """What the view holds beyond the workspace, the PATH and what the person has named."""
         root, top = self._root, top_of(self._root) or self._root
         above = [up / name for up in folders_down(top, root)[:-1] for name in HOISTED]
-        lent = (
-            [root / name for name in view_mounts.copy.lent]
-            if view_mounts.copy
-            else [root / ".venv"]
-        )
+        lent = [root / name for name in (view.copy.lent if view.copy else [".venv"])]
         pythons = (path for folder in (*above, *lent) for path in interpreter_of(folder))
         tools = (path for tool in toolchains(self._environ) for path in with_installation(tool))
         # For a commit, git needs the author's name, and to know what they ignore.
-        settings = () if view_mounts.copy else (*dict(config_files(top)), *excludes_files(top))
+        settings = () if view.copy else (*dict(config_files(top)), *excludes_files(top))
         found = [*system(with_network=network), *tools, *above, *pythons, *settings]
         return list(filter(Path.is_absolute, found))
 
-    def _closed(
-        self, layout: Layout, view_mounts: ViewMounts, requirements: ProgramRequirements
-    ) -> Layout:
+    def _closed(self, layout: Layout, view: ViewMounts, program: ProgramRequirements) -> Layout:
         shown, outlets = layout.read_only, layout.writable | layout.scratch
 
         def is_needed(path: Path) -> bool:
-            """Not if the nearest mount around it shows it already."""
+            """Whether a path needs its own mount, as the nearest one around does not show it."""
             around = next((up for up in path.parents if up in shown or up in outlets), None)
             return around not in shown
 
@@ -212,14 +190,12 @@ class LayoutPlanner:
         return replace(
             layout,
             is_closed=True,
-            ground=view_mounts.ground,
-            read_only=frozenset(filter(is_needed, shown)) - requirements.stand_ins.keys(),
+            root_folder=view.root_folder,
+            read_only=frozenset(filter(is_needed, shown)) - program.stand_ins.keys(),
             overlaid=shown & {cargo / "registry"},  # It unpacks a crate when it first builds it.
-            stand_ins={
-                real(p.parent) / p.name: real(own) for p, own in requirements.stand_ins.items()
-            },
-            texts=stand_ins(self._environ, with_network=layout.network),
-            uses_keychain=requirements.uses_keychain,
+            stand_ins={real(p.parent) / p.name: real(own) for p, own in program.stand_ins.items()},
+            texts=made_up_etc(self._environ, with_network=layout.network),
+            uses_keychain=program.uses_keychain,
         )
 
     def _with_git(self, layout: Layout, guard: Guard) -> tuple[Layout, Guard]:
@@ -236,14 +212,13 @@ class LayoutPlanner:
         )
         absent = {*guard.absent, *(path for path in fixed if not os.path.lexists(path))}
         known = {**guard.links, **{link: link.readlink() for link in links}}
-        return layout, Guard(
-            guard.root, guard.find_protected, guard.protected, absent, known, folders
-        )
+        guard = Guard(guard.root, guard.find_protected, guard.protected, absent, known, folders)
+        return layout, guard
 
     def _on_copy(
         self, layout: Layout, guard: Guard, copy: MountedCopy, *, may_install: bool
     ) -> tuple[Layout, Guard]:
-        """Of the workspace there is only what is lent, and of a repository around it no history."""
+        """Put a copy in the workspace's place. Only lent folders stay, and no git history."""
         root = self._root
         lent = frozenset(root / name for name in copy.lent)
         borrowed = frozenset[Path]() if may_install else lent
@@ -251,9 +226,7 @@ class LayoutPlanner:
         def is_there(path: Path) -> bool:
             return not path.is_relative_to(root) or not lent.isdisjoint((path, *path.parents))
 
-        histories = (
-            git for top in self._sandbox_rules.privacy.repositories for git in git_folders(top)
-        )
+        histories = (git for top in self._rules.privacy.repositories for git in git_folders(top))
         hidden = frozenset(filter(is_there, layout.hidden | self._to_hide(histories)))
         layout = replace(
             layout,
@@ -276,7 +249,7 @@ class LayoutPlanner:
         return layout, Guard(None, absent=frozenset(filter(is_there, guard.absent)), links=links)
 
     def _to_hide(self, paths: Iterable[Path]) -> frozenset[Path]:
-        paths = (*paths, *self._sandbox_rules.histories())
+        paths = (*paths, *self._rules.histories())
         # A private name may be a link to anything, such as /dev/null.
         there = {real(p) for p in paths if (mode := _mode(p)) and not stat.S_ISCHR(mode)}
         return frozenset(there - {Path("/"), self._root})
@@ -290,7 +263,7 @@ def _tools(environ: Mapping[str, str]) -> Iterator[Path]:
 
 
 def _mode(path: Path) -> int:
-    """0 for what is not there, or is out of this user's reach."""
+    """A path's mode, or 0 if nothing is there or it is out of this user's reach."""
     try:
         return path.stat().st_mode
     except OSError:

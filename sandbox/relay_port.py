@@ -20,8 +20,8 @@ from ..events.policy import is_loopback
 from .layout import HAS_NAMESPACES
 
 _PORT: Final = 24_187
-"""Any would do in a new network. This is below those that the system hands out."""
-_DOORMAN: Final = """
+"""The relay's port in a sandbox. Any would do that is below those the system hands out."""
+_OPEN_PORT: Final = """
 import _signal, _socket, os, sys
 line, port, *argv = sys.argv[1:]
 line = _socket.socket(fileno=int(line))
@@ -29,10 +29,10 @@ def hand_out(made):
     number = made.fileno().to_bytes(4, sys.byteorder)
     line.sendmsg([b"."], [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, number)])
     made.close()
-door = _socket.socket()
-door.bind(("127.0.0.1", int(port)))
-door.listen(1024)
-hand_out(door)
+listener = _socket.socket()
+listener.bind(("127.0.0.1", int(port)))
+listener.listen(1024)
+hand_out(listener)
 if not (child := os.fork()):
     if not os.fork():
         os.closerange(0, 3)
@@ -48,7 +48,7 @@ _PROXIES: Final = ("http_proxy", "https_proxy", "all_proxy", "npm_config_https_p
 
 
 class SandboxEndedError(ConnectionError):
-    """The program has gone, or never started."""
+    """The sandboxed program has gone, or never started."""
 
 
 class RelayPort:
@@ -68,7 +68,7 @@ class RelayPort:
 
     @property
     def variables(self) -> dict[str, str]:
-        """Those that lead programs to it, in both the cases that they look for."""
+        """The proxy variables that lead programs to the relay, in upper and in lower case."""
         named = dict.fromkeys(_PROXIES, self.url) | {"no_proxy": f"127.0.0.1:{self.port}"}
         return named | {k.upper(): v for k, v in named.items()} | {"NODE_USE_ENV_PROXY": "1"}
 
@@ -77,7 +77,7 @@ class RelayPort:
         if not HAS_NAMESPACES:
             return list(argv)
         python = os.path.realpath(sys.executable)
-        return [python, "-ISc", _DOORMAN, str(self._theirs.fileno()), str(self.port), *argv]
+        return [python, "-ISc", _OPEN_PORT, str(self._theirs.fileno()), str(self.port), *argv]
 
     async def accept(self) -> SocketStream:
         if self._listener is None:

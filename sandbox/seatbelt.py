@@ -54,7 +54,8 @@ def command(program: Path, layout: Layout) -> list[str]:
     profile = ["(version 1)", "(allow default)" if layout.hides_only else _CONFINED]
     if layout.network and not layout.hides_only:
         profile.append(_NETWORK)
-    profile += [_CLOSED] * layout.is_closed + [_KEYCHAIN] * layout.uses_keychain
+    profile += [_CLOSED] if layout.is_closed else []
+    profile += [_KEYCHAIN] if layout.uses_keychain else []
     shown = layout.lent | layout.read_only if layout.is_closed else layout.lent
     if layout.relay_port:
         profile.append(f'(allow network-outbound (remote ip "localhost:{layout.relay_port}"))')

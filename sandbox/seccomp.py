@@ -26,10 +26,10 @@ _NUMBER_AT, _ABI_AT, _ARGUMENTS_AT = 0, 4, 16
 _ALLOW, _NOTIFY, _NO_SUCH_CALL = 0x7FFF0000, 0x7FC00000, 0x50000 | errno.ENOSYS
 _PRETEND: Final = 0x50000
 _IO_URING_SETUP: Final = 425
-"""A ring's operations pass no filter. Programs use plain calls where they can have none."""
+"""The call that makes an io_uring. A ring passes no filter, and programs do without one."""
 _PRCTL: Final = {X86_64: 157, I386: 172, AARCH64: 167}
 _SET_DUMPABLE: Final = 4
-"""A program that turned this off could not be looked into. It is told that it has."""
+"""The prctl by which a program could keep the watcher out. It only seems to succeed."""
 _SOCKET: Final = {X86_64: 41, AARCH64: 198}
 _NO_NETWORK: Final = 0x50000 | errno.ENETUNREACH
 _X32: Final = 0x40000000
@@ -39,8 +39,8 @@ _NOTIFICATION: Final = struct.Struct("QIIiIQ6Q")
 _RESPONSE: Final = struct.Struct("QqiI")
 
 
-class Only(NamedTuple):
-    """A call waits only if one of these bits is set in this argument."""
+class FlagTest(NamedTuple):
+    """A condition on a system call: it waits only if one of `bits` is set in `argument`."""
 
     argument: int
     bits: int
@@ -69,7 +69,7 @@ class Listener:
         return self._descriptor
 
     def receive(self) -> WaitingSyscall | None:
-        """None if the caller has been killed meanwhile."""
+        """The next system call that waits, unless its process has been killed meanwhile."""
         data = bytearray(_NOTIFICATION.size)
         try:
             fcntl.ioctl(self._descriptor, _RECEIVE, data)
@@ -90,19 +90,8 @@ class Listener:
 
 def forbid_network() -> None:
     """Leave the calling thread, and whatever it starts, no sockets but Unix ones."""
-    code = b""
-    for abi, number in _SOCKET.items():
-        rules = (
-            _op(_LOAD, _NUMBER_AT) + _op(_IF_AT_LEAST, _X32, 5) + _op(_IF_EQUAL, _IO_URING_SETUP, 4)
-        )
-        rules += _op(_IF_EQUAL, number, 0, 2) + _op(_LOAD, _ARGUMENTS_AT)
-        rules += _op(_IF_EQUAL, socket.AF_UNIX, 0, 1) + _op(_RETURN, _ALLOW)
-        rules += _op(_RETURN, _NO_NETWORK)
-        code += (
-            _op(_LOAD, _ABI_AT) + _op(_IF_EQUAL, abi, 0, len(rules) // _INSTRUCTION.size) + rules
-        )
     try:
-        _install(code + _op(_RETURN, _NO_SUCH_CALL), 0)
+        _install(_by_abi({abi: _only_unix_sockets(number) for abi, number in _SOCKET.items()}), 0)
     except OSError as error:
         why = f"local_only cannot be enforced with no sandbox and no seccomp ({error.strerror})"
         raise OSError(why) from error
@@ -122,18 +111,27 @@ def _install(program: bytes, flags: int) -> int:
     return result
 
 
-def program_for(calls: Mapping[tuple[int, int], Only | None]) -> bytes:
+def program_for(calls: Mapping[tuple[int, int], FlagTest | None]) -> bytes:
     """A filter that stops at these calls, and lets no call of another ABI through."""
+    own = {abi: {n: test for (each, n), test in calls.items() if each == abi} for abi, _ in calls}
+    return _by_abi({abi: _rules(tests, _PRCTL[abi]) for abi, tests in own.items()})
+
+
+def _by_abi(rules: Mapping[int, Iterator[bytes]]) -> bytes:
     code = b""
-    for abi in {abi for abi, _ in calls}:
-        own = {number: only for (each, number), only in calls.items() if each == abi}
-        rules = b"".join(_rules(own, _PRCTL[abi]))
-        code += _op(_LOAD, _ABI_AT) + _op(_IF_EQUAL, abi, 0, len(rules) // _INSTRUCTION.size)
-        code += rules
+    for abi, steps in rules.items():
+        then = b"".join(steps)
+        code += _op(_LOAD, _ABI_AT) + _op(_IF_EQUAL, abi, 0, len(then) // _INSTRUCTION.size) + then
     return code + _op(_RETURN, _NO_SUCH_CALL)
 
 
-def _rules(calls: Mapping[int, Only | None], prctl: int) -> Iterator[bytes]:
+def _only_unix_sockets(socket_call: int) -> Iterator[bytes]:
+    yield _op(_LOAD, _NUMBER_AT) + _op(_IF_AT_LEAST, _X32, 5) + _op(_IF_EQUAL, _IO_URING_SETUP, 4)
+    yield _op(_IF_EQUAL, socket_call, 0, 2) + _op(_LOAD, _ARGUMENTS_AT)
+    yield _op(_IF_EQUAL, socket.AF_UNIX, 0, 1) + _op(_RETURN, _ALLOW) + _op(_RETURN, _NO_NETWORK)
+
+
+def _rules(calls: Mapping[int, FlagTest | None], prctl: int) -> Iterator[bytes]:
     yield _op(_LOAD, _NUMBER_AT)
     yield _op(_IF_AT_LEAST, _X32, 0, 1) + _op(_RETURN, _NO_SUCH_CALL)
     yield _op(_IF_EQUAL, _IO_URING_SETUP, 0, 1) + _op(_RETURN, _NO_SUCH_CALL)

@@ -1,24 +1,27 @@
-"""What a session's commands share: a /tmp with package caches in it, and one loopback network.
+"""What a session's commands share: a /tmp with package caches, a loopback network, their jobs.
 
 The real caches stay read-only, since what a command put there would later run outside the sandbox.
-
-It has nothing but loopback. A command that is given the relay never joins it, or a background
-command could use a way out that was allowed for another.
+A command that is given the relay never joins the shared network, or a job could use a way out
+that was allowed for another command.
 """
 
 import os
 import shutil
-from collections.abc import Collection, Mapping
-from contextlib import AsyncExitStack, suppress
+from collections.abc import Collection, Generator, Mapping
+from contextlib import AsyncExitStack, contextmanager, suppress
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Final
 
 import anyio
+from anyio.to_thread import run_sync
+from msgspec import Struct, field
 from msgspec.structs import replace
 
 from ..workspace.paths import real, remove_tree
 from ..workspace.process import Child, spawn
 from .discovery import Sandbox
+from .jobs import Jobs
 from .layout import HAS_NAMESPACES, Layout, temporary_in
 
 _CACHES: Final = {
@@ -30,12 +33,14 @@ _CACHES: Final = {
     "GOMODCACHE": "go/pkg/mod",
     "CARGO_HOME": ".cargo",
 }
-"""Each with its usual place in the home folder."""
+"""The variables that move a package cache, each with the cache's usual place in the home."""
 _OF_CARGO: Final = ("bin", "registry/index", "registry/cache", "git/db")
 _GO_PROXY: Final = "https://proxy.golang.org,direct"
 
 
 class Scratch:
+    """The /tmp that lasts from one command to the next, with writable package caches in it."""
+
     def __init__(self, folder: Path) -> None:
         self._folder = folder
 
@@ -44,10 +49,8 @@ class Scratch:
         self._folder.mkdir(0o700, exist_ok=True)
         folder = real(self._folder)
         seen_at = Path("/tmp") if HAS_NAMESPACES else folder
-        caches = self._caches(seen_at, environ, layout)
-        layout = replace(
-            layout, variables={**layout.variables, **caches, **temporary_in(str(seen_at))}
-        )
+        moved = self._caches(seen_at, environ, layout) | temporary_in(str(seen_at))
+        layout = replace(layout, variables={**layout.variables, **moved})
         if not HAS_NAMESPACES:
             return replace(layout, writable=layout.writable | {folder})
         self._clear_the_way({*layout.writable, *layout.read_only, *layout.links, *layout.scratch})
@@ -70,7 +73,7 @@ class Scratch:
         return variables
 
     def _link_cargo(self, home: Path, *, with_crates: bool) -> None:
-        """With no network, a build still finds the crates that were downloaded before."""
+        """Link in cargo's settings and downloaded crates, so that a build needs no network."""
         own = self._folder / ".sayso" / _CACHES["CARGO_HOME"]
         if not home.is_dir() or real(own) != real(self._folder) / own.relative_to(self._folder):
             return
@@ -84,7 +87,7 @@ class Scratch:
                     shutil.copytree(home / name, own / name, copy_function=os.symlink)
 
     def _clear_the_way(self, mounts: Collection[Path]) -> None:
-        """The sandbox would follow a symlink that a command left where a mount is to go."""
+        """Remove each link that a command left where a mount is to go, lest it be followed."""
         for mount in (path for path in mounts if Path("/tmp") in path.parents):
             place = self._folder
             for part in mount.relative_to("/tmp").parts:
@@ -93,29 +96,56 @@ class Scratch:
 
 
 class Loopback:
+    """A network with nothing but loopback, in which commands can reach the jobs' servers."""
+
     def __init__(self) -> None:
         self._stack = AsyncExitStack()
         self._holder: Child | None = None
-        self._entry: list[str] = []
+        self._prefix: list[str] = []
 
     @property
-    def entry(self) -> list[str]:
-        """What to put before a sandbox's command line for it to start there, if it is open."""
-        return self._entry if self._holder and self._holder.returncode is None else []
+    def prefix(self) -> list[str]:
+        """The words that make a sandbox's command line start in this network, if it is open."""
+        return self._prefix if self._holder and self._holder.returncode is None else []
 
     async def open(self, sandbox: Sandbox) -> None:
         nsenter = shutil.which("nsenter", path=os.defpath)
-        if self.entry or not (HAS_NAMESPACES and nsenter):
+        if self.prefix or not (HAS_NAMESPACES and nsenter):
             return
         own = [str(sandbox.program), "--unshare-user", "--unshare-net", "--dev-bind", "/", "/"]
         argv = [*own, "/bin/sh", "-c", "echo $$; read never"]
         holder = await self._stack.enter_async_context(spawn(argv, cwd=Path("/"), env={}))
         with suppress(anyio.EndOfStream):
             pid = str(int(await holder.stdout.receive()))
-            entry = [nsenter, "--target", pid, "--user", "--net", "--preserve-credentials", "--"]
+            prefix = [nsenter, "--target", pid, "--user", "--net", "--preserve-credentials", "--"]
             # Some systems allow no sandbox inside another.
-            if (await anyio.run_process([*entry, *own, "/bin/true"], check=False)).returncode == 0:
-                self._holder, self._entry = holder, entry
+            if (await anyio.run_process([*prefix, *own, "/bin/true"], check=False)).returncode == 0:
+                self._holder, self._prefix = holder, prefix
 
     async def aclose(self) -> None:
         await self._stack.aclose()
+
+
+class SharedByCommands(Struct, frozen=True):
+    """What lasts from one command to the next, whatever config is in force."""
+
+    scratch: Scratch | None = None
+    loopback: Loopback = field(default_factory=Loopback)
+    jobs: Jobs = field(default_factory=Jobs)
+
+    async def aclose(self) -> None:
+        await self.jobs.aclose()
+        await self.loopback.aclose()
+        if self.scratch:
+            await run_sync(self.scratch.close)
+
+
+@contextmanager
+def with_private_tmp(layout: Layout) -> Generator[Layout]:
+    """Give a program its own temporary folder: a new /tmp, or on macOS a new TMPDIR."""
+    if not HAS_NAMESPACES:
+        with TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+            variables = {**layout.variables, **temporary_in(folder)}
+            yield replace(layout, writable=layout.writable | {real(folder)}, variables=variables)
+    else:
+        yield replace(layout, variables={**layout.variables, "TMPDIR": "/tmp"})

@@ -11,7 +11,7 @@ from contextlib import AbstractAsyncContextManager, suppress
 from typing import TYPE_CHECKING, Final, Literal, NamedTuple, Protocol
 
 import anyio
-import anyio.to_thread
+from anyio.to_thread import run_sync
 
 from ..core.text import size_text
 from ..events import Overrun, Value
@@ -25,11 +25,11 @@ if TYPE_CHECKING:
 _INTERVAL_S: Final = 0.2
 _BUSY_CPU_S: Final = _INTERVAL_S / 8
 _FLOOD_BYTES: Final = 1 << 20
-"""Output beyond this is no sign of progress, since a loop can print."""
+"""The size beyond which output is no sign of progress, since a loop can print."""
 _BYTES_PER_WRITE: Final = 100
-"""Added for each write, so that a loop of empty lines is a flood as soon as any other."""
+"""What each write counts for beyond its size, so that a loop of empty lines is a flood too."""
 _COMPILER: Final = regex(r"rustc|clippy-driver|cc1(plus)?|clang.*|lto1.*|compile|javac")
-"""These compute in silence for as long as their input takes, and then they end."""
+"""The names of compilers, which compute in silence for as long as their input takes."""
 
 
 class ResourceLimits(Value, frozen=True):
@@ -37,7 +37,7 @@ class ResourceLimits(Value, frozen=True):
     busy_s: float = math.inf
     """How long the processes may use the CPU without progress."""
     idle_s: float = math.inf
-    """How long they may sleep without progress."""
+    """How long the processes may sleep without progress."""
 
 
 def default_memory_bytes() -> int:
@@ -56,9 +56,7 @@ async def supervise(
     printed, busy_s, idle_s = 0, 0.0, 0.0
     while True:
         await anyio.sleep(_INTERVAL_S)
-        state = await anyio.to_thread.run_sync(
-            tree.poll, limits.memory_bytes, abandon_on_cancel=True
-        )
+        state = await run_sync(tree.poll, limits.memory_bytes, abandon_on_cancel=True)
         if state == "memory":
             return state
         printed_before, printed = printed, min(output_size(), _FLOOD_BYTES)
@@ -76,8 +74,6 @@ async def supervise(
 
 
 class _ProcessUsage(NamedTuple):
-    """One process's counters."""
-
     memory: int = 0
     cpu_s: float = 0
     threads: int = 0
@@ -115,7 +111,7 @@ class _ProcessTree:
         return "busy" if sum(now.cpu_s - old.cpu_s for old, now in steps) > _BUSY_CPU_S else "idle"
 
     def _newcomers(self) -> "list[psutil.Process]":
-        """Only new pids are looked at. `Process.children` would read every process each time."""
+        """The tree's new processes. `Process.children` would read every process each time."""
         import psutil
 
         pids = set(psutil.pids())
@@ -138,14 +134,14 @@ class _ProcessTree:
         return found
 
     def _takes_more_than(self, limit: int) -> bool:
-        """Forks each report their common pages. The exact count is slow, so it only confirms."""
+        """Whether the tree is over a memory limit. Forks share pages, so a slow count confirms."""
         return sum(usage.memory for usage in self._members.values()) > limit and (
             sum(_share(process, usage.memory) for process, usage in self._members.items()) > limit
         )
 
 
 def _usage(process: "psutil.Process", old: _ProcessUsage) -> _ProcessUsage | None:
-    """The process's counters, or None if it has ended. Those that cannot be read stand still."""
+    """A process's counters, or None if it has ended. Those that cannot be read stand still."""
     import psutil
 
     now = old
@@ -167,7 +163,7 @@ def _usage(process: "psutil.Process", old: _ProcessUsage) -> _ProcessUsage | Non
 
 
 def _share(process: "psutil.Process", memory: int) -> int:
-    """The process's memory, with each page divided among those who share it."""
+    """A process's memory, with each page divided among those who share it."""
     import psutil
 
     try:
@@ -180,7 +176,7 @@ def _share(process: "psutil.Process", memory: int) -> int:
 
 class Ran(Value, frozen=True):
     exit_code: int | None
-    """None if it ran out of time, or was stopped."""
+    """The command's exit code, or None if it ran out of time or was stopped."""
     output: str
     """stdout and stderr, in the order written, as a terminal would be left showing them."""
     overrun: Overrun | None = None
@@ -190,7 +186,7 @@ class Recorded(Protocol):
     """The recording of a command's writes."""
 
     is_asking: bool
-    """A write waits for the person's answer."""
+    """Whether a write is waiting for the person's answer."""
 
     @property
     def observer(self) -> Observer | None: ...
@@ -212,7 +208,7 @@ async def run_to_end(
     output: Output,
     writes: Recorded | None,
 ) -> Ran:
-    """The command's own text goes to `output`. The result's says why it was stopped."""
+    """Run a command, with its text going to `output`. The result's text says why it stopped."""
     errors, ran = Output(), Ran(None, "")
     async with start as process:
         with anyio.move_on_after(timeout_s):
@@ -231,7 +227,7 @@ async def follow(
     printed: Callable[[], int],
     writes: Recorded | None,
 ) -> Ran:
-    """Pass on what it writes until it ends or overruns a limit. The caller ends it."""
+    """Pass on a process's output until it ends or overruns a limit. The caller kills it."""
     ran = Ran(None, "")
 
     async def oversee() -> None:
@@ -252,9 +248,6 @@ async def follow(
 def _why_stopped(overrun: Overrun, limits: ResourceLimits) -> str:
     if overrun == "memory":
         return f"[It was stopped at {size_text(limits.memory_bytes)} of memory. See memory_mb.]"
-    did = (
-        f"computed for {limits.busy_s:.0f}"
-        if overrun == "busy"
-        else f"slept for {limits.idle_s:.0f}"
-    )
+    verb, seconds = ("computed", limits.busy_s) if overrun == "busy" else ("slept", limits.idle_s)
+    did = f"{verb} for {seconds:.0f}"
     return f"[It was stopped, as it {did} s with no sign of progress. See check_stall_s.]"

@@ -18,6 +18,7 @@ MARK: Final = "[sayso's sandbox"
 
 
 def causes(output: str, access: Access, *, has_network: bool, is_check: bool) -> Iterator[str]:
+    """A note for the model on each limit of the sandbox that a command's output points to."""
     if _NO_WRITING.search(output):
         if access == "read":
             yield f"{MARK} keeps the project read-only for a plan.]"

@@ -9,7 +9,7 @@ from functools import cache
 from typing import Final, NamedTuple
 
 from ..workspace.history.writes import Write, WriteKind
-from .seccomp import AARCH64, I386, X86_64, Only, WaitingSyscall, program_for
+from .seccomp import AARCH64, I386, X86_64, FlagTest, WaitingSyscall, program_for
 
 _WRITING: Final = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
 _AT_CWD: Final = -100
@@ -87,16 +87,14 @@ RESIZES_OPEN_FILE: Final = frozenset(
 
 @cache
 def filter_program() -> bytes:
-    return program_for(
-        {
-            key: Only(call.flags, _WRITING) if call.kind == "open" and call.flags else None
-            for key, (_, call) in _CALLS.items()
-        }
-    )
+    def test(call: _Syscall) -> FlagTest | None:
+        return FlagTest(call.flags, _WRITING) if call.kind == "open" and call.flags else None
+
+    return program_for({key: test(call) for key, (_, call) in _CALLS.items()})
 
 
 def write_of(waiting: WaitingSyscall) -> Write | None:
-    """None if the call would fail or change nothing. It raises if the process cannot be read."""
+    """The write that a waiting call would make, if any. Raises if its process cannot be read."""
     name, call = _CALLS[waiting.call]
     process, kind, follows = _Process(waiting), call.kind, call.follows
     flags = 0 if call.flags is None else waiting.arguments[call.flags]
@@ -152,7 +150,7 @@ class _Process:
             os.close(descriptor)
 
     def path(self, at: _At, *, follows: bool) -> str | None:
-        """Absolute and with no symlink on the way, as the process sees it."""
+        """A path argument of the call as the process sees it: absolute, with links resolved."""
         address = 0 if at.name is None else self._arguments[at.name]
         name = os.fsdecode(self.read(address, _PATH_BYTES).partition(b"\0")[0]) if address else ""
         if name.startswith("/"):

@@ -88,7 +88,7 @@ async def spawn_watched(
     observers: Sequence[Observer],
     is_offline: bool = False,
 ) -> AsyncGenerator[Child]:
-    """Like `spawn`. With no observers, the program is not watched."""
+    """Start a program whose writes each wait for the `observers`, if there are any."""
     prepare = forbid_network if is_offline else tuple
     watcher = _Watcher(observers) if observers else None
     try:
@@ -107,7 +107,7 @@ async def spawn_watched(
 
 
 async def why_no_watcher() -> str:
-    """Empty if writes can be watched on this machine, as one trial shows."""
+    """Why writes cannot be watched on this machine, or an empty string if a trial works."""
     if not _trial:
         _trial.append(await _try_watching())
     return _trial[0]

@@ -16,7 +16,8 @@ import pytest
 from sayso.config import find_home
 from sayso.privacy import Privacy
 from sayso.sandbox import diagnose
-from sayso.sandbox.shell import Ran, Shell, Walls
+from sayso.sandbox.planner import SandboxRules
+from sayso.sandbox.shell import Ran, Shell
 from sayso.session.attach.socket import socket_path
 from support.lifeline import Lifeline
 from support.model import call
@@ -42,7 +43,9 @@ def elsewhere():
 
 def shell_of(user, *, private=(), hidden=(), writable=(), **env):
     privacy = Privacy(str(user.project), [(str(user.project), private)])
-    return Shell(user.project, user.env | env, Walls(privacy, tuple(hidden), tuple(writable)))
+    return Shell(
+        user.project, user.env | env, SandboxRules(privacy, tuple(hidden), tuple(writable))
+    )
 
 
 def write(path, text="hunter2"):
@@ -295,7 +298,7 @@ async def test_veil_hides_private_files_and_nothing_else(user):
 
 
 def test_models_command_runs_unasked_and_reaches_nothing_of_saysos(user, model, monkeypatch):
-    # Inside the workspace, nothing but the walls themselves hides sayso's files.
+    # Inside the workspace, nothing but the sandbox itself hides sayso's files.
     user.data = user.project / "own"
     user.data.mkdir()
     user.env["SAYSO_HOME"] = str(user.data)

@@ -7,14 +7,14 @@ import pytest
 
 from sayso.privacy import Privacy
 from sayso.sandbox import diagnose, seatbelt
-from sayso.sandbox.planner import LayoutPlanner
-from sayso.sandbox.shell import Shell, Walls
+from sayso.sandbox.planner import LayoutPlanner, SandboxRules
+from sayso.sandbox.shell import Shell
 
 COMMAND = "sandbox-exec" if sys.platform == "darwin" else "bwrap"
 
 
 def shell_of(user, **env):
-    sandbox_rules = Walls(Privacy(str(user.project)), secret_names=frozenset({"MY_LLM"}))
+    sandbox_rules = SandboxRules(Privacy(str(user.project)), secret_names=frozenset({"MY_LLM"}))
     return Shell(user.project, user.env | env, sandbox_rules)
 
 
@@ -87,7 +87,7 @@ async def test_secrets_are_not_in_the_environment_even_with_no_sandbox(user):
 def test_macos_profile_takes_paths_as_parameters_and_the_innermost_last(user):
     private = user.project.resolve() / '")(allow default).pem'
     private.touch()
-    planner = LayoutPlanner(user.project, os.environ, Walls(Privacy(str(user.project))))
+    planner = LayoutPlanner(user.project, os.environ, SandboxRules(Privacy(str(user.project))))
     argv = seatbelt.command(user.bin / "sandbox-exec", planner.confine(network=False)[0])
     profile = argv[argv.index("-p") + 1]
     names = {value: name for name, _, value in (arg.partition("=") for arg in argv)}

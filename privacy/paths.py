@@ -1,0 +1,211 @@
+"""Which paths are private or protected: asked of one path, or found by a look at the whole tree."""
+
+# ruff: noqa: PTH111, PTH112, PTH118, PTH207  pathlib is slow, and raises at a closed folder.
+
+import re
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from functools import cache
+from glob import iglob
+from itertools import filterfalse
+from os.path import expanduser, isdir, islink, join, realpath
+from pathlib import Path
+from threading import Lock
+from typing import Final
+
+from ..events import Subfolder
+from ..patterns import regex
+from ..tree import HOISTED, REMADE, VERSION_CONTROL
+from .lists import FROM_A_WILDCARD_ON, Patterns, PrivateLists, as_folder
+from .protected import LIMITS_FILE, is_protected_name, protected_places
+from .repository import git_folders, is_top, top_of
+from .scan import NOTHING_PRIVATE, Criteria, Survey, Surveyor
+
+_NO_FILES: Final = regex(r"/((dev|proc|sys)(/.*)?)?")
+_SPECIAL: Final = regex(r"[\\*?\[\]]")
+
+
+class Privacy(PrivateLists):
+    """The ways in which a workspace's paths are restricted.
+
+    | A path is | When it                                       | And then                        |
+    |-----------|-----------------------------------------------|---------------------------------|
+    | guarded   | holds credentials, is sayso's own, or hidden  | even a local agent has to ask   |
+    | private   | is listed as private, or is guarded           | it never leaves the machine     |
+    | barred    | is in a subfolder that denies the agent       | that agent cannot touch it      |
+    | protected | is run by git, an editor or an agent, unasked | a write to it is a question     |
+    """
+
+    def __init__(
+        self, root: str, patterns: Patterns = (), guarded: Callable[[], Iterable[str]] = tuple
+    ) -> None:
+        super().__init__(Path(realpath(root)))
+        self.repositories: list[Path] = []
+        """The git repositories in and around the workspace, as of the last look."""
+        self._surveyors: dict[Path, Surveyor] = {}
+        self._private_surveyors: dict[Path, Surveyor] = {}
+        self._limits_files: list[Path] = []
+        self._protected: tuple[str, ...] = ()
+        self._of_subfolders: list[tuple[str, Sequence[str]]] = []
+        self._barred: tuple[str, ...] = ()
+        self._looking = Lock()
+        self.adopt(patterns, guarded)
+
+    def adopt(self, patterns: Patterns, guarded: Callable[[], Iterable[str]]) -> None:
+        """Take the config's private patterns, and a source of the guarded paths, all absolute."""
+        self._adopted = [(base, lines) for base, lines in patterns if lines]
+        # A workspace that lies inside a guarded folder is not guarded with it.
+        holds_root = as_folder(str(self.root)).startswith
+        self._guarded = cache(lambda: tuple(filterfalse(holds_root, map(as_folder, guarded()))))
+        self._compile([*self._adopted, *self._of_subfolders])
+
+    def bind(self, subfolders: Collection[Subfolder], agent: str | None = None) -> None:
+        """Apply the subfolders' `.sayso.toml` limits for one agent, in place of earlier ones."""
+        barred = [each.folder for each in subfolders if agent in each.deny_agents]
+        closed = [*barred, *(each.folder for each in subfolders if each.local_only)]
+        lists = [(each.folder, each.private) for each in subfolders if each.private]
+        self._barred = tuple(map(as_folder, barred))
+        if (wanted := [*lists, *map(_listing_only, closed)]) != self._of_subfolders:
+            self._of_subfolders = wanted
+            self._compile([*self._adopted, *wanted])
+
+    def is_guarded(self, path: str) -> bool:
+        """Whether a path holds credentials, is sayso's own, or is under `sandbox.hidden`."""
+        return as_folder(self._absolute(path)).startswith(self._guarded())
+
+    def is_private(self, path: str) -> bool:
+        """Whether a path must never leave the machine: a private list names it or it is guarded."""
+        return self.is_listed(path) or self.is_guarded(path)
+
+    @property
+    def bars_any(self) -> bool:
+        return bool(self._barred)
+
+    def is_barred(self, path: str) -> bool:
+        """Whether a subfolder's `deny_agents` closes a path to the agent at work, local or not."""
+        return any(name.startswith(self._barred) for name in self._names_of(self._absolute(path)))
+
+    def is_protected(self, path: str) -> bool:
+        """Whether git, an editor or an agent runs a path by itself, so a write is a question."""
+        whole = as_folder(self._absolute(path))
+        parts = whole.removeprefix(as_folder(str(self.root))).split("/")
+        return whole.startswith(self._protected) or any(map(is_protected_name, parts))
+
+    def leads_to_protected(self, path: str) -> bool:
+        """Whether a link at this path would decide what a protected path holds."""
+        start = as_folder(self._absolute(path))
+        return any(each.startswith(start) for each in self._protected)
+
+    def limits_files(self) -> list[Path]:
+        """Each `.sayso.toml` in and around the workspace, even inside a private folder."""
+        with self._looking:
+            folders = (path for path in self._look().private if self.root in path.parents)
+            known = self._private_surveyors
+            self._private_surveyors = {
+                folder: known.get(folder) or Surveyor(folder)
+                for folder in filter(isdir, folders)
+                if REMADE.isdisjoint(folder.relative_to(self.root).parts)
+            }
+            surveys = (each.survey(NOTHING_PRIVATE) for each in self._private_surveyors.values())
+            return sorted({*self._limits_files, *_limits_files(surveys)})
+
+    def look(self) -> Survey:
+        """Find the workspace's protected paths, and private ones in, around or linked from it."""
+        with self._looking:
+            return self._look()
+
+    def _look(self) -> Survey:
+        self._alias_patterns()
+        aliases, tops = dict(self._aliases), dict(self._tops())
+        private = [*self._named_outside(), *map(Path, self._kept_back)]
+        surveys: dict[Path, Survey] = {}
+        while top := next((each for each in tops if each not in surveys), None):
+            found = surveys[top] = self._survey(top, frozenset(tops))
+            private += (path for path in found.private if path not in tops)
+            for link in found.links:
+                target = Path(realpath(top / link))
+                self._alias(target, top / link, tops[top] / link)
+                if any(map(target.is_relative_to, tops)) or _NO_FILES.fullmatch(str(target)):
+                    continue
+                if self.is_listed(f"{target}/" if isdir(target) else str(target)):
+                    private.append(target)
+                elif isdir(target) and self._is_worth_entering(target):
+                    tops[target] = tops[top] / link
+        self._surveyors = {top: self._surveyors[top] for top in surveys}
+        protected = surveys[self.root].protected
+        inner = (path.parent for path in protected if path.name == ".git")
+        around = (up for top in tops for up in (top, *top.parents))
+        self.repositories = list(filter(is_top, {*inner, *around}))
+        if aliases != self._aliases:
+            return self._look()
+        self._limits_files = _limits_files(surveys.values())
+        protected += protected_places(self.root, self.repositories)
+        behind = {*map(str, protected), *map(realpath, filter(islink, protected))}
+        self._protected = tuple(as_folder(p) for p in behind if self.root in Path(p).parents)
+        return Survey(private, protected)
+
+    def _is_worth_entering(self, folder: Path) -> bool:
+        if folder.name in REMADE:
+            return self._may_name_inside(str(folder))
+        return folder.name not in VERSION_CONTROL
+
+    def _survey(self, top: Path, tops: frozenset[Path]) -> Survey:
+        """Survey one tree. The other `tops` count as private, so that none is surveyed twice."""
+        start = join(top, "")
+        others = {at[len(start) :] for each in tops if (at := f"{each}/").startswith(start)}
+
+        def is_private(path: str) -> bool:
+            return path in others or self.is_listed(start + path)
+
+        def may_hold_private(folder: str, paths: Collection[str]) -> bool:
+            names = [path[len(folder) :] for path in paths]
+            return not others.isdisjoint(paths) or self._may_list_any(start + folder, names)
+
+        def is_named(path: str) -> bool:
+            return path not in others and self._is_named(start + path)
+
+        def may_name_inside(folder: str) -> bool:
+            return folder not in others and self._may_name_inside(start + folder)
+
+        if top not in self._surveyors:
+            self._surveyors[top] = Surveyor(top)
+        criteria = Criteria(
+            is_private,
+            may_hold_private,
+            version=(self.version, others),
+            is_named=is_named,
+            may_name_inside=may_name_inside,
+            is_remade=top != self.root and top.name in REMADE,
+        )
+        return self._surveyors[top].survey(criteria)
+
+    def _tops(self) -> Iterator[tuple[Path, Path]]:
+        """The folders to look in, each with the name that the lists know it by."""
+        home, bases = Path(expanduser("~")), dict(self.patterns)
+        yield self.root, self.root
+        for up in (self.root, *filterfalse(home.is_relative_to, self.root.parents)):
+            if is_top(up) or str(up) in bases:
+                yield up, up
+            if up != self.root and top_of(up):  # The workspace's packages may be installed there.
+                for name in (name for name in HOISTED if isdir(up / name)):
+                    self._alias(Path(realpath(up / name)), self.root / name)
+            for named in git_folders(up)[1:2]:  # A work tree's lies in that of the main checkout.
+                if main := re.match(r"(.*)/\.git/worktrees/", str(named)):
+                    self._alias(folder := Path(realpath(main[1])), up)
+                    yield folder, up
+
+    def _named_outside(self) -> Iterator[Path]:
+        for pattern in (line for base, lines in self.patterns if base == "/" for line in lines):
+            if not Path(realpath(FROM_A_WILDCARD_ON.sub("", pattern))).is_relative_to(self.root):
+                found = iglob(pattern.removesuffix("/**"), recursive=True, include_hidden=True)
+                yield from (Path(realpath(path)) for path in found)
+
+
+def _listing_only(folder: str) -> tuple[str, Sequence[str]]:
+    """A list of patterns that names one folder and nothing else."""
+    above, _, name = folder.rpartition("/")
+    escaped = _SPECIAL.sub(r"\\\g<0>", name)
+    return above or "/", (f"/{escaped}/",)
+
+
+def _limits_files(surveys: Iterable[Survey]) -> list[Path]:
+    return [path for each in surveys for path in each.protected if path.name.lower() == LIMITS_FILE]
