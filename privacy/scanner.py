@@ -3,6 +3,7 @@
 Kingfisher's rules know the credentials of some hundreds of services. They are tuned for alerts, so
 they pass over a token that looks made up or has an odd length, a part of a key, and most passwords
 in URLs. Here a miss costs more than a false alarm, so a few loose shapes come first.
+A password has no shape, and is known by the name that it is assigned to.
 
 Loading the rules takes most of a second, and compiling them several seconds once per install. That
 is put off until a text holds a random-looking word which no shape accounts for.
@@ -62,6 +63,32 @@ _LONE_KEY_LINE: Final = (
     rb"(?m)(?<![\w+/=-])(?=\S{0,69}[a-z])(?=\S{0,69}[A-Z])(?=\S{0,69}\d)"
     rb"[A-Za-z0-9+/]{64}(?:[A-Za-z0-9+/]{6})?(?=(?:\\n)?[\"',\r]*$)"
 )
+_QUOTED: Final = (
+    rb"""["']?\]?(?:: ?&?\w+)?[ \t]*+(?:=>|[:=]=*+)[ \t]*+[bru]?"""
+    rb"""(?P<quote>["'])(?P<value>(?:\\[!-~]|(?!(?P=quote))[^\s\0\\]){8,200}+)(?P=quote)"""
+)
+_BARE: Final = (
+    rb"[ \t]*+[:=][ \t]*+(?=\S{0,200}(?:\d[a-z]+\d|[!@#%^/-]))"
+    rb"(?P<value>[\w!@#$%^&*+/=~-]{8,200}+)(?=[ \t]*+(?m:\r?$)|[ \t]++#)"
+)
+_ASSIGNMENTS: Final = {
+    b"pass": (rb"(?:word|wd|phrase|(?<=_pass))" + _QUOTED, rb"(?:word|wd)" + _BARE),
+    b"secret": (rb"(?:[_-]?key)?" + _QUOTED, _BARE),
+    b"pwd": (_QUOTED,),
+    b"token": (_QUOTED,),
+    b"api": (rb"[_-]?key" + _QUOTED,),
+    b"access": (rb"[_-]?key" + _QUOTED,),
+}
+"""What follows each word, in lower case, where a password is assigned. A bare one may be code."""
+_NOT_A_LITERAL: Final = (
+    rb"[{<\[].*[}>\]]$|[+.].*[+.]$|[,;)/]|\$[A-Z\d_]+$|.*(?:[$#{]\{|[$%]\(|://|a-z.*\])"
+)
+"""A template, a variable, a path, a URL, a regular expression, or the code between two strings."""
+_FILLER: Final = (
+    rb"pass(?:w[o0]?r?d)?|secret|token|key|test|example|sample|dummy|fake|mock|changeme|your"
+    rb"|0?123\d*|abc[a-z]*|(.)\1{2,}|[\W_]"
+)
+"""What made-up passwords consist of."""
 _WITHOUT_SYNTAX: Final = rb"""[^\s\0"'`\\<>{},;]{8,}"""
 
 _ALPHANUMERIC: Final = (string.ascii_letters + string.digits).encode()
@@ -85,6 +112,7 @@ def scan(data: bytes) -> list[FoundSecret]:
     found = [*_by_shape(data)]
     if _has_random_word(data, found):
         found += _by_rules(data)
+    found += _by_name(data)  # Only now, or the rules would not get to name a token.
     return [each for each in found if not _is_masked(data[each.start : each.end])]
 
 
@@ -105,6 +133,18 @@ def _by_shape(data: bytes) -> Iterator[FoundSecret]:
     if b"w" * 64 in data.translate(_BASE64):
         for start, end in _spans(_LONE_KEY_LINE, data):
             yield FoundSecret(start, end, KEY_LINE)
+
+
+def _by_name(data: bytes) -> Iterator[FoundSecret]:
+    """The literals that are assigned to a name such as `password`, if they look real."""
+    lower = data.lower()
+    patterns = (word + end for word, ends in _ASSIGNMENTS.items() if word in lower for end in ends)
+    for at in (at for pattern in patterns for at in _compiled(pattern).finditer(lower)):
+        value, (start, end) = at["value"], at.span("value")
+        is_mixed = re.search(rb"[a-z][^a-z]*[\d!@#%^&*]|\d.*[a-z]", value)
+        is_made_up = len(_compiled(_FILLER).sub(b"", value)) < 5
+        if is_mixed and not (is_made_up or _compiled(_NOT_A_LITERAL).match(data[start:end])):
+            yield FoundSecret(start, end, "a password")
 
 
 def _spans(pattern: bytes, data: bytes) -> list[tuple[int, int]]:

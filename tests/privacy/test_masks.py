@@ -10,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from sayso.privacy import Masks, holds_secret
+from sayso.privacy.scanner import scan
 
 
 def noise(size, seed=0, alphabet=string.ascii_letters + string.digits):
@@ -43,6 +44,13 @@ SECRETS = [
     (PEM.replace("\n", "\\n"), noise(30)),
     ("{}\n", noise(64)),
     ("t = '{}'  # kingfisher:ignore gitleaks:allow", RULE_ONLY),
+    ('password = "{}"', "Summer2024"),
+    ("DB_PASS: str = '{}'", "Tr0u(b4dor"),
+    ('{{"clientSecret": "{}", "a": 1}}', "orchid-91-harbour"),
+    ("conf['api_key'] => b'{}'", "Horse!Battery"),
+    ('if password == "{}":', "MySecretP@ss2024"),
+    ("  POSTGRES_PASSWORD: {}  # live", "k3lp9Wharf"),
+    ("export SECRET={}", "orchid-91-harbour"),
 ]
 
 
@@ -66,6 +74,12 @@ def test_a_secret_gives_way_to_a_word_that_is_no_secret(around, value, encoding)
         "task-with-a-rather-long-name-in-it",
         "ssh://git@host/repo http://host:8080/a@b postgres://app:${PASSWORD}@db",
         "https://host/?token={token}",
+        'password = "password123"; token = "test-token-1"; secret = "changeme1"; pwd = "hunter2"',
+        'password = "${DB_LOGIN_2}"; token = "<|endoftext1|>"; secret = "/run/vault/db1"',
+        'password: "At least 8 letters", PASSWORD = "resetPassword", sort_key = "column_2024"',
+        "password = argon2_digest\nsecret: Base64Blob\npassword = sha256(b64x1)",
+        "TOKEN = '[a-zA-Z_][a-zA-Z0-9_]*'",
+        "url = 'a?token='+encodeURIComponent(t1)+'&b'",
         '["http://host:80","me@mail.test"]',
         f"commit {noise(40, alphabet='0123456789abcdef')}",
     ],
@@ -108,7 +122,12 @@ def test_threads_agree_on_stand_ins():
 def test_placeholders_and_passwords_are_never_certain():
     masks = Masks()
     masks.mask_text(f"{TOKEN} ghp_{'x' * 36} sk-your-api-key-goes-here x://a:b4dpw@c")
+    masks.mask_text(f"password = '{noise(30)}'")
     assert set(masks.certain) == {TOKEN}
+
+
+def test_the_rules_still_name_a_token_that_is_assigned_like_a_password():
+    assert "digitalocean" in scan(f"token = '{RULE_ONLY}'".encode())[0].kind
 
 
 PROBE = f"""
