@@ -7,18 +7,29 @@ Paths are relative to the workspace, and a folder's ends in a slash.
 """
 
 import os
-from collections.abc import Collection, Container, Iterable, Iterator
+import stat
+from collections.abc import Collection, Container, Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import partial
-from itertools import accumulate
+from itertools import accumulate, filterfalse
 from pathlib import Path
 from typing import Final, Literal, TypeAlias
 
-from ..tree import VERSION_CONTROL, Stamp, is_remade, listing, name_in, parent_of, stamp_of, walk
+from ..tree import (
+    MARKERS,
+    VERSION_CONTROL,
+    Stamp,
+    is_remade,
+    listing,
+    name_in,
+    parent_of,
+    stamp_of,
+    walk,
+)
 from .ignore import IgnoreRules
 from .paths import Privacy
 from .protected import is_settings_name
-from .repository import git_folders, is_top, top_of, tracked_in
+from .repository import excludes_files, git_folders, is_top, top_of, tracked_in
 
 Role: TypeAlias = Literal["dependencies", "cache", "history"]
 
@@ -29,6 +40,7 @@ _HISTORY: Final = VERSION_CONTROL | {
 """The names, in lower case, under which version control keeps a history or its address."""
 _VENDORED: Final = ("vendor", "Pods", "bower_components", "__pypackages__")
 """Folders that hold dependencies if they are ignored, and else the project's own files."""
+_MARKERS: Final = {name.rstrip("/").casefold() for name in MARKERS}
 
 
 def is_reserved_name(name: str) -> bool:
@@ -53,8 +65,11 @@ def role_of(folder: str, entries: Container[str]) -> Role | None:
 class View:
     """The workspace's part of the view. What it once saw ignored stays so, whatever is edited."""
 
-    def __init__(self, privacy: Privacy) -> None:
-        self.privacy, self.root = privacy, privacy.root
+    def __init__(self, privacy: Privacy, supposed: Mapping[str, bytes | None] = {}) -> None:
+        """`supposed` are texts of `.gitignore` files, by path, to go by in place of the disk's."""
+        self.privacy, self.root, self._supposed = privacy, privacy.root, supposed
+        self._other_ignore_files: set[str] = set()
+        """The real paths of git's excludes files, and of what a `.gitignore` is a link to."""
         self.added: Collection[Path] = ()
         """What a person has let the agent at work see, inside the workspace or outside."""
         self._no_rules = self._base = IgnoreRules()
@@ -69,8 +84,10 @@ class View:
     def refresh(self) -> None:
         """Read the ignore files and git's index again. Call this after `privacy.look`."""
         self._base, self._now = self._no_rules.around(self.root), {}
-        inner = (top for top in self.privacy.repositories if self.root in top.parents)
-        folders = [*([self.root] if top_of(self.root) else []), *filter(is_top, inner)]
+        if top := top_of(self.root):
+            self._other_ignore_files.update(map(os.path.realpath, excludes_files(top)))
+        inner = (each for each in self.privacy.repositories if self.root in each.parents)
+        folders = [*([self.root] if top else []), *filter(is_top, inner)]
         tracked = [self._tracked(folder) for folder in folders]
         added = [self._name(path) for path in self.added if path.is_relative_to(self.root)]
         made = (path for path, then in [*self._made.items()] if self._version(path) == then)
@@ -135,6 +152,41 @@ class View:
                     if kind == "file" and not self.excepts(path):
                         yield path
 
+    def depends_on(self, path: str) -> bool:
+        """Whether a write to a path could widen a later session's view: see `revealed_by`."""
+        return self._is_ignore_file(path) or bool(self._marked_by(path))
+
+    def revealed_by(self, writes: Mapping[str, bytes | None]) -> list[str]:
+        """The ignored files, and whole folders, that a later session would show after some writes.
+
+        `writes` has each path's new content: empty if it is removed, and None if it is not known.
+        """
+        found = {self._marked_by(path) for path in writes} - {""}
+        if texts := {path: text for path, text in writes.items() if self._is_ignore_file(path)}:
+            now, then = View(self.privacy), View(self.privacy, texts)
+            now.refresh()
+            then.refresh()
+            files, still_left_out = set(now.left_out()), set(then.left_out())
+            is_known = None not in texts.values() and {*map(name_in, texts)} == {".gitignore"}
+            if is_known and self._other_ignore_files.isdisjoint(f"{self.root}/{p}" for p in texts):
+                files -= still_left_out
+            # A `vendor` folder that becomes ignored is lent, whole and with no masks.
+            lent = now._own_folders - then._own_folders
+            found |= files | {folder for folder in lent if parent_of(folder) not in lent}
+        return sorted(filterfalse(self.privacy.is_private, found))
+
+    def _is_ignore_file(self, path: str) -> bool:
+        is_named = path.rpartition("/")[2].casefold() == ".gitignore"
+        return is_named or f"{self.root}/{path}" in self._other_ignore_files
+
+    def _marked_by(self, path: str) -> str:
+        """The folder that a new marker on this path, such as `pyvenv.cfg`, would make a tool's."""
+        for step in accumulate(f"{part}/" for part in path.rstrip("/").split("/")):
+            is_marker = name_in(step).casefold() in _MARKERS and parent_of(step)
+            if is_marker and step[:-1] not in _OnDisk(self.root):
+                return parent_of(step)
+        return ""
+
     def _rules_in(self, folder: str) -> IgnoreRules:
         if folder not in (now := self._now):
             above, text = parent_of(folder), self._gitignore_in(folder)
@@ -147,9 +199,13 @@ class View:
         return now[folder]
 
     def _gitignore_in(self, folder: str) -> bytes:
-        with suppress(OSError):
-            if os.path.isfile(file := f"{self.root}/{folder}.gitignore"):  # noqa: PTH113
-                return Path(file).read_bytes()
+        if (name := f"{folder}.gitignore") in self._supposed:
+            return self._supposed[name] or b""
+        if stamp := stamp_of(file := f"{self.root}/{name}"):
+            if stat.S_ISLNK(stamp.mode):
+                self._other_ignore_files.add(os.path.realpath(file))
+            with suppress(OSError):
+                return Path(file).read_bytes() if Path(file).is_file() else b""
         return b""
 
     def _tracked(self, folder: Path) -> frozenset[str]:
