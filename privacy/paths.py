@@ -14,11 +14,11 @@ from typing import Final
 
 from ..events import Subfolder
 from ..patterns import regex
-from ..tree import HOISTED, REMADE, VERSION_CONTROL
+from ..tree import HOISTED, REMADE
 from .lists import FROM_A_WILDCARD_ON, Patterns, PrivateLists, as_folder
 from .protected import LIMITS_FILE, is_protected_name, protected_places
 from .repository import git_folders, is_top, top_of
-from .scan import NOTHING_PRIVATE, Criteria, Survey, Surveyor
+from .scan import NOTHING_PRIVATE, Criteria, Survey, Surveyor, is_worth_entering
 
 _NO_FILES: Final = regex(r"/((dev|proc|sys)(/.*)?)?")
 _SPECIAL: Final = regex(r"[\\*?\[\]]")
@@ -128,7 +128,7 @@ class Privacy(PrivateLists):
                     continue
                 if self.is_listed(f"{target}/" if isdir(target) else str(target)):
                     private.append(target)
-                elif isdir(target) and self._is_worth_entering(target):
+                elif isdir(target) and is_worth_entering(str(target), self._may_name_inside):
                     tops[target] = tops[top] / link
         self._surveyors = {top: self._surveyors[top] for top in surveys}
         protected = surveys[self.root].protected
@@ -142,11 +142,6 @@ class Privacy(PrivateLists):
         behind = {*map(str, protected), *map(realpath, filter(islink, protected))}
         self._protected = tuple(as_folder(p) for p in behind if self.root in Path(p).parents)
         return Survey(private, protected)
-
-    def _is_worth_entering(self, folder: Path) -> bool:
-        if folder.name in REMADE:
-            return self._may_name_inside(str(folder))
-        return folder.name not in VERSION_CONTROL
 
     def _survey(self, top: Path, tops: frozenset[Path]) -> Survey:
         """Survey one tree. The other `tops` count as private, so that none is surveyed twice."""
@@ -166,17 +161,11 @@ class Privacy(PrivateLists):
         def may_name_inside(folder: str) -> bool:
             return folder not in others and self._may_name_inside(start + folder)
 
-        if top not in self._surveyors:
-            self._surveyors[top] = Surveyor(top)
-        criteria = Criteria(
-            is_private,
-            may_hold_private,
-            version=(self.version, others),
-            is_named=is_named,
-            may_name_inside=may_name_inside,
-            is_remade=top != self.root and top.name in REMADE,
+        surveyor = self._surveyors[top] = self._surveyors.get(top) or Surveyor(top)
+        version, is_remade = (self.version, others), top != self.root and top.name in REMADE
+        return surveyor.survey(
+            Criteria(is_private, may_hold_private, version, is_named, may_name_inside, is_remade)
         )
-        return self._surveyors[top].survey(criteria)
 
     def _tops(self) -> Iterator[tuple[Path, Path]]:
         """The folders to look in, each with the name that the lists know it by."""

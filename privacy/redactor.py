@@ -85,9 +85,8 @@ class Redactor:
         return replace(cleaned, withheld=tuple(sorted({*brief.withheld, *self.withheld})))
 
     def check(self, check: CheckFinished) -> CheckFinished:
-        return replace(
-            check, command=self.text(check.command), output=self._local_output(check.output)
-        )
+        command, output = self.text(check.command), self._local_output(check.output)
+        return replace(check, command=command, output=output)
 
     def text(self, text: str, path: str = "") -> str:
         """Withhold the secrets in a text. Those from the visible file `path` get stand-ins."""
@@ -121,13 +120,9 @@ class Redactor:
                 used = self.used(entry)
                 if entry.files:
                     return used
-                arguments = self._strings(msgspec.json.decode(used.arguments), self._local_output)
-                return replace(
-                    used,
-                    subject=self._local_output(used.subject),
-                    arguments=msgspec.json.encode(arguments).decode(),
-                    output=self._local_output(used.output),
-                )
+                subject, output = map(self._local_output, (used.subject, used.output))
+                arguments = _cleaned_json(used.arguments, self._local_output)
+                return replace(used, subject=subject, arguments=arguments, output=output)
             case Tried():
                 return self._tried(entry)
             case Changed(agent, diff, files):
@@ -139,17 +134,17 @@ class Redactor:
         subject = self.text(used.subject)
         if (files := self._in_view(used.files)) != used.files:
             arguments = msgspec.json.encode({"path": subject}).decode()
-            return replace(
-                used, subject=subject, arguments=arguments, output=PRIVATE_TEXT, files=()
-            )
-        output = self.text(used.output, ", ".join(files[:3]))
-        arguments = msgspec.json.encode(self._strings(msgspec.json.decode(used.arguments))).decode()
+            output, files = PRIVATE_TEXT, ()
+        else:
+            output = self.text(used.output, ", ".join(files[:3]))
+            arguments = _cleaned_json(used.arguments, self.text)
         return replace(used, subject=subject, arguments=arguments, output=output, files=files)
 
     def is_clean(self, fields: Mapping[str, Any]) -> bool:
         """Whether an event's content names no private file, and holds nothing to withhold."""
         paths = (*fields.get("files", ()), *(each["path"] for each in fields.get("changes", ())))
-        return not any(map(self._privacy.is_private, paths)) and self._strings(fields) == fields
+        names_private = any(map(self._privacy.is_private, paths))
+        return not names_private and _cleaned(fields, self.text) == fields
 
     def _in_view(self, files: tuple[str, ...]) -> tuple[str, ...]:
         public = self._public(files)
@@ -165,20 +160,6 @@ class Redactor:
         for value in sorted(found, key=len, reverse=True):
             output = output.replace(value, f"{MARK}]")
         return output
-
-    def _strings(self, value: Any, clean: Callable[[str], str] | None = None) -> Any:
-        """Withhold inside JSON's strings, where escapes cannot hide a match or be cut by one."""
-        clean = clean or self.text
-        match value:
-            case str():
-                return clean(value)
-            case list():
-                return [self._strings(each, clean) for each in cast(list[Any], value)]
-            case dict():
-                items = cast(dict[str, Any], value).items()
-                return {clean(key): self._strings(each, clean) for key, each in items}
-            case _:
-                return value
 
     def _tried(self, tried: Tried) -> Tried:
         return replace(
@@ -238,3 +219,16 @@ class Unseen:
         found = (item for item in self._values.items() if item[0] in text)
         unseen = (item for item in found if item[1].startswith("$") or not self.view.holds(item[1]))
         return {value: name for value, name in unseen if not self._secrets.is_public(value)}
+
+
+def _cleaned_json(text: str, clean: Callable[[str], str]) -> str:
+    return msgspec.json.encode(_cleaned(msgspec.json.decode(text), clean)).decode()
+
+
+def _cleaned(value: Any, clean: Callable[[str], str]) -> Any:
+    """Clean each string in decoded JSON, where escapes cannot hide a match or be cut by one."""
+    if isinstance(value, list):
+        return [_cleaned(each, clean) for each in cast(list[Any], value)]
+    if isinstance(value, dict):
+        return {clean(k): _cleaned(v, clean) for k, v in cast(dict[str, Any], value).items()}
+    return clean(value) if isinstance(value, str) else value

@@ -84,7 +84,9 @@ def _ask(folder: Path, *arguments: str) -> str:
 def config_files(top: Path) -> Iterator[tuple[Path, _Settings]]:
     """Each config file that git would read, whether or not it exists, with its keys and values."""
     own = (folder / name for folder in git_folders(top) for name in ("config", "config.worktree"))
-    files, seen = [*_global_files(), *own], set[str]()
+    named = filter(None, map(os.environ.get, ("GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM")))
+    usual = Path("/etc/gitconfig"), path_in(Path("/"), "~/.gitconfig"), _own_folder() / "config"
+    files, seen = [*usual, *map(Path, named), *own], set[str]()
     while files:
         real = os.path.realpath(file := files.pop())
         settings = [] if real in seen else _settings(real)
@@ -106,13 +108,6 @@ def path_in(start: Path, text: str) -> Path:
 
 def _own_folder() -> Path:
     return path_in(Path("/"), os.environ.get("XDG_CONFIG_HOME") or "~/.config") / "git"
-
-
-def _global_files() -> Iterator[Path]:
-    yield from (Path("/etc/gitconfig"), path_in(Path("/"), "~/.gitconfig"))
-    yield _own_folder() / "config"
-    named = map(os.environ.get, ("GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM"))
-    yield from map(Path, filter(None, named))
 
 
 def _settings(file: str) -> _Settings:

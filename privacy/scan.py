@@ -39,12 +39,12 @@ class Criteria(NamedTuple):
     is_remade: bool = False
     """Whether the top of the survey is itself a folder that a tool makes."""
 
-    def enters(self, folder: str) -> bool:
-        name = name_in(folder)
-        return self.may_name_inside(folder) if name in REMADE else name not in VERSION_CONTROL
+
+def _never(*_: object) -> bool:
+    return False
 
 
-NOTHING_PRIVATE: Final = Criteria(lambda _path: False, lambda _folder, _paths: False)
+NOTHING_PRIVATE: Final = Criteria(_never, may_hold_private=_never)
 
 
 def survey(top: Path, is_private: Callable[[str], bool]) -> Survey:
@@ -56,6 +56,11 @@ def survey(top: Path, is_private: Callable[[str], bool]) -> Survey:
         return inner
 
     return _joined(found[folder] for folder, _ in walk(inner_folders))
+
+
+def is_worth_entering(folder: str, may_name_inside: Callable[[str], bool]) -> bool:
+    name = name_in(folder)
+    return may_name_inside(folder) if name in REMADE else name not in VERSION_CONTROL
 
 
 def files_in(top: Path) -> Iterator[Path]:
@@ -157,7 +162,7 @@ def _examine(
         is_way_in = kind == "link" and is_private(f"{path}/_")
         if kind == "other" or is_way_in or (is_suspect and is_private(path)):
             found.private.append(top / path)
-        elif kind == "folder" and criteria.enters(path):
+        elif kind == "folder" and is_worth_entering(path, criteria.may_name_inside):
             inner[path] = None
     return found, inner
 

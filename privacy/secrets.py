@@ -123,14 +123,6 @@ class Secrets:
         if history:
             self.read_history()
 
-    @property
-    def in_git(self) -> set[Path]:
-        """The repositories that a private file can be had from, or of which that is not known."""
-        held = [(top, [*paths]) for top, paths in [*self._committed.items()]]
-        return self._unread | {
-            top for top, paths in held if any(map(self.privacy.is_private, paths))
-        }
-
     def read_history(self) -> list[Path]:
         """Learn the private files in git. Returns the git folders that may give one away."""
         for top in self.privacy.repositories:
@@ -145,7 +137,9 @@ class Secrets:
             except (OSError, SubprocessError):
                 self._unread.add(top)
             self._histories.add(state)
-        return [git_folders(top)[-1] for top in self.in_git]
+        held = [(top, [*paths]) for top, paths in [*self._committed.items()]]
+        leaky = {top for top, paths in held if any(map(self.privacy.is_private, paths))}
+        return [git_folders(top)[-1] for top in leaky | self._unread]
 
     def _found(self, middles: Iterable[str], is_there: Callable[[str], bool]) -> dict[str, str]:
         return {

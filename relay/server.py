@@ -147,17 +147,15 @@ def _outgoing(route: _Route, request: h11.Request, body: bytes) -> Outgoing:
     return Outgoing(str(route.to), request.method.decode(), route.target, body, *texts)
 
 
-def _head(
-    route: _Route, request: h11.Request, link: UpstreamConnection, body: bytes
-) -> h11.Request:
+def _head(route: _Route, request: h11.Request, to: UpstreamConnection, body: bytes) -> h11.Request:
     """The request as it goes on: with its body in one piece, and as the last of its connection."""
     headers = _passed_on(request.headers.raw_items(), {b"host", b"expect", *_FRAMING})
     if body or any(name in _FRAMING for name, _ in request.headers):
         headers.append((b"Content-Length", b"%d" % len(body)))
     return h11.Request(
         method=request.method,
-        target=(link.prefix + route.target).encode("latin-1"),
-        headers=[(b"Host", route.to.authority.encode()), *headers, *link.headers, _CLOSE],
+        target=(to.prefix + route.target).encode("latin-1"),
+        headers=[(b"Host", route.to.authority.encode()), *headers, *to.headers, _CLOSE],
     )
 
 

@@ -37,10 +37,14 @@ class Launcher:
     """Starts programs in this machine's sandbox, for one workspace."""
 
     def __init__(
-        self, root: Path, environ: Mapping[str, str], rules: SandboxRules, shared: SharedByCommands
+        self,
+        root: Path,
+        environ: Mapping[str, str],
+        rules: SandboxRules,
+        shared: SharedByCommands | None = None,
     ) -> None:
         self.root, self.sandbox_rules, self.privacy = root, rules, rules.privacy
-        self.environ, self.shared = environ, shared
+        self.environ, self.shared = environ, shared or SharedByCommands()
         self.planner = LayoutPlanner(root, environ, rules)
         self._found: Sandbox | Diagnosis | None = None
 
@@ -156,10 +160,8 @@ class Confinement(Struct, frozen=True):
         if not (self.relay and self.requirements.api):
             return ""
         own = urlsplit(self.requirements.api)
-        login = "".join(own.netloc.rpartition("@")[:2])
-        return own._replace(
-            scheme="http", netloc=login + urlsplit(self.relay[0].url).netloc
-        ).geturl()
+        netloc = "".join(own.netloc.rpartition("@")[:2]) + urlsplit(self.relay[0].url).netloc
+        return own._replace(scheme="http", netloc=netloc).geturl()
 
     @asynccontextmanager
     async def start(

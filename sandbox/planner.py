@@ -130,12 +130,9 @@ class LayoutPlanner:
         needed += [*trusted(rules.readable), *added]
         scratch = {real(p) for p in shared_folders(environ) if stat.S_ISDIR(_mode(p))}
         scratch = {Path("/tmp"), home} if view else scratch
-        shown = {
-            path
-            for path in set(map(real, needed))
-            if (view or not scratch.isdisjoint(path.parents)) and path not in scratch - {home}
-            if path not in places and not is_exposed(path)
-        }
+        # With no view, the whole machine is there already, but for what scratch folders cover.
+        missing = {p for p in map(real, needed) if view or not scratch.isdisjoint(p.parents)}
+        shown = {p for p in missing - (scratch - {home}) - places if not is_exposed(p)}
         fixed = [*found.protected, *settings]
         protected = {path for path in map(real, fixed) if is_exposed(path) and _mode(path)}
         guarded = [*found.private, *fixed, *rules.hidden]
@@ -240,11 +237,10 @@ class LayoutPlanner:
         if copy.is_apart or not HAS_NAMESPACES:
             writable = layout.writable - {root} | {copy.folder}
             layout = replace(layout, cwd=copy.folder, copy=None, writable=writable)
-            layout = (
-                replace(layout, scratch=layout.scratch | {root})
-                if HAS_NAMESPACES
-                else replace(layout, hidden=hidden | {root}, lent=lent)
-            )
+            if HAS_NAMESPACES:
+                layout = replace(layout, scratch=layout.scratch | {root})
+            else:
+                layout = replace(layout, hidden=hidden | {root}, lent=lent)
         links = {link: target for link, target in guard.links.items() if is_there(link)}
         return layout, Guard(None, absent=frozenset(filter(is_there, guard.absent)), links=links)
 

@@ -3,7 +3,7 @@
 import math
 import os
 import shutil
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, aclosing
 from copy import copy
 from pathlib import Path
@@ -52,22 +52,12 @@ NO_BYTECODE: Final = {"PYTHONDONTWRITEBYTECODE": "1"}
 class Shell(Launcher):
     """Runs the command lines of models and of the check, and keeps what stays running as jobs."""
 
-    def __init__(
-        self,
-        root: Path,
-        environ: Mapping[str, str],
-        sandbox_rules: SandboxRules,
-        shared: SharedByCommands | None = None,
-    ) -> None:
-        super().__init__(root, environ, sandbox_rules, shared or SharedByCommands())
-        self._view_mounts: ViewMounts | None = None
-        self._environ = without_secrets(environ, sandbox_rules.secret_names) | NO_BYTECODE
+    _view_mounts: ViewMounts | None = None
 
     def within(self, view_mounts: ViewMounts, shared: SharedByCommands) -> Self:
         """A shell for an agent off the machine, whose commands see only the view."""
         shell = copy(self)
-        shell._view_mounts, shell._environ = view_mounts, visible_environ(self._environ)
-        shell.shared = shared
+        shell._view_mounts, shell.shared = view_mounts, shared
         return shell
 
     async def run(
@@ -155,29 +145,26 @@ class Shell(Launcher):
         access: Access = "write",
         job: BackgroundJob | None = None,
     ) -> AbstractAsyncContextManager[Child]:
-        observer = writes.observer if writes else None
+        observer, view = writes.observer if writes else None, self._view_mounts
+        env = without_secrets(self.environ, self.sandbox_rules.secret_names) | NO_BYTECODE
+        env = visible_environ(env) if view else env
         if not await self.is_sandboxed():
-            mounted = self._view_mounts and self._view_mounts.copy
             return spawn_watched(
                 argv,
-                cwd=mounted.folder if mounted else self.root,
-                env=self._environ,
+                cwd=view.copy.folder if view and view.copy else self.root,
+                env=env,
                 observers=[observer] if observer else [],
                 is_offline=self.sandbox_rules.is_offline,
             )
 
         def plan() -> tuple[Layout, Guard]:
-            confinement = self.planner.confine(
-                network=is_open, access=access, view_mounts=self._view_mounts
-            )
+            planned = self.planner.confine(network=is_open, access=access, view_mounts=view)
             if job:
-                job.confinement = confinement
-            return confinement
+                job.confinement = planned
+            return planned
 
         prefix = [] if relay or is_open else self.shared.loopback.prefix
-        return self.confined(
-            argv, self._environ, plan, notes, relay, observer, self.shared.scratch, prefix
-        )
+        return self.confined(argv, env, plan, notes, relay, observer, self.shared.scratch, prefix)
 
 
 def _argv(outer: str, command: str) -> list[str]:

@@ -92,9 +92,8 @@ async def spawn_watched(
     prepare = forbid_network if is_offline else tuple
     watcher = _Watcher(observers) if observers else None
     try:
-        async with spawn(
-            argv, cwd=cwd, env=env, keep=keep, tether=watcher, prepare=prepare
-        ) as process:
+        start = spawn(argv, cwd=cwd, env=env, keep=keep, tether=watcher, prepare=prepare)
+        async with start as process:
             try:
                 yield process
             finally:
