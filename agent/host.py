@@ -102,10 +102,10 @@ class Host(Protocol):
 
     def show(self, update: ev.Delta | ev.Progress | ev.ToolOutput) -> None: ...
 
-    def gauge(self, tokens: int, window: int | None) -> None:
+    def report_window(self, tokens: int, window: int | None) -> None:
         """Say how full the model's window is."""
 
-    async def steers(self) -> Sequence[str]:
+    async def steering_messages(self) -> Sequence[str]:
         """All that the person has said to this attempt so far, fit to send to the engine."""
         ...
 
@@ -113,7 +113,7 @@ class Host(Protocol):
 
     async def begin(self, call: ToolCall) -> OpenCall: ...
 
-    def commanding(
+    def command_shell(
         self, call: OpenCall, notes: list[str]
     ) -> AbstractAsyncContextManager[tuple[Shell, Recorded | None]]:
         """What to run a permitted command with. Off the machine, it sees only the view.
@@ -122,25 +122,25 @@ class Host(Protocol):
         """
         ...
 
-    def editing(self) -> AbstractAsyncContextManager[object]:
+    def record_edits(self) -> AbstractAsyncContextManager[object]:
         """Record all that changes in this block, for an engine that is no program of its own."""
         ...
 
-    def watching(self, *, asks_first: bool) -> AbstractAsyncContextManager[Observer | None]:
+    def watch_program(self, *, asks_first: bool) -> AbstractAsyncContextManager[Observer | None]:
         """Record what the engine's program writes. The block gets what to watch it by, if it can.
 
         Unwatched, a program that `asks_first` has each of its calls recorded.
         """
         ...
 
-    def outgoing(self, used: ev.Used) -> ev.Used:
+    def redact(self, used: ev.Used) -> ev.Used:
         """A tool's result as the engine may see it: off the machine, less all that is private."""
         ...
 
-    async def sending(self, size: int, files: Sequence[str] = ()) -> None:
+    async def declare_egress(self, size: int, files: Sequence[str] = ()) -> None:
         """Declare what is about to go beyond the handoff. Where that is measured, only `files`."""
 
-    async def requesting(self, url: str, body: bytes, files: Sequence[str]) -> None:
+    async def record_request(self, url: str, body: bytes, files: Sequence[str]) -> None:
         """Have a request of sayso's own recorded, just before it goes."""
 
     async def network(self) -> Network:

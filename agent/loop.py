@@ -157,7 +157,7 @@ class _TryLoop:
             self._transcript.start_over(await run_sync(self._repair.next_style, targets))
         steps = _MAX_PLAIN_STEPS if self._transcript.style else MAX_STEPS
         for _ in range(steps):
-            for text in (await self._host.steers())[self._steers :]:
+            for text in (await self._host.steering_messages())[self._steers :]:
                 self._steers += 1
                 self._transcript.steer(text)
                 self._request += f"\n{text}"

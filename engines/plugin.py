@@ -60,7 +60,7 @@ class Job:
 
     async def sending(self, size: int, files: Sequence[str] = ()) -> None:
         """Call this before sending more than `text`. It raises if the grant has ended."""
-        await self._host.sending(_as(_Count, size), _as(list[str], files))
+        await self._host.declare_egress(_as(_Count, size), _as(list[str], files))
 
     async def used(
         self,
@@ -87,7 +87,7 @@ class PluginEngine(Engine):
     async def run(self, grant: Grant, host: Host) -> Ending:
         if not (entry := self._entry_point()):
             return Failed(self._missing, unreachable=True)
-        async with host.editing():
+        async with host.record_edits():
             try:
                 work: Callable[[Job], Awaitable[object]] = entry.load()
                 ending = await work(Job(grant, host, self._agent.options))

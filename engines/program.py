@@ -160,7 +160,7 @@ class ProgramEngine(Engine, Generic[_A]):
         if it changes nothing but by calls that sayso permits.
         """
         async with (
-            host.watching(asks_first=asks_first) as observer,
+            host.watch_program(asks_first=asks_first) as observer,
             self._started(host, arguments, env, scratch, observer) as process,
         ):
             yield process

@@ -113,7 +113,7 @@ class Toolbox:
         await logged.finish(*astuple(result))
         output, names = clip(result.output), result.files
         used = Used(self.agent, logged.id, call.name, made.subject, call.arguments, output, names)
-        sent = self.host.outgoing(used)
+        sent = self.host.redact(used)
         if not isinstance(action, ReadFile):  # That counts once the model has been sent it.
             self._seen.add_call(sent)
         return sent
@@ -262,7 +262,7 @@ class Toolbox:
         notes += [_OWN_REPOSITORY] * bool(
             self.host.view and call.access != "git" and _GIT.search(command)
         )
-        async with self.host.commanding(call, notes) as (shell, writes):
+        async with self.host.command_shell(call, notes) as (shell, writes):
             if is_left and may_stay:
                 line = _IN_BACKGROUND.format(command) if action.background else command
                 ran = await shell.run_and_keep(command, line, action.timeout, output, writes)

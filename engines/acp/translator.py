@@ -212,8 +212,8 @@ class Files:
             text = await run_sync(_lines, self._path(call), params.line, params.limit)
         await call.finish("ok", text, call.files)
         used = Used(self._agent, call.id, "read", call.place.name, "{}", text, call.files)
-        sent = self._host.outgoing(used).output
-        await self._host.sending(len(sent.encode()), call.files)
+        sent = self._host.redact(used).output
+        await self._host.declare_egress(len(sent.encode()), call.files)
         return acp.FileText(sent)
 
     async def write(self, params: acp.WriteFileParams) -> Empty:

@@ -153,7 +153,7 @@ class AiderDialogue:
             match entry:
                 case SentText(text):
                     size, self._paid = max(len(text.encode()) - self._paid, 0), 0
-                    await self._host.sending(size, sorted(self._files))
+                    await self._host.declare_egress(size, sorted(self._files))
                 case Received(text) if text.strip():
                     self.has_replied = True
                     await self._host.record(Replied(self._agent, text.strip()))
@@ -181,7 +181,7 @@ class AiderDialogue:
             await call.finish("denied", str(error))
             return False
         if names := () if text is None else call.files:
-            await self._host.sending(size := len((text or "").encode()), names)
+            await self._host.declare_egress(size := len((text or "").encode()), names)
             self._paid += size
             self._files.update(names)
         await call.finish("ok", "Added to the chat.", names)
@@ -199,6 +199,6 @@ class AiderDialogue:
             raise ValueError("It is too large.")
         text = place.path.read_bytes().decode()
         used = Used(self._agent, "", "add", place.name, "{}", text, (place.name,))
-        if self._host.outgoing(used).output != text:
+        if self._host.redact(used).output != text:
             raise ValueError("It holds a secret.")
         return text

@@ -188,7 +188,7 @@ class ClaudeTranslator:
                     await self._host.record(ThreadOpened(self._agent, frame.session_id))
                 elif frame.subtype == "api_retry":
                     self._host.show(Progress("Claude Code's request failed, and it is retrying"))
-                    await self._host.sending(self._sent)
+                    await self._host.declare_egress(self._sent)
             case frames.StreamEvent():
                 self.worked = True
                 if not frame.parent_tool_use_id:

@@ -126,7 +126,7 @@ class CodexEngine(ProgramEngine[CodexAgent]):
         before = await to_thread.run_sync(read_rollout, home, thread)
         for file in own_instructions(home)[:1]:
             if not (confinement and file in confinement.requirements.hidden):
-                await host.sending(file.stat().st_size, [str(file)])
+                await host.declare_egress(file.stat().st_size, [str(file)])
 
         follower, stderr = CodexTranslator(self.name, host, handoff.size), Output()
         scratch = [for_advice] if for_advice else ()

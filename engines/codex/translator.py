@@ -134,7 +134,7 @@ class CodexTranslator:
                 await self._item(frame.item, is_over=frame.type == "item.completed")
             case "error" if frame.message.startswith("Reconnecting"):
                 self._host.show(Progress("Codex's request failed, and it is retrying"))
-                await self._host.sending(self._first + self._more)
+                await self._host.declare_egress(self._first + self._more)
             case "turn.completed" | "turn.failed":
                 self.last = frame
             case _:
@@ -155,7 +155,7 @@ class CodexTranslator:
             if unseen := _complaints(output) - self._complaints:
                 await self._warn(f"A command of Codex's was blocked: {one_line(min(unseen), 300)}")
         if (size := sum(len(output.encode()) for output in since.outputs) - self._more) > 0:
-            await self._host.sending(size)
+            await self._host.declare_egress(size)
 
     async def _item(self, item: CodexItem, *, is_over: bool) -> None:
         self.worked |= item.type != "error"

@@ -185,7 +185,7 @@ class ChatModel(Struct):
             """Only what is about to go out on an open connection is in the ledger."""
             is_start = step.endswith(".send_request_headers.started")
             if is_start and about["request"].method != b"CONNECT":
-                await self.host.requesting(url, body, self.window.transcript.files)
+                await self.host.record_request(url, body, self.window.transcript.files)
 
         try:
             async with self.client.stream(
@@ -196,7 +196,7 @@ class ChatModel(Struct):
         except httpx2.HTTPError as error:
             # Only the usage can be missing once the model has said why it finished.
             problem = None if reply.finish else errors.from_exception(server, error)
-        self._passback.expect(Heard() if problem else heard, self.host.outgoing)
+        self._passback.expect(Heard() if problem else heard, self.host.redact)
         return problem
 
     def _show(self, delta: Delta) -> None:

@@ -183,7 +183,7 @@ class AttemptHost:
     def copy(self) -> Path | None:
         return self._viewing.copy.folder if self._viewing.copy else None
 
-    def commanding(
+    def command_shell(
         self, call: OpenCall, notes: list[str]
     ) -> AbstractAsyncContextManager[tuple[Shell, Recorded | None]]:
         if self.off_machine:
@@ -202,11 +202,11 @@ class AttemptHost:
     def show(self, update: Delta | Progress | ToolOutput) -> None:
         self._journal.bus.publish(update)
 
-    def gauge(self, tokens: int, window: int | None) -> None:
+    def report_window(self, tokens: int, window: int | None) -> None:
         if self._turn.leg.via != "consult":
             self._inputs.gauges[self.agent] = tokens, window
 
-    async def steers(self) -> Sequence[str]:
+    async def steering_messages(self) -> Sequence[str]:
         """Off the machine, the first request is as previewed. A yes for once covers no more."""
         attempt = self._turn.attempts[-1]
         if not self.off_machine or (self._has_sent and not self._turn.is_once):
@@ -260,7 +260,7 @@ class AttemptHost:
         await self._learn_secrets()
         return self._redactor.check(check)
 
-    def outgoing(self, used: Used) -> Used:
+    def redact(self, used: Used) -> Used:
         return self._redactor.used(used) if self._redactor else used
 
     async def begin(self, call: ToolCall) -> OpenCall:
@@ -300,26 +300,26 @@ class AttemptHost:
     async def network(self) -> Network:
         return self._traffic().serve if await self._context.workspace.relays_commands() else True
 
-    async def sending(self, size: int, files: Sequence[str] = ()) -> None:
+    async def declare_egress(self, size: int, files: Sequence[str] = ()) -> None:
         new, is_measured = set(files) - self._files, self._grant.permit is not None
         if self.off_machine and (new or not is_measured):
             self._files |= new
             more = EgressContinued(self.agent, 0 if is_measured else size, tuple(files), len(new))
             await self._gate.confirm(self._turn, None, more)
 
-    async def requesting(self, url: str, body: bytes, files: Sequence[str]) -> None:
+    async def record_request(self, url: str, body: bytes, files: Sequence[str]) -> None:
         if not self.off_machine:
             return self._gate.require_allowed(self._turn)
         assert self._grant.permit, "sayso's own loop is always measured"
         self._has_sent = True
-        await self.sending(0, files)
+        await self.declare_egress(0, files)
         request = Outgoing(str(Address.of(url)), "POST", urlsplit(url).path, body)
         return await self._gate.clear_request(self._turn, self._grant.permit, request)
 
-    def editing(self) -> AbstractAsyncContextManager[object]:
+    def record_edits(self) -> AbstractAsyncContextManager[object]:
         return self.writes.of_engine()
 
-    def watching(self, *, asks_first: bool) -> AbstractAsyncContextManager[Observer | None]:
+    def watch_program(self, *, asks_first: bool) -> AbstractAsyncContextManager[Observer | None]:
         return self.writes.of_program(asks_first=asks_first)
 
     @contextmanager

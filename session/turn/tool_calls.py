@@ -62,7 +62,7 @@ class CallingAttempt(Protocol):
 
     async def ask(self, question: Ask | AskEgress) -> NetworkGrant | Deny | None: ...
 
-    async def sending(self, size: int, files: Sequence[str] = ()) -> None: ...
+    async def declare_egress(self, size: int, files: Sequence[str] = ()) -> None: ...
 
 
 class ToolCalls:
@@ -238,7 +238,7 @@ class LoggedCall:
         }
 
     async def _declare(self, size: int, files: Iterable[str]) -> None:
-        await self._attempt.sending(size, names := sorted(files))
+        await self._attempt.declare_egress(size, names := sorted(files))
         self.sent += size
         self._declared.update(names)
 

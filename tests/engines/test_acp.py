@@ -157,7 +157,7 @@ async def test_the_instructions_that_opencode_adds_to_a_read_are_declared_with_i
 
 async def test_files_are_served_with_secrets_withheld_and_not_written_over(user, agent):
     (user.project / "a.py").write_text(text := "one\nkey = swordfish\nthree\n")
-    agent.host.outgoing = Redactor(Secrets(Privacy("/")), {"swordfish": "a key"}).used
+    agent.host.redact = Redactor(Secrets(Privacy("/")), {"swordfish": "a key"}).used
     await agent.run(
         request("fs/read_text_file", path="a.py", line=2, limit=1),
         request("fs/write_text_file", path="a.py", content="key = [withheld]\n"),
@@ -176,7 +176,7 @@ async def test_nothing_more_is_given_once_the_grant_has_ended(user, agent):
         raise SaysoError("Its grant has ended.")
 
     (user.project / "a.py").write_text("heron")
-    agent.host.sending = refuse
+    agent.host.declare_egress = refuse
     ending = await agent.run(request("fs/read_text_file", path="a.py"))
     assert ending == Failed("Its grant has ended.")
     assert "heron" not in str(agent.heard)

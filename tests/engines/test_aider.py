@@ -75,7 +75,7 @@ async def test_private_protected_and_outside_files_are_refused(user, host, run):
 
 async def test_a_file_that_holds_a_secret_is_not_added(user, host, run):
     (user.project / "a.py").write_text("secret")
-    host.outgoing = lambda used: msgspec.structs.replace(used, output="masked")
+    host.redact = lambda used: msgspec.structs.replace(used, output="masked")
     await run('reply("A"); edit("a.py", "x")')
     assert host.recorded(ToolFinished)[0].output == "It holds a secret."
 

@@ -150,7 +150,7 @@ async def test_a_read_in_the_workspace_is_logged_before_it_is_allowed(user, host
     async def disk_full(size, files=()):
         raise SaysoError("The disk is full.")
 
-    host.sending = disk_full
+    host.declare_egress = disk_full
     with pytest.RaisesGroup(pytest.RaisesExc(SaysoError, match="The disk is full")):
         await run(host)
     assert behaviors(claude) == ["allow"]
@@ -165,7 +165,7 @@ async def test_an_edit_happens_inside_its_tracking_and_needs_no_question(user, h
         yield
         seen.append((call, list(paths), before, path.exists(), host.recorded(ToolFinished)))
 
-    host.editing = editing
+    host.record_edits = editing
     write = cli.uses("Write", file_path=str(path), writes={"a.py": "new"})
     install_claude(user, write, cli.ends())
     await run(host)
@@ -440,7 +440,7 @@ async def test_cancelling_ends_the_process_before_its_edits_stop_being_tracked(u
     steps = cli.asks("Write", file_path="a"), cli.listens("other"), cli.hangs()
     claude = install_claude(user, *steps)
     with anyio.CancelScope() as scope:
-        host.editing, host.show = editing, lambda update: scope.cancel()
+        host.record_edits, host.show = editing, lambda update: scope.cancel()
         await run(host)
     assert scope.cancelled_caught
     assert running == [False]

@@ -132,7 +132,7 @@ async def test_it_is_stopped_when_nothing_more_may_be_sent(codex, host):
     async def refuse(size, files=()):
         raise SaysoError("Its grant has ended.")
 
-    host.sending = refuse
+    host.declare_egress = refuse
     engine = codex(command("ls", "a.py"), then="sleep 100")
     with pytest.RaisesGroup(pytest.RaisesExc(SaysoError, match="Its grant has ended")):
         await run_engine(engine, "go", host)

@@ -53,24 +53,24 @@ class RecordingHost:
             is_allowed = await self.permit(question.kind, question.subject, question.reason)
         return None if is_allowed else SAID_NO
 
-    def gauge(self, tokens, window):
+    def report_window(self, tokens, window):
         pass
 
-    async def steers(self):
+    async def steering_messages(self):
         return []
 
     async def situation(self, *, may_run):
         is_sandboxed = may_run and await self.shell.is_sandboxed()
         return CallFacts(self.off_machine, self.local_only, is_sandboxed=is_sandboxed)
 
-    def commanding(self, call, notes):
+    def command_shell(self, call, notes):
         return nullcontext((self.shell, call.writes))
 
     async def network(self):
         return True
 
-    async def requesting(self, url, body, files):
-        await self.sending(len(body), files)
+    async def record_request(self, url, body, files):
+        await self.declare_egress(len(body), files)
 
     async def begin(self, call):
         return await self.calls.begin(call)
@@ -81,22 +81,22 @@ class RecordingHost:
     async def check(self):
         return self.checks.pop(0) if self.checks else None
 
-    def outgoing(self, used):
+    def redact(self, used):
         return used
 
-    async def sending(self, size, files=()):
+    async def declare_egress(self, size, files=()):
         self.sent.append((size, tuple(files)))
 
     @asynccontextmanager
-    async def editing(self, call=None, paths=None):
+    async def record_edits(self, call=None, paths=None):
         self.edited.append((call, None if paths is None else list(paths)))
         yield
 
-    def watching(self, *, asks_first):
-        return nullcontext() if asks_first else self.editing()
+    def watch_program(self, *, asks_first):
+        return nullcontext() if asks_first else self.record_edits()
 
     def of_call(self, key, call, paths):
-        return nullcontext() if call.is_tracked else self.editing(key, paths)
+        return nullcontext() if call.is_tracked else self.record_edits(key, paths)
 
     def recorded(self, kind):
         return [event for event in self.events if isinstance(event, kind)]

@@ -47,7 +47,7 @@ async def test_a_change_happens_after_its_start_is_logged_and_while_editing(play
         yield
         seen.append((host.root / "a").exists())
 
-    host.editing, host.allow = editing, True
+    host.record_edits, host.allow = editing, True
     await play(made)
     assert seen == [False, True]
 

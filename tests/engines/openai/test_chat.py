@@ -45,7 +45,7 @@ async def test_every_request_is_declared_before_it_is_sent(play, model, host):
     async def sending(size, files):
         declared.append((len(model.posts), size, list(files)))
 
-    host.sending = sending
+    host.declare_egress = sending
     assert await play(500, call("read_file", path="a.txt"), None, "done") == Done()
     sizes = [len(request.body) for request in model.posts]
     assert declared == list(zip(range(4), sizes, [[], [], ["a.txt"], ["a.txt"]], strict=True))
@@ -55,7 +55,7 @@ async def test_nothing_is_sent_that_could_not_be_declared(play, model, host):
     async def sending(size, files):
         raise OSError("disk full")
 
-    host.sending = sending
+    host.declare_egress = sending
     with pytest.raises(OSError, match="disk full"):
         await play(LOOK)
     assert model.posts == []
