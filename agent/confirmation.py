@@ -18,6 +18,8 @@ _DECORATION: Final = " \n.!*`'\""
 
 
 class Confirmation(Struct, frozen=True):
+    """A question with two one-word answers, put to the model aside from the conversation."""
+
     text: str
     yes: str
     no: str
@@ -27,12 +29,12 @@ class Confirmation(Struct, frozen=True):
         return f'root ::= "{self.yes}" | "{self.no}"'
 
     def read(self, answer: str) -> bool | None:
-        """Whether an answer is a yes. None if it is neither of the two words."""
+        """Whether the model's answer is a yes, or None if it is neither of the two words."""
         return {self.yes: True, self.no: False}.get(answer.strip(_DECORATION).upper())
 
 
 def of_edit(prompt: str) -> Confirmation:
-    """The request is repeated, since a small model heeds what it read last."""
+    """Ask whether shown code is an edit. The prompt is repeated, as a model heeds the last."""
     text = (
         f"No file has changed yet. The user wrote:\n{clip(prompt, _PROMPT_BYTES)}\n\n"
         "Reply with one word: APPLY if the user told you to change or create a file, "
@@ -42,6 +44,7 @@ def of_edit(prompt: str) -> Confirmation:
 
 
 def of_rename(prompt: str) -> Confirmation:
+    """Ask whether a function of a new name replaces its lookalike, or is added beside it."""
     text = (
         "Your code has a function that is like an existing one but for its name. "
         f"The user wrote:\n{clip(prompt, _PROMPT_BYTES)}\n\n"
@@ -51,6 +54,7 @@ def of_rename(prompt: str) -> Confirmation:
 
 
 def of_calls(calls: Sequence[ModelCall]) -> Confirmation:
+    """Ask whether tool calls written as text were meant to run, or were examples."""
     listed = "\n".join(one_line(f"{call.name} {call.arguments}") for call in calls)
     text = (
         f"This was in your reply, and has not been run:\n{listed}\n\n"

@@ -9,7 +9,7 @@ from ..core.handoff.brief import Brief, Excerpt
 from ..core.routing.endings import Done, Ending
 from ..events import PatchTried
 from ..privacy import MARK
-from .host import Host
+from .host import ToolHost
 from .loop import Model
 from .parsing.reply import Reply
 from .repair.code_blocks import BlockEdits
@@ -20,13 +20,13 @@ _RESULT_BYTES: Final = 1_000
 
 
 async def advise(model: Model) -> Ending:
-    """One request, and nothing that the reply asks for is done."""
-    reply = await model.meet() or await model.ask()
+    """Ask an adviser's model once. Nothing that its reply asks for is done."""
+    reply = await model.connect() or await model.ask()
     return Done() if isinstance(reply, Reply) else reply
 
 
-async def apply_patch(agent: str, brief: Brief, shown: Sequence[Excerpt], host: Host) -> bool:
-    """Whether the advice held one. As with any model, it can replace only what was `shown`."""
+async def apply_patch(agent: str, brief: Brief, shown: Sequence[Excerpt], host: ToolHost) -> bool:
+    """Apply an adviser's code to the excerpts it was `shown`. Returns whether there was any."""
     if not brief.advice or MARK in brief.advice.text:
         return False
     blocks = BlockEdits(brief.prompt, host.masks.unmask_text)

@@ -50,7 +50,7 @@ def within_reach(history: tuple[Entry, ...], budget: float) -> tuple[Entry, ...]
 
 
 class Memory:
-    """The entries that a model is told. The task, its steers and the latest entry always stay."""
+    """The entries a model is told, cut to a budget. The task, steers and latest entry stay."""
 
     def __init__(self, budget: float = math.inf) -> None:
         self.entries: list[Entry] = []
@@ -59,7 +59,7 @@ class Memory:
         """The tokens that all cuts so far have taken out."""
         self._budget = budget
         self.steers: list[Asked] = []
-        """What the person has added to the task since."""
+        """The messages that the person has added since the task."""
         self._task = 0
 
     def add(self, entry: Entry, *, is_task: bool = False) -> None:

@@ -1,4 +1,7 @@
-"""What an attempt can ask of the session that runs it."""
+"""What an attempt can ask of the session that runs it.
+
+An engine is given the whole `Host`, and hands each of its parts only the role that it needs.
+"""
 
 from collections.abc import Iterable, Sequence
 from contextlib import AbstractAsyncContextManager
@@ -31,35 +34,35 @@ class OpenCall(Protocol):
 
     id: str
     sent: int
-    """The bytes of its result that are in the ledger."""
+    """How many bytes of the call's result are in the ledger."""
     access: Access
-    """What it may do to the workspace, if it is a command that is permitted."""
+    """What a permitted command may do to the workspace."""
     writes: Recorded | None
-    """What to run it with, if it is a command of sayso's own that is permitted."""
+    """The recorder of writes to run a permitted command of sayso's own with."""
 
     @property
     def place(self) -> Place:
-        """Where its first path leads, once it is permitted."""
+        """Where the call's first path leads, once the call is permitted."""
         ...
 
     @property
     def files(self) -> tuple[str, ...]:
-        """The files that it names, under each name that matters."""
+        """The files that the call names, under each name that matters."""
         ...
 
     async def revise(self, call: ToolCall) -> None:
-        """Go by a later account of the call, and by where its paths lead now."""
+        """Go by a later account of the call, and resolve its paths again."""
 
     async def permit(self) -> Deny | None:
-        """Why it may not run. With None it may, and its edits are tracked until it finishes."""
+        """Decide the call: a denial, or None, and then its edits are tracked until it ends."""
 
     async def review(self, name: str, old: str, new: str) -> Deny | None:
-        """Why this change to a file may not be saved."""
+        """Show the person a change to a file before it is saved. Returns a denial, or None."""
 
     async def finish(
         self, status: ev.ToolStatus, output: str = "", files: Iterable[str] = ()
     ) -> None:
-        """`files` are those whose text is in it. An engine's own call counts those it names."""
+        """Log the result, which quotes `files`. An engine's own call adds the files it names."""
 
 
 class Servers(Protocol):
@@ -71,84 +74,118 @@ class Servers(Protocol):
 
 
 class Editor(Protocol):
+    """The person's editor, whose open buffers sayso's file tools read and write."""
+
     async def unsaved(self, path: Path) -> str | None:
-        """A buffer's text, if it differs from its file."""
+        """The text of a file's buffer, if that differs from the file."""
 
     async def write(self, path: Path, text: str) -> None: ...
 
 
-class Host(Protocol):
-    """The session, as one attempt sees it."""
-
-    root: Path
-    """Where the engine sees the workspace or its copy, with symlinks resolved."""
-    scratch: Path
-    """For temporary files that hold content, as `forget` erases it. It may not exist yet."""
-    shell: Shell
-    masks: Masks
-    """The stand-ins that an engine off the machine is shown for the secrets in files."""
-    view: View | None
-    """Set for an engine off the machine, which may see no more."""
-    confinement: Confinement | None
-    """Set if the engine's program is to run in a sandbox."""
-    servers: Servers
-    off_machine: bool
-    check_retries: int
-    """How often a failed check may be fed back before the attempt is declined."""
-
-    mode: ev.Mode
-    editor: Editor | None
-    """Set if the turn was started from one that shares its buffers."""
+class Reporter(Protocol):
+    """Where a part of an engine shows its progress and logs what happened."""
 
     def show(self, update: ev.Delta | ev.Progress | ev.ToolOutput) -> None: ...
+
+    async def record(self, *events: Report) -> None: ...
+
+    async def cost_unknown(self) -> None:
+        """Say that money was spent, and that the usual report of how much will not come."""
+
+
+class ChatHost(Reporter, Protocol):
+    """What a request to a chat API needs of the session."""
 
     def report_window(self, tokens: int, window: int | None) -> None:
         """Say how full the model's window is."""
 
-    async def steering_messages(self) -> Sequence[str]:
-        """All that the person has said to this attempt so far, fit to send to the engine."""
-        ...
+    async def record_request(self, url: str, body: bytes, files: Sequence[str]) -> None:
+        """Have a request of sayso's own cleared and logged, just before it goes."""
 
-    async def record(self, *events: Report) -> None: ...
+    def redact(self, used: ev.Used) -> ev.Used: ...
+
+
+class CallHost(Reporter, Protocol):
+    """What it takes to pass an engine's tool calls to the session, and their results back."""
+
+    root: Path
+    """Where the engine sees the workspace or its copy, with symlinks resolved."""
 
     async def begin(self, call: ToolCall) -> OpenCall: ...
-
-    def command_shell(
-        self, call: OpenCall, notes: list[str]
-    ) -> AbstractAsyncContextManager[tuple[Shell, Recorded | None]]:
-        """What to run a permitted command with. Off the machine, it sees only the view.
-
-        At its end, `notes` says which of its changes did not reach the workspace.
-        """
-        ...
-
-    def record_edits(self) -> AbstractAsyncContextManager[object]:
-        """Record all that changes in this block, for an engine that is no program of its own."""
-        ...
-
-    def watch_program(self, *, asks_first: bool) -> AbstractAsyncContextManager[Observer | None]:
-        """Record what the engine's program writes. The block gets what to watch it by, if it can.
-
-        Unwatched, a program that `asks_first` has each of its calls recorded.
-        """
-        ...
 
     def redact(self, used: ev.Used) -> ev.Used:
         """A tool's result as the engine may see it: off the machine, less all that is private."""
         ...
 
     async def declare_egress(self, size: int, files: Sequence[str] = ()) -> None:
-        """Declare what is about to go beyond the handoff. Where that is measured, only `files`."""
+        """Log the bytes and files about to go beyond the handoff. A relay counts bytes itself."""
 
-    async def record_request(self, url: str, body: bytes, files: Sequence[str]) -> None:
-        """Have a request of sayso's own recorded, just before it goes."""
 
-    async def network(self) -> Network:
-        """That of a command which is permitted one."""
+class ToolHost(CallHost, Protocol):
+    """What sayso's own tools need of the session."""
+
+    shell: Shell
+    masks: Masks
+    """The stand-ins that an engine off the machine is shown for the secrets in files."""
+    view: View | None
+    """All that an engine off the machine may see. None for a local engine."""
+    servers: Servers
+    mode: ev.Mode
+    editor: Editor | None
+    """The editor that started the turn, if it shares its buffers."""
+
+    def command_shell(
+        self, call: OpenCall, notes: list[str]
+    ) -> AbstractAsyncContextManager[tuple[Shell, Recorded | None]]:
+        """The shell and recorder for a permitted command. Off the machine, it sees only the view.
+
+        After the block, `notes` says which of the command's changes did not reach the workspace.
+        """
         ...
 
-    async def cost_unknown(self) -> None:
-        """Say that money was spent, and that the usual report of how much will not come."""
+    async def network(self) -> Network:
+        """The network for a command that was allowed one."""
+        ...
+
+
+class LoopHost(ToolHost, Protocol):
+    """What sayso's own loop needs of the session, for itself and for its tools."""
+
+    off_machine: bool
+    check_retries: int
+    """How often a failed check may be fed back before the attempt is declined."""
+
+    async def steering_messages(self) -> Sequence[str]:
+        """All that the person has said to this attempt so far, fit to send to the engine."""
+        ...
 
     async def check(self) -> ev.CheckFinished | None:
         """Run the turn's check, if it has one. The result is fit to send to the engine."""
+
+
+class ProgramHost(Reporter, Protocol):
+    """What starting an engine's program needs of the session."""
+
+    root: Path
+    shell: Shell
+    off_machine: bool
+    confinement: Confinement | None
+    """The sandbox for the engine's program, or None if it runs unconfined."""
+
+    def watch_program(self, *, asks_first: bool) -> AbstractAsyncContextManager[Observer | None]:
+        """Record what the engine's program writes. The block gets the observer, if there is one.
+
+        With no observer, a program that `asks_first` has each of its calls recorded.
+        """
+        ...
+
+
+class Host(LoopHost, ChatHost, ProgramHost, Protocol):
+    """The session, as one attempt sees it: all the roles together."""
+
+    scratch: Path
+    """A folder for temporary content, which `forget` erases. It may not exist yet."""
+
+    def record_edits(self) -> AbstractAsyncContextManager[object]:
+        """Record all that changes in this block, for an engine that is no program of its own."""
+        ...

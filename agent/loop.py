@@ -18,7 +18,7 @@ from ..core.routing.endings import Declined, Done, Ending, Failed
 from ..events import Asked, CheckFinished, EvidenceShown, Said, Used, Warned
 from . import confirmation
 from .confirmation import Confirmation
-from .host import Host
+from .host import LoopHost
 from .messages import NO_REPLY, plain_style
 from .parsing.reply import ModelCall, Reply
 from .repair.code_blocks import EDITS, BlockEdits, ProposedEdits
@@ -32,7 +32,7 @@ from .transcript import ModelTranscript
 MAX_STEPS: Final = 100
 REPAIR_TRIES: Final = 50
 REPAIR_S: Final = 300
-"""Unless `tries` is set, no try starts later than this, since a check can be slow."""
+"""Seconds after which no repair try starts unless `tries` is set, since a check can be slow."""
 _MAX_PLAIN_STEPS: Final = 20
 _MAX_EMPTY_REPLIES: Final = 3
 _MAX_REPEATS: Final = 3
@@ -49,31 +49,35 @@ _NOT_RUN: Final = Warned(
     "The model's reply holds a tool call that it did not confirm, so none ran."
 )
 _COLONS: Final = (":", "\N{FULLWIDTH COLON}")
-"""A reply that ends in one has announced something, and stopped short of it."""
+"""A reply that ends in a colon has announced something, and stopped short of it."""
 _OUT_OF_ROOM: Final = Declined("context", "The model ran out of room before its reply was done.")
 
 
 class Model(Protocol):
-    async def meet(self) -> Declined | Failed | None:
-        """Wait for the server, and tell the transcript what it can take."""
+    """The model that the loop talks to, through whichever server."""
+
+    async def connect(self) -> Declined | Failed | None:
+        """Wait for the model's server, and fit the transcript to what that server can take."""
         ...
 
     async def ask(self) -> Reply | Declined | Failed:
-        """Send the transcript as it stands."""
+        """Send the transcript as it stands, and return the model's reply."""
         ...
 
 
 class ModelWork:
     """A model's tries at one task. Whether another is made is for the session to decide."""
 
-    def __init__(self, name: str, model: Model, transcript: ModelTranscript, host: Host) -> None:
+    def __init__(
+        self, name: str, model: Model, transcript: ModelTranscript, host: LoopHost
+    ) -> None:
         self._name, self._model, self._transcript, self._host = name, model, transcript, host
         self._repair: Repair | None = None
         self._deadline = 0.0
 
     @property
     def is_repairing(self) -> bool:
-        """Whether it goes on in short tries, each of which learns from those before."""
+        """Whether the work goes on in short tries, each of which learns from those before."""
         return self._repair is not None
 
     @property
@@ -87,7 +91,7 @@ class ModelWork:
         new_try = partial(_TryLoop, self._name, self._model, transcript, host)
         if self._repair:
             return await new_try(repair=self._repair).run()
-        if ending := await self._model.meet():
+        if ending := await self._model.connect():
             return ending
         is_repairable = can_repair(transcript.brief) and not host.off_machine
         if transcript.lacks_calls and not is_repairable:
@@ -108,7 +112,7 @@ class ModelWork:
         return self._repair
 
 
-async def _find_evidence(transcript: ModelTranscript, host: Host) -> None:
+async def _find_evidence(transcript: ModelTranscript, host: LoopHost) -> None:
     """Search on behalf of a model that would not, if the prompt names nothing."""
     brief = transcript.brief
     if not (brief.evidence or brief.attached):
@@ -118,20 +122,20 @@ async def _find_evidence(transcript: ModelTranscript, host: Host) -> None:
 
 
 class _TryLoop:
-    """One conversation, from the task to an ending."""
+    """One try: a conversation with the model, from the task to an ending."""
 
     def __init__(
         self,
         name: str,
         model: Model,
         transcript: ModelTranscript,
-        host: Host,
+        host: LoopHost,
         *,
         repair: Repair | None = None,
         may_switch: bool = False,
     ) -> None:
         self.switches = False
-        """The model has shown that short tries would suit it better."""
+        """Whether the model has shown that short repair tries would suit it better."""
         self._model, self._transcript, self._host = model, transcript, host
         self._repair, self._may_switch = repair, may_switch
         self._brief = brief = transcript.brief
@@ -141,12 +145,12 @@ class _TryLoop:
             self._blocks.saw(each.path, each.text)
         self._repeats = _RepeatCounter()
         self._retries = host.check_retries
-        self._empty = self._steers = 0
+        self._empty = self._steers_taken = 0
         self._was_nudged = self._has_called = self._has_edited = False
         self._has_unplaced = self._has_saved = False
         self._request = brief.prompt
         self._wants_edits = brief.is_failing
-        """Code blocks are edits, as the check fails or the model has confirmed that they are."""
+        """Whether code blocks are edits: the check fails, or the model has confirmed it."""
         # An edit proves nothing here, since it may have been a code block.
         earlier = (e for e in brief.history if isinstance(e, Used) and e.agent == name)
         transcript.is_native = not transcript.as_text and any(e.tool not in EDITS for e in earlier)
@@ -157,8 +161,8 @@ class _TryLoop:
             self._transcript.start_over(await run_sync(self._repair.next_style, targets))
         steps = _MAX_PLAIN_STEPS if self._transcript.style else MAX_STEPS
         for _ in range(steps):
-            for text in (await self._host.steering_messages())[self._steers :]:
-                self._steers += 1
+            for text in (await self._host.steering_messages())[self._steers_taken :]:
+                self._steers_taken += 1
                 self._transcript.steer(text)
                 self._request += f"\n{text}"
                 self._wants_edits = self._brief.is_failing
@@ -201,7 +205,7 @@ class _TryLoop:
                 return await self._after_other_answer(other)
 
     async def _after_text(self, reply: Reply) -> Ending | None:
-        """Code in a reply is part of the answer, unless edits are known to be wanted."""
+        """Apply a reply's code blocks if edits are wanted, and else take it as the answer."""
         if "```" not in reply.text or not self._may_edit_in_blocks:
             return await self._after_answer(reply)
         edits, renamed = await self._edits_in(reply.text)
@@ -238,7 +242,7 @@ class _TryLoop:
         if self._has_unplaced and not self._has_saved:
             await self._host.record(_UNCHANGED)
         self.switches = self._may_switch and not self._has_called
-        return Done() if self.switches else await self._consult_check()
+        return Done() if self.switches else await self._after_done()
 
     async def _confirm(self, question: Confirmation) -> bool | Reply | Declined | Failed | None:
         """The model's yes or no, or a reply with calls in its place. None for any other reply."""
@@ -275,7 +279,7 @@ class _TryLoop:
         self.switches = self._may_switch
         if self._repair or self.switches:
             return Done()
-        return await self._consult_check() if saved == len(edits) else None
+        return await self._after_done() if saved == len(edits) else None
 
     def _after_no_answer(self, reply: Reply) -> Declined | None:
         self._empty += 1
@@ -288,23 +292,23 @@ class _TryLoop:
         is_cut = reply.finish == "length"
         return _OUT_OF_ROOM if is_cut else Declined("stuck", "The model gives no answer.")
 
-    async def _consult_check(self) -> Done | None:
-        """The model thinks that it is done."""
+    async def _after_done(self) -> Done | None:
+        """Run the check once the model thinks it is done, and feed a failure back."""
         check = await self._host.check()
         if check is None or check.passed or not self._retries:
             return Done()  # The session judges the attempt by this last check.
         self._retries -= 1
-        return self._transcript.add(_failed(check, self._transcript.result_bytes))
+        return self._transcript.add(_failure_message(check, self._transcript.result_bytes))
 
     @property
     def _may_edit_in_blocks(self) -> bool:
-        """A model that has tools to edit with only shows its code, unless the check fails."""
+        """Whether code blocks can be edits. From a model with tools, only if the check fails."""
         is_able = self._transcript.is_native or self._host.off_machine
         is_showing = is_able and not self._brief.is_failing
         return not (is_showing or self._has_edited or self._brief.is_plan)
 
     async def _edits_in(self, text: str) -> tuple[ProposedEdits, ProposedEdits]:
-        """What a reply's code would do: if a function of a new name is added, and if it renames."""
+        """A reply's edits, read twice: with newly named functions added, and as renames."""
         edits = partial(self._blocks.edits, text, _project(self._host))
         return await run_sync(edits), await run_sync(partial(edits, renaming=True))
 
@@ -327,7 +331,7 @@ class _TryLoop:
             await self._host.record(Warned(_BROKEN.format(path)))
 
     async def _run(self, calls: list[ModelCall]) -> int | Declined:
-        """How many of the calls saved a file."""
+        """Run the model's calls, and return how many of them saved a file."""
         saved = 0
         for call in calls:
             used = await self._toolbox.use(call, self._transcript.result_bytes)
@@ -349,11 +353,11 @@ class _TryLoop:
             self._transcript.add(Said(reply.text))
 
 
-def _project(host: Host) -> Project:
+def _project(host: LoopHost) -> Project:
     return Project(host.root, host.shell.privacy, host.view)
 
 
-def _failed(check: CheckFinished, limit: int) -> Asked:
+def _failure_message(check: CheckFinished, limit: int) -> Asked:
     how = "had to be stopped" if check.exit_code is None else "fails"
     output = gist(check.output, limit) or "(no output)"
     return Asked(
@@ -363,7 +367,7 @@ def _failed(check: CheckFinished, limit: int) -> Asked:
 
 
 class _RepeatCounter:
-    """Counts repeats. Progress is a call or a result that the attempt has not had before."""
+    """Counts how often a tool call has repeated since the last new call or result."""
 
     def __init__(self) -> None:
         self._seen: set[int] = set()

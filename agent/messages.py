@@ -69,7 +69,7 @@ class ChatMessage(Struct, omit_defaults=True):
 
 
 class ModelRequest(Struct, frozen=True):
-    """What the loop asks of a model. The agent's own settings outrank the wishes."""
+    """What the loop asks of a model. The agent's own settings outrank the sampling wishes."""
 
     messages: Sequence[ChatMessage]
     tools: Sequence[dict[str, Any]] = ()
@@ -80,11 +80,11 @@ class ModelRequest(Struct, frozen=True):
     """The reply's form in GBNF, for a server that can hold a model to it."""
     images: Sequence[Image] = ()
     images_at: int = 0
-    """The message that they go with."""
+    """The index of the message that the images go with."""
 
 
 class PromptStyle(Struct, frozen=True):
-    """A plainer way to put a task than the usual one, with the wishes that suit it."""
+    """A plainer prompt for a task than the usual one, with the sampling wishes that suit it."""
 
     system: str
     task: str
@@ -101,12 +101,13 @@ def tools_text(tools: Sequence[dict[str, Any]]) -> str:
 def system_text(
     instructions: Sequence[Attachment], tools: Sequence[dict[str, Any]] = (), opening: str = _SYSTEM
 ) -> str:
-    """`tools` are those that the request cannot carry in the usual way."""
+    """The system prompt. It describes any `tools` that the request cannot carry as tools."""
     described = [f"# Tools\n\n{tools_text(tools)}", _HOW_TO_CALL] if tools else []
     return "\n\n".join([opening, *described, *map(attachment_text, instructions)])
 
 
 def render(system: str, entries: Iterable[Entry], *, as_text: bool) -> list[ChatMessage]:
+    """A conversation as chat messages. With `as_text`, tool calls are written out in the text."""
     messages = [ChatMessage("system", system)]
     for entry in entries:
         match entry:
@@ -124,7 +125,7 @@ def render(system: str, entries: Iterable[Entry], *, as_text: bool) -> list[Chat
 
 
 def _say(messages: list[ChatMessage], role: Literal["user", "assistant"], text: str) -> None:
-    """Many chat templates insist that the user and the assistant take turns."""
+    """Add text, merging messages: many chat templates insist that the two roles take turns."""
     if role == "assistant" and not text:
         return
     if role == "user" and messages[-1].role == "tool":
@@ -151,7 +152,7 @@ def _use(messages: list[ChatMessage], used: Used, *, as_text: bool) -> None:
 
 
 def plain_style(brief: Brief) -> PromptStyle:
-    """The code comes first and the request last, since a small model heeds what it read last."""
+    """A prompt for a model without tools: the request goes last, which a small model heeds most."""
     shown = task_text(replace(brief, prompt="")).strip()
     close = _ANSWER if brief.is_plan else _CHANGE if brief.is_failing else _EITHER
     task = f"{shown}\n\n{brief.prompt}\n\n{close}" if shown else brief.prompt

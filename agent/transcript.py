@@ -28,16 +28,18 @@ _LOOKS: Final = ("read_file", "search")
 _ADVICE_TOKENS: Final = 4_000
 _ADVICE_TEMPERATURE: Final = 0.2
 _PROMPT_SHARE: Final = 0.75
-"""Of the window. The rest is for the reply, and for the error in the estimate."""
+"""The prompt's share of the window. The rest is for the reply, and for errors of estimate."""
 
 
 class ModelTranscript:
+    """One try's conversation with a model, kept within its window."""
+
     def __init__(self, name: str, agent: OpenAIAgent, brief: Brief) -> None:
         self.as_text = agent.tool_calls == "text"
         self.lacks_calls = False
-        """The model's template has no form for a call, so it has not learnt to go step by step."""
+        """Whether the model's template has no form for a call, so it cannot go step by step."""
         self.is_native = False
-        """The model has shown that it makes native calls."""
+        """Whether the model has shown that it makes native calls."""
         self.style: PromptStyle | None = None
         self.aside: Confirmation | None = None
         """A question that ends the request, and is no part of the conversation."""
@@ -56,19 +58,19 @@ class ModelTranscript:
         self._schemas = {t["function"]["name"]: t["function"]["parameters"] for t in self._tools}
 
     def begin(self, room: int) -> None:
-        """Set the room, before anything has been added or sent."""
+        """Set the room in tokens, before anything has been added or sent."""
         self.room = room
         vars(self).pop("_memory", None)
 
     def start_over(self, style: PromptStyle) -> None:
-        """Forget all since the task, and put that in another style."""
+        """Forget all since the task, and put the task in another style."""
         self.style, self.as_text = style, True
         self.offer(self.brief.tools)
         vars(self).pop("_memory", None)
 
     @cached_property
     def _memory(self) -> Memory:
-        """The brief, as if every earlier turn had been kept to the room."""
+        """The entries to send, begun from the brief as if earlier turns had kept to the room."""
         brief = replace(self.brief, history=within_reach(self.brief.history, self._budget))
         memory = Memory(self._budget)
         for entry in (*brief.history, Asked(self.style.task if self.style else task_text(brief))):
@@ -77,7 +79,7 @@ class ModelTranscript:
         return memory
 
     def narrow(self, room: int) -> None:
-        """Go on in less room. This only ever takes text out, so a preview still covers it all."""
+        """Go on in fewer tokens. This only takes text out, so a preview still covers it all."""
         memory, self.room = self._memory, min(room, self.room or room)
         memory.keep_to(self._budget)
 
@@ -109,7 +111,7 @@ class ModelTranscript:
 
     @property
     def files(self) -> list[str]:
-        """Those whose text is in the request. A call is there with its arguments."""
+        """The files whose text is in the request, as a result or in a call's arguments."""
         calls = (e for e in self.entries if isinstance(e, Used))
         held = (e for e in calls if e.output != ELIDED or e.tool in EDITS)
         others = self.brief.quotes(e for e in self.entries if not isinstance(e, Used))
@@ -125,7 +127,7 @@ class ModelTranscript:
 
     @property
     def result_bytes(self) -> int:
-        """At some four bytes to the token, one tool result can fill a quarter of the window."""
+        """The most bytes in one tool result: a quarter of the window, at four bytes a token."""
         return min(max(self.room or 8_000, 1_000), 50_000)
 
     def parser(self) -> ToolCallParser:

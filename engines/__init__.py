@@ -4,9 +4,9 @@ from pathlib import Path
 from typing import assert_never
 
 from ..config import settings
-from .base import Engine, Host
+from .base import Engine
 
-__all__ = ["Engine", "Host", "engine_for"]
+__all__ = ["Engine", "engine_for"]
 
 
 def engine_for(name: str, agent: settings.AgentSettings, root: Path) -> Engine:

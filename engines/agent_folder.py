@@ -1,4 +1,4 @@
-"""An agent's own folder holds its login, and also all that it was ever told about other projects.
+"""Stand-ins that hide an agent's records of other projects, in a folder such as ~/.claude.
 
 A login must be renewed in the real folder, so that is mounted. Each other entry gets a stand-in,
 which lasts, so that a conversation can be resumed. They lie in `sayso/` there, one set a workspace.
@@ -13,22 +13,34 @@ from itertools import chain
 from pathlib import Path
 from typing import Final
 
+from ..sandbox.confinement import Confinement
+from ..sandbox.layout import HAS_NAMESPACES
+
 OWN: Final = "sayso"
 
 
+def uses_stand_ins(confinement: Confinement | None) -> bool:
+    """Whether a program gets stand-ins for its records: off the machine, where mounts exist."""
+    return bool(confinement and confinement.view_mounts and HAS_NAMESPACES)
+
+
 def place_in(folder: Path, root: Path) -> Path:
+    """The folder, within an agent's own, that holds one workspace's stand-ins."""
     return folder / OWN / sha256(os.fsencode(root)).hexdigest()[:16]
 
 
 def find_record(folder: Path, pattern: str) -> Path | None:
-    """Among the agent's own records, or else among their stand-ins."""
+    """The first match of a pattern among an agent's own records, or else their stand-ins."""
     return next(chain(folder.glob(pattern), folder.glob(f"{OWN}/*/{pattern}")), None)
 
 
 def stand_ins(
     folder: Path, root: Path, kept: Iterable[str], records: Iterable[str] = ()
 ) -> dict[Path, Path]:
-    """`kept` are patterns for the names that stay. `records` are folders that it will make."""
+    """The stand-in for each entry of an agent's folder whose name matches no `kept` pattern.
+
+    `records` are folders that the agent has yet to make.
+    """
     names, patterns = {OWN, *records}, [*kept]
     with suppress(OSError):
         names |= {path.name for path in folder.iterdir() if _is_plain(path)}
@@ -41,6 +53,7 @@ def _is_plain(path: Path) -> bool:
 
 
 def make(stand_ins: dict[Path, Path]) -> None:
+    """Create the stand-ins that are missing, and the folders that they are mounted on."""
     for path, own in stand_ins.items():
         own.parent.mkdir(0o700, parents=True, exist_ok=True)
         if path.is_file():

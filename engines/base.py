@@ -1,22 +1,22 @@
-"""What an engine is."""
+"""The interface of an engine, which is the adapter that runs one kind of agent."""
 
 from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator, Awaitable, Callable
-from contextlib import asynccontextmanager
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from copy import copy
 from functools import partial
 from typing import Literal, Self
 
 from msgspec import Struct
 
-from ..agent.host import Host, OpenCall, Report
+from ..agent.host import Host
 from ..core.consent.egress import Grant
 from ..core.handoff.brief import Brief, Handoff, as_text
 from ..core.routing.endings import Ending
 from ..events import AgentInspected, Value
 from ..sandbox.layout import ProgramRequirements
 
-__all__ = ["Engine", "EngineTraits", "Host", "OpenCall", "ProgramRequirements", "Report", "Worker"]
+__all__ = ["Engine", "EngineTraits", "Host", "ProgramRequirements", "SimpleEngine", "Worker"]
 
 
 class EngineTraits(Value, frozen=True):
@@ -25,13 +25,13 @@ class EngineTraits(Value, frozen=True):
     instructions: tuple[str, ...] = ()
     """The workspace's files of standing instructions, if the engine does not load them itself."""
     listing: bool = False
-    """The names of the workspace's files."""
+    """Whether the brief lists the names of the workspace's files."""
     own_loop: bool = False
-    """sayso runs its tools, so it is given `@file` attachments and the tools of MCP servers."""
+    """Whether sayso runs the tools, so the brief has `@file` attachments and MCP tools."""
     copy: bool = False
-    """It works on a copy even where it is local or unconfined."""
+    """Whether the engine works on a copy even where it is local or unconfined."""
     old_style: bool = False
-    """Its edits in the copy lose line ends and BOMs, which the merge is to put back."""
+    """Whether the engine's edits lose line ends and BOMs, which the merge is to put back."""
     images: bool = False
 
 
@@ -40,53 +40,61 @@ class Worker(Struct):
 
     try_once: Callable[[], Awaitable[Ending]]
     usual_tries: int = 1
-    """How many tries suit it by now, for a user who has set no number."""
+    """How many tries suit the engine by now, for a user who has set no number."""
 
 
 class Engine(ABC):
     """The adapter that runs one agent."""
 
     reads_workspace: bool = True
-    """Whether it can read more of the workspace than its handoff holds."""
+    """Whether the engine can read more of the workspace than its handoff holds."""
     privacy: Literal["judged", "sandbox", "open"] = "open"
-    """What keeps private files from it: sayso's seeing each read, a sandbox alone, or nothing."""
+    """What keeps private files from the engine: sayso judging each read, a sandbox, or nothing."""
     traits: EngineTraits = EngineTraits()
     is_adviser: bool = False
 
     def as_adviser(self) -> Self:
-        """The same engine, to be run with no tools and in an empty folder."""
+        """A copy of this engine, to be run with no tools and in an empty folder."""
         adviser = copy(self)
         adviser.is_adviser, adviser.reads_workspace = True, False
         return adviser
 
     @abstractmethod
     async def inspect(self) -> AgentInspected:
-        """Find out whether it can run and where data would go, with no request off the machine."""
+        """Whether the agent can run and where data would go, found with no request that leaves."""
 
     def requirements(self) -> ProgramRequirements | str:
-        """What it needs if all its traffic is to pass sayso, or else why that cannot be."""
+        """What the engine needs if all its traffic is to pass sayso, or why that cannot be."""
         return "sayso cannot confine it"
 
     def adds(self) -> tuple[str, ...]:
-        """What it sends by itself beyond the handoff, in words for a question."""
+        """What the engine sends by itself beyond the handoff, in words for a question."""
         return ()
 
     async def outdated(self) -> str:
-        """What to tell a person, if its program is older than the one that sayso was tried with."""
+        """A message naming the version needed if the engine's program is too old, or else ""."""
         return ""
 
     async def remembers(self, thread: str) -> bool:
-        """Whether it can resume a conversation of its own, judged without starting it."""
+        """Whether the engine can resume a conversation of its own, judged without starting it."""
         return False
 
     def compose(self, brief: Brief) -> Handoff:
+        """The handoff that a brief becomes: exactly what the engine will be sent."""
         return as_text(brief)
+
+    @abstractmethod
+    def working(self, grant: Grant, host: Host) -> AbstractAsyncContextManager[Worker]:
+        """Open one attempt at `grant.handoff`. A cancel must leave no process or connection."""
+
+
+class SimpleEngine(Engine):
+    """An engine that keeps nothing from one try to the next."""
 
     @asynccontextmanager
     async def working(self, grant: Grant, host: Host) -> AsyncGenerator[Worker]:
-        """An engine whose tries have anything in common keeps it here."""
         yield Worker(partial(self.run, grant, host))
 
     @abstractmethod
     async def run(self, grant: Grant, host: Host) -> Ending:
-        """One try at `grant.handoff`. Cancellation must leave no process and no connection."""
+        """Make one try at `grant.handoff`."""

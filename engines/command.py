@@ -7,6 +7,7 @@ from typing import Final, get_args
 import anyio
 import msgspec
 
+from ..agent.host import Reporter
 from ..config.settings import CommandAgent
 from ..core.consent.egress import Grant
 from ..core.routing.endings import Declined, Done, Ending, Failed
@@ -30,7 +31,7 @@ class CommandEngine(ProgramEngine[CommandAgent]):
         return f"the program {self.title} ({self.name})"
 
     def requirements(self) -> ProgramRequirements:
-        return self.needing(ProgramRequirements())
+        return self.with_common_requirements(ProgramRequirements())
 
     async def run(self, grant: Grant, host: Host) -> Ending:
         stream, stderr = _Stream(self.name, host), Output()
@@ -59,10 +60,10 @@ class CommandEngine(ProgramEngine[CommandAgent]):
 class _Stream:
     """Shows stdout as it comes, but holds back a line that may turn out to state a cause."""
 
-    def __init__(self, agent: str, host: Host) -> None:
+    def __init__(self, agent: str, host: Reporter) -> None:
         self._agent, self._host = agent, host
         self._output = Output()
-        self._decoder = codecs.getincrementaldecoder("utf-8-sig")("replace")
+        self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
         self._held = ""
         self._mid_line = False
 
@@ -77,7 +78,7 @@ class _Stream:
 
     def finish(self, *, declined: bool) -> tuple[str, _LastLine | None]:
         """The reply, and apart from it the last line if that gives the cause of a decline."""
-        text = self._output.text.removeprefix("\ufeff").rstrip()
+        text = self._output.text.rstrip()
         reply, _, last = text.rpartition("\n")
         if declined:
             with suppress(msgspec.DecodeError, RecursionError):

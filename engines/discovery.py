@@ -14,21 +14,22 @@ from urllib.parse import urlsplit
 
 import anyio
 import httpx2
-from msgspec import Struct, field
+from msgspec import Struct
 from msgspec.structs import replace
 
 from ..config import OpenAIAgent
 from ..core.text import one_line
 from ..events import SaysoError
 from ..events.policy import is_loopback
-from .openai.locality import Locality, decode
+from .openai.locality import Locality
+from .openai.probes import ListedModel, LlamaProps, ModelList, OllamaDetails, OllamaModels, decode
 from .openai.server import ModelServer, Timeouts
 
-VARIABLE: Final = "SAYSO_DISCOVER"
+_VARIABLE: Final = "SAYSO_DISCOVER"
 USUAL_PORTS: Final = (11434, 9931, 8080, 1234)
-"""Ollama's, llama.cpp's new and old ones, and LM Studio's, in the order of preference."""
+"""The ports of Ollama, llama.cpp (two) and LM Studio, in the order of preference."""
 
-Place: TypeAlias = int | str
+ServerPlace: TypeAlias = int | str
 """A port of 127.0.0.1, or a URL on this machine."""
 
 _TIMEOUTS: Final = Timeouts(probe=2)
@@ -40,23 +41,22 @@ class Found(Struct, frozen=True):
     agent: OpenAIAgent
 
     def __str__(self) -> str:
-        return (
-            f"{one_line(PurePath(self.agent.model).name)} from {self.product} at {self.agent.url}"
-        )
+        name = one_line(PurePath(self.agent.model).name)
+        return f"{name} from {self.product} at {self.agent.url}"
 
 
-def places_to_try() -> tuple[Place, ...]:
-    """OLLAMA_HOST and the usual ports, unless the variable lists others, or is empty or 0."""
-    if (given := os.environ.get(VARIABLE)) is None:
+def places_to_try() -> tuple[ServerPlace, ...]:
+    """Where to look for a server: the ports in SAYSO_DISCOVER, or OLLAMA_HOST and the usual."""
+    if (given := os.environ.get(_VARIABLE)) is None:
         return (*_ollama_host(), *USUAL_PORTS)
     words = given.replace(",", " ").split()
     if not all(word.isdecimal() and len(word) < 6 and int(word) < 2**16 for word in words):
-        raise SaysoError(f"{VARIABLE} must be 0, or a list of ports such as 11434,8080.")
+        raise SaysoError(f"{_VARIABLE} must be 0, or a list of ports such as 11434,8080.")
     return tuple(filter(None, map(int, words)))
 
 
 def _ollama_host() -> list[str]:
-    """Read as Ollama reads it. One that is not on this machine gets no request."""
+    """OLLAMA_HOST as a URL, read as Ollama reads it, unless it is off this machine."""
     if not (given := os.environ.get("OLLAMA_HOST", "").strip(" \"'")):
         return []
     has_scheme = "://" in given
@@ -72,11 +72,12 @@ def _ollama_host() -> list[str]:
     return [f"{url.scheme}://{host}:{port}{url.path.rstrip('/')}"]
 
 
-async def discover(places: Sequence[Place]) -> Found | None:
+async def discover(places: Sequence[ServerPlace]) -> Found | None:
+    """The first local model with tools that is served at one of these places."""
     return next(filter(None, await asyncio.gather(*map(_search, places))), None)
 
 
-async def _search(place: Place) -> Found | None:
+async def _search(place: ServerPlace) -> Found | None:
     origin = f"http://127.0.0.1:{place}" if isinstance(place, int) else place
 
     def server(model: str) -> ModelServer:
@@ -98,54 +99,18 @@ async def _search(place: Place) -> Found | None:
     return None
 
 
-class _Tag(Struct):
-    name: str
-
-
-class _Tags(Struct):
-    models: list[_Tag]
-
-
-class _ShownCapabilities(Struct):
-    capabilities: list[str] = []
-
-
-class _ServerProps(Struct):
-    role: str = ""
-    chat_template_caps: dict[str, object] | None = None
-
-    @property
-    def has_tools(self) -> bool:
-        return (self.chat_template_caps or {}).get("supports_tools") is True
-
-
-class _LoadStatus(Struct):
-    value: str = ""
-
-
-class _ListedModel(Struct):
-    id: str
-    type: str = ""
-    state: str = ""
-    status: _LoadStatus = field(default_factory=_LoadStatus)
-    capabilities: list[str] = []
-
-
-class _ModelList(Struct):
-    data: list[_ListedModel]
-
-
 async def _models(client: httpx2.AsyncClient) -> tuple[str, list[str]]:
     """Which server this is, and those of its models that may have tools, the best first."""
     # llama.cpp imitates Ollama's list, so it has to be recognised first.
-    if (props := decode(await client.get("/props"), _ServerProps)) and props != _ServerProps():
-        listed = decode(await client.get("/v1/models"), _ModelList) or _ModelList([])
+    if (props := decode(await client.get("/props"), LlamaProps)) and props != LlamaProps():
+        listed = decode(await client.get("/v1/models"), ModelList) or ModelList([])
+        has_tools = props.chat_template_caps.supports_tools
         if props.role == "router":
             return "llama.cpp", await _routed(client, listed.data)
-        return "llama.cpp", [model.id for model in listed.data if props.has_tools]
-    if tags := decode(await client.get("/api/tags"), _Tags):
-        return "Ollama", [model.name for model in tags.models]
-    listed = decode(await client.get("/api/v0/models"), _ModelList)
+        return "llama.cpp", [model.id for model in listed.data if has_tools]
+    if tags := decode(await client.get("/api/tags"), OllamaModels):
+        return "Ollama", [model.name for model in tags.models or () if model.name]
+    listed = decode(await client.get("/api/v0/models"), ModelList)
     return "LM Studio", [
         model.id
         for model in sorted(listed.data if listed else (), key=lambda m: m.state != "loaded")
@@ -153,28 +118,28 @@ async def _models(client: httpx2.AsyncClient) -> tuple[str, list[str]]:
     ]
 
 
-async def _routed(client: httpx2.AsyncClient, models: list[_ListedModel]) -> list[str]:
-    """A router knows a model's template only once it has loaded it, which is not done to look."""
+async def _routed(client: httpx2.AsyncClient, models: list[ListedModel]) -> list[str]:
+    """The models of a llama.cpp router that may have tools. None is loaded just to find out."""
     ready: list[str] = []
     for model in (model for model in models if model.status.value == "loaded"):
         answer = await client.get("/props", params={"model": model.id, "autoload": "false"})
-        if (decode(answer, _ServerProps) or _ServerProps()).has_tools:
+        if (decode(answer, LlamaProps) or LlamaProps()).chat_template_caps.supports_tools:
             ready.append(model.id)
     return ready + [model.id for model in models if model.status.value != "loaded"]
 
 
 async def _ollama_has_tools(client: httpx2.AsyncClient, model: str) -> bool:
-    shown = decode(await client.post("/api/show", json={"model": model}), _ShownCapabilities)
+    shown = decode(await client.post("/api/show", json={"model": model}), OllamaDetails)
     return shown is not None and {"completion", "tools"} <= set(shown.capabilities)
 
 
 async def local_models(agent: OpenAIAgent) -> list[str]:
-    """Those on an agent's server that show no sign of leaving the machine, whatever it declares."""
+    """The models on an agent's server that show no sign of leaving the machine, declared or not."""
     found: list[str] = []
     with anyio.move_on_after(_TIMEOUTS.probe), suppress(httpx2.HTTPError, SaysoError):
         server = ModelServer(agent, _TIMEOUTS)
         async with server.client() as client:
-            listed = decode(await client.get(server.api("/models")), _ModelList) or _ModelList([])
+            listed = decode(await client.get(server.api("/models")), ModelList) or ModelList([])
             for model in (each.id for each in listed.data if "embed" not in each.id.lower()):
                 locality = Locality(ModelServer(replace(agent, model=model), _TIMEOUTS))
                 locality.in_doubt = True  # The user vouched for one model, and not for the others.

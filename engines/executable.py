@@ -9,7 +9,7 @@ from pathlib import Path
 
 
 def find_program(argv: Sequence[str], env: Mapping[str, str], root: Path) -> str | None:
-    """Its absolute path, if it is installed. `env` is what its settings add to the environment.
+    """A command's absolute path, if it is installed. `env` is added to the environment.
 
     A workspace is not trusted to supply a program, so a bare name is never looked up in a relative
     entry of PATH. A path such as `./fixer` is the user's own order to run the workspace's file.
@@ -26,7 +26,7 @@ def absolute_path(env: Mapping[str, str]) -> str:
 
 
 def runs_from(argv: Sequence[str], env: Mapping[str, str], root: Path) -> Iterator[Path]:
-    """Its own PATH, its program, the files that a launcher is given, and their interpreters."""
+    """The paths that a command needs: its own PATH, its program, scripts and interpreters."""
     yield from filter(Path.is_absolute, map(Path, env.get("PATH", "").split(os.pathsep)))
     given = (root / word for word in argv[1:])
     for file in filter(os.path.isfile, (Path(find_program(argv, env, root) or root), *given)):

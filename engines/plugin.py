@@ -11,12 +11,13 @@ from typing import Annotated, Any, Final, TypeAlias
 
 import msgspec
 
+from ..agent.host import CallHost
 from ..config.settings import PluginAgent
 from ..core.consent.egress import Grant
 from ..core.consent.tool_policy import ToolCall
 from ..core.routing.endings import Declined, Done, Ending, Failed
 from ..events import AgentInspected, Delta, Replied, SaysoError, UsageReported
-from .base import Engine, Host
+from .base import Host, SimpleEngine
 
 __all__ = ["Declined", "Done", "Ending", "Failed", "Job"]
 
@@ -26,7 +27,7 @@ _Price: TypeAlias = Annotated[float, msgspec.Meta(ge=0, le=1e9)]
 
 
 def _as(kind: Any, value: object) -> Any:
-    """A value of the wrong type would be written to the log, which could then not be read."""
+    """Check a plug-in's value, since one of the wrong type would make the log unreadable."""
     try:
         return msgspec.json.decode(msgspec.json.encode(value), type=kind)
     except (msgspec.MsgspecError, TypeError, UnicodeError) as error:
@@ -36,7 +37,7 @@ def _as(kind: Any, value: object) -> Any:
 class Job:
     """One attempt, as a plug-in sees it."""
 
-    def __init__(self, grant: Grant, host: Host, options: Mapping[str, Any]) -> None:
+    def __init__(self, grant: Grant, host: CallHost, options: Mapping[str, Any]) -> None:
         self.text: str = grant.handoff.text
         """The handoff, exactly as it was previewed."""
         self.workspace: Path = host.root
@@ -73,7 +74,7 @@ class Job:
         await self._host.record(UsageReported(self._agent, *figures))
 
 
-class PluginEngine(Engine):
+class PluginEngine(SimpleEngine):
     def __init__(self, name: str, agent: PluginAgent) -> None:
         self._name, self._agent = name, agent
         self._missing = f"No installed package has an entry point {agent.engine!r} in {_GROUP}."

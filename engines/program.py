@@ -16,6 +16,7 @@ from anyio.abc import ByteReceiveStream
 from anyio.to_thread import run_sync
 from msgspec.structs import replace
 
+from ..agent.host import ProgramHost, Reporter
 from ..config.settings import ProgramAgent
 from ..core.hosts import Address
 from ..core.routing.endings import Declined, Failed
@@ -31,11 +32,8 @@ from ..wire.framing import BadFrameError, OversizedError
 from ..workspace.history.writes import Observer
 from ..workspace.process import Child, Output, communicate, spawn
 from . import agent_folder
-from .base import Engine, Host, ProgramRequirements
+from .base import ProgramRequirements, SimpleEngine
 from .executable import find_program, runs_from
-
-_COMMAND: Final = re.compile(r"[\s\ufeff]*[/!]")
-_MENTION: Final = re.compile(r'(?<!\S)@(?:"([^"\n]+)"|([^\s#]+))')
 
 OWN_ADDITIONS: Final = ("its own instructions", "the folder's path", "your system's name")
 """What every agent that sayso knows sends with each request."""
@@ -48,29 +46,20 @@ _DRAIN_S: Final = 1
 _VERSION_S: Final = 15
 _SIGNALLED: Final = 128
 """bubblewrap, like a shell, exits with this plus the number of the signal that killed its child."""
+_new_enough: Final[set[tuple[str, ...]]] = set()
+"""The commands whose version has passed. Asking aider again would cost each turn a second."""
 
 
-def without_command(text: str) -> str:
-    return f"The task:\n\n{text}" if _COMMAND.match(text) else text
+class ProgramEngine(SimpleEngine, Generic[_A]):
+    """An engine that runs another program: it finds, confines and starts that program."""
 
-
-def without_mentions(text: str, root: Path) -> str:
-    """Only the name of a real file is changed, so that a decorator in code stays as it is."""
-
-    def escaped(mention: re.Match[str]) -> str:
-        name = mention[1] or mention[2].rstrip(".,;:!?)'\"`]")
-        path = root / os.path.expanduser(name)  # noqa: PTH111  Path's raises on "~name.bak"
-        return f"\\{mention[0]}" if name and os.path.lexists(path) else mention[0]
-
-    return _MENTION.sub(escaped, text)
-
-
-class ProgramEngine(Engine, Generic[_A]):
     # A command that it runs can read any file, whatever sayso says of its other calls.
     privacy = "sandbox"
     how_to_install = "Install it"
     tried_with: tuple[int, ...] = ()
-    """The version that sayso's flags and guards were written for."""
+    """The version of the program that sayso's flags and guards were written for."""
+    refuses_older = True
+    """Whether `inspect` asks the program for its version, and refuses one before `tried_with`."""
 
     def __init__(self, name: str, agent: _A, root: Path | None = None) -> None:
         """`root` is where `inspect` looks for a program such as `./fixer`, if not here."""
@@ -80,28 +69,32 @@ class ProgramEngine(Engine, Generic[_A]):
 
     @abstractmethod
     def destination(self) -> str:
-        """Where what it is given will go, for people to read. It holds no secret."""
+        """Where the program sends what it is given, for people to read. It holds no secret."""
 
     async def inspect(self) -> AgentInspected:
-        if find_program(self.agent.argv, self.agent.env, self.root):
-            return AgentInspected(self.name, self.destination())
-        return AgentInspected(self.name, self.destination(), "not_installed", detail=self._missing)
+        found = AgentInspected(self.name, self.destination())
+        if not (program := find_program(self.agent.argv, self.agent.env, self.root)):
+            return replace(found, unavailable="not_installed", detail=self._missing)
+        if self.refuses_older and (command := (program, *self.launcher)) not in _new_enough:
+            if advice := await self.outdated():
+                return replace(found, unavailable="outdated", detail=advice)
+            _new_enough.add(command)
+        return found
 
     async def outdated(self) -> str:
         with suppress(SaysoError):
             if self.tried_with and () < (found := await self.version()) < self.tried_with:
-                has, needed = (".".join(map(str, each)) for each in (found, self.tried_with))
+                has, needed = dotted(found), dotted(self.tried_with)
                 return f"{self.title} is at version {has}, and sayso needs {needed}. Update it."
         return ""
 
     async def version(self) -> tuple[int, ...]:
-        """Empty if it names none that can be read. It raises if the program does not start."""
+        """Ask the program for its version, empty if unreadable. Raises if it does not start."""
         if not (program := find_program(self.agent.argv, self.agent.env, self.root)):
             raise SaysoError(f"{self.agent.argv[0]} was not found")
         # Not in the workspace, whose settings the program would obey.
-        words = (
-            str(self.root / w) if os.sep in w and w[0] == "." else w for w in self.launcher[1:]
-        )
+        given = self.launcher[1:]
+        words = (str(self.root / w) if os.sep in w and w[0] == "." else w for w in given)
         argv, said, errors = [program, *words, "--version"], Output(), Output()
         try:
             async with spawn(argv, cwd=Path("/"), env=self.variables(os.environ)) as process:
@@ -117,16 +110,14 @@ class ProgramEngine(Engine, Generic[_A]):
         return tuple(map(int, found[0].split("."))) if found else ()
 
     def variables(self, base: Mapping[str, str]) -> dict[str, str]:
-        """The environment to start it in."""
+        """The environment to start the program in."""
         return environment(self.agent, base)
 
-    def needing(self, own: ProgramRequirements) -> ProgramRequirements:
-        """Its own needs, with those of any program: its files, and the variables of its `env`."""
+    def with_common_requirements(self, own: ProgramRequirements) -> ProgramRequirements:
+        """An engine's own requirements, plus any program's: its files, and its `env` variables."""
         agent = self.agent
-        if (
-            not (own.api or own.hosts or own.obstacle or agent.egress == "cloud")
-            and agent.hosts is None
-        ):
+        names_hosts = own.api or own.hosts or agent.hosts is not None
+        if not (names_hosts or own.obstacle or agent.egress == "cloud"):
             own = replace(own, obstacle=_NO_HOSTS)
         try:
             if own.api:
@@ -135,19 +126,20 @@ class ProgramEngine(Engine, Generic[_A]):
             raise SaysoError(f"The base URL of {self.title} must be http or https.") from error
         return replace(
             own,
+            stand_ins=own.stand_ins if HAS_NAMESPACES else {},
             programs=tuple(runs_from(agent.argv, agent.env, self.root)),
             variables=(*own.variables, *agent.env),
             environ={**_own_variables(agent, os.environ), **own.environ},
         )
 
     def own_logins(self, env: Mapping[str, str]) -> Collection[Path] | None:
-        """Name the credentials that it needs, and a sandbox hides the rest of the machine's."""
+        """The credentials that the program needs, if a sandbox is to hide all the others."""
         return None
 
     @asynccontextmanager
     async def start(
         self,
-        host: Host,
+        host: ProgramHost,
         arguments: Sequence[str] = (),
         env: Mapping[str, str] | None = None,
         scratch: Sequence[Path] = (),
@@ -168,20 +160,20 @@ class ProgramEngine(Engine, Generic[_A]):
     @asynccontextmanager
     async def _started(
         self,
-        host: Host,
+        host: ProgramHost,
         arguments: Sequence[str],
         env: Mapping[str, str] | None,
         scratch: Sequence[Path],
         observer: Observer | None,
     ) -> AsyncGenerator[Child]:
-        program = self.program(host)
+        program = self.program(host.shell.root)
         argv = [program, *self.launcher[1:], *arguments]
         env = {**(self.variables(host.shell.environ) if env is None else env), **NO_BYTECODE}
         if host.off_machine or host.confinement:
             env = await run_sync(self._inherited, host, env)
         if host.confinement:
             self._is_sandboxed, notes = True, list[str]()
-            if host.confinement.view_mounts and HAS_NAMESPACES:
+            if agent_folder.uses_stand_ins(host.confinement):
                 await run_sync(agent_folder.make, host.confinement.requirements.stand_ins)
             try:
                 async with host.confinement.start(argv, env, scratch, notes, observer) as process:
@@ -197,9 +189,8 @@ class ProgramEngine(Engine, Generic[_A]):
         async with AsyncExitStack() as stack:
             try:
                 observers = [observer] if observer else []
-                started = spawn_watched(
-                    wrapped or argv, cwd=host.root, env=env, observers=observers
-                )
+                argv = wrapped or argv
+                started = spawn_watched(argv, cwd=host.root, env=env, observers=observers)
                 process = await stack.enter_async_context(started)
             except (OSError, ValueError) as error:
                 raise SaysoError(
@@ -208,34 +199,30 @@ class ProgramEngine(Engine, Generic[_A]):
                 ) from error
             yield process
 
-    def _inherited(self, host: Host, env: Mapping[str, str]) -> dict[str, str]:
-        """What was set for it, and of the person's variables only its own and the harmless."""
+    def _inherited(self, host: ProgramHost, env: Mapping[str, str]) -> dict[str, str]:
+        """The variables set for the program, and of the person's only its own and the harmless."""
         theirs, confinement = host.shell.environ, host.confinement
         requirements = confinement.requirements if confinement else self.requirements()
-        own = [
-            *self.variables({}),
-            *(requirements.variables if isinstance(requirements, ProgramRequirements) else ()),
-        ]
+        own = [*self.variables({})]
+        own += requirements.variables if isinstance(requirements, ProgramRequirements) else ()
         own += () if confinement and confinement.relay else _OF_THE_NETWORK
         kept = visible_environ(env, own) | {k: v for k, v in env.items() if theirs.get(k) != v}
-        return (
-            kept
-            if host.off_machine
-            else without_secrets(env, host.shell.sandbox_rules.secret_names) | kept
-        )
+        if host.off_machine:
+            return kept
+        return without_secrets(env, host.shell.sandbox_rules.secret_names) | kept
 
     @property
     def launcher(self) -> Sequence[str]:
-        """The words of its `command` that are passed on."""
+        """The words of the agent's `command` that start the program."""
         return self.agent.argv
 
-    def program(self, host: Host) -> str:
-        if not (program := find_program(self.agent.argv, self.agent.env, host.shell.root)):
+    def program(self, root: Path) -> str:
+        if not (program := find_program(self.agent.argv, self.agent.env, root)):
             raise SaysoError(self._missing)
         return program
 
     def crash(self, code: int | None, stderr: str) -> Declined | None:
-        """The ending of a program that a signal killed."""
+        """The ending of a program that a signal killed, or None for any other exit code."""
         code = code or 0
         number = code - _SIGNALLED if self._is_sandboxed and code > 0 else -code
         if number not in signal.valid_signals():
@@ -276,6 +263,10 @@ class Stderr:
                 self._output.add(chunk)
 
 
+def dotted(version: tuple[int, ...]) -> str:
+    return ".".join(map(str, version))
+
+
 def last_words(text: str) -> str:
     """As much of the end of a program's output as a message has room for."""
     return text.strip()[-_LAST_CHARS:]
@@ -295,8 +286,8 @@ def unreadable(title: str, agent: str, error: BadFrameError) -> Failed:
     )
 
 
-async def report_usage(host: Host, usage: UsageReported, *, is_whole: bool) -> None:
-    """Also during a cancel. Unless it `is_whole`, more was spent than it shows."""
+async def report_usage(host: Reporter, usage: UsageReported, *, is_whole: bool) -> None:
+    """Log usage, even during a cancel. Unless it `is_whole`, more was spent than it shows."""
     with anyio.CancelScope(shield=True):
         await host.record(usage)
         if not is_whole:
@@ -304,7 +295,7 @@ async def report_usage(host: Host, usage: UsageReported, *, is_whole: bool) -> N
 
 
 def host_of(url: str) -> str:
-    """The host and port alone, since the rest of a URL can hold a secret."""
+    """A URL's host and port alone, since the rest can hold a secret."""
     with suppress(ValueError):
         if host := urlsplit(url).netloc.rpartition("@")[2]:
             return host
@@ -312,12 +303,13 @@ def host_of(url: str) -> str:
 
 
 def settings_in(folder: Path, names: str) -> list[Path]:
-    """These files of a program's own folder, and the scripts there that its settings may run."""
+    """The named files of a program's folder, and any scripts there that its settings may run."""
     scripts = (path for kind in ("sh", "py", "js") for path in folder.glob(f"*.{kind}"))
     return [*(folder / name for name in names.split()), *scripts]
 
 
 def environment(agent: ProgramAgent, base: Mapping[str, str] = os.environ) -> dict[str, str]:
+    """The environment with an agent's `env` on top, each `${NAME}` value filled in."""
     return {**base, **_own_variables(agent, base)}
 
 
@@ -327,5 +319,5 @@ def _own_variables(agent: ProgramAgent, base: Mapping[str, str]) -> dict[str, st
 
 
 def user_home(env: Mapping[str, str]) -> Path:
-    """As a program that is started in this environment sees it."""
+    """The home folder, as a program that is started in this environment sees it."""
     return Path(env.get("HOME") or Path.home())

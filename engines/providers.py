@@ -35,7 +35,7 @@ _NAMED_FILES: Final = {
 def through_cloud(
     requirements: ProgramRequirements, provider: str, env: Mapping[str, str]
 ) -> ProgramRequirements:
-    """Some clouds have each request signed for its address, with the machine's login for them."""
+    """Add the login of a cloud such as Bedrock, whose signed requests cannot pass the relay."""
     for names, (folder, variables) in _CLOUDS.items():
         if any(name in provider.lower() for name in names):
             named = (Path(env[name]) for name in _NAMED_FILES[folder] if env.get(name))

@@ -1,6 +1,6 @@
 """How the model families spell a tool call. No I/O, and no text makes it raise.
 
-They all have one shape: markers, a name, the arguments in one of a few notations, and closers.
+Most calls have one shape: markers, a name, the arguments in one of a few notations, and closers.
 Or the name is in a JSON object with the arguments. The tables say what each part can look like.
 """
 
@@ -38,14 +38,14 @@ _MARKER: Final = _any_of(
     r"functools(?=\[)",  # Phi
     r"```tool_(?:code|calls?)",  # Gemma
 )
-"""What follows is a call, whatever it names."""
+"""Markup after which the text is a tool call, whatever tool it names."""
 _WEAK_MARKER: Final = _any_of(
     rf"<[|｜]{_NOT_A_RESULT}[\w▁]{{1,40}}[|｜]?>",
     rf"<{_NOT_A_RESULT}(?:\w{{1,20}}[_:]\w{{1,20}}|tool|function|action|call|invoke)>",
     rf"\[{_NOT_A_RESULT}(?:[A-Z]{{1,20}}_[A-Z_]{{1,20}}|TOOL|FUNCTION|CALL|ACTION)\]",
     r"Action:",  # ReAct
 )
-"""What follows is a call if it names a real tool."""
+"""Markup after which the text is a tool call if it names a real tool."""
 _MARKED_NAME: Final = _any_of(
     rf"<function={_NAME}>?",  # Qwen, Llama
     rf"""<[\w:｜]{{0,20}}(?:invoke|function|tool|tool_call) name=["']?{_NAME}["']?>""",
@@ -61,7 +61,7 @@ _GLUE: Final = _any_of(
     r"(?:```)?json|```|code\b",
     r"Action\b|Input:",
 )
-"""Between a name and its arguments."""
+"""Markup between a tool's name and its arguments."""
 _CLOSER: Final = _any_of(
     r"</[\w:｜]+>|<\w+\|>|\[(?:/|END_)[A-Z_]+\]",
     r"<[\w|｜▁]*(?i:end|suffix|/tool)[\w|｜▁]*>",
@@ -85,25 +85,27 @@ _ARGUMENT_KEYS: Final = ("arguments", "parameters", "args", "input", "action_inp
 _WRAPPER_KEYS: Final = ("function", "function_call", "tool_call", "tool_calls")
 
 OPENING_WORDS: Final = ("Action:", "functools[", "functions.", "to=", "```")
-"""With a bracket or a tool's name, these are all that a call can begin with."""
+"""The words that a tool call can begin with, besides a bracket or a tool's name."""
 
 
 class TextCall(NamedTuple):
+    """A tool call that a model wrote in its reply's text."""
+
     name: str
     arguments: str
-    """JSON, unless the call is malformed. Then it is what the model wrote."""
+    """The call's arguments as JSON, or as the model wrote them if the call is malformed."""
 
 
-class Written(NamedTuple):
-    """What one marker, list or code block holds."""
+class WrittenCalls(NamedTuple):
+    """The tool calls in one marker, list or code block of a reply."""
 
     calls: list[TextCall]
     is_marked: bool
     is_broken: bool = False
 
 
-def read(cursor: Cursor, tools: Schemas) -> Written | None:
-    """The calls at the cursor. It only moves if there are some."""
+def read(cursor: Cursor, tools: Schemas) -> WrittenCalls | None:
+    """Read the tool calls at the cursor, which only moves if there are some."""
     start = cursor.at
     written = _Reader(cursor, tools).read()
     if written is None:
@@ -116,10 +118,10 @@ class _Reader(Struct):
     tools: Schemas
     _is_marked: bool = False
     _is_call: bool = False
-    """It is beyond doubt that a call was meant."""
+    """Whether it is beyond doubt that a tool call was meant."""
     _name: str = ""
 
-    def read(self) -> Written | None:
+    def read(self) -> WrittenCalls | None:
         cursor, start = self.cursor, self.cursor.ahead()
         self._markers()
         try:
@@ -130,7 +132,7 @@ class _Reader(Struct):
         # An odd number of them means that the call opened a code block.
         if cursor.text.count("```", start, cursor.at) % 2 and cursor.take(_FENCE_END):
             cursor.skip(_CLOSER)
-        return Written(calls, self._is_marked)
+        return WrittenCalls(calls, self._is_marked)
 
     def _markers(self) -> None:
         cursor = self.cursor
@@ -213,15 +215,15 @@ class _Reader(Struct):
         self._name = name
         self._is_call |= self._is_marked
 
-    def _broken(self, start: int) -> Written:
-        """It takes the rest of the text, unless a closing tag shows where it ends."""
+    def _broken(self, start: int) -> WrittenCalls:
+        """A malformed call, which takes the rest of the text unless a closing tag ends it."""
         cursor = self.cursor
         with suppress(ValueError):
             cursor.until(_BROKEN_END)
         # With a tag before it, the text can never pass for valid arguments.
         written = "<tool_call>" + cursor.text[start : cursor.at].removeprefix("<tool_call>")
         name = self._name.encode(errors="replace").decode()
-        return Written([TextCall(name, written)], self._is_marked, is_broken=True)
+        return WrittenCalls([TextCall(name, written)], self._is_marked, is_broken=True)
 
     def _names_a_tool(self, found: re.Match[str] | None) -> bool:
         return found is not None and self._schema(_name_in(found)) is not None

@@ -15,14 +15,14 @@ from msgspec import Struct
 
 from ...patterns import regex
 from . import call_syntax
-from .call_syntax import OPENING_WORDS, Schemas, TextCall, Written
+from .call_syntax import OPENING_WORDS, Schemas, TextCall, WrittenCalls
 from .near_misses import tool_named
 from .notations import Cursor
 
 _CONTEXT: Final = 400
-"""How much of a line is kept, to judge what follows it."""
+"""How many characters of a line are kept, to judge what follows it."""
 _SHORT: Final = 4_000
-"""Held text that is longer is read again only when it has grown by a share, to stay linear."""
+"""Held text longer than this is read again only when it has grown by a share, to stay linear."""
 _MAX_REPEATS: Final = 3
 
 _PROSE: Final = regex(r"\n|\s[^\S\n]*|.[^<\[{\n]*")
@@ -32,7 +32,7 @@ _STOPS: Final = (
     "\N{ARABIC FULL STOP}\N{ARMENIAN FULL STOP}\N{ETHIOPIC FULL STOP}"
 )
 _SENTENCE_END: Final = regex(rf"(?:(?<!\b\w)\.|[{_STOPS}])\s*\Z")
-"""A full stop after a single letter is an abbreviation's."""
+"""The end of a sentence. A full stop after a single letter is an abbreviation's."""
 _BEFORE_A_CALL: Final = " .:\N{FULLWIDTH COLON}" + _STOPS
 _SPECIAL_TOKENS: Final = ("<|", "<｜", "[TOOL_")
 _RESULT: Final = regex(
@@ -44,7 +44,7 @@ class Expectation(Struct, frozen=True):
     """What the state of the turn says about a call that is written as text."""
 
     is_native: bool = False
-    """The model has made native calls, so it has no need to write one out."""
+    """Whether the model has made native calls, and so has no need to write one out."""
     safe_tools: tuple[str, ...] = ()
     """The tools whose calls run in spite of a slight doubt."""
 
@@ -64,7 +64,7 @@ class ToolCallParser(Struct):
     tools: Schemas
     expectation: Expectation = Expectation()
     calls: list[TextCall] = []
-    """Known once the model has gone on past them, or the parser is closed."""
+    """The reply's calls, known once the model has gone past them or the parser is closed."""
     doubtful: list[TextCall] = []
     """The first calls that may be examples. Their text is passed on as prose."""
     _held: list[str] = []
@@ -73,7 +73,7 @@ class ToolCallParser(Struct):
     _holds_code: bool = False
     _line: str = ""
     _previous_line: str = ""
-    """The last one that was not blank."""
+    """The last line that was not blank."""
     _is_fenced: bool = False
 
     @property
@@ -82,6 +82,7 @@ class ToolCallParser(Struct):
         return self._holds_code or self._is_fenced or bool(self._line.count("`") % 2)
 
     def feed(self, piece: str) -> str:
+        """Take in a piece of the reply, and return the text that is now known to be prose."""
         prose: list[str] = []
         for at in range(0, len(piece), _SHORT):
             self._held.append(piece[at : at + _SHORT])
@@ -91,7 +92,7 @@ class ToolCallParser(Struct):
         return "".join(prose)
 
     def catch_up(self) -> str:
-        """Read all that is held, now."""
+        """Read all the held text now, and return what proves to be prose."""
         return self._sift(is_whole=False)
 
     def close(self) -> str:
@@ -103,7 +104,7 @@ class ToolCallParser(Struct):
         while not self.calls and (found := _PROSE.match(text)):
             end = found.end()
             if self._may_be_a_call(text):
-                run = _Run.read(text, self.tools)
+                run = _CallSequence.read(text, self.tools)
                 if not (run.is_settled or is_whole):
                     self._holds_code = run.cursor.ran_out or bool(text.count("```") % 2)
                     break
@@ -132,7 +133,7 @@ class ToolCallParser(Struct):
             return any(token.startswith(text[: len(token)]) for token in _SPECIAL_TOKENS)
         return line[-1] in _BEFORE_A_CALL and text[0] in "<[{"
 
-    def _judge(self, run: "_Run") -> _Reading:
+    def _judge(self, run: "_CallSequence") -> _Reading:
         if not run.written or (run.is_mid_sentence and not run.has_special_token):
             return _Reading.PROSE
         doubt = self._doubt(run)
@@ -143,7 +144,7 @@ class ToolCallParser(Struct):
         )
         return _Reading.CALL if doubt == 0 or (doubt == 1 and is_safe) else _Reading.DOUBTFUL
 
-    def _doubt(self, run: "_Run") -> int:
+    def _doubt(self, run: "_CallSequence") -> int:
         """How far calls are from the way that models make them: 0 not at all, 1 slightly."""
         is_native = self.expectation.is_native
         is_own_markup = run.written[0].is_marked and not run.is_fenced
@@ -176,15 +177,15 @@ def _begins_like_a_call(text: str, tools: Schemas) -> bool:
     return any(word.startswith(text[: len(word)]) for word in words)
 
 
-class _Run(Struct):
-    """Calls that follow one another."""
+class _CallSequence(Struct):
+    """Tool calls that follow one another in a reply's text."""
 
     cursor: Cursor
-    written: list[Written] = []
+    written: list[WrittenCalls] = []
     repeats: bool = False
-    """The model keeps making the same call, so what follows does not matter."""
+    """Whether the model keeps making the same call, so that what follows does not matter."""
     may_go_on: bool = True
-    """What follows may yet prove to be another call, or a result."""
+    """Whether the text that follows may yet prove to be another call, or a result."""
 
     @classmethod
     def read(cls, text: str, tools: Schemas) -> Self:
@@ -203,7 +204,7 @@ class _Run(Struct):
 
     @property
     def length(self) -> int:
-        """How much is prose if this is no call. Reading any of it again could take for ever."""
+        """How much text is prose if this is no call. Reading it again could take for ever."""
         return self.cursor.at if self.written else max(1, self.cursor.seen)
 
     @property

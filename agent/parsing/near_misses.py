@@ -24,7 +24,7 @@ def _key(name: str) -> str:
 
 
 def _index(**others: str) -> dict[str, str]:
-    """Each of our names, by itself and by its others."""
+    """Map each of sayso's names, and each of its aliases, to that name."""
     return {_key(each): ours for ours, names in others.items() for each in (ours, *names.split())}
 
 
@@ -40,7 +40,7 @@ _TOOLS: Final = _index(
     escalate="",
 )
 _EDITORS: Final = _index(editor="str_replace_editor str_replace_based_edit_tool text_editor")
-"""These tools take the name of the real one as their `command`."""
+"""Other agents' tools that take the name of the real tool as their `command`."""
 _NAMESPACE: Final = regex(r"^(?:functions?|tools?|default_api|container|repo_browser)[.:/]")
 
 _PATH: Final = "file_path file filename target_file absolute_path relative_path"
@@ -99,7 +99,7 @@ _WRAPPERS: Final = {"arguments", "parameters", "args", "input"}
 _APPENDS: Final = {"a": True, "append": True, "w": False, "write": False, "overwrite": False}
 _OPERATOR: Final = regex(r"\d?[|&;<>]+\d?")
 _MIN_MILLISECONDS: Final = 5_000
-"""Some agents count `timeout` in seconds and some in milliseconds. From here on it is clear."""
+"""A `timeout` this large is in milliseconds, as some agents count it, and not in seconds."""
 
 
 def decode(text: str) -> Arguments:
@@ -142,14 +142,14 @@ def repaired(name: str, given: Arguments) -> tuple[str, Arguments]:
 
 
 def _load(text: str) -> Any:
-    """Small models put real line breaks in their strings, which only this decoder can forgive."""
+    """Decode JSON, forgiving the real line breaks that small models put in their strings."""
     return json.loads(
         text, strict=False, object_pairs_hook=lambda pairs: _agreed((k, k, v) for k, v in pairs)
     )
 
 
 def _agreed(arguments: Iterable[tuple[str, str, Any]]) -> Arguments:
-    """Gather values, each given with the name that it came by and the name that it goes by."""
+    """Gather (written name, own name, value) triples, refusing two values for one argument."""
     found: dict[str, tuple[str, Any]] = {}
     for written, key, value in arguments:
         other, earlier = found.setdefault(key, (written, value))
@@ -175,7 +175,7 @@ def _renamed(names: dict[str, str], given: Arguments) -> Iterator[tuple[str, str
 
 
 def _translated(tool: str, key: str, named: Arguments) -> tuple[str, Any]:
-    """An argument that has another form, or another unit, than the tool's own."""
+    """An argument's name and value in the tool's own form and unit."""
     value = named[key]
     match tool, key:
         case "read_file", "end_line":
@@ -215,7 +215,7 @@ def _range(key: str, value: Any) -> tuple[int, int]:
 
 
 def _is_json(content: object, path: str) -> bool:
-    """In any other file, a list could as well be its lines."""
+    """Whether content to write is JSON data. Outside a .json file, a list could be its lines."""
     return isinstance(content, dict) or (isinstance(content, list) and path.endswith(".json"))
 
 

@@ -22,7 +22,7 @@ Properties: TypeAlias = Mapping[str, Any]
 """The JSON schema of each of a tool's arguments, in their order."""
 
 UNREADABLE: Final = (ValueError, TypeError, SyntaxError, RecursionError, MemoryError)
-"""The last two are how Python's parsers refuse deep nesting."""
+"""The errors of malformed arguments. Python's parsers refuse deep nesting with the last two."""
 
 # Small models put real line breaks in their strings, which only this decoder can forgive.
 _JSON: Final = json.JSONDecoder(strict=False)
@@ -59,11 +59,11 @@ class Cursor(Struct):
     seen: int = 0
     """The furthest place that was looked at. Going back does not lower it."""
     ran_out: bool = False
-    """The text ended in the middle of a value."""
+    """Whether the text ended in the middle of a value."""
 
     @property
     def is_sure(self) -> bool:
-        """Whether more text would have been read the same way."""
+        """Whether the text so far would have been read the same way had more arrived."""
         return not (self.ran_out or _PART_OF_A_TOKEN.fullmatch(self.text, self.seen))
 
     def ahead(self) -> int:
@@ -103,7 +103,7 @@ class Cursor(Struct):
 
 
 def value(cursor: Cursor) -> Any:
-    """An object or a list: in JSON, as Python prints it, or with Gemma's bare keys."""
+    """Read an object or a list: in JSON, as Python prints it, or with Gemma's bare keys."""
     source = _bracketed(cursor)
     with suppress(ValueError):
         return _JSON.decode(source)
@@ -183,7 +183,7 @@ def _pair(cursor: Cursor) -> tuple[str, str] | None:
 
 
 def _typed(text: str, properties: Properties, key: str) -> Any:
-    """Tags hold only text, so the schema must say that a value is something else."""
+    """A tagged argument's value: text, unless the tool's schema gives it another type."""
     with suppress(LookupError, *UNREADABLE):
         if properties[key]["type"] != "string":
             return json.loads(text)

@@ -43,13 +43,14 @@ _TAG: Final = regex("|".join(map(re.escape, _TAGS)))
 _BEGINNINGS: Final = frozenset(tag[:size] for tag in _TAGS for size in range(1, len(tag)))
 _LONGEST: Final = max(map(len, _TAGS))
 _SENTENCE_GOES_ON: Final = regex(r" [a-z]|[.,;:)`'\"]")
-"""After a tag, this shows that it is being talked about."""
+"""Text after a tag which shows that the tag is only being talked about."""
 
 
 class ReasoningSplitter(Struct):
-    """Only a tag that opens the reply starts reasoning. A later one is being talked about.
+    """Splits a streamed reply into reasoning and answer, by tags such as `<think>`.
 
-    Some templates open the tag themselves, so a closing tag alone makes reasoning of all before it.
+    Only a tag that opens the reply starts reasoning: a later one is being talked about. Some
+    templates open the tag themselves, so a closing tag alone makes reasoning of all before it.
     """
 
     agent: str
@@ -60,7 +61,7 @@ class ReasoningSplitter(Struct):
     _held: str = ""
     """Text that may yet prove to be a tag."""
     _written: list[str] = []
-    """What the parser was given."""
+    """The text that the tool call parser was given."""
     _blanks: list[str] = []
     _closer: str = ""
     """The tag that ends the reasoning in progress."""
@@ -128,7 +129,7 @@ class ReasoningSplitter(Struct):
         return in_a_sentence or tag in self._mentioned or self.parser.in_code
 
     def _rethink(self) -> None:
-        """All that was taken for the answer, calls included, was reasoning."""
+        """Turn all that was taken for the answer, calls included, into reasoning."""
         if self._answer:  # It cannot be taken back from a terminal.
             self._fresh.append(Delta(self.agent, "\n\n"))
         self._think("".join(self._written))

@@ -16,7 +16,7 @@ from .calls import ToolCallParser
 from .reasoning import ReasoningSplitter
 
 _STEP: Final = 500
-"""The text is looked at after every so many characters, however it was cut on the way."""
+"""A reply is searched for a loop after every so many characters, however it was chunked."""
 _SPANS: Final = (2_000, 4_000, 8_000, 16_000, 32_000)
 _DATA_SPAN: Final = 16_000
 _MIN_REPEATS: Final = 4
@@ -29,50 +29,10 @@ _MAX_CALLS: Final = 1_000
 _MAX_REASONING_CHARS: Final = 200_000
 
 
-class LoopDetector(Struct):
-    period: int = 0
-    """The length of the part that repeats, once one does."""
-    _recent: str = ""
-    _fresh: str = ""
-
-    def watch(self, text: str, is_data: Callable[[], bool]) -> Iterator[str]:
-        """Pass the text on in pieces, until a loop is found. `is_data` is asked between them."""
-        at = 0
-        while at < len(text) and not self.period:
-            piece = text[at : at + _STEP - len(self._fresh)]
-            yield piece
-            at += len(piece)
-            self._fresh += piece
-            if len(self._fresh) == _STEP:
-                self._recent, self._fresh = (self._recent + self._fresh)[-_SPANS[-1] :], ""
-                self.period = _period(self._recent, is_data=is_data())
-
-    def once(self, text: str) -> str:
-        """The text, with the repeats that end it left out."""
-        period, end = self.period, len(text)
-        while period and end > period and text[end - 1] == text[end - 1 - period]:
-            end -= 1
-        return text[:end] if len(text) - end >= period else text
-
-
-def _period(text: str, *, is_data: bool) -> int:
-    for span in (span for span in _SPANS if span <= len(text)):
-        tail = text[-span:]
-        period = tail.find(tail[: span // 2], 1)
-        repeats = 0 < period <= span // _MIN_REPEATS and tail.endswith(tail[:-period])
-        if repeats and (span >= _DATA_SPAN or (not is_data and _is_speech(tail[: 2 * period]))):
-            return period
-    return 0
-
-
-def _is_speech(text: str) -> bool:
-    return "|" not in text and bool(_SENTENCE.search(text))
-
-
 class _FunctionDelta(Struct):
     name: str | None = None
     arguments: Any = None
-    """JSON text by the standard, but some servers send the object itself."""
+    """A call's arguments: JSON text by the standard, but some servers send the object."""
 
 
 class _Fragment(Struct):
@@ -111,7 +71,7 @@ class TokenUsage(Struct):
 
     @property
     def cost_usd(self) -> float | None:
-        """Most servers that give a cost give a number, and some a table with a total."""
+        """The request's cost, which most servers give as a number and some in a table."""
         match self.cost:
             case (int(cost) | float(cost)) | {"total_cost": int(cost) | float(cost)} if (
                 0 <= cost <= _MAX_COST
@@ -159,10 +119,12 @@ class ModelCall(Struct):
     index: int | None = None
     id: str | int | None = None
     repeats: bool = False
-    """It opened with the name, index and id of the call before it."""
+    """Whether this call opened with the name, index and id of the call before it."""
 
 
 class Reply:
+    """A model's reply, put together from the chunks of a stream."""
+
     def __init__(self, agent: str, parser: ToolCallParser) -> None:
         self.agent = agent
         self.finish: str | None = None
@@ -174,8 +136,8 @@ class Reply:
         self._thoughts: list[str] = []
         """Reasoning that the server sent apart from the text."""
         self._thoughts_size = 0
-        self._text_loop, self._thought_loop = LoopDetector(), LoopDetector()
-        self._argument_loop = LoopDetector()
+        self._text_loop, self._thought_loop = _LoopDetector(), _LoopDetector()
+        self._argument_loop = _LoopDetector()
 
     @property
     def text(self) -> str:
@@ -192,7 +154,7 @@ class Reply:
 
     @property
     def calls(self) -> list[ModelCall]:
-        """A server that parsed the calls may have left their text in as well."""
+        """The reply's tool calls. Native ones win, as a server may leave their text in too."""
         if self.rambles:
             return []
         native = [call for call in self._calls if call.arguments or not call.repeats]
@@ -295,3 +257,45 @@ def _is_whole(call: ModelCall) -> bool:
     except (ValueError, RecursionError):
         return False
     return True
+
+
+class _LoopDetector(Struct):
+    """Notices when streamed text keeps repeating itself exactly."""
+
+    period: int = 0
+    """The length of the text that repeats, or 0 while none does."""
+    _recent: str = ""
+    _fresh: str = ""
+
+    def watch(self, text: str, is_data: Callable[[], bool]) -> Iterator[str]:
+        """Pass the text on in pieces, until a loop is found. `is_data` is asked between them."""
+        at = 0
+        while at < len(text) and not self.period:
+            piece = text[at : at + _STEP - len(self._fresh)]
+            yield piece
+            at += len(piece)
+            self._fresh += piece
+            if len(self._fresh) == _STEP:
+                self._recent, self._fresh = (self._recent + self._fresh)[-_SPANS[-1] :], ""
+                self.period = _period(self._recent, is_data=is_data())
+
+    def once(self, text: str) -> str:
+        """The text, with the repeats that end it left out."""
+        period, end = self.period, len(text)
+        while period and end > period and text[end - 1] == text[end - 1 - period]:
+            end -= 1
+        return text[:end] if len(text) - end >= period else text
+
+
+def _period(text: str, *, is_data: bool) -> int:
+    for span in (span for span in _SPANS if span <= len(text)):
+        tail = text[-span:]
+        period = tail.find(tail[: span // 2], 1)
+        repeats = 0 < period <= span // _MIN_REPEATS and tail.endswith(tail[:-period])
+        if repeats and (span >= _DATA_SPAN or (not is_data and _is_speech(tail[: 2 * period]))):
+            return period
+    return 0
+
+
+def _is_speech(text: str) -> bool:
+    return "|" not in text and bool(_SENTENCE.search(text))

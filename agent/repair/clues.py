@@ -35,7 +35,7 @@ _OPERATORS: Final = {
     "*": "__mul__",
     "in": "__contains__",
 }
-"""A test calls these methods with no sign of their names."""
+"""The Python method behind each operator, which a test calls with no sign of its name."""
 _BUILT_IN: Final = regex(r"(?<![\w.])(hash|len|str|repr|iter|next|bool|int|abs|format)\(")
 _SUBSCRIPT: Final = regex(r"[\w)\]]\[")
 
@@ -43,18 +43,18 @@ _SUBSCRIPT: Final = regex(r"[\w)\]]\[")
 class StackFrame(NamedTuple):
     path: str
     line: int
-    """From 0."""
+    """The frame's line, counted from 0."""
 
 
 def frames(failure: str) -> list[StackFrame]:
-    """The places in a trace, the innermost first."""
+    """The places in a failure's stack trace, the innermost first."""
     found = [StackFrame(m["path"], int(m["line"]) - 1) for m in _FRAME.finditer(failure)]
     is_outermost_first = any(frame.path.endswith(".py") for frame in found)
     return list(dict.fromkeys(reversed(found) if is_outermost_first else found))
 
 
 def file_names(text: str) -> list[str]:
-    """The words that could name a file."""
+    """The words of a text that could name a file."""
     return list(dict.fromkeys(found[0] for found in _FILE.finditer(text)))
 
 
@@ -79,11 +79,12 @@ def uses(code: str) -> dict[str, float]:
 
 
 def operators(code: str) -> list[str]:
+    """The special methods that a line of Python calls through operators and built-ins."""
     methods = [_OPERATORS[word] for word in code.split() if word in _OPERATORS]
     methods += (f"__{name}__" for name in _BUILT_IN.findall(code))
-    return methods + ["__getitem__"] * bool(_SUBSCRIPT.search(code))
+    return [*methods, "__getitem__"] if _SUBSCRIPT.search(code) else methods
 
 
 def compares_objects(failure: str) -> bool:
-    """Nearly every test has an `==`. Only between objects is it the project's own code."""
+    """Whether a failure compares two objects, since only then is `==` the project's own code."""
     return re.search(r"\b[A-Z]\w*\(.{0,200}\) == [A-Z]\w*\(", failure) is not None

@@ -37,9 +37,9 @@ class _CodeBlock(NamedTuple):
     language: str
     code: str
     labels: Sequence[str]
-    """The file names that stand at its head, the nearest first."""
+    """The file names that stand at the head of the block, the nearest first."""
     heading: str
-    """The one among them that is no part of a sentence, if any."""
+    """The block's label that is no part of a sentence, if there is one."""
 
 
 class ProposedEdits(NamedTuple):
@@ -51,7 +51,7 @@ class ProposedEdits(NamedTuple):
 
 
 class BlockEdits:
-    """Remembers what the model was shown of each file, since only that can be replaced."""
+    """Turns a reply's code blocks into edits, of only the lines that the model was shown."""
 
     def __init__(self, prompt: str, unmask: Callable[[str], str] = str) -> None:
         """Blocks are placed in the real files, so `unmask` is applied to all the model's text."""
@@ -70,14 +70,14 @@ class BlockEdits:
             self.saw(used.files[0], str(given.get("new") or given.get("content") or used.output))
 
     def targets(self, project: Project) -> list[SpliceTarget]:
-        """The files that were shown, as they are now."""
+        """The files that the model was shown, as they are now."""
         texts = ((path, project.text(path)) for path in self._shown)
         return [
             SpliceTarget(p, text, _shown_lines(self._shown[p], text)) for p, text in texts if text
         ]
 
     def edits(self, reply: str, project: Project, *, renaming: bool = False) -> ProposedEdits:
-        """With `renaming`, a function that the prompt names gives way to its like of a new name."""
+        """A reply's edits. With `renaming`, a function that the prompt names may be renamed."""
         renamable = self._words if renaming else ()
         blocks = list(_blocks(self._unmask(reply)))[:_MAX_BLOCKS]
         targets = self.targets(project) if blocks else []
@@ -101,9 +101,11 @@ class BlockEdits:
         return ProposedEdits([*filter(None, edits.values()), *writes], broken)
 
     def _new_file(self, block: _CodeBlock, project: Project, *, mends: bool) -> str | None:
-        """The missing file that the prompt names, even if the model gets its folder wrong, or one
-        whose name the model has put alone above the block. A block with no name is for the first,
-        unless it `mends` code that exists."""
+        """The file that a code block would create, if any.
+
+        That is a missing file that the prompt names, even if the model gets its folder wrong, or
+        one named alone above the block. An unnamed block is for the first, unless it `mends` code.
+        """
         wanted = list(filter(project.lacks, self._paths))
         labels = {basename(label) for label in block.labels}
         names = [path for path in wanted if basename(path) in labels]
@@ -147,7 +149,7 @@ def _splices(
 
 
 def _mends(placed: tuple[SpliceTarget, list[Splice]] | None) -> bool:
-    """Whether a block that is placed so changes lines of the file, and does not only add some."""
+    """Whether a placed code block changes lines of its file, and does not only add some."""
     if placed is None:
         return False
     target, splices = placed
@@ -155,7 +157,7 @@ def _mends(placed: tuple[SpliceTarget, list[Splice]] | None) -> bool:
 
 
 def edit_call(target: SpliceTarget, text: str) -> ModelCall | None:
-    """The call that gives a file this text. None if that is no change, or breaks its syntax."""
+    """The call that gives a file this text, unless that changes nothing or breaks its syntax."""
     path = target.path
     if text == target.text or syntax_errors(path, text) > syntax_errors(path, target.text):
         return None
@@ -171,7 +173,7 @@ def edit_call(target: SpliceTarget, text: str) -> ModelCall | None:
 
 
 def _renamed(target: SpliceTarget, text: str, old: str, new: str) -> str:
-    """A small model renames a function and forgets its callers, so the shown ones follow it."""
+    """Rename a function in the shown lines too, since a small model forgets its callers."""
     if not language_of(target.path):
         return text
     unseen = set(target.lines) - {target.lines[n] for n in target.shown}
@@ -180,7 +182,7 @@ def _renamed(target: SpliceTarget, text: str, old: str, new: str) -> str:
 
 
 def _blocks(reply: str) -> Iterator[_CodeBlock]:
-    """A fence that names a language opens a block even inside one, as in a README."""
+    """A reply's code blocks. A fence that names a language nests inside one, as in a README."""
     above, opening, depth, code = "", None, 0, list[str]()
     for line in reply.split("\n"):
         fence = _FENCE.fullmatch(line)
@@ -200,7 +202,7 @@ def _blocks(reply: str) -> Iterator[_CodeBlock]:
 
 def _labelled(code: str, info: str, above: str) -> _CodeBlock:
     named = clues.file_names(above)[::-1]
-    headings = clues.file_names(info) + named * (len(above.split()) <= _MAX_HEADING_WORDS)
+    headings = clues.file_names(info) + (named if len(above.split()) <= _MAX_HEADING_WORDS else [])
     inner = _HEADING.match(code) or re.search(r"(?m)^\+\+\+ (?:b/)?(\S+)", code)
     if inner and (not headings or basename(inner[1]) == basename(headings[0])):
         headings.append(inner[1])
@@ -210,7 +212,7 @@ def _labelled(code: str, info: str, above: str) -> _CodeBlock:
 
 
 def _fits(block: _CodeBlock, path: str) -> bool:
-    """A command to run is not a file's text."""
+    """Whether a code block can be a file's text, which a command to run cannot."""
     return block.language not in _NOT_A_FILE or language_of(path) == "bash"
 
 
@@ -231,7 +233,7 @@ def _swap(old: str, new: str, target: SpliceTarget) -> Splice | None:
 
 
 def _shown_lines(sent: Sequence[str], text: str) -> list[int]:
-    """Found by their text, so that a line which has changed since is not among them."""
+    """The numbers of a file's lines that the model was sent, and that have not changed since."""
     lines, shown = text.split("\n"), list[int]()
     for piece in sent:
         wanted = piece.split("\n")

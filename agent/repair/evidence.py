@@ -23,7 +23,7 @@ from . import clues
 from .project import Project
 
 BUDGET: Final = 3_000
-"""In bytes. Two cores read this much in under a minute."""
+"""The bytes of code that a first request shows. Two cores read this much in under a minute."""
 SHORTENED: Final = "[…]"
 
 _CLUE_BYTES: Final = 20_000
@@ -65,8 +65,11 @@ def gather(
     by_words: bool = False,
     recent: Sequence[str] = (),
 ) -> tuple[Excerpt, ...]:
-    """The likeliest first. `by_words` falls back on the prompt's plain words and on `recent`
-    files, for a model that would not search for itself."""
+    """The excerpts of code that a prompt and a failure point to, the likeliest first.
+
+    `by_words` falls back on the prompt's plain words and on `recent` files, for a model that would
+    not search for itself.
+    """
     search = _EvidenceSearch(project, budget)
     search.from_prompt(prompt[:_CLUE_BYTES], wants_uses=not failure)
     search.from_failure(gist(failure, _CLUE_BYTES))
@@ -134,7 +137,7 @@ class _EvidenceSearch:
             self._from_names(failure)
 
     def from_words(self, prompt: str, among: Sequence[str] | None = None) -> None:
-        """The lines that have the most of the prompt's rarer words, or their stems."""
+        """Suspect the lines that have the most of the prompt's rarer words, or their stems."""
         words = {w.removesuffix("s") for w in _words(prompt) - _COMMON_WORDS if len(w) > 1}
         project = self._project
         texts = project.texts() if among is None else ((p, project.text(p)) for p in among)
@@ -172,7 +175,7 @@ class _EvidenceSearch:
                 self._suspect_used(self._code(spot), min(self.scores[spot], 1) * 0.7, spot)
 
     def _from_names(self, failure: str) -> None:
-        """A runner that gives no lines still names the test, or its file."""
+        """Suspect the tests and files that a failure names, for a runner that gives no lines."""
         for name in clues.code_words(failure)[:_MAX_CLUES]:
             for path, found in self._definitions(name):
                 spot = _Spot(path, found.start, found.end, found)
@@ -268,16 +271,14 @@ class _EvidenceSearch:
         is_short = len(text) <= self._budget // 3
         return _whole(path, text) if is_short else self._around(path, line, 4)
 
-    def _around(self, path: str, line: int, exposure: int = _AROUND) -> _Spot:
+    def _around(self, path: str, line: int, margin: int = _AROUND) -> _Spot:
         """The function that holds a line, or else the lines near it."""
         text = self._project.text(path)
         for each in outline(path, text):
             is_short = each.end - each.start - len(each.doc) <= _MAX_LINES
             if each.start <= line < each.end and is_short and not each.is_type:
                 return _spot(path, each)
-        return _Spot(
-            path, max(0, line - exposure), min(line + exposure + 1, _whole(path, text).end)
-        )
+        return _Spot(path, max(0, line - margin), min(line + margin + 1, _whole(path, text).end))
 
     def _code(self, spot: _Spot) -> str:
         lines = self._project.text(spot.path).split("\n")

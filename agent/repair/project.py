@@ -23,10 +23,12 @@ from ...workspace.paths import locate
 _MAX_FILE_BYTES: Final = 500_000
 _MAX_SEARCHED_CHARS: Final = 60_000_000
 _MAX_PARSED: Final = 8
-"""For one name. A name that more files define says little about any of them."""
+"""The most files parsed for one name. A name that more files define says little about any."""
 
 
 class Project:
+    """The workspace's public files, each read at most once."""
+
     def __init__(self, root: Path, privacy: Privacy, view: View | None = None) -> None:
         self._root, self._privacy, self._view = root, privacy, view
         self._texts: dict[str, str] = {}
@@ -37,7 +39,7 @@ class Project:
         return [path for path, kind in found if kind == "file" and printable(path) == path]
 
     def text(self, path: str) -> str:
-        """Empty for a file that is private, too large or not text."""
+        """A file's text, which is empty if the file is private, too large or not text."""
         if path not in self._texts:
             self._texts[path] = ""
             with suppress(OSError, SaysoError):
@@ -69,7 +71,7 @@ class Project:
         return False
 
     def texts(self, near: str = "") -> Iterator[tuple[str, str]]:
-        """As many files as there is time for, those nearest to a path first."""
+        """The path and text of as many files as there is time for, the nearest to `near` first."""
         room = _MAX_SEARCHED_CHARS
         for path in sorted(self.paths, key=lambda path: -len(os.path.commonpath((path, near)))):
             if text := self.text(path):

@@ -22,7 +22,7 @@ _MAX_PAIRS: Final = 40_000
 _MAX_REPLACED_GAP: Final = 3
 _IMPORT: Final = regex(r"import |from [\w.]+ import |use [\w:]|#include |using [\w.]+;")
 _SUBJECT: Final = regex(r"""(?:(?:const|let|var|export) )*[\w.-]+(?:\(["'][^"']*)?""")
-"""What a line is about. Lines that differ in it are two settings or calls, however alike."""
+"""What a line is about. Lines that differ in that are two settings or calls, however alike."""
 _ELLIPSIS: Final = regex(r"\W*(\.\.\.|…).*")
 
 
@@ -35,6 +35,8 @@ class Splice(NamedTuple):
 
 
 class SpliceTarget(Struct):
+    """A file that a model's code may be put into."""
+
     path: str
     text: str
     shown: Sequence[int]
@@ -45,7 +47,7 @@ class SpliceTarget(Struct):
         return self.text.split("\n")
 
     def with_splices(self, splices: Sequence[Splice]) -> str:
-        """Of two that overlap, the first is made."""
+        """The file's text after these splices. Of two that overlap, the first is made."""
         made: list[Splice] = []
         for each in splices:
             if all(each.end <= other.start or other.end <= each.start for other in made):
@@ -59,7 +61,7 @@ class SpliceTarget(Struct):
 def place(
     code: str, target: SpliceTarget, *, adds: bool, renamable: Collection[str]
 ) -> list[Splice]:
-    """Where each part of `code` goes. With `adds`, it is known to be meant for this file.
+    """The splices that put `code` into a file. With `adds`, it is known to be meant for that file.
 
     A function among the `renamable` may be replaced by one that is like it but for the name.
     """
@@ -109,9 +111,9 @@ def renames(target: SpliceTarget, text: str) -> Iterator[tuple[str, str]]:
 
 
 def _functions_in(path: str, lines: Sequence[str]) -> list[Definition]:
-    """In some grammars a method is one only inside a class, so it is tried in one too."""
+    """The functions in some code, also tried inside a class, as some grammars' methods need."""
     text = "\n".join(lines)
-    start = "<?php " * (path.endswith(".php") and "<?php" not in text)
+    start = "<?php " if path.endswith(".php") and "<?php" not in text else ""
     whole = functions(path, start + text) or functions(path, f"{start}class _ {{ {text}\n}}")
     return [each for each in whole if each.end <= len(lines)]
 
@@ -142,7 +144,7 @@ def _likeness(
 def _replacement(
     lines: Sequence[str], new: Definition, file: Sequence[str], old: Definition
 ) -> Splice:
-    """Decorators, an `export` or a docstring that the model left out, or only shortened, stay."""
+    """Replace a function, keeping decorators, an `export` or a docstring that the model dropped."""
     is_decorated = new.header - new.start >= old.header - old.start
     start = new.start if is_decorated else new.header
     code = list(lines[start : new.end])
@@ -182,7 +184,7 @@ def _addition(
 
 
 def _imports(given: Sequence[str], made: str, file: Sequence[str]) -> Iterator[Splice]:
-    """Those that the file now needs, and lacks. An example of its use imports the file itself."""
+    """Add the given imports that the file now needs, and not those of an example of its use."""
     own = {n: line for n, line in enumerate(file) if _is_import(line)}
     opening = re.match(r'(#.*\n)*("""(?s:.*?)"""\n)?', "\n".join(file))
     end = max(own) + 1 if own else opening[0].count("\n") if opening else 0
@@ -210,7 +212,7 @@ def _is_import(line: str) -> bool:
 
 
 def _aligned(piece: Sequence[str], file: Sequence[str], shown: Sequence[int]) -> list[Splice]:
-    """Lines that are not a function, placed by those among them that the file has, or nearly."""
+    """Place code that is no function, by those of its lines that the file has, or nearly has."""
     piece = (
         "\n".join(line for line in piece if not _ELLIPSIS.fullmatch(line)).strip("\n").split("\n")
     )
@@ -237,7 +239,7 @@ def _is_code(lines: Sequence[str]) -> bool:
 def _pairs(
     piece: Sequence[str], file: Sequence[str], shown: Sequence[int]
 ) -> list[tuple[int, int]]:
-    """The heaviest chain of like lines that keeps the order of both, and stays close together."""
+    """Match a piece's lines to a file's: the heaviest chain of like lines, in order and close."""
     if len(piece) * len(shown) > _MAX_PAIRS:
         return []
     chains: list[tuple[float, list[tuple[int, int]]]] = []

@@ -1,12 +1,12 @@
 """Short, fresh tries at a failing check, for a model that does not work well with tools.
 
-A small model often points at the wrong line, and then rewrites too much of it. Held to these, it
-can only turn an operator, a number or a truth value, or mend an off-by-one.
-
 Each try is one request with no tools. The code and the failure come first and never change, so the
 server reads them once, and only the last sentence says what to write: one corrected line, which is
 quick, or a whole function, which can do more. Where the server takes a grammar, most line tries may
 only mend a small slip, and none twice. The check is the judge, so a miss costs only seconds.
+
+A small model often points at the wrong line, and then rewrites too much of it. Held to a line's
+`variants`, it can only turn an operator, a number or a truth value, or mend an off-by-one.
 """
 
 import json
@@ -60,39 +60,20 @@ _ADVISED_TRIES: Final = 4
 _LINE_TOKENS: Final = 120
 _SENTENCE_TOKENS: Final = 150
 _MAX_GUESSES: Final = 3
-"""At one line, before the model is made to look at the others."""
+"""How many fixes are tried on one line, before the model is made to look at the others."""
 _MAX_SLIP_LINES: Final = 60
 _NOTHING_TO_FIX: Final = regex(r"(#|//|/?\*|@).*|\W*(else|try|finally|end|do)?\W*|.*`.*")
 
 
-def variants(line: str, context: str) -> list[str]:
-    """`context` is the code around it, which shows the names that stand for numbers."""
-    numbers = {a or b for a, b in _COUNTED.findall(context)}
-    return [*dict.fromkeys(_variants(line, numbers))]
-
-
-def _variants(line: str, numbers: set[str]) -> Iterator[str]:
-    for found in _TOKEN.finditer(line):
-        token, head, tail = found[0], line[: found.start()], line[found.end() :]
-        others = [b if token == a else a for a, b in _PAIRS if token in (a, b)]
-        if token == "in" and re.search(r"\bfor\b", head):
-            others = []
-        elif token.isdecimal():
-            others = [str(int(token) - 1), str(int(token) + 1)]
-        elif token in numbers and head.rstrip().endswith(tuple("([,:")) and tail[:1] in ")],:":
-            others = [f"{token} + 1", f"{token} - 1"]
-        elif token in ("if", "elif", "while") and line.endswith(":") and not head:
-            others = [] if re.search(r"[<>=]|\b(not|is|in)\b", tail) else [f"{token} not"]
-        yield from (head + other + tail for other in others)
-    yield from (line[: found.start()] + line[found.end() :] for found in _DROPPED.finditer(line))
-
-
 def can_repair(brief: Brief) -> bool:
+    """Whether a task suits short tries: its check fails, and code other than tests is shown."""
     shown = (each.path for each in (*brief.attached, *brief.evidence))
     return brief.is_failing and not all(map(is_test_file, shown))
 
 
 class Repair:
+    """Plans a model's short tries at a failing check, and remembers what was tried."""
+
     def __init__(self, brief: Brief) -> None:
         assert brief.check
         failure = gist(brief.check.output, _FAILURE_BYTES)
@@ -129,7 +110,7 @@ class Repair:
         return self._style(_ASK_FOR_FUNCTION, self._function_tokens, _FUNCTION_GRAMMAR)
 
     def calls(self, reply: str, targets: Sequence[SpliceTarget]) -> list[ModelCall]:
-        """The edit in a reply that corrects one line."""
+        """The edit call for a reply that corrects one line, unless that fix was tried before."""
         if not (found := _LINE_FIX.search(reply)):
             return []
         old, new = found[1].strip(), found[2].strip()
@@ -156,7 +137,7 @@ class Repair:
         return PromptStyle(_SYSTEM, f"{self._task}\n\n{form}", tokens, temperature, grammar, False)
 
     def _likeliest(self, lines: Sequence[str]) -> list[str]:
-        """The choice starts with the lines that advice quotes, or with the first suspects."""
+        """The lines to offer first: those that advice quotes, or else the first suspects'."""
         if self._tries <= _ADVISED_TRIES and (quoted := [x for x in lines if x in self._advice]):
             return [*dict.fromkeys(quoted)]
         text = "\n".join(self._suspects[: 2 + self._tries // 6])
@@ -192,7 +173,7 @@ def _code_lines(target: SpliceTarget) -> list[int]:
 
 
 def _is_quoted_test(excerpt: Excerpt, failure: str) -> bool:
-    """Whether the failure says as much as the test would."""
+    """Whether an excerpt is a test whose last line the failure quotes, and so adds nothing."""
     return is_test_file(excerpt.path) and excerpt.text.strip().split("\n")[-1].strip() in failure
 
 
@@ -209,3 +190,25 @@ def _slip_grammar(slips: Mapping[str, Sequence[str]]) -> str:
 
 def _one_of(texts: Sequence[str]) -> str:
     return f"({' | '.join(json.dumps(text, ensure_ascii=False) for text in texts)})"
+
+
+def variants(line: str, context: str) -> list[str]:
+    """The lines one small slip away from `line`. `context` shows which names are numbers."""
+    numbers = {a or b for a, b in _COUNTED.findall(context)}
+    return [*dict.fromkeys(_variants(line, numbers))]
+
+
+def _variants(line: str, numbers: set[str]) -> Iterator[str]:
+    for found in _TOKEN.finditer(line):
+        token, head, tail = found[0], line[: found.start()], line[found.end() :]
+        others = [b if token == a else a for a, b in _PAIRS if token in (a, b)]
+        if token == "in" and re.search(r"\bfor\b", head):
+            others = []
+        elif token.isdecimal():
+            others = [str(int(token) - 1), str(int(token) + 1)]
+        elif token in numbers and head.rstrip().endswith(tuple("([,:")) and tail[:1] in ")],:":
+            others = [f"{token} + 1", f"{token} - 1"]
+        elif token in ("if", "elif", "while") and line.endswith(":") and not head:
+            others = [] if re.search(r"[<>=]|\b(not|is|in)\b", tail) else [f"{token} not"]
+        yield from (head + other + tail for other in others)
+    yield from (line[: found.start()] + line[found.end() :] for found in _DROPPED.finditer(line))

@@ -89,7 +89,7 @@ class _Tool(Struct, frozen=True):
     kind: ToolKind
     description: str
     offered: tuple[str, ...] = ()
-    """The optional arguments that the model is told of. The others are there if it tries them."""
+    """The optional arguments that the model is told of. The others work if it tries them."""
 
 
 _TOOLS: Final = {
@@ -122,7 +122,7 @@ _JSON_TYPES: Final[dict[object, str]] = {
 
 
 def _spec(name: str, tool: _Tool) -> ToolSpec:
-    """Leaner than the schema that msgspec makes: a local model reads every token of it."""
+    """A tool's schema, leaner than msgspec's, since a local model reads every token of it."""
     fields = [f for f in fields_of(tool.arguments) if f.required or f.name in tool.offered]
     parameters = {
         "type": "object",
@@ -144,7 +144,7 @@ def kind_of(call: ModelCall) -> ToolKind:
 
 
 def parse(call: ModelCall, extra: Sequence[ToolSpec]) -> tuple[ModelCall, Action | Malformed]:
-    """The call as the history will hold it, which is repaired, and what it asks for.
+    """A model's call, repaired as the history will hold it, and the action that it asks for.
 
     llama.cpp fails every later request once the history holds arguments that are not JSON.
     """

@@ -18,12 +18,14 @@ from ..parsing.reply import ModelCall
 from .definitions import EditFile, ReadFile, WriteFile, parse
 
 SAVED: Final = "Saved {}."
-"""The result of a change that was made."""
+"""The result of a tool call that changed a file."""
 _END: Final = ""
-"""Stands after a file's last line."""
+"""The mark that stands after a file's last line."""
 
 
-class Seen:
+class SeenFiles:
+    """What the model knows of each file, from the texts and tool results that it was sent."""
+
     def __init__(self) -> None:
         self._steps: defaultdict[str, list[str | Used]] = defaultdict(list)
 
@@ -35,7 +37,7 @@ class Seen:
             self._steps[name].append(used)
 
     def text_of(self, name: str) -> str | None:
-        """All of a file, as the model has reason to think that it is. None if it knows less."""
+        """A whole file as the model has reason to think it is, or None if it has seen less."""
         lines: dict[int, str] = {}
         for step in self._steps[name]:
             lines = _numbered(step) if isinstance(step, str) else _after(step, name, lines)
@@ -61,7 +63,8 @@ def _after(used: Used, name: str, lines: dict[int, str]) -> dict[int, str]:
 
 
 def _numbered(text: str, first: int = 1, *, is_last: bool = True) -> dict[int, str]:
-    return dict(enumerate([*io.StringIO(plain(text)), *[_END] * is_last], first))
+    lines = io.StringIO(plain(text)).readlines()
+    return dict(enumerate([*lines, _END] if is_last else lines, first))
 
 
 def _joined(lines: dict[int, str]) -> str | None:

@@ -22,7 +22,7 @@ from ...workspace.files import operations
 from ...workspace.files.search import SearchQuery, search
 from ...workspace.paths import Place
 from ...workspace.process import Output, showing
-from ..host import Host, OpenCall
+from ..host import OpenCall, ToolHost
 from ..parsing.reply import ModelCall
 from .definitions import (
     Action,
@@ -38,7 +38,7 @@ from .definitions import (
     kind_of,
     parse,
 )
-from .seen import SAVED, Seen
+from .seen import SAVED, SeenFiles
 
 _PAGE_NOTE_BYTES: Final = 100
 _IN_BACKGROUND: Final = '{{ ( {}\n); echo "[Exit code $?.]"; }} &'
@@ -74,17 +74,17 @@ class _ToolRefusedError(Exception):
 class Toolbox:
     """The tools of one attempt. They replace nothing that the model has not seen."""
 
-    def __init__(self, agent: str, host: Host, brief: Brief) -> None:
+    def __init__(self, agent: str, host: ToolHost, brief: Brief) -> None:
         self.agent, self.host = agent, host
         self._extra = brief.tools
         whole = (each for each in brief.evidence if each.is_whole)
         self._given = (*brief.instructions, *brief.attached, *whole)
         self._calls: set[str] = set()
-        self._seen = Seen()
+        self._seen = SeenFiles()
 
     def recall(self, entries: Iterable[Entry]) -> None:
-        """Go by the request that the model has just answered, since it knows nothing else."""
-        self._seen = Seen()
+        """Reset what the model has seen to the entries of the request that it just answered."""
+        self._seen = SeenFiles()
         calls = [entry for entry in entries if isinstance(entry, Used)]
         for used in (used for used in calls if used.call not in self._calls):
             self._seen.add_call(used)
@@ -119,7 +119,7 @@ class Toolbox:
         return sent
 
     def _means_a_job(self, action: RunShell) -> bool:
-        """Models ask for the network to reach a server of their own, which takes none."""
+        """Whether a command only reaches the model's own server, for which it needs no network."""
         return bool(self.host.shell.shared.jobs.running) and stays_on_loopback(action.command)
 
     def _translate(self, call: ModelCall, action: Action | Malformed) -> ToolCall:
@@ -176,9 +176,8 @@ class Toolbox:
         )
         found = await _outcome(search(root, query, place.path, skip=is_private))
         # One file is logged as a read of it is: by its private name, if it has one.
-        return (
-            replace(found, files=(place.name,)) if found.files and place.path.is_file() else found
-        )
+        is_one_file = found.files and place.path.is_file()
+        return replace(found, files=(place.name,)) if is_one_file else found
 
     async def _read(self, place: Place, action: ReadFile, result_bytes: int) -> _ToolResult:
         editor, budget = self.host.editor, result_bytes - _PAGE_NOTE_BYTES
@@ -248,9 +247,8 @@ class Toolbox:
         if action.stop:
             await job.stop()
         state = "has ended" if job.ended.is_set() else "is still running"
-        return _ToolResult(
-            "ok", f"{job.take_output().rstrip()}\n[Job {job.number} {state}.]".lstrip()
-        )
+        output = f"{job.take_output().rstrip()}\n[Job {job.number} {state}.]"
+        return _ToolResult("ok", output.lstrip())
 
     async def _run_command(self, call: OpenCall, action: RunShell, output: Output) -> Ran:
         command = _command_line(action)
@@ -258,10 +256,9 @@ class Toolbox:
         may_stay = call.access == "write" and not action.network
         if action.background and not may_stay:
             raise SaysoError(_CANNOT_STAY)
-        notes = [_CANNOT_STAY] * (is_left and not may_stay)
-        notes += [_OWN_REPOSITORY] * bool(
-            self.host.view and call.access != "git" and _GIT.search(command)
-        )
+        notes = [_CANNOT_STAY] if is_left and not may_stay else []
+        if self.host.view and call.access != "git" and _GIT.search(command):
+            notes.append(_OWN_REPOSITORY)
         async with self.host.command_shell(call, notes) as (shell, writes):
             if is_left and may_stay:
                 line = _IN_BACKGROUND.format(command) if action.background else command
@@ -298,7 +295,7 @@ class Toolbox:
 
 
 def _command_line(action: RunShell) -> str:
-    """With its folder as part of it, so that a question shows that too."""
+    """A shell call's command with its folder as part of it, so that a question shows both."""
     folder = shlex.quote(os.path.expanduser(action.cwd))  # noqa: PTH111
     return f"cd -- {folder} || exit; {action.command}" if action.cwd else action.command
 

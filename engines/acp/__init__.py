@@ -1,5 +1,3 @@
 """The engine that drives any agent through the Agent Client Protocol."""
 
-from .engine import AcpEngine
-
-__all__ = ["AcpEngine"]
+from .engine import AcpEngine as AcpEngine

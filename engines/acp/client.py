@@ -1,4 +1,4 @@
-"""The client's side of the protocol for one attempt: greet, open a session, and prompt it.
+"""The client's side of ACP for one attempt: greet, open a session, and prompt it.
 
 The protocol has a code for a missing login, and none for any other trouble with a model's API.
 Those are told by the words that providers use, and an error in other words is a plain failure.
@@ -13,6 +13,7 @@ from typing import Final, Self, assert_never
 
 import anyio
 
+from ...agent.host import CallHost
 from ...core.handoff.brief import Handoff
 from ...core.routing.endings import Declined, Done, Ending, Failed
 from ...core.text import one_line
@@ -25,11 +26,10 @@ from ...wire.framing import ClosedError, Code, RpcError
 from ...wire.peer import Peer, open_peer
 from ...wire.shapes import P, R
 from ...workspace.process import Child
-from ..base import Host
 from ..program import report_usage
 from . import opencode
 from .profile import Profile
-from .translator import AcpTranslator, Files
+from .translator import AcpTranslator, FileRequests
 
 _LOGIN: Final = re.compile(r"\b401\b|unauthori[sz]ed|authenticat|api.?key|providerauth")
 _RATE: Final = re.compile(r"\b429\b|rate.?limit|too many requests|quota|usage limit")
@@ -43,41 +43,9 @@ _GREETING_S: Final = 60
 _EXIT_S: Final = 1
 
 
-def of_stop(title: str, reason: StopReason) -> Ending:
-    match reason:
-        case "end_turn":
-            return Done()
-        case "max_tokens":
-            return Declined("context", f"{title} reached its limit of tokens.")
-        case "max_turn_requests":
-            return Declined("stuck", f"{title} reached its limit of requests in one turn.")
-        case "refusal":
-            return Declined("gave_up", f"{title} refused to go on.")
-        case "cancelled":
-            return Declined("gave_up", f"{title} cancelled its own turn.")
-        case _:
-            assert_never(reason)
-
-
-def of_error(title: str, error: RpcError, logins: tuple[AuthMethod, ...], worked: bool) -> Ending:
-    details = "" if error.data is None else json.dumps(error.data)
-    said = one_line(f"{str(error).removeprefix('Internal error: ')} {details}".strip(), 1_000)
-    words = said.lower()
-    if _RATE.search(words):
-        return Declined("rate_limited", said)
-    if _CONTEXT.search(words):
-        return Declined("context", said)
-    # Libraries use the code for any error of their own, so it yields to more telling words.
-    if error.code == Code.AUTH_REQUIRED or _LOGIN.search(words):
-        ways = "; ".join(login.description or login.name for login in logins)
-        how = ways or f"Run {title} by itself and log in there"
-        return Failed(f"{title} could not log in: {said}\nTo log in: {how}")
-    return Failed(f"{title} failed: {said}", unreachable=not worked and bool(_DOWN.search(words)))
-
-
 @dataclass(frozen=True, slots=True)
-class Bookmark:
-    """A thread's id in the log. It holds the cost so far, as an agent tells only a total."""
+class _Bookmark:
+    """An ACP session's id in the log, with the cost so far, as agents tell only a total."""
 
     session: str
     spent: float = 0
@@ -92,16 +60,20 @@ class Bookmark:
 
 
 class Client:
-    def __init__(self, agent: str, title: str, profile: Profile, host: Host) -> None:
+    """sayso's side of one attempt's conversation with an ACP agent."""
+
+    def __init__(
+        self, agent: str, title: str, profile: Profile, host: CallHost, *, is_confined: bool
+    ) -> None:
         self._agent, self._title, self._profile, self._host = agent, title, profile, host
         self.translator = AcpTranslator(agent, host, profile)
         # A confined agent has a view of its own, and sayso's hands would reach beyond it.
-        self._serves_files = not (profile.asks_first or host.confinement)
+        self._serves_files = not (profile.asks_first or is_confined)
         self._logins: tuple[acp.AuthMethod, ...] = ()
         self._fault: Exception | None = None
 
     async def converse(self, process: Child, handoff: Handoff) -> Ending | None:
-        """None if the agent went away before it finished."""
+        """Prompt the agent, and return how it ended, or None if it went away before that."""
         ending = None
         try:
             with anyio.CancelScope() as talking:
@@ -121,7 +93,7 @@ class Client:
 
     def _serve(self, peer: Peer, talking: anyio.CancelScope) -> None:
         def guarded(handler: Callable[[P], Awaitable[R]]) -> Callable[[P], Awaitable[R]]:
-            """The peer would answer with an error and go on, even with no log or no grant."""
+            """Make a handler's error end the attempt. The peer would go on with no log or grant."""
 
             async def handle(params: P) -> R:
                 try:
@@ -138,7 +110,7 @@ class Client:
         peer.on(acp.UPDATE, guarded(self.translator.update))
         peer.serve(acp.REQUEST_PERMISSION, guarded(self.translator.request_permission))
         if self._serves_files:
-            files = Files(self._agent, self._host, self.translator)
+            files = FileRequests(self._agent, self._host, self.translator)
             peer.serve(acp.READ_FILE, guarded(files.read))
             peer.serve(acp.WRITE_FILE, guarded(files.write))
 
@@ -151,8 +123,8 @@ class Client:
         except ClosedError:
             return None
         except RpcError as error:
-            return of_error(self._title, error, self._logins, self.translator.worked)
-        return of_stop(self._title, stopped.stop_reason)
+            return _ending_of_error(self._title, error, self._logins, self.translator.worked)
+        return _ending_of_stop(self._title, stopped.stop_reason)
 
     async def _greet(self, peer: Peer) -> acp.AgentCapabilities:
         serves = self._serves_files
@@ -178,11 +150,13 @@ class Client:
         self._logins = answer.auth_methods
         return answer.agent_capabilities
 
-    async def _open(self, peer: Peer, offers: acp.AgentCapabilities, known: str | None) -> Bookmark:
+    async def _open(
+        self, peer: Peer, offers: acp.AgentCapabilities, known: str | None
+    ) -> _Bookmark:
         cwd = str(self._host.root)
         if known is None:
-            return Bookmark((await peer.call(acp.NEW, acp.NewSession(cwd)).result()).session_id)
-        bookmark = Bookmark.parse(known)
+            return _Bookmark((await peer.call(acp.NEW, acp.NewSession(cwd)).result()).session_id)
+        bookmark = _Bookmark.parse(known)
         method = acp.LOAD if offers.session_capabilities.resume is None else acp.RESUME
         try:
             await peer.call(method, acp.OpenSession(bookmark.session, cwd)).result()
@@ -196,7 +170,7 @@ class Client:
         return bookmark
 
     async def _prompt(
-        self, peer: Peer, bookmark: Bookmark, text: str, can_resume: bool
+        self, peer: Peer, bookmark: _Bookmark, text: str, can_resume: bool
     ) -> acp.Stopped:
         if can_resume:
             await self._host.record(ThreadOpened(self._agent, str(bookmark)))
@@ -212,7 +186,7 @@ class Client:
                 await self._account(bookmark, stopped, can_resume)
 
     async def _account(
-        self, bookmark: Bookmark, stopped: acp.Stopped | None, can_resume: bool
+        self, bookmark: _Bookmark, stopped: acp.Stopped | None, can_resume: bool
     ) -> None:
         cost = read = written = None
         worked = self.translator.worked or stopped is not None
@@ -222,7 +196,7 @@ class Client:
             cost = spent if is_afresh else spent - bookmark.spent
             if can_resume and cost:
                 await self._host.record(
-                    ThreadOpened(self._agent, str(Bookmark(bookmark.session, spent)))
+                    ThreadOpened(self._agent, str(_Bookmark(bookmark.session, spent)))
                 )
         if tokens := stopped and stopped.usage:
             read = tokens.input_tokens + tokens.cached_read_tokens + tokens.cached_write_tokens
@@ -234,7 +208,7 @@ class Client:
             await report_usage(self._host, usage, is_whole=not is_cut_off)
 
     async def _take_leave(self, process: Child, *, is_working: bool) -> None:
-        """Let it save its session, and stop any work that it has handed to a server."""
+        """Let the agent save its session, and stop any work that it has handed to a server."""
         gone = suppress(anyio.BrokenResourceError, anyio.ClosedResourceError, ConnectionError)
         with anyio.move_on_after(_EXIT_S, shield=True):
             with gone:
@@ -243,3 +217,37 @@ class Client:
                     await process.stdin.send(framing.encode(dict(cancel)))
                 await process.stdin.aclose()
             await process.wait()
+
+
+def _ending_of_stop(title: str, reason: StopReason) -> Ending:
+    match reason:
+        case "end_turn":
+            return Done()
+        case "max_tokens":
+            return Declined("context", f"{title} reached its limit of tokens.")
+        case "max_turn_requests":
+            return Declined("stuck", f"{title} reached its limit of requests in one turn.")
+        case "refusal":
+            return Declined("gave_up", f"{title} refused to go on.")
+        case "cancelled":
+            return Declined("gave_up", f"{title} cancelled its own turn.")
+        case _:
+            assert_never(reason)
+
+
+def _ending_of_error(
+    title: str, error: RpcError, logins: tuple[AuthMethod, ...], worked: bool
+) -> Ending:
+    details = "" if error.data is None else json.dumps(error.data)
+    said = one_line(f"{str(error).removeprefix('Internal error: ')} {details}".strip(), 1_000)
+    words = said.lower()
+    if _RATE.search(words):
+        return Declined("rate_limited", said)
+    if _CONTEXT.search(words):
+        return Declined("context", said)
+    # Libraries use the code for any error of their own, so it yields to more telling words.
+    if error.code == Code.AUTH_REQUIRED or _LOGIN.search(words):
+        ways = "; ".join(login.description or login.name for login in logins)
+        how = ways or f"Run {title} by itself and log in there"
+        return Failed(f"{title} could not log in: {said}\nTo log in: {how}")
+    return Failed(f"{title} failed: {said}", unreachable=not worked and bool(_DOWN.search(words)))

@@ -15,7 +15,6 @@ from typing import Final, cast
 
 from ...config.toml import merged
 from ...events import SaysoError
-from ...sandbox.layout import HAS_NAMESPACES
 from ...textfile import read_utf8
 from ..agent_folder import OWN, stand_ins
 from ..base import ProgramRequirements
@@ -24,14 +23,14 @@ from ..providers import BASE_URLS, through_cloud
 from .profile import Profile
 
 NAME: Final = "OpenCode"
-"""What it calls itself in the protocol."""
+"""What opencode calls itself in the protocol."""
 
 _PROGRAM: Final = re.compile(r"opencode(\.exe|-ai(@.+)?)?")
 _FILES: Final = ("opencode.json", "opencode.jsonc")
 _INSTRUCTIONS: Final = ("AGENTS.md", "CLAUDE.md", "CONTEXT.md")
 _CONTENT: Final = "OPENCODE_CONFIG_CONTENT"
 _INSTALLED: Final = ("node_modules", "package.json", "package-lock.json", "bun.lock", ".gitignore")
-"""What it has git ignore in each folder of its settings."""
+"""What opencode has git ignore in each folder of its settings."""
 _VARIABLE: Final = r"\{env:([^}]+)\}"
 
 _STATE: Final = (("DATA", ".local/share"), ("STATE", ".local/state"), ("CACHE", ".cache"))
@@ -89,6 +88,7 @@ class OpenCode(Profile):
     instructions = ("AGENTS.md",)
     adds = (*OWN_ADDITIONS, "your own AGENTS.md, or else ~/.claude/CLAUDE.md")
     tried_with = (1, 19, 5)
+    stand_in_variables: Mapping[str, str] = {"OPENCODE_DB": f"{OWN}/opencode.db"}
 
     def variables(self, env: Mapping[str, str], relay: str = "") -> dict[str, str]:
         try:
@@ -108,10 +108,6 @@ class OpenCode(Profile):
         name, url = _provider(env)
         return host_of(url) if url else name or None
 
-    @property
-    def in_view(self) -> dict[str, str]:
-        return {"OPENCODE_DB": f"{OWN}/opencode.db"}
-
     def requirements(self, env: Mapping[str, str], root: Path) -> ProgramRequirements:
         name, url = _provider(env)
         state = tuple(_folder(env, *place) for place in _STATE)
@@ -120,7 +116,7 @@ class OpenCode(Profile):
         named = re.findall(_VARIABLE, "".join(_settings_texts(env)))
         records = [stand_ins(folder, root, ("*auth.json", "bin")) for folder in state[:2]]
         own = ProgramRequirements(
-            stand_ins=records[0] | records[1] if HAS_NAMESPACES else {},
+            stand_ins=records[0] | records[1],
             api=url or _BASE_URLS.get(name, ""),
             hosts=_LOGIN_HOSTS.get(name, ()) if is_login else (),
             state=state,
@@ -137,13 +133,13 @@ class OpenCode(Profile):
                 file.write_text("\n".join(_INSTALLED))
 
     def attachments(self, root: Path, read: Path) -> Iterator[Path]:
-        """The instructions in each folder on the way up. It takes "root2" to be inside "root"."""
+        """The instruction files above a read file. To opencode, /root2 is inside /root."""
         for folder in read.parents:
             if folder != root and str(folder).startswith(str(root)):
                 yield from filter(os.path.exists, (folder / name for name in _INSTRUCTIONS))
 
     def vet(self, root: Path) -> None:
-        """Its second settings loader heeds no switch, and imports a repository's plug-ins."""
+        """Refuse a repository with plug-ins, which opencode imports whatever its switches say."""
         if found := next(_plugins(root), None):
             raise SaysoError(
                 f"opencode was not started: it would load the plug-ins or references in {found}, "
@@ -188,7 +184,7 @@ def _settings_folders(env: Mapping[str, str]) -> list[Path]:
 
 
 def _settings_files(env: Mapping[str, str]) -> list[Path]:
-    """In the order in which opencode lays them over each other."""
+    """opencode's settings files, in the order in which it lays them over each other."""
     main, *others = _settings_folders(env)
     return [
         *(main / name for name in ("config.json", *_FILES)),
@@ -212,7 +208,7 @@ def _parsed(text: str) -> object:
 
 
 def _parse(text: str) -> object:
-    """JSON that may have comments and trailing commas."""
+    """Read JSON that may have comments and trailing commas."""
     for extra in (r"//[^\n]*|(?s:/\*.*?\*/)", r",(?=\s*[]}])"):
         text = re.sub(f"{_STRING}|{extra}", r"\1", text)
     return json.loads(text)

@@ -1,4 +1,4 @@
-"""What sayso knows about one agent beyond what the protocol says."""
+"""What sayso knows about one ACP agent beyond what the protocol says."""
 
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -7,39 +7,36 @@ from ..base import ProgramRequirements
 
 
 class Profile:
-    """An agent of which nothing is known: it runs as the user has set it up."""
+    """The profile of an unknown ACP agent, which runs as the user has set it up."""
 
     asks_first: bool = False
-    """It requests permission for every tool call, and then touches the files itself."""
+    """Whether the agent asks permission for every tool call, and then touches files itself."""
     may_attach_mentions: bool = True
-    """It may upload, unasked, a file that a prompt names with an @."""
+    """Whether the agent may upload, unasked, a file that a prompt names with an @."""
     instructions: tuple[str, ...] = ()
-    """The workspace's standing instructions that it does not load."""
+    """The workspace's files of standing instructions that the agent does not load itself."""
     adds: tuple[str, ...] = ()
     tried_with: tuple[int, ...] = ()
+    stand_in_variables: Mapping[str, str] = {}
+    """The variables that lead the agent to the stand-ins for its records."""
 
     def variables(self, env: Mapping[str, str], relay: str = "") -> dict[str, str]:
-        """The environment to start it in. `relay` is to stand for the base URL of its model."""
+        """The environment to start the agent in. `relay` replaces its model's base URL."""
         return dict(env)
-
-    @property
-    def in_view(self) -> dict[str, str]:
-        """The variables that lead it to the stand-ins for its records."""
-        return {}
 
     def requirements(self, env: Mapping[str, str], root: Path) -> ProgramRequirements:
         return ProgramRequirements()
 
     def prepare(self, env: Mapping[str, str]) -> None:
-        """Make what it would make among its settings as it starts, and cannot when confined."""
+        """Make the files that the agent makes among its settings, and cannot when confined."""
 
     def provider(self, env: Mapping[str, str]) -> str | None:
-        """Who gets the data, if the user's own settings show it."""
+        """The provider that gets the agent's data, if the user's own settings show it."""
         return None
 
     def attachments(self, root: Path, read: Path) -> Iterable[Path]:
-        """The files that it adds, unasked, to a read of this path. No link is resolved."""
+        """The files that the agent adds, unasked, to a read of this path. No link is resolved."""
         return ()
 
     def vet(self, root: Path) -> None:
-        """Raises `SaysoError` if the workspace could steer it."""
+        """Raise `SaysoError` if the workspace could steer the agent."""

@@ -1,5 +1,3 @@
 """The engine that drives the user's own aider."""
 
-from .engine import AiderEngine
-
-__all__ = ["AiderEngine"]
+from .engine import AiderEngine as AiderEngine

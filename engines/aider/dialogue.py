@@ -9,22 +9,21 @@ import json
 import os
 import re
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path, PurePath
-from typing import Final
+from typing import Final, NamedTuple
 
 import anyio
 import msgspec
 from anyio.to_thread import run_sync
 
+from ...agent.host import CallHost
 from ...core.consent.tool_policy import ToolCall
 from ...events import Delta, Replied, SaysoError, UsageReported, Used
+from ...privacy import Privacy
 from ...textfile import regular
 from ...workspace.files.operations import MAX_FILE_BYTES
 from ...workspace.paths import Place
 from ...workspace.process import Child
-from ..base import Host
-from .launch import AiderHome
 
 _CHOICES: Final = " (Y)es/(N)o"
 _PROMPT: Final = re.compile(r"([^\n]*) \(Y\)es/\(N\)o[^\n]* \[(?:Yes|No)\]: ")
@@ -38,25 +37,20 @@ _LONG_PAUSE: Final = re.compile(r"\nRetrying in [1-9][\d.]* seconds\.\.\.\n\Z")
 _TAIL_CHARS: Final = 20_000
 
 
-@dataclass(frozen=True, slots=True)
-class SentText:
-    text: str
-
-
-@dataclass(frozen=True, slots=True)
-class Received:
+class _HistoryEntry(NamedTuple):
+    is_request: bool
     text: str
 
 
 class HistoryLog:
-    """Its `--llm-history-file`, in which each line of a message starts with the speaker's role."""
+    """aider's `--llm-history-file`, in which each line of a message starts with its role."""
 
     def __init__(self, path: Path) -> None:
         self._path, self._offset = path, 0
         self.is_waiting = False
-        """A request is out, so what aider prints is the model's."""
+        """Whether a request is out, so that what aider prints is the model's reply."""
 
-    def news(self) -> list[SentText | Received]:
+    def new_entries(self) -> list[_HistoryEntry]:
         with self._path.open("rb") as file:
             file.seek(self._offset)
             data = file.read()
@@ -71,7 +65,7 @@ class HistoryLog:
                 entries.append((self.is_waiting, []))
             if not is_heading:
                 entries[-1][1].append(line.decode(errors="replace").partition(" ")[2])
-        return [(SentText if out else Received)("".join(lines)) for out, lines in entries]
+        return [_HistoryEntry(out, "".join(lines)) for out, lines in entries]
 
 
 class _AnalyticsProperties(msgspec.Struct):
@@ -85,8 +79,8 @@ class _AnalyticsEvent(msgspec.Struct):
     properties: _AnalyticsProperties
 
 
-class Events:
-    """Its `--analytics-log`, which stays on this machine."""
+class AnalyticsLog:
+    """aider's `--analytics-log`, which tells its usage and stays on this machine."""
 
     def __init__(self, path: Path) -> None:
         whole_lines = path.read_bytes().rpartition(b"\n")[0]
@@ -95,14 +89,14 @@ class Events:
 
     @property
     def was_answered(self) -> bool:
-        """Whether the last request got a whole reply."""
+        """Whether aider's last request got a whole reply."""
         sends = [each.event for each in self._events if each.event.startswith("message_send")]
         return sends[-1:] == ["message_send"]
 
-    def covers(self, traffic: HistoryLog) -> bool:
-        """Whether it has counted all that the model did, by a log that has not been read yet."""
-        replies = sum(isinstance(e, Received) and bool(e.text.strip()) for e in traffic.news())
-        return not traffic.is_waiting and replies <= len(self._used)
+    def covers(self, history: HistoryLog) -> bool:
+        """Whether the usage counts every reply in a history log that has not been read yet."""
+        replies = sum(not e.is_request and bool(e.text.strip()) for e in history.new_entries())
+        return not history.is_waiting and replies <= len(self._used)
 
     def usage(self, agent: str) -> UsageReported | None:
         if not (used := self._used):
@@ -117,25 +111,27 @@ class Events:
 
 
 class AiderDialogue:
-    def __init__(self, agent: str, host: Host, scratch: AiderHome, paid: int) -> None:
-        """`paid` is how much of the first request is in the ledger already."""
-        self._agent, self._host, self._paid = agent, host, paid
+    def __init__(
+        self, agent: str, host: CallHost, privacy: Privacy, history: Path, declared: int
+    ) -> None:
+        """`declared` is how many bytes of the first request are in the ledger already."""
+        self._agent, self._host, self._privacy, self._declared = agent, host, privacy, declared
         self._files: set[str] = set()
-        self._traffic = HistoryLog(scratch.traffic)
+        self._history = HistoryLog(history)
         self._can_be_imitated = False
         self.tail = ""
-        """The end of what it printed."""
+        """The end of what aider has printed."""
         self.has_replied = False
         self.overflowed = False
 
     async def follow(self, process: Child) -> bool:
-        """Returns whether it came to its own end, and was not given up on."""
+        """Answer aider until it ends. Returns False if sayso gave up on its long pauses."""
         decoder = codecs.getincrementaldecoder("utf-8")("replace")
         async for chunk in process.stdout:
             text = decoder.decode(chunk)
             self.tail = (self.tail + text)[-_TAIL_CHARS:]
             await self._catch_up()
-            if self._traffic.is_waiting:
+            if self._history.is_waiting:
                 self._host.show(Delta(self._agent, text))
             elif _LONG_PAUSE.search(self.tail):
                 return False
@@ -148,17 +144,14 @@ class AiderDialogue:
         return True
 
     async def _catch_up(self) -> None:
-        for entry in self._traffic.news():
+        for entry in self._history.new_entries():
             self._can_be_imitated |= _CHOICES in entry.text
-            match entry:
-                case SentText(text):
-                    size, self._paid = max(len(text.encode()) - self._paid, 0), 0
-                    await self._host.declare_egress(size, sorted(self._files))
-                case Received(text) if text.strip():
-                    self.has_replied = True
-                    await self._host.record(Replied(self._agent, text.strip()))
-                case Received():
-                    pass
+            if entry.is_request:
+                size, self._declared = max(len(entry.text.encode()) - self._declared, 0), 0
+                await self._host.declare_egress(size, sorted(self._files))
+            elif text := entry.text.strip():
+                self.has_replied = True
+                await self._host.record(Replied(self._agent, text))
 
     async def _allows(self, question: str) -> bool:
         *_, gap, subject, _ = ["", "", *self.tail.split("\n")]
@@ -182,7 +175,7 @@ class AiderDialogue:
             return False
         if names := () if text is None else call.files:
             await self._host.declare_egress(size := len((text or "").encode()), names)
-            self._paid += size
+            self._declared += size
             self._files.update(names)
         await call.finish("ok", "Added to the chat.", names)
         return True
@@ -193,7 +186,7 @@ class AiderDialogue:
             raise ValueError("It is not a plain name within the workspace.")
         if not place.path.exists():
             return None
-        if self._host.shell.privacy.is_private(place.name):
+        if self._privacy.is_private(place.name):
             raise ValueError("It is private, and so is not in the copy.")
         if regular(place.path).st_size > MAX_FILE_BYTES:
             raise ValueError("It is too large.")

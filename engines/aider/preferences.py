@@ -71,9 +71,11 @@ class _ModelSettings(msgspec.Struct):
 
 @dataclass(frozen=True, slots=True)
 class Preferences:
+    """The models, keys and addresses that sayso picked from the user's aider settings."""
+
     home: Path
     options: dict[str, list[str]]
-    """By aider's names for them. The last value of each counts, or all for a list."""
+    """The options by aider's names. The last value of each counts, or all for a list."""
     env: dict[str, str]
 
     @property
@@ -84,16 +86,20 @@ class Preferences:
 
     @property
     def provider(self) -> str:
-        return self._provider(self._model)
+        if "/" in (model := self._model):
+            return model.partition("/")[0]
+        if model:
+            return next((p for p, names in _SHORT_NAMES.items() if model.startswith(names)), "")
+        return next((p for p in _DEFAULT_PROVIDERS if self._variable(f"{p.upper()}_API_KEY")), "")
 
     @property
     def prefix(self) -> str:
-        """That of the provider's variables."""
+        """The prefix of the provider's environment variables, such as OPENAI."""
         return self.provider.upper().removesuffix("_CHAT")
 
     @property
     def api(self) -> str:
-        """The base URL that `url_names` can replace. Empty if it is not known."""
+        """The model's base URL, if it is known and the `url_names` variables can replace it."""
         return "" if self.fixed_url else self._given_url or _BASE_URLS.get(self.prefix.lower(), "")
 
     @property
@@ -102,13 +108,13 @@ class Preferences:
 
     @property
     def files(self) -> list[Path]:
-        """Those that aider itself reads about models."""
+        """The files about models that aider reads by itself."""
         own = (self.home / name for name in (_MODEL_SETTINGS, ".aider.model.metadata.json"))
         return [*own, *(Path(self.options[name][-1]) for name in _FILES if name in self.options)]
 
     @property
     def fixed_url(self) -> str | None:
-        """One that the model's own settings give, which no variable can move."""
+        """A base URL from the model's own settings, which no variable can move."""
         files = [self.home / _MODEL_SETTINGS, *self.options.get(_FILES[0], [])[-1:]]
         extras = {
             entry.name: entry.extra_params or _Extra()
@@ -127,19 +133,12 @@ class Preferences:
         given = self.options.get("model", [""])[-1]
         return dict(_pairs(self.options.get("alias", []), ":")).get(given, given)
 
-    def _provider(self, model: str) -> str:
-        if "/" in model:
-            return model.partition("/")[0]
-        if model:
-            return next((p for p, names in _SHORT_NAMES.items() if model.startswith(names)), "")
-        return next((p for p in _DEFAULT_PROVIDERS if self._variable(f"{p.upper()}_API_KEY")), "")
-
     def _variable(self, *names: str) -> str | None:
         return next(filter(None, map(self.env.get, names)), None)
 
 
 def gather(agent: AiderAgent, base: Mapping[str, str] = os.environ) -> Preferences:
-    """Rank the sources as aider does: its config file, then variables, then flags."""
+    """Read the user's aider settings, ranked as aider does: config file, variables, flags."""
     home = user_home(environment(agent, base))
     env = {**base, **_dotenv(home / ".aider/oauth-keys.env"), **_dotenv(home / ".env"), **agent.env}
     config = _load(home / ".aider.conf.yml", dict[str, Any]) or {}
@@ -200,7 +199,7 @@ def _pairs(words: Sequence[str], separator: str) -> Iterator[tuple[str, str]]:
 
 
 def _dotenv(path: Path) -> dict[str, str]:
-    """Assignments of one line each. `${NAME}` is not expanded."""
+    """The one-line assignments of a .env file. `${NAME}` is not expanded."""
     try:
         text = read_utf8(path) if path.is_file() else ""
     except (OSError, ValueError) as error:

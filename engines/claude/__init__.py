@@ -1,5 +1,3 @@
 """The engine that drives the user's own Claude Code CLI."""
 
-from .engine import ClaudeEngine
-
-__all__ = ["ClaudeEngine"]
+from .engine import ClaudeEngine as ClaudeEngine

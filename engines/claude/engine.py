@@ -1,5 +1,10 @@
-"""Starting Claude Code for one attempt, and making sense of how it ended."""
+"""Starting Claude Code for one attempt, and making sense of how it ended.
 
+sayso can ask about, log and roll back only what it sees. So Claude Code is set up to make every
+tool call a permission request, and to be done with it when its result arrives.
+"""
+
+import json
 import os
 from collections.abc import Mapping
 from contextlib import AsyncExitStack
@@ -8,21 +13,76 @@ from typing import Final
 import anyio
 from anyio.to_thread import run_sync
 
+from ...agent.host import Reporter
 from ...config.settings import ClaudeAgent
 from ...core.consent.egress import Grant
+from ...core.handoff.consult import ADVISER
 from ...core.routing.endings import Declined, Done, Ending, Failed
 from ...core.words.wording import table_of
 from ...events import AgentInspected, SaysoError
+from ...sandbox.confinement import Confinement
 from ...sandbox.layout import HAS_NAMESPACES
 from ...wire.framing import BadFrameError
 from ..base import EngineTraits, Host, ProgramRequirements
-from ..program import OWN_ADDITIONS, ProgramEngine, Stderr, early_exit, report_usage, unreadable
-from . import launch
+from ..program import (
+    OWN_ADDITIONS,
+    ProgramEngine,
+    Stderr,
+    dotted,
+    early_exit,
+    report_usage,
+    unreadable,
+)
 from .frames import ResultFrame
 from .home import ClaudeHome, cost_so_far, final_cost, find_transcript
 from .translator import ClaudeTranslator
 
 _EXIT_S: Final = 5
+
+_SWITCHES: Final = {
+    "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
+    "DISABLE_TELEMETRY": "1",
+    # The user's own collector can be sent the prompts too, and no question names it.
+    "CLAUDE_CODE_ENABLE_TELEMETRY": "0",
+    "ENABLE_BETA_TRACING_DETAILED": "0",
+    "DISABLE_AUTOUPDATER": "1",
+    "DISABLE_ERROR_REPORTING": "1",
+    # It would send the branch, the latest commits and the names of untracked files.
+    "CLAUDE_CODE_DISABLE_GIT_INSTRUCTIONS": "1",
+    # These would go on changing files after their tool call had ended.
+    "CLAUDE_CODE_DISABLE_BACKGROUND_TASKS": "1",
+    "CLAUDE_CODE_DISABLE_CRON": "1",
+    "CLAUDE_CODE_DISABLE_WORKFLOWS": "1",
+    # After a `cd`, a relative path would not lead where sayso judged it to.
+    "CLAUDE_BASH_MAINTAIN_PROJECT_WORKING_DIR": "1",
+}
+
+# Settings on the command line outrank the user's, and an `ask` rule outranks any `allow`.
+_SETTINGS: Final = {
+    "permissions": {"ask": ["*"]},
+    "sandbox": {"autoAllowBashIfSandboxed": False},
+    # A hook can answer a request in sayso's place, and change files outside any tool call.
+    "disableAllHooks": True,
+}
+
+_OPTIONS: Final = {
+    "--input-format": "stream-json",
+    "--output-format": "stream-json",
+    "--permission-prompt-tool": "stdio",
+    "--permission-mode": "default",
+    # A repository's own settings could run a program, or move the API's address.
+    "--setting-sources": "user",
+    # Unless they are named it lacks these, and searches through the shell. They still ask.
+    "--allowedTools": "Grep,Glob",
+    # Monitor works in the background, and the others ask in dialogs that sayso does not have.
+    "--disallowedTools": "Monitor,AskUserQuestion,EnterPlanMode,EnterWorktree",
+}
+
+_FOR_ADVICE: Final = (
+    *("--tools", "", "--strict-mcp-config", "--system-prompt", ADVISER),
+    "--safe-mode",  # No CLAUDE.md, skill or plug-in of the user's.
+    "--no-session-persistence",
+)
 
 
 class ClaudeEngine(ProgramEngine[ClaudeAgent]):
@@ -34,7 +94,8 @@ class ClaudeEngine(ProgramEngine[ClaudeAgent]):
         return self._home.destination
 
     def variables(self, base: Mapping[str, str]) -> dict[str, str]:
-        return launch.variables(self.agent, base)
+        # Left alone, it retries ten times over several minutes, even after a 401.
+        return {"CLAUDE_CODE_MAX_RETRIES": "2"} | super().variables(base) | _SWITCHES
 
     def requirements(self) -> ProgramRequirements:
         home = self._home
@@ -43,11 +104,11 @@ class ClaudeEngine(ProgramEngine[ClaudeAgent]):
             hosts=home.login_hosts,
             state=(home.folder,),
             settings=tuple(home.settings),
-            stand_ins=home.stand_ins(self.root) if HAS_NAMESPACES else {},
+            stand_ins=home.stand_ins(self.root),
             variables=("ANTHROPIC_*", "CLAUDE_*"),
             environ=home.env,
         )
-        return self.needing(home.confined(own, has_keychain=not HAS_NAMESPACES))
+        return self.with_common_requirements(home.confined(own, has_keychain=not HAS_NAMESPACES))
 
     def adds(self) -> tuple[str, ...]:
         if self.is_adviser:
@@ -65,7 +126,7 @@ class ClaudeEngine(ProgramEngine[ClaudeAgent]):
             return AgentInspected(self.name, self.destination(), "not_installed", detail=detail)
         # An earlier one uploads any file that a prompt names with `@`, and asks nobody.
         if version < self.tried_with:
-            has, needed = (".".join(map(str, each)) for each in (version, self.tried_with))
+            has, needed = dotted(version), dotted(self.tried_with)
             detail = (
                 f"Claude Code is at {f'version {has}' if has else 'an unknown version'}, "
                 f"and sayso needs {needed} or later. Run `claude update`."
@@ -80,8 +141,8 @@ class ClaudeEngine(ProgramEngine[ClaudeAgent]):
         handoff, thread = grant.handoff, grant.handoff.brief.thread
         home = self._home
         spent_usd = await run_sync(cost_so_far, home.folder, thread) if thread else 0
-        arguments = launch.arguments(self.agent, thread, host.confinement)
-        arguments += launch.FOR_ADVICE if self.is_adviser else ()
+        arguments = _arguments(self.agent, thread, host.confinement)
+        arguments += _FOR_ADVICE if self.is_adviser else ()
         if host.confinement:
             home.prepare(self.root)
         async with anyio.create_task_group() as tasks, AsyncExitStack() as stack:
@@ -107,8 +168,10 @@ class ClaudeEngine(ProgramEngine[ClaudeAgent]):
     def _home(self) -> ClaudeHome:
         return ClaudeHome(self.variables(os.environ))
 
-    async def _account(self, host: Host, translator: ClaudeTranslator, before_usd: float) -> None:
-        """Report what the attempt used, however it ended. The process must be gone."""
+    async def _account(
+        self, host: Reporter, translator: ClaudeTranslator, before_usd: float
+    ) -> None:
+        """Report an attempt's tokens and cost, however it ended. The process must be gone."""
         meter = translator.meter
         if not (meter.result or translator.worked):
             return
@@ -139,3 +202,16 @@ def _ending(result: ResultFrame, api_error: str | None, worked: bool) -> Ending:
         )
     down = api_error == "server_error" or status >= 500
     return Failed(f"Claude Code failed: {said}", unreachable=down and not worked)
+
+
+def _arguments(
+    agent: ClaudeAgent, thread: str | None, confinement: Confinement | None
+) -> list[str]:
+    env = _SWITCHES
+    if confinement and confinement.relay:
+        env = env | confinement.relay[0].variables | {"ANTHROPIC_BASE_URL": confinement.api}
+    options = _OPTIONS | {"--settings": json.dumps(_SETTINGS | {"env": env})}
+    options |= {"--model": agent.model} if agent.model else {}
+    options |= {"--resume": thread} if thread else {}
+    words = (word for option in options.items() for word in option)
+    return ["-p", "--verbose", "--include-partial-messages", *words]

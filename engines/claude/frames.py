@@ -59,17 +59,18 @@ class ClaudeMessage(Struct, frozen=True):
 
     @property
     def blocks(self) -> list[MessageBlock]:
-        return (
-            [MessageBlock("text", self.content)] if isinstance(self.content, str) else self.content
-        )
+        content = self.content
+        return [MessageBlock("text", content)] if isinstance(content, str) else content
 
 
 class Streamed(Struct, frozen=True):
+    """An event of the API's own stream, which Claude Code passes on."""
+
     delta: MessageBlock = MessageBlock()
     message: ClaudeMessage | None = None
-    """Set as a message begins."""
+    """The message that begins with this event, if one does."""
     usage: ClaudeUsage | None = None
-    """Set as it ends."""
+    """The usage of the message that ends with this event, if one does."""
 
 
 class ControlQuery(Struct, frozen=True):
@@ -91,14 +92,14 @@ class System(_ClaudeFrame, frozen=True, tag="system"):
 class StreamEvent(_ClaudeFrame, frozen=True, tag="stream_event"):
     event: Streamed
     parent_tool_use_id: str | None = None
-    """Set when it comes from a subagent."""
+    """The call that started the subagent, if the event comes from one."""
 
 
 class Assistant(_ClaudeFrame, frozen=True, tag="assistant"):
     message: ClaudeMessage
     parent_tool_use_id: str | None = None
     error: str | None = None
-    """Set when the message is the CLI's account of an API error, and not the model's."""
+    """The kind of API error, if the message is the CLI's account of one and not the model's."""
 
 
 class UserFrame(_ClaudeFrame, frozen=True, tag="user"):

@@ -25,6 +25,7 @@ _PROVIDERS: Final = {
     "VERTEX": "Google Vertex AI",
     "FOUNDRY": "Microsoft Foundry",
 }
+_TRUE: Final = ("1", "true", "yes", "on")
 _KEYS: Final = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN")
 _LOGIN_HOSTS: Final = ("api.anthropic.com", "platform.claude.com")
 _SETTINGS: Final = """
@@ -46,13 +47,13 @@ def find_transcript(folder: Path, thread: str) -> Path | None:
 
 
 def cost_so_far(folder: Path, thread: str) -> float:
-    """The cost from which a resumed conversation counts on."""
+    """The cost in a conversation's transcript, from which Claude Code counts on if resumed."""
     costs = [entry.cost_usd for entry in _entries(folder, thread) if entry.type == "cost-state"]
     return costs[-1] if costs else 0
 
 
 def final_cost(folder: Path, thread: str, before_usd: float) -> float | None:
-    """The total that it noted on its way out, if it did: a new one, after the model's last word."""
+    """The new total cost that Claude Code noted after the model's last word, if it did."""
     cost_usd = None
     for entry in _entries(folder, thread):
         if entry.type in ("cost-state", "assistant"):
@@ -78,15 +79,13 @@ class ClaudeHome:
         self.folder = Path(env.get("CLAUDE_CONFIG_DIR") or self._user / ".claude")
         self._account = Path(env.get("CLAUDE_CONFIG_DIR") or self._user, ".claude.json")
         self.env = {**env, **self._from_settings()}
-        """Claude Code puts its settings' variables on top, so they too can move the API."""
+        """The environment with the settings' variables on top, since they too can move the API."""
 
     @property
     def provider(self) -> str | None:
-        """The cloud whose own protocol it is switched to."""
-        switches = ((name, self.env.get(f"CLAUDE_CODE_USE_{name}", "")) for name in _PROVIDERS)
-        return next(
-            (n for n, s in switches if s.strip().lower() in ("1", "true", "yes", "on")), None
-        )
+        """The cloud, such as BEDROCK, whose own protocol Claude Code is switched to."""
+        switches = {name: self.env.get(f"CLAUDE_CODE_USE_{name}", "") for name in _PROVIDERS}
+        return next((name for name, on in switches.items() if on.strip().lower() in _TRUE), None)
 
     @property
     def destination(self) -> str:
@@ -101,7 +100,7 @@ class ClaudeHome:
 
     @property
     def login_hosts(self) -> tuple[str, ...]:
-        """Those that renew a subscription's login, unless it has a key."""
+        """The hosts that renew a subscription's login. With an API key there are none."""
         return () if any(map(self.env.get, _KEYS)) else _LOGIN_HOSTS
 
     @property
@@ -116,12 +115,11 @@ class ClaudeHome:
     def stand_ins(self, root: Path) -> dict[Path, Path]:
         kept = [".credentials.json*", "*.lock", *(path.name for path in self.settings)]
         account = {self._account: agent_folder.place_in(self.folder, root) / ".claude.json"}
-        return agent_folder.stand_ins(self.folder, root, kept, ["projects"]) | (
-            account if self._account.is_file() else {}
-        )
+        records = agent_folder.stand_ins(self.folder, root, kept, ["projects"])
+        return records | account if self._account.is_file() else records
 
     def prepare(self, root: Path) -> None:
-        """Make what it would make as it starts, since only what exists can be kept read-only."""
+        """Make the folders that Claude Code would, since only what exists can be kept read-only."""
         place = agent_folder.place_in(self.folder, root)
         for folder in (self.folder, self.folder / "plugins", place):
             folder.mkdir(0o700, parents=True, exist_ok=True)
@@ -134,7 +132,7 @@ class ClaudeHome:
     def confined(
         self, requirements: ProgramRequirements, *, has_keychain: bool
     ) -> ProgramRequirements:
-        """With what its provider or its login takes."""
+        """The requirements, with what a cloud provider or a login in the keychain adds."""
         if provider := self.provider:
             return through_cloud(requirements, _PROVIDERS[provider], self.env)
         if has_keychain and self.login_hosts:

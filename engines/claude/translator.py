@@ -16,13 +16,13 @@ from anyio.lowlevel import checkpoint_if_cancelled
 from anyio.to_thread import run_sync
 from msgspec.structs import replace
 
+from ...agent.host import CallHost, OpenCall
 from ...core.consent.tool_policy import FILE_KINDS, ToolCall
 from ...core.handoff.brief import Handoff
 from ...events import Delta, Progress, Replied, ThreadOpened, ToolKind, UsageReported
 from ...wire.framing import Lines
 from ...workspace.paths import locate
 from ...workspace.process import Child
-from ..base import Host, OpenCall
 from . import frames
 from .frames import (
     ClaudeFrame,
@@ -51,59 +51,18 @@ _SUBAGENTS: Final = ("Agent", "Task")
 _MAX_PATH_CHARS: Final = 1_024
 
 
-def translate(tool: str, arguments: Input) -> ToolCall:
-    encoded, kind = msgspec.json.encode(arguments).decode(), _KINDS.get(tool, "other")
-    call = ToolCall(kind, tool, encoded, f"{tool} {encoded}", paths=_paths(kind, tool, arguments))
-    match kind, arguments:
-        case "execute", {"command": str(command)}:
-            return replace(call, text=command)
-        case "search", {"pattern": str(pattern)}:
-            subject = " in ".join((pattern, *call.paths))
-            return replace(call, subject=subject, glob="" if tool == "Grep" else pattern)
-        case "search", _:
-            return replace(call, glob=None)
-        case _ if tool.startswith("mcp__"):  # sayso's config cannot declare such a server local.
-            return replace(call, destination=f"the MCP server {tool.split('__')[1]}")
-        case _:
-            # A subagent's own calls come to us one by one.
-            return replace(call, is_tracked=tool in _SUBAGENTS)
-
-
-def quotes(tool: str, arguments: Input) -> bool:
-    """Whether its result holds lines of files that are not known beforehand."""
-    return tool == "Grep" and arguments.get("output_mode") == "content"
-
-
-def quoted_files(root: Path, output: str) -> tuple[str, ...]:
-    """The files that a search's result quotes, each match being a line that starts `path:`."""
-    lines = (line[:_MAX_PATH_CHARS] for line in output.split("\n"))
-    heads = {line[: colon.start()] for line in lines for colon in re.finditer(":", line)}
-    names: set[str] = set()
-    for head in heads:
-        with suppress(ValueError, OSError):
-            if (root / head).is_file():
-                names.add(locate(root, head).name)
-    return tuple(sorted(names))
-
-
-def _paths(kind: ToolKind, tool: str, arguments: Input) -> tuple[str, ...]:
-    if kind == "search":
-        path = arguments.get("path") or "."
-    else:
-        path = arguments.get("notebook_path" if tool == "NotebookEdit" else "file_path")
-    return (path,) if kind in FILE_KINDS and isinstance(path, str) else ()
-
-
 class UsageMeter:
+    """Adds up the tokens and cost of one run of Claude Code."""
+
     def __init__(self) -> None:
         self.result: ResultFrame | None = None
         self.is_mid_message = False
-        """The API is still answering, so Claude Code has not yet counted this request."""
+        """Whether the API is still answering, so Claude Code has not counted this request."""
         self._messages: dict[str, ClaudeUsage] = {}
         self._streaming = ""
 
     def note(self, message: ClaudeMessage) -> None:
-        """Each block of a message repeats the usage that the message began with."""
+        """Count a message's usage once, though each of its blocks repeats it."""
         if message.usage:
             self._messages.setdefault(message.id, message.usage)
 
@@ -118,7 +77,7 @@ class UsageMeter:
             self.is_mid_message = False
 
     def usage(self, agent: str, before_usd: float, total_usd: float | None) -> UsageReported:
-        """Its tokens are this run's alone, but its cost counts on from `before_usd`."""
+        """This run's tokens and cost. Claude Code's total counts on from `before_usd`."""
         if total_usd is not None and total_usd >= before_usd:
             total_usd = round(total_usd - before_usd, 10)
         stated = self.result and self.result.usage
@@ -136,7 +95,7 @@ class _ClaudeCall:
 
 
 class ClaudeTranslator:
-    def __init__(self, agent: str, host: Host, tasks: TaskGroup) -> None:
+    def __init__(self, agent: str, host: CallHost, tasks: TaskGroup) -> None:
         self.api_error: str | None = None
         self.worked = False
         """Whether the model has produced anything."""
@@ -163,7 +122,7 @@ class ClaudeTranslator:
         return None
 
     def close(self) -> None:
-        """Withdraw every question."""
+        """Withdraw every open question, and stop writing to Claude Code."""
         self._outbox.close()
         self._unsent.close()
         for call in self._calls.values():
@@ -197,13 +156,13 @@ class ClaudeTranslator:
                 if (text := piece.text or piece.thinking) and not frame.parent_tool_use_id:
                     self._host.show(Delta(self._agent, text, reasoning=not piece.text))
             case frames.Assistant():
-                await self._heard(frame)
+                await self._on_message(frame)
             case frames.UserFrame():
                 for block in frame.message.blocks:
                     if block.type == "tool_result":
                         await self._finish(block)
             case ControlRequest():
-                await self._requested(frame)
+                await self._on_request(frame)
             case frames.ControlCancel():
                 if call := self._requests.get(frame.request_id):
                     call.asking.cancel()
@@ -214,7 +173,7 @@ class ClaudeTranslator:
                 assert_never(frame)
         return None
 
-    async def _heard(self, frame: frames.Assistant) -> None:
+    async def _on_message(self, frame: frames.Assistant) -> None:
         self.api_error = frame.error
         if frame.error:
             return
@@ -231,10 +190,10 @@ class ClaudeTranslator:
 
     async def _start(self, key: str, tool: str, arguments: Input) -> _ClaudeCall:
         if key not in self._calls:
-            self._calls[key] = _ClaudeCall(await self._host.begin(translate(tool, arguments)))
+            self._calls[key] = _ClaudeCall(await self._host.begin(_translate(tool, arguments)))
         return self._calls[key]
 
-    async def _requested(self, frame: ControlRequest) -> None:
+    async def _on_request(self, frame: ControlRequest) -> None:
         request = frame.request
         if request.subtype != "can_use_tool":
             self._send(frames.unsupported(frame.request_id))
@@ -242,8 +201,8 @@ class ClaudeTranslator:
         key = request.tool_use_id or frame.request_id
         call = await self._start(key, request.tool_name, request.input)
         # Judge what will really run, as things stand now: an earlier call may have made a symlink.
-        await call.logged.revise(translate(request.tool_name, request.input))
-        call.quotes = quotes(request.tool_name, request.input)
+        await call.logged.revise(_translate(request.tool_name, request.input))
+        call.quotes = _quotes_files(request.tool_name, request.input)
         call.asking = anyio.CancelScope()
         self._requests[frame.request_id] = call
         self._tasks.start_soon(self._answer, frame, call)
@@ -261,6 +220,49 @@ class ClaudeTranslator:
         if call := self._calls.pop(block.tool_use_id, None):
             call.asking.cancel()
             quoting = block.output if call.quotes and not block.is_error else ""
-            files = await run_sync(quoted_files, self._host.root, quoting)
+            files = await run_sync(_quoted_files, self._host.root, quoting)
             await call.logged.finish("failed" if block.is_error else "ok", block.output, files)
             self._sent += call.logged.sent
+
+
+def _translate(tool: str, arguments: Input) -> ToolCall:
+    encoded, kind = msgspec.json.encode(arguments).decode(), _KINDS.get(tool, "other")
+    call = ToolCall(kind, tool, encoded, f"{tool} {encoded}", paths=_paths(kind, tool, arguments))
+    match kind, arguments:
+        case "execute", {"command": str(command)}:
+            return replace(call, text=command)
+        case "search", {"pattern": str(pattern)}:
+            subject = " in ".join((pattern, *call.paths))
+            return replace(call, subject=subject, glob="" if tool == "Grep" else pattern)
+        case "search", _:
+            return replace(call, glob=None)
+        case _ if tool.startswith("mcp__"):  # sayso's config cannot declare such a server local.
+            return replace(call, destination=f"the MCP server {tool.split('__')[1]}")
+        case _:
+            # A subagent's own calls come to us one by one.
+            return replace(call, is_tracked=tool in _SUBAGENTS)
+
+
+def _quotes_files(tool: str, arguments: Input) -> bool:
+    """Whether a call's result holds lines of files that are not known beforehand."""
+    return tool == "Grep" and arguments.get("output_mode") == "content"
+
+
+def _quoted_files(root: Path, output: str) -> tuple[str, ...]:
+    """The files that a search's result quotes, each match being a line that starts `path:`."""
+    lines = (line[:_MAX_PATH_CHARS] for line in output.split("\n"))
+    heads = {line[: colon.start()] for line in lines for colon in re.finditer(":", line)}
+    names: set[str] = set()
+    for head in heads:
+        with suppress(ValueError, OSError):
+            if (root / head).is_file():
+                names.add(locate(root, head).name)
+    return tuple(sorted(names))
+
+
+def _paths(kind: ToolKind, tool: str, arguments: Input) -> tuple[str, ...]:
+    if kind == "search":
+        path = arguments.get("path") or "."
+    else:
+        path = arguments.get("notebook_path" if tool == "NotebookEdit" else "file_path")
+    return (path,) if kind in FILE_KINDS and isinstance(path, str) else ()

@@ -1,5 +1,3 @@
 """The engine that drives the user's own Codex CLI."""
 
-from .engine import CodexEngine
-
-__all__ = ["CodexEngine"]
+from .engine import CodexEngine as CodexEngine

@@ -1,31 +1,34 @@
-"""Starting Codex for one attempt, and making sense of how it ended."""
+"""Starting Codex for one attempt, with none of a repository's settings, and how it ended."""
 
+import json
 import math
 import os
 import re
-from collections.abc import Collection, Mapping
-from contextlib import aclosing, nullcontext
+from collections.abc import Collection, Generator, Iterator, Mapping, Sequence
+from contextlib import ExitStack, aclosing, contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Final
+from typing import Any, Final
 
 import anyio
+import msgspec
 from anyio import to_thread
 
 from ...config.settings import CodexAgent
 from ...core.consent.egress import Grant
+from ...core.handoff.consult import ADVISER
 from ...core.routing.endings import Declined, Done, Ending, Failed
 from ...events import SaysoError
+from ...sandbox.confinement import Confinement
 from ...sandbox.layout import HAS_NAMESPACES
 from ...wire.framing import BadFrameError
-from ...workspace.process import Child, Output, communicate
-from ..agent_folder import OWN, stand_ins
+from ...workspace.process import Child, Output, communicate, spawn
+from ..agent_folder import OWN, stand_ins, uses_stand_ins
 from ..base import EngineTraits, Host, ProgramRequirements
 from ..program import OWN_ADDITIONS, ProgramEngine, early_exit, last_words, unreadable, user_home
-from . import launch
 from .frames import find_rollout, read_frames, read_rollout
 from .home import Provider, codex_home, login_elsewhere, own_instructions, settings_files
-from .translator import CodexTranslator, without_urls
+from .translator import GUARDED, CodexTranslator, without_urls
 
 # A failure comes as a sentence, with no code.
 _STATUS: Final = re.compile(r"status:? (\d{3})\b")
@@ -36,6 +39,51 @@ _DOWN: Final = re.compile(r"connection failed|stream disconnected|high demand|at
 _STANDING_NOTICE: Final = re.compile(
     r"^(WARNING: (This thread|proceeding)|- To |warning: Untrusted project).*\n?", re.M
 )
+
+_SKILL_FOLDERS: Final = (".agents/skills", ".codex/skills")
+_MAX_SKILL_FOLDERS: Final = 5_000
+
+_SETTINGS: Final = (
+    # Look for no project above the workspace, and load no AGENTS.md: it is in the handoff.
+    "project_root_markers=[]",
+    "project_doc_max_bytes=0",
+    # In an untrusted project every command would need an approval, which `exec` rejects. This way
+    # only leaving the sandbox does, and no model may give that approval in a person's place.
+    'approval_policy="on-request"',
+    'approvals_reviewer="user"',
+    "sandbox_workspace_write.network_access=false",
+    "shell_environment_policy.ignore_default_excludes=false",
+    # What a subagent does is not in the stream.
+    "agents.enabled=false",
+    # Each of these sends something that was not in the question, or to another place.
+    'web_search="disabled"',
+    "features.apps=false",
+    "features.plugins=false",
+    "features.memories=false",
+    "analytics.enabled=false",
+    "feedback.enabled=false",
+    'otel.exporter="none"',
+    'otel.trace_exporter="none"',
+    'otel.metrics_exporter="none"',
+    "check_for_update_on_startup=false",
+    # With the API down, it would never end.
+    "features.unbounded_connection_retries=false",
+    "features.daemon_auto_start=false",
+)
+
+_CATALOG_S: Final = 15
+_OFF: Final = """
+    include_environment_context include_permissions_instructions skills.include_instructions
+    features.shell_tool features.view_image features.goals features.sleep_tool
+    features.image_generation tools.experimental_request_user_input.enabled
+    tools.update_plan.enabled features.hooks
+"""
+_NO_TOOLS: Final[dict[str, object]] = {
+    "tool_mode": None,
+    "apply_patch_tool_type": None,
+    "experimental_supported_tools": [],
+    "shell_type": "disabled",
+}
 
 
 class CodexEngine(ProgramEngine[CodexAgent]):
@@ -48,7 +96,7 @@ class CodexEngine(ProgramEngine[CodexAgent]):
 
     def variables(self, base: Mapping[str, str]) -> dict[str, str]:
         env = super().variables(base)
-        # Not every version follows this. Without it, the destination is the same in all of them.
+        # The destination that sayso names must come from Codex's settings alone.
         env.pop("OPENAI_BASE_URL", None)
         return env
 
@@ -70,22 +118,20 @@ class CodexEngine(ProgramEngine[CodexAgent]):
             )
         settings = tuple(settings_files(env))
         kept = ("auth.json", "skills", "*.lock", *(path.name for path in settings))
+        is_in_keychain = provider.obstacle and not HAS_NAMESPACES
+        keychains = [user_home(env) / "Library/Keychains"] if is_in_keychain else []
         own = ProgramRequirements(
             api="" if provider.may_have_residency else provider.api,
             hosts=provider.login_hosts,
-            state=(
-                home,
-                *[user_home(env) / "Library/Keychains"]
-                * (bool(provider.obstacle) and not HAS_NAMESPACES),
-            ),
+            state=(home, *keychains),
             settings=settings,
-            stand_ins=stand_ins(home, self.root, kept, ["sessions"]) if HAS_NAMESPACES else {},
+            stand_ins=stand_ins(home, self.root, kept, ["sessions"]),
             obstacle=provider.obstacle,
             uses_keychain=bool(provider.obstacle),
             hidden=tuple(own_instructions(home)) if self.is_adviser else (),
             variables=("CODEX_*", "OPENAI_*", *provider.key_names),
         )
-        return self.needing(own)
+        return self.with_common_requirements(own)
 
     def adds(self) -> tuple[str, ...]:
         own = map(str, own_instructions(codex_home(self.variables(os.environ)))[:1])
@@ -94,7 +140,7 @@ class CodexEngine(ProgramEngine[CodexAgent]):
         return (*OWN_ADDITIONS, "the list of your skills", *own)
 
     def own_logins(self, env: Mapping[str, str]) -> Collection[Path]:
-        """Its commands read anywhere, unasked."""
+        """Codex's own folders. Other logins are hidden, as its commands read anywhere unasked."""
         home = codex_home(env)
         return [home, login_elsewhere(home) or home]
 
@@ -103,47 +149,41 @@ class CodexEngine(ProgramEngine[CodexAgent]):
         return await to_thread.run_sync(find_rollout, home, thread) is not None
 
     async def run(self, grant: Grant, host: Host) -> Ending:
-        if not self.is_adviser:
-            return await self._run(grant, host, None)
-        with TemporaryDirectory(prefix="sayso-") as folder:
-            env = self.variables(host.shell.environ)
-            await launch.prepare([self.program(host), *self.launcher[1:]], env, Path(folder))
-            return await self._run(grant, host, Path(folder))
-
-    async def _run(self, grant: Grant, host: Host, for_advice: Path | None) -> Ending:
-        """`for_advice` is the folder with an adviser's settings."""
         handoff, thread = grant.handoff, grant.handoff.brief.thread
         env, confinement = self.variables(host.shell.environ), host.confinement
         provider, home = Provider(self.agent.argv, env), codex_home(env)
-        if confinement and confinement.view_mounts and HAS_NAMESPACES:
-            env["CODEX_SQLITE_HOME"] = str(home / OWN)
-        if confinement and confinement.api and provider.is_built_in_local:
-            env["CODEX_OSS_BASE_URL"] = confinement.api
-        more = [*launch.settings(for_advice, provider)] if for_advice else ()
-        arguments = await to_thread.run_sync(
-            launch.arguments, self.agent, host.root, thread, provider, confinement, more
-        )
-        before = await to_thread.run_sync(read_rollout, home, thread)
-        for file in own_instructions(home)[:1]:
-            if not (confinement and file in confinement.requirements.hidden):
-                await host.declare_egress(file.stat().st_size, [str(file)])
-
-        follower, stderr = CodexTranslator(self.name, host, handoff.size), Output()
-        scratch = [for_advice] if for_advice else ()
-        with nullcontext() if confinement else launch.tidying(host.root):
+        with ExitStack() as stack:
+            scratch, for_advice = list[Path](), list[str]()
+            if self.is_adviser:
+                folder = Path(stack.enter_context(TemporaryDirectory(prefix="sayso-")))
+                launcher = [self.program(host.shell.root), *self.launcher[1:]]
+                scratch, for_advice = [folder], await _disarm(launcher, env, folder, provider)
+            if uses_stand_ins(confinement):
+                env["CODEX_SQLITE_HOME"] = str(home / OWN)
+            if confinement and confinement.api and provider.is_built_in_local:
+                env["CODEX_OSS_BASE_URL"] = confinement.api
+            arguments = await to_thread.run_sync(
+                _arguments, self.agent, host.root, thread, provider, confinement, for_advice
+            )
+            before = await to_thread.run_sync(read_rollout, home, thread)
+            for file in own_instructions(home)[:1]:
+                if not (confinement and file in confinement.requirements.hidden):
+                    await host.declare_egress(file.stat().st_size, [str(file)])
+            translator, stderr = CodexTranslator(self.name, host, handoff.size), Output()
+            if not confinement:
+                stack.enter_context(_tidying(host.root))
             async with self.start(host, arguments, env, scratch) as process:
-                error = await _follow(process, handoff.text, follower, stderr)
-        if error:
-            return unreadable("Codex", self.name, error)
-        since = await to_thread.run_sync(read_rollout, home, follower.thread, before.end)
-        await follower.settle(before, since)
-        return self._ending(follower, process.returncode, stderr.text)
+                if error := await _follow(process, handoff.text, translator, stderr):
+                    return unreadable("Codex", self.name, error)
+        since = await to_thread.run_sync(read_rollout, home, translator.thread, before.end)
+        await translator.settle(before, since)
+        return self._ending(translator, process.returncode, stderr.text)
 
-    def _ending(self, follower: CodexTranslator, code: int | None, stderr: str) -> Ending:
-        if last := follower.last:
+    def _ending(self, translator: CodexTranslator, code: int | None, stderr: str) -> Ending:
+        if last := translator.last:
             if last.type == "turn.failed":
-                return _failure(without_urls(last.error.message), follower.worked)
-            return Declined("gave_up", why) if (why := follower.stopped_by) else Done()
+                return _failure(without_urls(last.error.message), translator.worked)
+            return Declined("gave_up", why) if (why := translator.stopped_by) else Done()
         said = last_words(without_urls(_STANDING_NOTICE.sub("", stderr)))
         if crash := self.crash(code, said):
             return crash
@@ -154,7 +194,7 @@ class CodexEngine(ProgramEngine[CodexAgent]):
 
 
 async def _follow(
-    process: Child, prompt: str, follower: CodexTranslator, stderr: Output
+    process: Child, prompt: str, translator: CodexTranslator, stderr: Output
 ) -> BadFrameError | None:
     written, output = anyio.create_memory_object_stream[bytes](math.inf)
 
@@ -167,7 +207,7 @@ async def _follow(
         try:
             async with aclosing(read_frames(output)) as frames:
                 async for frame in frames:
-                    await follower.handle(frame)
+                    await translator.handle(frame)
         except BadFrameError as error:
             tasks.cancel_scope.cancel()
             return error
@@ -187,3 +227,113 @@ def _failure(said: str, worked: bool) -> Ending:
         return Declined("context", said)
     down = status >= 500 if status else bool(_DOWN.search(said))
     return Failed(f"Codex failed: {said}", unreachable=down and not worked)
+
+
+def _arguments(
+    agent: CodexAgent,
+    root: Path,
+    thread: str | None,
+    provider: Provider,
+    confinement: Confinement | None,
+    for_advice: Sequence[str] = (),
+) -> list[str]:
+    """The command line of `codex exec`. `for_advice` are the settings of an adviser."""
+    # Sandboxes do not nest everywhere, and sayso's is the stricter.
+    sandbox = "danger-full-access" if confinement else "workspace-write"
+    skills = ",".join(f"{{path={_quoted(path)},enabled=false}}" for path in _skills(root))
+    settings = (
+        *_SETTINGS,
+        # A project that the user's config trusts can set instructions and start MCP servers.
+        f'projects={{{_quoted(root)}={{trust_level="untrusted"}}}}',
+        # Skills load whatever the trust, and a `$name` in a prompt sends one's whole text.
+        f"skills.config=[{skills}]",
+        *(_through(confinement.api, provider) if confinement and confinement.api else ()),
+        *for_advice,
+    )
+    return [
+        *("exec", "--json", "--skip-git-repo-check", "--sandbox", sandbox),
+        *(("--ephemeral",) if for_advice else ()),
+        *(word for setting in settings for word in ("-c", setting)),
+        *(("--model", agent.model) if agent.model else ()),
+        *(("resume", thread) if thread else ()),
+        "-",
+    ]
+
+
+def _through(relay: str, provider: Provider) -> Iterator[str]:
+    """The settings that send requests to the relay, whole and plain so that it can record them."""
+    yield "features.enable_request_compression=false"
+    if provider.is_built_in_local:
+        return
+    fields = {"base_url": json.dumps(relay), "supports_websockets": "false"}
+    if (name := provider.name) == "openai":  # The built-in provider cannot be changed.
+        name, fields = "sayso", fields | {"name": '"OpenAI"', "requires_openai_auth": "true"}
+        yield f'model_provider="{name}"'
+    yield from (f"model_providers.{name}.{key}={value}" for key, value in fields.items())
+
+
+@contextmanager
+def _tidying(root: Path) -> Generator[None]:
+    """Remove the empty mount points that Codex's sandbox leaves if it ends during a command."""
+    absent = [root / name for name in GUARDED if not os.path.lexists(root / name)]
+    try:
+        yield
+    finally:
+        for path in absent:
+            with suppress(OSError):
+                if path.is_dir():
+                    path.rmdir()
+                elif path.lstat().st_size == 0:
+                    path.unlink()
+
+
+def _skills(root: Path) -> Iterator[Path]:
+    seen: set[Path] = set()
+    for top in _SKILL_FOLDERS:
+        for name, folders, files in os.walk(root / top, followlinks=True):
+            if (folder := Path(name).resolve()) in seen:
+                folders.clear()
+                continue
+            seen.add(folder)
+            if len(seen) > _MAX_SKILL_FOLDERS:
+                raise SaysoError(
+                    f"{top} holds more than {_MAX_SKILL_FOLDERS:,} folders, too many to keep "
+                    "Codex from loading them. Move it out of the workspace."
+                )
+            yield from (folder / file for file in files if file.lower() == "skill.md")
+
+
+def _quoted(path: Path) -> str:
+    """A path as a TOML string, which is JSON's but for escaped surrogate pairs and a raw DEL."""
+    return json.dumps(str(path), ensure_ascii=False).replace("\x7f", "\\u007f")
+
+
+class _Catalog(msgspec.Struct):
+    models: list[dict[str, Any]]
+
+
+async def _disarm(
+    launcher: Sequence[str], env: Mapping[str, str], folder: Path, provider: Provider
+) -> list[str]:
+    """The settings that leave an adviser no tools. The files that they name are put in `folder`.
+
+    Some tools come with the model, and only a catalog of sayso's own takes those away.
+    """
+    argv, said = [*launcher, "debug", "models", "--bundled"], bytearray()
+    try:
+        with anyio.fail_after(_CATALOG_S):
+            async with spawn(argv, cwd=folder, env=env) as process:
+                await communicate(process, b"", said.extend, Output().add)
+        models = msgspec.json.decode(said, type=_Catalog).models
+    except (OSError, msgspec.DecodeError) as error:
+        raise SaysoError("Codex did not list its models, so it could not be disarmed.") from error
+    catalog = _Catalog([model | _NO_TOOLS for model in models])
+    await anyio.Path(folder, "models.json").write_bytes(msgspec.json.encode(catalog))
+    await anyio.Path(folder, "instructions.md").write_text(ADVISER)
+    return [
+        *(f"{key}=false" for key in _OFF.split()),
+        *(f"mcp_servers.{name}.enabled=false" for name in provider.mcp_servers),
+        *('developer_instructions=""', "notify=[]"),
+        f"model_catalog_json={json.dumps(str(folder / 'models.json'))}",
+        f"model_instructions_file={json.dumps(str(folder / 'instructions.md'))}",
+    ]

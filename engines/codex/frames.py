@@ -25,7 +25,7 @@ _THREAD: Final = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 
 
 class CodexUsage(Struct, frozen=True):
-    """The total of a thread, over all of its turns."""
+    """The tokens of a thread, over all of its turns."""
 
     input_tokens: int = 0
     output_tokens: int = 0
@@ -94,6 +94,8 @@ class _RolloutLine(Struct, frozen=True):
 
 @dataclass(frozen=True, slots=True)
 class Rollout:
+    """What was read from the file in which Codex records a thread."""
+
     end: int = 0
     """The offset up to which the file was read."""
     usage: CodexUsage | None = None

@@ -16,7 +16,7 @@ from ...core.hosts import Address
 from ...textfile import read_utf8
 from ..program import host_of, settings_in, user_home
 
-_FILE: Final = "auth.json"
+_LOGIN_FILE: Final = "auth.json"
 _PERSONAL_PLANS: Final = ("free", "go", "plus", "pro", "prolite")
 
 
@@ -38,7 +38,7 @@ class _Tokens(Struct, frozen=True):
     id_token: str
 
 
-class Login(Struct, frozen=True):
+class _CodexLogin(Struct, frozen=True):
     auth_mode: str | None = None
     key: str | None = field(default=None, name="OPENAI_API_KEY")
     tokens: _Tokens | None = None
@@ -49,7 +49,7 @@ class Login(Struct, frozen=True):
 
     @property
     def is_workspace(self) -> bool:
-        """Whether it is an organisation's, as a plan that sayso does not know is taken to be."""
+        """Whether the login is an organisation's, as any plan that sayso does not know is."""
         if self.tokens:
             with suppress(ValueError):
                 _, payload, _ = self.tokens.id_token.split(".")
@@ -58,19 +58,19 @@ class Login(Struct, frozen=True):
         return False
 
 
-def read_login(home: Path) -> Login:
-    """An empty one, if the file is missing or holds no login."""
+def _read_login(home: Path) -> _CodexLogin:
+    """Codex's login, which is empty if its file is missing or holds none."""
     try:
-        return msgspec.json.decode((home / _FILE).read_bytes(), type=Login)
+        return msgspec.json.decode((home / _LOGIN_FILE).read_bytes(), type=_CodexLogin)
     except (OSError, ValueError):
-        return Login()
+        return _CodexLogin()
 
 
 def login_elsewhere(home: Path) -> Path | None:
     """The ChatGPT login outside Codex's folder that its own file is a link to, if there is one."""
-    target = Path(realpath(home / _FILE))
+    target = Path(realpath(home / _LOGIN_FILE))
     is_outside = not target.is_relative_to(realpath(home))
-    return target if is_outside and read_login(home).is_chatgpt else None
+    return target if is_outside and _read_login(home).is_chatgpt else None
 
 
 def codex_home(env: Mapping[str, str]) -> Path:
@@ -91,7 +91,7 @@ def own_instructions(home: Path) -> list[Path]:
 
 
 class Provider:
-    """The one that Codex will use, by all the user's settings."""
+    """The model provider that Codex will use, by all the user's settings."""
 
     def __init__(self, argv: Sequence[str], env: Mapping[str, str]) -> None:
         self._env, self._home = env, codex_home(env)
@@ -104,9 +104,8 @@ class Provider:
 
     @property
     def destination(self) -> str:
-        name = (
-            f"{self.name} on localhost" if self.is_built_in_local else f"the provider {self.name}"
-        )
+        is_local = self.is_built_in_local
+        name = f"{self.name} on localhost" if is_local else f"the provider {self.name}"
         if self.name == "openai":
             gateway = self._settings.get("chatgpt_base_url")
             name = f"OpenAI or {host_of(gateway)}" if gateway else "OpenAI"
@@ -125,11 +124,11 @@ class Provider:
 
     @property
     def login_hosts(self) -> tuple[str, ...]:
-        """With a ChatGPT login, those that renew it and know its limits."""
+        """The hosts that renew a ChatGPT login and know its limits, if Codex uses one."""
         if not self._takes_login or self._env.get("CODEX_API_KEY"):
             return ()
         with suppress(ValueError):
-            if read_login(self._home).is_chatgpt:
+            if _read_login(self._home).is_chatgpt:
                 account = Address.of(self._settings.get("chatgpt_base_url", _CHATGPT))
                 return "auth.openai.com", str(account)
         return ()
@@ -140,14 +139,14 @@ class Provider:
 
         It does so only for ChatGPT's own address, and so not for the relay's.
         """
-        if not (self.login_hosts and read_login(self._home).is_workspace):
+        if not (self.login_hosts and _read_login(self._home).is_workspace):
             return False
         account = self._settings.get("chatgpt_base_url", _CHATGPT)
         return not self._given_url or host_of(self._given_url) == host_of(account)
 
     @property
     def key_names(self) -> list[str]:
-        """The variables from which it, or an MCP server, takes a key."""
+        """The variables from which the provider, or an MCP server, takes a key."""
         own = re.escape(f"model_providers.{self.name}")
         keys = rf"({own}|mcp_servers\..+)\.(env_key|\w*env_vars?|env_http_headers\..+)"
         values = (value for key, value in self._settings.items() if re.fullmatch(keys, key))
@@ -159,9 +158,9 @@ class Provider:
 
     @property
     def obstacle(self) -> str:
-        """Why it cannot be confined, if it cannot."""
+        """Why Codex's traffic cannot pass the relay, or "" if it can."""
         store = self._settings.get("cli_auth_credentials_store", "file")
-        has_file = store != "keyring" and (store != "auto" or (self._home / "auth.json").exists())
+        has_file = store != "keyring" and (store != "auto" or (self._home / _LOGIN_FILE).exists())
         return "its login is in the keyring" if self._takes_login and not has_file else ""
 
     @property
@@ -178,7 +177,7 @@ class Provider:
 
 
 def _settings(argv: Sequence[str], home: Path) -> dict[str, str]:
-    """Every layer but a project's, by dotted key. A later layer wins."""
+    """Codex's settings by dotted key, from every layer but a project's. A later layer wins."""
     profiles = (home / f"{name}.config.toml" for name in _values(argv, "--profile", "-p"))
     found: dict[str, str] = {}
     for path in (_SYSTEM / "config.toml", home / "config.toml", *profiles):
@@ -194,7 +193,7 @@ def _settings(argv: Sequence[str], home: Path) -> dict[str, str]:
 
 
 def _file(path: Path) -> dict[str, str]:
-    """Codex refuses to start on a file that is not valid, and says why."""
+    """One settings file by dotted key. A bad one is empty, as Codex itself refuses it."""
     try:
         return dict(_flatten(tomllib.loads(read_utf8(path))))
     except (OSError, ValueError):

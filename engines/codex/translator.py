@@ -7,20 +7,22 @@ import re
 import shlex
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path, PurePath
 from typing import Final
 
 import msgspec
 from anyio import to_thread
 
+from ...agent.host import CallHost, OpenCall
 from ...core.consent.tool_policy import ToolCall
 from ...core.text import one_line
 from ...events import Delta, Progress, Replied, ThreadOpened, ToolStatus, UsageReported, Warned
 from ...workspace.paths import Place, locate
-from ..base import Host, OpenCall
 from .frames import CodexFrame, CodexItem, CodexUsage, Rollout
-from .launch import GUARDED
+
+GUARDED: Final = (".git", ".codex", ".agents", ".aws")
+"""The folders of a workspace that Codex's sandbox keeps read-only."""
 
 _WORD: Final = re.compile(r"""'([^']+)'|"([^"]+)"|([^\s'";|&<>()]+)""")
 _MAX_WORDS: Final = 200
@@ -33,7 +35,7 @@ _BLOCKED: Final = re.compile(
 
 
 @dataclass(frozen=True, slots=True)
-class CodexCall:
+class _CodexCall:
     made: ToolCall
     status: ToolStatus
     output: str = ""
@@ -41,78 +43,15 @@ class CodexCall:
     """The files whose text is in a command's output."""
 
 
-def read_call(root: Path, item: CodexItem) -> CodexCall | None:
-    """None for an item that is not a tool call. This reads files."""
-    status: ToolStatus = "ok" if item.status == "completed" else "failed"
-    match item.type:
-        case "command_execution":
-            command, output = _unwrap(item.command), item.aggregated_output
-            files = tuple(_shown_files(root, command, output)) if output else ()
-            call = CodexCall(
-                ToolCall("execute", "shell", _json(command=command), command), status, output, files
-            )
-            # A rejected command is reported as a failed one that never ran.
-            is_rejected = item.status == "failed" and item.exit_code is None and not output
-        case "file_change":
-            places = [locate(root, change.path) for change in item.changes]
-            paths = tuple(place.name for place in places)
-            call = CodexCall(
-                ToolCall("edit", "apply_patch", _json(paths=paths), paths=paths), status
-            )
-            is_rejected = item.status == "failed" and any(map(_needs_approval, places))
-        case "mcp_tool_call":
-            tool = f"{item.server}.{item.tool}"
-            output = item.error.message if item.error else msgspec.json.encode(item.result).decode()
-            call = CodexCall(
-                ToolCall("other", tool, _json(arguments=item.arguments), tool), status, output
-            )
-            is_rejected = bool(item.error and re.search("approval|rejected|cancelled", output))
-        case _:
-            return None
-    return replace(call, status="denied") if is_rejected or item.status == "declined" else call
-
-
-def _json(**arguments: object) -> str:
-    return msgspec.json.encode(arguments).decode()
-
-
-def _needs_approval(place: Place) -> bool:
-    return place.zone != "inside" or place.name.partition("/")[0] in GUARDED
-
-
-def _unwrap(command: str) -> str:
-    """The model's own words, without the `bash -lc` around them."""
-    with suppress(ValueError):
-        match shlex.split(command):
-            case [shell, "-c" | "-lc", inner] if PurePath(shell).name.endswith("sh"):
-                return inner
-            case _:
-                pass
-    return command
-
-
-def _shown_files(root: Path, command: str, output: str) -> Iterator[str]:
-    """Codex reads through its shell. A file counts if it is named and a line of it came back."""
-    words = dict.fromkeys(map("".join, _WORD.findall(command)))
-    for word in list(words)[:_MAX_WORDS]:
-        with suppress(OSError, ValueError):
-            place = locate(root, word)
-            if place.path.is_file():
-                with place.path.open(encoding="utf-8", errors="replace") as file:
-                    lines = set(map(str.strip, file.read(_SAMPLE_CHARS).splitlines()))
-                if any(len(line) > 2 and line in output for line in lines):
-                    yield place.name
-
-
 class CodexTranslator:
-    def __init__(self, agent: str, host: Host, sent: int) -> None:
+    def __init__(self, agent: str, host: CallHost, sent: int) -> None:
         self.thread: str | None = None
         self.last: CodexFrame | None = None
         """The frame that ended the turn."""
         self.worked = False
         """Whether the model has produced anything."""
         self._agent, self._host = agent, host
-        self._first, self._more = sent, 0
+        self._handoff_bytes, self._result_bytes = sent, 0
         self._calls: dict[str, OpenCall] = {}
         self._warned: set[str] = set()
         self._complaints: set[str] = set()
@@ -122,7 +61,7 @@ class CodexTranslator:
 
     @property
     def stopped_by(self) -> str | None:
-        """The rejected call that it found no way around, if it has no edit to show either."""
+        """The rejected call that Codex found no way around, unless it has made an edit."""
         return None if self._edited else self._rejected
 
     async def handle(self, frame: CodexFrame) -> None:
@@ -134,14 +73,14 @@ class CodexTranslator:
                 await self._item(frame.item, is_over=frame.type == "item.completed")
             case "error" if frame.message.startswith("Reconnecting"):
                 self._host.show(Progress("Codex's request failed, and it is retrying"))
-                await self._host.declare_egress(self._first + self._more)
+                await self._host.declare_egress(self._handoff_bytes + self._result_bytes)
             case "turn.completed" | "turn.failed":
                 self.last = frame
             case _:
                 pass
 
     async def settle(self, before: Rollout, since: Rollout) -> None:
-        """Log what only the thread's file tells."""
+        """Log what only the thread's rollout file tells: usage, and blocked commands."""
         if self._reasoning:
             await self._host.record(Replied(self._agent, "", self._reasoning))
         if total := (self.last and self.last.usage) or since.usage:
@@ -154,7 +93,7 @@ class CodexTranslator:
         for output in since.outputs:
             if unseen := _complaints(output) - self._complaints:
                 await self._warn(f"A command of Codex's was blocked: {one_line(min(unseen), 300)}")
-        if (size := sum(len(output.encode()) for output in since.outputs) - self._more) > 0:
+        if (size := sum(len(output.encode()) for output in since.outputs) - self._result_bytes) > 0:
             await self._host.declare_egress(size)
 
     async def _item(self, item: CodexItem, *, is_over: bool) -> None:
@@ -170,17 +109,17 @@ class CodexTranslator:
                 await self._host.record(Replied(self._agent, item.text, self._reasoning))
                 self._reasoning = ""
             case _:
-                if call := await to_thread.run_sync(read_call, self._host.root, item):
+                if call := await to_thread.run_sync(_read_call, self._host.root, item):
                     if item.id not in self._calls:
                         self._calls[item.id] = await self._host.begin(call.made)
                     if is_over:
                         await self._finish(self._calls.pop(item.id), call)
 
-    async def _finish(self, logged: OpenCall, call: CodexCall) -> None:
+    async def _finish(self, logged: OpenCall, call: _CodexCall) -> None:
         self._complaints |= _complaints(call.output)
         await logged.revise(call.made)
         await logged.finish(call.status, call.output, call.files)
-        self._more += logged.sent
+        self._result_bytes += logged.sent
         if call.status == "denied":
             subject = one_line(call.made.text or ", ".join(call.made.paths), 300)
             self._rejected = f"Codex was refused `{subject}`. {_NO_APPROVAL}"
@@ -201,5 +140,64 @@ def _complaints(output: str) -> set[str]:
 
 
 def without_urls(message: str) -> str:
-    """Codex quotes the whole address of a failed request, which can hold a key."""
+    """A message with each URL cut to its host, since the rest can hold a key."""
     return re.sub(r"(\w+://)(?:[^/\s]*@)?([^/?#\s,)]*)[^\s,)]*", r"\1\2", message)
+
+
+def _read_call(root: Path, item: CodexItem) -> _CodexCall | None:
+    """The tool call that an item of Codex's stream reports, if any. This reads files."""
+    output, files = "", ()
+    match item.type:
+        case "command_execution":
+            command, output = _unwrap(item.command), item.aggregated_output
+            files = tuple(_shown_files(root, command, output)) if output else ()
+            made = ToolCall("execute", "shell", _json(command=command), command)
+            # A rejected command is reported as a failed one that never ran.
+            is_rejected = item.status == "failed" and item.exit_code is None and not output
+        case "file_change":
+            places = [locate(root, change.path) for change in item.changes]
+            paths = tuple(place.name for place in places)
+            made = ToolCall("edit", "apply_patch", _json(paths=paths), paths=paths)
+            is_rejected = item.status == "failed" and any(map(_needs_approval, places))
+        case "mcp_tool_call":
+            tool = f"{item.server}.{item.tool}"
+            output = item.error.message if item.error else msgspec.json.encode(item.result).decode()
+            made = ToolCall("other", tool, _json(arguments=item.arguments), tool)
+            is_rejected = bool(item.error and re.search("approval|rejected|cancelled", output))
+        case _:
+            return None
+    if is_rejected or item.status == "declined":
+        return _CodexCall(made, "denied", output, files)
+    return _CodexCall(made, "ok" if item.status == "completed" else "failed", output, files)
+
+
+def _json(**arguments: object) -> str:
+    return msgspec.json.encode(arguments).decode()
+
+
+def _needs_approval(place: Place) -> bool:
+    return place.zone != "inside" or place.name.partition("/")[0] in GUARDED
+
+
+def _unwrap(command: str) -> str:
+    """A command in the model's own words, without the `bash -lc` around them."""
+    with suppress(ValueError):
+        match shlex.split(command):
+            case [shell, "-c" | "-lc", inner] if PurePath(shell).name.endswith("sh"):
+                return inner
+            case _:
+                pass
+    return command
+
+
+def _shown_files(root: Path, command: str, output: str) -> Iterator[str]:
+    """The files that a shell command read: it names them, and a line of each came back."""
+    words = dict.fromkeys(map("".join, _WORD.findall(command)))
+    for word in list(words)[:_MAX_WORDS]:
+        with suppress(OSError, ValueError):
+            place = locate(root, word)
+            if place.path.is_file():
+                with place.path.open(encoding="utf-8", errors="replace") as file:
+                    lines = set(map(str.strip, file.read(_SAMPLE_CHARS).splitlines()))
+                if any(len(line) > 2 and line in output for line in lines):
+                    yield place.name

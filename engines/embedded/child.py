@@ -13,7 +13,7 @@ from typing import Any
 
 
 def speculate(params: Any) -> None:
-    """An edit mostly repeats its prompt, so the next tokens can often be guessed from that.
+    """Have llama.cpp guess the next tokens from the prompt, which an edit mostly repeats.
 
     On a CPU a wrong guess costs almost as much as it could have saved, so the guesses are short.
     """

@@ -15,6 +15,7 @@ from typing import Final
 import anyio
 from anyio import to_thread
 
+from ...agent.host import Reporter
 from ...config import EmbeddedAgent, OpenAIAgent
 from ...core.consent.egress import Grant
 from ...core.handoff.brief import Brief, Handoff
@@ -30,10 +31,93 @@ _TICK_S: Final = 1
 
 
 _NOT_STARTED: Final = "http://127.0.0.1/v1"
-"""A handoff is composed before the server has a port. Nothing is ever sent here."""
+"""The URL for a handoff that is composed before the server has a port. Nothing is sent to it."""
+_children: Final[dict[str, "ModelProcess"]] = {}
+
+
+class EmbeddedEngine(Engine):
+    privacy = OpenAIEngine.privacy
+    traits = OpenAIEngine.traits
+
+    def __init__(self, name: str, agent: EmbeddedAgent) -> None:
+        self._name = name
+        self._agent = agent
+        self._title = title(agent.model)
+
+    async def inspect(self) -> AgentInspected:
+        destination = f"embedded {self._title}"
+        try:
+            await to_thread.run_sync(locate, self._agent.model)
+        except SaysoError as error:
+            return AgentInspected(self._name, destination, "not_installed", detail=str(error))
+        return AgentInspected(self._name, destination)
+
+    def requirements(self) -> ProgramRequirements:
+        return ProgramRequirements(api=_NOT_STARTED)
+
+    def compose(self, brief: Brief) -> Handoff:
+        return OpenAIEngine(self._name, self._served_at(_NOT_STARTED)).compose(brief)
+
+    @asynccontextmanager
+    async def working(self, grant: Grant, host: Host) -> AsyncGenerator[Worker]:
+        """Open an attempt. Its first try loads the model, as an adviser's patch may spare that."""
+        loaded: tuple[ModelProcess, Worker] | None = None
+
+        async def try_once() -> Ending:
+            nonlocal loaded
+            if loaded is None:
+                try:
+                    child, engine = await self._load(host, host.shell.environ)
+                except SaysoError as error:
+                    return Failed(str(error))
+                loaded = child, await stack.enter_async_context(engine.working(grant, host))
+            child, served = loaded
+            ending = await served.try_once()
+            worker.usual_tries = served.usual_tries
+            if isinstance(ending, Failed) and not child.is_alive:
+                return Declined("crashed", "The model's process died, perhaps for lack of memory.")
+            return ending
+
+        async with AsyncExitStack() as stack:
+            worker = Worker(try_once)
+            yield worker
+
+    async def _load(
+        self, host: Reporter, environ: Mapping[str, str]
+    ) -> tuple["ModelProcess", OpenAIEngine]:
+        began = anyio.current_time()
+
+        def show_loading() -> None:
+            seconds = int(anyio.current_time() - began)
+            host.show(Progress(f"Loading {self._title}" + (f", {seconds} s" if seconds else "")))
+
+        file = await to_thread.run_sync(locate, self._agent.model)
+        child = child_for(self._name, file, self._agent, environ)
+        url = await child.url(show_loading)
+        host.show(Progress(f"Waiting for {self._name}"))
+        engine = OpenAIEngine(self._name, self._served_at(url), key=child.key)
+        await engine.inspect()
+        return child, engine
+
+    def _served_at(self, url: str) -> OpenAIAgent:
+        agent = self._agent
+        return OpenAIAgent(
+            url=url,
+            model="embedded",
+            egress="local",
+            context_tokens=agent.context_tokens,
+            tool_calls=agent.tool_calls,
+            temperature=agent.temperature,
+            top_p=agent.top_p,
+            reply_tokens=agent.reply_tokens,
+            thinking=agent.thinking,
+            extra_body=agent.extra_body,
+        )
 
 
 class ModelProcess:
+    """The child process that serves one model on a loopback port."""
+
     def __init__(self, file: Path, agent: EmbeddedAgent, environ: Mapping[str, str]) -> None:
         self.key = secrets.token_urlsafe()
         self.settings = _settings(file, agent)
@@ -61,7 +145,7 @@ class ModelProcess:
         return self._process.poll() is None
 
     async def url(self, waiting: Callable[[], None]) -> str:
-        """Wait for the model to load. If the wait is cancelled, the loading goes on."""
+        """The server's URL, once the model has loaded. The loading outlives a cancelled wait."""
         async with self._lock:
             while not self._url:
                 waiting()
@@ -88,13 +172,10 @@ class ModelProcess:
         )
 
 
-_children: Final[dict[str, ModelProcess]] = {}
-
-
 def child_for(
     name: str, file: Path, agent: EmbeddedAgent, environ: Mapping[str, str]
 ) -> ModelProcess:
-    """The agent's child, which is replaced if it has died or a reload has changed its settings."""
+    """An agent's model process, started anew if it has died or its settings have changed."""
     if child := _children.get(name):
         if child.is_alive and child.settings == _settings(file, agent):
             return child
@@ -111,85 +192,3 @@ def stop_all() -> None:
 
 def _settings(file: Path, agent: EmbeddedAgent) -> dict[str, object]:
     return {"file": str(file), "context_tokens": agent.context_tokens}
-
-
-class EmbeddedEngine(Engine):
-    privacy = OpenAIEngine.privacy
-    traits = OpenAIEngine.traits
-
-    def __init__(self, name: str, agent: EmbeddedAgent) -> None:
-        self._name = name
-        self._agent = agent
-        self._title = title(agent.model)
-
-    async def inspect(self) -> AgentInspected:
-        destination = f"embedded {self._title}"
-        try:
-            await to_thread.run_sync(locate, self._agent.model)
-        except SaysoError as error:
-            return AgentInspected(self._name, destination, "not_installed", detail=str(error))
-        return AgentInspected(self._name, destination)
-
-    def requirements(self) -> ProgramRequirements:
-        return ProgramRequirements(api=_NOT_STARTED)
-
-    def compose(self, brief: Brief) -> Handoff:
-        return OpenAIEngine(self._name, self._served_at(_NOT_STARTED)).compose(brief)
-
-    async def run(self, grant: Grant, host: Host) -> Ending:
-        async with self.working(grant, host) as worker:
-            return await worker.try_once()
-
-    @asynccontextmanager
-    async def working(self, grant: Grant, host: Host) -> AsyncGenerator[Worker]:
-        """The model is loaded by the first try, since an adviser's patch may make it needless."""
-        loaded: tuple[ModelProcess, Worker] | None = None
-
-        async def try_once() -> Ending:
-            nonlocal loaded
-            if loaded is None:
-                try:
-                    child, engine = await self._load(host)
-                except SaysoError as error:
-                    return Failed(str(error))
-                loaded = child, await stack.enter_async_context(engine.working(grant, host))
-            child, served = loaded
-            ending = await served.try_once()
-            worker.usual_tries = served.usual_tries
-            if isinstance(ending, Failed) and not child.is_alive:
-                return Declined("crashed", "The model's process died, perhaps for lack of memory.")
-            return ending
-
-        async with AsyncExitStack() as stack:
-            worker = Worker(try_once)
-            yield worker
-
-    async def _load(self, host: Host) -> tuple[ModelProcess, OpenAIEngine]:
-        began = anyio.current_time()
-
-        def show_loading() -> None:
-            seconds = int(anyio.current_time() - began)
-            host.show(Progress(f"Loading {self._title}" + (f", {seconds} s" if seconds else "")))
-
-        file = await to_thread.run_sync(locate, self._agent.model)
-        child = child_for(self._name, file, self._agent, host.shell.environ)
-        url = await child.url(show_loading)
-        host.show(Progress(f"Waiting for {self._name}"))
-        engine = OpenAIEngine(self._name, self._served_at(url), key=child.key)
-        await engine.inspect()
-        return child, engine
-
-    def _served_at(self, url: str) -> OpenAIAgent:
-        agent = self._agent
-        return OpenAIAgent(
-            url=url,
-            model="embedded",
-            egress="local",
-            context_tokens=agent.context_tokens,
-            tool_calls=agent.tool_calls,
-            temperature=agent.temperature,
-            top_p=agent.top_p,
-            reply_tokens=agent.reply_tokens,
-            thinking=agent.thinking,
-            extra_body=agent.extra_body,
-        )

@@ -90,7 +90,7 @@ def _cached(name: HubName) -> Path | None:
 
 
 def _choose(name: HubName, files: Collection[str]) -> str:
-    """The one file that the name stands for, or nothing."""
+    """The one file of a repository that a hub name stands for, or ""."""
     stem = re.escape(name.file.lower().removesuffix(".gguf"))
     ending = re.compile(rf"(^|[/._-]){stem}\.gguf$", re.IGNORECASE)
     # A projector is the vision half of a model, and has the same quantisations.

@@ -1,4 +1,4 @@
-"""All that touches the SDK.
+"""Talking to one MCP server: the only module that imports the MCP SDK.
 
 Its own stdio transport is not used: that one buffers a line of any length, and starts a process
 that would outlive a sayso that is killed.
@@ -31,6 +31,8 @@ for _logger in ("mcp", "client"):
 
 
 class Connection(Struct, frozen=True):
+    """An open conversation with one MCP server."""
+
     _client: Client
 
     async def tools(self) -> list[ToolSpec]:
@@ -82,7 +84,7 @@ async def connect(
 
 
 async def _read(stdout: ByteReceiveStream, to: ObjectSendStream[SessionMessage | Exception]) -> str:
-    """Pass messages on for as long as they come, and say why they stopped."""
+    """Pass a server's messages on for as long as they come, and return why they stopped."""
     lines = Lines(stdout, forgiving=True)
     try:
         while line := await lines.receive():

@@ -1,4 +1,4 @@
-"""A session's servers: which of them run, what the model is offered, and where a call goes."""
+"""A session's MCP servers: which of them run, what the model is offered, and where a call goes."""
 
 import json
 import math
@@ -39,18 +39,18 @@ MAX_TOOLS: Final = 120
 _MAX_SCHEMA_BYTES: Final = 20_000
 
 _VALID_NAME: Final = regex(r"[A-Za-z_][A-Za-z0-9_-]{0,63}")
-"""What every chat API accepts."""
+"""The form of a tool's name that every chat API accepts."""
 
 
 class Launch(Struct, frozen=True):
-    """How a server is started: its program, its folder and its environment."""
+    """How an MCP server is started: its program, its folder and its environment."""
 
     name: str
     command: tuple[str, ...]
     env: Mapping[str, str]
     local: bool
     source: str
-    """Where the user can change it."""
+    """Where the user can change the server's settings, in words for a message."""
 
     @classmethod
     def configured(cls, name: str, server: McpSettings) -> Self:
@@ -69,7 +69,7 @@ class Launch(Struct, frozen=True):
         return [program, *self.command[1:]]
 
     def folder(self, root: Path) -> Path:
-        """Even the workspace's path is the user's data."""
+        """The folder to start in: the workspace only if local, as even its path is user data."""
         return root if self.local else Path("/")
 
     def environment(self, base: Mapping[str, str]) -> dict[str, str]:
@@ -79,13 +79,15 @@ class Launch(Struct, frozen=True):
 
 
 class McpServer:
+    """One MCP server's process, from its start to its end."""
+
     def __init__(self, launch: Launch) -> None:
         self.launch = launch
         self.tools: list[ToolSpec] = []
         self.problem = ""
-        """Why it is not running, once it has ended."""
+        """Why the server is not running, once it has ended."""
         self.settled = anyio.Event()
-        """It has listed its tools, or it never will."""
+        """Set once the server has listed its tools, or never will."""
         self._life = anyio.CancelScope()
         self._ended = anyio.Event()
         self._connection: Connection | None = None
@@ -152,6 +154,8 @@ def _cause(error: BaseException) -> str:
 
 
 class ToolServers:
+    """A session's MCP servers, from its config and from its editor."""
+
     def __init__(
         self, root: Path, tasks: TaskGroup, warn: Callable[[Warned], Awaitable[None]]
     ) -> None:
@@ -175,7 +179,7 @@ class ToolServers:
         self._stop_unwanted()
 
     def add(self, servers: Sequence[ToolServer]) -> None:
-        """Take a client's servers, from the next attempt on."""
+        """Take the servers that an editor offers, from the next attempt on."""
         self._offered |= {server.name.lower(): Launch.offered(server) for server in servers}
 
     async def tools(self) -> tuple[ToolSpec, ...]:
@@ -229,7 +233,7 @@ class ToolServers:
             server.stop()
 
     def _wanted(self) -> dict[str, Launch]:
-        """The user's own first, so that a client's cannot take the name of one of their tools."""
+        """The servers to run. The user's come first, so an editor's cannot take a tool's name."""
         offered = sorted(self._offered.keys() - self._configured.keys())
         launches = self._configured | {name: self._offered[name] for name in offered}
         return {name: s for name, s in launches.items() if s.local or not self._local_only}
@@ -270,7 +274,7 @@ def _surplus(server: McpServer, left_out: int) -> str:
 
 
 def tool_name(server: str, tool: str, taken: Container[str]) -> str:
-    """`server__tool`, or a likeness with a digest. No built-in tool has two underscores."""
+    """The name a model sees: `server__tool`, or a likeness with a digest. No built-in has `__`."""
     name = f"{server}__{tool}"
     while name in taken or not _VALID_NAME.fullmatch(name):
         digest = sha256(repr((server, tool, name)).encode()).hexdigest()[:6]

@@ -1,4 +1,4 @@
-"""One attempt's requests to a server: streaming, retrying, and declaring each before it goes.
+"""One attempt's requests to a chat API: declaring each, reading its response, and retrying.
 
 A request is tried again only while nothing of its answer has arrived, or if the server proves to
 have read only part of it, or could not read the model's call. The agent counts as unreachable only
@@ -6,27 +6,28 @@ while nothing of any answer has arrived, since the turn may then go elsewhere.
 """
 
 import re
+from collections.abc import AsyncIterator, Callable
 from typing import Any, Final, assert_never
 
 import anyio
 import httpx2
+import msgspec
 from msgspec import Struct, field
 from msgspec.structs import replace
 
+from ...agent.host import ChatHost, Report
 from ...agent.messages import NO_REPLY
-from ...agent.parsing.reply import Reply
+from ...agent.parsing.reply import Chunk, Reply
 from ...core.consent.egress import Grant
 from ...core.routing.endings import Declined, Failed
 from ...events import Asked, Delta, Progress, Replied, Said, UsageReported, Warned
 from ...patterns import regex
-from ..base import Host, Report
 from . import errors, ollama
-from .errors import Pauses, Trouble
+from .errors import RetryPauses, Trouble
 from .locality import Locality
-from .reasoning_passback import Heard, ReasoningPassback
-from .receiver import Receiver
+from .reasoning_passback import PassbackCollector, ReasoningPassback
 from .request import Dialect, encode
-from .server import ModelServer
+from .server import MAX_BODY_BYTES, ModelServer, is_streamed
 from .window import Capacity, Window, find_capacity, window_to_ask
 
 _MAX_SLIPS: Final = 3
@@ -37,13 +38,17 @@ _SLIPPED: Final = Asked(
     "valid JSON object. Escape quotes and line breaks inside strings."
 )
 
+_DONE: Final = "[DONE]"
+
 
 class ChatModel(Struct):
+    """A model behind a chat API, as the loop talks to it for one attempt."""
+
     server: ModelServer
     locality: Locality
     client: httpx2.AsyncClient
     grant: Grant
-    host: Host
+    host: ChatHost
     window: Window
     _answered: bool = False
     _capacity: Capacity | None = None
@@ -51,12 +56,12 @@ class ChatModel(Struct):
     _passback: ReasoningPassback = field(default_factory=ReasoningPassback)
     _charges: bool = False
     _only_v1: bool = False
-    """The server looks like Ollama, but its own API has failed."""
+    """Whether the server looks like Ollama, but Ollama's own API has failed."""
 
     def __post_init__(self) -> None:
         self._passback = ReasoningPassback(self.window.name, self.window.transcript.brief.history)
 
-    async def meet(self) -> Declined | Failed | None:
+    async def connect(self) -> Declined | Failed | None:
         found = await self._exchange(sends=False)
         return None if isinstance(found, Reply) else found
 
@@ -66,11 +71,11 @@ class ChatModel(Struct):
 
     async def _exchange(self, *, sends: bool) -> Reply | Declined | Failed:
         timeouts, agent = self.server.timeouts, self.grant.agent
-        pauses, slips = Pauses(timeouts), 0
+        pauses, slips = RetryPauses(timeouts), 0
         loaded_by = anyio.current_time() + timeouts.loading
         while True:
             reply = Reply(agent, self.window.transcript.parser())
-            problem = await self._vet() or await self._learn_capacity()
+            problem = await self._confirm_locality() or await self._learn_capacity()
             if problem is None:
                 if not sends:
                     return reply
@@ -81,7 +86,7 @@ class ChatModel(Struct):
                 finally:
                     with anyio.CancelScope(shield=True):
                         await self._record(reply)
-            if (problem := problem or await self._audit(reply)) is None:
+            if (problem := problem or await self._check_was_read(reply)) is None:
                 return reply
             if problem.kind == "slip" and (slips := slips + 1) < _MAX_SLIPS:
                 self._tell_of_slip(reply)
@@ -129,7 +134,7 @@ class ChatModel(Struct):
         self.host.show(Progress(f"Trying {agent} again"))
         await anyio.sleep(pause)
 
-    async def _vet(self) -> Trouble | None:
+    async def _confirm_locality(self) -> Trouble | None:
         if self.grant.off_machine:
             return None
         found = await self.locality.confirm(self.client)
@@ -143,7 +148,7 @@ class ChatModel(Struct):
         return errors.from_exception(self.server, found.down) if found.down else None
 
     async def _learn_capacity(self) -> Trouble | None:
-        """An agent off the machine gets no probe, so its first request is the one previewed."""
+        """Probe a local server's window. Off the machine, the first request is as previewed."""
         if self._capacity or self.grant.off_machine:
             return None
         found = await find_capacity(self.server, self.client, load=True)
@@ -156,7 +161,7 @@ class ChatModel(Struct):
         self.window.adopt(found, begun=self._answered)
         return None
 
-    async def _audit(self, reply: Reply) -> Trouble | None:
+    async def _check_was_read(self, reply: Reply) -> Trouble | None:
         window, found = self.window, Capacity()
         sent, read = window.transcript.tokens, reply.usage.read if reply.usage else None
         if self._capacity and self._capacity.provisional:
@@ -175,14 +180,14 @@ class ChatModel(Struct):
         return encode(request, self.server.agent, self._dialect, self._passback)
 
     async def _send(self, reply: Reply) -> Trouble | None:
-        server, body, heard = self.server, self._body(), Heard()
+        server, body, collector = self.server, self._body(), PassbackCollector()
         is_native = bool(self._dialect.num_ctx)
         url = server.beside_api(ollama.PATH) if is_native else server.api("/chat/completions")
-        receiver = Receiver(server, self._dialect, reply, heard, self._show)
+        receiver = _Receiver(server, self._dialect, reply, collector, self._show)
         headers = {"Content-Type": "application/json"}
 
         async def trace(step: str, about: dict[str, Any]) -> None:
-            """Only what is about to go out on an open connection is in the ledger."""
+            """Log the request only when it is about to go out on an open connection."""
             is_start = step.endswith(".send_request_headers.started")
             if is_start and about["request"].method != b"CONNECT":
                 await self.host.record_request(url, body, self.window.transcript.files)
@@ -196,16 +201,16 @@ class ChatModel(Struct):
         except httpx2.HTTPError as error:
             # Only the usage can be missing once the model has said why it finished.
             problem = None if reply.finish else errors.from_exception(server, error)
-        self._passback.expect(Heard() if problem else heard, self.host.redact)
+        self._passback.expect(PassbackCollector() if problem else collector, self.host.redact)
         return problem
 
     def _show(self, delta: Delta) -> None:
-        """The answer to an aside is for sayso, and must not pass for the reply to the person."""
+        """Show a piece of the reply, unless it answers an aside, which is for sayso alone."""
         if delta.reasoning or not self.window.transcript.aside:
             self.host.show(delta)
 
     async def _record(self, reply: Reply) -> None:
-        """Log what arrived, even if it is only part of an answer: the person has seen it."""
+        """Log the reply, even if only part of it arrived: the person has seen it."""
         self._answered |= reply.begun
         for delta in reply.close():
             self._show(delta)
@@ -241,3 +246,88 @@ class ChatModel(Struct):
                 return Failed(problem.message)
             case _:
                 assert_never(problem.kind)
+
+
+class _Receiver(Struct):
+    """Reads one response into a reply: events, Ollama's lines, or a single object."""
+
+    server: ModelServer
+    dialect: Dialect
+    reply: Reply
+    collector: PassbackCollector
+    show: Callable[[Delta], None]
+    _last: Chunk | None = None
+
+    async def receive(self, response: httpx2.Response) -> Trouble | None:
+        if not response.is_success:
+            await response.aread()
+            return errors.from_response(self.server, response)
+        if self.dialect.num_ctx:
+            return await self._follow(_lines(response))
+        if is_streamed(response):
+            return await self._follow(_events(response))
+        await response.aread()
+        return self._take(response.text, whole=True)
+
+    async def _follow(self, stream: AsyncIterator[tuple[str, str]]) -> Trouble | None:
+        async for kind, data in stream:
+            if data == _DONE:
+                return errors.slip(self.server) if self._is_ollama and self._broke_off else None
+            if kind == "error":
+                return errors.from_error(self.server, data)
+            if data and kind != "ping" and (problem := self._take(data, whole=kind == "line")):
+                return problem
+            if self.reply.is_over:
+                return None  # Closing the connection is what stops the model.
+        if self.reply.finish:
+            return None
+        if self._broke_off:
+            return errors.slip(self.server)
+        return errors.cut_short(self.server, "the stream ended")
+
+    @property
+    def _is_ollama(self) -> bool:
+        last = self._last
+        fingerprint = last.system_fingerprint if last else None
+        return self.dialect.product == "Ollama" or fingerprint == "fp_ollama"
+
+    @property
+    def _broke_off(self) -> bool:
+        """Whether the last event was empty, which is how Ollama's /v1 hides an error mid-stream."""
+        if self.reply.finish or self._last is None:
+            return False
+        said = next((choice.delta for choice in self._last.choices or ()), None)
+        is_empty = said is not None and not any(msgspec.structs.astuple(said))
+        return is_empty and (self._is_ollama or self.reply.begun)
+
+    def _take(self, data: str, *, whole: bool) -> Trouble | None:
+        reply, server = self.reply, self.server
+        try:
+            chunk = self._last = msgspec.json.decode(data, type=Chunk)
+            self.collector.add(data)
+        except (ValueError, RecursionError):
+            return errors.not_chat(server, data)
+        if chunk.error:
+            return errors.from_error(server, data)
+        if whole and not chunk.choices:
+            return errors.not_chat(server, data)
+        for delta in reply.add(chunk):
+            self.show(delta)
+        if "malformed" in (reply.finish or "").lower():
+            return errors.slip(server)
+        if reply.finish in ("error", "abort", "content_filter"):
+            ended = f"{server.host} ended the answer with {reply.finish}."
+            return Trouble("fatal", f"{ended} Try again.")
+        if reply.runs_away:
+            return Trouble("runaway", "The model's reply went on without end.")
+        return None
+
+
+async def _events(response: httpx2.Response) -> AsyncIterator[tuple[str, str]]:
+    async for event in httpx2.EventSource(response, MAX_BODY_BYTES):
+        yield event.event, event.data.strip()
+
+
+async def _lines(response: httpx2.Response) -> AsyncIterator[tuple[str, str]]:
+    async for line in response.aiter_lines():
+        yield "line", ollama.as_chunk(line.strip())

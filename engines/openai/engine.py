@@ -56,15 +56,10 @@ class OpenAIEngine(Engine):
     def compose(self, brief: Brief) -> Handoff:
         transcript = ModelTranscript(self._name, self._agent, brief)
         make_room(transcript, self._agent.context_tokens)
-        body = encode(
-            transcript.request(), self._agent, passback=ReasoningPassback(self._name, brief.history)
-        )
+        passback = ReasoningPassback(self._name, brief.history)
+        body = encode(transcript.request(), self._agent, passback=passback)
         held = tuple(transcript.files), tuple(transcript.entries[:-1])
         return Handoff(brief, transcript.preview(), len(body), *held)
-
-    async def run(self, grant: Grant, host: Host) -> Ending:
-        async with self.working(grant, host) as worker:
-            return await worker.try_once()
 
     @asynccontextmanager
     async def working(self, grant: Grant, host: Host) -> AsyncGenerator[Worker]:
@@ -78,9 +73,7 @@ class OpenAIEngine(Engine):
                 except SaysoError as error:
                     return Failed(str(error))
                 transcript = ModelTranscript(self._name, self._agent, grant.handoff.brief)
-                window = Window(
-                    self._name, self._agent, transcript, host, self._agent.context_tokens
-                )
+                window = Window(self._name, self._agent, transcript, host)
                 chat = ChatModel(self._server, self._locality, client, grant, host, window)
                 if transcript.brief.is_consult:
                     return await advise(chat)
@@ -103,8 +96,6 @@ class OpenAIEngine(Engine):
         try:
             client = self._server.client()
         except SaysoError:
-            return (
-                ServerLocality()
-            )  # `run` meets the same error before it sends anything, and reports it
+            return ServerLocality()  # A try meets the same error before it sends anything.
         async with client:
             return await self._locality.inspect(client)

@@ -46,6 +46,8 @@ _LOADING: Final = regex(r"\bloading\b", re.IGNORECASE)
 
 
 class Trouble(Struct, frozen=True):
+    """Why a request to a chat API failed."""
+
     kind: Literal[
         "no_connection",  # so not a byte was sent
         "outage",
@@ -80,7 +82,7 @@ class _Body(msgspec.Struct):
 
 
 def tls_step(cause: str) -> str:
-    """What to do if a server is there, and the secure connection to it failed."""
+    """What the person can do if a connection failed over TLS, or "" for any other cause."""
     if "certificate" in cause.lower():
         return "Its certificate is not trusted. Renew it, or name its authority in SSL_CERT_FILE"
     if "[SSL" in cause:
@@ -150,7 +152,7 @@ def from_response(server: ModelServer, response: httpx2.Response) -> Trouble:
 
 
 def from_error(server: ModelServer, body: str, status: int | None = None) -> Trouble:
-    """An error inside a stream has no status, except perhaps in its body."""
+    """Classify an error's body. One inside a stream has no status, except perhaps in the body."""
     error = _parse(body)
     status = status or (error.code if isinstance(error.code, int) else 500)
     said = f"{server.host} answered {status}: {server.quote(error.message) or 'no reason given'}."
@@ -210,13 +212,15 @@ def _parse(body: str) -> _Error:
     return _Error(found.error or found.message or found.detail or body)
 
 
-class Pauses:
+class RetryPauses:
+    """The pauses before the retries of one request."""
+
     def __init__(self, timeouts: Timeouts) -> None:
         self._timeouts = timeouts
         self._taken = 0
 
     def next(self, *, asked: float, patient: bool) -> float | None:
-        """A server that asks for too long a pause would only refuse an earlier retry."""
+        """The next pause, or None to give up: retries are used up, or the server asks too long."""
         schedule = self._timeouts.overload if patient else self._timeouts.backoff
         if self._taken >= len(schedule) or asked > self._timeouts.retry_after:
             return None
@@ -225,7 +229,7 @@ class Pauses:
 
 
 def pause_asked(headers: httpx2.Headers) -> float:
-    """Retry-After is seconds or a date. A date is held against the server's own clock."""
+    """The seconds that Retry-After asks for. A date is held against the server's own clock."""
     given = headers.get("retry-after", "").strip()
     if re.fullmatch(r"\d+(\.\d+)?", given):
         return float(given)

@@ -6,49 +6,35 @@ again before it gets its first request.
 """
 
 import asyncio
-from typing import Final, TypeAlias, TypeVar
+from typing import Final
 
-import anyio
 import httpx2
-import msgspec
 from msgspec import Struct
 
+from .probes import OllamaModels, OllamaVersion, Probed, decode, probe
 from .server import ModelServer
-
-_T = TypeVar("_T")
-_Probed: TypeAlias = httpx2.Response | httpx2.HTTPError | None
 
 _NOT_READY: Final = (502, 503, 504)
 _GATEWAY: Final = "The server is a LiteLLM gateway, which passes requests on."
 
 
 class ServerLocality(Struct, frozen=True):
+    """What the probes of a loopback server found."""
+
     forwards: str = ""
-    """Why it cannot count as local, if it cannot."""
+    """Why the server cannot count as local, or "" if it can."""
     down: httpx2.ConnectError | None = None
 
 
-class _OllamaModel(msgspec.Struct):
-    name: str = ""
-    model: str = ""
-    remote_host: str | None = None
-
-
-class _OllamaTags(msgspec.Struct):
-    models: list[_OllamaModel] | None
-
-
-class OllamaVersion(msgspec.Struct):
-    version: str
-
-
 class Locality:
+    """Finds out whether a loopback server passes requests on, and remembers the answer."""
+
     def __init__(self, server: ModelServer) -> None:
         self._server = server
         self._settled: ServerLocality | None = None
         self._answered_as_gateway = False
         self.in_doubt = server.agent.egress is None and server.agent.on_loopback
-        """If not, the config has said all there is to know."""
+        """Whether probes are needed, as the config does not say where the agent runs."""
 
     async def inspect(self, client: httpx2.AsyncClient) -> ServerLocality:
         self.forget()
@@ -76,29 +62,18 @@ class Locality:
         return finding
 
     def forget(self) -> None:
-        """The server went away, and whatever takes its port next may be another."""
+        """Drop the last finding: the server went away, and another may take its port."""
         self._settled = None
 
     def notice(self, response: httpx2.Response) -> None:
-        """Some gateways show themselves only in their answer to a chat request."""
+        """Look for a gateway's headers in a chat response, where alone some show themselves."""
         self._answered_as_gateway |= _has_gateway_header(response)
 
 
-async def probe(
-    server: ModelServer, client: httpx2.AsyncClient, url: str, body: dict[str, str] | None = None
-) -> _Probed:
-    with anyio.move_on_after(server.timeouts.probe):
-        try:
-            return await (client.post(url, json=body) if body else client.get(url))
-        except httpx2.HTTPError as error:
-            return error
-    return None
-
-
 def _sign(
-    model: str, tags: _Probed, version: _Probed, home: _Probed, alive: _Probed, models: _Probed
+    model: str, tags: Probed, version: Probed, home: Probed, alive: Probed, models: Probed
 ) -> str:
-    if listed := decode(tags, _OllamaTags):
+    if listed := decode(tags, OllamaModels):
         for entry in listed.models or ():
             if entry.remote_host and full_name(model) in map(full_name, (entry.name, entry.model)):
                 return f"Ollama passes {model} on to another host."
@@ -118,26 +93,18 @@ def _is_cloud_name(model: str) -> bool:
 
 
 def full_name(model: str) -> str:
+    """An Ollama model's name in one spelling: lower case, with a tag and no default registry."""
     name = model.strip().lower().removeprefix("registry.ollama.ai/").removeprefix("library/")
     return name if ":" in name.rpartition("/")[2] else f"{name}:latest"
 
 
-def _has_gateway_header(answer: _Probed) -> bool:
+def _has_gateway_header(answer: Probed) -> bool:
     return isinstance(answer, httpx2.Response) and any(
         h.startswith("x-litellm-") for h in answer.headers
     )
 
 
-def _says(answer: _Probed, words: str) -> bool:
+def _says(answer: Probed, words: str) -> bool:
     return (
         isinstance(answer, httpx2.Response) and answer.is_success and words in answer.text.lower()
     )
-
-
-def decode(answer: _Probed, kind: type[_T]) -> _T | None:
-    if not isinstance(answer, httpx2.Response) or not answer.is_success:
-        return None
-    try:
-        return msgspec.json.decode(answer.content, type=kind)
-    except ValueError:
-        return None

@@ -31,7 +31,7 @@ class _OllamaLine(Struct):
 
 
 def extra_fields(extra_body: dict[str, Any]) -> list[dict[str, Any]]:
-    """What other servers take beside the messages, such as `seed`, Ollama takes as options."""
+    """An agent's `extra_body` for Ollama, which takes fields such as `seed` as options."""
     options = {key: value for key, value in extra_body.items() if key not in _NOT_OPTIONS}
     own = {key: value for key, value in extra_body.items() if key in _NOT_OPTIONS}
     return [{"options": options}, own]
@@ -55,7 +55,7 @@ def messages(originals: list[dict[str, Any]]) -> list[dict[str, Any]]:
 
 
 def as_chunk(data: str) -> str:
-    """A line of the answer as an event of OpenAI's stream. Any other line stays as it is."""
+    """A line of Ollama's answer as an event of OpenAI's stream. Any other line stays as it is."""
     try:
         line = msgspec.json.decode(data, type=_OllamaLine)
     except (ValueError, RecursionError):
@@ -70,6 +70,6 @@ def as_chunk(data: str) -> str:
 
 
 def is_refusal(problem: Trouble) -> bool:
-    """Whether /v1 may do better: a proxy may pass on nothing else, and its window is smaller."""
+    """Whether to fall back on /v1, which a proxy may alone pass on, and whose window is smaller."""
     is_unknown_path = problem.status == 501 or (problem.kind == "fatal" and bool(problem.status))
     return is_unknown_path or (problem.kind == "outage" and "memory" in problem.message)

@@ -15,7 +15,7 @@ from ...patterns import regex
 
 _Fields: TypeAlias = dict[str, Any]
 
-_ECHOED: Final = regex(r"reasoning|thinking|thought|signature|extra_content")
+_PASSED_BACK: Final = regex(r"reasoning|thinking|thought|signature|extra_content")
 _DEMANDED: Final = regex(r"missing|required|must be (passed|provided|sent|included)")
 _STANDARD: Final = ("index", "id", "type", "function")
 _MAX_CHARS: Final = 64_000_000
@@ -23,10 +23,10 @@ _BLANK: Final = {"reasoning_content": " "}
 _UNSIGNED: Final = {
     "extra_content": {"google": {"thought_signature": "skip_thought_signature_validator"}}
 }
-"""What Gemini takes for a call whose signature is not at hand."""
+"""What Gemini takes for a tool call whose signature is not at hand."""
 
 
-class _Echo(Struct):
+class _Passback(Struct):
     message: _Fields = {}
     call: _Fields = {}
 
@@ -40,8 +40,8 @@ class _PassbackChunk(Struct):
     choices: list[_PassbackChoice] | None = None
 
 
-class Heard:
-    """The fields of one reply that go back with its calls."""
+class PassbackCollector:
+    """Collects the fields of one streamed reply that go back with its tool calls."""
 
     def __init__(self) -> None:
         self._pieces: dict[str, list[Any]] = {}
@@ -56,7 +56,7 @@ class Heard:
             return
         said = choices[0].delta or choices[0].message or {}
         for key, value in said.items():
-            if value and _ECHOED.search(key):
+            if value and _PASSED_BACK.search(key):
                 self._pieces.setdefault(key, []).append(value)
         for fragment in cast("list[_Fields]", said.get("tool_calls") or []):
             function: _Fields = fragment.get("function") or {}
@@ -64,40 +64,44 @@ class Heard:
                 self._calls.append({})
             self._calls[-1] |= {k: v for k, v in fragment.items() if v and k not in _STANDARD}
 
-    def passback(self) -> list[_Echo]:
-        """Each call goes back in a message of its own, so each needs all that the first has."""
+    def passback(self) -> list[_Passback]:
+        """The fields for each call. Each goes back in its own message, so needs all the first's."""
         message = {key: _joined(pieces) for key, pieces in self._pieces.items()}
         calls = self._calls or [{}]
-        return [_Echo(message, call or calls[0]) for call in calls]
+        return [_Passback(message, call or calls[0]) for call in calls]
 
 
 class ReasoningPassback:
+    """Puts each reply's reasoning and signatures back on its tool calls in later requests."""
+
     def __init__(self, agent: str = "", history: Iterable[Entry] = ()) -> None:
         calls = (entry for entry in history if isinstance(entry, Used) and entry.agent == agent)
-        self._by_call = {used.call: _Echo(_BLANK if used.reasoned else {}) for used in calls}
-        self._waiting: list[_Echo] = []
-        self._stand_in = _Echo()
+        self._by_call = {used.call: _Passback(_BLANK if used.reasoned else {}) for used in calls}
+        self._waiting: list[_Passback] = []
+        self._stand_in = _Passback()
         self._refused = False
 
-    def expect(self, heard: Heard, outgoing: Callable[[Used], Used]) -> None:
-        """The calls that are new in the next request are this reply's."""
-        as_call = Used("", "", "", "", msgspec.json.encode(heard.passback()).decode(), "")
-        self._waiting = msgspec.json.decode(outgoing(as_call).arguments, type=list[_Echo])
+    def expect(self, collected: PassbackCollector, redact: Callable[[Used], Used]) -> None:
+        """Keep a reply's fields, redacted, for the calls that are new in the next request."""
+        as_call = Used("", "", "", "", msgspec.json.encode(collected.passback()).decode(), "")
+        self._waiting = msgspec.json.decode(redact(as_call).arguments, type=list[_Passback])
 
     def attach(self, messages: Sequence[ChatMessage]) -> list[_Fields]:
         attached: list[_Fields] = msgspec.to_builtins(list(messages))
         for message in attached:
             for call in message.get("tool_calls", ()):
                 if call["id"] not in self._by_call:
-                    self._by_call[call["id"]] = self._waiting.pop(0) if self._waiting else _Echo()
-                echo = _Echo() if self._refused else self._by_call[call["id"]]
-                message.update(self._stand_in.message | echo.message)
-                call.update(self._stand_in.call | echo.call)
+                    self._by_call[call["id"]] = (
+                        self._waiting.pop(0) if self._waiting else _Passback()
+                    )
+                passback = _Passback() if self._refused else self._by_call[call["id"]]
+                message.update(self._stand_in.message | passback.message)
+                call.update(self._stand_in.call | passback.call)
         return attached
 
     def mend(self, complaint: str) -> None:
         """Give a server what it says is missing, or leave out what it will not take."""
-        if not _ECHOED.search(complaint):
+        if not _PASSED_BACK.search(complaint):
             return
         if not _DEMANDED.search(complaint):
             self._refused = True
@@ -116,7 +120,7 @@ def _joined(pieces: list[Any]) -> Any:
 
 
 def _blocks(fragments: Iterable[Any]) -> list[Any]:
-    """A block of `reasoning_details` is streamed in fragments, and its signature covers all."""
+    """Join the fragments of each `reasoning_details` block, as its signature covers all."""
     blocks: list[Any] = []
     for fragment in fragments:
         match blocks[-1:], fragment:

@@ -20,7 +20,7 @@ from . import ollama
 from .reasoning_passback import ReasoningPassback
 from .window import Product
 
-THINKING_TOKENS: Final = 2_048
+_THINKING_TOKENS: Final = 2_048
 
 _Fields: TypeAlias = dict[str, Any]
 _NAMES_A_WISH: Final = regex(r"max_tokens|in the completion|output tokens|temperature|grammar")
@@ -52,6 +52,7 @@ def encode(
     dialect: Dialect | None = None,
     passback: ReasoningPassback | None = None,
 ) -> bytes:
+    """The JSON body of a chat request, in the dialect of the agent's server."""
     dialect = dialect or Dialect()
     wish = request if dialect.takes_wishes else ModelRequest(())
     messages = (passback or ReasoningPassback()).attach(request.messages)
@@ -93,8 +94,8 @@ def _for_openai(agent: OpenAIAgent, wish: ModelRequest, dialect: Dialect) -> _Fi
             fields["reasoning_effort"] = "medium" if thinking else "none"
     if is_llama and thinking is not False:
         # Half of a short reply is kept for the answer.
-        half = reply_tokens // 2 if reply_tokens else THINKING_TOKENS
-        fields["thinking_budget_tokens"] = min(half, THINKING_TOKENS)
+        half = reply_tokens // 2 if reply_tokens else _THINKING_TOKENS
+        fields["thinking_budget_tokens"] = min(half, _THINKING_TOKENS)
     if is_llama:  # A reply that is ended early has no usage but this.
         fields["timings_per_token"] = True
     if is_llama and not wish.tools:  # It makes a grammar of its own for tools.

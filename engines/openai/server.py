@@ -15,7 +15,7 @@ from ...core.text import one_line, size_text
 from ...events import SaysoError
 
 MAX_BODY_BYTES: Final = 64_000_000
-"""Of a response that is read whole, since a server's answer may have no end."""
+"""The limit on a response that is read whole, since a server's answer may have no end."""
 
 
 class Timeouts(Struct, frozen=True):
@@ -24,13 +24,13 @@ class Timeouts(Struct, frozen=True):
     backoff: tuple[float, ...] = (0.1, 0.3, 0.6)
     """One pause before each retry."""
     overload: tuple[float, ...] = (1, 2, 4, 8, 15)
-    """The same, for a server that says it is overloaded."""
+    """One pause before each retry, for a server that says it is overloaded."""
     retry_after: float = 120
     """The longest pause that a server may ask for."""
     probe: float = 10
     connect: float = 5
     silence: float = 900
-    """A CPU can take many minutes over a long prompt before the first token."""
+    """The longest silence. A CPU can take many minutes over a prompt before the first token."""
     loading: float = 900
     loading_poll: float = 1
 
@@ -52,9 +52,8 @@ class ModelServer:
 
     def beside_api(self, path: str) -> str:
         """The URL of one of the server's own endpoints, which are not under /v1."""
-        return self._url._replace(
-            path=self._url.path.rstrip("/").removesuffix("/v1") + path
-        ).geturl()
+        base = self._url.path.rstrip("/").removesuffix("/v1")
+        return self._url._replace(path=base + path).geturl()
 
     def client(self) -> httpx2.AsyncClient:
         if not (self.key.isascii() and self.key.isprintable()):
@@ -99,7 +98,7 @@ class ModelServer:
 
 @cache
 def _trusting_nobody() -> ssl.SSLContext:
-    """For plain HTTP, since loading the trusted certificates is slow."""
+    """An empty TLS context for plain HTTP, since loading the trusted certificates is slow."""
     return ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
 
 
@@ -108,7 +107,7 @@ class ResponseTooLargeError(httpx2.RequestError):
 
 
 def is_streamed(response: httpx2.Response) -> bool:
-    """Whether this is a model's reply as events, which are read and limited one at a time."""
+    """Whether a response is a model's reply as events, which are limited one at a time."""
     return (
         response.request.url.path.endswith("/chat/completions")
         and response.is_success
@@ -117,7 +116,7 @@ def is_streamed(response: httpx2.Response) -> bool:
 
 
 async def _limit(response: httpx2.Response) -> None:
-    """A client's hook, which runs before the body is read."""
+    """Bound the size of a response, as a client's hook that runs before the body is read."""
     if not is_streamed(response):
         packed = httpx2.Response(200, headers=response.headers, stream=response.stream)
         response.headers.pop("content-encoding", None)
@@ -125,7 +124,7 @@ async def _limit(response: httpx2.Response) -> None:
 
 
 class _Limited(httpx2.AsyncByteStream):
-    """A body after it is unpacked, since a small one can unpack to any size."""
+    """A body limited by its unpacked size, since a small one can unpack to any size."""
 
     def __init__(self, packed: httpx2.Response) -> None:
         self._packed = packed

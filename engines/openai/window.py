@@ -13,20 +13,30 @@ from typing import Final, Literal, TypeAlias
 
 import httpx2
 import msgspec
-from msgspec import Struct, field
+from msgspec import Struct
 from msgspec.structs import replace
 
 from ...agent.context_window import tokens_in
+from ...agent.host import ChatHost
 from ...agent.messages import ChatMessage
 from ...agent.transcript import ModelTranscript
 from ...config.settings import OpenAIAgent
 from ...core.handoff.brief import attachment_text, left_out, task_text
 from ...core.routing.endings import Declined
 from ...events import Compacted, Warned
-from ..base import Host
 from ..mcp.servers import server_of
 from .errors import MORE_ROOM, Trouble
-from .locality import OllamaVersion, decode, full_name, probe
+from .locality import full_name
+from .probes import (
+    LlamaProps,
+    ModelList,
+    OllamaDetails,
+    OllamaModel,
+    OllamaModels,
+    OllamaVersion,
+    decode,
+    probe,
+)
 from .server import ModelServer
 
 CODING_WINDOW: Final = 16_384
@@ -37,104 +47,66 @@ _SMALLEST_WINDOW: Final = 500
 _MOST_CHARS_PER_TOKEN: Final = 7
 
 _RESERVED_TOKENS: Final = 1_200
-"""For sayso's own prompt and tools, and a short reply."""
+"""The tokens kept for sayso's own prompt and tools, and a short reply."""
 
 
 class Capacity(Struct, frozen=True):
+    """What a local server says that its model can take."""
+
     window: int | None = None
-    """What the model is loaded with."""
+    """The window that the model is loaded with, in tokens."""
     product: Product | None = None
     drops_tools: bool = False
     drops_calls: bool = False
-    """Its template leaves the model's own past calls out of the prompt."""
+    """Whether the chat template leaves the model's own past calls out of the prompt."""
     loading: bool = False
-    """llama.cpp says nothing until its model is loaded."""
+    """Whether llama.cpp is still loading its model, and says nothing until it has."""
     provisional: bool = False
-    """The next request may load the model, and only then is its window known."""
+    """Whether the window will only be known once the next request has loaded the model."""
     on_cpu: bool = False
     is_blind: bool = False
-    """It is known to take no images."""
-
-
-class _Generation(Struct):
-    n_ctx: int = 0
-
-
-class _Template(Struct):
-    supports_tools: bool = True
-    supports_tool_calls: bool = True
-
-
-class _Props(Struct):
-    role: str = ""
-    default_generation_settings: _Generation | None = None
-    modalities: dict[str, object] = {}
-    chat_template_caps: _Template = field(default_factory=_Template)
-
-
-class _Running(Struct):
-    name: str = ""
-    context_length: int | None = None
-    size_vram: int | None = None
-
-
-class _Ollama(Struct):
-    models: list[_Running] | None
-
-
-class _Shown(Struct):
-    parameters: str = ""
-    model_info: dict[str, object] = {}
-
-
-class _Listed(Struct):
-    id: str = ""
-    loaded_context_length: int | None = None
-
-
-class _Studio(Struct):
-    data: list[_Listed]
+    """Whether the model is known to take no images."""
 
 
 async def find_capacity(server: ModelServer, client: httpx2.AsyncClient, *, load: bool) -> Capacity:
-    """`load` lets llama.cpp's router start the model, which it must do to say anything of it."""
+    """Probe a local server. `load` lets llama.cpp's router start the model to describe it."""
     urls = map(server.beside_api, ("/props", "/api/ps", "/api/version", "/api/v0/models"))
     props, ps, version, listed = await asyncio.gather(*(probe(server, client, u) for u in urls))
     model = server.agent.model
-    if is_router := (decode(props, _Props) or _Props()).role == "router":
+    if is_router := (decode(props, LlamaProps) or LlamaProps()).role == "router":
         query = {"model": model} if load else {"model": model, "autoload": "false"}
         url = httpx2.URL(server.beside_api("/props")).copy_merge_params(query)
         props = await probe(server, client, str(url))
     if isinstance(props, httpx2.Response) and props.status_code == 503:
         return Capacity(loading="loading model" in props.text.lower())
-    if (llama := decode(props, _Props) or _Props()) != _Props() or is_router:
+    if (llama := decode(props, LlamaProps) or LlamaProps()) != LlamaProps() or is_router:
         return _of_llama(llama)
-    if (ollama := decode(ps, _Ollama)) or decode(version, OllamaVersion):
+    if (ollama := decode(ps, OllamaModels)) or decode(version, OllamaVersion):
         running = (ollama and ollama.models) or ()
-        ours = next((m for m in running if full_name(m.name) == full_name(model)), _Running())
+        ours = next((m for m in running if full_name(m.name) == full_name(model)), OllamaModel())
         window = _positive(ours.context_length)
         return Capacity(window, "Ollama", provisional=True, on_cpu=ours.size_vram == 0)
-    if studio := decode(listed, _Studio):
-        loaded = next((m for m in studio.data if m.id == model), _Listed())
-        window = _positive(loaded.loaded_context_length)
+    if studio := decode(listed, ModelList):
+        window = _positive(next((m.loaded_context_length for m in studio.data if m.id == model), 0))
         return Capacity(window, "LM Studio", provisional=window is None)
     return Capacity()
 
 
 async def window_to_ask(server: ModelServer, client: httpx2.AsyncClient, ollama: Capacity) -> int:
-    """The agent's setting, or else at least enough for coding, as far as the model was trained."""
+    """The window to ask Ollama for: the agent's or enough for coding, up to the trained size."""
     url, agent = server.beside_api("/api/show"), server.agent
-    shown = decode(await probe(server, client, url, {"model": agent.model}), _Shown) or _Shown()
+    answer = await probe(server, client, url, {"model": agent.model})
+    shown = decode(answer, OllamaDetails) or OllamaDetails()
     own = re.findall(r"^num_ctx\s+(\d{1,9})$", shown.parameters, re.MULTILINE)
     wanted = agent.context_tokens or max(CODING_WINDOW, ollama.window or 0, *map(int, own))
     family = shown.model_info.get("general.architecture")
     return min(wanted, _positive(shown.model_info.get(f"{family}.context_length")) or wanted)
 
 
-def _of_llama(props: _Props) -> Capacity:
-    window = _positive((props.default_generation_settings or _Generation()).n_ctx)
-    template = props.chat_template_caps
-    drops = not template.supports_tools, not template.supports_tool_calls
+def _of_llama(props: LlamaProps) -> Capacity:
+    settings, template = props.default_generation_settings, props.chat_template_caps
+    window = _positive(settings and settings.n_ctx)
+    drops = template.supports_tools is False, template.supports_tool_calls is False
     is_blind = props.modalities.get("vision") is False
     return Capacity(window, "llama.cpp", *drops, provisional=window is None, is_blind=is_blind)
 
@@ -144,17 +116,20 @@ def _positive(size: object) -> int | None:
 
 
 class Window(Struct):
+    """Keeps one try's transcript within the model's window, as that becomes known."""
+
     name: str
     agent: OpenAIAgent
     transcript: ModelTranscript
-    host: Host
-    size: int | None
-    """In the model's tokens. The transcript's room is in estimated ones, and may be less."""
+    host: ChatHost
+    size: int | None = None
+    """The window in the model's tokens. The transcript's room is estimated, and may be less."""
     truncated: bool = False
     _recorded: int = 0
     _notices: list[str] = []
 
     def __post_init__(self) -> None:
+        self.size = self.agent.context_tokens
         self._notices += make_room(self.transcript, self.size)
 
     def adopt(self, found: Capacity, *, begun: bool) -> None:
@@ -169,7 +144,7 @@ class Window(Struct):
             (self.transcript.narrow if begun else self.transcript.begin)(found.window)
 
     def drop_images(self) -> bool:
-        """Whether there were any."""
+        """Leave the task's images out, and return whether there were any."""
         if images := self.transcript.brief.images:
             self.transcript.brief = replace(self.transcript.brief, images=())
             self._notices.append(left_out(self.name, images))
@@ -209,7 +184,7 @@ class Window(Struct):
         return transcript.tokens < before
 
     async def audit(self, read: int | None, found: Capacity) -> Trouble | None:
-        """Hold the server's count against what it was sent. `found` is news since the request."""
+        """Whether the server cut the prompt, by the tokens it `read` and the window `found`."""
         sent = self.transcript.tokens
         if found.window and sent > found.window:
             window = found.window
@@ -226,7 +201,7 @@ class Window(Struct):
         return Trouble("context", f"{said} {MORE_ROOM}", window=window)
 
     def calibrate(self, sent: int, read: int | None) -> None:
-        """Some text takes far more tokens than estimated, and would overflow unforeseen."""
+        """Shrink the room if the text took far more tokens than estimated, lest it overflow."""
         if self.size and read and read > sent * 1.2:
             self.transcript.narrow(max(1, self.size * sent // read))
 

@@ -10,6 +10,7 @@ from sayso.core.routing.endings import Declined, Done, Failed
 from sayso.engines.codex import CodexEngine
 from sayso.events import Replied, SaysoError, ToolFinished, ToolStarted, UsageReported, Warned
 from support.host import RecordingHost, run_engine
+from support.session import live, turn
 
 THREAD = "01a2af0d-cd80-7b51-92ac-e888297045c7"
 STARTED = {"type": "thread.started", "thread_id": THREAD}
@@ -160,3 +161,23 @@ def test_the_destination_follows_the_users_settings(user, config, flags, expecte
     (user.home / "config.toml").write_text(config)
     agent = CodexAgent(command=f"codex {flags}", env={"CODEX_HOME": str(user.home)})
     assert CodexEngine("codex", agent, user.project).destination() == f"{expected}, through Codex"
+
+
+@pytest.mark.parametrize(
+    ("kind", "version", "needed"), [("codex", "0.140.0", "0.177.3"), ("aider", "0.85.9", "0.86.2")]
+)
+async def test_an_old_program_is_refused_before_any_question(user, model, kind, version, needed):
+    starts = user.home / "starts"
+    note = f"import sys; print(*sys.argv[1:], file=open({str(starts)!r}, 'a'))"
+    user.program(kind, f"{note}; print('{kind} {version}')")
+    user.configure(escalation_agent=kind, agents={"local": model.agent(), kind: {"consent": "ask"}})
+    async with live(user) as session:
+        seen = await turn(session, order="escalation", answer=True)
+    assert f"is at version {version}, and sayso needs {needed}" in seen.end.message
+    assert (seen.questions, starts.read_text()) == ([], "--version\n")
+
+
+async def test_a_version_that_passed_is_not_asked_for_again(user, codex):
+    engine = codex(then="echo codex-cli 0.177.3; echo >>~/starts")
+    assert [(await engine.inspect()).unavailable for _ in range(2)] == [None, None]
+    assert (user.home / "starts").read_text() == "\n"

@@ -106,7 +106,8 @@ async def run_engine(engine, prompt_or_brief, host, *, agent="agent", off_machin
     brief = Brief(prompt_or_brief) if isinstance(prompt_or_brief, str) else prompt_or_brief
     host.agent = agent
     try:
-        async with aclosing(host.calls):
-            return await engine.run(Grant(agent, engine.compose(brief), off_machine), host)
+        grant = Grant(agent, engine.compose(brief), off_machine)
+        async with aclosing(host.calls), engine.working(grant, host) as worker:
+            return await worker.try_once()
     except SaysoError as error:
         return Failed(str(error))
