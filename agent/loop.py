@@ -245,7 +245,7 @@ class _TryLoop:
         return Done() if self.switches else await self._after_done()
 
     async def _confirm(self, question: Confirmation) -> bool | Reply | Declined | Failed | None:
-        """The model's yes or no, or a reply with calls in its place. None for any other reply."""
+        """Put a question to the model: its yes or no, a reply with calls instead, or None."""
         self._transcript.aside = question
         try:
             answer = await self._model.ask()

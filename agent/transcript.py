@@ -42,7 +42,7 @@ class ModelTranscript:
         """Whether the model has shown that it makes native calls."""
         self.style: PromptStyle | None = None
         self.aside: Confirmation | None = None
-        """A question that ends the request, and is no part of the conversation."""
+        """A confirming question put last in the next request, and kept out of the conversation."""
         self._name = name
         self.brief = brief
         self.room = agent.context_tokens

@@ -36,7 +36,7 @@ from .base import ProgramRequirements, SimpleEngine
 from .executable import find_program, runs_from
 
 OWN_ADDITIONS: Final = ("its own instructions", "the folder's path", "your system's name")
-"""What every agent that sayso knows sends with each request."""
+"""What each known agent's program adds to every request, in words for a question."""
 
 _NO_HOSTS: Final = "sayso cannot tell where it connects, and it has no `hosts` in your config"
 _OF_THE_NETWORK: Final = ("*_PROXY", "*_proxy", "NODE_USE_ENV_PROXY")

@@ -94,7 +94,7 @@ _ALREADY_SO: Final[Arguments] = {
     "n": True,
     "outputmode": "content",
 }
-"""Arguments that ask, with this value, for what the tools do anyway."""
+"""Other agents' arguments that, with this value, ask for what sayso's tools do anyway."""
 _WRAPPERS: Final = {"arguments", "parameters", "args", "input"}
 _APPENDS: Final = {"a": True, "append": True, "w": False, "write": False, "overwrite": False}
 _OPERATOR: Final = regex(r"\d?[|&;<>]+\d?")

@@ -228,7 +228,7 @@ class Reply:
                 return
 
     def _add_fragment(self, fragment: _Fragment, index: int | None) -> None:
-        """Servers reuse and omit both index and id, so neither alone tells two calls apart."""
+        """Add a piece to its tool call. Servers reuse and omit both index and id, so both count."""
         function = fragment.function or _FunctionDelta()
         name, given = function.name or "", function.arguments
         arguments = given if isinstance(given, str) else _encode(given)

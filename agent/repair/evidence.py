@@ -34,7 +34,7 @@ _AROUND: Final = 12
 _MAX_DOC_LINES: Final = 4
 _MAX_EXCERPTS: Final = 6
 _NAMED: Final = 3
-"""The score of a file that the prompt names. No part of it can outrank it."""
+"""The score of a file that the prompt names, which no excerpt of that file can outrank."""
 _FAINT: Final = 0.12
 _MAKERS: Final = ("__init__", "__new__", "__call__", "constructor", "initialize", "new")
 _COMMON_WORDS: Final = frozenset(
@@ -241,7 +241,7 @@ class _EvidenceSearch:
         return self._defined[name]
 
     def _declarations(self, name: str, user: _Spot) -> Iterator[_Spot]:
-        """Lines that start with a name or declare it, in files of the same kind as its user's."""
+        """The lines that start with a name or declare it, in files of the kind that uses it."""
         suffix = user.path[user.path.rfind(".") :]
         word = re.escape(name)
         form = rf"{word} *[=:]" if language_of(user.path) else rf"(?: *[a-z]+ )*{word}\b *[^\s.]"

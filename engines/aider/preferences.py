@@ -50,7 +50,7 @@ _BASE_URLS: Final = BASE_URLS | {
     "ollama": "http://127.0.0.1:11434",
 }
 _DEFAULT_PROVIDERS: Final = ("openrouter", "anthropic", "deepseek", "openai", "gemini")
-"""With no model, aider takes the first of these that it has a key for."""
+"""The providers that aider tries when given no model: it takes the first with a key."""
 _SHORT_NAMES: Final = {
     "anthropic": ("claude", "sonnet", "haiku", "opus"),
     "openai": ("gpt", "chatgpt", "o1", "o3", "o4", "3", "4"),

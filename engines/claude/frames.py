@@ -116,7 +116,7 @@ class ControlCancel(_ClaudeFrame, frozen=True, tag="control_cancel_request"):
 
 
 class ResultFrame(_ClaudeFrame, frozen=True, tag="result"):
-    """The end of the work. An API error has the subtype `success` too: only `is_error` tells."""
+    """Claude Code's last frame. An API error has the subtype `success`: only `is_error` tells."""
 
     subtype: str
     is_error: bool

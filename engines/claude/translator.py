@@ -40,14 +40,13 @@ _KINDS: Final[dict[str, ToolKind]] = {
     "Glob": "search",
     "Grep": "search",
     "Edit": "edit",
-    "MultiEdit": "edit",
     "NotebookEdit": "edit",
     "Write": "edit",
     "Bash": "execute",
     "WebFetch": "fetch",
     "WebSearch": "fetch",
 }
-_SUBAGENTS: Final = ("Agent", "Task")
+_SUBAGENTS: Final = ("Agent", "Task")  # Claude Code takes the second for the first.
 _MAX_PATH_CHARS: Final = 1_024
 
 

@@ -23,7 +23,7 @@ def speculate(params: Any) -> None:
 
 
 def share_the_cores() -> None:
-    """Have a thread that waits for the others soon sleep. OpenMP reads this when it is loaded.
+    """Make llama.cpp's idle threads sleep soon. OpenMP reads this setting when it is loaded.
 
     The threads meet hundreds of times for each token, and by default spin for milliseconds. Beside
     a build or a second model, they would spin on the very core that the late one needs.

@@ -41,7 +41,7 @@ class Locality:
         return await self.confirm(client)
 
     async def confirm(self, client: httpx2.AsyncClient) -> ServerLocality:
-        """What the last inspection found, or a new one if that was not conclusive."""
+        """The last finding on the server's locality, or a new one if that was not conclusive."""
         if not self.in_doubt:
             return ServerLocality()
         model = self._server.agent.model
