@@ -74,27 +74,17 @@ def run(
 
     import anyio
 
-    from ..config import find_home
     from ..core.routing.route import validate_prompt
-    from ..surfaces.terminal.surface import run_once
+    from ..surfaces.terminal.surface import Terminal
 
+    validate_prompt(command)  # Before a download or a log is made for it.
     if not (json or escalate or agent) and sys.stdin.isatty():
+        from ..config import find_home
         from .setup import offer_model
 
-        validate_prompt(command)  # Before a download is made for it.
         offer_model(find_home(), Path.cwd())
-    result = anyio.run(
-        lambda: run_once(
-            find_home(),
-            Path.cwd(),
-            command,
-            resume=session,
-            local_only=local_only,
-            silent=json,
-            remote=remote,
-            streams=stream_json,
-        )
-    )
+    terminal = Terminal(silent=json, remote=remote, streams=stream_json)
+    result = anyio.run(lambda: terminal.run(command, resume=session, local_only=local_only))
     if not has_warned and "-" not in (prompt, dash) and _stdin_has_data():  # It may have been slow.
         warn(_UNREAD)
     if json:

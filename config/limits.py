@@ -4,7 +4,7 @@ import os
 import re
 from hashlib import sha256
 from pathlib import Path
-from typing import Final
+from typing import Final, TypeVar
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -18,6 +18,7 @@ from .settings import (
     ArchiveSettings,
     OpenAIAgent,
     PolicySettings,
+    PythonSettings,
     Settings,
 )
 from .toml import ConfigError, convert, parse_table, read_bytes
@@ -27,6 +28,7 @@ VARIABLE: Final = "SAYSO_POLICY"
 
 _KEY: Final = regex(r"""\s*(?:archive\s*\.\s*)?["']?(\w+)["']?\s*=""", re.IGNORECASE)
 _STRICTNESS: Final = (True, "person", False)
+_Approver = TypeVar("_Approver", AcpSettings, PythonSettings)
 
 
 class PolicyFile(Struct, frozen=True):
@@ -45,17 +47,22 @@ def read_policies() -> tuple[PolicyFile, ...]:
 def under(policies: tuple[PolicyFile, ...], settings: Settings) -> Settings:
     for limits in (each.limits for each in policies):
         costs = [cost for cost in (settings.max_cost_usd, limits.max_cost_usd) if cost]
-        editors = (settings.acp.may_approve_egress, limits.may_approve_egress)
         has_network = settings.sandbox.check_network and limits.standing_grants
         settings = replace(
             settings,
             local_only=settings.local_only or limits.local_only,
             max_cost_usd=min(costs, default=None),
-            acp=AcpSettings(may_approve_egress=max(editors, key=_STRICTNESS.index)),
+            acp=_stricter(settings.acp, limits),
+            python=_stricter(settings.python, limits),
             sandbox=replace(settings.sandbox, check_network=has_network),
             agents={name: _bound(agent, limits) for name, agent in settings.agents.items()},
         )
     return settings
+
+
+def _stricter(table: _Approver, limits: Limits) -> _Approver:
+    both = (table.may_approve_egress, limits.may_approve_egress)
+    return replace(table, may_approve_egress=max(both, key=_STRICTNESS.index))
 
 
 def _bound(agent: AgentSettings, limits: Limits) -> AgentSettings:

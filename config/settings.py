@@ -312,6 +312,11 @@ class AcpSettings(_Table, frozen=True, kw_only=True):
     """Whether [an editor's Yes](editors-and-phone.md#editors-that-approve-by-themselves) counts."""
 
 
+class PythonSettings(_Table, frozen=True, kw_only=True):
+    may_approve_egress: bool | Literal["person"] = "person"
+    """Whether [a Yes from `on_question`](python.md#questions) counts."""
+
+
 class ArchiveSettings(_Table, frozen=True, kw_only=True):
     dsn: Annotated[str, Meta(pattern=r"\S")]
     """Push each session to [this archive](audit.md#make-the-archive-a-witness)."""
@@ -358,6 +363,7 @@ class Settings(_Table, frozen=True, kw_only=True):
     mcp: dict[Name, McpSettings] = {}
     telegram: TelegramSettings | None = None
     acp: AcpSettings = AcpSettings()
+    python: PythonSettings = PythonSettings()
     archive: ArchiveSettings | None = None
     surfaces: dict[Name, dict[str, Any]] = {}
     """The [plug-ins](surfaces.md#plug-ins) that are switched on, each with its own options."""
@@ -395,7 +401,8 @@ class PolicySettings(_Table, frozen=True, kw_only=True):
     require_measured: bool = False
     """Block whatever sayso cannot measure, and so every command where there is no sandbox."""
     may_approve_egress: bool | Literal["person"] = "person"
-    """As under [`[acp]`](#acp). The stricter applies, so a script needs `true` in both."""
+    """As under [`[acp]`](#acp) and `[python]`. The stricter applies, so a script needs `true`
+    in both."""
     max_cost_usd: Annotated[float, Meta(gt=0, le=1e9)] | None = None
     """The lower of this and the user's applies."""
     archive: ArchiveSettings | None = None

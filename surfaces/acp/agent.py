@@ -1,21 +1,18 @@
 """The process behind `sayso acp`: its streams, the methods that a client calls, its sessions."""
 
-import asyncio
 import os
 import re
 import signal
 import sys
 from collections import defaultdict
 from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable
-from concurrent.futures import Future
 from contextlib import aclosing
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice
 from os.path import realpath
 from pathlib import Path
-from threading import Thread
-from typing import Final, TypeVar
+from typing import Final
 
 import anyio
 from anyio import to_thread
@@ -29,7 +26,7 @@ from ...wire import acp
 from ...wire.framing import Code, RpcError
 from ...wire.peer import Peer, open_peer
 from ...wire.shapes import Empty, Method, P, R
-from ..signals import on_signal
+from ..process import in_daemon_thread, on_signal
 from . import controls
 from .client_session import ClientSession
 from .dialects import is_codecompanion
@@ -46,7 +43,6 @@ PAGE_SIZE: Final = 50
 
 
 _CHUNK_BYTES: Final = 1 << 20
-_T = TypeVar("_T")
 
 
 async def serve(
@@ -276,26 +272,9 @@ def _take_stdio() -> tuple[int, int]:
     return source, sink
 
 
-async def _blocking(call: Callable[[], _T]) -> _T:
-    """Standard streams can be files, which no event loop watches, and so they need a thread.
-
-    Not one of anyio's: the process could not exit while that waits on a silent client.
-    """
-    future = Future[_T]()
-    future.set_running_or_notify_cancel()
-
-    def run() -> None:
-        try:
-            future.set_result(call())
-        except OSError as error:
-            future.set_exception(error)
-
-    Thread(target=run, daemon=True).start()
-    return await asyncio.wrap_future(future)
-
-
 async def _chunks(source: int) -> AsyncIterator[bytes]:
-    while chunk := await _blocking(partial(os.read, source, _CHUNK_BYTES)):
+    """Read stdin in a thread, since it can be a file, which no event loop watches."""
+    while chunk := await in_daemon_thread(partial(os.read, source, _CHUNK_BYTES)):
         yield chunk
 
 
@@ -306,7 +285,7 @@ class _Sink(ByteSendStream):
     async def send(self, item: bytes) -> None:
         rest = memoryview(item)
         while rest:
-            rest = rest[await _blocking(partial(os.write, self._descriptor, rest)) :]
+            rest = rest[await in_daemon_thread(partial(os.write, self._descriptor, rest)) :]
 
     async def aclose(self) -> None:
         os.close(self._descriptor)

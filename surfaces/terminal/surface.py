@@ -1,9 +1,9 @@
-"""The surface behind `sayso run`, and its session, which lasts for one turn."""
+"""The surface behind `sayso run`: the reply on stdout, and all else on stderr."""
 
 import itertools
 import json
 import sys
-from contextlib import aclosing
+from collections.abc import AsyncIterator
 from pathlib import Path
 from typing import Final
 
@@ -13,68 +13,26 @@ from anyio.abc import TaskGroup
 from msgspec.structs import replace
 
 from ... import events as ev
-from ...config import Home
-from ...core.routing.route import validate_prompt
-from ...core.summaries import Result, result_of
+from ...core.summaries import Result
 from ...core.text import one_line, remainder
 from ...core.words.narration import is_notice, narrate
-from ...session.runtime import open_session
 from ...session.surface import Link
-from ..share import share
-from ..signals import on_signal
+from .. import python
+from ..process import on_signal
 from .screen import Outlet, Screen, Style
 
-_SOMEONE_TO_COME: Final = ev.SurfaceInfo("attach", local=False)
 _CHECK_LINES: Final = 8
 
 
-async def run_once(
-    home: Home,
-    workspace: Path,
-    prompt: ev.Prompt,
-    *,
-    resume: str | None = None,
-    local_only: bool = False,
-    silent: bool = False,
-    remote: bool = False,
-    streams: bool = False,
-) -> Result:
-    validate_prompt(prompt)  # Before a log is made for it.
-    terminal = Terminal(prompt, silent=silent, remote=remote, streams=streams)
-
-    def interrupt(_: object) -> None:
-        session.cancel()
-        terminal.outlet.hurry()
-
-    async with (
-        open_session(home, workspace, resume=resume, local_only=local_only) as session,
-        share(session, home, answers=remote),
-        on_signal(interrupt),
-    ):
-        session.stop_after_this_turn()
-        settings = session.config.settings
-        # With no other surface set up, a seat that stays silent gives someone time to attach.
-        wait = remote and not (settings.telegram or settings.surfaces)
-        with session.attach(_SOMEONE_TO_COME, answers=wait), session.attach(terminal.info) as link:
-            await terminal.run(link)
-        await session.finished()
-    assert session.state.latest
-    result = result_of(session.id, session.state.latest)
-    return replace(result, interrupted=True) if terminal.outlet.gave_up else result
-
-
 class Terminal:
-    """Sends one prompt and follows its turn to the end. If `silent`, it shows only warnings."""
+    """Shows one turn, and asks its questions. If `silent`, it shows only warnings."""
 
     info = ev.SurfaceInfo("terminal")
 
-    def __init__(self, prompt: ev.Prompt, *, silent: bool, remote: bool, streams: bool) -> None:
-        self._streams = streams
-        self._remote = remote
-        self._prompt = prompt
-        self._silent = silent
-        self.outlet = Outlet()
-        self._screen = Screen(self.outlet)
+    def __init__(self, *, silent: bool, remote: bool, streams: bool) -> None:
+        self._silent, self._remote, self._streams = silent, remote, streams
+        self._outlet = Outlet()
+        self._screen = Screen(self._outlet)
         self._streamed = ""
         self._skips: list[ev.CandidateSkipped] = []
         self._waiting_for = ""
@@ -82,28 +40,32 @@ class Terminal:
         self._questions: dict[str, anyio.CancelScope] = {}
         self._keyboard = anyio.Lock()
 
-    async def run(self, link: Link) -> None:
-        receipt = await link.send(self._prompt)
-        if not receipt.ok:
-            raise ev.SaysoError(receipt.message)
-        async with anyio.create_task_group() as tasks, aclosing(link.updates()) as updates:
+    async def run(self, prompt: ev.Prompt, *, resume: str | None, local_only: bool) -> Result:
+        """Run one turn in the current folder. A signal to end the process cancels it."""
+
+        def interrupt(_: object) -> None:
+            session.cancel()
+            self._outlet.hurry()
+
+        opening = python.open(Path.cwd(), resume=resume, local_only=local_only, remote=self._remote)
+        async with opening as session, on_signal(interrupt):
+            result = await session.run_on(self, prompt)
+        return replace(result, interrupted=True) if self._outlet.gave_up else result
+
+    async def follow(self, link: Link, updates: AsyncIterator[ev.Update]) -> None:
+        async with anyio.create_task_group() as tasks:
             if not self._silent:
                 tasks.start_soon(self._spin)
             async for update in updates:
                 await self._handle(update, link, tasks)
-                await self.outlet.flush()
-                match update:
-                    case ev.Record(turn=receipt.turn, event=ev.TurnFinished()) | ev.Halted():
-                        break
-                    case _:
-                        pass
+                await self._outlet.flush()
             tasks.cancel_scope.cancel()
         self._screen.end_line()
-        await self.outlet.flush()
+        await self._outlet.flush()
 
     async def _handle(self, update: ev.Update, link: Link, tasks: TaskGroup) -> None:
         if self._streams and isinstance(update, ev.Record):
-            self.outlet.put(f"{_json_line(update)}\n", sys.stdout)
+            self._outlet.put(f"{_json_line(update)}\n", sys.stdout)
         match update:
             case ev.Question(request) if self._silent or not sys.stdin.isatty():
                 await link.send(ev.Answer(request.request, None))
@@ -181,7 +143,7 @@ class Terminal:
         with scope:
             async with self._keyboard:
                 self._screen.end_line()
-                await self.outlet.flush()
+                await self._outlet.flush()
                 answer = await ask(question, link)
         if answer:
             await link.send(answer)
@@ -205,7 +167,7 @@ class Terminal:
             if self._waiting_for and not self._keyboard.locked():
                 seconds = anyio.current_time() - self._busy_since
                 self._screen.status(f"{frame} {one_line(self._waiting_for)} ({seconds:.0f}s)")
-                await self.outlet.flush()
+                await self._outlet.flush()
 
 
 def _json_line(record: ev.Record) -> str:

@@ -9,7 +9,7 @@ from ...config import Home, load_config
 from ...core.text import first_cause
 from ...events import Command, SaysoError
 from ...session.stored import directory
-from ..signals import on_signal
+from ..process import on_signal
 from .app import SaysoApp
 from .driver import Driver
 from .sessions import open_sessions
