@@ -1,10 +1,10 @@
-"""The `sayso` command. Its start-up is mostly imports, which make many objects and no garbage."""
+"""The entry point of the `sayso` command."""
 
 import gc
 
 
 def main() -> None:
-    gc.set_threshold(200_000)
+    gc.set_threshold(200_000)  # Start-up is mostly imports: many objects, and no garbage.
     try:
         from .cli.main import main as run_command
 

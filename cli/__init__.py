@@ -1,1 +1,1 @@
-"""The commands. They only wire things up, and import what they need when they run."""
+"""The commands, which only wire things up, and import what they need when they run."""

@@ -1,4 +1,4 @@
-"""The entry point: every way that a command can end becomes an exit code and one message."""
+"""Choosing the command, and turning every way that it can end into an exit code and one message."""
 
 import os
 import re
@@ -32,13 +32,13 @@ _COMMANDS: Final = {
     "archive": "archive:app",
     "init": "setup:app",
 }
-_OF_THE_TUI: Final = regex(r"-c|--(local-only|continue|plan|agent(=.*)?)")
-_PASSWORD: Final = r"(?<=postgres://).*(?=@)|(?<=postgresql://).*(?=@)|(?<=password=).*"
-"""A usage error quotes its argument, which may be a DSN that was put in the wrong place."""
+_TUI_OPTION: Final = regex(r"-c|--(local-only|continue|plan|agent(=.*)?)")
+_DSN_PASSWORD: Final = r"(?<=postgres://).*(?=@)|(?<=postgresql://).*(?=@)|(?<=password=).*"
+"""Finds the password in a misplaced DSN, which a usage error would otherwise quote."""
 
 
 def _app(first_argument: str) -> typer.Typer:
-    """typer studies every command that it is given, so it gets only the one that is named."""
+    """The typer app, with only the command that is named, since typer studies each that it gets."""
     app = typer.Typer(
         add_completion=False,
         rich_markup_mode=None,
@@ -75,7 +75,8 @@ def _start(
         raise typer.Exit
     if context.invoked_subcommand is None:
         first: list[Command] = [ChooseModel(agent)] if agent else []
-        first += [SetMode("plan")] * plan + [Prompt(prompt or "")] * (prompt is not None)
+        first += [SetMode("plan")] if plan else []
+        first += [] if prompt is None else [Prompt(prompt)]
         open_tui(resume=session_to_open(None, go_on), local_only=local_only, first=first)
         return
     given = {"--local-only": local_only, "--continue": go_on, "--agent": agent, "--plan": plan}
@@ -84,10 +85,10 @@ def _start(
 
 
 def _with_command(arguments: list[str]) -> list[str]:
-    """Make sense of a prompt that stands where a command would."""
+    """Rewrite `sayso "PROMPT"` as the arguments that start the TUI, or `run`, on that prompt."""
     pairs = zip(["", *arguments], arguments, strict=False)
     rest = [
-        each for before, each in pairs if before != "--agent" and not _OF_THE_TUI.fullmatch(each)
+        each for before, each in pairs if before != "--agent" and not _TUI_OPTION.fullmatch(each)
     ]
     if not rest or rest[0] in _COMMANDS or rest[0].startswith("-"):
         return arguments
@@ -137,7 +138,7 @@ def _report(error: BaseException) -> int:
 def _fail(message: str, code: int = 1) -> int:
     from ..core.summaries import Result
 
-    message = re.sub(_PASSWORD, "[hidden]", message)
+    message = re.sub(_DSN_PASSWORD, "[hidden]", message)
     if sys.argv[1:2] == ["run"] and {"--json", "--stream-json"} & set(sys.argv):
         print_json(Result(session=None, outcome="error", message=printable(message)))
     else:

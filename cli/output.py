@@ -10,8 +10,7 @@ import typer
 
 from ..core.text import printable
 
-INTERRUPTED: Final = 130
-"""The exit code."""
+INTERRUPTED: Final = 130  # The exit code after Ctrl+C.
 
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 

@@ -16,7 +16,7 @@ from ..events import Prompt, SaysoError
 from .output import INTERRUPTED, print_json, warn
 from .sessions import Agent, Continue, LocalOnly, Plan, session_to_open
 
-EXIT_CODES: Final = {"done": 0, "error": 1, "refused": 1, "declined": 2}
+_EXIT_CODES: Final = {"done": 0, "error": 1, "refused": 1, "declined": 2}
 _UNREAD: Final = 'stdin was not read. To attach it, put - after the prompt: sayso run "PROMPT" -'
 
 
@@ -69,7 +69,8 @@ def run(
         text, plan = text[typed.end() :], plan or typed[1].lower() == "plan"
     mode = "plan" if plan else "review" if typed else None
     command = Prompt(text, order, task, check, send=send, agent=agent, mode=mode)
-    if has_warned := "-" not in (prompt, dash) and _stdin_has_data():
+    ignores_stdin = "-" not in (prompt, dash)
+    if has_warned := ignores_stdin and _stdin_has_data():
         warn(_UNREAD)
 
     import anyio
@@ -85,11 +86,11 @@ def run(
         offer_model(find_home(), Path.cwd())
     terminal = Terminal(silent=json, remote=remote, streams=stream_json)
     result = anyio.run(lambda: terminal.run(command, resume=session, local_only=local_only))
-    if not has_warned and "-" not in (prompt, dash) and _stdin_has_data():  # It may have been slow.
+    if ignores_stdin and not has_warned and _stdin_has_data():  # Its writer may have been slow.
         warn(_UNREAD)
     if json:
         print_json(result)
-    raise typer.Exit(INTERRUPTED if result.interrupted else EXIT_CODES[result.outcome])
+    raise typer.Exit(INTERRUPTED if result.interrupted else _EXIT_CODES[result.outcome])
 
 
 def _text(prompt: str, dash: str | None) -> str:
@@ -102,7 +103,7 @@ def _text(prompt: str, dash: str | None) -> str:
 
 
 def _stdin_has_data() -> bool:
-    """Found without reading any, or waiting."""
+    """Whether stdin holds data, found without reading any or waiting."""
     status = os.fstat(0)
     if not stat.S_ISFIFO(status.st_mode):
         return stat.S_ISREG(status.st_mode) and status.st_size > 0
@@ -110,5 +111,5 @@ def _stdin_has_data() -> bool:
 
 
 def _read_stdin() -> str:
-    """Read just enough past the limit, a BOM aside, for a prompt that is too long to be refused."""
+    """Read stdin to just past the limit on a prompt, so that one which is too long is refused."""
     return sys.stdin.buffer.read(MAX_PROMPT_BYTES + 4).decode("utf-8-sig", errors="surrogateescape")

@@ -4,13 +4,16 @@ import os
 import sys
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from ..core.text import counted, size_text
 from ..events import Command, Restore, SaysoError, Undo, Undone
 from .output import warn
+
+if TYPE_CHECKING:
+    from ..config import Home
 
 OlderThan = Annotated[str, typer.Option(metavar="AGE", help="Such as 90d, 12w or 24h.")]
 LocalOnly = Annotated[
@@ -24,18 +27,22 @@ Agent = Annotated[
     typer.Option(metavar="NAME", help="Use this agent, or this model of the local server."),
 ]
 Plan = Annotated[bool, typer.Option("--plan", help="Change nothing.")]
+_SessionWithEdits = Annotated[
+    str | None,
+    typer.Argument(metavar="[ID]", help="Default: this folder's newest session with such edits."),
+]
 
 
 def session_to_open(name: str | None, go_on: bool) -> str | None:
+    """The session to resume: the one named, or with --continue this folder's newest."""
     if not go_on:
         return name
     if name is not None:
         raise SaysoError("Give either --session or --continue, not both.")
 
-    from ..config import find_home
     from ..session.stored.directory import newest_in
 
-    return newest_in(find_home(), Path.cwd())
+    return newest_in(_home(), Path.cwd())
 
 
 def resume(
@@ -53,14 +60,13 @@ def resume(
 ) -> None:
     """Open a stored session in the TUI. No earlier approval is in force."""
     if fork_at is not None:
-        from ..config import find_home
         from ..session.stored.offline import fork
 
         if name is None:
             raise SaysoError("Name the session to fork: sayso resume ID --fork-at TURN")
         if local_only and not _has_terminal():
             raise SaysoError("With no terminal, give --local-only to the `sayso run` that follows.")
-        name = fork(find_home(), name, fork_at)
+        name = fork(_home(), name, fork_at)
         print(name)
         if not _has_terminal():
             return
@@ -73,10 +79,9 @@ def attach(
     ] = None,
 ) -> None:
     """Join, in the TUI, a session that another process is running."""
-    from ..config import find_home
     from ..session.stored import directory
 
-    home = find_home()
+    home = _home()
     open_tui(
         resume=directory.resolve(home, name) if name else directory.newest_live(home), live=True
     )
@@ -93,10 +98,9 @@ def acp(
     """Serve the Agent Client Protocol on stdin and stdout, for an editor."""
     import anyio
 
-    from ..config import find_home
     from ..surfaces.acp.agent import serve_stdio
 
-    anyio.run(serve_stdio, find_home(), editor)
+    anyio.run(serve_stdio, _home(), editor)
 
 
 def open_tui(
@@ -107,25 +111,23 @@ def open_tui(
     local_only: bool = False,
     first: Sequence[Command] = (),
 ) -> None:
-    """`first` are sent as if they had been typed."""
+    """Run the TUI in the current folder, and send the commands in `first` as if typed there."""
     if not _has_terminal():
         raise SaysoError("The TUI needs a terminal. In a script, use `sayso run PROMPT`.")
 
-    from ..config import find_home
-    from ..surfaces.tui.lifecycle import run_tui
+    from ..surfaces.tui.app import run_tui
     from .setup import offer_model
 
+    home, folder = _home(), Path.cwd()
     if not live:
-        offer_model(find_home(), Path.cwd())
-    run_tui(
-        find_home(),
-        Path.cwd(),
-        resume=resume,
-        pick=pick,
-        live=live,
-        local_only=local_only,
-        first=first,
-    )
+        offer_model(home, folder)
+    run_tui(home, folder, resume=resume, pick=pick, live=live, local_only=local_only, first=first)
+
+
+def _home() -> "Home":
+    from ..config import find_home
+
+    return find_home()
 
 
 def _has_terminal() -> bool:
@@ -141,10 +143,9 @@ def forget(
     """
     import anyio
 
-    from ..config import find_home
     from ..session.stored import offline
 
-    path = anyio.run(offline.forget, find_home(), name)
+    path = anyio.run(offline.forget, _home(), name)
     print(f"Erased the content of session {path.stem}. Its forks and exports keep their own.")
 
 
@@ -155,11 +156,10 @@ def gc(
     """Forget every stored session whose last event is older than this. The ledger stays."""
     import anyio
 
-    from ..config import find_home
     from ..session.stored import offline
     from .setup import can_ask, confirm
 
-    home = find_home()
+    home = _home()
     old = offline.older_than(home, older_than)
     if old and not yes:
         what = f"the content of {counted(len(old), 'session')}, for good"
@@ -179,19 +179,13 @@ def gc(
     raise typer.Exit(1 if problems else 0)
 
 
-Session = Annotated[
-    str | None,
-    typer.Argument(metavar="[ID]", help="Default: this folder's newest session with such edits."),
-]
-
-
-def undo(name: Session = None) -> None:
+def undo(name: _SessionWithEdits = None) -> None:
     """Take back the latest turn's edits. Repeat it to go further back; `restore` reverses it."""
     _move(Undo(), name)
 
 
 def restore(
-    name: Session = None,
+    name: _SessionWithEdits = None,
     agent: Annotated[str | None, typer.Option(help="Only this agent's edits.")] = None,
 ) -> None:
     """Bring back the latest edits that were rolled back or undone."""
@@ -207,11 +201,10 @@ def saved(
     """List the versions of a file that this folder's sessions saved before they changed it."""
     import shutil
 
-    from ..config import find_home
     from ..session.stored.directory import versions
 
     root = Path.cwd().resolve()
-    found = versions(find_home(), root, os.path.relpath(file.parent.resolve() / file.name, root))
+    found = versions(_home(), root, os.path.relpath(file.parent.resolve() / file.name, root))
     if not found:
         raise SaysoError(f"No session in {root} has saved {file}.")
     if number is None:
@@ -227,11 +220,10 @@ def saved(
 def _move(order: Undo | Restore, name: str | None) -> None:
     import anyio
 
-    from ..config import find_home
     from ..surfaces import narrate, printable
     from ..surfaces.undo import move_edits
 
-    event = anyio.run(move_edits, find_home(), Path.cwd(), order, name)
+    event = anyio.run(move_edits, _home(), Path.cwd(), order, name)
     print(printable(narrate(event)))
     has_only_named = isinstance(event, Undone) and event.unattributed and not event.restored
     raise typer.Exit(1 if event.kept or has_only_named else 0)

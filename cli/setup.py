@@ -10,7 +10,7 @@ from typing import Annotated, Literal
 import anyio
 import typer
 
-from ..config import EmbeddedAgent, Home, OpenAIAgent, load_config
+from ..config import EmbeddedAgent, Home, OpenAIAgent, find_home, load_config
 from ..config.models import DEFAULT_MODEL, DEFAULT_MODEL_TITLE, hub_name
 from ..config.starter import write_starter
 from ..core.text import printable
@@ -20,12 +20,82 @@ from .output import print_result
 app = typer.Typer(rich_markup_mode=None)
 
 
+@app.callback(invoke_without_command=True)
+def init(
+    context: typer.Context,
+    download: Annotated[
+        bool,
+        typer.Option(
+            "--download",
+            help="Get the embedded model (2.7 GB), or those that the config names. Never asks.",
+        ),
+    ] = False,
+    escalate_to: Annotated[
+        Literal["claude"] | None,
+        typer.Option(case_sensitive=False, help="Let escalations go there with no question."),
+    ] = None,
+) -> None:
+    """Write a commented config for the model on this machine. Never overwrites one."""
+    if context.invoked_subcommand:
+        if download or escalate_to:
+            raise SaysoError(f"These options do not go with `{context.invoked_subcommand}`.")
+        return
+
+    initialise(find_home(), download=download, chose_claude=escalate_to is not None)
+
+
+@app.command()
+def telegram(
+    token_env: Annotated[
+        str | None,
+        typer.Option(help="The variable that holds the bot's token, if not SAYSO_TELEGRAM_TOKEN."),
+    ] = None,
+    api_url: Annotated[
+        str | None, typer.Option(help="A Bot API server other than Telegram's own.")
+    ] = None,
+    prompts: Annotated[
+        bool | None, typer.Option(help="Let what you write in the chat prompt and steer.")
+    ] = None,
+    detail: Annotated[
+        Literal["minimal", "full"] | None,
+        typer.Option(case_sensitive=False, help="With full, commands, paths and replies go too."),
+    ] = None,
+) -> None:
+    """Pair your Telegram account with your bot, by a one-time code."""
+    from ..surfaces.telegram.pairing import pair
+
+    tell = partial(print, flush=True)
+    anyio.run(
+        lambda: pair(
+            find_home(), tell, api_url=api_url, token_env=token_env, prompts=prompts, detail=detail
+        )
+    )
+
+
+def doctor(
+    json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
+) -> None:
+    """Check the set-up, and say how to fix it. Sends nothing off this machine."""
+    from ..tools.doctor.setup import examine
+
+    report = anyio.run(examine, find_home(), Path.cwd())
+    print_result(report, json=json)
+    raise typer.Exit(0 if report.ok else 1)
+
+
+def demo() -> None:
+    """Take a tour in a scratch project. Needs no model, account or network."""
+    from ..tools.demo.tour import run_demo
+
+    run_demo()
+
+
 def can_ask() -> bool:
     return sys.stdin.isatty() and sys.stderr.isatty()
 
 
 def confirm(question: str) -> bool:
-    """Only a y or a yes that is typed after the question counts."""
+    """Ask on the terminal. Only a y or a yes that is typed after the question counts."""
     termios.tcflush(sys.stdin, termios.TCIFLUSH)
     print(f"{question} [y/N] ", end="", file=sys.stderr, flush=True)
     return sys.stdin.buffer.readline().strip().lower() in (b"y", b"yes")
@@ -48,7 +118,7 @@ def offer_model(home: Home, workspace: Path) -> None:
 
 
 def _offer_default() -> bool:
-    """Whether the default model is here, after asking for it if it was not."""
+    """Offer to download the default model if it is missing. Returns whether it is now here."""
     from ..engines.embedded import files
 
     if files.is_here(DEFAULT_MODEL):
@@ -68,6 +138,7 @@ def _fetch(model: str) -> None:
 
 
 def initialise(home: Home, *, download: bool, chose_claude: bool) -> None:
+    """Write the first config, or if there is one, download the models that it names."""
     from ..engines.embedded import files
 
     if os.path.lexists(home.config):
@@ -121,81 +192,3 @@ def _fetch_configured(home: Home) -> None:
         )
     for model in dict.fromkeys(models.values()):
         _fetch(model)
-
-
-@app.callback(invoke_without_command=True)
-def init(
-    context: typer.Context,
-    download: Annotated[
-        bool,
-        typer.Option(
-            "--download",
-            help="Get the embedded model (2.7 GB), or those that the config names. Never asks.",
-        ),
-    ] = False,
-    escalate_to: Annotated[
-        Literal["claude"] | None,
-        typer.Option(case_sensitive=False, help="Let escalations go there with no question."),
-    ] = None,
-) -> None:
-    """Write a commented config for the model on this machine. Never overwrites one."""
-    if context.invoked_subcommand:
-        if download or escalate_to:
-            raise SaysoError(f"These options do not go with `{context.invoked_subcommand}`.")
-        return
-
-    from ..config import find_home
-
-    initialise(find_home(), download=download, chose_claude=escalate_to is not None)
-
-
-@app.command()
-def telegram(
-    token_env: Annotated[
-        str | None,
-        typer.Option(help="The variable that holds the bot's token, if not SAYSO_TELEGRAM_TOKEN."),
-    ] = None,
-    api_url: Annotated[
-        str | None, typer.Option(help="A Bot API server other than Telegram's own.")
-    ] = None,
-    prompts: Annotated[
-        bool | None, typer.Option(help="Let what you write in the chat prompt and steer.")
-    ] = None,
-    detail: Annotated[
-        Literal["minimal", "full"] | None,
-        typer.Option(case_sensitive=False, help="With full, commands, paths and replies go too."),
-    ] = None,
-) -> None:
-    """Pair your Telegram account with your bot, by a one-time code."""
-    import anyio
-
-    from ..config import find_home
-    from ..surfaces.telegram.pairing import pair
-
-    tell = partial(print, flush=True)
-    anyio.run(
-        lambda: pair(
-            find_home(), tell, api_url=api_url, token_env=token_env, prompts=prompts, detail=detail
-        )
-    )
-
-
-def doctor(
-    json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
-) -> None:
-    """Check the set-up, and say how to fix it. Sends nothing off this machine."""
-    import anyio
-
-    from ..config import find_home
-    from ..tools.doctor.setup import examine
-
-    report = anyio.run(examine, find_home(), Path.cwd())
-    print_result(report, json=json)
-    raise typer.Exit(0 if report.ok else 1)
-
-
-def demo() -> None:
-    """Take a tour in a scratch project. Needs no model, account or network."""
-    from ..tools.demo.tour import run_demo
-
-    run_demo()

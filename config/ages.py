@@ -18,11 +18,12 @@ def parse_age(text: str) -> timedelta:
 
 
 def log_time(moment: datetime) -> str:
-    """In the form of a log's own times, which sort as text."""
+    """A moment in the form of a log's own times, which sort as text."""
     return moment.astimezone(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
 def time_before(age: str) -> str:
+    """The log time that lies this age, such as 90d, before now."""
     try:
         return log_time(datetime.now(UTC) - parse_age(age))
     except (ValueError, OverflowError) as error:

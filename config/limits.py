@@ -1,4 +1,4 @@
-"""The policy files that an administrator installs. They can only tighten."""
+"""The policy files that an administrator installs, which can only tighten the settings."""
 
 import os
 import re
@@ -21,7 +21,7 @@ from .settings import (
     PythonSettings,
     Settings,
 )
-from .toml import ConfigError, convert, parse_table, read_bytes
+from .toml import ConfigError, convert, decode, parse_table, read_bytes
 
 SYSTEM_FILE = Path("/etc/sayso/policy.toml")
 VARIABLE: Final = "SAYSO_POLICY"
@@ -39,12 +39,13 @@ class PolicyFile(Struct, frozen=True):
 
 
 def read_policies() -> tuple[PolicyFile, ...]:
-    """Only a system file that is surely absent is no policy. One that is named must be there."""
+    """The system's policy, unless it is surely absent, and the one that SAYSO_POLICY names."""
     named = [Path(given).expanduser().absolute()] if (given := os.environ.get(VARIABLE)) else []
-    return tuple(map(_read, dict.fromkeys([*[SYSTEM_FILE] * _may_exist(SYSTEM_FILE), *named])))
+    system = [SYSTEM_FILE] if _may_exist(SYSTEM_FILE) else []
+    return tuple(map(_read, dict.fromkeys([*system, *named])))
 
 
-def under(policies: tuple[PolicyFile, ...], settings: Settings) -> Settings:
+def bound_by(policies: tuple[PolicyFile, ...], settings: Settings) -> Settings:
     for limits in (each.limits for each in policies):
         costs = [cost for cost in (settings.max_cost_usd, limits.max_cost_usd) if cost]
         has_network = settings.sandbox.check_network and limits.standing_grants
@@ -55,7 +56,7 @@ def under(policies: tuple[PolicyFile, ...], settings: Settings) -> Settings:
             acp=_stricter(settings.acp, limits),
             python=_stricter(settings.python, limits),
             sandbox=replace(settings.sandbox, check_network=has_network),
-            agents={name: _bound(agent, limits) for name, agent in settings.agents.items()},
+            agents={name: _bound_agent(agent, limits) for name, agent in settings.agents.items()},
         )
     return settings
 
@@ -65,7 +66,7 @@ def _stricter(table: _Approver, limits: Limits) -> _Approver:
     return replace(table, may_approve_egress=max(both, key=_STRICTNESS.index))
 
 
-def _bound(agent: AgentSettings, limits: Limits) -> AgentSettings:
+def _bound_agent(agent: AgentSettings, limits: Limits) -> AgentSettings:
     if not limits.standing_grants:
         agent = replace(agent, consent="ask")
     if isinstance(agent, OpenAIAgent) and agent.egress == "local":
@@ -74,7 +75,7 @@ def _bound(agent: AgentSettings, limits: Limits) -> AgentSettings:
 
 
 def _proxy_at(url: str) -> str:
-    """Its host and port, and none of its login."""
+    """A proxy URL's host and port, without its login."""
     return url.lower().rpartition("://")[2].rpartition("@")[2].partition("/")[0]
 
 
@@ -88,11 +89,11 @@ def _may_exist(path: Path) -> bool:
 
 def _read(path: Path) -> PolicyFile:
     try:
-        data = read_bytes(path)
-        given = convert(parse_table(data, path), PolicySettings, path)
+        text = decode(data := read_bytes(path), path)
+        given = convert(parse_table(text, path), PolicySettings, path)
     except ConfigError as error:
         return PolicyFile(Limits(file=str(path), unreadable=True), problem=str(error))
-    found = (_KEY.match(line.decode("utf-8-sig")) for line in data.splitlines())
+    found = map(_KEY.match, text.split("\n"))
     named = os.environ.items() if given.allow_hosts is not None else ()
     proxies = {name: url for name, url in named if url and name.lower() in PROXY_VARIABLES}
     limits = Limits(

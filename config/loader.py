@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from ..events import AgentPolicy, Policy, Rule, Subfolder
 from ..events.policy import ADVISERS
 from ..patterns import regex
-from .limits import PolicyFile, read_policies, under
+from .limits import PolicyFile, bound_by, read_policies
 from .models import hub_name
 from .settings import (
     DEFAULT_PRIMARY,
@@ -27,10 +27,10 @@ from .settings import (
 )
 from .toml import ConfigError, convert, nearest, read_table
 
-REPOSITORY_FILE: Final = ".sayso.toml"
+_REPOSITORY_FILE: Final = ".sayso.toml"
 DEFAULT_ESCALATION: Final = "claude"
 
-# These can only mean a folder of the workspace. Read from the root, they would hide the system.
+# These patterns can only mean a workspace folder. From the root, they would hide the system.
 _NOT_FROM_THE_ROOT: Final = regex(
     r"/(\*.*|(s?bin|lib\d*|usr|etc|var|tmp|opt|run|dev|proc|sys|home|Users)[/*]*)"
 )
@@ -40,19 +40,19 @@ class Config(Struct, frozen=True):
     settings: Settings
     policy: Policy
     suggested_check: str | None
-    """From the repository, and so not to be run on the user's authority."""
+    """The repository's check, which is not to be run on the user's authority."""
     warnings: tuple[str, ...]
     private: tuple[tuple[str, tuple[str, ...]], ...]
     """Each list of private patterns, with the folder that it is relative to."""
     folders: tuple[Path, ...]
-    """Those whose repository files bind."""
+    """The folders whose `.sayso.toml` binds the whole session."""
     primary_is_unset: bool = False
-    """The user defined no primary, so it is a server that was found, or the default model."""
+    """Whether the user defined no primary, so that a server or the default model stands in."""
     policies: tuple[PolicyFile, ...] = ()
 
     @property
     def archives(self) -> tuple[ArchiveSettings, ...]:
-        """A policy's and the user's own each get the log."""
+        """Every archive that gets the log: the policies' and the user's own."""
         given = [a for a in (*(each.archive for each in self.policies), self.settings.archive) if a]
         required = {each.dsn for each in given if each.required}
         named = dict.fromkeys(each.dsn for each in given)
@@ -71,8 +71,9 @@ def load_config(
     denied: Iterable[str] = (),
     found: AgentSettings | None = None,
 ) -> Config:
-    """`earlier` are the other workspaces that the session has worked in, and may quote from.
+    """Read the user's config at `path`, and tighten it by the repository files and the policies.
 
+    `earlier` are the other workspaces that the session has worked in, and may quote from.
     If the user defined no primary, it is `found`, or else the default embedded model.
     """
     own = convert(read_table(path), Settings, path)
@@ -97,7 +98,7 @@ def load_config(
     others = {folder for root in (*earlier, workspace) for folder in (root, *root.parents)}
     folders = (*sorted(others - {workspace}), workspace)
     for folder in folders:
-        repository = read_repository(folder / REPOSITORY_FILE, warnings)
+        repository = _read_repository(folder / _REPOSITORY_FILE, warnings)
         settings = _tighten(settings, repository)
         suggested_check = repository.check
         private.append((str(folder), repository.privacy.private))
@@ -121,11 +122,11 @@ def load_config(
 
 
 def tightened(config: Config) -> Config:
-    """With the limits that the repository files and the policies have gained since."""
+    """The config, with the limits that repository files and policies have since gained."""
     config = _under_policies(config)
     settings, private = config.settings, config.private
     for folder in config.folders:
-        repository = read_repository(folder / REPOSITORY_FILE, [])
+        repository = _read_repository(folder / _REPOSITORY_FILE, [])
         settings = _tighten(settings, repository)
         if (lines := repository.privacy.private) and (str(folder), lines) not in private:
             private += ((str(folder), lines),)
@@ -134,13 +135,36 @@ def tightened(config: Config) -> Config:
     return replace(config, settings=settings, policy=policy, private=private)
 
 
+def read_subfolders(
+    config: Config, files: Iterable[Path]
+) -> tuple[list[Subfolder], dict[Subfolder, str]]:
+    """The limits that these files set, and for each unreadable one the strictest, with the cause.
+
+    The files that bind the whole session are passed over.
+    """
+    limits, unread = list[Subfolder](), dict[Subfolder, str]()
+    for file in (file for file in files if file.parent not in config.folders):
+        folder = str(file.parent)
+        try:
+            given = _read_repository(file, [])
+        except ConfigError as error:
+            unread[Subfolder(folder, local_only=True)] = str(error)
+            continue
+        found = Subfolder(
+            folder, given.privacy.private, given.local_only, given.privacy.deny_agents
+        )
+        if found != Subfolder(folder):
+            limits.append(found)
+    return limits, unread
+
+
 def _under_policies(config: Config) -> Config:
-    """One that has bound the session goes on binding it, whatever has become of its file."""
+    """Apply the policies. One that has bound the session stays, whatever becomes of its file."""
     known = [each for each in config.policies if not each.problem]
     policies = (*known, *(each for each in read_policies() if each not in known))
     if policies == config.policies:
         return config
-    settings, workspace = under(policies, config.settings), config.folders[-1]
+    settings, workspace = bound_by(policies, config.settings), config.folders[-1]
     # From every folder above too, so that starting in a subfolder loosens nothing.
     bases = [str(folder) for folder in (*workspace.parents[:-1], workspace)]
     lists = [each.private for each in policies if each.private]
@@ -158,13 +182,13 @@ def _under_policies(config: Config) -> Config:
 
 
 def _absolute(patterns: Iterable[str]) -> tuple[str, ...]:
-    """A leading slash can stand for the workspace or for the root, so both readings bind."""
+    """The private patterns that also bind from the root, since a leading slash may mean that."""
     paths = map(os.path.expanduser, patterns)
     return tuple(p for p in paths if p.startswith("/") and not _NOT_FROM_THE_ROOT.fullmatch(p))
 
 
 def _anchored(agent: AgentSettings, folder: Path) -> AgentSettings:
-    """A model's path starts at the config's folder, so no workspace can put in its own file."""
+    """Start a model's path at the config's folder, so that no workspace can supply the file."""
     if not isinstance(agent, EmbeddedAgent):
         return agent
     # Unlike pathlib's, these two take an unknown user and an overlong name calmly.
@@ -205,7 +229,7 @@ def _unknown_agents(settings: Settings, path: Path) -> list[str]:
     ]
 
 
-def read_repository(path: Path, warnings: list[str]) -> RepositorySettings:
+def _read_repository(path: Path, warnings: list[str]) -> RepositorySettings:
     if not (table := read_table(path)):
         return RepositorySettings()
     # Only the user's own keys are passed over. A misspelt key is an error, as it may have been
@@ -268,26 +292,3 @@ def _implicit_default(policy: Policy, named: str | None) -> list[str]:
     if named:
         return [f"escalation_agent {named!r} is not an agent. Claude, the default, {outlook}."]
     return [] if is_blocked else [f"No escalation_agent is set. Claude, the default, {outlook}."]
-
-
-def read_subfolders(
-    config: Config, files: Iterable[Path]
-) -> tuple[list[Subfolder], dict[Subfolder, str]]:
-    """The limits that these files set, and for each unreadable one the strictest, with the cause.
-
-    The files that bind the whole session are passed over.
-    """
-    limits, unread = list[Subfolder](), dict[Subfolder, str]()
-    for file in (file for file in files if file.parent not in config.folders):
-        folder = str(file.parent)
-        try:
-            given = read_repository(file, [])
-        except ConfigError as error:
-            unread[Subfolder(folder, local_only=True)] = str(error)
-            continue
-        found = Subfolder(
-            folder, given.privacy.private, given.local_only, given.privacy.deny_agents
-        )
-        if found != Subfolder(folder):
-            limits.append(found)
-    return limits, unread

@@ -7,6 +7,8 @@ from msgspec import Struct
 
 
 class Home(Struct, frozen=True):
+    """The user's config file, and the folder of sayso's data."""
+
     config: Path
     data: Path
 
@@ -16,27 +18,27 @@ class Home(Struct, frozen=True):
 
     @property
     def pushes(self) -> Path:
-        """A log for each batch that went to a team's archive."""
+        """The folder with a log for each batch that went to a team's archive."""
         return self.data / "pushes"
 
     @property
     def index(self) -> Path:
-        """What is known of each log, for speed alone. It can be deleted at any time."""
+        """The cache of what is known of each log, which can be deleted at any time."""
         return self.data / "index"
 
     @property
     def run(self) -> Path:
-        """For what lasts only as long as a process: sockets and locks."""
+        """The folder for what lasts only as long as a process: sockets and locks."""
         return self.data / "run"
 
     @property
     def spare_run(self) -> Path:
-        """For sockets whose path would be too long. An editor and a terminal differ on TMPDIR."""
+        """The folder for sockets whose path is too long. Not in TMPDIR, which editors change."""
         return Path(f"/tmp/sayso-{os.getuid()}")
 
     @property
     def own_paths(self) -> tuple[Path, ...]:
-        """All that a command must neither see nor change."""
+        """sayso's own files, which a command must neither see nor change."""
         return self.config, self.sessions, self.pushes, self.index, self.run, self.spare_run
 
 

@@ -1,6 +1,5 @@
 """The shape of the user's config file, of a policy, and of the little that a repository may add."""
 
-import re
 import shlex
 from typing import Annotated, Any, Final, Literal, TypeAlias
 from urllib.parse import urlsplit
@@ -10,24 +9,16 @@ from msgspec.structs import replace
 
 from ..events import Consent, Egress, OnCrash
 from ..events.policy import is_loopback
-from ..patterns import regex
 from .ages import parse_age
 from .models import DEFAULT_MODEL
+from .toml import Count, Name, PathText, Seconds, check_header, check_hosts, check_private
 
 DEFAULT_PRIMARY: Final = "local"
-DEFAULT_TOKEN_ENV: Final = "SAYSO_TELEGRAM_TOKEN"
+_TOKEN_ENV: Final = "SAYSO_TELEGRAM_TOKEN"
 
 _OWN_FIELDS: Final = frozenset({"model", "messages", "tools", "stream"})
-_OWN_HEADERS: Final = frozenset({"content-length", "content-type", "transfer-encoding"})
-
-_HOST_PATTERN: Final = regex(r"((\*\.)?[\w.-]+|\[[\dA-Fa-f:.]+\])(:\d{1,5})?", re.ASCII)
 
 Network: TypeAlias = Literal["relay", "open"]
-Seconds: TypeAlias = Annotated[float, Meta(gt=0)]
-Count: TypeAlias = Annotated[int, Meta(gt=0)]
-PathText: TypeAlias = Annotated[str, Meta(pattern=r"^[^\x00]+$")]
-Name: TypeAlias = Annotated[str, Meta(min_length=1, extra={"any_case": True})]
-"""The name of an agent or a task, in which letter case does not matter."""
 
 
 class _Table(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -36,13 +27,13 @@ class _Table(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
 
 class _AgentTable(_Table, frozen=True, kw_only=True, tag_field="kind"):
     egress: Egress | None = None
-    """Whether it is on this machine. Unset, sayso [works it out](consent.md#what-is-local)."""
+    """Whether the agent is on this machine. Unset, sayso [decides](consent.md#what-is-local)."""
     consent: Consent = "standing"
-    """`"ask"` turns its standing grant off."""
+    """`"ask"` turns the agent's standing grant off."""
     timeout_s: Seconds | None = None
-    """For one attempt, apart from the time that a question is open or the check runs."""
+    """The time for one attempt, less the time that a question is open or the check runs."""
     handoff_bytes: Count = 100_000
-    """The [budget of a handoff](engines.md#handoffs). In sayso's own loop, the window is."""
+    """The [budget of a handoff](engines.md#handoffs). sayso's own loop uses the window."""
 
     @property
     def kind(self) -> str:
@@ -55,7 +46,7 @@ class _AgentTable(_Table, frozen=True, kw_only=True, tag_field="kind"):
 
     @property
     def looks_local(self) -> bool:
-        """Whether it counts as local by the config alone."""
+        """Whether the agent counts as local by the config alone."""
         return self.egress == "local"
 
 
@@ -65,15 +56,15 @@ class ModelAgent(_AgentTable, frozen=True, kw_only=True):
     tool_calls: Literal["auto", "native", "text"] = "auto"
     """[How tools are offered](tools.md#tool-calls-as-text)."""
     temperature: Annotated[float, Meta(ge=0)] | None = None
-    """Unset, the server's or the model's own. 0 always takes the likeliest token."""
+    """How random replies are, where 0 takes the likeliest token. Unset, the server decides."""
     top_p: Annotated[float, Meta(ge=0, le=1)] | None = None
-    """Unset, the server's or the model's own."""
+    """The cut-off of nucleus sampling. Unset, the server decides."""
     reply_tokens: Annotated[int, Meta(gt=0, lt=2**31)] | None = None
     """The longest reply. One that is cut off is a `context` decline."""
     thinking: bool | None = None
-    """On or off, [where the server has a switch](models.md#what-is-sent)."""
+    """Reasoning on or off, [where the server has a switch](models.md#what-is-sent)."""
     extra_body: dict[str, Any] = {}
-    """Merged into every request. It cannot set `model`, `messages`, `tools` or `stream`."""
+    """Fields merged into every request, other than `model`, `messages`, `tools` or `stream`."""
 
     def __post_init__(self) -> None:
         for key in self.extra_body:
@@ -82,7 +73,7 @@ class ModelAgent(_AgentTable, frozen=True, kw_only=True):
 
     @property
     def target(self) -> _AgentTable:
-        """`extra_body` stays in, like `headers`: either can tell a gateway where to send data."""
+        """Where data goes. `extra_body` counts, like `headers`, as either can steer a gateway."""
         return replace(
             super().target, temperature=None, top_p=None, reply_tokens=None, thinking=None
         )
@@ -98,12 +89,12 @@ class OpenAIAgent(ModelAgent, frozen=True, kw_only=True, tag="openai"):
     context_tokens: Count | None = None
     """The context window. Unset, it is [found](models.md#the-context-window)."""
     headers: dict[str, str] = {}
-    """For every request. Their values are kept out of errors and logs."""
+    """Headers for every request. Their values are kept out of errors and logs."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
         for name, value in self.headers.items():
-            _check_header(name, value)
+            check_header(name, value)
         parts = urlsplit(self.url)
         if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
             raise ValueError("url must look like http://127.0.0.1:11434/v1")
@@ -115,21 +106,6 @@ class OpenAIAgent(ModelAgent, frozen=True, kw_only=True, tag="openai"):
     @property
     def looks_local(self) -> bool:
         return self.on_loopback if self.egress is None else self.egress == "local"
-
-
-def _check_header(name: str, value: str) -> None:
-    """No error quotes a value, or a bad name, which may be a whole header with its secret."""
-    if not re.fullmatch(r"[\w!#$%&'*+.^`|~-]+", name, re.ASCII):
-        raise ValueError('headers must look like { "X-Title" = "sayso" }')
-    if name.lower() in _OWN_HEADERS:
-        raise ValueError(f"headers cannot set `{name}`, which sayso sets. Remove it")
-    if not (value.isascii() and value.isprintable()):
-        raise ValueError(f"the header `{name}` must be printable ASCII, on one line")
-
-
-def _check_hosts(key: str, hosts: tuple[str, ...] | None) -> None:
-    if not all(map(_HOST_PATTERN.fullmatch, hosts or ())):
-        raise ValueError(f'{key} must look like ["pypi.org", "*.example.com", "host:8080"]')
 
 
 class EmbeddedAgent(ModelAgent, frozen=True, kw_only=True, tag="embedded"):
@@ -149,15 +125,15 @@ class ProgramAgent(_AgentTable, frozen=True, kw_only=True):
     command: tuple[str, ...] | str
     """The program and its arguments. No shell is involved."""
     env: dict[str, str] = {}
-    """Variables added to its environment. `"${NAME}"` passes on one of yours."""
+    """Variables added to the program's environment. `"${NAME}"` passes on one of yours."""
     hosts: tuple[str, ...] | None = None
-    """More hosts that it may reach, such as `"*.example.com"` (any port) or `"host:8080"`. A
-    local `command` or `acp` agent is confined only if this is set."""
+    """More hosts that the program may reach, such as `"*.example.com"` (any port) or
+    `"host:8080"`. A local `command` or `acp` agent is confined only if this is set."""
     network: Network = "relay"
     """`"open"` for no [relay](sandbox.md#the-relay) and no copy."""
 
     def __post_init__(self) -> None:
-        _check_hosts("hosts", self.hosts)
+        check_hosts("hosts", self.hosts)
         if self.hosts and self.network == "open":
             raise ValueError('hosts cannot bind an agent with network = "open". Remove one of them')
         if not self.argv or not self.argv[0]:
@@ -174,23 +150,23 @@ class CommandAgent(ProgramAgent, frozen=True, kw_only=True, tag="command"):
 
 class ClaudeAgent(ProgramAgent, frozen=True, kw_only=True, tag="claude"):
     command: tuple[str, ...] | str = ("claude",)
-    """Your own Claude Code."""
+    """The command that starts your own Claude Code."""
     model: str | None = None
     """The model's name."""
 
 
 class CodexAgent(ProgramAgent, frozen=True, kw_only=True, tag="codex"):
     command: tuple[str, ...] | str = ("codex",)
-    """Your own Codex."""
+    """The command that starts your own Codex."""
     model: str | None = None
     """The model's name."""
 
 
 class AiderAgent(ProgramAgent, frozen=True, kw_only=True, tag="aider"):
     command: tuple[str, ...] | str = ("aider",)
-    """Your own aider."""
+    """The command that starts your own aider."""
     model: str | None = None
-    """Such as `"openai/gpt-4o"`."""
+    """The model's name, such as `"openai/gpt-4o"`."""
 
 
 class AcpAgent(ProgramAgent, frozen=True, kw_only=True, tag="acp"):
@@ -201,7 +177,7 @@ class PluginAgent(_AgentTable, frozen=True, kw_only=True, tag="plugin"):
     engine: Name
     """The name of an entry point in the group `sayso.engines`."""
     options: dict[str, Any] = {}
-    """Passed to it."""
+    """The options that are passed to the plug-in."""
 
 
 AgentSettings: TypeAlias = (
@@ -224,15 +200,15 @@ class RuleSettings(_Table, frozen=True, kw_only=True):
     escalation_chain: tuple[Name, ...] = ()
     """The agents to try next, in order."""
     fallback: Name | None = None
-    """A chain of one."""
+    """The one agent to try next: a chain of one."""
     check: str | None = None
     """A shell command that must pass. `--check` overrides it."""
     on_crash: OnCrash | None = None
-    """Overrides the top-level value."""
+    """Overrides the top-level `on_crash` for this task."""
     require_change: bool = False
     """Decline an attempt that changes no file, as `no_change`."""
     tries: Count | None = None
-    """Overrides the top-level value."""
+    """Overrides the top-level `tries` for this task."""
     consult: Name | None = None
     """The agent to ask for advice before the chain goes on."""
 
@@ -255,14 +231,7 @@ class PrivacySettings(_Table, frozen=True, kw_only=True):
     """Agents that never run, whatever was granted."""
 
     def __post_init__(self) -> None:
-        for pattern in self.private:
-            from pathspec import GitIgnoreSpec
-
-            try:
-                GitIgnoreSpec.from_lines([pattern.strip().lower().removeprefix("./")])
-            except (ValueError, re.error):
-                problem = f"`private` has {pattern!r}, which is not a .gitignore pattern"
-                raise ValueError(problem) from None
+        check_private(self.private)
 
 
 class SandboxSettings(_Table, frozen=True, kw_only=True):
@@ -287,15 +256,15 @@ class McpSettings(_Table, frozen=True, kw_only=True):
     command: Annotated[tuple[str, ...], Meta(min_length=1)]
     """The server's program and its arguments."""
     env: dict[str, str] = {}
-    """Variables added to [the few that it inherits](tools.md#mcp)."""
+    """Variables added to [the few that the server inherits](tools.md#mcp)."""
     egress: Egress = "cloud"
-    """`"local"` is your word that it sends nothing off the machine."""
+    """`"local"` is your word that the server sends nothing off the machine."""
 
 
 class TelegramSettings(_Table, frozen=True, kw_only=True):
     user_id: int
     """The one account that is heard, in its private chat with the bot. Pairing sets it."""
-    token_env: str = DEFAULT_TOKEN_ENV
+    token_env: str = _TOKEN_ENV
     """The variable that holds the token, which is never in the config."""
     api_url: str = "https://api.telegram.org"
     """The Bot API server. A loopback URL ignores proxy variables. No redirect is followed."""
@@ -328,7 +297,8 @@ class Settings(_Table, frozen=True, kw_only=True):
     primary: Name = DEFAULT_PRIMARY
     """The agent that a turn goes to first."""
     escalation_agent: Name | None = None
-    """Setting it is a [standing grant](consent.md#standing-grants). Unset, Claude, asked about."""
+    """The agent to escalate to, which gets a [standing grant](consent.md#standing-grants).
+    Unset, Claude, asked about."""
     sticky_escalation: bool = True
     """Stay with the escalation agent once the router or the model chose it."""
     local_only: bool = False
@@ -378,21 +348,21 @@ class Settings(_Table, frozen=True, kw_only=True):
     @property
     def token_names(self) -> frozenset[str]:
         """The variables that may hold the bot's token."""
-        return frozenset({DEFAULT_TOKEN_ENV, *([self.telegram.token_env] if self.telegram else ())})
+        return frozenset({_TOKEN_ENV, *([self.telegram.token_env] if self.telegram else ())})
 
     @property
     def secret_names(self) -> frozenset[str]:
-        """Those, and the variables that hold the agents' keys."""
+        """The variables that may hold the bot's token or an agent's key."""
         keys = (each.api_key_env for each in self.agents.values() if isinstance(each, OpenAIAgent))
         return self.token_names.union(filter(None, keys))
 
 
 class PolicySettings(_Table, frozen=True, kw_only=True):
     local_only: bool = False
-    """Nothing leaves."""
+    """Let nothing leave this machine."""
     allow_hosts: tuple[str, ...] | None = None
-    """Only these are reached: by agents, commands, the check, Telegram and a push. What would not
-    pass the relay does not start. A proxy that the environment names must be among them. The
+    """The only hosts that agents, commands, the check, Telegram and a push may reach. What would
+    not pass the relay does not start. A proxy that the environment names must be among them. The
     policy's own archive needs no entry."""
     private: tuple[str, ...] = ()
     """More private files, matched from the workspace and from each folder above it."""
@@ -401,16 +371,16 @@ class PolicySettings(_Table, frozen=True, kw_only=True):
     require_measured: bool = False
     """Block whatever sayso cannot measure, and so every command where there is no sandbox."""
     may_approve_egress: bool | Literal["person"] = "person"
-    """As under [`[acp]`](#acp) and `[python]`. The stricter applies, so a script needs `true`
-    in both."""
+    """Whether a Yes to egress counts, as under [`[acp]`](#acp) and `[python]`. The stricter of
+    policy and config applies, so a script needs `true` in both."""
     max_cost_usd: Annotated[float, Meta(gt=0, le=1e9)] | None = None
-    """The lower of this and the user's applies."""
+    """A limit on a session's cost. The lower of this and the user's applies."""
     archive: ArchiveSettings | None = None
-    """As [`[archive]`](#archive)."""
+    """An archive that gets every session, with the keys of [`[archive]`](#archive)."""
 
     def __post_init__(self) -> None:
-        _check_hosts("allow_hosts", self.allow_hosts)
-        PrivacySettings(private=self.private)  # It checks the patterns.
+        check_hosts("allow_hosts", self.allow_hosts)
+        check_private(self.private)
 
 
 class RepositorySettings(_Table, frozen=True, kw_only=True):
@@ -419,6 +389,6 @@ class RepositorySettings(_Table, frozen=True, kw_only=True):
     local_only: bool = False
     """Block every agent that is off this machine."""
     check: str | None = None
-    """For a task with no check of your own. With no sandbox, sayso asks first."""
+    """The check for a task that has none of yours. With no sandbox, sayso asks first."""
     privacy: PrivacySettings = PrivacySettings()
-    """As [`[privacy]`](#privacy)."""
+    """More private files and denied agents, with the keys of [`[privacy]`](#privacy)."""

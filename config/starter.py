@@ -54,7 +54,7 @@ _NO_PRIMARY: Final = """\
 def write_starter(
     path: Path, primary: OpenAIAgent | EmbeddedAgent | None, *, chose_claude: bool
 ) -> None:
-    """Create the config. If anything is at `path`, it stays as it is."""
+    """Create the first config. Whatever is already at `path` is never overwritten."""
     text = _TEXT.format(
         escalation=_CHOSEN if chose_claude else _IMPLICIT,
         primary=_table(primary) if primary else _NO_PRIMARY,

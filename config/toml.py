@@ -1,9 +1,10 @@
 """From a TOML file to typed settings, with errors that name the file, the key and the fix.
 
 msgspec does the validation. The walk here goes ahead of it to forgive letter case, and to know
-the full name of the key that an error is about.
+the full name of the key that an error is about. The `check_` functions cover what no type can.
 """
 
+import io
 import re
 import stat
 import tomllib
@@ -11,17 +12,26 @@ from collections.abc import Collection
 from difflib import get_close_matches
 from functools import cache
 from pathlib import Path
-from typing import Any, Final, TypeAlias, TypeVar, cast
+from typing import Annotated, Any, Final, TypeAlias, TypeVar, cast
 
 import msgspec
-from msgspec import inspect
+from msgspec import Meta, inspect
 
 from ..events import SaysoError
+from ..patterns import regex
 
-MAX_CONFIG_BYTES: Final = 1_000_000
+_MAX_BYTES: Final = 1_000_000
+_OWN_HEADERS: Final = frozenset({"content-length", "content-type", "transfer-encoding"})
+_HOST_PATTERN: Final = regex(r"((\*\.)?[\w.-]+|\[[\dA-Fa-f:.]+\])(:\d{1,5})?", re.ASCII)
 
+Seconds: TypeAlias = Annotated[float, Meta(gt=0)]
+Count: TypeAlias = Annotated[int, Meta(gt=0)]
+PathText: TypeAlias = Annotated[str, Meta(pattern=r"^[^\x00]+$")]
+Name: TypeAlias = Annotated[str, Meta(min_length=1, extra={"any_case": True})]
+"""The name of an agent or a task, in which letter case does not matter."""
 Table: TypeAlias = dict[str, Any]
 _S = TypeVar("_S", bound=msgspec.Struct)
+_type_info = cache(inspect.type_info)
 
 
 class ConfigError(SaysoError):
@@ -35,32 +45,32 @@ def read_table(path: Path) -> Table:
             return {}
     except OSError as error:
         raise ConfigError(f"{path}: {error.strerror}.") from error
-    return parse_table(read_bytes(path), path)
+    return parse_table(decode(read_bytes(path), path), path)
 
 
 def read_bytes(path: Path) -> bytes:
     try:
         if not stat.S_ISREG((status := path.stat()).st_mode):
             raise ConfigError(f"{path}: it is not a regular file.")
-        if status.st_size > MAX_CONFIG_BYTES:
+        if status.st_size > _MAX_BYTES:
             raise ConfigError(f"{path}: it is larger than the limit of 1 MB.")
         return path.read_bytes()
     except OSError as error:
         raise ConfigError(f"{path}: {error.strerror}.") from error
 
 
-def parse_table(data: bytes, path: Path) -> Table:
+def decode(data: bytes, path: Path) -> str:
     try:
-        return _lower_keys(tomllib.loads(re.sub(r"\r\n?", "\n", data.decode("utf-8-sig"))), "")
+        return io.TextIOWrapper(io.BytesIO(data), "utf-8-sig").read()
     except UnicodeDecodeError as error:
         raise ConfigError(f"{path}: it is not UTF-8 text. Save it as UTF-8.") from error
+
+
+def parse_table(text: str, path: Path) -> Table:
+    try:
+        return _lower_keys(tomllib.loads(text), "")
     except (ValueError, RecursionError) as error:
         raise ConfigError(f"{path}: {error}.") from error
-
-
-@cache
-def _type_info(cls: type) -> inspect.Type:
-    return inspect.type_info(cls)
 
 
 def convert(table: Table, cls: type[_S], path: Path) -> _S:
@@ -71,10 +81,36 @@ def convert(table: Table, cls: type[_S], path: Path) -> _S:
 
 
 def nearest(word: str, known: Collection[str]) -> str:
-    """The end of a sentence about a word that is not known."""
+    """The hint that ends an error about an unknown word: the closest known one, or all of them."""
     if close := get_close_matches(word, known, n=1):
         return f"did you mean `{close[0]}`"
     return f"expected one of {', '.join(sorted(known))}"
+
+
+def check_header(name: str, value: str) -> None:
+    """Refuse a bad header, without quoting its value or a bad name: either may hold a secret."""
+    if not re.fullmatch(r"[\w!#$%&'*+.^`|~-]+", name, re.ASCII):
+        raise ValueError('headers must look like { "X-Title" = "sayso" }')
+    if name.lower() in _OWN_HEADERS:
+        raise ValueError(f"headers cannot set `{name}`, which sayso sets. Remove it")
+    if not (value.isascii() and value.isprintable()):
+        raise ValueError(f"the header `{name}` must be printable ASCII, on one line")
+
+
+def check_hosts(key: str, hosts: tuple[str, ...] | None) -> None:
+    if not all(map(_HOST_PATTERN.fullmatch, hosts or ())):
+        raise ValueError(f'{key} must look like ["pypi.org", "*.example.com", "host:8080"]')
+
+
+def check_private(patterns: tuple[str, ...]) -> None:
+    for pattern in patterns:
+        from pathspec import GitIgnoreSpec
+
+        try:
+            GitIgnoreSpec.from_lines([pattern.strip().lower().removeprefix("./")])
+        except (ValueError, re.error):
+            problem = f"`private` has {pattern!r}, which is not a .gitignore pattern"
+            raise ValueError(problem) from None
 
 
 def _shape(value: Any, kind: inspect.Type, where: str) -> Any:

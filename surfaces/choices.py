@@ -26,6 +26,7 @@ def with_offer(choice: Choice, offered: Choice) -> Choice:
 
 
 def with_toggled(choice: Choice, *parts: Part) -> Choice:
+    """The choice, with each of these turns or files ticked or unticked."""
     without = set(_unedited(choice).without) ^ {part.id for part in parts}
     return replace(choice, without=tuple(sorted(without)))
 
@@ -36,6 +37,7 @@ def with_text(question: Question, text: str) -> Choice:
 
 
 async def revised(link: Link, question: Question, choice: Choice) -> Question:
+    """The question as it would be with this choice, which only the session can work out."""
     receipt = await link.send(Trim(question.request.request, choice))
     if receipt.question is None:
         raise SaysoError(receipt.message)

@@ -3,7 +3,7 @@
 from collections.abc import AsyncGenerator
 from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, Final
 
 import anyio
 
@@ -17,7 +17,7 @@ from ..session.runtime import Session, open_session
 from ..session.stored import directory
 from ..session.surface import Link, Surface
 
-ENTRY_POINTS = "sayso.surfaces"
+ENTRY_POINTS: Final = "sayso.surfaces"
 
 
 @asynccontextmanager
@@ -47,7 +47,7 @@ async def connect(
 
 @asynccontextmanager
 async def share(session: Session, home: Home, *, answers: bool) -> AsyncGenerator[None]:
-    """Without `answers`, others can watch over the socket, and no other surface is started."""
+    """Let other surfaces join during the block. Without `answers`, only the socket, to watch."""
     async with AsyncExitStack() as stack:
         try:
             path = socket_path(home, session.path.stem)

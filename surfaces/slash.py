@@ -16,7 +16,7 @@ _COMMAND: Final = re.compile(r"/([a-z][a-z0-9_-]*)(?:\s+(.*))?", re.IGNORECASE |
 class Slash(Struct, frozen=True):
     name: str
     argument: str
-    """As help writes it: in brackets if it is optional, and empty if there is none."""
+    """The argument as help writes it: in brackets if optional, and empty if there is none."""
     description: str
     build: Callable[[str], ev.Command | ev.Receipt]
 
@@ -123,7 +123,7 @@ COMMANDS: Final = {
 
 
 def interpret(text: str, own: Collection[str] = ()) -> ev.Command | ev.Receipt:
-    """What typed text means: a command to send, or a receipt to show with no more ado.
+    """What typed text means: a command to send, or a receipt to show at once.
 
     `own` are the names of the user's own commands, which the session expands.
     """

@@ -14,7 +14,7 @@ from ..session.stored.undo import NothingToDoError
 async def move_edits(
     home: Home, workspace: Path, order: Undo | Restore, name: str | None
 ) -> Undone | Restored:
-    """With no session named, it is the newest of this folder that has such edits."""
+    """Undo or restore in the named session, or else in this folder's newest that has such edits."""
     root = workspace.resolve()
     if name is not None:
         return await _in_session(home, root, order, directory.resolve(home, name))

@@ -71,7 +71,7 @@ class Variable(Shape, frozen=True):
 
 
 class McpServerSpec(Shape, frozen=True, omit_defaults=False):
-    """One on any transport but stdio has no command."""
+    """An MCP server that a client offers. Only one on stdio has a command."""
 
     name: str
     command: str = ""

@@ -19,7 +19,7 @@ class ResourceLink(Shape, frozen=True, tag="resource_link"):
 class ResourceContents(Shape, frozen=True):
     uri: str
     text: str | None = None
-    """None if the resource is binary."""
+    """The resource's text, or None if it is binary."""
 
 
 class Resource(Shape, frozen=True, tag="resource"):
@@ -32,7 +32,7 @@ class ImageContent(Shape, frozen=True, tag="image"):
 
 
 class UnknownContent(Shape, frozen=True, tag=UNKNOWN):
-    """A sound, a terminal, or something newer."""
+    """Content that sayso cannot read, such as a sound or a terminal."""
 
     name: str
 
@@ -56,7 +56,7 @@ class DiffContent(Shape, frozen=True, tag="diff"):
     path: str
     new_text: str
     old_text: str | None = None
-    """None for a new file."""
+    """The text before the edit, or None for a new file."""
 
 
 ToolContent: TypeAlias = ToolOutputBlock | DiffContent | UnknownContent
@@ -67,7 +67,7 @@ class Location(Shape, frozen=True):
 
 
 class ToolFields(Shape, frozen=True):
-    """In an update, None leaves a field as it was, and anything else replaces it."""
+    """A tool call's fields. In an update, None leaves one as it was, and all else replaces it."""
 
     tool_call_id: str
     title: str | None = None
@@ -94,7 +94,7 @@ class AvailableCommand(Shape, frozen=True):
 class OptionValue(Shape, frozen=True):
     name: str
     value: str | None = None
-    """None for the heading of a group of choices."""
+    """What choosing this sets the option to, or None for the heading of a group."""
     description: str | None = None
 
 
@@ -161,7 +161,7 @@ class UsageUpdate(_Update, frozen=True, tag="usage_update"):
     used: int
     size: int
     cost: Cost | None = None
-    """Of the whole session so far."""
+    """The cost of the whole session so far."""
 
 
 class UnknownUpdate(_Update, frozen=True, tag=UNKNOWN):

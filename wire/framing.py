@@ -28,7 +28,7 @@ class Code(IntEnum):
 
 
 class RpcError(Exception):
-    """Raised by a handler to answer with an error, and to a caller that got no result."""
+    """A JSON-RPC error: a handler raises one to answer with it, and a failed call gets one."""
 
     def __init__(self, code: int, message: str, data: object = None) -> None:
         super().__init__(message)
@@ -58,7 +58,7 @@ class Lines:
     """The lines of a stream that are not blank. A wait that is cancelled loses none of them.
 
     A long line ends the reading, and a last line with no newline is dropped, as its writer died
-    in it. A `forgiving` reader goes on after the first, and gets the second.
+    in it. A `forgiving` reader goes on after a long line, and gets that last one.
     """
 
     def __init__(
@@ -70,7 +70,7 @@ class Lines:
         self._line, self._skipping = bytearray(), False
 
     async def receive(self) -> bytes | None:
-        """None at the end. Raises `OversizedError` as soon as a line passes the limit."""
+        """The next line, or None at the end. Raises `OversizedError` once one passes the limit."""
         while not self._ready:
             try:
                 self._split(await anext(self._chunks))

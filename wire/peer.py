@@ -22,59 +22,17 @@ from .framing import ClosedError, Code, RpcError
 from .shapes import Method, Notification, P, R, Shape, read
 
 _ROOM_BYTES: Final = 1_000_000
-RequestId: TypeAlias = int | str | None
+_RequestId: TypeAlias = int | str | None
 _Handler: TypeAlias = Callable[[Any], Awaitable[object]]
 
 _FAREWELL_S: Final = 5
 """How long handlers get to finish, and the other end to read their responses."""
 _MAX_BACKLOG_BYTES: Final = 64_000_000
-"""With this much unread by the other end, nothing more is read from it: each line adds a reply."""
+"""How much the other end may leave unread before reading stops, as each line adds a reply."""
 _HEAD: Final = re.compile(
     rb'\{\s*(?:"jsonrpc":\s*"2.0",\s*)?"id":\s*(0|[1-9]\d*|"[\w-]*"),\s*"(method|result)"'
 )
 _log: Final = logging.getLogger(__name__)
-
-
-class _Outbox:
-    """Queueing a frame never waits, so frames leave in the order of the code."""
-
-    def __init__(self) -> None:
-        self._queued = bytearray()
-        self._closed = False
-        self._filled = anyio.Event()
-        self._taken = anyio.Event()
-
-    def put(self, frame: bytes) -> None:
-        if not self._closed:
-            self._queued += frame
-            self._filled.set()
-
-    async def room(self, backlog: int = _ROOM_BYTES) -> None:
-        """Wait, but only if the other end is far behind."""
-        while len(self._queued) > backlog:
-            await self._taken.wait()
-
-    def close(self) -> None:
-        self._closed = True
-        self._filled.set()
-
-    async def deliver(self, stream: AnyByteSendStream) -> None:
-        """Write until the outbox is closed and empty, or the other end has gone."""
-        try:
-            while self._queued or not self._closed:
-                await self._filled.wait()
-                self._filled = anyio.Event()
-                if frames := self._take():
-                    await stream.send(frames)
-        except (anyio.BrokenResourceError, anyio.ClosedResourceError, OSError):
-            self.close()
-            self._take()
-
-    def _take(self) -> bytes:
-        frames, self._queued = bytes(self._queued), bytearray()
-        self._taken.set()
-        self._taken = anyio.Event()
-        return frames
 
 
 class _CancelRequest(Shape, frozen=True):
@@ -101,50 +59,16 @@ async def open_peer(stream: AnyByteSendStream) -> AsyncGenerator["Peer"]:
         outbox.close()
 
 
-class PendingRequest(Generic[R]):
-    """A request that was sent."""
-
-    def __init__(self, shape: type[R], send_cancel: Callable[[], None]) -> None:
-        self._shape = shape
-        self._send_cancel = send_cancel
-        self._response: object = None
-        self._settled = anyio.Event()
-        self._withdrawn = False
-
-    def withdraw(self) -> None:
-        """Ask the other end to drop the request. It may still respond with a result."""
-        if not (self._settled.is_set() or self._withdrawn):
-            self._withdrawn = True
-            self._send_cancel()
-
-    async def result(self) -> R:
-        """Raises `RpcError` if there is none. Cancelling the wait withdraws the request."""
-        try:
-            await self._settled.wait()
-        finally:
-            self.withdraw()
-        if isinstance(self._response, RpcError):
-            raise self._response
-        try:
-            return read(self._response, self._shape)
-        except ValueError as error:
-            raise RpcError(Code.INTERNAL_ERROR, f"The result is malformed: {error}.") from error
-
-    def settle(self, response: object) -> None:
-        self._response = response
-        self._settled.set()
-
-
 class Peer:
-    def __init__(self, outbox: _Outbox, tasks: TaskGroup) -> None:
+    def __init__(self, outbox: "_Outbox", tasks: TaskGroup) -> None:
         self.room = outbox.room
         self._outbox = outbox
         self._tasks = tasks
         self._methods: dict[str, tuple[type[Any], _Handler]] = {}
         self._notifications: dict[str, tuple[type[Any], _Handler]] = {}
         self._ids = count(1)
-        self._calls: dict[RequestId, PendingRequest[Any]] = {}
-        self._running: dict[RequestId, anyio.CancelScope] = {}
+        self._calls: dict[_RequestId, PendingRequest[Any]] = {}
+        self._running: dict[_RequestId, anyio.CancelScope] = {}
         self._listening = anyio.CancelScope()
         self.on(_CANCEL_REQUEST, self._cancel)
 
@@ -157,7 +81,7 @@ class Peer:
     def notify(self, notification: Notification[P], params: P) -> None:
         self._send(method=notification.name, params=params)
 
-    def call(self, method: Method[P, R], params: P) -> PendingRequest[R]:
+    def call(self, method: Method[P, R], params: P) -> "PendingRequest[R]":
         if self._listening.cancel_called:
             raise ClosedError()
         id = next(self._ids)
@@ -199,7 +123,7 @@ class Peer:
             self._tasks.start_soon(self._respond, id, method, params, scope)
         elif isinstance(method, str):
             if method in self._notifications:
-                self._tasks.start_soon(_heed, *self._notifications[method], params)
+                self._tasks.start_soon(_run_notification, *self._notifications[method], params)
         elif "result" in message or "error" in message:
             # A stray response, such as an error with a null id, gets no reply: that could loop.
             if call := self._calls.pop(id, None):
@@ -210,7 +134,7 @@ class Peer:
             self._fail(id, RpcError(Code.INVALID_REQUEST, problem))
 
     def _refuse(self, start: bytes) -> None:
-        """Whoever waits on this frame is told. Unless its start shows who, any call may be."""
+        """Fail the call that an oversized frame is for, or all if its start is no clue."""
         error = framing.too_large(Code.INVALID_REQUEST)
         if not (head := _HEAD.match(start)):
             self._fail_calls(error)
@@ -221,7 +145,7 @@ class Peer:
             call.settle(error)
 
     async def _respond(
-        self, id: RequestId, method: str, params: object, scope: anyio.CancelScope
+        self, id: _RequestId, method: str, params: object, scope: anyio.CancelScope
     ) -> None:
         try:
             if method not in self._methods:
@@ -239,7 +163,7 @@ class Peer:
         if scope := self._running.get(params.request_id):
             scope.cancel()
 
-    def _fail(self, id: RequestId, error: RpcError) -> None:
+    def _fail(self, id: _RequestId, error: RpcError) -> None:
         with suppress(RpcError):  # Only an id of nearly a frame's size leaves no way to answer.
             self._send(id=id, error={"code": error.code, "message": str(error)[:100_000]})
 
@@ -249,6 +173,82 @@ class Peer:
 
     def _send(self, **message: object) -> None:
         self._outbox.put(framing.encode(message))
+
+
+class PendingRequest(Generic[R]):
+    """A JSON-RPC request that was sent, whose result can be awaited."""
+
+    def __init__(self, shape: type[R], send_cancel: Callable[[], None]) -> None:
+        self._shape = shape
+        self._send_cancel = send_cancel
+        self._response: object = None
+        self._settled = anyio.Event()
+        self._withdrawn = False
+
+    def withdraw(self) -> None:
+        """Ask the other end to drop the request. It may still respond with a result."""
+        if not (self._settled.is_set() or self._withdrawn):
+            self._withdrawn = True
+            self._send_cancel()
+
+    async def result(self) -> R:
+        """Wait for the result, or an `RpcError`. Cancelling the wait withdraws the request."""
+        try:
+            await self._settled.wait()
+        finally:
+            self.withdraw()
+        if isinstance(self._response, RpcError):
+            raise self._response
+        try:
+            return read(self._response, self._shape)
+        except ValueError as error:
+            raise RpcError(Code.INTERNAL_ERROR, f"The result is malformed: {error}.") from error
+
+    def settle(self, response: object) -> None:
+        self._response = response
+        self._settled.set()
+
+
+class _Outbox:
+    """The frames to send. Queueing one never waits, so they leave in the order of the code."""
+
+    def __init__(self) -> None:
+        self._queued = bytearray()
+        self._closed = False
+        self._filled = anyio.Event()
+        self._taken = anyio.Event()
+
+    def put(self, frame: bytes) -> None:
+        if not self._closed:
+            self._queued += frame
+            self._filled.set()
+
+    async def room(self, backlog: int = _ROOM_BYTES) -> None:
+        """Wait until no more than `backlog` bytes are queued for the other end."""
+        while len(self._queued) > backlog:
+            await self._taken.wait()
+
+    def close(self) -> None:
+        self._closed = True
+        self._filled.set()
+
+    async def deliver(self, stream: AnyByteSendStream) -> None:
+        """Write until the outbox is closed and empty, or the other end has gone."""
+        try:
+            while self._queued or not self._closed:
+                await self._filled.wait()
+                self._filled = anyio.Event()
+                if frames := self._take():
+                    await stream.send(frames)
+        except (anyio.BrokenResourceError, anyio.ClosedResourceError, OSError):
+            self.close()
+            self._take()
+
+    def _take(self) -> bytes:
+        frames, self._queued = bytes(self._queued), bytearray()
+        self._taken.set()
+        self._taken = anyio.Event()
+        return frames
 
 
 async def _run(shape: type[P], handler: Callable[[P], Awaitable[R]], params: object) -> R:
@@ -265,7 +265,7 @@ async def _run(shape: type[P], handler: Callable[[P], Awaitable[R]], params: obj
         raise RpcError(Code.INTERNAL_ERROR, f"{type(error).__name__}: {error}") from error
 
 
-async def _heed(shape: type[Any], handler: _Handler, params: object) -> None:
+async def _run_notification(shape: type[Any], handler: _Handler, params: object) -> None:
     with suppress(RpcError):  # A notification has no response to carry it.
         await _run(shape, handler, params)
 

@@ -15,6 +15,7 @@ UNKNOWN: Final = "unknown"
 
 P = TypeVar("P")
 R = TypeVar("R")
+_type_info = cache(inspect.type_info)
 
 
 class Shape(msgspec.Struct, frozen=True, rename="camel", omit_defaults=True):
@@ -37,11 +38,8 @@ class Notification(msgspec.Struct, Generic[P], frozen=True):
 
 
 def read(value: object, shape: type[P]) -> P:
-    """Raises ValueError if the value does not fit. JSON-RPC's null is an empty object here."""
+    """Convert JSON to a struct, or raise ValueError. JSON-RPC's null reads as an empty object."""
     return msgspec.convert(_known({} if value is None else value, _type_info(shape)), shape)
-
-
-_type_info = cache(inspect.type_info)
 
 
 def _known(value: object, expected: inspect.Type) -> object:

@@ -29,8 +29,7 @@ from ...wire.shapes import Empty, Method, P, R
 from ..process import in_daemon_thread, on_signal
 from . import controls
 from .client_session import ClientSession
-from .dialects import is_codecompanion
-from .prompts import interpret_blocks
+from .prompts import interpret_blocks, is_codecompanion
 
 _CLOSING_S: Final = 10
 _CAPABILITIES: Final = acp.AgentCapabilities(
@@ -40,9 +39,23 @@ _CAPABILITIES: Final = acp.AgentCapabilities(
 )
 
 PAGE_SIZE: Final = 50
-
-
 _CHUNK_BYTES: Final = 1 << 20
+
+
+async def serve_stdio(home: Home, is_editor: bool) -> None:
+    """Serve ACP until stdin ends or a signal comes, and then close every session."""
+    source, sink = _take_stdio()
+    caught: list[signal.Signals] = []
+
+    def hang_up(number: signal.Signals) -> None:
+        caught.append(number)
+        peer.hang_up()
+
+    # Signals stay caught while the peer takes its leave.
+    async with on_signal(hang_up), open_peer(_StdoutStream(sink)) as peer:
+        await serve(home, peer, _chunks(source), is_editor=is_editor)
+    if signal.SIGINT in caught:
+        raise KeyboardInterrupt
 
 
 async def serve(
@@ -63,16 +76,16 @@ class _AcpServer:
         self._peer = peer
         self._tasks = tasks
         self._client: str | None = None
-        self._views: dict[str, ClientSession] = {}
+        self._sessions: dict[str, ClientSession] = {}
         self._released: dict[str, anyio.Event] = {}
-        self._doors = defaultdict[str, anyio.Lock](partial(anyio.Lock, fast_acquire=True))
-        """Held while a session opens or closes, so that it is never open twice."""
+        self._open_locks = defaultdict[str, anyio.Lock](partial(anyio.Lock, fast_acquire=True))
+        """Each session's lock, held while it opens or closes, so that it is never open twice."""
         self._stopped = False
 
         self._serve(acp.INITIALIZE, self._initialize)
         self._serve(acp.NEW, self._new)
-        self._serve(acp.LOAD, partial(self._take_up, replay=True))
-        self._serve(acp.RESUME, partial(self._take_up, replay=False))
+        self._serve(acp.LOAD, partial(self._reopen, replay=True))
+        self._serve(acp.RESUME, partial(self._reopen, replay=False))
         self._serve(acp.LIST, self._list)
         self._serve(acp.CLOSE, self._close)
         self._serve(acp.SET_OPTION, self._set_option)
@@ -82,8 +95,8 @@ class _AcpServer:
 
     def stop(self) -> None:
         self._stopped = True
-        for view in self._views.values():
-            view.stop()
+        for served in self._sessions.values():
+            served.stop()
 
     def _serve(self, method: Method[P, R], handler: Callable[[P], Awaitable[R]]) -> None:
         async def explained(params: P) -> R:
@@ -104,58 +117,60 @@ class _AcpServer:
         return acp.Initialized(acp.VERSION, _CAPABILITIES, acp.Implementation("sayso", __version__))
 
     async def _new(self, params: acp.NewSession) -> acp.SessionCreated:
-        view = await self._open(_workspace(params.cwd), None)
-        notes = await view.use_servers(params.mcp_servers)
-        await view.list_models()
-        self._tasks.start_soon(view.greet, view.latest_warnings() + notes)
-        return acp.SessionCreated(view.id, view.options, controls.modes(view.status))
+        served = await self._open(_workspace(params.cwd), None)
+        notes = await served.use_servers(params.mcp_servers)
+        await served.list_models()
+        self._tasks.start_soon(served.greet, served.latest_warnings() + notes)
+        return acp.SessionCreated(served.id, served.options, controls.modes(served.status))
 
-    async def _take_up(self, params: acp.OpenSession, *, replay: bool) -> acp.Options:
+    async def _reopen(self, params: acp.OpenSession, *, replay: bool) -> acp.Options:
         session, workspace = params.session_id, _workspace(params.cwd)
         # The session layer would also take a prefix, a path or "last".
         if all(log.stem != session for log in self._home.sessions.glob("*.db")):
             raise _not_found(session, "does not exist. `sayso replay list` shows them all")
-        async with self._doors[session]:
-            view = self._views.get(session) or await self._open(workspace, session)
-        notes = await view.use_servers(params.mcp_servers)
-        await view.list_models()
+        async with self._open_locks[session]:
+            served = self._sessions.get(session) or await self._open(workspace, session)
+        notes = await served.use_servers(params.mcp_servers)
+        await served.list_models()
         if replay:
-            view.replay()
-        warnings = [] if replay else view.latest_warnings()
-        self._tasks.start_soon(view.greet, warnings + notes)
-        return acp.Options(view.options, controls.modes(view.status))
+            served.replay()
+        warnings = [] if replay else served.latest_warnings()
+        self._tasks.start_soon(served.greet, warnings + notes)
+        return acp.Options(served.options, controls.modes(served.status))
 
     async def _list(self, params: acp.ListSessions) -> acp.SessionList:
         return await to_thread.run_sync(_page, self._home, params)
 
     async def _close(self, params: acp.SessionId) -> Empty:
-        async with self._doors[params.session_id]:
-            self._view(params.session_id).stop()
+        async with self._open_locks[params.session_id]:
+            self._session(params.session_id).stop()
             await self._released[params.session_id].wait()
         return Empty()
 
     async def _set_option(self, params: acp.SetOption) -> acp.Options:
         order = controls.order_for(params.config_id, params.value)
-        view = self._view(params.session_id)
-        if not (receipt := await view.order(order)).ok:
+        served = self._session(params.session_id)
+        if not (receipt := await served.order(order)).ok:
             raise SaysoError(receipt.message)
-        return acp.Options(view.options)
+        return acp.Options(served.options)
 
     async def _set_mode(self, params: acp.SetModeParams) -> Empty:
         await self._set_option(acp.SetOption(params.session_id, "mode", params.mode_id))
         return Empty()
 
     async def _prompt(self, params: acp.PromptParams) -> acp.Stopped:
-        view = self._view(params.session_id)
-        return acp.Stopped(await view.submit(interpret_blocks(params.prompt, view.status.commands)))
+        served = self._session(params.session_id)
+        return acp.Stopped(
+            await served.submit(interpret_blocks(params.prompt, served.status.commands))
+        )
 
     async def _cancel(self, params: acp.SessionId) -> None:
-        await self._view(params.session_id).cancel()
+        await self._session(params.session_id).cancel()
 
-    def _view(self, session: str) -> ClientSession:
-        if session not in self._views:
+    def _session(self, session: str) -> ClientSession:
+        if session not in self._sessions:
             raise _not_found(session, "is not open here. Load or resume it first")
-        return self._views[session]
+        return self._sessions[session]
 
     async def _open(self, workspace: Path, resume: str | None) -> ClientSession:
         if self._stopped:
@@ -165,7 +180,7 @@ class _AcpServer:
     async def _hold(
         self, workspace: Path, resume: str | None, *, task_status: TaskStatus[ClientSession]
     ) -> None:
-        """Keep one session open. Once it is, no failure of it reaches the others."""
+        """Keep one session open. Once it has opened, its failure does not reach the others."""
         from ..share import connect  # Heavy, and `initialize` should not wait for it.
 
         allowed = load_config(self._home.config, workspace).settings.acp.may_approve_egress
@@ -185,19 +200,19 @@ class _AcpServer:
                 aclosing(link.updates()) as updates,
             ):
                 tasks = anyio.create_task_group()
-                view = ClientSession(self._peer, link, tasks, info, setting)
-                await view.catch_up(updates)
+                served = ClientSession(self._peer, link, tasks, info, setting)
+                await served.catch_up(updates)
                 try:
                     async with tasks:
-                        self._views[view.id], self._released[view.id] = view, released
+                        self._sessions[served.id], self._released[served.id] = served, released
                         opened = True
-                        task_status.started(view)
+                        task_status.started(served)
                         if not self._stopped:
-                            await view.follow(updates)
+                            await served.follow(updates)
                         tasks.cancel_scope.cancel()
                 finally:
-                    del self._views[view.id], self._released[view.id]
-                    await view.leave()
+                    del self._sessions[served.id], self._released[served.id]
+                    await served.leave()
         except Exception as error:
             if not opened:
                 raise
@@ -225,7 +240,7 @@ def _not_found(session: str, why: str) -> RpcError:
 
 
 def _page(home: Home, params: acp.ListSessions) -> acp.SessionList:
-    """Newest first. A session whose content was erased has no folder to show, and is left out."""
+    """One page of the stored sessions, newest first, less erased ones, which have no folder."""
     from ...session.stored import directory  # Heavy, and `initialize` should not wait for it.
 
     if not re.fullmatch("[0-9]{0,9}", params.cursor or ""):
@@ -246,22 +261,6 @@ def _page(home: Home, params: acp.ListSessions) -> acp.SessionList:
     return acp.SessionList(found[:PAGE_SIZE], str(start + PAGE_SIZE) if more else None)
 
 
-async def serve_stdio(home: Home, is_editor: bool) -> None:
-    """Serve until stdin ends or a signal comes, and then close every session."""
-    source, sink = _take_stdio()
-    caught: list[signal.Signals] = []
-
-    def hang_up(number: signal.Signals) -> None:
-        caught.append(number)
-        peer.hang_up()
-
-    # Signals stay caught while the peer takes its leave.
-    async with on_signal(hang_up), open_peer(_Sink(sink)) as peer:
-        await serve(home, peer, _chunks(source), is_editor=is_editor)
-    if signal.SIGINT in caught:
-        raise KeyboardInterrupt
-
-
 def _take_stdio() -> tuple[int, int]:
     """Move the protocol to private descriptors, out of reach of a stray print or a child."""
     source, sink = os.dup(0), os.dup(1)
@@ -279,7 +278,7 @@ async def _chunks(source: int) -> AsyncIterator[bytes]:
 
 
 @dataclass(frozen=True)
-class _Sink(ByteSendStream):
+class _StdoutStream(ByteSendStream):
     _descriptor: int
 
     async def send(self, item: bytes) -> None:

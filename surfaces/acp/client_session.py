@@ -1,4 +1,4 @@
-"""One session, as one client has it open.
+"""One session, as one ACP client has it open.
 
 One task follows the link and tells the client everything, in order. A request only sends a command
 and waits until that task has shown the outcome, which is why a response comes after its updates.
@@ -46,7 +46,7 @@ class ClientSession:
         self._peer = peer
         self._link = link
         self._tasks = tasks
-        self._asker = OpenQuestions(peer, link, tasks, self._tell)
+        self._questions = OpenQuestions(peer, link, tasks, self._tell)
         self._read_setting = read_setting
         self._info = info
         self._root = Path()
@@ -93,16 +93,16 @@ class ClientSession:
             self._send(self._transcript.show(event))
 
     def latest_warnings(self) -> list[str]:
-        """Those that nothing has followed yet, such as the ones from start-up."""
+        """The warnings at the end of the log, such as those from start-up."""
         latest = takewhile(lambda event: isinstance(event, ev.Warned), reversed(self._events))
         return [event.text for event in latest if isinstance(event, ev.Warned)][::-1]
 
     async def greet(self, notes: list[str]) -> None:
-        """Run this after the response that opens the session: until then, clients drop updates."""
+        """Send the first updates. Clients drop any that come before the session's opening reply."""
         self._send([controls.commands(self.status)])
         for note in notes:
             self._tell(note)
-        for question in self._asker.withdraw_all():
+        for question in self._questions.withdraw_all():
             self._ask(question)
         self._greeted.set()
 
@@ -110,9 +110,9 @@ class ClientSession:
         await self._greeted.wait()
         async for update in updates:
             self._show(update)
-            self._stir()
+            self._wake()
             await self._peer.room()
-        self._asker.withdraw_all()
+        self._questions.withdraw_all()
         self._tell(_GONE)
         self._failure = _GONE
 
@@ -135,7 +135,7 @@ class ClientSession:
             case ev.Status():
                 self._send(self._changes(update))
             case ev.Halted(message):
-                self._asker.withdraw_all()
+                self._questions.withdraw_all()
                 self._tell(message)
                 self._failure = message
             case _:
@@ -169,7 +169,7 @@ class ClientSession:
             self._starter = event.surface if isinstance(event, ev.RouteDecided) else ""
         match event:
             case ev.PermissionApproved() | ev.PermissionDenied():
-                self._asker.withdraw(event.request)
+                self._questions.withdraw(event.request)
             case ev.TurnFinished():
                 self._endings[turn] = event
             case ev.Steered(queued) | ev.RouteDecided(queued=str(queued)):
@@ -187,7 +187,7 @@ class ClientSession:
 
     def _ask(self, question: ev.Question) -> None:
         self._send(self._transcript.show(question.request))
-        self._asker.ask(question, self._info, self.status.limits)
+        self._questions.ask(question, self._info, self.status.limits)
 
     # The client's requests
 
@@ -228,7 +228,7 @@ class ClientSession:
         await self._link.send(ev.Cancel())
 
     def stop(self) -> None:
-        """Stop following. Whoever holds the link then calls `leave`."""
+        """Stop following the session. Whoever holds the link then calls `leave`."""
         self._cancels += 1
         self._tasks.cancel_scope.cancel()
 
@@ -239,7 +239,7 @@ class ClientSession:
                 await self._link.send(ev.Cancel())
         finally:
             self._failure = self._failure or "The session was closed."
-            self._stir()
+            self._wake()
 
     async def _prompt(self, prompt: ev.Prompt) -> acp.StopReason:
         cancels = self._cancels
@@ -273,7 +273,7 @@ class ClientSession:
         while not done() and self._failure is None:
             await self._changed.wait()
 
-    def _stir(self) -> None:
+    def _wake(self) -> None:
         self._changed.set()
         self._changed = anyio.Event()
 

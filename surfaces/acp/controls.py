@@ -50,7 +50,7 @@ def modes(status: ev.Status) -> acp.Modes:
 
 
 def options(status: ev.Status, models: Sequence[str]) -> tuple[ConfigOption, ...]:
-    """`models` are the names that can be chosen: the agents', and then the local server's."""
+    """The editor's pickers for routing, mode and model. `models` are the names to choose from."""
     is_listed = status.model in models and not (status.pinned_agent or status.off_machine)
     model = status.model if is_listed else status.agent
     names = dict.fromkeys([*status.agents, *models, model])
@@ -65,6 +65,7 @@ def options(status: ev.Status, models: Sequence[str]) -> tuple[ConfigOption, ...
 
 
 def order_for(option: str, value: str | bool) -> ev.Command:
+    """The command that carries out a choice in one of the editor's pickers."""
     orders: dict[tuple[str, object], ev.Command] = {
         **{
             ("routing", choice.value): ev.Pin(pin, by_editor=True)

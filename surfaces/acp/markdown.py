@@ -1,4 +1,4 @@
-"""Editors render text as Markdown. These forms keep it literal, whatever it holds."""
+"""Keeping text harmless in an editor, which renders it as Markdown and may load its URLs."""
 
 import re
 from typing import Final
@@ -13,6 +13,7 @@ _LOADING_TAG: Final = re.compile(r"<(?=[a-z][\w-]*[\s/]|style|script)", re.IGNOR
 
 
 def span(text: str) -> str:
+    """Text as one inline code span."""
     text = printable(text).replace("\n", "\\n")
     ticks = backticks(text, 1)
     return f"{ticks} {text} {ticks}" if "`" in text else f"{ticks}{text}{ticks}"
@@ -23,18 +24,16 @@ def output(text: str, language: str = "text") -> ToolOutputBlock:
 
 
 def notice(text: str) -> AgentChunk:
-    """Quoted spans, which wrap as a fence does not, and cannot close one that a model left open."""
+    """A notice as quoted code spans, which wrap, and cannot close a model's open fence."""
     lines = (f"> {span(line)}" for line in printable(text).split("\n") if line.strip())
     return AgentChunk(TextContent("\n\n{}\n\n".format("  \n".join(lines))))
 
 
 def report(text: str) -> AgentChunk:
     """A command's response, which keeps its columns if it has several lines."""
-    return (
-        AgentChunk(TextContent(f"\n\n{fenced(printable(text))}\n\n"))
-        if "\n" in text
-        else notice(text)
-    )
+    if "\n" not in text:
+        return notice(text)
+    return AgentChunk(TextContent(f"\n\n{fenced(printable(text))}\n\n"))
 
 
 class Defuser:
@@ -47,12 +46,12 @@ class Defuser:
 
     def __init__(self) -> None:
         self._fence = ""
-        """The open one, with its indent."""
+        """The code fence that is open, with its indent."""
         self._is_lost = False
         self._line = self._held = ""
         self._is_speaking = False
         self._lead = ""
-        """What takes the text up again after a pause."""
+        """The Markdown that takes the text up again after a pause."""
 
     def feed(self, text: str) -> str:
         text, self._lead, self._is_speaking = self._lead + self._held + text, "", True
@@ -60,14 +59,14 @@ class Defuser:
         return "".join(map(self._piece, text.removesuffix(self._held).splitlines(keepends=True)))
 
     def pause(self) -> str:
-        """What was held back, and the end of an open fence, which the next piece opens again."""
+        """Give what was held back, and close any open fence, which the next piece opens again."""
         if not self._is_speaking:
             return ""
         rest, is_mid_line = self._piece(self._held), bool(self._line)
         self._end_line()
         self._lead = "\n\n"
         if self._fence:
-            rest += "\n" * is_mid_line + f"{self._fence}\n"
+            rest += f"\n{self._fence}\n" if is_mid_line else f"{self._fence}\n"
             self._lead += f"{self._fence}\n"
         self._fence, self._held, self._is_speaking = "", "", False
         return rest
@@ -103,5 +102,6 @@ class Defuser:
 
 
 def defused(text: str) -> str:
+    """A whole text, without the Markdown that would make an editor load a URL."""
     defuser = Defuser()
     return defuser.feed(printable(text)) + defuser.finish()

@@ -26,11 +26,11 @@ from ...wire.content import (
 from ...wire.framing import MAX_FRAME_BYTES, RpcError
 from ...wire.peer import Peer, PendingRequest
 from ..choices import OFFERS, name_of
-from .dialects import is_codecompanion
 from .markdown import output, span
+from .prompts import is_codecompanion
 
 MAX_PREVIEW_BYTES: Final = MAX_FRAME_BYTES // 4
-"""Fences and JSON's escapes can triple a text, and the facts need room too."""
+"""The room in a frame for previews. Fences and escapes can triple one, and facts need room too."""
 _LEAST_PREVIEW_BYTES: Final = 20_000
 
 _NO: Final = acp.PermissionOption("no", "No", "reject_once")
@@ -53,10 +53,11 @@ _KINDS: Final[dict[RequestKind, ToolKind]] = {
     "edit": "edit",
 }
 _LINGER_S: Final = 1
-"""A question that is open this long after the editor dismissed it is waiting for someone else."""
+"""How long after the editor dismissed a question it is told that the question is still open."""
 
 
 def card(request: PermissionRequest) -> ToolCallStart:
+    """The tool call under which an editor shows a question."""
     return ToolCallStart(request.request, _title(request), _KINDS[request.kind], "pending")
 
 
@@ -87,11 +88,11 @@ def _ways_to_say_yes(question: Question, info: ev.SurfaceInfo) -> Iterator[acp.P
         # CodeCompanion gives all options of a kind one label and one key, which picks the last.
         if not is_codecompanion(info.client):
             yield from map(_option, question.offers)
-        yield from [_ALWAYS] * bool(request.scopes)
+        yield from [_ALWAYS] if request.scopes else []
 
 
-def answer_in(asked: acp.RequestPermission, given: acp.Permission) -> ev.Answer:
-    """It abstains, unless the client chose an option that it was offered."""
+def _answer_in(asked: acp.RequestPermission, given: acp.Permission) -> ev.Answer:
+    """The client's answer, which abstains unless it chose an option that it was offered."""
     request, outcome = asked.tool_call.tool_call_id, given.outcome
     chosen = outcome.option_id if isinstance(outcome, acp.Selected) else ""
     if chosen not in {option.option_id for option in asked.options}:
@@ -105,7 +106,7 @@ def _option(offer: ev.Offer) -> acp.PermissionOption:
 
 
 def _title(request: PermissionRequest) -> str:
-    """It holds all of the subject or none, as a part could be taken for the whole."""
+    """A question's title, with all of its subject or none, as a part could pass for the whole."""
     title, subject = printable(question_title(request)), request.subject
     if request.leg:
         facts = dict(question_facts(request))
@@ -173,10 +174,10 @@ class OpenQuestions:
     async def _relay(
         self, request: str, asked: acp.RequestPermission, call: PendingRequest[acp.Permission]
     ) -> None:
-        """An answer is passed on even after a withdrawal, so that the log has it."""
+        """Pass on the client's answer, even after a withdrawal, so that the log has it."""
         answer, began = ev.Answer(request, None), anyio.current_time()
         with suppress(RpcError):
-            answer = answer_in(asked, await call.result())
+            answer = _answer_in(asked, await call.result())
         approve, after_ms = answer.approve, round((anyio.current_time() - began) * 1000)
         # Lets a cancel or a close that came with this response go first, and be the logged cause.
         await anyio.lowlevel.checkpoint()

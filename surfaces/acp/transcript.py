@@ -56,7 +56,7 @@ def _parts(diff: str, root: Path) -> Iterator[ToolContent]:
 
 
 def _sides(lines: Iterator[str], old_size: int, new_size: int) -> tuple[str, str]:
-    """Read by the header's counts, since a changed line can itself look like a header."""
+    """A hunk's old and new text, read by count, since a changed line can look like a header."""
     old: list[str] = []
     new: list[str] = []
     for line in lines:
@@ -101,7 +101,7 @@ class AcpTranscript:
                     yield update
 
     def pause(self, but: _Voice | None = None) -> Iterator[Update]:
-        """This comes before all that interrupts the model: a client may start a message there."""
+        """Close off the model's text before an interruption, where a client may start a message."""
         for voice, defuser in self._defusers.items():
             if voice is not but and (rest := defuser.pause()):
                 yield voice(TextContent(rest))
@@ -117,7 +117,7 @@ class AcpTranscript:
                 yield voice(TextContent(rest))
 
     def _report(self, event: ev.Event | ev.Unknown | ev.ToolOutput) -> Iterator[Update]:
-        """All that is not the model's own words."""
+        """The updates for an event that is not the model's own words."""
         match event:
             case ev.ToolOutput(call, text):
                 if call in self._calls:

@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     import httpx2
 
 NO_PREVIEW: Final = {"is_disabled": True}
-"""A preview would make Telegram fetch a URL that a model chose."""
+"""Turns off link previews, for which Telegram would fetch a URL that a model chose."""
 _T = TypeVar("_T")
 _LOGGERS: Final = ("httpx2", "httpcore2.http11")
 
@@ -101,9 +101,9 @@ class TelegramTimeouts(Struct, frozen=True):
     retries: tuple[float, ...] = (0.2, 0.5)
     """One pause before each retry. A failure that outlasts them is an outage."""
     outage: float = 3
-    """Between tries during an outage."""
+    """The pause between tries during an outage."""
     retry_after: float = 30
-    """A longer pause that the server asks for is an outage."""
+    """The longest pause that the server may ask for. A longer one is an outage."""
     connect: float = 5
     reply: float = 10
     poll: int = 25
@@ -121,7 +121,7 @@ class TelegramError(SaysoError):
         self.retry_after = retry_after
 
     @property
-    def may_pass(self) -> bool:
+    def is_transient(self) -> bool:
         return self.status is None or self.status in (409, 429) or self.status >= 500
 
 
@@ -132,7 +132,7 @@ class Api:
         self._token = _read_token(settings.token_env)
         self.host = settings.api_url.partition("//")[2].partition("/")[0].rpartition("@")[2]
         self.bot_key = sha256(self._token.encode()).hexdigest()[:16]
-        """Names the bot in file names."""
+        """A hash of the token, which names the bot in file names."""
 
     @asynccontextmanager
     async def connected(self) -> AsyncGenerator[None]:
@@ -152,7 +152,7 @@ class Api:
             try:
                 return await self.call_once(method, result, **parameters)
             except TelegramError as error:
-                if not error.may_pass or error.retry_after > self.timeouts.retry_after:
+                if not error.is_transient or error.retry_after > self.timeouts.retry_after:
                     raise
                 await anyio.sleep(max(pause, error.retry_after))
         return await self.call_once(method, result, **parameters)
@@ -220,7 +220,7 @@ def _read_token(variable: str) -> str:
 
 
 def _new_client(api_url: str) -> "httpx2.AsyncClient":
-    """Slow, for the imports and the certificates, and so for a thread."""
+    """Make the HTTP client. Call this in a thread, as the imports and certificates are slow."""
     import httpx2
 
     try:

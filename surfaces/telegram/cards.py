@@ -10,9 +10,9 @@ from ...core.words.wording import VIA, question_facts, question_title
 from ...events import PermissionRequest
 from ...privacy import holds_secret
 
-MAX_MESSAGES: Final = 8
+_MAX_MESSAGES: Final = 8
 _PART_UNITS: Final = 3600
-"""Of a message's 4,096 UTF-16 units. The rest is for its heading and, later, the result."""
+"""The text's share of a message's 4,096 UTF-16 units. The rest is for a heading and the result."""
 
 _WITHHELD: Final = "Its text stays on your machine, so only No is offered here."
 _TOO_LONG: Final = "Its text is too long for this chat, so only No is offered here."
@@ -20,7 +20,7 @@ _TOO_LONG: Final = "Its text is too long for this chat, so only No is offered he
 
 class ChatCard(Struct, frozen=True):
     messages: tuple[str, ...]
-    """The last one has the buttons."""
+    """The card's text, as one or more messages, of which the last has the buttons."""
     may_approve: bool
     whole: str = ""
     """The text before it was cut into several messages, if it may hold a secret."""
@@ -47,7 +47,7 @@ def card_for(request: PermissionRequest, session: str, *, full: bool) -> ChatCar
 
 
 def _without_content(request: PermissionRequest) -> PermissionRequest:
-    """Built up and not pared down, so that a field that is added later stays off the card."""
+    """A request with no free text. Built up, so that a field added later stays off the card."""
     return PermissionRequest(
         request=request.request,
         kind=request.kind,
@@ -67,7 +67,7 @@ def _without_content(request: PermissionRequest) -> PermissionRequest:
         view=request.view,
         once=request.once,
         sticks=request.sticks,
-        private_read=("a private file",) * bool(request.private_read),
+        private_read=("a private file",) if request.private_read else (),
         left_out_before=request.left_out_before,
         reason=VIA[request.leg.via] if request.leg else "",
     )
@@ -83,10 +83,10 @@ def _text(request: PermissionRequest) -> str:
 
 
 def _messages(text: str, session: str) -> tuple[str, ...]:
-    """The whole text under headings, or nothing if that would take too many messages."""
+    """A card's whole text as messages under headings, or none if that would take too many."""
     heading = f"Session {short_id(session)}"
-    parts = list(split(text[: MAX_MESSAGES * _PART_UNITS + 1]))
-    if len(parts) > MAX_MESSAGES:
+    parts = list(split(text[: _MAX_MESSAGES * _PART_UNITS + 1]))
+    if len(parts) > _MAX_MESSAGES:
         return ()
     if len(parts) == 1:
         return (f"{heading}\n{text}",)

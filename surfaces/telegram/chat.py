@@ -28,7 +28,7 @@ _ROUNDS: Final = 3
 
 
 class Posting(Struct):
-    """A card, and what has become of it."""
+    """A question's card in the chat: the messages sent, the taps taken, and the result."""
 
     request: PermissionRequest
     offers: tuple[Offer, ...]
@@ -44,27 +44,27 @@ class SessionChat:
         self._link = link
         self._user_id = user_id
         self._peer = peer
-        self._deaf: str | None = None
+        self._tap_trouble: str | None = None
         """Why taps cannot be heard; empty if they can, None while that is not known."""
-        self._mute: TelegramError | None = None
+        self._send_error: TelegramError | None = None
         self._announced_online = True
         self._announcing = anyio.Lock()
         self._ended = False
         self._changed = anyio.Event()
 
     async def set_hearing(self, trouble: str) -> None:
-        if trouble != self._deaf:
-            self._deaf = trouble
+        if trouble != self._tap_trouble:
+            self._tap_trouble = trouble
             await self._announce()
 
     def close(self, posting: Posting, result: str) -> None:
         posting.result = posting.result or result
-        self._stir()
+        self._wake()
 
     def end(self) -> None:
-        """Stop waiting for recovery."""
+        """Note that the session has ended, so that no card waits for Telegram to come back."""
         self._ended = True
-        self._stir()
+        self._wake()
 
     async def show(self, posting: Posting) -> None:
         """Send a card, and once its question is closed, the result."""
@@ -86,26 +86,30 @@ class SessionChat:
                 await self._write("sendMessage", object, part)
 
     async def disclose(self, text: str, *, is_reply: bool = False, whole: str = "") -> Receipt:
+        """Have the session log and clear a text before it goes to Telegram."""
         return await self._link.send(Disclose(self._api.host, text, is_reply, whole))
 
     async def mend(self) -> None:
         """After a card failed, find out when messages arrive again, without leaving one."""
         while True:
-            await self._until(lambda: self._mute is not None)
+            await self._until(lambda: self._send_error is not None)
             await anyio.sleep(
-                max(self._api.timeouts.outage, self._mute.retry_after if self._mute else 0)
+                max(
+                    self._api.timeouts.outage,
+                    self._send_error.retry_after if self._send_error else 0,
+                )
             )
             try:
                 await self._api.call_once(
                     "sendChatAction", object, chat_id=self._user_id, action="typing"
                 )
-                self._mute = None
+                self._send_error = None
             except TelegramError as error:
-                self._mute = error
+                self._send_error = error
             await self._announce()
 
     async def _send(self, posting: Posting) -> bool:
-        """Whether the person got the whole card, or no longer needs it."""
+        """Send a card. Returns whether the person got all of it, or no longer needs it."""
         messages, failures = posting.card.messages, 0
         while len(posting.sent) < len(messages) and failures < _ROUNDS:
             await self._until(lambda: self._online or posting.result is not None)
@@ -124,12 +128,12 @@ class SessionChat:
                 sent = await self._write("sendMessage", SentMessage, cleared.message, **buttons)
                 posting.sent.append(sent.message_id)
             except TelegramError as error:
-                self._mute, failures = error, failures + 1
+                self._send_error, failures = error, failures + 1
                 await self._announce()
         return failures < _ROUNDS
 
     async def _edit(self, posting: Posting) -> None:
-        """An edit that names no keyboard removes the buttons."""
+        """Write the result on a card. Naming no keyboard removes its buttons."""
         for _ in range(_ROUNDS):
             await self._until(lambda: self._online or self._ended)
             text = posting.card.closed(len(posting.sent) - 1, posting.result or "")
@@ -140,9 +144,9 @@ class SessionChat:
                 await self._write("editMessageText", object, cleared.message, message_id=message)
                 return
             except TelegramError as error:
-                if not error.may_pass or self._ended:
+                if not error.is_transient or self._ended:
                     return  # The message is deleted, or already reads so.
-                self._mute = error
+                self._send_error = error
                 await self._announce()
 
     async def _write(self, method: str, result: type[_T], text: str, **more: object) -> _T:
@@ -158,24 +162,26 @@ class SessionChat:
         if posting.card.may_approve:
             rows[0].append(button("Yes", "y"))
             rows += ([button(offered(offer), key_of(offer.choice))] for offer in posting.offers)
-            rows += [[button("Always, this session", "s")]] * bool(posting.request.scopes)
+            rows += [[button("Always, this session", "s")]] if posting.request.scopes else []
         return {"inline_keyboard": rows}
 
     @property
     def _online(self) -> bool:
-        return self._deaf == "" and self._mute is None
+        return self._tap_trouble == "" and self._send_error is None
 
     async def _announce(self) -> None:
         async with self._announcing:
             if self._announced_online != self._online and not self._ended:
                 self._announced_online = self._online
-                await self._link.send(Presence(self._online, self._deaf or str(self._mute or "")))
-        self._stir()
+                await self._link.send(
+                    Presence(self._online, self._tap_trouble or str(self._send_error or ""))
+                )
+        self._wake()
 
     async def _until(self, condition: Callable[[], bool]) -> None:
         while not condition():
             await self._changed.wait()
 
-    def _stir(self) -> None:
+    def _wake(self) -> None:
         self._changed.set()
         self._changed = anyio.Event()

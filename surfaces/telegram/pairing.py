@@ -21,7 +21,7 @@ from .api import Api, TelegramTimeouts, TelegramUser
 from .peers import Messaged, PeerCall, PeerReply, Peers
 from .poller import listening
 
-CODE_LIFE_S: Final = 600
+_CODE_LIFE_S: Final = 600
 _CHOICES: Final = """
 Telegram can read all that is in this chat. Two settings under [telegram] say how much that is:
   detail = "{detail}"   With "minimal", cards hold no prompt, code or path. With "full", they hold
@@ -40,7 +40,7 @@ async def pair(
     prompts: bool | None = None,
     detail: str | None = None,
 ) -> None:
-    """Pair, and write the result to the user's config. Other processes may be polling meanwhile."""
+    """Pair a Telegram account, and save it in the config. Others may be polling the bot."""
     given = {"api_url": api_url, "token_env": token_env, "prompts": prompts, "detail": detail}
     changes = {key: value for key, value in given.items() if value is not None}
     settings = replace(current_settings(home.config), **changes)
@@ -52,7 +52,7 @@ async def pair(
         )
         peers = Peers(home, api.bot_key, api.timeouts.peer)
         async with listening(api, peers, pairing.handle, pairing.report):
-            with anyio.move_on_after(CODE_LIFE_S):
+            with anyio.move_on_after(_CODE_LIFE_S):
                 await pairing.settled.wait()
     if isinstance(outcome := pairing.outcome, SaysoError):
         raise outcome
@@ -80,7 +80,7 @@ class _Pairing:
             bot, code = self._bot, secrets.token_hex(6)
             self._code = code
             self._tell(
-                f"Within {CODE_LIFE_S // 60} minutes, open https://t.me/{bot}?start={code} and"
+                f"Within {_CODE_LIFE_S // 60} minutes, open https://t.me/{bot}?start={code} and"
                 f" press Start,\nor send @{bot} this code in a private chat:\n\n    {code}\n"
             )
 
@@ -104,7 +104,7 @@ class _Pairing:
 
 
 def current_settings(path: Path) -> TelegramSettings:
-    """What the config says already. It need not name a user yet."""
+    """The config's `[telegram]` table, which need not name a user yet."""
     table = read_table(path).get("telegram", {})
     if isinstance(table, dict):
         table = {_spelling(cast(Table, table), "user_id"): 0} | cast(Table, table)
@@ -114,7 +114,7 @@ def current_settings(path: Path) -> TelegramSettings:
 
 
 def save_settings(path: Path, values: Mapping[str, object]) -> None:
-    """Set these in the `[telegram]` table. All else in the file stays as it is."""
+    """Set these values in the `[telegram]` table. All else in the file stays as it is."""
     current_settings(path)  # The file may have been edited since.
     target = path.resolve()  # A symlink into a folder of dotfiles stays one.
     try:

@@ -1,4 +1,4 @@
-"""How those who share a bot reach each other.
+"""How the sayso processes that share a Telegram bot reach each other.
 
 A peer is one session's surface, or a pairing. Each listens on a private socket under a random name
 and leaves a file of that name in the bot's folder. Whoever polls makes one connection for each
@@ -38,7 +38,7 @@ class Tapped(_PeerCall, frozen=True, tag="tapped"):
 
 
 class Messaged(_PeerCall, frozen=True, tag="said"):
-    """A message. A session replies with its status, whatever the text."""
+    """A chat message for every peer. A session replies with its status, whatever the text."""
 
     name: str
     text: str
@@ -46,7 +46,7 @@ class Messaged(_PeerCall, frozen=True, tag="said"):
 
 
 class Typed(_PeerCall, frozen=True, tag="typed"):
-    """A message for one session, to be its prompt."""
+    """A chat message for one session, to be its prompt."""
 
     message: int
     text: str
@@ -54,7 +54,7 @@ class Typed(_PeerCall, frozen=True, tag="typed"):
 
 
 class StopTurn(_PeerCall, frozen=True, tag="stop"):
-    """Cancel the turn that was running at that time."""
+    """A /cancel from the chat, for the turn that was running at the time `at`."""
 
     at: float
 
@@ -102,7 +102,7 @@ class Peers:
     async def serve(
         self, handle: Handler, calls: TaskGroup, *, task_status: TaskStatus[None]
     ) -> None:
-        """Take calls until cancelled. They run in `calls`, so that each can still be finished."""
+        """Take peers' calls until cancelled. They run in `calls`, so that each can still finish."""
         path = self._socket(self.me)
         for folder in (self._home.run, self.folder):
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -115,7 +115,7 @@ class Peers:
             self._remove(self.me)
 
     async def call(self, peer: str, call: PeerCall) -> PeerReply | None:
-        """None if there is no such peer, or it has nothing to say."""
+        """Call one peer for its reply, which is None if it is gone or has nothing to say."""
         if peer not in self.names():  # The name may come from a forged button.
             return None
         with anyio.move_on_after(self._timeout_s):

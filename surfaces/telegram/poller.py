@@ -35,7 +35,7 @@ _BATCH: Final = 100
 _STALLED: Final = "The sayso process that polls the bot has stalled. Is it suspended?"
 
 Report: TypeAlias = Callable[[str], Awaitable[None]]
-"""Is told why taps cannot be heard, or with an empty text that they can. It may be told often."""
+"""A callback that is told, perhaps often, why taps cannot be heard, or with "" that they can."""
 _HELP: Final = (
     "/status shows the live sessions, and /cancel ends a running turn. With prompts = true, other "
     "text is a prompt, and /no NOTE denies the open question with a note."
@@ -45,16 +45,16 @@ _MAX_LISTED: Final = 20
 
 class _Health(msgspec.Struct, frozen=True):
     trouble: str | None
-    """None until the first poll has shown how things are."""
+    """Why the poller cannot hear taps: empty if it can, and None before its first poll."""
     due: float
-    """When the next word is overdue, on the monotonic clock, which all processes share."""
+    """When the poller's next report is overdue, on the clock that all processes share."""
 
 
 @asynccontextmanager
 async def listening(
     api: Api, peers: Peers, handle: Handler, report: Report
 ) -> AsyncGenerator[None]:
-    """Be a peer during the block. Its end waits only for replies that are already under way."""
+    """Take a bot's updates during the block, whose end waits only for replies under way."""
     async with anyio.create_task_group() as replies, anyio.create_task_group() as tasks:
         await tasks.start(peers.serve, handle, replies)
         tasks.start_soon(_Poller(api, peers, _UpdateRouter(api, peers, replies), report).run)
@@ -146,10 +146,10 @@ class _UpdateRouter:
 
 
 class _Poller:
-    def __init__(self, api: Api, peers: Peers, dispatcher: _UpdateRouter, report: Report) -> None:
+    def __init__(self, api: Api, peers: Peers, router: _UpdateRouter, report: Report) -> None:
         self._api = api
         self._timeouts = api.timeouts
-        self._dispatcher = dispatcher
+        self._router = router
         self._report = report
         self._lock, self._held = peers.folder / "poller.lock", ExitStack()
         self._health = peers.folder / "health.json"
@@ -196,7 +196,7 @@ class _Poller:
 
     async def _back_off(self, error: TelegramError, failures: int) -> None:
         timeouts = self._timeouts
-        brief = error.may_pass and error.retry_after <= timeouts.retry_after
+        brief = error.is_transient and error.retry_after <= timeouts.retry_after
         if brief and failures < len(timeouts.retries):
             pause = max(timeouts.retries[failures], error.retry_after)
             self._write_health(pause)
@@ -209,10 +209,10 @@ class _Poller:
         # An answer can end this very session, and the person should still be told that it counted.
         with anyio.CancelScope(shield=True):
             if update.callback_query:
-                await self._dispatcher.tapped(update.callback_query)
+                await self._router.tapped(update.callback_query)
             elif message := update.message:
                 # Telegram's clock has whole seconds and is not ours. What ends a poll is new.
-                await self._dispatcher.said(message, message.date if backlog else time.time())
+                await self._router.said(message, message.date if backlog else time.time())
 
     def _take_lock(self) -> bool:
         try:

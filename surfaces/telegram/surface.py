@@ -89,7 +89,7 @@ class _SessionFollower:
         self._typed: set[int] = set()
 
     async def follow(self, updates: AsyncGenerator[ev.Update], cards: TaskGroup) -> None:
-        """Return when the session ends or halts, or becomes local-only."""
+        """Show the session in the chat until it ends, halts or becomes local-only."""
         async for update in updates:
             match update:
                 case ev.Status(local_only=True) | ev.Halted():
@@ -161,7 +161,7 @@ class _SessionFollower:
             await self._chat.tell(last_lines(text, _REPLY_CHARS), is_reply=True)
 
     async def _take(self, typed: Typed) -> str:
-        """No receipt's message is passed on, as it can hold a path."""
+        """Obey a chat message, and give the reply. Not the receipt's, which can hold a path."""
         is_repeat = typed.message in self._typed  # A new poller can repeat one.
         if is_repeat or not self._settings.prompts:
             return "that message was not taken again."

@@ -1,1 +1,1 @@
-"""The plain terminal, for one turn: the reply on stdout, and all else on stderr."""
+"""The plain terminal, which shows one turn and asks its questions."""

@@ -28,15 +28,13 @@ _PASTE_OVER_S: Final = 0.3
 
 
 async def ask(question: Question, link: Link) -> Answer:
-    """The person's answer, which abstains if the terminal closed first."""
+    """Ask a question on the terminal. The answer abstains if the terminal closes first."""
     # The question goes to the terminal that answers it, wherever stderr was redirected to.
     with Path(os.ttyname(_STDIN)).open("w", encoding="utf-8", buffering=1) as tty:
         dialogue = _QuestionDialogue(question, link, tty)
         dialogue.show()
         try:
-            while (line := await dialogue.read_line()) and await dialogue.obey(
-                line.lower().split()
-            ):
+            while (line := await dialogue.read_line()) and await dialogue.obey(line):
                 pass
         finally:
             tty.write(f"{_UNMARK_PASTES}\n")
@@ -65,12 +63,13 @@ class _QuestionDialogue:
         for label, value in question_facts(question.request):
             self._say(f"  {label + ':':<13}{value}".replace("\n", "\n" + " " * 13 + "| "))
         if not question.request.leg:
-            always = "a for always, or " * bool(question.request.scopes)
+            always = "a for always, or " if question.request.scopes else ""
             self._say(f"  Type {always}n and a note for the model.", "dim")
             return
         keys = [f"{choices.key_of(each.choice)}  {offered(each)}" for each in question.offers]
-        keys += ["u  Untick turns and files"] * bool(question.parts) + ["e  Edit the text"]
-        keys += ["r  Start again"] * question.choice.is_narrow
+        keys += ["u  Untick turns and files"] if question.parts else []
+        keys += ["e  Edit the text"]
+        keys += ["r  Start again"] if question.choice.is_narrow else []
         self._say("  Type v to see the exact text first. To send less, type:", "dim")
         self._say("\n".join(f"    {key}" for key in keys), "dim")
 
@@ -86,12 +85,12 @@ class _QuestionDialogue:
             await _let_paste_pass()
             self._say("\nA paste answers nothing. Type your answer.", "dim")
 
-    async def obey(self, words: list[str]) -> bool:
-        """Whether these words are about the text, and so no answer."""
+    async def obey(self, line: str) -> bool:
+        """Show or change the handoff's text. False if the line asks for neither, and so answers."""
         question = self.question
         offers = {choices.key_of(each.choice): each.choice for each in question.offers}
         try:
-            match words if question.request.leg else []:
+            match line.lower().split() if question.request.leg else []:
                 case ["v"]:
                     self._say("| " + question.preview.replace("\n", "\n| "))
                     self._say(question_title(question.request), "bold")

@@ -1,4 +1,4 @@
-"""Writing to a terminal or a pipe. Only here does text pass `printable`."""
+"""Writing to a terminal or a pipe, with no control characters and without blocking the process."""
 
 import os
 import select
@@ -107,7 +107,7 @@ class Screen:
             self.note(line, _DIFF_STYLES.get(line[:1], "dim"))
 
     def status(self, text: str) -> None:
-        """Show a line that the next output replaces. A pipe gets none."""
+        """Show a status line that the next output replaces. A pipe gets none."""
         if _is_capable(sys.stderr) and not self._mid_line:
             line = styled(text[: shutil.get_terminal_size().columns - 1], "dim", sys.stderr)
             self._outlet.put(f"\r{line}\x1b[K", sys.stderr)

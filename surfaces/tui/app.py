@@ -1,9 +1,10 @@
-"""Joining the screen to a session: updates go into the feed, and what is typed becomes commands."""
+"""Running the TUI on a session: updates go into the feed, and what is typed becomes commands."""
 
 import re
 from collections.abc import Sequence
 from contextlib import aclosing
 from functools import partial
+from pathlib import Path
 from typing import Final
 
 import anyio
@@ -13,15 +14,19 @@ from textual.driver import Driver
 from textual.theme import Theme
 
 from ... import events as ev
-from ...core.text import describe, printable
+from ...config import Home, load_config
+from ...core.text import describe, first_cause, printable
+from ...session.stored import directory
 from ...session.surface import Link
 from .. import slash
+from ..process import on_signal
 from .card import Card
 from .chat import KEYS, Chat
 from .composer import Composer
+from .driver import KeyboardDriver
 from .feed import Feed
 from .picker import Picker
-from .sessions import Sessions
+from .sessions import Sessions, open_sessions
 from .trimmer import Trimmer
 
 _THEME: Final = Theme(
@@ -37,6 +42,41 @@ _THEME: Final = Theme(
     variables={"text-muted": "#8b93a3", "block-cursor-blurred-background": "#7aa2f7 30%"},
 )
 _BUSY: Final = "A turn is running. Wait for it, or cancel it with Esc."
+
+
+def run_tui(
+    home: Home,
+    workspace: Path,
+    *,
+    resume: str | None,
+    pick: bool,
+    live: bool,
+    local_only: bool,
+    first: Sequence[ev.Command],
+) -> None:
+    """Open a session, show it, and close it however the terminal goes."""
+
+    async def run() -> None:
+        async with open_sessions(home, workspace, local_only=local_only) as sessions:
+            if not pick:
+                await sessions.open(resume, live=live)
+            app = SaysoApp(sessions, KeyboardDriver, first)
+            async with on_signal(lambda _: app.exit()):
+                await app.run_async()
+            if app.return_code:
+                raise ev.SaysoError(
+                    "The TUI failed. `sayso resume last` takes the session up again."
+                )
+
+    if pick:
+        # A bad config should not wait until the person has chosen.
+        load_config(home.config, workspace.resolve(), local_only=local_only)
+        if not any(directory.entries(home)):
+            raise ev.SaysoError("There is no session to resume yet. `sayso` starts one.")
+    try:
+        anyio.run(run)
+    except ExceptionGroup as group:
+        raise first_cause(group) from None
 
 
 class SaysoApp(App[None]):
@@ -56,7 +96,7 @@ class SaysoApp(App[None]):
         self.chat.composer.completer.workspace = sessions.workspace
         self._sessions, self._first = sessions, first
         self._in_order = anyio.Lock(fast_acquire=True)
-        """Keeps commands in the order typed, and a prompt's echo ahead of its turn's events."""
+        """A lock that keeps commands in the order typed, and a prompt's echo ahead of its turn."""
 
     def get_default_screen(self) -> Chat:
         return self.chat
@@ -124,7 +164,7 @@ class SaysoApp(App[None]):
         feed.end(f"The session's process is gone. `sayso resume {link.session}` takes it up again.")
 
     async def _begin(self) -> None:
-        """Do what the command line asks. A prompt must not go to an agent that was not meant."""
+        """Send the command line's commands. After one fails, a prompt goes to the draft instead."""
         first, self._first = self._first, ()
         is_well = True
         for command in first:

@@ -50,22 +50,14 @@ class Completer(Struct):
 
     def _commands(self) -> list[Completion]:
         own = self.status.commands if self.status else {}
-        return [
-            *(
-                Completion(
-                    f"/{c.name}{' ' * bool(c.argument)}", f"/{c.name} {c.argument}", c.description
-                )
-                for c in COMMANDS.values()
-            ),
-            *(
-                Completion(f"/{n} ", f"/{n}", about)
-                for n, about in own.items()
-                if n not in COMMANDS
-            ),
+        found = [
+            Completion(f"/{n} " if c.argument else f"/{n}", f"/{n} {c.argument}", c.description)
+            for n, c in COMMANDS.items()
         ]
+        return found + [Completion(f"/{n} ", f"/{n}", own[n]) for n in own if n not in COMMANDS]
 
     def _choices(self, command: Slash) -> list[str]:
-        """Read from the command's usage, where a word in lower case stands for itself."""
+        """The arguments that a command takes, by its usage, where lower case stands for itself."""
         choices: list[str] = []
         for word in command.argument.partition(" ")[0].strip("[]").split("|"):
             if word.islower():
@@ -81,7 +73,7 @@ class Completer(Struct):
     def _paths(self, before: str, folder: str, start: str) -> list[Completion]:
         names: list[str] = []
         with suppress(OSError, ValueError), os.scandir(self.workspace / folder) as entries:
-            names += (each.name + "/" * each.is_dir() for each in islice(entries, _MAX_ENTRIES))
+            names += (f"{e.name}/" if e.is_dir() else e.name for e in islice(entries, _MAX_ENTRIES))
         shown = (
             name for name in sorted(names) if start or not name.startswith((".", "__pycache__"))
         )
@@ -90,7 +82,9 @@ class Completer(Struct):
 
 
 def _mention(path: str) -> str:
-    return f'@"{path}" ' if " " in path else f"@{path}{' ' * (not path.endswith('/'))}"
+    if " " in path:
+        return f'@"{path}" '
+    return f"@{path}" if path.endswith("/") else f"@{path} "
 
 
 class Composer(TextArea):

@@ -14,8 +14,8 @@ from textual.content import Content
 
 from ...core.text import clip, printable
 
-MAX_SHOWN_BYTES: Final = 20_000
-"""Of a prompt, a tool's output or a diff. The log has the rest."""
+_MAX_SHOWN_BYTES: Final = 20_000
+"""How much of a prompt, a tool's output or a diff is shown. The log has the rest."""
 _MAX_MARKDOWN_CHARS: Final = 50_000
 _MAX_REPLY_BYTES: Final = 200_000
 
@@ -41,7 +41,7 @@ def plain(text: str, style: str = "") -> Content:
 
 
 def excerpt(text: str, style: str = "") -> Content:
-    return plain(clip(text, MAX_SHOWN_BYTES).strip("\r\n"), style)
+    return plain(clip(text, _MAX_SHOWN_BYTES).strip("\r\n"), style)
 
 
 def diff(text: str) -> Content:

@@ -23,7 +23,7 @@ from textual.message import Message
 _START, _END = "\x1b[200~", "\x1b[201~"
 _LINES: Final = re.compile(r"[\r\n][^\x1b]*[^\x00-\x1f\x7f]")
 _TYPED_TEXT: Final = re.compile(r"\x1b\[[\d:]*;[\d:]*;(\d+(?::\d+)+)u")
-"""Several characters at once, as an input method commits them under kitty's protocol."""
+"""Matches several characters that an input method commits at once, under kitty's protocol."""
 _UNFINISHED: Final = re.compile(r"\x1b(\[[\d:;]*)?\Z")
 _QUIET_S: Final = 0.02
 _SUSPECT_S: Final = 0.3
@@ -31,6 +31,8 @@ _GIVE_UP_S: Final = 3
 
 
 class Keyboard:
+    """Splits the terminal's input into keys and pastes."""
+
     def __init__(self) -> None:
         self._parser = XTermParser()
         self._held: list[str] = []
@@ -42,7 +44,7 @@ class Keyboard:
 
     @property
     def patience(self) -> float | None:
-        """How long the input must be quiet before `settle`. None if nothing is held."""
+        """How long the input must be quiet before `settle`, or None if no text is held."""
         if not self._held:
             return None
         text = "".join(self._held)
@@ -73,7 +75,7 @@ class Keyboard:
 
 
 def _may_go_on(text: str) -> bool:
-    """A single key is passed on at once."""
+    """Whether more of this input may follow. A single key is whole, and is passed on at once."""
     is_burst = len(text) > 1 and not text.startswith("\x1b")
     return is_burst or _START in text or _UNFINISHED.search(text) is not None
 
@@ -84,7 +86,7 @@ def _characters(found: re.Match[str]) -> str:
 
 
 class _TerminalFile(io.FileIO):
-    """Textual's writer thread dies with the terminal, and its full queue then blocks the exit."""
+    """A terminal that ignores write errors, or Textual's writer would die and block the exit."""
 
     def write(self, data: Any, /) -> int:
         with suppress(OSError):
@@ -92,7 +94,7 @@ class _TerminalFile(io.FileIO):
         return len(data)
 
 
-class Driver(LinuxDriver):
+class KeyboardDriver(LinuxDriver):
     def start_application_mode(self) -> None:
         terminal = _TerminalFile(pty.STDOUT_FILENO, "w", closefd=False)
         self._file = io.TextIOWrapper(io.BufferedWriter(terminal), "utf-8", errors="replace")

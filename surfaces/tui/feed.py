@@ -35,7 +35,7 @@ class CallItem(Struct, eq=False):
     end: ev.ToolFinished | None = None
     so_far: str = ""
     is_own: bool = False
-    """The person ran it."""
+    """Whether the person ran the command, and not an agent."""
 
 
 class DiffItem(Struct, eq=False):
@@ -46,7 +46,7 @@ class Notice(Struct, eq=False):
     text: str
     tone: Tone
     detail: str = ""
-    """Folded away under the text."""
+    """More text, folded away under the notice."""
 
 
 Item: TypeAlias = PromptItem | ReplyItem | ReasoningItem | CallItem | DiffItem | Notice
@@ -61,11 +61,11 @@ class Feed:
         self.questions: dict[str, ev.Question] = {}
         self.activity = ""
         self.prompts: list[str] = []
-        """Those that were not typed here and now, for the input's history."""
+        """The prompts that were not typed here and now, for the input's history."""
         self.queued: dict[str, str] = {}
-        """What was typed here and has had to wait."""
+        """The messages that were typed here and have had to wait, by id."""
         self.returned: list[str] = []
-        """Those of them that no engine will get, for the input to take back."""
+        """The queued messages that no engine will get, for the input to take back."""
         self.is_fresh = True
         self.ended = False
         self._streams: dict[type[ReplyItem | ReasoningItem], ReplyItem | ReasoningItem] = {}
@@ -136,9 +136,7 @@ class Feed:
                 started = ev.ToolStarted("you", name, "execute", "!", command)
                 self._calls[name] = self._add(CallItem(started, is_own=True))
                 self.activity = "Running your command"
-            case ev.CommandFinished(name, code, output) if call := self._calls.pop(
-                event.call, None
-            ):
+            case ev.CommandFinished(name, code, output) if call := self._calls.pop(name, None):
                 call.end = ev.ToolFinished(name, "ok" if code == 0 else "failed", output)
                 self.changed.add(call)
                 if event.is_private:

@@ -1,4 +1,4 @@
-"""Holding one session at a time.
+"""Holding the one session that the TUI shows.
 
 Each link lives in a task of its own, so the next can be opened before the last is let go, and a
 session that fails to open costs the person nothing.
@@ -33,7 +33,7 @@ class Sessions:
     async def open(
         self, session: str | None, *, live: bool = False, local_only: bool = False
     ) -> Link:
-        """Move to a session, or with None to a new one."""
+        """Move to a stored or live session, or with None to a new one."""
         local_only = local_only or self._local_only
         opening = (
             attach(self.home, session, _INFO)

@@ -36,13 +36,13 @@ _RESULTS: Final[dict[ToolStatus, tuple[str, str]]] = {
 _OPEN_DIFF_LINES: Final = 40
 _LIVE_LINES: Final = 5
 _REST: Final = 8
-"""A reply that streams gets one part in this many of the time, so a long one cannot slow typing."""
+"""Drawing a streamed reply gets one part in this many of the time, so it cannot slow typing."""
 
 PAGE: Final = 40
 
 
 class ItemWidget(Widget):
-    """Draws its item once for each width and each change, however often the screen is laid out."""
+    """One item of the feed, drawn once for each width and change, however often it is laid out."""
 
     DEFAULT_CSS = """
     ItemWidget { height: auto; padding: 0 2; }
@@ -65,12 +65,9 @@ class ItemWidget(Widget):
 
     @property
     def folds(self) -> bool:
-        item = self.item
-        return (
-            bool(item.detail)
-            if isinstance(item, Notice)
-            else not isinstance(item, PromptItem | ReplyItem)
-        )
+        if isinstance(self.item, Notice):
+            return bool(self.item.detail)
+        return not isinstance(self.item, PromptItem | ReplyItem)
 
     @property
     def is_rested(self) -> bool:
@@ -105,20 +102,16 @@ class ItemWidget(Widget):
         match item := self.item:
             case PromptItem(text, ran):
                 hint = "" if ran else "\nThis did not run. ↑ brings it back."
-                return draw.excerpt(text, "bold") + draw.plain(hint, "$text-muted")
+                return draw.excerpt(text, "bold") + plain(hint, "$text-muted")
             case ReplyItem(text):
                 return draw.markdown(text, width)
             case ReasoningItem(text):
-                head = draw.plain(f"Reasoning, {counted(len(text.split()), 'word')}", "$text-muted")
+                head = plain(f"Reasoning, {counted(len(text.split()), 'word')}", "$text-muted")
                 return self._fold(head, lambda: draw.excerpt(text, "italic $text-muted"))
             case CallItem(end=None, so_far=so_far) if so_far and not self.is_open:
-                lines = (
-                    f"\n  {one_line(line, width - 2)}"
-                    for line in so_far.splitlines()[-_LIVE_LINES:]
-                )
-                return self._fold(_call_head(item, width), Content) + draw.plain(
-                    "".join(lines), "$text-muted"
-                )
+                lines = so_far.splitlines()[-_LIVE_LINES:]
+                tail = "".join(f"\n  {one_line(line, width - 2)}" for line in lines)
+                return self._fold(_call_head(item, width), Content) + plain(tail, "$text-muted")
             case CallItem():
                 return self._fold(_call_head(item, width), lambda: _call_body(item))
             case DiffItem(change):
@@ -140,8 +133,8 @@ def _call_head(call: CallItem, width: int) -> Content:
     name = one_line(call.start.tool or call.start.kind, 30)
     result = _RESULTS[call.end.status] if call.end else ("…", "$text-muted")
     room = max(width - len(name) - len(result[0]) - 4, 8)
-    subject = draw.plain(one_line(call.start.subject, room)).truncate(room, ellipsis=True)
-    return Content(" ").join([draw.plain(name, "$text-primary"), subject, Content.styled(*result)])
+    subject = plain(one_line(call.start.subject, room)).truncate(room, ellipsis=True)
+    return Content(" ").join([plain(name, "$text-primary"), subject, Content.styled(*result)])
 
 
 def _call_body(call: CallItem) -> Content:
@@ -157,7 +150,7 @@ def _call_body(call: CallItem) -> Content:
 def _diff_head(diff: DiffItem) -> Content:
     signs = [line[:1] for line in diff.change.diff.split("\n") if line[:4] not in ("--- ", "+++ ")]
     return Content.assemble(
-        draw.plain(one_line(narrate(diff.change), 200)),
+        plain(one_line(narrate(diff.change), 200)),
         (f" +{signs.count('+')}", "$text-success"),
         (f" -{signs.count('-')}", "$text-error"),
     )
@@ -181,7 +174,7 @@ class Transcript(VerticalScroll, can_focus=False):
         super().__init__()
         self._feed = Feed()
         self._first = 0
-        self._blocks: list[ItemWidget] = []
+        self._widgets: list[ItemWidget] = []
         self._selected: ItemWidget | None = None
         self._greeted: Status | None = None
         self._welcome = Static(id="welcome")
@@ -193,24 +186,24 @@ class Transcript(VerticalScroll, can_focus=False):
 
     def show(self, feed: Feed) -> None:
         if feed is not self._feed:
-            self._drop(len(self._blocks))
+            self._drop(len(self._widgets))
             self._feed, self._first = feed, 0
             self.anchor()
         # Nothing is taken from under a person who has scrolled up to read it.
-        may_drop = self.is_vertical_scroll_end or not self._blocks
-        if may_drop and len(feed.items) - self._first > max(2 * PAGE, len(self._blocks)):
+        may_drop = self.is_vertical_scroll_end or not self._widgets
+        if may_drop and len(feed.items) - self._first > max(2 * PAGE, len(self._widgets)):
             first = len(feed.items) - PAGE
             self._drop(first - self._first)
             self._first = first
-        stale = [block for block in self._blocks if block.item in feed.changed]
+        stale = [widget for widget in self._widgets if widget.item in feed.changed]
         feed.changed.clear()
-        for block in stale:
-            if block.is_rested:
-                block.redraw()
+        for widget in stale:
+            if widget.is_rested:
+                widget.redraw()
             else:
-                feed.changed.add(block.item)
-        if new := [ItemWidget(item) for item in feed.items[self._first + len(self._blocks) :]]:
-            self._blocks += new
+                feed.changed.add(widget.item)
+        if new := [ItemWidget(item) for item in feed.items[self._first + len(self._widgets) :]]:
+            self._widgets += new
             self.mount_all(new)
         self._show_top()
 
@@ -223,11 +216,11 @@ class Transcript(VerticalScroll, can_focus=False):
 
     def load_earlier(self) -> None:
         first = max(self._first - PAGE, 0)
-        if blocks := [ItemWidget(item) for item in self._feed.items[first : self._first]]:
+        if widgets := [ItemWidget(item) for item in self._feed.items[first : self._first]]:
             self.release_anchor()
-            self.mount_all(blocks, after=self._earlier)
-            self.call_after_refresh(self._reveal, blocks[-1])
-            self._first, self._blocks = first, blocks + self._blocks
+            self.mount_all(widgets, after=self._earlier)
+            self.call_after_refresh(self._reveal, widgets[-1])
+            self._first, self._widgets = first, widgets + self._widgets
             self._show_top()
 
     def follow(self) -> None:
@@ -237,32 +230,32 @@ class Transcript(VerticalScroll, can_focus=False):
 
     def step(self, direction: int) -> None:
         """Select the next fold up or down. Below the last, there is no selection."""
-        stops = [*(block for block in self._blocks if block.folds), None]
+        stops = [*(widget for widget in self._widgets if widget.folds), None]
         index = stops.index(self._selected) + direction
         if 0 <= index < len(stops):
-            if block := stops[index]:
-                self._select(block)
-                self._reveal(block)
+            if widget := stops[index]:
+                self._select(widget)
+                self._reveal(widget)
             else:
                 self.follow()
 
     def toggle(self) -> None:
         """Fold or unfold the selection, or else the latest fold."""
-        if block := self._selected or next((b for b in reversed(self._blocks) if b.folds), None):
-            block.toggle()
+        if widget := self._selected or next((b for b in reversed(self._widgets) if b.folds), None):
+            widget.toggle()
             if self._selected:
-                self.call_after_refresh(self._reveal, block)
+                self.call_after_refresh(self._reveal, widget)
 
-    def _reveal(self, block: ItemWidget) -> None:
-        self.scroll_to_widget(block, animate=False)
+    def _reveal(self, widget: ItemWidget) -> None:
+        self.scroll_to_widget(widget, animate=False)
 
-    def _select(self, block: ItemWidget | None) -> None:
-        self._selected = block
-        for other in self._blocks:
-            other.set_class(other is block, "selected")
+    def _select(self, widget: ItemWidget | None) -> None:
+        self._selected = widget
+        for other in self._widgets:
+            other.set_class(other is widget, "selected")
 
     def _drop(self, count: int) -> None:
-        dropped, self._blocks = self._blocks[:count], self._blocks[count:]
+        dropped, self._widgets = self._widgets[:count], self._widgets[count:]
         if self._selected in dropped:
             self._selected = None
         self.remove_children(dropped)

@@ -1,4 +1,4 @@
-"""Choosing how much of a handoff to send. Nothing here answers: that is for the card."""
+"""Choosing how much of a handoff to send. Only the card answers the question."""
 
 from collections.abc import Callable
 from functools import partial
@@ -46,7 +46,7 @@ class Trimmer(Screen[None]):
         self._title, self._hint = Static(), Static()
         self._list, self._editor = OptionList(), TextArea(highlight_cursor_line=False)
         self._steps: list[Callable[[Choice], Choice] | None] = []
-        """What each row does to the choice. None opens the editor."""
+        """What each row of the list does to the choice. A row with None opens the editor."""
         self._in_order = anyio.Lock()
 
     def compose(self) -> ComposeResult:

@@ -1,1 +1,1 @@
-"""A tour that needs no model, account or network."""
+"""`sayso demo`: a tour that needs no model, account or network."""

@@ -35,7 +35,7 @@ _NOT_SOURCE: Final = re.compile(
 )
 
 _signals: Final[list[int]] = []
-"""Those that have come. To raise from a handler could lose a child, or leave Popen's lock held."""
+"""The signals received. To raise from a handler could lose a child, or leave Popen's lock held."""
 
 
 class Mutant(NamedTuple):

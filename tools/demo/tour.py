@@ -81,34 +81,8 @@ Your own config and sessions are not touched."""
 _FIX: Final = ("run", "Fix the free shipping bug", "--task")
 
 
-@contextmanager
-def serving(advice: str) -> Generator[str]:
-    """Gives the base URL of its chat API."""
-    chunk = {"choices": [{"index": 0, "delta": {"content": advice}, "finish_reason": "stop"}]}
-    reply = f"data: {json.dumps(chunk)}\n\ndata: [DONE]\n\n".encode()
-
-    class Handler(BaseHTTPRequestHandler):
-        def do_POST(self) -> None:
-            self.rfile.read(int(self.headers.get("Content-Length", 0)))
-            self.send_response(200)
-            self.send_header("Content-Type", "text/event-stream")
-            self.send_header("Content-Length", str(len(reply)))
-            self.end_headers()
-            self.wfile.write(reply)
-
-        def log_message(self, format: str, *args: object) -> None:
-            pass
-
-    with HTTPServer(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.serve_forever, args=[0.05], daemon=True).start()
-        try:
-            yield f"http://127.0.0.1:{server.server_port}/v1"
-        finally:
-            server.shutdown()
-
-
 def run_demo() -> None:
-    with TemporaryDirectory(prefix="sayso-demo-") as scratch, serving(_ADVICE) as url:
+    with TemporaryDirectory(prefix="sayso-demo-") as scratch, _adviser(_ADVICE) as url:
         home, project = Path(scratch, "home"), Path(scratch, "project")
         _set_up(home, project, url)
         sayso = [sys.executable, "-P", "-m", "sayso"]
@@ -141,6 +115,32 @@ def run_demo() -> None:
         step("Every decision is in the log", "replay", "why", "last")
         step("What left the machine, and who allowed it", "replay", "ledger")
         step("The log is as it was written", "replay", "verify")
+
+
+@contextmanager
+def _adviser(advice: str) -> Generator[str]:
+    """Serve a chat API that always gives this advice. Yields the API's base URL."""
+    chunk = {"choices": [{"index": 0, "delta": {"content": advice}, "finish_reason": "stop"}]}
+    reply = f"data: {json.dumps(chunk)}\n\ndata: [DONE]\n\n".encode()
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self) -> None:
+            self.rfile.read(int(self.headers.get("Content-Length", 0)))
+            self.send_response(200)
+            self.send_header("Content-Type", "text/event-stream")
+            self.send_header("Content-Length", str(len(reply)))
+            self.end_headers()
+            self.wfile.write(reply)
+
+        def log_message(self, format: str, *args: object) -> None:
+            pass
+
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=[0.05], daemon=True).start()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}/v1"
+        finally:
+            server.shutdown()
 
 
 def _set_up(home: Path, project: Path, url: str) -> None:

@@ -1,1 +1,1 @@
-"""What is set up, what would be asked, and how to fix the rest. Nothing leaves the machine."""
+"""`sayso doctor`: what is set up, what would be asked, and how to fix the rest. Sends nothing."""

@@ -10,7 +10,7 @@ from ...core.text import counted, printable
 from ...events import Egress, Role
 
 Status: TypeAlias = Literal["ok", "warning", "error"]
-"""An error stops a plain prompt from running."""
+"""How grave a finding is. An error stops a plain prompt from running."""
 Topic: TypeAlias = Literal[
     "config", "agent", "rule", "mcp", "telegram", "sandbox", "watcher", "data", "policy", "archive"
 ]
@@ -26,7 +26,7 @@ class AgentFacts(Struct, frozen=True):
     available: bool
     consent: dict[Role, Authority]
     window: int | None = None
-    """In tokens, for a local model whose window is known."""
+    """A local model's context window in tokens, if it is known."""
 
 
 class Finding(Struct, frozen=True):

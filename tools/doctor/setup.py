@@ -1,4 +1,4 @@
-"""The whole examination, and its findings on everything but the agents."""
+"""The doctor's whole examination, and its findings on everything but the agents."""
 
 import asyncio
 import os
@@ -26,49 +26,6 @@ from .agents import examine_agents
 from .findings import Finding, Report
 
 
-def policy_finding(policy: PolicyFile) -> Finding:
-    limits = policy.limits
-    if policy.problem:
-        summary = "it cannot be read, so nothing can leave this machine"
-        fix = "Ask whoever installed it to mend it."
-        return Finding("policy", limits.file, "warning", summary, (policy.problem,), fix)
-    values = {
-        "private": policy.private,
-        "required": limits.archive_required,
-        "dsn": "sessions are pushed to this archive",
-    }
-    known = {name: getattr(limits, name) for name in limits.__struct_fields__} | values
-    lines = (
-        f"Line {line}: {key}: {_text(known[key])}"
-        for key, line in limits.lines.items()
-        if key in known
-    )
-    return Finding(
-        "policy", limits.file, "ok", f"it applies, with SHA-256 {limits.sha256}", (*lines,)
-    )
-
-
-def archive_finding(settings: ArchiveSettings) -> Finding:
-    what = (
-        "nothing leaves before it has the log"
-        if settings.required
-        else "it gets the log when it can"
-    )
-    try:
-        from ...store.archive.connection import Archive
-
-        host = ", ".join(Archive(settings.dsn).hosts) or "this machine"
-    except SaysoError as error:
-        return Finding("archive", "", "warning", f"it cannot be used, and {what}", fix=str(error))
-    return Finding("archive", "", "ok", f"at {host}, and {what}", ("It was not contacted.",))
-
-
-def _text(value: tuple[str, ...] | str | float) -> str:
-    if isinstance(value, tuple):
-        return ", ".join(value) or "none"
-    return str(value).lower()
-
-
 async def examine(home: Home, workspace: Path) -> Report:
     root = workspace.resolve()
     machine = [await _sandbox(root), _data_folder(home)]
@@ -80,7 +37,7 @@ async def examine(home: Home, workspace: Path) -> Report:
     agents, servers = await asyncio.gather(
         examine_agents(config, root), _tool_servers(config, root)
     )
-    rules = *map(policy_finding, config.policies), *map(archive_finding, config.archives)
+    rules = *map(_policy, config.policies), *map(_archive, config.archives)
     return _report(
         _config_file(home, config), *rules, *agents, *servers, _telegram(config), *machine
     )
@@ -106,6 +63,49 @@ def _bad_config(home: Home, error: Exception) -> Finding:
     return Finding("config", "", "error", "it cannot be loaded", details, fix)
 
 
+def _policy(policy: PolicyFile) -> Finding:
+    limits = policy.limits
+    if policy.problem:
+        summary = "it cannot be read, so nothing can leave this machine"
+        fix = "Ask whoever installed it to mend it."
+        return Finding("policy", limits.file, "warning", summary, (policy.problem,), fix)
+    values = {
+        "private": policy.private,
+        "required": limits.archive_required,
+        "dsn": "sessions are pushed to this archive",
+    }
+    known = {name: getattr(limits, name) for name in limits.__struct_fields__} | values
+    lines = (
+        f"Line {line}: {key}: {_text(known[key])}"
+        for key, line in limits.lines.items()
+        if key in known
+    )
+    return Finding(
+        "policy", limits.file, "ok", f"it applies, with SHA-256 {limits.sha256}", (*lines,)
+    )
+
+
+def _archive(settings: ArchiveSettings) -> Finding:
+    what = (
+        "nothing leaves before it has the log"
+        if settings.required
+        else "it gets the log when it can"
+    )
+    try:
+        from ...store.archive.connection import Archive
+
+        host = ", ".join(Archive(settings.dsn).hosts) or "this machine"
+    except SaysoError as error:
+        return Finding("archive", "", "warning", f"it cannot be used, and {what}", fix=str(error))
+    return Finding("archive", "", "ok", f"at {host}, and {what}", ("It was not contacted.",))
+
+
+def _text(value: tuple[str, ...] | str | float) -> str:
+    if isinstance(value, tuple):
+        return ", ".join(value) or "none"
+    return str(value).lower()
+
+
 async def _sandbox(root: Path) -> Finding:
     found = await diagnose(root)
     if found.available:
@@ -117,8 +117,8 @@ async def _sandbox(root: Path) -> Finding:
 
 
 async def _watcher(config: Config, root: Path) -> Finding:
-    sandbox_rules = Walls(Privacy(str(root)), may_watch=config.settings.sandbox.watch)
-    if not (why := await Shell(root, os.environ, sandbox_rules).why_unwatched()):
+    walls = Walls(Privacy(str(root)), may_watch=config.settings.sandbox.watch)
+    if not (why := await Shell(root, os.environ, walls).why_unwatched()):
         summary = "writes are watched, so a rollback takes back only what a command was seen to do"
         return Finding("watcher", "", "ok", summary, ("Tried just now: a write was seen.",))
     summary = "writes are not watched, so what changes during a command is named and left to `undo`"

@@ -7,7 +7,7 @@ import pytest
 
 from sayso import events as ev
 from sayso.config import find_home
-from sayso.surfaces.tui.lifecycle import run_tui
+from sayso.surfaces.tui.app import run_tui
 from support.model import call
 from support.session import of, script, stored
 from support.tui import Tui
