@@ -247,7 +247,7 @@ class SandboxSettings(_Table, frozen=True, kw_only=True):
     hidden: tuple[PathText, ...] = ()
     """More files and folders that commands cannot see."""
     memory_mb: Count | None = None
-    """Stop a command, a job or the check above this. Unset, a quarter of the memory, or 2 GB."""
+    """Stop a command, a job or the check above this. Unset, a quarter of the RAM, at least 2 GB."""
     watch: bool = True
     """`false` does without [the watcher](undo.md#who-wrote-it), under which `sudo` cannot work."""
 

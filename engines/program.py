@@ -117,7 +117,7 @@ class ProgramEngine(SimpleEngine, Generic[_A]):
         """An engine's own requirements, plus any program's: its files, and its `env` variables."""
         agent = self.agent
         names_hosts = own.api or own.hosts or agent.hosts is not None
-        if not (names_hosts or own.obstacle or agent.egress == "cloud"):
+        if agent.looks_local and not (names_hosts or own.obstacle):
             own = replace(own, obstacle=_NO_HOSTS)
         try:
             if own.api:

@@ -5,12 +5,12 @@ A build file is not among these: nothing comes of it until the person starts a b
 
 import os
 import re
-import shlex
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Final
 
+from ..core.command_line import words_of
 from ..patterns import regex
 from .repository import config_files, git_folders, path_in
 
@@ -92,7 +92,6 @@ def _links_in(folder: Path) -> list[Path]:
 
 def _programs(top: Path, command: str) -> Iterator[Path]:
     """The files that a command line names: a program given by its path, or a script."""
-    with suppress(ValueError):
-        for at, word in enumerate(shlex.split(command.removeprefix("!"))):
-            if os.path.isfile(path := path_in(top, word)) or (at == 0 and "/" in word):  # noqa: PTH113
-                yield path
+    for at, word in enumerate(words_of(command.removeprefix("!"))):
+        if os.path.isfile(path := path_in(top, word)) or (at == 0 and "/" in word):  # noqa: PTH113
+            yield path

@@ -133,7 +133,7 @@ class Secrets:
                 if state not in self._histories:
                     for path, data in _committed(top, self.privacy, _PRIVATE_BYTES):
                         self._committed.setdefault(top, set()).add(path)
-                        self.learn(decode(data), self._name(path))
+                        self.learn(_letters(data), self._name(path))
             except (OSError, SubprocessError):
                 self._unread.add(top)
             self._histories.add(state)
@@ -178,8 +178,13 @@ class Secrets:
 
 def start_of(path: Path, size: int) -> str:
     with suppress(OSError), path.open("rb") as file:
-        return decode(file.read(size))
+        return _letters(file.read(size))
     return ""
+
+
+def _letters(data: bytes) -> str:
+    """A file's text without NULs, which a secret is also searched for without."""
+    return decode(data).replace("\0", "")
 
 
 def fingerprints(text: str) -> Iterator[str]:

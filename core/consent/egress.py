@@ -71,7 +71,7 @@ class Grant(Struct, frozen=True):
     agent: str
     handoff: Handoff
     off_machine: bool
-    permit: NetworkGrant | None = None
+    network: NetworkGrant | None = None
     """The hosts that the engine may reach, if what leaves is measured."""
 
 

@@ -4,7 +4,6 @@ Codex waits for nobody, so a call is logged as it is reported, and not before it
 """
 
 import re
-import shlex
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -15,6 +14,7 @@ import msgspec
 from anyio import to_thread
 
 from ...agent.host import CallHost, OpenCall
+from ...core.command_line import split_commands, words_of
 from ...core.consent.tool_policy import ToolCall
 from ...core.text import one_line
 from ...events import Delta, Progress, Replied, ThreadOpened, ToolStatus, UsageReported, Warned
@@ -24,7 +24,7 @@ from .frames import CodexFrame, CodexItem, CodexUsage, Rollout
 GUARDED: Final = (".git", ".codex", ".agents", ".aws")
 """The folders of a workspace that Codex's sandbox keeps read-only."""
 
-_WORD: Final = re.compile(r"""'([^']+)'|"([^"]+)"|([^\s'";|&<>()]+)""")
+
 _MAX_WORDS: Final = 200
 _SAMPLE_CHARS: Final = 200_000
 
@@ -181,19 +181,16 @@ def _needs_approval(place: Place) -> bool:
 
 def _unwrap(command: str) -> str:
     """A command in the model's own words, without the `bash -lc` around them."""
-    with suppress(ValueError):
-        match shlex.split(command):
-            case [shell, "-c" | "-lc", inner] if PurePath(shell).name.endswith("sh"):
-                return inner
-            case _:
-                pass
-    return command
+    match split_commands(command):
+        case [[shell, "-c" | "-lc", inner]] if PurePath(shell).name.endswith("sh"):
+            return inner
+        case _:
+            return command
 
 
 def _shown_files(root: Path, command: str, output: str) -> Iterator[str]:
     """The files that a shell command read: it names them, and a line of each came back."""
-    words = dict.fromkeys(map("".join, _WORD.findall(command)))
-    for word in list(words)[:_MAX_WORDS]:
+    for word in words_of(command)[:_MAX_WORDS]:
         with suppress(OSError, ValueError):
             place = locate(root, word)
             if place.path.is_file():

@@ -95,27 +95,27 @@ class Gate:
             draft = await drafts.get(choice)
         if leaves := verdict != "local":
             await self.witnesses.require(seq)
-        permit = network_policy.network_grant_for(draft.run_plan.exposure, seq if leaves else None)
-        return Grant(agent, draft.handoff, leaves, permit), draft
+        network = network_policy.network_grant_for(draft.run_plan.exposure, seq if leaves else None)
+        return Grant(agent, draft.handoff, leaves, network), draft
 
     async def confirm(
-        self, turn: Turn, permit: NetworkGrant | None, *events: Event, to: str = ""
+        self, turn: Turn, network: NetworkGrant | None, *events: Event, to: str = ""
     ) -> int:
         """Commit the events if the network grant still holds, or without one the attempt's grant.
 
         `to` is the host that is about to be reached, for the policies to judge.
         """
-        if permit and permit.egress is None:
+        if network and network.egress is None:
             return 0
         await self._tighten()
-        if permit:  # A policy may have come to require an archive since.
-            await self.witnesses.require(permit.egress)
+        if network:  # A policy may have come to require an archive since.
+            await self.witnesses.require(network.egress)
         async with self._journal.deciding() as commit:
             if to and (why := forbidden(turn.route.policy, to)):
                 raise ForbiddenHostError(why)
-            if permit and grants.has_ended(permit, turn.leg.agent, self._journal.state):
+            if network and grants.has_ended(network, turn.leg.agent, self._journal.state):
                 raise ForbiddenHostError(f"The yes to {to} has ended.")
-            if permit and not permit.is_handoff:
+            if network and not network.is_handoff:
                 if turn.route.policy.local_only:
                     raise SaysoError("This session is now local-only, so nothing more was sent.")
             elif self._redactor and self._redactor.is_stale:
@@ -124,14 +124,14 @@ class Gate:
                 raise SaysoError("Its grant has ended, so nothing more was sent.")
             return await commit(*events)
 
-    async def clear_request(self, turn: Turn, permit: NetworkGrant, request: Outgoing) -> None:
-        assert permit.egress
+    async def clear_request(self, turn: Turn, network: NetworkGrant, request: Outgoing) -> None:
+        assert network.egress
         body, line = request.body, f"{request.method} {re.sub('[?#].*', '?', request.target)}"
         async with self._recording:
             base, delta = await run_sync(self._bodies.pack, body)
-            about = turn.leg.agent, permit.egress, request.destination, len(body)
+            about = turn.leg.agent, network.egress, request.destination, len(body)
             sent = RequestSent(*about, base, line, request.encoding, delta)
-            self._bodies.add(await self.confirm(turn, permit, sent, to=request.destination), body)
+            self._bodies.add(await self.confirm(turn, network, sent, to=request.destination), body)
 
     async def clear_call(self, turn: Turn, question: Ask) -> Deny | None:
         """Ask about one tool call, unless a remembered answer covers it. None means yes."""

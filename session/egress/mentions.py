@@ -86,4 +86,4 @@ def _listing(workspace: Workspace, folder: Place) -> str:
     paths = sorted(f"{path}{'/' * path.is_dir()}" for path in folder.path.iterdir())
     public = filterfalse(workspace.privacy.is_private, paths)
     names = [legible(path.removeprefix(f"{folder.path}/")) for path in public]
-    return "\n".join(names[:_MAX_NAMES] + ["[There are more.]"] * (len(names) > _MAX_NAMES))
+    return "\n".join([*names[:_MAX_NAMES], "[There are more.]"] if names[_MAX_NAMES:] else names)

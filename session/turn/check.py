@@ -86,11 +86,11 @@ class CheckRun:
 
     async def _network(self) -> Network:
         context, turn = self._context, self._turn
-        permit = await self._gate.clear_check(
+        network = await self._gate.clear_check(
             turn, is_measured=await context.workspace.relays_commands()
         )
-        return permit is not None and (
-            not permit.hosts or Traffic(context, self._gate, [permit]).serve
+        return network is not None and (
+            not network.hosts or Traffic(context, self._gate, [network]).serve
         )
 
     async def _logged(self, check: CheckFinished) -> CheckFinished:

@@ -19,14 +19,13 @@ from ...core.routing.endings import Declined, Done, Ending
 from ...core.text import one_line
 from ...engines.base import EngineTraits
 from ...events import EditsHeld, Event, FileChange, FilesChanged, MergedBack
-from ...privacy import Privacy
 from ...privacy.repository import top_of
 from ...sandbox.layout import HAS_NAMESPACES, MountedCopy, ViewMounts
 from ...sandbox.shell import Shell
 from ...sandbox.supervisor import Recorded
 from ...workspace.copy import Changes
 from ...workspace.copy.edits import in_old_style
-from ...workspace.history.changes import path_of
+from ...workspace.history.changes import path_of, text_of
 from ...workspace.history.history import doing
 from ...workspace.history.writes import Observer
 from ...workspace.paths import remove_tree
@@ -56,10 +55,8 @@ async def settle(
     is_good = isinstance(ending, Done) and turn.mode != "plan"
     try:
         with anyio.CancelScope(shield=True):
-            await (
-                context.live_config.heed_limits()
-            )  # git may have been set to run something else by now.
-        whole, guarded = edits, _protected(context.workspace.privacy, edits)
+            await context.live_config.heed_limits()  # git may run something else by now.
+        whole, guarded = edits, _protected(context, edits)
         edits = tuple(each for each in whole if each not in guarded)
         if is_good and guarded:
             is_good = False  # Should the question be withdrawn.
@@ -86,12 +83,19 @@ async def settle(
     return Settled(refusal)
 
 
-def _protected(privacy: Privacy, edits: Sequence[FileChange]) -> list[FileChange]:
-    """The edits to protected files, with the removal of any file that was moved to one."""
+def _protected(context: TurnContext, edits: Sequence[FileChange]) -> list[FileChange]:
+    """The edits that need a yes: to protected files, moves to them, and what widens the view."""
+    view, store = context.workspace.view, context.workspace.history.store
+    steering = {
+        each.path: text_of(each.after, store) if each.after else b""
+        for each in edits
+        if context.turn.leaves_machine and view.depends_on(each.path)
+    }
+    widening = steering if view.revealed_by(steering) else {}
 
     def is_protected(edit: FileChange) -> bool:
-        is_in_the_way = not edit.is_folder and privacy.leads_to_protected(edit.path)
-        return is_in_the_way or privacy.is_protected(edit.path)
+        is_in_the_way = not edit.is_folder and view.privacy.leads_to_protected(edit.path)
+        return is_in_the_way or view.privacy.is_protected(edit.path) or edit.path in widening
 
     found = list(filter(is_protected, edits))
     arrived = {each.after.blob for each in found if each.after and each.after.blob}
@@ -126,7 +130,9 @@ async def merge(
     raise AssertionError("nothing cancels this scope")
 
 
-class Viewing:
+class AgentFiles:
+    """The files that one try works on: the copy, and what a person adds to the view."""
+
     def __init__(self, context: TurnContext, gate: Gate) -> None:
         self._gate = gate
         self._context, self._turn, self._workspace = context, context.turn, context.workspace
@@ -159,7 +165,7 @@ class Viewing:
                 await run_sync(hand_in, path, self._ground, workspace.privacy, workspace.masks)
 
     @asynccontextmanager
-    async def commanding(
+    async def command_shell(
         self, access: Access, writes: Recorded | None, notes: list[str]
     ) -> AsyncGenerator[tuple[Shell, Recorded | None]]:
         """A shell on the copy, for a command of sayso's own loop. Its edits merge at its end."""

@@ -4,18 +4,15 @@ import os
 from collections.abc import Collection, Iterable
 from contextlib import suppress
 from pathlib import Path
-from typing import Final
 
 from msgspec.structs import replace
 
+from ...core.command_line import words_of
 from ...core.consent.tool_policy import FILE_KINDS, CallTarget, ToolCall
-from ...patterns import regex
 from ...privacy import Privacy
 from ...privacy.scan import survey
 from ...privacy.view import View
 from ...workspace.paths import Place, locate
-
-_WORD: Final = regex(r"""[^\s"'`;|&<>()=]+""")
 
 
 class Footprint:
@@ -44,7 +41,7 @@ class Footprint:
     def targets(self, command: str, approved: Collection[Path]) -> tuple[CallTarget, ...]:
         """The call's places, and the files that the words of `command` name, as targets."""
         places = list(self.places)
-        for word in dict.fromkeys(_WORD.findall(command)):
+        for word in words_of(command):
             with suppress(ValueError, OSError):
                 if os.path.lexists(self._root / os.path.expanduser(word)):  # noqa: PTH111
                     places.append(locate(self._root, word))
@@ -60,6 +57,8 @@ class Footprint:
             if view.is_added(path):
                 return replace(target, is_approved=target.is_approved or reads)
             name = f"{path}{'/' if _is_folder(path) else ''}".removeprefix(f"{self._root}/")
+            if not (reads or copy) and target.zone == "inside" and view.revealed_by({name: None}):
+                target = replace(target, zone="protected")
             is_in_copy = copy and target.zone != "outside" and os.path.lexists(copy / name)
             is_seen = is_in_copy or view.holds(name) or not os.path.lexists(path)
             return replace(target, is_unseen=not is_seen)
@@ -105,12 +104,12 @@ class Footprint:
             is_private=any(map(self._privacy.is_private, names)),
             is_hidden=self._privacy.is_guarded(str(place.path)),
             is_barred=any(map(self._privacy.is_barred, (place.alias, place.name))),
-            folder=_lasting_folder(place.path),
+            folder=_rememberable_folder(place.path),
             is_approved=place.path in approved,
         )
 
 
-def _lasting_folder(path: Path) -> str:
+def _rememberable_folder(path: Path) -> str:
     folder = path if _is_folder(path) else path.parent
     return "" if Path.home().is_relative_to(folder) else str(folder)
 

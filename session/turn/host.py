@@ -59,7 +59,7 @@ from ..egress.traffic import Traffic
 from ..inbox import Inbox
 from ..private_reads import in_event, in_text
 from ..recipes import Recipes
-from .copy import Viewing, settle
+from .copy import AgentFiles, settle
 from .judge import Judge
 from .tool_calls import ToolCalls
 from .writes import AttemptWrites
@@ -78,6 +78,8 @@ class AttemptInputs(Struct, frozen=True):
 
 
 class AttemptHost:
+    """Fills every role of `agent.host` for one attempt, within its grant and its time."""
+
     def __init__(
         self,
         context: TurnContext,
@@ -92,14 +94,14 @@ class AttemptHost:
         self.root, self.shell = context.workspace.root, context.workspace.shell
         self.masks = context.workspace.masks
         self.view = context.workspace.view if grant.off_machine else None
-        self._viewing = Viewing(context, gate)
+        self._agent_files = AgentFiles(context, gate)
         self.scratch = context.workspace.folder
         self.servers: Servers = inputs.recipes
         self.mode: Mode = context.turn.mode
         self.editor: Editor | None = inputs.buffers if inputs.buffers.seat else None
         self.check_retries = context.config.settings.check_retries
         self.confinement: Confinement | None = None
-        self.network_grants = [grant.permit] if grant.permit and run_plan.requirements else []
+        self.network_grants = [grant.network] if grant.network and run_plan.requirements else []
         self._context, self._journal, self._turn = context, context.journal, context.turn
         self._gate, self._inputs = gate, inputs
         self._grant, self._run_plan, self._redactor = grant, run_plan, redactor
@@ -129,7 +131,7 @@ class AttemptHost:
         return Declined("timed_out", f"It took longer than its timeout_s of {timeout_s:g}.")
 
     async def apply_patch(self, shown: Sequence[Excerpt]) -> bool:
-        """Whether the turn's advice holds a patch to the code `shown`."""
+        """Apply the patch in the turn's advice. False if the advice holds none."""
         from ...agent.consult import apply_patch
 
         async with aclosing(self._calls):
@@ -137,26 +139,26 @@ class AttemptHost:
 
     async def run_try(self, worker: Worker) -> Ending:
         engine = self._engine
-        self._viewing = viewing = Viewing(self._context, self._gate)
+        self._agent_files = files = AgentFiles(self._context, self._gate)
         if self._run_plan.exposure.copy:
             self.show(Progress("Copying the workspace"))
             with self.clock_stopped():
-                self.root = await viewing.make_copy(
+                self.root = await files.make_copy(
                     is_confined=self._run_plan.requirements is not None
                 )
             self.show(Progress(f"Waiting for {self.agent}"))
         # What changes in a copy is found when the engine is gone, and an adviser has no workspace.
-        self.writes.is_in_place = not (viewing.copy or self._turn.leg.via == "consult")
+        self.writes.is_in_place = not (files.copy or self._turn.leg.via == "consult")
         ending = refusal = None
         try:
-            async with aclosing(viewing), aclosing(self._calls), AsyncExitStack() as stack:
+            async with aclosing(files), aclosing(self._calls), AsyncExitStack() as stack:
                 if engine.is_adviser:
                     self.root = real(Path(stack.enter_context(TemporaryDirectory(prefix="sayso-"))))
                 if requirements := self._run_plan.requirements:
                     self.confinement = await self._confined(requirements, stack)
                 ending = await worker.try_once()
         finally:
-            if viewing.copy:
+            if files.copy:
                 with self.clock_stopped():
                     settled = None if self._stopped_by else ending
                     refusal, _ = await settle(self._context, self._gate, settled, engine.traits)
@@ -166,11 +168,13 @@ class AttemptHost:
     async def _confined(
         self, requirements: ProgramRequirements, stack: AsyncExitStack
     ) -> Confinement:
-        copy, view_mounts, relay = self._viewing.copy, None, None
+        copy, view_mounts, relay = self._agent_files.copy, None, None
         if self._engine.is_adviser:
             copy = MountedCopy(self.root, is_apart=True)
         if self.off_machine:
-            view_mounts = self._viewing.view_mounts() if self._viewing.copy else ViewMounts(copy)
+            view_mounts = (
+                self._agent_files.view_mounts() if self._agent_files.copy else ViewMounts(copy)
+            )
         if self._run_plan.is_relayed:
             relay_port = await stack.enter_async_context(aclosing(RelayPort()))
             relay = (
@@ -181,13 +185,13 @@ class AttemptHost:
 
     @property
     def copy(self) -> Path | None:
-        return self._viewing.copy.folder if self._viewing.copy else None
+        return self._agent_files.copy.folder if self._agent_files.copy else None
 
     def command_shell(
         self, call: OpenCall, notes: list[str]
     ) -> AbstractAsyncContextManager[tuple[Shell, Recorded | None]]:
         if self.off_machine:
-            return self._viewing.commanding(call.access, call.writes, notes)
+            return self._agent_files.command_shell(call.access, call.writes, notes)
         return nullcontext((self.shell, call.writes))
 
     def _traffic(self) -> Traffic:
@@ -207,7 +211,7 @@ class AttemptHost:
             self._inputs.gauges[self.agent] = tokens, window
 
     async def steering_messages(self) -> Sequence[str]:
-        """Off the machine, the first request is as previewed. A yes for once covers no more."""
+        """What the person typed meanwhile. None joins a previewed request, or a yes for once."""
         attempt = self._turn.attempts[-1]
         if not self.off_machine or (self._has_sent and not self._turn.is_once):
             await self._inputs.inbox.steer(attempt)
@@ -224,9 +228,7 @@ class AttemptHost:
         await self._journal.commit(*stamped, *await self._consequences(events))
 
     async def showing(self, text: str, file: str) -> None:
-        if read := await in_text(
-            self._context.workspace, self._context.journal.state, text, [file]
-        ):
+        if read := await in_text(self._context.workspace, self._journal.state, text, [file]):
             await self._journal.commit(*read)
 
     async def cost_unknown(self) -> None:
@@ -237,18 +239,15 @@ class AttemptHost:
     async def _consequences(self, events: Sequence[Event]) -> list[Event]:
         policy, state = self._context.config.policy, self._journal.state
         if not self.off_machine:
-            return [
-                e
-                for each in events
-                for e in await in_event(self._context.workspace, self._context.journal.state, each)
-            ]
+            workspace = self._context.workspace
+            return [e for each in events for e in await in_event(workspace, state, each)]
         if any(isinstance(event, ToolFinished) for event in events):
             await self._learn_secrets()
         cost = sum(e.cost_usd or 0 for e in events if isinstance(e, UsageReported))
         return grants.on_cost(policy, state, cost) if cost else []
 
     async def _learn_secrets(self) -> None:
-        """A private file may have been saved a moment before the result that quotes it."""
+        """Read the private files again: one may be a moment older than a result quoting it."""
         with anyio.CancelScope(shield=True):
             await to_thread.run_sync(partial(self._context.workspace.secrets.refresh, history=True))
 
@@ -267,7 +266,7 @@ class AttemptHost:
         return await self._calls.begin(call)
 
     async def situation(self, *, may_run: bool) -> CallFacts:
-        """Only for a call that `may_run` a program is the sandbox tried, which takes a while."""
+        """The facts for the tool policy. The slow sandbox probe is only for what `may_run`."""
         await self._context.live_config.heed_limits()
         policy = self._turn.route.policy
         must_measure = any(limits.require_measured for limits in policy.limits)
@@ -275,7 +274,7 @@ class AttemptHost:
             off_machine=self.off_machine,
             local_only=policy.local_only,
             policy_line=why_local_only(policy),
-            unmeasured_is_forbidden=forbidden(policy, measured=False) * must_measure,
+            unmeasured_is_forbidden=forbidden(policy, measured=False) if must_measure else "",
             is_sandboxed=may_run and await self.shell.is_sandboxed(),
             is_adviser=self._turn.leg.via == "consult",
             mode=self.mode,
@@ -290,7 +289,7 @@ class AttemptHost:
                 if isinstance(question, Ask):
                     answer = await gate.clear_call(self._turn, question)
                     if question.opens and answer is None:
-                        await self._viewing.widen(question.opens)
+                        await self._agent_files.widen(question.opens)
                 else:
                     answer = await gate.clear_network(self._turn, question)
         if isinstance(answer, Deny) and self._redactor:  # A note can quote anything.
@@ -301,7 +300,7 @@ class AttemptHost:
         return self._traffic().serve if await self._context.workspace.relays_commands() else True
 
     async def declare_egress(self, size: int, files: Sequence[str] = ()) -> None:
-        new, is_measured = set(files) - self._files, self._grant.permit is not None
+        new, is_measured = set(files) - self._files, self._grant.network is not None
         if self.off_machine and (new or not is_measured):
             self._files |= new
             more = EgressContinued(self.agent, 0 if is_measured else size, tuple(files), len(new))
@@ -310,11 +309,11 @@ class AttemptHost:
     async def record_request(self, url: str, body: bytes, files: Sequence[str]) -> None:
         if not self.off_machine:
             return self._gate.require_allowed(self._turn)
-        assert self._grant.permit, "sayso's own loop is always measured"
+        assert self._grant.network, "sayso's own loop is always measured"
         self._has_sent = True
         await self.declare_egress(0, files)
         request = Outgoing(str(Address.of(url)), "POST", urlsplit(url).path, body)
-        return await self._gate.clear_request(self._turn, self._grant.permit, request)
+        return await self._gate.clear_request(self._turn, self._grant.network, request)
 
     def record_edits(self) -> AbstractAsyncContextManager[object]:
         return self.writes.of_engine()
@@ -324,7 +323,7 @@ class AttemptHost:
 
     @contextmanager
     def clock_stopped(self) -> Generator[None]:
-        """The time that a person or the check takes is not the engine's."""
+        """Pause the attempt's timeout, for the time that a person or the check takes."""
         if not self._pauses:
             self._time_left = self._clock.deadline - anyio.current_time()
         self._pauses, self._clock.deadline = self._pauses + 1, math.inf

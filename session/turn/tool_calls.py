@@ -48,12 +48,12 @@ class CallingAttempt(Protocol):
     shell: Shell
     view: View | None
     network_grants: list[NetworkGrant]
-    """The hosts that its programs may reach now."""
+    """The hosts that the attempt's programs may reach now."""
     writes: AttemptWrites
 
     @property
     def copy(self) -> Path | None:
-        """The folder of the copy that its program works in, if it has one."""
+        """The folder of the copy that the engine's program works in, if there is one."""
 
     async def situation(self, *, may_run: bool) -> CallFacts: ...
 
@@ -104,6 +104,8 @@ class ToolCalls:
 
 
 class LoggedCall:
+    """One call, from its `tool_started` to its `tool_finished`."""
+
     def __init__(self, calls: ToolCalls, call: ToolCall, footprint: Footprint) -> None:
         # Engines reuse their ids. Nine letters or digits is the one form that all servers accept.
         self.id = "".join(secrets.choice(string.ascii_letters + string.digits) for _ in range(9))
@@ -139,7 +141,8 @@ class LoggedCall:
         facts = await self._facts()
         match verdict := decide(call, facts):
             case Deny(warning=warning):
-                await self._attempt.record(*[Warned(warning)] * bool(warning))
+                if warning:
+                    await self._attempt.record(Warned(warning))
                 self._denial = verdict
                 return verdict
             case Ask() | AskEgress():
@@ -228,7 +231,7 @@ class LoggedCall:
         )
 
     def _approved(self) -> set[Path]:
-        """An engine may ask about a call, and then have sayso do its reading and writing."""
+        """The paths of allowed calls, whose reading and writing an engine may leave to sayso."""
         return {
             place.path
             for other in self._calls.open
@@ -243,7 +246,7 @@ class LoggedCall:
         self._declared.update(names)
 
     async def _track(self) -> None:
-        """Record what changes from now on as its work."""
+        """Record what changes from now on as this call's work."""
         call, footprint, paths = self._call, self._footprint, None
         is_on_copy = self._attempt.view and (call.kind, call.runner) == ("execute", "sayso")
         if call.kind in ("read", "search", "fetch") or (is_on_copy and self.access != "git"):

@@ -294,7 +294,7 @@ async def test_the_requests_of_a_cloud_model_are_recorded_as_they_arrived(user, 
     async with live(user) as session:
         await turn(session)
         arrived = [request.body for request in cloud.requests]
-        assert session.state.bytes_sent == sum(map(len, arrived))
+        assert session.state.sent.bytes == sum(map(len, arrived))
     assert len(arrived) == 2
     assert bodies(stored()) == arrived
 

@@ -87,10 +87,14 @@ async def test_a_mention_and_readable_need_no_question(user, cloud, configure):
         shell("touch conf/pyvenv.cfg"),
     ],
 )
-async def test_no_edit_widens_it(user, cloud, step):
+async def test_no_edit_widens_it_even_after_a_yes(user, cloud, step):
     user.install("bwrap")
     cloud.script = [step, shell("cat conf/*"), call("search", pattern="word"), READ]
-    assert (len((await escalate(user, answer=False)).questions), got(cloud)) == (1, False)
+    seen = await escalate(user, answer=[True, False])
+    assert ([each.request.kind for each in seen.questions], got(cloud)) == (
+        ["write", "read"],
+        False,
+    )
 
 
 async def test_nor_does_a_marker_of_dependencies(user, cloud):
@@ -136,14 +140,16 @@ async def test_the_first_figure_is_what_it_can_read(user, cloud, configure):
     assert next(figures) == ("Can read", "2 files, 22 B")
 
 
-async def test_a_cloud_command_with_no_hosts_is_confined(user, configure, monkeypatch):
+@pytest.mark.parametrize("said", [{"egress": "cloud"}, {}])
+async def test_a_cloud_command_with_no_hosts_is_confined(user, configure, monkeypatch, said):
     user.install("bwrap")
     monkeypatch.setenv("STRIPE", SECRET)
     (user.home / ".aws").mkdir()
     (user.home / ".aws/credentials").write_text(SECRET)
-    agent = script(f"cat ~/.aws/* {IGNORED} a.py > seen; env >> seen", egress="cloud")
-    configure(agents={"big": agent}, primary="big")
-    await escalate(user)
+    agent = script(f"cat ~/.aws/* {IGNORED} a.py > seen; env >> seen")
+    del agent["egress"]
+    configure(agents={"big": agent | said}, primary="big")
+    await escalate(user, answer=True)
     assert ("a = 1" in (seen := Path("seen").read_text()), SECRET in seen) == (True, False)
 
 

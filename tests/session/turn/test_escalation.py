@@ -171,7 +171,7 @@ async def test_the_ledger_counts_every_byte_that_the_cloud_received(user, cloud,
     cloud.script.append(call("read_file", path="code.txt"))
     async with live(user) as session:
         seen = await turn(session, order="escalation")
-        assert session.state.bytes_sent == sum(len(request.body) for request in cloud.requests)
+        assert session.state.sent.bytes == sum(len(request.body) for request in cloud.requests)
     assert of(seen.events, ev.EgressContinued)[0].files == ("code.txt",)
 
 

@@ -94,3 +94,36 @@ def test_a_look_runs_nothing_that_the_config_names_and_leaves_build_files_alone(
     assert privacy.look().protected == [user.project / ".git"]
     assert not any(map(privacy.is_protected, ["Makefile", "package.json", "promise.toml"]))
     assert not (user.project / "ran").exists()
+
+
+@pytest.mark.parametrize(
+    ("work", "questions"),
+    [
+        ("echo '*.log' >> .gitignore", 0),
+        ("echo '!notes/' >> .gitignore", 1),
+        ("rm .gitignore", 1),
+    ],
+)
+async def test_an_edit_that_would_widen_a_later_view_is_a_question(user, work, questions):
+    sh("mkdir notes; echo mine > notes/diary; echo notes/ > .gitignore; git add .")
+    far = script(work, egress="cloud", hosts=[])
+    user.configure(agents={"local": script("exit 2"), "far": far}, escalation_agent="far")
+    before = user.files()
+    async with live(user) as session:
+        seen = await turn(session, order="escalation", answer=False)
+    assert len(seen.questions) == questions
+    assert (user.files() == before) == bool(questions)
+
+
+async def test_a_cloud_model_asks_before_it_edits_what_hides_files_from_it(user, model):
+    sh("mkdir notes; echo mine > notes/diary; echo notes/ > .gitignore; git add .")
+    user.configure(agents={"local": model.agent(egress="cloud")})
+    model.script = [
+        call("read_file", path=".gitignore"),
+        call("write_file", path=".gitignore", content="build/\n"),
+        call("write_file", path="notes/pyvenv.cfg", content=""),
+    ]
+    async with live(user) as session:
+        seen = await turn(session, answer=False)
+    assert [each.request.kind for each in seen.questions] == ["write", "write"]
+    assert user.files()[".gitignore"] == b"notes/\n"
