@@ -102,7 +102,7 @@ async def test_nor_does_a_marker_of_dependencies(user, cloud):
     Path("out").mkdir()
     Path("out/dump").write_text(SECRET)
     cloud.script = [call("write_file", path="out/pyvenv.cfg", content="a\n"), shell("cat out/*")]
-    await escalate(user, answer=False)
+    await escalate(user, answer=True)
     assert (Path("out/pyvenv.cfg").exists(), got(cloud)) == (True, False)
 
 
