@@ -201,12 +201,15 @@ class View:
     def _gitignore_in(self, folder: str) -> bytes:
         if (name := f"{folder}.gitignore") in self._supposed:
             return self._supposed[name] or b""
+        text = b""
         if stamp := stamp_of(file := f"{self.root}/{name}"):
+            with suppress(OSError):
+                text = Path(file).read_bytes() if Path(file).is_file() else b""
             if stat.S_ISLNK(stamp.mode):
                 self._other_ignore_files.add(os.path.realpath(file))
-            with suppress(OSError):
-                return Path(file).read_bytes() if Path(file).is_file() else b""
-        return b""
+                # git does not follow the link, so it may hide files but never show one.
+                text = _without_exceptions(text)
+        return text
 
     def _tracked(self, folder: Path) -> frozenset[str]:
         stamp = stamp_of(git_folders(top_of(folder) or folder)[:2][-1] / "index")
@@ -245,3 +248,8 @@ def _with_folders(paths: Iterable[str]) -> frozenset[str]:
         found |= folders
         folders = set(map(parent_of, folders))
     return frozenset(found)
+
+
+def _without_exceptions(gitignore: bytes) -> bytes:
+    lines = gitignore.decode("utf-8-sig", "surrogateescape").splitlines()
+    return "\n".join(line for line in lines if line[:1] != "!").encode(errors="surrogateescape")

@@ -63,6 +63,14 @@ def test_an_ignore_file_counts_under_any_name(is_link):
     assert "src/a.py" in new_view().revealed_by({"rules": b""})
 
 
+@pytest.mark.parametrize("rules", ["!local.toml\n", "\ufeff!*\r\n", "# a\x0b!*\n"])
+def test_a_linked_gitignore_shows_nothing_that_git_ignores(rules):
+    write("conf/rules", f"{rules}b.py\n")
+    write("conf/b.py")
+    Path("conf/.gitignore").symlink_to("rules")
+    assert not any(map(new_view().holds, ["conf/local.toml", "conf/b.py"]))
+
+
 @pytest.mark.parametrize(
     ("path", "text"),
     [(".gitignore", ".env\n"), ("conf/.gitignore", "!local.toml\n"), ("conf/pyvenv.cfg", "")],
