@@ -17,7 +17,7 @@ from ..events import CommandFinished, RequestSent, SaysoError, Subfolder
 from ..events.codec import GENESIS, Row
 from ..privacy import Privacy, Redactor, Secrets
 from ..privacy.credentials import keys_in
-from ..store.archive.writer import DIFFERS, ArchivedHead, ChainPiece
+from ..store.archive.tables import DIFFERS, ArchivedHead, ChainPiece
 from ..store.reader import read_landmarks, read_rows, read_rows_of, record_of, verified
 from ..store.schema import LogError
 

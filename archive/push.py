@@ -16,15 +16,14 @@ from typing import Final
 from msgspec import Struct
 
 from ..config import Home
-from ..config.limits import read_policies
+from ..config.loader import read_policies
 from ..core.limits import cite, forbidden_by
 from ..core.text import counted, printable
 from ..events import ArchivePushed, Policy, SaysoError, SessionStarted
 from ..store.archive.connection import Archive, DisconnectedError, RejectedError
-from ..store.archive.writer import ArchivedHead, ChainPiece, Pusher, append, extend, read_heads
-from ..store.catalog import all_logs, new_log_path
+from ..store.archive.tables import ArchivedHead, ChainPiece, Pusher, append, extend, read_heads
 from ..store.index import indexed
-from ..store.reader import read_rows, verified
+from ..store.reader import all_logs, new_log_path, read_rows, verified
 from ..store.schema import LogError
 from ..store.writer import create_log
 from ..version import __version__

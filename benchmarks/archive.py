@@ -10,7 +10,7 @@ import psycopg
 from sayso.store.archive.connection import Archive
 from sayso.store.reader import read_rows
 from sayso.tools.replay.archived import ArchiveSource
-from sayso.tools.replay.scope import Scope
+from sayso.tools.replay.logs import Scope
 from sayso.tools.replay.stats import aggregate
 from support.busy import START, write_log
 from support.postgres import PROGRAMS, Postgres, sql

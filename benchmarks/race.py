@@ -10,7 +10,7 @@ from anyio import to_thread
 
 from sayso import events as ev
 from sayso.config import find_home
-from sayso.session.attach.guest import attach
+from sayso.session.attach.ends import attach
 from sayso.surfaces.share import connect
 from support.session import next_update, script
 from support.telegram import FakeTelegram

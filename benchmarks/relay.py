@@ -13,7 +13,7 @@ import anyio
 
 from sayso import events as ev
 from sayso.config import find_home
-from sayso.store.catalog import find_log
+from sayso.store.reader import find_log
 from support.http import FakeServer, Response
 from support.rigs.codex import write_config
 from support.session import live, of, turn

@@ -65,11 +65,11 @@ def prune(
 ) -> None:
     """Delete the content of old sessions, as the archive's owner. No push brings it back."""
     from ..config.ages import time_before
-    from ..store.archive import writer
+    from ..store.archive import tables
     from ..store.archive.connection import Archive
 
     with Archive(to) as archive:
-        number = writer.prune(archive, time_before(older_than), whole=whole, really=yes)
+        number = tables.prune(archive, time_before(older_than), whole=whole, really=yes)
     what = f"{'all' if whole else 'the content'} of {counted(number, 'session')}"
     if number and not yes:
         raise SaysoError(f"This would delete {what}, for good. Add --yes to do so.")

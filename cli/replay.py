@@ -79,7 +79,7 @@ def start(context: typer.Context) -> None:
 @app.command("list")
 def list_sessions(dsn: From = None, json: Json = False) -> None:
     """List the sessions, newest first."""
-    from ..tools.replay.listing import listing_text
+    from ..tools.replay.sources import listing_text
 
     with _reading(dsn) as source:
         found = sorted(source.summaries(), key=lambda s: (s.updated, s.session), reverse=True)
@@ -100,8 +100,7 @@ def show(
 ) -> None:
     """Show a session as a timeline, or its state at one event."""
     from ..config import find_home
-    from ..store.catalog import find_log
-    from ..store.reader import record_of
+    from ..store.reader import find_log, record_of
     from ..tools.replay import logs
     from ..tools.replay import show as shown
 
@@ -200,7 +199,7 @@ def ledger(
 ) -> None:
     """Show what left this machine, and who allowed it."""
     from ..tools.replay.ledger import ledger_csv, ledger_text, newest_first
-    from ..tools.replay.scope import scope_of
+    from ..tools.replay.logs import scope_of
     from ..tools.replay.sent import SentSearch
 
     if json and csv:
@@ -230,7 +229,7 @@ def report(since: Since = None, until: Until = None, agent: Agent = None, dsn: F
     """Print one HTML page of what left in a period, by person, destination and day."""
     from ..tools.replay.html import report_page
     from ..tools.replay.ledger import newest_first
-    from ..tools.replay.scope import scope_of
+    from ..tools.replay.logs import scope_of
 
     scope = scope_of(since, agent, until)
     with _reading(dsn) as source:
@@ -269,7 +268,7 @@ def stats(
     json: Json = False,
 ) -> None:
     """Add up outcomes, declines, bytes, tokens and reported cost."""
-    from ..tools.replay.scope import scope_of
+    from ..tools.replay.logs import scope_of
     from ..tools.replay.stats import aggregate, stats_text
 
     scope = scope_of(since, agent, until)
@@ -322,8 +321,8 @@ def export(
             return
         document = read_document(log, content=not no_content)
 
+    from ..tools.replay.document import markdown_text
     from ..tools.replay.html import html_page
-    from ..tools.replay.markdown import markdown_text
 
     _write(html_page(document) if format == "html" else markdown_text(document))
     if not document.verification.ok:

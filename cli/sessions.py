@@ -60,7 +60,7 @@ def resume(
 ) -> None:
     """Open a stored session in the TUI. No earlier approval is in force."""
     if fork_at is not None:
-        from ..session.stored.offline import fork
+        from ..session.stored.directory import fork
 
         if name is None:
             raise SaysoError("Name the session to fork: sayso resume ID --fork-at TURN")
@@ -143,9 +143,9 @@ def forget(
     """
     import anyio
 
-    from ..session.stored import offline
+    from ..session.stored import directory
 
-    path = anyio.run(offline.forget, _home(), name)
+    path = anyio.run(directory.forget, _home(), name)
     print(f"Erased the content of session {path.stem}. Its forks and exports keep their own.")
 
 
@@ -156,11 +156,11 @@ def gc(
     """Forget every stored session whose last event is older than this. The ledger stays."""
     import anyio
 
-    from ..session.stored import offline
+    from ..session.stored import directory
     from .setup import can_ask, confirm
 
     home = _home()
-    old = offline.older_than(home, older_than)
+    old = directory.older_than(home, older_than)
     if old and not yes:
         what = f"the content of {counted(len(old), 'session')}, for good"
         if not can_ask():
@@ -169,7 +169,7 @@ def gc(
             raise typer.Exit(2)
 
     async def forget_them() -> list[tuple[Path, str]]:
-        return [each async for each in offline.forget_each(home, old, older_than)]
+        return [each async for each in directory.forget_each(home, old, older_than)]
 
     done = anyio.run(forget_them)
     problems = [f"{path.stem}: {problem}" for path, problem in done if problem]
@@ -221,7 +221,7 @@ def _move(order: Undo | Restore, name: str | None) -> None:
     import anyio
 
     from ..surfaces import narrate, printable
-    from ..surfaces.undo import move_edits
+    from ..surfaces.share import move_edits
 
     event = anyio.run(move_edits, _home(), Path.cwd(), order, name)
     print(printable(narrate(event)))

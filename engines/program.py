@@ -29,7 +29,6 @@ from ..sandbox.layout import HAS_NAMESPACES
 from ..sandbox.shell import NO_BYTECODE
 from ..sandbox.watcher import spawn_watched
 from ..wire.framing import BadFrameError, OversizedError
-from ..workspace.history.writes import Observer
 from ..workspace.process import Child, Output, communicate, spawn
 from . import agent_folder
 from .base import ProgramRequirements, SimpleEngine
@@ -48,6 +47,27 @@ _SIGNALLED: Final = 128
 """bubblewrap, like a shell, exits with this plus the number of the signal that killed its child."""
 _new_enough: Final[set[tuple[str, ...]]] = set()
 """The commands whose version has passed. Asking aider again would cost each turn a second."""
+BASE_URLS: Final = {
+    "anthropic": "https://api.anthropic.com/v1",
+    "deepseek": "https://api.deepseek.com/v1",
+    "groq": "https://api.groq.com/openai/v1",
+    "mistral": "https://api.mistral.ai/v1",
+    "openai": "https://api.openai.com/v1",
+    "openrouter": "https://openrouter.ai/api/v1",
+    "xai": "https://api.x.ai/v1",
+    "google": "https://generativelanguage.googleapis.com/v1beta",
+}
+
+_CLOUDS: Final = {
+    ("bedrock", "sagemaker"): (".aws", ("AWS_*",)),
+    ("vertex",): (".config/gcloud", ("GOOGLE_*", "CLOUD_ML_*", "CLOUDSDK_*", "VERTEX*")),
+    ("foundry",): (".azure", ("AZURE_*",)),
+}
+_NAMED_FILES: Final = {
+    ".aws": ("AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE", "AWS_WEB_IDENTITY_TOKEN_FILE"),
+    ".config/gcloud": ("GOOGLE_APPLICATION_CREDENTIALS", "CLOUDSDK_CONFIG"),
+    ".azure": ("AZURE_CONFIG_DIR",),
+}
 
 
 class ProgramEngine(SimpleEngine, Generic[_A]):
@@ -151,45 +171,31 @@ class ProgramEngine(SimpleEngine, Generic[_A]):
         `arguments` follow its `launcher`. It may write to the `scratch` folders. It `asks_first`
         if it changes nothing but by calls that sayso permits.
         """
-        async with (
-            host.watch_program(asks_first=asks_first) as observer,
-            self._started(host, arguments, env, scratch, observer) as process,
-        ):
-            yield process
-
-    @asynccontextmanager
-    async def _started(
-        self,
-        host: ProgramHost,
-        arguments: Sequence[str],
-        env: Mapping[str, str] | None,
-        scratch: Sequence[Path],
-        observer: Observer | None,
-    ) -> AsyncGenerator[Child]:
-        program = self.program(host.shell.root)
-        argv = [program, *self.launcher[1:], *arguments]
-        env = {**(self.variables(host.shell.environ) if env is None else env), **NO_BYTECODE}
-        if host.off_machine or host.confinement:
-            env = await run_sync(self._inherited, host, env)
-        if host.confinement:
-            self._is_sandboxed, notes = True, list[str]()
-            if agent_folder.uses_stand_ins(host.confinement):
-                await run_sync(agent_folder.make, host.confinement.requirements.stand_ins)
+        async with host.watch_program(asks_first=asks_first) as observer, AsyncExitStack() as stack:
+            program = self.program(host.shell.root)
+            argv = [program, *self.launcher[1:], *arguments]
+            env = {**(self.variables(host.shell.environ) if env is None else env), **NO_BYTECODE}
+            if host.off_machine or host.confinement:
+                env = await run_sync(self._inherited, host, env)
+            if host.confinement:
+                self._is_sandboxed, notes = True, list[str]()
+                if agent_folder.uses_stand_ins(host.confinement):
+                    await run_sync(agent_folder.make, host.confinement.requirements.stand_ins)
+                try:
+                    async with host.confinement.start(
+                        argv, env, scratch, notes, observer
+                    ) as process:
+                        yield process
+                finally:
+                    await host.record(*map(Warned, notes))
+                return
+            own = self.own_logins(env)
+            keep = None if own is None else [host.root / path for path in (program, *own)]
+            must_hide = host.off_machine and self.privacy == "sandbox"
+            wrapped = await host.shell.hide_private(argv, keep) if must_hide else None
+            self._is_sandboxed = wrapped is not None
+            observers, argv = [observer] if observer else [], wrapped or argv
             try:
-                async with host.confinement.start(argv, env, scratch, notes, observer) as process:
-                    yield process
-            finally:
-                await host.record(*map(Warned, notes))
-            return
-        own = self.own_logins(env)
-        keep = None if own is None else [host.root / path for path in (program, *own)]
-        must_hide = host.off_machine and self.privacy == "sandbox"
-        wrapped = await host.shell.hide_private(argv, keep) if must_hide else None
-        self._is_sandboxed = wrapped is not None
-        async with AsyncExitStack() as stack:
-            try:
-                observers = [observer] if observer else []
-                argv = wrapped or argv
                 started = spawn_watched(argv, cwd=host.root, env=env, observers=observers)
                 process = await stack.enter_async_context(started)
             except (OSError, ValueError) as error:
@@ -321,3 +327,19 @@ def _own_variables(agent: ProgramAgent, base: Mapping[str, str]) -> dict[str, st
 def user_home(env: Mapping[str, str]) -> Path:
     """The home folder, as a program that is started in this environment sees it."""
     return Path(env.get("HOME") or Path.home())
+
+
+def through_cloud(
+    requirements: ProgramRequirements, provider: str, env: Mapping[str, str]
+) -> ProgramRequirements:
+    """Add the login of a cloud such as Bedrock, whose signed requests cannot pass the relay."""
+    for names, (folder, variables) in _CLOUDS.items():
+        if any(name in provider.lower() for name in names):
+            named = (Path(env[name]) for name in _NAMED_FILES[folder] if env.get(name))
+            return replace(
+                requirements,
+                obstacle=f"it uses {provider}",
+                settings=(*requirements.settings, user_home(env) / folder, *named),
+                variables=(*requirements.variables, *variables),
+            )
+    return requirements

@@ -17,8 +17,7 @@ from ..events import SaysoError
 from ..patterns import regex
 from ..textfile import decode, regular
 from ..tree import REMADE
-from .lists import BUILT_IN
-from .paths import Privacy
+from .paths import BUILT_IN, Privacy
 from .repository import git_folders, run_git
 from .scan import files_in
 

@@ -21,7 +21,7 @@ from ..core.state.session import State
 from ..core.text import describe, printable
 from ..engines import engine_for
 from ..engines.mcp import ToolServers
-from ..store.catalog import find_log, new_log_path
+from ..store.reader import find_log, new_log_path
 from ..store.schema import LogError
 from ..store.writer import create_log, open_writer
 from ..version import __version__
@@ -277,7 +277,7 @@ async def open_session(
                     await session.recover(local_only)
                 await journal.commit(*map(ev.Warned, config.warnings))
                 if age := config.settings.forget_after:
-                    from .stored.offline import forget_old
+                    from .stored.directory import forget_old
 
                     tasks.start_soon(forget_old, home, age)
                 try:

@@ -1,14 +1,15 @@
-"""Reading a log a page at a time, checking its hash chain, and decoding what passes."""
+"""Finding logs, reading one a page at a time, checking its chain, and decoding what passes."""
 
+import secrets
 import sqlite3
 from collections.abc import Generator, Iterable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Final
 
 import msgspec
 
-from ..events import Record
+from ..events import Record, SaysoError
 from ..events.codec import GENESIS, Row, chain_hash, content_digest, decode
 from .schema import APPLICATION_ID, FORMAT_VERSION, LogError
 
@@ -150,3 +151,40 @@ def _open_read_only(path: Path) -> sqlite3.Connection:
     db = sqlite3.connect(f"{uri}&vfs=unix-none", uri=True)
     db.execute("PRAGMA locking_mode = EXCLUSIVE")
     return db
+
+
+def new_log_path(folder: Path) -> Path:
+    return folder / f"{secrets.token_hex(6)}.db"
+
+
+def all_logs(folder: Path) -> list[Path]:
+    """Every log, the most recently written first."""
+    return sorted(folder.glob("*.db"), key=last_written, reverse=True)
+
+
+def find_log(folder: Path, name: str) -> Path:
+    """The log that an id, a unique prefix of one, `last` or a path names."""
+    wanted = name.strip().lower()
+    if wanted == "last":
+        if logs := all_logs(folder):
+            return logs[0]
+        raise SaysoError(f"There is no session in {folder} yet.")
+    found = [path for path in folder.glob("*.db") if wanted and path.stem.startswith(wanted)]
+    if len(found) == 1:
+        return found[0]
+    if found:
+        some = ", ".join(sorted(path.stem for path in found)[:5])
+        raise SaysoError(f"{name!r} starts {len(found)} session ids ({some}). Give more of it.")
+    if Path(name).is_file():
+        return Path(name)
+    raise SaysoError(f"There is no session {name!r}. `sayso replay list` shows them all.")
+
+
+def last_written(path: Path) -> int:
+    # A live log's newest events are in its WAL. An empty WAL only shows that someone read it.
+    with suppress(OSError):
+        if (wal := Path(f"{path}-wal").stat()).st_size:
+            return wal.st_mtime_ns
+    with suppress(OSError):
+        return path.stat().st_mtime_ns
+    return 0

@@ -15,10 +15,9 @@ import aiosqlite
 import anyio
 from anyio import to_thread
 
-from ..durable import sync
+from ..disk import locked, sync
 from ..events import ContentErased, Event, Record
 from ..events.codec import GENESIS, Row, encode
-from ..lockfile import locked
 from . import schema
 from .reader import BadEventError, check_pages, read_page, read_rows, record_of, verified
 from .schema import LogError

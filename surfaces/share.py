@@ -1,7 +1,7 @@
-"""Opening a session to every surface: the socket, Telegram and the user's plug-ins."""
+"""Reaching a session, live or stored, and opening it to the socket, Telegram and plug-ins."""
 
 from collections.abc import AsyncGenerator
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, aclosing, asynccontextmanager, suppress
 from pathlib import Path
 from typing import Any, Final
 
@@ -9,12 +9,12 @@ import anyio
 
 from ..config import Home
 from ..core.text import describe
-from ..events import SaysoError, SurfaceInfo
-from ..session.attach.guest import attach
-from ..session.attach.owner import listen
+from ..events import Record, Restore, Restored, SaysoError, SurfaceInfo, Undo, Undone
+from ..session.attach.ends import attach, listen
 from ..session.attach.socket import is_live, socket_path
 from ..session.runtime import Session, open_session
 from ..session.stored import directory
+from ..session.stored.undo import NothingToDoError
 from ..session.surface import Link, Surface
 
 ENTRY_POINTS: Final = "sayso.surfaces"
@@ -79,3 +79,40 @@ def _plug_in(name: str, options: dict[str, Any]) -> Surface:
         if entry.name.lower() == name:
             return entry.load()(options)
     raise SaysoError(f"No installed package has an entry point {name!r} in {ENTRY_POINTS}.")
+
+
+async def move_edits(
+    home: Home, workspace: Path, order: Undo | Restore, name: str | None
+) -> Undone | Restored:
+    """Undo or restore in the named session, or else in this folder's newest that has such edits."""
+    root = workspace.resolve()
+    if name is not None:
+        return await _in_session(home, root, order, directory.resolve(home, name))
+    for entry in directory.entries(home):
+        if entry.workspace == str(root):
+            with suppress(NothingToDoError):
+                return await _in_session(home, root, order, entry.session)
+    verb = "undo" if isinstance(order, Undo) else "restore"
+    raise SaysoError(f"No session in {root} has edits to {verb}.")
+
+
+async def _in_session(
+    home: Home, root: Path, order: Undo | Restore, session: str
+) -> Undone | Restored:
+    if not is_live(home, session):
+        return await directory.move_edits(home, session, root, order)
+    directory.require_edits(home, session, root, order)
+    async with (
+        attach(home, session, SurfaceInfo("terminal")) as link,
+        aclosing(link.updates()) as updates,
+    ):
+        receipt = await link.send(order)
+        if receipt.ok:
+            async for update in updates:
+                if (
+                    isinstance(update, Record)
+                    and update.seq == receipt.seq
+                    and isinstance(update.event, Undone | Restored)
+                ):
+                    return update.event
+    raise SaysoError(f"Session {session}: {receipt.message}")

@@ -28,7 +28,7 @@ from ...wire.framing import Code, RpcError
 from ...wire.shapes import Empty
 from ...workspace.files import operations
 from ...workspace.paths import locate
-from .profile import Profile
+from .profiles import Profile
 
 # To move or delete is no plain edit: it can be done to a folder, and need not name all it touches.
 _KINDS: Final[dict[str | None, ToolKind]] = {

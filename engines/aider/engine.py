@@ -23,8 +23,7 @@ from ...core.routing.endings import Declined, Done, Ending, Failed
 from ...core.text import one_line
 from ...events import SaysoError, UsageReported
 from ..base import EngineTraits, Host, ProgramRequirements
-from ..program import ProgramEngine, Stderr, host_of, last_words, report_usage
-from ..providers import through_cloud
+from ..program import ProgramEngine, Stderr, host_of, last_words, report_usage, through_cloud
 from .dialogue import AiderDialogue, AnalyticsLog, HistoryLog
 from .preferences import Preferences, gather, split_command
 

@@ -16,8 +16,7 @@ import msgspec
 from ...config.settings import AiderAgent
 from ...events import SaysoError
 from ...textfile import read_utf8
-from ..program import environment, host_of, user_home
-from ..providers import BASE_URLS
+from ..program import BASE_URLS, environment, host_of, user_home
 
 _T = TypeVar("_T")
 

@@ -17,8 +17,7 @@ from ...workspace.whole import write_whole
 from .. import agent_folder
 from ..agent_folder import find_record
 from ..base import ProgramRequirements
-from ..program import host_of, settings_in, user_home
-from ..providers import through_cloud
+from ..program import host_of, settings_in, through_cloud, user_home
 
 _PROVIDERS: Final = {
     "BEDROCK": "Amazon Bedrock",

@@ -26,9 +26,15 @@ from ...workspace.process import Child, Output, communicate, spawn
 from ..agent_folder import OWN, stand_ins, uses_stand_ins
 from ..base import EngineTraits, Host, ProgramRequirements
 from ..program import OWN_ADDITIONS, ProgramEngine, early_exit, last_words, unreadable, user_home
-from .frames import find_rollout, read_frames, read_rollout
 from .home import Provider, codex_home, login_elsewhere, own_instructions, settings_files
-from .translator import GUARDED, CodexTranslator, without_urls
+from .translator import (
+    GUARDED,
+    CodexTranslator,
+    find_rollout,
+    read_frames,
+    read_rollout,
+    without_urls,
+)
 
 # A failure comes as a sentence, with no code.
 _STATUS: Final = re.compile(r"status:? (\d{3})\b")

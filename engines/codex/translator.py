@@ -1,26 +1,36 @@
-"""Following one run of Codex: its frames become events.
+"""The JSON that Codex writes, in its stream and its rollout file, and what it becomes in sayso.
+
+Only what sayso uses is declared. The CLI gains frames, items and fields with most releases, so a
+frame's `type` says which fields are set, and the rest is passed over.
+
+The stream gives usage only for a turn that succeeds, and only as the thread's total. It does not
+mention a command that the sandbox blocked, although the model is sent that command's output.
 
 Codex waits for nobody, so a call is logged as it is reported, and not before it runs.
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import AsyncGenerator, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path, PurePath
-from typing import Final
+from typing import Any, Final
 
 import msgspec
 from anyio import to_thread
+from anyio.abc import AnyByteReceiveStream
+from msgspec import Struct
 
 from ...agent.host import CallHost, OpenCall
 from ...core.command_line import split_commands, words_of
 from ...core.consent.tool_policy import ToolCall
 from ...core.text import one_line
 from ...events import Delta, Progress, Replied, ThreadOpened, ToolStatus, UsageReported, Warned
+from ...wire.framing import BadFrameError, Lines
 from ...workspace.paths import Place, locate
-from .frames import CodexFrame, CodexItem, CodexUsage, Rollout
+from ..agent_folder import find_record
 
+_THREAD: Final = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 GUARDED: Final = (".git", ".codex", ".agents", ".aws")
 """The folders of a workspace that Codex's sandbox keeps read-only."""
 
@@ -32,6 +42,113 @@ _NO_APPROVAL: Final = "It needs an approval, which Codex cannot pass on to you."
 _BLOCKED: Final = re.compile(
     r'[^\n"\\]{0,200}(?:Read-only file system|Operation not permitted|Permission denied)'
 )
+
+
+class CodexUsage(Struct, frozen=True):
+    """The tokens of a thread, over all of its turns."""
+
+    input_tokens: int = 0
+    output_tokens: int = 0
+
+
+class Problem(Struct, frozen=True):
+    message: str = ""
+
+
+class ChangedPath(Struct, frozen=True):
+    path: str
+
+
+class CodexItem(Struct, frozen=True):
+    id: str = ""
+    type: str = ""
+    status: str = ""
+    text: str = ""
+    message: str = ""
+    command: str = ""
+    aggregated_output: str = ""
+    exit_code: int | None = None
+    changes: tuple[ChangedPath, ...] = ()
+    server: str = ""
+    tool: str = ""
+    arguments: Any = None
+    result: Any = None
+    error: Problem | None = None
+
+
+class CodexFrame(Struct, frozen=True):
+    type: str
+    thread_id: str = ""
+    message: str = ""
+    item: CodexItem = CodexItem()
+    usage: CodexUsage | None = None
+    error: Problem = Problem()
+
+
+async def read_frames(output: AnyByteReceiveStream) -> AsyncGenerator[CodexFrame]:
+    lines = Lines(output)
+    while line := await lines.receive():
+        try:
+            frame = msgspec.json.decode(line, type=CodexFrame)
+        except (ValueError, RecursionError) as error:
+            raise BadFrameError(str(error)) from None
+        yield frame
+
+
+class _RolloutPart(Struct, frozen=True):
+    text: str = ""
+
+
+class _Info(Struct, frozen=True):
+    total_token_usage: CodexUsage
+
+
+class _Payload(Struct, frozen=True):
+    info: _Info | None = None
+    output: str | list[_RolloutPart] | None = None
+
+
+class _RolloutLine(Struct, frozen=True):
+    payload: _Payload
+
+
+@dataclass(frozen=True, slots=True)
+class Rollout:
+    """What was read from the file in which Codex records a thread."""
+
+    end: int = 0
+    """The offset up to which the file was read."""
+    usage: CodexUsage | None = None
+    outputs: tuple[str, ...] = ()
+    """The results of tools, as the model got them."""
+
+
+def find_rollout(home: Path, thread: str | None) -> Path | None:
+    if not (thread and _THREAD.fullmatch(thread)):
+        return None
+    return find_record(home, f"sessions/*/*/*/rollout-*-{thread}.jsonl")
+
+
+def read_rollout(home: Path, thread: str | None, start: int = 0) -> Rollout:
+    if not (path := find_rollout(home, thread)):
+        return Rollout()
+    usage: CodexUsage | None = None
+    outputs: list[str] = []
+    with path.open("rb") as file:
+        file.seek(start)
+        for line in file:
+            # The file has many other kinds of line, and a crash can cut its last.
+            with suppress(ValueError, RecursionError):
+                match msgspec.json.decode(line, type=_RolloutLine).payload:
+                    case _Payload(info=_Info(total)):
+                        usage = total
+                    case _Payload(output=str(text)):
+                        outputs.append(text)
+                    case _Payload(output=list(parts)):
+                        outputs.append("".join(part.text for part in parts))
+                    case _:
+                        pass
+        return Rollout(file.tell(), usage, tuple(outputs))
 
 
 @dataclass(frozen=True, slots=True)

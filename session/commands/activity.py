@@ -1,5 +1,6 @@
 """The one thing that a session does at a time: a turn, or the person's own command."""
 
+import os
 import secrets
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
@@ -7,19 +8,27 @@ from functools import partial
 
 import anyio
 from anyio.abc import TaskGroup
+from anyio.to_thread import run_sync
 from msgspec.structs import replace
 
 from ... import events as ev
 from ...core.consent import grants
+from ...core.consent.tool_policy import ToolCall
 from ...core.routing.route import decide_route, route_warnings, validate_prompt
 from ...core.state.turn import Turn
 from ...core.text import describe
+from ...events import CommandFinished, CommandStarted, ToolOutput
+from ...privacy import MARK
+from ...privacy.credentials import keys_in, without_secrets
 from ...store.schema import LogError
+from ...workspace.process import Output, communicate, showing, spawn
 from ..config import LiveConfig
 from ..context import TurnContext
 from ..egress.gate import Gate
 from ..journal import Journal
 from ..permissions import Seat
+from ..private_reads import in_event
+from ..turn.footprint import Footprint
 from ..turn.host import AttemptInputs
 from ..turn.runner import TurnRunner, close_interrupted
 from ..workspace import Workspace
@@ -92,7 +101,6 @@ class Activity:
         return state.turn.number
 
     async def start_command(self, command: str, seat: Seat) -> None:
-        from .own_command import run_own_command
 
         if not seat.info.local:
             raise ev.SaysoError("A command of your own can be run only from this machine.")
@@ -147,3 +155,49 @@ class Activity:
             outcome, message = "error", describe(error)
         finally:
             await close_interrupted(context, "cancelled", outcome, message)
+
+
+async def run_own_command(journal: Journal, workspace: Workspace, started: CommandStarted) -> None:
+    """Run a command of the person's own. It has all their rights, and no model chose it."""
+    output, exit_code = Output(), None
+    environ = workspace.shell.environ
+    argv = ["/bin/sh", "-c", 'exec "$0" -c "$1" 2>&1', environ.get("SHELL") or "/bin/sh"]
+
+    def show(text: str) -> None:
+        journal.bus.publish(ToolOutput(started.call, text))
+
+    try:
+        async with (
+            spawn([*argv, started.command], cwd=workspace.root, env=environ) as process,
+            showing(output, show),
+        ):
+            exit_code = await communicate(process, b"", output.add, output.add)
+    except (OSError, ValueError) as error:
+        output.add(f"The command could not be started: {error}".encode())
+        exit_code = 126
+    finally:
+        with anyio.CancelScope(shield=True):
+            await _finish(journal, workspace, started, exit_code, output)
+
+
+async def _finish(
+    journal: Journal,
+    workspace: Workspace,
+    started: CommandStarted,
+    exit_code: int | None,
+    output: Output,
+) -> None:
+    footprint = Footprint(workspace.root, workspace.privacy, ToolCall("execute", "", ""))
+    named = await run_sync(footprint.targets, started.command, ())
+    is_private = any(target.is_private or target.is_hidden for target in named)
+    text = _without_keys(output.on_screen, workspace.shell.sandbox_rules.secret_names)
+    finished = CommandFinished(started.call, exit_code, text, is_private)
+    seen = [] if is_private else await in_event(workspace, journal.state, finished)
+    await journal.commit(finished, *seen)
+
+
+def _without_keys(text: str, names: frozenset[str]) -> str:
+    """The output less the environment's keys, which the person's own command can print."""
+    for key in keys_in(os.environ, os.environ.keys() - without_secrets(os.environ, names).keys()):
+        text = text.replace(key, f"{MARK}]")
+    return text

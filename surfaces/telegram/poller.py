@@ -16,9 +16,9 @@ import msgspec
 from anyio.abc import TaskGroup
 from msgspec.structs import replace
 
-from ...lockfile import locked
+from ...disk import locked
 from .api import NO_PREVIEW, Api, CallbackQuery, TelegramError, TelegramMessage, TelegramUpdate
-from .cards import short_id
+from .chat import short_id
 from .peers import (
     EXPIRED,
     SILENT,

@@ -21,8 +21,7 @@ from ...core.words.wording import decided
 from ...session.surface import Link
 from ..slash import interpret
 from .api import Api, TelegramTimeouts
-from .cards import card_for, short_id
-from .chat import Posting, SessionChat
+from .chat import Posting, SessionChat, card_for, short_id
 from .peers import EXPIRED, Messaged, PeerCall, PeerReply, Peers, StopTurn, Tapped, Typed
 from .poller import listening
 

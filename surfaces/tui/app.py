@@ -25,8 +25,7 @@ from .chat import KEYS, Chat
 from .composer import Composer
 from .driver import KeyboardDriver
 from .feed import Feed
-from .picker import Picker
-from .sessions import Sessions, open_sessions
+from .sessions import Picker, Sessions, open_sessions
 from .trimmer import Trimmer
 
 _THEME: Final = Theme(

@@ -1,7 +1,7 @@
 import pytest
 
 from sayso.config import find_home
-from sayso.session.stored import offline
+from sayso.session.stored import directory
 from sayso.store import index
 from support.busy import write_log
 from support.session import live, on_disk, script, turn
@@ -44,8 +44,8 @@ def test_an_age_that_is_in_doubt_erases_nothing(user, age, why):
 
 async def test_a_session_that_is_used_after_it_was_listed_is_left_alone(user):
     user.configure(agents={"local": script("true")})
-    old = offline.older_than(find_home(), "90d")
+    old = directory.older_than(find_home(), "90d")
     async with live(user, resume="old") as session:
         await turn(session)
-    assert [each async for each in offline.forget_each(find_home(), old, "90d")] == []
+    assert [each async for each in directory.forget_each(find_home(), old, "90d")] == []
     assert (len(old), TEXT in on_disk(user)) == (1, True)

@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from sayso import inotify
-from sayso.privacy import Privacy, monitor, scan
+from sayso.privacy import Privacy, scan
 from sayso.tree import Stamp
 
 pytestmark = pytest.mark.real
@@ -31,7 +31,7 @@ def names(paths):
 @pytest.fixture(params=["stamps", "watches", "watches from the third", "three watches"])
 def privacy(request, user, monkeypatch):
     few = {"stamps": 10**9, "watches from the third": 2}.get(request.param, 0)
-    monkeypatch.setattr(monitor, "FEW_FOLDERS", few)
+    monkeypatch.setattr(scan, "FEW_FOLDERS", few)
     if request.param == "three watches":
         add, granted = inotify.Inotify.add, iter(range(3))
 
@@ -144,8 +144,8 @@ def test_nothing_is_missed_when_the_kernels_queue_overflows(privacy):
 def test_a_network_file_system_is_not_left_to_the_kernel(user, monkeypatch):
     mounts = user.home / "mounts"
     mounts.write_text("/dev/sda / ext4 rw 0 0\n")
-    monkeypatch.setattr(monitor, "_MOUNTS", mounts)
-    monkeypatch.setattr(monitor, "FEW_FOLDERS", 0)
+    monkeypatch.setattr(scan, "_MOUNTS", mounts)
+    monkeypatch.setattr(scan, "FEW_FOLDERS", 0)
     monkeypatch.setattr(inotify.Inotify, "read", lambda _: [])  # Another machine writes.
     sh("mkdir -p 'my share/deep'")
     privacy = Privacy(str(user.project))

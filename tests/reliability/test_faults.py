@@ -13,7 +13,7 @@ import pytest
 
 from sayso import events as ev
 from sayso.config import find_home
-from sayso.session.attach.guest import attach
+from sayso.session.attach.ends import attach
 from sayso.store.reader import read_rows
 from sayso.tools.replay.logs import open_log
 from sayso.tools.replay.verify import verify

@@ -16,7 +16,7 @@ from anyio import to_thread
 
 from sayso import events as ev
 from sayso.config import find_home
-from sayso.session.attach.guest import attach
+from sayso.session.attach.ends import attach
 from sayso.session.attach.socket import is_live
 from sayso.tools.replay.logs import select
 from support.kills import SEEDS, kill, survivors, verified_records

@@ -19,7 +19,7 @@ import pytest
 from sayso import events as ev
 from sayso.config import find_home
 from sayso.core.request_bodies import MAX_BODY_BYTES, zstd
-from sayso.session.attach.guest import attach
+from sayso.session.attach.ends import attach
 from sayso.session.attach.socket import socket_path
 from sayso.surfaces.share import share
 from support.http import FakeServer, Response

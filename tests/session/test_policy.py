@@ -5,7 +5,7 @@ from hashlib import sha256
 import pytest
 
 from sayso import events as ev
-from sayso.config import find_home, limits, load_config
+from sayso.config import find_home, load_config, loader
 from support.model import Held, call
 from support.session import live, next_update, of, script, seated, stored, turn
 from support.written import runner
@@ -151,7 +151,7 @@ def test_both_files_apply_and_neither_loosens(user, bind, monkeypatch, tmp_path)
     (system := tmp_path / "system.toml").write_bytes(
         b"\xef\xbb\xbfMax_Cost_USD = 2\r\nmay_approve_egress = 'Person'\r\n"
     )
-    monkeypatch.setattr(limits, "SYSTEM_FILE", system)
+    monkeypatch.setattr(loader, "SYSTEM_FILE", system)
     bind("max_cost_usd = 5\nlocal_only = false\nmay_approve_egress = true")
     user.configure(max_cost_usd=3, local_only=True)
     settings = load_config(find_home().config, user.project).settings

@@ -5,11 +5,11 @@ import json
 import pytest
 
 from sayso import events as ev
-from sayso.archive.batches import BatchSelection
+from sayso.archive.push import BatchSelection
 from sayso.config import find_home
-from sayso.session.stored.offline import fork
-from sayso.store.archive.writer import ArchivedHead
-from sayso.store.catalog import find_log
+from sayso.session.stored.directory import fork
+from sayso.store.archive.tables import ArchivedHead
+from sayso.store.reader import find_log
 from support.model import call
 from support.session import live, of, stored, turn
 

@@ -4,8 +4,7 @@ from contextlib import closing
 import pytest
 
 from sayso import events as ev
-from sayso.store.catalog import find_log
-from sayso.store.reader import PAGE_ROWS, BadEventError, read_rows, verified
+from sayso.store.reader import PAGE_ROWS, BadEventError, find_log, read_rows, verified
 from sayso.store.schema import LogError
 from sayso.store.writer import create_log, open_writer
 from support.session import on_disk

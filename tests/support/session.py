@@ -7,8 +7,7 @@ from sayso import events as ev
 from sayso.config import find_home
 from sayso.events.codec import tag_of
 from sayso.session.runtime import open_session
-from sayso.store.catalog import find_log
-from sayso.store.reader import read_rows, record_of, verified
+from sayso.store.reader import find_log, read_rows, record_of, verified
 
 
 def live(user, **options):

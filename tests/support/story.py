@@ -4,7 +4,7 @@ from contextlib import aclosing
 
 from sayso import events as ev
 from sayso.config import find_home
-from sayso.store.catalog import find_log
+from sayso.store.reader import find_log
 from support.model import call, dead_url
 from support.session import live, next_update, script, turn
 

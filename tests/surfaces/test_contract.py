@@ -13,7 +13,7 @@ from anyio import to_thread
 
 from sayso import events as ev
 from sayso.config import find_home
-from sayso.session.attach.guest import attach
+from sayso.session.attach.ends import attach
 from sayso.session.stored.directory import newest_live
 from support.editor import Editor
 from support.model import call

@@ -10,7 +10,7 @@ import pytest
 import sayso
 from sayso import events as ev
 from sayso.config import find_home
-from sayso.session.attach.guest import attach
+from sayso.session.attach.ends import attach
 from support.model import Held
 from support.session import next_update, of, stored
 

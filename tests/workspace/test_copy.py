@@ -13,7 +13,7 @@ import msgspec
 import pytest
 
 from sayso.events import FileChange, SaysoError
-from sayso.privacy import Privacy, monitor
+from sayso.privacy import Privacy, scan
 from sayso.privacy.view import View
 from sayso.tree import Stamp
 from sayso.workspace.copy import Changes, WorkspaceCopy, mirror, tree
@@ -562,7 +562,7 @@ async def test_a_text_too_large_to_mask_is_left_out_if_it_holds_a_secret(copy, e
 
 
 async def test_a_tree_large_enough_to_be_watched_is_still_followed(copy, root, monkeypatch):
-    monkeypatch.setattr(monitor, "FEW_FOLDERS", 1)
+    monkeypatch.setattr(scan, "FEW_FOLDERS", 1)
     sh("mkdir -p a/b c; echo 1 | tee a/b/x a/b/y c/z; ln c/z ../twin")
     for person, engine in [
         ("", ""),

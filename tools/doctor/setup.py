@@ -10,7 +10,7 @@ from pathlib import Path
 import anyio
 
 from ...config import Config, Home
-from ...config.limits import PolicyFile
+from ...config.loader import PolicyFile
 from ...config.settings import ArchiveSettings
 from ...core.text import counted, size_text
 from ...engines.mcp.servers import Launch, McpServer
@@ -19,7 +19,7 @@ from ...privacy import Privacy
 from ...sandbox import diagnose
 from ...sandbox.shell import Shell, Walls
 from ...session.config import find_config
-from ...store.catalog import all_logs
+from ...store.reader import all_logs
 from ...surfaces.telegram.api import Api, TelegramTimeouts
 from ...tree import listing, walk
 from .agents import examine_agents

@@ -11,15 +11,13 @@ from ...archive.push import this_pusher
 from ...config import Home
 from ...core.text import counted, one_line
 from ...events import SaysoError
-from ...store.archive import reader
+from ...store.archive import tables
 from ...store.archive.connection import Archive
-from ...store.archive.writer import read_heads
+from ...store.archive.tables import read_heads
 from ...store.reader import verified
 from .ledger import LedgerRow, chat_row
-from .listing import Summary
-from .logs import Damage, Log, SessionOwner, watched
-from .scope import Scope
-from .sources import LocalSource
+from .logs import Damage, Log, Scope, SessionOwner, watched
+from .sources import LocalSource, Summary
 from .stats import AttemptFact, Fact, TurnFact
 from .verify import Verification, verify
 
@@ -39,7 +37,7 @@ class ArchiveSource:
         self._archive, self.damage = archive, Damage()
 
     def logs(self, name: str | None) -> list[Log]:
-        found = reader.find_sessions(self._archive, name)
+        found = tables.find_sessions(self._archive, name)
         if name is not None and found[0].is_pruned:
             raise SaysoError(f"Session {found[0].session} has been pruned from the archive.")
         self.damage.problems += (
@@ -53,32 +51,32 @@ class ArchiveSource:
         return watched([self._log(entry) for entry in found if not entry.is_pruned])
 
     def summaries(self) -> Iterable[Summary]:
-        for row in reader.select(self._archive, reader.SUMMARIES):
+        for row in tables.select(self._archive, tables.SUMMARIES):
             workspace = _content(row.pop("opening")).workspace
             title = one_line(_content(row.pop("first_prompt")).prompt, 60)
             yield Summary(**row, workspace=workspace, title=title)
 
     def ledger(self, name: str | None, scope: Scope) -> Iterable[LedgerRow]:
-        for row in reader.select(self._archive, reader.LEDGER, self._id(name), scope.since):
+        for row in tables.select(self._archive, tables.LEDGER, self._id(name), scope.since):
             texts = row.pop("content")
             files = list(dict.fromkeys(path for text in texts for path in _content(text).files))
             if row["file_count"] is None and all(texts):
                 row["file_count"] = len(files)
             yield LedgerRow(**row, files=files)
-        session = name and reader.find_sessions(self._archive, name)[0].session
-        chats = reader.select(self._archive, reader.CHATS)
+        session = name and tables.find_sessions(self._archive, name)[0].session
+        chats = tables.select(self._archive, tables.CHATS)
         yield from (chat_row(**row) for row in chats if session in (None, row["session"]))
 
     def facts(self, name: str | None, scope: Scope) -> Iterable[Fact]:
-        select = partial(reader.select, self._archive, id=self._id(name), since=scope.since)
-        yield from (AttemptFact(**row) for row in select(reader.ATTEMPTS))
-        yield from (TurnFact(**row) for row in select(reader.TURNS))
+        select = partial(tables.select, self._archive, id=self._id(name), since=scope.since)
+        yield from (AttemptFact(**row) for row in select(tables.ATTEMPTS))
+        yield from (TurnFact(**row) for row in select(tables.TURNS))
 
     def _id(self, name: str | None) -> int | None:
-        return None if name is None else reader.find_sessions(self._archive, name)[0].id
+        return None if name is None else tables.find_sessions(self._archive, name)[0].id
 
-    def _log(self, entry: reader.Archived) -> Log:
-        rows = partial(reader.read_rows, self._archive, entry.id)
+    def _log(self, entry: tables.Archived) -> Log:
+        rows = partial(tables.read_rows, self._archive, entry.id)
         origin = SessionOwner(entry.machine, entry.user, entry.login)
         return Log(entry.session, lambda: verified(rows()), exported=True, origin=origin)
 

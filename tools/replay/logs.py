@@ -1,4 +1,4 @@
-"""The logs that a replay command reads, and the line of progress while it does.
+"""The logs that a replay command reads, the rows that it counts, and its line of progress.
 
 A command's output may reach the same terminal at any moment after it is written, through `less`
 or `head`. So the first write to stdout or stderr takes the line down for good. Only a stdout that
@@ -7,6 +7,7 @@ redrawing over a pager, and pass the output through its own console.
 """
 
 import os
+import re
 import stat
 import sys
 import time
@@ -14,18 +15,19 @@ from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
 from typing import Any, Final, NamedTuple, TextIO, TypeVar, cast
 
 from msgspec import Struct
 
+from ...config.ages import log_time, parse_age
 from ...core.text import printable
-from ...events import Record, SessionStarted
+from ...events import Record, SaysoError, SessionStarted
 from ...events.codec import Row
-from ...store.catalog import all_logs, find_log
 from ...store.jsonl import read_export
-from ...store.reader import check_pages, read_rows, record_of, verified
+from ...store.reader import all_logs, check_pages, find_log, read_rows, record_of, verified
 from ...store.schema import LogError
 
 _T = TypeVar("_T")
@@ -202,3 +204,49 @@ def watched(logs: Sequence[Log]) -> list[Log]:
     labels = [f"{number:,} of {len(logs):,}" for number in range(1, len(logs) + 1)]
     pairs = zip(logs, [printable(logs[0].session)] if len(logs) == 1 else labels, strict=True)
     return [replace(log, rows=partial(line.counting, log, label)) for log, label in pairs]
+
+
+@dataclass(frozen=True, slots=True)
+class Scope:
+    """The period and the agent that a report is about. Times are as in a log, and sort as text."""
+
+    since: str | None = None
+    agent: str | None = None
+    until: str | None = None
+    """The first moment that is left out."""
+
+    def covers(self, at: str, agents: Iterable[str]) -> bool:
+        if (self.since and at < self.since) or (self.until and at >= self.until):
+            return False
+        return self.agent is None or self.agent.casefold() in map(str.casefold, agents)
+
+
+def scope_of(since: str | None, agent: str | None, until: str | None = None) -> Scope:
+    now = datetime.now(UTC)
+    start = None if since is None else parse_since(since, now)
+    end = None if until is None else parse_since(until, now, "--until")
+    if start and end and end <= start:
+        raise SaysoError(
+            "--until must come after --since. It is the first moment that is left out."
+        )
+    return Scope(start, agent, end)
+
+
+def parse_since(text: str, now: datetime, option: str = "--since") -> str:
+    try:
+        return log_time(_moment(text.strip(), now))
+    except (ValueError, OverflowError) as error:
+        raise SaysoError(
+            f"Cannot use {option} {text!r}: {error}. Give a date (2026-03-01), a date and time"
+            " (2026-03-01T14:30, in UTC unless it has an offset) or an age (7d, 12h, 30m)."
+        ) from error
+
+
+def _moment(text: str, now: datetime) -> datetime:
+    if re.fullmatch(r"\d+[a-zA-Z]", text):
+        return now - parse_age(text)
+    # Left to itself, fromisoformat reads the offset in 2026-03-01+02:00 as a time of day.
+    if not re.fullmatch(r"\d{4}-\d\d-\d\d([T ].+)?", text.upper()):
+        raise ValueError("it is neither an ISO date nor an age with a unit")
+    moment = datetime.fromisoformat(text.upper())
+    return moment if moment.tzinfo else moment.replace(tzinfo=UTC)

@@ -10,8 +10,7 @@ from ... import events as ev
 from ...core.text import counted, size_text
 from ...core.traffic import SentTally
 from ...store.schema import LogError
-from .logs import Attributed, Log
-from .scope import Scope
+from .logs import Attributed, Log, Scope
 from .tables import table, user_text
 from .totals import Total, add_usage, largest_first, totals_text
 

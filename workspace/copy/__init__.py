@@ -1,7 +1,7 @@
 """The copy of a workspace that a cloud engine works on: the view's files, and no history.
 
-`selection` says what goes in, `mirror` puts it there, `git` gives it a repository, and `edits`
-finds what the engine did. An engine can leave anything in the copy, so all go through `tree`.
+`mirror` says what goes in and puts it there, `git` gives it a repository, and `edits` finds
+what the engine did. An engine can leave anything in the copy, so all go through `tree`.
 """
 
 import os
@@ -13,15 +13,14 @@ from tempfile import TemporaryFile
 from threading import Lock
 from typing import Final, TypeVar
 
+from ...disk import locked
 from ...events import Extent, SaysoError
-from ...lockfile import locked
 from ...privacy import Masks
 from ...privacy.view import View
 from ..history.history import doing
 from ..history.store import Store
 from .edits import Changes, CopyComparison
-from .mirror import Mirror
-from .selection import CopySelection
+from .mirror import CopySelection, Mirror
 from .tree import Tree
 
 __all__ = ["Changes", "WorkspaceCopy"]

@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO, Final, TypeAlias
 
-from ...privacy.monitor import Monitor
+from ...privacy.scan import Monitor
 from ...tree import walk
 
 Entries: TypeAlias = dict[str, os.stat_result]

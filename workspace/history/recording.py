@@ -22,9 +22,8 @@ from ...events import Author, FileChange, FileState, SaysoError
 from ...privacy.ignore import ignored_in
 from ...tree import Stamp, listing, parent_of, stamp_of
 from .changes import MAX_TEXT_BYTES, identity, stamp_at, state_of
-from .exemptions import Exemptions
 from .landings import QUIET_S, Landed, Landings
-from .saving import Recorder, intent
+from .saving import Exemptions, Recorder, intent
 from .store import digest, open_content
 from .writes import Write, WriteKind
 

@@ -19,7 +19,7 @@ from typing import BinaryIO, Final
 
 from msgspec.structs import replace
 
-from ...durable import sync
+from ...disk import sync
 from ...events import FileChange, FileState, SaysoError
 from ...tree import Stamp, stamp_of
 from ..whole import drafting, scratch_name

@@ -4,7 +4,7 @@ import pytest
 
 from sayso.config import find_home
 from sayso.store.archive.connection import Archive
-from sayso.store.archive.writer import prune
+from sayso.store.archive.tables import prune
 from support.busy import write_log
 from support.postgres import PROGRAMS, Postgres, sql
 from support.session import live, turn

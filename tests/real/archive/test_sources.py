@@ -11,7 +11,7 @@ from sayso.config import find_home
 from sayso.core.state.session import fold
 from sayso.store.archive.connection import Archive
 from sayso.tools.replay.archived import ArchiveSource
-from sayso.tools.replay.scope import Scope
+from sayso.tools.replay.logs import Scope
 from sayso.tools.replay.sources import LocalSource
 from sayso.tools.replay.verify import verify
 from support.busy import write_log

@@ -14,7 +14,7 @@ from psycopg.conninfo import make_conninfo
 
 from sayso import events as ev
 from sayso.archive.push import Witness
-from sayso.config import find_home, limits
+from sayso.config import find_home, loader
 from support.http import free_port
 from support.model import Held, call
 from support.postgres import PASSWORD, sql
@@ -185,7 +185,7 @@ async def test_a_users_own_policy_opens_no_other_archive(
     user, team, push, monkeypatch, tmp_path, rule
 ):
     (system := tmp_path / "system.toml").write_text(rule)
-    monkeypatch.setattr(limits, "SYSTEM_FILE", system)
+    monkeypatch.setattr(loader, "SYSTEM_FILE", system)
     team["alice"] = make_conninfo(team["alice"], host="/nonexistent,127.0.0.1")
     user.bind(f"[archive]\ndsn = {toml(team['alice'])}", monkeypatch)
     Written(workspace=str(user.project))

@@ -9,7 +9,7 @@ from anyio.streams.buffered import BufferedByteReceiveStream
 
 from sayso import events as ev
 from sayso.config import find_home
-from sayso.session.attach.guest import attach
+from sayso.session.attach.ends import attach
 from sayso.session.attach.socket import socket_path
 from sayso.session.stored import directory
 from sayso.surfaces.share import connect, share

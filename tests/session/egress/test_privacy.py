@@ -11,8 +11,7 @@ from sayso import events as ev
 from sayso.config import find_home
 from sayso.core.words.wording import question_facts
 from sayso.privacy import Privacy, Redactor, Secrets
-from sayso.store.catalog import find_log
-from sayso.store.reader import read_rows, record_of
+from sayso.store.reader import find_log, read_rows, record_of
 from sayso.tools.replay.audit import Audit
 from support.model import call
 from support.session import live, of, script, send, stored, turn

@@ -4,7 +4,7 @@ import pytest
 
 from sayso import events as ev
 from sayso.core.text import fenced
-from sayso.surfaces.telegram.cards import card_for
+from sayso.surfaces.telegram.chat import card_for
 from support.model import call
 from support.rigs.codex import write
 from support.session import live, of, send, turn

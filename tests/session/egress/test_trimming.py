@@ -6,7 +6,7 @@ import pytest
 
 from sayso import events as ev
 from sayso.config import find_home
-from sayso.session.stored.offline import fork
+from sayso.session.stored.directory import fork
 from support.model import call, is_previewed
 from support.session import live, next_update, of, send, turn
 

@@ -2,7 +2,7 @@ import pytest
 
 from sayso import events as ev
 from sayso.config import find_home
-from sayso.session.stored.offline import forget, fork
+from sayso.session.stored.directory import forget, fork
 from support.model import call
 from support.session import live, of, on_disk, stored, turn
 

@@ -5,7 +5,7 @@ import pytest
 
 from sayso import events as ev
 from sayso.core.words.narration import narrate
-from sayso.workspace.history import steps
+from sayso.workspace.history import history
 from support.model import call
 from support.session import live, of, script, seated, send, turn
 
@@ -173,7 +173,7 @@ async def test_a_rollback_that_fails_ends_only_the_turn_and_leaves_it_to_undo(us
     user.configure(agents={"local": script("rm a.py; exit 2")})
     async with live(user) as session:
         with monkeypatch.context() as full:
-            full.setattr(steps, "write_whole", no_room)
+            full.setattr(history, "write_whole", no_room)
             seen = await turn(session)
         assert (seen.end.outcome, "No space left" in seen.end.message) == ("error", True)
         assert len(of(seen.events, ev.EditsKept)) == 1

@@ -6,7 +6,7 @@ from markdown_it import MarkdownIt
 
 from sayso import events as ev
 from sayso.config import find_home
-from sayso.session.attach.guest import attach
+from sayso.session.attach.ends import attach
 from sayso.surfaces.acp import questions
 from sayso.surfaces.share import connect
 from sayso.wire import framing

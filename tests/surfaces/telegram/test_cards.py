@@ -3,7 +3,7 @@ from hypothesis import strategies as st
 
 from sayso.core.text import printable
 from sayso.events import Leg, PermissionRequest
-from sayso.surfaces.telegram.cards import card_for
+from sayso.surfaces.telegram.chat import card_for
 
 
 def full(**fields):

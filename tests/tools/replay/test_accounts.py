@@ -5,8 +5,8 @@ import pytest
 
 from sayso import events as ev
 from sayso.tools.replay.ledger import ledger_rows, ledger_text
-from sayso.tools.replay.listing import listing_text, summarise
-from sayso.tools.replay.scope import Scope, parse_since
+from sayso.tools.replay.logs import Scope, parse_since
+from sayso.tools.replay.sources import listing_text, summarise
 from sayso.tools.replay.stats import aggregate, facts
 from support.written import (
     APPROVED,

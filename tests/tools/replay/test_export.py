@@ -9,11 +9,9 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
 from sayso import events as ev
-from sayso.tools.replay.diagrams import races, walk
-from sayso.tools.replay.document import Chapter, ExportedSession, read_document
-from sayso.tools.replay.html import html_page
+from sayso.tools.replay.document import Chapter, ExportedSession, markdown_text, read_document
+from sayso.tools.replay.html import html_page, races, walk
 from sayso.tools.replay.logs import select
-from sayso.tools.replay.markdown import markdown_text
 from sayso.tools.replay.verify import Verification
 from support.story import eventful_log
 

@@ -1,7 +1,7 @@
 import pytest
 
 from sayso import events as ev
-from sayso.workspace.files.omissions import drops_most, find_placeholder
+from sayso.workspace.files.operations import drops_most, find_placeholder
 from support.model import call
 from support.session import live, of, turn
 

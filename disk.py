@@ -1,10 +1,19 @@
-"""A lock between processes, which the system frees however its holder ends."""
+"""Making what was written outlast a power cut, and a lock that is freed however its holder ends."""
 
 import fcntl
 import os
 from collections.abc import Generator
 from contextlib import contextmanager
 from pathlib import Path
+
+
+def sync(path: Path) -> None:
+    """Flush a file's content, or a folder's names, to the disk."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
 
 
 @contextmanager

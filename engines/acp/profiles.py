@@ -1,12 +1,13 @@
-"""Starting opencode so that it asks about every tool call, and no repository can steer it.
+"""What sayso knows of an ACP agent beyond the protocol: of any agent, and of opencode.
 
+opencode is set to ask about every tool call, and so that no repository can steer it.
 Its JSONC is read here in three lines. A JSON5 library would accept settings that opencode refuses.
 """
 
 import json
 import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import reduce
 from pathlib import Path, PurePath
@@ -18,9 +19,7 @@ from ...events import SaysoError
 from ...textfile import read_utf8
 from ..agent_folder import OWN, stand_ins
 from ..base import ProgramRequirements
-from ..program import OWN_ADDITIONS, host_of, user_home
-from ..providers import BASE_URLS, through_cloud
-from .profile import Profile
+from ..program import BASE_URLS, OWN_ADDITIONS, host_of, through_cloud, user_home
 
 NAME: Final = "OpenCode"
 """What opencode calls itself in the protocol."""
@@ -76,6 +75,42 @@ _SWITCHES: Final = {
 # An escape could spell either key.
 _LOADS_CODE: Final = re.compile(rb'"(plugin|reference)s?"|\\u00[67]')
 _STRING: Final = r'("(?:\\.|[^"\\])*")'
+
+
+class Profile:
+    """The profile of an unknown ACP agent, which runs as the user has set it up."""
+
+    asks_first: bool = False
+    """Whether the agent asks permission for every tool call, and then touches files itself."""
+    may_attach_mentions: bool = True
+    """Whether the agent may upload, unasked, a file that a prompt names with an @."""
+    instructions: tuple[str, ...] = ()
+    """The workspace's files of standing instructions that the agent does not load itself."""
+    adds: tuple[str, ...] = ()
+    tried_with: tuple[int, ...] = ()
+    stand_in_variables: Mapping[str, str] = {}
+    """The variables that lead the agent to the stand-ins for its records."""
+
+    def variables(self, env: Mapping[str, str], relay: str = "") -> dict[str, str]:
+        """The environment to start the agent in. `relay` replaces its model's base URL."""
+        return dict(env)
+
+    def requirements(self, env: Mapping[str, str], root: Path) -> ProgramRequirements:
+        return ProgramRequirements()
+
+    def prepare(self, env: Mapping[str, str]) -> None:
+        """Make the files that the agent makes among its settings, and cannot when confined."""
+
+    def provider(self, env: Mapping[str, str]) -> str | None:
+        """The provider that gets the agent's data, if the user's own settings show it."""
+        return None
+
+    def attachments(self, root: Path, read: Path) -> Iterable[Path]:
+        """The files that the agent adds, unasked, to a read of this path. No link is resolved."""
+        return ()
+
+    def vet(self, root: Path) -> None:
+        """Raise `SaysoError` if the workspace could steer the agent."""
 
 
 def is_started_by(argv: Sequence[str]) -> bool:
