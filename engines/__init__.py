@@ -24,19 +24,19 @@ def engine_for(name: str, agent: settings.AgentSettings, root: Path) -> Engine:
 
             return CommandEngine(name, agent, root)
         case settings.ClaudeAgent():
-            from .claude import ClaudeEngine
+            from .claude.engine import ClaudeEngine
 
             return ClaudeEngine(name, agent, root)
         case settings.CodexAgent():
-            from .codex import CodexEngine
+            from .codex.engine import CodexEngine
 
             return CodexEngine(name, agent, root)
         case settings.AiderAgent():
-            from .aider import AiderEngine
+            from .aider.engine import AiderEngine
 
             return AiderEngine(name, agent, root)
         case settings.AcpAgent():
-            from .acp import AcpEngine
+            from .acp.engine import AcpEngine
 
             return AcpEngine(name, agent, root)
         case settings.PluginAgent():

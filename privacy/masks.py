@@ -67,11 +67,8 @@ class Masks:
             data = _in_wide_text(data, gap, self._unmask)
         return self._unmask(data)
 
-    def mask_text(self, text: str, path: str = "") -> str:
-        return _text(self._mask(_bytes(text), path))
-
     def unmask_text(self, text: str) -> str:
-        return _text(self._unmask(_bytes(text)))
+        return _text(self._unmask(text.encode(errors="surrogateescape")))
 
     def unknown(self, data: bytes) -> set[bytes]:
         """The stand-ins that cannot be put back, such as a mistyped one, or another session's."""
@@ -166,10 +163,6 @@ def _in_wide_text(data: bytes, gap: bytes, change: Callable[[bytes], bytes]) -> 
         return data
     new = re.sub(rb"[^\0](?:%s[^\0]){7,}+" % gap, changed, data)
     return data if new == data else new
-
-
-def _bytes(text: str) -> bytes:
-    return text.encode(errors="surrogateescape")
 
 
 def _text(data: bytes) -> str:

@@ -6,7 +6,7 @@ import pytest
 from sayso.config.settings import AcpAgent
 from sayso.core.handoff.brief import Brief
 from sayso.core.routing.endings import Declined, Done, Failed
-from sayso.engines.acp import AcpEngine
+from sayso.engines.acp.engine import AcpEngine
 from sayso.events import (
     Replied,
     SaysoError,

@@ -7,7 +7,7 @@ import pytest
 from sayso.config.settings import AiderAgent
 from sayso.core.handoff.brief import Brief
 from sayso.core.routing.endings import Declined, Done, Failed
-from sayso.engines.aider import AiderEngine
+from sayso.engines.aider.engine import AiderEngine
 from sayso.events import Replied, ToolFinished, UsageReported
 from support.aider import FAKE
 from support.host import RecordingHost, run_engine

@@ -11,7 +11,7 @@ import pytest
 from sayso.config import ClaudeAgent
 from sayso.core.handoff.brief import Brief
 from sayso.core.routing.endings import Declined, Done, Failed
-from sayso.engines.claude import ClaudeEngine
+from sayso.engines.claude.engine import ClaudeEngine
 from sayso.events import (
     Delta,
     Replied,

@@ -7,7 +7,7 @@ import pytest
 from sayso.config.settings import CodexAgent
 from sayso.core.handoff.brief import Brief
 from sayso.core.routing.endings import Declined, Done, Failed
-from sayso.engines.codex import CodexEngine
+from sayso.engines.codex.engine import CodexEngine
 from sayso.events import Replied, SaysoError, ToolFinished, ToolStarted, UsageReported, Warned
 from support.host import RecordingHost, run_engine
 from support.session import live, turn

@@ -17,6 +17,10 @@ def noise(size, seed=0, alphabet=string.ascii_letters + string.digits):
     return "".join(random.Random(seed).choices(alphabet, k=size))
 
 
+def masked_text(masks, text):
+    return masks.mask(text.encode()).decode()
+
+
 TOKEN = "ghp_" + noise(36)
 PEM = "-----BEGIN PRIVATE KEY-----\n{}\n-----END PRIVATE KEY-----"
 RULE_ONLY = "dop_v1_" + noise(64, alphabet="0123456789abcdef")
@@ -91,7 +95,7 @@ def test_harmless_text_comes_back_as_the_same_object(text):
 def test_masking_is_undone_exactly():
     chance, masks = random.Random(1), Masks()
     texts = [around.format(value) for around, value in SECRETS]
-    texts += [masks.mask_text(TOKEN), "sayso_masked_", "abcdefgh", "\r\n", "é", " ", "\0", "@"]
+    texts += [masked_text(masks, TOKEN), "sayso_masked_", "abcdefgh", "\r\n", "é", " ", "\0", "@"]
     for _ in range(1500):
         encodings = chance.choices(["utf-8", "latin-1", "utf-16", "utf-16-be", "utf-32"], k=2)
         parts = [text.encode(chance.choice(encodings)) for text in chance.choices(texts, k=6)]
@@ -102,12 +106,12 @@ def test_masking_is_undone_exactly():
 
 def test_only_a_distinctive_value_is_masked_out_of_its_place():
     masks = Masks()
-    masks.mask_text("x://a:postgres@db x://b:Tr0ub4dor-3@db")
-    assert re.fullmatch(r"postgres sayso_masked_\w+", masks.mask_text("postgres Tr0ub4dor-3"))
+    masked_text(masks, "x://a:postgres@db x://b:Tr0ub4dor-3@db")
+    assert re.fullmatch(r"postgres sayso_masked_\w+", masked_text(masks, "postgres Tr0ub4dor-3"))
 
 
 def test_a_stand_in_depends_on_the_sessions_key(tmp_path):
-    first, resumed, other = (Masks(tmp_path / name).mask_text(TOKEN) for name in "aab")
+    first, resumed, other = (masked_text(Masks(tmp_path / name), TOKEN) for name in "aab")
     assert first == resumed != other
     assert (tmp_path / "a").stat().st_mode & 0o777 == 0o600
 
@@ -115,14 +119,14 @@ def test_a_stand_in_depends_on_the_sessions_key(tmp_path):
 def test_threads_agree_on_stand_ins():
     masks, texts = Masks(), [f"ghp_{noise(36, seed % 20)}" for seed in range(400)]
     with ThreadPoolExecutor(8) as pool:
-        masked = list(pool.map(masks.mask_text, texts))
+        masked = list(pool.map(lambda text: masked_text(masks, text), texts))
     assert (len(set(masked)), list(map(masks.unmask_text, masked))) == (20, texts)
 
 
 def test_placeholders_and_passwords_are_never_certain():
     masks = Masks()
-    masks.mask_text(f"{TOKEN} ghp_{'x' * 36} sk-your-api-key-goes-here x://a:b4dpw@c")
-    masks.mask_text(f"password = '{noise(30)}'")
+    masked_text(masks, f"{TOKEN} ghp_{'x' * 36} sk-your-api-key-goes-here x://a:b4dpw@c")
+    masked_text(masks, f"password = '{noise(30)}'")
     assert set(masks.certain) == {TOKEN}
 
 

@@ -8,7 +8,7 @@ import pytest
 
 from sayso.config.settings import AiderAgent
 from sayso.core.routing.endings import Declined, Failed
-from sayso.engines.aider import AiderEngine
+from sayso.engines.aider.engine import AiderEngine
 from sayso.events import AttemptFinished, EgressContinued, ToolFinished, UsageReported
 from support.host import RecordingHost, run_engine
 from support.model import error

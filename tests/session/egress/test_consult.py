@@ -83,10 +83,10 @@ async def test_a_patch_keeps_a_secret_that_the_adviser_never_saw(user, model, cl
     buggy, fixed = (text.replace("b):", f"b, key='{token}'):") for text in (BUGGY, FIXED))
     (user.project / "calc.py").write_text(buggy)
     model.script = [*MISS]
-    cloud.script = [f"calc.py\n```python\n{Masks().mask_text(fixed)}```"]
+    cloud.script = [f"calc.py\n```python\n{Masks().mask(fixed.encode()).decode()}```"]
     seen = await fix(user, answer=True)
     assert (seen.end.verified, (user.project / "calc.py").read_text()) == (True, fixed)
-    assert Masks().mask_text(token) in str(cloud.chats)
+    assert Masks().mask(token.encode()).decode() in str(cloud.chats)
     assert token not in str(cloud.chats)
 
 
