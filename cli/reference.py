@@ -52,6 +52,7 @@ _CONFIG_TABLES: Final = {
     "`[mcp.NAME]`": settings.McpSettings,
     "`[telegram]`": settings.TelegramSettings,
     "`[acp]`": settings.AcpSettings,
+    "`[python]`": settings.PythonSettings,
     "`[archive]`": settings.ArchiveSettings,
     "`.sayso.toml`": settings.RepositorySettings,
     "`policy.toml`": settings.PolicySettings,
