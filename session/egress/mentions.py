@@ -83,7 +83,7 @@ def _take(workspace: Workspace, word: str) -> Attachment | Image:
 
 
 def _listing(workspace: Workspace, folder: Place) -> str:
-    paths = sorted(f"{path}{'/' * path.is_dir()}" for path in folder.path.iterdir())
+    paths = sorted(f"{path}{'/' if path.is_dir() else ''}" for path in folder.path.iterdir())
     public = filterfalse(workspace.privacy.is_private, paths)
     names = [legible(path.removeprefix(f"{folder.path}/")) for path in public]
     return "\n".join([*names[:_MAX_NAMES], "[There are more.]"] if names[_MAX_NAMES:] else names)

@@ -8,6 +8,7 @@ from collections.abc import AsyncGenerator, Iterable, Sequence
 from contextlib import asynccontextmanager, suppress
 from functools import partial
 from pathlib import Path
+from stat import S_ISLNK
 from tempfile import mkdtemp
 from typing import NamedTuple
 
@@ -18,7 +19,7 @@ from ...core.consent.tool_policy import Access, Ask
 from ...core.routing.endings import Declined, Done, Ending
 from ...core.text import one_line
 from ...engines.base import EngineTraits
-from ...events import EditsHeld, Event, FileChange, FilesChanged, MergedBack
+from ...events import EditsHeld, Event, FileChange, FilesChanged, FileState, MergedBack
 from ...privacy.repository import top_of
 from ...sandbox.layout import HAS_NAMESPACES, MountedCopy, ViewMounts
 from ...sandbox.shell import Shell
@@ -86,8 +87,12 @@ async def settle(
 def _protected(context: TurnContext, edits: Sequence[FileChange]) -> list[FileChange]:
     """The edits that need a yes: to protected files, moves to them, and what widens the view."""
     view, store = context.workspace.view, context.workspace.history.store
+
+    def content(after: FileState | None) -> bytes | None:
+        return b"" if after is None else None if S_ISLNK(after.mode) else text_of(after, store)
+
     steering = {
-        each.path: text_of(each.after, store) if each.after else b""
+        each.path: content(each.after)
         for each in edits
         if context.turn.leaves_machine and view.depends_on(each.path)
     }

@@ -102,6 +102,7 @@ def test_a_look_runs_nothing_that_the_config_names_and_leaves_build_files_alone(
         ("echo '*.log' >> .gitignore", 0),
         ("echo '!notes/' >> .gitignore", 1),
         ("rm .gitignore", 1),
+        ("ln -sf notes/ .gitignore", 1),
     ],
 )
 async def test_an_edit_that_would_widen_a_later_view_is_a_question(user, work, questions):
