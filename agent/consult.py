@@ -1,19 +1,22 @@
 """Both ends of a consult: asking a model for advice, and applying a patch that advice holds."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Final
 
 from anyio.to_thread import run_sync
 
 from ..core.handoff.brief import Brief, Excerpt
 from ..core.routing.endings import Done, Ending
-from ..events import PatchTried
+from ..core.text import one_line
+from ..events import PatchTried, Used, Warned
 from ..privacy import MARK
 from .host import ToolHost
 from .loop import Model
 from .parsing.reply import Reply
 from .repair.code_blocks import BlockEdits
 from .repair.project import Project
+from .tools.seen import SAVED
 from .tools.toolbox import Toolbox
 
 _RESULT_BYTES: Final = 1_000
@@ -26,17 +29,32 @@ async def advise(model: Model) -> Ending:
 
 
 async def apply_patch(agent: str, brief: Brief, shown: Sequence[Excerpt], host: ToolHost) -> bool:
-    """Apply an adviser's code to the excerpts it was `shown`. Returns whether there was any."""
-    if not brief.advice or MARK in brief.advice.text:
+    """Apply the patch in the advice, wherever it fits. Returns whether a file was changed."""
+    if not (advice := brief.advice):
         return False
     blocks = BlockEdits(brief.prompt, host.masks.unmask_text)
     for excerpt in shown:
         blocks.saw(excerpt.path, excerpt.text)
     project = Project(host.root, host.shell.privacy)
-    calls = (await run_sync(blocks.edits, brief.advice.text, project)).calls
+    edits = await run_sync(partial(blocks.edits, advice.text, project, anywhere=True))
+    problems = [f"it would break the syntax of {path}" for path in edits.broken]
+    problems += (f"a change does not fit {path or 'any file'}" for path in edits.misfits)
+    calls = [call for call in edits.calls if MARK not in call.arguments]
+    if calls != edits.calls:
+        problems.append("it would write the mark for withheld text into a file")
     if calls:
-        await host.record(PatchTried(brief.advice.adviser))
-    toolbox = Toolbox(agent, host, brief)
+        await host.record(PatchTried(advice.adviser))
+    toolbox, has_saved = Toolbox(agent, host, brief), False
     for call in calls:
-        await toolbox.use(call, _RESULT_BYTES)
-    return bool(calls)
+        used = await toolbox.use(call, _RESULT_BYTES)
+        if isinstance(used, Used) and used.output in map(SAVED.format, used.files):
+            has_saved = True
+        else:
+            problems.append(one_line(used.output if isinstance(used, Used) else used.reason, 200))
+    if "```" in advice.text and not (has_saved or problems):
+        problems.append("its code has no place in the project, or changes nothing")
+    if problems:
+        how = "applied only in part" if has_saved else "not applied"
+        why = "; ".join(dict.fromkeys(each.rstrip(".") for each in problems))
+        await host.record(Warned(f"The patch from {advice.adviser} was {how}: {why}."))
+    return has_saved

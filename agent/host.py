@@ -154,6 +154,8 @@ class LoopHost(ToolHost, Protocol):
     off_machine: bool
     check_retries: int
     """How often a failed check may be fed back before the attempt is declined."""
+    misses: list[ev.Tried]
+    """The attempt's earlier tries, which were taken back."""
 
     async def steering_messages(self) -> Sequence[str]:
         """All that the person has said to this attempt so far, fit to send to the engine."""

@@ -1,38 +1,32 @@
 """The loop: ask the model, do what it says, and stop when it answers or gets nowhere.
 
 A model that makes native calls is left to work as it likes. One that shows that it cannot, by its
-server's word or by its own replies, is asked more plainly, and under a failing check gets many
-short tries in the place of one long one.
+server's word or by its own replies, is asked more plainly.
 """
 
 from collections import Counter
 from functools import partial
 from typing import Final, Protocol
 
-import anyio
 from anyio.to_thread import run_sync
-from msgspec.structs import replace
 
 from ..core.check.output import gist
 from ..core.routing.endings import Declined, Done, Ending, Failed
-from ..events import Asked, CheckFinished, EvidenceShown, Said, Used, Warned
+from ..events import Asked, CheckFinished, Said, Used, Warned
 from . import confirmation
 from .confirmation import Confirmation
 from .host import LoopHost
-from .messages import NO_REPLY, plain_style
+from .messages import NO_REPLY
 from .parsing.reply import ModelCall, Reply
 from .repair.code_blocks import EDITS, BlockEdits, ProposedEdits
-from .repair.evidence import gather
 from .repair.project import Project
-from .repair.tries import Repair, can_repair
+from .repair.reproduction import Reproduction
+from .repair.tries import Repair
 from .tools.seen import SAVED
 from .tools.toolbox import Toolbox
 from .transcript import ModelTranscript
 
 MAX_STEPS: Final = 100
-REPAIR_TRIES: Final = 50
-REPAIR_S: Final = 300
-"""Seconds after which no repair try starts unless `tries` is set, since a check can be slow."""
 _MAX_PLAIN_STEPS: Final = 20
 _MAX_EMPTY_REPLIES: Final = 3
 _MAX_REPEATS: Final = 3
@@ -65,63 +59,7 @@ class Model(Protocol):
         ...
 
 
-class ModelWork:
-    """A model's tries at one task. Whether another is made is for the session to decide."""
-
-    def __init__(
-        self, name: str, model: Model, transcript: ModelTranscript, host: LoopHost
-    ) -> None:
-        self._name, self._model, self._transcript, self._host = name, model, transcript, host
-        self._repair: Repair | None = None
-        self._deadline = 0.0
-
-    @property
-    def is_repairing(self) -> bool:
-        """Whether the work goes on in short tries, each of which learns from those before."""
-        return self._repair is not None
-
-    @property
-    def usual_tries(self) -> int:
-        if not self._repair:
-            return 1
-        return REPAIR_TRIES if anyio.current_time() < self._deadline else 2
-
-    async def try_once(self) -> Ending:
-        transcript, host = self._transcript, self._host
-        new_try = partial(_TryLoop, self._name, self._model, transcript, host)
-        if self._repair:
-            return await new_try(repair=self._repair).run()
-        if ending := await self._model.connect():
-            return ending
-        is_repairable = can_repair(transcript.brief) and not host.off_machine
-        if transcript.lacks_calls and not is_repairable:
-            await _find_evidence(transcript, host)
-            transcript.start_over(plain_style(transcript.brief))
-        if places := tuple(each.place for each in transcript.brief.evidence):
-            await host.record(EvidenceShown(self._name, places))
-        if transcript.lacks_calls and is_repairable:
-            return await new_try(repair=self._start_repair()).run()
-        ending = await (first := new_try(may_switch=is_repairable)).run()
-        if first.switches:
-            self._start_repair()
-        return ending
-
-    def _start_repair(self) -> Repair:
-        self._repair = Repair(self._transcript.brief)
-        self._deadline = anyio.current_time() + REPAIR_S
-        return self._repair
-
-
-async def _find_evidence(transcript: ModelTranscript, host: LoopHost) -> None:
-    """Search on behalf of a model that would not, if the prompt names nothing."""
-    brief = transcript.brief
-    if not (brief.evidence or brief.attached):
-        recent = [p for e in brief.history[-10:] if isinstance(e, Used) for p in e.files]
-        look = partial(gather, _project(host), brief.prompt, by_words=True, recent=recent)
-        transcript.brief = replace(brief, evidence=await run_sync(look, abandon_on_cancel=True))
-
-
-class _TryLoop:
+class TryLoop:
     """One try: a conversation with the model, from the task to an ending."""
 
     def __init__(
@@ -132,12 +70,13 @@ class _TryLoop:
         host: LoopHost,
         *,
         repair: Repair | None = None,
+        reproduction: Reproduction | None = None,
         may_switch: bool = False,
     ) -> None:
         self.switches = False
         """Whether the model has shown that short repair tries would suit it better."""
         self._model, self._transcript, self._host = model, transcript, host
-        self._repair, self._may_switch = repair, may_switch
+        self._repair, self._reproduction, self._may_switch = repair, reproduction, may_switch
         self._brief = brief = transcript.brief
         self._toolbox = Toolbox(name, host, brief)
         self._blocks = BlockEdits(brief.prompt, host.masks.unmask_text)
@@ -146,7 +85,7 @@ class _TryLoop:
         self._repeats = _RepeatCounter()
         self._retries = host.check_retries
         self._empty = self._steers_taken = 0
-        self._was_nudged = self._has_called = self._has_edited = False
+        self._was_nudged = self.has_called = self._has_edited = False
         self._has_unplaced = self._has_saved = False
         self._request = brief.prompt
         self._wants_edits = brief.is_failing
@@ -157,8 +96,12 @@ class _TryLoop:
 
     async def run(self) -> Ending:
         if self._repair:
-            targets = await run_sync(self._blocks.targets, _project(self._host))
+            targets = await run_sync(self._blocks.targets, project_of(self._host))
             self._transcript.start_over(await run_sync(self._repair.next_style, targets))
+        if self._reproduction and isinstance(
+            ending := await self._run(self._reproduction.calls), Declined
+        ):
+            return ending
         steps = _MAX_PLAIN_STEPS if self._transcript.style else MAX_STEPS
         for _ in range(steps):
             for text in (await self._host.steering_messages())[self._steers_taken :]:
@@ -209,7 +152,7 @@ class _TryLoop:
         if "```" not in reply.text or not self._may_edit_in_blocks:
             return await self._after_answer(reply)
         edits, renamed = await self._edits_in(reply.text)
-        if not (any(edits) or any(renamed) or self._transcript.style):
+        if not (edits.calls or edits.broken or renamed.calls or self._transcript.style):
             return await self._after_answer(reply)
         match self._wants_edits or await self._confirm(confirmation.of_edit(self._request)):
             case True:
@@ -241,7 +184,7 @@ class _TryLoop:
             return self._transcript.add(_UNPLACED if is_unplaced else _GO_ON)
         if self._has_unplaced and not self._has_saved:
             await self._host.record(_UNCHANGED)
-        self.switches = self._may_switch and not self._has_called
+        self.switches = self._may_switch and not self.has_called
         return Done() if self.switches else await self._after_done()
 
     async def _confirm(self, question: Confirmation) -> bool | Reply | Declined | Failed | None:
@@ -260,7 +203,7 @@ class _TryLoop:
         return await self._after_reply_with_calls(answer) if isinstance(answer, Reply) else answer
 
     async def _after_calls(self, calls: list[ModelCall]) -> Ending | None:
-        self._has_called = True
+        self.has_called = True
         saved = await self._run(calls)
         if isinstance(saved, Declined):
             return saved
@@ -286,19 +229,30 @@ class _TryLoop:
         if self._empty < _MAX_EMPTY_REPLIES:
             self._transcript.add(NO_REPLY)
             return self._transcript.add(_BE_BRIEF if reply.rambles else _NUDGE)
-        self.switches = self._may_switch and not self._has_called
+        self.switches = self._may_switch and not self.has_called
         if reply.rambles:
             return Declined("stuck", "The model's replies go on without end.")
         is_cut = reply.finish == "length"
         return _OUT_OF_ROOM if is_cut else Declined("stuck", "The model gives no answer.")
 
-    async def _after_done(self) -> Done | None:
+    async def _after_done(self) -> Ending | None:
         """Run the check once the model thinks it is done, and feed a failure back."""
+        if self._reproduction and self._reproduction.run:
+            return await self._after_own_test(self._reproduction.run)
         check = await self._host.check()
         if check is None or check.passed or not self._retries:
             return Done()  # The session judges the attempt by this last check.
         self._retries -= 1
         return self._transcript.add(_failure_message(check, self._transcript.result_bytes))
+
+    async def _after_own_test(self, run: ModelCall) -> Ending | None:
+        used = await self._toolbox.use(run, self._transcript.result_bytes)
+        if isinstance(used, Declined) or not self._toolbox.has_failed:
+            return Done()
+        if not self._retries:
+            return Declined("stuck", "The test that the model wrote for the bug still fails.")
+        self._retries -= 1
+        return self._transcript.add(used)
 
     @property
     def _may_edit_in_blocks(self) -> bool:
@@ -309,7 +263,7 @@ class _TryLoop:
 
     async def _edits_in(self, text: str) -> tuple[ProposedEdits, ProposedEdits]:
         """A reply's edits, read twice: with newly named functions added, and as renames."""
-        edits = partial(self._blocks.edits, text, _project(self._host))
+        edits = partial(self._blocks.edits, text, project_of(self._host))
         return await run_sync(edits), await run_sync(partial(edits, renaming=True))
 
     async def _has_edits(self, text: str) -> bool:
@@ -318,7 +272,7 @@ class _TryLoop:
     async def _repairs_in(self, text: str, repair: Repair) -> list[ModelCall]:
         if not self._may_edit_in_blocks:
             return []
-        project = _project(self._host)
+        project = project_of(self._host)
         edits = await run_sync(self._blocks.edits, text, project)
         if not edits.calls:
             targets = await run_sync(self._blocks.targets, project)
@@ -343,6 +297,8 @@ class _TryLoop:
                 return Declined("stuck", f"The model keeps making the same {used.tool} call.")
             self._transcript.add(used)
             self._blocks.saw_call(used)
+            if self._reproduction:
+                self._reproduction.saw(call, has_failed=self._toolbox.has_failed)
             saved += used.output in map(SAVED.format, used.files)
         self._has_saved |= bool(saved)
         return saved
@@ -353,7 +309,7 @@ class _TryLoop:
             self._transcript.add(Said(reply.text))
 
 
-def _project(host: LoopHost) -> Project:
+def project_of(host: LoopHost) -> Project:
     return Project(host.root, host.shell.privacy, host.view)
 
 

@@ -17,6 +17,11 @@ _SYSTEM: Final = (
     "more than the task needs. If the task is beyond you, call escalate. When you are done, reply "
     "briefly, without a tool call."
 )
+CAPABLE_SYSTEM: Final = (
+    f"{_SYSTEM}\n\nIf you are to fix a bug and are given no check, first write a test that "
+    "reproduces it, and run it with shell and reproduces=true. It will be run again when you are "
+    "done, and must then pass."
+)
 _HOW_TO_CALL: Final = (
     "To call a tool, end your reply with this on a line of its own, and wait for the result:\n"
     '<tool_call>{"name":"read_file","arguments":{"path":"."}}</tool_call>'

@@ -19,12 +19,21 @@ from ..core.text import clip, size_text
 from ..events import Asked, Changed, Entry, Used
 from .confirmation import Confirmation
 from .context_window import ELIDED, Memory, tokens_in, within_reach
-from .messages import ChatMessage, ModelRequest, PromptStyle, render, system_text, tools_text
+from .messages import (
+    CAPABLE_SYSTEM,
+    ChatMessage,
+    ModelRequest,
+    PromptStyle,
+    render,
+    system_text,
+    tools_text,
+)
 from .parsing.calls import Expectation, ToolCallParser
 from .repair.code_blocks import EDITS
 from .tools.definitions import definitions
 
 _LOOKS: Final = ("read_file", "search")
+_CAPABLE_WINDOW: Final = 16_000
 _ADVICE_TOKENS: Final = 4_000
 _ADVICE_TEMPERATURE: Final = 0.2
 _PROMPT_SHARE: Final = 0.75
@@ -40,6 +49,8 @@ class ModelTranscript:
         """Whether the model's template has no form for a call, so it cannot go step by step."""
         self.is_native = False
         """Whether the model has shown that it makes native calls."""
+        self.is_capable = False
+        """Whether the model is local, and has native calls and a large window."""
         self.style: PromptStyle | None = None
         self.aside: Confirmation | None = None
         """A confirming question put last in the next request, and kept out of the conversation."""
@@ -53,13 +64,20 @@ class ModelTranscript:
     def offer(self, tools: tuple[ToolSpec, ...]) -> None:
         """Set the tools of MCP servers that the model is told of."""
         self.brief = replace(self.brief, tools=tools)
-        self._tools = definitions(tools)
+        self._tools = definitions(tools, is_capable=self.is_capable)
         self._fixed = tokens_in(self._system(self._tools))
         self._schemas = {t["function"]["name"]: t["function"]["parameters"] for t in self._tools}
 
     def begin(self, room: int) -> None:
         """Set the room in tokens, before anything has been added or sent."""
         self.room = room
+        vars(self).pop("_memory", None)
+
+    def fit_to_model(self, brief: Brief) -> None:
+        """Take a brief that was made for the model's server, before anything has been sent."""
+        self.brief = brief
+        self.is_capable = not self.as_text and (self.room or 0) >= _CAPABLE_WINDOW
+        self.offer(brief.tools)
         vars(self).pop("_memory", None)
 
     def start_over(self, style: PromptStyle) -> None:
@@ -79,7 +97,7 @@ class ModelTranscript:
         return memory
 
     def narrow(self, room: int) -> None:
-        """Go on in fewer tokens. This only takes text out, so a preview still covers it all."""
+        """Shrink the conversation to `room` tokens. No text is added that a person has not seen."""
         memory, self.room = self._memory, min(room, self.room or room)
         memory.keep_to(self._budget)
 
@@ -160,6 +178,8 @@ class ModelTranscript:
         if self.style:  # It names those of sayso's own tools that it offers.
             foreign = tools[len(tools) - len(self.brief.tools) :]
             return system_text(self.brief.instructions, foreign, self.style.system)
+        if self.is_capable:
+            return system_text(self.brief.instructions, tools, CAPABLE_SYSTEM)
         return system_text(self.brief.instructions, tools)
 
     def preview(self) -> str:

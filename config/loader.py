@@ -38,7 +38,7 @@ VARIABLE: Final = "SAYSO_POLICY"
 _KEY: Final = regex(r"""\s*(?:archive\s*\.\s*)?["']?(\w+)["']?\s*=""", re.IGNORECASE)
 _STRICTNESS: Final = (True, "person", False)
 _Approver = TypeVar("_Approver", AcpSettings, PythonSettings)
-_REPOSITORY_FILE: Final = ".sayso.toml"
+REPOSITORY_FILE: Final = ".sayso.toml"
 DEFAULT_ESCALATION: Final = "claude"
 
 # These patterns can only mean a workspace folder. From the root, they would hide the system.
@@ -190,7 +190,7 @@ def load_config(
     others = {folder for root in (*earlier, workspace) for folder in (root, *root.parents)}
     folders = (*sorted(others - {workspace}), workspace)
     for folder in folders:
-        repository = _read_repository(folder / _REPOSITORY_FILE, warnings)
+        repository = _read_repository(folder / REPOSITORY_FILE, warnings)
         settings = _tighten(settings, repository)
         suggested_check = repository.check
         private.append((str(folder), repository.privacy.private))
@@ -218,7 +218,7 @@ def tightened(config: Config) -> Config:
     config = _under_policies(config)
     settings, private = config.settings, config.private
     for folder in config.folders:
-        repository = _read_repository(folder / _REPOSITORY_FILE, [])
+        repository = _read_repository(folder / REPOSITORY_FILE, [])
         settings = _tighten(settings, repository)
         if (lines := repository.privacy.private) and (str(folder), lines) not in private:
             private += ((str(folder), lines),)

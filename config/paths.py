@@ -27,6 +27,11 @@ class Home(Struct, frozen=True):
         return self.data / "index"
 
     @property
+    def speeds(self) -> Path:
+        """The measured speed of each local model, which can be deleted at any time."""
+        return self.data / "speeds"
+
+    @property
     def run(self) -> Path:
         """The folder for what lasts only as long as a process: sockets and locks."""
         return self.data / "run"

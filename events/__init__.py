@@ -149,6 +149,7 @@ from .work_events import (
     EditsHeld as EditsHeld,
     EditsKept as EditsKept,
     EvidenceShown as EvidenceShown,
+    FaultTraced as FaultTraced,
     FilesChanged as FilesChanged,
     GitOpened as GitOpened,
     JobEnded as JobEnded,

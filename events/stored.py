@@ -51,6 +51,7 @@ Event: TypeAlias = (
     | work_events.TurnStarted
     | work_events.AttemptStarted
     | work_events.ThreadOpened
+    | work_events.FaultTraced
     | work_events.EvidenceShown
     | work_events.PatchTried
     | work_events.Steered

@@ -206,6 +206,8 @@ class SurfaceInfo(Value, frozen=True):
     """The program behind the surface, such as an editor, as it names itself."""
     local: bool = True
     """Whether a person at this machine sees the surface. Only then may a question wait for ever."""
+    is_attended: bool = True
+    """Whether anyone is there to answer. If not, the surface abstains from every question."""
     may_approve_egress: bool = True
     needs_person: bool = False
     """A yes to egress that comes too fast for a person abstains."""

@@ -39,6 +39,16 @@ class ThreadOpened(EventBase, frozen=True, tag="thread_opened"):
     """A digest of the settings that the thread began under. Under any others it is not resumed."""
 
 
+class FaultTraced(EventBase, frozen=True, tag="fault_traced"):
+    """sayso ran the failing check again, to see which lines each of its tests runs."""
+
+    tests: int
+    """The tests that were traced."""
+    lines: int
+    """The lines that a failing test ran, which are the suspects."""
+    took_ms: int
+
+
 class EvidenceShown(EventBase, frozen=True, tag="evidence_shown"):
     """sayso put code that the prompt or the failing check points to in a model's first request."""
 

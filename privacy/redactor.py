@@ -15,6 +15,7 @@ from typing import Any, Final, assert_never, cast
 import msgspec
 from msgspec.structs import replace
 
+from ..core.check.suspects import Suspects
 from ..core.handoff.brief import Attachment, Brief, within_budget
 from ..events import Asked, Changed, CheckFinished, Entry, Said, Tried, Used
 from ..patterns import regex
@@ -74,7 +75,11 @@ class Redactor:
             advice=brief.advice and replace(brief.advice, text=self.text(brief.advice.text)),
             instructions=tuple(map(self._attachment, brief.instructions)),
             attached=tuple(map(self._attachment, brief.attached)),
-            evidence=tuple(replace(e, text=self.text(e.text, e.path)) for e in evidence),
+            evidence=tuple(
+                replace(e, text=self.text(e.text, e.path), note=self._local_output(e.note))
+                for e in evidence
+            ),
+            suspects=Suspects(),
             tools=tuple(replace(t, description=self.text(t.description)) for t in brief.tools),
             images=tuple(image for image in brief.images if self._public((image.name,))),
         )

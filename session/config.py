@@ -82,7 +82,8 @@ class LiveConfig:
 
         Raises if a `.sayso.toml` in the workspace, or above it, cannot be read.
         """
-        self._workspace.open_view()
+        turn = self._journal.state.turn
+        self._workspace.open_view(turn.leg.agent if turn else "")
         files = await self._subfolders.find()
         await self._subfolders.heed(self.current, files)
         before = self.current

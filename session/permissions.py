@@ -133,6 +133,10 @@ class Coordinator:
         return Receipt()
 
     @property
+    def is_attended(self) -> bool:
+        return any(seat.online and seat.info.is_attended for seat in self._seats)
+
+    @property
     def offline(self) -> tuple[str, ...]:
         return tuple(sorted({seat.info.name for seat in self._seats if not seat.online}))
 

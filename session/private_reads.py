@@ -36,6 +36,7 @@ async def in_brief(workspace: Workspace, state: State, agent: str, brief: Brief)
     texts += (e.output for e in earlier if isinstance(e, Used) and e.agent != agent)
     texts += (f"{e.check_output}\n{e.failure}" for e in earlier if isinstance(e, Tried))
     texts += [brief.check.output] if brief.check else []
+    texts += (each.text for each in brief.suspects.values)
     return await in_text(
         workspace,
         state,

@@ -34,7 +34,9 @@ class Workspace:
     def __init__(self, home: Home, root: Path, folder: Path, journal: Journal) -> None:
         """`folder` is the session's own, which `forget` erases. Call `adopt` before all else."""
         self.root, self.folder, state = root, folder, journal.state
-        self.shared = SharedByCommands(Scratch(folder / "tmp"))
+        self.tmp = folder / "tmp"
+        """What local commands and the check see as /tmp."""
+        self.shared = SharedByCommands(Scratch(self.tmp))
         self.shared.jobs.record = journal.commit
         self.privacy = Privacy(str(root))
         since = datetime.fromisoformat(state.started).timestamp()
@@ -90,10 +92,9 @@ class Workspace:
         """Whether the network that a command may be given is the relay."""
         return self._wants_relay and await self.shell.is_sandboxed()
 
-    def open_view(self) -> None:
-        """Add `sandbox.readable` to the view, and what the person has let the agent at work see."""
-        turn, answers = self._state.turn, self._journal.remembered_answers
-        own = (each for each in answers if turn and each.agent == turn.leg.agent)
+    def open_view(self, agent: str) -> None:
+        """Add `sandbox.readable` to the view, and what the person has let an agent see."""
+        own = (each for each in self._journal.remembered_answers if each.agent == agent)
         readable = (Path(os.path.normpath(each)) for each in self.shell.sandbox_rules.readable)
         asked = (Path(each.scope) for each in own if each.kind in ("read", "write"))
         self.view.added = [*asked, *readable]

@@ -37,7 +37,7 @@ OnQuestion: TypeAlias = Callable[[Question], Answer | bool | Awaitable[Answer | 
 
 _T = TypeVar("_T")
 _INFO: Final = ev.SurfaceInfo("python")
-_SOMEONE_TO_COME: Final = ev.SurfaceInfo("attach", local=False)
+_SOMEONE_TO_COME: Final = ev.SurfaceInfo("attach", local=False, is_attended=False)
 _WITHDRAWAL_S: Final = 1
 """How long the end of a turn waits for a callback that was cancelled."""
 _IGNORED: Final = {
@@ -205,9 +205,8 @@ class PythonSession:
 class _CallbackSurface:
     """Puts one turn's questions to `on_question`, one at a time, and sends the answers."""
 
-    info = _INFO
-
     def __init__(self, session: Session, on_question: OnQuestion | None) -> None:
+        self.info = replace(_INFO, is_attended=on_question is not None)
         self._session, self._on_question = session, on_question
         self._calls: dict[str, asyncio.Task[Answer]] = {}
         self._one_at_a_time = asyncio.Lock()

@@ -93,8 +93,8 @@ class _Matcher(SequenceMatcher[bytes]):
         return self._blocks
 
     def _match_gap(self, a: _Lines, b: _Lines, i: int, j: int) -> None:
-        head = _shared_start(a, b)
-        tail = _shared_start(a[head:][::-1], b[head:][::-1])
+        head = shared_start(a, b)
+        tail = shared_start(a[head:][::-1], b[head:][::-1])
         self._add(i, j, head)
         a, b, i, j = a[head : len(a) - tail], b[head : len(b) - tail], i + head, j + head
         if 0 < len(a) * len(b) <= min(_GAP_BUDGET, self._budget):
@@ -110,7 +110,7 @@ class _Matcher(SequenceMatcher[bytes]):
             self._blocks.append(Match(i, j, size))
 
 
-def _shared_start(a: _Lines, b: _Lines) -> int:
+def shared_start(a: Sequence[object], b: Sequence[object]) -> int:
     differences = (n for n, (x, y) in enumerate(zip(a, b, strict=False)) if x != y)
     return next(differences, min(len(a), len(b)))
 

@@ -8,27 +8,31 @@ import json
 import re
 from collections.abc import Callable, Collection, Iterator, Sequence
 from difflib import SequenceMatcher
+from itertools import islice
 from posixpath import basename
 from typing import Final, NamedTuple
 
 from ...events import Used
 from ...patterns import regex
-from ...workspace.files.outline import language_of, syntax_errors
+from ...workspace.diff import shared_start
+from ...workspace.files.outline import functions, language_of, syntax_errors
 from ..parsing.reply import ModelCall
-from . import clues
+from . import clues, patches
 from .project import Project
 from .splice import Splice, SpliceTarget, place, renames
 
 EDITS: Final = ("edit_file", "write_file")
 
 _FENCE: Final = regex(r"( {0,8})(`{3,})([^`]*)")
-_PAIR: Final = regex(r"<{5,9} SEARCH\n(.*?)\n={5,9}\n(.*?)\n?>{5,9} REPLACE", re.DOTALL)
-_HUNK: Final = regex(r"^(?:@@|--- |\+\+\+ |diff |index ).*\n", re.MULTILINE)
 _HEADING: Final = regex(r"(?:#|//|--) *(?:[Ff]ile:)? *([\w./-]*\.\w+)(?::[\d-]+)? *\n")
 _IS_LIST: Final = regex(r"\.(md|rst|txt)$|(^|/)\.\w*ignore$")
 """Files to whose end any line can be added."""
 _NOT_A_FILE: Final = frozenset({"bash", "sh", "shell", "console", "output"})
+_DEFINED: Final = regex(r"(?m)^\s*(?:\w+ )*?(\w+)\s*(?:<.*>)?\(.*[:{(,]\s*$")
+"""The name in a line that may be a function's header."""
 _MAX_BLOCKS: Final = 20
+_MAX_CHANGES: Final = 100
+_MAX_FILES: Final = 8
 _MAX_COMPARED_LINES: Final = 500
 _MAX_HEADING_WORDS: Final = 3
 
@@ -48,6 +52,8 @@ class ProposedEdits(NamedTuple):
     calls: list[ModelCall]
     broken: list[str]
     """The files that the code is kept from, as it would break their syntax."""
+    misfits: list[str]
+    """The files for which a patch has a change that fits nowhere. Empty text if it names none."""
 
 
 class BlockEdits:
@@ -76,14 +82,30 @@ class BlockEdits:
             SpliceTarget(p, text, _shown_lines(self._shown[p], text)) for p, text in texts if text
         ]
 
-    def edits(self, reply: str, project: Project, *, renaming: bool = False) -> ProposedEdits:
-        """A reply's edits. With `renaming`, a function that the prompt names may be renamed."""
+    def edits(
+        self, reply: str, project: Project, *, renaming: bool = False, anywhere: bool = False
+    ) -> ProposedEdits:
+        """A reply's edits. With `renaming`, a function that the prompt names may be renamed.
+
+        With `anywhere`, the reply may also change code of the project's that was not shown.
+        """
         renamable = self._words if renaming else ()
-        blocks = list(_blocks(self._unmask(reply)))[:_MAX_BLOCKS]
-        targets = self.targets(project) if blocks else []
+        reply = self._unmask(reply)
+        blocks = [each for each in _blocks(reply) if not patches.is_patch(each.language, each.code)]
+        blocks, changes = blocks[:_MAX_BLOCKS], patches.replacements(reply)[:_MAX_CHANGES]
+        if anywhere:
+            self._widen(blocks, changes, project)
+        targets = self.targets(project) if blocks or changes else []
         splices: dict[str, list[Splice]] = {target.path: [] for target in targets}
-        new: dict[str, str] = {}
-        for block in blocks:
+        new, misfits = dict[str, str](), list[str]()
+        for change in changes:
+            if change.is_new_file and project.lacks(change.path):
+                new[change.path] = "".join(f"{line}\n" for line in change.added)
+            elif placed := _fitted(change, targets, project, anywhere=anywhere):
+                splices[placed[0]].append(placed[1])
+            else:
+                misfits.append(change.path)
+        for block in () if changes and anywhere else blocks:  # Beside a patch, code is a quote.
             meant = [t for name in block.labels for t in targets if t.path in project.named(name)]
             found = self._placed(block, meant[:1], targets, project, renamable)
             if not meant and (path := self._new_file(block, project, mends=_mends(found))):
@@ -98,7 +120,30 @@ class BlockEdits:
         edits = {t.path: edit_call(t, texts[t.path]) for t in targets if texts[t.path] != t.text}
         broken = [path for path, edit in edits.items() if edit is None]
         writes = (_call("write_file", path=path, content=code) for path, code in new.items())
-        return ProposedEdits([*filter(None, edits.values()), *writes], broken)
+        return ProposedEdits([*filter(None, edits.values()), *writes], broken, misfits)
+
+    def _widen(
+        self, blocks: Sequence[_CodeBlock], changes: Sequence[patches.Replacement], project: Project
+    ) -> None:
+        """Take in the files that a reply is about, and count the functions in its code as shown."""
+        names = [*(each.path for each in changes), *(n for b in blocks for n in b.labels)]
+        paths = [path for name in filter(None, names) for path in project.named(name)[:_MAX_FILES]]
+        for change in (each for each in changes if not project.named(each.path or "/")):
+            quote = max((*change.removed, *change.before, *change.after, ""), key=len).strip()
+            holding = (path for path, text in project.texts() if quote and quote in text)
+            paths += islice(holding, _MAX_FILES)
+        defined = {name for block in blocks for name in _DEFINED.findall(block.code)}
+        for name in sorted(defined)[:_MAX_FILES]:
+            paths += (path for path, _ in project.definitions(name, project.paths))
+        for path in dict.fromkeys([*self._shown, *filter(project.paths.__contains__, paths)]):
+            text = project.text(path)
+            shown, lines = (
+                set(_shown_lines(self._shown.setdefault(path, []), text)),
+                text.split("\n"),
+            )
+            for each in functions(path, text):
+                if each.name in defined or not shown.isdisjoint(range(each.start, each.end)):
+                    self._shown[path].append("\n".join(lines[each.start : each.end]))
 
     def _new_file(self, block: _CodeBlock, project: Project, *, mends: bool) -> str | None:
         """The file that a code block would create, if any.
@@ -128,7 +173,15 @@ class BlockEdits:
             return None  # It is for a file that the model has not seen.
         named = {path for name in self._named for path in project.named(name)}
         found = [
-            (target, _splices(block, target, renamable, adds=bool(meant) or target.path in named))
+            (
+                target,
+                place(
+                    block.code,
+                    target,
+                    adds=bool(meant) or target.path in named,
+                    renamable=renamable,
+                ),
+            )
             for target in meant or targets
             if _fits(block, target.path)
         ]
@@ -139,13 +192,19 @@ class BlockEdits:
         return max(placed, key=lambda each: sum(s.end - s.start for s in each[1]), default=None)
 
 
-def _splices(
-    block: _CodeBlock, target: SpliceTarget, renamable: Collection[str], *, adds: bool
-) -> list[Splice]:
-    if pairs := _PAIR.findall(block.code) or list(_hunks(block)):
-        found = [_swap(old, new, target) for old, new in pairs]
-        return list(filter(None, found)) if all(found) else []
-    return place(block.code, target, adds=adds, renamable=renamable)
+def _fitted(
+    change: patches.Replacement,
+    targets: Sequence[SpliceTarget],
+    project: Project,
+    *,
+    anywhere: bool,
+) -> tuple[str, Splice] | None:
+    """The file in which a change fits best, of those that its path can mean, and its place."""
+    meant = project.named(change.path) if change.path else []
+    candidates = (each for each in targets if each.path in meant or not meant)
+    fits = {each.path: patches.fit(change, each, anywhere=anywhere) for each in candidates}
+    best = patches.best([*filter(None, fits.values())])
+    return next(((path, fit.splice) for path, fit in fits.items() if fit and fit is best), None)
 
 
 def _mends(placed: tuple[SpliceTarget, list[Splice]] | None) -> bool:
@@ -162,8 +221,8 @@ def edit_call(target: SpliceTarget, text: str) -> ModelCall | None:
     if text == target.text or syntax_errors(path, text) > syntax_errors(path, target.text):
         return None
     old, new = target.lines, text.split("\n")
-    head = _shared(old, new)
-    tail = _shared(old[head:][::-1], new[head:][::-1])
+    head = shared_start(old, new)
+    tail = shared_start(old[head:][::-1], new[head:][::-1])
     while True:
         before, after = ("\n".join(lines[head : len(lines) - tail]) for lines in (old, new))
         is_unique = target.text.find(before) == target.text.rfind(before)
@@ -203,7 +262,7 @@ def _blocks(reply: str) -> Iterator[_CodeBlock]:
 def _labelled(code: str, info: str, above: str) -> _CodeBlock:
     named = clues.file_names(above)[::-1]
     headings = clues.file_names(info) + (named if len(above.split()) <= _MAX_HEADING_WORDS else [])
-    inner = _HEADING.match(code) or re.search(r"(?m)^\+\+\+ (?:b/)?(\S+)", code)
+    inner = _HEADING.match(code)
     if inner and (not headings or basename(inner[1]) == basename(headings[0])):
         headings.append(inner[1])
         code = code.removeprefix(inner[0])
@@ -214,22 +273,6 @@ def _labelled(code: str, info: str, above: str) -> _CodeBlock:
 def _fits(block: _CodeBlock, path: str) -> bool:
     """Whether a code block can be a file's text, which a command to run cannot."""
     return block.language not in _NOT_A_FILE or language_of(path) == "bash"
-
-
-def _hunks(block: _CodeBlock) -> Iterator[tuple[str, str]]:
-    for hunk in _HUNK.split(block.code) if block.language in ("diff", "patch") else ():
-        if lines := hunk.splitlines():
-            old = (line[1:] for line in lines if not line.startswith("+"))
-            new = (line[1:] for line in lines if not line.startswith("-"))
-            yield "\n".join(old), "\n".join(new)
-
-
-def _swap(old: str, new: str, target: SpliceTarget) -> Splice | None:
-    wanted, lines = old.split("\n"), target.lines
-    starts = [n for n in target.shown if lines[n : n + len(wanted)] == wanted]
-    return (
-        Splice(starts[0], starts[0] + len(wanted), new.splitlines()) if len(starts) == 1 else None
-    )
 
 
 def _shown_lines(sent: Sequence[str], text: str) -> list[int]:
@@ -243,11 +286,6 @@ def _shown_lines(sent: Sequence[str], text: str) -> list[int]:
             runs = SequenceMatcher(None, wanted, lines, autojunk=len(lines) > 2_000)
             shown += (n for _, at, size in runs.get_matching_blocks() for n in range(at, at + size))
     return list(dict.fromkeys(shown))
-
-
-def _shared(old: Sequence[str], new: Sequence[str]) -> int:
-    differences = (n for n, (a, b) in enumerate(zip(old, new, strict=False)) if a != b)
-    return next(differences, min(len(old), len(new)))
 
 
 def _call(name: str, **arguments: str) -> ModelCall:

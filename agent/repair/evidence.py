@@ -15,15 +15,21 @@ from itertools import islice
 from textwrap import shorten
 from typing import Final, NamedTuple
 
+from msgspec.structs import replace
+
 from ...core.check.output import gist
 from ...core.check.verdict import is_test_file
-from ...core.handoff.brief import Excerpt
+from ...core.handoff.brief import Brief, Excerpt
+from ...core.handoff.consult import failure_in
 from ...workspace.files.outline import Definition, language_of, outline
 from . import clues
 from .project import Project
 
 BUDGET: Final = 3_000
-"""The bytes of code that a first request shows. Two cores read this much in under a minute."""
+"""The bytes of code that any first request may show. Two cores read this much in a minute."""
+_MAX_BUDGET: Final = 24_000
+_UNTIMED_BUDGET: Final = 6_000
+_READING_S: Final = 15
 SHORTENED: Final = "[…]"
 
 _CLUE_BYTES: Final = 20_000
@@ -56,6 +62,46 @@ class _Spot(NamedTuple):
         return self.path == other.path and self.start < other.end and other.start < self.end
 
 
+def budget_for(window: int | None, tokens_per_s: float | None) -> int:
+    """The bytes of code for a local model: an eighth of its window, if it reads that soon."""
+    in_time = 4 * _READING_S * tokens_per_s if tokens_per_s else _UNTIMED_BUDGET
+    fitting = min((window or 0) // 2, in_time, _MAX_BUDGET)
+    return max(BUDGET, int(fitting // BUDGET * BUDGET))  # In steps, to keep a cached prompt.
+
+
+def with_evidence(
+    project: Project,
+    brief: Brief,
+    budget: int,
+    *,
+    by_words: bool = False,
+    recent: Sequence[str] = (),
+) -> Brief:
+    """The brief, with the code that its prompt, advice and failure point to."""
+    prompt = f"{brief.prompt}\n{brief.advice.text}" if brief.advice else brief.prompt
+    found = gather(
+        project, prompt, failure_in(brief), budget=budget, by_words=by_words, recent=recent
+    )
+    if brief.suspects.lines:
+        from .suspect_code import suspect_code
+
+        named = gather(project, prompt, budget=budget)
+        test = next((each for each in found if is_test_file(each.path)), None)
+        is_needed = (
+            test and not is_quoted_test(test, failure_in(brief)) and len(test.text) < budget / 5
+        )
+        given = [each for each in named if each.is_whole or len(each.text) < budget / 3][:2]
+        given += [test] if test and is_needed and test not in given else []
+        found = suspect_code(project, brief.suspects, given, found, budget) or found
+    attached = {file.path for file in brief.attached}
+    return replace(brief, evidence=tuple(each for each in found if each.path not in attached))
+
+
+def is_quoted_test(excerpt: Excerpt, failure: str) -> bool:
+    """Whether the failure says as much as the test would."""
+    return is_test_file(excerpt.path) and excerpt.text.strip().split("\n")[-1].strip() in failure
+
+
 def gather(
     project: Project,
     prompt: str,
@@ -86,13 +132,13 @@ def gather(
     # A long text costs more to read, and is likelier to have been reached by chance.
     worth = {s: search.scores[s] / (len(found[s].text) + 500) ** 0.25 for s in found}
     least = max(worth.values(), default=0) * _FAINT
-    chosen: list[_Spot] = []
+    chosen, most = list[_Spot](), max(_MAX_EXCERPTS, budget // 1_000)
     for spot in sorted(found, key=worth.__getitem__, reverse=True):
         size = len(found[spot].text.encode())
         if worth[spot] >= least and size <= budget and not any(map(spot.overlaps, chosen)):
             chosen.append(spot)
             budget -= size
-    return tuple(found[spot] for spot in chosen[:_MAX_EXCERPTS])
+    return tuple(found[spot] for spot in chosen[:most])
 
 
 class _EvidenceSearch:
@@ -249,7 +295,8 @@ class _EvidenceSearch:
         for path in self._paths:
             text = self._project.text(path)
             is_candidate = path.endswith(suffix) and name in text and not is_test_file(path)
-            if is_candidate and (found := starts.search(text)):
+            may_declare = is_candidate and starts.search(self._project.uses(name, path))
+            if may_declare and (found := starts.search(text)):
                 line = text.count("\n", 0, found.start())
                 yield _Spot(path, line, line + 1) if language_of(path) else self._around(path, line)
 

@@ -22,6 +22,7 @@ from ...workspace.paths import locate
 
 _MAX_FILE_BYTES: Final = 500_000
 _MAX_SEARCHED_CHARS: Final = 60_000_000
+_LEAD_CHARS: Final = 40
 _MAX_PARSED: Final = 8
 """The most files parsed for one name. A name that more files define says little about any."""
 
@@ -79,14 +80,22 @@ class Project:
             if (room := room - len(text)) < 0:
                 return
 
+    def uses(self, name: str, path: str) -> str:
+        """The text around each use of a name in a file: little enough for a slow pattern."""
+        text, found = self.text(path), list[str]()
+        for use in re.finditer(rf"{re.escape(name)}\b(?<!\w{re.escape(name)}).{{0,200}}", text):
+            before = text[max(0, use.start() - _LEAD_CHARS) : use.start()]
+            found.append(before.rpartition("\n")[2] + use[0])
+        return "\n".join(found)
+
     def definitions(self, name: str, among: Iterable[str]) -> list[tuple[str, Definition]]:
         # Parsing is slow, so the files in which a line looks like its definition go first.
         word = re.escape(name)
         declares = re.compile(rf"(?<=\w)[ *&:.)]+{word}\b|\b{word}(?=\s*[=:]|\(.*\{{)")
         keyword = re.compile(rf"\b(?:def|fn|fun|func|function|class|const|type|struct) {word}\b")
-        holding = [path for path in among if name in self.text(path)]
-        likely = [path for path in holding if keyword.search(self.text(path))]
-        possible = (p for p in holding if p not in likely and declares.search(self.text(p)))
+        holding = {path: uses for path in among if (uses := self.uses(name, path))}
+        likely = [path for path, uses in holding.items() if keyword.search(uses)]
+        possible = (p for p, uses in holding.items() if p not in likely and declares.search(uses))
         parsed = (path for _, path in zip(range(_MAX_PARSED), (*likely, *possible), strict=False))
         return [(p, each) for p in parsed for each in outline(p, self.text(p)) if each.name == name]
 

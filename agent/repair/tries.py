@@ -17,13 +17,14 @@ from typing import Final
 
 from ...core.check.output import gist
 from ...core.check.verdict import is_test_file
-from ...core.handoff.brief import Brief, Excerpt, advice_text, attachment_text, excerpt_text
+from ...core.handoff.brief import Brief, advice_text, attachment_text, excerpt_text
 from ...patterns import regex
 from ...workspace.files.outline import outline
 from ..context_window import tokens_in
 from ..messages import PromptStyle
 from ..parsing.reply import ModelCall
 from .code_blocks import edit_call
+from .evidence import is_quoted_test
 from .splice import Splice, SpliceTarget, indented
 
 _PAIRS: Final = (
@@ -77,7 +78,7 @@ class Repair:
     def __init__(self, brief: Brief) -> None:
         assert brief.check
         failure = gist(brief.check.output, _FAILURE_BYTES)
-        code = (each for each in brief.evidence if not _is_quoted_test(each, failure))
+        code = (each for each in brief.evidence if not is_quoted_test(each, failure))
         parts = [brief.prompt, *map(attachment_text, brief.attached), *map(excerpt_text, code)]
         parts.append(f"The check fails:\n{failure}")
         # Last, so that the server need not read again what it read for the tries before.
@@ -170,11 +171,6 @@ def _code_lines(target: SpliceTarget) -> list[int]:
         for n in range(first, first + found[0].count("\n") + 1)
     }
     return [n for n in target.shown if n not in headers and n not in prose]
-
-
-def _is_quoted_test(excerpt: Excerpt, failure: str) -> bool:
-    """Whether an excerpt is a test whose last line the failure quotes, and so adds nothing."""
-    return is_test_file(excerpt.path) and excerpt.text.strip().split("\n")[-1].strip() in failure
 
 
 def _line_grammar(lines: Sequence[str]) -> str:

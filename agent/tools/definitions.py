@@ -1,6 +1,7 @@
 """The model's tools. Each struct is a tool's definition, and checks its arguments. No I/O."""
 
 from collections.abc import Sequence
+from functools import cache
 from typing import Annotated, Any, Final, TypeAlias
 
 import msgspec
@@ -57,6 +58,7 @@ class RunShell(Struct, frozen=True):
     cwd: str = ""
     timeout: _Seconds = _SHELL_S
     background: bool = False
+    reproduces: bool = False
 
 
 class UseJob(Struct, frozen=True):
@@ -90,6 +92,8 @@ class _Tool(Struct, frozen=True):
     description: str
     offered: tuple[str, ...] = ()
     """The optional arguments that the model is told of. The others work if it tries them."""
+    for_capable: tuple[str, ...] = ()
+    """The optional arguments that only a model with a large window is told of."""
 
 
 _TOOLS: Final = {
@@ -107,6 +111,7 @@ _TOOLS: Final = {
         "execute",
         "Run a shell command in the project. network asks the user for internet access.",
         ("network", "timeout", "background"),
+        ("reproduces",),
     ),
     "job": _Tool(UseJob, "other", "Read a background command's output, or stop it.", ("stop",)),
     "escalate": _Tool(Escalate, "other", "Give the task up to a stronger agent, and say why."),
@@ -121,9 +126,10 @@ _JSON_TYPES: Final[dict[object, str]] = {
 }
 
 
-def _spec(name: str, tool: _Tool) -> ToolSpec:
+def _spec(name: str, tool: _Tool, *, is_capable: bool) -> ToolSpec:
     """A tool's schema, leaner than msgspec's, since a local model reads every token of it."""
-    fields = [f for f in fields_of(tool.arguments) if f.required or f.name in tool.offered]
+    offered = (*tool.offered, *(tool.for_capable if is_capable else ()))
+    fields = [f for f in fields_of(tool.arguments) if f.required or f.name in offered]
     parameters = {
         "type": "object",
         "properties": {f.name: {"type": _JSON_TYPES.get(f.type, "string")} for f in fields},
@@ -132,11 +138,16 @@ def _spec(name: str, tool: _Tool) -> ToolSpec:
     return ToolSpec(name, tool.description, parameters)
 
 
-_SPECS: Final = [_spec(name, tool) for name, tool in _TOOLS.items()]
+@cache
+def _specs(*, is_capable: bool) -> list[ToolSpec]:
+    return [_spec(name, tool, is_capable=is_capable) for name, tool in _TOOLS.items()]
 
 
-def definitions(extra: Sequence[ToolSpec] = ()) -> list[dict[str, Any]]:
-    return [{"type": "function", "function": asdict(spec)} for spec in (*_SPECS, *extra)]
+def definitions(
+    extra: Sequence[ToolSpec] = (), *, is_capable: bool = False
+) -> list[dict[str, Any]]:
+    specs = (*_specs(is_capable=is_capable), *extra)
+    return [{"type": "function", "function": asdict(spec)} for spec in specs]
 
 
 def kind_of(call: ModelCall) -> ToolKind:

@@ -81,6 +81,8 @@ class Toolbox:
         self._given = (*brief.instructions, *brief.attached, *whole)
         self._calls: set[str] = set()
         self._seen = SeenFiles()
+        self.has_failed = False
+        """Whether the latest call ran, and failed."""
 
     def recall(self, entries: Iterable[Entry]) -> None:
         """Reset what the model has seen to the entries of the request that it just answered."""
@@ -111,6 +113,7 @@ class Toolbox:
             assert not isinstance(action, Malformed)
             result = await self._run(logged, action, result_bytes)
         await logged.finish(*astuple(result))
+        self.has_failed = result.status == "failed"
         output, names = clip(result.output), result.files
         used = Used(self.agent, logged.id, call.name, made.subject, call.arguments, output, names)
         sent = self.host.redact(used)

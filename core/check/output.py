@@ -74,13 +74,23 @@ def gist(output: str, limit: int) -> str:
 
 def counts_in(output: str) -> TestCounts | None:
     """The sum of the summaries in a check's output, or None if it has none."""
-    lines = (line[:_SUMMARY_WIDTH].rstrip() for line in _COLOUR.sub("", output).splitlines())
-    text = "\n".join(_outside_captures(_outside_quotes(filter(None, lines)))) + "\n"
-    readers = (_pytest, _unittest, _node_or_tap, _jest_and_vitest, _mocha, _go, _ctest, _one_liners)
-    if not (summaries := [summary for read in readers for summary in read(text)]):
+    if not (summaries := [*_summaries(output, only_traceable=False)]):
         return None
     ran, failed, errors = map(sum, zip(*summaries, strict=True))
     return TestCounts(ran=ran + min(errors, 1), failed=failed + errors)
+
+
+def has_traceable_failure(output: str) -> bool:
+    """Whether a test has failed under a runner that sayso's probes can follow."""
+    return any(summary.failed for summary in _summaries(output, only_traceable=True))
+
+
+def _summaries(output: str, *, only_traceable: bool) -> Iterator[_RunnerSummary]:
+    lines = (line[:_SUMMARY_WIDTH].rstrip() for line in _COLOUR.sub("", output).splitlines())
+    text = "\n".join(_outside_captures(_outside_quotes(filter(None, lines)))) + "\n"
+    others = () if only_traceable else (_go, _ctest, _one_liners)
+    for read in (_pytest, _unittest, _node_or_tap, _jest_and_vitest, _mocha, *others):
+        yield from read(text)
 
 
 def _outside_quotes(lines: Iterator[str]) -> Iterator[str]:

@@ -7,7 +7,7 @@ from ...patterns import regex
 from ..text import counted, one_line
 
 _UNVERIFIED: Final = "Not verified"
-_TEST_FILE: Final = regex(
+TEST_FILE: Final = regex(
     r"(^|/)(tests?|specs?|__tests__)/|(^|/)(test_[^/]*|tests?\.\w+|conftest\.py)$"
     r"|([._](test|spec)|[a-z]Tests?)\.\w+$"
 )
@@ -89,4 +89,4 @@ def _shortfall(before: CheckFinished, after: CheckFinished) -> str:
 
 
 def is_test_file(path: str) -> bool:
-    return _TEST_FILE.search(path) is not None
+    return TEST_FILE.search(path) is not None

@@ -158,7 +158,9 @@ class Approvals(dict[str, Approval]):
                     self[request.agent] = Approval(
                         request.request, request.destination, event.once or for_advice, for_advice
                     )
-            case ev.AttemptFinished() | ev.TurnFinished():
+            case ev.AttemptFinished(agent=agent) if agent in self and self[agent].once:
+                del self[agent]
+            case ev.TurnFinished():
                 for agent in [agent for agent, approval in self.items() if approval.once]:
                     del self[agent]
             case ev.StartedOver():

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from ...events import Asked, Changed, CheckFinished, Entry, Image, Said, Tried, Used, Value
 from ..check.output import gist
+from ..check.suspects import Suspects
 from ..text import backticks, clip, one_line, start_of
 
 _EXCERPT_BYTES: Final = 4_000
@@ -37,6 +38,8 @@ class Excerpt(Value, frozen=True):
     last: int
     """The excerpt's last line. Lines are counted from 1."""
     is_whole: bool = False
+    note: str = ""
+    """A sentence on the code, such as the values that a failing test saw there."""
 
     @property
     def place(self) -> str:
@@ -69,6 +72,8 @@ class Brief(Value, frozen=True):
     attached: tuple[Attachment, ...] = ()
     """The files that the prompt names with an @."""
     evidence: tuple[Excerpt, ...] = ()
+    suspects: Suspects = Suspects()
+    """What the evidence was chosen by, for a local agent that has room for more."""
     tools: tuple[ToolSpec, ...] = ()
     withheld: tuple[str, ...] = ()
     thread: str | None = None
@@ -189,8 +194,8 @@ def attachment_text(attachment: Attachment) -> str:
 
 def excerpt_text(excerpt: Excerpt) -> str:
     fence, suffix = backticks(excerpt.text, 3), excerpt.path.rpartition(".")[2]
-    language = suffix if suffix.isalnum() else ""
-    return f"{excerpt.place}\n{fence}{language}\n{excerpt.text.rstrip()}\n{fence}"
+    code = f"{fence}{suffix if suffix.isalnum() else ''}\n{excerpt.text.rstrip()}\n{fence}"
+    return "\n".join(filter(None, [excerpt.place, code, excerpt.note]))
 
 
 def _tried_text(tried: Tried) -> str:

@@ -11,13 +11,14 @@ from .brief import Attachment, Brief, excerpt_text, files_quoted
 ADVISER: Final = "You advise on code. You have no tools, and see only the message."
 """An adviser's system prompt."""
 
-_BYTES: Final = 3_600
-"""The most that a question for an adviser holds, beside the task."""
+CODE_BYTES: Final = 3_900
+_BYTES: Final = 5_200
+"""The most that a question holds beside the task. With a short one, a request is under 6 kB."""
 _FAILURE_BYTES: Final = 800
 _EDIT_BYTES: Final = 400
 _CLOSE: Final = (
     "A small model will act on your answer, and you cannot see more. Be brief. If code is at "
-    "fault, say where and why, and give the file's path and a code block with the fixed function."
+    "fault, say why, and give the fix as a unified diff."
 )
 
 

@@ -109,6 +109,23 @@ def _itinerary(turn: Turn, ends: dict[ev.Leg, ev.AttemptFinished]) -> list[ev.Le
     return [*legs[:at], *detour, *legs[at:]]
 
 
+def early_consult(turn: Turn) -> ev.Leg | None:
+    """The consult that would follow if the running attempt's tries all missed."""
+    rule = turn.route.rule
+    if not (rule and rule.consult) or any(attempt.is_consult for attempt in turn.attempts):
+        return None
+    is_open = not isinstance(_obstacle(turn, rule.consult), ev.CandidateSkipped)
+    return consult_leg(rule.consult) if is_open else None
+
+
+def leads_to_consult(turn: Turn) -> bool:
+    match next_step(turn):
+        case ev.Fallback(leg=leg):
+            return leg.via == "consult"
+        case _:
+            return False
+
+
 def _advice_may_help(attempt: Attempt) -> bool:
     return not attempt.off_machine and bool(attempt.tried and attempt.tried.cause in _FOR_ADVICE)
 
@@ -178,13 +195,16 @@ def _is_block(skip: ev.CandidateSkipped) -> bool:
     return skip.reason in get_args(ev.Blocked)
 
 
-def is_last(turn: Turn, usual: int, ending: Ending | None = None) -> bool:
+def is_last_try(turn: Turn, usual: int, ending: Ending | None = None) -> bool:
     """Whether a try is its attempt's last. `usual` is the engine's number, if the user set none.
 
     Off the machine a try costs. An outage, a crash or a call for help is not mended by another.
     """
     attempt, rule = turn.attempts[-1], turn.route.rule
-    if turn.check is None or turn.leaves_machine or attempt.is_consult or attempt.has_opened_git:
+    has_no_judge = turn.check is None and usual == 1  # More is for a test that the model wrote.
+    if has_no_judge or turn.leaves_machine or attempt.is_consult or attempt.has_opened_git:
+        return True
+    if turn.check is None and isinstance(ending, Done):
         return True
     is_miss = isinstance(ending, Declined) and ending.cause in _MAY_GO_BETTER
     if not (ending is None or isinstance(ending, Done) or is_miss):

@@ -145,7 +145,7 @@ class State(Struct):
             case ev.PermissionDenied():
                 request = self.requests.pop(event.request, None)
                 if turn and request and request.leg:
-                    turn.denial = event
+                    turn.deny(request, event)
             case ev.PrivateRead():
                 self.private_read.update(event.files)
             case ev.Undone() | ev.Restored() if event.restored:

@@ -179,6 +179,8 @@ class Turn(Struct):
     """All that was seen to change after the first check, by any hand, sayso's own included."""
     denial: ev.PermissionDenied | None = None
     """The No, or the silence, that ended the walk."""
+    early_denial: ev.PermissionDenied | None = None
+    """A No to a consult that was asked about early. It counts if the walk gets to the consult."""
     request: ev.PermissionRequest | None = None
     """The turn's latest question."""
     too_fast: ev.AnswerIgnored | None = None
@@ -201,6 +203,7 @@ class Turn(Struct):
                 self.skipped[event.agent] = event
             case ev.Fallback():
                 self.leg = event.leg
+                self.denial = self.early_denial if event.leg.via == "consult" else None
             case ev.SettingsReloaded():  # Within a turn, that is only ever to tighten.
                 self.route = replace(self.route, policy=event.policy)
             case ev.CheckFinished(phase="before"):
@@ -241,6 +244,12 @@ class Turn(Struct):
         self.is_once = yes.once
         if yes.send == "advice" and leg.via != "consult":
             self.advice_for = leg
+
+    def deny(self, request: ev.PermissionRequest, no: ev.PermissionDenied) -> None:
+        if not request.early:
+            self.denial = no
+        elif no.reason != "cancelled":
+            self.early_denial = no
 
     @property
     def leaves_machine(self) -> bool:

@@ -5,7 +5,7 @@ from typing import TypeAlias, assert_never
 
 from ... import events as ev
 from ...events.values import CHECK_CALL
-from ..text import one_line, size_text
+from ..text import counted, one_line, size_text
 from . import wording
 
 _MODES: dict[ev.Mode, str] = {
@@ -234,6 +234,8 @@ def narrate(event: ev.Event | ev.Unknown) -> str:
             )
         case ev.EvidenceShown():
             return f"Showing {event.agent} {one_line(', '.join(event.places), 300) or 'some code'}"
+        case ev.FaultTraced(tests, lines):
+            return f"Traced {counted(tests, 'test')}, and ranked {counted(lines, 'line')}"
         case ev.PatchTried():
             return f"Trying the patch in {event.adviser}'s advice"
         case ev.Undone():

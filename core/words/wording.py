@@ -146,6 +146,8 @@ def question_facts(request: ev.PermissionRequest) -> list[tuple[str, str]]:
         facts["Files"] = ", ".join(request.files)
         facts["Withheld"] = ", ".join(request.withheld)
         facts["Scope"] = _scope(request, request.leg)
+        if request.early:
+            facts["Meanwhile"] = "The local tries go on. A yes ends them, and a fix withdraws this."
         if request.left_out_before:
             facts["Left out"] = "It may hold text that you took out of an earlier handoff."
     elif request.hosts:

@@ -15,10 +15,12 @@ import msgspec
 from msgspec import Struct, field
 from msgspec.structs import replace
 
+from ...agent.context_window import tokens_in
 from ...agent.host import ChatHost, Report
 from ...agent.messages import NO_REPLY
 from ...agent.parsing.reply import Chunk, Reply
 from ...core.consent.egress import Grant
+from ...core.handoff.brief import entry_text
 from ...core.routing.endings import Declined, Failed
 from ...events import Asked, Delta, Progress, Replied, Said, UsageReported, Warned
 from ...patterns import regex
@@ -28,6 +30,7 @@ from .locality import Locality
 from .reasoning_passback import PassbackCollector, ReasoningPassback
 from .request import Dialect, encode
 from .server import MAX_BODY_BYTES, ModelServer, is_streamed
+from .speed import ReadingSpeed
 from .window import Capacity, Window, find_capacity, window_to_ask
 
 _MAX_SLIPS: Final = 3
@@ -50,6 +53,9 @@ class ChatModel(Struct):
     grant: Grant
     host: ChatHost
     window: Window
+    speed: ReadingSpeed | None = None
+    """What is told how long the first request took to read."""
+    _sent_at: float = 0
     _answered: bool = False
     _capacity: Capacity | None = None
     _dialect: Dialect = field(default_factory=Dialect)
@@ -183,7 +189,7 @@ class ChatModel(Struct):
         server, body, collector = self.server, self._body(), PassbackCollector()
         is_native = bool(self._dialect.num_ctx)
         url = server.beside_api(ollama.PATH) if is_native else server.api("/chat/completions")
-        receiver = _Receiver(server, self._dialect, reply, collector, self._show)
+        receiver = _Receiver(server, self._dialect, reply, collector, self._show, self._begun)
         headers = {"Content-Type": "application/json"}
 
         async def trace(step: str, about: dict[str, Any]) -> None:
@@ -191,6 +197,7 @@ class ChatModel(Struct):
             is_start = step.endswith(".send_request_headers.started")
             if is_start and about["request"].method != b"CONNECT":
                 await self.host.record_request(url, body, self.window.transcript.files)
+                self._sent_at = anyio.current_time()
 
         try:
             async with self.client.stream(
@@ -203,6 +210,12 @@ class ChatModel(Struct):
             problem = None if reply.finish else errors.from_exception(server, error)
         self._passback.expect(PassbackCollector() if problem else collector, self.host.redact)
         return problem
+
+    def _begun(self) -> None:
+        speed, self.speed = self.speed, None
+        if speed:  # Only the task is sure not to have been in the server's cache.
+            task = entry_text(self.window.transcript.entries[-1])
+            speed.note(tokens_in(task), anyio.current_time() - self._sent_at)
 
     def _show(self, delta: Delta) -> None:
         """Show a piece of the reply, unless it answers an aside, which is for sayso alone."""
@@ -256,6 +269,7 @@ class _Receiver(Struct):
     reply: Reply
     collector: PassbackCollector
     show: Callable[[Delta], None]
+    begun: Callable[[], None]
     _last: Chunk | None = None
 
     async def receive(self, response: httpx2.Response) -> Trouble | None:
@@ -313,6 +327,8 @@ class _Receiver(Struct):
             return errors.not_chat(server, data)
         for delta in reply.add(chunk):
             self.show(delta)
+        if reply.begun:
+            self.begun()
         if "malformed" in (reply.finish or "").lower():
             return errors.slip(server)
         if reply.finish in ("error", "abort", "content_filter"):

@@ -4,8 +4,8 @@ from collections.abc import AsyncGenerator
 from contextlib import AsyncExitStack, asynccontextmanager
 
 from ...agent.consult import advise
-from ...agent.loop import ModelWork
 from ...agent.transcript import ModelTranscript
+from ...agent.work import ModelWork
 from ...config.settings import OpenAIAgent
 from ...core.consent.egress import Grant
 from ...core.handoff.brief import Brief, Handoff
@@ -17,6 +17,7 @@ from .locality import Locality, ServerLocality
 from .reasoning_passback import ReasoningPassback
 from .request import encode
 from .server import ModelServer, Timeouts
+from .speed import ReadingSpeed
 from .window import Window, make_room
 
 
@@ -63,23 +64,25 @@ class OpenAIEngine(Engine):
 
     @asynccontextmanager
     async def working(self, grant: Grant, host: Host) -> AsyncGenerator[Worker]:
-        latest: tuple[ModelWork, Window] | None = None
+        speed = ReadingSpeed(self._name, self._agent.model)
+        work = ModelWork(self._name, host, speed.tokens_per_s)
+        chat: ChatModel | None = None
 
         async def try_once() -> Ending:
-            nonlocal latest
-            if not (latest and latest[0].is_repairing):
+            nonlocal chat
+            if not (chat and work.is_repairing):
                 try:
                     client = await stack.enter_async_context(self._server.client())
                 except SaysoError as error:
                     return Failed(str(error))
                 transcript = ModelTranscript(self._name, self._agent, grant.handoff.brief)
                 window = Window(self._name, self._agent, transcript, host)
-                chat = ChatModel(self._server, self._locality, client, grant, host, window)
+                timed = None if chat or grant.off_machine else speed  # Later tries are cached.
+                chat = ChatModel(self._server, self._locality, client, grant, host, window, timed)
                 if transcript.brief.is_consult:
                     return await advise(chat)
-                latest = ModelWork(self._name, chat, transcript, host), window
-            work, window = latest
-            ending = await work.try_once()
+            window = chat.window
+            ending = await work.try_once(chat, window.transcript)
             worker.usual_tries = work.usual_tries
             if window.truncated and isinstance(ending, Declined) and ending.cause == "stuck":
                 cause = "stuck" if work.is_repairing else "context"

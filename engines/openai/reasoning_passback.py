@@ -100,7 +100,7 @@ class ReasoningPassback:
         return attached
 
     def mend(self, complaint: str) -> None:
-        """Give a server what it says is missing, or leave out what it will not take."""
+        """After a server's complaint about earlier reasoning, add a stand-in or send it none."""
         if not _PASSED_BACK.search(complaint):
             return
         if not _DEMANDED.search(complaint):

@@ -12,9 +12,11 @@ import msgspec
 from anyio import to_thread
 from msgspec.structs import replace
 
+from ...agent.repair.evidence import BUDGET, with_evidence
+from ...agent.repair.project import Project
+from ...core.check.suspects import Suspects
 from ...core.handoff.brief import Attachment, Brief, left_out
-from ...core.handoff.consult import failure_in
-from ...core.state.turn import Turn
+from ...core.handoff.consult import CODE_BYTES
 from ...core.text import clip, file_start
 from ...engines.base import Engine, EngineTraits
 from ...events import Changed, Entry, Image, SaysoError, Tried, Used
@@ -64,6 +66,7 @@ async def brief_for(
         tried=turn.tried,
         advice=turn.advice,
         check=turn.check,
+        suspects=_suspects(context),
         basis=basis,
         on_copy=on_copy and not traits.copy,
         instructions=() if thread else instructions,
@@ -74,28 +77,36 @@ async def brief_for(
         listing=await to_thread.run_sync(_listing, workspace) if traits.listing else "",
         tools=await recipes.tools() if traits.own_loop else (),
     )
-    return await _with_evidence(workspace, brief) if traits.own_loop else brief
+    return await _with_evidence(workspace, brief, BUDGET) if traits.own_loop else brief
 
 
-async def consult_brief(workspace: Workspace, turn: Turn, prompt: str, *tried: Tried) -> Brief:
+async def consult_brief(context: TurnContext, prompt: str, *tried: Tried) -> Brief:
     """The brief that an adviser's question is made from. `tried` is from earlier turns."""
-    brief = Brief(prompt, tried=(*tried, *turn.tried), check=turn.check)
+    turn = context.turn
+    brief = Brief(
+        prompt, tried=(*tried, *turn.tried), check=turn.check, suspects=_suspects(context)
+    )
     recent = [path for each in brief.tried for path in each.files]
-    return await _with_evidence(workspace, brief, by_words=True, recent=recent)
+    return await _with_evidence(context.workspace, brief, CODE_BYTES, by_words=True, recent=recent)
+
+
+def _suspects(context: TurnContext) -> Suspects:
+    """Values that were worked out from a private file's text would not be recognised as private."""
+    is_risky = context.turn.leaves_machine and context.journal.state.private_read
+    return replace(context.suspects, values=()) if is_risky else context.suspects
 
 
 async def _with_evidence(
-    workspace: Workspace, brief: Brief, *, by_words: bool = False, recent: Sequence[str] = ()
+    workspace: Workspace,
+    brief: Brief,
+    budget: int,
+    *,
+    by_words: bool = False,
+    recent: Sequence[str] = (),
 ) -> Brief:
-    from ...agent.repair.evidence import gather
-    from ...agent.repair.project import Project
-
     project = Project(workspace.root, workspace.privacy)
-    clues = f"{brief.prompt}\n{brief.advice.text}" if brief.advice else brief.prompt
-    look = partial(gather, project, clues, failure_in(brief), by_words=by_words, recent=recent)
-    found = await to_thread.run_sync(look, abandon_on_cancel=True)
-    attached = {file.path for file in brief.attached}
-    return replace(brief, evidence=tuple(each for each in found if each.path not in attached))
+    look = partial(with_evidence, project, brief, budget, by_words=by_words, recent=recent)
+    return await to_thread.run_sync(look, abandon_on_cancel=True)
 
 
 def _basis(context: TurnContext, instructions: tuple[Attachment, ...]) -> str:
@@ -123,7 +134,7 @@ async def redactor_for(context: TurnContext) -> Redactor:
         if isinstance(used, Used):
             for path in filter(secrets.privacy.is_private, used.files):
                 secrets.learn(used.output, path)
-    context.workspace.open_view()
+    context.workspace.open_view(context.turn.leg.agent)
     await to_thread.run_sync(context.workspace.look_at_view, abandon_on_cancel=True)
     return context.workspace.redactor()
 

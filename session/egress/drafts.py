@@ -59,12 +59,8 @@ class Drafts:
     def __init__(
         self, context: TurnContext, recipes: Recipes, prompt: Prompt, engine: Engine
     ) -> None:
-        self._context, self._turn, self._prompt, self._engine = (
-            context,
-            context.turn,
-            prompt,
-            engine,
-        )
+        self._context, self._turn = context, context.turn
+        self._prompt, self._engine = prompt, engine
         self._recipes, self._leg = recipes, context.turn.leg
         self._earlier = context.journal.state.unfinished if context.turn.follows_up else None
         self._briefs: dict[tuple[bool, bool], Brief] = {}
@@ -193,9 +189,9 @@ class Drafts:
             )
         elif earlier:
             question = f"{earlier.prompt}\n\nThe user asks you: {text}"
-            read = consult_brief(context.workspace, self._turn, question, *earlier.tried)
+            read = consult_brief(context, question, *earlier.tried)
         else:
-            read = consult_brief(context.workspace, self._turn, text)
+            read = consult_brief(context, text)
         return self._briefs.setdefault(key, await read)
 
 
@@ -204,7 +200,7 @@ def _final(engine: Engine, brief: Brief) -> Brief:
 
 
 async def question_about(
-    state: State, turn: Turn, drafts: Drafts, request: str, choice: Choice
+    state: State, turn: Turn, drafts: Drafts, request: str, choice: Choice, *, early: bool
 ) -> Question:
     choice = drafts.meaning(choice)
     draft, offers = await drafts.get(choice), list[Offer]()
@@ -212,8 +208,9 @@ async def question_about(
         handoff = (await drafts.get(each)).handoff
         offers.append(Offer(each, handoff.size, "" if each.once else handoff.text))
     once = choice.is_narrow or draft.leg.via == "consult"
+    asked = _request(state, turn, draft, request, once=once)
     return Question(
-        replace(_request(state, turn, draft, request, once=once), view=await drafts.view_of(draft)),
+        replace(asked, view=await drafts.view_of(draft), early=early),
         draft.handoff.text,
         choice,
         draft.trims,

@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable, Generator
 from contextlib import contextmanager
 from functools import cached_property, partial
 from hashlib import sha256
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import anyio
 from anyio.to_thread import run_sync
@@ -35,7 +35,7 @@ from ...events import (
 from ...privacy import Redactor
 from ...relay.policy import Outgoing
 from ..journal import Journal
-from ..permissions import Coordinator, new_request_id
+from ..permissions import Coordinator, Revise, new_request_id
 from .drafts import Draft, Drafts, question_about
 from .witnesses import UnwitnessedError, Witnesses
 
@@ -45,6 +45,15 @@ if TYPE_CHECKING:
 
 class ForbiddenHostError(SaysoError):
     pass
+
+
+class Offered(NamedTuple):
+    """A question about a handoff, with the drafts that it shows and the person's choice of them."""
+
+    drafts: Drafts
+    question: Question
+    revise: Revise
+    choice: Choice = Choice()
 
 
 class Gate:
@@ -65,13 +74,36 @@ class Gate:
         self.relayed: list[str] = []
         """The agents for which a program has the relay open."""
 
-    async def clear(self, turn: Turn, prompt: str, drafts: Drafts) -> tuple[Grant, Draft] | None:
-        """Start an attempt on the turn's current leg, asking if need be.
+    @property
+    def is_attended(self) -> bool:
+        return self._coordinator.is_attended
+
+    def would_ask(self, turn: Turn, leg: Leg) -> bool:
+        return self._weigh(turn, leg) == "ask"
+
+    async def offer(self, turn: Turn, drafts: Drafts, *, early: bool = False) -> Offered:
+        """Make the question about the turn's current leg. It is not open yet."""
+        state, request = self._journal.state, new_request_id()
+        revise = partial(question_about, state, turn, drafts, request, early=early)
+        return Offered(drafts, replace(await revise(Choice()), editable=""), revise)
+
+    async def ask(self, offered: Offered) -> Offered | None:
+        """The offer with the choice that a person said yes to, or None. A yes is not a grant."""
+        choice = await self._coordinator.ask_permission(offered.question, offered.revise)
+        return None if isinstance(choice, PermissionDenied) else offered._replace(choice=choice)
+
+    async def clear(
+        self, turn: Turn, prompt: str, drafts: Drafts, approved: Offered | None = None
+    ) -> tuple[Grant, Draft] | None:
+        """Start an attempt on the turn's current leg, asking unless it was `approved` already.
 
         None means No, or that a new limit has come since the handoff was made.
         """
-        draft, request = await drafts.get(Choice()), None
         while True:
+            draft = await (
+                approved.drafts.get(approved.choice) if approved else drafts.get(Choice())
+            )
+            request = approved and approved.question.request.request
             agent, redactor = draft.leg.agent, draft.redactor
             if redactor:
                 await self._tighten()
@@ -86,13 +118,8 @@ class Gate:
                     self._redactor = redactor
                     break
             # A yes is weighed again rather than trusted: a revoke may have followed it.
-            request = new_request_id()
-            revise = partial(question_about, self._journal.state, turn, drafts, request)
-            question = replace(await revise(Choice()), editable="")
-            choice = await self._coordinator.ask_permission(question, revise)
-            if isinstance(choice, PermissionDenied):
+            if not (approved := await self.ask(await self.offer(turn, drafts))):
                 return None
-            draft = await drafts.get(choice)
         if leaves := verdict != "local":
             await self.witnesses.require(seq)
         network = network_policy.network_grant_for(draft.run_plan.exposure, seq if leaves else None)

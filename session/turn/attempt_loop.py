@@ -3,29 +3,47 @@
 from collections.abc import Sequence
 from typing import Final
 
+import anyio.lowlevel
+
 from ...core.consent.egress import Grant
 from ...core.handoff.brief import Excerpt
 from ...core.routing import walk
-from ...core.routing.endings import Done, Ending, Failed, judge, judge_advice, unfinished_tools
+from ...core.routing.endings import (
+    Declined,
+    Done,
+    Ending,
+    Failed,
+    judge,
+    judge_advice,
+    unfinished_tools,
+)
 from ...engines.base import Worker
-from ...events import AttemptFinished, FileChange, Progress, TryRolledBack
+from ...events import AttemptFinished, FileChange, Progress, Tried, TryRolledBack
 from ...workspace.history.changes import net
 from ..context import TurnContext
 from ..egress.drafts import Draft
 from ..egress.gate import Gate
 from .copy import merge
+from .early_consult import EarlyConsult
 from .host import AttemptHost, AttemptInputs
 from .judge import Judge
 
 _SECOND_LOOKS: Final = 2
+_ADVICE_CHOSEN: Final = Declined("stuck", "Its tries were stopped, since you chose advice.")
 
 
 class AttemptLoop:
     def __init__(
-        self, context: TurnContext, gate: Gate, inputs: AttemptInputs, grant: Grant, draft: Draft
+        self,
+        context: TurnContext,
+        gate: Gate,
+        inputs: AttemptInputs,
+        grant: Grant,
+        draft: Draft,
+        early: EarlyConsult,
     ) -> None:
         self._context, self._turn, self._attempt = context, context.turn, context.turn.attempts[-1]
-        self._grant, self._draft = grant, draft
+        self._grant, self._draft, self._early = grant, draft, early
         self._judge = Judge(context, gate, self._has_tries_left)
         self._host = AttemptHost(context, gate, inputs, grant, draft, self._judge)
         self._worker: Worker | None = None
@@ -46,6 +64,10 @@ class AttemptLoop:
         changes = attempt.changes or (() if isinstance(ending, Failed) else attempt.held)
         files = [change.path for change in net(changes)]
         diff = await context.workspace.history.diff(changes) if files else ""
+        if not files and verdict and not verdict.passed:
+            files, diff = next(
+                ((m.files, m.diff) for m in self._host.misses[::-1] if m.files), ((), "")
+            )
         return judge(self._turn.route, attempt.leg.agent, ending, verdict, files, diff)
 
     async def _tries(self, shown_to_adviser: Sequence[Excerpt]) -> Ending:
@@ -56,20 +78,42 @@ class AttemptLoop:
         async with self._draft.engine.working(self._grant, host) as worker:
             self._worker = worker
             while True:
-                if not is_patch:
-                    host.show(Progress(f"Waiting for {host.agent}"))
-                ending = Done() if is_patch else await host.run_try(worker)
-                if not is_patch and walk.is_last(turn, worker.usual_tries, ending):
+                ending = Done() if is_patch else await self._try(worker)
+                is_last = not is_patch and walk.is_last_try(turn, worker.usual_tries, ending)
+                if is_last or ending is _ADVICE_CHOSEN:
                     return ending
                 with host.clock_stopped():
-                    if not ((miss := await self._miss(ending)) and await self._take_back(miss)):
+                    if not (miss := await self._miss(ending)):
                         return ending
+                    missed = await self._as_told(miss)
+                    if not await self._take_back(miss):
+                        return ending
+                    host.misses.append(missed)
+                    await self._early.after_miss(missed)
                 is_patch = False
+
+    async def _try(self, worker: Worker) -> Ending:
+        with self._early.until_approved():
+            await anyio.lowlevel.checkpoint_if_cancelled()
+            self._host.show(Progress(f"Waiting for {self._host.agent}"))
+            return await self._host.run_try(worker)
+        return _ADVICE_CHOSEN
+
+    async def _as_told(self, miss: str) -> Tried:
+        """The latest try, as a later one or an adviser hears of it."""
+        changes = self._attempt.changes
+        return Tried(
+            self._host.agent,
+            "check_failed" if changes else "no_change",
+            f"That try was taken back, since {miss}.",
+            diff=await self._context.workspace.history.diff(changes) if changes else "",
+            files=tuple(change.path for change in net(changes)),
+        )
 
     async def _with_second_looks(self, ending: Ending) -> Ending:
         """If no try has won, check again those whose check was stopped: it may have been slow."""
         for changes in [*self._cut_short.values()][:_SECOND_LOOKS]:
-            if isinstance(ending, Failed) or self._attempt.has_opened_git:
+            if isinstance(ending, Failed) or self._attempt.has_opened_git or self._early.approved:
                 break
             if not ((miss := await self._miss(ending)) and await self._take_back(miss)):
                 break
@@ -78,7 +122,7 @@ class AttemptLoop:
         return ending
 
     def _has_tries_left(self) -> bool:
-        return bool(self._worker and not walk.is_last(self._turn, self._worker.usual_tries))
+        return bool(self._worker and not walk.is_last_try(self._turn, self._worker.usual_tries))
 
     async def _miss(self, ending: Ending) -> str:
         """Why the try has not won, if it has not."""

@@ -2,19 +2,23 @@
 
 import math
 from collections.abc import Sequence
+from contextlib import closing, suppress
 from functools import partial
+from pathlib import Path
 from typing import Final, Literal, TypeAlias
 
 import anyio
 from anyio.to_thread import run_sync
 from msgspec.structs import replace
 
-from ...core.check.output import counts_in
+from ...core.check.output import counts_in, has_traceable_failure
+from ...core.check.suspects import TracedTest, rank, tracing_time
 from ...core.consent import network_policy
 from ...core.text import one_line
 from ...events import (
     Author,
     CheckFinished,
+    FaultTraced,
     FileChange,
     Progress,
     SaysoError,
@@ -22,7 +26,8 @@ from ...events import (
 )
 from ...events.values import CHECK_CALL
 from ...sandbox import symptoms
-from ...sandbox.shell import Network
+from ...sandbox.layout import HAS_NAMESPACES
+from ...sandbox.shell import Network, Ran
 from ...workspace.history.saving import Origin
 from ..context import TurnContext
 from ..egress.gate import Gate
@@ -36,9 +41,12 @@ _BLIND: Final = "[It passes only with git's history, which holds a private file.
 _Phase: TypeAlias = Literal["before", "after", "control"]
 
 
-async def run_first_check(context: TurnContext, gate: Gate, given: str | None) -> None:
+async def run_first_check(
+    context: TurnContext, gate: Gate, given: str | None, *, traces: bool
+) -> None:
+    """If it `traces`, a failure also gives the turn its suspects."""
     if command := await _choose(context, gate, given):
-        check = await CheckRun(context, gate, command).before()
+        check = await CheckRun(context, gate, command).before(traces=traces)
         if check.exit_code in _CANNOT_RUN:
             raise SaysoError(f"The check cannot be run: {one_line(check.output, 300)}")
         if causes := [line for line in check.output.splitlines() if line.startswith(symptoms.MARK)]:
@@ -66,9 +74,17 @@ class CheckRun:
     def changes(self) -> Sequence[FileChange]:
         return [change for writes in self._writes for change in writes.changes]
 
-    async def before(self) -> CheckFinished:
+    async def before(self, *, traces: bool) -> CheckFinished:
         self._context.workspace.history.findings.altered.clear()
-        return await self._logged(await self._run("before", "first_check", await self._network()))
+        check = await self._run("before", "first_check", await self._network())
+        is_failure = (
+            traces and check.exit_code and await run_sync(has_traceable_failure, check.output)
+        )
+        # Before the check is logged, so that what both runs write counts as the first check's.
+        traced = await self._trace(check) if is_failure else None
+        await self._logged(check)
+        await self._context.journal.commit(*filter(None, [traced]))
+        return check
 
     async def after(self) -> CheckFinished:
         return await self._logged(await self._run("after", "check", await self._network()))
@@ -83,6 +99,24 @@ class CheckRun:
         with self._context.workspace.showing_history():
             check = await self._run(phase, "control", network=False)
         return await self._logged(replace(check, output=_BLIND if check.passed else told))
+
+    async def _trace(self, failed: CheckFinished) -> FaultTraced:
+        from .tracing import Probe
+
+        context, began = self._context, anyio.current_time()
+        workspace, shell = context.workspace, context.workspace.shell
+        context.journal.bus.publish(Progress("Tracing the failing tests"))
+        is_mounted = HAS_NAMESPACES and await shell.is_sandboxed()
+        probe = Probe(workspace.tmp, Path("/tmp") if is_mounted else workspace.tmp)
+        budget_s, tests = tracing_time(failed), list[TracedTest]()
+        with closing(probe), suppress(OSError):
+            path = shell.environ.get("PATH")
+            await run_sync(probe.prepare, workspace.root, failed.output, budget_s, path)
+            await self._execute(probe.wrap(self._command), "first_check", False, budget_s)
+            tests = await run_sync(list[TracedTest], probe.tests())
+        context.suspects = await run_sync(rank, tests, failed.output)
+        took_ms = round(1000 * (anyio.current_time() - began))
+        return FaultTraced(len(tests), len(context.suspects.lines), took_ms)
 
     async def _network(self) -> Network:
         context, turn = self._context, self._turn
@@ -103,24 +137,31 @@ class CheckRun:
         await self._context.journal.commit(check, *seen)
         return check
 
-    async def _run(self, phase: _Phase, author: Author, network: Network) -> CheckFinished:
-        context, turn, workspace = self._context, self._turn, self._context.workspace
-        context.journal.bus.publish(Progress("Running the check"))
-        timeout_s = context.config.settings.check_timeout_s
+    async def _execute(
+        self, command: str, author: Author, network: Network, timeout_s: float
+    ) -> tuple[Ran, int]:
+        """Run a command as the check. Returns how it ended, and the milliseconds that it took."""
+        turn, workspace = self._turn, self._context.workspace
         origin = Origin(turn.number, turn.leg.agent, CHECK_CALL)
-        self._writes.append(writes := Writes(context, origin, partial(self._gate.clear_call, turn)))
+        writes = Writes(self._context, origin, partial(self._gate.clear_call, turn))
+        self._writes.append(writes)
         async with writes.of_program(author):
             began = anyio.current_time()
             with workspace.privacy.keeping_back(()):  # What was unticked is still the project's.
                 ran = await workspace.shell.run(
-                    self._command,
+                    command,
                     timeout_s,
                     network=network,
                     writes=writes,
                     stall_s=self._stall_s,
                     is_check=True,
                 )
-            took_ms = round(1000 * (anyio.current_time() - began))
+            return ran, round(1000 * (anyio.current_time() - began))
+
+    async def _run(self, phase: _Phase, author: Author, network: Network) -> CheckFinished:
+        self._context.journal.bus.publish(Progress("Running the check"))
+        timeout_s = self._context.config.settings.check_timeout_s
+        ran, took_ms = await self._execute(self._command, author, network, timeout_s)
         output, counts = ran.output, await run_sync(counts_in, ran.output)
         if ran.exit_code is None and not ran.overrun:
             output += f"\n[The check was stopped after {timeout_s:g} s. See check_timeout_s.]"

@@ -161,7 +161,7 @@ class AgentFiles:
         from ...workspace.copy.mirror import hand_in
 
         workspace = self._workspace
-        self._context.workspace.open_view()
+        workspace.open_view(self._turn.leg.agent)
         await run_sync(workspace.view.refresh)
         for path in map(Path, paths if self.copy else ()):
             if path.is_relative_to(workspace.root):

@@ -40,6 +40,7 @@ from ...events import (
     ThreadOpened,
     ToolFinished,
     ToolOutput,
+    Tried,
     UsageReported,
     Used,
 )
@@ -101,6 +102,7 @@ class AttemptHost:
         self.editor: Editor | None = inputs.buffers if inputs.buffers.seat else None
         self.check_retries = context.config.settings.check_retries
         self.confinement: Confinement | None = None
+        self.misses: list[Tried] = []
         self.network_grants = [grant.network] if grant.network and run_plan.requirements else []
         self._context, self._journal, self._turn = context, context.journal, context.turn
         self._gate, self._inputs = gate, inputs

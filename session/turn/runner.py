@@ -10,7 +10,7 @@ from ...core.consent.egress import blocked
 from ...core.handoff.brief import Excerpt
 from ...core.hosts import off_machine
 from ...core.routing.endings import closing_events, loose_ends
-from ...core.routing.walk import Inspect, Try, edits_to_keep, finish, next_step
+from ...core.routing.walk import Inspect, Try, edits_to_keep, finish, leads_to_consult, next_step
 from ...core.state.edits import Edit
 from ...core.state.turn import Attempt
 from ...engines import Engine, engine_for
@@ -19,6 +19,7 @@ from ...events import (
     CandidateSkipped,
     EditsKept,
     Fallback,
+    Leg,
     Prompt,
     RolledBack,
     SaysoError,
@@ -28,11 +29,12 @@ from ...events import (
 )
 from ..context import TurnContext
 from ..egress.drafts import Drafts
-from ..egress.gate import Gate
+from ..egress.gate import Gate, Offered
 from ..egress.run_plan import inspect
 from ..egress.witnesses import UnwitnessedError
 from .attempt_loop import AttemptLoop
 from .check import run_first_check
+from .early_consult import EarlyConsult
 from .host import AttemptInputs
 
 
@@ -48,6 +50,7 @@ class TurnRunner:
         self._check_was_considered = False
         self._notices: list[str] = []
         self._shown_to_adviser: tuple[Excerpt, ...] = ()
+        self._approved_early: Offered | None = None
 
     async def run(self) -> None:
         while True:
@@ -58,9 +61,9 @@ class TurnRunner:
                     await self._commit(await self._inspect(agent))
                 case CandidateSkipped() | Fallback():
                     await self._commit(step)
-                case Try() if not self._check_was_considered:  # It may bring in a new limit.
+                case Try(leg) if not self._check_was_considered:  # It may bring in a new limit.
                     self._check_was_considered = True
-                    await run_first_check(self._context, self._gate, self._prompt.check)
+                    await self._run_first_check(leg)
                 case Try(leg):
                     await self._attempt(self._engines[leg.agent])
                 case TurnFinished():
@@ -70,6 +73,12 @@ class TurnRunner:
                     return await self._commit(*closing_events(self._turn, step))
                 case _:
                     assert_never(step)
+
+    async def _run_first_check(self, leg: Leg) -> None:
+        """Only sayso's own loop and an adviser are shown code, so only for them is it traced."""
+        rule, is_own = self._turn.route.rule, self._engines[leg.agent].traits.own_loop
+        traces = is_own or leg.via == "consult" or bool(rule and rule.consult)
+        await run_first_check(self._context, self._gate, self._prompt.check, traces=traces)
 
     async def _inspect(self, agent: str) -> AgentInspected:
         context, policy = self._context, self._turn.route.policy
@@ -85,23 +94,37 @@ class TurnRunner:
 
     async def _attempt(self, engine: Engine) -> None:
         context, turn = self._context, self._turn
-        drafts = Drafts(context, self._inputs.recipes, self._prompt, engine)
-        if not (cleared := await self._gate.clear(turn, self._prompt.text, drafts)):
+        approved, self._approved_early = self._approved_early, None
+        drafts = self._drafts(context, engine)
+        if not (cleared := await self._gate.clear(turn, self._prompt.text, drafts, approved)):
             return
 
         (grant, draft), attempt = cleared, turn.attempts[-1]
         if notices := [each for each in draft.notices if each not in self._notices]:
             self._notices += notices
             await self._commit(*map(Warned, notices))
-        end = await AttemptLoop(context, self._gate, self._inputs, grant, draft).run(
-            self._shown_to_adviser
-        )
+        asking = anyio.create_task_group()
+        early = EarlyConsult(context, self._gate, asking, self._inspected, self._drafts)
+        async with asking:
+            tries = AttemptLoop(context, self._gate, self._inputs, grant, draft, early)
+            end = await tries.run(self._shown_to_adviser)
+            await context.workspace.shared.jobs.report()
+            await self._commit(end)
+            if not (isinstance(next_step(turn), TurnFinished) and edits_to_keep(turn)):
+                await _roll_back(context, attempt)
+            if not leads_to_consult(turn):
+                asking.cancel_scope.cancel()
+        self._approved_early = early.approved if leads_to_consult(turn) else None
         if attempt.is_consult:
             self._shown_to_adviser = draft.shown
-        await context.workspace.shared.jobs.report()
-        await self._commit(end)
-        if not (isinstance(next_step(turn), TurnFinished) and edits_to_keep(turn)):
-            await _roll_back(context, attempt)
+
+    def _drafts(self, context: TurnContext, engine: Engine) -> Drafts:
+        return Drafts(context, self._inputs.recipes, self._prompt, engine)
+
+    async def _inspected(self, agent: str) -> Engine:
+        if agent not in self._turn.found:
+            await self._commit(await self._inspect(agent))
+        return self._engines[agent]
 
 
 async def close_interrupted(

@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import os
 import sys
 from collections.abc import AsyncIterator
 from pathlib import Path
@@ -27,9 +28,8 @@ _CHECK_LINES: Final = 8
 class Terminal:
     """Shows one turn, and asks its questions. If `silent`, it shows only warnings."""
 
-    info = ev.SurfaceInfo("terminal")
-
     def __init__(self, *, silent: bool, remote: bool, streams: bool) -> None:
+        self.info = ev.SurfaceInfo("terminal", is_attended=not silent and os.isatty(0))
         self._silent, self._remote, self._streams = silent, remote, streams
         self._outlet = Outlet()
         self._screen = Screen(self._outlet)
@@ -39,6 +39,8 @@ class Terminal:
         self._busy_since = 0.0
         self._questions: dict[str, anyio.CancelScope] = {}
         self._keyboard = anyio.Lock()
+        self._held: list[ev.Record] = []
+        """The events that came while a question was open, which they would have scrolled away."""
 
     async def run(self, prompt: ev.Prompt, *, resume: str | None, local_only: bool) -> Result:
         """Run one turn in the current folder. A signal to end the process cancels it."""
@@ -67,7 +69,7 @@ class Terminal:
         if self._streams and isinstance(update, ev.Record):
             self._outlet.put(f"{_json_line(update)}\n", sys.stdout)
         match update:
-            case ev.Question(request) if self._silent or not sys.stdin.isatty():
+            case ev.Question(request) if not self.info.is_attended:
                 await link.send(ev.Answer(request.request, None))
                 if self._remote:
                     self._screen.note(
@@ -77,9 +79,12 @@ class Terminal:
             case ev.Question(request):
                 scope = self._questions[request.request] = anyio.CancelScope()
                 tasks.start_soon(self._ask, update, link, scope)
-            case ev.Record(event=ev.Warned(text)):
-                self._screen.note(f"warning: {text}", "yellow")
-            case _ if self._silent:
+            case ev.Record(event=event):
+                self._held.append(update)
+                await self._withdraw(event)
+                while self._held and not self._questions:
+                    self._show(self._held.pop(0).event)
+            case _ if self._silent or self._questions:
                 pass
             case ev.ToolOutput(_, text):
                 self._waiting_for = text.strip().rpartition("\n")[2] or self._waiting_for
@@ -92,15 +97,16 @@ class Terminal:
                 self._waiting_for = ""
                 self._streamed += text
                 self._screen.reply(text)
-            case ev.Record(event=event):
-                await self._withdraw(event)
-                self._show(event)
             case _:
                 pass
 
     def _show(self, event: ev.Event | ev.Unknown) -> None:
         screen = self._screen
         match event:
+            case ev.Warned(text):
+                screen.note(f"warning: {text}", "yellow")
+            case _ if self._silent:
+                pass
             case ev.Replied(agent, text):
                 screen.reply(remainder(self._streamed, text))
                 screen.end_line()

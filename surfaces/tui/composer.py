@@ -57,7 +57,7 @@ class Completer(Struct):
         return found + [Completion(f"/{n} ", f"/{n}", own[n]) for n in own if n not in COMMANDS]
 
     def _choices(self, command: Slash) -> list[str]:
-        """The arguments that a command takes, by its usage, where lower case stands for itself."""
+        """The completions of a command's argument: its usage's own words, or the known names."""
         choices: list[str] = []
         for word in command.argument.partition(" ")[0].strip("[]").split("|"):
             if word.islower():

@@ -33,7 +33,7 @@ async def test_a_failed_check_is_fed_back_and_the_next_edit_is_the_one_judged(us
 
 @pytest.mark.parametrize("retries", [0, 2])
 async def test_the_retries_are_bounded(user, model, retries):
-    result, checks = await fix(user, model, write("wrong"), check_retries=retries)
+    result, checks = await fix(user, model, write("wrong"), check_retries=retries, tries=1)
     assert [attempt.cause for attempt in result.attempts] == ["check_failed"]
     assert (len(model.chats), checks) == (2 + retries, [False] * (2 + retries))
     assert user.files() == {"code.txt": b"broken"}

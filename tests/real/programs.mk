@@ -47,10 +47,18 @@ PROGRAMS += .cache/acpx/.npm
 acp-schema.spec = @agentclientprotocol/sdk@2.12.1
 PROGRAMS += .cache/acp-schema/.npm
 
+jest.spec = jest@30.5.2 ts-jest@29.4.16 typescript@5.9.3
+PROGRAMS += .cache/jest/.npm
+
+vitest.spec = vitest@5.1.2
+PROGRAMS += .cache/vitest/.npm
+
+mocha.spec = mocha@12.0.3
+PROGRAMS += .cache/mocha/.npm
+
 # Only `make bench` and `make fix` need these, so they are not among the PROGRAMS.
 pytest.spec = pytest==9.2.0 pytest-timeout==2.4.0
 rust.spec = rust=1.96.0
-libraries.spec = toolz==1.0.0 semver==3.0.4
 
 # Rewritten only when its text changes, so that a new pin reinstalls that one program.
 .PHONY: always
@@ -77,12 +85,6 @@ libraries.spec = toolz==1.0.0 semver==3.0.4
 .cache/%/.pip: .cache/%.spec
 	$(PYTHON) -m venv --clear $(@D)
 	$(@D)/bin/pip install --quiet --disable-pip-version-check $($*.spec)
-	@touch $@
-
-.cache/%/.sdist: .cache/%.spec | $(BIN)/pip
-	rm -rf $(@D)
-	$(BIN)/pip download --quiet --disable-pip-version-check --dest $(@D) \
-		--no-deps --no-binary :all: $($*.spec)
 	@touch $@
 
 .cache/tiny.gguf: tests/real/convert_model.py | .cache/converter/.pip

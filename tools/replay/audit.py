@@ -129,8 +129,9 @@ class Audit:
             case ev.EgressContinued():
                 self._continue_egress(event)
             case ev.AttemptFinished() if self._turn:
+                if self._turn.egress:  # A yes can be given while a local attempt runs.
+                    self._use_up()
                 self._turn.attempt = self._turn.egress = None
-                self._use_up()
             case ev.TurnFinished():
                 self._turn = None
                 self._use_up()

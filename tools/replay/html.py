@@ -36,7 +36,7 @@ _MAX_FLAGGED: Final = 1_000
 Tone: TypeAlias = Literal["plain", "good", "warn", "bad", "egress"]
 
 
-def _render(template: str, **values: object) -> str:
+def render(template: str, **values: object) -> str:
     environment = Environment(
         autoescape=True,
         finalize=_shown,
@@ -56,7 +56,7 @@ def html_page(document: ExportedSession) -> str:
     for race in races(document.records):
         races_in[race.opened.turn].append(race)
     script = _asset("page.js")
-    return _render(
+    return render(
         "page.html",
         document=document,
         races_in=races_in,
@@ -131,7 +131,7 @@ def report_page(rows: list[LedgerRow], scope: Scope, source: str, problems: list
 
     days = sorted(by(lambda row: row.at[:10]), key=lambda total: total.destination)
     bars, days_each = _bars(handoffs)
-    return _render(
+    return render(
         "report.html",
         source=source,
         scope=scope,

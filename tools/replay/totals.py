@@ -122,7 +122,7 @@ def largest_first(totals: Iterable[Total]) -> list[Total]:
     return sorted(totals, key=lambda total: (-total.bytes, total.destination))
 
 
-def _tokens_text(tokens: int | None) -> str:
+def tokens_text(tokens: int | None) -> str:
     return "unknown" if tokens is None else f"{tokens:,}"
 
 
@@ -138,8 +138,8 @@ def totals_text(totals: Iterable[Total]) -> str:
             total.destination,
             f"{total.handoffs:,}",
             total.sent,
-            _figure(_tokens_text(total.input_tokens), total.without_input_tokens, total),
-            _figure(_tokens_text(total.output_tokens), total.without_output_tokens, total),
+            _figure(tokens_text(total.input_tokens), total.without_input_tokens, total),
+            _figure(tokens_text(total.output_tokens), total.without_output_tokens, total),
             total.cost,
         )
         for total in totals

@@ -1,7 +1,7 @@
 import pytest
 
 from sayso import events as ev
-from sayso.agent.repair.evidence import BUDGET, gather
+from sayso.agent.repair.evidence import BUDGET, budget_for, gather
 from sayso.agent.repair.project import Project
 from sayso.core.check.output import gist
 from sayso.privacy import Privacy
@@ -128,3 +128,34 @@ async def test_off_the_machine_evidence_is_previewed_and_redacted(user, model, c
     assert PRICE in cloud.chats[0]["messages"][-1]["content"]
     assert key.encode() not in cloud.posts[0].body
     assert of(seen.events, ev.EvidenceShown) == [ev.EvidenceShown("big", ("shop.py",))]
+
+
+@pytest.mark.parametrize(
+    ("window", "tokens_per_s", "budget"),
+    [
+        (None, 5_000, 3_000),
+        (4_096, 5_000, 3_000),
+        (128_000, 20, 3_000),
+        (128_000, None, 6_000),
+        (128_000, 200, 12_000),
+        (32_000, 5_000, 15_000),
+        (128_000, 5_000, 24_000),
+    ],
+)
+def test_the_budget_follows_the_window_and_the_speed(window, tokens_per_s, budget):
+    assert budget_for(window, tokens_per_s) == budget
+
+
+async def test_a_server_that_proved_fast_is_shown_more(user, model):
+    names = [f"step_{letter}" for letter in "abcdefghijkl"]
+    body = "".join(f"    total += {n} * value\n" for n in range(50))
+    source = "".join(
+        f"def {name}(value):\n    total = 0\n{body}    return total\n" for name in names
+    )
+    (user.project / "steps.py").write_text(source)
+    user.configure(agents={"local": model.agent(context_tokens=128_000)})
+    for _ in range(2):
+        async with live(user) as session:
+            await turn(session, f"Explain {', '.join(f'{name}()' for name in names)}.")
+    first, second = (chat["messages"][-1]["content"].count("def step_") for chat in model.chats)
+    assert 0 < first < second

@@ -5,7 +5,7 @@ from os.path import commonprefix
 import pytest
 
 from sayso import events as ev
-from sayso.agent.loop import REPAIR_TRIES
+from sayso.agent.work import LONG_TRIES, SHORT_TRIES
 from sayso.core.summaries import result_of
 from support.model import call
 from support.session import live, of, script, send, turn
@@ -82,13 +82,13 @@ async def test_a_template_with_no_calls_starts_so_and_is_held_to_real_lines(fix,
 @pytest.mark.parametrize(
     ("settings", "count"),
     [
-        ({}, REPAIR_TRIES),
+        ({}, SHORT_TRIES),
         ({"tries": 1}, 1),
         ({"tries": 2, "rules": [{"task": "code-implement", "tries": 3}]}, 3),
     ],
 )
 async def test_the_tries_end_and_leave_nothing(fix, model, settings, count):
-    result = await fix(*[block("-")] * (REPAIR_TRIES + 1), **settings)
+    result = await fix(*[block("-")] * (SHORT_TRIES + 1), **settings)
     assert (result.attempts[0].cause, len(model.chats), fix.code) == ("check_failed", count, BUGGY)
 
 
@@ -98,9 +98,55 @@ async def test_a_model_with_native_calls_keeps_the_plain_loop(fix, model):
     assert all("tools" in chat for chat in model.chats)
 
 
-async def test_it_starts_afresh_too_if_tries_are_set(fix, model):
-    assert (await fix(edit("-"), "Done.", edit("*"), "Done.", tries=2, check_retries=0)).verified
-    assert model.chats[2]["messages"] == model.chats[0]["messages"]
+async def test_it_starts_afresh_too_and_hears_of_its_miss(fix, model):
+    assert (await fix(edit("-"), "Done.", edit("*"), "Done.", check_retries=0)).verified
+    [first], [second] = (model.chats[at]["messages"][1:] for at in (0, 2))
+    assert "+    y = x - 2" in second["content"].removeprefix(first["content"])
+    assert second["content"].startswith(first["content"])
+
+
+async def test_its_tries_are_few(fix, model):
+    result = await fix(*[edit("-"), "Done."] * (LONG_TRIES + 1), check_retries=0)
+    assert (result.outcome, len(model.chats), fix.code) == ("declined", 2 * LONG_TRIES, BUGGY)
+
+
+REPRODUCE = [
+    call("write_file", path="test_bug.py", content=TEST),
+    call("shell", command=f"{sys.executable} -BS test_bug.py", reproduces=True),
+]
+
+
+@pytest.fixture
+def unchecked(fix, user, model):
+    user.install("bwrap")
+
+    def unchecked(*replies, window=64_000, **settings):
+        agents = {"local": model.agent(context_tokens=window)}
+        return fix(*replies, check=None, agents=agents, **settings)
+
+    return unchecked
+
+
+@pytest.mark.parametrize(("window", "is_asked"), [(64_000, True), (8_000, False)])
+async def test_only_a_capable_model_is_asked_to_reproduce_a_bug(unchecked, model, window, is_asked):
+    await unchecked("Hello.", window=window)
+    assert ("reproduces" in str(model.chats)) == is_asked
+
+
+async def test_its_own_test_guides_the_tries_and_verifies_nothing(unchecked, fix, user, model):
+    wrong = [edit("-"), "Done.", "Really."]
+    result = await unchecked(*REPRODUCE, *wrong, edit("*"), "Done.", check_retries=1)
+    assert (result.outcome, result.verified, fix.code) == ("done", None, FIXED)
+    assert (user.project / "test_bug.py").read_text() == TEST
+    fed_back, afresh = (model.chats[at]["messages"] for at in (4, 5))
+    assert "AssertionError" in fed_back[-1]["content"]
+    assert [each["role"] for each in afresh[2:]] == ["assistant", "tool"] * 2
+    assert "AssertionError" in afresh[-1]["content"]
+
+
+async def test_a_test_that_passes_at_once_guides_nothing(unchecked, fix, model):
+    result = await unchecked(edit("*"), *REPRODUCE, "Done.")
+    assert (result.outcome, len(of(fix.events, ev.ToolStarted))) == ("done", 3)
 
 
 async def test_so_does_a_local_command(fix, user):
