@@ -24,7 +24,9 @@ help:
 	@echo "make bench      speed and memory beside the peers (Linux). ONLY=store picks one"
 	@echo "make bench ONLY=fixes"
 	@echo "                what that model gets done, beside a short script (Linux, an hour or more)."
-	@echo "                Takes MODEL or URL, TASKS, SETS, SEED, LIMIT, NAMES and CONTENDERS"
+	@echo "                Takes MODEL or URL, TASKS, REPOS, COUNT, SETS, LIMIT, NAMES and CONTENDERS"
+	@echo "make bench ONLY=consult"
+	@echo "                what a consult shows of real bugs, with no model. Takes REPOS and COUNT, or BUGS"
 
 include tests/real/programs.mk
 
@@ -67,13 +69,18 @@ soak: .venv/.test $(PROGRAMS)
 
 ifeq ($(ONLY),fixes)
 # A server that already runs could not be reached from a new network namespace.
-bench: .venv/.run .cache/pytest/.pip .cache/libraries/.sdist $(if $(URL),,$(MODEL))
+bench: .venv/.run .cache/pytest/.pip $(if $(URL),,$(MODEL))
 	$(if $(URL),,$(OFFLINE)) $(BIN)/python -m benchmarks.fixes \
 		$(if $(URL),--url "$(URL)",--model "$(MODEL)") $(if $(TASKS),--tasks "$(TASKS)") \
-		$(if $(SETS),--sets $(SETS)) $(if $(SEED),--seed $(SEED)) $(if $(LIMIT),--limit $(LIMIT)) \
+		$(if $(SETS),--sets $(SETS)) $(if $(LIMIT),--limit $(LIMIT)) \
+		$(if $(REPOS),--repos $(REPOS)) $(if $(COUNT),--count $(COUNT)) \
 		$(if $(NAMES),--names $(NAMES)) $(if $(CONTENDERS),--contenders $(CONTENDERS))
+else ifeq ($(ONLY),consult)
+bench: .venv/.test .cache/pytest/.pip
+	PYTHONPATH=tests $(BIN)/python -m benchmarks.consult $(REPOS) \
+		$(if $(COUNT),--count $(COUNT)) $(if $(BUGS),--bugs "$(BUGS)")
 else
-bench: .venv/.test .venv/.bench $(PROGRAMS) .cache/rust/.conda .cache/pytest/.pip .cache/libraries/.sdist
+bench: .venv/.test .venv/.bench $(PROGRAMS) .cache/rust/.conda .cache/pytest/.pip
 	PYTHONPATH=tests $(OFFLINE) $(BIN)/python -m benchmarks $(ONLY)
 endif
 

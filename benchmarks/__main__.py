@@ -19,7 +19,6 @@ NAMES = (
     "relay",
     "archive",
     "audit",
-    "consult",
     "cores",
 )
 

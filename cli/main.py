@@ -28,6 +28,7 @@ _COMMANDS: Final = {
     "forget": "sessions:forget",
     "gc": "sessions:gc",
     "demo": "setup:demo",
+    "trial": "trial:trial",
     "replay": "replay:app",
     "archive": "archive:app",
     "init": "setup:app",

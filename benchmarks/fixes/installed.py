@@ -19,6 +19,10 @@ def configure(home, **agent):
     (home / "config.toml").write_text(tomlkit.dumps({"agents": {"local": agent}}))
 
 
+def environ(home, logs):
+    return {"PATH": PATH, "HOME": home, "SAYSO_HOME": str(logs), "LANG": "C.UTF-8"}
+
+
 def run(task, folder, server, logs, deadline):
     """Its reply. With nobody to ask, it cannot escalate, so all the work is the model's."""
     configure(logs, kind="openai", url=server.url, model=server.model)
@@ -29,7 +33,7 @@ def run(task, folder, server, logs, deadline):
         subprocess.Popen(
             [SAYSO, "run", "--json", *check, task.prompt],
             cwd=folder,
-            env={"PATH": PATH, "HOME": home, "SAYSO_HOME": str(logs), "LANG": "C.UTF-8"},
+            env=environ(home, logs),
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=errors,

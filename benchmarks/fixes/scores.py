@@ -32,9 +32,10 @@ def show_totals(results):
 
 def _cost(results):
     def total(field):
-        return sum(getattr(result, field) for result in results)
+        figures = [getattr(result, field) for result in results]
+        return "unknown" if None in figures else f"{sum(figures):,.0f}"
 
     return (
-        f"{total('seconds'):,.0f} s, {total('tokens_in'):,} tokens in"
-        f" and {total('tokens_cached'):,} cached, {total('tokens_out'):,} out"
+        f"{total('seconds')} s, {total('tokens_in')} tokens in"
+        f" and {total('tokens_cached')} cached, {total('tokens_out')} out"
     )

@@ -20,8 +20,6 @@ class Task(NamedTuple):
     check: str | None = None
     named_file: str | None = None
     """The faulty file, if the prompt gives it away."""
-    fault: object = None
-    """The seeded fault, for a scripted adviser alone to know."""
 
 
 def repair(project, prompt, check, named_file=None):

@@ -4,10 +4,10 @@ import subprocess
 import time
 from typing import NamedTuple
 
-from . import advised, installed, script
+from . import installed, script
 from .task import fresh_copy
 
-CONTENDERS = {"sayso": installed.run, "script": script.run, "advised": advised.run}
+CONTENDERS = {"sayso": installed.run, "script": script.run}
 
 
 class Result(NamedTuple):
@@ -16,14 +16,14 @@ class Result(NamedTuple):
     contender: str
     done: bool
     seconds: float
-    tokens_in: int
+    tokens_in: int | None
     """Those that the server read. What it found in its cache is counted apart."""
-    tokens_cached: int
-    tokens_out: int
+    tokens_cached: int | None
+    tokens_out: int | None
 
 
 def can_enter(contender, task):
-    return {"script": task.named_file, "advised": task.fault}.get(contender, True)
+    return contender != "script" or task.named_file is not None
 
 
 def run(set_name, task, contender, server, logs, limit_s):
