@@ -33,7 +33,8 @@ async def laid_out(
         _write(history, dict(sorted(files.items())), copy)
         renamed = history.new_names(fix.commit)
         paths = [*files, *copy_built_files(history, copy)]
-        bind_copy(home, history, copy, {path: renamed.get(path, path) for path in paths}, alone)
+        names = {path: renamed.get(path, path) for path in paths}
+        bind_copy(home, history, copy, names, alone, (*fix.sources, *fix.tests))
         return lend_dependencies(history, copy, files)
 
     with TemporaryDirectory(prefix="sayso-trial-", ignore_cleanup_errors=True) as outer:

@@ -34,8 +34,12 @@ def bind_copy(
     copy: Path,
     names: dict[str, str],
     alone: str | None,
+    code: Collection[str],
 ) -> None:
-    """`names` gives today's path for each file of the copy. Only the agent `alone` may run."""
+    """`names` gives today's path for each file of the copy. Only the agent `alone` may run.
+
+    `code` is what the fix touched. If that has moved away since, an ignore rule is not about it.
+    """
     config, root = config_of(home, history), history.root
     hidden = (root / os.path.expanduser(name) for name in config.settings.sandbox.hidden)  # noqa: PTH111
     privacy = Privacy(str(root), config.private, lambda: map(os.path.realpath, hidden))
@@ -61,7 +65,8 @@ def bind_copy(
     _copy_over((file for file in files if root in file.parent.parents), root, copy)
     view = View(privacy)
     view.refresh()
-    _ignore([old for old, new in names.items() if not view.holds(new)], copy)
+    moved = {old for old in code if not os.path.lexists(root / names.get(old, old))}
+    _ignore([old for old, new in names.items() if not (view.holds(new) or old in moved)], copy)
 
 
 def _copy_over(files: Iterable[Path], root: Path, copy: Path) -> None:

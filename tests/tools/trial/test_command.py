@@ -131,6 +131,14 @@ def test_today_s_private_files_bind_an_old_commit(repo, user, cloud, agents):
     assert run["bytes_sent"] == len(sent(cloud).encode())
 
 
+def test_code_that_has_gone_since_is_not_bound_by_a_later_ignore_rule(repo, user, cloud, agents):
+    repo.with_a_bug()
+    repo.commit({"calc.py": None, ".gitignore": "/*.py"})
+    agents(escalation_agent="far")
+    cloud.script = fixing()
+    assert user.json("trial", "--agent", "far")["runs"][0]["outcome"] == "fixed"
+
+
 @pytest.mark.real
 def test_a_cloud_agent_gets_the_dependencies_and_not_the_working_tree(repo, user, cloud, agents):
     user.install("bwrap")
