@@ -2,17 +2,14 @@
 
 Each try is one request with no tools. The code and the failure come first and never change, so the
 server reads them once, and only the last sentence says what to write: one corrected line, which is
-quick, or a whole function, which can do more. Where the server takes a grammar, most line tries may
-only mend a small slip, and none twice. The check is the judge, so a miss costs only seconds.
-
-A small model often points at the wrong line, and then rewrites too much of it. Held to a line's
-`variants`, it can only turn an operator, a number or a truth value, or mend an off-by-one.
+quick, or a whole function, which can do more. Where the server takes a grammar, a line try must
+name a line that exists. The check is the judge, so a miss costs only seconds.
 """
 
 import json
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Final
 
 from ...core.check.output import gist
@@ -26,20 +23,6 @@ from ..parsing.reply import ModelCall
 from .code_blocks import edit_call
 from .evidence import is_quoted_test
 from .splice import Splice, SpliceTarget, indented
-
-_PAIRS: Final = (
-    *(("<", "<="), (">", ">="), ("<", ">"), ("<=", ">="), ("==", "!="), ("===", "!==")),
-    *(("is", "is not"), ("in", "not in"), ("and", "or"), ("&&", "||"), ("&", "|")),
-    *(("+", "-"), ("+=", "-="), ("*", "/"), ("True", "False"), ("true", "false")),
-    *(("min", "max"), ("any", "all"), ("break", "continue")),
-)
-_TOKEN: Final = regex(
-    r"""(?:"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|(?:\#|\s//\s\D).*)"""  # Never changed.
-    r"|is not\b|not in\b|[\w.]*\d\.\d+|\w+|(?<= )[-+*/<>=!&|]+(?= )"
-)
-_DROPPED: Final = regex(r"(?<!is )\bnot (?!in\b)|!(?=[\w(])| [-+] 1\b(?!\.)|(?<![\w.])1 \+ ")
-_COUNTED: Final = regex(r"(\w+) (?:[-+<>]=?|//?|in range)[ (]| (?:[-+<>]=?|//?) (\w+)")
-
 
 _SYSTEM: Final = "You fix bugs."
 _ASK_FOR_LINE: Final = (
@@ -62,7 +45,6 @@ _LINE_TOKENS: Final = 120
 _SENTENCE_TOKENS: Final = 150
 _MAX_GUESSES: Final = 3
 """How many fixes are tried on one line, before the model is made to look at the others."""
-_MAX_SLIP_LINES: Final = 60
 _NOTHING_TO_FIX: Final = regex(r"(#|//|/?\*|@).*|\W*(else|try|finally|end|do)?\W*|.*`.*")
 
 
@@ -88,18 +70,13 @@ class Repair:
         longest = max(tokens_in(each.text) for each in (*brief.attached, *brief.evidence))
         self._function_tokens = _SENTENCE_TOKENS + min(longest * 3 // 2, 1_500)
         self._suspects = [each.text for each in (*brief.attached, *brief.evidence)]
-        self._tries = self._since_function = self._slips_due = 0
+        self._tries = self._since_function = 0
         self._tried: set[tuple[str, int, str]] = set()
-        self._slips: dict[str, list[str]] = {}
         self._asked: set[str] = set()
         self._guesses: Counter[tuple[str, int]] = Counter()
 
     def next_style(self, targets: Sequence[SpliceTarget]) -> PromptStyle:
         self._tries += 1
-        if self._slips_due and (slips := self._open_slips(targets)):
-            self._slips_due -= 1
-            return self._style(_ASK_FOR_LINE, _LINE_TOKENS, _slip_grammar(slips))
-        self._slips_due = 2 if _ASK_FOR_FUNCTION in self._asked else int(self._tries == 1)
         guessed = self._guesses
         lines = [line for at, line in _suspect_lines(targets) if guessed[at] < _MAX_GUESSES]
         # The more code there is, the longer a function takes, and the more lines are worth a try.
@@ -107,7 +84,7 @@ class Repair:
         if lines and self._since_function < due:
             self._since_function += 1
             return self._style(_ASK_FOR_LINE, _LINE_TOKENS, _line_grammar(self._likeliest(lines)))
-        self._since_function, self._slips_due = 0, 3
+        self._since_function = 0
         return self._style(_ASK_FOR_FUNCTION, self._function_tokens, _FUNCTION_GRAMMAR)
 
     def calls(self, reply: str, targets: Sequence[SpliceTarget]) -> list[ModelCall]:
@@ -122,8 +99,7 @@ class Repair:
         places.sort(key=lambda place: self._guesses[place[0].path, place[1]])
         untried = [(t, n) for t, n in places if (t.path, n, new) not in self._tried]
         target, n = (untried or places)[0]
-        if new not in self._slips.get(old, ()):
-            self._guesses[target.path, n] += 2 if new == old else 1
+        self._guesses[target.path, n] += 2 if new == old else 1
         if not untried:
             return []
         self._tried.add((target.path, n, new))
@@ -143,15 +119,6 @@ class Repair:
             return [*dict.fromkeys(quoted)]
         text = "\n".join(self._suspects[: 2 + self._tries // 6])
         return [*dict.fromkeys([line for line in lines if line in text] or lines)]
-
-    def _open_slips(self, targets: Sequence[SpliceTarget]) -> dict[str, list[str]]:
-        context, found = "\n".join(self._suspects), dict[str, list[str]]()
-        for at, line in _suspect_lines(targets):
-            if line not in self._slips:
-                self._slips[line] = variants(line, context)
-            if untried := [new for new in self._slips[line] if (*at, new) not in self._tried]:
-                found[line] = untried
-        return {line: found[line] for line in self._likeliest([*found])[:_MAX_SLIP_LINES]}
 
 
 def _suspect_lines(targets: Sequence[SpliceTarget]) -> Iterator[tuple[tuple[str, int], str]]:
@@ -177,34 +144,5 @@ def _line_grammar(lines: Sequence[str]) -> str:
     return rf'root ::= "Wrong line: `" {_one_of(lines)} "`\nCorrected line: `" [^`\n]+ "`"'
 
 
-def _slip_grammar(slips: Mapping[str, Sequence[str]]) -> str:
-    fixes = (
-        rf'{_one_of([old])} "`\nCorrected line: `" {_one_of(new)}' for old, new in slips.items()
-    )
-    return rf'root ::= "Wrong line: `" ({" | ".join(fixes)}) "`"'
-
-
 def _one_of(texts: Sequence[str]) -> str:
     return f"({' | '.join(json.dumps(text, ensure_ascii=False) for text in texts)})"
-
-
-def variants(line: str, context: str) -> list[str]:
-    """The lines one small slip away from `line`. `context` shows which names are numbers."""
-    numbers = {a or b for a, b in _COUNTED.findall(context)}
-    return [*dict.fromkeys(_variants(line, numbers))]
-
-
-def _variants(line: str, numbers: set[str]) -> Iterator[str]:
-    for found in _TOKEN.finditer(line):
-        token, head, tail = found[0], line[: found.start()], line[found.end() :]
-        others = [b if token == a else a for a, b in _PAIRS if token in (a, b)]
-        if token == "in" and re.search(r"\bfor\b", head):
-            others = []
-        elif token.isdecimal():
-            others = [str(int(token) - 1), str(int(token) + 1)]
-        elif token in numbers and head.rstrip().endswith(tuple("([,:")) and tail[:1] in ")],:":
-            others = [f"{token} + 1", f"{token} - 1"]
-        elif token in ("if", "elif", "while") and line.endswith(":") and not head:
-            others = [] if re.search(r"[<>=]|\b(not|is|in)\b", tail) else [f"{token} not"]
-        yield from (head + other + tail for other in others)
-    yield from (line[: found.start()] + line[found.end() :] for found in _DROPPED.finditer(line))

@@ -67,15 +67,13 @@ async def test_a_model_that_makes_no_calls_gets_short_fresh_tries(fix, model, fi
 
 async def test_a_template_with_no_calls_starts_so_and_is_held_to_real_lines(fix, model):
     model.routes["/props"] = NO_CALLS
-    assert (await fix(line("+"), line("-"), line("-"), "Hm.", line("*"))).verified
-    first, second, _, fourth, fifth = model.chats
+    assert (await fix(line("-"), line("-"), "Hm.", line("*"))).verified
+    first, _, third, fourth = model.chats
     assert "tools" not in first
     assert '("y = x + 2" | "return y")' in first["grammar"]
-    assert '("y = x - 2" | "y = x + 1" | "y = x + 3")' in second["grammar"]
-    assert "```" in fourth["grammar"]
-    assert '("y = x + 1" | "y = x + 3")' in fifth["grammar"]
-    assert first["temperature"] < fifth["temperature"]
-    assert fix.misses[1:3] == ["the check fails", "it changed nothing"]
+    assert "```" in third["grammar"]
+    assert first["temperature"] < fourth["temperature"]
+    assert fix.misses[:2] == ["the check fails", "it changed nothing"]
 
 
 @pytest.mark.real
