@@ -27,6 +27,8 @@ help:
 	@echo "                Takes MODEL or URL, TASKS, REPOS, COUNT, SETS, LIMIT, NAMES and CONTENDERS"
 	@echo "make bench ONLY=consult"
 	@echo "                what a consult shows of real bugs, with no model. Takes REPOS and COUNT, or BUGS"
+	@echo "make bench ONLY=projects"
+	@echo "                ten real projects' install and tests, through sayso and in a shell. Takes NAMES"
 
 include tests/real/programs.mk
 
@@ -79,8 +81,11 @@ else ifeq ($(ONLY),consult)
 bench: .venv/.test .cache/pytest/.pip
 	PYTHONPATH=tests $(BIN)/python -m benchmarks.consult $(REPOS) \
 		$(if $(COUNT),--count $(COUNT)) $(if $(BUGS),--bugs "$(BUGS)")
+else ifeq ($(ONLY),projects)
+bench: .venv/.test $(PROGRAMS)
+	PYTHONPATH=tests $(BIN)/python -m benchmarks.projects $(NAMES)
 else
-bench: .venv/.test .venv/.bench $(PROGRAMS) .cache/rust/.conda .cache/pytest/.pip
+bench: .venv/.test .venv/.bench $(PROGRAMS) .cache/pytest/.pip
 	PYTHONPATH=tests $(OFFLINE) $(BIN)/python -m benchmarks $(ONLY)
 endif
 

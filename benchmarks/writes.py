@@ -12,7 +12,8 @@ from statistics import median
 import anyio
 
 from sayso.privacy import Privacy
-from sayso.sandbox.shell import Shell, Walls
+from sayso.sandbox.planner import SandboxRules
+from sayso.sandbox.shell import Shell
 from support.model import call
 from support.user import User
 
@@ -41,7 +42,9 @@ def _unwatched_s(user, line):
     """In the same sandbox, with nothing watched, saved or logged."""
 
     async def run():
-        shell = Shell(user.project, user.env, Walls(Privacy(str(user.project)), may_watch=False))
+        shell = Shell(
+            user.project, user.env, SandboxRules(Privacy(str(user.project)), may_watch=False)
+        )
         await shell.run("true", 60)
         began = time.perf_counter()
         ran = await shell.run(line, 600)

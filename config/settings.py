@@ -239,6 +239,8 @@ class SandboxSettings(_Table, frozen=True, kw_only=True):
     """Your own check gets the network, and may reach any host."""
     network: Network = "relay"
     """What a command or check with a network gets. `"open"` is the machine's own, unmeasured."""
+    ports: tuple[Annotated[int, Meta(ge=1, le=65_535)], ...] = ()
+    """[Ports](sandbox.md#ports) of this machine that local commands and the check may reach."""
     writable: tuple[PathText, ...] = ()
     """More folders that commands may write to, such as a build cache. Each must exist, and not be
     reached by a symlink in the workspace."""

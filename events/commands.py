@@ -105,6 +105,12 @@ class StopJob(_Command, frozen=True, tag="stop_job"):
     job: int | None = None
 
 
+class OpenPort(_Command, frozen=True, tag="open_port"):
+    """Open a job's server to this machine's loopback, or with None all of them."""
+
+    port: int | None = None
+
+
 class Revoke(_Command, frozen=True, tag="revoke"):
     """End the grants of one agent, or of all."""
 
@@ -200,6 +206,7 @@ Order: TypeAlias = (
     | Compact
     | RunCommand
     | StopJob
+    | OpenPort
     | Cancel
     | Pin
     | Revoke

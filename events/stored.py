@@ -57,6 +57,8 @@ Event: TypeAlias = (
     | work_events.Steered
     | work_events.GitOpened
     | work_events.JobStarted
+    | work_events.PortOpened
+    | work_events.SandboxDenied
     | work_events.JobEnded
     | work_events.Replied
     | work_events.ToolStarted

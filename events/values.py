@@ -69,7 +69,10 @@ TurnOutcome: TypeAlias = Literal["done", "declined", "refused", "error", "cancel
 Authority: TypeAlias = Literal["config", "approval"]
 """What allowed an egress: a standing grant in the user's config, or a person's yes."""
 
-RequestKind: TypeAlias = Literal["egress", "shell", "check", "read", "write", "tool", "git", "edit"]
+RequestKind: TypeAlias = Literal[
+    "egress", "shell", "check", "read", "write", "tool", "git", "edit", "port", "folder"
+]
+DeniedKind: TypeAlias = Literal["outside", "protected", "git", "plan", "port", "socket", "network"]
 Denial: TypeAlias = Literal["answered", "nobody", "timeout", "cancelled", "crashed"]
 
 ToolKind: TypeAlias = Literal["read", "search", "edit", "execute", "fetch", "other"]
@@ -196,6 +199,20 @@ class Extent(Value, frozen=True):
 
     files: int
     size: int
+
+
+class Denied(Value, frozen=True):
+    """A write or a connection that the sandbox was seen to deny."""
+
+    kind: DeniedKind
+    target: str
+    """The path, the port or the host."""
+    folder: str = ""
+    """What would have to be writable, for a write `outside` the workspace."""
+
+    @property
+    def name(self) -> str:
+        return self.target.rpartition("/")[2]
 
 
 class SurfaceInfo(Value, frozen=True):

@@ -6,6 +6,7 @@ from .values import (
     AttemptOutcome,
     Cause,
     Content,
+    Denied,
     EventBase,
     FileChange,
     Leg,
@@ -83,6 +84,21 @@ class JobStarted(EventBase, frozen=True, tag="job_started"):
 
     job: int
     command: Content[str] = ""
+
+
+class PortOpened(EventBase, frozen=True, tag="port_opened"):
+    """A person opened a job's server to this machine's loopback."""
+
+    inside: int
+    port: int
+    surface: str
+
+
+class SandboxDenied(EventBase, frozen=True, tag="sandbox_denied"):
+    """The sandbox denied a local command or the check something that it may have needed."""
+
+    agent: str
+    denied: Content[Denied | None] = None
 
 
 class JobEnded(EventBase, frozen=True, tag="job_ended"):

@@ -325,7 +325,11 @@ class Privacy(PrivateLists):
         protected += protected_places(self.root, self.repositories)
         behind = {*map(str, protected), *map(realpath, filter(islink, protected))}
         self._protected = tuple(as_folder(p) for p in behind if self.root in Path(p).parents)
-        return Survey(private, protected)
+        others = (each for top, each in surveys.items() if top in self.root.parents)
+        outside = [path for each in others for path in each.protected]
+        if (top := top_of(self.root)) and top != self.root:
+            outside += protected_places(top, self.repositories)
+        return Survey(private, protected, around=outside)
 
     def _survey(self, top: Path, tops: frozenset[Path]) -> Survey:
         """Survey one tree. The other `tops` count as private, so that none is surveyed twice."""

@@ -166,6 +166,8 @@ class Survey(Struct, frozen=True):
     """The paths whose last part is a protected name. A look adds those that git is set to run."""
     links: list[str] = []
     """The symlinks, by relative path."""
+    around: list[Path] = []
+    """The protected paths in the rest of the workspace's repository."""
 
 
 class Criteria(NamedTuple):

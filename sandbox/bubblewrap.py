@@ -14,7 +14,7 @@ import anyio
 
 from .layout import HAS_NAMESPACES, Layout
 
-_Access: TypeAlias = Literal["scratch", "writable", "read_only", "hidden"]
+_Access: TypeAlias = Literal["scratch", "layered", "writable", "read_only", "hidden"]
 
 _ISOLATION: Final = (
     *("--unshare-ipc", "--unshare-uts", "--unshare-cgroup-try"),
@@ -66,6 +66,7 @@ def _mounts(layout: Layout) -> Iterator[str]:
         yield from ("--ro-bind", str(path), str(path))
 
     access: dict[Path, _Access] = dict.fromkeys(layout.scratch, "scratch")
+    access |= dict.fromkeys([layout.layer.home] if layout.layer else [], "layered")
     access |= dict.fromkeys(layout.writable, "writable")
     access |= dict.fromkeys(layout.read_only, "read_only")
     access |= dict.fromkeys(layout.stand_ins, "writable")
@@ -86,6 +87,15 @@ def _mounts(layout: Layout) -> Iterator[str]:
                 yield from ("--dir", name)
             case "scratch":
                 yield from ("--tmpfs", name)
+            case "layered" if layer := layout.layer:
+                yield from (
+                    "--overlay-src",
+                    name,
+                    "--overlay",
+                    str(layer.upper),
+                    str(layer.work),
+                    name,
+                )
             case "writable":
                 source = layout.copy if path == layout.cwd else layout.stand_ins.get(path)
                 yield from ("--bind", str(source or path), name)
@@ -99,8 +109,8 @@ def _mounts(layout: Layout) -> Iterator[str]:
                         yield from ("--perms", "000")
                     yield from ("--tmpfs", name)
                     sealed += ["--remount-ro", name]
-                else:  # Devices are off in this mount, so opening the file is refused.
-                    yield from ("--ro-bind", os.devnull, name)
+                else:  # Devices are off in this mount, so even /dev/null cannot be opened.
+                    yield from ("--ro-bind", str(layout.blank or os.devnull), name)
             case _:
                 pass  # It is hidden already.
     for link in sorted(layout.links):

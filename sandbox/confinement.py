@@ -7,7 +7,8 @@ from collections.abc import AsyncGenerator, Awaitable, Callable, Collection, Map
 from contextlib import AsyncExitStack, asynccontextmanager, nullcontext
 from functools import partial
 from pathlib import Path
-from typing import Final, TypeAlias
+from tempfile import NamedTemporaryFile
+from typing import IO, Final, TypeAlias
 from urllib.parse import urlsplit
 
 import anyio
@@ -19,6 +20,7 @@ from ..events import Warned
 from ..workspace.history.writes import Observer
 from ..workspace.process import Child
 from .bubblewrap import Mounting
+from .denials import Denials
 from .discovery import Diagnosis, Sandbox, find_sandbox
 from .guard import Guard
 from .layout import Layout, MountedCopy, ProgramRequirements, ViewMounts
@@ -31,6 +33,7 @@ Serve: TypeAlias = Callable[[RelayPort], Awaitable[None]]
 """Runs the relay at a sandbox's port, until it is cancelled."""
 
 _MAX_PLANS: Final = 3
+_blanks: list[IO[bytes]] = []
 
 
 class Launcher:
@@ -86,6 +89,7 @@ class Launcher:
         observer: Observer | None,
         scratch: Scratch | None = None,
         prefix: Sequence[str] = (),
+        denials: Denials | None = None,
     ) -> AsyncGenerator[Child]:
         """Start a program in the sandbox that `plan` lays out. A `prefix` joins it to a network.
 
@@ -104,22 +108,35 @@ class Launcher:
             layout, guard = await run_sync(plan)
             if layout.overlaid and not await sandbox.can_overlay(layout.overlaid):
                 layout = replace(layout, overlaid=frozenset[Path]())
-            layout = replace(layout, variables=loader, relay_port=port)
-            observers = [*filter(None, (guard, observer))] if is_watched else []
+            layout = replace(layout, variables=loader, relay_port=port, blank=_blank())
+            observers = [*filter(None, (guard, denials, observer))] if is_watched else []
             async with AsyncExitStack() as stack:
                 stack.push_async_callback(self._tidy, guard, observer, notes, is_watched)
                 if scratch:
+                    if is_watched and denials:
+                        layout = await stack.enter_async_context(
+                            scratch.layered(layout, env, sandbox)
+                        )
                     layout = await run_sync(scratch.lend, layout, env)
                 else:
                     layout = stack.enter_context(with_private_tmp(layout))
                 mounting = stack.enter_context(Mounting())
+                if denials:
+                    denials.adopt(layout)
                 network = layout.network or bool(prefix)
                 piped = {path: _piped(text, stack) for path, text in layout.texts.items()}
                 layout = replace(layout, network=network, mounted=mounting.descriptors, piped=piped)
                 whole = [*prefix, *sandbox.wrap(argv, layout)]
                 kept = *keep, *layout.mounted, *piped.values()
                 process = await stack.enter_async_context(
-                    spawn_watched(whole, cwd=layout.cwd, env=env, keep=kept, observers=observers)
+                    spawn_watched(
+                        whole,
+                        cwd=layout.cwd,
+                        env=env,
+                        keep=kept,
+                        observers=observers,
+                        connecting=denials.connecting if denials else None,
+                    )
                 )
                 paths = layout.hidden | layout.read_only
                 is_stale = await mounting.has_failed() and not all(map(os.path.exists, paths))
@@ -201,6 +218,14 @@ async def _serving(relay_port: RelayPort, serve: Serve) -> AsyncGenerator[None]:
         scope.cancel()
         with anyio.CancelScope(shield=True):
             await task
+
+
+def _blank() -> Path:
+    """An empty file that a sandboxed program cannot open. File watchers take it for unchanging."""
+    if not (_blanks and os.path.lexists(_blanks[-1].name)):
+        _blanks.append(NamedTemporaryFile(prefix="sayso-blank-"))  # noqa: SIM115
+        os.fchmod(_blanks[-1].fileno(), 0)
+    return Path(_blanks[-1].name)
 
 
 def _piped(text: str, stack: AsyncExitStack) -> int:

@@ -70,7 +70,9 @@ class Sandbox(Struct, frozen=True):
 
     async def can_overlay(self, folders: frozenset[Path]) -> bool:
         """Whether folders can get a throwaway writable layer, which takes bubblewrap 0.11."""
-        layout = Layout(Path("/"), read_only=folders, overlaid=folders)
+        return await self.can_mount(Layout(Path("/"), read_only=folders, overlaid=folders))
+
+    async def can_mount(self, layout: Layout) -> bool:
         async with spawn(self.wrap(["/bin/sh", "-c", ":"], layout), cwd=Path("/"), env={}) as trial:
             return await communicate(trial, b"", Output().add, Output().add) == 0
 

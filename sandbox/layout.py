@@ -64,6 +64,14 @@ class ViewMounts(Value, frozen=True):
     """An empty folder to be the sandbox's `/`, through which files are handed in as it runs."""
 
 
+class Layer(Value, frozen=True):
+    """A layer over the home, which takes a program's writes there in its place."""
+
+    home: Path
+    upper: Path
+    work: Path
+
+
 class Layout(Struct, frozen=True):
     """One sandbox's paths and network. Only `links` hold symlinks, and an inner path decides."""
 
@@ -73,6 +81,17 @@ class Layout(Struct, frozen=True):
     overlaid: frozenset[Path] = frozenset()
     """Of the `read_only` folders, those that seem to take writes, which end with the program."""
     hidden: frozenset[Path] = frozenset()
+    private: frozenset[Path] = frozenset()
+    """The private paths that the program may read."""
+    build_roots: frozenset[Path] = frozenset()
+    """Of the `writable` folders, those above the workspace, which take only a build's output."""
+    layer: Layer | None = None
+    installations: tuple[str, ...] = ()
+    """The folders of installed programs, each with a last slash. No layer takes writes there."""
+    ports: frozenset[int] = frozenset()
+    """The machine's loopback ports that the program may reach, where it shares that loopback."""
+    blank: Path | None = None
+    """An unreadable file, to mount on each hidden one."""
     scratch: frozenset[Path] = frozenset()
     """Folders that the program gets empty and to itself."""
     links: frozenset[Path] = frozenset()

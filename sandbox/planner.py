@@ -4,7 +4,7 @@ import os
 import stat
 import sys
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Final
 
@@ -14,13 +14,16 @@ from msgspec.structs import replace
 from ..core.consent.tool_policy import Access
 from ..privacy import Privacy
 from ..privacy.credentials import bound_sockets, credentials, shared_folders
+from ..privacy.ignore import ignored_in
 from ..privacy.machine import interpreter_of, made_up_etc, system, toolchains, with_installation
 from ..privacy.repository import config_files, excludes_files, folders_down, git_folders, top_of
 from ..privacy.scan import survey
-from ..tree import HOISTED
+from ..tree import HOISTED, MARKERS, REMADE
 from ..workspace.paths import real
+from .denials import BUILT
 from .guard import Guard
 from .layout import HAS_NAMESPACES, Layout, MountedCopy, ProgramRequirements, ViewMounts, links_to
+from .openings import Openings
 from .supervisor import default_memory_bytes
 
 _RUNS_PROGRAMS: Final = """
@@ -28,6 +31,12 @@ _RUNS_PROGRAMS: Final = """
     objects/info/alternates
 """
 """The parts of git's folder by which git could later be made to run a program, outside."""
+_MANIFESTS: Final = (
+    *("Cargo.toml", "package.json", "pyproject.toml", "go.work", "pom.xml"),
+    *("settings.gradle", "settings.gradle.kts"),
+)
+_POSTGRES: Final = ("/run/postgresql", "/tmp")
+"""Where PostgreSQL has a socket for its port, which its clients prefer."""
 
 
 class SandboxRules(Struct, frozen=True):
@@ -45,6 +54,7 @@ class SandboxRules(Struct, frozen=True):
     """The paths that stay visible, though they are outside the view or below /tmp."""
     memory_bytes: int = field(default_factory=default_memory_bytes)
     may_watch: bool = True
+    is_cloud_at_work: Callable[[], bool] = bool
     is_offline: bool = False
     """Whether a command is kept off the network even where there is no sandbox."""
 
@@ -68,7 +78,28 @@ class LayoutPlanner:
         return Layout(self._root, frozenset({self._root}), hidden=hidden, hides_only=True)
 
     def private_now(self) -> frozenset[Path]:
-        return self._to_hide(self._rules.privacy.look().private)
+        """The private paths that a job must not see just now."""
+        private = self._rules.privacy.look().private
+        shown = frozenset[Path]() if self._rules.is_cloud_at_work() else self._readable(private)
+        return self._to_hide(private) - shown
+
+    def _readable(self, private: Iterable[Path]) -> frozenset[Path]:
+        """The private paths that local work may read: the project's own, and no login."""
+        privacy, top = self._rules.privacy, self._top
+
+        def is_own(path: Path) -> bool:
+            is_plain = stat.S_IFMT(_mode(path)) in (stat.S_IFREG, stat.S_IFDIR)
+            is_kept = privacy.is_guarded(str(real(path))) or privacy.is_barred(f"{path}/")
+            is_listed = privacy.is_listed(f"{path}/" if path.is_dir() else str(path))
+            return is_plain and is_listed and path.is_relative_to(top) and not is_kept
+
+        return frozenset(map(real, filter(is_own, private))) - {self._root, *self._root.parents}
+
+    @property
+    def _top(self) -> Path:
+        """The root of the workspace's repository, unless that holds the whole home."""
+        top = top_of(self._root) or self._root
+        return self._root if real(self._environ.get("HOME", "/")).is_relative_to(top) else top
 
     def confine(
         self,
@@ -78,10 +109,13 @@ class LayoutPlanner:
         access: Access = "write",
         view_mounts: ViewMounts | None = None,
         copy: MountedCopy | None = None,
+        openings: Openings | None = None,
+        is_watched: bool = False,
     ) -> tuple[Layout, Guard]:
         """The layout and guard for a command, or with `requirements` for an engine's program.
 
-        With `view_mounts` it is for an agent off the machine, which sees only the view.
+        With `view_mounts` it is for an agent off the machine, which sees only the view. A local
+        command has `openings`.
         """
         copy = view_mounts.copy if view_mounts else copy
         if copy and copy.is_apart and requirements:
@@ -90,7 +124,9 @@ class LayoutPlanner:
             paths = (real(path) for tool in tools for path in with_installation(tool))
             inside = (path for path in paths if self._root in path.parents and _mode(path))
             copy = replace(copy, lent=tuple(str(path.relative_to(self._root)) for path in inside))
-        layout, guard = self._in_place(network, requirements, view_mounts)
+        layout, guard = self._in_place(network, requirements, view_mounts, openings, access)
+        if openings and is_watched and access == "write":
+            layout = self._with_build_roots(layout)
         if copy:
             layout, guard = self._on_copy(layout, guard, copy, may_install=not requirements)
         if access == "read":
@@ -101,14 +137,23 @@ class LayoutPlanner:
         return self._with_git(layout, guard) if access == "git" else (layout, guard)
 
     def _in_place(
-        self, network: bool, requirements: ProgramRequirements | None, view: ViewMounts | None
+        self,
+        network: bool,
+        requirements: ProgramRequirements | None,
+        view: ViewMounts | None,
+        openings: Openings | None,
+        access: Access,
     ) -> tuple[Layout, Guard]:
         root, environ, rules = self._root, self._environ, self._rules
         found, program = rules.privacy.look(), requirements or ProgramRequirements()
         state, settings = program.state, program.settings
         for folder in state:
             folder.mkdir(0o700, parents=True, exist_ok=True)
-        outlets = (*state, *rules.writable)
+        outlets = [*state, *rules.writable]
+        if openings:
+            outlets += openings.paths
+            outlets += (Path(at, f".s.PGSQL.{n}") for at in _POSTGRES for n in openings.ports)
+            outlets += [self._top] if access == "git" else []
         places = {root, *map(real, outlets)}
 
         def is_exposed(path: Path) -> bool:
@@ -122,18 +167,18 @@ class LayoutPlanner:
         resolver = [Path("/etc/resolv.conf")] if network and not requirements else []
         tools = trusted([*_tools(environ), *program.programs, *settings, *resolver])
         added = trusted(view.added if view else ())
-        installed = (path for tool in tools for path in with_installation(tool))
+        installed = [path for tool in tools for path in with_installation(tool)]
         listed = self._of_the_view(view, network) if view else []
         # A program's folder may be a home, or hold the workspace. Only the person can show that.
         wide = {*root.parents, *(home := real(environ.get("HOME", "/"))).parents, home}
         needed = [p for p in (*installed, *listed) if _mode(p) and real(p) not in wide]
-        needed += [*trusted(rules.readable), *added]
+        needed += [*trusted(rules.readable), *added, *([self._top] if openings else [])]
         scratch = {real(p) for p in shared_folders(environ) if stat.S_ISDIR(_mode(p))}
         scratch = {Path("/tmp"), home} if view else scratch
         # With no view, the whole machine is there already, but for what scratch folders cover.
         missing = {p for p in map(real, needed) if view or not scratch.isdisjoint(p.parents)}
         shown = {p for p in missing - (scratch - {home}) - places if not is_exposed(p)}
-        fixed = [*found.protected, *settings]
+        fixed = [*found.protected, *found.around, *settings]
         protected = {path for path in map(real, fixed) if is_exposed(path) and _mode(path)}
         guarded = [*found.private, *fixed, *rules.hidden]
         links = {link for path in (*guarded, *needed, *writable) for link in links_to(path)}
@@ -143,11 +188,18 @@ class LayoutPlanner:
         for top in filter(Path.is_dir, map(real, added)):
             inside = survey(top, lambda name, top=top: rules.privacy.is_listed(f"{top}/{name}"))
             hidden += inside.private
+        writable = frozenset({root, *map(real, writable)})
+        readable = self._readable(found.private if openings and openings.shows_private else ())
+        readable -= self._to_hide(rules.hidden)
         layout = Layout(
             root,
-            writable=frozenset({root, *map(real, writable)}),
-            read_only=frozenset(shown | protected),
-            hidden=self._to_hide(hidden),
+            writable=writable,
+            # git has to be able to replace one that it tracks.
+            read_only=frozenset(shown | protected | (set() if access == "git" else readable)),
+            hidden=self._to_hide(hidden) - readable - set(filter(Path.is_socket, writable)),
+            private=readable,
+            installations=tuple(f"{real(p)}/" for p in installed if real(p) not in wide),
+            ports=frozenset(openings.ports if openings else ()),
             scratch=frozenset(scratch - {Path("/")}),
             links=frozenset(links),
             network=network,
@@ -161,6 +213,23 @@ class LayoutPlanner:
             protected=frozenset(found.protected),
             absent=frozenset(filter(layout.can_write, absent)),
             links={link: link.readlink() for link in links if layout.can_write(link)},
+        )
+
+    def _with_build_roots(self, layout: Layout) -> Layout:
+        """Let a build use each folder above the workspace that holds its manifest.
+
+        All that is there already is read-only, but for its output. The watcher judges new names.
+        """
+        above = folders_down(self._top, self._root)[:-1]
+        roots = {up for up in above if any(os.path.lexists(up / name) for name in _MANIFESTS)}
+        roots = {up for up in roots if not any(map(up.is_relative_to, layout.writable))}
+        entries = (path for up in roots for path in up.iterdir() if not path.is_symlink())
+        fixed = {path for path in entries if not (BUILT.fullmatch(path.name) and _is_output(path))}
+        return replace(
+            layout,
+            writable=layout.writable | roots,
+            build_roots=frozenset(roots),
+            read_only=(layout.read_only | fixed) - roots - layout.writable,
         )
 
     def _of_the_view(self, view: ViewMounts, network: bool) -> list[Path]:
@@ -209,7 +278,8 @@ class LayoutPlanner:
         )
         absent = {*guard.absent, *(path for path in fixed if not os.path.lexists(path))}
         known = {**guard.links, **{link: link.readlink() for link in links}}
-        guard = Guard(guard.root, guard.find_protected, guard.protected, absent, known, folders)
+        root = self._top if self._top in layout.writable else guard.root
+        guard = Guard(root, guard.find_protected, guard.protected, absent, known, folders)
         return layout, guard
 
     def _on_copy(
@@ -249,6 +319,13 @@ class LayoutPlanner:
         # A private name may be a link to anything, such as /dev/null.
         there = {real(p) for p in paths if (mode := _mode(p)) and not stat.S_ISCHR(mode)}
         return frozenset(there - {Path("/"), self._root})
+
+
+def _is_output(folder: Path) -> bool:
+    """Whether a folder is a tool's own, by its name, a marker in it, or being ignored."""
+    is_marked = any(os.path.lexists(folder / marker) for marker in MARKERS)
+    is_ignored = partial(ignored_in(folder.parent), f"{folder.name}/")
+    return folder.is_dir() and (folder.name in REMADE or is_marked or is_ignored())
 
 
 def _tools(environ: Mapping[str, str]) -> Iterator[Path]:

@@ -57,8 +57,8 @@ def command(program: Path, layout: Layout) -> list[str]:
     profile += [_CLOSED] if layout.is_closed else []
     profile += [_KEYCHAIN] if layout.uses_keychain else []
     shown = layout.lent | layout.read_only if layout.is_closed else layout.lent
-    if layout.relay_port:
-        profile.append(f'(allow network-outbound (remote ip "localhost:{layout.relay_port}"))')
+    for port in filter(None, (layout.relay_port, *sorted(layout.ports))):
+        profile.append(f'(allow network-outbound (remote ip "localhost:{port}"))')
     rules = [
         *((path, f"allow {_READ} file-write*", "subpath") for path in layout.writable),
         *((path, f"allow {_READ}", "subpath") for path in shown),

@@ -1,16 +1,18 @@
-"""What a session's commands share: a /tmp with package caches, a loopback network, their jobs.
+"""What a session's commands share: a /tmp, a layer over the home, a loopback, and their jobs.
 
-The real caches stay read-only, since what a command put there would later run outside the sandbox.
+A tool must find its cache where it does outside, and what a command put in the real one would later
+run outside. So the home is seen through a layer that takes the writes. Where no layer can be
+mounted, the caches that a variable can move go to /tmp.
 A command that is given the relay never joins the shared network, or a job could use a way out
 that was allowed for another command.
 """
 
 import os
 import shutil
-from collections.abc import Collection, Generator, Mapping
-from contextlib import AsyncExitStack, contextmanager, suppress
+from collections.abc import AsyncGenerator, Collection, Generator, Mapping
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import TemporaryDirectory, mkdtemp
 from typing import Final
 
 import anyio
@@ -18,11 +20,15 @@ from anyio.to_thread import run_sync
 from msgspec import Struct, field
 from msgspec.structs import replace
 
+from ..events import SaysoError
 from ..workspace.paths import real, remove_tree
 from ..workspace.process import Child, spawn
 from .discovery import Sandbox
 from .jobs import Jobs
-from .layout import HAS_NAMESPACES, Layout, temporary_in
+from .layout import HAS_NAMESPACES, Layer, Layout, temporary_in
+from .ports import Bridges, listeners
+from .private_opens import PrivateOpens
+from .syscalls import Connect
 
 _CACHES: Final = {
     "UV_CACHE_DIR": ".cache/uv",
@@ -39,26 +45,54 @@ _GO_PROXY: Final = "https://proxy.golang.org,direct"
 
 
 class Scratch:
-    """The /tmp that lasts from one command to the next, with writable package caches in it."""
+    """The /tmp and the layer over the home, which last from one command to the next."""
 
     def __init__(self, folder: Path) -> None:
-        self._folder = folder
+        self._folder, self._layers = folder, folder.with_name(f"{folder.name}-home")
+        self._can_layer: bool | None = None
+
+    @asynccontextmanager
+    async def layered(
+        self, layout: Layout, environ: Mapping[str, str], sandbox: Sandbox
+    ) -> AsyncGenerator[Layout]:
+        """The layout with a layer over the home, unless that cannot be mounted or is not needed."""
+        home = real(environ.get("HOME", "/"))
+        is_apart = home != home.parent and not any(map(home.is_relative_to, layout.writable))
+        if layout.is_closed or self._can_layer is False or not (is_apart and home.is_dir()):
+            yield layout
+            return
+        self._layers.parent.mkdir(0o700, parents=True, exist_ok=True)
+        (upper := self._layers / "upper").mkdir(0o700, parents=True, exist_ok=True)
+        # Each mount empties its work folder, so two at once cannot share one.
+        layer = Layer(home, real(upper), real(mkdtemp(dir=self._layers)))
+        try:
+            if self._can_layer is None:
+                self._can_layer = await sandbox.can_mount(Layout(Path("/"), layer=layer))
+            yield replace(layout, layer=layer) if self._can_layer else layout
+        finally:
+            with suppress(OSError):
+                remove_tree(layer.work)
 
     def lend(self, layout: Layout, environ: Mapping[str, str]) -> Layout:
         self._folder.parent.mkdir(0o700, parents=True, exist_ok=True)
         self._folder.mkdir(0o700, exist_ok=True)
         folder = real(self._folder)
         seen_at = Path("/tmp") if HAS_NAMESPACES else folder
-        moved = self._caches(seen_at, environ, layout) | temporary_in(str(seen_at))
+        moved = {} if layout.layer else self._caches(seen_at, environ, layout)
+        moved |= temporary_in(str(seen_at))
         layout = replace(layout, variables={**layout.variables, **moved})
         if not HAS_NAMESPACES:
             return replace(layout, writable=layout.writable | {folder})
-        self._clear_the_way({*layout.writable, *layout.read_only, *layout.links, *layout.scratch})
+        home = [layout.layer.home] if layout.layer else []
+        self._clear_the_way(
+            {*home, *layout.writable, *layout.read_only, *layout.links, *layout.scratch}
+        )
         return replace(layout, tmp=folder)
 
     def close(self) -> None:
-        with suppress(OSError):
-            remove_tree(self._folder)
+        for folder in (self._folder, self._layers):
+            with suppress(OSError):
+                remove_tree(folder)
 
     def _caches(self, seen_at: Path, environ: Mapping[str, str], layout: Layout) -> dict[str, str]:
         home = Path(environ.get("HOME", "/"))
@@ -102,6 +136,7 @@ class Loopback:
         self._stack = AsyncExitStack()
         self._holder: Child | None = None
         self._prefix: list[str] = []
+        self._pid, self._bridges, self._shown = 0, Bridges(), dict[int, int]()
 
     @property
     def prefix(self) -> list[str]:
@@ -120,9 +155,21 @@ class Loopback:
             prefix = [nsenter, "--target", pid, "--user", "--net", "--preserve-credentials", "--"]
             # Some systems allow no sandbox inside another.
             if (await anyio.run_process([*prefix, *own, "/bin/true"], check=False)).returncode == 0:
-                self._holder, self._prefix = holder, prefix
+                self._holder, self._prefix, self._pid = holder, prefix, int(pid)
+
+    async def show(self, only: int | None) -> list[tuple[int, int]]:
+        """Open its servers to this machine. Returns each one's port, inside and out here."""
+        hosts = (("tcp6", "::1"), ("tcp", "127.0.0.1")) if self.prefix else ()
+        served = {port: host for table, host in hosts for _, port in listeners(self._pid, table)}
+        if not (ports := sorted(served if only is None else served.keys() & {only})):
+            on = f" on port {only}" if only else ""
+            raise SaysoError(f"No background command of a local agent's listens{on}.")
+        for port in (each for each in ports if each not in self._shown):
+            self._shown[port] = await self._bridges.outward(Connect(served[port], port, self._pid))
+        return [(port, self._shown[port]) for port in ports]
 
     async def aclose(self) -> None:
+        await self._bridges.aclose()
         await self._stack.aclose()
 
 
@@ -132,10 +179,12 @@ class SharedByCommands(Struct, frozen=True):
     scratch: Scratch | None = None
     loopback: Loopback = field(default_factory=Loopback)
     jobs: Jobs = field(default_factory=Jobs)
+    private_opens: PrivateOpens = field(default_factory=PrivateOpens)
 
     async def aclose(self) -> None:
         await self.jobs.aclose()
         await self.loopback.aclose()
+        await run_sync(self.private_opens.close)
         if self.scratch:
             await run_sync(self.scratch.close)
 

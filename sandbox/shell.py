@@ -3,15 +3,18 @@
 import math
 import os
 import shutil
+import time
 from collections.abc import Sequence
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, aclosing
 from copy import copy
+from functools import partial
 from pathlib import Path
 from typing import Final, Self, TypeAlias
 
 from anyio.to_thread import run_sync
 from msgspec.structs import replace
 
+from ..core.check import denials
 from ..core.command_line import moves_files
 from ..core.consent.tool_policy import Access
 from ..privacy.credentials import without_secrets
@@ -19,19 +22,18 @@ from ..privacy.machine import visible_environ
 from ..privacy.repository import top_of
 from ..workspace.files.operations import legible
 from ..workspace.process import Child, Output
-from . import symptoms
+from .command_watch import CommandWatch
 from .confinement import Launcher, Serve
 from .guard import Guard
 from .jobs import JOB_WRAPPER, BackgroundJob
 from .layout import Layout, ViewMounts
-from .planner import SandboxRules
+from .openings import Openings
 from .relay_port import RelayPort
 from .shared import SharedByCommands
 from .supervisor import Ran as Ran
 from .supervisor import Recorded, ResourceLimits, run_to_end
 from .watcher import spawn_watched
 
-Walls = SandboxRules
 Network: TypeAlias = Serve | bool
 """A command's network: the relay, or True for the machine's own, or False for none."""
 
@@ -40,7 +42,7 @@ _CANNOT_RUN: Final = 126
 
 _NO_GIT: Final = "[git's history may hold a private file, so it is hidden. Work without git.]"
 _BELOW_TOP: Final = (
-    f"{symptoms.MARK} holds only a part of this repository, and git would change the rest too."
+    "[sayso's sandbox holds only a part of this repository, and git would change the rest too."
     " The user can run it, with a ! before it.]"
 )
 _KEPT: Final = "[It goes on as job {}. The job tool reads its output, or stops it.]"
@@ -53,11 +55,18 @@ class Shell(Launcher):
     """Runs the command lines of models and of the check, and keeps what stays running as jobs."""
 
     _view_mounts: ViewMounts | None = None
+    _openings: Openings | None = None
 
     def within(self, view_mounts: ViewMounts, shared: SharedByCommands) -> Self:
         """A shell for an agent off the machine, whose commands see only the view."""
         shell = copy(self)
         shell._view_mounts, shell.shared = view_mounts, shared
+        return shell
+
+    def opened(self, openings: Openings) -> Self:
+        """A shell for local work, whose commands get more than the bare sandbox."""
+        shell = copy(self)
+        shell._openings = openings
         return shell
 
     async def run(
@@ -76,29 +85,57 @@ class Shell(Launcher):
 
         `stall_s` is how long it may compute, and how long it may sleep, with no progress.
         """
-        notes, output = list[str](), output or Output()
-        if access == "git" and moves_files(command) and top_of(self.root) not in (None, self.root):
+        is_part = self._view_mounts and top_of(self.root) not in (None, self.root)
+        if access == "git" and is_part and moves_files(command):
             return Ran(_CANNOT_RUN, _BELOW_TOP)
+        limits = ResourceLimits(self.sandbox_rules.memory_bytes, *stall_s)
+        once = partial(self._run_once, command, timeout_s, network, access, writes, limits)
+        ran = await once(output or Output())
+        while self._openings and await self._openings.runs_again(command, ran):
+            self._openings.started = time.monotonic()
+            ran = await once(Output())
+        notes = [*denials.notes_for_model(ran.told, is_check=is_check)]
+        if "not a git repo" in ran.output and await run_sync(self.sandbox_rules.histories):
+            notes.append(_NO_GIT)
+        return replace(ran, output="\n".join([ran.output, *notes]))
+
+    async def _run_once(
+        self,
+        command: str,
+        timeout_s: float,
+        network: Network,
+        access: Access,
+        writes: Recorded | None,
+        limits: ResourceLimits,
+        output: Output,
+    ) -> Ran:
         await self.stop_outdated_jobs()
         # An outer shell joins the streams, so that even a syntax error keeps its place and line.
         argv = _argv('exec "$0" -c "$1" 2>&1 </dev/null', command)
+        watch = CommandWatch(self._openings, writes)
         try:
             async with AsyncExitStack() as stack:
                 relay = None
                 if callable(network) and await self.is_sandboxed():
                     relay = await stack.enter_async_context(aclosing(RelayPort())), network
-                start = await self._start(argv, notes, writes, relay, network is True, access)
-                limits = ResourceLimits(self.sandbox_rules.memory_bytes, *stall_s)
+                start = await self._start(argv, watch, relay, network is True, access)
                 ran = await run_to_end(start, timeout_s, limits, output, writes)
         except (OSError, ValueError) as error:
             return _not_started(error)
         text = await run_sync(lambda: output.on_screen)
-        notes += [*filter(None, [ran.output]), *(writes.notes if writes else ())]
-        if ran.exit_code and await self.is_sandboxed():
-            notes += symptoms.causes(text, access, has_network=bool(network), is_check=is_check)
-        if "not a git repo" in text and await run_sync(self.sandbox_rules.histories):
-            notes.append(_NO_GIT)
+        notes = [*watch.notes, *filter(None, [ran.output]), *(writes.notes if writes else ())]
+        ran = self._with_findings(replace(ran, output=text), watch)
         return replace(ran, output="\n".join([text, *notes]))
+
+    def _with_findings(self, ran: Ran, watch: CommandWatch) -> Ran:
+        found, has_failed = [*watch.denials.found], ran.exit_code != 0
+        opened = self.shared.private_opens.take() if self._openings else ()
+        return replace(
+            ran,
+            told=denials.worth_telling(found, ran.output, has_failed=has_failed) if found else (),
+            causes=denials.causes(found, ran.output) if found and has_failed else (),
+            private_opened=opened,
+        )
 
     async def run_and_keep(
         self,
@@ -115,7 +152,8 @@ class Shell(Launcher):
             if sandbox := await self._sandbox():
                 await self.shared.loopback.open(sandbox)
             await self.stop_outdated_jobs()
-            start = await self._start(_argv(JOB_WRAPPER, command), job.notes, writes, job=job)
+            watch = CommandWatch(self._openings, writes, job.notes)
+            start = await self._start(_argv(JOB_WRAPPER, command), watch, job=job)
             exit_code = await self.shared.jobs.run(job, start, timeout_s)
         except (OSError, ValueError) as error:
             return _not_started(error)
@@ -123,7 +161,11 @@ class Shell(Launcher):
         notes += writes.notes if writes else ()
         if job.number and sandbox and not self.shared.loopback.prefix:
             notes.append("[On this machine, other commands cannot connect to it.]")
-        return Ran(exit_code, "\n".join([job.take_output(), *notes]))
+        ran = self._with_findings(Ran(exit_code, job.take_output()), watch)
+        if self._openings:
+            await self._openings.runs_again(name, replace(ran, causes=()))
+        notes += denials.notes_for_model(ran.told, is_check=False)
+        return replace(ran, output="\n".join([ran.output, *notes]))
 
     async def stop_outdated_jobs(self) -> None:
         """Stop each job whose sandbox leaves a new private or protected path open."""
@@ -138,14 +180,13 @@ class Shell(Launcher):
     async def _start(
         self,
         argv: Sequence[str],
-        notes: list[str],
-        writes: Recorded | None,
+        watch: CommandWatch,
         relay: tuple[RelayPort, Serve] | None = None,
         is_open: bool = False,
         access: Access = "write",
         job: BackgroundJob | None = None,
     ) -> AbstractAsyncContextManager[Child]:
-        observer, view = writes.observer if writes else None, self._view_mounts
+        observer, view = watch.writes.observer if watch.writes else None, self._view_mounts
         env = without_secrets(self.environ, self.sandbox_rules.secret_names) | NO_BYTECODE
         env = visible_environ(env) if view else env
         if not await self.is_sandboxed():
@@ -156,15 +197,26 @@ class Shell(Launcher):
                 observers=[observer] if observer else [],
                 is_offline=self.sandbox_rules.is_offline,
             )
+        openings, is_watched = copy(self._openings), await self.is_watched()
+        if openings and (relay or is_open):
+            openings.shows_private = False  # A tunnel could carry them off unread.
 
         def plan() -> tuple[Layout, Guard]:
-            planned = self.planner.confine(network=is_open, access=access, view_mounts=view)
+            layout, guard = self.planner.confine(
+                network=is_open,
+                access=access,
+                view_mounts=view,
+                openings=openings,
+                is_watched=is_watched,
+            )
+            self.shared.private_opens.watch(layout.private, afresh=not self.shared.jobs.running)
             if job:
-                job.confinement = planned
-            return planned
+                job.confinement = layout, guard
+            return layout, guard
 
         prefix = [] if relay or is_open else self.shared.loopback.prefix
-        return self.confined(argv, env, plan, notes, relay, observer, self.shared.scratch, prefix)
+        shared = self.shared.scratch, prefix, watch.denials
+        return watch.around(self.confined(argv, env, plan, watch.notes, relay, observer, *shared))
 
 
 def _argv(outer: str, command: str) -> list[str]:

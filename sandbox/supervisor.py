@@ -6,15 +6,16 @@ suite keeps starting processes, reading files and reporting, and a loop only com
 
 import math
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import AbstractAsyncContextManager, suppress
+from pathlib import Path
 from typing import TYPE_CHECKING, Final, Literal, NamedTuple, Protocol
 
 import anyio
 from anyio.to_thread import run_sync
 
 from ..core.text import size_text
-from ..events import Overrun, Value
+from ..events import Denied, Overrun, Value
 from ..patterns import regex
 from ..workspace.history.writes import Observer
 from ..workspace.process import Child, Output, communicate
@@ -180,6 +181,11 @@ class Ran(Value, frozen=True):
     output: str
     """stdout and stderr, in the order written, as a terminal would be left showing them."""
     overrun: Overrun | None = None
+    told: Sequence[Denied] = ()
+    """What the sandbox denied it, as far as that is worth telling."""
+    causes: Sequence[Denied] = ()
+    """The denials for which it failed."""
+    private_opened: Collection[Path] = ()
 
 
 class Recorded(Protocol):

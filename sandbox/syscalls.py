@@ -1,9 +1,10 @@
-"""The system calls that change files, and what one that is waiting is about to do."""
+"""The system calls that change files or connect, and what one that is waiting is about to do."""
 
 # ruff: noqa: PTH115  pathlib would double the cost of each watched call.
 
 import errno
 import os
+import socket
 from contextlib import suppress
 from functools import cache
 from typing import Final, NamedTuple
@@ -16,6 +17,7 @@ _AT_CWD: Final = -100
 _NO_FOLLOW: Final = 0x100
 _NO_REPLACE, _EXCHANGE = 1, 2
 _PATH_BYTES: Final = 4_096
+_ADDRESS_BYTES: Final = 110
 _MAX_LINKS: Final = 40
 
 
@@ -85,12 +87,38 @@ RESIZES_OPEN_FILE: Final = frozenset(
 )
 
 
+CONNECTS: Final = frozenset({(X86_64, 42), (I386, 362), (AARCH64, 203)})
+
+
+class Connect(NamedTuple):
+    """A connection that a process is about to make."""
+
+    host: str
+    """An address, or the path of a Unix socket."""
+    port: int
+    pid: int
+
+
 @cache
-def filter_program() -> bytes:
+def filter_program(*, with_connects: bool) -> bytes:
     def test(call: _Syscall) -> FlagTest | None:
         return FlagTest(call.flags, _WRITING) if call.kind == "open" and call.flags else None
 
-    return program_for({key: test(call) for key, (_, call) in _CALLS.items()})
+    writes = {key: test(call) for key, (_, call) in _CALLS.items()}
+    return program_for(writes | dict.fromkeys(CONNECTS if with_connects else ()))
+
+
+def connect_of(waiting: WaitingSyscall) -> Connect | None:
+    _, address, size, *_ = waiting.arguments
+    data = _Process(waiting).read(address, min(size, _ADDRESS_BYTES)).ljust(_ADDRESS_BYTES, b"\0")
+    family, port = int.from_bytes(data[:2], "little"), int.from_bytes(data[2:4], "big")
+    if family == socket.AF_UNIX and data[2:3] == b"/":
+        return Connect(os.fsdecode(data[2:].partition(b"\0")[0]), 0, waiting.pid)
+    if family not in (socket.AF_INET, socket.AF_INET6) or not port:
+        return None
+    host = socket.inet_ntop(family, data[4:8] if family == socket.AF_INET else data[8:24])
+    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host).removeprefix("::ffff:")
+    return Connect(host, port, waiting.pid)
 
 
 def write_of(waiting: WaitingSyscall) -> Write | None:

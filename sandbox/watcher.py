@@ -7,11 +7,11 @@ observer and not a boundary, since a hostile program could change a path after i
 import errno
 import os
 import select
-from collections.abc import AsyncGenerator, Mapping, Sequence
+from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager
 from pathlib import Path
 from threading import Thread
-from typing import Final
+from typing import Final, TypeAlias
 
 import anyio
 from anyio.to_thread import run_sync
@@ -19,15 +19,18 @@ from anyio.to_thread import run_sync
 from ..workspace.history.writes import Observer, Write
 from ..workspace.process import Child, spawn
 from .seccomp import Listener, WaitingSyscall, forbid_network
-from .syscalls import RESIZES_OPEN_FILE, filter_program, write_of
+from .syscalls import CONNECTS, RESIZES_OPEN_FILE, Connect, connect_of, filter_program, write_of
+
+Connecting: TypeAlias = Callable[[Connect], None]
+"""Hears of a connection while the program waits."""
 
 _TRIAL_S: Final = 20
 _trial: list[str] = []
 
 
 class _Watcher:
-    def __init__(self, observers: Sequence[Observer]) -> None:
-        self._observers = observers
+    def __init__(self, observers: Sequence[Observer], connecting: Connecting | None) -> None:
+        self._observers, self._connecting = observers, connecting
         self._listener: Listener | None = None
         self._attached, self._wake = os.pipe()
         # It has to be there first, or it would inherit the filter that it serves.
@@ -35,7 +38,7 @@ class _Watcher:
         self._thread.start()
 
     def attach(self) -> None:
-        self._listener = Listener(filter_program())
+        self._listener = Listener(filter_program(with_connects=self._connecting is not None))
         os.write(self._wake, b".")
 
     def holds_processes(self) -> bool:
@@ -70,7 +73,10 @@ class _Watcher:
         ):
             return 0
         try:
-            if write := write_of(call):
+            if call.call in CONNECTS:
+                if self._connecting and (to := connect_of(call)):
+                    self._connecting(to)
+            elif write := write_of(call):
                 for observer in self._observers:
                     observer.before(write)
         except OSError as error:
@@ -86,11 +92,12 @@ async def spawn_watched(
     env: Mapping[str, str],
     keep: Sequence[int] = (),
     observers: Sequence[Observer],
+    connecting: Connecting | None = None,
     is_offline: bool = False,
 ) -> AsyncGenerator[Child]:
     """Start a program whose writes each wait for the `observers`, if there are any."""
     prepare = forbid_network if is_offline else tuple
-    watcher = _Watcher(observers) if observers else None
+    watcher = _Watcher(observers, connecting) if observers else None
     try:
         start = spawn(argv, cwd=cwd, env=env, keep=keep, tether=watcher, prepare=prepare)
         async with start as process:

@@ -1,9 +1,12 @@
 """What all the parts of one turn work with. Asking and sending take the gate as well."""
 
+from pathlib import Path
+
 from msgspec import Struct
 
 from ..config import Config
 from ..core.check.suspects import Suspects
+from ..core.consent.egress import NetworkGrant
 from ..core.state.turn import Turn
 from .config import LiveConfig
 from .journal import Journal
@@ -17,6 +20,12 @@ class TurnContext(Struct):
     live_config: LiveConfig
     suspects: Suspects = Suspects()
     """The lines that tracing the failing check points to."""
+    has_opened: bool = False
+    """Whether the check has used a private file, a port, or anything else that was opened."""
+    check_sockets: dict[Path, NetworkGrant] = {}
+    """The sockets that a person has let the check connect to."""
+    refused: set[object] = set()
+    """What the sandbox was not opened for."""
 
     @property
     def config(self) -> Config:

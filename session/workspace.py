@@ -18,8 +18,9 @@ from ..privacy.ignore import walk
 from ..privacy.masks import held_in
 from ..privacy.redactor import Unseen
 from ..privacy.view import View
+from ..sandbox.planner import SandboxRules
 from ..sandbox.shared import Scratch
-from ..sandbox.shell import SharedByCommands, Shell, Walls
+from ..sandbox.shell import SharedByCommands, Shell
 from .journal import Journal
 
 if TYPE_CHECKING:
@@ -71,9 +72,14 @@ class Workspace:
         names = settings.secret_names | self._token_names
         writable = self._paths(settings.sandbox.writable)
         readable = self._paths(settings.sandbox.readable)
-        sandbox_rules = Walls(self.privacy, hidden, writable, names, self._histories, readable)
+        sandbox_rules = SandboxRules(
+            self.privacy, hidden, writable, names, self._histories, readable
+        )
         sandbox_rules = replace(
-            sandbox_rules, may_watch=settings.sandbox.watch, is_offline=config.policy.local_only
+            sandbox_rules,
+            is_cloud_at_work=self._is_cloud_at_work,
+            may_watch=settings.sandbox.watch,
+            is_offline=config.policy.local_only,
         )
         if megabytes := settings.sandbox.memory_mb:
             sandbox_rules = replace(sandbox_rules, memory_bytes=megabytes * 1_000_000)
@@ -161,6 +167,10 @@ class Workspace:
             self.copy.close()
         if "history" in vars(self) and not self._state.intents:
             self.history.store.drop_spares()
+
+    def _is_cloud_at_work(self) -> bool:
+        attempt = self._state.turn and self._state.turn.running
+        return bool(attempt and attempt.off_machine and not attempt.is_consult)
 
     def _histories(self) -> list[Path]:
         turn = self._state.turn

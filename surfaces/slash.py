@@ -51,6 +51,12 @@ def _jobs(argument: str) -> ev.Command | ev.Receipt:
     return ev.Receipt(False, "Usage: /jobs, /jobs stop NUMBER, or /jobs stop for all")
 
 
+def _open(port: str) -> ev.Command | ev.Receipt:
+    if port and not re.fullmatch(r"[0-9]{1,5}", port):
+        return ev.Receipt(False, "Usage: /open [PORT], where PORT is a number")
+    return ev.OpenPort(int(port) if port else None)
+
+
 def _why(turn: str) -> ev.Command | ev.Receipt:
     if turn and not re.fullmatch(r"[0-9]{1,9}", turn):
         return ev.Receipt(False, "Usage: /why [TURN], where TURN is a number")
@@ -114,6 +120,7 @@ COMMANDS: Final = {
         ),
         Slash("unqueue", "", "Take back the latest queued message", lambda _: ev.TakeBack()),
         Slash("jobs", "[stop]", "Show the background commands, or stop them", _jobs),
+        Slash("open", "[PORT]", "Let your browser reach a background server", _open),
         Slash("compact", "", "Drop tool results from the conversation", lambda _: ev.Compact()),
         Slash("reload", "", "Read the config again", lambda _: ev.Reload()),
         Slash("new", "", "Start afresh, with no approvals", lambda _: ev.StartOver()),

@@ -7,7 +7,7 @@ from typing import Literal
 from msgspec.structs import replace
 
 from ...events import EgressStarted, Policy, Warned
-from ...events.policy import is_loopback
+from ...events.policy import PROXY_VARIABLES, is_loopback
 from ..hosts import ANY, covers, host_of
 from ..limits import forbidden
 from ..state.session import State
@@ -35,6 +35,18 @@ def leaked(found: Mapping[str, str], body: bytes, root: str) -> tuple[str, ...]:
         return ()
     models = b" ".join(re.findall(rb'"model":\s*"([\w./:@-]{1,100})"', body)[:1]).decode()
     return tuple(sorted({name for value, name in found.items() if value not in f"{models} {root}"}))
+
+
+def why_port_is_closed(
+    policy: Policy, port: int, environ: Mapping[str, str], *, is_configured: bool
+) -> str:
+    """Why no yes opens a port of this machine to the sandbox, if none does."""
+    for name, proxy in environ.items():
+        if name.lower() in PROXY_VARIABLES and re.search(rf":{port}/?$", proxy):
+            return f"{name} names it, so it is a way out. A command can ask for the network."
+    if policy.local_only and not is_configured:
+        return "It could be a way out, and under local_only only ports under [sandbox] opens one."
+    return forbidden(policy, f"localhost:{port}")
 
 
 def trust(policy: Policy, *, is_own: bool, is_sandboxed: bool) -> Literal["run", "warn", "ask"]:

@@ -1,13 +1,17 @@
-"""The answers to tools' questions that last: for the session, or for git, to the end of the turn.
+"""The answers to tools' questions that last: for the session, or to the end of the turn.
 
 Like approvals, they live in memory alone, and whatever ends an agent's grants ends them.
 """
 
 from collections.abc import Mapping, Sequence
 from functools import partial
+from typing import Final
 
 from ... import events as ev
 from ..words.wording import DAILY_GIT
+
+_OF_THE_SANDBOX: Final = ("port", "folder")
+"""A yes to these lasts at least for the turn, in which a check runs many times."""
 
 
 class RememberedAnswer(ev.Value, frozen=True):
@@ -29,14 +33,16 @@ class RememberedAnswers(list[RememberedAnswer]):
         match event:
             case ev.PermissionApproved(request, always=always):
                 asked = open_requests[request]
-                scopes = [DAILY_GIT] if asked.kind == "git" else asked.scopes if always else ()
+                is_kept = always or asked.kind in _OF_THE_SANDBOX
+                scopes = [DAILY_GIT] if asked.kind == "git" else asked.scopes if is_kept else ()
                 answer = partial(RememberedAnswer, request, asked.agent)
                 self += (answer(asked.kind, each, always) for each in scopes)
                 self += (answer("read", each, True) for each in asked.opens)
             case ev.TurnFinished():
                 self[:] = (each for each in self if each.for_session)
-            case ev.GrantsEnded(agents):
-                self[:] = (each for each in self if each.agent not in agents)
+            case ev.GrantsEnded(agents, cause):
+                spared = () if cause in ("revoked", "reload") else _OF_THE_SANDBOX
+                self[:] = (a for a in self if a.agent not in agents or a.kind in spared)
             case ev.StartedOver():
                 self.clear()
             case _:

@@ -30,6 +30,7 @@ FILE_KINDS: Final = ("read", "search", "edit")
 _LEAVES_ITS_FOLDER: Final = regex(r"(^|[{,])\s*[/~]|\.\.([/,}]|$)")
 _UNCONFINED: Final = "It runs with no sandbox, so it could reach the network and any file."
 _OPENS_GIT: Final = "git's config and hooks stay read-only, and a hook runs in the sandbox."
+_WHOLE_TREE: Final = "What it changes outside the workspace cannot be rolled back."
 _OUTSIDE_THE_VIEW: Final = "It runs in your real folder, with its history and its ignored files."
 _HAS_NO_DIFF: Final = "It could change files, and there is no diff to review beforehand."
 _HOLDS_A_MARK: Final = "it could overwrite withheld text. Edit only the other lines"
@@ -233,7 +234,9 @@ def _need_for_command(call: ToolCall, facts: CallFacts) -> Allow | Ask:
     if writes_git(call.text):
         if facts.off_machine:  # No yes lasts, since git can print any file.
             return Ask("git", call.text, f"{_OPENS_GIT} {_OUTSIDE_THE_VIEW}")
-        return Ask("git", call.text, _OPENS_GIT, (DAILY_GIT,) if is_daily_git(call.text) else ())
+        if is_daily_git(call.text):
+            return Ask("git", call.text, _OPENS_GIT, (DAILY_GIT,))
+        return Ask("git", call.text, f"{_OPENS_GIT} {_WHOLE_TREE}")
     if facts.mode == "review" and not facts.only_reads:
         return Ask("shell", call.text, _HAS_NO_DIFF, prefixes(call.text))
     return Allow()

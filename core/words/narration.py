@@ -5,6 +5,7 @@ from typing import TypeAlias, assert_never
 
 from ... import events as ev
 from ...events.values import CHECK_CALL
+from ..check.denials import what_was_denied
 from ..text import counted, one_line, size_text
 from . import wording
 
@@ -42,6 +43,7 @@ _ALWAYS_NOTICES = (
     ev.Condensed,
     ev.JobStarted,
     ev.JobEnded,
+    ev.SandboxDenied,
     ev.EditsKept,
     ev.TaskSet,
     ev.StartedOver,
@@ -109,7 +111,12 @@ def narrate(event: ev.Event | ev.Unknown) -> str:
         case ev.GitOpened():
             return f"A command of {event.agent}'s may write to git"
         case ev.JobStarted(job, command):
-            return f"Job {job} runs in the background: {one_line(command)}. /jobs shows it"
+            ways = "/jobs shows it, and /open its server"
+            return f"Job {job} runs in the background: {one_line(command)}. {ways}"
+        case ev.PortOpened(inside, port):
+            return f"Opened the sandbox's port {inside} as http://localhost:{port}"
+        case ev.SandboxDenied(_, denied):
+            return f"The sandbox denied {what_was_denied(denied) if denied else 'something'}"
         case ev.JobEnded(job):
             return f"Job {job} {'was stopped' if event.stopped else 'has ended'}"
         case ev.ChatSent():

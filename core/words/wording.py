@@ -67,10 +67,14 @@ _TITLE: Final[dict[ev.RequestKind, str]] = {
     "tool": "Let {agent} use this tool?",
     "git": "Let {agent} write to git?",
     "edit": "Apply this edit of {agent}'s?",
+    "port": "Let the sandbox connect to this port?",
+    "folder": "Let the sandbox write here?",
 }
 _SUBJECT: Final[dict[ev.RequestKind, str]] = {
     "shell": "Command",
     "check": "Command",
+    "port": "Port",
+    "folder": "Path",
     "read": "Path",
     "write": "Path",
     "git": "Command",
@@ -81,6 +85,8 @@ _LASTS_FOR: Final[dict[ev.RequestKind, str]] = {
     "shell": "commands that start with {}",
     "read": "reads below {}",
     "write": "writes below {}",
+    "port": "commands' connections to localhost:{}",
+    "folder": "commands' writes to {}",
 }
 _AUTO_APPROVAL: Final = {
     "avante": "In avante.nvim, set behaviour.auto_approve_tool_permissions = false",
@@ -152,6 +158,8 @@ def question_facts(request: ev.PermissionRequest) -> list[tuple[str, str]]:
             facts["Left out"] = "It may hold text that you took out of an earlier handoff."
     elif request.hosts:
         facts["Scope"] = "A yes lasts until the call or the program ends, and covers no other host."
+    elif request.kind in ("port", "folder"):
+        facts["Scope"] = "A yes lasts for this turn, for local agents' commands and the check."
     elif request.kind == "git" and not request.once:
         facts["Scope"] = f"A yes also covers {DAILY_GIT}, for this turn."
     if request.scopes:

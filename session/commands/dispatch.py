@@ -72,6 +72,8 @@ class Dispatcher:
                     jobs = self._workspace.shared.jobs
                     for job in jobs.running if number is None else [jobs[number]]:
                         await job.stop()
+                case ev.OpenPort(port):
+                    return await self._open_ports(port, seat)
                 case ev.Pin(target, by_editor):
                     return await self._reroute(ev.Pinned(target, seat.info.name, None, by_editor))
                 case ev.ChooseModel():
@@ -101,6 +103,13 @@ class Dispatcher:
                 case _:
                     assert_never(order)
             return ev.Receipt()
+
+    async def _open_ports(self, only: int | None, seat: Seat) -> ev.Receipt:
+        if not seat.info.local:
+            raise ev.SaysoError("A port can be opened only from this machine.")
+        opened = await self._workspace.shared.loopback.show(only)
+        await self._journal.commit(*(ev.PortOpened(*each, seat.info.name) for each in opened))
+        return ev.Receipt(message="\n".join(f"http://localhost:{port}" for _, port in opened))
 
     async def _reroute(self, change: ev.Pinned | ev.ModeSet) -> ev.Receipt:
         """Log a new pin or mode. A running turn keeps its own, so no later message steers it."""

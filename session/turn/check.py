@@ -1,6 +1,7 @@
 """The check: the command that decides whether a task is done, whatever an engine says."""
 
 import math
+import time
 from collections.abc import Sequence
 from contextlib import closing, suppress
 from functools import partial
@@ -11,13 +12,17 @@ import anyio
 from anyio.to_thread import run_sync
 from msgspec.structs import replace
 
+from ...core.check.denials import why_it_cannot_pass
 from ...core.check.output import counts_in, has_traceable_failure
 from ...core.check.suspects import TracedTest, rank, tracing_time
 from ...core.consent import network_policy
+from ...core.consent.egress import NetworkGrant
+from ...core.consent.tool_policy import Ask, AskEgress, Deny
 from ...core.text import one_line
 from ...events import (
     Author,
     CheckFinished,
+    Denied,
     FaultTraced,
     FileChange,
     Progress,
@@ -25,19 +30,20 @@ from ...events import (
     Warned,
 )
 from ...events.values import CHECK_CALL
-from ...sandbox import symptoms
 from ...sandbox.layout import HAS_NAMESPACES
+from ...sandbox.openings import Openings
 from ...sandbox.shell import Network, Ran
 from ...workspace.history.saving import Origin
 from ..context import TurnContext
 from ..egress.gate import Gate
 from ..egress.traffic import Traffic
 from ..private_reads import in_event
+from .openings import AskedOpenings
 from .writes import Writes
 
 _CANNOT_RUN: Final = (126, 127)
 """The shell's codes for a command that is not executable, or not found."""
-_BLIND: Final = "[It passes only with git's history, which holds a private file. No more is shown.]"
+_BLIND: Final = "[It passes only with what a cloud agent may not see, so no more is shown.]"
 _Phase: TypeAlias = Literal["before", "after", "control"]
 
 
@@ -46,12 +52,11 @@ async def run_first_check(
 ) -> None:
     """If it `traces`, a failure also gives the turn its suspects."""
     if command := await _choose(context, gate, given):
-        check = await CheckRun(context, gate, command).before(traces=traces)
+        check = await (run := CheckRun(context, gate, command)).before(traces=traces)
         if check.exit_code in _CANNOT_RUN:
             raise SaysoError(f"The check cannot be run: {one_line(check.output, 300)}")
-        if causes := [line for line in check.output.splitlines() if line.startswith(symptoms.MARK)]:
-            why = " ".join(line.strip("[]") for line in causes)
-            await context.journal.commit(Warned(f"The check may be failing because {why}"))
+        if run.obstacles:
+            raise SaysoError(why_it_cannot_pass(run.obstacles[0]))
 
 
 class CheckRun:
@@ -69,6 +74,10 @@ class CheckRun:
         self._gate = gate
         self._stall_s = busy_s, idle_s
         self._writes: list[Writes] = []
+        self._sees_all = not context.turn.leaves_machine
+        """Whether it gets what a local command does. A run whose output can leave does not."""
+        self.obstacles: Sequence[Denied] = ()
+        """The denials for which the latest run failed."""
 
     @property
     def changes(self) -> Sequence[FileChange]:
@@ -76,9 +85,13 @@ class CheckRun:
 
     async def before(self, *, traces: bool) -> CheckFinished:
         self._context.workspace.history.findings.altered.clear()
+        self._sees_all = True
         check = await self._run("before", "first_check", await self._network())
         is_failure = (
-            traces and check.exit_code and await run_sync(has_traceable_failure, check.output)
+            traces
+            and check.exit_code
+            and not self.obstacles
+            and await run_sync(has_traceable_failure, check.output)
         )
         # Before the check is logged, so that what both runs write counts as the first check's.
         traced = await self._trace(check) if is_failure else None
@@ -92,10 +105,11 @@ class CheckRun:
     async def trial(self, phase: _Phase, told: str | None) -> CheckFinished:
         """Run the check for a caller that takes its writes back.
 
-        With a text to be `told` in place of its output, it may see a private git history.
+        With a text to be `told` in place of its output, it sees what its first run saw.
         """
         if told is None:
             return await self._logged(await self._run(phase, "control", await self._network()))
+        self._sees_all = True
         with self._context.workspace.showing_history():
             check = await self._run(phase, "control", network=False)
         return await self._logged(replace(check, output=_BLIND if check.passed else told))
@@ -142,13 +156,17 @@ class CheckRun:
     ) -> tuple[Ran, int]:
         """Run a command as the check. Returns how it ended, and the milliseconds that it took."""
         turn, workspace = self._turn, self._context.workspace
+        openings = Openings()
+        if self._sees_all:
+            may_ask = command == self._command and not (turn.leaves_machine and turn.attempts)
+            ask = self._ask if may_ask else None
+            openings = AskedOpenings(self._context, ask, is_check=True)
         origin = Origin(turn.number, turn.leg.agent, CHECK_CALL)
         writes = Writes(self._context, origin, partial(self._gate.clear_call, turn))
         self._writes.append(writes)
         async with writes.of_program(author):
-            began = anyio.current_time()
             with workspace.privacy.keeping_back(()):  # What was unticked is still the project's.
-                ran = await workspace.shell.run(
+                ran = await workspace.shell.opened(openings).run(
                     command,
                     timeout_s,
                     network=network,
@@ -156,12 +174,18 @@ class CheckRun:
                     stall_s=self._stall_s,
                     is_check=True,
                 )
-            return ran, round(1000 * (anyio.current_time() - began))
+            return ran, round(1000 * (time.monotonic() - openings.started))
+
+    async def _ask(self, question: Ask | AskEgress) -> NetworkGrant | Deny | None:
+        if isinstance(question, Ask):
+            return await self._gate.clear_call(self._turn, question)
+        return await self._gate.clear_network(self._turn, question)
 
     async def _run(self, phase: _Phase, author: Author, network: Network) -> CheckFinished:
         self._context.journal.bus.publish(Progress("Running the check"))
         timeout_s = self._context.config.settings.check_timeout_s
         ran, took_ms = await self._execute(self._command, author, network, timeout_s)
+        self.obstacles = ran.causes
         output, counts = ran.output, await run_sync(counts_in, ran.output)
         if ran.exit_code is None and not ran.overrun:
             output += f"\n[The check was stopped after {timeout_s:g} s. See check_timeout_s.]"

@@ -62,6 +62,7 @@ from ..private_reads import in_event, in_text
 from ..recipes import Recipes
 from .copy import AgentFiles, settle
 from .judge import Judge
+from .openings import AskedOpenings
 from .tool_calls import ToolCalls
 from .writes import AttemptWrites
 
@@ -141,6 +142,8 @@ class AttemptHost:
 
     async def run_try(self, worker: Worker) -> Ending:
         engine = self._engine
+        if self.off_machine and not engine.is_adviser:
+            await self.shell.stop_outdated_jobs()  # One could run its code on private files.
         self._agent_files = files = AgentFiles(self._context, self._gate)
         if self._run_plan.exposure.copy:
             self.show(Progress("Copying the workspace"))
@@ -194,7 +197,7 @@ class AttemptHost:
     ) -> AbstractAsyncContextManager[tuple[Shell, Recorded | None]]:
         if self.off_machine:
             return self._agent_files.command_shell(call.access, call.writes, notes)
-        return nullcontext((self.shell, call.writes))
+        return nullcontext((self.shell.opened(AskedOpenings(self._context, self.ask)), call.writes))
 
     def _traffic(self) -> Traffic:
         return Traffic(
@@ -254,6 +257,8 @@ class AttemptHost:
             await to_thread.run_sync(partial(self._context.workspace.secrets.refresh, history=True))
 
     async def check(self) -> CheckFinished | None:
+        if self.off_machine and self._context.has_opened:
+            return None  # Its output could tell of what this engine may not see.
         with self.clock_stopped():
             check = await self._judge.check(afresh=True)
         if check is None or self._redactor is None:

@@ -57,7 +57,7 @@ class Judge:
             return None
         if self._judged and self._judged[0] is after:
             return self._judged[1]
-        is_blind = not after.passed and await self._lacked_history()
+        is_blind = not after.passed and await self._saw_less()
         if is_blind:
             after = await self._trial("after", (), told=after.output) or after
         found = TryFindings(before, after, held_still=self._checked is not None)
@@ -76,8 +76,10 @@ class Judge:
         root = self._context.workspace.root
         return {c.path: stamp_of(root / path_of(c.path)) for c in net(self._attempt.changes)}
 
-    async def _lacked_history(self) -> bool:
-        """Whether git's history, which the first run had, was hidden for a private file in it."""
+    async def _saw_less(self) -> bool:
+        """Whether the check, for judging a cloud agent, was kept from what its first run used."""
+        if self._turn.leaves_machine and self._context.has_opened:
+            return True
         histories = self._context.workspace.shell.sandbox_rules.histories
         return not self._turn.attempts[0].off_machine and bool(await run_sync(histories))
 
@@ -110,7 +112,7 @@ class Judge:
     ) -> CheckFinished | None:
         """Run the check with the changes `without` taken back, and then take back what it wrote.
 
-        With a text to be `told` in place of its output, it runs with git's history in sight.
+        With a text to be `told` in place of its output, it runs with all that its first run saw.
         None if the changes cannot be taken back, or put back.
         """
         context, agent = self._context, self._attempt.leg.agent

@@ -56,9 +56,23 @@ PROGRAMS += .cache/vitest/.npm
 mocha.spec = mocha@12.0.3
 PROGRAMS += .cache/mocha/.npm
 
-# Only `make bench` and `make fix` need these, so they are not among the PROGRAMS.
-pytest.spec = pytest==9.2.0 pytest-timeout==2.4.0
+python-tools.spec = uv==0.14.0 poetry==2.5.4 tox==4.71.1 pre-commit==4.7.0
+PROGRAMS += .cache/python-tools/.pip
+
+node-tools.spec = pnpm@10.33.0 yarn@1.22.22 vite@8.4.6
+PROGRAMS += .cache/node-tools/.npm
+
 rust.spec = rust=1.96.0
+PROGRAMS += .cache/rust/.conda
+
+go.spec = go-nocgo=1.26.3
+PROGRAMS += .cache/go/.conda
+
+java.spec = gradle=9.3.1 maven=3.9.16
+PROGRAMS += .cache/java/.conda
+
+# Only `make bench` and `make fix` need this, so it is not among the PROGRAMS.
+pytest.spec = pytest==9.2.0 pytest-timeout==2.4.0
 
 # Rewritten only when its text changes, so that a new pin reinstalls that one program.
 .PHONY: always

@@ -99,7 +99,8 @@ async def test_an_attempt_that_committed_is_not_rolled_back(user, model, git):
     assert (len(of(seen.events, ev.EditsKept)), git("status", "--short")) == (1, "")
 
 
-async def test_tmp_and_the_caches_last_for_the_session_and_leave_the_real_ones(user, model):
+async def test_with_no_layer_the_caches_move_to_a_tmp_that_lasts_for_the_session(user, model):
+    user.configure(agents={"local": model.agent()}, sandbox={"watch": False})
     (user.home / ".cache/uv").mkdir(parents=True)
     names = "$UV_CACHE_DIR $PIP_CACHE_DIR $npm_config_cache $CARGO_HOME $GOCACHE $GOMODCACHE /tmp"
     async with live(user) as session:
@@ -127,9 +128,10 @@ async def test_a_check_can_install_with_npm_though_the_home_is_read_only(
 
 async def test_a_failure_that_the_sandbox_caused_says_so(user, model):
     async with live(user) as session:
-        seen = await work(session, model, "curl -sS http://pypi.invalid", check="touch /usr/x")
-    assert "sandbox has no network" in seen.outputs[0]
-    assert any("allows writes only to" in warning.text for warning in of(seen.events, ev.Warned))
+        seen = await work(session, model, "curl -sS http://pypi.invalid")
+        checked = await work(session, model, check="curl -sS http://pypi.invalid")
+    assert "as it has no network. Ask for one" in seen.outputs[0]
+    assert "check_network = true" in checked.end.message
 
 
 @pytest.mark.parametrize("how", [{"command": " &"}, {"command": "", "background": True}])
@@ -197,21 +199,20 @@ async def test_in_a_plan_a_command_can_only_look(user, model, git):
     assert (git("status", "--short"), git("log", "--format=%s")) == ("", "First\n")
 
 
-@pytest.mark.parametrize("name", [".env", ".claude/settings.json"])
-async def test_a_job_ends_once_its_sandbox_is_out_of_date(user, model, name):
+async def test_a_job_ends_once_its_sandbox_is_out_of_date(user, model):
     async with live(user) as session:
         await work(session, model, "sleep 100 &")
-        write(user.project / name, "A=1")
+        write(user.project / ".claude/settings.json", "{}")
         seen = await work(session, model, "true")
     assert "Job 1 was stopped" in of(seen.events, ev.Warned)[0].text
 
 
-async def test_below_the_top_of_a_repository_git_moves_no_files(user, model, git):
+async def test_below_the_top_of_a_repository_git_switches_branches(user, model, git):
     git("branch", "other")
     (user.project / "pkg").mkdir()
     async with open_session(find_home(), user.project / "pkg") as session:
         seen = await work(session, model, "git switch -c new", "git switch other", answer=True)
-    assert ("only a part" in seen.outputs[1], git("branch", "--show-current")) == (True, "new\n")
+    assert (len(seen.questions), git("branch", "--show-current")) == (1, "other\n")
 
 
 async def test_undo_leaves_a_switch_of_branch_alone(user, model, git):
@@ -224,8 +225,11 @@ async def test_undo_leaves_a_switch_of_branch_alone(user, model, git):
     assert (git("status", "--short"), (user.project / "a.txt").read_text()) == ("", "one\n")
 
 
-async def test_git_that_trips_over_a_private_file_is_told_why(user, model, git):
+async def test_a_job_that_sees_private_files_ends_before_a_cloud_agent_works(user, model, cloud):
+    agents = {"local": model.agent(), "big": cloud.agent(egress="cloud")}
+    user.configure(agents=agents, escalation_agent="big")
     write(user.project / ".env", "A=1")
     async with live(user) as session:
-        seen = await work(session, model, "git add -A", answer=True)
-    assert "hides private files from git" in seen.outputs[0]
+        await work(session, model, "sleep 100 &")
+        seen = await turn(session, order="escalation")
+    assert of(seen.events, ev.JobEnded) == [ev.JobEnded(1, stopped=True)]

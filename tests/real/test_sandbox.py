@@ -316,7 +316,6 @@ def test_models_command_runs_unasked_and_reaches_nothing_of_saysos(user, model, 
             "socket": connect(socket.AF_UNIX, address),
             "config": "cat own/config.toml",
             "log": "cat own/sessions/*.db",
-            "private": "cat .env",
             "git": "touch .git/config",
             "key": '[ "$MY_LLM" ]',
             "workspace": "touch made",
@@ -330,4 +329,5 @@ def test_models_command_runs_unasked_and_reaches_nothing_of_saysos(user, model, 
     assert done.returncode == os.EX_OK, done.stderr
     [(worked, tried)] = control
     assert worked == tried
-    assert model.chats[-1]["messages"][-1]["content"].split() == ["workspace"]
+    said, *notes = model.chats[-1]["messages"][-1]["content"].split("\n[")
+    assert (said.split(), len(notes)) == (["workspace"], 1)

@@ -9,7 +9,8 @@ from sayso.core.handoff.brief import Brief
 from sayso.core.routing.endings import Failed
 from sayso.events import SaysoError
 from sayso.privacy import Masks, Privacy
-from sayso.sandbox.shell import Shell, Walls
+from sayso.sandbox.planner import SandboxRules
+from sayso.sandbox.shell import Shell
 from sayso.session.turn.tool_calls import ToolCalls
 
 
@@ -19,7 +20,7 @@ class RecordingHost:
     def __init__(self, root, allow=False):
         self.root = root.resolve()
         self.scratch = self.root.parent / "scratch"
-        self.shell = Shell(self.root, os.environ, Walls(Privacy(str(self.root))))
+        self.shell = Shell(self.root, os.environ, SandboxRules(Privacy(str(self.root))))
         self.masks = Masks()
         self.agent, self.mode, self.editor = "agent", "edit", None
         self.confinement = self.view = self.copy = None

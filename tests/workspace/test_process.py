@@ -9,7 +9,8 @@ import pytest
 
 from sayso.core.text import MAX_OUTPUT_BYTES
 from sayso.privacy import Privacy
-from sayso.sandbox.shell import Ran, Shell, Walls
+from sayso.sandbox.planner import SandboxRules
+from sayso.sandbox.shell import Ran, Shell
 from sayso.workspace.process import spawn
 from support.lifeline import Lifeline
 
@@ -22,7 +23,7 @@ def python(code):
 
 @pytest.fixture
 def shell(user):
-    return Shell(user.project, user.env, Walls(Privacy(str(user.project))))
+    return Shell(user.project, user.env, SandboxRules(Privacy(str(user.project))))
 
 
 @pytest.fixture

@@ -17,7 +17,8 @@ from ...engines.mcp.servers import Launch, McpServer
 from ...events import SaysoError
 from ...privacy import Privacy
 from ...sandbox import diagnose
-from ...sandbox.shell import Shell, Walls
+from ...sandbox.planner import SandboxRules
+from ...sandbox.shell import Shell
 from ...session.config import find_config
 from ...store.reader import all_logs
 from ...surfaces.telegram.api import Api, TelegramTimeouts
@@ -117,7 +118,7 @@ async def _sandbox(root: Path) -> Finding:
 
 
 async def _watcher(config: Config, root: Path) -> Finding:
-    walls = Walls(Privacy(str(root)), may_watch=config.settings.sandbox.watch)
+    walls = SandboxRules(Privacy(str(root)), may_watch=config.settings.sandbox.watch)
     if not (why := await Shell(root, os.environ, walls).why_unwatched()):
         summary = "writes are watched, so a rollback takes back only what a command was seen to do"
         return Finding("watcher", "", "ok", summary, ("Tried just now: a write was seen.",))

@@ -17,6 +17,7 @@ from ...core.text import counted, one_line
 from ...events import SaysoError
 from ...privacy import Privacy
 from ...sandbox import diagnose
+from ...sandbox.openings import Openings
 from ...sandbox.planner import SandboxRules
 from ...sandbox.shell import Shell
 from ...sandbox.supervisor import Ran, default_memory_bytes
@@ -157,7 +158,7 @@ class BugMiner:
             may_watch=wanted.watch,
             is_offline=config.policy.local_only,
         )
-        shell = Shell(copy, dict(os.environ), rules)
+        shell = Shell(copy, dict(os.environ), rules).opened(Openings(wanted.ports))
         try:
             return await shell.run(check, self._limit_s, is_check=True)
         finally:

@@ -197,7 +197,7 @@ class Recording:
             self._end(path)
             change = None
         if change is None:
-            before = self._save(path, stamp, needs_copy=needs_copy) if stamp else None
+            before = self._save(path, stamp, write, needs_copy=needs_copy) if stamp else None
             is_append = kind == "append" and not needs_copy
             self._open[path] = _OpenChange(before, stamp, is_append=is_append)
             self.has_unsaved_appends |= is_append
@@ -221,7 +221,7 @@ class Recording:
         is_unsaved = before and before.blob is None and stamp and stamp.inode == before.inode
         return kind in ("status", "rename") or not (is_unsaved or change.is_moved_unsaved)
 
-    def _save(self, path: str, stamp: Stamp, *, needs_copy: bool) -> FileState:
+    def _save(self, path: str, stamp: Stamp, write: Write, *, needs_copy: bool) -> FileState:
         if path.endswith("/"):
             return self._folder_state(path, stamp)
         if (ahead := self._ahead.pop(path, None)) and ahead[0] == stamp:
@@ -233,15 +233,16 @@ class Recording:
             self._recorder.require_permission(path, stamp.size)
         self._saved_in[folder := parent_of(path)] += 1
         if self._saved_in[folder] % _SAVE_AHEAD_AFTER == 0:
-            self._save_ahead(folder, path)
+            self._save_ahead(folder, path, write._replace(kind="open"))
         return state
 
-    def _save_ahead(self, folder: str, but: str) -> None:
+    def _save_ahead(self, folder: str, but: str, write: Write) -> None:
         """Save a folder's small files at once, or a program would wait for the disk at each."""
         settled_at = time.time_ns()
         with suppress(OSError):
             paths = (p for p, kind in listing(self._root, folder).items() if kind == "file")
             unseen = [p for p in paths if p != but and p not in self._open and p not in self._ahead]
+            unseen = [path for path in unseen if write.reaches(f"{self._root}/{path}")]
             for path in unseen[:_SAVE_AHEAD_FILES]:
                 stamp = stamp_at(self._root, path)
                 if stamp and stamp.size <= _SAVE_AHEAD_BYTES and stamp.is_settled(settled_at):

@@ -34,11 +34,15 @@ class Write(NamedTuple):
     """The process that waits, or 0 for sayso itself."""
 
     @property
-    def is_by_git(self) -> bool:
+    def program(self) -> str:
+        """The file name of the process's executable."""
         with suppress(OSError):
-            program = os.readlink(f"/proc/{self.pid}/exe").rpartition("/")[2]  # noqa: PTH115
-            return program == "git" or program.startswith("git-")
-        return False
+            return os.readlink(f"/proc/{self.pid}/exe").rpartition("/")[2]  # noqa: PTH115
+        return ""
+
+    @property
+    def is_by_git(self) -> bool:
+        return self.program.partition("-")[0] == "git"
 
     def reaches(self, path: str) -> bool:
         """Whether the process can change the file that sayso sees there, whatever is mounted."""
