@@ -1,7 +1,8 @@
 """The copy of a workspace that a cloud engine works on: the view's files, and no history.
 
 `mirror` says what goes in and puts it there, `git` gives it a repository, and `edits` finds
-what the engine did. An engine can leave anything in the copy, so all go through `tree`.
+what the engine did. `commits` reads what it committed, and `recommit` plans the same for the
+person's repository. An engine can leave anything in the copy, so all reads go through `tree`.
 """
 
 import os
@@ -19,6 +20,7 @@ from ...privacy import Masks
 from ...privacy.view import View
 from ..history.history import doing
 from ..history.store import Store
+from .commits import CommitReader, CopyCommits
 from .edits import Changes, CopyComparison
 from .mirror import CopySelection, Mirror
 from .tree import Tree
@@ -80,6 +82,10 @@ class WorkspaceCopy:
         what = "collect the edits from the copy of the workspace"
         return await self._do(what, lambda: self._changes(limit))
 
+    async def commits(self) -> CopyCommits:
+        """What the engine committed since `refresh`. A SaysoError says why it cannot be read."""
+        return await self._do("read the commits", lambda: CommitReader(self._finished()).run())
+
     def close(self) -> None:
         with self._lock:
             self._discard()
@@ -110,10 +116,13 @@ class WorkspaceCopy:
         self._is_whole = True
 
     def _changes(self, limit: float) -> Changes:
+        return CopyComparison(self._finished(), self._store, limit).run()
+
+    def _finished(self) -> Mirror:
         if not (self._mirror and self._is_whole):
             raise SaysoError("The copy of the workspace was not finished. Run the turn again.")
         Tree(self._home, is_ours=True).entries("")  # The folder itself may have been locked.
-        return CopyComparison(self._mirror, self._store, limit).run()
+        return self._mirror
 
     def _move_in(self) -> None:
         for home in self._others:

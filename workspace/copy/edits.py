@@ -95,7 +95,7 @@ class CopyComparison:
         return False
 
     def _visit_git(self) -> None:
-        """Commits are not worth a mention, but a hook or a setting was meant to last."""
+        """Name a hook or a setting, which was meant to last. Commits are offered separately."""
         entries = self._tree.entries(".git/")
         if (config := entries.get(".git/config")) and Stamp.of(config) != self._mirror.git_config:
             self._leave(".git/config")

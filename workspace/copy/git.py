@@ -61,6 +61,10 @@ class Objects:
             self._places[key], self._end = (done, self._end), self._end + done
         return key
 
+    def holds(self, kind: bytes, key: bytes) -> bool:
+        place = self._places.get(key)
+        return bool(place and os.pread(self.file.fileno(), 1, place[1])[0] >> 4 & 7 == _KINDS[kind])
+
     def packed(self, key: bytes) -> bytes:
         return os.pread(self.file.fileno(), *self._places[key])
 
@@ -83,6 +87,8 @@ class Repository:
     def __init__(self, tree: Tree, objects: Objects) -> None:
         self._tree, self._objects = tree, objects
         self._packs: dict[str, Stamp] = {}
+        self.head = b""
+        """The key of the one commit."""
 
     def intact_packs(self, found: Entries) -> Collection[str]:
         """The pack files that are as they were written. All others must go before `commit`."""
@@ -94,6 +100,7 @@ class Repository:
     def commit(self, blobs: list[Blob], excluded: Iterable[str]) -> None:
         blobs.sort(key=lambda blob: blob.path)
         head, members = self._add_trees(blobs)
+        self.head = head
         packs = {f".git/objects/pack/pack-{_hash(b''.join(keys)).hex()}": keys for keys in members}
         for path in [path for path in self._packs if _stem(path) not in packs]:
             self._tree.remove(path)

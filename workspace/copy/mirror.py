@@ -189,7 +189,7 @@ class Mirror:
         """By dependency folder, with no last slash: its link, or None for a mount point."""
         self.git_config: Stamp | None = None
         self._holds_secret = cache(self._holds_secret_now)
-        self._repository = Repository(self.tree, self.objects)
+        self.repository = Repository(self.tree, self.objects)
 
     def refresh(self, *, links: bool, keeps_builds: bool, keeps_head: bool) -> CopyPlan:
         """Update the copy. With `keeps_head` its commit stays, so that git shows the changes."""
@@ -215,7 +215,7 @@ class Mirror:
                 del self._head[path]
         blobs = [each.blob for each in self._head.values() if each.blob]
         too_large = [path for path, each in self.files.items() if not each.blob]
-        self._repository.commit(blobs, [*plan.dependencies, *too_large])
+        self.repository.commit(blobs, [*plan.dependencies, *too_large])
         self.git_config = Stamp.of(self.tree.status(".git/config"))
         self._await_tick()
         return plan
@@ -267,7 +267,7 @@ class Mirror:
         }
         self._swept = files, found
         ways = (folder for path in self.kept for folder in folders_of(path))
-        spared = {*self._repository.intact_packs(found), *self.kept, *ways}
+        spared = {*self.repository.intact_packs(found), *self.kept, *ways}
         for path in reversed(found):
             if not (path in self.files or path in folders or path in spared):
                 from_thread.check_cancelled()
