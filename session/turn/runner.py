@@ -117,6 +117,10 @@ class TurnRunner:
         self._approved_early = early.approved if leads_to_consult(turn) else None
         if attempt.is_consult:
             self._shown_to_adviser = draft.shown
+        elif attempt.end and attempt.end.outcome == "done" and draft.run_plan.exposure.copy:
+            from .commits import offer_commits
+
+            await offer_commits(context, self._gate)
 
     def _drafts(self, context: TurnContext, engine: Engine) -> Drafts:
         return Drafts(context, self._inputs.recipes, self._prompt, engine)
