@@ -1,22 +1,20 @@
 """Finding out who the person is on Telegram: they send the bot a code that only they can see."""
 
 import secrets
-import stat
 from collections.abc import Callable, Mapping, MutableMapping
 from pathlib import Path
-from tempfile import TemporaryDirectory
-from typing import Any, Final, cast
+from typing import Final, cast
 
 import anyio
 import tomlkit
 from msgspec.structs import replace
 
 from ...config import Home, Settings
+from ...config.editing import rewrite, spelling
 from ...config.settings import TelegramSettings
 from ...config.toml import ConfigError, Table, convert, read_table
 from ...core.text import one_line, printable
 from ...events import SaysoError
-from ...textfile import Document
 from .api import Api, TelegramTimeouts, TelegramUser
 from .peers import Messaged, PeerCall, PeerReply, Peers
 from .poller import listening
@@ -107,7 +105,7 @@ def current_settings(path: Path) -> TelegramSettings:
     """The config's `[telegram]` table, which need not name a user yet."""
     table = read_table(path).get("telegram", {})
     if isinstance(table, dict):
-        table = {_spelling(cast(Table, table), "user_id"): 0} | cast(Table, table)
+        table = {spelling(cast(Table, table), "user_id"): 0} | cast(Table, table)
     settings = convert({"telegram": table}, Settings, path).telegram
     assert settings
     return settings
@@ -116,16 +114,8 @@ def current_settings(path: Path) -> TelegramSettings:
 def save_settings(path: Path, values: Mapping[str, object]) -> None:
     """Set these values in the `[telegram]` table. All else in the file stays as it is."""
     current_settings(path)  # The file may have been edited since.
-    target = path.resolve()  # A symlink into a folder of dotfiles stays one.
     try:
-        old = Document.load(target) if target.exists() else Document()
-        text = old.styled(_with_values(old.shown, values))
-        target.parent.mkdir(parents=True, exist_ok=True)
-        with TemporaryDirectory(dir=target.parent) as folder:
-            draft = Path(folder, target.name)
-            draft.write_bytes(old.encode(text))
-            draft.chmod(stat.S_IMODE(target.stat().st_mode) if target.exists() else 0o600)
-            draft.replace(target)
+        rewrite(path, lambda text: _with_values(text, values))
     except OSError as error:
         lines = tomlkit.dumps({"telegram": values})
         raise ConfigError(f"{path}: {error.strerror}. Add this yourself:\n\n{lines}") from error
@@ -133,13 +123,9 @@ def save_settings(path: Path, values: Mapping[str, object]) -> None:
 
 def _with_values(text: str, values: Mapping[str, object]) -> str:
     document = tomlkit.parse(text)
-    if (name := _spelling(document, "telegram")) not in document:
+    if (name := spelling(document, "telegram")) not in document:
         document[name] = tomlkit.table()
     table = cast(MutableMapping[str, object], document[name])
     for key, value in values.items():
-        table[_spelling(table, key)] = value
+        table[spelling(table, key)] = value
     return document.as_string()
-
-
-def _spelling(table: Mapping[str, Any], key: str) -> str:
-    return next((found for found in table if found.lower() == key), key)
