@@ -49,6 +49,7 @@ _CONFIG_TABLES: Final = {
     "`[router]`": settings.RouterSettings,
     "`[privacy]`": settings.PrivacySettings,
     "`[sandbox]`": settings.SandboxSettings,
+    '`[projects."FOLDER"]`': settings.ProjectSettings,
     "`[mcp.NAME]`": settings.McpSettings,
     "`[telegram]`": settings.TelegramSettings,
     "`[acp]`": settings.AcpSettings,

@@ -11,10 +11,11 @@ from typing import Final, TypeVar
 from msgspec import Struct
 from msgspec.structs import replace
 
-from ..events import AgentPolicy, Limits, Policy, Rule, Subfolder
+from ..events import AgentPolicy, Limits, Policy, ProjectRule, Rule, Subfolder
 from ..events.policy import ADVISERS, PROXY_VARIABLES
 from ..patterns import regex
 from .models import hub_name
+from .projects import rules_in
 from .settings import (
     DEFAULT_PRIMARY,
     AcpSettings,
@@ -141,6 +142,16 @@ class Config(Struct, frozen=True):
     primary_is_unset: bool = False
     """Whether the user defined no primary, so that a server or the default model stands in."""
     policies: tuple[PolicyFile, ...] = ()
+    project_rules: tuple[ProjectRule, ...] = ()
+    own_ports: tuple[int, ...] = ()
+    """The ports under `[sandbox]` itself. In `settings`, the project's are added to them."""
+
+    def with_rules(self, rules: Iterable[ProjectRule]) -> "Config":
+        """The config with these rules. No folder joins `sandbox.writable`: cloud agents get it."""
+        rules = tuple(dict.fromkeys(rules))
+        ports = (*self.own_ports, *(int(rule.scope) for rule in rules if rule.kind == "port"))
+        settings = replace(self.settings, sandbox=replace(self.settings.sandbox, ports=ports))
+        return replace(self, settings=settings, project_rules=rules)
 
     @property
     def archives(self) -> tuple[ArchiveSettings, ...]:
@@ -210,7 +221,8 @@ def load_config(
         for each in config.policies
         if each.problem
     )
-    return replace(config, warnings=tuple(warnings))
+    config = replace(config, warnings=tuple(warnings), own_ports=own.sandbox.ports)
+    return config.with_rules(rules_in(own, workspace))
 
 
 def tightened(config: Config) -> Config:

@@ -19,6 +19,7 @@ _TOKEN_ENV: Final = "SAYSO_TELEGRAM_TOKEN"
 _OWN_FIELDS: Final = frozenset({"model", "messages", "tools", "stream"})
 
 Network: TypeAlias = Literal["relay", "open"]
+Port: TypeAlias = Annotated[int, Meta(ge=1, le=65_535)]
 
 
 class _Table(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -239,7 +240,7 @@ class SandboxSettings(_Table, frozen=True, kw_only=True):
     """Your own check gets the network, and may reach any host."""
     network: Network = "relay"
     """What a command or check with a network gets. `"open"` is the machine's own, unmeasured."""
-    ports: tuple[Annotated[int, Meta(ge=1, le=65_535)], ...] = ()
+    ports: tuple[Port, ...] = ()
     """[Ports](sandbox.md#ports) of this machine that local commands and the check may reach."""
     writable: tuple[PathText, ...] = ()
     """More folders that commands may write to, such as a build cache. Each must exist, and not be
@@ -252,6 +253,23 @@ class SandboxSettings(_Table, frozen=True, kw_only=True):
     """Stop a command, a job or the check above this. Unset, a quarter of the RAM, at least 2 GB."""
     watch: bool = True
     """`false` does without [the watcher](undo.md#who-wrote-it), under which `sudo` cannot work."""
+
+
+class ProjectSettings(_Table, frozen=True, kw_only=True):
+    commands: tuple[str, ...] = ()
+    """Command prefixes that need no question, as a question names them, such as `"make test"`."""
+    tools: tuple[str, ...] = ()
+    """Tools of local MCP servers that need no question, each as `"server__tool"`."""
+    ports: tuple[Port, ...] = ()
+    """Ports that add to those under `[sandbox]`."""
+    writable: tuple[PathText, ...] = ()
+    """Folders that local commands and the check may write to."""
+    readable: tuple[PathText, ...] = ()
+    """Folders outside the workspace that local agents' file tools may read."""
+    editable: tuple[PathText, ...] = ()
+    """Folders outside the workspace that local agents' file tools may write to."""
+    git: bool = False
+    """`git add`, `commit`, `switch` and `stash` need no question."""
 
 
 class McpSettings(_Table, frozen=True, kw_only=True):
@@ -332,6 +350,8 @@ class Settings(_Table, frozen=True, kw_only=True):
     router: RouterSettings = RouterSettings()
     privacy: PrivacySettings = PrivacySettings()
     sandbox: SandboxSettings = SandboxSettings()
+    projects: dict[str, ProjectSettings] = {}
+    """Each project's [rules](consent.md#rules-for-a-project), by its folder."""
     mcp: dict[Name, McpSettings] = {}
     telegram: TelegramSettings | None = None
     acp: AcpSettings = AcpSettings()
@@ -341,6 +361,9 @@ class Settings(_Table, frozen=True, kw_only=True):
     """The [plug-ins](surfaces.md#plug-ins) that are switched on, each with its own options."""
 
     def __post_init__(self) -> None:
+        for folder in self.projects:
+            if not folder.startswith(("/", "~/")) or "\0" in folder:
+                raise ValueError(f"the folder {folder!r} under `projects` must start with / or ~/")
         if self.forget_after is not None:
             try:
                 parse_age(self.forget_after)

@@ -133,6 +133,9 @@ def _shape(value: Any, kind: inspect.Type, where: str) -> Any:
         case inspect.DictType(inspect.Metadata(), item), dict():
             named = _lower_keys(cast(Table, value), where).items()
             return {name: _shape(each, item, _join(where, name)) for name, each in named}
+        case inspect.DictType(inspect.StrType(), inspect.StructType() as item), dict():
+            named = cast(Table, value).items()
+            return {name: _shape(each, item, f'{where}."{name}"') for name, each in named}
         case _:
             return value
 

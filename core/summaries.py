@@ -1,9 +1,19 @@
 """What a state comes to: a live session's status, and a finished turn's result."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Literal, TypeVar
 
-from ..events import AttemptOutcome, Authority, Cause, Policy, Signals, Status, UsageReported, Value
+from ..events import (
+    AttemptOutcome,
+    Authority,
+    Cause,
+    Policy,
+    ProjectRule,
+    Signals,
+    Status,
+    UsageReported,
+    Value,
+)
 from .consent.egress import Approval, blocked, has_standing_grant
 from .handoff.brief import Advice
 from .hosts import off_machine
@@ -12,6 +22,7 @@ from .state.session import State
 from .state.turn import Turn
 from .text import size_text
 from .words.narration import CONFLICTS, left_alone, narrate
+from .words.wording import rule_text
 
 _N = TypeVar("_N", int, float)
 
@@ -59,7 +70,7 @@ def status_of(
     )
 
 
-def grants_text(status: Status) -> str:
+def grants_text(status: Status, rules: Sequence[ProjectRule] = ()) -> str:
     by = {
         "approval": "your yes, until this session ends or you /revoke",
         "config": "a standing grant in your config, except under a rule",
@@ -70,7 +81,11 @@ def grants_text(status: Status) -> str:
     if not (lines or status.lasting):
         lines = ["No grant is in force. sayso will ask before anything leaves this machine."]
     sent = f"Sent off this machine so far: {sent_text(status)}"
-    return "\n".join([*lines, *status.lasting, sent])
+    lines += status.lasting
+    if rules:
+        lines.append("Always, in this project, for local agents (/grants remove N removes one):")
+        lines += (f"  {number}. {rule_text(rule)}" for number, rule in enumerate(rules, 1))
+    return "\n".join([*lines, sent])
 
 
 def sent_text(status: Status) -> str:

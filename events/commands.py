@@ -54,6 +54,8 @@ class Answer(_Command, frozen=True, tag="answer"):
     """What the model is told with a No."""
     after_ms: int | None = None
     """How long this surface had shown the question, if it joined late."""
+    in_project: bool = False
+    """Like `always`, and kept in the user's config, if the request names a `project`."""
 
 
 class Trim(_Command, frozen=True, tag="trim"):
@@ -115,6 +117,13 @@ class Revoke(_Command, frozen=True, tag="revoke"):
     """End the grants of one agent, or of all."""
 
     agent: str | None = None
+
+
+class RemoveRule(_Command, frozen=True, tag="remove_rule"):
+    """Remove one of the project's rules from the session and the user's config."""
+
+    number: int
+    """The rule's number in the report on grants, from 1."""
 
 
 class Reload(_Command, frozen=True, tag="reload"):
@@ -210,6 +219,7 @@ Order: TypeAlias = (
     | Cancel
     | Pin
     | Revoke
+    | RemoveRule
     | Reload
     | SetTask
     | SetCheck

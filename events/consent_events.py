@@ -52,13 +52,15 @@ class PermissionRequest(EventBase, frozen=True, kw_only=True, tag="permission_re
     left_out_before: bool = False
     """The person trimmed an earlier handoff, and this one may hold what they took out."""
     scopes: Content[tuple[str, ...]] = ()
-    """The command prefixes, folders or hosts for which a yes could last for the session."""
+    """The command prefixes, tools, ports, folders or hosts for which a yes could last."""
     opens: Content[tuple[str, ...]] = ()
     """The paths that a yes adds to what an agent off the machine may see."""
     view: Extent | None = None
     """What the engine can read of the workspace after a yes, beside its dependencies."""
     early: bool = False
     """A local agent's tries go on while the question is open, and a fix withdraws it."""
+    project: Content[str] = ""
+    """The folder of the project for which a yes could become a rule in the user's config."""
 
 
 class PermissionApproved(EventBase, frozen=True, tag="permission_approved"):
@@ -79,6 +81,8 @@ class PermissionApproved(EventBase, frozen=True, tag="permission_approved"):
     """The turns and files that the person unticked."""
     always: bool = False
     """The yes covers the request's `scopes` for the session."""
+    in_project: bool = False
+    """The yes is also to be written to the user's config, as a rule for the request's `project`."""
 
 
 class PermissionDenied(EventBase, frozen=True, tag="permission_denied"):
@@ -98,6 +102,30 @@ class AnswerReused(EventBase, frozen=True, tag="answer_reused"):
 
     request: str
     agent: str
+
+
+class ProjectRuleAdded(EventBase, frozen=True, tag="project_rule_added"):
+    """The yes to this request was written to the user's config, as a rule for the project."""
+
+    request: str
+    kind: RequestKind
+    scope: Content[str] = ""
+
+
+class ProjectRuleUsed(EventBase, frozen=True, tag="project_rule_used"):
+    """A call needed no question, as the project's rules in the user's config cover it."""
+
+    agent: str
+    kind: RequestKind
+    scopes: Content[tuple[str, ...]] = ()
+
+
+class ProjectRuleRemoved(EventBase, frozen=True, tag="project_rule_removed"):
+    """A person ended one of the project's rules. It is about to be taken out of the config."""
+
+    surface: str
+    kind: RequestKind
+    scope: Content[str] = ""
 
 
 class AnswerIgnored(EventBase, frozen=True, tag="answer_ignored"):

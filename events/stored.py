@@ -35,6 +35,9 @@ Event: TypeAlias = (
     | consent_events.PermissionApproved
     | consent_events.PermissionDenied
     | consent_events.AnswerReused
+    | consent_events.ProjectRuleAdded
+    | consent_events.ProjectRuleUsed
+    | consent_events.ProjectRuleRemoved
     | consent_events.AnswerIgnored
     | consent_events.GrantsEnded
     | consent_events.PrivateRead

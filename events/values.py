@@ -215,6 +215,14 @@ class Denied(Value, frozen=True):
         return self.target.rpartition("/")[2]
 
 
+class ProjectRule(Value, frozen=True):
+    """What the user's config lets local agents do in one project, with no question."""
+
+    kind: RequestKind
+    scope: str = ""
+    """The command prefix, tool, port or folder. The rule for git has none."""
+
+
 class SurfaceInfo(Value, frozen=True):
     """How a surface introduces itself to a session."""
 
@@ -227,7 +235,7 @@ class SurfaceInfo(Value, frozen=True):
     """Whether anyone is there to answer. If not, the surface abstains from every question."""
     may_approve_egress: bool = True
     needs_person: bool = False
-    """A yes to egress that comes too fast for a person abstains."""
+    """A yes to egress, or for the project, that comes too fast for a person abstains."""
     reads_files: bool = False
     """The surface answers `FileWanted` with an editor's text, in the turns that it starts."""
     writes_files: bool = False

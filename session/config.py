@@ -13,7 +13,7 @@ from ..config.loader import read_subfolders, tightened
 from ..config.models import DEFAULT_MODEL, DEFAULT_MODEL_TITLE
 from ..config.toml import ConfigError
 from ..core.consent import grants
-from ..events import SettingsReloaded, Subfolder, Warned
+from ..events import ProjectRule, SettingsReloaded, Subfolder, Warned
 from ..privacy import Privacy
 from ..workspace.files.operations import legible
 from .journal import Journal
@@ -74,8 +74,14 @@ class LiveConfig:
 
     def adopt(self, config: Config) -> None:
         self.current = config
+        self._journal.remembered_answers.adopt(config.project_rules)
         for follow in (self._workspace.adopt, *self._followers):
             follow(config)
+
+    def set_rules(self, rules: Sequence[ProjectRule]) -> None:
+        """Put these rules of the project's in force. No follower depends on them."""
+        self.current = self.current.with_rules(rules)
+        self._journal.remembered_answers.adopt(self.current.project_rules)
 
     async def tighten(self) -> None:
         """Put in force the limits that a policy or a `.sayso.toml` has gained.

@@ -29,9 +29,8 @@ class Journal:
     @property
     def with_a_yes(self) -> list[str]:
         """The agents that have an approval, or a remembered answer."""
-        return [
-            *dict.fromkeys([*self.approvals, *(each.agent for each in self.remembered_answers)])
-        ]
+        answers = self.remembered_answers.given
+        return [*dict.fromkeys([*self.approvals, *(each.agent for each in answers)])]
 
     async def commit(self, *events: Event) -> None:
         """Log events that have happened. Cancellation waits until they are in."""

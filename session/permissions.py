@@ -24,6 +24,7 @@ from ..events import (
     Denial,
     PermissionApproved,
     PermissionDenied,
+    PermissionRequest,
     Presence,
     Question,
     Receipt,
@@ -39,6 +40,7 @@ REMOTE_TIMEOUT_S: Final = 600
 
 Decision: TypeAlias = PermissionApproved | PermissionDenied
 Revise: TypeAlias = Callable[[Choice], Awaitable[Question]]
+Keep: TypeAlias = Callable[[PermissionRequest], Awaitable[None]]
 
 _EXPIRED: Final = Receipt(False, "Expired: that question is no longer open.")
 _ONLY_WATCHING: Final = Receipt(False, "This surface can only watch.")
@@ -87,7 +89,7 @@ class _Race(Struct):
 
 
 def _approval(
-    chosen: Question, info: SurfaceInfo, waited_ms: int, always: bool
+    chosen: Question, info: SurfaceInfo, waited_ms: int, answer: Answer
 ) -> PermissionApproved:
     request, choice = chosen.request, chosen.choice
     return PermissionApproved(
@@ -100,8 +102,17 @@ def _approval(
         trimmed=chosen.trims,
         edited=choice.text is not None,
         without=choice.without,
-        always=always,
+        always=answer.always or answer.in_project,
+        in_project=answer.in_project,
     )
+
+
+def _why_it_cannot_last(answer: Answer, request: PermissionRequest, info: SurfaceInfo) -> str:
+    if answer.in_project and not request.project:
+        return "A yes to this question cannot last beyond the session."
+    if answer.in_project and not info.local:
+        return "A rule for the project can be made only from this machine."
+    return "A yes to this question cannot last." if answer.always and not request.scopes else ""
 
 
 class Coordinator:
@@ -146,9 +157,12 @@ class Coordinator:
         return race.question if race and race.decision is None else None
 
     async def ask_permission(
-        self, question: Question, revise: Revise | None = None
+        self, question: Question, revise: Revise | None = None, keep: Keep | None = None
     ) -> Choice | PermissionDenied:
-        """The choice that a person said yes to, or the No. Only with `revise` are there choices."""
+        """The choice that a person said yes to, or the No. Only with `revise` are there choices.
+
+        `keep` gets the request after a yes for the project, once that is in the log.
+        """
         offered_to = sorted({seat.info.name for seat in self._seats if seat.online})
         request = replace(question.request, offered_to=tuple(offered_to))
         race = self._races[request.request] = _Race(
@@ -162,6 +176,9 @@ class Coordinator:
                 policy, trims = self._journal.state.policy, race.chosen and race.chosen.trims
                 ended = [grants.on_trim(policy)] if policy and trims else []
                 await self._journal.commit(*ended, race.deny("cancelled"))
+                decision = race.decision
+                if keep and isinstance(decision, PermissionApproved) and decision.in_project:
+                    await keep(request)
         finally:
             del self._races[request.request]
             self._closed.add(request.request)
@@ -193,21 +210,22 @@ class Coordinator:
         waited_ms = (
             race.waited_ms if answer.after_ms is None else min(race.waited_ms, answer.after_ms)
         )
-        if answer.approve and (why := why_ignored(info, request, waited_ms)):
+        if answer.approve and (why := why_ignored(info, request, waited_ms, answer.in_project)):
             await self._journal.commit(
                 AnswerIgnored(answer.request, info.name, True, why, info.client)
             )
             race.abstain(seat)
-            message = f"{info.name} may not approve egress." if why == "not_allowed" else ""
+            what = "make a rule" if answer.in_project else "approve egress"
+            message = f"{info.name} may not {what}." if why == "not_allowed" else ""
             return Receipt(False, message)
-        if answer.approve and answer.always and not request.scopes:
-            return Receipt(False, "A yes to this question cannot last.")
+        if answer.approve and (problem := _why_it_cannot_last(answer, request, info)):
+            return Receipt(False, problem)
 
         if answer.approve:
             chosen = await race.revised(answer.choice) if answer.choice.is_narrow else race.question
             if race.decision:
                 return await self._too_late(race, info, answer)
-            race.chosen, race.decision = chosen, _approval(chosen, info, waited_ms, answer.always)
+            race.chosen, race.decision = chosen, _approval(chosen, info, waited_ms, answer)
         else:
             race.decision = PermissionDenied(
                 answer.request, "answered", info.name, waited_ms, info.client, answer.note.strip()

@@ -37,6 +37,7 @@ from .egress.witnesses import Witnesses
 from .inbox import Inbox
 from .journal import Journal
 from .permissions import Coordinator, Seat
+from .project_rules import ProjectRules
 from .recipes import Recipes
 from .surface import Link, Surface
 from .turn.host import AttemptInputs
@@ -68,12 +69,13 @@ class Session:
         recipes = Recipes(home.config.parent, workspace, self._servers)
         followers = coordinator.adopt, witnesses.adopt, recipes.adopt
         self._config = live = LiveConfig(config, load, journal, workspace, followers)
-        gate = Gate(journal, coordinator, live.tighten, witnesses)
+        rules = ProjectRules(home.config, workspace.root, live, journal)
+        gate = Gate(journal, coordinator, live.tighten, witnesses, rules)
         inputs = AttemptInputs(Inbox(journal), self._buffers, recipes, gauges={})
         self._activity = Activity(journal, workspace, live, gate, inputs, tasks)
         self._queries = Queries(journal, workspace, live, coordinator, inputs)
         self._dispatcher = Dispatcher(
-            journal, workspace, live, inputs, self._activity, self._queries, tasks
+            journal, workspace, live, rules, inputs, self._activity, self._queries, tasks
         )
 
     @property

@@ -41,8 +41,8 @@ _SOMEONE_TO_COME: Final = ev.SurfaceInfo("attach", local=False, is_attended=Fals
 _WITHDRAWAL_S: Final = 1
 """How long the end of a turn waits for a callback that was cancelled."""
 _IGNORED: Final = {
-    "not_allowed": "A Yes to egress from on_question does not count, as may_approve_egress is"
-    " false under [python] in your config, or in a policy.",
+    "not_allowed": "A Yes to egress, or for the project, from on_question does not count, as"
+    " may_approve_egress is false under [python] in your config, or in a policy.",
     "too_fast": "The Yes from on_question came too fast for a person, so it does not count. To let"
     " a script approve, set may_approve_egress = true under [python] in your config, and in any"
     " policy.",
@@ -275,7 +275,7 @@ class _CallbackSurface:
         answer = call.result()
         with self._session.attach(info) as link:
             receipt = await link.send(answer)
-        is_plain = not (answer.always or answer.choice.is_narrow)
+        is_plain = not (answer.always or answer.in_project or answer.choice.is_narrow)
         return "" if is_plain else receipt.message
 
 

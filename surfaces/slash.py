@@ -51,6 +51,14 @@ def _jobs(argument: str) -> ev.Command | ev.Receipt:
     return ev.Receipt(False, "Usage: /jobs, /jobs stop NUMBER, or /jobs stop for all")
 
 
+def _grants(argument: str) -> ev.Command | ev.Receipt:
+    if not argument:
+        return ev.Query("grants")
+    if remove := re.fullmatch(r"remove +([0-9]{1,9})", argument, re.IGNORECASE):
+        return ev.RemoveRule(int(remove[1]))
+    return ev.Receipt(False, "Usage: /grants, or /grants remove NUMBER for one of its rules")
+
+
 def _open(port: str) -> ev.Command | ev.Receipt:
     if port and not re.fullmatch(r"[0-9]{1,5}", port):
         return ev.Receipt(False, "Usage: /open [PORT], where PORT is a number")
@@ -102,7 +110,7 @@ COMMANDS: Final = {
             "Set the check for later prompts",
             lambda c: ev.SetCheck(_unless_off(c)),
         ),
-        Slash("grants", "", "Show what may leave without a question", lambda _: ev.Query("grants")),
+        Slash("grants", "[remove N]", "Show what needs no question, or remove a rule", _grants),
         Slash(
             "revoke",
             "[AGENT]",

@@ -116,10 +116,10 @@ def has_standing_grant(policy: ev.Policy, leg: ev.Leg) -> bool:
 
 
 def why_ignored(
-    surface: ev.SurfaceInfo, request: ev.PermissionRequest, waited_ms: int
+    surface: ev.SurfaceInfo, request: ev.PermissionRequest, waited_ms: int, in_project: bool = False
 ) -> Literal["not_allowed", "too_fast"] | None:
     """Why a surface's yes to a question does not count, if it does not."""
-    if request.kind != "egress" and not request.opens:
+    if request.kind != "egress" and not (request.opens or in_project):
         return None
     if not surface.may_approve_egress:
         return "not_allowed"

@@ -139,7 +139,7 @@ class Ask(Value, frozen=True):
     subject: str
     reason: str = ""
     scopes: tuple[str, ...] = ()
-    """The prefixes or folders that a remembered yes must be for, to cover the call."""
+    """The prefixes, folders or tool that a remembered yes must be for, to cover the call."""
     opens: tuple[str, ...] = ()
     """The paths that a yes adds to the view."""
 
@@ -219,7 +219,9 @@ def _need(call: ToolCall, facts: CallFacts) -> Allow | Ask | AskEgress:
         case "read" | "search" | "edit" if _stays_put(call, facts):
             return _need_for_files(call, facts)
         case _:
-            return Ask("tool", call.text, call.note)
+            is_of_a_server = call.runner == "sayso" and call.kind == "other" and "__" in call.tool
+            may_last = is_of_a_server and not facts.off_machine  # Or each result would leave.
+            return Ask("tool", call.text, call.note, (call.tool,) if may_last else ())
 
 
 def _is_confined(call: ToolCall, facts: CallFacts) -> bool:

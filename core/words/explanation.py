@@ -16,6 +16,7 @@ _SELF_EXPLAINING: Final = (
     ev.StickyStarted,
     ev.Steered,
     ev.AnswerReused,
+    ev.ProjectRuleUsed,
     ev.EditsKept,
     ev.CandidateSkipped,
     ev.Fallback,

@@ -33,6 +33,8 @@ _PURPOSES: dict[ev.Purpose, str] = {
 }
 
 _ALWAYS_NOTICES = (
+    ev.ProjectRuleAdded,
+    ev.ProjectRuleRemoved,
     ev.Warned,
     ev.SettingsReloaded,
     ev.SessionForked,
@@ -108,6 +110,13 @@ def narrate(event: ev.Event | ev.Unknown) -> str:
             return f"Your command {how}" + (". No model is told of it" if event.is_private else "")
         case ev.AnswerReused():
             return f"An earlier yes covered a call of {event.agent}'s"
+        case ev.ProjectRuleAdded(_, kind, scope):
+            rule = wording.lasts_for(kind, [scope])
+            return f"Saved a rule for this project in your config: {rule}. /grants lists it"
+        case ev.ProjectRuleUsed(agent, kind, scopes):
+            return f"This project's rules allowed {agent} {wording.lasts_for(kind, scopes)}"
+        case ev.ProjectRuleRemoved(_, kind, scope):
+            return f"Ended this project's rule for {wording.lasts_for(kind, [scope])}"
         case ev.GitOpened():
             return f"A command of {event.agent}'s may write to git"
         case ev.JobStarted(job, command):

@@ -83,6 +83,8 @@ _SUBJECT: Final[dict[ev.RequestKind, str]] = {
 _LASTS_FOR: Final[dict[ev.RequestKind, str]] = {
     "egress": "connections to {}",
     "shell": "commands that start with {}",
+    "tool": "calls of {}",
+    "git": DAILY_GIT,
     "read": "reads below {}",
     "write": "writes below {}",
     "port": "commands' connections to localhost:{}",
@@ -164,6 +166,8 @@ def question_facts(request: ev.PermissionRequest) -> list[tuple[str, str]]:
         facts["Scope"] = f"A yes also covers {DAILY_GIT}, for this turn."
     if request.scopes:
         facts["Always"] = f"Would cover {lasts_for(request.kind, request.scopes)}, this session."
+    if request.project:
+        facts["In project"] = "Would save that in your config, for local agents in this folder."
     if request.adds:
         facts["It adds"] = ", ".join(request.adds)
     if request.kind == "egress":
@@ -193,6 +197,10 @@ def question_facts(request: ev.PermissionRequest) -> list[tuple[str, str]]:
 def lasts_for(kind: ev.RequestKind, scopes: Sequence[str]) -> str:
     named = " or ".join(f"`{scope}`" if kind == "shell" else scope for scope in scopes)
     return _LASTS_FOR.get(kind, "{}").format(named)
+
+
+def rule_text(rule: ev.ProjectRule) -> str:
+    return lasts_for(rule.kind, [rule.scope])
 
 
 def _auto_approval(client: str | None) -> str:
@@ -241,11 +249,12 @@ def _traffic(request: ev.PermissionRequest) -> str:
 def decided(decision: ev.PermissionApproved | ev.PermissionDenied) -> str:
     who = f"{decision.surface} ({decision.client})" if decision.client else decision.surface
     if isinstance(decision, ev.PermissionApproved):
+        lasts = "in this project" if decision.in_project else "this session"
         chosen = [
             _SEND[decision.send] or ("this turn only" if decision.once else ""),
             f"without {one_line(', '.join(decision.without), 300)}" if decision.without else "",
             "edited" if decision.edited else "",
-            "always, this session" if decision.always else "",
+            f"always, {lasts}" if decision.always else "",
         ]
         return ", ".join([f"Approved on {who}", *filter(None, chosen)])
     note = f": {one_line(decision.note, 300)}" if decision.note else ""

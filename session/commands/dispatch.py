@@ -16,6 +16,7 @@ from ..config import LiveConfig
 from ..egress.mentions import has_mentions
 from ..journal import Journal
 from ..permissions import Seat
+from ..project_rules import ProjectRules
 from ..turn.host import AttemptInputs
 from ..workspace import Workspace
 from .activity import Activity
@@ -28,6 +29,7 @@ class Dispatcher:
         journal: Journal,
         workspace: Workspace,
         config: LiveConfig,
+        rules: ProjectRules,
         inputs: AttemptInputs,
         activity: Activity,
         queries: Queries,
@@ -38,7 +40,7 @@ class Dispatcher:
         self._journal, self._state, self._workspace = journal, journal.state, workspace
         self._config, self._inputs, self._queries = config, inputs, queries
         self._activity, self._tasks, activity.when_over = activity, tasks, self._go_on
-        self._lock = anyio.Lock()
+        self._rules, self._lock = rules, anyio.Lock()
         self._outdated: Turn | None = None
 
     async def stop(self) -> None:
@@ -90,6 +92,8 @@ class Dispatcher:
                     await self._compact()
                 case ev.Revoke():
                     await self._revoke(order.agent)
+                case ev.RemoveRule(number):
+                    await self._rules.remove(number, seat.info.name)
                 case ev.Reload():
                     await self._reload()
                 case ev.StartOver():

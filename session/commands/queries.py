@@ -39,7 +39,8 @@ class Queries:
             journal.state, config.policy, journal.approvals, self._coordinator.offline
         )
         tokens, window = inputs.gauges.get(status.agent, (None, None))
-        remembered = (each for each in journal.remembered_answers if each.for_session)
+        given = journal.remembered_answers.given
+        remembered = (a for a in given if a.for_session and not a.repeats(config.project_rules))
         return replace(
             status,
             model=getattr(config.settings.agents.get(status.agent), "model", None) or "",
@@ -59,7 +60,7 @@ class Queries:
             case "models":
                 return await self._models()
             case "grants":
-                text = grants_text(self.status())
+                text = grants_text(self.status(), self._config.current.project_rules)
             case "why":
                 latest = journal.state.latest.number if journal.state.latest else 0
                 turn = latest if query.turn is None else query.turn

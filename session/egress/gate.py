@@ -13,6 +13,7 @@ from msgspec.structs import replace
 
 from ...core.consent import grants, network_policy
 from ...core.consent.egress import Authority, Grant, NetworkGrant, blocked, weigh, why_blocked
+from ...core.consent.remembered_answers import rules_for
 from ...core.consent.tool_policy import SAID_NO, Ask, AskEgress, Deny, said_no
 from ...core.limits import forbidden, why_local_only
 from ...core.state.turn import Turn
@@ -26,6 +27,7 @@ from ...events import (
     Leg,
     PermissionDenied,
     PermissionRequest,
+    ProjectRuleUsed,
     Question,
     RequestSent,
     SaysoError,
@@ -36,6 +38,7 @@ from ...privacy import Redactor
 from ...relay.policy import Outgoing
 from ..journal import Journal
 from ..permissions import Coordinator, Revise, new_request_id
+from ..project_rules import ProjectRules
 from .drafts import Draft, Drafts, question_about
 from .witnesses import UnwitnessedError, Witnesses
 
@@ -63,7 +66,9 @@ class Gate:
         coordinator: Coordinator,
         tighten: Callable[[], Awaitable[None]],
         witnesses: Witnesses,
+        rules: ProjectRules,
     ) -> None:
+        self._rules = rules
         self.witnesses = witnesses
         self._tighten = tighten
         self._journal = journal
@@ -161,12 +166,18 @@ class Gate:
             self._bodies.add(await self.confirm(turn, network, sent, to=request.destination), body)
 
     async def clear_call(self, turn: Turn, question: Ask) -> Deny | None:
-        """Ask about one tool call, unless a remembered answer covers it. None means yes."""
-        agent, scopes = turn.leg.agent, question.scopes
-        if earlier := self._journal.remembered_answers.covering(agent, question.kind, scopes):
+        """Ask about one tool call, unless a rule or an earlier answer covers it. None means yes."""
+        agent, kind, scopes = turn.leg.agent, question.kind, question.scopes
+        answers, has_read = self._journal.remembered_answers, bool(self._private_read)
+        takes_rules = rules_for(kind, scopes) and not (turn.leaves_machine or question.opens)
+        if takes_rules and answers.rules_cover(kind, scopes, has_read_private=has_read):
+            return await self._journal.commit(ProjectRuleUsed(agent, kind, scopes))
+        if earlier := answers.covering(agent, kind, scopes):
             return await self._journal.commit(AnswerReused(earlier, agent))
         request = replace(
-            self._about(turn, question), once=question.kind == "git" and turn.leaves_machine
+            self._about(turn, question),
+            once=kind == "git" and turn.leaves_machine,
+            project=str(self._rules.root) if takes_rules else "",
         )
         return await self._ask(
             replace(request, reason=question.reason, scopes=scopes, opens=question.opens)
@@ -272,7 +283,7 @@ class Gate:
         return Bodies()
 
     async def _ask(self, request: PermissionRequest) -> Deny | None:
-        answer = await self._coordinator.ask_permission(Question(request))
+        answer = await self._coordinator.ask_permission(Question(request), keep=self._rules.keep)
         return said_no(answer.note) if isinstance(answer, PermissionDenied) else None
 
     def _about(self, turn: Turn, question: Ask | AskEgress) -> PermissionRequest:

@@ -39,6 +39,7 @@ _YES: Final = acp.PermissionOption("allow_once", "Yes", "allow_once")
 # Not `allow_always`, which a client may remember for longer than the session.
 _YES_TO_EGRESS: Final = replace(_YES, name="Yes, for this session")
 _ALWAYS: Final = acp.PermissionOption("always", "Always, this session", "allow_always")
+_IN_PROJECT: Final = acp.PermissionOption("project", "Always, in this project", "allow_always")
 _SETTING: Final = "may_approve_egress"
 _TITLE_WIDTH: Final = 80
 
@@ -51,6 +52,8 @@ _KINDS: Final[dict[RequestKind, ToolKind]] = {
     "tool": "other",
     "git": "execute",
     "edit": "edit",
+    "port": "other",
+    "folder": "other",
 }
 _LINGER_S: Final = 1
 """How long after the editor dismissed a question it is told that the question is still open."""
@@ -89,6 +92,8 @@ def _ways_to_say_yes(question: Question, info: ev.SurfaceInfo) -> Iterator[acp.P
         if not is_codecompanion(info.client):
             yield from map(_option, question.offers)
         yield from [_ALWAYS] if request.scopes else []
+        if request.project and info.may_approve_egress and not is_codecompanion(info.client):
+            yield _IN_PROJECT
 
 
 def _answer_in(asked: acp.RequestPermission, given: acp.Permission) -> ev.Answer:
@@ -98,7 +103,8 @@ def _answer_in(asked: acp.RequestPermission, given: acp.Permission) -> ev.Answer
     if chosen not in {option.option_id for option in asked.options}:
         return ev.Answer(request, None)
     choice, always = OFFERS.get(chosen, ev.Choice()), chosen == _ALWAYS.option_id
-    return ev.Answer(request, chosen != _NO.option_id, choice, always)
+    in_project = chosen == _IN_PROJECT.option_id
+    return ev.Answer(request, chosen != _NO.option_id, choice, always, in_project=in_project)
 
 
 def _option(offer: ev.Offer) -> acp.PermissionOption:

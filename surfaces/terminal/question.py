@@ -47,6 +47,8 @@ async def ask(question: Question, link: Link) -> Answer:
             return Answer(request.request, True, dialogue.question.choice)
         case [word] if word.lower() in ("a", "always") and request.scopes:
             return Answer(request.request, True, always=True)
+        case [word] if word.lower() in ("p", "project") and request.project:
+            return Answer(request.request, True, in_project=True)
         case [word, note] if word.lower().rstrip(",:.") in ("n", "no"):
             return Answer(request.request, False, note=note)
         case _:
@@ -63,7 +65,9 @@ class _QuestionDialogue:
         for label, value in question_facts(question.request):
             self._say(f"  {label + ':':<13}{value}".replace("\n", "\n" + " " * 13 + "| "))
         if not question.request.leg:
-            always = "a for always, or " if question.request.scopes else ""
+            always = "a for always, " if question.request.scopes else ""
+            always += "p for always in this project, " if question.request.project else ""
+            always += "or " if always else ""
             self._say(f"  Type {always}n and a note for the model.", "dim")
             return
         keys = [f"{choices.key_of(each.choice)}  {offered(each)}" for each in question.offers]

@@ -52,10 +52,10 @@ class Card(VerticalGroup):
     Card > HorizontalGroup { margin-top: 1; }
     Card Static { width: auto; margin-right: 1; padding: 0 1; background: $panel; }
     Card #deny { background: $error-muted; color: $text-error; text-style: bold; }
-    Card #allow, Card #always {
+    Card #allow, Card #always, Card #project {
         background: $success-muted; color: $text-success; text-style: bold;
     }
-    Card #deny.off, Card #allow.off, Card #always.off {
+    Card #deny.off, Card #allow.off, Card #always.off, Card #project.off {
         background: $surface; color: $text-muted; text-style: none;
     }
     """
@@ -71,7 +71,7 @@ class Card(VerticalGroup):
         self.handoff = HandoffPager()
         self._stirred = 0.0
         self._keys: Final = {
-            name: Static(id=name) for name in ("deny", "allow", "always", "text", "less")
+            name: Static(id=name) for name in ("deny", "allow", "always", "project", "text", "less")
         }
 
     def compose(self) -> ComposeResult:
@@ -104,7 +104,13 @@ class Card(VerticalGroup):
         self._stirred = monotonic()
 
     def answer(
-        self, approve: bool, pressed: float, *, always: bool = False, note: str = ""
+        self,
+        approve: bool,
+        pressed: float,
+        *,
+        always: bool = False,
+        in_project: bool = False,
+        note: str = "",
     ) -> bool:
         """Answer the question, if the card was still when the key went down at `pressed`."""
         question = self.question
@@ -115,9 +121,11 @@ class Card(VerticalGroup):
             not question
             or (approve and self.facts.unshown)
             or (always and not question.request.scopes)
+            or (in_project and not question.request.project)
         ):
             return False
-        answer = Answer(question.request.request, approve, question.choice, always, note)
+        request = question.request.request
+        answer = Answer(request, approve, question.choice, always, note, in_project=in_project)
         self.post_message(self.Answered(answer))
         self.stir()
         return True
@@ -135,8 +143,10 @@ class Card(VerticalGroup):
         elif click.widget is self._keys["less"]:
             await self.run_action("app.trim")
         else:
-            is_always = click.widget is self._keys["always"]
-            self.answer(click.widget is not self._keys["deny"], click.time, always=is_always)
+            key = click.widget and click.widget.id
+            self.answer(
+                key != "deny", click.time, always=key == "always", in_project=key == "project"
+            )
 
     def _show_keys(self, question: Question, waiting: int) -> None:
         still, unshown = monotonic() >= self._stirred + STILL_S, self.facts.unshown
@@ -153,6 +163,8 @@ class Card(VerticalGroup):
         self._label("text", "Ctrl+T Back" if self.reading else "Ctrl+T Exact text", on=True)
         self._label("always", "Ctrl+G Always", on=still and not unshown)
         self._keys["always"].display = bool(question.request.scopes)
+        self._label("project", "Ctrl+S In project", on=still and not unshown)
+        self._keys["project"].display = bool(question.request.project) and not unshown
         self._label("less", "Ctrl+L Send less", on=True)
         self._keys["text"].display = self._keys["less"].display = bool(question.preview)
         offers = () if question.choice.is_narrow else question.offers

@@ -29,13 +29,14 @@ Up, Down, Tab            Go through history; complete a command or @path
 Esc                      Cancel the turn
 Ctrl+Y, Ctrl+N, Ctrl+T   Allow; deny; read a handoff's exact text
 Ctrl+G, Ctrl+B           Allow for the session; deny, with draft as note
+Ctrl+S                   Allow always in this project, and save that
 Ctrl+L                   Send less of a handoff, or ask for advice only
 PgUp, PgDn               Scroll
 Shift+Tab, Tab, Ctrl+O   Select a call, diff or reasoning; fold it
 Ctrl+C                   Copy, or clear the draft, or cancel
 Ctrl+R, Ctrl+Q           Pick a session; quit"""
 
-_ANSWERS: Final = {"ctrl+y": True, "ctrl+g": True, "ctrl+n": False, "ctrl+b": False}
+_ANSWERS: Final = {"ctrl+y": True, "ctrl+g": True, "ctrl+s": True, "ctrl+n": False, "ctrl+b": False}
 _EDITS: Final = ("enter", "backspace", "ctrl+j", "ctrl+k", "ctrl+u", "ctrl+w", "ctrl+z")
 _AGAIN: Final = "Ctrl+C again quits."
 _FRAME_S: Final = 1 / 20
@@ -107,8 +108,8 @@ class Chat(Screen[None]):
             return False
         if isinstance(event, events.Key) and event.key in _ANSWERS:
             note = self.composer.text if event.key == "ctrl+b" else ""
-            always = event.key == "ctrl+g"
-            if self.card.answer(_ANSWERS[event.key], event.time, always=always, note=note) and note:
+            lasts = {"always": event.key == "ctrl+g", "in_project": event.key == "ctrl+s"}
+            if self.card.answer(_ANSWERS[event.key], event.time, note=note, **lasts) and note:
                 self.composer.discard()
             return True
         if isinstance(event, events.Paste) or event.is_printable or event.key in _EDITS:

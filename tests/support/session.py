@@ -71,10 +71,12 @@ async def turn(session, text="help", *, answer=None, choice=None, said=False, **
 
 
 def _answer(question, given):
-    """A bool or None, "always", or a note to go with a No."""
+    """A bool or None, "always", "project", or a note to go with a No."""
     request = question.request.request
     if given == "always":
         return ev.Answer(request, True, always=True)
+    if given == "project":
+        return ev.Answer(request, True, in_project=True)
     if isinstance(given, str):
         return ev.Answer(request, False, note=given)
     return ev.Answer(request, given, question.choice)

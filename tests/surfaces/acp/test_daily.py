@@ -1,5 +1,7 @@
 """Modes, models, steering, buffers, and editors that approve by themselves."""
 
+from typing import get_args
+
 import anyio
 import pytest
 from acp import ReadTextFileResponse
@@ -7,6 +9,7 @@ from acp.schema import ClientCapabilities, FileSystemCapabilities
 
 from sayso import events as ev
 from sayso.core.consent import egress
+from sayso.surfaces.acp.questions import card
 from support.editor import Editor
 from support.model import Held, call
 from support.session import of, stored
@@ -140,3 +143,23 @@ async def test_an_unsaved_buffer_is_read_and_edited_and_outlasts_an_undo(
     await editor.prompt(session, "/undo")
     await editor.prompt(session, "read it again")
     assert model.chats[-1]["messages"][-1]["content"] == "one\nunsaved\n"
+
+
+@pytest.mark.parametrize("setting", [True, "person"])
+async def test_only_a_yes_that_counts_makes_a_rule_for_the_project(
+    user, open_editor, configure, model, monkeypatch, setting
+):
+    monkeypatch.setattr(egress, "HUMAN_MS", 60_000)
+    configure(acp={"may_approve_egress": setting})
+    model.script = [call("shell", command="touch a"), "Done."]
+    async with open_editor() as editor:
+        prompt = editor.prompt(await editor.new(), "go")
+        (await editor.question()).choose("project")
+        await prompt
+    is_saved = "touch" in (user.data / "config.toml").read_text()
+    assert is_saved == ("a" in user.files()) == (setting is True)
+
+
+@pytest.mark.parametrize("kind", get_args(ev.RequestKind))
+def test_every_kind_of_question_has_a_card(kind):
+    assert card(ev.PermissionRequest(request="r", kind=kind, agent="local")).title

@@ -165,3 +165,16 @@ async def test_unticking_and_editing_change_the_size_and_only_the_card_answers(t
         True,
         False,
     ]
+
+
+async def test_a_key_saves_a_rule_for_the_project(tui, user, model, keep_still):
+    model.script.append(call("shell", command="touch one"))
+    async with tui() as person:
+        await person.prompt("go")
+        await person.sees("Command      touch one")
+        keep_still()
+        await person.sees("Ctrl+Y Allow")
+        await person.sees("Ctrl+S In project")
+        await person.press("ctrl+s")
+        await person.sees("Saved a rule")
+    assert 'commands = ["touch one"]' in (user.data / "config.toml").read_text()
