@@ -74,11 +74,19 @@ def telegram(
 
 def doctor(
     json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
+    check: Annotated[
+        str | None,
+        typer.Option(metavar="COMMAND", help="Try this check in the sandbox, not the project's."),
+    ] = None,
 ) -> None:
     """Check the set-up, and say how to fix it. Sends nothing off this machine."""
     from ..tools.doctor.setup import examine
 
-    report = anyio.run(examine, find_home(), Path.cwd())
+    if check is not None and not check.strip():
+        raise SaysoError('--check needs a command, such as --check "pytest -q".')
+    report = anyio.run(
+        examine, find_home(), Path.cwd(), check, _tell if sys.stderr.isatty() else str
+    )
     print_result(report, json=json)
     raise typer.Exit(0 if report.ok else 1)
 

@@ -12,7 +12,17 @@ from ...events import Egress, Role
 Status: TypeAlias = Literal["ok", "warning", "error"]
 """How grave a finding is. An error stops a plain prompt from running."""
 Topic: TypeAlias = Literal[
-    "config", "agent", "rule", "mcp", "telegram", "sandbox", "watcher", "data", "policy", "archive"
+    "config",
+    "agent",
+    "rule",
+    "mcp",
+    "telegram",
+    "sandbox",
+    "watcher",
+    "check",
+    "data",
+    "policy",
+    "archive",
 ]
 
 _MARGIN: Final = 9

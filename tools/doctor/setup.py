@@ -3,6 +3,7 @@
 import asyncio
 import os
 import tempfile
+from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -24,10 +25,14 @@ from ...store.reader import all_logs
 from ...surfaces.telegram.api import Api, TelegramTimeouts
 from ...tree import listing, walk
 from .agents import examine_agents
+from .check import examine_checks
 from .findings import Finding, Report
 
 
-async def examine(home: Home, workspace: Path) -> Report:
+async def examine(
+    home: Home, workspace: Path, check: str | None = None, tell: Callable[[str], object] = str
+) -> Report:
+    """`check` is run in place of the project's. `tell` hears of each check as it starts."""
     root = workspace.resolve()
     machine = [await _sandbox(root), _data_folder(home)]
     try:
@@ -38,6 +43,7 @@ async def examine(home: Home, workspace: Path) -> Report:
     agents, servers = await asyncio.gather(
         examine_agents(config, root), _tool_servers(config, root)
     )
+    machine[2:2] = await examine_checks(home, config, root, check, tell)
     rules = *map(_policy, config.policies), *map(_archive, config.archives)
     return _report(
         _config_file(home, config), *rules, *agents, *servers, _telegram(config), *machine
