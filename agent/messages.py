@@ -17,7 +17,7 @@ _SYSTEM: Final = (
     "more than the task needs. If the task is beyond you, call escalate. When you are done, reply "
     "briefly, without a tool call."
 )
-CAPABLE_SYSTEM: Final = (
+_CAPABLE_SYSTEM: Final = (
     f"{_SYSTEM}\n\nIf you are to fix a bug and are given no check, first write a test that "
     "reproduces it, and run it with shell and reproduces=true. It will be run again when you are "
     "done, and must then pass."
@@ -101,6 +101,11 @@ class PromptStyle(Struct, frozen=True):
 
 def tools_text(tools: Sequence[dict[str, Any]]) -> str:
     return "\n".join(msgspec.json.encode(tool["function"]).decode() for tool in tools)
+
+
+def capable_opening(brief: Brief) -> str:
+    """How the system prompt of a local model with a large window starts."""
+    return _CAPABLE_SYSTEM
 
 
 def system_text(

@@ -20,10 +20,10 @@ from ..events import Asked, Changed, Entry, Used
 from .confirmation import Confirmation
 from .context_window import ELIDED, Memory, tokens_in, within_reach
 from .messages import (
-    CAPABLE_SYSTEM,
     ChatMessage,
     ModelRequest,
     PromptStyle,
+    capable_opening,
     render,
     system_text,
     tools_text,
@@ -179,7 +179,7 @@ class ModelTranscript:
             foreign = tools[len(tools) - len(self.brief.tools) :]
             return system_text(self.brief.instructions, foreign, self.style.system)
         if self.is_capable:
-            return system_text(self.brief.instructions, tools, CAPABLE_SYSTEM)
+            return system_text(self.brief.instructions, tools, capable_opening(self.brief))
         return system_text(self.brief.instructions, tools)
 
     def preview(self) -> str:

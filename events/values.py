@@ -73,7 +73,7 @@ RequestKind: TypeAlias = Literal[
     "egress", "shell", "check", "read", "write", "tool", "git", "edit", "port", "folder"
 ]
 DeniedKind: TypeAlias = Literal["outside", "protected", "git", "plan", "port", "socket", "network"]
-Denial: TypeAlias = Literal["answered", "nobody", "timeout", "cancelled", "crashed"]
+Denial: TypeAlias = Literal["answered", "nobody", "timeout", "cancelled", "withdrawn", "crashed"]
 
 ToolKind: TypeAlias = Literal["read", "search", "edit", "execute", "fetch", "other"]
 ToolStatus: TypeAlias = Literal["ok", "failed", "denied", "unknown"]

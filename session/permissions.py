@@ -175,7 +175,9 @@ class Coordinator:
             finally:
                 policy, trims = self._journal.state.policy, race.chosen and race.chosen.trims
                 ended = [grants.on_trim(policy)] if policy and trims else []
-                await self._journal.commit(*ended, race.deny("cancelled"))
+                await self._journal.commit(
+                    *ended, race.deny("withdrawn" if request.early else "cancelled")
+                )
                 decision = race.decision
                 if keep and isinstance(decision, PermissionApproved) and decision.in_project:
                     await keep(request)

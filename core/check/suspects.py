@@ -37,6 +37,8 @@ class TracedTest(Value, frozen=True):
     earlier: dict[str, list[int]] = {}
     """The lines that were run up to the last assertion that held. `lines` are those after it."""
     values: tuple[SeenValues, ...] = ()
+    sources: tuple[str, ...] = ()
+    """The files that its process had read, from which the values may come. "/" for all else."""
 
 
 class SuspectLine(Value, frozen=True):
@@ -50,6 +52,7 @@ class Suspects(Value, frozen=True):
     lines: tuple[SuspectLine, ...] = ()
     """The likeliest first."""
     values: tuple[SeenValues, ...] = ()
+    sources: frozenset[str] = frozenset()
 
 
 def tracing_time(failed: CheckFinished) -> float:
@@ -75,7 +78,8 @@ def rank(tests: Sequence[TracedTest], failure: str) -> Suspects:
         for place, count in in_failing.items()
     )
     likeliest = heapq.nlargest(_MAX_LINES, lines, key=lambda each: each.score)
-    return Suspects(tuple(likeliest), tuple(each for test in failing for each in test.values))
+    values = tuple(each for test in failing for each in test.values)
+    return Suspects(tuple(likeliest), values, frozenset(p for t in failing for p in t.sources))
 
 
 def _places(lines: Mapping[str, Sequence[int]]) -> Iterator[tuple[str, int]]:

@@ -235,10 +235,11 @@ class Turn(Struct):
                 pass
 
     def _note_changes(self, event: ev.Event | ev.Unknown) -> None:
+        changes = self.changes if self.check else self.first_writes
         if isinstance(event, ev.FilesChanged) and event.call != JOB_CALL:
-            (self.changes if self.check else self.first_writes).extend(event.changes)
+            changes += event.changes
         elif isinstance(event, ev.MoveStarted):
-            self.changes += event.steps
+            changes += event.steps
 
     def approve(self, leg: ev.Leg, yes: ev.PermissionApproved) -> None:
         self.is_once = yes.once
@@ -248,7 +249,7 @@ class Turn(Struct):
     def deny(self, request: ev.PermissionRequest, no: ev.PermissionDenied) -> None:
         if not request.early:
             self.denial = no
-        elif no.reason != "cancelled":
+        elif no.reason != "withdrawn":
             self.early_denial = no
 
     @property

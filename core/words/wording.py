@@ -56,6 +56,7 @@ DENIAL: Final[dict[ev.Denial, str]] = {
     "nobody": "there was nobody to ask",
     "timeout": "nobody answered in time",
     "cancelled": "the turn was cancelled",
+    "withdrawn": "the question is no longer needed",
     "crashed": "sayso stopped before anyone answered",
 }
 _TITLE: Final[dict[ev.RequestKind, str]] = {
@@ -257,6 +258,8 @@ def decided(decision: ev.PermissionApproved | ev.PermissionDenied) -> str:
             f"always, {lasts}" if decision.always else "",
         ]
         return ", ".join([f"Approved on {who}", *filter(None, chosen)])
+    if decision.reason == "withdrawn":
+        return f"Withdrawn: {DENIAL[decision.reason]}"
     note = f": {one_line(decision.note, 300)}" if decision.note else ""
     return f"Denied on {who}{note}" if decision.surface else f"Denied: {DENIAL[decision.reason]}"
 

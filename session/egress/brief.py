@@ -91,9 +91,16 @@ async def consult_brief(context: TurnContext, prompt: str, *tried: Tried) -> Bri
 
 
 def _suspects(context: TurnContext) -> Suspects:
-    """Values that were worked out from a private file's text would not be recognised as private."""
-    is_risky = context.turn.leaves_machine and context.journal.state.private_read
-    return replace(context.suspects, values=()) if is_risky else context.suspects
+    """The suspects, with values only if those can come from nothing that has to stay here.
+
+    A field that was parsed out of such a file would not be recognised.
+    """
+    suspects, view = context.suspects, context.workspace.view
+    if not context.turn.leaves_machine:
+        return suspects
+    is_in_view = all(path != "/" and view.holds(path) for path in suspects.sources)
+    is_safe = is_in_view and not (context.has_opened or context.journal.state.private_read)
+    return suspects if is_safe else replace(suspects, values=())
 
 
 async def _with_evidence(

@@ -208,9 +208,9 @@ async def question_about(
         handoff = (await drafts.get(each)).handoff
         offers.append(Offer(each, handoff.size, "" if each.once else handoff.text))
     once = choice.is_narrow or draft.leg.via == "consult"
-    asked = _request(state, turn, draft, request, once=once)
+    asked = _request(state, turn, draft, request, once=once, early=early)
     return Question(
-        replace(asked, view=await drafts.view_of(draft), early=early),
+        replace(asked, view=await drafts.view_of(draft)),
         draft.handoff.text,
         choice,
         draft.trims,
@@ -221,7 +221,7 @@ async def question_about(
 
 
 def _request(
-    state: State, turn: Turn, draft: Draft, request: str, *, once: bool
+    state: State, turn: Turn, draft: Draft, request: str, *, once: bool, early: bool
 ) -> PermissionRequest:
     leg, handoff, exposure, redactor = (
         draft.leg,
@@ -233,7 +233,8 @@ def _request(
     found, policy = turn.found[leg.agent], turn.route.policy
     # Secrets are withheld first, since shortening could cut one past recognition.
     ends = (replace(a.end, reason=redactor.text(a.end.reason)) for a in turn.worked[-1:] if a.end)
-    details = [*map(wording.declined, ends), found.detail if found.forwards else ""]
+    said = (end.reason if early else wording.declined(end) for end in ends)
+    details = [*said, found.detail if found.forwards else ""]
     detail = " ".join(map(wording.sentence, filter(None, details)))
     is_over = state.hit_cost_limit and policy.max_cost_usd is not None
     if is_over and (line := why_this_cost(policy)):
@@ -261,6 +262,7 @@ def _request(
         adds=exposure.adds,
         private_read=tuple(sorted(state.private_read)),
         once=once,
+        early=early,
         sticks=not once and state.would_stick(turn),
         left_out_before=state.has_trimmed,
     )

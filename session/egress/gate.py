@@ -104,6 +104,8 @@ class Gate:
 
         None means No, or that a new limit has come since the handoff was made.
         """
+        if approved and approved.question.request.private_read != self._private_read:
+            approved = None  # The person has to be told of that file first.
         while True:
             draft = await (
                 approved.drafts.get(approved.choice) if approved else drafts.get(Choice())

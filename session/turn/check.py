@@ -22,6 +22,7 @@ from ...core.text import one_line
 from ...events import (
     Author,
     CheckFinished,
+    ControlEnded,
     Denied,
     FaultTraced,
     FileChange,
@@ -94,7 +95,8 @@ class CheckRun:
             and await run_sync(has_traceable_failure, check.output)
         )
         # Before the check is logged, so that what both runs write counts as the first check's.
-        traced = await self._trace(check) if is_failure else None
+        is_watched = await self._context.workspace.shell.is_watched()  # Or nothing is taken back.
+        traced = await self._trace(check) if is_failure and is_watched else None
         await self._logged(check)
         await self._context.journal.commit(*filter(None, [traced]))
         return check
@@ -126,11 +128,23 @@ class CheckRun:
         with closing(probe), suppress(OSError):
             path = shell.environ.get("PATH")
             await run_sync(probe.prepare, workspace.root, failed.output, budget_s, path)
-            await self._execute(probe.wrap(self._command), "first_check", False, budget_s)
+            earlier = len(self.changes)
+            try:
+                await self._execute(probe.wrap(self._command), "first_check", False, budget_s)
+            finally:
+                await self._take_back(self.changes[earlier:])
             tests = await run_sync(list[TracedTest], probe.tests())
         context.suspects = await run_sync(rank, tests, failed.output)
         took_ms = round(1000 * (anyio.current_time() - began))
         return FaultTraced(len(tests), len(context.suspects.lines), took_ms)
+
+    async def _take_back(self, changes: Sequence[FileChange]) -> None:
+        """Undo a traced run's writes, since it may have been stopped before it had tidied up."""
+        context, agent = self._context, self._turn.leg.agent
+        if seen := [change for change in changes if change.author != "unknown"]:
+            edit = context.journal.state.edits.find(self._turn.number, agent, applied=True)
+            await context.workspace.mover.move(edit, "control", seen)
+            await context.journal.commit(ControlEnded(agent, ()))
 
     async def _network(self) -> Network:
         context, turn = self._context, self._turn

@@ -59,7 +59,7 @@ class EarlyConsult:
             agent=missed.agent,
             outcome="declined",
             cause=missed.cause,
-            reason=f"That was its try number {misses}.",
+            reason=f"{missed.agent} has just missed with try {misses}.",
             diff=missed.diff,
             files=missed.files,
         )

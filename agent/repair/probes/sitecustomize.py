@@ -34,6 +34,8 @@ _MAX_CALLS = 50_000
 _MAX_DESCRIBED_CALLS = 300
 _MAX_ITEMS = 8
 _MAX_CHARS = 100
+_SYSTEM = (f"{_HERE}/", sys.base_prefix + "/lib", "/usr/", "/etc/", "/proc/", "/sys/")
+_OF_THE_TOOLS = re.compile(r"/((site|dist)-packages|__pycache__|\.pytest_cache|[^/]+\.egg-info)/")
 
 
 @lru_cache(maxsize=None)  # noqa: UP033
@@ -101,7 +103,8 @@ class _TestTracer:
 
     def on_call(self, frame: FrameType, _event: str, _arg: Any) -> Callable[..., Any] | None:
         self._calls += 1
-        if self._calls > _MAX_CALLS and not self.is_named:
+        is_late = self._calls % 1_000 == 0 and _time_used() > 0.7
+        if is_late or (self._calls > _MAX_CALLS and not self.is_named):
             return sys.settrace(None)
         path, is_test = _place(frame.f_code.co_filename)
         if is_test:
@@ -157,12 +160,27 @@ class _TestTracer:
         traced["lines"] = {path: sorted(lines) for path, lines in self._lines.items()}
         traced["earlier"] = {path: sorted(lines) for path, lines in self._held.items()}
         traced["values"] = [*self._values.values()] if self.failed else []
+        traced["sources"] = sorted(_sources) if self.failed else []
         with (_HERE / f"{os.getpid()}.jsonl").open("a", encoding="ascii") as file:
             print(json.dumps(traced), file=file)
 
 
 _running: list[_TestTracer] = []
 _started = time.monotonic()
+_sources: set[str] = set()
+
+
+def _note_source(event: str, arguments: tuple[Any, ...]) -> None:
+    """An audit hook, which notes where the process gets data from."""
+    if event in ("sqlite3.connect", "socket.connect", "subprocess.Popen"):
+        _sources.add("/")
+    elif event == "open" and not isinstance(arguments[0], int) and not arguments[2] & os.O_WRONLY:
+        path = os.path.realpath(os.fsdecode(arguments[0]))
+        name = os.path.relpath(path, _JOB["root"])
+        is_inside = not name.startswith("../")
+        is_data = not _OF_THE_TOOLS.search(path) and (is_inside or not path.startswith(_SYSTEM))
+        if is_data and os.path.isfile(path):  # noqa: PTH113
+            _sources.add(name if is_inside else "/")
 
 
 def _is_named(test: str) -> bool:
@@ -253,6 +271,7 @@ def _start() -> None:
     plugins = os.environ.get("PYTEST_PLUGINS", "").split(",")
     os.environ["PYTEST_PLUGINS"] = ",".join(filter(None, dict.fromkeys([*plugins, __name__])))
     _trace_unittest()
+    sys.addaudithook(_note_source)
     # This file hides any other of its name, such as Debian's.
     others = [folder for folder in sys.path if Path(folder) != _HERE]
     if (spec := PathFinder.find_spec(__name__, others)) and spec.loader:

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from sayso import events as ev
-from support.model import Held, is_previewed
+from support.model import Held, call, is_previewed
 from support.session import live, next_update, of, seated, stored
 
 BUGGY = "def add(a, b):\n    return a - b\n"
@@ -61,7 +61,7 @@ async def test_a_local_win_withdraws_it(race, cloud):
         held.release()
 
     assert (await race(block("+"), win)).verified
-    assert [each.reason for each in of(race.events, ev.PermissionDenied)] == ["cancelled"]
+    assert [each.reason for each in of(race.events, ev.PermissionDenied)] == ["withdrawn"]
     assert cloud.requests == []
 
 
@@ -83,6 +83,20 @@ async def test_it_stays_open_when_the_tries_run_out(race, cloud):
 
     assert (await race(block("//"), wait)).verified
     assert len(of(race.events, ev.PermissionRequest)) == len(cloud.posts) == 1
+
+
+async def test_a_private_read_meanwhile_means_a_new_question(race, cloud):
+    async def read(held, answer, updates, link):
+        held.release()
+        await next_update(updates, ev.AttemptFinished)
+        await answer(True)
+        again = (await next_update(updates, ev.Question)).request
+        assert again.private_read == (".env",)
+        await link.send(ev.Answer(again.request, False))
+
+    Path(".env").write_text("A=orchid-91-harbour\n")
+    assert (await race(call("read_file", path=".env"), read)).outcome == "declined"
+    assert cloud.requests == []
 
 
 async def test_a_cancel_closes_it(race, cloud):

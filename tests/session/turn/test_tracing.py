@@ -134,3 +134,23 @@ async def test_a_patch_that_is_not_applied_says_why(user, consult, change, why):
     seen = await consult(advice=f"```diff\n{change}\n```")
     [warning] = (each.text for each in of(seen.events, ev.Warned) if "patch" in each.text)
     assert (why in warning, user.files()) == (True, before)
+
+
+async def test_values_stay_here_if_the_test_read_an_ignored_file(cloud, consult):
+    Path(".gitignore").write_text("*.csv\n")
+    Path("people.csv").write_text("Margarethe,184000\n")
+    Path("shop.py").write_text(
+        SOURCE.replace("code * 2", "open('people.csv').read().split(',')[0]")
+    )
+    await consult()
+    assert (FAULT in asked(cloud), "Margarethe" in asked(cloud)) == (True, False)
+
+
+async def test_a_traced_run_that_is_cut_short_leaves_nothing(user, consult):
+    swap = "import os, time\nif 'SAYSO_PROBE' in os.environ:\n"
+    swap += "    open('mine.ini', 'w').write('test'); os.mkdir('work'); time.sleep(60)\n"
+    Path("test_shop.py").write_text(swap + TESTS)
+    Path("mine.ini").write_text("mine")
+    seen = await consult(advice=f"```diff\n-    {FAULT}\n+{FIX}\n```")
+    assert (seen.end.verified, Path("mine.ini").read_text()) == (True, "mine")
+    assert not Path("work").exists()
