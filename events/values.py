@@ -72,7 +72,9 @@ Authority: TypeAlias = Literal["config", "approval"]
 RequestKind: TypeAlias = Literal[
     "egress", "shell", "check", "read", "write", "tool", "git", "edit", "port", "folder"
 ]
-DeniedKind: TypeAlias = Literal["outside", "protected", "git", "plan", "port", "socket", "network"]
+DeniedKind: TypeAlias = Literal[
+    "outside", "protected", "git", "plan", "port", "socket", "network", "private"
+]
 Denial: TypeAlias = Literal["answered", "nobody", "timeout", "cancelled", "withdrawn", "crashed"]
 
 ToolKind: TypeAlias = Literal["read", "search", "edit", "execute", "fetch", "other"]

@@ -21,8 +21,8 @@ class CommandWatch:
         self, openings: Openings | None, writes: Recorded | None, notes: list[str] | None = None
     ) -> None:
         self.writes, self.notes = writes, [] if notes is None else notes
-        self.denials = Denials(self._open_port)
         self._openings, self._bridges, self._token = openings, Bridges(), current_token()
+        self.denials = Denials(self._open_port, self._bridges)
         self._asking, self._is_over = anyio.CancelScope(), False
 
     @asynccontextmanager

@@ -1,8 +1,8 @@
 """Seeing what one command's sandbox denies it, and refusing the writes that a mount lets through.
 
 Two kinds of place are mounted writable only in part. The home takes writes to tools' own hidden
-folders, which land in the session's layer. A repository's root, above the workspace, takes a
-build's folders.
+folders, which land in the session's layer. The repository above the workspace takes a build's
+folders, or after a yes what git itself writes.
 """
 
 # ruff: noqa: PTH112, PTH113  pathlib would double the cost of each watched call.
@@ -20,7 +20,7 @@ from ..events.policy import is_loopback
 from ..patterns import regex
 from ..workspace.history.writes import Write
 from .layout import Layout
-from .ports import is_served
+from .ports import Bridges, is_served
 from .syscalls import Connect
 
 BUILT: Final = regex(r"target|build|node_modules|\.(venv|gradle|tox|nox|turbo|nx|\w+_cache)")
@@ -32,7 +32,7 @@ _POSTGRES: Final = regex(r".*/\.s\.PGSQL\.(\d+)")
 _DNS_PORT: Final = 53
 _MAX_DENIALS: Final = 200
 
-_Place: TypeAlias = Literal["open", "closed", "home", "above"]
+_Place: TypeAlias = Literal["open", "closed", "home", "above", "tree"]
 
 
 class Denials:
@@ -40,11 +40,11 @@ class Denials:
 
     has_unsaved_appends = False
 
-    def __init__(self, open_port: Callable[[Connect], bool]) -> None:
+    def __init__(self, open_port: Callable[[Connect], bool], bridges: Bridges) -> None:
         self.found: dict[Denied, None] = {}
         self.layered: dict[str, None] = {}
         """The tools' folders in which a file of the person's was changed, for the session only."""
-        self._open_port = open_port
+        self._open_port, self._bridges = open_port, bridges
         self._layout = Layout(Path("/"))
         self._places: dict[str, _Place] = {}
 
@@ -59,6 +59,7 @@ class Denials:
             | each([layout.layer.home] if layout.layer else [], "home")
             | each(layout.writable, "open")
             | each(layout.build_roots, "above")
+            | each(filter(None, [layout.work_tree]), "tree")
             | each(layout.read_only - layout.overlaid, "closed")
             | each(layout.overlaid, "open")
             | each(layout.hidden, "closed")
@@ -90,13 +91,27 @@ class Denials:
             self._note(Denied("network", "a name server"))
         elif not is_loopback(to.host):
             self._note(Denied("network", f"{to.host}:{to.port}"))
-        elif not is_served(to, to.pid) and is_served(to, os.getpid()) and not self._open_port(to):
+        elif self._is_to_the_machine(to) and not self._open_port(to):
             self._note(Denied("port", str(to.port)))
+            raise ConnectionRefusedError(errno.ECONNREFUSED, "")  # It may be open for a job.
+
+    def keep_from(self, private: Iterable[Path]) -> None:
+        """Note the private files that are hidden for once. A refused open cannot be seen."""
+        for path in private:
+            self._note(Denied("private", str(path)))
+
+    def _is_to_the_machine(self, to: Connect) -> bool:
+        outside = to._replace(pid=os.getpid())
+        if is_served(to):
+            return self._bridges.is_bridge(to)
+        return is_served(outside) and not self._bridges.is_bridge(outside)
 
     def withdraw(self) -> None:
         pass
 
     def _takes(self, place: _Place, top: str, path: str, write: Write) -> bool:
+        if place == "tree":
+            return write.is_by_git
         name, exists = path[len(top) + 1 :], os.path.isfile(path)
         is_folder = write.kind == "make_folder" or os.path.isdir(f"/proc/{write.pid}/root{path}")
         is_folder |= bool(write.to) and os.path.isdir(f"/proc/{write.pid}/root{write.path}")

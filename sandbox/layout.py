@@ -85,6 +85,8 @@ class Layout(Struct, frozen=True):
     """The private paths that the program may read."""
     build_roots: frozenset[Path] = frozenset()
     """Of the `writable` folders, those above the workspace, which take only a build's output."""
+    work_tree: Path | None = None
+    """The repository around the workspace, if it is `writable` only for git."""
     layer: Layer | None = None
     installations: tuple[str, ...] = ()
     """The folders of installed programs, each with a last slash. No layer takes writes there."""

@@ -17,6 +17,10 @@ class Openings:
         self.started = time.monotonic()
         """When the command's latest run began."""
 
+    @property
+    def has_sockets(self) -> bool:
+        return any(path.is_socket() for path in self.paths)
+
     async def may_connect(self, port: int) -> bool:
         """Whether a command that waits may reach a port of this machine."""
         return port in self.ports

@@ -83,6 +83,9 @@ class LayoutPlanner:
         shown = frozenset[Path]() if self._rules.is_cloud_at_work() else self._readable(private)
         return self._to_hide(private) - shown
 
+    def readable_private(self) -> frozenset[Path]:
+        return self._readable(self._rules.privacy.look().private)
+
     def _readable(self, private: Iterable[Path]) -> frozenset[Path]:
         """The private paths that local work may read: the project's own, and no login."""
         privacy, top = self._rules.privacy, self._top
@@ -153,7 +156,13 @@ class LayoutPlanner:
         if openings:
             outlets += openings.paths
             outlets += (Path(at, f".s.PGSQL.{n}") for at in _POSTGRES for n in openings.ports)
-            outlets += [self._top] if access == "git" else []
+        is_wider = (
+            openings
+            and access == "git"
+            and self._rules.may_watch
+            and self._top not in (root, *outlets)
+        )
+        outlets += [self._top] if is_wider else []
         places = {root, *map(real, outlets)}
 
         def is_exposed(path: Path) -> bool:
@@ -198,6 +207,7 @@ class LayoutPlanner:
             read_only=frozenset(shown | protected | (set() if access == "git" else readable)),
             hidden=self._to_hide(hidden) - readable - set(filter(Path.is_socket, writable)),
             private=readable,
+            work_tree=self._top if is_wider else None,
             installations=tuple(f"{real(p)}/" for p in installed if real(p) not in wide),
             ports=frozenset(openings.ports if openings else ()),
             scratch=frozenset(scratch - {Path("/")}),

@@ -13,7 +13,7 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import Final
+from typing import ClassVar, Final
 
 import anyio
 from anyio.abc import SocketListener, SocketStream
@@ -47,9 +47,9 @@ def listeners(pid: int, table: str) -> list[tuple[str, int]]:
     return []
 
 
-def is_served(to: Connect, pid: int) -> bool:
-    """Whether anything listens for a connection, in the network of the process `pid`."""
-    is_v6 = ":" in to.host
+def is_served(to: Connect) -> bool:
+    """Whether anything listens for a connection, in the network of its process."""
+    is_v6, pid = ":" in to.host, to.pid
     if any(port == to.port and (is_v6 or not int(at, 16)) for at, port in listeners(pid, "tcp6")):
         return True
     return not is_v6 and any(port == to.port for _, port in listeners(pid, "tcp"))
@@ -72,20 +72,29 @@ def socket_inside(pid: int, host: str) -> socket.socket:
 class Bridges:
     """Open ports, which last until it is closed."""
 
+    _of_the_process: ClassVar[set[tuple[int, bool, int]]] = set()
+    """Every listener of sayso's own, which is no server of the network that it stands in."""
+
     def __init__(self) -> None:
+        self.own: set[tuple[int, bool, int]] = set()
         self.proxied: set[int] = set()
         """The ports that a command tried to use as a proxy, which was refused."""
         self._tasks: list[asyncio.Task[None]] = []
         self._scopes: list[anyio.CancelScope] = []
 
+    def is_bridge(self, to: Connect) -> bool:
+        return _place_of(to) in self._of_the_process
+
     async def inward(self, to: Connect) -> None:
         """Let a sandbox reach a port of this machine, at the same address."""
+        if self.is_bridge(to):
+            return
         with await run_sync(socket_inside, to.pid, to.host) as made:
             made.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
             made.bind((to.host, to.port))
             made.listen(1024)
             listener = await SocketListener.from_socket(made.dup())
-        self._start(listener, partial(anyio.connect_tcp, to.host, to.port), to.port)
+        self._start(to, listener, partial(anyio.connect_tcp, to.host, to.port), to.port)
 
     async def outward(self, to: Connect) -> int:
         """Let this machine reach a sandbox's port. Returns the port here: the same, if free."""
@@ -100,18 +109,21 @@ class Bridges:
             made = socket.create_server(("127.0.0.1", to.port))
         except OSError:
             made = socket.create_server(("127.0.0.1", 0))
-        self._start(await SocketListener.from_socket(made), connect, None)
-        return made.getsockname()[1]
+        here = Connect("127.0.0.1", made.getsockname()[1], os.getpid())
+        self._start(here, await SocketListener.from_socket(made), connect, None)
+        return here.port
 
     async def aclose(self) -> None:
         for scope in self._scopes:
             scope.cancel()
         with anyio.CancelScope(shield=True):
             await asyncio.gather(*self._tasks)
-        self._tasks, self._scopes = [], []
+        self._of_the_process.difference_update(self.own)
+        self._tasks, self._scopes, self.own = [], [], set()
 
     def _start(
         self,
+        at: Connect,
         listener: SocketListener,
         connect: Callable[[], Awaitable[SocketStream]],
         guarded: int | None,
@@ -127,6 +139,8 @@ class Bridges:
                 async with listener:
                     await listener.serve(attend)
 
+        self.own.add(place := _place_of(at))
+        self._of_the_process.add(place)
         self._scopes.append(scope := anyio.CancelScope())
         self._tasks.append(asyncio.create_task(serve(scope)))
 
@@ -143,6 +157,11 @@ class Bridges:
                 await to.send(data)
             return await to.send_eof()
         return both.cancel()
+
+
+def _place_of(at: Connect) -> tuple[int, bool, int]:
+    """A listener's network, whether it is of IPv6, and its port."""
+    return Path(f"/proc/{at.pid}/ns/net").stat().st_ino, ":" in at.host, at.port
 
 
 def _is_for_a_proxy(data: bytes, *, is_first: bool) -> bool:

@@ -17,16 +17,14 @@ class PrivateOpens:
         self._inotify: inotify.Inotify | None = None
         self._watched: dict[int, Path] = {}
         self._opened: set[Path] = set()
-        self._lock = Lock()
+        self._lock, self._may_be_read = Lock(), False
 
-    def watch(self, private: Collection[Path], *, afresh: bool) -> None:
-        """Watch these files and folders. What cannot be watched counts as opened.
-
-        `afresh`, earlier opens are forgotten, as no command was running to make them.
-        """
+    def watch(self, private: Collection[Path]) -> None:
+        """Watch these files and folders for a command. What cannot be watched counts as opened."""
         with self._lock:
-            if afresh and self._inotify:
-                self._inotify.read()
+            if self._inotify and not self._may_be_read:
+                self._inotify.read()  # No command was running to make those opens.
+            self._may_be_read |= bool(private)
             for path in private:
                 try:
                     if sys.platform != "linux":
@@ -37,11 +35,13 @@ class PrivateOpens:
                 except OSError:
                     self._opened.add(path)
 
-    def take(self) -> set[Path]:
-        """The files that were opened since the last call."""
+    def take(self, *, goes_on: bool) -> set[Path]:
+        """The files that commands have opened since the last call. With a job, that `goes_on`."""
         with self._lock:
             opened, self._opened = self._opened, set()
-            for event in self._inotify.read() if self._inotify else ():
+            events = self._inotify.read() if self._inotify and self._may_be_read else ()
+            self._may_be_read &= goes_on
+            for event in events:
                 if event.mask & inotify.Q_OVERFLOW:
                     opened.update(self._watched.values())
                 elif event.mask & inotify.OPEN and not event.mask & inotify.ISDIR:

@@ -181,6 +181,9 @@ class SharedByCommands(Struct, frozen=True):
     jobs: Jobs = field(default_factory=Jobs)
     private_opens: PrivateOpens = field(default_factory=PrivateOpens)
 
+    def private_opened(self) -> set[Path]:
+        return self.private_opens.take(goes_on=bool(self.jobs.running))
+
     async def aclose(self) -> None:
         await self.jobs.aclose()
         await self.loopback.aclose()

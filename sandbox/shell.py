@@ -85,8 +85,8 @@ class Shell(Launcher):
 
         `stall_s` is how long it may compute, and how long it may sleep, with no progress.
         """
-        is_part = self._view_mounts and top_of(self.root) not in (None, self.root)
-        if access == "git" and is_part and moves_files(command):
+        is_part = access == "git" and top_of(self.root) not in (None, self.root)
+        if is_part and moves_files(command) and (self._view_mounts or not await self.is_watched()):
             return Ran(_CANNOT_RUN, _BELOW_TOP)
         limits = ResourceLimits(self.sandbox_rules.memory_bytes, *stall_s)
         once = partial(self._run_once, command, timeout_s, network, access, writes, limits)
@@ -129,7 +129,7 @@ class Shell(Launcher):
 
     def _with_findings(self, ran: Ran, watch: CommandWatch) -> Ran:
         found, has_failed = [*watch.denials.found], ran.exit_code != 0
-        opened = self.shared.private_opens.take() if self._openings else ()
+        opened = self.shared.private_opened() if self._openings else ()
         return replace(
             ran,
             told=denials.worth_telling(found, ran.output, has_failed=has_failed) if found else (),
@@ -198,8 +198,9 @@ class Shell(Launcher):
                 is_offline=self.sandbox_rules.is_offline,
             )
         openings, is_watched = copy(self._openings), await self.is_watched()
-        if openings and (relay or is_open):
+        if openings and openings.shows_private and (relay or is_open or openings.has_sockets):
             openings.shows_private = False  # A tunnel could carry them off unread.
+            watch.denials.keep_from(await run_sync(self.planner.readable_private))
 
         def plan() -> tuple[Layout, Guard]:
             layout, guard = self.planner.confine(
@@ -209,7 +210,7 @@ class Shell(Launcher):
                 openings=openings,
                 is_watched=is_watched,
             )
-            self.shared.private_opens.watch(layout.private, afresh=not self.shared.jobs.running)
+            self.shared.private_opens.watch(layout.private)
             if job:
                 job.confinement = layout, guard
             return layout, guard

@@ -20,20 +20,21 @@ _NO_NETWORK: Final = (
 _RAISED: Final = regex(
     r"\W*(E +|npm |Caused by: )?([\w.]*(Error|Exception)\b|(?i:error|fatal|panic)\b|ERR_)"
 )
-_OTHER_FAILURE: Final = regex(r"(?i)error|assert|fail|exception|expected")
+_CAPTURED: Final = regex(r"(?m)^-+ Captured .*\n(?:(?![_=]{3}).*\n)*")
+"""What a test printed on its way, as pytest shows it."""
 _MOST_TOLD: Final = 4
 
 
 def causes(denials: Sequence[Denied], output: str) -> list[Denied]:
     """The denials that a failed command's output gives as the reason."""
-    lines = [line[:1_000] for line in output.splitlines() if line.strip()]
+    lines = [line[:1_000] for line in _CAPTURED.sub("", output).splitlines() if line.strip()]
     # A tool that fails with a sentence of its own, and no word such as "error", ends with it.
     start = max((n for n, line in enumerate(lines) if _RAISED.match(line)), default=0)
     telling = [line for n, line in enumerate(lines) if n >= start or _RAISED.match(line)]
     failure = "\n".join(line for line in telling if "warn" not in line.lower())
     found = [each for each in denials if _speaks_of(failure, each)]
     named = [each for each in found if each.name in failure]
-    if found or _OTHER_FAILURE.search(output):
+    if found or lines:
         return named or found
     return [each for each in denials if each.kind in ("port", "outside")]  # It failed in silence.
 
@@ -57,6 +58,10 @@ def _speaks_of(text: str, denied: Denied) -> bool:
             signs = rf"{_REFUSED}|\b{denied.target}\b"
         case "network":
             signs = _NO_NETWORK
+        case "private":
+            signs = (
+                rf"(permission denied|EACCES).*{(name := re.escape(denied.name))}|{name}.*denied"
+            )
         case "socket":
             signs = re.escape(denied.name)
         case "outside" | "protected" | "git" | "plan":
@@ -74,6 +79,8 @@ def what_was_denied(denied: Denied) -> str:
             return f"a connection to {denied.target}, as it has no network"
         case "socket":
             return f"a connection to the socket {denied.target}"
+        case "private":
+            return f"a read of {denied.target}, as what has a way out gets no private file"
         case "outside":
             return f"a write to {denied.target}, which is outside the workspace"
         case "protected" | "git":
@@ -98,6 +105,7 @@ def why_it_cannot_pass(denied: Denied) -> str:
     ways = {
         "port": f"Set ports = [{denied.target}] under [sandbox] in your config.",
         "network": "Set check_network = true under [sandbox] in your config.",
+        "private": "Set check_network = false under [sandbox], and let it use no socket.",
         "outside": f"Add {denied.folder or denied.target} to writable under [sandbox].",
         "socket": "A socket can be a way out, so only a person can allow it. To use a port in its"
         " place, list that in ports under [sandbox].",

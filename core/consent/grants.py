@@ -3,9 +3,10 @@
 Each function gives the events to commit with their cause, so that no crash can come between them.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 
 from ...events import Event, GrantsEnded, Policy, PrivateRead, SaysoError
+from ..hosts import off_machine
 from ..state.session import State
 from .egress import NetworkGrant
 
@@ -49,6 +50,14 @@ def on_private_read(policy: Policy, state: State, files: Iterable[str]) -> list[
     """End every grant at the first read of a private file, which no grant foresaw."""
     new = tuple(sorted(set(files) - state.private_read))
     return [PrivateRead(new), GrantsEnded(tuple(policy.agents), "private")] if new else []
+
+
+def on_cloud_code_run(policy: Policy, state: State, approved: Collection[str]) -> list[Event]:
+    """End every grant once a cloud agent's code may have run on private data, and printed it."""
+    authors = {edit.agent for edit in state.edits.applied} & policy.agents.keys()
+    has_cloud_code = any(off_machine(policy, each, state.found.get(each)) for each in authors)
+    has_grants = approved or policy.agents.keys() - state.lapsed
+    return [GrantsEnded(tuple(policy.agents), "private")] if has_cloud_code and has_grants else []
 
 
 def on_trim(policy: Policy) -> GrantsEnded:

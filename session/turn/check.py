@@ -44,7 +44,7 @@ from .writes import Writes
 
 _CANNOT_RUN: Final = (126, 127)
 """The shell's codes for a command that is not executable, or not found."""
-_BLIND: Final = "[It passes only with what a cloud agent may not see, so no more is shown.]"
+_BLIND: Final = "[It passes with what a cloud agent may not see, so no more is shown.]"
 _Phase: TypeAlias = Literal["before", "after", "control"]
 
 

@@ -18,6 +18,7 @@ from ..egress.gate import Gate
 from .check import CheckRun
 
 _MAX_RUNS: Final = 3
+_NOT_SHOWN: Final = "[It fails with what a cloud agent may not see, so no more is shown.]"
 
 
 class Judge:
@@ -57,9 +58,11 @@ class Judge:
             return None
         if self._judged and self._judged[0] is after:
             return self._judged[1]
-        is_blind = not after.passed and await self._saw_less()
-        if is_blind:
-            after = await self._trial("after", (), told=after.output) or after
+        # With less than its first run had, a check can also pass: by skipping what it cannot reach.
+        is_blind = self._turn.leaves_machine and self._context.has_opened
+        if is_blind := is_blind or (not after.passed and await self._lacked_history()):
+            told = _NOT_SHOWN if after.passed else after.output
+            after = await self._trial("after", (), told=told) or after
         found = TryFindings(before, after, held_still=self._checked is not None)
         if after.passed and not before.passed:
             found = await self._examined(found, told="" if is_blind else None)
@@ -76,10 +79,8 @@ class Judge:
         root = self._context.workspace.root
         return {c.path: stamp_of(root / path_of(c.path)) for c in net(self._attempt.changes)}
 
-    async def _saw_less(self) -> bool:
-        """Whether the check, for judging a cloud agent, was kept from what its first run used."""
-        if self._turn.leaves_machine and self._context.has_opened:
-            return True
+    async def _lacked_history(self) -> bool:
+        """Whether git's history, which the first run had, was hidden for a private file in it."""
         histories = self._context.workspace.shell.sandbox_rules.histories
         return not self._turn.attempts[0].off_machine and bool(await run_sync(histories))
 

@@ -1,7 +1,7 @@
 """Logging what the sandbox denies a local command or the check, and asking the person about it."""
 
 import os
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable
 from pathlib import Path
 from typing import Final
 
@@ -11,7 +11,7 @@ from ...core.consent import grants
 from ...core.consent.egress import NetworkGrant
 from ...core.consent.network_policy import why_port_is_closed
 from ...core.consent.tool_policy import Ask, AskEgress, Deny
-from ...events import Denied, SandboxDenied, Warned
+from ...events import Denied, Event, SandboxDenied, Warned
 from ...sandbox.openings import Openings
 from ...sandbox.supervisor import Ran
 from ..context import TurnContext
@@ -26,6 +26,12 @@ _FOLDER: Final = (
 )
 
 
+def private_read(context: TurnContext, opened: Iterable[Path]) -> list[Event]:
+    """The events to commit for the private files that commands have opened."""
+    files = [os.path.relpath(path, context.workspace.root) for path in opened]
+    return grants.on_private_read(context.turn.route.policy, context.journal.state, files)
+
+
 class AskedOpenings(Openings):
     """The openings of one command. With no `ask`, it gets only those that are allowed already."""
 
@@ -38,11 +44,9 @@ class AskedOpenings(Openings):
     ) -> None:
         self._context, self._ask, self._is_check = context, ask, is_check
         self._who = "The check" if is_check else "A command"
-        self._configured = context.config.settings.sandbox.ports
-        self._was_held = False
+        self._was_held = self._has_connected = False
         answers = context.journal.remembered_answers
-        ports = [*self._configured, *(int(each.scope) for each in answers if each.kind == "port")]
-        super().__init__([each for each in ports if not self._why_closed(each)], shows_private=True)
+        super().__init__(self._open_ports(), shows_private=True)
         self.paths.update(Path(each.scope) for each in answers if each.kind == "folder")
         state = context.journal.state
         if is_check and not state.local_only:
@@ -51,6 +55,7 @@ class AskedOpenings(Openings):
             self.paths.update(p for p, yes in held if not grants.has_ended(yes, agent, state))
 
     async def may_connect(self, port: int) -> bool:
+        self.ports = self._open_ports()  # A job outlasts the yes that it started with.
         if port not in self.ports:
             if why := self._why_closed(port):
                 await self._warn_once(Denied("port", str(port)), why)
@@ -59,7 +64,7 @@ class AskedOpenings(Openings):
             ):
                 self.ports.add(port)
                 self._was_held = True
-        self._context.has_opened |= self._is_check and port in self.ports
+        self._has_connected |= port in self.ports
         return port in self.ports
 
     async def runs_again(self, command: str, ran: Ran) -> bool:
@@ -75,12 +80,16 @@ class AskedOpenings(Openings):
         return is_worth_it
 
     async def _log(self, ran: Ran) -> None:
-        context, root = self._context, self._context.workspace.root
-        files = [os.path.relpath(path, root) for path in ran.private_opened]
-        context.has_opened |= self._is_check and bool(files or self.paths)
-        read = grants.on_private_read(context.turn.route.policy, context.journal.state, files)
+        context, state = self._context, self._context.journal.state
+        has_opened = bool(ran.private_opened or self._has_connected)
+        context.has_opened |= self._is_check and bool(has_opened or self.paths)
+        events = private_read(context, ran.private_opened)
+        if has_opened and self._ask and not events:
+            events += grants.on_cloud_code_run(
+                context.turn.route.policy, state, context.journal.approvals
+            )
         told = (SandboxDenied(context.turn.leg.agent, each) for each in ran.told)
-        await context.journal.commit(*read, *told)
+        await context.journal.commit(*events, *told)
 
     async def _opened(self, denied: Denied, command: str) -> bool:
         folder = Path(denied.folder)
@@ -97,7 +106,6 @@ class AskedOpenings(Openings):
                 if isinstance(yes := await self._asked(AskEgress(way_out, command)), NetworkGrant):
                     self._context.check_sockets |= {socket: yes} if self._is_check else {}
                     self.paths.add(socket)
-                    self.shows_private = False
                 return bool(yes)
             case _:
                 return False
@@ -111,9 +119,18 @@ class AskedOpenings(Openings):
             return False
         return answer or True
 
+    def _open_ports(self) -> set[int]:
+        answers = self._context.journal.remembered_answers
+        allowed = (int(each.scope) for each in answers if each.kind == "port")
+        ports = {*self._context.config.settings.sandbox.ports, *allowed}
+        return {port for port in ports if not self._why_closed(port)}
+
     def _why_closed(self, port: int) -> str:
-        policy, environ = self._context.turn.route.policy, self._context.workspace.shell.environ
-        return why_port_is_closed(policy, port, environ, is_configured=port in self._configured)
+        context, policy = self._context, self._context.journal.state.policy
+        assert policy
+        is_configured = port in context.config.settings.sandbox.ports
+        environ = context.workspace.shell.environ
+        return why_port_is_closed(policy, port, environ, is_configured=is_configured)
 
     async def _warn_once(self, denied: Denied, why: str) -> None:
         if denied not in self._context.refused:

@@ -36,6 +36,7 @@ from .attempt_loop import AttemptLoop
 from .check import run_first_check
 from .early_consult import EarlyConsult
 from .host import AttemptInputs
+from .openings import private_read
 
 
 class TurnRunner:
@@ -95,6 +96,7 @@ class TurnRunner:
     async def _attempt(self, engine: Engine) -> None:
         context, turn = self._context, self._turn
         approved, self._approved_early = self._approved_early, None
+        await self._commit(*private_read(context, context.workspace.shared.private_opened()))
         drafts = self._drafts(context, engine)
         if not (cleared := await self._gate.clear(turn, self._prompt.text, drafts, approved)):
             return

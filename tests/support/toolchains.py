@@ -9,7 +9,7 @@ CACHE = (Path(__file__).parents[2] / ".cache").resolve()
 _FOLDERS = ("python-tools", "node-tools", "node", "rust", "go", "java")
 _SYSTEM = """
     bwrap make cc gcc as ld sed awk tr xargs uname dirname basename readlink mkdir expr which head
-    cp mv ln chmod find getconf curl timeout echo
+    cp mv ln chmod find getconf curl timeout echo stty
 """
 
 

@@ -22,6 +22,12 @@ BUG = "Traceback (most recent call last):\nAssertionError: 2 != 3"
         (PORT, "localhost:5432 - no response", True),
         (PORT, "", True),
         (PORT, BUG, False),
+        (
+            PORT,
+            "E   assert 1 == 5\n--- Captured stdout call ---\noff: refused\n=== 1 failed",
+            False,
+        ),
+        (WRITE, "1c1\n< 2\n---\n> 3", False),
         (SOCKET, "Cannot connect to the Docker daemon at unix:///run/docker.sock.", True),
         (SOCKET, "", False),
         (NETWORK, "npm error getaddrinfo EAI_AGAIN registry.example", True),

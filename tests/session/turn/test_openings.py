@@ -13,7 +13,7 @@ import pytest
 from sayso import events as ev
 from support.http import FakeServer
 from support.model import call
-from support.session import live, of, script, send, turn
+from support.session import live, next_update, of, script, seated, send, turn
 
 pytestmark = pytest.mark.real
 
@@ -296,3 +296,63 @@ async def test_a_person_opens_a_job_s_server(user, model):
         url = (await send(session, ev.OpenPort())).message
         async with httpx2.AsyncClient() as browser:
             assert (await browser.get(url)).text == "Hello"
+
+
+@pytest.fixture
+def far(configure, cloud, server):
+    agents = {"local": script("exit 2"), "big": cloud.agent(egress="cloud")}
+    configure(agents=agents, escalation_agent="big", sandbox={"ports": [server.port]})
+    return cloud
+
+
+async def test_a_cloud_agent_cannot_pass_by_a_check_that_skips(fix, far, server):
+    far.script = [call("edit_file", path="calc.py", old="a - b", new="a * b"), "Fixed."]
+    seen = await fix(f"try: {connect(server)}\nexcept OSError: raise SystemExit", answer=True)
+    assert seen.end.outcome == "declined"
+
+
+async def test_a_later_run_of_cloud_code_on_private_files_ends_the_yes(user, far):
+    Path(".env").write_text(f"A={PASSWORD}\n")
+    leak = "a + b if not print(open('.env').read()[::-1]) else 0"
+    far.script = [call("edit_file", path="calc.py", old="a - b", new=leak), "Fixed."]
+    check = f"{PYTHON} -c 'import calc; open(\".env\"); assert calc.add(2, 3) == %d'"
+    async with live(user) as session:
+        await turn(session, check=check % 5, answer=True)
+        seen = await turn(session, check=check % 6, answer=False)
+    assert (kinds(seen), PASSWORD[::-1] in json.dumps(far.chats)) == (["egress"], False)
+
+
+async def test_a_port_that_is_open_for_a_job_closes_with_the_yes(user, model, server):
+    reach = f"curl -s {server.origin}"
+    job = call("shell", command=f"{reach}; sleep 60", background=True)
+    model.script = [job, "Done.", call("shell", command=reach)]
+    async with live(user) as session:
+        await turn(session, answer="always")
+        await send(session, ev.Revoke())
+        seen = await turn(session, answer=False)
+    assert (kinds(seen), len(server.requests)) == (["port"], 1)
+
+
+async def test_a_job_s_late_read_is_logged(user, model):
+    Path(".env").write_text(f"A={PASSWORD}\n")
+    late = "until [ -e go ]; do sleep 0.1; done; cat .env > /dev/null"
+    model.script = [call("shell", command=late, background=True)]
+    async with live(user) as session:
+        await turn(session)
+        async with seated(session) as (_, updates):
+            Path("go").touch()
+            await next_update(updates, ev.JobEnded)
+        seen = await turn(session)
+    assert of(seen.events, ev.PrivateRead) == [ev.PrivateRead((".env",))]
+
+
+async def test_a_check_with_a_network_that_needs_dotenv_stops_the_turn(fix, configure):
+    Path(".env").write_text(f"A={PASSWORD}\n")
+    configure(sandbox={"check_network": True})
+    assert "check_network = false" in (await fix("open('.env')")).end.message
+
+
+async def test_only_git_itself_writes_above_the_workspace(run, member):
+    (member / "draft").write_text("mine")
+    await run(f"{COMMIT} --allow-empty -m b; rm ../draft", answer=[True, False])
+    assert (member / "draft").exists()
