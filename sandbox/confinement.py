@@ -105,6 +105,7 @@ class Launcher:
             keep, port = relay[0].descriptors, relay[0].port
         is_watched = await self.is_watched()
         for plans_left in reversed(range(_MAX_PLANS)):
+            layout: Layout
             layout, guard = await run_sync(plan)
             if layout.overlaid and not await sandbox.can_overlay(layout.overlaid):
                 layout = replace(layout, overlaid=frozenset[Path]())

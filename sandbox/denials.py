@@ -49,12 +49,13 @@ class Denials:
         self._places: dict[str, _Place] = {}
 
     def adopt(self, layout: Layout) -> None:
-        def each(paths: Iterable[Path], place: _Place) -> dict[str, _Place]:
+        def each(paths: Iterable[Path | str], place: _Place) -> dict[str, _Place]:
             return dict.fromkeys(map(str, paths), place)
 
         self._layout = layout
         self._places = (
-            {"": "open" if layout.is_closed else "closed", "/dev": "open", "/proc": "open"}
+            each([""], "open" if layout.is_closed else "closed")
+            | each(["/dev", "/proc"], "open")
             | each(layout.scratch, "open")
             | each([layout.layer.home] if layout.layer else [], "home")
             | each(layout.writable, "open")

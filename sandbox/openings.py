@@ -21,6 +21,9 @@ class Openings:
     def has_sockets(self) -> bool:
         return any(path.is_socket() for path in self.paths)
 
+    async def before_job(self) -> None:
+        """Hear that a command may stay running, so that any open of a private file counts."""
+
     async def may_connect(self, port: int) -> bool:
         """Whether a command that waits may reach a port of this machine."""
         return port in self.ports

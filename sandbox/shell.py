@@ -152,6 +152,8 @@ class Shell(Launcher):
             if sandbox := await self._sandbox():
                 await self.shared.loopback.open(sandbox)
             await self.stop_outdated_jobs()
+            if self._openings:
+                await self._openings.before_job()
             watch = CommandWatch(self._openings, writes, job.notes)
             start = await self._start(_argv(JOB_WRAPPER, command), watch, job=job)
             exit_code = await self.shared.jobs.run(job, start, timeout_s)

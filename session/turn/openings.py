@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Final
 
 import anyio
+from anyio.to_thread import run_sync
 
 from ...core.consent import grants
 from ...core.consent.egress import NetworkGrant
@@ -53,6 +54,9 @@ class AskedOpenings(Openings):
             held = context.check_sockets.items()
             agent = context.turn.leg.agent
             self.paths.update(p for p, yes in held if not grants.has_ended(yes, agent, state))
+
+    async def before_job(self) -> None:
+        await run_sync(self._context.workspace.secrets.refresh)  # Later, sayso's opens would count.
 
     async def may_connect(self, port: int) -> bool:
         self.ports = self._open_ports()  # A job outlasts the yes that it started with.

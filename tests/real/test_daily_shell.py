@@ -231,5 +231,5 @@ async def test_a_job_that_sees_private_files_ends_before_a_cloud_agent_works(use
     write(user.project / ".env", "A=1")
     async with live(user) as session:
         await work(session, model, "sleep 100 &")
-        seen = await turn(session, order="escalation")
+        seen = await turn(session, order="escalation", answer=True)
     assert of(seen.events, ev.JobEnded) == [ev.JobEnded(1, stopped=True)]

@@ -125,9 +125,10 @@ def test_each_test_gets_its_own_lines(project, runner, check, texts):
     probed = made.run_probed(check, plain.stdout)
 
     source, shift = ("src/a.ts", 3) if "src/a.ts" in texts else ("src/a.js", 0)
+    getter = [1] if runner == "vitest" else []  # It puts one for each export on the first line.
     assert made.lines_in(source) == [
-        ("passes", False, [line + shift for line in (1, 3, 9)]),
-        ("fails", True, [line + shift for line in (1, 3, 4)]),
+        ("passes", False, [*getter, *(line + shift for line in (1, 3, 9))]),
+        ("fails", True, [*getter, *(line + shift for line in (1, 3, 4))]),
     ], probed.stdout
     assert {name for record in made.records() for name in record["lines"]} <= set(texts)
     assert probed.returncode == plain.returncode == 1

@@ -114,7 +114,7 @@ async def test_the_relay_holds_requests_and_tunnels_to_a_policy(
 
 
 async def test_no_connection_goes_around_the_relay(user, model, sink):
-    seen = await run_command(user, model, f"curl -sS --noproxy '*' {sink.origin}")
+    seen = await run_command(user, model, f"curl -sS --noproxy '*' {sink.origin}", [True, False])
     assert "connect" in output(seen)
     assert not sink.requests
 

@@ -74,6 +74,7 @@ class Run:
         user.configure(
             escalation_agent="big",
             check_retries=0,
+            tries=1,
             agents=agents,
             rules=[rule],
             sandbox={"writable": [self._tally]},

@@ -25,7 +25,9 @@ def lend_dependencies(history: ProjectHistory, copy: Path, files: Iterable[str])
     around, lent = folders_down(history.top, history.root)[::-1], list[Path]()
     environment = next(filter(None, map(environment_in, around)), None)
     if environment and not os.path.lexists(link := copy / environment.name):
-        link.symlink_to(environment)
+        link.mkdir()  # A folder is lent to a cloud agent, and a link to one would not be.
+        for entry in environment.iterdir():
+            (link / entry.name).symlink_to(entry)
         lent.append(environment / "bin/python")
     inner = (Path(path).parent for path in files if path.endswith("/package.json"))
     pairs = [*((each, copy) for each in around), *((history.root / p, copy / p) for p in inner)]

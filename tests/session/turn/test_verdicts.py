@@ -187,7 +187,7 @@ def test_a_try_that_loops_is_stopped_and_the_next_one_wins(run, loop):
 
 def test_a_try_that_fills_the_memory_is_stopped(run):
     greedy = body("x = []\n    while True: x.append(bytearray(b'x') * 100_000)")
-    assert run(greedy, sandbox={"memory_mb": 300})["outcome"] == "declined"
+    assert run(greedy, sandbox={"memory_mb": 300}, tries=1)["outcome"] == "declined"
     assert [check.overrun for check in of(stored(), ev.CheckFinished)] == [None, "memory"]
 
 
