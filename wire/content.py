@@ -164,6 +164,17 @@ class UsageUpdate(_Update, frozen=True, tag="usage_update"):
     """The cost of the whole session so far."""
 
 
+class PlanEntry(Shape, frozen=True):
+    content: str
+    priority: str = ""
+    status: str = ""
+
+
+class PlanUpdate(_Update, frozen=True, tag="plan"):
+    entries: tuple[PlanEntry, ...]
+    """The whole plan, which replaces the last."""
+
+
 class UnknownUpdate(_Update, frozen=True, tag=UNKNOWN):
     name: str
 
@@ -178,5 +189,6 @@ Update: TypeAlias = (
     | OptionsUpdate
     | ModeUpdate
     | UsageUpdate
+    | PlanUpdate
     | UnknownUpdate
 )

@@ -8,12 +8,15 @@ from secrets import token_hex
 from typing import Final, TypeAlias
 
 from ... import events as ev
+from ...core.plan import plan_in
 from ...core.text import one_line, printable, remainder
 from ...core.words.narration import is_notice, narrate
 from ...wire.content import (
     AgentChunk,
     DiffContent,
     Location,
+    PlanEntry,
+    PlanUpdate,
     TextContent,
     ThoughtChunk,
     ToolCallStart,
@@ -129,6 +132,9 @@ class AcpTranscript:
                 yield from self._report(ev.ToolFinished(call, status, text))
             case ev.TurnStarted(prompt) | ev.Steered(text=prompt) if prompt:
                 yield UserChunk(TextContent(defused(prompt)))
+            case ev.ToolStarted() if plan := plan_in(event):
+                steps = ((defused(one_line(s.step, 200)), s.status) for s in plan.steps)
+                yield PlanUpdate(tuple(PlanEntry(text, "medium", state) for text, state in steps))
             case ev.ToolStarted():
                 yield self._start_tool(event)
             case ev.FilesChanged() if event.diff:

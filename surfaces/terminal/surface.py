@@ -14,6 +14,7 @@ from anyio.abc import TaskGroup
 from msgspec.structs import replace
 
 from ... import events as ev
+from ...core.plan import plan_in, plan_lines
 from ...core.summaries import Result
 from ...core.text import one_line, remainder
 from ...core.words.narration import is_notice, narrate
@@ -112,6 +113,9 @@ class Terminal:
                 screen.end_line()
                 self._streamed = ""
                 self._wait_for(f"Waiting for {agent}")
+            case ev.ToolStarted() if plan := plan_in(event):
+                for line in plan_lines(plan):
+                    screen.note(line, "cyan")
             case ev.ToolStarted():
                 screen.note(f"> {narrate(event)}", "cyan")
                 self._wait_for(f"Running {event.tool}")

@@ -10,6 +10,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from ... import events as ev
+from ...core.plan import Plan, plan_in, plan_lines
 from ...core.text import one_line
 from ...core.words.narration import is_notice, narrate
 from ...core.words.wording import decided, question_title
@@ -73,6 +74,7 @@ class Feed:
         self._requests: dict[str, ev.PermissionRequest] = {}
         self._approvals: list[tuple[Notice, str]] = []
         self._own: dict[int, PromptItem] = {}
+        self._plan: Notice | None = None
         self._started = 0
 
     @property
@@ -154,6 +156,8 @@ class Feed:
                         self._stream(kind).text = whole
                 self._streams.clear()
                 self.activity = f"Waiting for {agent}"
+            case ev.ToolStarted() if plan := plan_in(event):
+                self._show_plan(plan)
             case ev.ToolStarted():
                 self._calls[event.call] = self._add(CallItem(event))
                 self.activity = f"Running {event.tool}"
@@ -181,6 +185,14 @@ class Feed:
         if is_notice(event):
             detail = event.output if isinstance(event, ev.CheckFinished) else ""
             self.note(narrate(event), _tone(event), detail)
+
+    def _show_plan(self, plan: Plan) -> None:
+        """Show a plan in full, and fold the one before it away under its heading."""
+        if last := self._plan:
+            last.text, _, last.detail = last.text.partition("\n")
+            last.tone = "quiet"
+            self.changed.add(last)
+        self._plan = self.note("\n".join(plan_lines(plan)), "plain")
 
     def _decide(self, decision: ev.PermissionApproved | ev.PermissionDenied) -> None:
         self.questions.pop(decision.request, None)

@@ -9,7 +9,7 @@ def update(**fields):
 
 
 def test_an_unknown_variant_keeps_its_name():
-    assert update(sessionUpdate="plan", entries=[]) == content.UnknownUpdate("plan")
+    assert update(sessionUpdate="mood", entries=[]) == content.UnknownUpdate("mood")
 
 
 def test_what_is_new_in_a_tool_call_does_not_hide_the_rest():
