@@ -13,6 +13,7 @@ from typing import Any, Final, NamedTuple
 import msgspec
 from msgspec import Struct
 
+from ...core.text import clip
 from ...events import SaysoError
 from ...patterns import regex
 from .substitute import occurs, substitute
@@ -28,6 +29,9 @@ _AT_CELL_BREAK: Final = regex(r"\n?\0\n")
 _OWN_ESCAPES: Final = regex(r"'[^'\n]*'|\$[^$\n]*\$")
 """A string or a formula, in which a backslash is the cell's own."""
 _JSON_ESCAPE: Final = regex(r'\\[n"]')
+_COLOUR: Final = regex(r"\x1b\[[\d;]*m")
+_EMBEDDED: Final = regex(r"(?<=;base64,)[A-Za-z0-9+/=]{200,}")
+_OUTPUT_BYTES: Final = 2_000
 
 _NOTEBOOK_FIELDS: Final = {"metadata": dict, "nbformat": int, "nbformat_minor": int}
 _TEXT_FIELDS: Final = {"metadata": dict}
@@ -45,6 +49,13 @@ class _Cell(Struct):
 
 class _Notebook(Struct):
     cells: list[_Cell]
+
+
+class _CellOutput(Struct):
+    text: str | list[str] = ""
+    data: dict[str, Any] = {}
+    ename: str = ""
+    evalue: str = ""
 
 
 class _Span(NamedTuple):
@@ -71,6 +82,34 @@ def is_readable(text: str) -> bool:
 def code_of(text: str) -> str:
     """The sources of a readable notebook's cells, as one text."""
     return _CELL_BREAK.join("".join(source.value) for source in _sources(text))
+
+
+def as_cells(text: str) -> str:
+    """A readable notebook as a model is shown it: sources and text outputs, and no images."""
+    parts: list[str] = []
+    for number, cell in enumerate(json.loads(text)["cells"], 1):
+        source = _EMBEDDED.sub("[left out]", "".join(cell["source"]))
+        parts += f"[Cell {number}: {cell['cell_type']}]", source.removesuffix("\n")
+        with suppress(msgspec.ValidationError):
+            outputs = msgspec.convert(cell.get("outputs", []), list[_CellOutput])
+            if shown := "\n".join(filter(None, map(_output_text, outputs))):
+                parts += "[Output]", _whole_lines(clip(shown, _OUTPUT_BYTES), shown)
+    return "".join(f"{part}\n" for part in parts).encode(errors="replace").decode()
+
+
+def _output_text(output: _CellOutput) -> str:
+    if output.ename:
+        return f"{output.ename}: {output.evalue}"
+    if images := [kind for kind in output.data if kind.startswith("image/")]:
+        return f"[{images[0]} left out]"
+    text = msgspec.convert(output.data.get("text/plain", output.text), str | list[str])
+    return _COLOUR.sub("", "".join(text)).rstrip("\n")
+
+
+def _whole_lines(clipped: str, text: str) -> str:
+    """A clipped text less the lines that were cut in two, where a secret would not be known."""
+    whole = set(text.split("\n"))
+    return "\n".join(x for x in clipped.split("\n") if x in whole or x.startswith("[... "))
 
 
 def edit(text: str, old: str, new: str, *, everywhere: bool) -> str:
@@ -102,6 +141,12 @@ def rewrite(old: str, new: str) -> str:
     if fault := next((fault for fault in faults if fault not in excused), None):
         raise _invalid(fault)
     return new
+
+
+def keeps_all_unshown(old: str, new: str) -> bool:
+    """Whether `new` keeps all of a readable notebook that its cells, as shown, leave out."""
+    is_alike = _without_sources(old) == _without_sources(rewrite(old, new))
+    return is_alike and not _EMBEDDED.search(code_of(old))
 
 
 def _invalid(why: str) -> SaysoError:

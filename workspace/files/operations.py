@@ -19,6 +19,7 @@ from typing import Final, TextIO
 from anyio.to_thread import run_sync
 from msgspec import Struct
 
+from ...core.line_numbers import numbered
 from ...core.text import one_line, size_text
 from ...events import SaysoError
 from ...patterns import regex
@@ -31,6 +32,7 @@ from .substitute import substitute
 
 MAX_FILE_BYTES: Final = 20_000_000
 """A file over this size can be read in parts, but is neither searched nor edited."""
+_MAX_NOTEBOOK_BYTES: Final = 100_000_000
 PAGE_NOTE: Final = regex(r"(?m)^\[.* Read on with offset=\d+\.\]\Z")
 """Ends a page that stops short of the end of its file."""
 _DOTS: Final = r"(?:\.{3,}|\. \. \.|[…⋯⋮]+)"
@@ -67,6 +69,13 @@ class ShownText(Struct, frozen=True):
     """The files that the text quotes."""
 
 
+class SavedChange(Struct, frozen=True):
+    """A file's text before and after a change, as a model would read it."""
+
+    old: str
+    new: str
+
+
 class SaveHooks(Struct, frozen=True):
     """The callbacks that see a change to a file before it is saved."""
 
@@ -78,6 +87,10 @@ class SaveHooks(Struct, frozen=True):
 
 _DIRECT: Final = SaveHooks()
 _JUST_CHANGED: Final = "Nothing was saved, as the file has just changed. Read it again."
+_NOTEBOOK_UNSEEN: Final = (
+    "The notebook was not replaced, as you have not read all of its JSON. Use edit_file on a "
+    'cell, or first read it with "raw": true.'
+)
 _HOW_TO_SHORTEN: Final = (
     "To keep the rest, use edit_file on only the lines that change. If it really should go, make "
     'this call again with "shorten": true, or remove it with edit_file and an empty `new`.'
@@ -92,12 +105,32 @@ async def read(
     limit: int | None = None,
     budget: int = 50_000,
     unsaved: str | None = None,
+    numbers: bool = False,
+    raw: bool = False,
 ) -> ShownText:
-    """A page of a file, or of a folder's names: lines from `offset` on, in about `budget` bytes."""
-    if unsaved is not None:
-        page = await run_sync(_page, io.StringIO(unsaved), offset, limit, budget)
+    """A page of a file, or of a folder's names: lines from `offset` on, in about `budget` bytes.
+
+    A notebook is shown as its cells, with no `numbers`, unless it is asked for `raw`.
+    """
+
+    def shown() -> ShownText:
+        if unsaved is None and path.is_dir():
+            return ShownText(_page(_names(path), offset, limit, budget) or "The folder is empty.")
+        opener = open_text if raw else open_shown
+        with opener(path) if unsaved is None else io.StringIO(unsaved) as file:
+            page = _page(file, offset, limit, budget, numbers and not notebook.is_notebook(path))
         return ShownText(page or "The file is empty.", (name,))
-    return await run_sync(_read, path, name, offset, limit, budget, abandon_on_cancel=True)
+
+    return await run_sync(shown, abandon_on_cancel=True)
+
+
+def open_shown(path: Path) -> TextIO:
+    """Open a file to read it as a model is shown it, which for a notebook is as its cells."""
+    if notebook.is_notebook(path) and regular(path).st_size <= _MAX_NOTEBOOK_BYTES:
+        with open_text(path) as file:
+            if notebook.is_readable(text := file.read()) and (cells := notebook.as_cells(text)):
+                return io.StringIO(cells)
+    return open_text(path)
 
 
 async def edit(
@@ -108,7 +141,7 @@ async def edit(
     everywhere: bool = False,
     shorten: bool = False,
     way: SaveHooks = _DIRECT,
-) -> None:
+) -> SavedChange:
     """Replace `old` with `new` in a file, whatever line ends and spacing the file uses.
 
     `shorten` says that whatever `new` leaves out is meant to go. So does an empty `new`.
@@ -127,7 +160,7 @@ async def edit(
         return text
 
     await run_sync(regular, path)
-    await _change(path, edited, way)
+    return await _change(path, edited, way)
 
 
 async def write(path: Path, content: str, way: SaveHooks = _DIRECT) -> None:
@@ -137,31 +170,28 @@ async def write(path: Path, content: str, way: SaveHooks = _DIRECT) -> None:
 
 async def rewrite(
     path: Path, content: str, seen: str | None, way: SaveHooks = _DIRECT, *, shorten: bool = False
-) -> None:
+) -> SavedChange:
     """Replace a file's text for a model, unless the file differs from what the model has `seen`."""
 
     def rewritten(file: Document) -> str:
         text = file.shown
         if text not in ("", seen, plain(content)):
-            why = "You have not read all of it" if seen is None else "It changed after you read it"
-            raise SaysoError(
-                f"The file was not replaced. {why}. Read it again first, or use edit_file."
-            )
+            _refuse_unseen(path, text, plain(content), seen)
         new = notebook.rewrite(text, plain(content)) if notebook.is_notebook(path) else content
         if not shorten:
             _refuse_placeholder(path, *_code_in(path, text, new))
             _refuse_loss(path, text, new)
         return file.styled(new)
 
-    await _change(path, rewritten, way)
+    return await _change(path, rewritten, way)
 
 
-async def append(path: Path, content: str, way: SaveHooks = _DIRECT) -> None:
+async def append(path: Path, content: str, way: SaveHooks = _DIRECT) -> SavedChange:
     def appended(file: Document) -> str:
         text = file.text + file.styled(content)
         return notebook.rewrite(file.text, text) if notebook.is_notebook(path) else text
 
-    await _change(path, appended, way)
+    return await _change(path, appended, way)
 
 
 def legible(name: str) -> str:
@@ -169,23 +199,20 @@ def legible(name: str) -> str:
     return os.fsencode(name).decode(errors="replace")
 
 
-def _read(path: Path, name: str, offset: int, limit: int | None, budget: int) -> ShownText:
-    if path.is_dir():
-        with os.scandir(path) as entries:
-            names = [e.name + "/" if e.is_dir(follow_symlinks=False) else e.name for e in entries]
-        listing = io.StringIO("".join(f"{entry}\n" for entry in sorted(map(legible, names))))
-        return ShownText(_page(listing, offset, limit, budget) or "The folder is empty.")
-    with open_text(path) as file:
-        return ShownText(_page(file, offset, limit, budget) or "The file is empty.", (name,))
+def _names(folder: Path) -> TextIO:
+    with os.scandir(folder) as entries:
+        names = [e.name + "/" if e.is_dir(follow_symlinks=False) else e.name for e in entries]
+    return io.StringIO("".join(f"{entry}\n" for entry in sorted(map(legible, names))))
 
 
-def _page(file: TextIO, offset: int, limit: int | None, budget: int) -> str:
+def _page(file: TextIO, offset: int, limit: int | None, budget: int, numbers: bool = False) -> str:
     number = 1
     while number < offset and (piece := file.readline(budget)):
         number += piece.endswith("\n")
     lines: list[str] = []
     room = budget
     while line := file.readline(budget + 1):
+        line = numbered(offset + len(lines), line) if numbers else line
         room -= len(line.encode())
         if room < 0 and not lines:
             start = line.encode()[:budget].decode(errors="ignore")
@@ -208,6 +235,17 @@ def _code_in(path: Path, old: str, new: str) -> tuple[str, str]:
     return (notebook.code_of(old), notebook.code_of(new)) if _is_notebook(path, old) else (old, new)
 
 
+def _refuse_unseen(path: Path, old: str, new: str, seen: str | None) -> None:
+    """Refuse to replace what differs from `seen`, unless only the cells that were shown change."""
+    if not (_is_notebook(path, old) and seen == plain(notebook.as_cells(old))):
+        why = "You have not read all of it" if seen is None else "It changed after you read it"
+        raise SaysoError(
+            f"The file was not replaced. {why}. Read it again first, or use edit_file."
+        )
+    if not notebook.keeps_all_unshown(old, new):
+        raise SaysoError(_NOTEBOOK_UNSEEN)
+
+
 def _refuse_placeholder(path: Path, old: str, new: str) -> None:
     if line := find_placeholder(path.name, old, new):
         raise SaysoError(
@@ -221,15 +259,19 @@ def _refuse_loss(path: Path, old: str, new: str) -> None:
         raise SaysoError(f"Nothing was saved: most of the file would be lost. {_HOW_TO_SHORTEN}")
 
 
-async def _change(path: Path, change: Callable[[Document], str], way: SaveHooks) -> None:
+async def _change(path: Path, change: Callable[[Document], str], way: SaveHooks) -> SavedChange:
     def changed() -> tuple[Document, Document, bytes]:
         file = _load(path)
         text = change(file)
         return file, Document(text, file.encoding), file.encode(text)
 
+    def at_once() -> SavedChange:
+        stamp, (old, new, data) = stamp_of(path), changed()
+        _save(path, stamp, data)
+        return SavedChange(old.shown, new.shown)
+
     if way == _DIRECT:
-        await run_sync(lambda: _save(path, stamp_of(path), changed()[2]))
-        return
+        return await run_sync(at_once)
     old, new, data = await run_sync(changed)
     if way.review:
         await way.review(old.shown, new.shown)
@@ -241,6 +283,7 @@ async def _change(path: Path, change: Callable[[Document], str], way: SaveHooks)
     stamp, now = stamp_of(path), await run_sync(_load, path)
     if now.shown.rstrip("\n") in (old.shown.rstrip("\n"), new.shown.rstrip("\n")):
         await run_sync(_save, path, stamp, data)
+    return SavedChange(old.shown, new.shown)
 
 
 def _load(path: Path) -> Document:

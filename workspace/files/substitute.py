@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator, Sequence
 from difflib import SequenceMatcher, get_close_matches
 from typing import Final
 
+from ...core.line_numbers import has_numbers, is_all_numbered, without_numbers
 from ...events import SaysoError
 from ...patterns import regex
 from ...textfile import LINE_END
@@ -42,6 +43,10 @@ _MAX_WORDS_COMPARED_IN_FULL: Final = 2_000
 
 def substitute(text: str, old: str, new: str, *, everywhere: bool = False) -> str:
     """`text` with `new` for `old`, which must occur once, or with `everywhere` at least once."""
+    if has_numbers(old) and not occurs(text, old) and without_numbers(old):
+        old, new = without_numbers(old), without_numbers(new)
+    elif is_all_numbered(new) and not has_numbers(text):
+        new = without_numbers(new)
     for source, is_respaced in _patterns(old):
         pattern = re.compile(_NOT_MID_CHARACTER + source)
         if first := pattern.search(text):
