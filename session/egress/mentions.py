@@ -1,6 +1,8 @@
 """What a prompt names with an @: a file, some of its lines, a folder or an image."""
 
+import os
 import re
+import unicodedata
 from itertools import filterfalse, islice
 from typing import Final
 
@@ -11,11 +13,16 @@ from ...core.text import MAX_IMAGE_BYTES, file_start, one_line
 from ...events import Image, SaysoError
 from ...patterns import regex
 from ...textfile import open_text, regular
-from ...workspace.files.operations import legible
+from ...workspace.files.operations import legible, open_shown
 from ...workspace.paths import Place, locate
 from ..workspace import Workspace
 
-_MENTION: Final = regex(r'(?<!\S)@(?:"([^"\n]+)"|(\S+))')
+_UNSPACED: Final = "\u0e00-\u109f\u1780-\u17ff\u2e80-\ud7ff\uf900-\uffef\U00020000-\U0003ffff"
+"""The scripts in which a word can touch the next, from Thai to Chinese, with their punctuation."""
+_MARKS: Final = "\xa1\xab\xbb\xbf\u060c\u061b\u061f\u06d4\u0964\u0965\u200e-\u2027"
+"""Other scripts' punctuation, quotation marks, and the marks for the direction of writing."""
+_MENTION: Final = regex(rf'(?<![^\s({_UNSPACED}{_MARKS}])[@\uff20](?="([^"\n]+)"|(\S{{1,1000}}))')
+_NAME_ENDS: Final = regex(rf"(?<=[A-Za-z0-9])[{_UNSPACED}]|(?!\w)[{_UNSPACED}{_MARKS}]")
 _FENCED: Final = regex(r"^(`{3,})[^`\n]*\n.*?^\1$", re.MULTILINE | re.DOTALL)
 """A fenced block. It was piped in or attached, so an @ in it is not the person's."""
 _LINES: Final = regex(r"(.+?)(?::|#L)(\d{1,9})(?:-L?(\d{1,9}))?")
@@ -44,7 +51,7 @@ def mentioned(workspace: Workspace, prompt: str) -> Mentioned:
     found, words = Mentioned(), _words(prompt)
     for word in words[:_MAX_MENTIONS]:
         try:
-            given = _take(workspace, word)
+            given = _take(workspace, _name_in(workspace, word))
         except (OSError, ValueError, SaysoError) as error:
             if re.search(r"\w[./]", word):  # Any other may be a name, or a decorator.
                 why = error.strerror if isinstance(error, OSError) else error
@@ -52,11 +59,24 @@ def mentioned(workspace: Workspace, prompt: str) -> Mentioned:
         else:
             if isinstance(given, Image):
                 found.images.append(given)
-            else:
+            elif given not in found.attached:
                 found.attached.append(given)
     if any(re.search(r"\w[./]", word) for word in words[_MAX_MENTIONS:]):
         found.notices.append(f"Only the first {_MAX_MENTIONS} names with an @ are attached.")
     return found
+
+
+def _name_in(workspace: Workspace, word: str) -> str:
+    """The longest start of a word that names a file, where the sentence goes on with no space."""
+    ends = [found.start() for found in _NAME_ENDS.finditer(word, 1)]
+    for start in (word, *(word[:end] for end in reversed(ends))):
+        for name in (start, *(unicodedata.normalize(form, start) for form in ("NFC", "NFD"))):
+            lines = _LINES.fullmatch(name)
+            if any(
+                os.path.lexists(workspace.root / n) for n in (name, lines[1] if lines else name)
+            ):
+                return name
+    return word
 
 
 def _take(workspace: Workspace, word: str) -> Attachment | Image:
@@ -73,7 +93,7 @@ def _take(workspace: Workspace, word: str) -> Attachment | Image:
         if regular(place.path).st_size > MAX_IMAGE_BYTES:
             raise SaysoError("It is larger than the limit of 5 MB.")
         return Image(name, f"image/{kind}", place.path.read_bytes())
-    with open_text(place.path) as file:
+    with open_text(place.path) if lines else open_shown(place.path) as file:
         if not lines:
             return Attachment(name, file_start(file.read(_MAX_CHARS + 1), _MAX_CHARS))
         first, last = sorted((max(int(lines[2]), 1), max(int(lines[3] or lines[2]), 1)))
