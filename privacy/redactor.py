@@ -17,6 +17,7 @@ from msgspec.structs import replace
 
 from ..core.check.suspects import Suspects
 from ..core.handoff.brief import Attachment, Brief, within_budget
+from ..core.line_numbers import without_numbers
 from ..events import Asked, Changed, CheckFinished, Entry, Said, Tried, Used
 from ..patterns import regex
 from ..tree import stamp_of
@@ -73,7 +74,10 @@ class Redactor:
             tried=tuple(map(self._tried, brief.tried)),
             check=brief.check and self.check(brief.check),
             advice=brief.advice and replace(brief.advice, text=self.text(brief.advice.text)),
-            instructions=tuple(map(self._attachment, brief.instructions)),
+            instructions=tuple(
+                self._attachment(e) for e in brief.instructions if not e.is_personal
+            ),
+            briefing="",
             attached=tuple(map(self._attachment, brief.attached)),
             evidence=tuple(
                 replace(e, text=self.text(e.text, e.path), note=self._local_output(e.note))
@@ -122,6 +126,8 @@ class Redactor:
             case Said():
                 return Said(self._local_output(entry.text))
             case Used():
+                if entry.tool == "read_file":  # Numbers would hide a secret of several lines.
+                    entry = replace(entry, output=without_numbers(entry.output))
                 used = self.used(entry)
                 if entry.files:
                     return used

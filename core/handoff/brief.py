@@ -11,9 +11,12 @@ from ..check.output import gist
 from ..check.suspects import Suspects
 from ..text import backticks, clip, one_line, start_of
 
+LARGE_WINDOW: Final = 16_000
+"""The tokens from which a window has room for more than a task strictly needs."""
 _EXCERPT_BYTES: Final = 4_000
 _ADVICE_BYTES: Final = 8_000
 _DIFF_BYTES: Final = 20_000
+_GOES_ON: Final = "[The file goes on.]"
 _EARLIER: Final = "# The conversation before this task"
 _MISSED: Final = "# Since you last worked, before this task"
 _PLAN: Final = "[Change nothing. Look at what you need, and reply with a plan.]"
@@ -27,6 +30,8 @@ _ON_COPY: Final = (
 class Attachment(Value, frozen=True):
     path: str
     text: str
+    is_personal: bool = False
+    """It is one of the person's instructions for every project, which stay on the machine."""
 
 
 class Excerpt(Value, frozen=True):
@@ -95,6 +100,8 @@ class Brief(Value, frozen=True):
     is_plan: bool = False
     notices: tuple[str, ...] = ()
     """Notes for the person, not the engine, on what the prompt names and could not be given."""
+    briefing: str = ""
+    """The platform, branch and layout at the session's start. It stays on the machine."""
 
     @property
     def is_failing(self) -> bool:
@@ -164,6 +171,38 @@ def within_budget(
             break
         kept.appendleft(entry)
     return replace(brief, history=tuple(kept), is_cut=room < 0 and bool(brief.history))
+
+
+def instructions_within(
+    instructions: Sequence[Attachment], window: int
+) -> tuple[tuple[Attachment, ...], list[str]]:
+    """Instructions cut to a quarter of a window of tokens, and a notice for each file that was.
+
+    The project's go first, and short files stay whole. In a small window the person's own get at
+    most a quarter of that room. A cut is at a line's end, so that no secret is cut in two.
+    """
+    kept, room = list(instructions), window
+    for is_personal in (False, True):
+        room = min(room, window // 4) if is_personal and window < LARGE_WINDOW else room
+        group = [at for at, each in enumerate(kept) if each.is_personal == is_personal]
+        for done, at in enumerate(sorted(group, key=lambda at: len(kept[at].text.encode()))):
+            data, share = kept[at].text.encode(), max(room, 0) // (len(group) - done)
+            if len(data) > max(share, len(_GOES_ON)):
+                start = data[: max(share - len(_GOES_ON), 0)]
+                end = start.rfind(b"\n") + 1 or start.rfind(b" ") + 1
+                kept[at] = replace(kept[at], text=start[:end].decode() + _GOES_ON)
+            room -= len(kept[at].text.encode())
+    cut = (new for old, new in zip(instructions, kept, strict=True) if new != old)
+    return tuple(kept), [*map(_cut_notice, cut)]
+
+
+def _cut_notice(cut: Attachment) -> str:
+    line = max(cut.text.count("\n"), 1)
+    where = "left out" if cut.text == _GOES_ON else f"cut at line {line}"
+    return (
+        f"{cut.path} is {where}, as the agent has no room for more. "
+        "Shorten the instructions, or use an agent with a larger window."
+    )
 
 
 def task_text(brief: Brief) -> str:

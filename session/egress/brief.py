@@ -1,11 +1,10 @@
 """Putting together what an engine is told, and what must be kept from it."""
 
-import os
 from collections.abc import Sequence
-from contextlib import suppress
 from functools import partial
 from hashlib import sha256
 from itertools import filterfalse, product
+from pathlib import Path
 from typing import Final
 
 import msgspec
@@ -14,26 +13,30 @@ from msgspec.structs import replace
 
 from ...agent.repair.evidence import BUDGET, with_evidence
 from ...agent.repair.project import Project
+from ...config.paths import find_home
+from ...config.settings import EmbeddedAgent, OpenAIAgent
 from ...core.check.suspects import Suspects
-from ...core.handoff.brief import Attachment, Brief, left_out
+from ...core.handoff.brief import LARGE_WINDOW, Attachment, Brief, instructions_within, left_out
 from ...core.handoff.consult import CODE_BYTES
-from ...core.text import clip, file_start
+from ...core.line_numbers import without_numbers
+from ...core.routing.route import CHECKED_TASK
+from ...core.text import clip
 from ...engines.base import Engine, EngineTraits
-from ...events import Changed, Entry, Image, SaysoError, Tried, Used
+from ...events import Changed, Entry, Image, Tried, Used
 from ...privacy import PRIVATE_TEXT, Privacy, Redactor
 from ...privacy.ignore import walk
 from ...privacy.repository import folders_down, top_of
-from ...textfile import open_text
+from ...workspace.files.instructions import InstructionReader, own_file
 from ...workspace.history.changes import name_of
-from ...workspace.paths import locate
 from ..context import TurnContext
 from ..recipes import Recipes
 from ..workspace import Workspace
+from .briefing import briefing
 from .mentions import Mentioned, has_mentions, mentioned
 
-_INSTRUCTION_CHARS: Final = 8_000
+_INSTRUCTION_BYTES: Final = 128_000
 _LISTING_BYTES: Final = 20_000
-_STAND_INS: Final = {"AGENTS.md": "CLAUDE.md"}
+_OF_OTHER_AGENTS: Final = (".claude/CLAUDE.md", ".codex/AGENTS.md")
 
 
 async def brief_for(
@@ -54,7 +57,7 @@ async def brief_for(
         named = await to_thread.run_sync(mentioned, workspace, prompt)
     if (images := (*given, *named.images)) and not traits.images:
         named.notices.append(left_out(turn.leg.agent, images))
-    instructions = await to_thread.run_sync(_instructions, workspace, traits)
+    instructions, cuts = await to_thread.run_sync(_instructions, context, traits)
     basis = "" if afresh else _basis(context, instructions) + ("+view" if on_copy else "")
     thread = None if afresh else conversation.threads.get(turn.leg.agent)
     if thread and not (thread.basis == basis and await engine.remembers(thread.id)):
@@ -73,7 +76,8 @@ async def brief_for(
         attached=tuple(named.attached) if traits.own_loop else (),
         images=images if traits.images else (),
         is_plan=turn.mode == "plan",
-        notices=tuple(named.notices),
+        notices=(*named.notices, *(() if thread else cuts)),
+        briefing=await _briefing(context),
         listing=await to_thread.run_sync(_listing, workspace) if traits.listing else "",
         tools=await recipes.tools() if traits.own_loop else (),
     )
@@ -140,34 +144,46 @@ async def redactor_for(context: TurnContext) -> Redactor:
     for used in (*context.journal.state.conversation, *steps):
         if isinstance(used, Used):
             for path in filter(secrets.privacy.is_private, used.files):
-                secrets.learn(used.output, path)
+                secrets.learn(without_numbers(used.output), path)
     context.workspace.open_view(context.turn.leg.agent)
     await to_thread.run_sync(context.workspace.look_at_view, abandon_on_cancel=True)
     return context.workspace.redactor()
 
 
-def _instructions(workspace: Workspace, traits: EngineTraits) -> tuple[Attachment, ...]:
-    """The workspace's instruction files. sayso's own loop gets its parent folders' too."""
-    root, privacy = workspace.root, workspace.privacy
+def _instructions(
+    context: TurnContext, traits: EngineTraits
+) -> tuple[tuple[Attachment, ...], list[str]]:
+    """The workspace's instruction files, and notices of what was left out of them.
+
+    sayso's own loop gets the parent folders' too, and on this machine the person's own.
+    """
+    workspace, leaves = context.workspace, context.turn.leaves_machine
+    root, is_seen = workspace.root, workspace.view.holds if leaves else None
     top = (top_of(root) or root) if traits.own_loop else root
-    found: dict[str, str] = {}
+    reader = InstructionReader(root, top, workspace.privacy, is_seen)
+    if traits.own_loop and not leaves:
+        reader.add_personal(find_home().config.with_name("AGENTS.md"))
+        for name in _OF_OTHER_AGENTS:
+            reader.add_personal(Path.home() / name)
     for folder, name in product(folders_down(top, root), traits.instructions):
-        file = folder / name
-        if traits.own_loop and not os.path.lexists(file):
-            file = folder / _STAND_INS.get(name, name)
-        if not os.path.lexists(file):
-            continue
-        with suppress(OSError, ValueError, SaysoError):
-            place = locate(root, str(file))
-            known = place.known_as(privacy)
-            if place.zone != "inside":
-                if locate(top, str(file)).zone != "inside":
-                    continue
-                # Only by its full name is a file above the workspace known to be private.
-                known = known if privacy.is_private(known) else os.path.relpath(place.path, root)
-            with open_text(place.path) as opened:
-                found[known] = file_start(opened.read(_INSTRUCTION_CHARS + 1), _INSTRUCTION_CHARS)
-    return tuple(Attachment(*item) for item in found.items())
+        reader.add(own_file(folder) if traits.own_loop else folder / name)
+    agent = context.config.settings.agents[context.turn.leg.agent]
+    if isinstance(agent, OpenAIAgent | EmbeddedAgent):
+        room = min(agent.context_tokens or _INSTRUCTION_BYTES, _INSTRUCTION_BYTES)
+    else:
+        room = min(agent.handoff_bytes // 2, _INSTRUCTION_BYTES)
+    instructions, cuts = instructions_within(reader.found, room)
+    return instructions, [*reader.notices, *cuts]
+
+
+async def _briefing(context: TurnContext) -> str:
+    """The briefing, unless the agent is off the machine or its config shows that it gets none."""
+    agent = context.config.settings.agents[context.turn.leg.agent]
+    if context.turn.leaves_machine or not isinstance(agent, OpenAIAgent | EmbeddedAgent):
+        return ""
+    is_small = (agent.context_tokens or LARGE_WINDOW) < LARGE_WINDOW
+    check = context.config.check_for(CHECKED_TASK) or context.config.suggested_check
+    return "" if is_small else await briefing(context.workspace, check)
 
 
 def without_barred(brief: Brief, privacy: Privacy) -> Brief:
