@@ -12,6 +12,7 @@ from typing import Any, Final, TypeAlias, TypeVar
 
 import msgspec
 
+from ...core.line_numbers import is_all_numbered, without_numbers
 from ...core.text import one_line
 from ...patterns import regex
 
@@ -36,12 +37,16 @@ _TOOLS: Final = _index(
     write_file="write create create_file write_to_file save_file file_write append append_file",
     shell="bash sh run exec execute terminal run_command run_shell run_shell_command shell_command "
     "execute_command execute_bash exec_command run_terminal_cmd run_in_terminal local_shell",
+    glob="find_files file_search glob_file_search",
+    plan="update_plan todo_write write_todos",
     job="bash_output",
     escalate="",
 )
 _EDITORS: Final = _index(editor="str_replace_editor str_replace_based_edit_tool text_editor")
 """Other agents' tools that take the name of the real tool as their `command`."""
 _NAMESPACE: Final = regex(r"^(?:functions?|tools?|default_api|container|repo_browser)[.:/]")
+_CHANNEL: Final = regex(r"(?s)(?<=\w)\s*<\|\w+\|>.*")
+"""The rest of gpt-oss's header, which a server can leave on a tool's name."""
 
 _PATH: Final = "file_path file filename target_file absolute_path relative_path"
 _FOLDER: Final = "dir directory folder dir_path directory_path target_directory"
@@ -83,6 +88,8 @@ _ARGUMENTS: Final = {
         timeout_ms="",
         background="run_in_background is_background",
     ),
+    "glob": _index(pattern="glob glob_pattern file_pattern query", path=_FOLDER),
+    "plan": _index(steps="plan todos items tasks"),
     "job": _index(id="job job_id number bash_id shell_id", stop="kill"),
     "escalate": _index(reason="why message explanation justification"),
 }
@@ -95,6 +102,10 @@ _ALREADY_SO: Final[Arguments] = {
     "outputmode": "content",
 }
 """Other agents' arguments that, with this value, ask for what sayso's tools do anyway."""
+_STEP: Final = _index(step="content text title task description", status="state")
+_STEP_EXTRAS: Final = ("id", "priority", "activeform")
+"""What other agents' plans say of a step for their own display."""
+_STATUSES: Final = _index(pending="todo", in_progress="active doing", completed="done complete")
 _WRAPPERS: Final = {"arguments", "parameters", "args", "input"}
 _APPENDS: Final = {"a": True, "append": True, "w": False, "write": False, "overwrite": False}
 _OPERATOR: Final = regex(r"\d?[|&;<>]+\d?")
@@ -116,9 +127,13 @@ def decode(text: str) -> Arguments:
 
 def tool_named(name: str, foreign: Collection[str] = ()) -> str:
     """The tool that a name means, or else the name. One of the `foreign` names means itself."""
-    bare = _NAMESPACE.sub("", name.strip())
+    bare = _bare(name)
     known = (each for each in (name, bare) if each in foreign)
     return next(known, _TOOLS.get(_key(bare), name))
+
+
+def _bare(name: str) -> str:
+    return _NAMESPACE.sub("", _CHANNEL.sub("", name.strip()))
 
 
 def repaired(name: str, given: Arguments) -> tuple[str, Arguments]:
@@ -133,7 +148,7 @@ def repaired(name: str, given: Arguments) -> tuple[str, Arguments]:
         return tool, given
 
     named = _agreed(_renamed(_ARGUMENTS[tool], given))
-    called = _key(_NAMESPACE.sub("", name))
+    called = _key(_bare(name))
     implied = [("append", "append", True)] if called.startswith("append") else []
     if called in _index(read_file=_LISTERS):
         named.setdefault("path", ".")
@@ -193,6 +208,11 @@ def _translated(tool: str, key: str, named: Arguments) -> tuple[str, Any]:
             return "append", _APPENDS[value]
         case "write_file", "content" if _is_json(value, str(named.get("path"))):
             return key, json.dumps(value, indent=2, ensure_ascii=False) + "\n"
+        case "write_file", "content" if str(value).startswith("1→") and is_all_numbered(value):
+            return key, without_numbers(value)
+        case "plan", "steps":
+            steps = _load(value) if isinstance(value, str) and value.startswith("[") else value
+            return key, [*map(_step, _as(list[str | Arguments], key, steps))]
         case "shell", "command" if isinstance(value, list):
             return key, _command_line(_as(list[str], key, named[key]))
         case "shell", "timeout" | "timeout_ms":
@@ -200,6 +220,16 @@ def _translated(tool: str, key: str, named: Arguments) -> tuple[str, Any]:
             return "timeout", time / 1000 if key != "timeout" or time >= _MIN_MILLISECONDS else time
         case _:
             return key, value
+
+
+def _step(given: str | Arguments) -> Arguments:
+    if isinstance(given, str):
+        return {"step": given}
+    named = ((k, _STEP.get(_key(k), k), v) for k, v in given.items())
+    step = _agreed(each for each in named if _key(each[0]) not in _STEP_EXTRAS)
+    if isinstance(status := step.get("status"), str):
+        step["status"] = _STATUSES.get(_key(status), status)
+    return step
 
 
 def _as(kind: type[_T], key: str, value: Any) -> _T:

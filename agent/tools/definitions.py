@@ -10,6 +10,7 @@ from msgspec.structs import asdict, replace
 from msgspec.structs import fields as fields_of
 
 from ...core.handoff.brief import ToolSpec
+from ...core.plan import Plan, PlanStep
 from ...events import ToolKind
 from ...workspace.files.search import MAX_MATCHES
 from ..parsing.near_misses import decode, repaired, tool_named
@@ -26,6 +27,12 @@ class ReadFile(Struct, frozen=True):
     path: str
     offset: _Lines = None
     limit: _Lines = None
+    raw: bool = False
+
+
+class Glob(Struct, frozen=True):
+    pattern: _Text
+    path: str = "."
 
 
 class Search(Struct, frozen=True):
@@ -82,7 +89,7 @@ class Malformed(Struct, frozen=True):
 
 
 Action: TypeAlias = (
-    ReadFile | Search | EditFile | WriteFile | RunShell | UseJob | Escalate | Foreign
+    ReadFile | Search | Glob | EditFile | WriteFile | RunShell | UseJob | Plan | Escalate | Foreign
 )
 
 
@@ -103,7 +110,14 @@ _TOOLS: Final = {
         "Read a file or list a folder. offset and limit count lines, from 1.",
         ("offset", "limit"),
     ),
-    "search": _Tool(Search, "search", "Find lines in the project that match a regex.", ("path",)),
+    "search": _Tool(
+        Search,
+        "search",
+        "Find lines in the project that match a regex.",
+        ("path",),
+        ("glob", "ignore_case"),
+    ),
+    "glob": _Tool(Glob, "search", "List the files that match a glob, such as **/*.py.", ("path",)),
     "edit_file": _Tool(EditFile, "edit", "Replace old, which must occur exactly once, with new."),
     "write_file": _Tool(WriteFile, "edit", "Create a file, or replace all of it."),
     "shell": _Tool(
@@ -114,10 +128,23 @@ _TOOLS: Final = {
         ("reproduces",),
     ),
     "job": _Tool(UseJob, "other", "Read a background command's output, or stop it.", ("stop",)),
+    "plan": _Tool(Plan, "other", "Set your plan, which the user sees. Give every step each time."),
     "escalate": _Tool(Escalate, "other", "Give the task up to a stronger agent, and say why."),
 }
+_ONLY_FOR_CAPABLE: Final = ("glob", "plan")
+"""The tools that a small model is not told of. They work if it tries them."""
 
-
+_STEPS: Final = {
+    "type": "array",
+    "items": {
+        "type": "object",
+        "properties": {
+            "step": {"type": "string"},
+            "status": {"type": "string", "enum": ["pending", "in_progress", "completed"]},
+        },
+        "required": ["step", "status"],
+    },
+}
 _JSON_TYPES: Final[dict[object, str]] = {
     _Lines: "integer",
     int: "integer",
@@ -132,15 +159,20 @@ def _spec(name: str, tool: _Tool, *, is_capable: bool) -> ToolSpec:
     fields = [f for f in fields_of(tool.arguments) if f.required or f.name in offered]
     parameters = {
         "type": "object",
-        "properties": {f.name: {"type": _JSON_TYPES.get(f.type, "string")} for f in fields},
+        "properties": {f.name: _schema(f.type) for f in fields},
         "required": [f.name for f in fields if f.required],
     }
     return ToolSpec(name, tool.description, parameters)
 
 
+def _schema(kind: object) -> dict[str, Any]:
+    return _STEPS if kind == tuple[PlanStep, ...] else {"type": _JSON_TYPES.get(kind, "string")}
+
+
 @cache
 def _specs(*, is_capable: bool) -> list[ToolSpec]:
-    return [_spec(name, tool, is_capable=is_capable) for name, tool in _TOOLS.items()]
+    names = (name for name in _TOOLS if is_capable or name not in _ONLY_FOR_CAPABLE)
+    return [_spec(name, _TOOLS[name], is_capable=is_capable) for name in names]
 
 
 def definitions(
@@ -175,7 +207,8 @@ def parse(call: ModelCall, extra: Sequence[ToolSpec]) -> tuple[ModelCall, Action
 
 def _action(name: str, given: dict[str, Any], foreign: Sequence[str]) -> Action | Malformed:
     if name not in _TOOLS:
-        return Malformed(f"there is no such tool. The tools are {', '.join([*_TOOLS, *foreign])}")
+        names = [*(spec.name for spec in _specs(is_capable=False)), *foreign]
+        return Malformed(f"there is no such tool. The tools are {', '.join(names)}")
     known = _TOOLS[name].arguments.__struct_fields__
     if unknown := ", ".join(f"`{key}`" for key in given if key not in known):
         return Malformed(f"{name} does not take {unknown}. It takes {', '.join(known)}")

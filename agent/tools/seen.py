@@ -10,15 +10,19 @@ from contextlib import suppress
 from itertools import count
 from typing import Final
 
+from msgspec.structs import replace
+
+from ...core.line_numbers import without_numbers
 from ...events import SaysoError, Used
 from ...textfile import plain
 from ...workspace.files.operations import PAGE_NOTE
 from ...workspace.files.substitute import substitute
 from ..parsing.reply import ModelCall
 from .definitions import EditFile, ReadFile, WriteFile, parse
+from .folder_instructions import split_appendix
 
 SAVED: Final = "Saved {}."
-"""The result of a tool call that changed a file."""
+"""The first line of the result of a tool call that changed a file."""
 _END: Final = ""
 """The mark that stands after a file's last line."""
 
@@ -26,15 +30,20 @@ _END: Final = ""
 class SeenFiles:
     """What the model knows of each file, from the texts and tool results that it was sent."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, has_numbers: bool = False) -> None:
+        self._has_numbers = has_numbers
         self._steps: defaultdict[str, list[str | Used]] = defaultdict(list)
 
     def add_text(self, name: str, text: str) -> None:
         self._steps[name].append(text)
 
     def add_call(self, used: Used) -> None:
+        output, instructions = split_appendix(used)
+        if self._has_numbers and used.tool == "read_file" and "→" in output[:12]:
+            output = without_numbers(output)
         for name in used.files:
-            self._steps[name].append(used)
+            if name not in instructions:
+                self._steps[name].append(replace(used, output=output))
 
     def text_of(self, name: str) -> str | None:
         """A whole file as the model has reason to think it is, or None if it has seen less."""
@@ -45,7 +54,7 @@ class SeenFiles:
 
 
 def _after(used: Used, name: str, lines: dict[int, str]) -> dict[int, str]:
-    is_saved = used.output == SAVED.format(name)
+    is_saved = f"{used.output}\n".startswith(f"{SAVED.format(name)}\n")
     match parse(ModelCall(used.tool, used.arguments), ())[1]:
         case ReadFile(offset=offset):
             page, notes = PAGE_NOTE.subn("", used.output)

@@ -1,34 +1,34 @@
 """Carrying out the model's tool calls, each once the session has permitted it."""
 
-import os
-import shlex
 from collections.abc import Awaitable, Iterable
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
 from typing import Final, TypeAlias, assert_never
 
-import anyio
 from anyio.to_thread import run_sync
-from msgspec import Struct
 from msgspec.structs import astuple, replace
 
-from ...core.command_line import leaves_running, stays_on_loopback
+from ...core.command_line import stays_on_loopback
 from ...core.consent.tool_policy import Deny, ToolCall
-from ...core.handoff.brief import Brief
+from ...core.handoff.brief import LARGE_WINDOW, Attachment, Brief
+from ...core.plan import Plan, progress
 from ...core.routing.endings import Declined
 from ...core.text import clip
-from ...events import Entry, SaysoError, ToolOutput, ToolStatus, Used
-from ...patterns import regex
-from ...sandbox.shell import Ran
-from ...workspace.files import operations
+from ...events import Entry, SaysoError, Used, Warned
+from ...workspace.files import names, operations
 from ...workspace.files.search import SearchQuery, search
+from ...workspace.files.syntax import new_syntax_error
 from ...workspace.paths import Place
-from ...workspace.process import Output, showing
 from ..host import OpenCall, ToolHost
 from ..parsing.reply import ModelCall
+from .commands import ModelCommands
 from .definitions import (
     Action,
     EditFile,
     Escalate,
     Foreign,
+    Glob,
     Malformed,
     ReadFile,
     RunShell,
@@ -38,32 +38,20 @@ from .definitions import (
     kind_of,
     parse,
 )
+from .folder_instructions import as_appendix, folder_instructions, split_appendix
+from .lint import Linters
+from .results import MISHAPS, CallResult, failure
 from .seen import SAVED, SeenFiles
 
 _PAGE_NOTE_BYTES: Final = 100
-_IN_BACKGROUND: Final = '{{ ( {}\n); echo "[Exit code $?.]"; }} &'
-_CANNOT_STAY: Final = "Nothing stays running after a command with network or git, or in a plan."
-_GIT: Final = regex(r"\bgit +(status|diff|log|show|blame|branch)\b")
-_OWN_REPOSITORY: Final = (
-    "This repository is a stand-in, begun at your first command. It has none of the user's history"
-    " or uncommitted changes. If you need those, ask the user to run it with a ! before it."
-)
 _UNKNOWN_STAND_IN: Final = (
     "Nothing was saved: a masked value in it is not one of this session's. "
     "Read the file again, and copy the value exactly."
 )
-_CUT_SHORT: Final = "[Outcome unknown: this command was interrupted.]"
 
-# Caught around the work alone: a host that cannot write its log must stop the attempt.
-_MISHAPS: Final = (SaysoError, OSError, ValueError)
-
-_ToolWork: TypeAlias = ReadFile | Search | EditFile | WriteFile | RunShell | UseJob | Foreign
-
-
-class _ToolResult(Struct, frozen=True):
-    status: ToolStatus
-    output: str
-    files: tuple[str, ...] = ()
+_ToolWork: TypeAlias = (
+    ReadFile | Search | Glob | EditFile | WriteFile | RunShell | UseJob | Plan | Foreign
+)
 
 
 class _ToolRefusedError(Exception):
@@ -81,13 +69,20 @@ class Toolbox:
         self._given = (*brief.instructions, *brief.attached, *whole)
         self._calls: set[str] = set()
         self._seen = SeenFiles()
+        self._commands, self._linters = ModelCommands(host), Linters()
+        self._instructions = {each.path for each in brief.instructions}
+        self._instructed = set(self._instructions)
+        self.is_capable = False
+        """Whether the model gets line numbers, a linter's findings and a shell that lasts."""
         self.has_failed = False
         """Whether the latest call ran, and failed."""
 
     def recall(self, entries: Iterable[Entry]) -> None:
         """Reset what the model has seen to the entries of the request that it just answered."""
-        self._seen = SeenFiles()
+        self._seen = SeenFiles(has_numbers=self.is_capable)
         calls = [entry for entry in entries if isinstance(entry, Used)]
+        self._commands.lasting.recall(calls)
+        self._instructed = self._instructions.union(*(split_appendix(used)[1] for used in calls))
         for used in (used for used in calls if used.call not in self._calls):
             self._seen.add_call(used)
         for each in self._given:
@@ -108,15 +103,15 @@ class Toolbox:
             return Declined("gave_up", action.reason, escalate=True)
 
         if denial := await logged.permit():
-            result = _ToolResult(denial.status, denial.reason)
+            result = CallResult(denial.status, denial.reason)
         else:
             assert not isinstance(action, Malformed)
-            result = await self._run(logged, action, result_bytes)
+            result = await self._run_instructed(logged, action, made.text, result_bytes)
         await logged.finish(*astuple(result))
         self.has_failed = result.status == "failed"
-        output, names = clip(result.output), result.files
-        used = Used(self.agent, logged.id, call.name, made.subject, call.arguments, output, names)
-        sent = self.host.redact(used)
+        output, files = clip(result.output), result.files
+        used = Used(self.agent, logged.id, call.name, made.subject, call.arguments, output, files)
+        sent = self.host.redact(replace(used, saved=(made.kind, result.status) == ("edit", "ok")))
         if not isinstance(action, ReadFile):  # That counts once the model has been sent it.
             self._seen.add_call(sent)
         return sent
@@ -125,15 +120,22 @@ class Toolbox:
         """Whether a command only reaches the model's own server, for which it needs no network."""
         return bool(self.host.shell.shared.jobs.running) and stays_on_loopback(action.command)
 
+    def _lasts(self, action: RunShell) -> bool:
+        """Whether a command shares the lasting state. A test that is run again must not."""
+        return self.is_capable and not (self.host.view or action.reproduces)
+
     def _translate(self, call: ModelCall, action: Action | Malformed) -> ToolCall:
         subject = "" if isinstance(action, Malformed) else str(astuple(action)[0])
         made = ToolCall(kind_of(call), call.name, call.arguments, subject=subject, runner="sayso")
         match action:
-            case ReadFile() | Search() | EditFile() | WriteFile():
+            case ReadFile() | Search() | Glob() | EditFile() | WriteFile():
                 return replace(made, paths=(action.path,))
             case RunShell():
                 destination = "the network, from a command" if action.network else ""
-                return replace(made, text=_command_line(action), destination=destination)
+                line = self._commands.command_line(action, lasts=self._lasts(action))
+                return replace(made, text=line, destination=destination)
+            case Plan(steps):
+                return replace(made, subject=progress(steps), is_harmless=True, is_tracked=True)
             case UseJob():
                 return replace(made, is_harmless=True, is_tracked=True)
             case Foreign():
@@ -145,54 +147,112 @@ class Toolbox:
             case _:
                 assert_never(action)
 
-    async def _run(self, call: OpenCall, action: _ToolWork, result_bytes: int) -> _ToolResult:
+    async def _run_instructed(
+        self, call: OpenCall, action: _ToolWork, line: str, result_bytes: int
+    ) -> CallResult:
+        """Run a call, and add the instructions of a folder that the model is new to."""
+        has_room = result_bytes >= LARGE_WINDOW
+        look = partial(self._new_instructions, limit=result_bytes // 2)
+        found, notices = (), list[str]()
+        if has_room and isinstance(action, ReadFile | Search | Glob | EditFile | WriteFile):
+            found, notices = await run_sync(look, call.place.path)
+        room = result_bytes - len(as_appendix(found).encode())
+        result = await self._run(call, action, line, room)
+        if has_room and isinstance(action, RunShell) and self._lasts(action):
+            folder = self._commands.lasting.current().folder
+            found, notices = await run_sync(look, self.host.root / folder) if folder else ((), [])
+        if not found or result.status != "ok":
+            return result
+        if notices:
+            await self.host.record(*map(Warned, notices))
+        appendix, paths = as_appendix(found), [each.path for each in found]
+        self._instructed.update(paths)
+        output = clip(result.output, result_bytes - len(appendix.encode()))
+        return CallResult("ok", output + appendix, (*dict.fromkeys((*result.files, *paths)),))
+
+    def _new_instructions(self, path: Path, limit: int) -> tuple[tuple[Attachment, ...], list[str]]:
+        return folder_instructions(self.host, path, self._instructed, limit)
+
+    async def _run(self, call: OpenCall, action: _ToolWork, line: str, room: int) -> CallResult:
         match action:
             case ReadFile():
-                return await self._read(self._place(call), action, result_bytes)
+                return await self._read(self._place(call), action, room)
             case Search():
                 return await self._search(self._place(call), action)
+            case Glob():
+                place = self._place(call)
+                given = self.host.root, place.path, action.pattern, partial(self._hides, place)
+                listed = run_sync(names.matching, *given, abandon_on_cancel=True)
+                return await self._outcome(place, listed)
             case EditFile() | WriteFile():
                 return await self._change(call, action)
             case RunShell():
-                return await self._shell(call, action)
+                return await self._commands.run(call, action, line, lasts=self._lasts(action))
             case UseJob():
-                return await self._job(action)
+                return await self._commands.job(action)
+            case Plan(steps):
+                return CallResult("ok", f"The plan is set: {progress(steps)}.")
             case Foreign():
-                return _ToolResult(*await self.host.servers.call(action.name, action.arguments))
+                return CallResult(*await self.host.servers.call(action.name, action.arguments))
             case _:
                 assert_never(action)
 
     def _place(self, call: OpenCall) -> Place:
         return replace(call.place, name=call.place.known_as(self.host.shell.privacy))
 
-    async def _search(self, place: Place, action: Search) -> _ToolResult:
+    def _hides(self, start: Place, name: str) -> bool:
+        """Whether a file is kept out of a search or a listing that begins at `start`."""
         root, privacy = self.host.root, self.host.shell.privacy
+        if self.host.view and not self.host.view.holds(name):
+            return True
+        alias = start.alias + str(root / name).removeprefix(str(start.path))
+        return privacy.is_private(name) or (start.path != root and privacy.is_private(alias))
 
-        def is_private(name: str) -> bool:
-            if self.host.view and not self.host.view.holds(name):
-                return True
-            alias = place.alias + str(root / name).removeprefix(str(place.path))
-            return privacy.is_private(name) or (place.path != root and privacy.is_private(alias))
-
+    async def _search(self, place: Place, action: Search) -> CallResult:
         query = SearchQuery(
             action.pattern, action.glob, action.ignore_case, action.literal, action.limit
         )
-        found = await _outcome(search(root, query, place.path, skip=is_private))
+        skip = partial(self._hides, place)
+        found = await self._outcome(place, search(self.host.root, query, place.path, skip=skip))
         # One file is logged as a read of it is: by its private name, if it has one.
         is_one_file = found.files and place.path.is_file()
         return replace(found, files=(place.name,)) if is_one_file else found
 
-    async def _read(self, place: Place, action: ReadFile, result_bytes: int) -> _ToolResult:
-        editor, budget = self.host.editor, result_bytes - _PAGE_NOTE_BYTES
-        unsaved = await editor.unsaved(place.path) if editor else None
-        page = {"offset": action.offset or 1, "budget": budget}
-        return await _outcome(
-            operations.read(
-                place.path, place.name, **page, limit=action.limit or None, unsaved=unsaved
-            )
+    async def _read(self, place: Place, action: ReadFile, room: int) -> CallResult:
+        editor = self.host.editor
+        page = operations.read(
+            place.path,
+            place.name,
+            unsaved=await editor.unsaved(place.path) if editor else None,
+            offset=action.offset or 1,
+            limit=action.limit or None,
+            budget=room - _PAGE_NOTE_BYTES,
+            numbers=self.is_capable,
+            raw=action.raw,
         )
+        return await self._outcome(place, page)
 
-    async def _change(self, call: OpenCall, action: EditFile | WriteFile) -> _ToolResult:
+    async def _outcome(self, place: Place, work: Awaitable[operations.ShownText]) -> CallResult:
+        try:
+            shown = await work
+        except MISHAPS as error:
+            return await self._failure(place, error)
+        return CallResult("ok", shown.text, shown.files)
+
+    async def _failure(self, place: Place, error: Exception) -> CallResult:
+        """A file tool's error. For a path that does not exist, it gives the nearest that do."""
+        result, root = failure(error), self.host.root
+        if not isinstance(error, FileNotFoundError) or place.zone == "outside":
+            return result
+        skip = partial(self._hides, Place(root, ".", "inside", "."))
+        with suppress(OSError):
+            if near := await run_sync(
+                names.nearest, root, place.name, skip, abandon_on_cancel=True
+            ):
+                return replace(result, output=f"{result.output}. Nearest: {', '.join(near)}")
+        return result
+
+    async def _change(self, call: OpenCall, action: EditFile | WriteFile) -> CallResult:
         place, editor = self._place(call), self.host.editor
 
         async def review(old: str, new: str) -> None:
@@ -203,23 +263,35 @@ class Toolbox:
             review if self.host.mode == "review" else None, editor.write if editor else None
         )
         try:
-            await self._save(place, action, way)
+            change = await self._save(place, action, way)
         except _ToolRefusedError as refused:
-            return _ToolResult(refused.denial.status, refused.denial.reason)
-        except _MISHAPS as error:
-            return replace(_failure(error), files=(place.name,))  # A miss quotes the file.
-        return _ToolResult("ok", SAVED.format(place.name), (place.name,))
+            return CallResult(refused.denial.status, refused.denial.reason)
+        except MISHAPS as error:
+            # A miss quotes the file.
+            return replace(await self._failure(place, error), files=(place.name,))
+        lines = [SAVED.format(place.name), *await self._new_faults(place, change)]
+        return CallResult("ok", "\n".join(lines), (place.name,))
+
+    async def _new_faults(self, place: Place, change: operations.SavedChange) -> list[str]:
+        """The syntax error that a change brought in, or else what the linter now finds."""
+        if error := await run_sync(new_syntax_error, place.name, change.old, change.new):
+            return [f"[It now has a syntax error: {error}]"]
+        shell = self.host.shell
+        is_ordinary = place.zone == "inside" and not shell.privacy.is_private(place.name)
+        if self.is_capable and is_ordinary and not self.host.view:
+            return await self._linters.new_findings(shell, place.path, change.old)
+        return []
 
     async def _save(
         self, place: Place, action: EditFile | WriteFile, way: operations.SaveHooks
-    ) -> None:
+    ) -> operations.SavedChange:
         def real(text: str) -> str:
             is_inside = place.path.is_relative_to(self.host.root)
             return self.host.masks.unmask_text(text) if is_inside else text
 
         if isinstance(action, EditFile):
             self._refuse_unknown_stand_ins(action.old, action.new)
-            await operations.edit(
+            return await operations.edit(
                 place.path,
                 real(action.old),
                 real(action.new),
@@ -227,90 +299,14 @@ class Toolbox:
                 shorten=action.shorten,
                 way=way,
             )
-        elif action.append:
-            await operations.append(place.path, real(action.content), way)
-        else:
-            seen = await run_sync(self._seen.text_of, place.name)
-            self._refuse_unknown_stand_ins(seen or "", action.content)
-            content, seen = real(action.content), seen and real(seen)
-            await operations.rewrite(place.path, content, seen, way, shorten=action.shorten)
+        if action.append:
+            return await operations.append(place.path, real(action.content), way)
+        seen = await run_sync(self._seen.text_of, place.name)
+        self._refuse_unknown_stand_ins(seen or "", action.content)
+        content, seen = real(action.content), seen and real(seen)
+        return await operations.rewrite(place.path, content, seen, way, shorten=action.shorten)
 
     def _refuse_unknown_stand_ins(self, old: str, new: str) -> None:
         unknown = self.host.masks.unknown
         if unknown(new.encode()) - unknown(old.encode()):
             raise SaysoError(_UNKNOWN_STAND_IN)
-
-    async def _job(self, action: UseJob) -> _ToolResult:
-        try:
-            job = self.host.shell.shared.jobs[action.id]
-        except SaysoError as error:
-            return _failure(error)
-        if self.host.view and not job.is_in_view:
-            return _ToolResult("failed", f"Job {job.number} is a local agent's. Start your own.")
-        if action.stop:
-            await job.stop()
-        state = "has ended" if job.ended.is_set() else "is still running"
-        output = f"{job.take_output().rstrip()}\n[Job {job.number} {state}.]"
-        return _ToolResult("ok", output.lstrip())
-
-    async def _run_command(self, call: OpenCall, action: RunShell, output: Output) -> Ran:
-        command = _command_line(action)
-        is_left = action.background or leaves_running(command)
-        may_stay = call.access == "write" and not action.network
-        if action.background and not may_stay:
-            raise SaysoError(_CANNOT_STAY)
-        notes = [_CANNOT_STAY] if is_left and not may_stay else []
-        if self.host.view and call.access != "git" and _GIT.search(command):
-            notes.append(_OWN_REPOSITORY)
-        async with self.host.command_shell(call, notes) as (shell, writes):
-            if is_left and may_stay:
-                line = _IN_BACKGROUND.format(command) if action.background else command
-                ran = await shell.run_and_keep(command, line, action.timeout, output, writes)
-            else:
-                network = action.network and await self.host.network()
-                ran = await shell.run(
-                    command,
-                    action.timeout,
-                    network=network,
-                    access=call.access,
-                    output=output,
-                    writes=writes,
-                )
-        return replace(ran, output="\n".join([ran.output, *(f"[{note}]" for note in notes)]))
-
-    async def _shell(self, call: OpenCall, action: RunShell) -> _ToolResult:
-        output = Output()
-        try:
-            async with showing(output, lambda text: self.host.show(ToolOutput(call.id, text))):
-                ran = await self._run_command(call, action, output)
-        except _MISHAPS as error:
-            return _failure(error)
-        except anyio.get_cancelled_exc_class():
-            with anyio.CancelScope(shield=True):
-                await call.finish("unknown", f"{output.on_screen.rstrip()}\n{_CUT_SHORT}".lstrip())
-            raise
-        if ran.exit_code == 0:
-            return _ToolResult("ok", ran.output)
-        if ran.overrun:
-            return _ToolResult("failed", ran.output)
-        end = "It ran out of time." if ran.exit_code is None else f"Exit code {ran.exit_code}."
-        return _ToolResult("failed", f"{ran.output.rstrip()}\n[{end}]".lstrip("\n"))
-
-
-def _command_line(action: RunShell) -> str:
-    """A shell call's command with its folder as part of it, so that a question shows both."""
-    folder = shlex.quote(os.path.expanduser(action.cwd))  # noqa: PTH111
-    return f"cd -- {folder} || exit; {action.command}" if action.cwd else action.command
-
-
-def _failure(error: Exception) -> _ToolResult:
-    cause = error.strerror if isinstance(error, OSError) else None
-    return _ToolResult("failed", f"Error: {cause or error}")
-
-
-async def _outcome(work: Awaitable[operations.ShownText]) -> _ToolResult:
-    try:
-        excerpt = await work
-    except _MISHAPS as error:
-        return _failure(error)
-    return _ToolResult("ok", excerpt.text, excerpt.files)

@@ -99,6 +99,15 @@ def syntax_errors(path: str, text: str) -> int:
     return len(_parse(text, language).find_all(kind="ERROR")) if language else 0
 
 
+def error_lines(path: str, text: str) -> list[int]:
+    """The lines, from 1, at which a text cannot be parsed or lacks a token such as a bracket."""
+    if not (text.strip() and (language := language_of(path))):
+        return []
+    faults = _parse(text, language).find_all(any=[{"kind": "ERROR"}, {"regex": "^$"}])
+    lines = (node for node in faults if node.kind() == "ERROR" or not node.is_named())
+    return [node.range().start.line + 1 for node in lines]
+
+
 def _parse(text: str, language: str) -> "SgNode":
     from ast_grep_py import SgRoot
 

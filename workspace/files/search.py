@@ -82,7 +82,7 @@ def _searchable(
             raise SaysoError("This file is too large to search. Use grep in the shell.")
         return [(name, encoding_of(start).reader)]
     prefix = "" if start == root else f"{name.rstrip('/')}/"
-    is_wanted = _filter(query.glob)
+    is_wanted = glob_filter(query.glob)
     files: list[tuple[str, str]] = []
     for path, kind in walk(start, workspace=root):
         if kind == "file" and is_wanted(path, prefix + path) and not skip(prefix + path):
@@ -92,7 +92,7 @@ def _searchable(
     return sorted(files)
 
 
-def _filter(glob: str | None) -> Callable[[str, str], bool]:
+def glob_filter(glob: str | None) -> Callable[[str, str], bool]:
     """A test of paths against a glob, which may start at the searched folder or the workspace."""
     if not glob:
         return lambda _inner, _whole: True
