@@ -137,7 +137,7 @@ async def test_a_notebook_is_read_as_cells_and_replaced_only_once_read_raw(use, 
     put(host, {"n.ipynb": text})
     shown = await use("read_file", path="n.ipynb")
     assert shown == "[Cell 1: code]\nplot()\n[Output]\n[image/png left out]\n4\n"
-    new = text.replace("AAA", "B")
+    new = text.replace("AAA", "BBB")
     assert '"raw": true' in await use("write_file", path="n.ipynb", content=new)
     await use("read_file", path="n.ipynb", raw=True)
     assert await use("write_file", path="n.ipynb", content=new) == "Saved n.ipynb."
