@@ -38,7 +38,7 @@ async def apply_patch(agent: str, brief: Brief, shown: Sequence[Excerpt], host: 
     project = Project(host.root, host.shell.privacy)
     edits = await run_sync(partial(blocks.edits, advice.text, project, anywhere=True))
     problems = [f"it would break the syntax of {path}" for path in edits.broken]
-    problems += (f"a change does not fit {path or 'any file'}" for path in edits.misfits)
+    problems += edits.faults
     calls = [call for call in edits.calls if MARK not in call.arguments]
     if calls != edits.calls:
         problems.append("it would write the mark for withheld text into a file")

@@ -54,6 +54,15 @@ class ProposedEdits(NamedTuple):
     """The files that the code is kept from, as it would break their syntax."""
     misfits: list[str]
     """The files for which a patch has a change that fits nowhere. Empty text if it names none."""
+    deletions: list[str]
+    """The files that a patch would delete, which none may."""
+
+    @property
+    def faults(self) -> list[str]:
+        """Why parts of a patch cannot be applied, each as a clause."""
+        misfits = (f"a change does not fit {path or 'any file'}" for path in self.misfits)
+        deletions = (f"a patch cannot delete {path}" for path in self.deletions)
+        return [*dict.fromkeys((*misfits, *deletions))]
 
 
 class BlockEdits:
@@ -101,10 +110,14 @@ class BlockEdits:
         for change in changes:
             if change.is_new_file and project.lacks(change.path):
                 new[change.path] = "".join(f"{line}\n" for line in change.added)
-            elif placed := _fitted(change, targets, project, anywhere=anywhere):
-                splices[placed[0]].append(placed[1])
-            else:
+            elif not (placed := _fitted(change, targets, project, anywhere=anywhere)):
                 misfits.append(change.path)
+            elif placed[1] in splices[placed[0]]:
+                continue  # The reply gives its patch twice.
+            elif any(map(placed[1].overlaps, splices[placed[0]])):
+                misfits.append(placed[0])
+            else:
+                splices[placed[0]].append(placed[1])
         for block in () if changes and anywhere else blocks:  # Beside a patch, code is a quote.
             meant = [t for name in block.labels for t in targets if t.path in project.named(name)]
             found = self._placed(block, meant[:1], targets, project, renamable)
@@ -120,7 +133,8 @@ class BlockEdits:
         edits = {t.path: edit_call(t, texts[t.path]) for t in targets if texts[t.path] != t.text}
         broken = [path for path, edit in edits.items() if edit is None]
         writes = (_call("write_file", path=path, content=code) for path, code in new.items())
-        return ProposedEdits([*filter(None, edits.values()), *writes], broken, misfits)
+        calls = [*filter(None, edits.values()), *writes]
+        return ProposedEdits(calls, broken, misfits, patches.deletions(reply))
 
     def _widen(
         self, blocks: Sequence[_CodeBlock], changes: Sequence[patches.Replacement], project: Project
@@ -200,7 +214,12 @@ def _fitted(
     anywhere: bool,
 ) -> tuple[str, Splice] | None:
     """The file in which a change fits best, of those that its path can mean, and its place."""
-    meant = project.named(change.path) if change.path else []
+    names = filter(None, (change.path, *clues.paths(change.path)))
+    meant = next(filter(None, map(project.named, names)), list[str]())
+    if not meant:
+        if change.is_named:
+            return None
+        change = change._replace(path="")
     candidates = (each for each in targets if each.path in meant or not meant)
     fits = {each.path: patches.fit(change, each, anywhere=anywhere) for each in candidates}
     best = patches.best([*filter(None, fits.values())])

@@ -33,6 +33,9 @@ class Splice(NamedTuple):
     end: int
     lines: Sequence[str]
 
+    def overlaps(self, other: "Splice") -> bool:
+        return other.start < self.end and self.start < other.end
+
 
 class SpliceTarget(Struct):
     """A file that a model's code may be put into."""
@@ -50,7 +53,7 @@ class SpliceTarget(Struct):
         """The file's text after these splices. Of two that overlap, the first is made."""
         made: list[Splice] = []
         for each in splices:
-            if all(each.end <= other.start or other.end <= each.start for other in made):
+            if not any(map(each.overlaps, made)):
                 made.append(each)
         lines = self.lines
         for start, end, new in sorted(made, key=lambda splice: splice[:2])[::-1]:
