@@ -30,6 +30,7 @@ MAX_STEPS: Final = 100
 _MAX_PLAIN_STEPS: Final = 20
 _MAX_EMPTY_REPLIES: Final = 3
 _MAX_REPEATS: Final = 3
+_MAX_MISFITS: Final = 3
 
 _NUDGE: Final = Asked("You gave no answer. Call a tool, or reply in plain text.")
 _BE_BRIEF: Final = Asked("You went on and on, and were cut off. Call a tool, or answer briefly.")
@@ -38,6 +39,10 @@ _UNPLACED: Final = Asked(
     "That changed no file. If one should change, give its path and the whole of its new code."
 )
 _BROKEN: Final = "The model's code for {} was not applied, since it would break the file's syntax."
+_MISFIT: Final = "The model's patch was not applied: {}."
+_PATCH_AGAIN: Final = (
+    "None of your patch was applied: {}. Give all of it again, with each file's lines as they are."
+)
 _UNCHANGED: Final = Warned("None of the code that the model showed was applied to a file.")
 _NOT_RUN: Final = Warned(
     "The model's reply holds a tool call that it did not confirm, so none ran."
@@ -84,7 +89,7 @@ class TryLoop:
             self._blocks.saw(each.path, each.text)
         self._repeats = _RepeatCounter()
         self._retries = host.check_retries
-        self._empty = self._steers_taken = 0
+        self._empty = self._misfits = self._steers_taken = 0
         self._was_nudged = self.has_called = self._has_edited = False
         self._has_unplaced = self._has_saved = False
         self._request = brief.prompt
@@ -152,7 +157,7 @@ class TryLoop:
         if "```" not in reply.text or not self._may_edit_in_blocks:
             return await self._after_answer(reply)
         edits, renamed = await self._edits_in(reply.text)
-        if not (edits.calls or edits.broken or renamed.calls or self._transcript.style):
+        if not (any(edits) or renamed.calls or self._transcript.style):
             return await self._after_answer(reply)
         match self._wants_edits or await self._confirm(confirmation.of_edit(self._request)):
             case True:
@@ -164,6 +169,8 @@ class TryLoop:
                 return await self._after_answer(reply)
             case other:
                 return await self._after_other_answer(other)
+        if edits.faults:
+            return await self._after_misfit(edits)
         if renamed != edits:
             answer = await self._confirm(confirmation.of_rename(self._request))
             if not isinstance(answer, bool | None):
@@ -173,6 +180,16 @@ class TryLoop:
         if edits.calls:
             return await self._after_blocks(edits.calls)
         return await self._after_answer(reply, is_unplaced=bool(self._transcript.style))
+
+    async def _after_misfit(self, edits: ProposedEdits) -> Declined | None:
+        """Apply none of a patch that fits only in part, since half a change is a new bug."""
+        why = "; ".join(edits.faults)
+        await self._host.record(Warned(_MISFIT.format(why)))
+        self._misfits += 1
+        if self._misfits < _MAX_MISFITS:
+            return self._transcript.add(Asked(_PATCH_AGAIN.format(why)))
+        self.switches = self._may_switch and not self.has_called
+        return Declined("stuck", "The model's patches do not fit the files.")
 
     async def _after_answer(self, reply: Reply, *, is_unplaced: bool = False) -> Ending | None:
         if reply.finish == "length":
@@ -274,6 +291,9 @@ class TryLoop:
             return []
         project = project_of(self._host)
         edits = await run_sync(self._blocks.edits, text, project)
+        if edits.faults:
+            await self._host.record(Warned(_MISFIT.format("; ".join(edits.faults))))
+            return []
         if not edits.calls:
             targets = await run_sync(self._blocks.targets, project)
             return repair.calls(self._host.masks.unmask_text(text), targets)

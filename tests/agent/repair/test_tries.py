@@ -242,3 +242,19 @@ async def test_a_script_that_the_check_runs_may_be_fixed_unless_it_is_the_runner
     (user.project / name).write_text("exit 1\n")
     user.configure(agents={"local": script(f"echo 'exit 0' > {name}")}, tries=2)
     assert user.json("run", "Fix it.", "--check", f"sh {name}")["verified"] == wins
+
+
+HALF_FITS = "```diff\n+++ b/calc.py\n@@\n-    y = x + 2\n+    y = x - 2\n@@\n-    gone\n+    y\n```"
+
+
+async def test_a_patch_that_fits_in_part_is_not_applied_and_the_model_is_told(fix, model):
+    await fix(HALF_FITS, "APPLY", "I cannot.", prompt="Mend @calc.py", check=None)
+    assert fix.code == BUGGY
+    assert "does not fit calc.py" in model.chats[-1]["messages"][-1]["content"]
+    assert "not applied" in of(fix.events, ev.Warned)[0].text
+
+
+async def test_in_a_short_try_such_a_patch_is_a_miss(fix, model):
+    model.routes["/props"] = NO_CALLS
+    await fix(HALF_FITS, line("*"))
+    assert (fix.code, fix.misses) == (FIXED, ["it changed nothing"])
