@@ -157,6 +157,11 @@ class LoopHost(ToolHost, Protocol):
     misses: list[ev.Tried]
     """The attempt's earlier tries, which were taken back."""
 
+    @property
+    def changes(self) -> Sequence[ev.FileChange]:
+        """The files that the running try was seen to change, one change for each."""
+        ...
+
     async def steering_messages(self) -> Sequence[str]:
         """All that the person has said to this attempt so far, fit to send to the engine."""
         ...

@@ -103,9 +103,7 @@ class TryLoop:
         if self._repair:
             targets = await run_sync(self._blocks.targets, project_of(self._host))
             self._transcript.start_over(await run_sync(self._repair.next_style, targets))
-        if self._reproduction and isinstance(
-            ending := await self._run(self._reproduction.calls), Declined
-        ):
+        if self._reproduction and (ending := await self._reproduce(self._reproduction)):
             return ending
         steps = _MAX_PLAIN_STEPS if self._transcript.style else MAX_STEPS
         for _ in range(steps):
@@ -118,6 +116,18 @@ class TryLoop:
             if ending := await self._step(reply) if isinstance(reply, Reply) else reply:
                 return ending
         return Declined("stuck", f"The model was not done after {steps} steps.")
+
+    async def _reproduce(self, reproduction: Reproduction) -> Declined | None:
+        """Put an earlier try's test back, and go by it only if it fails again."""
+        if not (run := reproduction.run):
+            return None
+        done = await self._run(await run_sync(reproduction.edits, project_of(self._host)))
+        is_in_place = await run_sync(reproduction.is_in_place, project_of(self._host))
+        if is_in_place and not isinstance(done, Declined):
+            done = await self._run([run])
+        if not (is_in_place and self._toolbox.has_failed):
+            reproduction.drop()
+        return done if isinstance(done, Declined) else None
 
     async def _step(self, reply: Reply) -> Ending | None:
         self._toolbox.recall(self._transcript.entries)
@@ -317,8 +327,9 @@ class TryLoop:
                 return Declined("stuck", f"The model keeps making the same {used.tool} call.")
             self._transcript.add(used)
             self._blocks.saw_call(used)
-            if self._reproduction:
-                self._reproduction.saw(call, has_failed=self._toolbox.has_failed)
+            own = self._reproduction
+            if own and self._toolbox.has_failed and own.is_shown_by(call):
+                await run_sync(own.keep, call, self._host.changes, project_of(self._host))
             saved += used.output in map(SAVED.format, used.files)
         self._has_saved |= bool(saved)
         return saved

@@ -35,6 +35,7 @@ from ...events import (
     Delta,
     EgressContinued,
     Event,
+    FileChange,
     Mode,
     Progress,
     ThreadOpened,
@@ -50,6 +51,7 @@ from ...sandbox.layout import MountedCopy, ProgramRequirements, ViewMounts
 from ...sandbox.relay_port import RelayPort
 from ...sandbox.shell import Network, Shell
 from ...sandbox.supervisor import Recorded
+from ...workspace.history.changes import net
 from ...workspace.history.writes import Observer
 from ...workspace.paths import real
 from ..context import TurnContext
@@ -191,6 +193,10 @@ class AttemptHost:
     @property
     def copy(self) -> Path | None:
         return self._agent_files.copy.folder if self._agent_files.copy else None
+
+    @property
+    def changes(self) -> Sequence[FileChange]:
+        return net(self._turn.attempts[-1].changes)
 
     def command_shell(
         self, call: OpenCall, notes: list[str]

@@ -28,7 +28,7 @@ class RecordingHost:
         self.off_machine = self.local_only = False
         self.calls, self.writes = ToolCalls(self), self
         self.check_retries = 2
-        self.misses = []
+        self.misses, self.changes = [], []
         self.checks = []  # What `check` returns, in turn.
         self.allow = allow
         self.events = []

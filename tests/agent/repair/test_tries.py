@@ -142,6 +142,31 @@ async def test_its_own_test_guides_the_tries_and_verifies_nothing(unchecked, fix
     assert "AssertionError" in afresh[-1]["content"]
 
 
+REWRITTEN = [
+    call("read_file", path="test_calc.py"),
+    call("write_file", path="test_calc.py", content=f"{TEST}assert double(4) == 8\n"),
+    call("shell", command=f"{sys.executable} -BS test_calc.py", reproduces=True),
+]
+BY_SHELL = [call("shell", command=f"printf '{TEST}' > test_bug.py"), REPRODUCE[1]]
+
+
+@pytest.mark.parametrize("written", [REWRITTEN, BY_SHELL])
+@pytest.mark.parametrize(("second", "outcome"), [("*", "done"), ("/", "declined")])
+async def test_its_test_is_put_back_however_it_was_written(
+    unchecked, model, written, second, outcome
+):
+    tries = edit("-"), "Done.", edit(second), "Done."
+    assert (await unchecked(*written, *tries, check_retries=0, tries=2)).outcome == outcome
+    saved, failed = (m["content"] for m in model.chats[-2]["messages"] if m["role"] == "tool")
+    assert (saved[:5], "AssertionError" in failed) == ("Saved", True)
+
+
+async def test_a_test_that_failed_only_for_a_wrong_edit_is_dropped_with_it(unchecked, fix):
+    test = call("write_file", path="test_bug.py", content=TEST.replace("6", "5"))
+    result = await unchecked(edit("-"), test, REPRODUCE[1], "Done.", "Fine.", check_retries=0)
+    assert (result.outcome, fix.code, len(fix.misses)) == ("done", BUGGY, 1)
+
+
 async def test_a_test_that_passes_at_once_guides_nothing(unchecked, fix, model):
     result = await unchecked(edit("*"), *REPRODUCE, "Done.")
     assert (result.outcome, len(of(fix.events, ev.ToolStarted))) == ("done", 3)
