@@ -9,6 +9,7 @@ from functools import partial
 from typing import Final, Protocol
 
 from anyio.to_thread import run_sync
+from msgspec.structs import replace
 
 from ..core.check.output import gist
 from ..core.routing.endings import Declined, Done, Ending, Failed
@@ -148,7 +149,7 @@ class TryLoop:
 
     async def _after_reply_with_calls(self, reply: Reply) -> Ending | None:
         self._transcript.is_native |= reply.is_native
-        return await self._after_calls(reply.calls)
+        return await self._after_calls(reply.calls, together=reply.is_native)
 
     async def _after_doubtful_calls(self, reply: Reply) -> Ending | None:
         match await self._confirm(confirmation.of_calls(reply.doubtful_calls)):
@@ -229,9 +230,11 @@ class TryLoop:
     async def _after_other_answer(self, answer: Reply | Declined | Failed) -> Ending | None:
         return await self._after_reply_with_calls(answer) if isinstance(answer, Reply) else answer
 
-    async def _after_calls(self, calls: list[ModelCall]) -> Ending | None:
+    async def _after_calls(
+        self, calls: list[ModelCall], *, together: bool = False
+    ) -> Ending | None:
         self.has_called = True
-        saved = await self._run(calls)
+        saved = await self._run(calls, together=together)
         if isinstance(saved, Declined):
             return saved
         self._has_edited |= bool(saved)
@@ -314,10 +317,13 @@ class TryLoop:
         for path in edits.broken:
             await self._host.record(Warned(_BROKEN.format(path)))
 
-    async def _run(self, calls: list[ModelCall]) -> int | Declined:
-        """Run the model's calls, and return how many of them saved a file."""
+    async def _run(self, calls: list[ModelCall], *, together: bool = False) -> int | Declined:
+        """Run the model's calls, and return how many of them saved a file.
+
+        Calls that were made `together` go back in one message, as the model wrote them.
+        """
         saved = 0
-        for call in calls:
+        for at, call in enumerate(calls):
             used = await self._toolbox.use(call, self._transcript.result_bytes)
             if isinstance(used, Declined):
                 return used
@@ -325,7 +331,7 @@ class TryLoop:
                 self._repeats = _RepeatCounter()  # Waiting for a quiet job is not being stuck.
             elif self._repeats.count(used) == _MAX_REPEATS:
                 return Declined("stuck", f"The model keeps making the same {used.tool} call.")
-            self._transcript.add(used)
+            self._transcript.add(replace(used, joins=together and at > 0))
             self._blocks.saw_call(used)
             own = self._reproduction
             if own and self._toolbox.has_failed and own.is_shown_by(call):

@@ -24,11 +24,11 @@ from .messages import (
     ModelRequest,
     PromptStyle,
     capable_opening,
-    render,
     system_text,
     tools_text,
 )
 from .parsing.calls import Expectation, ToolCallParser
+from .rendering import render
 from .repair.code_blocks import EDITS
 from .tools.definitions import definitions
 

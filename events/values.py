@@ -273,6 +273,8 @@ class Used(_Entry, frozen=True, tag="used"):
     """The model had shown reasoning, and some servers then refuse the call without any."""
     saved: bool = False
     """The call is an edit that was made, so its output is only an acknowledgement."""
+    joins: bool = False
+    """The call was made in the same reply as the one before it."""
 
 
 class Tried(_Entry, frozen=True, tag="tried"):

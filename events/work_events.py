@@ -114,6 +114,8 @@ class Replied(EventBase, frozen=True, tag="replied"):
     agent: str
     text: Content[str] = ""
     reasoning: Content[str] = ""
+    calls: int = 0
+    """How many native tool calls sayso's own loop found in the message, if there are several."""
 
 
 class ToolStarted(EventBase, frozen=True, tag="tool_started"):

@@ -28,6 +28,8 @@ class Attempt(Struct):
     conflicts: tuple[str, ...] = ()
     reply: str = ""
     reasoned: bool = False
+    joining: list[bool] = []
+    """For each call still to come of the latest reply, whether another came before it."""
     failure: str = ""
     """The attempt's last command that failed, with the output."""
     check: ev.CheckFinished | None = None
@@ -49,6 +51,7 @@ class Attempt(Struct):
         match event:
             case ev.Replied(text=text):
                 self.reasoned |= bool(event.reasoning)
+                self.joining = [at > 0 for at in range(event.calls)]
                 if text.strip():
                     self.reply = text
                     self.entries.append(Said(text))
@@ -81,7 +84,7 @@ class Attempt(Struct):
             case ev.TryRolledBack():
                 self.misses += 1
                 self.entries, self.reply, self.check, self.held = [*self.steers], "", None, ()
-                self.has_failed_check = False
+                self.has_failed_check, self.joining = False, []
                 left = {*event.kept, *event.unattributed}
                 self.changes = [
                     change
@@ -98,7 +101,9 @@ class Attempt(Struct):
     def _add_call(self, tool: ev.ToolStarted, result: ev.ToolFinished) -> None:
         made = tool.agent, tool.call, tool.tool, tool.subject, tool.arguments
         saved = (tool.kind, result.status) == ("edit", "ok")
-        self.entries.append(used := Used(*made, result.output, result.files, self.reasoned, saved))
+        joins = bool(self.joining) and self.joining.pop(0)
+        used = Used(*made, result.output, result.files, self.reasoned, saved, joins)
+        self.entries.append(used)
         if result.status == "denied":
             self.denied.append(used)
         if (tool.kind, result.status) == ("execute", "failed") and not result.files:

@@ -206,7 +206,8 @@ def narrate(event: ev.Event | ev.Unknown) -> str:
         case ev.ThreadOpened():
             return f"{event.agent} keeps its own conversation, as {event.thread or 'a thread'}"
         case ev.Replied():
-            return f"{event.agent}: {one_line(event.text or event.reasoning)}"
+            said = event.text or event.reasoning or counted(event.calls, "call")
+            return f"{event.agent}: {one_line(said)}"
         case ev.ToolStarted():
             return one_line(f"{event.tool or event.kind} {event.subject}")
         case ev.ToolFinished():

@@ -229,8 +229,9 @@ class ChatModel(Struct):
             self._show(delta)
         events: list[Report] = []
         text = "" if self.window.transcript.aside else reply.text
-        if text or reply.reasoning:
-            events.append(Replied(reply.agent, text, reply.reasoning))
+        calls = len(reply.calls) if reply.is_native and len(reply.calls) > 1 else 0
+        if text or reply.reasoning or calls:
+            events.append(Replied(reply.agent, text, reply.reasoning, calls))
         if usage := reply.usage:
             tokens = usage.prompt_tokens, usage.completion_tokens
             events.append(UsageReported(reply.agent, *tokens, usage.cost_usd))

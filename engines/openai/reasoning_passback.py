@@ -65,10 +65,10 @@ class PassbackCollector:
             self._calls[-1] |= {k: v for k, v in fragment.items() if v and k not in _STANDARD}
 
     def passback(self) -> list[_Passback]:
-        """The fields for each call. Each goes back in its own message, so needs all the first's."""
+        """The fields for each call. The message's own fields go with the first."""
         message = {key: _joined(pieces) for key, pieces in self._pieces.items()}
-        calls = self._calls or [{}]
-        return [_Passback(message, call or calls[0]) for call in calls]
+        first, *others = self._calls or [{}]
+        return [_Passback(message, first), *(_Passback({}, call) for call in others)]
 
 
 class ReasoningPassback:
@@ -89,13 +89,14 @@ class ReasoningPassback:
     def attach(self, messages: Sequence[ChatMessage]) -> list[_Fields]:
         attached: list[_Fields] = msgspec.to_builtins(list(messages))
         for message in attached:
-            for call in message.get("tool_calls", ()):
+            for at, call in enumerate(message.get("tool_calls", ())):
                 if call["id"] not in self._by_call:
                     self._by_call[call["id"]] = (
                         self._waiting.pop(0) if self._waiting else _Passback()
                     )
                 passback = _Passback() if self._refused else self._by_call[call["id"]]
-                message.update(self._stand_in.message | passback.message)
+                if at == 0:
+                    message.update(self._stand_in.message | passback.message)
                 call.update(self._stand_in.call | passback.call)
         return attached
 

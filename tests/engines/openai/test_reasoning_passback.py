@@ -67,3 +67,17 @@ async def test_reasoning_is_redacted_and_stays_with_its_attempt(user, model, clo
     within, later = (calls_in(chat)[0]["reasoning_content"] for chat in cloud.chats[1:])
     assert ("I ponder" in within, secret in within, later) == (True, False, " ")
     assert b"ponder" not in model.posts[0].body
+
+
+async def test_four_calls_in_one_reply_go_back_as_one_message(user, model):
+    user.configure(agents={"local": model.agent()})
+    made = [{"index": n, "function": vars(call("search", pattern=f"x{n}"))} for n in range(4)]
+    reply = [delta(reasoning_content="I ponder"), delta("tool_calls", tool_calls=made), DONE]
+    model.script += [reply, call("search", pattern="y")]
+    async with live(user) as session:
+        await turn(session)
+        await turn(session)
+    assert model.posts[1].body.count(b"I ponder") == 1
+    for chat in model.chats[2:]:
+        assert [len(message["tool_calls"]) for message in calls_in(chat)] == [4, 1]
+        assert [message["role"] for message in chat["messages"][3:7]] == ["tool"] * 4
