@@ -4,8 +4,8 @@ A model that makes native calls is left to work as it likes. One that shows that
 server's word or by its own replies, is asked more plainly.
 """
 
-from collections import Counter
 from functools import partial
+from itertools import count
 from typing import Final, Protocol
 
 from anyio.to_thread import run_sync
@@ -19,6 +19,7 @@ from .confirmation import Confirmation
 from .host import LoopHost
 from .messages import NO_REPLY
 from .parsing.reply import ModelCall, Reply
+from .progress import ProgressWatch
 from .repair.code_blocks import EDITS, BlockEdits, ProposedEdits
 from .repair.project import Project
 from .repair.reproduction import Reproduction
@@ -27,10 +28,11 @@ from .tools.seen import SAVED
 from .tools.toolbox import Toolbox
 from .transcript import ModelTranscript
 
-MAX_STEPS: Final = 100
+MAX_STEPS: Final = 30
+"""The most steps in a row that make no progress."""
 _MAX_PLAIN_STEPS: Final = 20
+"""The same for a model with no tool calls, whose only progress is to save a file."""
 _MAX_EMPTY_REPLIES: Final = 3
-_MAX_REPEATS: Final = 3
 _MAX_MISFITS: Final = 3
 
 _NUDGE: Final = Asked("You gave no answer. Call a tool, or reply in plain text.")
@@ -88,7 +90,7 @@ class TryLoop:
         self._blocks = BlockEdits(brief.prompt, host.masks.unmask_text)
         for each in (*brief.attached, *brief.evidence):
             self._blocks.saw(each.path, each.text)
-        self._repeats = _RepeatCounter()
+        self._progress = ProgressWatch()
         self._retries = host.check_retries
         self._empty = self._misfits = self._steers_taken = 0
         self._was_nudged = self.has_called = self._has_edited = False
@@ -106,17 +108,22 @@ class TryLoop:
             self._transcript.start_over(await run_sync(self._repair.next_style, targets))
         if self._reproduction and (ending := await self._reproduce(self._reproduction)):
             return ending
-        steps = _MAX_PLAIN_STEPS if self._transcript.style else MAX_STEPS
-        for _ in range(steps):
+        patience = _MAX_PLAIN_STEPS if self._transcript.style else MAX_STEPS
+        limit = self._transcript.max_steps
+        for _ in range(limit) if limit else count():
             for text in (await self._host.steering_messages())[self._steers_taken :]:
                 self._steers_taken += 1
                 self._transcript.steer(text)
                 self._request += f"\n{text}"
                 self._wants_edits = self._brief.is_failing
+                self._progress.excuse()
+            if self._progress.idle_steps >= patience:
+                return Declined("stuck", f"The model made no progress in {patience} steps.")
+            self._progress.idle_steps += 1
             reply = await self._model.ask()
             if ending := await self._step(reply) if isinstance(reply, Reply) else reply:
                 return ending
-        return Declined("stuck", f"The model was not done after {steps} steps.")
+        return Declined("timed_out", f"It was not done within its max_steps of {limit}.")
 
     async def _reproduce(self, reproduction: Reproduction) -> Declined | None:
         """Put an earlier try's test back, and go by it only if it fails again."""
@@ -327,16 +334,18 @@ class TryLoop:
             used = await self._toolbox.use(call, self._transcript.result_bytes)
             if isinstance(used, Declined):
                 return used
+            is_saved = used.output in map(SAVED.format, used.files)
+            is_useful = is_saved if self._transcript.style else not self._toolbox.has_failed
             if used.tool == "job" and self._host.shell.shared.jobs.running:
-                self._repeats = _RepeatCounter()  # Waiting for a quiet job is not being stuck.
-            elif self._repeats.count(used) == _MAX_REPEATS:
+                self._progress.excuse()  # Waiting for a quiet job is not being stuck.
+            elif self._progress.is_repeating(used, is_useful=is_useful):
                 return Declined("stuck", f"The model keeps making the same {used.tool} call.")
             self._transcript.add(replace(used, joins=together and at > 0))
             self._blocks.saw_call(used)
             own = self._reproduction
             if own and self._toolbox.has_failed and own.is_shown_by(call):
                 await run_sync(own.keep, call, self._host.changes, project_of(self._host))
-            saved += used.output in map(SAVED.format, used.files)
+            saved += is_saved
         self._has_saved |= bool(saved)
         return saved
 
@@ -357,19 +366,3 @@ def _failure_message(check: CheckFinished, limit: int) -> Asked:
         f"You are not done. The check {how}: {check.command}\n{output}\n\n"
         "Fix the cause with the tools, or call escalate."
     )
-
-
-class _RepeatCounter:
-    """Counts how often a tool call has repeated since the last new call or result."""
-
-    def __init__(self) -> None:
-        self._seen: set[int] = set()
-        self._since_progress: Counter[int] = Counter()
-
-    def count(self, used: Used) -> int:
-        step = hash((used.tool, used.arguments, used.output))
-        if step not in self._seen:
-            self._seen.add(step)
-            self._since_progress.clear()
-        self._since_progress[step] += 1
-        return self._since_progress[step]

@@ -56,7 +56,7 @@ class ModelTranscript:
         """A confirming question put last in the next request, and kept out of the conversation."""
         self._name = name
         self.brief = brief
-        self.room = agent.context_tokens
+        self.room, self.max_steps = agent.context_tokens, agent.max_steps
         self.offer(brief.tools)
         if brief.is_consult:
             self.start_over(PromptStyle(ADVISER, brief.prompt, _ADVICE_TOKENS, _ADVICE_TEMPERATURE))

@@ -64,6 +64,8 @@ class ModelAgent(_AgentTable, frozen=True, kw_only=True):
     """The longest reply. One that is cut off is a `context` decline."""
     thinking: bool | None = None
     """Reasoning on or off, [where the server has a switch](models.md#what-is-sent)."""
+    max_steps: Count | None = None
+    """The most replies in one try. Unset, a model goes on while it makes progress."""
     extra_body: dict[str, Any] = {}
     """Fields merged into every request, other than `model`, `messages`, `tools` or `stream`."""
 
@@ -75,9 +77,8 @@ class ModelAgent(_AgentTable, frozen=True, kw_only=True):
     @property
     def target(self) -> _AgentTable:
         """Where data goes. `extra_body` counts, like `headers`, as either can steer a gateway."""
-        return replace(
-            super().target, temperature=None, top_p=None, reply_tokens=None, thinking=None
-        )
+        unset = ("temperature", "top_p", "reply_tokens", "thinking", "max_steps")
+        return replace(super().target, **dict.fromkeys(unset))
 
 
 class OpenAIAgent(ModelAgent, frozen=True, kw_only=True, tag="openai"):

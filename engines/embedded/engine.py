@@ -111,6 +111,7 @@ class EmbeddedEngine(Engine):
             top_p=agent.top_p,
             reply_tokens=agent.reply_tokens,
             thinking=agent.thinking,
+            max_steps=agent.max_steps,
             extra_body=agent.extra_body,
         )
 
