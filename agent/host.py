@@ -25,6 +25,7 @@ Report: TypeAlias = (
     | ev.Compacted
     | ev.Warned
     | ev.EvidenceShown
+    | ev.ModelTold
     | ev.PatchTried
 )
 
@@ -161,6 +162,9 @@ class LoopHost(ToolHost, Protocol):
     def changes(self) -> Sequence[ev.FileChange]:
         """The files that the running try was seen to change, one change for each."""
         ...
+
+    def history_as_sent(self) -> tuple[ev.Entry, ...] | None:
+        """The earlier turns with all that sayso added for this agent, if it may see that again."""
 
     async def steering_messages(self) -> Sequence[str]:
         """All that the person has said to this attempt so far, fit to send to the engine."""

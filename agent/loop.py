@@ -205,7 +205,7 @@ class TryLoop:
         await self._host.record(Warned(_MISFIT.format(why)))
         self._misfits += 1
         if self._misfits < _MAX_MISFITS:
-            return self._transcript.add(Asked(_PATCH_AGAIN.format(why)))
+            return self._transcript.note(Asked(_PATCH_AGAIN.format(why)))
         self.switches = self._may_switch and not self.has_called
         return Declined("stuck", "The model's patches do not fit the files.")
 
@@ -216,7 +216,7 @@ class TryLoop:
         is_announced = reply.text.endswith(_COLONS) and not self._brief.is_plan
         if (is_unplaced or is_announced) and not self._was_nudged:
             self._was_nudged = True
-            return self._transcript.add(_UNPLACED if is_unplaced else _GO_ON)
+            return self._transcript.note(_UNPLACED if is_unplaced else _GO_ON)
         if self._has_unplaced and not self._has_saved:
             await self._host.record(_UNCHANGED)
         self.switches = self._may_switch and not self.has_called
@@ -264,8 +264,8 @@ class TryLoop:
     def _after_no_answer(self, reply: Reply) -> Declined | None:
         self._empty += 1
         if self._empty < _MAX_EMPTY_REPLIES:
-            self._transcript.add(NO_REPLY)
-            return self._transcript.add(_BE_BRIEF if reply.rambles else _NUDGE)
+            self._transcript.note(NO_REPLY)
+            return self._transcript.note(_BE_BRIEF if reply.rambles else _NUDGE)
         self.switches = self._may_switch and not self.has_called
         if reply.rambles:
             return Declined("stuck", "The model's replies go on without end.")
@@ -280,7 +280,7 @@ class TryLoop:
         if check is None or check.passed or not self._retries:
             return Done()  # The session judges the attempt by this last check.
         self._retries -= 1
-        return self._transcript.add(_failure_message(check, self._transcript.result_bytes))
+        return self._transcript.note(_failure_message(check, self._transcript.result_bytes))
 
     async def _after_own_test(self, run: ModelCall) -> Ending | None:
         used = await self._toolbox.use(run, self._transcript.result_bytes)

@@ -15,8 +15,9 @@ from msgspec.structs import replace
 from ..config.settings import OpenAIAgent
 from ..core.handoff.brief import Brief, ToolSpec, task_text
 from ..core.handoff.consult import ADVISER
+from ..core.state.as_sent import Prompted, is_kind, task_entry
 from ..core.text import clip, size_text
-from ..events import Asked, Changed, Entry, Used
+from ..events import Asked, Changed, Entry, ModelTold, Said, Used
 from .confirmation import Confirmation
 from .context_window import ELIDED, Memory, tokens_in, within_reach
 from .messages import (
@@ -55,6 +56,7 @@ class ModelTranscript:
         self.aside: Confirmation | None = None
         """A confirming question put last in the next request, and kept out of the conversation."""
         self._name = name
+        self._unlogged: list[ModelTold] = []
         self.brief = brief
         self.room, self.max_steps = agent.context_tokens, agent.max_steps
         self.offer(brief.tools)
@@ -73,16 +75,26 @@ class ModelTranscript:
         self.room = room
         vars(self).pop("_memory", None)
 
-    def fit_to_model(self, brief: Brief) -> None:
-        """Take a brief that was made for the model's server, before anything has been sent."""
-        self.brief = brief
+    def fit_to_model(
+        self, brief: Brief, as_sent: tuple[Entry, ...] | None = None, *, logs_task: bool = True
+    ) -> None:
+        """Take a brief that was made for the model's server, before anything has been sent.
+
+        A capable model has room for its earlier turns `as_sent`, with their files and checks.
+        """
         self.is_capable = not self.as_text and (self.room or 0) >= _CAPABLE_WINDOW
+        self.brief = replace(brief, history=as_sent) if as_sent and self.is_capable else brief
+        added = task_text(brief).removeprefix(brief.prompt)
+        if added and logs_task and self.is_capable:
+            files = {each.path for each in (*brief.attached, *brief.evidence)}
+            files.update(path for each in brief.tried for path in each.files)
+            self._unlogged = [ModelTold(self._name, "task", added, tuple(sorted(files)))]
         self.offer(brief.tools)
         vars(self).pop("_memory", None)
 
     def start_over(self, style: PromptStyle) -> None:
         """Forget all since the task, and put the task in another style."""
-        self.style, self.as_text = style, True
+        self.style, self.as_text, self._unlogged = style, True, []
         self.offer(self.brief.tools)
         vars(self).pop("_memory", None)
 
@@ -91,9 +103,11 @@ class ModelTranscript:
         """The entries to send, begun from the brief as if earlier turns had kept to the room."""
         brief = replace(self.brief, history=within_reach(self.brief.history, self._budget))
         memory = Memory(self._budget)
-        for entry in (*brief.history, Asked(self.style.task if self.style else task_text(brief))):
+        task = Asked(self.style.task) if self.style else task_entry(task_text(brief), brief.prompt)
+        for entry in (*brief.history, task):
             if told := self._as_told(entry):
-                memory.add(told, is_task=isinstance(entry, Asked))
+                is_task = isinstance(entry, Asked) and not is_kind(entry, "steer", "note")
+                memory.add(told, is_task=is_task)
         return memory
 
     def narrow(self, room: int) -> None:
@@ -105,9 +119,23 @@ class ModelTranscript:
         if told := self._as_told(entry):
             self._memory.add(told)
 
+    def note(self, entry: Asked | Said) -> None:
+        """Add words of sayso's own, in the user's role or the model's."""
+        is_asked = isinstance(entry, Asked)
+        self._memory.add(Prompted(entry.text, "note") if is_asked else entry)
+        if self.is_capable and not self.style:
+            self._unlogged.append(
+                ModelTold(self._name, "note" if is_asked else "reply", entry.text)
+            )
+
+    def take_unlogged(self) -> list[ModelTold]:
+        """What sayso has added since this was last called, and a later turn has to repeat."""
+        unlogged, self._unlogged = self._unlogged, []
+        return unlogged
+
     def steer(self, text: str) -> None:
-        self._memory.steers.append(Asked(text))
-        self._memory.add(Asked(text))
+        self._memory.steers.append(steer := Prompted(text, "steer"))
+        self._memory.add(steer)
 
     def _as_told(self, entry: Entry) -> Entry | None:
         match entry:

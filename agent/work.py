@@ -90,7 +90,10 @@ class ModelWork:
             wants_more = budget > BUDGET and brief.evidence
             self._brief = await run_sync(look, abandon_on_cancel=True) if wants_more else brief
         tried = (*brief.tried, *host.misses[-_MISSES_TOLD:])
-        transcript.fit_to_model(replace(brief, evidence=self._brief.evidence, tried=tried))
+        brief = replace(brief, evidence=self._brief.evidence, tried=tried)
+        # A private file's text stays out of the log, at the price of reading this turn again.
+        is_private = any(host.shell.privacy.is_private(each.path) for each in brief.attached)
+        transcript.fit_to_model(brief, host.history_as_sent(), logs_task=not is_private)
 
     def _start_repair(self, transcript: ModelTranscript) -> Repair:
         self._repair = Repair(transcript.brief)

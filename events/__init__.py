@@ -157,6 +157,7 @@ from .work_events import (
     EditsHeld as EditsHeld,
     EditsKept as EditsKept,
     EvidenceShown as EvidenceShown,
+    ModelTold as ModelTold,
     FaultTraced as FaultTraced,
     FilesChanged as FilesChanged,
     GitOpened as GitOpened,

@@ -56,6 +56,7 @@ Event: TypeAlias = (
     | work_events.ThreadOpened
     | work_events.FaultTraced
     | work_events.EvidenceShown
+    | work_events.ModelTold
     | work_events.PatchTried
     | work_events.Steered
     | work_events.GitOpened

@@ -58,6 +58,17 @@ class EvidenceShown(EventBase, frozen=True, tag="evidence_shown"):
     """The paths that were shown, each with its lines unless the file is shown whole."""
 
 
+class ModelTold(EventBase, frozen=True, tag="model_told"):
+    """Text that sayso added to a local model's conversation, kept to repeat it in later turns."""
+
+    agent: str
+    kind: Literal["task", "note", "reply"]
+    """It follows the prompt, or is a message in the user's role, or one in the model's."""
+    text: Content[str] = ""
+    files: Content[tuple[str, ...]] = ()
+    """The files that the text quotes."""
+
+
 class PatchTried(EventBase, frozen=True, tag="patch_tried"):
     """The advice holds a patch. sayso applies and checks it, before the local model has a try."""
 

@@ -3,16 +3,20 @@
 from collections import deque
 from collections.abc import Collection, Iterator
 from itertools import islice
-from typing import Final, assert_never
+from typing import Final, TypeAlias, assert_never
 
 from msgspec.structs import replace
 
 from ...events import Asked, Changed, Entry, Said, Tried, Used, Value
+from .as_sent import added_chars
 
 MAX_KEPT_CHARS: Final = 6_000_000
 """A conversation's size in memory, above any context window. Older turns stay in the log."""
 _ENTRY_CHARS: Final = 300
 """What an entry takes in memory besides its text."""
+
+_AsSent: TypeAlias = tuple[str, tuple[Entry, ...]] | None
+"""An agent, and a turn in the form that it alone was sent."""
 
 
 def size_of(entry: Entry) -> int:
@@ -29,8 +33,9 @@ def size_of(entry: Entry) -> int:
             assert_never(entry)
 
 
-def _weight(entries: tuple[Entry, ...]) -> int:
-    return sum(map(size_of, entries)) + _ENTRY_CHARS * len(entries)
+def _weight(entries: tuple[Entry, ...], as_sent: _AsSent) -> int:
+    added = sum(map(added_chars, as_sent[1])) if as_sent else 0
+    return sum(map(size_of, entries)) + added + _ENTRY_CHARS * len(entries)
 
 
 def _condensed(turn: tuple[Entry, ...], private: Collection[str]) -> Iterator[Entry]:
@@ -62,19 +67,21 @@ class Conversation:
 
     def __init__(self) -> None:
         self._turns: deque[tuple[Entry, ...]] = deque()
+        self._as_sent: deque[_AsSent] = deque()
         self._size = 0
         self.count = 0
         """The entries ever added, also those that have left memory."""
         self.threads: dict[str, Thread] = {}
 
-    def add_turn(self, entries: tuple[Entry, ...]) -> None:
+    def add_turn(self, entries: tuple[Entry, ...], as_sent: _AsSent = None) -> None:
         self._turns.append(entries)
+        self._as_sent.append(as_sent)
         self.count += len(entries)
-        self._size += _weight(entries)
+        self._size += _weight(entries, as_sent)
         if self._size > MAX_KEPT_CHARS:
             # Many at once, since each new start makes a model's server read its prompt again.
             while self._size > MAX_KEPT_CHARS * 0.75 and len(self._turns) > 1:
-                self._size -= _weight(self._turns.popleft())
+                self._size -= _weight(self._turns.popleft(), self._as_sent.popleft())
 
     def condensed(self, private: Collection[str]) -> "Conversation":
         """The conversation less tool results and diffs. Nothing is cut, which could hide a secret.
@@ -89,6 +96,12 @@ class Conversation:
     @property
     def tokens(self) -> int:
         return sum(map(size_of, self)) // 4
+
+    def as_sent_to(self, agent: str) -> tuple[Entry, ...]:
+        """The conversation, with a local agent's own turns as it was sent them."""
+        pairs = zip(self._turns, self._as_sent, strict=True)
+        turns = (sent[1] if sent and sent[0] == agent else turn for turn, sent in pairs)
+        return tuple(entry for turn in turns for entry in turn)
 
     def missed_by(self, thread: Thread) -> tuple[Entry, ...]:
         newest_first = (entry for turn in reversed(self._turns) for entry in reversed(turn))

@@ -193,7 +193,7 @@ class State(Struct):
                 conversation.threads[agent] = Thread(opened.thread, opened.basis, seen)
             start = end
         if entries := turn.entries:
-            conversation.add_turn(entries)
+            conversation.add_turn(entries, turn.as_sent)
 
     def _open(self, event: ev.SessionStarted | ev.SessionResumed) -> None:
         self.workspace, self.command = event.workspace, None

@@ -2,7 +2,7 @@
 
 from typing import Final
 
-from msgspec import Struct
+from msgspec import Struct, field
 from msgspec.structs import replace
 
 from ... import events as ev
@@ -11,6 +11,7 @@ from ...events.values import CHECK_CALL, JOB_CALL
 from ..handoff.brief import Advice, advice_text
 from ..hosts import off_machine
 from ..text import one_line
+from .as_sent import SentEntries
 
 _NOT_APPLIED: Final = "[This attempt was cut short. None of its edits reached the project.]"
 _ORDERLY_DECLINES: Final = ("gave_up", "check_failed", "no_change")
@@ -46,8 +47,10 @@ class Attempt(Struct):
     misses: int = 0
     """How many tries were taken back. The other fields tell of the latest try."""
     thread: ev.ThreadOpened | None = None
+    sent: SentEntries = field(default_factory=SentEntries)
 
     def apply(self, event: ev.Event | ev.Unknown) -> None:
+        self.sent.apply(event)
         match event:
             case ev.Replied(text=text):
                 self.reasoned |= bool(event.reasoning)
@@ -104,6 +107,7 @@ class Attempt(Struct):
         joins = bool(self.joining) and self.joining.pop(0)
         used = Used(*made, result.output, result.files, self.reasoned, saved, joins)
         self.entries.append(used)
+        self.sent.add_call(used)
         if result.status == "denied":
             self.denied.append(used)
         if (tool.kind, result.status) == ("execute", "failed") and not result.files:
@@ -311,6 +315,16 @@ class Turn(Struct):
         passed_on = (each for each in self.attempts if each.is_consult or not each.received)
         texts = [self.prompt, *(steer.text for each in passed_on for steer in each.steers)]
         return Asked("\n\n".join(texts)), *told, *([Said(self.note)] if self.note else ())
+
+    @property
+    def as_sent(self) -> tuple[str, tuple[Entry, ...]] | None:
+        """The one local agent that did the turn's work, and the turn as that agent was sent it."""
+        match self.attempts:
+            case [only] if not (only.off_machine or only.is_consult or only.tried or only.held):
+                note = [Said(self.note)] if self.note else []
+                return only.leg.agent, (*only.sent.entries(self.prompt), *note)
+            case _:
+                return None
 
     def _with_failure(self, entry: Entry) -> Entry:
         """Add the check's failure to a declined attempt's entry, for later turns to know of."""

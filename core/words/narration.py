@@ -251,6 +251,8 @@ def narrate(event: ev.Event | ev.Unknown) -> str:
             )
         case ev.EvidenceShown():
             return f"Showing {event.agent} {one_line(', '.join(event.places), 300) or 'some code'}"
+        case ev.ModelTold():
+            return f"Told {event.agent}: {one_line(event.text)}"
         case ev.FaultTraced(tests, lines):
             return f"Traced {counted(tests, 'test')}, and ranked {counted(lines, 'line')}"
         case ev.PatchTried():

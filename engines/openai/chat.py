@@ -116,8 +116,11 @@ class ChatModel(Struct):
 
     def _tell_of_slip(self, reply: Reply) -> None:
         self._answered = True
-        self.window.transcript.add(Said(reply.text) if reply.text else NO_REPLY)
-        self.window.transcript.add(_SLIPPED)
+        if reply.text:
+            self.window.transcript.add(Said(reply.text))
+        else:
+            self.window.transcript.note(NO_REPLY)
+        self.window.transcript.note(_SLIPPED)
 
     def _reword(self, problem: Trouble) -> bool:
         """Put the request in a form that the server may take, and say whether there was one."""
@@ -182,7 +185,10 @@ class ChatModel(Struct):
         return None
 
     def _body(self) -> bytes:
-        request = self.window.transcript.request()
+        transcript = self.window.transcript
+        if transcript.is_capable and self._dialect.product == "llama.cpp":
+            self._passback.recall(transcript.brief.history)
+        request = transcript.request()
         return encode(request, self.server.agent, self._dialect, self._passback)
 
     async def _send(self, reply: Reply) -> Trouble | None:
@@ -227,7 +233,7 @@ class ChatModel(Struct):
         self._answered |= reply.begun
         for delta in reply.close():
             self._show(delta)
-        events: list[Report] = []
+        events: list[Report] = [*self.window.transcript.take_unlogged()] if reply.begun else []
         text = "" if self.window.transcript.aside else reply.text
         calls = len(reply.calls) if reply.is_native and len(reply.calls) > 1 else 0
         if text or reply.reasoning or calls:

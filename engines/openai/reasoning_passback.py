@@ -1,6 +1,7 @@
 """What a server sends with a tool call and wants back with it: reasoning, and signatures. No I/O.
 
-It is held for one attempt, so it goes to no other agent. In later turns a blank stands in for it.
+It is held for one attempt, so it goes to no other agent. In later turns a blank stands in for it,
+except on a local llama.cpp: a template that keeps earlier thinking would have to read all again.
 """
 
 from collections.abc import Callable, Iterable, Sequence
@@ -10,6 +11,7 @@ import msgspec
 from msgspec import Struct
 
 from ...agent.messages import ChatMessage
+from ...core.state.as_sent import Reasoned
 from ...events import Entry, Used
 from ...patterns import regex
 
@@ -79,7 +81,15 @@ class ReasoningPassback:
         self._by_call = {used.call: _Passback(_BLANK if used.reasoned else {}) for used in calls}
         self._waiting: list[_Passback] = []
         self._stand_in = _Passback()
-        self._refused = False
+        self._refused = self._has_recalled = False
+
+    def recall(self, history: Iterable[Entry]) -> None:
+        """Give the calls of earlier turns just the reasoning that they were first sent with."""
+        for used in () if self._has_recalled else history:
+            if isinstance(used, Used):
+                said = {"reasoning_content": used.reasoning} if isinstance(used, Reasoned) else {}
+                self._by_call[used.call] = _Passback(said)
+        self._has_recalled = True
 
     def expect(self, collected: PassbackCollector, redact: Callable[[Used], Used]) -> None:
         """Keep a reply's fields, redacted, for the calls that are new in the next request."""

@@ -34,6 +34,7 @@ from ...events import (
     CheckFinished,
     Delta,
     EgressContinued,
+    Entry,
     Event,
     FileChange,
     Mode,
@@ -220,6 +221,11 @@ class AttemptHost:
     def report_window(self, tokens: int, window: int | None) -> None:
         if self._turn.leg.via != "consult":
             self._inputs.gauges[self.agent] = tokens, window
+
+    def history_as_sent(self) -> tuple[Entry, ...] | None:
+        if self.off_machine or self._context.workspace.privacy.bars_any:
+            return None  # Only the brief's history has been cleared of what is withheld.
+        return self._journal.state.conversation.as_sent_to(self.agent)
 
     async def steering_messages(self) -> Sequence[str]:
         """What the person typed meanwhile. None joins a previewed request, or a yes for once."""

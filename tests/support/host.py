@@ -58,6 +58,9 @@ class RecordingHost:
     def report_window(self, tokens, window):
         pass
 
+    def history_as_sent(self):
+        return None
+
     async def steering_messages(self):
         return []
 
