@@ -2,6 +2,7 @@ from functools import partial
 from itertools import pairwise
 
 import pytest
+from msgspec.structs import replace
 
 from sayso.core.handoff.brief import Attachment, Brief, task_text
 from sayso.events import (
@@ -80,6 +81,7 @@ async def test_each_request_only_adds_to_the_last_even_in_the_next_turn(play, mo
         Used("agent", start.call, start.tool, start.subject, start.arguments, end.output)
         for start, end in zip(host.recorded(ToolStarted), host.recorded(ToolFinished), strict=True)
     ]
+    used[1] = replace(used[1], joins=True)
     history = (Asked("go"), Said("Look."), *used, Said("Done."))
     await play("", "ok", brief=Brief("more", history))
 

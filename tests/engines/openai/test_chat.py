@@ -35,7 +35,7 @@ async def test_a_response_that_is_not_streamed_works_too(play, host):
     messages = {"content": None, "tool_calls": [made, made]}, {"content": "fine"}
     assert await play(*(Response(200, {"choices": [{"message": m}]}) for m in messages)) == Done()
     assert [event.subject for event in host.recorded(ToolStarted)] == [".", "."]
-    assert host.recorded(Replied) == [Replied("agent", "fine")]
+    assert host.recorded(Replied) == [Replied("agent", calls=2), Replied("agent", "fine")]
 
 
 async def test_every_request_is_declared_before_it_is_sent(play, model, host):
