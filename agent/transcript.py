@@ -16,10 +16,10 @@ from ..config.settings import OpenAIAgent
 from ..core.handoff.brief import Brief, ToolSpec, task_text
 from ..core.handoff.consult import ADVISER
 from ..core.state.as_sent import Prompted, is_kind, task_entry
-from ..core.text import clip, size_text
+from ..core.text import size_text
 from ..events import Asked, Changed, Entry, ModelTold, Said, Used
 from .confirmation import Confirmation
-from .context_window import ELIDED, Memory, tokens_in, within_reach
+from .context_window import ELIDED, Memory, clipped, tokens_in
 from .messages import (
     ChatMessage,
     ModelRequest,
@@ -101,10 +101,9 @@ class ModelTranscript:
     @cached_property
     def _memory(self) -> Memory:
         """The entries to send, begun from the brief as if earlier turns had kept to the room."""
-        brief = replace(self.brief, history=within_reach(self.brief.history, self._budget))
-        memory = Memory(self._budget)
+        brief, memory = self.brief, Memory(self._budget)
         task = Asked(self.style.task) if self.style else task_entry(task_text(brief), brief.prompt)
-        for entry in (*brief.history, task):
+        for entry in (*memory.within_reach(brief.history), task):
             if told := self._as_told(entry):
                 is_task = isinstance(entry, Asked) and not is_kind(entry, "steer", "note")
                 memory.add(told, is_task=is_task)
@@ -134,8 +133,7 @@ class ModelTranscript:
         return unlogged
 
     def steer(self, text: str) -> None:
-        self._memory.steers.append(steer := Prompted(text, "steer"))
-        self._memory.add(steer)
+        self._memory.add(Prompted(text, "steer"))
 
     def _as_told(self, entry: Entry) -> Entry | None:
         match entry:
@@ -144,7 +142,7 @@ class ModelTranscript:
             case Used(agent=self._name) if self.style and entry.tool in EDITS:
                 return Asked(entry.output)  # Shown the call, it would copy that form.
             case Used(agent=self._name):
-                return replace(entry, output=clip(entry.output, self.result_bytes))
+                return clipped(entry, self.result_bytes)
             case Used():
                 # Another agent's tools are not ours, and a small model would copy them.
                 return None
@@ -184,7 +182,9 @@ class ModelTranscript:
     def messages(self) -> list[ChatMessage]:
         system = self._system(self._tools if self.as_text else ())
         aside = [Asked(self.aside.text)] if self.aside else []
-        return render(system, [*self._memory.entries, *aside], as_text=self.as_text)
+        return render(
+            system, [*self._memory.marker, *self._memory.entries, *aside], as_text=self.as_text
+        )
 
     def request(self) -> ModelRequest:
         messages = self.messages()

@@ -141,7 +141,7 @@ async def test_a_long_attempt_in_a_tiny_window_keeps_its_task_and_latest_result(
     reads = (call("read_file", path=str(n)) for n in range(20))
     assert await play(*reads, brief="the task", context_tokens=1024) == Done()
     for chat in model.chats[1:]:
-        assert chat["messages"][1]["content"] == "the task"
+        assert chat["messages"][1]["content"].endswith("the task")
         assert "1234567" in chat["messages"][-1]["content"]
 
 
@@ -164,7 +164,8 @@ async def test_off_the_machine_there_is_no_probe_and_nothing_beyond_the_preview(
     assert len(first.body) == handoff.size
     assert host.sent == [(handoff.size, ()), (len(second.body), ())]
     sent = {message["content"] for chat in model.chats for message in chat["messages"]}
-    assert all(text in handoff.text for text in sent - {ELIDED})
+    parts = {part for text in sent for part in text.split("\n\n")} - {ELIDED}
+    assert all(part in handoff.text or part.startswith("[To save room") for part in parts)
     assert all(tool["function"]["description"] in handoff.text for tool in model.chats[0]["tools"])
 
 
