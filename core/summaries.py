@@ -52,6 +52,7 @@ def status_of(
         busy=bool(state.turn or state.command),
         grants={name: authority for name, authority in grants.items() if is_open(name)},
         bytes_sent=state.sent.bytes,
+        cached_share=state.cached_shares.get(agent),
         pin=state.pin,
         task=state.task,
         check=state.check,

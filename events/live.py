@@ -109,6 +109,8 @@ class Status(_Live, frozen=True, kw_only=True, tag="status"):
     tokens: int | None = None
     """An estimate of the size of the agent's latest request."""
     window: int | None = None
+    cached_share: float | None = None
+    """The share of the agent's latest request that its server did not have to read again."""
     mode: Mode = "edit"
     pinned_agent: str | None = None
     queued: tuple[Queued, ...] = ()

@@ -232,6 +232,8 @@ class UsageReported(EventBase, frozen=True, tag="usage_reported"):
     input_tokens: int | None = None
     output_tokens: int | None = None
     cost_usd: float | None = None
+    cached_tokens: int | None = None
+    """The part of `input_tokens` that the server took from its prompt cache."""
 
 
 class Compacted(EventBase, frozen=True, tag="compacted"):

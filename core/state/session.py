@@ -70,6 +70,8 @@ class State(Struct):
     sent: SentTally = field(default_factory=SentTally)
     spent_usd: float = 0
     """The cost that engines off this machine have reported."""
+    cached_shares: dict[str, float] = {}
+    """For each agent whose server says so, the cached share of its latest request."""
     last_egress: int = 0
     """How far an auditor needs the log: the `seq` that ends the last turn with any egress."""
     hit_cost_limit: bool = False
@@ -159,8 +161,11 @@ class State(Struct):
             case ev.AttemptFinished(unreachable=False) if turn and not turn.is_once:
                 turn.turned_sticky |= self.would_stick(turn)
                 self.sticky |= turn.turned_sticky
-            case ev.UsageReported() if turn and turn.running and turn.running.off_machine:
-                self.spent_usd += event.cost_usd or 0
+            case ev.UsageReported():
+                if turn and turn.running and turn.running.off_machine:
+                    self.spent_usd += event.cost_usd or 0
+                if event.input_tokens and event.cached_tokens is not None:
+                    self.cached_shares[event.agent] = event.cached_tokens / event.input_tokens
             case ev.TurnFinished() if turn:
                 self._remember(turn)
                 if turn.worked:

@@ -27,6 +27,7 @@ from ...patterns import regex
 from . import errors, ollama
 from .errors import RetryPauses, Trouble
 from .locality import Locality
+from .prompt_cache import PromptProgress, cached_tokens, progress_in
 from .reasoning_passback import PassbackCollector, ReasoningPassback
 from .request import Dialect, encode
 from .server import MAX_BODY_BYTES, ModelServer, is_streamed
@@ -56,6 +57,7 @@ class ChatModel(Struct):
     speed: ReadingSpeed | None = None
     """What is told how long the first request took to read."""
     _sent_at: float = 0
+    _progress: PromptProgress | None = None
     _answered: bool = False
     _capacity: Capacity | None = None
     _dialect: Dialect = field(default_factory=Dialect)
@@ -195,7 +197,10 @@ class ChatModel(Struct):
         server, body, collector = self.server, self._body(), PassbackCollector()
         is_native = bool(self._dialect.num_ctx)
         url = server.beside_api(ollama.PATH) if is_native else server.api("/chat/completions")
-        receiver = _Receiver(server, self._dialect, reply, collector, self._show, self._begun)
+        receiver = _Receiver(
+            server, self._dialect, reply, collector, self._show, self._begun, self._reading
+        )
+        self._progress = None
         headers = {"Content-Type": "application/json"}
 
         async def trace(step: str, about: dict[str, Any]) -> None:
@@ -223,6 +228,11 @@ class ChatModel(Struct):
             task = entry_text(self.window.transcript.entries[-1])
             speed.note(tokens_in(task), anyio.current_time() - self._sent_at)
 
+    def _reading(self, progress: PromptProgress) -> None:
+        self._progress, agent = progress, self.grant.agent
+        is_read = progress.processed >= progress.total
+        self.host.show(Progress(f"Waiting for {agent}" if is_read else progress.text(agent)))
+
     def _show(self, delta: Delta) -> None:
         """Show a piece of the reply, unless it answers an aside, which is for sayso alone."""
         if delta.reasoning or not self.window.transcript.aside:
@@ -240,7 +250,8 @@ class ChatModel(Struct):
             events.append(Replied(reply.agent, text, reply.reasoning, calls))
         if usage := reply.usage:
             tokens = usage.prompt_tokens, usage.completion_tokens
-            events.append(UsageReported(reply.agent, *tokens, usage.cost_usd))
+            cached = cached_tokens(usage, self._progress)
+            events.append(UsageReported(reply.agent, *tokens, usage.cost_usd, cached))
         if events:
             await self.host.record(*events)
         if usage and usage.cost_usd:
@@ -277,6 +288,7 @@ class _Receiver(Struct):
     collector: PassbackCollector
     show: Callable[[Delta], None]
     begun: Callable[[], None]
+    reading: Callable[[PromptProgress], None]
     _last: Chunk | None = None
 
     async def receive(self, response: httpx2.Response) -> Trouble | None:
@@ -332,6 +344,8 @@ class _Receiver(Struct):
             return errors.from_error(server, data)
         if whole and not chunk.choices:
             return errors.not_chat(server, data)
+        if progress := progress_in(data):
+            self.reading(progress)
         for delta in reply.add(chunk):
             self.show(delta)
         if reply.begun:

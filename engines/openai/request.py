@@ -97,7 +97,7 @@ def _for_openai(agent: OpenAIAgent, wish: ModelRequest, dialect: Dialect) -> _Fi
         half = reply_tokens // 2 if reply_tokens else _THINKING_TOKENS
         fields["thinking_budget_tokens"] = min(half, _THINKING_TOKENS)
     if is_llama:  # A reply that is ended early has no usage but this.
-        fields["timings_per_token"] = True
+        fields["timings_per_token"] = fields["return_progress"] = True
     if is_llama and not wish.tools:  # It makes a grammar of its own for tools.
         fields["grammar"] = wish.grammar
     return fields

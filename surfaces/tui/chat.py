@@ -273,6 +273,8 @@ def _status_parts(status: Status) -> Iterator[Content]:
         yield plain(f"{share:.0%} of {status.window / 1000:.0f}k", style)
     elif status.tokens:
         yield plain(f"{status.tokens:,} tokens")
+    if status.tokens and status.cached_share is not None:
+        yield plain(f"{status.cached_share:.0%} cached")
     if status.mode != "edit":
         yield plain(f"{status.mode} mode", "bold $text-primary")
     grants = ", ".join(

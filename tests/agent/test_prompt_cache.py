@@ -2,8 +2,8 @@ from itertools import pairwise
 
 from sayso import events as ev
 from support.long_session import LLAMA, play_long_session, thinking
-from support.model import call
-from support.session import live, of, stored, turn
+from support.model import DONE, call, counted, delta
+from support.session import live, next_update, of, seated, stored, turn
 
 
 async def test_each_request_extends_the_last_whatever_happens_between(user, model):
@@ -32,3 +32,26 @@ async def test_a_private_attachment_stays_out_of_the_log(user, model):
     async with live(user) as session:
         await turn(session, "See @.env")
     assert not of(stored(), ev.ModelTold)
+
+
+async def test_the_servers_progress_is_shown_while_it_reads(explore, model, host):
+    model.routes["/props"] = LLAMA
+    reading = delta(content=None) | {"prompt_progress": {"total": 90, "cache": 50, "processed": 60}}
+    usage = {"choices": [], "usage": {"prompt_tokens": 90}}
+    await explore([reading, delta("stop", content="ok"), usage, DONE])
+    assert model.chats[0]["return_progress"]
+    assert ev.Progress("agent has read 10 of 40 new tokens") in host.shown
+    assert host.recorded(ev.UsageReported)[0].cached_tokens == 50
+
+
+async def test_the_cached_share_is_in_the_status_and_the_stats(user, model):
+    user.configure(agents={"local": model.agent()})
+    model.script = [
+        counted("ok", 400, prompt_tokens_details={"cached_tokens": n}) for n in (0, 360)
+    ]
+    async with live(user) as session:
+        await turn(session)
+        await turn(session)
+        async with seated(session) as (_, updates):
+            assert (await next_update(updates, ev.Status)).cached_share == 0.9
+    assert user.json("replay", "stats")["agents"][0]["cached_share"] == 0.45

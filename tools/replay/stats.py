@@ -43,6 +43,9 @@ class AttemptFact(Attributed):
     via: ev.Via | None = None
     """How the turn got to the agent, if something left the machine."""
     measured: bool = False
+    cached_tokens: int = 0
+    cacheable_tokens: int = 0
+    """The input tokens of the requests for which the server said how many were cached."""
 
     @property
     def unfinished(self) -> bool:
@@ -91,6 +94,9 @@ def facts(log: Log) -> Iterator[Fact]:
                 case ev.UsageReported() if attempt:
                     add_usage(attempt, event, first=not has_usage)
                     has_usage = True
+                    if event.cached_tokens is not None:
+                        attempt.cached_tokens += event.cached_tokens
+                        attempt.cacheable_tokens += event.input_tokens or 0
                 case ev.AttemptFinished() if attempt:
                     attempt.outcome, attempt.cause = event.outcome, event.cause
                 case ev.TurnFinished() if turn:
@@ -107,12 +113,14 @@ def facts(log: Log) -> Iterator[Fact]:
         raise damage
 
 
-class AgentStats(Struct):
+class AgentStats(Struct, omit_defaults=True):
     agent: str
     attempts: int
     outcomes: dict[str, int]
     declines: dict[str, int]
     """The number of the agent's declines, by cause."""
+    cached_share: float | None = None
+    """The share of its prompts that came from the server's cache, if the server said."""
 
 
 class OriginStats(Struct):
@@ -164,6 +172,7 @@ def aggregate(facts: Iterable[Fact], scope: Scope) -> Stats:
     totals: dict[str, Total] = {}
     ends: dict[str, Counter[str]] = {}
     causes: dict[str, Counter[str]] = {}
+    cached, cacheable = Counter[str](), Counter[str]()
     origins: dict[tuple[str, str, str], OriginStats] = {}
 
     def origin_of(fact: Fact) -> OriginStats:
@@ -186,6 +195,8 @@ def aggregate(facts: Iterable[Fact], scope: Scope) -> Stats:
                 if fact.destination is not None:
                     sent.setdefault((fact.session, fact.turn), []).append(fact)
                 if scope.covers(fact.at, [fact.agent]):
+                    cached[fact.agent] += fact.cached_tokens
+                    cacheable[fact.agent] += fact.cacheable_tokens
                     if not fact.is_call:
                         ends.setdefault(fact.agent, Counter())[fact.outcome or _UNFINISHED] += 1
                     if fact.outcome == "declined" and fact.cause:
@@ -207,7 +218,13 @@ def aggregate(facts: Iterable[Fact], scope: Scope) -> Stats:
         verified_locally=verified_locally,
         destinations=largest_first(totals.values()),
         agents=[
-            AgentStats(agent, seen.total(), _ranked(seen), _ranked(causes.get(agent, {})))
+            AgentStats(
+                agent,
+                seen.total(),
+                _ranked(seen),
+                _ranked(causes.get(agent, {})),
+                cached[agent] / cacheable[agent] if cacheable[agent] else None,
+            )
             for agent, seen in sorted(ends.items())
         ],
         ways=_ways(turns, sent),
@@ -256,6 +273,9 @@ def stats_text(stats: Stats) -> str:
             for each in stats.agents
         )
         parts.append(table(("Agent", "Attempts", "Outcomes", "Decline causes"), cells))
+    shares = (f"{a.agent} {a.cached_share:.0%}" for a in stats.agents if a.cached_share is not None)
+    if listed := ", ".join(shares):
+        parts.append(f"Prompt tokens from the cache: {listed}")
     if stats.origins:
         cells = (
             (
