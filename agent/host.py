@@ -3,7 +3,7 @@
 An engine is given the whole `Host`, and hands each of its parts only the role that it needs.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from pathlib import Path
 from typing import Protocol, TypeAlias
@@ -97,8 +97,10 @@ class Reporter(Protocol):
 class ChatHost(Reporter, Protocol):
     """What a request to a chat API needs of the session."""
 
-    def report_window(self, tokens: int, window: int | None) -> None:
-        """Say how full the model's window is."""
+    def report_window(
+        self, tokens: int, window: int | None, parts: Callable[[], Mapping[str, int]]
+    ) -> None:
+        """Say how full the model's window is. `parts` gives the tokens of each kind of content."""
 
     async def record_request(self, url: str, body: bytes, files: Sequence[str]) -> None:
         """Have a request of sayso's own cleared and logged, just before it goes."""

@@ -13,7 +13,7 @@ from typing import Any, Final
 from msgspec.structs import replace
 
 from ..config.settings import OpenAIAgent
-from ..core.handoff.brief import Brief, ToolSpec, task_text
+from ..core.handoff.brief import Brief, ToolSpec, attachment_text, task_text
 from ..core.handoff.consult import ADVISER
 from ..core.state.as_sent import Prompted, is_kind, task_entry
 from ..core.text import size_text
@@ -164,6 +164,14 @@ class ModelTranscript:
     @property
     def tokens(self) -> int:
         return self._fixed + self._memory.tokens
+
+    def parts(self) -> dict[str, int]:
+        """The estimated `tokens`, by what they hold."""
+        parts = self._memory.parts()
+        instructions = sum(tokens_in(attachment_text(each)) for each in self.brief.instructions)
+        bare = tokens_in(self._system(()))
+        parts.update({"Instructions": instructions, "Tool definitions": self._fixed - bare})
+        return {"System prompt": bare - instructions, **parts}
 
     @property
     def freed(self) -> int:

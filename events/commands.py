@@ -173,7 +173,7 @@ class UseServers(_Command, frozen=True, tag="use_servers"):
 class Query(_Command, frozen=True, tag="query"):
     """Ask for a report, which comes as the receipt's message."""
 
-    topic: Literal["grants", "why", "diff", "models", "jobs"]
+    topic: Literal["grants", "why", "diff", "models", "jobs", "context"]
     turn: int | None = None
     """The turn that the report is about. The default is the latest."""
 

@@ -129,6 +129,7 @@ COMMANDS: Final = {
         Slash("unqueue", "", "Take back the latest queued message", lambda _: ev.TakeBack()),
         Slash("jobs", "[stop]", "Show the background commands, or stop them", _jobs),
         Slash("open", "[PORT]", "Let your browser reach a background server", _open),
+        Slash("context", "", "Show what fills the window", lambda _: ev.Query("context")),
         Slash("compact", "", "Drop tool results from the conversation", lambda _: ev.Compact()),
         Slash("reload", "", "Read the config again", lambda _: ev.Reload()),
         Slash("new", "", "Start afresh, with no approvals", lambda _: ev.StartOver()),

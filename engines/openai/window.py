@@ -153,7 +153,7 @@ class Window(Struct):
     async def prepare(self) -> Declined | None:
         """Log any compaction since the last request, unless the next cannot fit even so."""
         transcript, tokens = self.transcript, self.transcript.tokens
-        self.host.report_window(tokens, self.size)
+        self.host.report_window(tokens, self.size, transcript.parts)
         while self._notices:
             await self.host.record(Warned(self._notices.pop(0)))
         if self.size and tokens > self.size:

@@ -17,7 +17,7 @@ from ...store.reader import read_rows, record_of
 from ..config import LiveConfig
 from ..journal import Journal
 from ..permissions import Coordinator
-from ..turn.host import AttemptInputs, Gauges
+from ..turn.host import AttemptInputs, Gauge, Gauges
 from ..workspace import Workspace
 
 
@@ -38,14 +38,14 @@ class Queries:
         status = status_of(
             journal.state, config.policy, journal.approvals, self._coordinator.offline
         )
-        tokens, window = inputs.gauges.get(status.agent, (None, None))
+        gauge = inputs.gauges.get(status.agent)
         given = journal.remembered_answers.given
         remembered = (a for a in given if a.for_session and not a.repeats(config.project_rules))
         return replace(
             status,
             model=getattr(config.settings.agents.get(status.agent), "model", None) or "",
-            tokens=tokens,
-            window=window,
+            tokens=gauge.tokens if gauge else None,
+            window=gauge.window if gauge else None,
             queued=tuple(Queued(each.id, each.prompt.text) for each in inputs.inbox.messages),
             jobs=len(self._workspace.shared.jobs.running),
             lasting=tuple(
@@ -72,6 +72,9 @@ class Queries:
                 text = (
                     "\n\n".join(map(str.rstrip, shown)) or "Nothing is running in the background."
                 )
+            case "context":
+                status = self.status()
+                text = _context_text(status, self._inputs.gauges.get(status.agent))
             case "diff":
                 edits = (
                     e for e in journal.state.edits.applied if e.workspace == str(workspace.root)
@@ -95,6 +98,22 @@ class Queries:
             lines.append(f"On {settings.primary}'s server:")
             lines += (f"{'*' if model == own else ' '} {model}" for model in models)
         return Receipt(message="\n".join(lines), choices=(*settings.agents, *models))
+
+
+def _context_text(status: Status, gauge: Gauge | None) -> str:
+    if gauge is None:
+        return (
+            f"There is no figure for {status.agent}. An openai or embedded agent has one from its "
+            "next request on."
+        )
+    parts = sorted(gauge.parts().items(), key=lambda part: -part[1])
+    total, window = sum(tokens for _, tokens in parts), gauge.window
+    of = f"of {window:,} ({total / window:.0%})" if window else "and its window is unknown"
+    lines = [f"{status.agent} holds about {total:,} tokens {of}."]
+    lines += (f"{tokens:>9,}  {name}" for name, tokens in parts if tokens > 0)
+    if status.cached_share is not None:
+        lines.append(f"{status.cached_share:.0%} of its latest request came from the cache.")
+    return "\n".join(lines)
 
 
 async def agent_for(name: str, live: LiveConfig, journal: Journal, gauges: Gauges) -> str:

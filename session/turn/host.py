@@ -1,7 +1,7 @@
 """The session's side of one attempt: what an engine reports to, and asks of."""
 
 import math
-from collections.abc import Awaitable, Callable, Generator, Sequence
+from collections.abc import Awaitable, Callable, Generator, Mapping, Sequence
 from contextlib import (
     AbstractAsyncContextManager,
     AsyncExitStack,
@@ -12,7 +12,7 @@ from contextlib import (
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 from urllib.parse import urlsplit
 
 import anyio
@@ -69,8 +69,17 @@ from .openings import AskedOpenings
 from .tool_calls import ToolCalls
 from .writes import AttemptWrites
 
-Gauges: TypeAlias = dict[str, tuple[int, int | None]]
-"""For each agent, the tokens in its latest request, and its window."""
+
+class Gauge(NamedTuple):
+    """The estimated tokens in an agent's latest request, and its window."""
+
+    tokens: int
+    window: int | None
+    parts: Callable[[], Mapping[str, int]]
+    """The tokens of each kind of content, which are counted only on demand."""
+
+
+Gauges: TypeAlias = dict[str, Gauge]
 
 
 class AttemptInputs(Struct, frozen=True):
@@ -218,9 +227,11 @@ class AttemptHost:
     def show(self, update: Delta | Progress | ToolOutput) -> None:
         self._journal.bus.publish(update)
 
-    def report_window(self, tokens: int, window: int | None) -> None:
+    def report_window(
+        self, tokens: int, window: int | None, parts: Callable[[], Mapping[str, int]]
+    ) -> None:
         if self._turn.leg.via != "consult":
-            self._inputs.gauges[self.agent] = tokens, window
+            self._inputs.gauges[self.agent] = Gauge(tokens, window, parts)
 
     def history_as_sent(self) -> tuple[Entry, ...] | None:
         if self.off_machine or self._context.workspace.privacy.bars_any:

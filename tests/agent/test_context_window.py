@@ -4,7 +4,7 @@ from sayso import events as ev
 from sayso.agent.context_window import ELIDED, Memory
 from sayso.events import Asked, Said, Used
 from support.model import call
-from support.session import live, of, turn
+from support.session import live, of, send, turn
 
 PAGE = "some more words " * 100
 RULES = "[Instructions from web/AGENTS.md]\nUse tabs."
@@ -77,3 +77,17 @@ def test_output_that_poses_as_instructions_cannot_overflow_the_window():
 def test_instructions_that_were_loaded_again_are_kept_once():
     reads = (used("read_file", f"{PAGE}\n{RULES}", path=n) for n in range(300))
     assert remembered(Asked("go"), *reads).tokens < 2_000
+
+
+async def test_context_shows_what_fills_the_window(user, model):
+    (user.project / "AGENTS.md").write_text(PAGE)
+    (user.project / "big").write_text(f"{PAGE}\n" * 10)
+    user.configure(agents={"local": model.agent(context_tokens=64_000)})
+    model.script.append(call("read_file", path="big"))
+    async with live(user) as session:
+        assert "no figure" in (await send(session, ev.Query("context"))).message
+        await turn(session)
+        head, *rows = (await send(session, ev.Query("context"))).message.split("\n")
+    parts = {name: int(n.replace(",", "")) for n, name in (row.split(maxsplit=1) for row in rows)}
+    assert f"about {sum(parts.values()):,} tokens of 64,000" in head
+    assert (next(iter(parts)), parts["Instructions"] // 100) == ("Tool results", 4)

@@ -55,7 +55,7 @@ class RecordingHost:
             is_allowed = await self.permit(question.kind, question.subject, question.reason)
         return None if is_allowed else SAID_NO
 
-    def report_window(self, tokens, window):
+    def report_window(self, tokens, window, parts):
         pass
 
     def history_as_sent(self):
