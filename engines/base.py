@@ -1,7 +1,7 @@
 """The interface of an engine, which is the adapter that runs one kind of agent."""
 
 from abc import ABC, abstractmethod
-from collections.abc import AsyncGenerator, Awaitable, Callable
+from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from copy import copy
 from functools import partial
@@ -13,7 +13,7 @@ from ..agent.host import Host
 from ..core.consent.egress import Grant
 from ..core.handoff.brief import Brief, Handoff, as_text
 from ..core.routing.endings import Ending
-from ..events import AgentInspected, Value
+from ..events import AgentInspected, Entry, Value
 from ..sandbox.layout import ProgramRequirements
 
 __all__ = ["Engine", "EngineTraits", "Host", "ProgramRequirements", "SimpleEngine", "Worker"]
@@ -78,6 +78,11 @@ class Engine(ABC):
     async def remembers(self, thread: str) -> bool:
         """Whether the engine can resume a conversation of its own, judged without starting it."""
         return False
+
+    async def warm(  # noqa: B027, since most engines have no cache
+        self, brief: Brief, as_sent: tuple[Entry, ...], environ: Mapping[str, str]
+    ) -> None:
+        """Have a server that proves to be local read the conversation. Nothing comes of it."""
 
     def compose(self, brief: Brief) -> Handoff:
         """The handoff that a brief becomes: exactly what the engine will be sent."""

@@ -15,6 +15,7 @@ from .commands import (
     Order as Order,
     Pin as Pin,
     Presence as Presence,
+    Typing as Typing,
     Prompt as Prompt,
     Query as Query,
     Receipt as Receipt,

@@ -185,6 +185,10 @@ class Presence(_Command, frozen=True, tag="presence"):
     detail: str = ""
 
 
+class Typing(_Command, frozen=True, tag="typing"):
+    """Say that a prompt is being typed, so that a local model can read the conversation ahead."""
+
+
 class FileAnswer(_Command, frozen=True, tag="file_answer"):
     """The response to a `FileWanted`: the text, empty for a write, or None on a failure."""
 
@@ -231,7 +235,7 @@ Order: TypeAlias = (
 )
 """The commands that a session carries out one at a time."""
 
-Command: TypeAlias = Order | Answer | Trim | Presence | FileAnswer | Disclose
+Command: TypeAlias = Order | Answer | Trim | Presence | Typing | FileAnswer | Disclose
 
 
 class Receipt(Value, frozen=True):

@@ -28,6 +28,7 @@ from ..version import __version__
 from .commands.activity import Activity
 from .commands.dispatch import Dispatcher
 from .commands.queries import Queries
+from .commands.warming import Warmer
 from .config import LiveConfig, find_config
 from .context import TurnContext
 from .editor import Buffers
@@ -73,6 +74,7 @@ class Session:
         gate = Gate(journal, coordinator, live.tighten, witnesses, rules)
         inputs = AttemptInputs(Inbox(journal), self._buffers, recipes, gauges={})
         self._activity = Activity(journal, workspace, live, gate, inputs, tasks)
+        self._warmer = Warmer(journal, workspace, live, inputs, tasks)
         self._queries = Queries(journal, workspace, live, coordinator, inputs)
         self._dispatcher = Dispatcher(
             journal, workspace, live, rules, inputs, self._activity, self._queries, tasks
@@ -156,6 +158,7 @@ class Session:
     async def close(self) -> None:
         with anyio.CancelScope(shield=True):
             await self._dispatcher.stop()
+            self._warmer.stop()
             await self._workspace.shared.aclose()
             await self._workspace.shared_in_view.aclose()
             await self._witnesses.aclose()
@@ -216,6 +219,10 @@ class Session:
                     return await self._coordinator.trim(seat, command)
                 case ev.Presence():
                     return await self._coordinator.set_presence(seat, command)
+                case ev.Typing():
+                    if self._dispatcher.goes_on:
+                        self._warmer.start()
+                    return ev.Receipt()
                 case ev.FileAnswer():
                     return self._buffers.answer(seat, command)
                 case ev.Disclose():

@@ -21,7 +21,7 @@ from ...core.consent.egress import Grant
 from ...core.handoff.brief import Brief, Handoff
 from ...core.routing.endings import Declined, Ending, Failed
 from ...core.text import one_line
-from ...events import AgentInspected, Progress, SaysoError
+from ...events import AgentInspected, Entry, Progress, SaysoError
 from ..base import Engine, Host, ProgramRequirements, Worker
 from ..openai import OpenAIEngine
 from .files import locate, title
@@ -54,6 +54,14 @@ class EmbeddedEngine(Engine):
 
     def requirements(self) -> ProgramRequirements:
         return ProgramRequirements(api=_NOT_STARTED)
+
+    async def warm(
+        self, brief: Brief, as_sent: tuple[Entry, ...], environ: Mapping[str, str]
+    ) -> None:
+        file = await to_thread.run_sync(locate, self._agent.model)
+        child = child_for(self._name, file, self._agent, environ)
+        agent = self._served_at(await child.url(lambda: None))
+        await OpenAIEngine(self._name, agent, key=child.key).warm(brief, as_sent, environ)
 
     def compose(self, brief: Brief) -> Handoff:
         return OpenAIEngine(self._name, self._served_at(_NOT_STARTED)).compose(brief)

@@ -1,6 +1,6 @@
 """The engine that runs sayso's own loop against a chat API."""
 
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager
 
 from ...agent.consult import advise
@@ -10,7 +10,7 @@ from ...config.settings import OpenAIAgent
 from ...core.consent.egress import Grant
 from ...core.handoff.brief import Brief, Handoff
 from ...core.routing.endings import Declined, Ending, Failed
-from ...events import AgentInspected, SaysoError
+from ...events import AgentInspected, Entry, SaysoError
 from ..base import Engine, EngineTraits, Host, ProgramRequirements, Worker
 from .chat import ChatModel
 from .locality import Locality, ServerLocality
@@ -18,6 +18,7 @@ from .reasoning_passback import ReasoningPassback
 from .request import encode
 from .server import ModelServer, Timeouts
 from .speed import ReadingSpeed
+from .warming import warm
 from .window import Window, make_room
 
 
@@ -53,6 +54,12 @@ class OpenAIEngine(Engine):
 
     def requirements(self) -> ProgramRequirements:
         return ProgramRequirements(api=self._agent.url)
+
+    async def warm(
+        self, brief: Brief, as_sent: tuple[Entry, ...], environ: Mapping[str, str]
+    ) -> None:
+        if self._agent.looks_local:
+            await warm(self._name, self._server, brief, as_sent)
 
     def compose(self, brief: Brief) -> Handoff:
         transcript = ModelTranscript(self._name, self._agent, brief)

@@ -89,6 +89,8 @@ class AttemptInputs(Struct, frozen=True):
     buffers: Buffers
     recipes: Recipes
     gauges: Gauges
+    warming: dict[str, anyio.Event] = {}
+    """For an agent that is reading the conversation ahead of its turn, the end of that."""
 
 
 class AttemptHost:
@@ -154,6 +156,9 @@ class AttemptHost:
 
     async def run_try(self, worker: Worker) -> Ending:
         engine = self._engine
+        if warming := self._inputs.warming.get(self.agent):
+            with self.clock_stopped():  # A second request would go to another slot, and start over.
+                await warming.wait()
         if self.off_machine and not engine.is_adviser:
             await self.shell.stop_outdated_jobs()  # One could run its code on private files.
         self._agent_files = files = AgentFiles(self._context, self._gate)

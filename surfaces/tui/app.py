@@ -94,6 +94,7 @@ class SaysoApp(App[None]):
         self.chat = Chat()
         self.chat.composer.completer.workspace = sessions.workspace
         self._sessions, self._first = sessions, first
+        self._is_typing = False
         self._in_order = anyio.Lock(fast_acquire=True)
         """A lock that keeps commands in the order typed, and a prompt's echo ahead of its turn."""
 
@@ -177,8 +178,13 @@ class SaysoApp(App[None]):
         self.chat.composer.completer.models = (await self._ask(ev.Query("models"))).choices
 
     def on_text_area_changed(self) -> None:
-        if self.chat.composer.text.lower() == "/model ":
+        draft = self.chat.composer.text
+        if draft.lower() == "/model ":
             self.run_worker(self._list_models)
+        is_typing = draft[:1] not in ("", "/", "!") and not self.chat.feed.busy
+        if is_typing and not self._is_typing:
+            self.run_worker(partial(self._ask, ev.Typing()))
+        self._is_typing = is_typing
 
     async def _obey(self, text: str) -> None:
         status = self.chat.feed.status
