@@ -66,7 +66,10 @@ class Warmer:
 
     async def _run(self, turn: Turn) -> None:
         try:
-            with self._scope, suppress(ev.SaysoError, OSError):  # The turn meets it again.
+            with (
+                self._scope,
+                suppress(Exception),
+            ):  # The turn meets any fault again, and reports it.
                 await self._warm(turn)
         finally:
             self._inputs.warming.pop(turn.leg.agent).set()
@@ -90,6 +93,6 @@ class Warmer:
         engine = engine_for(name, agent, workspace.root)
         context = TurnContext(turn, self._journal, workspace, self._config)
         brief = await brief_for(
-            context, self._inputs.recipes, _STAND_IN, (), engine, on_copy=False, afresh=False
+            context, self._inputs.recipes, _STAND_IN, (), engine, on_copy=False, afresh=True
         )
         await engine.warm(brief, state.conversation.as_sent_to(name), workspace.shell.environ)
