@@ -6,10 +6,14 @@ its address to stdout once the model is loaded. It lives until stdin ends, which
 
 import json
 import os
+import re
 import signal
 import sys
 from importlib import import_module
-from typing import Any
+from typing import Any, Final
+
+_HEADER_BYTES: Final = 65_536
+"""The start of a GGUF file, where the keys of its architecture stand."""
 
 
 def speculate(params: Any) -> None:
@@ -20,6 +24,15 @@ def speculate(params: Any) -> None:
     kinds, speculation = import_module("xllamacpp").common_speculative_type, params.speculative
     speculation.types = [kinds.COMMON_SPECULATIVE_TYPE_NGRAM_SIMPLE]
     speculation.ngram_simple.size_n, speculation.ngram_simple.size_m = 3, 8
+
+
+def tune(params: Any, header: bytes) -> None:
+    """Fit the server's defaults to the architecture that a GGUF file's header names."""
+    # A recurrent layer cannot step back, so each wrong guess would restore a checkpoint.
+    if not re.search(rb"\.(ssm|shortconv|wkv)\.", header):
+        speculate(params)
+    if re.search(rb"qwen35\w*\.block_count", header):  # Its makers' sampling for code.
+        params.sampling.temp, params.sampling.top_p, params.sampling.top_k = 0.6, 0.95, 20
 
 
 def share_the_cores() -> None:
@@ -54,7 +67,8 @@ def main() -> None:
     params.use_jinja = True
     params.n_parallel = 1
     params.n_ctx = settings["context_tokens"]
-    speculate(params)
+    with open(settings["file"], "rb") as model:  # noqa: PTH123
+        tune(params, model.read(_HEADER_BYTES))
 
     server = xllamacpp.Server(params)
     print(server.listening_address, file=answer, flush=True)

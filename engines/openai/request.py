@@ -80,6 +80,9 @@ def _image_part(image: Image) -> _Fields:
 def _for_openai(agent: OpenAIAgent, wish: ModelRequest, dialect: Dialect) -> _Fields:
     is_llama = dialect.product == "llama.cpp"
     reply_tokens = agent.reply_tokens or wish.reply_tokens
+    if dialect.product == "LM Studio" and wish.reply_tokens and not agent.reply_tokens:
+        # Thinking counts against the cap, and has no switch, so it could leave no answer.
+        reply_tokens = wish.reply_tokens + _THINKING_TOKENS
     thinking = _first(agent.thinking, wish.thinking if is_llama else None)
     fields: _Fields = {
         "stream_options": {"include_usage": True},

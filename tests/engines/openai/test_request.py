@@ -41,6 +41,7 @@ def test_llama_cpp_hears_every_wish():
         "chat_template_kwargs": {"enable_thinking": False},
         "grammar": 'root ::= "a"',
         "timings_per_token": True,
+        "return_progress": True,
     }
 
 
@@ -113,3 +114,9 @@ async def test_a_template_that_drops_past_calls_gets_them_as_text(explore, model
     model.routes["/props"] = PROPS | {"chat_template_caps": caps}
     await explore()
     assert "tools" not in model.chats[0]
+
+
+def test_lm_studio_gets_room_to_think_beyond_a_short_replys_cap():
+    dialect, short = Dialect("LM Studio", takes_wishes=True), {"reply_tokens": 120}
+    assert added(dialect, short)["max_tokens"] == 120 + 2_048
+    assert added(dialect, short, reply_tokens=99)["max_tokens"] == 99
