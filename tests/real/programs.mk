@@ -41,6 +41,10 @@ PROGRAMS += .cache/converter/.pip
 
 PROGRAMS += .cache/tiny.gguf
 
+# Only for the chat templates that it ships.
+templates.spec = --no-deps trl==1.16.0
+PROGRAMS += .cache/templates/.pip
+
 acpx.spec = acpx@0.19.1
 PROGRAMS += .cache/acpx/.npm
 

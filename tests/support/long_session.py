@@ -5,6 +5,7 @@ import sys
 from sayso import events as ev
 from support.model import DONE, Held, call, delta
 from support.session import live, next_update, seated, send, turn
+from support.toolchains import CACHE
 
 LLAMA = {"default_generation_settings": {"n_ctx": 64_000}}
 
@@ -45,3 +46,9 @@ async def play_long_session(user, model):
         await turn(session, "Go on.")
         await turn(session, "Thanks.")
     assert not model.script
+
+
+def chat_template(name):
+    """A real chat template, from the package that programs.mk installs."""
+    [path] = CACHE.glob(f"templates/lib/*/site-packages/trl/chat_templates/{name}.jinja")
+    return path.read_text()
