@@ -214,8 +214,8 @@ def _fitted(
     anywhere: bool,
 ) -> tuple[str, Splice] | None:
     """The file in which a change fits best, of those that its path can mean, and its place."""
-    names = filter(None, (change.path, *clues.paths(change.path)))
-    meant = next(filter(None, map(project.named, names)), list[str]())
+    named = (project.named(name) for name in (change.path, *clues.paths(change.path)) if name)
+    meant = next((paths for paths in named if paths), list[str]())
     if not meant:
         if change.is_named:
             return None

@@ -7,7 +7,7 @@ agent is told this form.
 from typing import Literal
 
 from msgspec import Struct
-from msgspec.structs import astuple
+from msgspec.structs import asdict
 
 from ... import events as ev
 from ...events import Asked, Entry, Said, Used
@@ -60,7 +60,9 @@ class SentEntries(Struct):
                 pass
 
     def add_call(self, used: Used) -> None:
-        self.steps.append(Reasoned(*astuple(used), self.reasoning) if self.reasoning else used)
+        self.steps.append(
+            Reasoned(**asdict(used), reasoning=self.reasoning) if self.reasoning else used
+        )
         self.reasoning = ""
 
     def entries(self, prompt: str) -> tuple[Entry, ...]:

@@ -55,7 +55,8 @@ async def test_a_template_that_drops_thinking_changes_only_the_steps_since_the_l
         if messages_in(later) == messages_in(earlier):
             assert later.startswith(earlier)
         else:
-            assert messages_in(commonprefix([earlier, later])) >= messages_in(earlier)
+            shared = commonprefix([earlier, later])  # noqa: RUF071, as these are no paths
+            assert messages_in(shared) >= messages_in(earlier)
 
 
 async def test_under_a_template_that_keeps_thinking_each_request_extends_the_last(prompts):
