@@ -20,6 +20,7 @@ NAMES = (
     "archive",
     "audit",
     "cores",
+    "cache",
 )
 
 if unknown := set(sys.argv[1:]) - set(NAMES):

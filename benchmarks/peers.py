@@ -19,7 +19,7 @@ class Peer:
     """`arrivals` has the time and the size of each request of the last run's main conversation."""
 
     def __init__(self, user):
-        self.user, self.arrivals, self._plan = user, [], []
+        self.user, self.arrivals, self.plan = user, [], []
         self.api = self.serve()
 
     def __enter__(self):
@@ -30,7 +30,7 @@ class Peer:
         self.api.__exit__(*exc_info)
 
     def run(self, steps=()):
-        self._plan, self.arrivals = list(steps), []
+        self.plan, self.arrivals = list(steps), []
         argv, env = self.prepare()
         cost = command(self.user, argv, **env)
         assert len(self.arrivals) == len(steps) + 1, f"{argv} made {len(self.arrivals)} requests"
@@ -49,7 +49,7 @@ class Peer:
 
     def next(self, request, last="Hello."):
         self.arrivals.append((time.perf_counter(), len(request.body)))
-        return self._plan.pop(0) if self._plan else last
+        return self.plan.pop(0) if self.plan else last
 
 
 class Bare(Peer):
