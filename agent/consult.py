@@ -16,7 +16,6 @@ from .loop import Model
 from .parsing.reply import Reply
 from .repair.code_blocks import BlockEdits
 from .repair.project import Project
-from .tools.seen import SAVED
 from .tools.toolbox import Toolbox
 
 _RESULT_BYTES: Final = 1_000
@@ -47,7 +46,7 @@ async def apply_patch(agent: str, brief: Brief, shown: Sequence[Excerpt], host: 
     toolbox, has_saved = Toolbox(agent, host, brief), False
     for call in calls:
         used = await toolbox.use(call, _RESULT_BYTES)
-        if isinstance(used, Used) and used.output in map(SAVED.format, used.files):
+        if isinstance(used, Used) and used.saved:
             has_saved = True
         else:
             problems.append(one_line(used.output if isinstance(used, Used) else used.reason, 200))

@@ -24,7 +24,6 @@ from .repair.code_blocks import EDITS, BlockEdits, ProposedEdits
 from .repair.project import Project
 from .repair.reproduction import Reproduction
 from .repair.tries import Repair
-from .tools.seen import SAVED
 from .tools.toolbox import Toolbox
 from .transcript import ModelTranscript
 
@@ -87,6 +86,7 @@ class TryLoop:
         self._repair, self._reproduction, self._may_switch = repair, reproduction, may_switch
         self._brief = brief = transcript.brief
         self._toolbox = Toolbox(name, host, brief)
+        self._toolbox.is_capable = transcript.is_capable
         self._blocks = BlockEdits(brief.prompt, host.masks.unmask_text)
         for each in (*brief.attached, *brief.evidence):
             self._blocks.saw(each.path, each.text)
@@ -334,7 +334,7 @@ class TryLoop:
             used = await self._toolbox.use(call, self._transcript.result_bytes)
             if isinstance(used, Declined):
                 return used
-            is_saved = used.output in map(SAVED.format, used.files)
+            is_saved = used.saved
             is_useful = is_saved if self._transcript.style else not self._toolbox.has_failed
             if used.tool == "job" and self._host.shell.shared.jobs.running:
                 self._progress.excuse()  # Waiting for a quiet job is not being stuck.

@@ -1,15 +1,14 @@
 """The chat messages and requests that a model is sent, in the usual style or a plain one."""
 
-import re
-from collections.abc import Iterable, Sequence
-from typing import Any, Final, Literal, assert_never
+from collections.abc import Sequence
+from typing import Any, Final, Literal
 
 import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from ..core.handoff.brief import Attachment, Brief, attachment_text, entry_text, task_text
-from ..events import Asked, Changed, Entry, Image, Said, Tried, Used
+from ..core.handoff.brief import Attachment, Brief, attachment_text, task_text
+from ..events import Image, Said
 
 _SYSTEM: Final = (
     "You are sayso, a coding agent in the user's project. Use the tools to look at files and to "
@@ -72,20 +71,20 @@ _REPLY_TOKENS: Final = 1_500
 _TEMPERATURE: Final = 0.2
 
 
-class _SentFunction(Struct, frozen=True):
+class SentFunction(Struct, frozen=True):
     name: str
     arguments: str
 
 
-class _SentToolCall(Struct, frozen=True, tag_field="type", tag="function"):
+class SentToolCall(Struct, frozen=True, tag_field="type", tag="function"):
     id: str
-    function: _SentFunction
+    function: SentFunction
 
 
 class ChatMessage(Struct, omit_defaults=True):
     role: Literal["system", "user", "assistant", "tool"]
     content: str
-    tool_calls: tuple[_SentToolCall, ...] = ()
+    tool_calls: tuple[SentToolCall, ...] = ()
     tool_call_id: str | None = None
 
     @property
@@ -136,51 +135,6 @@ def system_text(
     """The system prompt. It describes any `tools` that the request cannot carry as tools."""
     described = [f"# Tools\n\n{tools_text(tools)}", _HOW_TO_CALL] if tools else []
     return "\n\n".join([opening, *described, *map(attachment_text, instructions)])
-
-
-def render(system: str, entries: Iterable[Entry], *, as_text: bool) -> list[ChatMessage]:
-    """A conversation as chat messages. With `as_text`, tool calls are written out in the text."""
-    messages = [ChatMessage("system", system)]
-    for entry in entries:
-        match entry:
-            case Asked():
-                _say(messages, "user", entry.text)
-            case Said():
-                _say(messages, "assistant", entry.text)
-            case Tried() | Changed():
-                _say(messages, "assistant", entry_text(entry))
-            case Used():
-                _use(messages, entry, as_text=as_text)
-            case _:
-                assert_never(entry)
-    return messages
-
-
-def _say(messages: list[ChatMessage], role: Literal["user", "assistant"], text: str) -> None:
-    """Add text, merging messages: many chat templates insist that the two roles take turns."""
-    if role == "assistant" and not text:
-        return
-    if role == "user" and messages[-1].role == "tool":
-        messages.append(ChatMessage("assistant", NO_REPLY.text))
-    if messages[-1].role == role:
-        messages[-1].content += f"\n\n{text}"
-    else:
-        messages.append(ChatMessage(role, text))
-
-
-def _use(messages: list[ChatMessage], used: Used, *, as_text: bool) -> None:
-    # A server may refuse the whole history over one name that the model made up.
-    name = re.sub(r"[^A-Za-z0-9_-]", "_", used.tool)[:64] or "unnamed"
-    result = used.output or "(no output)"
-    if as_text:
-        call = f'{{"name":"{name}","arguments":{used.arguments}}}'
-        _say(messages, "assistant", f"<tool_call>{call}</tool_call>")
-        _say(messages, "user", f"<tool_response>\n{result}\n</tool_response>")
-        return
-    if messages[-1].role != "assistant":
-        messages.append(ChatMessage("assistant", ""))
-    messages[-1].tool_calls = (_SentToolCall(used.call, _SentFunction(name, used.arguments)),)
-    messages.append(ChatMessage("tool", result, tool_call_id=used.call))
 
 
 def plain_style(brief: Brief) -> PromptStyle:

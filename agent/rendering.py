@@ -9,8 +9,8 @@ from ..events import Asked, Changed, Entry, Said, Tried, Used
 from .messages import (
     NO_REPLY,
     ChatMessage,
-    _SentFunction,  # pyright: ignore[reportPrivateUsage]
-    _SentToolCall,  # pyright: ignore[reportPrivateUsage]
+    SentFunction,
+    SentToolCall,
 )
 
 
@@ -56,5 +56,5 @@ def _use(messages: list[ChatMessage], used: Used, *, as_text: bool) -> None:
     if messages[-1].role != "assistant" and not (used.joins and messages[-1].role == "tool"):
         messages.append(ChatMessage("assistant", ""))
     reply = next(message for message in reversed(messages) if message.role == "assistant")
-    reply.tool_calls += (_SentToolCall(used.call, _SentFunction(name, used.arguments)),)
+    reply.tool_calls += (SentToolCall(used.call, SentFunction(name, used.arguments)),)
     messages.append(ChatMessage("tool", result, tool_call_id=used.call))

@@ -13,7 +13,7 @@ from typing import Any, Final
 from msgspec.structs import replace
 
 from ..config.settings import OpenAIAgent
-from ..core.handoff.brief import Brief, ToolSpec, attachment_text, task_text
+from ..core.handoff.brief import LARGE_WINDOW, Brief, ToolSpec, attachment_text, task_text
 from ..core.handoff.consult import ADVISER
 from ..core.state.as_sent import Prompted, is_kind, task_entry
 from ..core.text import size_text
@@ -34,7 +34,6 @@ from .repair.code_blocks import EDITS
 from .tools.definitions import definitions
 
 _LOOKS: Final = ("read_file", "search")
-_CAPABLE_WINDOW: Final = 16_000
 _ADVICE_TOKENS: Final = 4_000
 _ADVICE_TEMPERATURE: Final = 0.2
 _PROMPT_SHARE: Final = 0.75
@@ -82,7 +81,7 @@ class ModelTranscript:
 
         A capable model has room for its earlier turns `as_sent`, with their files and checks.
         """
-        self.is_capable = not self.as_text and (self.room or 0) >= _CAPABLE_WINDOW
+        self.is_capable = not self.as_text and (self.room or 0) >= LARGE_WINDOW
         self.brief = replace(brief, history=as_sent) if as_sent and self.is_capable else brief
         added = task_text(brief).removeprefix(brief.prompt)
         if added and logs_task and self.is_capable:

@@ -41,6 +41,8 @@ class Worker(Struct):
     try_once: Callable[[], Awaitable[Ending]]
     usual_tries: int = 1
     """How many tries suit the engine by now, for a user who has set no number."""
+    has_long_tries: bool = False
+    """Whether each try is a whole piece of work, which may rightly change tests."""
 
 
 class Engine(ABC):

@@ -12,11 +12,13 @@ from itertools import islice
 from posixpath import basename
 from typing import Final, NamedTuple
 
+from ...core.line_numbers import without_numbers
 from ...events import Used
 from ...patterns import regex
 from ...workspace.diff import shared_start
 from ...workspace.files.outline import functions, language_of, syntax_errors
 from ..parsing.reply import ModelCall
+from ..tools.folder_instructions import split_appendix
 from . import clues, patches
 from .project import Project
 from .splice import Splice, SpliceTarget, place, renames
@@ -80,9 +82,12 @@ class BlockEdits:
         self._shown.setdefault(path, []).append(self._unmask(text))
 
     def saw_call(self, used: Used) -> None:
-        if len(used.files) == 1 and used.tool in ("read_file", *EDITS):
+        output, instructions = split_appendix(used)
+        files = [name for name in used.files if name not in instructions]
+        if len(files) == 1 and used.tool in ("read_file", *EDITS):
             given = json.loads(used.arguments)
-            self.saw(used.files[0], str(given.get("new") or given.get("content") or used.output))
+            text = given.get("new") or given.get("content") or without_numbers(output)
+            self.saw(files[0], str(text))
 
     def targets(self, project: Project) -> list[SpliceTarget]:
         """The files that the model was shown, as they are now."""

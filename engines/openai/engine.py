@@ -90,7 +90,7 @@ class OpenAIEngine(Engine):
                     return await advise(chat)
             window = chat.window
             ending = await work.try_once(chat, window.transcript)
-            worker.usual_tries = work.usual_tries
+            worker.usual_tries, worker.has_long_tries = work.usual_tries, not work.is_repairing
             if window.truncated and isinstance(ending, Declined) and ending.cause == "stuck":
                 cause = "stuck" if work.is_repairing else "context"
                 return Declined(cause, f"{ending.reason} Its window proved too small.")

@@ -21,7 +21,7 @@ from ...agent.host import ChatHost
 from ...agent.messages import ChatMessage
 from ...agent.transcript import ModelTranscript
 from ...config.settings import OpenAIAgent
-from ...core.handoff.brief import attachment_text, left_out, task_text
+from ...core.handoff.brief import attachment_text, instructions_within, left_out, task_text
 from ...core.routing.endings import Declined
 from ...events import Compacted, Warned
 from ..mcp.servers import server_of
@@ -223,11 +223,23 @@ def _fewest_tokens(message: ChatMessage) -> int:
 
 
 def make_room(transcript: ModelTranscript, window: int | None) -> list[str]:
-    """Take out the largest MCP servers until the task has room, and return a notice for each."""
-    brief = transcript.brief
-    if not (window and brief.tools):
+    """Fit the instructions and the MCP servers to a window, and return a notice for each cut."""
+    if not window:
         return []
-    task = tokens_in("".join([task_text(brief), *map(attachment_text, brief.instructions)]))
+    kept, cuts = instructions_within(transcript.brief.instructions, window)
+    if cuts:
+        transcript.brief = replace(transcript.brief, instructions=kept)
+        transcript.offer(transcript.brief.tools)
+    return [*cuts, *_leave_out_servers(transcript, window)]
+
+
+def _leave_out_servers(transcript: ModelTranscript, window: int) -> list[str]:
+    """Take out the largest MCP servers until the task has room."""
+    if not (brief := transcript.brief).tools:
+        return []
+    task = tokens_in(
+        "".join([task_text(brief), *map(attachment_text, instructions_within, brief.instructions)])
+    )
     allowance = min(window // 2, window - task - _RESERVED_TOKENS)
     sizes: Counter[str] = Counter()
     for tool in brief.tools:

@@ -121,6 +121,13 @@ class AttemptLoop:
             ending = Done()
         return ending
 
+    @property
+    def _retries_a_bent_pass(self) -> bool:
+        """A long try's pass stands, unverified, unless the user has asked for more tries."""
+        route = self._turn.route
+        is_set = (route.rule and route.rule.tries) or route.policy.tries
+        return bool(is_set or not (self._worker and self._worker.has_long_tries))
+
     def _has_tries_left(self) -> bool:
         return bool(self._worker and not walk.is_last_try(self._turn, self._worker.usual_tries))
 
@@ -134,7 +141,7 @@ class AttemptLoop:
         verdict = await self._judge.verdict()
         assert verdict, "only a check gives an attempt more than one try"
         if verdict.passed:
-            return verdict.doubt if verdict.is_bent else ""
+            return verdict.doubt if verdict.is_bent and self._retries_a_bent_pass else ""
         if not (attempt.check and attempt.check.overrun):
             return "the check fails"
         if attempt.check.overrun == "busy" and self._has_tries_left():
