@@ -237,9 +237,7 @@ def _leave_out_servers(transcript: ModelTranscript, window: int) -> list[str]:
     """Take out the largest MCP servers until the task has room."""
     if not (brief := transcript.brief).tools:
         return []
-    task = tokens_in(
-        "".join([task_text(brief), *map(attachment_text, instructions_within, brief.instructions)])
-    )
+    task = tokens_in("".join([task_text(brief), *map(attachment_text, brief.instructions)]))
     allowance = min(window // 2, window - task - _RESERVED_TOKENS)
     sizes: Counter[str] = Counter()
     for tool in brief.tools:

@@ -7,6 +7,7 @@ def writes(count):
     return (call("write_file", path=f"{n}.txt", content="x") for n in range(count))
 
 
+@pytest.mark.real
 async def test_130_steps_that_each_write_a_new_file_are_done(play, host):
     assert await play(*writes(130), context_tokens=64_000) == Done()
     assert len([*host.root.glob("*.txt")]) == 130
