@@ -73,7 +73,12 @@ def clipped(used: Used, limit: int) -> Used:
     result = used.output.removesuffix(instructions)
     if (short := clip(result, limit)) == result:
         return used
-    return replace(used, output=f"{short.rstrip()}\n{instructions}" if instructions else short)
+    return replace(used, output=_followed_by(short, instructions))
+
+
+def _followed_by(result: str, instructions: str) -> str:
+    """A result and its instructions, with the blank line by which the tools know them again."""
+    return f"{result.rstrip()}\n\n{instructions}" if instructions else result
 
 
 def _without_payload(entry: Entry) -> Entry:
@@ -93,7 +98,7 @@ def _without_payload(entry: Entry) -> Entry:
         kept = {key: value for key, value in given.items() if key not in long}
         entry = replace(entry, arguments=msgspec.json.encode(kept).decode())
         parts.append(_ARGUMENTS_ELIDED.format(", ".join(long)))
-    return replace(entry, output="\n".join(filter(None, [*parts, instructions])))
+    return replace(entry, output=_followed_by("\n".join(filter(None, parts)), instructions))
 
 
 def _shortened(entry: Entry) -> Entry:

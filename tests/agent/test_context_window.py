@@ -42,7 +42,7 @@ def test_instructions_and_the_latest_plan_outlast_every_cut():
     talk = (entry for n in range(40) for entry in (Asked(f"{n} {PAGE}"), Said("Yes.")))
     memory = remembered(Asked("go"), used("read_file", f"{PAGE}\n{RULES}"), *plans, *talk)
     read, plan = (entry for entry in memory.entries if isinstance(entry, Used))
-    assert (read.output, plan) == (f"{ELIDED}\n{RULES}", plans[1])
+    assert (read.output, plan) == (f"{ELIDED}\n\n{RULES}", plans[1])
 
 
 def test_they_also_outlast_a_history_too_long_to_go_through():
