@@ -80,20 +80,24 @@ class Shell(Launcher):
         writes: Recorded | None = None,
         stall_s: tuple[float, float] = (math.inf, math.inf),
         is_check: bool = False,
+        prelude: str = "",
     ) -> Ran:
         """Run a command line to its end. What it has printed is in `output`, even if cancelled.
 
         `stall_s` is how long it may compute, and how long it may sleep, with no progress.
+        `prelude` is shell code of sayso's own that runs first, and that no question shows.
         """
         is_part = access == "git" and top_of(self.root) not in (None, self.root)
         if is_part and moves_files(command) and (self._view_mounts or not await self.is_watched()):
             return Ran(_CANNOT_RUN, _BELOW_TOP)
         limits = ResourceLimits(self.sandbox_rules.memory_bytes, *stall_s)
-        once = partial(self._run_once, command, timeout_s, network, access, writes, limits)
-        ran = await once(output or Output())
+        line, output = prelude + command, output or Output()
+        once = partial(self._run_once, line, timeout_s, network, access, writes, limits, output)
+        ran = await once()
         while self._openings and await self._openings.runs_again(command, ran):
             self._openings.started = time.monotonic()
-            ran = await once(Output())
+            output.clear()
+            ran = await once()
         notes = [*denials.notes_for_model(ran.told, is_check=is_check)]
         if "not a git repo" in ran.output and await run_sync(self.sandbox_rules.histories):
             notes.append(_NO_GIT)

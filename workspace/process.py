@@ -205,6 +205,9 @@ class Output:
     """The head and the tail of a stream of any length."""
 
     def __init__(self) -> None:
+        self.clear()
+
+    def clear(self) -> None:
         self._head, self._tail = bytearray(), bytearray()
         self.size = 0
 

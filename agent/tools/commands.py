@@ -47,12 +47,16 @@ class ModelCommands:
             return failure(error)
         except anyio.get_cancelled_exc_class():
             with anyio.CancelScope(shield=True):
-                so_far, _ = output.split(output.on_screen)
-                await call.finish("unknown", f"{so_far.rstrip()}\n{_CUT_SHORT}".lstrip())
+                await call.finish("unknown", f"{output.on_screen.rstrip()}\n{_CUT_SHORT}".lstrip())
             raise
-        text, report = output.split(ran.output)
+        text = ran.output
         if lasts:
-            notes = self.lasting.after(call.id, report, moves=not action.cwd)
+            notes = self.lasting.after(
+                call.id,
+                output.report,
+                moves=not action.cwd,
+                opened_private=bool(ran.private_opened),
+            )
         else:
             notes = not_kept(action.command) if ran.exit_code == 0 else []
         if ran.exit_code != 0 and not ran.overrun:
@@ -79,12 +83,13 @@ class ModelCommands:
             else:
                 network = action.network and await self.host.network()
                 ran = await shell.run(
-                    output.reporting(line) if reports else line,
+                    line,
                     action.timeout,
                     network=network,
                     access=call.access,
                     output=output,
                     writes=writes,
+                    prelude=output.prelude if reports else "",
                 )
         return replace(ran, output="\n".join([ran.output, *(f"[{note}]" for note in notes)]))
 

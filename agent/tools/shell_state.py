@@ -31,6 +31,11 @@ _MAX_VARIABLE_CHARS: Final = 16_000
 _KEPT: Final = "[Kept for later commands: "
 _LOST: Final = "[The folder and the variables of earlier commands are gone.]"
 _OUTSIDE: Final = "[A folder outside the project is not kept. The next command starts at its top.]"
+_NO_FOLDER: Final = (
+    "the folder and the variables of earlier commands are gone. "
+    "The next command starts at the project's top"
+)
+_PRIVATE: Final = "[This command opened a private file, so what it exported is not kept.]"
 _TOO_LARGE: Final = "[The variables are too large to keep.]"
 _NOT_KEPT: Final = (
     "[The folder and variables do not last. Set them in the command that needs them.]"
@@ -69,22 +74,29 @@ class ReportedOutput(Output):
     def __init__(self) -> None:
         super().__init__()
         self._mark = f"sayso-{token_hex(6)}"
+        self._report = re.compile(rf"\n?{self._mark}:([0-9a-f:]*)\n?")
 
-    def reporting(self, command_line: str) -> str:
+    @property
+    def prelude(self) -> str:
+        """The shell code that makes the report."""
         environment = f"command -p env -0 | {_HEX}"
         report = (
             f'{{ set +eux; }} 2>/dev/null; printf "\\n{self._mark}:%s:%s:%s\\n" '
             f'"$(pwd -P | {_HEX})" "$_sayso" "$({environment})"'
         )
-        return f"_sayso=$({environment}); trap {shlex.quote(report)} EXIT\n{command_line}"
+        return f"_sayso=$({environment}); trap {shlex.quote(report)} EXIT\n"
 
-    def split(self, text: str) -> tuple[str, list[bytes]]:
-        """A text less the report, and the report: the folder, the old variables and the new."""
-        report = re.compile(rf"\n?{self._mark}:([0-9a-f:]*)\n?")
-        found = report.search(text)
+    @property
+    def on_screen(self) -> str:
+        return self._report.sub("", super().on_screen)
+
+    @property
+    def report(self) -> list[bytes]:
+        """The folder, the old variables and the new, or nothing if the shell did not say."""
+        found = self._report.search(self.text)
         fields = found[1].split(":") if found else []
         is_whole = len(fields) == 3 and all(each and len(each) % 2 == 0 for each in fields)
-        return report.sub("", text), [*map(bytes.fromhex, fields)] if is_whole else []
+        return [*map(bytes.fromhex, fields)] if is_whole else []
 
     @property
     def last_lines(self) -> str:
@@ -97,24 +109,35 @@ class LastingShell:
     def __init__(self, root: Path, jobs: Jobs) -> None:
         self._root, self._after_calls = root, _AFTER_CALLS.setdefault(jobs, {})
         self._state: ShellState | None = None
-        self._is_lost = False
+        self._is_lost = self._has_lost_folder = False
 
     def recall(self, calls: Sequence[Used]) -> None:
         if self._state is None:
             commands = [used for used in calls if used.tool == "shell"]
             known = [self._after_calls[c.call] for c in commands if c.call in self._after_calls]
             self._state = known[-1] if known else ShellState()
-            self._is_lost = not known and any(_KEPT in used.output for used in commands[-1:])
+            told = commands[-1].output if commands and not known else ""
+            self._is_lost, self._has_lost_folder = _KEPT in told, f"{_KEPT}the folder " in told
 
     def current(self) -> ShellState:
         """The state for the next command, less a folder that has been removed."""
         state = self._state or ShellState()
         if state.folder and not os.path.isdir(self._root / state.folder):  # noqa: PTH112
             self._state = state = ShellState()
-            self._is_lost = True
+            self._has_lost_folder = True
         return state
 
-    def after(self, call: str, report: Sequence[bytes], *, moves: bool) -> list[str]:
+    def take_objection(self) -> str:
+        """Why the next command must not run, if it was written for a folder that is not kept."""
+        self.current()
+        if not self._has_lost_folder:
+            return ""
+        self._is_lost = self._has_lost_folder = False
+        return _NO_FOLDER
+
+    def after(
+        self, call: str, report: Sequence[bytes], *, moves: bool, opened_private: bool
+    ) -> list[str]:
         """Take in a command's report, if it made one, and return the notes for the model."""
         state, notes = self._state or ShellState(), [_LOST] if self._is_lost else []
         if report:
@@ -125,6 +148,10 @@ class LastingShell:
             elif moves:
                 folder = ""
                 notes.append(_OUTSIDE)
+            if opened_private and variables != state.variables:
+                # A later command may have a network, from which such a file is hidden.
+                variables = state.variables
+                notes.append(_PRIVATE)
             if len(str(variables)) > _MAX_VARIABLE_CHARS:
                 variables = state.variables
                 notes.append(_TOO_LARGE)

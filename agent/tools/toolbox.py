@@ -132,8 +132,10 @@ class Toolbox:
                 return replace(made, paths=(action.path,))
             case RunShell():
                 destination = "the network, from a command" if action.network else ""
-                line = self._commands.command_line(action, lasts=self._lasts(action))
-                return replace(made, text=line, destination=destination)
+                lasts = self._lasts(action)
+                fault = self._commands.lasting.take_objection() if lasts and not action.cwd else ""
+                line = self._commands.command_line(action, lasts=lasts)
+                return replace(made, text=line, destination=destination, fault=fault)
             case Plan(steps):
                 return replace(made, subject=progress(steps), is_harmless=True, is_tracked=True)
             case UseJob():

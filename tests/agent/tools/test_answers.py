@@ -170,7 +170,8 @@ async def test_the_model_is_told_of_a_folder_that_is_not_kept(use, host):
     (host.root / "web").mkdir()
     await use("shell", command="cd web")
     (host.root / "web").rmdir()
-    assert "are gone" in await use("shell", command="true")
+    assert "are gone" in await use("shell", command="touch stray")
+    assert await use("shell", command="ls") == ""
 
 
 async def test_a_subfolders_instructions_come_once(use, host):

@@ -191,6 +191,32 @@ async def test_a_socket_is_an_egress_question(run, user, outside, answer):
     assert user.run("replay", "verify").returncode == 0
 
 
+async def test_the_report_of_a_lasting_shell_is_in_no_question(run, model, configure, outside):
+    configure(agents={"local": model.agent(context_tokens=128_000)})
+    with socket.socket(socket.AF_UNIX) as docker:
+        docker.bind(path := f"{outside}/docker.sock")
+        docker.listen()
+        reach = f"import socket as s; s.socket(s.AF_UNIX).connect('{path}')"
+        command = f'export A=1; {PYTHON} -c "{reach}" || ! echo Cannot reach {path}'
+        seen = await run(command, answer=True)
+    assert [each.request.subject for each in seen.questions] == [command]
+    assert told(model) == "[Kept for later commands: $A]"
+
+
+async def test_a_lasting_shell_still_fails_in_silence(run, model, configure, outside):
+    configure(agents={"local": model.agent(context_tokens=128_000)})
+    seen = await run(f"cd . && echo 2>/dev/null >{outside}/a", answer=True)
+    assert kinds(seen) == ["folder"]
+
+
+async def test_what_was_exported_from_a_private_file_does_not_last(run, model, configure):
+    configure(agents={"local": model.agent(context_tokens=128_000)})
+    Path(".env").write_text(f"A={PASSWORD}\n")
+    load = "set -a; . ./.env"
+    await run(load, load, "echo [$A]")
+    assert told(model) == "[]\n"
+
+
 async def test_the_check_reads_dotenv_and_that_is_logged(fix):
     Path(".env").write_text(f"A={PASSWORD}\n")
     Path("id_rsa").write_text("unread")
