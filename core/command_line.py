@@ -26,7 +26,7 @@ _DATA: Final = regex(rf"""<<-?\s*['"]?(\w+)['"]?(.*\n)(?:.*\n)*?\t*\1$|{_QUOTED}
 _RUNS_ITS_ARGUMENTS: Final = regex(
     r"(.*/)?((ba|z|da|fi)?sh|python[\d.]*|node|deno|bun|perl|ruby|php|awk|sed|find|xargs|env|sudo|su"
     r"|eval|exec|command|builtin|source|\.|time|timeout|nice|nohup|setsid|watch|ssh|npx|uvx|rm|dd"
-    r"|curl|wget|nc|scp|rsync"
+    r"|curl|wget|nc|scp|rsync|export"
     r"|if|then|else|elif|do|while|until|for|case|!|\w+=.*)"
 )
 _GIT_WRITE: Final = regex(
@@ -142,7 +142,7 @@ def moves_files(command: str) -> bool:
 
 def is_daily_git(command: str) -> bool:
     """Whether a command line holds only such uses of git as lose no work."""
-    commands = [words for words in _plain_commands(command) if words[0] != "cd"]
+    commands = [words for words in _plain_commands(command) if words[0] not in ("cd", "exit")]
     return bool(commands) and all(
         words[0] == "git"
         and "".join(words[1:2]) in _DAILY_GIT
