@@ -129,7 +129,8 @@ class Redactor:
                 if entry.tool == "read_file":  # Numbers would hide a secret of several lines.
                     entry = replace(entry, output=without_numbers(entry.output))
                 used = self.used(entry)
-                if entry.files:
+                # A folder's instructions can follow any result, which does not make it a file's.
+                if any(f"[Instructions from {name}]" not in entry.output for name in entry.files):
                     return used
                 subject, output = map(self._local_output, (used.subject, used.output))
                 arguments = _cleaned_json(used.arguments, self._local_output)

@@ -208,6 +208,7 @@ def without_barred(brief: Brief, privacy: Privacy) -> Brief:
 
     return replace(
         brief,
+        briefing="",  # It is written once, perhaps for an agent that may list those folders.
         history=tuple(map(entry, brief.history)),
         tried=tuple(map(tried, brief.tried)),
         attached=tuple(each for each in brief.attached if not is_barred(each.path)),

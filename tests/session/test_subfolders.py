@@ -77,6 +77,16 @@ async def test_a_local_agent_can_be_denied_even_in_a_private_folder(
     assert (seen.questions, got(model), got(model, "closed to you")) == ([], False, True)
 
 
+async def test_a_denied_agent_is_not_given_anothers_briefing(user, model, cloud, limits):
+    user.configure(agents={"local": model.agent(), "near": cloud.agent(context_tokens=128_000)})
+    (user.project / "hr/dismissals.txt").touch()
+    limits.write_text('privacy.deny_agents = ["near"]')
+    async with live(user) as session:
+        await turn(session)
+        await turn(session, agent="near")
+    assert (len(cloud.chats), got(cloud, "dismissals")) == (1, False)
+
+
 async def test_a_local_read_of_a_local_only_folder_is_a_private_read(user, model, cloud, limits):
     limits.write_text("local_only = true")
     model.script = [READ, (f"It says {PAY}", call("escalate", reason="hard"))]
