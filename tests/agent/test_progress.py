@@ -1,3 +1,5 @@
+import pytest
+
 from sayso.agent.loop import MAX_STEPS
 from sayso.core.routing.endings import Done
 from support.model import call
