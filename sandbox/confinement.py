@@ -105,7 +105,6 @@ class Launcher:
             keep, port = relay[0].descriptors, relay[0].port
         is_watched = await self.is_watched()
         for plans_left in reversed(range(_MAX_PLANS)):
-            layout: Layout
             layout, guard = await run_sync(plan)
             if layout.overlaid and not await sandbox.can_overlay(layout.overlaid):
                 layout = replace(layout, overlaid=frozenset[Path]())
@@ -113,12 +112,11 @@ class Launcher:
             observers = [*filter(None, (guard, denials, observer))] if is_watched else []
             async with AsyncExitStack() as stack:
                 stack.push_async_callback(self._tidy, guard, observer, notes, is_watched)
+                if scratch and is_watched and denials:
+                    layered = scratch.layered(layout, env, sandbox)
+                    layout = await stack.enter_async_context(layered)
                 if scratch:
-                    if is_watched and denials:
-                        layout = await stack.enter_async_context(
-                            scratch.layered(layout, env, sandbox)
-                        )
-                    layout = await run_sync(scratch.lend, layout, env)
+                    layout = await run_sync(partial(scratch.lend, layout, env))
                 else:
                     layout = stack.enter_context(with_private_tmp(layout))
                 mounting = stack.enter_context(Mounting())
