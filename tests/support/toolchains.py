@@ -20,6 +20,7 @@ def equip(user):
             user.install(name)
     (user.bin / "python3").symlink_to(os.path.realpath(sys.executable))
     user.env["JAVA_TOOL_OPTIONS"] = f"-Duser.home={user.home}"  # Java does not go by HOME.
+    user.env["YARN_CACHE_FOLDER"] = str(user.home / ".cache/yarn")  # As root, nor does yarn.
     path = [str(user.bin), *(str(CACHE / name / "bin") for name in _FOLDERS)]
     user.env |= {"PATH": os.pathsep.join(path), "JAVA_HOME": str(CACHE / "java/lib/jvm")}
     user.env |= {f"GIT_{who}_NAME": "A" for who in ("AUTHOR", "COMMITTER")}
