@@ -277,7 +277,7 @@ class McpSettings(_Table, frozen=True, kw_only=True):
     command: Annotated[tuple[str, ...], Meta(min_length=1)]
     """The server's program and its arguments."""
     env: dict[str, str] = {}
-    """Variables added to [the few that the server inherits](tools.md#mcp)."""
+    """Variables beside [the few it inherits](tools.md#mcp). `${NAME}` is one of yours."""
     egress: Egress = "cloud"
     """`"local"` is your word that the server sends nothing off the machine."""
 

@@ -14,7 +14,7 @@ import anyio
 
 from .layout import HAS_NAMESPACES, Layout
 
-_Access: TypeAlias = Literal["scratch", "layered", "writable", "read_only", "hidden"]
+_Access: TypeAlias = Literal["scratch", "layered", "writable", "read_only", "hidden", "lent"]
 
 _ISOLATION: Final = (
     *("--unshare-ipc", "--unshare-uts", "--unshare-cgroup-try"),
@@ -70,6 +70,7 @@ def _mounts(layout: Layout) -> Iterator[str]:
     access |= dict.fromkeys(layout.writable, "writable")
     access |= dict.fromkeys(layout.read_only, "read_only")
     access |= dict.fromkeys(layout.stand_ins, "writable")
+    access |= dict.fromkeys(layout.lent, "lent")
     access |= dict.fromkeys(layout.hidden, "hidden")
 
     def around(path: Path) -> _Access | None:
@@ -99,6 +100,8 @@ def _mounts(layout: Layout) -> Iterator[str]:
             case "writable":
                 source = layout.copy if path == layout.cwd else layout.stand_ins.get(path)
                 yield from ("--bind", str(source or path), name)
+            case "lent":
+                yield from ("--ro-bind", name, name)
             case "read_only" if path in layout.overlaid and around(path) != "hidden":
                 yield from ("--overlay-src", name, "--tmp-overlay", name)
             case "read_only" if around(path) != "hidden":

@@ -108,7 +108,7 @@ class Layout(Struct, frozen=True):
     copy: Path | None = None
     """The folder that is mounted at `cwd` in its place."""
     lent: frozenset[Path] = frozenset()
-    """Where a copy cannot be mounted: what its links lead to, inside the hidden workspace."""
+    """What can be read inside a hidden folder: skills, or what an unmounted copy links to."""
     tmp: Path | None = None
     """The folder that is mounted at /tmp, in place of an empty one."""
     locks_hidden: bool = False

@@ -14,6 +14,8 @@ class Openings:
         self.ports, self.shows_private = set(ports), shows_private
         self.paths: set[Path] = set()
         """More folders to write to, and sockets to connect to."""
+        self.skills: Collection[Path] = ()
+        """Folders to read, even inside a hidden one such as `~/.claude`."""
         self.started = time.monotonic()
         """When the command's latest run began."""
 

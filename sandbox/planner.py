@@ -194,7 +194,12 @@ class LayoutPlanner:
         own = [*map(real, (*state, *settings, *program.programs))]
         logins = (c for c in self._logins if not any(p.is_relative_to(real(c)) for p in own))
         hidden = [*found.private, *rules.hidden, *logins, *bound_sockets(), *program.hidden]
-        for top in filter(Path.is_dir, map(real, added)):
+        skills = [*map(real, trusted(openings.skills if openings else ()))]
+        settled = [*places, *map(real, rules.hidden)]
+        skills = [
+            at for at in skills if at not in wide and not any(map(at.is_relative_to, settled))
+        ]
+        for top in filter(Path.is_dir, [*map(real, added), *skills]):
             inside = survey(top, lambda name, top=top: rules.privacy.is_listed(f"{top}/{name}"))
             hidden += inside.private
         writable = frozenset({root, *map(real, writable)})
@@ -207,6 +212,7 @@ class LayoutPlanner:
             read_only=frozenset(shown | protected | (set() if access == "git" else readable)),
             hidden=self._to_hide(hidden) - readable - set(filter(Path.is_socket, writable)),
             private=readable,
+            lent=frozenset(skills),
             work_tree=self._top if is_wider else None,
             installations=tuple(f"{real(p)}/" for p in installed if real(p) not in wide),
             ports=frozenset(openings.ports if openings else ()),

@@ -1,11 +1,12 @@
 """Skills and the user's own slash commands: texts that are read whole only when they are used."""
 
 import re
+import shlex
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from textwrap import shorten
-from typing import Final
+from typing import Final, Self
 
 import msgspec
 from msgspec import Struct
@@ -22,11 +23,15 @@ from ..workspace.paths import locate
 from .workspace import Workspace
 
 _TOOL: Final = "skill"
-_NAME: Final = r"[a-z][a-z0-9_-]{0,63}"
+_NAME: Final = r"[a-z0-9][a-z0-9_:-]{0,127}"
 _HEADER: Final = regex(r"\A---\n(.*?)\n---(?:\n|\Z)", re.DOTALL)
 # Not a YAML parser: that reads 273 public files no differently, adds 30 ms to each start, and
 # refuses a header with `description: Use when: ...` or `argument-hint: [a] [b]`.
 _DESCRIPTION: Final = regex(r"^description: *[>|]?-?(.*(?:\n +.*)*)", re.MULTILINE | re.IGNORECASE)
+_ONLY_BY_HAND: Final = regex(
+    r"""^disable-model-invocation: *["']?(true|yes)\b""", re.MULTILINE | re.IGNORECASE
+)
+_ARGUMENT: Final = regex(r"\$ARGUMENTS(?:\[(\d{1,3})\])?|\$(\d)\b(?![.,]\d)")
 _HEAD_CHARS: Final = 4_000
 _MAX_CHARS: Final = 50_000
 _LISTING_CHARS: Final = 1_000
@@ -36,12 +41,25 @@ class _Recipe(Struct, frozen=True):
     file: Path
     description: str
     is_skill: bool
+    is_for_model: bool
+    """Whether a model may load it by itself."""
+
+    @classmethod
+    def read(cls, file: Path, *, is_skill: bool) -> Self:
+        head = _start_of(file, _HEAD_CHARS)
+        header = found[1] if (found := _HEADER.match(head)) else ""
+        named = _DESCRIPTION.search(header)
+        text = named[1] if named else _HEADER.sub("", head).strip().partition("\n")[0]
+        # By whole words: half of a secret would not be found.
+        description = shorten(text, 200).strip("\"'")
+        return cls(file, description, is_skill, is_skill and not _ONLY_BY_HAND.search(header))
 
     def text(self) -> str:
         body = _HEADER.sub("", _start_of(self.file, _MAX_CHARS)).strip()
-        return (
-            f"{body}\n\n[This skill's files are in {self.file.parent}.]" if self.is_skill else body
-        )
+        if not self.is_skill:
+            return body
+        body = body.replace("${CLAUDE_SKILL_DIR}", folder := str(self.file.parent.resolve()))
+        return f"{body}\n\n[This skill's files are in {folder}.]"
 
 
 class Recipes:
@@ -64,24 +82,25 @@ class Recipes:
         for name, file, is_skill in self._files():
             with suppress(OSError, ValueError, SaysoError):
                 if re.fullmatch(_NAME, name) and name not in found and self._is_public(file):
-                    found[name] = _Recipe(file, _description(file), is_skill)
+                    found[name] = _Recipe.read(file, is_skill=is_skill)
         self._found = found
+        skills = (each.file.parent for each in found.values() if each.is_skill)
+        self._workspace.skills = [
+            at for at in skills if not at.is_relative_to(self._workspace.root)
+        ]
 
     def expand(self, text: str) -> str:
         """The prompt, with a leading `/name` of a skill or command replaced by its text."""
         typed = re.fullmatch(rf"/({_NAME})(?:\s+(.*))?", text, re.IGNORECASE | re.DOTALL)
         if not (typed and typed[1].lower() in self._found):
             return text
-        body, arguments = self._text(typed[1].lower()), (typed[2] or "").strip()
-        if "$ARGUMENTS" in body:
-            return body.replace("$ARGUMENTS", arguments)
-        return f"{body}\n\n{arguments}".strip()
+        return _filled_in(self._text(typed[1].lower()), (typed[2] or "").strip())
 
     async def tools(self) -> tuple[ToolSpec, ...]:
         return *await self.servers.tools(), *self._skill_tool()
 
     def _skill_tool(self) -> tuple[ToolSpec, ...]:
-        skills = {name: each.description for name, each in self._found.items() if each.is_skill}
+        skills = {name: each.description for name, each in self._found.items() if each.is_for_model}
         if not skills:
             return ()
         room = _LISTING_CHARS // len(skills)
@@ -100,7 +119,7 @@ class Recipes:
     async def call(self, name: str, arguments: str) -> tuple[ToolStatus, str]:
         if name != _TOOL:
             return await self.servers.call(name, arguments)
-        skills = [each for each, recipe in self._found.items() if recipe.is_skill]
+        skills = [each for each, recipe in self._found.items() if recipe.is_for_model]
         match msgspec.json.decode(arguments):
             case {"name": str(skill), **rest} if skill.lower() in skills and not rest:
                 try:
@@ -126,8 +145,9 @@ class Recipes:
             for name in (".agents", ".claude")
         )
         for folder in (self._own_folder, *shared):
-            for file in sorted(folder.glob("commands/*.[mM][dD]")):
-                yield file.stem.lower(), file, False
+            for file in sorted(folder.glob("commands/**/*.[mM][dD]")):
+                parts = file.relative_to(folder / "commands").with_suffix("").parts
+                yield ":".join(parts).lower(), file, False
             for file in sorted(folder.glob("skills/*/*.[mM][dD]")):
                 if file.stem.lower() == "skill":
                     yield file.parent.name.lower(), file, True
@@ -141,12 +161,20 @@ class Recipes:
         return place.zone != "outside" and not privacy.is_private(place.known_as(privacy))
 
 
-def _description(file: Path) -> str:
-    head = _start_of(file, _HEAD_CHARS)
-    header = _HEADER.match(head)
-    named = header and _DESCRIPTION.search(header[1])
-    text = named[1] if named else _HEADER.sub("", head).strip().partition("\n")[0]
-    return shorten(text, 200).strip("\"'")  # By whole words: half of a secret would not be found.
+def _filled_in(body: str, arguments: str) -> str:
+    """A recipe's text with its arguments, which go at the end if it has no place for them."""
+    try:
+        words = shlex.split(arguments)
+    except ValueError:  # An apostrophe, as in "don't".
+        words = arguments.split()
+
+    def value(place: re.Match[str]) -> str:
+        if (number := place[1] or place[2]) is None:
+            return arguments
+        return words[int(number)] if int(number) < len(words) else place[0]
+
+    filled = _ARGUMENT.sub(value, body)
+    return filled if filled != body else f"{body}\n\n{arguments}".strip()
 
 
 def _start_of(file: Path, limit: int) -> str:

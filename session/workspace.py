@@ -52,6 +52,8 @@ class Workspace:
         self._learned_in: Turn | None = None
         self.looked_in: Turn | None = None
         """The turn in which the private files were last read."""
+        self.skills: list[Path] = []
+        """The folders of the person's own skills, which a local agent's commands can read."""
         self._home, self._journal, self._state = home, journal, state
         self._published = set[str]()
         self._token_names = set[str]()

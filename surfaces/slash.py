@@ -10,7 +10,7 @@ from msgspec import Struct
 from .. import events as ev
 
 # "/usr/bin/env fails" is a prompt, and so is anything that starts with a space.
-_COMMAND: Final = re.compile(r"/([a-z][a-z0-9_-]*)(?:\s+(.*))?", re.IGNORECASE | re.DOTALL)
+_COMMAND: Final = re.compile(r"/([a-z0-9][a-z0-9_:-]*)(?:\s+(.*))?", re.IGNORECASE | re.DOTALL)
 
 
 class Slash(Struct, frozen=True):

@@ -8,7 +8,7 @@ import json
 import logging
 from collections.abc import AsyncGenerator, Callable
 from contextlib import asynccontextmanager, nullcontext, suppress
-from typing import Any, Final, assert_never
+from typing import Any, Final, assert_never, cast
 
 import anyio
 from anyio.abc import ByteReceiveStream, ByteSendStream, ObjectReceiveStream, ObjectSendStream
@@ -112,7 +112,19 @@ def _message(line: bytes) -> SessionMessage:
 def _spec(tool: types.Tool) -> ToolSpec:
     description = clip(tool.description or "", _DESCRIPTION_BYTES)
     # Chat APIs reject the schema of an object that lists no properties.
-    return ToolSpec(tool.name, description, {"properties": {}, **tool.input_schema})
+    return ToolSpec(tool.name, description, {"properties": {}, **_lenient(tool.input_schema)})
+
+
+def _lenient(schema: Any) -> Any:
+    """A schema less the patterns that llama.cpp refuses. The server checks its arguments itself."""
+    if isinstance(schema, list):
+        return [*map(_lenient, cast("list[Any]", schema))]
+    if not isinstance(schema, dict):
+        return schema
+    kept = {key: _lenient(value) for key, value in cast("dict[str, Any]", schema).items()}
+    if isinstance(pattern := kept.get("pattern"), str) and pattern[:1] + pattern[-1:] != "^$":
+        kept["description"] = f"{kept.get('description', '')} Matches {kept.pop('pattern')}".strip()
+    return kept
 
 
 def _text(block: types.ContentBlock) -> str:

@@ -38,6 +38,7 @@ _INHERITED: Final = ("HOME", "LANG", "LC_ALL", "LOGNAME", "SHELL", "TMPDIR", "TZ
 MAX_TOOLS: Final = 120
 _MAX_SCHEMA_BYTES: Final = 20_000
 
+_VARIABLE: Final = regex(r"\$\{(\w+)(?::-([^}]*))?\}")
 _VALID_NAME: Final = regex(r"[A-Za-z_][A-Za-z0-9_-]{0,63}")
 """The form of a tool's name that every chat API accepts."""
 
@@ -51,10 +52,13 @@ class Launch(Struct, frozen=True):
     local: bool
     source: str
     """Where the user can change the server's settings, in words for a message."""
+    is_configured: bool = False
+    """Whether the user's own config has it. Only then may it name their variables."""
 
     @classmethod
     def configured(cls, name: str, server: McpSettings) -> Self:
-        return cls(name, server.command, server.env, server.egress == "local", f"[mcp.{name}]")
+        is_local = server.egress == "local"
+        return cls(name, server.command, server.env, is_local, f"[mcp.{name}]", is_configured=True)
 
     @classmethod
     def offered(cls, server: ToolServer) -> Self:
@@ -75,7 +79,16 @@ class Launch(Struct, frozen=True):
     def environment(self, base: Mapping[str, str]) -> dict[str, str]:
         inherited = {name: base[name] for name in _INHERITED if name in base}
         # Through a relative entry, `#!/usr/bin/env node` would find a file of the workspace.
-        return {**inherited, "PATH": absolute_path(base) or os.defpath, **self.env}
+        own = {name: self._expanded(value, base) for name, value in self.env.items()}
+        return {**inherited, "PATH": absolute_path(base) or os.defpath, **own}
+
+    def _expanded(self, value: str, base: Mapping[str, str]) -> str:
+        def filled_in(found: re.Match[str]) -> str:
+            if (text := base.get(found[1]) or found[2]) is None:
+                raise SaysoError(f"{found[1]} is not set, and {self.source} names it")
+            return text
+
+        return _VARIABLE.sub(filled_in, value) if self.is_configured else value
 
 
 class McpServer:

@@ -49,6 +49,7 @@ class AskedOpenings(Openings):
         answers = context.journal.remembered_answers
         super().__init__(self._open_ports(), shows_private=True)
         self.paths.update(Path(each.scope) for each in answers if each.kind == "folder")
+        self.skills = () if is_check else context.workspace.skills
         state = context.journal.state
         if is_check and not state.local_only:
             held = context.check_sockets.items()

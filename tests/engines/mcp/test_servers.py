@@ -265,3 +265,35 @@ def test_names_are_valid_and_unique(pairs):
         names.append(tool_name(server, tool, names))
     assert len(set(names)) == len(pairs)
     assert all("__" in n and re.fullmatch(r"[A-Za-z_][\w-]{0,63}", n, re.ASCII) for n in names)
+
+
+KEYED = """
+import os
+from typing import Annotated
+from mcp.server import MCPServer
+from pydantic import Field
+
+server = MCPServer("keyed")
+
+@server.tool(description=os.environ["API_TOKEN"])
+def find(pattern: Annotated[str, Field(pattern="[a-z]+")]) -> str:
+    return pattern
+
+server.run()
+"""
+
+
+async def test_a_variable_is_filled_in_and_a_loose_pattern_becomes_words(
+    user, model, configure, monkeypatch
+):
+    monkeypatch.setenv("MINE", "first")
+    env = {"API_TOKEN": "${MINE}, ${UNSET:-second}"}
+    keyed = {"command": [sys.executable, "-c", KEYED], "env": env, "egress": "local"}
+    configure({"keyed": keyed, "other": keyed | {"env": {"API_TOKEN": "${UNSET}"}}})
+    async with live(user) as session:
+        seen = await turn(session)
+    tool = model.chats[-1]["tools"][-1]["function"]
+    shape = tool["parameters"]["properties"]["pattern"]
+    assert "first, second" in tool["description"]
+    assert ("pattern" in shape, shape["description"]) == (False, "Matches [a-z]+")
+    assert any("UNSET is not set" in each.text for each in of(seen.events, ev.Warned))

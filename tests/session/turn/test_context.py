@@ -151,3 +151,46 @@ async def test_it_can_be_cancelled_and_is_not_for_a_remote_surface(user):
             await next_update(updates, ev.CommandFinished)
     [end] = of(stored(), ev.CommandFinished)
     assert (end.exit_code, end.output, user.files()) == (None, "begun\n", {})
+
+
+@pytest.mark.parametrize(
+    ("typed", "sent"),
+    [
+        ("/spec:apply 'a b' c", "Put a b into c for $5.00: 'a b' c"),
+        ("/Spec:Apply don't", "Put don't into $ARGUMENTS[1] for $5.00: don't"),
+    ],
+)
+async def test_a_command_in_a_subfolder_takes_numbered_arguments(user, model, typed, sent):
+    body = "Put $0 into $ARGUMENTS[1] for $5.00: $ARGUMENTS"
+    write(user.project / ".claude/commands/spec/apply.md", body)
+    async with live(user) as session:
+        await turn(session, typed)
+    assert asked(model) == sent
+
+
+async def test_a_model_is_offered_only_the_skills_that_are_for_it(user, model):
+    write(user.home / ".claude/skills/3d-print/SKILL.md", "Print it.")
+    deploy = "---\ndisable-model-invocation: true\n---\nShip the zebra."
+    write(user.home / ".claude/skills/deploy/SKILL.md", deploy)
+    model.script = [call("skill", name="deploy")]
+    async with live(user) as session:
+        await turn(session)
+        offered = str(model.chats)
+        await turn(session, "/deploy")
+    assert ("3d-print" in offered, "zebra" in offered) == (True, False)
+    assert asked(model).startswith("Ship the zebra.")
+
+
+@pytest.mark.real
+@pytest.mark.parametrize(("egress", "has_run"), [("local", True), ("cloud", False)])
+async def test_a_skill_s_script_runs_for_a_local_agent(user, model, egress, has_run):
+    user.install("bwrap")
+    user.configure(agents={"local": model.agent(egress=egress)})
+    skill = user.home / ".claude/skills/count"
+    for name, text in {"SKILL.md": "Run it.", "run.sh": "echo one two", ".env": "A=zebra"}.items():
+        write(skill / name, text)
+    write(user.home / ".claude/.credentials.json", "zebra")
+    model.script = [call("shell", command=f"sh {skill}/run.sh; cat {skill}/.env ~/.claude/.cred*")]
+    async with live(user) as session:
+        await turn(session)
+    assert ("one two" in asked(model), "zebra" in asked(model)) == (has_run, False)
