@@ -105,6 +105,7 @@ async def test_the_model_says_whether_a_like_function_is_a_rename(ask, answer, n
     assert [name for name in ("add", "sub") if f"def {name}" in ask.code] == names
 
 
+@pytest.mark.real
 @pytest.mark.parametrize("example", EXAMPLES)
 @pytest.mark.parametrize("answer", ["SHOW", "Done.", None], ids=["no", "done", "repeats"])
 async def test_a_quoted_call_does_not_run(ask, example, answer):

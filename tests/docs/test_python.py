@@ -5,12 +5,14 @@ import sys
 from pathlib import Path
 
 import pexpect
+import pytest
 
 from support.model import call
 
 DOCS = Path(__file__).parents[2] / "docs"
 
 
+@pytest.mark.real
 def test_the_example_escalates_only_on_a_yes(user, cloud):
     script = DOCS / "examples" / "fix_tests.py"
     [shown] = re.findall(r"(?ms)^```python\n(.*?)^```$", (DOCS / "python.md").read_text("utf-8"))

@@ -9,6 +9,7 @@ import sys
 from pathlib import Path
 
 import pexpect
+import pytest
 
 from support.model import call
 from support.user import SAYSO
@@ -41,6 +42,7 @@ def type_in(shell, command, shown):
     return re.sub(r"\x1b\[[\d;?]*\w", "", screen + shell.before)
 
 
+@pytest.mark.real
 def test_the_tutorial_shows_what_happens(user, model, cloud):
     model.routes["/props"] = {"chat_template_caps": {"supports_tools": True}}
     model.routes["/v1/models"] = {"data": [{"id": "coder"}]}

@@ -37,6 +37,7 @@ def live(user, setup, seeds, *, commands=5, can_fill=True):
     return counts
 
 
+@pytest.mark.real
 def test_a_day_without_a_sandbox_loses_nothing(user):
     counts = live(user, Setup(is_sandboxed=False), [SEED], can_fill=False)
     assert counts["person saves"]

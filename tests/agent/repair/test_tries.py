@@ -103,6 +103,7 @@ async def test_it_starts_afresh_too_and_hears_of_its_miss(fix, model):
     assert second["content"].startswith(first["content"])
 
 
+@pytest.mark.real
 async def test_its_tries_are_few(fix, model):
     result = await fix(*[edit("-"), "Done."] * (LONG_TRIES + 1), check_retries=0)
     assert (result.outcome, len(model.chats), fix.code) == ("declined", 2 * LONG_TRIES, BUGGY)
@@ -150,6 +151,7 @@ REWRITTEN = [
 BY_SHELL = [call("shell", command=f"printf '{TEST}' > test_bug.py"), REPRODUCE[1]]
 
 
+@pytest.mark.real
 @pytest.mark.parametrize("written", [REWRITTEN, BY_SHELL])
 @pytest.mark.parametrize(("second", "outcome"), [("*", "done"), ("/", "declined")])
 async def test_its_test_is_put_back_however_it_was_written(

@@ -66,6 +66,7 @@ async def test_every_route_to_the_implicit_default_asks(user, model, route, answ
     assert ("decline_note" in seen.types) == (not answer and route == "model")
 
 
+@pytest.mark.real
 @pytest.mark.parametrize("route", ROUTES)
 @pytest.mark.parametrize("way", WAYS)
 async def test_only_an_agent_that_the_user_chose_has_a_standing_grant(user, model, route, way):

@@ -372,6 +372,7 @@ async def test_a_password_is_known_in_any_notation(user, cloud, configure, text,
     assert "refused [withheld] at x://[withheld: a password in a URL]@db" in sent
 
 
+@pytest.mark.real
 @pytest.mark.parametrize(
     ("name", "text", "encoding"),
     [

@@ -65,6 +65,7 @@ async def test_a_local_win_withdraws_it(race, cloud):
     assert cloud.requests == []
 
 
+@pytest.mark.real
 @pytest.mark.parametrize(("fourth", "outcome"), [("+", "done"), ("//", "declined")])
 async def test_after_a_no_the_tries_go_on_and_nobody_is_asked_again(race, cloud, fourth, outcome):
     async def refuse(held, answer, *_):
@@ -75,6 +76,7 @@ async def test_after_a_no_the_tries_go_on_and_nobody_is_asked_again(race, cloud,
     assert (len(of(race.events, ev.PermissionRequest)), cloud.requests) == (1, [])
 
 
+@pytest.mark.real
 async def test_it_stays_open_when_the_tries_run_out(race, cloud):
     async def wait(held, answer, updates, _):
         held.release()
@@ -104,6 +106,7 @@ async def test_a_cancel_closes_it(race, cloud):
     assert (end.outcome, cloud.requests, Path("calc.py").read_text()) == ("cancelled", [], BUGGY)
 
 
+@pytest.mark.real
 def test_unattended_it_is_not_asked_before_its_time(user, model):
     model.script = [block("*"), block("/"), block("%"), block("+")]
     assert user.json("run", "Fix it.", "--check", CHECK)["verified"]

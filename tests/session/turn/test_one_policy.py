@@ -167,6 +167,7 @@ def verdicts(seen):
     return found
 
 
+@pytest.mark.real
 @pytest.mark.parametrize("mode", MODES)
 @pytest.mark.parametrize("kind", ENGINES)
 async def test_every_engine_gets_the_same_verdicts(user, model, play, kind, mode):

@@ -101,6 +101,7 @@ UNSHOWN = (
 )
 
 
+@pytest.mark.real
 @pytest.mark.parametrize(
     "advice",
     [
@@ -119,6 +120,7 @@ async def test_a_patch_is_applied_wherever_it_fits(consult, advice):
     assert ("# Yes." in Path("shop.py").read_text()) == ("# Yes." in advice)
 
 
+@pytest.mark.real
 @pytest.mark.parametrize(
     ("change", "why"),
     [
@@ -146,6 +148,7 @@ async def test_values_stay_here_if_the_test_read_an_ignored_file(cloud, consult)
     assert (FAULT in asked(cloud), "Margarethe" in asked(cloud)) == (True, False)
 
 
+@pytest.mark.real
 async def test_a_traced_run_that_is_cut_short_leaves_nothing(user, consult):
     swap = "import os, time\nif 'SAYSO_PROBE' in os.environ:\n"
     swap += "    open('mine.ini', 'w').write('test'); os.mkdir('work'); time.sleep(60)\n"

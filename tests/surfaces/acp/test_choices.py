@@ -26,6 +26,7 @@ async def choose(editor, option, value):
     return session
 
 
+@pytest.mark.real
 @pytest.mark.parametrize("approve", [False, True])
 @pytest.mark.parametrize(
     ("primary", "option", "value"),

@@ -23,6 +23,7 @@ def test_it_answers_what_was_piped_in_with_no_config_and_nothing_but_protocol(us
     assert (ran.returncode, ran.stderr) == (0, "")
 
 
+@pytest.mark.real
 @pytest.mark.parametrize(("stop", "code"), [(None, 0), (signal.SIGTERM, 0), (signal.SIGINT, 130)])
 async def test_every_way_to_stop_closes_each_session(user, configure, cloud, capfd, stop, code):
     async with Editor(user) as editor:

@@ -13,6 +13,7 @@ from support.session import of, script, stored
 from support.tui import Tui
 
 
+@pytest.mark.real
 def test_keys_work_in_a_terminal_and_a_guest_leaves_without_a_trace(user, model):
     user.configure(agents={"local": model.agent()})
     model.script += [call("shell", command="touch ran"), "All done"]

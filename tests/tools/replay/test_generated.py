@@ -81,6 +81,7 @@ async def random_steps(session, chance):
         )
 
 
+@pytest.mark.real
 @pytest.mark.parametrize(
     "seed", [*range(5), *(pytest.param(n, marks=pytest.mark.real) for n in range(5, 25))]
 )
