@@ -4,7 +4,7 @@ import os
 import stat
 import sys
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 from typing import Final
 
@@ -340,8 +340,8 @@ class LayoutPlanner:
 def _is_output(folder: Path) -> bool:
     """Whether a folder is a tool's own, by its name, a marker in it, or being ignored."""
     is_marked = any(os.path.lexists(folder / marker) for marker in MARKERS)
-    is_ignored = partial(ignored_in(folder.parent), f"{folder.name}/")
-    return folder.is_dir() and (folder.name in REMADE or is_marked or is_ignored())
+    is_remade = folder.name in REMADE or is_marked
+    return folder.is_dir() and (is_remade or ignored_in(folder.parent)(f"{folder.name}/"))
 
 
 def _tools(environ: Mapping[str, str]) -> Iterator[Path]:

@@ -84,8 +84,8 @@ async def test_the_briefing_runs_no_filter_of_the_repositorys(user, ask):
 
 
 async def test_long_instructions_and_their_imports_are_whole_or_the_cut_is_told(user, ask):
-    rules = "\ufeffSee @STYLE.md.\r\n" + "A rule to keep.\r\n" * 900 + "The last rule."
-    put(user.project, {"AGENTS.md": rules, "STYLE.md": "Use tabs. @AGENTS.md `@b.md`", "b.md": "?"})
+    rules = "\ufeffSee @TABS.md.\r\n" + "A rule to keep.\r\n" * 900 + "The last rule."
+    put(user.project, {"AGENTS.md": rules, "TABS.md": "Use tabs. @AGENTS.md `@b.md`", "b.md": "?"})
     system, _, warnings = await ask()
     assert (system.count("The last rule."), system.count("Use tabs."), warnings) == (1, 1, "")
     assert "# b.md" not in system
