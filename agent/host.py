@@ -62,8 +62,9 @@ class OpenCall(Protocol):
 
     async def finish(
         self, status: ev.ToolStatus, output: str = "", files: Iterable[str] = ()
-    ) -> None:
-        """Log the result, which quotes `files`. An engine's own call adds the files it names."""
+    ) -> str:
+        """Log the result, which quotes `files`, and return it with what hooks add."""
+        ...
 
 
 class Servers(Protocol):
@@ -170,6 +171,10 @@ class LoopHost(ToolHost, Protocol):
 
     async def steering_messages(self) -> Sequence[str]:
         """All that the person has said to this attempt so far, fit to send to the engine."""
+        ...
+
+    async def objection(self) -> str:
+        """Why the user's hooks do not let the work end here, if they do not."""
         ...
 
     async def check(self) -> ev.CheckFinished | None:

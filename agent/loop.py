@@ -277,6 +277,8 @@ class TryLoop:
         if self._reproduction and self._reproduction.run:
             return await self._after_own_test(self._reproduction.run)
         check = await self._host.check()
+        if (check is None or check.passed) and (objection := await self._host.objection()):
+            return self._transcript.note(Asked(f"You are not done. {objection}"))
         if check is None or check.passed or not self._retries:
             return Done()  # The session judges the attempt by this last check.
         self._retries -= 1

@@ -12,7 +12,7 @@ from typing import Any, Final
 
 from msgspec.structs import replace
 
-from ..config.settings import OpenAIAgent
+from ..config.agents import OpenAIAgent
 from ..core.handoff.brief import LARGE_WINDOW, Brief, ToolSpec, attachment_text, task_text
 from ..core.handoff.consult import ADVISER
 from ..core.state.as_sent import Prompted, is_kind, task_entry

@@ -18,7 +18,8 @@ from typing import Any, Final, Literal, TypeAlias, get_args, get_origin, get_typ
 import msgspec
 from typer.main import get_command
 
-from ..config import settings
+from ..config import agents as agent_tables
+from ..config import mcp, settings
 from ..core.words.explanation import Sentence
 from ..events import consent_events, policy, session_events, values, work_events
 from ..events.codec import EVENT_TYPES, content_fields
@@ -50,7 +51,8 @@ _CONFIG_TABLES: Final = {
     "`[privacy]`": settings.PrivacySettings,
     "`[sandbox]`": settings.SandboxSettings,
     '`[projects."FOLDER"]`': settings.ProjectSettings,
-    "`[mcp.NAME]`": settings.McpSettings,
+    "`[mcp.NAME]`": mcp.McpSettings,
+    "`[[hooks]]`": settings.HookSettings,
     "`[telegram]`": settings.TelegramSettings,
     "`[acp]`": settings.AcpSettings,
     "`[python]`": settings.PythonSettings,
@@ -165,7 +167,11 @@ def _json_fields(cls: type[msgspec.Struct]) -> Iterator[tuple[str, str]]:
 
 def config_reference() -> Iterator[str]:
     head = ("Key", "Type", "Default", "Meaning")
-    notes = {(owner, name): note for owner, name, note in _field_notes(settings)}
+    notes = {
+        (owner, name): note
+        for module in (settings, agent_tables, mcp)
+        for owner, name, note in _field_notes(module)
+    }
 
     def keys(cls: type[msgspec.Struct]) -> Iterator[tuple[str, str, str, str]]:
         _, definitions = msgspec.json.schema_components([cls])
@@ -179,7 +185,7 @@ def config_reference() -> Iterator[str]:
     yield "### Top level\n"
     yield _table(head, keys(settings.Settings))
     kinds: dict[tuple[str, ...], list[str]] = {}
-    agents = get_args(settings.AgentSettings)
+    agents = get_args(agent_tables.AgentSettings)
     for agent in agents:
         for row in keys(agent):
             kinds.setdefault(row, []).append(f"`{agent.__struct_config__.tag}`")

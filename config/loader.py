@@ -14,16 +14,13 @@ from msgspec.structs import replace
 from ..events import AgentPolicy, Limits, Policy, ProjectRule, Rule, Subfolder
 from ..events.policy import ADVISERS, PROXY_VARIABLES
 from ..patterns import regex
+from .agents import AgentSettings, ClaudeAgent, EmbeddedAgent, OpenAIAgent
 from .models import hub_name
 from .projects import rules_in
 from .settings import (
     DEFAULT_PRIMARY,
     AcpSettings,
-    AgentSettings,
     ArchiveSettings,
-    ClaudeAgent,
-    EmbeddedAgent,
-    OpenAIAgent,
     PolicySettings,
     PrivacySettings,
     PythonSettings,

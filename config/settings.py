@@ -1,200 +1,32 @@
 """The shape of the user's config file, of a policy, and of the little that a repository may add."""
 
-import shlex
+import re
 from typing import Annotated, Any, Final, Literal, TypeAlias
-from urllib.parse import urlsplit
 
-from msgspec import Meta, Struct
-from msgspec.structs import replace
+from msgspec import Meta
 
-from ..events import Consent, Egress, OnCrash
-from ..events.policy import is_loopback
+from ..events import HookPoint, OnCrash
+from .agents import AgentSettings, Network, OpenAIAgent
 from .ages import parse_age
-from .models import DEFAULT_MODEL
-from .toml import Count, Name, PathText, Seconds, check_header, check_hosts, check_private
+from .mcp import McpSettings
+from .toml import (
+    Count,
+    Name,
+    PathText,
+    Seconds,
+    SettingsTable,
+    check_hosts,
+    check_private,
+)
 
 DEFAULT_PRIMARY: Final = "local"
 _TOKEN_ENV: Final = "SAYSO_TELEGRAM_TOKEN"
 
-_OWN_FIELDS: Final = frozenset({"model", "messages", "tools", "stream"})
-
-Network: TypeAlias = Literal["relay", "open"]
+ClaudeHookPoint: TypeAlias = Literal["PreToolUse", "PostToolUse", "UserPromptSubmit", "Stop"]
 Port: TypeAlias = Annotated[int, Meta(ge=1, le=65_535)]
 
 
-class _Table(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    pass
-
-
-class _AgentTable(_Table, frozen=True, kw_only=True, tag_field="kind"):
-    egress: Egress | None = None
-    """Whether the agent is on this machine. Unset, sayso [decides](consent.md#what-is-local)."""
-    consent: Consent = "standing"
-    """`"ask"` turns the agent's standing grant off."""
-    timeout_s: Seconds | None = None
-    """The time for one attempt, less the time that a question is open or the check runs."""
-    handoff_bytes: Count = 100_000
-    """The [budget of a handoff](engines.md#handoffs). sayso's own loop uses the window."""
-
-    @property
-    def kind(self) -> str:
-        return str(self.__struct_config__.tag)
-
-    @property
-    def target(self) -> "_AgentTable":
-        """The settings that decide where data goes. If they change, an approval no longer fits."""
-        return replace(self, timeout_s=None, handoff_bytes=1)
-
-    @property
-    def looks_local(self) -> bool:
-        """Whether the agent counts as local by the config alone."""
-        return self.egress == "local"
-
-
-class ModelAgent(_AgentTable, frozen=True, kw_only=True):
-    """An agent that is a model in sayso's own tool loop."""
-
-    tool_calls: Literal["auto", "native", "text"] = "auto"
-    """[How tools are offered](tools.md#tool-calls-as-text)."""
-    temperature: Annotated[float, Meta(ge=0)] | None = None
-    """How random replies are, where 0 takes the likeliest token. Unset, the server decides."""
-    top_p: Annotated[float, Meta(ge=0, le=1)] | None = None
-    """The cut-off of nucleus sampling. Unset, the server decides."""
-    reply_tokens: Annotated[int, Meta(gt=0, lt=2**31)] | None = None
-    """The longest reply. One that is cut off is a `context` decline."""
-    thinking: bool | None = None
-    """Reasoning on or off, [where the server has a switch](models.md#what-is-sent)."""
-    max_steps: Count | None = None
-    """The most replies in one try. Unset, a model goes on while it makes progress."""
-    extra_body: dict[str, Any] = {}
-    """Fields merged into every request, other than `model`, `messages`, `tools` or `stream`."""
-
-    def __post_init__(self) -> None:
-        for key in self.extra_body:
-            if key.casefold() in _OWN_FIELDS:  # Ollama reads a key in any letter case.
-                raise ValueError(f"extra_body cannot set `{key}`, which sayso sets. Remove it")
-
-    @property
-    def target(self) -> _AgentTable:
-        """Where data goes. `extra_body` counts, like `headers`, as either can steer a gateway."""
-        unset = ("temperature", "top_p", "reply_tokens", "thinking", "max_steps")
-        return replace(super().target, **dict.fromkeys(unset))
-
-
-class OpenAIAgent(ModelAgent, frozen=True, kw_only=True, tag="openai"):
-    url: str
-    """The API's base, usually ending in `/v1`. `0.0.0.0` and `[::]` count as loopback."""
-    model: str
-    """The model's name."""
-    api_key_env: str | None = None
-    """The environment variable that holds the key."""
-    context_tokens: Count | None = None
-    """The context window. Unset, it is [found](models.md#the-context-window)."""
-    headers: dict[str, str] = {}
-    """Headers for every request. Their values are kept out of errors and logs."""
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        for name, value in self.headers.items():
-            check_header(name, value)
-        parts = urlsplit(self.url)
-        if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
-            raise ValueError("url must look like http://127.0.0.1:11434/v1")
-
-    @property
-    def on_loopback(self) -> bool:
-        return is_loopback(urlsplit(self.url).hostname or "")
-
-    @property
-    def looks_local(self) -> bool:
-        return self.on_loopback if self.egress is None else self.egress == "local"
-
-
-class EmbeddedAgent(ModelAgent, frozen=True, kw_only=True, tag="embedded"):
-    model: PathText = DEFAULT_MODEL
-    """A GGUF file's path, or [its name on the hub](models.md#the-embedded-model)."""
-    context_tokens: Annotated[int, Meta(gt=0, lt=2**31)] = 16_384
-    """The context window. A larger one takes more memory."""
-
-    @property
-    def looks_local(self) -> bool:
-        return self.egress != "cloud"
-
-
-class ProgramAgent(_AgentTable, frozen=True, kw_only=True):
-    """An agent whose engine starts a program."""
-
-    command: tuple[str, ...] | str
-    """The program and its arguments. No shell is involved."""
-    env: dict[str, str] = {}
-    """Variables added to the program's environment. `"${NAME}"` passes on one of yours."""
-    hosts: tuple[str, ...] | None = None
-    """More hosts that the program may reach, such as `"*.example.com"` (any port) or
-    `"host:8080"`. A local `command` or `acp` agent is confined only if this is set."""
-    network: Network = "relay"
-    """`"open"` for no [relay](sandbox.md#the-relay) and no copy."""
-
-    def __post_init__(self) -> None:
-        check_hosts("hosts", self.hosts)
-        if self.hosts and self.network == "open":
-            raise ValueError('hosts cannot bind an agent with network = "open". Remove one of them')
-        if not self.argv or not self.argv[0]:
-            raise ValueError("command must name a program")
-
-    @property
-    def argv(self) -> tuple[str, ...]:
-        return tuple(shlex.split(self.command)) if isinstance(self.command, str) else self.command
-
-
-class CommandAgent(ProgramAgent, frozen=True, kw_only=True, tag="command"):
-    pass
-
-
-class ClaudeAgent(ProgramAgent, frozen=True, kw_only=True, tag="claude"):
-    command: tuple[str, ...] | str = ("claude",)
-    """The command that starts your own Claude Code."""
-    model: str | None = None
-    """The model's name."""
-
-
-class CodexAgent(ProgramAgent, frozen=True, kw_only=True, tag="codex"):
-    command: tuple[str, ...] | str = ("codex",)
-    """The command that starts your own Codex."""
-    model: str | None = None
-    """The model's name."""
-
-
-class AiderAgent(ProgramAgent, frozen=True, kw_only=True, tag="aider"):
-    command: tuple[str, ...] | str = ("aider",)
-    """The command that starts your own aider."""
-    model: str | None = None
-    """The model's name, such as `"openai/gpt-4o"`."""
-
-
-class AcpAgent(ProgramAgent, frozen=True, kw_only=True, tag="acp"):
-    pass
-
-
-class PluginAgent(_AgentTable, frozen=True, kw_only=True, tag="plugin"):
-    engine: Name
-    """The name of an entry point in the group `sayso.engines`."""
-    options: dict[str, Any] = {}
-    """The options that are passed to the plug-in."""
-
-
-AgentSettings: TypeAlias = (
-    OpenAIAgent
-    | EmbeddedAgent
-    | CommandAgent
-    | ClaudeAgent
-    | CodexAgent
-    | AiderAgent
-    | AcpAgent
-    | PluginAgent
-)
-
-
-class RuleSettings(_Table, frozen=True, kw_only=True):
+class RuleSettings(SettingsTable, frozen=True, kw_only=True):
     task: Name
     """The name given to `--task`."""
     agent: Name | None = None
@@ -219,14 +51,14 @@ class RuleSettings(_Table, frozen=True, kw_only=True):
             raise ValueError("set either fallback or escalation_chain, not both")
 
 
-class RouterSettings(_Table, frozen=True, kw_only=True):
+class RouterSettings(SettingsTable, frozen=True, kw_only=True):
     escalate_keywords: tuple[Annotated[str, Meta(pattern=r"\S")], ...] = ()
     """Escalate a prompt that holds one of these words, in any letter case."""
     escalate_above_tokens: Count | None = None
     """Escalate a prompt above this size, at four characters a token."""
 
 
-class PrivacySettings(_Table, frozen=True, kw_only=True):
+class PrivacySettings(SettingsTable, frozen=True, kw_only=True):
     private: tuple[str, ...] = ()
     """More [private files](consent.md#private-files), in the syntax of `.gitignore`."""
     deny_agents: tuple[Name, ...] = ()
@@ -236,7 +68,7 @@ class PrivacySettings(_Table, frozen=True, kw_only=True):
         check_private(self.private)
 
 
-class SandboxSettings(_Table, frozen=True, kw_only=True):
+class SandboxSettings(SettingsTable, frozen=True, kw_only=True):
     check_network: bool = False
     """Your own check gets the network, and may reach any host."""
     network: Network = "relay"
@@ -256,7 +88,7 @@ class SandboxSettings(_Table, frozen=True, kw_only=True):
     """`false` does without [the watcher](undo.md#who-wrote-it), under which `sudo` cannot work."""
 
 
-class ProjectSettings(_Table, frozen=True, kw_only=True):
+class ProjectSettings(SettingsTable, frozen=True, kw_only=True):
     commands: tuple[str, ...] = ()
     """Command prefixes that need no question, as a question names them, such as `"make test"`."""
     tools: tuple[str, ...] = ()
@@ -273,16 +105,24 @@ class ProjectSettings(_Table, frozen=True, kw_only=True):
     """`git add`, `commit`, `switch` and `stash` need no question."""
 
 
-class McpSettings(_Table, frozen=True, kw_only=True):
-    command: Annotated[tuple[str, ...], Meta(min_length=1)]
-    """The server's program and its arguments."""
-    env: dict[str, str] = {}
-    """Variables beside [the few it inherits](tools.md#mcp). `${NAME}` is one of yours."""
-    egress: Egress = "cloud"
-    """`"local"` is your word that the server sends nothing off the machine."""
+class HookSettings(SettingsTable, frozen=True, kw_only=True):
+    on: Literal[HookPoint, ClaudeHookPoint]
+    """[When the hook runs](hooks.md), by sayso's name for that or by Claude Code's."""
+    command: Annotated[str, Meta(pattern=r"^[^\x00]*[^\x00\s][^\x00]*$")]
+    """A shell command. It runs with all your rights, and gets the event as JSON on stdin."""
+    match: str = ""
+    """The tools, or before egress the agents and destinations, that it is for. Unset, all."""
+    timeout_s: Seconds = 60
+    """Stop the hook after this long, which counts as its failure."""
+
+    def __post_init__(self) -> None:
+        try:
+            re.compile("" if self.match == "*" else self.match)
+        except re.error as error:
+            raise ValueError(f"match is not a regular expression: {error}") from None
 
 
-class TelegramSettings(_Table, frozen=True, kw_only=True):
+class TelegramSettings(SettingsTable, frozen=True, kw_only=True):
     user_id: int
     """The one account that is heard, in its private chat with the bot. Pairing sets it."""
     token_env: str = _TOKEN_ENV
@@ -297,24 +137,24 @@ class TelegramSettings(_Table, frozen=True, kw_only=True):
     """A turn that takes this long gets a message when it ends."""
 
 
-class AcpSettings(_Table, frozen=True, kw_only=True):
+class AcpSettings(SettingsTable, frozen=True, kw_only=True):
     may_approve_egress: bool | Literal["person"] = "person"
     """Whether [an editor's Yes](editors-and-phone.md#editors-that-approve-by-themselves) counts."""
 
 
-class PythonSettings(_Table, frozen=True, kw_only=True):
+class PythonSettings(SettingsTable, frozen=True, kw_only=True):
     may_approve_egress: bool | Literal["person"] = "person"
     """Whether [a Yes from `on_question`](python.md#questions) counts."""
 
 
-class ArchiveSettings(_Table, frozen=True, kw_only=True):
+class ArchiveSettings(SettingsTable, frozen=True, kw_only=True):
     dsn: Annotated[str, Meta(pattern=r"\S")]
     """Push each session to [this archive](audit.md#make-the-archive-a-witness)."""
     required: bool = False
     """Send nothing before the archive has the log."""
 
 
-class Settings(_Table, frozen=True, kw_only=True):
+class Settings(SettingsTable, frozen=True, kw_only=True):
     primary: Name = DEFAULT_PRIMARY
     """The agent that a turn goes to first."""
     escalation_agent: Name | None = None
@@ -354,6 +194,7 @@ class Settings(_Table, frozen=True, kw_only=True):
     projects: dict[str, ProjectSettings] = {}
     """Each project's [rules](consent.md#rules-for-a-project), by its folder."""
     mcp: dict[Name, McpSettings] = {}
+    hooks: tuple[HookSettings, ...] = ()
     telegram: TelegramSettings | None = None
     acp: AcpSettings = AcpSettings()
     python: PythonSettings = PythonSettings()
@@ -383,7 +224,7 @@ class Settings(_Table, frozen=True, kw_only=True):
         return self.token_names.union(filter(None, keys))
 
 
-class PolicySettings(_Table, frozen=True, kw_only=True):
+class PolicySettings(SettingsTable, frozen=True, kw_only=True):
     local_only: bool = False
     """Let nothing leave this machine."""
     allow_hosts: tuple[str, ...] | None = None
@@ -409,7 +250,7 @@ class PolicySettings(_Table, frozen=True, kw_only=True):
         check_private(self.private)
 
 
-class RepositorySettings(_Table, frozen=True, kw_only=True):
+class RepositorySettings(SettingsTable, frozen=True, kw_only=True):
     """A repository is not the user: it can tighten, and suggest a check, and nothing else."""
 
     local_only: bool = False

@@ -6,7 +6,7 @@ from typing import Final
 
 import tomlkit
 
-from .settings import EmbeddedAgent, OpenAIAgent
+from .agents import EmbeddedAgent, OpenAIAgent
 from .toml import ConfigError
 
 _TEXT: Final = """\

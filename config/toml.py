@@ -34,6 +34,10 @@ _S = TypeVar("_S", bound=msgspec.Struct)
 _type_info = cache(inspect.type_info)
 
 
+class SettingsTable(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """Base of the tables that a file of settings can hold."""
+
+
 class ConfigError(SaysoError):
     pass
 
@@ -169,9 +173,10 @@ def _struct(table: Table, kind: inspect.StructType, where: str) -> Any:
 
 
 def _choice(value: str, choices: Collection[str], where: str) -> str:
-    if (choice := value.strip().lower()) not in choices:
-        raise ValueError(f"`{where}` cannot be {value!r}; {nearest(choice, choices)}")
-    return choice
+    spellings = {choice.lower(): choice for choice in choices}
+    if (typed := value.strip().lower()) not in spellings:
+        raise ValueError(f"`{where}` cannot be {value!r}; {nearest(typed, choices)}")
+    return spellings[typed]
 
 
 def _lower_keys(table: Table, where: str) -> Table:

@@ -3,43 +3,43 @@
 from pathlib import Path
 from typing import assert_never
 
-from ..config import settings
+from ..config import agents
 from .base import Engine
 
 __all__ = ["Engine", "engine_for"]
 
 
-def engine_for(name: str, agent: settings.AgentSettings, root: Path) -> Engine:
+def engine_for(name: str, agent: agents.AgentSettings, root: Path) -> Engine:
     match agent:
-        case settings.OpenAIAgent():
+        case agents.OpenAIAgent():
             from .openai import OpenAIEngine
 
             return OpenAIEngine(name, agent)
-        case settings.EmbeddedAgent():
+        case agents.EmbeddedAgent():
             from .embedded.engine import EmbeddedEngine
 
             return EmbeddedEngine(name, agent)
-        case settings.CommandAgent():
+        case agents.CommandAgent():
             from .command import CommandEngine
 
             return CommandEngine(name, agent, root)
-        case settings.ClaudeAgent():
+        case agents.ClaudeAgent():
             from .claude.engine import ClaudeEngine
 
             return ClaudeEngine(name, agent, root)
-        case settings.CodexAgent():
+        case agents.CodexAgent():
             from .codex.engine import CodexEngine
 
             return CodexEngine(name, agent, root)
-        case settings.AiderAgent():
+        case agents.AiderAgent():
             from .aider.engine import AiderEngine
 
             return AiderEngine(name, agent, root)
-        case settings.AcpAgent():
+        case agents.AcpAgent():
             from .acp.engine import AcpEngine
 
             return AcpEngine(name, agent, root)
-        case settings.PluginAgent():
+        case agents.PluginAgent():
             from .plugin import PluginEngine
 
             return PluginEngine(name, agent)

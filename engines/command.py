@@ -8,7 +8,7 @@ import anyio
 import msgspec
 
 from ..agent.host import Reporter
-from ..config.settings import CommandAgent
+from ..config.agents import CommandAgent
 from ..core.consent.egress import Grant
 from ..core.routing.endings import Declined, Done, Ending, Failed
 from ..events import Cause, Delta, Replied, Value

@@ -12,7 +12,7 @@ from typing import Annotated, Any, Final, TypeAlias
 import msgspec
 
 from ..agent.host import CallHost
-from ..config.settings import PluginAgent
+from ..config.agents import PluginAgent
 from ..core.consent.egress import Grant
 from ..core.consent.tool_policy import ToolCall
 from ..core.routing.endings import Declined, Done, Ending, Failed

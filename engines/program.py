@@ -17,7 +17,7 @@ from anyio.to_thread import run_sync
 from msgspec.structs import replace
 
 from ..agent.host import ProgramHost, Reporter
-from ..config.settings import ProgramAgent
+from ..config.agents import ProgramAgent
 from ..core.hosts import Address
 from ..core.routing.endings import Declined, Failed
 from ..core.text import one_line, size_text

@@ -67,6 +67,8 @@ Event: TypeAlias = (
     | work_events.Replied
     | work_events.ToolStarted
     | work_events.ToolFinished
+    | work_events.HookRan
+    | work_events.InlineCommandRan
     | work_events.WriteIntended
     | work_events.NothingChanged
     | work_events.FilesChanged

@@ -75,7 +75,12 @@ RequestKind: TypeAlias = Literal[
 DeniedKind: TypeAlias = Literal[
     "outside", "protected", "git", "plan", "port", "socket", "network", "private"
 ]
-Denial: TypeAlias = Literal["answered", "nobody", "timeout", "cancelled", "withdrawn", "crashed"]
+Denial: TypeAlias = Literal[
+    "answered", "nobody", "timeout", "cancelled", "withdrawn", "crashed", "hook"
+]
+
+HookPoint: TypeAlias = Literal["prompt", "before_tool", "after_tool", "before_egress", "turn_end"]
+HookOutcome: TypeAlias = Literal["passed", "asked", "denied", "failed"]
 
 ToolKind: TypeAlias = Literal["read", "search", "edit", "execute", "fetch", "other"]
 ToolStatus: TypeAlias = Literal["ok", "failed", "denied", "unknown"]

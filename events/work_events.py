@@ -9,6 +9,8 @@ from .values import (
     Denied,
     EventBase,
     FileChange,
+    HookOutcome,
+    HookPoint,
     Leg,
     Overrun,
     Purpose,
@@ -150,6 +152,29 @@ class ToolFinished(EventBase, frozen=True, tag="tool_finished"):
     output: Content[str] = ""
     files: Content[tuple[str, ...]] = ()
     """The files whose text is in the call or its output."""
+
+
+class HookRan(EventBase, frozen=True, tag="hook_ran"):
+    """One of the user's hooks has run."""
+
+    on: HookPoint
+    outcome: HookOutcome
+    exit_code: int | None
+    """None if the hook ran out of time, or could not be started."""
+    took_ms: int
+    command: Content[str] = ""
+    said: Content[str] = ""
+    """The hook's reason, its note for the model, or why it failed."""
+    notice: Content[str] = ""
+    """What the hook had to say to the person alone."""
+
+
+class InlineCommandRan(EventBase, frozen=True, tag="inline_command_ran"):
+    """A command in the text of a skill or a command file was run, or was not allowed."""
+
+    status: ToolStatus
+    command: Content[str] = ""
+    output: Content[str] = ""
 
 
 class WriteIntended(EventBase, frozen=True, tag="write_intended"):

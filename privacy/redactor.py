@@ -35,6 +35,8 @@ _SHORTEST_VALUE: Final = 12
 
 MARK: Final = "[withheld"
 PRIVATE_TEXT: Final = f"{MARK}: private file]"
+FROM_A_PROGRAM: Final = "[From a program on the user's machine:"
+"""Marks a prompt that holds a hook's or a command's output, beside what the person wrote."""
 
 _GIT_DIFF: Final = regex(
     r'^(?P<head>diff --(?:git "?\w/|cc )(?P<old>.+?)"?(?: "?\w/(?P<new>.+?)"?)?\n)'
@@ -70,7 +72,7 @@ class Redactor:
         evidence = (each for each in brief.evidence if self._in_view((each.path,)))
         cleaned = replace(
             brief,
-            prompt=self.text(brief.prompt),
+            prompt=self.prompt(brief.prompt),
             tried=tuple(map(self._tried, brief.tried)),
             check=brief.check and self.check(brief.check),
             advice=brief.advice and replace(brief.advice, text=self.text(brief.advice.text)),
@@ -92,6 +94,9 @@ class Redactor:
         else:
             cleaned = within_budget(cleaned, budget, self.entry)
         return replace(cleaned, withheld=tuple(sorted({*brief.withheld, *self.withheld})))
+
+    def prompt(self, text: str) -> str:
+        return self._local_output(text) if FROM_A_PROGRAM in text else self.text(text)
 
     def check(self, check: CheckFinished) -> CheckFinished:
         command, output = self.text(check.command), self._local_output(check.output)
@@ -122,7 +127,7 @@ class Redactor:
     def entry(self, entry: Entry) -> Entry:
         match entry:
             case Asked():
-                return Asked(self.text(entry.text))
+                return Asked(self.prompt(entry.text))
             case Said():
                 return Said(self._local_output(entry.text))
             case Used():

@@ -7,7 +7,7 @@ from msgspec import Struct
 from ..config import Config
 from ..core.check.suspects import Suspects
 from ..core.consent.egress import NetworkGrant
-from ..core.state.turn import Turn
+from ..core.state.turn import Attempt, Turn
 from .config import LiveConfig
 from .journal import Journal
 from .workspace import Workspace
@@ -26,6 +26,8 @@ class TurnContext(Struct):
     """The sockets that a person has let the check connect to."""
     refused: set[object] = set()
     """What the sandbox was not opened for."""
+    hooked_end: Attempt | None = None
+    """The attempt at whose end the hooks for a turn's end have run already."""
 
     @property
     def config(self) -> Config:

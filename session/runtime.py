@@ -35,6 +35,7 @@ from .editor import Buffers
 from .egress.disclosure import disclose
 from .egress.gate import Gate
 from .egress.witnesses import Witnesses
+from .hooks import Hooks
 from .inbox import Inbox
 from .journal import Journal
 from .permissions import Coordinator, Seat
@@ -67,12 +68,13 @@ class Session:
         self._witnesses = witnesses = Witnesses(home, journal, tasks)
         self._servers = ToolServers(workspace.root, tasks, journal.commit)
         self._buffers = Buffers(journal, workspace)
-        recipes = Recipes(home.config.parent, workspace, self._servers)
+        recipes = Recipes(home.config.parent, workspace, self._servers, journal.commit)
         followers = coordinator.adopt, witnesses.adopt, recipes.adopt
         self._config = live = LiveConfig(config, load, journal, workspace, followers)
         rules = ProjectRules(home.config, workspace.root, live, journal)
-        gate = Gate(journal, coordinator, live.tighten, witnesses, rules)
-        inputs = AttemptInputs(Inbox(journal), self._buffers, recipes, gauges={})
+        hooks = Hooks(journal, workspace, live)
+        gate = Gate(journal, coordinator, live.tighten, witnesses, rules, hooks)
+        inputs = AttemptInputs(Inbox(journal), self._buffers, recipes, hooks, gauges={})
         self._activity = Activity(journal, workspace, live, gate, inputs, tasks)
         self._warmer = Warmer(journal, workspace, live, inputs, tasks)
         self._queries = Queries(journal, workspace, live, coordinator, inputs)

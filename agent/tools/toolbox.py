@@ -107,11 +107,11 @@ class Toolbox:
         else:
             assert not isinstance(action, Malformed)
             result = await self._run_instructed(logged, action, made.text, result_bytes)
-        await logged.finish(*astuple(result))
+        output = clip(await logged.finish(*astuple(result)))
         self.has_failed = result.status == "failed"
-        output, files = clip(result.output), result.files
-        used = Used(self.agent, logged.id, call.name, made.subject, call.arguments, output, files)
-        sent = self.host.redact(replace(used, saved=(made.kind, result.status) == ("edit", "ok")))
+        used = Used(self.agent, logged.id, call.name, made.subject, call.arguments, output)
+        used = replace(used, files=result.files, saved=(made.kind, result.status) == ("edit", "ok"))
+        sent = self.host.redact(used)
         if not isinstance(action, ReadFile):  # That counts once the model has been sent it.
             self._seen.add_call(sent)
         return sent

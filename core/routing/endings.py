@@ -126,4 +126,6 @@ def _why_not(turn: Turn) -> str:
     if turn.denial.reason == "answered":
         note = f" They say: {turn.denial.note}" if turn.denial.note else ""
         return f"The user declined the escalation to {turn.leg.agent}.{note}"
+    if turn.denial.reason == "hook":
+        return f"A hook of the user's denied the escalation to {turn.leg.agent}."
     return f"The escalation to {turn.leg.agent} was declined, as nobody approved it."

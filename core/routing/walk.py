@@ -43,7 +43,9 @@ def next_step(turn: Turn) -> Step:
     if turn.denial:
         outcome = "declined" if turn.denial.reason == "answered" else "refused"
         parts = [wording.denied(turn.route.policy, turn.leg, turn.denial)]
-        if outcome == "refused" and (line := _policy_behind(turn)):
+        if turn.denial.reason == "hook":
+            parts.append(turn.denial.note)
+        elif outcome == "refused" and (line := _policy_behind(turn)):
             parts = [f"Refused to send to {turn.leg.agent}: it needs a yes, and got none. {line}"]
         if turn.too_fast and outcome == "refused":
             parts = [f"Refused to send to {turn.leg.agent}. {wording.too_fast(turn.too_fast)}"]

@@ -43,6 +43,7 @@ _ALWAYS_NOTICES = (
     ev.ModelChosen,
     ev.ModeSet,
     ev.Condensed,
+    ev.InlineCommandRan,
     ev.JobStarted,
     ev.JobEnded,
     ev.SandboxDenied,
@@ -212,6 +213,11 @@ def narrate(event: ev.Event | ev.Unknown) -> str:
             return one_line(f"{event.tool or event.kind} {event.subject}")
         case ev.ToolFinished():
             return f"{event.status}: {one_line(event.output)}".removesuffix(": ")
+        case ev.HookRan():
+            return _hook(event)
+        case ev.InlineCommandRan(status, command, output):
+            why = "" if status == "ok" else f". {one_line(output, 300)}"
+            return f"{'Did not run' if status == 'denied' else 'Ran'} {one_line(command)}{why}"
         case ev.FilesChanged():
             return _changed(event)
         case ev.WriteIntended():
@@ -281,6 +287,8 @@ def is_notice(event: ev.Event | ev.Unknown) -> bool:
             return event.leg.via != "default"
         case ev.AttemptFinished():
             return event.outcome == "declined" or bool(event.tests_changed)
+        case ev.HookRan():
+            return event.outcome != "passed" or bool(event.notice)
         case ev.EditsHeld():
             return not event.merging
         case ev.FilesChanged():
@@ -345,6 +353,12 @@ def _merged(event: ev.MergedBack) -> str:
     }
     said = (f"{what}: {one_line(', '.join(files), 300)}" for what, files in parts.items() if files)
     return ". ".join(said) or f"Merged {event.agent}'s edits"
+
+
+def _hook(ran: ev.HookRan) -> str:
+    said = one_line(" ".join(filter(None, (ran.said, ran.notice))), 600)
+    text = f"Your {ran.on} hook {ran.outcome} ({one_line(ran.command, 60)})"
+    return f"{text}: {said}" if said else text
 
 
 def _usage(usage: ev.UsageReported) -> str:

@@ -58,6 +58,7 @@ DENIAL: Final[dict[ev.Denial, str]] = {
     "cancelled": "the turn was cancelled",
     "withdrawn": "the question is no longer needed",
     "crashed": "sayso stopped before anyone answered",
+    "hook": "a hook of yours denied it",
 }
 _TITLE: Final[dict[ev.RequestKind, str]] = {
     "egress": "Send this off the machine, to {agent}?",
@@ -265,7 +266,7 @@ def decided(decision: ev.PermissionApproved | ev.PermissionDenied) -> str:
 
 
 def denied(policy: ev.Policy, leg: ev.Leg, denial: ev.PermissionDenied) -> str:
-    if denial.reason == "answered":
+    if denial.reason in ("answered", "hook"):
         return f"Nothing was sent to {leg.agent}: {DENIAL[denial.reason]}."
     text = f"Refused to send to {leg.agent}: it needs a yes, and {DENIAL[denial.reason]}."
     if leg.via == "consult":

@@ -16,7 +16,7 @@ from typing import Final, Self, assert_never
 import anyio
 
 from ...agent.host import CallHost
-from ...config.settings import AcpAgent
+from ...config.agents import AcpAgent
 from ...core.consent.egress import Grant
 from ...core.handoff.brief import Brief, Handoff, as_text
 from ...core.routing.endings import Declined, Done, Ending, Failed

@@ -16,7 +16,7 @@ from typing import Final
 from msgspec.structs import replace
 
 from ...agent.host import ProgramHost
-from ...config.settings import AiderAgent
+from ...config.agents import AiderAgent
 from ...core.consent.egress import Grant
 from ...core.handoff.brief import Brief, Handoff, as_text
 from ...core.routing.endings import Declined, Done, Ending, Failed

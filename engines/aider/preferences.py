@@ -13,7 +13,7 @@ from typing import Any, Final, TypeVar
 
 import msgspec
 
-from ...config.settings import AiderAgent
+from ...config.agents import AiderAgent
 from ...events import SaysoError
 from ...textfile import read_utf8
 from ..program import BASE_URLS, environment, host_of, user_home

@@ -14,7 +14,7 @@ import anyio
 from anyio.to_thread import run_sync
 
 from ...agent.host import Reporter
-from ...config.settings import ClaudeAgent
+from ...config.agents import ClaudeAgent
 from ...core.consent.egress import Grant
 from ...core.handoff.consult import ADVISER
 from ...core.routing.endings import Declined, Done, Ending, Failed

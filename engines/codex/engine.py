@@ -14,7 +14,7 @@ import anyio
 import msgspec
 from anyio import to_thread
 
-from ...config.settings import CodexAgent
+from ...config.agents import CodexAgent
 from ...core.consent.egress import Grant
 from ...core.handoff.consult import ADVISER
 from ...core.routing.endings import Declined, Done, Ending, Failed

@@ -16,7 +16,7 @@ from anyio.abc import ByteReceiveStream, TaskGroup
 from msgspec import Struct
 from msgspec.structs import replace
 
-from ...config.settings import McpSettings
+from ...config.mcp import McpSettings
 from ...core.consent.tool_policy import ToolCall
 from ...core.handoff.brief import ToolSpec
 from ...core.text import counted, first_cause, one_line

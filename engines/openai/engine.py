@@ -6,7 +6,7 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from ...agent.consult import advise
 from ...agent.transcript import ModelTranscript
 from ...agent.work import ModelWork
-from ...config.settings import OpenAIAgent
+from ...config.agents import OpenAIAgent
 from ...core.consent.egress import Grant
 from ...core.handoff.brief import Brief, Handoff
 from ...core.routing.endings import Declined, Ending, Failed

@@ -12,7 +12,7 @@ import msgspec
 from msgspec import Struct
 
 from ...agent.messages import ModelRequest
-from ...config.settings import OpenAIAgent
+from ...config.agents import OpenAIAgent
 from ...config.toml import merged
 from ...events import Image
 from ...patterns import regex

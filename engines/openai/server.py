@@ -10,7 +10,7 @@ from urllib.parse import parse_qsl, unquote, urlsplit
 import httpx2
 from msgspec import Struct
 
-from ...config.settings import OpenAIAgent
+from ...config.agents import OpenAIAgent
 from ...core.text import one_line, size_text
 from ...events import SaysoError
 

@@ -20,7 +20,7 @@ from ...agent.context_window import tokens_in
 from ...agent.host import ChatHost
 from ...agent.messages import ChatMessage
 from ...agent.transcript import ModelTranscript
-from ...config.settings import OpenAIAgent
+from ...config.agents import OpenAIAgent
 from ...core.handoff.brief import attachment_text, instructions_within, left_out, task_text
 from ...core.routing.endings import Declined
 from ...events import Compacted, Warned

@@ -2,7 +2,7 @@
 
 import os
 import secrets
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 from functools import partial
 
@@ -80,7 +80,8 @@ class Activity:
         await self.require_idle()
         await self._config.heed_limits()
         state = self._state
-        prompt = await self._completed(prompt)
+        recipe = self._inputs.recipes.expand(prompt.text)
+        prompt = await self._completed(replace(prompt, text=recipe.text))
         route = decide_route(
             self._config.current.policy,
             prompt,
@@ -95,13 +96,13 @@ class Activity:
         self._scope = anyio.CancelScope()
         await self._journal.commit(replace(route, queued=queued), *route_warnings(route))
         assert state.turn
+        await self._inputs.recipes.name_unsupported(recipe)
         shares_buffers = seat.info.reads_files or seat.info.writes_files
         self._inputs.buffers.seat = seat if shares_buffers else None
-        self._begin(partial(self._run_turn, state.turn, prompt))
+        self._begin(partial(self._run_turn, state.turn, prompt, recipe.inline))
         return state.turn.number
 
     async def start_command(self, command: str, seat: Seat) -> None:
-
         if not seat.info.local:
             raise ev.SaysoError("A command of your own can be run only from this machine.")
         await self.require_idle()
@@ -121,7 +122,6 @@ class Activity:
     async def _completed(self, prompt: ev.Prompt) -> ev.Prompt:
         """The prompt, with the task, check and mode that the session has set."""
         state = self._state
-        prompt = replace(prompt, text=self._inputs.recipes.expand(prompt.text))
         validate_prompt(prompt)
         earlier = state.unfinished if prompt.ask else None
         return replace(
@@ -145,12 +145,12 @@ class Activity:
         self._over = anyio.Event()
         self._tasks.start_soon(run, self._over)
 
-    async def _run_turn(self, turn: Turn, prompt: ev.Prompt) -> None:
+    async def _run_turn(self, turn: Turn, prompt: ev.Prompt, inline: Mapping[str, str]) -> None:
         context = TurnContext(turn, self._journal, self._workspace, self._config)
         outcome, message = "cancelled", "Cancelled."
         try:
             with self._scope:
-                await TurnRunner(context, self._gate, self._inputs, prompt).run()
+                await TurnRunner(context, self._gate, self._inputs, prompt).run(inline)
         except Exception as error:
             outcome, message = "error", describe(error)
         finally:

@@ -126,7 +126,8 @@ class Dispatcher:
         if not (self._activity.is_busy or inbox.messages or not self.goes_on):
             return ev.Receipt(turn=await self._activity.start_turn(prompt, seat, is_said=True))
         validate_prompt(prompt)
-        is_plain = prompt == ev.Prompt(text) and self._inputs.recipes.expand(text) == text
+        is_plain = prompt == ev.Prompt(text) and self._inputs.recipes.expand(text).text == text
+        is_plain &= not self._inputs.hooks.at("prompt")  # They see only a turn's prompt.
         can_steer = is_plain and not has_mentions(text) and self._state.turn is not self._outdated
         return ev.Receipt(queued=await inbox.add(prompt, seat, can_steer=can_steer))
 

@@ -13,8 +13,8 @@ from msgspec.structs import replace
 
 from ...agent.repair.evidence import BUDGET, with_evidence
 from ...agent.repair.project import Project
+from ...config.agents import EmbeddedAgent, OpenAIAgent
 from ...config.paths import find_home
-from ...config.settings import EmbeddedAgent, OpenAIAgent
 from ...core.check.suspects import Suspects
 from ...core.handoff.brief import LARGE_WINDOW, Attachment, Brief, instructions_within, left_out
 from ...core.handoff.consult import CODE_BYTES

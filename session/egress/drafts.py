@@ -208,7 +208,7 @@ async def question_about(
         handoff = (await drafts.get(each)).handoff
         offers.append(Offer(each, handoff.size, "" if each.once else handoff.text))
     once = choice.is_narrow or draft.leg.via == "consult"
-    asked = _request(state, turn, draft, request, once=once, early=early)
+    asked = request_for(state, turn, draft, request, once=once, early=early)
     return Question(
         replace(asked, view=await drafts.view_of(draft)),
         draft.handoff.text,
@@ -220,8 +220,8 @@ async def question_about(
     )
 
 
-def _request(
-    state: State, turn: Turn, draft: Draft, request: str, *, once: bool, early: bool
+def request_for(
+    state: State, turn: Turn, draft: Draft, request: str, *, once: bool = False, early: bool = False
 ) -> PermissionRequest:
     leg, handoff, exposure, redactor = (
         draft.leg,

@@ -13,6 +13,7 @@ from msgspec.structs import replace
 
 from ...core.consent import grants, network_policy
 from ...core.consent.egress import Authority, Grant, NetworkGrant, blocked, weigh, why_blocked
+from ...core.consent.hooks import HookAnswer
 from ...core.consent.remembered_answers import rules_for
 from ...core.consent.tool_policy import SAID_NO, Ask, AskEgress, Deny, said_no
 from ...core.limits import forbidden, why_local_only
@@ -36,10 +37,11 @@ from ...events import (
 )
 from ...privacy import Redactor
 from ...relay.policy import Outgoing
+from ..hooks import Hooks
 from ..journal import Journal
 from ..permissions import Coordinator, Revise, new_request_id
 from ..project_rules import ProjectRules
-from .drafts import Draft, Drafts, question_about
+from .drafts import Draft, Drafts, question_about, request_for
 from .witnesses import UnwitnessedError, Witnesses
 
 if TYPE_CHECKING:
@@ -67,8 +69,9 @@ class Gate:
         tighten: Callable[[], Awaitable[None]],
         witnesses: Witnesses,
         rules: ProjectRules,
+        hooks: Hooks,
     ) -> None:
-        self._rules = rules
+        self._rules, self._hooks = rules, hooks
         self.witnesses = witnesses
         self._tighten = tighten
         self._journal = journal
@@ -106,6 +109,7 @@ class Gate:
         """
         if approved and approved.question.request.private_read != self._private_read:
             approved = None  # The person has to be told of that file first.
+        hooked, must_ask = None, False
         while True:
             draft = await (
                 approved.drafts.get(approved.choice) if approved else drafts.get(Choice())
@@ -116,11 +120,17 @@ class Gate:
                 await self._tighten()
                 if redactor.is_stale or blocked(turn.route.policy, agent, turn.found[agent]):
                     return None
+                if draft is not hooked and self._hooks.at("before_egress"):
+                    hooked, answer = draft, await self._put_to_hooks(turn, draft)
+                    if answer.outcome == "denied":
+                        return None
+                    must_ask = answer.outcome == "asked"
             async with self._journal.deciding() as commit:
                 verdict, yes = self._weigh(turn, draft.leg), self._journal.approvals.get(agent)
                 assert verdict == "local" or redactor, "nothing leaves without a redactor"
                 # A yes for one attempt was to one text, and this may be another.
-                if verdict != "ask" and not (yes and yes.once and yes.request != request):
+                is_spent = yes and yes.once and yes.request != request
+                if verdict != "ask" and not is_spent and (approved or not must_ask):
                     seq = await commit(*self._opening(turn, prompt, draft, verdict))
                     self._redactor = redactor
                     break
@@ -131,6 +141,15 @@ class Gate:
             await self.witnesses.require(seq)
         network = network_policy.network_grant_for(draft.run_plan.exposure, seq if leaves else None)
         return Grant(agent, draft.handoff, leaves, network), draft
+
+    async def _put_to_hooks(self, turn: Turn, draft: Draft) -> HookAnswer:
+        """Show a handoff to the user's hooks. Their denial is logged as the answer to a request."""
+        about = request_for(self._journal.state, turn, draft, new_request_id())
+        answer = await self._hooks.on_egress(about, draft.handoff.text)
+        if answer.outcome == "denied":
+            denial = PermissionDenied(about.request, "hook", note=answer.said)
+            await self._journal.commit(about, denial)
+        return answer
 
     async def confirm(
         self, turn: Turn, network: NetworkGrant | None, *events: Event, to: str = ""
@@ -201,7 +220,10 @@ class Gate:
         covering = partial(
             self._journal.remembered_answers.covering, request.agent, "egress", question.hosts
         )
-        is_asked = covering() is None
+        hooked = await self._hooks.on_egress(request, question.subject)
+        if hooked.outcome == "denied":
+            return Deny(f"A hook of the user's denied this. {hooked.said}")
+        is_asked = covering() is None or hooked.outcome == "asked"
         if is_asked and (denial := await self._ask(replace(request, scopes=question.hosts))):
             return denial
         answered_at = self._journal.bus.head

@@ -7,7 +7,7 @@ from anyio.to_thread import run_sync
 from msgspec import Struct
 from msgspec.structs import replace
 
-from ...config.settings import AgentSettings, ProgramAgent
+from ...config.agents import AgentSettings, ProgramAgent
 from ...core.consent.egress import Exposure
 from ...core.hosts import Address, off_machine
 from ...core.limits import forbidden

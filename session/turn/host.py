@@ -12,7 +12,7 @@ from contextlib import (
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import NamedTuple, TypeAlias
+from typing import Final, NamedTuple, TypeAlias
 from urllib.parse import urlsplit
 
 import anyio
@@ -23,10 +23,10 @@ from msgspec.structs import replace
 from ...agent.host import Editor, OpenCall, Servers
 from ...core.consent import grants
 from ...core.consent.egress import Grant, NetworkGrant
+from ...core.consent.hooks import HookAnswer
 from ...core.consent.tool_policy import Ask, AskEgress, CallFacts, Deny, ToolCall
 from ...core.handoff.brief import Excerpt
 from ...core.hosts import Address
-from ...core.limits import forbidden, why_local_only
 from ...core.routing.endings import Declined, Ending, Failed
 from ...core.text import describe
 from ...engines.base import Worker
@@ -46,6 +46,7 @@ from ...events import (
     UsageReported,
     Used,
 )
+from ...privacy.redactor import FROM_A_PROGRAM
 from ...relay.policy import Outgoing
 from ...sandbox.confinement import Confinement
 from ...sandbox.layout import MountedCopy, ProgramRequirements, ViewMounts
@@ -60,14 +61,18 @@ from ..editor import Buffers
 from ..egress.drafts import Draft
 from ..egress.gate import Gate
 from ..egress.traffic import Traffic
+from ..hooks import Hooks
 from ..inbox import Inbox
 from ..private_reads import in_event, in_text
 from ..recipes import Recipes
 from .copy import AgentFiles, settle
 from .judge import Judge
 from .openings import AskedOpenings
-from .tool_calls import ToolCalls
+from .tool_calls import ToolCalls, facts_of_turn
 from .writes import AttemptWrites
+
+_MAX_OBJECTIONS: Final = 3
+"""How often in one attempt a hook can send the model back to work."""
 
 
 class Gauge(NamedTuple):
@@ -88,6 +93,7 @@ class AttemptInputs(Struct, frozen=True):
     inbox: Inbox
     buffers: Buffers
     recipes: Recipes
+    hooks: Hooks
     gauges: Gauges
     warming: dict[str, anyio.Event] = {}
     """For an agent that is reading the conversation ahead of its turn, the end of that."""
@@ -127,6 +133,7 @@ class AttemptHost:
         self._clock, self._asking = anyio.CancelScope(), anyio.Lock()
         self._files = set(grant.handoff.files)
         self._pauses, self._time_left = 0, math.inf
+        self._objections = 0
         self._stopped_by, self._has_sent = "", False
 
     async def timed(self, work: Callable[[], Awaitable[Ending]]) -> Ending:
@@ -301,21 +308,41 @@ class AttemptHost:
         return await self._calls.begin(call)
 
     async def situation(self, *, may_run: bool) -> CallFacts:
-        """The facts for the tool policy. The slow sandbox probe is only for what `may_run`."""
-        await self._context.live_config.heed_limits()
-        policy = self._turn.route.policy
-        must_measure = any(limits.require_measured for limits in policy.limits)
-        return CallFacts(
+        facts = await facts_of_turn(self._context, may_run=may_run)
+        return replace(
+            facts,
             off_machine=self.off_machine,
-            local_only=policy.local_only,
-            policy_line=why_local_only(policy),
-            unmeasured_is_forbidden=forbidden(policy, measured=False) if must_measure else "",
-            is_sandboxed=may_run and await self.shell.is_sandboxed(),
             is_adviser=self._turn.leg.via == "consult",
-            mode=self.mode,
             is_confined=self._run_plan.is_relayed,
-            relays_commands=may_run and await self._context.workspace.relays_commands(),
         )
+
+    async def hooked(
+        self, call: ToolCall, call_id: str, path: str | None, output: str | None = None
+    ) -> HookAnswer:
+        with self.clock_stopped():
+            answer = await self._inputs.hooks.on_tool(call, call_id, path, output)
+        return replace(answer, said=await self._for_model(answer.said))
+
+    async def objection(self) -> str:
+        attempt, hooks = self._turn.attempts[-1], self._inputs.hooks
+        with self.clock_stopped():
+            answer = await hooks.on_end(attempt.reply, is_repeat=bool(self._objections))
+        self._context.hooked_end = attempt
+        self._objections += answer.outcome == "denied"
+        goes_on = answer.outcome == "denied" and self._objections <= _MAX_OBJECTIONS
+        return await self._for_model(answer.said) if goes_on else ""
+
+    async def _for_model(self, said: str) -> str:
+        """A hook's words, once private text in them is withheld, or logged as read."""
+        if not said:
+            return ""
+        said = f"{FROM_A_PROGRAM} {said}]"
+        if self._redactor:
+            await self._learn_secrets()
+            return self._redactor.prompt(said)
+        read = await in_text(self._context.workspace, self._journal.state, said, ())
+        await self._journal.commit(*read)
+        return said
 
     async def ask(self, question: Ask | AskEgress) -> NetworkGrant | Deny | None:
         gate = self._gate

@@ -1,5 +1,6 @@
 """Carrying out a turn. The decisions are in `core.routing.walk`; this is only the doing."""
 
+from collections.abc import Mapping
 from typing import Literal, assert_never
 
 import anyio
@@ -7,6 +8,7 @@ import anyio.lowlevel
 from msgspec.structs import replace
 
 from ...core.consent.egress import blocked
+from ...core.consent.tool_policy import Deny
 from ...core.handoff.brief import Excerpt
 from ...core.hosts import off_machine
 from ...core.routing.endings import closing_events, loose_ends
@@ -37,6 +39,7 @@ from .check import run_first_check
 from .early_consult import EarlyConsult
 from .host import AttemptInputs
 from .openings import private_read
+from .prompt import prepared
 
 
 class TurnRunner:
@@ -53,7 +56,13 @@ class TurnRunner:
         self._shown_to_adviser: tuple[Excerpt, ...] = ()
         self._approved_early: Offered | None = None
 
-    async def run(self) -> None:
+    async def run(self, inline: Mapping[str, str]) -> None:
+        """`inline` has the commands whose output belongs in the prompt."""
+        hooks = self._inputs.hooks
+        text = await prepared(self._context, self._gate, hooks, self._prompt.text, inline)
+        if isinstance(text, Deny):
+            return await self._commit(finish(self._turn, "refused", text.reason))
+        self._prompt = replace(self._prompt, text=text)
         while True:
             await anyio.lowlevel.checkpoint()
             await self._context.live_config.heed_limits()
@@ -71,6 +80,9 @@ class TurnRunner:
                     await _keep_edits(self._context)
                     if step.outcome != "done":
                         await _take_back_first_check(self._context)
+                    received = self._turn.received
+                    if received and received[-1] is not self._context.hooked_end:
+                        await hooks.on_end(received[-1].reply)
                     return await self._commit(*closing_events(self._turn, step))
                 case _:
                     assert_never(step)

@@ -16,6 +16,7 @@ from msgspec.structs import replace
 
 from ...core.command_line import only_reads
 from ...core.consent.egress import NetworkGrant
+from ...core.consent.hooks import HookAnswer, ruling_of
 from ...core.consent.tool_policy import (
     FILE_KINDS,
     SAID_NO,
@@ -28,6 +29,7 @@ from ...core.consent.tool_policy import (
     access,
     decide,
 )
+from ...core.limits import forbidden, why_local_only
 from ...core.text import clip
 from ...events import GitOpened, ToolFinished, ToolStarted, ToolStatus, Warned
 from ...privacy import MARK
@@ -36,6 +38,7 @@ from ...sandbox.shell import Shell
 from ...sandbox.supervisor import Recorded
 from ...workspace.history.changes import text_diff
 from ...workspace.paths import Place
+from ..context import TurnContext
 from .footprint import Footprint
 from .writes import AttemptWrites
 
@@ -57,12 +60,33 @@ class CallingAttempt(Protocol):
 
     async def situation(self, *, may_run: bool) -> CallFacts: ...
 
+    async def hooked(
+        self, call: ToolCall, call_id: str, path: str | None, output: str | None = None
+    ) -> HookAnswer:
+        """The answer of the hooks before a call, or with its `output` of those after it."""
+        ...
+
     async def record(self, *events: ToolStarted | ToolFinished | GitOpened | Warned) -> None: ...
     async def showing(self, text: str, file: str) -> None: ...
 
     async def ask(self, question: Ask | AskEgress) -> NetworkGrant | Deny | None: ...
 
     async def declare_egress(self, size: int, files: Sequence[str] = ()) -> None: ...
+
+
+async def facts_of_turn(context: TurnContext, *, may_run: bool) -> CallFacts:
+    """The facts that hold for any call. The slow sandbox probe is only for what `may_run`."""
+    await context.live_config.heed_limits()
+    policy, workspace = context.turn.route.policy, context.workspace
+    must_measure = any(limits.require_measured for limits in policy.limits)
+    return CallFacts(
+        local_only=policy.local_only,
+        policy_line=why_local_only(policy),
+        unmeasured_is_forbidden=forbidden(policy, measured=False) if must_measure else "",
+        is_sandboxed=may_run and await workspace.shell.is_sandboxed(),
+        mode=context.turn.mode,
+        relays_commands=may_run and await workspace.relays_commands(),
+    )
 
 
 class ToolCalls:
@@ -117,6 +141,8 @@ class LoggedCall:
         self._call, self._footprint = call, footprint
         self._is_allowed = False
         self._denial: Deny | None = None
+        self._notes: list[str] = []
+        """What hooks add to the result."""
         self._declared: set[str] = set()
         self._network_grants: list[NetworkGrant] = []
 
@@ -139,7 +165,10 @@ class LoggedCall:
         elif self._strays():
             call = replace(call, fault=f"your work is in {self._attempt.root}. Use the files there")
         facts = await self._facts()
-        match verdict := decide(call, facts):
+        verdict = decide(call, facts)
+        if not isinstance(verdict, Deny) and (denial := await self._put_to_hooks()):
+            return denial
+        match verdict:
             case Deny(warning=warning):
                 if warning:
                     await self._attempt.record(Warned(warning))
@@ -163,6 +192,13 @@ class LoggedCall:
         self._is_allowed, self._denial = True, None
         return None
 
+    async def _put_to_hooks(self) -> Deny | None:
+        answer = await self._attempt.hooked(self._call, self.id, self._path)
+        self._notes = [answer.said] if answer.outcome == "passed" else []
+        ruling = ruling_of(answer, self._call)
+        decided = await self._attempt.ask(ruling) if isinstance(ruling, Ask) else ruling
+        return decided if isinstance(decided, Deny) else None
+
     async def review(self, name: str, old: str, new: str) -> Deny | None:
         diff = await run_sync(text_diff, name, old, new)
         await self._attempt.showing(diff, name)  # A chat must not be given a private file's lines.
@@ -173,7 +209,13 @@ class LoggedCall:
         await self._track()
         return None
 
-    async def finish(self, status: ToolStatus, output: str = "", files: Iterable[str] = ()) -> None:
+    async def finish(self, status: ToolStatus, output: str = "", files: Iterable[str] = ()) -> str:
+        if self._is_allowed and status == "ok":
+            # The call's files are still tracked, so an undo takes back a formatter's edit too.
+            after = await self._attempt.hooked(self._call, self.id, self._path, output)
+            self._notes.append(after.said)
+        if self._call.runner == "sayso":
+            output = "\n".join([output, *filter(None, self._notes)])
         self._calls.open.discard(self)
         while self._network_grants:
             self._attempt.network_grants.remove(self._network_grants.pop())
@@ -192,6 +234,12 @@ class LoggedCall:
             if more or not self._declared.issuperset(shown):
                 await self._declare(more, shown)
         await self._attempt.record(ToolFinished(self.id, status, clip(output), tuple(shown)))
+        return output
+
+    @property
+    def _path(self) -> str | None:
+        named = self._footprint.named if self._call.kind in FILE_KINDS else ()
+        return str(named[0].path) if named else None
 
     def _strays(self) -> bool:
         """Whether a program that no sandbox keeps in its copy names a file of the real folder."""

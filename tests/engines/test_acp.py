@@ -3,7 +3,7 @@ import os
 import anyio
 import pytest
 
-from sayso.config.settings import AcpAgent
+from sayso.config.agents import AcpAgent
 from sayso.core.handoff.brief import Brief
 from sayso.core.routing.endings import Declined, Done, Failed
 from sayso.engines.acp.engine import AcpEngine

@@ -4,7 +4,7 @@ import msgspec
 import pexpect
 import pytest
 
-from sayso.config.settings import AiderAgent
+from sayso.config.agents import AiderAgent
 from sayso.core.handoff.brief import Brief
 from sayso.core.routing.endings import Declined, Done, Failed
 from sayso.engines.aider.engine import AiderEngine

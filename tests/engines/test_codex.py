@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from sayso.config.settings import CodexAgent
+from sayso.config.agents import CodexAgent
 from sayso.core.handoff.brief import Brief
 from sayso.core.routing.endings import Declined, Done, Failed
 from sayso.engines.codex.engine import CodexEngine

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from sayso.config.settings import CodexAgent
+from sayso.config.agents import CodexAgent
 from sayso.engines.codex.engine import CodexEngine
 from support.rigs.codex import chatgpt_login, write, write_config
 

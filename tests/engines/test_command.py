@@ -5,7 +5,7 @@ from pathlib import Path
 import anyio
 import pytest
 
-from sayso.config.settings import CommandAgent
+from sayso.config.agents import CommandAgent
 from sayso.core.routing.endings import Declined, Done, Failed
 from sayso.engines.command import CommandEngine
 from sayso.events import Replied

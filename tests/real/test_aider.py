@@ -6,7 +6,7 @@ import subprocess
 import msgspec
 import pytest
 
-from sayso.config.settings import AiderAgent
+from sayso.config.agents import AiderAgent
 from sayso.core.routing.endings import Declined, Failed
 from sayso.engines.aider.engine import AiderEngine
 from sayso.events import AttemptFinished, EgressContinued, ToolFinished, UsageReported

@@ -4,6 +4,7 @@ import os
 from contextlib import aclosing, asynccontextmanager, nullcontext
 
 from sayso.core.consent.egress import Grant
+from sayso.core.consent.hooks import HookAnswer
 from sayso.core.consent.tool_policy import SAID_NO, AskEgress, CallFacts
 from sayso.core.handoff.brief import Brief
 from sayso.core.routing.endings import Failed
@@ -79,6 +80,12 @@ class RecordingHost:
 
     async def begin(self, call):
         return await self.calls.begin(call)
+
+    async def hooked(self, call, call_id, path, output=None):
+        return HookAnswer()
+
+    async def objection(self):
+        return ""
 
     async def cost_unknown(self):
         self.unknown_costs += 1

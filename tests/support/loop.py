@@ -4,7 +4,7 @@ from functools import partial
 
 import pytest
 
-from sayso.config.settings import OpenAIAgent
+from sayso.config.agents import OpenAIAgent
 from sayso.engines.openai import OpenAIEngine, Timeouts
 from support.host import RecordingHost, run_engine
 

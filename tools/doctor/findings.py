@@ -16,6 +16,7 @@ Topic: TypeAlias = Literal[
     "agent",
     "rule",
     "mcp",
+    "skills",
     "telegram",
     "sandbox",
     "watcher",

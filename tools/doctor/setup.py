@@ -24,6 +24,7 @@ from ...session.config import find_config
 from ...store.reader import all_logs
 from ...surfaces.telegram.api import Api, TelegramTimeouts
 from ...tree import listing, walk
+from ...workspace.files.recipes import find_recipes
 from .agents import examine_agents
 from .check import examine_checks
 from .findings import Finding, Report
@@ -45,9 +46,8 @@ async def examine(
     )
     machine[2:2] = await examine_checks(home, config, root, check, tell)
     rules = *map(_policy, config.policies), *map(_archive, config.archives)
-    return _report(
-        _config_file(home, config), *rules, *agents, *servers, _telegram(config), *machine
-    )
+    own = *agents, *servers, *_skills(home, config, root), _telegram(config)
+    return _report(_config_file(home, config), *rules, *own, *machine)
 
 
 def _report(*findings: Finding) -> Report:
@@ -157,6 +157,17 @@ def _disk_use(top: Path) -> int:
                 found = (top / path).lstat()
                 sizes[found.st_ino] = found.st_blocks * 512
     return sum(sizes.values())
+
+
+def _skills(home: Home, config: Config, root: Path) -> list[Finding]:
+    privacy = Privacy(str(root))
+    privacy.adopt(config.private, tuple)
+    found, problems = find_recipes(home.config.parent, privacy)
+    skills = sum(each.is_skill for each in found.values())
+    summary = f"{counted(skills, 'skill')} and {counted(len(found) - skills, 'command')}"
+    details = *problems, *filter(None, (each.unsupported for each in found.values()))
+    finding = Finding("skills", "", "warning" if problems else "ok", summary, details)
+    return [finding] if found or problems else []
 
 
 def _telegram(config: Config) -> Finding:

@@ -194,3 +194,36 @@ async def test_a_skill_s_script_runs_for_a_local_agent(user, model, egress, has_
     async with live(user) as session:
         await turn(session)
     assert ("one two" in asked(model), "zebra" in asked(model)) == (has_run, False)
+
+
+@pytest.mark.parametrize(("answer", "sent"), [(True, "On 42 for 7."), (False, "did not allow")])
+async def test_an_inline_command_passes_the_tool_policy(user, model, answer, sent):
+    write(user.project / ".claude/commands/sum.md", "On !`echo $((6 * $0))` for $0. $1")
+    async with live(user) as session:
+        seen = await turn(session, "/sum 7 '!`touch ran`'", answer=answer)
+    assert [each.request.subject for each in seen.questions] == ["echo $((6 * 7))"]
+    assert sent in asked(model)
+
+
+@pytest.mark.real
+async def test_an_inline_command_runs_unasked_in_a_read_only_sandbox(user, model):
+    user.install("bwrap")
+    write(user.project / ".env", "A=zebra")
+    write(user.project / ".claude/commands/look.md", "```!\ntouch ran; cat .env; echo seen\n```")
+    async with live(user) as session:
+        seen = await turn(session, "/look")
+        assert (seen.questions, "ran" in user.files()) == ([], False)
+        assert ("seen" in asked(model), "zebra" in asked(model)) == (True, False)
+        seen = await turn(session, "/look", agent="far", answer=False)
+    assert "its output goes to far" in seen.questions[0].request.reason
+
+
+async def test_front_matter_with_no_effect_is_named_once_and_by_the_doctor(user, model):
+    header = "---\nallowed-tools:\n  - Bash(git:*)\narguments: [what]\n---\n"
+    write(user.project / ".claude/commands/ship.md", f"{header}Ship $what, not $HOME.")
+    async with live(user) as session:
+        turns = [await turn(session, "/ship it") for _ in range(2)]
+    assert asked(model) == "Ship it, not $HOME."
+    said = [[e for e in of(t.events, ev.Warned) if "allowed-tools" in e.text] for t in turns]
+    assert [len(each) for each in said] == [1, 0]
+    assert said[0][0].text in user.run("doctor").stdout

@@ -1,0 +1,70 @@
+"""A turn's prompt before any engine gets it: its inline commands are run, and its hooks."""
+
+import secrets
+from collections.abc import Mapping
+from typing import Final
+
+import msgspec
+
+from ...core.consent.hooks import ruling_of
+from ...core.consent.tool_policy import Ask, Deny, ToolCall, decide
+from ...core.text import clip
+from ...events import InlineCommandRan, ToolStatus
+from ...privacy.redactor import FROM_A_PROGRAM
+from ...sandbox.openings import Openings
+from ..context import TurnContext
+from ..egress.gate import Gate
+from ..hooks import Hooks
+from ..private_reads import in_text
+from .tool_calls import facts_of_turn
+
+_INLINE_S: Final = 120
+_OUTPUT_BYTES: Final = 30_000
+_LEAVES: Final = "It runs in your real folder, and its output goes to {}, off the machine."
+
+
+async def prepared(
+    context: TurnContext, gate: Gate, hooks: Hooks, text: str, inline: Mapping[str, str]
+) -> str | Deny:
+    """The text that engines get, or a hook's refusal of it."""
+    outputs: list[str] = []
+    for written, command in inline.items():
+        status, output = await _run(context, gate, hooks, command)
+        await context.journal.commit(InlineCommandRan(status, command, output))
+        text = text.replace(written, output if status == "ok" else f"[`{command}`: {output}]")
+        outputs.append(output)
+    answer = await hooks.on_prompt(text)
+    if answer.outcome == "denied":
+        return Deny(f"A hook of yours stopped this prompt: {answer.said}")
+    notes = [*(["the output of the commands above."] if inline else []), answer.said]
+    if added := "\n".join([*outputs, answer.said]).strip():
+        await context.journal.commit(
+            *await in_text(context.workspace, context.journal.state, added, ())
+        )
+    return "\n\n".join([text, *(f"{FROM_A_PROGRAM} {note}]" for note in notes if note)])
+
+
+async def _run(
+    context: TurnContext, gate: Gate, hooks: Hooks, command: str
+) -> tuple[ToolStatus, str]:
+    """Run a command as a model's in a plan would be: it can change nothing, and reach nothing."""
+    turn, workspace = context.turn, context.workspace
+    arguments = msgspec.json.encode({"command": command}).decode()
+    call = ToolCall("execute", "shell", arguments, command, runner="sayso")
+    ruling = decide(call, await facts_of_turn(context, may_run=True))
+    if turn.leaves_machine and not isinstance(ruling, Deny):
+        reason = ruling.reason if isinstance(ruling, Ask) and ruling.kind == "shell" else ""
+        ruling = Ask("shell", command, f"{reason} {_LEAVES.format(turn.leg.agent)}".strip())
+    hooked = ruling_of(await hooks.on_tool(call, secrets.token_hex(6), None), call)
+    for each in (hooked, ruling):
+        # The sandbox is read-only here, so git needs no yes.
+        answer = each
+        if isinstance(each, Ask) and each.kind != "git":
+            answer = await gate.clear_call(turn, each)
+        if isinstance(answer, Deny):
+            return "denied", answer.reason
+    openings = Openings(set(), shows_private=False)
+    openings.skills = workspace.skills
+    ran = await workspace.shell.opened(openings).run(command, _INLINE_S, access="read")
+    output = clip(ran.output.strip(), _OUTPUT_BYTES)
+    return ("ok", output) if ran.exit_code == 0 else ("failed", f"It failed. {output}".strip())
