@@ -19,9 +19,11 @@ from .handoff.brief import Advice
 from .hosts import off_machine
 from .routing.route import CHECKED_TASK, first_leg, leg_to
 from .state.session import State
+from .state.spending import PartialSum
 from .state.turn import Turn
 from .text import size_text
-from .words.narration import CONFLICTS, left_alone, narrate
+from .words.file_lines import CONFLICTS, left_alone
+from .words.narration import narrate
 from .words.wording import rule_text
 
 _N = TypeVar("_N", int, float)
@@ -87,6 +89,26 @@ def grants_text(status: Status, rules: Sequence[ProjectRule] = ()) -> str:
         lines.append("Always, in this project, for local agents (/grants remove N removes one):")
         lines += (f"  {number}. {rule_text(rule)}" for number, rule in enumerate(rules, 1))
     return "\n".join([*lines, sent])
+
+
+def cost_report(state: State) -> str:
+    """What each agent has used in the session, rewound turns included."""
+    usage = state.usage.plus(state.turn) if state.turn else state.usage
+    lines: list[str] = []
+    for (agent, is_remote), used in usage.items():
+        cost = f"cost {_figure(used.cost_usd, '${:,.4f}')}" if is_remote else "on this machine"
+        tokens_in, tokens_out = _figure(used.input_tokens), _figure(used.output_tokens)
+        lines.append(f"{agent}: {cost}; tokens in {tokens_in}, out {tokens_out}")
+    if not any(is_remote for _, is_remote in usage):
+        lines.append("No agent off this machine has worked in this session.")
+    return "\n".join(lines)
+
+
+def _figure(total: PartialSum, form: str = "{:,.0f}") -> str:
+    shown = form.format(max(total.known, 0.0001) if total.known else 0)  # Little is not nothing.
+    if total.is_whole:
+        return shown
+    return f"{shown} or more" if total.known else "unknown"
 
 
 def sent_text(status: Status) -> str:

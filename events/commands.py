@@ -27,6 +27,8 @@ class Prompt(_Command, frozen=True, tag="prompt"):
     """An order to use this agent, or this model of the local server. An order grants nothing."""
     mode: Mode | None = None
     images: tuple[Image, ...] = ()
+    dropped: tuple[str, ...] = ()
+    """The paths of images that a person on this machine dragged in, from any folder."""
 
 
 class Say(_Command, frozen=True, tag="say"):
@@ -156,6 +158,14 @@ class Restore(_Command, frozen=True, tag="restore"):
     agent: str | None = None
 
 
+class Rewind(_Command, frozen=True, tag="rewind"):
+    """Take back the latest turns: their edits, and all that was said since the first began."""
+
+    turns: int = 1
+    first: int | None = None
+    """In place of a count, the number of the earliest turn to take back."""
+
+
 class ToolServer(Value, frozen=True):
     """An MCP server on stdio."""
 
@@ -173,7 +183,7 @@ class UseServers(_Command, frozen=True, tag="use_servers"):
 class Query(_Command, frozen=True, tag="query"):
     """Ask for a report, which comes as the receipt's message."""
 
-    topic: Literal["grants", "why", "diff", "models", "jobs", "context"]
+    topic: Literal["grants", "why", "diff", "models", "jobs", "context", "cost"]
     turn: int | None = None
     """The turn that the report is about. The default is the latest."""
 
@@ -230,6 +240,7 @@ Order: TypeAlias = (
     | StartOver
     | Undo
     | Restore
+    | Rewind
     | UseServers
     | Query
 )

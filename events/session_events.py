@@ -146,6 +146,15 @@ class StartedOver(EventBase, frozen=True, tag="started_over"):
     """The conversation is empty again, with no pin, task or approval."""
 
 
+class Rewound(EventBase, frozen=True, tag="rewound"):
+    """A person took the latest turns out of the conversation. An `undone` follows for each edit."""
+
+    turns: tuple[int, ...]
+    surface: str
+    ends_sticky: bool = False
+    """One of the turns had made escalation sticky, which it no longer is."""
+
+
 class Warned(EventBase, frozen=True, tag="warned"):
     """Something that the person should know and that stops nothing."""
 

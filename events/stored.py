@@ -24,6 +24,7 @@ Event: TypeAlias = (
     | session_events.CommandFinished
     | session_events.TaskSet
     | session_events.StartedOver
+    | session_events.Rewound
     | session_events.Warned
     | session_events.ContentErased
     | session_events.RouteDecided

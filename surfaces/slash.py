@@ -71,6 +71,12 @@ def _why(turn: str) -> ev.Command | ev.Receipt:
     return ev.Query("why", int(turn) if turn else None)
 
 
+def _rewind(turns: str) -> ev.Command | ev.Receipt:
+    if turns and not re.fullmatch(r"[1-9][0-9]{0,8}", turns):
+        return ev.Receipt(False, "Usage: /rewind [N], where N is a number of turns, from 1")
+    return ev.Rewind(int(turns or 1))
+
+
 def _unless_off(argument: str) -> str | None:
     return None if argument.lower() == "off" else argument
 
@@ -126,13 +132,16 @@ COMMANDS: Final = {
             "Bring back edits that were taken back",
             lambda agent: ev.Restore(agent or None),
         ),
+        Slash("rewind", "[N]", "Take back the last turns, files and words", _rewind),
         Slash("unqueue", "", "Take back the latest queued message", lambda _: ev.TakeBack()),
         Slash("jobs", "[stop]", "Show the background commands, or stop them", _jobs),
         Slash("open", "[PORT]", "Let your browser reach a background server", _open),
         Slash("context", "", "Show what fills the window", lambda _: ev.Query("context")),
+        Slash("cost", "", "Show the tokens and money used", lambda _: ev.Query("cost")),
         Slash("compact", "", "Drop tool results from the conversation", lambda _: ev.Compact()),
         Slash("reload", "", "Read the config again", lambda _: ev.Reload()),
         Slash("new", "", "Start afresh, with no approvals", lambda _: ev.StartOver()),
+        Slash("clear", "", "The same as /new", lambda _: ev.StartOver()),
         Slash("help", "", "List the commands", _help),
     )
 }

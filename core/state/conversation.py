@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Collection, Iterator
 from itertools import islice
-from typing import Final, TypeAlias, assert_never
+from typing import Final, NamedTuple, TypeAlias, assert_never
 
 from msgspec.structs import replace
 
@@ -33,11 +33,6 @@ def size_of(entry: Entry) -> int:
             assert_never(entry)
 
 
-def _weight(entries: tuple[Entry, ...], as_sent: _AsSent) -> int:
-    added = sum(map(added_chars, as_sent[1])) if as_sent else 0
-    return sum(map(size_of, entries)) + added + _ENTRY_CHARS * len(entries)
-
-
 def _condensed(turn: tuple[Entry, ...], private: Collection[str]) -> Iterator[Entry]:
     for entry, following in zip(turn, (*turn[1:], None), strict=False):
         match entry:
@@ -60,28 +55,53 @@ class Thread(Value, frozen=True):
     basis: str
     seen: int
     """How many of the conversation's entries the engine knows."""
+    turn: int
+    """The latest turn that the engine worked on."""
+
+
+class _Passage(NamedTuple):
+    """One turn's entries, or a note of what the person did between two turns."""
+
+    entries: tuple[Entry, ...]
+    as_sent: _AsSent
+    turn: int
+    """The turn with which a rewind takes the passage back. With 0, none does."""
+
+    @property
+    def weight(self) -> int:
+        added = sum(map(added_chars, self.as_sent[1])) if self.as_sent else 0
+        return sum(map(size_of, self.entries)) + added + _ENTRY_CHARS * len(self.entries)
 
 
 class Conversation:
     """The entries of finished turns, oldest first."""
 
     def __init__(self) -> None:
-        self._turns: deque[tuple[Entry, ...]] = deque()
-        self._as_sent: deque[_AsSent] = deque()
+        self._passages: deque[_Passage] = deque()
         self._size = 0
         self.count = 0
-        """The entries ever added, also those that have left memory."""
+        """The entries added and not rewound, also those that have left memory."""
         self.threads: dict[str, Thread] = {}
 
-    def add_turn(self, entries: tuple[Entry, ...], as_sent: _AsSent = None) -> None:
-        self._turns.append(entries)
-        self._as_sent.append(as_sent)
+    def add_turn(self, entries: tuple[Entry, ...], as_sent: _AsSent = None, turn: int = 0) -> None:
+        self._passages.append(passage := _Passage(entries, as_sent, turn))
         self.count += len(entries)
-        self._size += _weight(entries, as_sent)
+        self._size += passage.weight
         if self._size > MAX_KEPT_CHARS:
             # Many at once, since each new start makes a model's server read its prompt again.
-            while self._size > MAX_KEPT_CHARS * 0.75 and len(self._turns) > 1:
-                self._size -= _weight(self._turns.popleft(), self._as_sent.popleft())
+            while self._size > MAX_KEPT_CHARS * 0.75 and len(self._passages) > 1:
+                self._size -= self._passages.popleft().weight
+
+    def rewind(self, first: int) -> None:
+        """Drop the turns from `first` on, and every engine's thread that was told of one."""
+        gone = [each for each in self._passages if each.turn >= first]
+        self._passages = deque(each for each in self._passages if each.turn < first)
+        self.count -= sum(len(each.entries) for each in gone)
+        self._size -= sum(each.weight for each in gone)
+        self.threads = {agent: each for agent, each in self.threads.items() if each.turn < first}
+
+    def tells_of(self, turn: int) -> bool:
+        return any(each.turn == turn for each in self._passages)
 
     def condensed(self, private: Collection[str]) -> "Conversation":
         """The conversation less tool results and diffs. Nothing is cut, which could hide a secret.
@@ -89,8 +109,8 @@ class Conversation:
         Reads of the `private` files stay, as they are how a quote of one is known.
         """
         short = Conversation()
-        for turn in self._turns:
-            short.add_turn(tuple(_condensed(turn, private)))
+        for each in self._passages:
+            short.add_turn(tuple(_condensed(each.entries, private)), turn=each.turn)
         return short
 
     @property
@@ -99,20 +119,19 @@ class Conversation:
 
     def as_sent_to(self, agent: str) -> tuple[Entry, ...]:
         """The conversation, with a local agent's own turns as it was sent them."""
-        pairs = zip(self._turns, self._as_sent, strict=True)
-        turns = (sent[1] if sent and sent[0] == agent else turn for turn, sent in pairs)
+        turns = (sent[1] if sent and sent[0] == agent else turn for turn, sent, _ in self._passages)
         return tuple(entry for turn in turns for entry in turn)
 
     def missed_by(self, thread: Thread) -> tuple[Entry, ...]:
-        newest_first = (entry for turn in reversed(self._turns) for entry in reversed(turn))
+        newest_first = (entry for each in reversed(self._passages) for entry in each.entries[::-1])
         return tuple(islice(newest_first, self.count - thread.seen))[::-1]
 
     @property
     def turns(self) -> tuple[tuple[Entry, ...], ...]:
-        return tuple(self._turns)
+        return tuple(each.entries for each in self._passages)
 
     def __iter__(self) -> Iterator[Entry]:
-        return (entry for turn in self._turns for entry in turn)
+        return (entry for each in self._passages for entry in each.entries)
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Conversation) and self._turns == other._turns
+        return isinstance(other, Conversation) and self.turns == other.turns

@@ -97,6 +97,8 @@ class Edits(list[Edit]):
                 self._end_move(of_turn, agent, "restore", event)
             case ev.EditsKept(agent, restored) if restored:
                 self._end_move(turn, agent, "restore", event)
+            case ev.Rewound(turns):
+                self._prepare_rewind(turns[0])
             case ev.ContentErased(cause="forget"):
                 self.clear()
             case _:
@@ -109,6 +111,10 @@ class Edits(list[Edit]):
     @property
     def changes(self) -> Iterable[ev.FileChange]:
         return (change for edit in self for change in edit.changes)
+
+    def since(self, turn: int) -> list[Edit]:
+        """The applied edits of a turn and of all later ones, the latest first."""
+        return [edit for edit in reversed(self.applied) if edit.turn >= turn]
 
     def to_undo(self) -> Edit | None:
         """The edit that an undo takes next: the latest, unless undos have kept failing on it."""
@@ -139,6 +145,14 @@ class Edits(list[Edit]):
         # An editor's save can come between two changes of one attempt.
         if all(each.turn <= edit.turn for each in self.applied):
             self._move_to_end(edit)
+
+    def _prepare_rewind(self, first: int) -> None:
+        """Make each attempt's edits one, whose undo leaves what the person may have written."""
+        for edit in self.since(first):
+            edit.is_offered = False
+            if (whole := self.find(edit.turn, edit.agent, applied=True)) and whole is not edit:
+                whole.changes, edit.changes = [*edit.changes, *whole.changes], []
+                whole.is_torn |= edit.is_torn
 
     def _start_move(self, edit: Edit, move: ev.MoveStarted) -> None:
         """Replace an edit's changes by a move's steps, which have all their content saved."""

@@ -15,6 +15,7 @@ from ..traffic import SentTally
 from ..words.narration import narrate
 from .conversation import Conversation, Thread
 from .edits import Edits
+from .spending import SessionUsage
 from .turn import Turn
 
 _COMMAND_BYTES: Final = 8_000
@@ -70,6 +71,8 @@ class State(Struct):
     sent: SentTally = field(default_factory=SentTally)
     spent_usd: float = 0
     """The cost that engines off this machine have reported."""
+    usage: SessionUsage = field(default_factory=SessionUsage)
+    """What the finished turns have used."""
     cached_shares: dict[str, float] = {}
     """For each agent whose server says so, the cached share of its latest request."""
     last_egress: int = 0
@@ -81,6 +84,11 @@ class State(Struct):
     """Whether the conversation ever held trimmed text, which a fork can bring back."""
     unfinished: Unfinished | None = None
     conversation: Conversation = field(default_factory=Conversation)
+    rewindable: list[int] = []
+    """The turns that a rewind can take back: those whose prompt is logged, since any new start."""
+    rewound: set[int] = set()
+    sticky_since: int = 0
+    """The turn that last made escalation sticky."""
     latest: Turn | None = None
 
     @property
@@ -107,6 +115,7 @@ class State(Struct):
                 self.conversation.add_turn(event.entries)
             case ev.ContentErased(cause="forget"):
                 self.conversation, self.unfinished, self.intents = Conversation(), None, {}
+                self.rewindable = []
             case ev.WriteIntended():
                 self.intents.setdefault(event.recording, []).append(event)
                 self.intended_at = record.at
@@ -126,7 +135,8 @@ class State(Struct):
                 self.command = event
             case ev.CommandFinished() if self.command:
                 if self.command.command and not event.is_private:
-                    self.conversation.add_turn((_own_command(self.command, event),))
+                    ran = _own_command(self.command, event)
+                    self.conversation.add_turn((ran,), turn=max(self.rewindable, default=0))
                 self.command = None
             case ev.TaskSet():
                 self.task, self.check = event.task, event.check or None
@@ -134,6 +144,13 @@ class State(Struct):
                 self.pin, self.sticky, self.task, self.check = None, False, None, None
                 self.pinned_agent, self.mode = None, "edit"
                 self.conversation, self.unfinished, self.has_trimmed = Conversation(), None, False
+                self.rewindable = []
+            case ev.Rewound(turns):
+                self.conversation.rewind(turns[0])
+                self.rewindable = [each for each in self.rewindable if each < turns[0]]
+                self.rewound.update(turns)
+                self.sticky &= self.sticky_since < turns[0]
+                self.unfinished = None
             case ev.AgentInspected():
                 self.found[event.agent] = event
             case ev.RouteDecided():
@@ -151,7 +168,7 @@ class State(Struct):
             case ev.PrivateRead():
                 self.private_read.update(event.files)
             case ev.Undone() | ev.Restored() if event.restored:
-                self.conversation.add_turn((Said(f"[The user stepped in. {narrate(event)}.]"),))
+                self._tell_of_move(event)
             case ev.GrantsEnded():
                 self.hit_cost_limit |= event.cause == "cost"
                 self.has_trimmed |= event.cause == "trimmed"
@@ -160,7 +177,8 @@ class State(Struct):
                 self.grants_ended_at |= dict.fromkeys(event.agents, record.seq)
             case ev.AttemptFinished(unreachable=False) if turn and not turn.is_once:
                 turn.turned_sticky |= self.would_stick(turn)
-                self.sticky |= turn.turned_sticky
+                if turn.turned_sticky:
+                    self.sticky, self.sticky_since = True, turn.number
             case ev.UsageReported():
                 if turn and turn.running and turn.running.off_machine:
                     self.spent_usd += event.cost_usd or 0
@@ -168,6 +186,8 @@ class State(Struct):
                     self.cached_shares[event.agent] = event.cached_tokens / event.input_tokens
             case ev.TurnFinished() if turn:
                 self._remember(turn)
+                self.usage = self.usage.plus(turn)
+                self.rewindable += [turn.number] if turn.said_at else []
                 if turn.worked:
                     self.unfinished = self._left_by(turn) if event.outcome != "done" else None
             case _:
@@ -177,6 +197,13 @@ class State(Struct):
         """Whether an attempt on the turn's current leg makes later prompts follow it."""
         may_stick = turn.route.policy.sticky and not turn.route.signals.task_only
         return may_stick and turn.leg.via in _STICKY_ROUTES and not self.sticky
+
+    def _tell_of_move(self, move: ev.Undone | ev.Restored) -> None:
+        """Tell the model of an undo or a restore, unless it takes back what it never heard of."""
+        is_known = move.of_turn not in self.rewound or self.conversation.tells_of(move.of_turn)
+        if is_known or isinstance(move, ev.Restored):
+            note = Said(f"[The user stepped in. {narrate(move)}.]")
+            self.conversation.add_turn((note,), turn=move.of_turn)
 
     def _left_by(self, turn: Turn) -> Unfinished:
         signals, earlier = turn.route.signals, self.unfinished
@@ -195,10 +222,10 @@ class State(Struct):
             if (opened := attempt.resumable) and turn.prompt:
                 # One that was declined has yet to learn why, and that its edits are gone.
                 seen = start if attempt.tried else end
-                conversation.threads[agent] = Thread(opened.thread, opened.basis, seen)
+                conversation.threads[agent] = Thread(opened.thread, opened.basis, seen, turn.number)
             start = end
         if entries := turn.entries:
-            conversation.add_turn(entries, turn.as_sent)
+            conversation.add_turn(entries, turn.as_sent, turn.number)
 
     def _open(self, event: ev.SessionStarted | ev.SessionResumed) -> None:
         self.workspace, self.command = event.workspace, None

@@ -47,9 +47,7 @@ def explain(records: Iterable[ev.Record], turn: int | None = None) -> Iterator[S
     """The story of one turn, or of all. Give the whole log: a yes may be from an earlier turn."""
     teller = _Teller()
     for record in records:
-        sentences = list(teller.tell(record))
-        if record.turn and turn in (None, record.turn):
-            yield from sentences
+        yield from (each for each in teller.tell(record) if each.turn and turn in (None, each.turn))
 
 
 def story_text(story: Iterable[Sentence]) -> str:
@@ -123,6 +121,9 @@ class _Teller:
                 message = narrate(event) if is_notice(event) else ""
                 end = f"The turn ended as {event.outcome}."
                 yield say(f"{message}. {end}" if event.unverified_reason else f"{end} {message}")
+            case ev.Rewound(turns, surface):
+                text = f"The turn was rewound on {surface}. What had left this machine stays sent."
+                yield from (Sentence(record.seq, turn, text) for turn in turns)
             case _ if isinstance(event, _SELF_EXPLAINING):
                 yield say(narrate(event))
             case _:

@@ -1,13 +1,12 @@
 """One line for each event, for live surfaces and for replay alike."""
 
-from collections.abc import Sequence
-from typing import TypeAlias, assert_never
+from typing import assert_never
 
 from ... import events as ev
-from ...events.values import CHECK_CALL
 from ..check.denials import what_was_denied
 from ..text import counted, one_line, size_text
 from . import wording
+from .file_lines import changed_text, files_text, held_text, left_alone, merged_text, moved_text
 
 _MODES: dict[ev.Mode, str] = {
     "edit": "Edits are made as they come",
@@ -15,7 +14,6 @@ _MODES: dict[ev.Mode, str] = {
     "review": "Review mode: each diff is shown first. /review off ends it",
 }
 _WAY_BACK = "`sayso restore` brings them back"
-CONFLICTS = "Your version stays, as you changed the same lines or a program has it open"
 _STOPPED: dict[ev.Overrun | None, str] = {
     None: "timed out",
     "memory": "ran out of memory",
@@ -50,6 +48,7 @@ _ALWAYS_NOTICES = (
     ev.EditsKept,
     ev.TaskSet,
     ev.StartedOver,
+    ev.Rewound,
     ev.StickyStarted,
     ev.CandidateSkipped,
     ev.Fallback,
@@ -68,9 +67,6 @@ _ALWAYS_NOTICES = (
     ev.PrivateRead,
     ev.Compacted,
 )
-
-
-_Move: TypeAlias = ev.RolledBack | ev.TryRolledBack | ev.Undone | ev.Restored
 
 
 def narrate(event: ev.Event | ev.Unknown) -> str:
@@ -138,6 +134,8 @@ def narrate(event: ev.Event | ev.Unknown) -> str:
             return f"Task: {event.task or 'none'}. Check: {one_line(event.check) or 'none'}"
         case ev.StartedOver():
             return "Started over, with an empty conversation and no approvals"
+        case ev.Rewound():
+            return _rewound(event)
         case ev.Warned() | ev.DeclineNote():
             return event.text
         case ev.ContentErased(cause="unsent"):
@@ -219,26 +217,26 @@ def narrate(event: ev.Event | ev.Unknown) -> str:
             why = "" if status == "ok" else f". {one_line(output, 300)}"
             return f"{'Did not run' if status == 'denied' else 'Ran'} {one_line(command)}{why}"
         case ev.FilesChanged():
-            return _changed(event)
+            return changed_text(event)
         case ev.WriteIntended():
-            what = _files(event.intended) if event.intended else "the workspace"
+            what = files_text(event.intended) if event.intended else "the workspace"
             return (
                 f"Saved {what} before a write"
                 if event.intended or event.snapshot
-                else f"Saw writes to {_files(event.made)}"
+                else f"Saw writes to {files_text(event.made)}"
             )
         case ev.NothingChanged():
             return "No file was changed"
         case ev.MoveStarted():
-            return f"About to change {_files(event.steps)}, for {_PURPOSES[event.purpose]}"
+            return f"About to change {files_text(event.steps)}, for {_PURPOSES[event.purpose]}"
         case ev.ControlEnded(agent, kept) if kept:
             return f"{agent}'s edits to {', '.join(kept)} are not back, as you changed those lines"
         case ev.ControlEnded():
             return f"Put {event.agent}'s edits to tests and settings back"
         case ev.EditsHeld():
-            return _held(event)
+            return held_text(event)
         case ev.MergedBack():
-            return _merged(event)
+            return merged_text(event)
         case ev.UsageReported():
             return _usage(event)
         case ev.CheckFinished():
@@ -247,11 +245,11 @@ def narrate(event: ev.Event | ev.Unknown) -> str:
             return _attempt(event)
         case ev.RolledBack():
             way_back = f". {_WAY_BACK}" if event.restored else ""
-            return _moved(f"Rolled back {event.agent}'s edits", event, way_back)
+            return moved_text(f"Rolled back {event.agent}'s edits", event, way_back)
         case ev.TryRolledBack():
             text = f"Try {event.number} missed{f', as {event.reason}' if event.reason else ''}"
             return (
-                _moved(f"{text}. Rolled back its edits", event)
+                moved_text(f"{text}. Rolled back its edits", event)
                 if event.restored or event.kept
                 else text + left_alone(event)
             )
@@ -264,9 +262,9 @@ def narrate(event: ev.Event | ev.Unknown) -> str:
         case ev.PatchTried():
             return f"Trying the patch in {event.adviser}'s advice"
         case ev.Undone():
-            return _moved(f"Undid {event.agent}'s edits of turn {event.of_turn}", event)
+            return moved_text(f"Undid {event.agent}'s edits of turn {event.of_turn}", event)
         case ev.Restored():
-            return _moved(f"Restored {event.agent}'s edits of turn {event.of_turn}", event)
+            return moved_text(f"Restored {event.agent}'s edits of turn {event.of_turn}", event)
         case ev.PrivateRead():
             return f"Read a private file: {', '.join(event.files)}"
         case ev.Compacted():
@@ -305,54 +303,10 @@ def is_notice(event: ev.Event | ev.Unknown) -> bool:
             return isinstance(event, _ALWAYS_NOTICES)
 
 
-def left_alone(event: _Move) -> str:
-    """The sentences, each after a full stop, that name the files which an undo or the like left."""
-    text = ""
-    if event.kept:
-        text += f". Left alone, so as to lose nothing: {one_line(', '.join(event.kept), 600)}"
-    if not isinstance(event, ev.Restored) and event.unattributed:
-        text += (
-            ". Left alone, as a job or perhaps you changed it:"
-            f" {one_line(', '.join(event.unattributed), 600)}. `sayso undo` takes that back too"
-        )
-    return text
-
-
-def _moved(what: str, event: _Move, then: str = "") -> str:
-    files = one_line(", ".join(event.restored), 300) or "no file"
-    return f"{what} to {files}{then}{left_alone(event)}"
-
-
-def _files(changes: Sequence[ev.FileChange]) -> str:
-    files = ", ".join(change.path for change in changes if not change.is_folder)
-    return one_line(files, 600) or min((change.path for change in changes), default="no file")
-
-
-def _changed(event: ev.FilesChanged) -> str:
-    authors, files = {change.author for change in event.changes}, _files(event.changes)
-    if "unknown" in authors:
-        unknown = _files([change for change in event.changes if change.author == "unknown"])
-        return f"Changed meanwhile, and sayso could not see by whom: {unknown}"
-    who = "The check" if event.call == CHECK_CALL else "A job" if "job" in authors else event.agent
-    return f"{who} changed {files}"
-
-
-def _held(event: ev.EditsHeld) -> str:
-    files = one_line(", ".join(c.path for c in event.changes if not c.is_folder), 300)
-    if event.merging:
-        return f"Bringing in {event.agent}'s edits to {files or 'files'}"
-    text = f"{event.agent} changed {files or 'files'} in its copy"
-    return f"{text}. Your files are as they were, and `sayso restore` brings its edits in"
-
-
-def _merged(event: ev.MergedBack) -> str:
-    parts = {
-        f"Merged {event.agent}'s edits": event.merged,
-        CONFLICTS: event.conflicts,
-        "Not merged, as private, protected or too large, or moved there": event.left,
-    }
-    said = (f"{what}: {one_line(', '.join(files), 300)}" for what, files in parts.items() if files)
-    return ". ".join(said) or f"Merged {event.agent}'s edits"
+def _rewound(event: ev.Rewound) -> str:
+    which = f"{counted(len(event.turns), 'turn')}, to before turn {event.turns[0]}"
+    sticky = " Escalation is no longer sticky." if event.ends_sticky else ""
+    return f"Rewound {which}.{sticky} What has left this machine stays sent"
 
 
 def _hook(ran: ev.HookRan) -> str:

@@ -25,6 +25,7 @@ from ...workspace.process import Output, communicate, showing, spawn
 from ..config import LiveConfig
 from ..context import TurnContext
 from ..egress.gate import Gate
+from ..egress.mentions import dropped_images
 from ..journal import Journal
 from ..permissions import Seat
 from ..private_reads import in_event
@@ -82,6 +83,8 @@ class Activity:
         state = self._state
         recipe = self._inputs.recipes.expand(prompt.text)
         prompt = await self._completed(replace(prompt, text=recipe.text))
+        if prompt.dropped:
+            prompt = await self._with_dropped(prompt, seat)
         route = decide_route(
             self._config.current.policy,
             prompt,
@@ -131,6 +134,12 @@ class Activity:
             mode=prompt.mode or state.mode,
             agent=None if prompt.agent is None else await self.agent_for(prompt.agent),
         )
+
+    async def _with_dropped(self, prompt: ev.Prompt, seat: Seat) -> ev.Prompt:
+        if not seat.info.local:
+            raise ev.SaysoError("An image can be named by its path only from this machine.")
+        images = await run_sync(dropped_images, self._workspace, prompt.dropped)
+        return replace(prompt, images=(*prompt.images, *images), dropped=())
 
     def _begin(self, work: Callable[[], Awaitable[None]]) -> None:
         async def run(over: anyio.Event) -> None:

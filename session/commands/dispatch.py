@@ -102,6 +102,8 @@ class Dispatcher:
                     await self._journal.commit(ev.StartedOver())
                 case ev.Undo() | ev.Restore():
                     await self._move_edits(order)
+                case ev.Rewind():
+                    await self._rewind(order, seat)
                 case ev.UseServers():
                     self._inputs.recipes.servers.add(order.servers)
                 case _:
@@ -176,6 +178,16 @@ class Dispatcher:
             await workspace.shared.jobs.report()
             moved = await move_edits(order, self._state, workspace.root, workspace.mover)
             await self._journal.commit(moved)
+
+    async def _rewind(self, order: ev.Rewind, seat: Seat) -> None:
+        from ..stored.undo import rewind
+
+        await self._activity.require_idle()
+        workspace, state, commit = self._workspace, self._state, self._journal.commit
+        with anyio.CancelScope(shield=True):
+            await workspace.shared.jobs.report()
+            self._inputs.gauges.clear()
+            await rewind(order, seat.info.name, state, workspace.root, workspace.mover, commit)
 
     async def _revoke(self, agent: str | None) -> None:
         ended = grants.on_revoke(self._config.current.policy, agent)

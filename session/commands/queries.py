@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from ...config import Config, OpenAIAgent
 from ...config.toml import nearest
 from ...core.consent import grants
-from ...core.summaries import grants_text, status_of
+from ...core.summaries import cost_report, grants_text, status_of
 from ...core.words.explanation import explain, story_text
 from ...core.words.wording import lasts_for
 from ...events import ModelChosen, Query, Queued, Receipt, SaysoError, Status
@@ -75,6 +75,8 @@ class Queries:
             case "context":
                 status = self.status()
                 text = _context_text(status, self._inputs.gauges.get(status.agent))
+            case "cost":
+                text = cost_report(journal.state)
             case "diff":
                 edits = (
                     e for e in journal.state.edits.applied if e.workspace == str(workspace.root)

@@ -1,9 +1,15 @@
-"""What a prompt names with an @: a file, some of its lines, a folder or an image."""
+"""What a prompt names with an @: a file, some of its lines, a folder or an image.
+
+An @ never leads out of the workspace, as a repository's command file can write one. Only an image
+that the person drags in may come from outside.
+"""
 
 import os
 import re
 import unicodedata
+from collections.abc import Sequence
 from itertools import filterfalse, islice
+from pathlib import Path
 from typing import Final
 
 from msgspec import Struct
@@ -30,6 +36,9 @@ _MAX_MENTIONS: Final = 20
 _MAX_CHARS: Final = 50_000
 _MAX_NAMES: Final = 500
 _IMAGES: Final = {"png": "png", "jpg": "jpeg", "jpeg": "jpeg", "gif": "gif", "webp": "webp"}
+_IMAGE_START: Final = (
+    rb"(?s)(?P<png>\x89PNG)|(?P<jpeg>\xff\xd8\xff)|(?P<gif>GIF8)|(?P<webp>RIFF.{4}WEBP)"
+)
 
 
 class Mentioned(Struct):
@@ -54,8 +63,7 @@ def mentioned(workspace: Workspace, prompt: str) -> Mentioned:
             given = _take(workspace, _name_in(workspace, word))
         except (OSError, ValueError, SaysoError) as error:
             if re.search(r"\w[./]", word):  # Any other may be a name, or a decorator.
-                why = error.strerror if isinstance(error, OSError) else error
-                found.notices.append(f"@{one_line(word)} is not attached: {why}")
+                found.notices.append(f"@{one_line(word)} is not attached: {_why(error)}")
         else:
             if isinstance(given, Image):
                 found.images.append(given)
@@ -64,6 +72,39 @@ def mentioned(workspace: Workspace, prompt: str) -> Mentioned:
     if any(re.search(r"\w[./]", word) for word in words[_MAX_MENTIONS:]):
         found.notices.append(f"Only the first {_MAX_MENTIONS} names with an @ are attached.")
     return found
+
+
+def dropped_images(workspace: Workspace, paths: Sequence[str]) -> list[Image]:
+    """The images that a person dragged in. Raises if any of them cannot go with the prompt."""
+    if len(paths) > _MAX_MENTIONS:
+        raise SaysoError(f"A prompt can have {_MAX_MENTIONS} images. Take some out.")
+    images: list[Image] = []
+    for path in paths:
+        try:
+            images.append(_dropped(workspace, locate(workspace.root, path)))
+        except (OSError, ValueError, SaysoError) as error:
+            raise SaysoError(f"{path} cannot be attached: {_why(error)}") from None
+    return images
+
+
+def _dropped(workspace: Workspace, place: Place) -> Image:
+    for name in (place.name, place.alias):
+        if workspace.privacy.is_private(name) or "/." in f"/{name}":
+            raise SaysoError("It is private or hidden. Take it out of the prompt.")
+    data = _image_bytes(place.path)
+    if not (kind := re.match(_IMAGE_START, data)):
+        raise SaysoError("It is not a PNG, JPEG, GIF or WebP image.")
+    return Image(place.name, f"image/{kind.lastgroup}", data)
+
+
+def _image_bytes(path: Path) -> bytes:
+    if regular(path).st_size > MAX_IMAGE_BYTES:
+        raise SaysoError("It is larger than the limit of 5 MB.")
+    return path.read_bytes()
+
+
+def _why(error: Exception) -> object:
+    return error.strerror if isinstance(error, OSError) else error
 
 
 def _name_in(workspace: Workspace, word: str) -> str:
@@ -90,9 +131,7 @@ def _take(workspace: Workspace, word: str) -> Attachment | Image:
     if place.path.is_dir():
         return Attachment(f"{name}/", _listing(workspace, place))
     if kind := _IMAGES.get(place.path.suffix.lower()[1:]):
-        if regular(place.path).st_size > MAX_IMAGE_BYTES:
-            raise SaysoError("It is larger than the limit of 5 MB.")
-        return Image(name, f"image/{kind}", place.path.read_bytes())
+        return Image(name, f"image/{kind}", _image_bytes(place.path))
     with open_text(place.path) if lines else open_shown(place.path) as file:
         if not lines:
             return Attachment(name, file_start(file.read(_MAX_CHARS + 1), _MAX_CHARS))

@@ -168,6 +168,8 @@ def fork(home: Home, name: str, turn: int) -> str:
         raise SaysoError(f"Session {parent.stem} has no finished turn {turn}; it has {finished}.")
     then = fold(takewhile(lambda record: record.turn <= turn, map(record_of, read_rows(parent))))
     assert then.policy
+    if rewound_later := whole.rewound.intersection(then.rewindable):
+        then.conversation.rewind(min(rewound_later))
 
     # The conversation is the one from then, but every limit that the parent ever took on holds.
     path = new_log_path(home.sessions)

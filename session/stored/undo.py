@@ -1,6 +1,6 @@
 """The one way that sayso moves edits: planned, logged, and only then carried out.
 
-Rollback, undo, restore, the merge from a copy and the control run all come through here.
+Rollback, undo, rewind, restore, the merge from a copy and the control run all come through here.
 """
 
 from collections.abc import Awaitable, Callable, Sequence
@@ -12,7 +12,19 @@ import anyio
 
 from ...core.state.edits import Edit
 from ...core.state.session import State
-from ...events import FileChange, MoveStarted, Purpose, Restore, Restored, SaysoError, Undo, Undone
+from ...core.text import counted
+from ...events import (
+    FileChange,
+    MoveStarted,
+    Purpose,
+    Restore,
+    Restored,
+    Rewind,
+    Rewound,
+    SaysoError,
+    Undo,
+    Undone,
+)
 from ...workspace.history.history import History
 
 Commit: TypeAlias = Callable[..., Awaitable[None]]
@@ -92,9 +104,14 @@ def choose_edit(order: Undo | Restore, state: State, root: Path) -> Edit:
         raise NothingToDoError(
             f"There are no edits to {'undo' if isinstance(order, Undo) else 'restore'}."
         )
-    if edit.workspace != str(root):
-        raise NothingToDoError(f"Those edits were made in {edit.workspace}. Run this there.")
+    _require_made_in(root, edit)
     return edit
+
+
+def _require_made_in(root: Path, *edits: Edit) -> None:
+    for edit in edits:
+        if edit.workspace != str(root):
+            raise NothingToDoError(f"Those edits were made in {edit.workspace}. Run this there.")
 
 
 async def move_edits(
@@ -103,7 +120,36 @@ async def move_edits(
     """Carry out an undo or a restore, and return the event to log."""
     edit = choose_edit(order, state, root)
     if isinstance(order, Undo):
-        moved = await mover.move(edit, "undo")
-        return Undone(edit.turn, edit.agent, moved.files, moved.kept, moved.unattributed)
+        return await _undo(edit, mover)
     moved = await mover.move(edit, "restore")
     return Restored(edit.turn, edit.agent, moved.files, moved.kept)
+
+
+async def _undo(edit: Edit, mover: Mover) -> Undone:
+    moved = await mover.move(edit, "undo")
+    return Undone(edit.turn, edit.agent, moved.files, moved.kept, moved.unattributed)
+
+
+async def rewind(
+    order: Rewind, surface: str, state: State, root: Path, mover: Mover, commit: Commit
+) -> None:
+    """Log a rewind, and then undo its turns' edits. After a kill, plain undos finish that."""
+    turns = _turns_to_rewind(order, state.rewindable)
+    _require_made_in(root, *state.edits.since(turns[0]))
+    await commit(Rewound(turns, surface, state.sticky and state.sticky_since >= turns[0]))
+    for edit in state.edits.since(turns[0]):
+        await commit(await _undo(edit, mover))
+
+
+def _turns_to_rewind(order: Rewind, turns: Sequence[int]) -> tuple[int, ...]:
+    if not turns:
+        raise NothingToDoError("There is no turn to rewind.")
+    if order.first is not None:
+        if order.first not in turns:
+            raise NothingToDoError(f"Turn {order.first} is not in the conversation.")
+        return tuple(turns[turns.index(order.first) :])
+    if not 1 <= order.turns <= len(turns):
+        raise NothingToDoError(
+            f"{counted(order.turns, 'turn')} cannot be rewound. The conversation has {len(turns)}."
+        )
+    return tuple(turns[-order.turns :])
