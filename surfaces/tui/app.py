@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Final
 
 import anyio
+from msgspec.structs import replace
 from textual import events
 from textual.app import App
 from textual.driver import Driver
@@ -17,15 +18,19 @@ from ... import events as ev
 from ...config import Home, load_config
 from ...core.text import describe, first_cause, printable
 from ...session.stored import directory
+from ...session.stored.prompts import prompts_in
 from ...session.surface import Link
 from .. import slash
 from ..process import on_signal
 from .card import Card
 from .chat import KEYS, Chat
+from .choosers import HistoryChooser, SessionChooser, TurnChooser
+from .completion import EXITS
 from .composer import Composer
 from .driver import KeyboardDriver
+from .drops import DroppedImages
 from .feed import Feed
-from .sessions import Picker, Sessions, open_sessions
+from .sessions import Sessions, open_sessions
 from .trimmer import Trimmer
 
 _THEME: Final = Theme(
@@ -41,6 +46,7 @@ _THEME: Final = Theme(
     variables={"text-muted": "#8b93a3", "block-cursor-blurred-background": "#7aa2f7 30%"},
 )
 _BUSY: Final = "A turn is running. Wait for it, or cancel it with Esc."
+_STALE_IMAGE: Final = "An image from an earlier run is not attached. Drag it in again."
 
 
 def run_tui(
@@ -93,7 +99,9 @@ class SaysoApp(App[None]):
         self.theme = _THEME.name
         self.chat = Chat()
         self.chat.composer.completer.workspace = sessions.workspace
+        self.chat.composer.stored_prompts = partial(prompts_in, sessions.home, sessions.workspace)
         self._sessions, self._first = sessions, first
+        self._dropped = DroppedImages()
         self._is_typing = False
         self._in_order = anyio.Lock(fast_acquire=True)
         """A lock that keeps commands in the order typed, and a prompt's echo ahead of its turn."""
@@ -110,6 +118,8 @@ class SaysoApp(App[None]):
     async def on_event(self, event: events.Event) -> None:
         if isinstance(event, events.Paste):  # An input would pass escape codes to the terminal.
             event.text = printable(re.sub("\r\n?", "\n", event.text))
+            if self.chat.is_active and not self.chat.composer.text.startswith(("!", "/check")):
+                event.text = self._dropped.text_for(event.text)
         if event.is_forwarded or not self.chat.screen_input(event):
             await super().on_event(event)
 
@@ -125,6 +135,21 @@ class SaysoApp(App[None]):
     def on_chat_cancelled(self) -> None:
         self.run_worker(partial(self._send, ev.Cancel()))
 
+    def on_chat_rewind_wanted(self) -> None:
+        def picked(turn: str | None) -> None:
+            if turn:
+                self.run_worker(partial(self._carry_out, ev.Rewind(first=int(turn)), ""))
+
+        prompts = {turn: item.text for turn, item in self.chat.feed.turns.items()}
+        self.push_screen(TurnChooser(prompts), picked)
+
+    def action_search_history(self) -> None:
+        def picked(text: str | None) -> None:
+            if text:
+                self.chat.composer.recall(text)
+
+        self.push_screen(HistoryChooser(self.chat.composer.earlier_input), picked)
+
     def action_pick(self) -> None:
         sessions = self._sessions
         current = sessions.link.session if sessions.link and not self.chat.feed.ended else None
@@ -139,7 +164,7 @@ class SaysoApp(App[None]):
         def picked(session: str | None) -> None:
             self.run_worker(partial(go_to, session))
 
-        self.push_screen(Picker(sessions.home, sessions.workspace, current), picked)
+        self.push_screen(SessionChooser(sessions.home, sessions.workspace, current), picked)
 
     def action_trim(self) -> None:
         link, question = self._sessions.link, self.chat.card.question
@@ -187,8 +212,15 @@ class SaysoApp(App[None]):
         self._is_typing = is_typing
 
     async def _obey(self, text: str) -> None:
+        if text.rstrip().lower() in EXITS:
+            self.exit()
+            return
         status = self.chat.feed.status
         meaning = slash.interpret(text, status.commands if status else ())
+        if isinstance(meaning, ev.Prompt):
+            meaning = replace(meaning, dropped=self._dropped.marked_in(text))
+            if self._dropped.has_stale_mark(text):
+                self.chat.feed.note(_STALE_IMAGE, "warning")
         if isinstance(meaning, ev.Receipt) and text.strip().lower() == "/help":
             meaning = ev.Receipt(message=f"{meaning.message}\n\n{KEYS}")
         await self._carry_out(meaning, text)
@@ -204,11 +236,15 @@ class SaysoApp(App[None]):
                 case ev.Prompt():
                     receipt = await self._ask(ev.Say(meaning))
                     if receipt.turn:
-                        chat.feed.echo(receipt.turn, meaning.text)
+                        chat.feed.echo(receipt.turn, meaning.text, text)
                     elif receipt.queued:
                         chat.feed.queued[receipt.queued] = text
                     else:
                         chat.composer.give_back(text)
+                case ev.Rewind():
+                    prompt = chat.feed.first_prompt_of(meaning)
+                    if (receipt := await self._ask(meaning)).ok and prompt:
+                        chat.composer.recall(prompt)
                 case _:
                     receipt = await self._ask(meaning)
             if receipt.message:

@@ -26,19 +26,24 @@ from .transcript import Transcript
 KEYS: Final = """\
 Enter, Ctrl+J            Send, or steer the running turn; start a new line
 Up, Down, Tab            Go through history; complete a command or @path
-Esc                      Cancel the turn
+Ctrl+R                   Search earlier prompts
+Esc; Esc twice           Cancel the turn; pick a turn to rewind
 Ctrl+Y, Ctrl+N, Ctrl+T   Allow; deny; read a handoff's exact text
-Ctrl+G, Ctrl+B           Allow for the session; deny, with draft as note
+Ctrl+G, Ctrl+F           Allow for the session; deny, with draft as note
 Ctrl+S                   Allow always in this project, and save that
 Ctrl+L                   Send less of a handoff, or ask for advice only
 PgUp, PgDn               Scroll
 Shift+Tab, Tab, Ctrl+O   Select a call, diff or reasoning; fold it
 Ctrl+C                   Copy, or clear the draft, or cancel
-Ctrl+R, Ctrl+Q           Pick a session; quit"""
+Ctrl+P; Ctrl+Q, /exit    Pick a session; quit"""
 
-_ANSWERS: Final = {"ctrl+y": True, "ctrl+g": True, "ctrl+s": True, "ctrl+n": False, "ctrl+b": False}
+_YES_KEYS: Final = ("ctrl+y", "ctrl+g", "ctrl+s")
+_NOTE_KEYS: Final = ("ctrl+f", "ctrl+b")
+"""Either denies with a note. tmux keeps Ctrl+B for itself."""
+_ANSWERS: Final = (*_YES_KEYS, "ctrl+n", *_NOTE_KEYS)
 _EDITS: Final = ("enter", "backspace", "ctrl+j", "ctrl+k", "ctrl+u", "ctrl+w", "ctrl+z")
 _AGAIN: Final = "Ctrl+C again quits."
+_ESCAPE_AGAIN: Final = "Esc again picks a turn to rewind."
 _FRAME_S: Final = 1 / 20
 _SPINNER: Final = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
 _FLASH_S: Final = 4
@@ -57,7 +62,8 @@ class Chat(Screen[None]):
         Binding("escape", "escape", priority=True),
         Binding("ctrl+c", "interrupt", priority=True),
         Binding("ctrl+d", "end_of_input", priority=True),
-        Binding("ctrl+r", "app.pick"),
+        Binding("ctrl+r", "app.search_history"),
+        Binding("ctrl+p", "app.pick"),
         Binding("ctrl+t", "text"),
         Binding("ctrl+l", "app.trim"),
         Binding("pageup", "page(-1)", priority=True),
@@ -74,6 +80,9 @@ class Chat(Screen[None]):
     app: App[None]
 
     class Cancelled(Message):
+        pass
+
+    class RewindWanted(Message):
         pass
 
     def __init__(self) -> None:
@@ -100,6 +109,7 @@ class Chat(Screen[None]):
 
     def start(self) -> Feed:
         self.feed, self._remembered = Feed(), 0
+        self.composer.start_session()
         return self.feed
 
     def screen_input(self, event: events.Event) -> bool:
@@ -107,13 +117,14 @@ class Chat(Screen[None]):
         if not isinstance(event, events.Key | events.Paste) or not self.is_active:
             return False
         if isinstance(event, events.Key) and event.key in _ANSWERS:
-            note = self.composer.text if event.key == "ctrl+b" else ""
+            note = self.composer.text if event.key in _NOTE_KEYS else ""
             lasts = {"always": event.key == "ctrl+g", "in_project": event.key == "ctrl+s"}
-            if self.card.answer(_ANSWERS[event.key], event.time, note=note, **lasts) and note:
+            if self.card.answer(event.key in _YES_KEYS, event.time, note=note, **lasts) and note:
                 self.composer.discard()
             return True
         if isinstance(event, events.Paste) or event.is_printable or event.key in _EDITS:
             self.card.stir()
+            self.activity.withdraw(_ESCAPE_AGAIN)
         return False
 
     def action_escape(self) -> None:
@@ -121,6 +132,10 @@ class Chat(Screen[None]):
             self.card.toggle_text()
         elif self.feed.busy:
             self.post_message(self.Cancelled())
+        elif self.activity.withdraw(_ESCAPE_AGAIN):
+            self.post_message(self.RewindWanted())
+        elif self.feed.turns and not self.feed.ended:
+            self.activity.flash(_ESCAPE_AGAIN)
 
     def action_interrupt(self) -> None:
         if selected := self.get_selected_text() or self.composer.selected_text:
@@ -130,7 +145,7 @@ class Chat(Screen[None]):
             self.composer.discard()
         elif self.feed.busy:
             self.post_message(self.Cancelled())
-        elif self.activity.is_flashing(_AGAIN):
+        elif self.activity.withdraw(_AGAIN):
             self.app.exit()
         else:
             self.activity.flash(_AGAIN)
@@ -198,8 +213,11 @@ class ActivityLine(Static):
     def flash(self, text: str) -> None:
         self._flash = text, monotonic() + _FLASH_S
 
-    def is_flashing(self, text: str) -> bool:
-        return self._flash[0] == text and monotonic() < self._flash[1]
+    def withdraw(self, text: str) -> bool:
+        """Stop flashing a text, and tell whether it was showing."""
+        if is_showing := self._flash[0] == text and monotonic() < self._flash[1]:
+            self._flash = "", 0.0
+        return is_showing
 
     def show(self, feed: Feed) -> None:
         now = monotonic()
@@ -208,15 +226,15 @@ class ActivityLine(Static):
         if now < self._flash[1]:
             line = plain(self._flash[0], "$text-warning")
         elif feed.ended:
-            line = plain("/new starts a session · Ctrl+R sessions · Ctrl+Q quit")
+            line = plain("/new starts a session · Ctrl+P sessions · Ctrl+Q quit")
         elif feed.questions:
-            line = plain("Waiting for your answer · Ctrl+B deny, with draft as note · Esc cancel")
+            line = plain("Waiting for your answer · Ctrl+F deny, with draft as note · Esc cancel")
         elif feed.busy:
             spinner = plain(_SPINNER[int(now * 10) % len(_SPINNER)], "$text-primary")
             doing = f" {one_line(feed.activity, 52)} ({now - self._idle_at:.0f}s) · Esc cancel"
             line = spinner + plain(doing)
         else:
-            line = plain("Enter send · Ctrl+J new line · Ctrl+R sessions · Ctrl+Q quit")
+            line = plain("Enter send · Ctrl+J new line · Ctrl+R history · Ctrl+P sessions · /exit")
         if self.content != line:
             self.update(line, layout=False)
 

@@ -1,90 +1,18 @@
 """The input: a draft of several lines, its history, and the menu of completions."""
 
-import os
 import re
-from contextlib import suppress
+from collections.abc import Callable
 from dataclasses import dataclass
-from itertools import islice
-from pathlib import Path
-from typing import Final
 
-from msgspec import Struct
+from anyio import to_thread
 from textual import events
 from textual.content import Content
 from textual.message import Message
 from textual.widgets import Static, TextArea
 
 from ...core.text import printable
-from ...events import Status
-from ..slash import COMMANDS, Slash
+from .completion import Completer, Completion, PathFinder, mention_at_end
 from .draw import plain
-
-_TYPED: Final = re.compile(r"/([\w-]*)(?: +(\S*))?")
-_MENTION: Final = re.compile(r"(?<!\S)@((?:[^\s/]+/)*)([^\s/]*)\Z")
-_MAX_ENTRIES: Final = 5_000
-
-
-class Completion(Struct, frozen=True):
-    text: str
-    usage: str
-    description: str = ""
-
-
-class Completer(Struct):
-    workspace: Path = Path()
-    status: Status | None = None
-    models: tuple[str, ...] = ()
-
-    def complete(self, draft: str) -> list[Completion]:
-        if mention := _MENTION.search(draft, max(len(draft) - 1000, 0)):
-            return self._paths(draft[: mention.start()], mention[1], mention[2])
-        if not (typed := _TYPED.fullmatch(draft)):
-            return []
-        name, argument = typed[1].lower(), typed[2]
-        if argument is None:
-            return [each for each in self._commands() if each.text.startswith(f"/{name}")]
-        choices = self._choices(COMMANDS[name]) if name in COMMANDS else []
-        return [
-            Completion(f"/{name} {c}", c) for c in choices if c.lower().startswith(argument.lower())
-        ]
-
-    def _commands(self) -> list[Completion]:
-        own = self.status.commands if self.status else {}
-        found = [
-            Completion(f"/{n} " if c.argument else f"/{n}", f"/{n} {c.argument}", c.description)
-            for n, c in COMMANDS.items()
-        ]
-        return found + [Completion(f"/{n} ", f"/{n}", own[n]) for n in own if n not in COMMANDS]
-
-    def _choices(self, command: Slash) -> list[str]:
-        """The completions of a command's argument: its usage's own words, or the known names."""
-        choices: list[str] = []
-        for word in command.argument.partition(" ")[0].strip("[]").split("|"):
-            if word.islower():
-                choices.append(word)
-            elif word == "MODEL":
-                choices += self.models
-            elif self.status and word == "AGENT":
-                choices += self.status.agents
-            elif self.status and command.name == "task":
-                choices += self.status.tasks
-        return list(dict.fromkeys(choices))
-
-    def _paths(self, before: str, folder: str, start: str) -> list[Completion]:
-        names: list[str] = []
-        with suppress(OSError, ValueError), os.scandir(self.workspace / folder) as entries:
-            names += (f"{e.name}/" if e.is_dir() else e.name for e in islice(entries, _MAX_ENTRIES))
-        shown = (
-            name for name in sorted(names) if start or not name.startswith((".", "__pycache__"))
-        )
-        paths = (folder + name for name in shown if name.lower().startswith(start.lower()))
-        return [Completion(before + _mention(path), path) for path in paths if path.isprintable()]
-
-
-def _mention(path: str) -> str:
-    if " " in path:
-        return f'@"{path}" '
-    return f"@{path}" if path.endswith("/") else f"@{path} "
 
 
 class Composer(TextArea):
@@ -111,14 +39,33 @@ class Composer(TextArea):
         self.menu = Static(id="menu")
         self.menu_rows = 1
         self.completer = Completer()
+        self.stored_prompts: Callable[[], list[str]] = list
+        """Reads the prompts of the workspace's sessions, newest first."""
+        self._own: list[str] = []
+        """This session's input, with the commands and drafts that no log has."""
         self._past: list[str] = []
+        """What Up goes through, newest first. It is read anew each time, as logs get erased."""
         self._recalled: int | None = None
+        self._is_mentioning = self._is_listing = False
         self._put_aside = ""
         self._choice = 0
 
     def remember(self, text: str) -> None:
-        if text and self._past[-1:] != [text]:
-            self._past.append(text)
+        if text and self._own[-1:] != [text]:
+            self._own.append(text)
+
+    def start_session(self) -> None:
+        self._own, self._recalled = [], None
+
+    async def earlier_input(self) -> list[str]:
+        """All earlier input, newest first, each text once."""
+        stored = await to_thread.run_sync(self.stored_prompts, abandon_on_cancel=True)
+        return [*dict.fromkeys([*reversed(self._own), *stored])]
+
+    def recall(self, text: str) -> None:
+        """Put earlier input in the place of the draft, which Up can bring back."""
+        self.discard()
+        self._set(text)
 
     def give_back(self, text: str) -> None:
         """Return refused text to the draft, ahead of whatever was typed since."""
@@ -140,6 +87,8 @@ class Composer(TextArea):
         elif event.key == "tab" and (completions := self._completions()):
             event.stop().prevent_default()
             self._set(completions[self._choice % len(completions)].text)
+        elif event.key in ("up", "down") and await self._step(event.key == "up"):
+            event.stop().prevent_default()
         elif bindings := self._bindings.key_to_bindings.get(event.key):
             event.stop().prevent_default()
             await self.run_action(bindings[0].action)
@@ -147,14 +96,19 @@ class Composer(TextArea):
     def on_text_area_changed(self) -> None:
         self._choice = 0
         self._show_menu()
+        was_mentioning, self._is_mentioning = self._is_mentioning, bool(mention_at_end(self.text))
+        if self._is_mentioning and not (was_mentioning or self._is_listing):
+            self._is_listing = True
+            self.run_worker(self._list_files)
 
-    def action_cursor_up(self, select: bool = False) -> None:
-        if select or not self._step(-1, self.navigator.is_first_wrapped_line(self.cursor_location)):
-            super().action_cursor_up(select)
-
-    def action_cursor_down(self, select: bool = False) -> None:
-        if select or not self._step(1, self.navigator.is_last_wrapped_line(self.cursor_location)):
-            super().action_cursor_down(select)
+    async def _list_files(self) -> None:
+        """List the workspace again for each mention. Until that is done, the last list serves."""
+        completer = self.completer
+        completer.finder = await to_thread.run_sync(
+            PathFinder.of, completer.workspace, abandon_on_cancel=True
+        )
+        self._is_listing = False
+        self._show_menu()
 
     def _submit(self) -> None:
         completions, typed = self._completions(), self.text.lower()
@@ -166,22 +120,29 @@ class Composer(TextArea):
             self.post_message(self.Submitted(self.text))
             self.discard()
 
-    def _step(self, direction: int, at_edge: bool) -> bool:
+    async def _step(self, is_up: bool) -> bool:
         """Move through the menu or the history, if the arrow is not needed in the draft."""
         if completions := self._completions():
-            self._choice = (self._choice + direction) % len(completions)
+            self._choice = (self._choice + (-1 if is_up else 1)) % len(completions)
             self._show_menu()
             return True
         status = self.completer.status
-        if direction < 0 and not self.text and status and status.queued:
+        if is_up and not self.text and status and status.queued:
             self.post_message(self.TakenBack())
             return True
-        index = (len(self._past) if self._recalled is None else self._recalled) + direction
-        if not (at_edge or self._is_recalled()) or not 0 <= index <= len(self._past):
-            return False
+        rows, at = self.navigator, self.cursor_location
+        is_at_edge = rows.is_first_wrapped_line(at) if is_up else rows.is_last_wrapped_line(at)
+        return (is_at_edge or self._is_recalled()) and await self._step_in_history(is_up)
+
+    async def _step_in_history(self, is_up: bool) -> bool:
         if self._recalled is None:
-            self._put_aside = self.text
-        self._recalled = index if index < len(self._past) else None
+            self._past, self._put_aside = [*dict.fromkeys(reversed(self._own))], self.text
+        index = (-1 if self._recalled is None else self._recalled) + (1 if is_up else -1)
+        if index == len(self._past):  # Only now are the logs read.
+            self._past = [*dict.fromkeys([*self._past, *await self.earlier_input()])]
+        if not -1 <= index < len(self._past):
+            return False
+        self._recalled = index if index >= 0 else None
         self._set(self._put_aside if self._recalled is None else self._past[index])
         return True
 

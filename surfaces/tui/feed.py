@@ -4,6 +4,7 @@ Folding is cheap and drawing is not. The screen draws only the end of the feed, 
 second, and `changed` tells it which items to draw again.
 """
 
+from collections.abc import Sequence
 from typing import Literal, TypeAlias, TypeVar, assert_never
 
 from msgspec import Struct
@@ -21,6 +22,8 @@ Tone: TypeAlias = Literal["plain", "quiet", "good", "warning", "error"]
 class PromptItem(Struct, eq=False):
     text: str
     ran: bool = True
+    typed: str = ""
+    """The prompt with its command, if it was typed here."""
 
 
 class ReplyItem(Struct, eq=False):
@@ -67,6 +70,9 @@ class Feed:
         """The messages that were typed here and have had to wait, by id."""
         self.returned: list[str] = []
         """The queued messages that no engine will get, for the input to take back."""
+        self.turns: dict[int, PromptItem] = {}
+        """The prompt of each turn that a rewind can take back."""
+        self.rewound: set[Item] = set()
         self.is_fresh = True
         self.ended = False
         self._streams: dict[type[ReplyItem | ReasoningItem], ReplyItem | ReasoningItem] = {}
@@ -84,9 +90,15 @@ class Feed:
     def note(self, text: str, tone: Tone, detail: str = "") -> Notice:
         return self._add(Notice(text, tone, detail))
 
-    def echo(self, turn: int, text: str) -> None:
+    def echo(self, turn: int, text: str, typed: str = "") -> None:
         """Show a prompt from here at once: the log gets it only when an engine is cleared to."""
-        self._own[turn] = self._add(PromptItem(text))
+        self._own[turn] = self._add(PromptItem(text, typed=typed))
+
+    def first_prompt_of(self, rewind: ev.Rewind) -> str:
+        """The prompt that a rewind goes back to, as it was typed."""
+        turns = [*self.turns][-rewind.turns :]
+        first = self.turns.get(rewind.first or min(turns, default=0))
+        return (first.typed or first.text) if first else ""
 
     def revise(self, question: ev.Question) -> None:
         if question.request.request in self.questions:
@@ -145,11 +157,18 @@ class Feed:
                     self.note("It names a private file, so no model is told of it.", "quiet")
             case ev.TurnStarted(prompt):
                 self._started = record.turn
-                if record.turn not in self._own:
-                    self._add(PromptItem("(erased)" if record.erased else prompt))
+                if not (item := self._own.get(record.turn)):
+                    item = self._add(PromptItem("(erased)" if record.erased else prompt))
                     self.prompts.append(prompt)
+                if not record.erased:
+                    self.turns[record.turn] = item
             case ev.ContentErased(cause="unsent"):
                 self._started = 0
+                self.turns.pop(record.turn, None)
+            case ev.StartedOver():
+                self.turns.clear()
+            case ev.Rewound(turns):
+                self._rewind(turns)
             case ev.Replied(agent):
                 for kind, whole in ((ReasoningItem, event.reasoning), (ReplyItem, event.text)):
                     if whole.strip() or kind in self._streams:
@@ -185,6 +204,14 @@ class Feed:
         if is_notice(event):
             detail = event.output if isinstance(event, ev.CheckFinished) else ""
             self.note(narrate(event), _tone(event), detail)
+
+    def _rewind(self, turns: Sequence[int]) -> None:
+        """Mark all that was said since the first of the turns. The notices still hold."""
+        if prompts := [self.turns.pop(turn) for turn in turns if turn in self.turns]:
+            since = self.items[self.items.index(prompts[0]) :]
+            said = [item for item in since if not isinstance(item, Notice)]
+            self.rewound.update(said)
+            self.changed.update(said)
 
     def _show_plan(self, plan: Plan) -> None:
         """Show a plan in full, and fold the one before it away under its heading."""
@@ -234,7 +261,9 @@ def _tone(event: ev.Event | ev.Unknown) -> Tone:
             return "good"
         case ev.TurnFinished() | ev.AttemptFinished() | ev.Warned():
             return "warning"
-        case ev.EgressStarted() | ev.StickyStarted():
+        case ev.EgressStarted() | ev.StickyStarted() | ev.Rewound():
+            return "warning"
+        case ev.Undone() if event.kept or event.unattributed:
             return "warning"
         case _:
             return "quiet"

@@ -1,10 +1,10 @@
 """The scrolling conversation. Widgets are costly, so only the end of the feed has any."""
 
-import json
 from collections.abc import Callable
 from time import monotonic
 from typing import Final, assert_never
 
+import msgspec
 from textual.app import ComposeResult
 from textual.containers import VerticalScroll
 from textual.content import Content
@@ -50,16 +50,19 @@ class ItemWidget(Widget):
         margin: 1 0; padding: 0 1; border-left: outer $primary; background: $surface;
     }
     ItemWidget.reply { margin: 1 0; }
+    ItemWidget.rewound { text-opacity: 45%; }
+    ItemWidget.prompt.rewound { border-left: outer $panel; }
     ItemWidget.selected { background: $primary 20%; }
     """
 
-    def __init__(self, item: Item) -> None:
+    def __init__(self, item: Item, feed: Feed) -> None:
         super().__init__(classes=type(item).__name__.removesuffix("Item").lower())
-        self.item = item
+        self.item, self._feed = item, feed
         self.is_open = (
             isinstance(item, DiffItem) and item.change.diff.count("\n") <= _OPEN_DIFF_LINES
         )
         self.is_open |= isinstance(item, CallItem) and item.is_own
+        self._mark_if_rewound()
         self._drawn: tuple[int, Content] | None = None
         self._rests_until = 0.0
 
@@ -79,7 +82,13 @@ class ItemWidget(Widget):
 
     def redraw(self) -> None:
         self._drawn = None
+        self._mark_if_rewound()
         self.refresh(layout=True)
+
+    def _mark_if_rewound(self) -> None:
+        if self.item in self._feed.rewound and not self.has_class("rewound"):
+            self.add_class("rewound")
+            self.is_open = False
 
     def on_click(self, _: Click) -> None:
         if self.folds and not self.screen.get_selected_text():
@@ -100,6 +109,8 @@ class ItemWidget(Widget):
 
     def _draw(self, width: int) -> Content:
         match item := self.item:
+            case PromptItem(text) if item in self._feed.rewound:
+                return draw.excerpt(text, "strike") + plain("\nRewound. No model is told of it.")
             case PromptItem(text, ran):
                 hint = "" if ran else "\nThis did not run. ↑ brings it back."
                 return draw.excerpt(text, "bold") + plain(hint, "$text-muted")
@@ -133,13 +144,32 @@ def _call_head(call: CallItem, width: int) -> Content:
     name = one_line(call.start.tool or call.start.kind, 30)
     result = _RESULTS[call.end.status] if call.end else ("…", "$text-muted")
     room = max(width - len(name) - len(result[0]) - 4, 8)
-    subject = plain(one_line(call.start.subject, room)).truncate(room, ellipsis=True)
+    parts = plain(one_line(call.start.subject, room)), plain(_other_arguments(call), "$text-muted")
+    subject = Content(" ").join([part for part in parts if part]).truncate(room, ellipsis=True)
     return Content(" ").join([plain(name, "$text-primary"), subject, Content.styled(*result)])
 
 
+def _arguments(call: CallItem) -> dict[str, str]:
+    """A call's arguments: text as it is, and all else as JSON."""
+    try:
+        given = msgspec.json.decode(call.start.arguments, type=dict[str, object])
+    except msgspec.DecodeError:
+        return {"arguments": call.start.arguments}
+    return {
+        name: value if isinstance(value, str) else msgspec.json.encode(value).decode()
+        for name, value in given.items()
+    }
+
+
+def _other_arguments(call: CallItem) -> str:
+    """The arguments that the subject does not show, on one line. An edit's are in its diff."""
+    given = {} if call.start.kind == "edit" else _arguments(call)
+    others = (name for name, value in given.items() if value != call.start.subject)
+    return " ".join(f"{one_line(name, 30)}={one_line(given[name], 60)}" for name in others)
+
+
 def _call_body(call: CallItem) -> Content:
-    arguments: dict[str, object] = json.loads(call.start.arguments)
-    given = "\n".join(f"{name}: {value}" for name, value in arguments.items())
+    given = "\n".join(f"{name}: {value}" for name, value in _arguments(call).items())
     parts = (
         draw.excerpt(given, "$text-muted"),
         draw.excerpt(call.end.output if call.end else call.so_far),
@@ -202,7 +232,8 @@ class Transcript(VerticalScroll, can_focus=False):
                 widget.redraw()
             else:
                 feed.changed.add(widget.item)
-        if new := [ItemWidget(item) for item in feed.items[self._first + len(self._widgets) :]]:
+        unshown = feed.items[self._first + len(self._widgets) :]
+        if new := [ItemWidget(item, feed) for item in unshown]:
             self._widgets += new
             self.mount_all(new)
         self._show_top()
@@ -216,7 +247,8 @@ class Transcript(VerticalScroll, can_focus=False):
 
     def load_earlier(self) -> None:
         first = max(self._first - PAGE, 0)
-        if widgets := [ItemWidget(item) for item in self._feed.items[first : self._first]]:
+        earlier = self._feed.items[first : self._first]
+        if widgets := [ItemWidget(item, self._feed) for item in earlier]:
             self.release_anchor()
             self.mount_all(widgets, after=self._earlier)
             self.call_after_refresh(self._reveal, widgets[-1])

@@ -74,7 +74,7 @@ async def test_new_opens_another_session_and_the_picker_goes_back(tui, user, mod
             assert of(stored(first), ev.StartedOver) == []
 
             await send(session, ev.Pin(None))  # It is now the newest, and still comes last.
-            await person.press("ctrl+r")
+            await person.press("ctrl+p")
             await person.sees("live  home/ in another folder")
             assert person.text.index("first words") < person.text.index("another folder")
             await person.press(*"first", "enter")
