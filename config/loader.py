@@ -38,6 +38,8 @@ _STRICTNESS: Final = (True, "person", False)
 _Approver = TypeVar("_Approver", AcpSettings, PythonSettings)
 REPOSITORY_FILE: Final = ".sayso.toml"
 DEFAULT_ESCALATION: Final = "claude"
+_ASKED: Final = "will be asked about before anything is sent to it"
+CLAUDE_NOTICE: Final = f"No escalation_agent is set. Claude, the default, {_ASKED}."
 
 # These patterns can only mean a workspace folder. From the root, they would hide the system.
 _NOT_FROM_THE_ROOT: Final = regex(
@@ -389,7 +391,7 @@ def _rule(rule: RuleSettings, settings: Settings) -> Rule:
 
 def _implicit_default(policy: Policy, named: str | None) -> list[str]:
     is_blocked = policy.local_only or DEFAULT_ESCALATION in policy.deny_agents
-    outlook = "is blocked" if is_blocked else "will be asked about before anything is sent to it"
+    outlook = "is blocked" if is_blocked else _ASKED
     if named:
         return [f"escalation_agent {named!r} is not an agent. Claude, the default, {outlook}."]
-    return [] if is_blocked else [f"No escalation_agent is set. Claude, the default, {outlook}."]
+    return [] if is_blocked else [CLAUDE_NOTICE]

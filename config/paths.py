@@ -32,6 +32,11 @@ class Home(Struct, frozen=True):
         return self.data / "speeds"
 
     @property
+    def told(self) -> Path:
+        """The digest of the config under which the notice about Claude was last given."""
+        return self.data / "told"
+
+    @property
     def run(self) -> Path:
         """The folder for what lasts only as long as a process: sockets and locks."""
         return self.data / "run"

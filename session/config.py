@@ -3,13 +3,15 @@
 from collections.abc import Awaitable, Callable, Collection, Sequence
 from contextlib import suppress
 from functools import partial
+from hashlib import sha256
 from pathlib import Path
+from typing import Final
 
 from anyio import to_thread
 from msgspec.structs import replace
 
 from ..config import Config, Home, load_config
-from ..config.loader import read_subfolders, tightened
+from ..config.loader import CLAUDE_NOTICE, read_subfolders, tightened
 from ..config.models import DEFAULT_MODEL, DEFAULT_MODEL_TITLE
 from ..config.toml import ConfigError
 from ..core.consent import grants
@@ -18,6 +20,11 @@ from ..privacy import Privacy
 from ..workspace.files.operations import legible
 from .journal import Journal
 from .workspace import Workspace
+
+NO_MODEL: Final = (
+    "Found no local model that supports tools. Start Ollama, llama.cpp or LM Studio with one, or"
+    f" run `sayso init --download` to get {DEFAULT_MODEL_TITLE}."
+)
 
 
 async def find_config(
@@ -40,7 +47,7 @@ async def find_config(
         return config
 
     from ..engines.discovery import discover, places_to_try
-    from ..engines.embedded.files import SET_UP, is_here
+    from ..engines.embedded.files import is_here
 
     if found := await discover(places_to_try()):
         config = load(found=found.agent)
@@ -48,11 +55,31 @@ async def find_config(
     elif await to_thread.run_sync(is_here, DEFAULT_MODEL):
         news = f"No primary agent is configured. Using the embedded {DEFAULT_MODEL_TITLE}."
     else:
-        news = (
-            "Found no local model that supports tools. Start Ollama, llama.cpp or LM Studio with"
-            f" one, or run `{SET_UP}` to get {DEFAULT_MODEL_TITLE}."
-        )
+        news = NO_MODEL
     return replace(config, warnings=(news, *config.warnings))
+
+
+def start_up_warnings(home: Home, config: Config) -> list[str]:
+    """The warnings to give as a session opens. `/reload` and `doctor` give them all.
+
+    That there is no model is left to the turn that needs one, and the notice about Claude waits.
+    """
+    is_due = NO_MODEL not in config.warnings and _notice_is_due(home, config)
+    held_back = {NO_MODEL} if is_due else {NO_MODEL, CLAUDE_NOTICE}
+    return [warning for warning in config.warnings if warning not in held_back]
+
+
+def _notice_is_due(home: Home, config: Config) -> bool:
+    """Whether the notice about Claude is new under this config. It then counts as given."""
+    with suppress(OSError):  # If that cannot be remembered, it is given each time.
+        if not config.policy.implicit:
+            home.told.unlink(missing_ok=True)
+        elif CLAUDE_NOTICE in config.warnings:
+            digest = sha256(home.config.read_bytes() if home.config.exists() else b"").digest()
+            if home.told.exists() and home.told.read_bytes() == digest:
+                return False
+            home.told.write_bytes(digest)
+    return True
 
 
 class LiveConfig:

@@ -49,6 +49,8 @@ def next_step(turn: Turn) -> Step:
             parts = [f"Refused to send to {turn.leg.agent}: it needs a yes, and got none. {line}"]
         if turn.too_fast and outcome == "refused":
             parts = [f"Refused to send to {turn.leg.agent}. {wording.too_fast(turn.too_fast)}"]
+        if outcome == "refused" and any(map(wording.lacks_model, turn.skipped.values())):
+            parts.append("For a local model, run `sayso init --download`.")
         if turn.leg.via == "outage":  # Mending that is the other way out.
             parts += (wording.sentence(wording.skipped(skip)) for skip in turn.skipped.values())
         return finish(turn, outcome, " ".join(parts))
@@ -167,9 +169,9 @@ def _obstacle(turn: Turn, agent: str) -> Inspect | ev.CandidateSkipped | None:
         return ev.CandidateSkipped(agent, reason, why_blocked(policy, reason, found))
     if found is None:
         return Inspect(agent)
-    return (
-        ev.CandidateSkipped(agent, found.unavailable, found.detail) if found.unavailable else None
-    )
+    if found.unavailable:
+        return ev.CandidateSkipped(agent, found.unavailable, wording.unavailable(policy, found))
+    return None
 
 
 def _go(turn: Turn, leg: ev.Leg) -> ev.Fallback | Try:

@@ -96,9 +96,10 @@ _AUTO_APPROVAL: Final = {
     "avante": "In avante.nvim, set behaviour.auto_approve_tool_permissions = false",
     "codecompanion": "In CodeCompanion, turn YOLO mode off with gty",
     "toad": "Toad has no automatic approval, so a key that was pressed early may have answered",
-    "zed": 'In Zed, set agent.tool_permissions.default to "confirm"',
+    "zed": "Update Zed, which no longer approves for an external agent",
     "acpx": "Run acpx without --approve-all",
 }
+_NO_MODEL: Final = "There is no local model yet."
 HUMAN_MS: Final = 300
 """The least time in which a person can read a question and answer it."""
 
@@ -282,7 +283,23 @@ def denied(policy: ev.Policy, leg: ev.Leg, denial: ev.PermissionDenied) -> str:
     return f"{text} As your {key} it has no standing grant now. Run on a terminal to be asked."
 
 
+def unavailable(policy: ev.Policy, found: ev.AgentInspected) -> str:
+    """The detail of a skip. A primary with no model file is what a first run meets."""
+    if found.agent != policy.primary or policy.agents[found.agent].kind != "embedded":
+        return found.detail
+    return (
+        f"{_NO_MODEL} {found.detail} Or start Ollama, llama.cpp or LM Studio with a model that"
+        " supports tools: sayso finds it if no primary is configured."
+    )
+
+
+def lacks_model(skip: ev.CandidateSkipped | None) -> bool:
+    return skip is not None and skip.detail.startswith(_NO_MODEL)
+
+
 def skipped(skip: ev.CandidateSkipped) -> str:
+    if lacks_model(skip):
+        return skip.detail
     return f"{skip.agent} {SKIP[skip.reason]}{f': {skip.detail}' if skip.detail else ''}"
 
 
@@ -305,6 +322,8 @@ def exhausted(
     skip = skips.get(policy.escalation)
     is_missing = skip is not None and skip.reason == "not_installed"
     if legs[-1].role == "escalation" and policy.implicit and is_missing:
+        if legs[-1].via == "outage" and lacks_model(skips.get(policy.primary)):
+            return f"{parts[0]} Claude Code, which could stand in, is not installed."
         parts.append(
             "To escalate to another agent, set escalation_agent in your config, and "
             '`consent = "ask"` on that agent, or it gets a standing grant'

@@ -10,7 +10,8 @@ from typing import Final, TypeAlias
 from ... import events as ev
 from ...core.plan import plan_in
 from ...core.text import one_line, printable, remainder
-from ...core.words.narration import is_notice, narrate
+from ...core.words.narration import narrate
+from ...core.words.notices import Notices
 from ...wire.content import (
     AgentChunk,
     DiffContent,
@@ -77,6 +78,7 @@ class AcpTranscript:
         self._root = root
         self._streamed = defaultdict[_Voice, str](str)
         self._defusers = defaultdict[_Voice, Defuser](Defuser)
+        self._notices = Notices()
         self._calls: dict[str, tuple[ToolContent, ...]] = {}
         """The open calls that the client knows of, each with the content that it has so far."""
 
@@ -154,10 +156,9 @@ class AcpTranscript:
                         event.request, status="completed" if approved else "failed"
                     )
                 yield notice(narrate(event))
-            case _ if is_notice(event) and (text := narrate(event)):
-                yield notice(text)
             case _:
-                pass
+                texts = (narrate(due) for due in self._notices.due(event))
+                yield from (notice(text) for text in texts if text)
 
     def _start_tool(self, tool: ev.ToolStarted) -> ToolCallStart:
         self._calls[tool.call] = ()
