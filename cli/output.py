@@ -1,7 +1,8 @@
-"""What a command gives back: its result, for a program or a person, and its exit code."""
+"""What a command says and asks, its result for a program or a person, and its exit code."""
 
 import json
 import sys
+import termios
 from collections.abc import Callable, Iterable
 from typing import Annotated, Final, TypeVar
 
@@ -42,3 +43,18 @@ def print_array(items: Iterable[str]) -> None:
 
 def warn(text: str) -> None:
     print(f"sayso: {printable(text)}", file=sys.stderr)
+
+
+def can_ask() -> bool:
+    return sys.stdin.isatty() and sys.stderr.isatty()
+
+
+def confirm(question: str) -> bool:
+    """Ask on the terminal. Only a y or a yes that is typed after the question counts."""
+    termios.tcflush(sys.stdin, termios.TCIFLUSH)
+    print(f"{question} [y/N] ", end="", file=sys.stderr, flush=True)
+    return sys.stdin.buffer.readline().strip().lower() in (b"y", b"yes")
+
+
+def tell(text: str) -> None:
+    print(printable(text), file=sys.stderr, flush=True)

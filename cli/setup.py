@@ -2,7 +2,6 @@
 
 import os
 import sys
-import termios
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Literal
@@ -13,9 +12,8 @@ import typer
 from ..config import EmbeddedAgent, Home, OpenAIAgent, find_home, load_config
 from ..config.models import DEFAULT_MODEL, DEFAULT_MODEL_TITLE, hub_name
 from ..config.starter import write_starter
-from ..core.text import printable
 from ..events import SaysoError
-from .output import print_result
+from .output import can_ask, confirm, print_result, tell
 
 app = typer.Typer(rich_markup_mode=None)
 
@@ -35,7 +33,7 @@ def init(
         typer.Option(case_sensitive=False, help="Let escalations go there with no question."),
     ] = None,
 ) -> None:
-    """Write a commented config for the model on this machine. Never overwrites one."""
+    """Write a config for the model on this machine, and offer your other agents' MCP servers."""
     if context.invoked_subcommand:
         if download or escalate_to:
             raise SaysoError(f"These options do not go with `{context.invoked_subcommand}`.")
@@ -64,10 +62,10 @@ def telegram(
     """Pair your Telegram account with your bot, by a one-time code."""
     from ..surfaces.telegram.pairing import pair
 
-    tell = partial(print, flush=True)
+    show = partial(print, flush=True)
     anyio.run(
         lambda: pair(
-            find_home(), tell, api_url=api_url, token_env=token_env, prompts=prompts, detail=detail
+            find_home(), show, api_url=api_url, token_env=token_env, prompts=prompts, detail=detail
         )
     )
 
@@ -85,7 +83,7 @@ def doctor(
     if check is not None and not check.strip():
         raise SaysoError('--check needs a command, such as --check "pytest -q".')
     report = anyio.run(
-        examine, find_home(), Path.cwd(), check, _tell if sys.stderr.isatty() else str
+        examine, find_home(), Path.cwd(), check, tell if sys.stderr.isatty() else str
     )
     print_result(report, json=json)
     raise typer.Exit(0 if report.ok else 1)
@@ -96,21 +94,6 @@ def demo() -> None:
     from ..tools.demo.tour import run_demo
 
     run_demo()
-
-
-def can_ask() -> bool:
-    return sys.stdin.isatty() and sys.stderr.isatty()
-
-
-def confirm(question: str) -> bool:
-    """Ask on the terminal. Only a y or a yes that is typed after the question counts."""
-    termios.tcflush(sys.stdin, termios.TCIFLUSH)
-    print(f"{question} [y/N] ", end="", file=sys.stderr, flush=True)
-    return sys.stdin.buffer.readline().strip().lower() in (b"y", b"yes")
-
-
-def _tell(text: str) -> None:
-    print(printable(text), file=sys.stderr, flush=True)
 
 
 def offer_model(home: Home, workspace: Path) -> None:
@@ -131,7 +114,7 @@ def _offer_default() -> bool:
 
     if files.is_here(DEFAULT_MODEL):
         return True
-    _tell("sayso needs a local model that supports tools, and can run one itself.")
+    tell("sayso needs a local model that supports tools, and can run one itself.")
     if agreed := confirm(f"Download {DEFAULT_MODEL_TITLE} from Hugging Face?"):
         _fetch(DEFAULT_MODEL)
     return agreed
@@ -141,15 +124,18 @@ def _fetch(model: str) -> None:
     from ..engines.embedded import files
 
     if (name := hub_name(model)) and not files.is_here(model):
-        files.download(name, _tell)
-    _tell(f"{files.title(model)} is in {files.locate(model).parent}.")
+        files.download(name, tell)
+    tell(f"{files.title(model)} is in {files.locate(model).parent}.")
 
 
 def initialise(home: Home, *, download: bool, chose_claude: bool) -> None:
-    """Write the first config, or if there is one, download the models that it names."""
+    """Write the first config. If there is one, offer servers for it, or download its models."""
     from ..engines.embedded import files
+    from .takeover import offer_servers
 
     if os.path.lexists(home.config):
+        if not (chose_claude or download) and offer_servers(home, may_ask=can_ask()):
+            return
         if chose_claude or not download:
             edit = 'Set escalation_agent = "claude" in it' if chose_claude else "Edit it"
             raise SaysoError(
@@ -160,19 +146,32 @@ def initialise(home: Home, *, download: bool, chose_claude: bool) -> None:
 
     primary = _primary(download)
     if can_ask() and not (chose_claude or download):
-        _tell("Claude Code takes over when a task is escalated. By default, sayso asks you first.")
+        tell("Claude Code takes over when a task is escalated. By default, sayso asks you first.")
         chose_claude = confirm("Send escalated tasks to Claude, off this machine, without asking?")
     write_starter(home.config, primary, chose_claude=chose_claude)
-    _tell(f"Wrote {home.config}.")
+    tell(f"Wrote {home.config}.")
     if chose_claude:
-        _tell("Escalations go to Claude with no question.")
+        tell("Escalations go to Claude with no question.")
     else:
-        _tell("Claude will be asked about before anything is sent to it.")
+        tell("Claude will be asked about before anything is sent to it.")
     if primary is None:
-        _tell(
+        tell(
             "There is no local model yet. Start Ollama, llama.cpp or LM Studio with one that"
             f" supports tools, or run `{files.SET_UP}` to get {DEFAULT_MODEL_TITLE}."
         )
+    offer_servers(home, may_ask=can_ask() and not download)
+
+
+def initialise_for_editor(home: Home) -> None:
+    """Like `init`, but a config that exists is no error, which an editor would call a failure."""
+    from .takeover import offer_servers
+
+    if not os.path.lexists(home.config):
+        initialise(home, download=False, chose_claude=False)
+        return
+    offer_model(home, Path.cwd())
+    offer_servers(home, may_ask=can_ask())
+    tell(f"sayso's config is {home.config}.")
 
 
 def _primary(download: bool) -> OpenAIAgent | EmbeddedAgent | None:
@@ -182,11 +181,11 @@ def _primary(download: bool) -> OpenAIAgent | EmbeddedAgent | None:
     if download:
         _fetch(DEFAULT_MODEL)
     elif found := anyio.run(discover, places_to_try()):
-        _tell(f"The primary agent is {found}.")
+        tell(f"The primary agent is {found}.")
         return found.agent
     elif not (_offer_default() if can_ask() else files.is_here(DEFAULT_MODEL)):
         return None
-    _tell(f"The primary agent is the embedded {DEFAULT_MODEL_TITLE}.")
+    tell(f"The primary agent is the embedded {DEFAULT_MODEL_TITLE}.")
     return EmbeddedAgent()
 
 
