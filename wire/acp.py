@@ -2,6 +2,8 @@
 
 from typing import Final, Literal, TypeAlias
 
+from msgspec import field
+
 from .content import Block, ConfigOption, ToolFields, Update
 from .shapes import UNKNOWN, Empty, Method, Notification, Shape
 
@@ -37,13 +39,27 @@ class FileCapabilities(Shape, frozen=True):
     write_text_file: bool = False
 
 
+class AuthCapabilities(Shape, frozen=True):
+    terminal: bool = False
+
+
 class ClientCapabilities(Shape, frozen=True):
     fs: FileCapabilities = FileCapabilities()
+    auth: AuthCapabilities = AuthCapabilities()
+    meta: dict[str, object] = field(default={}, name="_meta")
 
 
 class AuthMethod(Shape, frozen=True):
+    id: str = ""
     name: str = ""
     description: str | None = None
+    type: str | None = None
+    args: tuple[str, ...] = ()
+    meta: dict[str, object] = field(default={}, name="_meta")
+
+
+class Authenticate(Shape, frozen=True):
+    method_id: str
 
 
 class Initialize(Shape, frozen=True):
@@ -60,6 +76,7 @@ class Initialized(Shape, frozen=True, omit_defaults=False):
 
 
 INITIALIZE: Final = Method("initialize", Initialize, Initialized)
+AUTHENTICATE: Final = Method("authenticate", Authenticate, Empty)
 
 
 # Sessions

@@ -30,6 +30,7 @@ from ..process import in_daemon_thread, on_signal
 from . import controls
 from .client_session import ClientSession
 from .prompts import interpret_blocks, is_codecompanion
+from .setup import auth_methods, authenticate
 
 _CLOSING_S: Final = 10
 _CAPABILITIES: Final = acp.AgentCapabilities(
@@ -83,6 +84,7 @@ class _AcpServer:
         self._stopped = False
 
         self._serve(acp.INITIALIZE, self._initialize)
+        self._serve(acp.AUTHENTICATE, partial(authenticate, home))
         self._serve(acp.NEW, self._new)
         self._serve(acp.LOAD, partial(self._reopen, replay=True))
         self._serve(acp.RESUME, partial(self._reopen, replay=False))
@@ -114,7 +116,9 @@ class _AcpServer:
         # CodeCompanion reads the disk but writes the buffer, so an edit would wipe unsaved text.
         if not is_codecompanion(self._client):
             self._files = params.client_capabilities.fs
-        return acp.Initialized(acp.VERSION, _CAPABILITIES, acp.Implementation("sayso", __version__))
+        about = acp.Implementation("sayso", __version__)
+        methods = auth_methods(params.client_capabilities)
+        return acp.Initialized(acp.VERSION, _CAPABILITIES, about, methods)
 
     async def _new(self, params: acp.NewSession) -> acp.SessionCreated:
         served = await self._open(_workspace(params.cwd), None)
