@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Sequence
+from tempfile import NamedTemporaryFile
 from typing import Any, Final
 
 import anyio
@@ -53,10 +54,12 @@ class Hooks:
         return await self._run("before_egress", chosen, text=text, **facts)
 
     async def on_end(self, reply: str, *, is_repeat: bool = False) -> HookAnswer:
-        chosen = self.at("turn_end")
-        return await self._run(
-            "turn_end", chosen, last_assistant_message=reply, stop_hook_active=is_repeat
-        )
+        if not (chosen := self.at("turn_end")):
+            return HookAnswer()
+        facts = {"last_assistant_message": reply, "stop_hook_active": is_repeat}
+        with NamedTemporaryFile(suffix=".jsonl", buffering=0) as transcript:
+            transcript.write(hooks.transcript_of(reply))
+            return await self._run("turn_end", chosen, transcript_path=transcript.name, **facts)
 
     async def _run(self, on: HookPoint, chosen: Sequence[HookSettings], **facts: Any) -> HookAnswer:
         answers: list[HookAnswer] = []

@@ -66,9 +66,11 @@ class _PrintedAnswer(Value, frozen=True, rename="camel"):
 
 
 def matches(pattern: str, names: Iterable[str]) -> bool:
-    """Plain names, with `|` between them, must match whole. Anything else is a regex."""
-    find = re.fullmatch if re.fullmatch(r"[\w|-]+", pattern) else re.search
-    return pattern in ("", "*") or any(find(pattern, name, re.IGNORECASE) for name in names)
+    """Plain names, with `|` or `,` between them, must match whole. Anything else is a regex."""
+    if re.fullmatch(r"[\w|, -]+", pattern):
+        listed = re.split(r"[|, ]+", pattern.lower())
+        return any(name and name.lower() in listed for name in names)
+    return pattern in ("", "*") or any(re.search(pattern, name, re.IGNORECASE) for name in names)
 
 
 def claude_name(call: ToolCall) -> str:
@@ -129,4 +131,12 @@ def _meaning(on: HookPoint, reply: _PrintedAnswer) -> HookAnswer:
         return HookAnswer("asked" if on in _GUARDS[1:] else "denied", reason, notice)
     if decision not in (None, "allow", "approve"):
         return HookAnswer("failed", f"Its decision {decision!r} is unknown.")
-    return HookAnswer("passed", clip(specific.additional_context or "", _SAID_BYTES), notice)
+    note = clip(specific.additional_context or "", _SAID_BYTES)
+    # At the end of a turn, the model can only get a note by going back to work.
+    return HookAnswer("denied" if note and on == "turn_end" else "passed", note, notice)
+
+
+def transcript_of(reply: str) -> bytes:
+    """A reply as a line of Claude Code's transcript, which is where older scripts look for it."""
+    message = {"role": "assistant", "content": [{"type": "text", "text": reply}]}
+    return msgspec.json.encode({"type": "assistant", "message": message}) + b"\n"

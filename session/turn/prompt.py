@@ -1,5 +1,6 @@
 """A turn's prompt before any engine gets it: its inline commands are run, and its hooks."""
 
+import re
 import secrets
 from collections.abc import Mapping
 from typing import Final
@@ -27,12 +28,14 @@ async def prepared(
     context: TurnContext, gate: Gate, hooks: Hooks, text: str, inline: Mapping[str, str]
 ) -> str | Deny:
     """The text that engines get, or a hook's refusal of it."""
-    outputs: list[str] = []
+    outputs, shown = list[str](), dict[str, str]()
     for written, command in inline.items():
         status, output = await _run(context, gate, hooks, command)
         await context.journal.commit(InlineCommandRan(status, command, output))
-        text = text.replace(written, output if status == "ok" else f"[`{command}`: {output}]")
+        shown[written] = output if status == "ok" else f"[`{command}`: {output}]"
         outputs.append(output)
+    if shown:  # In one pass, since an output such as a diff may quote a later command.
+        text = re.sub("|".join(map(re.escape, shown)), lambda at: shown[at[0]], text)
     answer = await hooks.on_prompt(text)
     if answer.outcome == "denied":
         return Deny(f"A hook of yours stopped this prompt: {answer.said}")

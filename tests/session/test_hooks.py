@@ -151,3 +151,22 @@ async def test_a_hooks_words_leave_without_private_or_ignored_text(user, cloud, 
     async with live(user) as session:
         await turn(session, order="escalation")
     assert [word in told(cloud) for word in ("see", "tr0ub4dor", "zebra")] == [True, False, False]
+
+
+def test_names_may_have_commas_between_them():
+    assert [matches("Write, Edit", [name]) for name in ("Edit", "Read")] == [True, False]
+
+
+def test_a_note_at_the_end_of_a_turn_sends_the_model_back():
+    answer = answer_of("turn_end", 0, '{"hookSpecificOutput": {"additionalContext": "More."}}', "")
+    assert (answer.outcome, answer.said) == ("denied", "More.")
+
+
+async def test_the_transcript_at_the_end_of_a_turn_holds_the_reply(user, model, hook):
+    keep = "import json, shutil, sys; shutil.copy(json.load(sys.stdin)['transcript_path'], 'kept')"
+    hook("Stop", str(user.program("keep", keep)))
+    model.script = ["All done."]
+    async with live(user) as session:
+        await turn(session)
+    [block] = json.loads(user.files()["kept"])["message"]["content"]
+    assert block == {"type": "text", "text": "All done."}

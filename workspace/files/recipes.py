@@ -1,5 +1,6 @@
 """Skills and command files: finding them, reading their front matter, and filling them in."""
 
+import os
 import re
 import shlex
 from collections.abc import Iterator, Mapping
@@ -22,11 +23,13 @@ _HEADER: Final = regex(r"\A\s*---[ \t]*\n(.*?)\n---[ \t]*(?:\n|\Z)", re.DOTALL)
 # Not a YAML parser: that reads 273 public files no differently, adds 30 ms to each start, and
 # refuses a header with `description: Use when: ...` or `argument-hint: [a] [b]`.
 _FIELD: Final = regex(r"^([\w-]+): *(?:[>|][-+]?$)?(.*(?:\n+[ \t-].*)*)", re.MULTILINE)
-_PLACE: Final = regex(r"\$ARGUMENTS(?:\[(\d{1,3})\])?|\$(\d)\b(?![.,]\d)|\$([A-Za-z_]\w*)")
+_PLACE: Final = regex(
+    r"(?P<escape>(?<!\\)\\)?\$(?:ARGUMENTS(?:\[(?P<index>\d{1,3})\])?"
+    r"|(?P<digit>\d)(?(escape)|\b(?![.,]\d))|(?P<name>[A-Za-z_]\w*))"
+)
 _INLINE: Final = regex(
     r"(?<![^\s(\[:*=\"'])!`([^`\n]+)`|^```![ \t]*\n(.*?)\n```$", re.MULTILINE | re.DOTALL
 )
-_HEAD_CHARS: Final = 8_000
 _UNSUPPORTED: Final = {
     "allowed-tools": "a file cannot approve a tool",
     "disallowed-tools": "use a hook to deny a tool",
@@ -39,6 +42,12 @@ _UNSUPPORTED: Final = {
     "paths": "it is offered for every file",
     "shell": "commands run in bash",
 }
+_UNFILLED: Final = {
+    "${CLAUDE_PLUGIN_ROOT}": "sayso has no plugins, so write the path instead",
+    "${CLAUDE_PLUGIN_DATA}": "sayso has no plugins, so write a path instead",
+    "${CLAUDE_SESSION_ID}": "it is not filled in",
+    "${CLAUDE_EFFORT}": "it is not filled in",
+}
 
 
 class FilledRecipe(Struct, frozen=True):
@@ -49,23 +58,29 @@ class FilledRecipe(Struct, frozen=True):
 
 
 class Recipe(Struct, frozen=True):
-    """A skill or a command. Only its front matter is read before it is used."""
+    """A skill or a command. Its text is read again each time that it is used."""
 
     name: str
     file: Path
     is_skill: bool
     description: str
     fields: Mapping[str, str]
+    root: Path
+    unsupported: str
+    """The sentence that names what has no effect in the file, if there is any."""
 
     @classmethod
-    def read(cls, name: str, file: Path, *, is_skill: bool) -> Self:
-        head = _start_of(file, _HEAD_CHARS)
+    def read(cls, name: str, file: Path, root: Path, *, is_skill: bool) -> Self:
+        head = _start_of(file, MAX_CHARS)
         header = found[1] if (found := _HEADER.match(head)) else ""
         fields = {key.lower(): text.strip().strip("\"'") for key, text in _FIELD.findall(header)}
         text = fields.get("description") or _HEADER.sub("", head).strip().partition("\n")[0]
         # By whole words: half of a secret would not be found.
         description = shorten(f"{text} {fields.get('when_to_use', '')}", 200)
-        return cls(name, file, is_skill, description, fields)
+        lacks = [f"`{key}` ({why})" for key, why in _UNSUPPORTED.items() if key in fields]
+        lacks += [f"`{key}` ({why})" for key, why in _UNFILLED.items() if key in head]
+        unsupported = f"/{name} is used without {', '.join(lacks)}." if lacks else ""
+        return cls(name, file, is_skill, description, fields, root, unsupported)
 
     @property
     def is_for_model(self) -> bool:
@@ -75,27 +90,22 @@ class Recipe(Struct, frozen=True):
     def is_for_person(self) -> bool:
         return not self._says("user-invocable", "false", "no")
 
-    @property
-    def unsupported(self) -> str:
-        """The sentence that names the front matter which has no effect, if there is any."""
-        keys = [f"`{key}` ({why})" for key, why in _UNSUPPORTED.items() if key in self.fields]
-        return f"/{self.name} is used without {', '.join(keys)}." if keys else ""
-
     def filled_in(self, arguments: str = "") -> FilledRecipe:
-        """The text with its arguments, which go at the end if it has no place for them."""
+        """The text with its arguments, which also go at the end if one of them has no place."""
         if len(whole := _start_of(self.file, MAX_CHARS + 1)) > MAX_CHARS:
             raise SaysoError(f"{self.file} is longer than the limit of {MAX_CHARS:,} characters.")
         folder = str(self.file.parent.resolve())
         body = _HEADER.sub("", whole).strip().replace("${CLAUDE_SKILL_DIR}", folder)
-        names = re.findall(r"\w+", self.fields.get("arguments", ""))
-
-        def fill(text: str) -> str:
-            return _with_arguments(text, arguments, names)
+        body = body.replace("${CLAUDE_PROJECT_DIR}", str(self.root))
+        given = _Arguments(arguments, re.findall(r"\w+", self.fields.get("arguments", "")))
+        fill = given.fill
 
         # Commands are found first, so that an argument cannot become one.
         inline = {fill(at[0]): fill(at[1] or at[2]) for at in _INLINE.finditer(body)}
-        parts = [text := fill(body), arguments if text == body else ""]
-        parts += [f"[This skill's files are in {folder}.]"] if self.is_skill else []
+        parts = [fill(body), arguments if given.unplaced else ""]
+        # Outside the workspace they are lent to commands, and a file tool would have to ask.
+        how = "" if self.file.is_relative_to(self.root) else " Read them with cat, in the shell."
+        parts += [f"[This skill's files are in {folder}.{how}]"] if self.is_skill else []
         return FilledRecipe("\n\n".join(filter(None, parts)), inline, self.unsupported)
 
     def _says(self, key: str, *words: str) -> bool:
@@ -111,7 +121,7 @@ def find_recipes(own_folder: Path, privacy: Privacy) -> tuple[dict[str, Recipe],
                 raise SaysoError("a name takes only letters, digits, `-`, `_` and `.`")
             if name not in found:
                 require_public(file, privacy)
-                found[name] = Recipe.read(name, file, is_skill=is_skill)
+                found[name] = Recipe.read(name, file, Path(privacy.root), is_skill=is_skill)
         except (OSError, ValueError, SaysoError) as error:
             problems.append(f"{file} is left out: {str(error).rstrip('.')}.")
     return found, problems
@@ -126,30 +136,48 @@ def require_public(file: Path, privacy: Privacy) -> None:
 
 
 def _files(own_folder: Path, root: Path) -> Iterator[tuple[str, Path, bool]]:
-    shared = (top / name for top in (Path.home(), root) for name in (".agents", ".claude"))
-    for folder in (own_folder, *shared):
-        for file in sorted(folder.glob("commands/**/*.[mM][dD]")):
-            parts = file.relative_to(folder / "commands").with_suffix("").parts
-            yield ":".join(parts).lower(), file, False
+    """Each name and its file, and whether that is a skill, which outranks a command beside it."""
+    claude = Path(os.environ.get("CLAUDE_CONFIG_DIR") or Path.home() / ".claude").absolute()
+    personal = own_folder, Path.home() / ".agents", claude
+    for folder in (*personal, root / ".agents", root / ".claude"):
         for file in sorted(folder.glob("skills/*/*.[mM][dD]")):
             if file.stem.lower() == "skill":
                 yield file.parent.name.lower(), file, True
+        # `**` follows no link, and people link a collection in. A repository's could lead anywhere.
+        patterns = ("*", "*/**/*") if folder in personal else ("**/*",)
+        files = (file for each in patterns for file in folder.glob(f"commands/{each}.[mM][dD]"))
+        for file in sorted(files):
+            parts = file.relative_to(folder / "commands").with_suffix("").parts
+            yield ":".join(parts).lower(), file, False
 
 
-def _with_arguments(text: str, arguments: str, names: list[str]) -> str:
-    try:
-        words = shlex.split(arguments)
-    except ValueError:  # An apostrophe, as in "don't".
-        words = arguments.split()
+class _Arguments:
+    """What was typed after a recipe's name. `unplaced` numbers the words that no text has taken."""
 
-    def value(place: re.Match[str]) -> str:
-        if place[3]:
-            return dict(zip(names, words, strict=False)).get(place[3], place[0])
-        if (number := place[1] or place[2]) is None:
-            return arguments
-        return words[int(number)] if int(number) < len(words) else place[0]
+    def __init__(self, typed: str, names: list[str]) -> None:
+        self._typed, self._names = typed, names
+        try:
+            self._words = shlex.split(typed)
+        except ValueError:  # An apostrophe, as in "don't".
+            self._words = typed.split()
+        self.unplaced = set(range(len(self._words)))
 
-    return _PLACE.sub(value, text)
+    def fill(self, text: str) -> str:
+        return _PLACE.sub(self._value, text)
+
+    def _value(self, place: re.Match[str]) -> str:
+        name, number = place["name"], place["index"] or place["digit"]
+        if name and name not in self._names:
+            return place[0]
+        if place["escape"]:
+            return place[0][1:]
+        if not (name or number):
+            self.unplaced.clear()
+            return self._typed
+        self.unplaced.discard(at := self._names.index(name) if name else int(number))
+        if at < len(self._words):
+            return self._words[at]
+        return "" if name else place[0]
 
 
 def _start_of(file: Path, limit: int) -> str:

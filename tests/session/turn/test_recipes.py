@@ -1,0 +1,59 @@
+"""Skills and commands in the shapes that public collections give them."""
+
+import pytest
+
+from sayso.privacy import Privacy
+from sayso.workspace.files.recipes import find_recipes
+from support.rigs.codex import write
+from support.session import live, turn
+
+
+def found(user):
+    return find_recipes(user.data, Privacy(str(user.project)))[0]
+
+
+@pytest.mark.parametrize(
+    ("body", "typed", "sent"),
+    [
+        (r"\$0.50 \$ARGUMENTS \$who \$HOME $0", "a", r"$0.50 $ARGUMENTS $who \$HOME a"),
+        (r"\\$0", "a", r"\\a"),
+        ("$who<$where>$1", "a", "a<>$1"),
+        ("awk '{print $1}'", "a b", "awk '{print b}'\n\na b"),
+        (r"Costs \$1", "a", "Costs $1\n\na"),
+        ("In ${CLAUDE_PROJECT_DIR}", "", "In ROOT"),
+    ],
+)
+def test_places_are_filled_in_and_no_typed_word_is_lost(user, body, typed, sent):
+    write(user.home / ".claude/commands/do.md", f"---\narguments: who where\n---\n{body}")
+    assert found(user)["do"].filled_in(typed).text == sent.replace("ROOT", str(user.project))
+
+
+def test_a_variable_that_is_not_filled_in_is_named(user):
+    write(user.home / ".claude/commands/do.md", "word\n" * 3000 + "Run ${CLAUDE_PLUGIN_ROOT}/go")
+    assert "CLAUDE_PLUGIN_ROOT}` (sayso has no plugins" in found(user)["do"].filled_in().notice
+
+
+def test_only_the_user_s_own_links_to_a_collection_are_followed(user):
+    write(user.home / "clone/deep/fix.md", "Fix it.")
+    for top, name in ((user.home, "mine"), (user.project, "theirs")):
+        (top / ".claude/commands").mkdir(parents=True)
+        (top / ".claude/commands" / name).symlink_to(user.home / "clone")
+    assert list(found(user)) == ["mine:deep:fix"]
+
+
+def test_a_skill_outranks_a_command_wherever_claude_code_keeps_them(user, monkeypatch):
+    monkeypatch.setenv("CLAUDE_CONFIG_DIR", str(user.home / "elsewhere"))
+    write(user.home / "elsewhere/commands/ship.md", "The old way.")
+    write(user.home / "elsewhere/skills/ship/SKILL.md", "The new way.")
+    text = found(user)["ship"].filled_in().text
+    assert text.startswith("The new way.")
+    assert "in the shell" in text
+
+
+async def test_an_output_that_quotes_another_inline_command_stays_as_it_is(user, model):
+    user.configure(agents={"local": model.agent()})
+    write(user.project / "quote", "!`echo two`")
+    write(user.project / ".claude/commands/do.md", "A !`cat quote` B !`echo two`")
+    async with live(user) as session:
+        await turn(session, "/do", answer=True)
+    assert "A !`echo two` B two" in model.chats[0]["messages"][-1]["content"]
