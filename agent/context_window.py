@@ -24,6 +24,8 @@ from ..core.text import clip
 from ..events import Asked, Entry, Said, Used
 
 ELIDED: Final = "[This result is left out to save room.]"
+INSTRUCTIONS_FROM: Final = "[Instructions from "
+"""How the line starts that puts a folder's instructions after a tool's result."""
 _ARGUMENTS_ELIDED: Final = "[The call was made in full. Left out of it here, to save room: {}.]"
 _SHOWN_ELIDED: Final = "[What was shown with this message is left out to save room.]"
 _DROPPED: Final = "[To save room, this conversation leaves out its oldest {}.]"
@@ -31,7 +33,6 @@ _CALLS: Final = "tool calls"
 _REPLIES: Final = "replies"
 _MESSAGES: Final = "messages from the user"
 _PLAN_TOOL: Final = "plan"
-_INSTRUCTIONS: Final = "\n[Instructions from "
 _LONGEST_ARGUMENT_BYTES: Final = 300
 _SHORT_REPLY_BYTES: Final = 1_000
 _CROWDED: Final = 0.75
@@ -59,7 +60,7 @@ def _instructions_in(entry: Entry) -> str:
     """The end of a tool's result, from where it holds a folder's instructions."""
     if not isinstance(entry, Used):
         return ""
-    at = f"\n{entry.output}".find(_INSTRUCTIONS)
+    at = f"\n{entry.output}".find(f"\n{INSTRUCTIONS_FROM}")
     return entry.output[at:] if at >= 0 else ""
 
 

@@ -8,9 +8,10 @@ from ...core.handoff.brief import Attachment, instructions_within
 from ...events import Used
 from ...privacy.repository import folders_down, top_of
 from ...workspace.files.instructions import InstructionReader, own_file
+from ..context_window import INSTRUCTIONS_FROM
 from ..host import ToolHost
 
-_HEADING: Final = "\n\n[Instructions from {}]\n"
+_HEADING: Final = f"\n\n{INSTRUCTIONS_FROM}{{}}]\n"
 
 
 def folder_instructions(
