@@ -109,7 +109,7 @@ class ItemWidget(Widget):
 
     def _draw(self, width: int) -> Content:
         match item := self.item:
-            case PromptItem(text) if item in self._feed.rewound:
+            case PromptItem(text, ran=True) if item in self._feed.rewound:
                 return draw.excerpt(text, "strike") + plain("\nRewound. No model is told of it.")
             case PromptItem(text, ran):
                 hint = "" if ran else "\nThis did not run. ↑ brings it back."

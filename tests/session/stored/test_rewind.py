@@ -89,6 +89,18 @@ async def test_restore_brings_back_the_files_and_says_so(user, model):
     assert ("Restored" in note.text, [*user.files()]) == (True, ["apple"])
 
 
+async def test_edits_that_an_undo_has_split_are_all_taken_back(user, model):
+    model.script.append(tuple(call("write_file", path=name, content="x") for name in "ab"))
+    async with live(user) as session:
+        await turn(session)
+        (user.project / "b").write_text("mine")
+        await send(session, ev.Undo())
+        await send(session, ev.Restore())
+        (user.project / "b").write_text("x")
+        await send(session, ev.Rewind())
+    assert user.files() == {}
+
+
 async def test_a_rewind_that_goes_too_far_does_nothing(user):
     async with live(user) as session:
         await turn(session)
