@@ -106,6 +106,8 @@ class ModelRequest(Struct, frozen=True):
     images: Sequence[Image] = ()
     images_at: int = 0
     """The index of the message that the images go with."""
+    is_continued: bool = True
+    """Whether later requests may start with this one, so that caching it is worth its price."""
 
 
 class PromptStyle(Struct, frozen=True):

@@ -197,7 +197,7 @@ class ModelTranscript:
         messages = self.messages()
         if style := self.style:
             wishes = style.reply_tokens, style.temperature, style.thinking, style.grammar
-            request = ModelRequest(messages, (), *wishes)
+            request = ModelRequest(messages, (), *wishes, is_continued=not self.brief.is_consult)
         else:
             request = ModelRequest(messages, () if self.as_text else self._tools)
         if self.aside:

@@ -15,6 +15,27 @@ from .toml import Count, Name, PathText, Seconds, SettingsTable, check_header, c
 _OWN_FIELDS: Final = frozenset({"model", "messages", "tools", "stream"})
 
 Network: TypeAlias = Literal["relay", "open"]
+Api: TypeAlias = Literal["chat", "messages", "responses"]
+_Price: TypeAlias = Annotated[float, Meta(ge=0, le=1e6)]
+
+_API_AT: Final[dict[str | None, Api]] = {
+    "api.anthropic.com": "messages",
+    "api.openai.com": "responses",
+}
+_OWN_FIELDS_OF: Final[dict[Api, tuple[str, ...]]] = {
+    "chat": (),
+    "messages": ("system",),
+    "responses": ("instructions", "input", "previous_response_id", "conversation"),
+}
+
+
+class Prices(SettingsTable, frozen=True, kw_only=True):
+    """US dollars for a million tokens. A price of the cache that is not set is that of `input`."""
+
+    input: _Price
+    output: _Price
+    cache_read: _Price | None = None
+    cache_write: _Price | None = None
 
 
 class _AgentTable(SettingsTable, frozen=True, kw_only=True, tag_field="kind"):
@@ -58,12 +79,16 @@ class ModelAgent(_AgentTable, frozen=True, kw_only=True):
     max_steps: Count | None = None
     """The most replies in one try. Unset, a model goes on while it makes progress."""
     extra_body: dict[str, Any] = {}
-    """Fields merged into every request, other than `model`, `messages`, `tools` or `stream`."""
+    """Fields merged into every request, but not `model`, the conversation, `tools` or `stream`."""
 
     def __post_init__(self) -> None:
         for key in self.extra_body:
-            if key.casefold() in _OWN_FIELDS:  # Ollama reads a key in any letter case.
+            if key.casefold() in self._own_fields:  # Ollama reads a key in any letter case.
                 raise ValueError(f"extra_body cannot set `{key}`, which sayso sets. Remove it")
+
+    @property
+    def _own_fields(self) -> frozenset[str]:
+        return _OWN_FIELDS
 
     @property
     def target(self) -> _AgentTable:
@@ -77,12 +102,18 @@ class OpenAIAgent(ModelAgent, frozen=True, kw_only=True, tag="openai"):
     """The API's base, usually ending in `/v1`. `0.0.0.0` and `[::]` count as loopback."""
     model: str
     """The model's name."""
+    api: Api | None = None
+    """[The protocol](models.md#hosted-apis). Unset, it is `"messages"` at api.anthropic.com,
+    `"responses"` at api.openai.com, and otherwise `"chat"`."""
     api_key_env: str | None = None
     """The environment variable that holds the key."""
     context_tokens: Count | None = None
     """The context window. Unset, it is [found](models.md#the-context-window)."""
     headers: dict[str, str] = {}
     """Headers for every request. Their values are kept out of errors and logs."""
+    prices: Prices | None = None
+    """[US dollars for a million tokens](models.md#cost): `input`, `output`, and optionally
+    `cache_read` and `cache_write`."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -91,6 +122,18 @@ class OpenAIAgent(ModelAgent, frozen=True, kw_only=True, tag="openai"):
         parts = urlsplit(self.url)
         if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
             raise ValueError("url must look like http://127.0.0.1:11434/v1")
+
+    @property
+    def protocol(self) -> Api:
+        return self.api or _API_AT.get(urlsplit(self.url).hostname, "chat")
+
+    @property
+    def _own_fields(self) -> frozenset[str]:
+        return _OWN_FIELDS.union(_OWN_FIELDS_OF[self.protocol])
+
+    @property
+    def target(self) -> _AgentTable:
+        return replace(super().target, prices=None)
 
     @property
     def on_loopback(self) -> bool:

@@ -61,6 +61,7 @@ class _ChunkChoice(Struct):
 
 class _Details(Struct):
     cached_tokens: int | None = None
+    cache_write_tokens: int | None = None
 
 
 class TokenUsage(Struct):
@@ -81,10 +82,15 @@ class TokenUsage(Struct):
                 return None
 
     @property
+    def cache(self) -> tuple[int, int]:
+        """The prompt's tokens that were read from the server's cache, and those written to it."""
+        details = self.prompt_tokens_details or _Details()
+        return details.cached_tokens or 0, details.cache_write_tokens or 0
+
+    @property
     def read(self) -> int:
         """The prompt's tokens. If more were cached than counted, the count left them out."""
-        counted = self.prompt_tokens or 0
-        cached = (self.prompt_tokens_details or _Details()).cached_tokens or 0
+        counted, (cached, _) = self.prompt_tokens or 0, self.cache
         return counted + cached if cached > counted else counted
 
 

@@ -6,31 +6,32 @@ while nothing of any answer has arrived, since the turn may then go elsewhere.
 """
 
 import re
-from collections.abc import AsyncIterator, Callable
 from typing import Any, Final, assert_never
 
 import anyio
 import httpx2
-import msgspec
 from msgspec import Struct, field
 from msgspec.structs import replace
 
 from ...agent.context_window import tokens_in
 from ...agent.host import ChatHost, Report
 from ...agent.messages import NO_REPLY
-from ...agent.parsing.reply import Chunk, Reply
+from ...agent.parsing.reply import Reply
 from ...core.consent.egress import Grant
 from ...core.handoff.brief import entry_text
 from ...core.routing.endings import Declined, Failed
 from ...events import Asked, Delta, Progress, Replied, Said, UsageReported, Warned
 from ...patterns import regex
-from . import errors, ollama
+from . import errors
 from .errors import RetryPauses, Trouble
 from .locality import Locality
-from .prompt_cache import PromptProgress, cached_tokens, progress_in
+from .prices import cost_of, has_price
+from .prompt_cache import PromptProgress, cached_tokens
+from .protocols import ollama
 from .reasoning_passback import PassbackCollector, ReasoningPassback
-from .request import Dialect, encode
-from .server import MAX_BODY_BYTES, ModelServer, is_streamed
+from .receiver import Receiver
+from .request import Dialect, encode, protocol_for, url_of
+from .server import ModelServer, ask_model
 from .speed import ReadingSpeed
 from .window import Capacity, Window, find_capacity, window_to_ask
 
@@ -41,8 +42,6 @@ _SLIPPED: Final = Asked(
     "Your tool call could not be parsed, so nothing ran. Make it again, with its arguments as one "
     "valid JSON object. Escape quotes and line breaks inside strings."
 )
-
-_DONE: Final = "[DONE]"
 
 
 class ChatModel(Struct):
@@ -89,11 +88,7 @@ class ChatModel(Struct):
                     return reply
                 if too_large := await self.window.prepare():
                     return too_large
-                try:
-                    problem = await self._send(reply)
-                finally:
-                    with anyio.CancelScope(shield=True):
-                        await self._record(reply)
+                problem = await self._send(reply)
             if (problem := problem or await self._check_was_read(reply)) is None:
                 return reply
             if problem.kind == "slip" and (slips := slips + 1) < _MAX_SLIPS:
@@ -134,9 +129,11 @@ class ChatModel(Struct):
         if not problem.complaint:
             return False
         refused = self._body()
-        self._dialect.mend(problem.complaint)
-        self._passback.mend(problem.complaint)
-        return self._body() != refused
+        for part in (self._dialect, self._passback):
+            part.mend(problem.complaint)
+            if self._body() != refused:
+                return True
+        return False
 
     async def _wait(self, pause: float) -> None:
         agent = self.grant.agent
@@ -166,7 +163,7 @@ class ChatModel(Struct):
         if found.loading:
             return errors.loading(self.server)
         self._capacity, self._dialect = found, Dialect(found.product, takes_wishes=True)
-        if found.product == "Ollama" and not self._only_v1:
+        if found.product == "Ollama" and self.server.agent.protocol == "chat" and not self._only_v1:
             self._dialect.num_ctx = await window_to_ask(self.server, self.client, found)
             found = replace(found, window=self._dialect.num_ctx)
         self.window.adopt(found, begun=self._answered)
@@ -195,13 +192,12 @@ class ChatModel(Struct):
 
     async def _send(self, reply: Reply) -> Trouble | None:
         server, body, collector = self.server, self._body(), PassbackCollector()
-        is_native = bool(self._dialect.num_ctx)
-        url = server.beside_api(ollama.PATH) if is_native else server.api("/chat/completions")
-        receiver = _Receiver(
-            server, self._dialect, reply, collector, self._show, self._begun, self._reading
-        )
+        protocol = protocol_for(server.agent, self._dialect)
+        url, translator = url_of(server, protocol), protocol.translator()
+        told = self._show, self._begun, self._reading
+        receiver = Receiver(server, self._dialect, translator, reply, collector, *told)
         self._progress = None
-        headers = {"Content-Type": "application/json"}
+        problem: Trouble | None = None
 
         async def trace(step: str, about: dict[str, Any]) -> None:
             """Log the request only when it is about to go out on an open connection."""
@@ -211,14 +207,15 @@ class ChatModel(Struct):
                 self._sent_at = anyio.current_time()
 
         try:
-            async with self.client.stream(
-                "POST", url, content=body, headers=headers, extensions={"trace": trace}
-            ) as response:
+            async with ask_model(self.client, url, body, trace=trace) as response:
                 self.locality.notice(response)
                 problem = await receiver.receive(response)
         except httpx2.HTTPError as error:
             # Only the usage can be missing once the model has said why it finished.
             problem = None if reply.finish else errors.from_exception(server, error)
+        finally:
+            with anyio.CancelScope(shield=True):
+                await self._record(reply, has_output=translator.has_output)
         self._passback.expect(PassbackCollector() if problem else collector, self.host.redact)
         return problem
 
@@ -238,7 +235,7 @@ class ChatModel(Struct):
         if delta.reasoning or not self.window.transcript.aside:
             self.host.show(delta)
 
-    async def _record(self, reply: Reply) -> None:
+    async def _record(self, reply: Reply, *, has_output: bool) -> None:
         """Log the reply, even if only part of it arrived: the person has seen it."""
         self._answered |= reply.begun
         for delta in reply.close():
@@ -248,15 +245,17 @@ class ChatModel(Struct):
         calls = len(reply.calls) if reply.is_native and len(reply.calls) > 1 else 0
         if text or reply.reasoning or calls:
             events.append(Replied(reply.agent, text, reply.reasoning, calls))
+        agent, off_machine = self.server.agent, self.grant.off_machine
         if usage := reply.usage:
             tokens = usage.prompt_tokens, usage.completion_tokens
+            cost = await cost_of(agent, usage, off_machine=off_machine)
             cached = cached_tokens(usage, self._progress)
-            events.append(UsageReported(reply.agent, *tokens, usage.cost_usd, cached))
+            events.append(UsageReported(reply.agent, *tokens, cost, cached))
+            self._charges |= bool(cost)
         if events:
             await self.host.record(*events)
-        if usage and usage.cost_usd:
-            self._charges = True
-        elif self._charges and reply.begun and not usage:
+        is_uncounted = (reply.begun or has_output) and not usage
+        if is_uncounted and (self._charges or (off_machine and await has_price(agent))):
             await self.host.cost_unknown()  # The reply was cut before the event that has its cost.
 
     def _ending(self, problem: Trouble, reply: Reply) -> Declined | Failed:
@@ -277,94 +276,3 @@ class ChatModel(Struct):
                 return Failed(problem.message)
             case _:
                 assert_never(problem.kind)
-
-
-class _Receiver(Struct):
-    """Reads one response into a reply: events, Ollama's lines, or a single object."""
-
-    server: ModelServer
-    dialect: Dialect
-    reply: Reply
-    collector: PassbackCollector
-    show: Callable[[Delta], None]
-    begun: Callable[[], None]
-    reading: Callable[[PromptProgress], None]
-    _last: Chunk | None = None
-
-    async def receive(self, response: httpx2.Response) -> Trouble | None:
-        if not response.is_success:
-            await response.aread()
-            return errors.from_response(self.server, response)
-        if self.dialect.num_ctx:
-            return await self._follow(_lines(response))
-        if is_streamed(response):
-            return await self._follow(_events(response))
-        await response.aread()
-        return self._take(response.text, whole=True)
-
-    async def _follow(self, stream: AsyncIterator[tuple[str, str]]) -> Trouble | None:
-        async for kind, data in stream:
-            if data == _DONE:
-                return errors.slip(self.server) if self._is_ollama and self._broke_off else None
-            if kind == "error":
-                return errors.from_error(self.server, data)
-            if data and kind != "ping" and (problem := self._take(data, whole=kind == "line")):
-                return problem
-            if self.reply.is_over:
-                return None  # Closing the connection is what stops the model.
-        if self.reply.finish:
-            return None
-        if self._broke_off:
-            return errors.slip(self.server)
-        return errors.cut_short(self.server, "the stream ended")
-
-    @property
-    def _is_ollama(self) -> bool:
-        last = self._last
-        fingerprint = last.system_fingerprint if last else None
-        return self.dialect.product == "Ollama" or fingerprint == "fp_ollama"
-
-    @property
-    def _broke_off(self) -> bool:
-        """Whether the last event was empty, which is how Ollama's /v1 hides an error mid-stream."""
-        if self.reply.finish or self._last is None:
-            return False
-        said = next((choice.delta for choice in self._last.choices or ()), None)
-        is_empty = said is not None and not any(msgspec.structs.astuple(said))
-        return is_empty and (self._is_ollama or self.reply.begun)
-
-    def _take(self, data: str, *, whole: bool) -> Trouble | None:
-        reply, server = self.reply, self.server
-        try:
-            chunk = self._last = msgspec.json.decode(data, type=Chunk)
-            self.collector.add(data)
-        except (ValueError, RecursionError):
-            return errors.not_chat(server, data)
-        if chunk.error:
-            return errors.from_error(server, data)
-        if whole and not chunk.choices:
-            return errors.not_chat(server, data)
-        if progress := progress_in(data):
-            self.reading(progress)
-        for delta in reply.add(chunk):
-            self.show(delta)
-        if reply.begun:
-            self.begun()
-        if "malformed" in (reply.finish or "").lower():
-            return errors.slip(server)
-        if reply.finish in ("error", "abort", "content_filter"):
-            ended = f"{server.host} ended the answer with {reply.finish}."
-            return Trouble("fatal", f"{ended} Try again.")
-        if reply.runs_away:
-            return Trouble("runaway", "The model's reply went on without end.")
-        return None
-
-
-async def _events(response: httpx2.Response) -> AsyncIterator[tuple[str, str]]:
-    async for event in httpx2.EventSource(response, MAX_BODY_BYTES):
-        yield event.event, event.data.strip()
-
-
-async def _lines(response: httpx2.Response) -> AsyncIterator[tuple[str, str]]:
-    async for line in response.aiter_lines():
-        yield "line", ollama.as_chunk(line.strip())

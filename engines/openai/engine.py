@@ -39,6 +39,7 @@ class OpenAIEngine(Engine):
         self._agent = agent
         self._server = ModelServer(agent, timeouts or Timeouts(), key)
         self._locality = Locality(self._server)
+        self._said_once: set[str] = set()
 
     async def inspect(self) -> AgentInspected:
         found = await self._probe()
@@ -83,7 +84,9 @@ class OpenAIEngine(Engine):
                 except SaysoError as error:
                     return Failed(str(error))
                 transcript = ModelTranscript(self._name, self._agent, grant.handoff.brief)
-                window = Window(self._name, self._agent, transcript, host)
+                window = Window(
+                    self._name, self._agent, transcript, host, said_once=self._said_once
+                )
                 timed = None if chat or grant.off_machine else speed  # Later tries are cached.
                 chat = ChatModel(self._server, self._locality, client, grant, host, window, timed)
                 if transcript.brief.is_consult:

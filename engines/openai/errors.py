@@ -16,7 +16,7 @@ from .server import ModelServer, ResponseTooLargeError, Timeouts
 MORE_ROOM: Final = "Shorten the task, or give the model a larger window."
 
 _OVERFLOW: Final = regex(
-    r"context[ _-](length|size|window)|maximum context|(prompt|input) is too long"
+    r"context[ _-](length|size|window|limit)|maximum context|(prompt|input) is too long"
     r"|maximum number of tokens",
     re.IGNORECASE,
 )
@@ -25,6 +25,7 @@ _NO_TOOLS: Final = regex(
     r"|(tools?|function calling)\b.{0,30}(not supported|unsupported|not enabled|requires --)",
     re.IGNORECASE,
 )
+_NEEDS_RESPONSES: Final = regex(r"v1/responses|responses api", re.IGNORECASE)
 _SLIP: Final = regex(
     r"(error parsing|(failed|unable) to parse) (the )?(tool|function|input at pos|xml)"
     r"|tool[ _]call pars(ing|e) (failed|error)|tool_use_failed|failed to call a function"
@@ -40,8 +41,21 @@ _SPENT: Final = regex(
     re.IGNORECASE | re.DOTALL,
 )
 _OVERLOADED: Final = regex(r"overload|(at|over) capacity|busy|high demand", re.IGNORECASE)
-_STATED_WINDOW: Final = regex(r'(?:"n_ctx":\s*|maximum context length is )(\d{1,9})')
-_STATED_TOKENS: Final = regex(r'"n_prompt_tokens":\s*(\d{1,9})')
+_STATED_WINDOW: Final = regex(r'(?:"n_ctx":\s*|maximum context length is |\d tokens > )(\d{1,9})')
+_STATED_TOKENS: Final = regex(r'(?:"n_prompt_tokens":\s*|prompt is too long: )(\d{1,9})')
+_STATED_PAUSE: Final = regex(r"try again in (\d{1,9}(?:\.\d+)?) ?s")
+_STATUSES: Final = {
+    "invalid_request_error": 400,
+    "invalid_prompt": 400,
+    "authentication_error": 401,
+    "billing_error": 402,
+    "permission_error": 403,
+    "not_found_error": 404,
+    "rate_limit_error": 429,
+    "rate_limit_exceeded": 429,
+    "overloaded_error": 529,
+}
+"""The status for each type or code of an error that comes inside a stream."""
 _LOADING: Final = regex(r"\bloading\b", re.IGNORECASE)
 
 
@@ -73,11 +87,19 @@ class Trouble(Struct, frozen=True):
 class _Error(msgspec.Struct):
     message: str = ""
     code: int | str | None = None
+    type: object = None
+
+    @property
+    def status(self) -> int:
+        if isinstance(self.code, int):
+            return self.code
+        return _STATUSES.get(self.code or "") or _STATUSES.get(str(self.type), 500)
 
 
 class _Body(msgspec.Struct):
     error: _Error | str | None = None
     message: str = ""
+    code: int | str | None = None
     detail: str = ""
 
 
@@ -148,13 +170,13 @@ def from_response(server: ModelServer, response: httpx2.Response) -> Trouble:
             status=response.status_code,
         )
     problem = from_error(server, response.text, response.status_code)
-    return replace(problem, retry_after=pause_asked(response.headers))
+    return replace(problem, retry_after=pause_asked(response.headers) or problem.retry_after)
 
 
 def from_error(server: ModelServer, body: str, status: int | None = None) -> Trouble:
     """Classify an error's body. One inside a stream has no status, except perhaps in the body."""
     error = _parse(body)
-    status = status or (error.code if isinstance(error.code, int) else 500)
+    status = status or error.status
     said = f"{server.host} answered {status}: {server.quote(error.message) or 'no reason given'}."
     return replace(
         _classify(server, body, status, said),
@@ -170,10 +192,13 @@ def _classify(server: ModelServer, body: str, status: int, said: str) -> Trouble
     if status == 402 or _SPENT.search(body):
         return Trouble("fatal", f"{said} Add credit to the account, or raise its limit.")
     if status == 429:
-        return Trouble("rate_limited", f"{said} Try again later.")
+        pause = _STATED_PAUSE.search(body)
+        return Trouble("rate_limited", f"{said} Try again later.", float(pause[1]) if pause else 0)
     if status == 413 or _OVERFLOW.search(body):
         window, tokens = _number(_STATED_WINDOW, body), _number(_STATED_TOKENS, body)
         return Trouble("context", f"{said} {MORE_ROOM}", window=window, tokens=tokens)
+    if server.agent.protocol == "chat" and status < 500 and _NEEDS_RESPONSES.search(body):
+        return Trouble("fatal", f'{said} Set api = "responses" for the agent.')
     if _NO_TOOLS.search(body):
         step = 'Choose a model that can call tools, or set the agent\'s tool_calls to "text".'
         return Trouble("no_tools", f"{said} {step}")
@@ -196,7 +221,9 @@ def _next_step(server: ModelServer, status: int, body: str) -> str:
             return "Set the agent's api_key_env to the name of a variable that holds the key."
         return f"Check the key in {variable}." if server.key else f"Set {variable} to your key."
     if status == 404:
-        return f"Check that the server has {server.agent.model}, and that the url ends in /v1."
+        agent = server.agent
+        speaks = "" if agent.protocol == "chat" else f' and speaks api = "{agent.protocol}"'
+        return f"Check that the server has {agent.model}{speaks}, and that the url ends in /v1."
     if "tool" in body.lower():
         return "Choose a model that can call tools."
     return "Check the agent's model and url."
@@ -208,8 +235,8 @@ def _parse(body: str) -> _Error:
     except ValueError:
         return _Error(body)
     if isinstance(found.error, _Error):
-        return _Error(found.error.message or body, found.error.code)
-    return _Error(found.error or found.message or found.detail or body)
+        return replace(found.error, message=found.error.message or body)
+    return _Error(found.error or found.message or found.detail or body, found.code)
 
 
 class RetryPauses:

@@ -14,11 +14,13 @@ from ...agent.messages import ChatMessage
 from ...core.state.as_sent import Reasoned
 from ...events import Entry, Used
 from ...patterns import regex
+from .protocols.base import LAYOUT
 
 _Fields: TypeAlias = dict[str, Any]
 
 _PASSED_BACK: Final = regex(r"reasoning|thinking|thought|signature|extra_content")
 _DEMANDED: Final = regex(r"missing|required|must be (passed|provided|sent|included)")
+_STALE: Final = regex(r"invalid\W+signature|cannot be modified|invalid_encrypted_content")
 _STANDARD: Final = ("index", "id", "type", "function")
 _MAX_CHARS: Final = 64_000_000
 _BLANK: Final = {"reasoning_content": " "}
@@ -93,8 +95,13 @@ class ReasoningPassback:
 
     def expect(self, collected: PassbackCollector, redact: Callable[[Used], Used]) -> None:
         """Keep a reply's fields, redacted, for the calls that are new in the next request."""
-        as_call = Used("", "", "", "", msgspec.json.encode(collected.passback()).decode(), "")
+        passback = collected.passback()
+        # A scanner finds keys in ciphertext, so the layout is judged by its words in other fields.
+        layout = passback[0].message.pop(LAYOUT, None)
+        as_call = Used("", "", "", "", msgspec.json.encode(passback).decode(), "")
         self._waiting = msgspec.json.decode(redact(as_call).arguments, type=list[_Passback])
+        if layout and self._waiting[0].message == passback[0].message:
+            self._waiting[0].message[LAYOUT] = layout  # Signed thinking goes whole, or not at all.
 
     def attach(self, messages: Sequence[ChatMessage]) -> list[_Fields]:
         attached: list[_Fields] = msgspec.to_builtins(list(messages))
@@ -112,9 +119,12 @@ class ReasoningPassback:
 
     def mend(self, complaint: str) -> None:
         """After a server's complaint about earlier reasoning, add a stand-in or send it none."""
-        if not _PASSED_BACK.search(complaint):
+        if _STALE.search(complaint):
+            # A signature can cover all before it, which a compaction changes. Later ones will hold.
+            self._by_call = {call: _Passback() for call in self._by_call}
+        elif not _PASSED_BACK.search(complaint):
             return
-        if not _DEMANDED.search(complaint):
+        elif not _DEMANDED.search(complaint):
             self._refused = True
         elif "signature" in complaint:
             self._stand_in.call = _UNSIGNED

@@ -3,6 +3,7 @@
 import os
 import ssl
 from collections.abc import AsyncIterator
+from contextlib import AbstractAsyncContextManager
 from functools import cache
 from typing import Final
 from urllib.parse import parse_qsl, unquote, urlsplit
@@ -16,6 +17,7 @@ from ...events import SaysoError
 
 MAX_BODY_BYTES: Final = 64_000_000
 """The limit on a response that is read whole, since a server's answer may have no end."""
+_ASKS_MODEL: Final = "asks_model"
 
 
 class Timeouts(Struct, frozen=True):
@@ -60,7 +62,7 @@ class ModelServer:
             raise SaysoError(
                 f"{self.agent.api_key_env} holds characters that no API key has. Set it again."
             )
-        headers = httpx2.Headers({"Authorization": f"Bearer {self.key}"} if self.key else {})
+        headers = httpx2.Headers(self._own_headers())
         headers.update({name: value.strip() for name, value in self.agent.headers.items()})
         verify = self._url.scheme == "https" or _trusting_nobody()
         try:
@@ -80,6 +82,12 @@ class ModelServer:
                 f"Cannot set up a connection to {self.host} ({type(error).__name__}). "
                 "Check the agent's url, and the proxy and certificate variables."
             ) from None
+
+    def _own_headers(self) -> dict[str, str]:
+        if self.agent.protocol == "messages":
+            key = {"x-api-key": self.key} if self.key else {}
+            return key | {"anthropic-version": "2023-06-01"}
+        return {"Authorization": f"Bearer {self.key}"} if self.key else {}
 
     def quote(self, text: str) -> str:
         """A server's or a library's words, short and with no secret in them."""
@@ -106,10 +114,18 @@ class ResponseTooLargeError(httpx2.RequestError):
     pass
 
 
+def ask_model(
+    client: httpx2.AsyncClient, url: str, body: bytes, **extensions: object
+) -> AbstractAsyncContextManager[httpx2.Response]:
+    """Post a request for a model's reply, which unlike any other answer may come as events."""
+    headers, extensions = {"Content-Type": "application/json"}, {_ASKS_MODEL: True, **extensions}
+    return client.stream("POST", url, content=body, headers=headers, extensions=extensions)
+
+
 def is_streamed(response: httpx2.Response) -> bool:
     """Whether a response is a model's reply as events, which are limited one at a time."""
     return (
-        response.request.url.path.endswith("/chat/completions")
+        _ASKS_MODEL in response.request.extensions
         and response.is_success
         and "text/event-stream" in response.headers.get("content-type", "").lower()
     )

@@ -15,8 +15,8 @@ from ...core.handoff.brief import Brief
 from ...events import Entry, SaysoError
 from .locality import Locality
 from .reasoning_passback import ReasoningPassback
-from .request import Dialect, encode
-from .server import ModelServer
+from .request import Dialect, encode, protocol_for, url_of
+from .server import ModelServer, ask_model
 from .window import find_capacity, make_room
 
 
@@ -41,11 +41,11 @@ async def warm(name: str, server: ModelServer, brief: Brief, as_sent: tuple[Entr
             passback = ReasoningPassback(name, brief.history)
             if transcript.is_capable:
                 passback.recall(transcript.brief.history)
-            one_token = {"max_tokens": 1, "n_predict": 1}
-            agent = replace(agent, extra_body=merged(agent.extra_body, one_token))
             dialect = Dialect(found.product, takes_wishes=True)
+            protocol = protocol_for(agent, dialect)
+            one_token = {protocol.length_field: 1, "n_predict": 1}
+            agent = replace(agent, extra_body=merged(agent.extra_body, one_token))
             body = encode(transcript.request(), agent, dialect, passback)
-            url, headers = server.api("/chat/completions"), {"Content-Type": "application/json"}
-            async with client.stream("POST", url, content=body, headers=headers) as response:
+            async with ask_model(client, url_of(server, protocol), body) as response:
                 async for _ in response.aiter_raw():
                     pass

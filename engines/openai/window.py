@@ -23,7 +23,7 @@ from ...agent.transcript import ModelTranscript
 from ...config.agents import OpenAIAgent
 from ...core.handoff.brief import attachment_text, instructions_within, left_out, task_text
 from ...core.routing.endings import Declined
-from ...events import Compacted, Warned
+from ...events import Compacted, Used, Warned
 from ..mcp.servers import server_of
 from .errors import MORE_ROOM, Trouble
 from .locality import full_name
@@ -40,6 +40,7 @@ from .probes import (
 from .server import ModelServer
 
 CODING_WINDOW: Final = 16_384
+NO_TOOLS_IN_TEMPLATE: Final = "The model's chat template has no form for native tool calls."
 
 Product: TypeAlias = Literal["llama.cpp", "Ollama", "LM Studio"]
 
@@ -124,6 +125,8 @@ class Window(Struct):
     host: ChatHost
     size: int | None = None
     """The window in the model's tokens. The transcript's room is estimated, and may be less."""
+    said_once: set[str] = set()
+    """The notices that hold for all tries, and that an earlier one has given."""
     truncated: bool = False
     _recorded: int = 0
     _notices: list[str] = []
@@ -134,7 +137,12 @@ class Window(Struct):
 
     def adopt(self, found: Capacity, *, begun: bool) -> None:
         if self.agent.tool_calls == "auto":
-            self.transcript.as_text |= found.drops_tools or found.drops_calls
+            if found.drops_tools or found.drops_calls:
+                # Once the agent has made a call, the person has been told of this lasting fact.
+                history = self.transcript.brief.history
+                is_known = any(isinstance(e, Used) and e.agent == self.name for e in history)
+                self.transcript.as_text |= is_known
+                self._fall_back_to_text(NO_TOOLS_IN_TEMPLATE)
             self.transcript.lacks_calls |= found.drops_calls
         if found.is_blind:
             self.drop_images()
@@ -142,6 +150,15 @@ class Window(Struct):
             self.size = found.window
             self._notices += make_room(self.transcript, self.size)
             (self.transcript.narrow if begun else self.transcript.begin)(found.window)
+
+    def _fall_back_to_text(self, why: str) -> bool:
+        """Offer the tools as text from now on, say so, and return whether that is a change."""
+        was_native, self.transcript.as_text = not self.transcript.as_text, True
+        notice = f"{self.name} makes its tool calls as text, which is less reliable. {why}"
+        if was_native and notice not in self.said_once:
+            self.said_once.add(notice)
+            self._notices.append(notice)
+        return was_native
 
     def drop_images(self) -> bool:
         """Leave the task's images out, and return whether there were any."""
@@ -172,8 +189,7 @@ class Window(Struct):
         """Change the request to get past a refusal, and say whether that was possible."""
         transcript, before = self.transcript, self.transcript.tokens
         if problem.kind == "no_tools" and self.agent.tool_calls == "auto":
-            was_native, transcript.as_text = not transcript.as_text, True
-            return was_native
+            return self._fall_back_to_text("Its server refuses native ones for this model.")
         if problem.kind != "context":
             return False
         self.size = problem.window or self.size

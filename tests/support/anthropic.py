@@ -1,4 +1,4 @@
-"""A loopback mock of the Messages API, for the real Claude Code CLI to talk to."""
+"""A loopback mock of the Messages API, for sayso's loop and the real Claude Code to talk to."""
 
 import json
 from itertools import count
@@ -14,6 +14,15 @@ def text(words):
 
 def tool(name, **input):
     return {"type": "tool_use", "id": f"toolu_{next(_ids)}", "name": name, "input": input}
+
+
+def thinking(words, signature):
+    return {"type": "thinking", "thinking": words, "signature": signature}
+
+
+def stream(*events):
+    body = "".join(f"event: {e['type']}\ndata: {json.dumps(e)}\n\n" for e in events)
+    return Response(200, body, {"Content-Type": "text/event-stream"})
 
 
 def error(status, kind, message):
@@ -43,24 +52,39 @@ class FakeAnthropic(FakeServer):
             return reply()
         if isinstance(reply, Response):
             return reply
-        events = _events(request.json()["model"], reply if isinstance(reply, list) else [reply])
-        body = "".join(f"event: {e['type']}\ndata: {json.dumps(e)}\n\n" for e in events)
-        return Response(200, body, {"Content-Type": "text/event-stream"})
+        blocks = reply if isinstance(reply, list) else [reply]
+        return stream(*events(*blocks, model=request.json()["model"]))
 
 
-def _events(model, blocks):
-    usage = {"input_tokens": 100, "output_tokens": 1}
+def events(*blocks, model="fake", stop=None, **usage):
+    usage = {"input_tokens": 100, "output_tokens": 1, **usage}
     message = {"id": f"msg_{next(_ids)}", "type": "message", "role": "assistant", "model": model}
     yield {"type": "message_start", "message": message | {"content": [], "usage": usage}}
     for index, block in enumerate(blocks):
-        if block["type"] == "text":
-            empty, delta = {"text": ""}, {"type": "text_delta", "text": block["text"]}
-        else:
-            arguments = json.dumps(block["input"])
-            empty, delta = {"input": {}}, {"type": "input_json_delta", "partial_json": arguments}
+        empty, deltas = _pieces(block)
         yield {"type": "content_block_start", "index": index, "content_block": block | empty}
-        yield {"type": "content_block_delta", "index": index, "delta": delta}
+        yield from ({"type": "content_block_delta", "index": index, "delta": d} for d in deltas)
         yield {"type": "content_block_stop", "index": index}
-    stop = "tool_use" if blocks[-1]["type"] == "tool_use" else "end_turn"
+    stop = stop or ("tool_use" if blocks[-1]["type"] == "tool_use" else "end_turn")
     yield {"type": "message_delta", "delta": {"stop_reason": stop}, "usage": {"output_tokens": 20}}
     yield {"type": "message_stop"}
+
+
+def _pieces(block):
+    """The fields that a block starts without, and the deltas that fill them."""
+    match block["type"]:
+        case "text":
+            return {"text": ""}, [{"type": "text_delta", "text": block["text"]}]
+        case "tool_use":
+            parts = _halves(json.dumps(block["input"]))
+            return {"input": {}}, [{"type": "input_json_delta", "partial_json": p} for p in parts]
+        case "thinking":
+            said = [{"type": "thinking_delta", "thinking": p} for p in _halves(block["thinking"])]
+            signed = {"type": "signature_delta", "signature": block["signature"]}
+            return {"thinking": "", "signature": ""}, [*said, signed]
+        case _:
+            return {}, []
+
+
+def _halves(text):
+    return text[: len(text) // 2], text[len(text) // 2 :]

@@ -25,11 +25,18 @@ from ...core.routing.route import rule_for
 from ...core.text import describe, one_line
 from ...core.words.wording import SKIP, table_of
 from ...engines import Engine, engine_for
-from ...engines.openai import ollama
 from ...engines.openai.errors import tls_step
 from ...engines.openai.locality import probe
+from ...engines.openai.prices import has_price
+from ...engines.openai.protocols.ollama import OLLAMA
 from ...engines.openai.server import ModelServer, Timeouts
-from ...engines.openai.window import CODING_WINDOW, Product, find_capacity, window_to_ask
+from ...engines.openai.window import (
+    CODING_WINDOW,
+    NO_TOOLS_IN_TEMPLATE,
+    Product,
+    find_capacity,
+    window_to_ask,
+)
 from ...events import AgentInspected, Leg, Policy, Role, Rule, SaysoError
 from ...sandbox import diagnose
 from ...session.egress.run_plan import inspect, requirements_of
@@ -152,11 +159,20 @@ async def _examine(name: str, config: Config, root: Path) -> _ExaminedAgent:
         )
     elif isinstance(agent, OpenAIAgent) and not off_machine(policy, name, found):
         trouble = await _find_trouble(name, agent)
+    elif isinstance(agent, OpenAIAgent) and policy.max_cost_usd:
+        trouble = await _lack_of_price(name, agent)
     if not found.unavailable and (advice := await engine.outdated()):
         trouble = _ModelProblem("Its program is old.", advice, fatal=False)
     if off_machine(policy, name, found) or (trouble and trouble.fatal):
         return _ExaminedAgent(name, agent, policy, found, trouble, traffic=traffic)
     return _ExaminedAgent(name, agent, policy, found, trouble, await _fitness_of(name, agent))
+
+
+async def _lack_of_price(name: str, agent: OpenAIAgent) -> _ModelProblem | None:
+    if agent.prices or await has_price(agent):
+        return None
+    problem = f"{agent.model} has no known price, so max_cost_usd counts only what its server says."
+    return _ModelProblem(problem, f"Set `prices` under {table_of(name)}.", fatal=False)
 
 
 async def _is_sandboxed(root: Path) -> bool:
@@ -327,7 +343,13 @@ async def _served_fitness(name: str, server: ModelServer, client: httpx2.AsyncCl
     found, setting = await find_capacity(server, client, load=False), server.agent.context_tokens
     window, enlarge = found.window, _ENLARGE.get(found.product, "")
     notes = [_OLLAMA_ON_CPU] if found.on_cpu else []
-    if found.product == "Ollama" and await _has_own_api(server, client):
+    if server.agent.tool_calls == "auto" and (found.drops_tools or found.drops_calls):
+        notes.append(f"{NO_TOOLS_IN_TEMPLATE} It makes them as text.")
+    if (
+        found.product == "Ollama"
+        and server.agent.protocol == "chat"
+        and await _has_own_api(server, client)
+    ):
         window = await window_to_ask(server, client, found)
         enlarge = "Choose a model that was trained for {0} tokens"
         loaded = f" It is loaded with {found.window:,} now." if found.window else ""
@@ -359,7 +381,7 @@ def _judge_window(
 
 async def _has_own_api(server: ModelServer, client: httpx2.AsyncClient) -> bool:
     """Whether Ollama's own API is reachable: it refuses a GET with 405, and a proxy with 404."""
-    answer = await probe(server, client, server.beside_api(ollama.PATH))
+    answer = await probe(server, client, server.beside_api(OLLAMA.path))
     return isinstance(answer, httpx2.Response) and answer.status_code == 405
 
 
