@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Protocol, TypeAlias
 
 from .. import events as ev
+from ..core.consent.egress import NetworkGrant
 from ..core.consent.tool_policy import Access, Deny, ToolCall
 from ..privacy import Masks
 from ..privacy.view import View
@@ -17,6 +18,7 @@ from ..sandbox.shell import Network, Shell
 from ..sandbox.supervisor import Recorded
 from ..workspace.history.writes import Observer
 from ..workspace.paths import Place
+from .pages import Download, WebUrl
 
 Report: TypeAlias = (
     ev.ThreadOpened
@@ -40,6 +42,8 @@ class OpenCall(Protocol):
     """What a permitted command may do to the workspace."""
     writes: Recorded | None
     """The recorder of writes to run a permitted command of sayso's own with."""
+    grant: NetworkGrant | None
+    """The yes under which sayso itself sends a permitted call to its `host`."""
 
     @property
     def place(self) -> Place:
@@ -72,7 +76,15 @@ class Servers(Protocol):
 
     def describe(self, name: str, arguments: str) -> ToolCall: ...
 
-    async def call(self, name: str, arguments: str) -> tuple[ev.ToolStatus, str]: ...
+    async def call(
+        self, name: str, arguments: str, grant: NetworkGrant | None
+    ) -> tuple[ev.ToolStatus, str]: ...
+
+
+class Web(Protocol):
+    async def fetch(self, url: WebUrl, grant: NetworkGrant) -> Download | Deny:
+        """Get a URL that was permitted. A redirect or a nearby address is asked about anew."""
+        ...
 
 
 class Editor(Protocol):
@@ -134,6 +146,7 @@ class ToolHost(CallHost, Protocol):
     view: View | None
     """All that an engine off the machine may see. None for a local engine."""
     servers: Servers
+    web: Web
     mode: ev.Mode
     editor: Editor | None
     """The editor that started the turn, if it shares its buffers."""

@@ -170,6 +170,8 @@ class EgressStarted(EventBase, frozen=True, tag="egress_started"):
     hosts: tuple[str, ...] = ()
     """The hosts that the egress covers, if it is measured."""
     file_count: int | None = None
+    tool_server: str = ""
+    """The MCP server in the user's config, if only a handshake and a request for its tools go."""
 
 
 class EgressContinued(EventBase, frozen=True, tag="egress_continued"):
@@ -200,7 +202,7 @@ class RequestSent(EventBase, frozen=True, tag="request_sent"):
     """The `seq` of the `egress_started` that allows the request."""
     destination: str
     bytes: int
-    """The size of the request's body."""
+    """The size of the request's body. For a `fetch`, its path and query stand as the body."""
     base: int | None = None
     """The `seq` of the earlier request whose body `delta` refers to."""
     line: Content[str] = ""

@@ -2,7 +2,7 @@
 
 import ssl
 from base64 import b64encode
-from collections.abc import AsyncGenerator, Mapping
+from collections.abc import AsyncGenerator, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from functools import cached_property
 from typing import Final, NamedTuple, TypeAlias
@@ -20,6 +20,7 @@ from .policy import RefusedError
 
 _MAX_HEAD_BYTES: Final = 256_000
 _CONNECT_S: Final = 30
+_NEXT_ADDRESS_S: Final = 3
 _CERTIFICATE_FILES: Final = (
     *("SSL_CERT_FILE", "NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE"),
     *("CURL_CA_BUNDLE", "CODEX_CA_CERTIFICATE"),
@@ -67,22 +68,34 @@ class Upstream:
         self._environ = environ
 
     @asynccontextmanager
-    async def connect(self, to: Address) -> AsyncGenerator[UpstreamConnection]:
-        """Connect to an address. One with no scheme gets a bare tunnel, with no TLS added."""
+    async def connect(
+        self, to: Address, at: Sequence[str] = ()
+    ) -> AsyncGenerator[UpstreamConnection]:
+        """Connect to an address. One with no scheme gets a bare tunnel, with no TLS added.
+
+        `at` is what its name was found to stand for. A second look-up could find something else.
+        """
         async with AsyncExitStack() as stack:
             try:
                 with anyio.fail_after(_CONNECT_S):
-                    link = await self._open(to, stack)
+                    link = await self._open(to, at, stack)
             except (OSError, ValueError, anyio.BrokenResourceError, anyio.EndOfStream) as error:
                 cause = error.__cause__ or error
                 reason = f"sayso cannot connect to {to}: {str(cause) or 'it gave no answer'}"
                 raise RefusedError(reason, 502) from error
             yield link
 
-    async def _open(self, to: Address, stack: AsyncExitStack) -> UpstreamConnection:
+    def has_proxy_for(self, to: Address) -> bool:
+        return self._proxy_for(to) is not None
+
+    async def _open(
+        self, to: Address, at: Sequence[str], stack: AsyncExitStack
+    ) -> UpstreamConnection:
         proxy = self._proxy_for(to)
         first = Address.of(proxy.geturl()) if proxy else to
-        stream: ByteStream = await anyio.connect_tcp(first.host, first.port)
+        stream: ByteStream = await _first_to_answer(
+            at if at and not proxy else [first.host], first.port
+        )
         stack.push_async_callback(anyio.aclose_forcefully, stream)
         if proxy:
             stream = await self._secured(stream, first)
@@ -122,6 +135,13 @@ class Upstream:
         if folder := self._environ.get("SSL_CERT_DIR"):
             context.load_verify_locations(capath=folder)
         return context
+
+
+async def _first_to_answer(hosts: Sequence[str], port: int) -> ByteStream:
+    for host in hosts[:-1]:
+        with suppress(OSError), anyio.move_on_after(_NEXT_ADDRESS_S):
+            return await anyio.connect_tcp(host, port)
+    return await anyio.connect_tcp(hosts[-1], port)
 
 
 async def _ask_for_tunnel(proxy: HttpPeer, to: Address, login: _Login) -> None:

@@ -27,6 +27,8 @@ class Outgoing(Value, frozen=True):
     encoding: str = ""
     headers: str = ""
     """The method and all headers: searched for private text, never stored. Empty for the API."""
+    is_own: bool = False
+    """One of sayso's own tools sends it, so what is excused in a request to a model is not."""
 
 
 class RelayPolicy(Protocol):

@@ -37,7 +37,7 @@ _HOP_BY_HOP: Final = frozenset(
 )
 _FRAMING: Final = frozenset({b"content-length", b"transfer-encoding"})
 _CLOSE: Final = (b"Connection", b"close")
-_GONE: Final = (OSError, anyio.BrokenResourceError, anyio.ClosedResourceError, h11.ProtocolError)
+GONE: Final = (OSError, anyio.BrokenResourceError, anyio.ClosedResourceError, h11.ProtocolError)
 
 
 class _Route(NamedTuple):
@@ -76,7 +76,7 @@ class Relay:
                 await self._carry(client, request)
         except RefusedError as refusal:
             await _refuse(client, refusal.status, str(refusal))
-        except _GONE as error:
+        except GONE as error:
             is_own_fault = client.state.their_state is h11.ERROR
             await _refuse(client, 400 if is_own_fault else 502, f"sayso's relay: {error}")
 
@@ -89,7 +89,9 @@ class Relay:
             if leaves:
                 await self._policy.forwarding(_outgoing(route, request, body))
             server = HttpPeer(link.stream, h11.CLIENT)
-            await server.send(_head(route, request, link, body), h11.Data(body), h11.EndOfMessage())
+            method, given = request.method.decode(), request.headers.raw_items()
+            head = head_for(method, route.to, route.target, given, link, body)
+            await server.send(head, h11.Data(body), h11.EndOfMessage())
             return await _answer(client, server)
 
     @asynccontextmanager
@@ -147,15 +149,17 @@ def _outgoing(route: _Route, request: h11.Request, body: bytes) -> Outgoing:
     return Outgoing(str(route.to), request.method.decode(), route.target, body, *texts)
 
 
-def _head(route: _Route, request: h11.Request, to: UpstreamConnection, body: bytes) -> h11.Request:
-    """The request as it goes on: with its body in one piece, and as the last of its connection."""
-    headers = _passed_on(request.headers.raw_items(), {b"host", b"expect", *_FRAMING})
-    if body or any(name in _FRAMING for name, _ in request.headers):
+def head_for(
+    method: str, to: Address, target: str, given: _Headers, link: UpstreamConnection, body: bytes
+) -> h11.Request:
+    """A request as it goes on: with its body in one piece, and as the last of its connection."""
+    headers = _passed_on(given, {b"host", b"expect", *_FRAMING})
+    if body or any(name.lower() in _FRAMING for name, _ in given):
         headers.append((b"Content-Length", b"%d" % len(body)))
     return h11.Request(
-        method=request.method,
-        target=(to.prefix + route.target).encode("latin-1"),
-        headers=[(b"Host", route.to.authority.encode()), *headers, *to.headers, _CLOSE],
+        method=method,
+        target=(link.prefix + target).encode("latin-1"),
+        headers=[(b"Host", to.authority.encode()), *headers, *link.headers, _CLOSE],
     )
 
 
@@ -169,7 +173,7 @@ async def _answer(client: HttpPeer, server: HttpPeer) -> None:
     failure = None
 
     async def watch() -> None:
-        with suppress(*_GONE):
+        with suppress(*GONE):
             async for _ in client.stream:
                 pass
         tasks.cancel_scope.cancel()
@@ -185,7 +189,7 @@ async def _answer(client: HttpPeer, server: HttpPeer) -> None:
             while isinstance(piece := await server.receive(), h11.Data):
                 await client.send(piece)
             await client.send(h11.EndOfMessage())
-        except _GONE as error:
+        except GONE as error:
             failure = error
         tasks.cancel_scope.cancel()
     if failure:
@@ -199,7 +203,7 @@ async def _tunnel(client: HttpPeer, server: ByteStream, meter: TunnelMeter | Non
         await server.send(data)
 
     async def outward() -> None:
-        with suppress(RefusedError, *_GONE):
+        with suppress(RefusedError, *GONE):
             if early := client.state.trailing_data[0]:
                 await send(early)
             async for data in client.stream:
@@ -211,7 +215,7 @@ async def _tunnel(client: HttpPeer, server: ByteStream, meter: TunnelMeter | Non
     await client.send(h11.Response(status_code=200, headers=[]))
     async with anyio.create_task_group() as tasks:
         tasks.start_soon(outward)
-        with suppress(*_GONE):
+        with suppress(*GONE):
             async for data in server:
                 await client.stream.send(data)
         tasks.cancel_scope.cancel()
@@ -222,6 +226,6 @@ async def _refuse(client: HttpPeer, status: int, reason: str) -> None:
     body = msgspec.json.encode({"type": "error", "error": {"type": "sayso", "message": reason}})
     size = b"%d" % len(body)
     headers: _Headers = [(b"Content-Type", b"application/json"), (b"Content-Length", size), _CLOSE]
-    with suppress(*_GONE):  # Its response may have begun.
+    with suppress(*GONE):  # Its response may have begun.
         await client.send(h11.Response(status_code=status, headers=headers))
         await client.send(h11.Data(body), h11.EndOfMessage())

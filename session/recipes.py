@@ -9,9 +9,9 @@ from typing import Final
 import msgspec
 
 from ..config import Config
+from ..core.consent.egress import NetworkGrant
 from ..core.consent.tool_policy import ToolCall
 from ..core.handoff.brief import ToolSpec
-from ..core.limits import forbidden
 from ..engines.mcp import ToolServers
 from ..events import SaysoError, ToolStatus, Warned
 from ..workspace.files.recipes import NAME, FilledRecipe, Recipe, find_recipes, require_public
@@ -43,8 +43,7 @@ class Recipes:
     def adopt(self, config: Config) -> None:
         """Set up the servers, and look for recipes."""
         workspace = self._workspace
-        is_closed = config.policy.local_only or bool(forbidden(config.policy, measured=False))
-        self.servers.configure(config.settings.mcp, workspace.shell.environ, local_only=is_closed)
+        self.servers.configure(config.settings.mcp, workspace.shell.environ, config.policy)
         self._found, _ = find_recipes(self._own_folder, workspace.privacy)
         skills = (each.file.parent for each in self._found.values() if each.is_skill)
         workspace.skills = [at for at in skills if not at.is_relative_to(workspace.root)]
@@ -81,9 +80,11 @@ class Recipes:
             "other", name, arguments, arguments, runner="sayso", is_tracked=True, is_harmless=True
         )
 
-    async def call(self, name: str, arguments: str) -> tuple[ToolStatus, str]:
+    async def call(
+        self, name: str, arguments: str, grant: NetworkGrant | None
+    ) -> tuple[ToolStatus, str]:
         if name != _TOOL:
-            return await self.servers.call(name, arguments)
+            return await self.servers.call(name, arguments, grant)
         skills = [each for each, recipe in self._found.items() if recipe.is_for_model]
         match msgspec.json.decode(arguments):
             case {"name": str(skill), **rest} if skill.lower() in skills and not rest:

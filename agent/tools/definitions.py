@@ -20,7 +20,8 @@ _SHELL_S: Final = 600
 
 _Text: TypeAlias = Annotated[str, Meta(min_length=1)]
 _Seconds: TypeAlias = Annotated[float, Meta(gt=0, le=_SHELL_S)]
-_Lines: TypeAlias = Annotated[int, Meta(ge=0)] | None
+_Count: TypeAlias = Annotated[int, Meta(ge=0)]
+_Lines: TypeAlias = _Count | None
 
 
 class ReadFile(Struct, frozen=True):
@@ -73,6 +74,11 @@ class UseJob(Struct, frozen=True):
     stop: bool = False
 
 
+class Fetch(Struct, frozen=True):
+    url: _Text
+    offset: _Count = 0
+
+
 class Escalate(Struct, frozen=True):
     reason: str
 
@@ -89,7 +95,17 @@ class Malformed(Struct, frozen=True):
 
 
 Action: TypeAlias = (
-    ReadFile | Search | Glob | EditFile | WriteFile | RunShell | UseJob | Plan | Escalate | Foreign
+    ReadFile
+    | Search
+    | Glob
+    | EditFile
+    | WriteFile
+    | RunShell
+    | UseJob
+    | Fetch
+    | Plan
+    | Escalate
+    | Foreign
 )
 
 
@@ -128,10 +144,11 @@ _TOOLS: Final = {
         ("reproduces",),
     ),
     "job": _Tool(UseJob, "other", "Read a background command's output, or stop it.", ("stop",)),
+    "fetch": _Tool(Fetch, "fetch", "Get a web page as text. The user is asked first.", ("offset",)),
     "plan": _Tool(Plan, "other", "Set your plan, which the user sees. Give every step each time."),
     "escalate": _Tool(Escalate, "other", "Give the task up to a stronger agent, and say why."),
 }
-_ONLY_FOR_CAPABLE: Final = ("glob", "plan")
+_ONLY_FOR_CAPABLE: Final = ("glob", "fetch", "plan")
 """The tools that a small model is not told of. They work if it tries them."""
 
 _STEPS: Final = {
@@ -147,6 +164,7 @@ _STEPS: Final = {
 }
 _JSON_TYPES: Final[dict[object, str]] = {
     _Lines: "integer",
+    _Count: "integer",
     int: "integer",
     _Seconds: "number",
     bool: "boolean",
@@ -176,10 +194,10 @@ def _specs(*, is_capable: bool) -> list[ToolSpec]:
 
 
 def definitions(
-    extra: Sequence[ToolSpec] = (), *, is_capable: bool = False
+    extra: Sequence[ToolSpec] = (), *, is_capable: bool = False, may_fetch: bool = True
 ) -> list[dict[str, Any]]:
-    specs = (*_specs(is_capable=is_capable), *extra)
-    return [{"type": "function", "function": asdict(spec)} for spec in specs]
+    own = (spec for spec in _specs(is_capable=is_capable) if may_fetch or spec.name != "fetch")
+    return [{"type": "function", "function": asdict(spec)} for spec in (*own, *extra)]
 
 
 def kind_of(call: ModelCall) -> ToolKind:

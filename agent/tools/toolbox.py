@@ -27,6 +27,7 @@ from .definitions import (
     Action,
     EditFile,
     Escalate,
+    Fetch,
     Foreign,
     Glob,
     Malformed,
@@ -38,6 +39,7 @@ from .definitions import (
     kind_of,
     parse,
 )
+from .fetching import FetchedPages
 from .folder_instructions import as_appendix, folder_instructions, split_appendix
 from .lint import Linters
 from .results import MISHAPS, CallResult, failure
@@ -50,7 +52,7 @@ _UNKNOWN_STAND_IN: Final = (
 )
 
 _ToolWork: TypeAlias = (
-    ReadFile | Search | Glob | EditFile | WriteFile | RunShell | UseJob | Plan | Foreign
+    ReadFile | Search | Glob | EditFile | WriteFile | RunShell | UseJob | Fetch | Plan | Foreign
 )
 
 
@@ -70,6 +72,7 @@ class Toolbox:
         self._calls: set[str] = set()
         self._seen = SeenFiles()
         self._commands, self._linters = ModelCommands(host), Linters()
+        self._pages = FetchedPages(host)
         self._instructions = {each.path for each in brief.instructions}
         self._instructed = set(self._instructions)
         self.is_capable = False
@@ -140,6 +143,8 @@ class Toolbox:
                 return replace(made, subject=progress(steps), is_harmless=True, is_tracked=True)
             case UseJob():
                 return replace(made, is_harmless=True, is_tracked=True)
+            case Fetch():
+                return self._pages.describe(made, action)
             case Foreign():
                 return self.host.servers.describe(action.name, action.arguments)
             case Malformed(why):
@@ -194,8 +199,11 @@ class Toolbox:
                 return await self._commands.job(action)
             case Plan(steps):
                 return CallResult("ok", f"The plan is set: {progress(steps)}.")
+            case Fetch():
+                return await self._pages.read(call, action, room)
             case Foreign():
-                return CallResult(*await self.host.servers.call(action.name, action.arguments))
+                given = action.name, action.arguments, call.grant
+                return CallResult(*await self.host.servers.call(*given))
             case _:
                 assert_never(action)
 

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from ...events import EgressStarted, Policy, Warned
 from ...events.policy import PROXY_VARIABLES, is_loopback
 from ..hosts import ANY, covers, host_of
-from ..limits import forbidden
+from ..limits import forbidden, why_no_standing_grant
 from ..state.session import State
 from .egress import Exposure, NetworkGrant
 
@@ -27,6 +27,11 @@ def network_grant_for(exposure: Exposure, egress: int | None) -> NetworkGrant | 
 def names(grant: NetworkGrant, destination: str) -> bool:
     """Whether a grant lists a host by name. Under a wildcard, the program chooses the name."""
     return covers((host for host in grant.hosts if not host.startswith("*")), destination)
+
+
+def may_list_tools(policy: Policy, agent: str, state: State) -> bool:
+    """Whether the config that names an MCP server is still enough to ask it for its tools."""
+    return not (agent in state.lapsed or state.private_read or why_no_standing_grant(policy))
 
 
 def leaked(found: Mapping[str, str], body: bytes, root: str) -> tuple[str, ...]:

@@ -18,8 +18,10 @@ from typing import Final, Literal, TypeAlias
 from ...events import Mode, RequestKind, ToolKind, Value
 from ...patterns import regex
 from ..command_line import hosts_named, is_daily_git, prefixes, writes_git
+from ..hosts import host_of
 from ..text import one_line
 from ..words.wording import DAILY_GIT
+from .nearby import is_nearby
 
 Zone: TypeAlias = Literal["inside", "protected", "outside"]
 Access: TypeAlias = Literal["read", "write", "git"]
@@ -57,6 +59,8 @@ class ToolCall(Value, frozen=True):
     """The files that the engine adds to the result, unasked."""
     destination: str = ""
     """What the call reaches off the machine. A fetch that names nothing reaches "the web"."""
+    host: str = ""
+    """The one host that sayso itself sends the call to, if it does."""
     note: str = ""
     """What else a person should know before they allow the call."""
     fault: str = ""
@@ -150,6 +154,13 @@ class AskEgress(Value, frozen=True):
     hosts: tuple[str, ...] = ()
     """The hosts that a yes covers, if the relay carries the call's traffic."""
     is_measured: bool = False
+    is_own: bool = False
+    """sayso sends the call itself, so its host is no guess, and no program shares the yes."""
+    may_last: bool = True
+    """Whether a yes can be remembered for the hosts, and a remembered one can cover this."""
+    reason: str = ""
+    tool_server: str = ""
+    """The MCP server in the user's config that is only to be asked for its tools."""
 
 
 Ruling: TypeAlias = Allow | Deny | Ask | AskEgress
@@ -244,7 +255,24 @@ def _need_for_command(call: ToolCall, facts: CallFacts) -> Allow | Ask:
     return Allow()
 
 
+def fetch_question(url: str, host: str, reason: str = "", nearby_at: str = "") -> AskEgress:
+    """The question for sayso's own fetch. `nearby_at` is where the host's name turned out to be."""
+    may_last = not (nearby_at or is_nearby(host_of(host)))
+    if not may_last:
+        at = f", at {nearby_at}" if nearby_at else ""
+        reason = f"{reason} That host is on this machine or its network{at}.".strip()
+    return AskEgress(
+        host, url, (host,), is_measured=True, is_own=True, may_last=may_last, reason=reason
+    )
+
+
 def _egress(call: ToolCall, facts: CallFacts) -> AskEgress:
+    if call.host and call.kind == "fetch":
+        return fetch_question(call.text, call.host)
+    if call.host:
+        return AskEgress(
+            call.reaches, call.text, (call.host,), is_measured=True, is_own=True, may_last=False
+        )
     is_command = call.kind == "execute" and facts.relays_commands
     if not (is_command if call.runner == "sayso" else facts.is_confined):
         return AskEgress(call.reaches, call.text)

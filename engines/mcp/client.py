@@ -1,18 +1,22 @@
 """Talking to one MCP server: the only module that imports the MCP SDK.
 
-Its own stdio transport is not used: that one buffers a line of any length, and starts a process
+The SDK's stdio transport is not used: that one buffers a line of any length, and starts a process
 that would outlive a sayso that is killed.
 """
 
 import json
 import logging
 from collections.abc import AsyncGenerator, Callable
-from contextlib import asynccontextmanager, nullcontext, suppress
+from contextlib import AsyncExitStack, asynccontextmanager, nullcontext, suppress
+from functools import partial
 from typing import Any, Final, assert_never, cast
 
 import anyio
+import httpx2
 from anyio.abc import ByteReceiveStream, ByteSendStream, ObjectReceiveStream, ObjectSendStream
 from mcp import Client, types
+from mcp.client.streamable_http import streamable_http_client
+from mcp.shared.exceptions import ConnectionClosedError, MCPError, SessionNotFoundError
 from mcp.shared.message import SessionMessage
 from msgspec import Struct
 
@@ -21,13 +25,21 @@ from ...core.text import clip
 from ...events import ToolStatus
 from ...version import __version__
 from ...wire.framing import Lines, OversizedError
+from .launch import Launch
 
 _DESCRIPTION_BYTES: Final = 2_000
 _SAYSO: Final = types.Implementation(name="sayso", version=__version__)
+_MAX_EVENT_BYTES: Final = 64_000_000
+# It offers no roots, no sampling and no elicitation.
+_new_client = partial(Client, client_info=_SAYSO, cache=None, validate_tool_results=False)
 
 # With no handler, Python prints the SDK's complaints, and a server's words in them, on stderr.
 for _logger in ("mcp", "client"):
     logging.getLogger(_logger).addHandler(logging.NullHandler())
+
+
+class HandshakeRefusedError(Exception):
+    """The server answered `initialize` with an error, as one of the current revision may."""
 
 
 class Connection(Struct, frozen=True):
@@ -51,24 +63,47 @@ class Connection(Struct, frozen=True):
             text = json.dumps(result.structured_content, ensure_ascii=False)
         return "failed" if result.is_error else "ok", clip(text)
 
+    @staticmethod
+    def is_forgotten(error: Exception) -> bool:
+        """Whether a server did not run a call, because it no longer knows the conversation."""
+        return isinstance(error, SessionNotFoundError)
+
+
+@asynccontextmanager
+async def connect_over_http(
+    launch: Launch, transport: httpx2.AsyncBaseTransport
+) -> AsyncGenerator[Connection]:
+    headers = httpx2.Headers({"User-Agent": f"sayso/{__version__}", "Accept-Encoding": "identity"})
+    headers.update(launch.headers)
+    async with httpx2.AsyncClient(
+        transport=transport, headers=headers, timeout=None, trust_env=False
+    ) as http:
+        streams = streamable_http_client(
+            launch.url,
+            http_client=http,
+            terminate_on_close=False,  # That request would go with no grant.
+            max_sse_event_size=_MAX_EVENT_BYTES,
+            keep_open_on_network_error=True,
+        )
+        async with _new_client(streams, mode="auto") as client:
+            yield Connection(client)
+
 
 @asynccontextmanager
 async def connect(
-    stdout: ByteReceiveStream, stdin: ByteSendStream, lost: Callable[[str], None]
+    stdout: ByteReceiveStream,
+    stdin: ByteSendStream,
+    lost: Callable[[str], None],
+    *,
+    is_modern: bool,
 ) -> AsyncGenerator[Connection]:
-    """Talk to a server on its pipes. It is offered no roots, no sampling and no elicitation.
+    """Talk to a server on its pipes. Unless it `is_modern`, `initialize` comes first.
 
     If the server goes away, `lost` is told why before any waiting request fails.
     """
     received, incoming = anyio.create_memory_object_stream[SessionMessage | Exception]()
     outgoing, to_send = anyio.create_memory_object_stream[SessionMessage]()
-    client = Client(
-        nullcontext((incoming, outgoing)),
-        client_info=_SAYSO,
-        mode="legacy",  # Older servers exit, or say nothing, if `initialize` does not come first.
-        cache=None,
-        validate_tool_results=False,
-    )
+    client = _new_client(nullcontext((incoming, outgoing)), mode="auto" if is_modern else "legacy")
 
     async def read() -> None:
         with received:
@@ -78,7 +113,13 @@ async def connect(
         async with anyio.create_task_group() as pumps:
             pumps.start_soon(read)
             pumps.start_soon(_write, to_send, stdin)
-            async with client:
+            async with AsyncExitStack() as stack:
+                try:
+                    await stack.enter_async_context(client)
+                except* MCPError as errors:
+                    if is_modern or errors.subgroup(ConnectionClosedError):
+                        raise
+                    raise HandshakeRefusedError from None
                 yield Connection(client)
             pumps.cancel_scope.cancel()
 

@@ -2,103 +2,76 @@
 
 import json
 import math
-import os
 import re
-from collections.abc import Awaitable, Callable, Container, Iterator, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Container, Generator, Iterator, Mapping, Sequence
+from contextlib import (
+    AbstractAsyncContextManager,
+    AbstractContextManager,
+    ExitStack,
+    contextmanager,
+)
+from functools import cached_property
 from hashlib import sha256
 from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Final, Self
+from typing import TYPE_CHECKING, Any, Final, Protocol
 
 import anyio
 from anyio import to_thread
 from anyio.abc import ByteReceiveStream, TaskGroup
-from msgspec import Struct
 from msgspec.structs import replace
 
 from ...config.mcp import McpSettings
-from ...core.consent.tool_policy import ToolCall
+from ...core.consent.egress import NetworkGrant
+from ...core.consent.tool_policy import Deny, ToolCall
 from ...core.handoff.brief import ToolSpec
 from ...core.text import counted, first_cause, one_line
-from ...events import SaysoError, ToolServer, ToolStatus, Warned
+from ...events import Policy, SaysoError, ToolServer, ToolStatus, Warned
 from ...patterns import regex
 from ...workspace.process import spawn
-from ..executable import absolute_path, find_program
+from .launch import Launch
 
 if TYPE_CHECKING:
+    from httpx2 import AsyncBaseTransport
+
     from .client import Connection
+    from .endpoint import Endpoint
 
 START_S: Final = 30
 CALL_S: Final = 600
-# A key can have any name, so a server inherits only what is known not to be one.
-_INHERITED: Final = ("HOME", "LANG", "LC_ALL", "LOGNAME", "SHELL", "TMPDIR", "TZ", "USER")
-
-
 # One server must not make every request fail: chat APIs take 128 tools, sayso's own included.
 MAX_TOOLS: Final = 120
 _MAX_SCHEMA_BYTES: Final = 20_000
 
-_VARIABLE: Final = regex(r"\$\{(\w+)(?::-([^}]*))?\}")
 _VALID_NAME: Final = regex(r"[A-Za-z_][A-Za-z0-9_-]{0,63}")
 """The form of a tool's name that every chat API accepts."""
 
 
-class Launch(Struct, frozen=True):
-    """How an MCP server is started: its program, its folder and its environment."""
+class Outlet(Protocol):
+    """The session's way off the machine, for servers over HTTP."""
 
-    name: str
-    command: tuple[str, ...]
-    env: Mapping[str, str]
-    local: bool
-    source: str
-    """Where the user can change the server's settings, in words for a message."""
-    is_configured: bool = False
-    """Whether the user's own config has it. Only then may it name their variables."""
+    @property
+    def is_open(self) -> bool:
+        """Whether a turn is running. Nothing is sent between turns."""
+        ...
 
-    @classmethod
-    def configured(cls, name: str, server: McpSettings) -> Self:
-        is_local = server.egress == "local"
-        return cls(name, server.command, server.env, is_local, f"[mcp.{name}]", is_configured=True)
+    async def clear_listing(self, launch: Launch) -> NetworkGrant | Deny:
+        """Get leave to shake hands with a server, and to ask it for its tools."""
+        ...
 
-    @classmethod
-    def offered(cls, server: ToolServer) -> Self:
-        return cls(server.name, server.command, server.env, False, "your editor's settings")
-
-    def argv(self, root: Path) -> list[str]:
-        if not any(self.command[:1]):
-            raise SaysoError("its command is empty")
-        program = find_program(self.command, self.env, root)
-        if program is None:
-            raise SaysoError(f"{self.command[0]} is not installed")
-        return [program, *self.command[1:]]
-
-    def folder(self, root: Path) -> Path:
-        """The folder to start in: the workspace only if local, as even its path is user data."""
-        return root if self.local else Path("/")
-
-    def environment(self, base: Mapping[str, str]) -> dict[str, str]:
-        inherited = {name: base[name] for name in _INHERITED if name in base}
-        # Through a relative entry, `#!/usr/bin/env node` would find a file of the workspace.
-        own = {name: self._expanded(value, base) for name, value in self.env.items()}
-        return {**inherited, "PATH": absolute_path(base) or os.defpath, **own}
-
-    def _expanded(self, value: str, base: Mapping[str, str]) -> str:
-        def filled_in(found: re.Match[str]) -> str:
-            if (text := base.get(found[1]) or found[2]) is None:
-                raise SaysoError(f"{found[1]} is not set, and {self.source} names it")
-            return text
-
-        return _VARIABLE.sub(filled_in, value) if self.is_configured else value
+    def transport(self, grant: NetworkGrant) -> AbstractContextManager["AsyncBaseTransport"]: ...
 
 
 class McpServer:
-    """One MCP server's process, from its start to its end."""
+    """One MCP server's process or connection, from its start to its end."""
 
     def __init__(self, launch: Launch) -> None:
         self.launch = launch
         self.tools: list[ToolSpec] = []
         self.problem = ""
         """Why the server is not running, once it has ended."""
+        self.has_forgotten = False
+        """Whether a server over HTTP wants a new handshake, as after its restart."""
         self.settled = anyio.Event()
         """Set once the server has listed its tools, or never will."""
         self._life = anyio.CancelScope()
@@ -111,44 +84,71 @@ class McpServer:
                 await self._serve(root, environ)
             self._end(f"it did not answer within {START_S} seconds")
         except Exception as error:
-            self._end(_cause(error))
+            self._end(self._cause(error))
         finally:
             self.stop()
             self.settled.set()
 
-    def stop(self) -> None:
-        self._end("it was stopped")
+    def stop(self, why: str = "it was stopped") -> None:
+        self._end(why)
         self._life.cancel()
+
+    @cached_property
+    def endpoint(self) -> "Endpoint":
+        from .endpoint import Endpoint
+
+        return Endpoint(self.launch)
 
     async def call(self, tool: str, arguments: dict[str, Any]) -> tuple[ToolStatus, str]:
         why = f"no answer came within {CALL_S} seconds"
-        if self._connection:
+        if connection := self._connection:
             try:
                 with anyio.move_on_after(CALL_S):
-                    return await self._connection.call(tool, arguments)
+                    return await connection.call(tool, arguments)
             except Exception as error:
-                why = _cause(error)
+                why, self.has_forgotten = self._cause(error), connection.is_forgotten(error)
         return "failed", f"Error from the MCP server {self.launch.name}: {self.problem or why}"
 
     async def _serve(self, root: Path, environ: Mapping[str, str]) -> None:
         launch = self.launch
-        argv = launch.argv(root)
+        if launch.fault:
+            raise SaysoError(launch.fault)
+        argv = [] if launch.url else launch.argv(root)
         # More than a second, in which every surface would freeze.
         await to_thread.run_sync(import_module, ".client", __package__, abandon_on_cancel=True)
-        from .client import connect
+        from .client import HandshakeRefusedError, connect, connect_over_http
+
+        async def on_stdio(*, is_modern: bool) -> None:
+            async with (
+                spawn(argv, cwd=launch.folder(root), env=launch.environment(environ)) as process,
+                anyio.create_task_group() as tasks,
+            ):
+                tasks.start_soon(_discard, process.stderr)
+                await self._hold(
+                    connect(process.stdout, process.stdin, self._end, is_modern=is_modern)
+                )
+                tasks.cancel_scope.cancel()
 
         self._life.deadline = anyio.current_time() + START_S
-        async with (
-            spawn(argv, cwd=launch.folder(root), env=launch.environment(environ)) as process,
-            anyio.create_task_group() as tasks,
-        ):
-            tasks.start_soon(_discard, process.stderr)
-            async with connect(process.stdout, process.stdin, self._end) as connection:
-                self.tools, self._connection = await connection.tools(), connection
-                self._life.deadline = math.inf
-                self.settled.set()
-                await self._ended.wait()
-            tasks.cancel_scope.cancel()
+        if launch.url:
+            await self._hold(connect_over_http(launch, self.endpoint))
+            return
+        try:  # Older servers exit, or say nothing, if `initialize` does not come first.
+            await on_stdio(is_modern=False)
+        except* HandshakeRefusedError:
+            await on_stdio(is_modern=True)
+
+    async def _hold(self, connecting: AbstractAsyncContextManager["Connection"]) -> None:
+        async with connecting as connection:
+            self.tools, self._connection = await connection.tools(), connection
+            self._life.deadline = math.inf
+            self.settled.set()
+            await self._ended.wait()
+
+    def _cause(self, error: BaseException) -> str:
+        error, has_endpoint = first_cause(error), "endpoint" in vars(self)
+        text = (has_endpoint and self.endpoint.trouble) or str(error)
+        return one_line(text, 500).rstrip(".") or type(error).__name__
 
     def _end(self, problem: str) -> None:
         self.problem = self.problem or problem
@@ -161,20 +161,17 @@ async def _discard(stream: ByteReceiveStream) -> None:
         pass
 
 
-def _cause(error: BaseException) -> str:
-    error = first_cause(error)
-    return one_line(str(error), 500).rstrip(".") or type(error).__name__
-
-
 class ToolServers:
     """A session's MCP servers, from its config and from its editor."""
 
     def __init__(
         self, root: Path, tasks: TaskGroup, warn: Callable[[Warned], Awaitable[None]]
     ) -> None:
+        self.outlet: Outlet | None = None
         self._root, self._tasks, self._warn = root, tasks, warn
         self._environ: Mapping[str, str] = {}
-        self._local_only = False
+        self._policy: Policy | None = None
+        self._starting = anyio.Lock()
         self._configured: dict[str, Launch] = {}
         self._offered: dict[str, Launch] = {}
         self._started: dict[str, McpServer] = {}
@@ -182,11 +179,11 @@ class ToolServers:
         self._warned: set[str] = set()
 
     def configure(
-        self, servers: Mapping[str, McpSettings], environ: Mapping[str, str], *, local_only: bool
+        self, servers: Mapping[str, McpSettings], environ: Mapping[str, str], policy: Policy
     ) -> None:
         """Put a config in force. A server that had failed gets another chance."""
-        self._configured = {name: Launch.configured(name, s) for name, s in servers.items()}
-        self._environ, self._local_only = environ, local_only
+        self._configured = {n: Launch.configured(n, s, environ) for n, s in servers.items()}
+        self._environ, self._policy = environ, policy
         self._started = {name: s for name, s in self._started.items() if not s.problem}
         self._warned.clear()
         self._stop_unwanted()
@@ -197,12 +194,8 @@ class ToolServers:
 
     async def tools(self) -> tuple[ToolSpec, ...]:
         """Start the servers that have not been started, and list what those that run offer."""
-        self._stop_unwanted()
-        wanted = self._wanted()
-        servers = [self._started.get(name) or self._start(name, wanted[name]) for name in wanted]
-        for server in servers:
-            await server.settled.wait()
-
+        async with self._starting:
+            servers = await self._start_wanted()
         self._routes = {}
         specs: list[ToolSpec] = []
         notes = list(self._passed_over())
@@ -233,23 +226,76 @@ class ToolServers:
             call,
             text=f"{tool} {arguments}",
             destination="" if server.launch.local else title,
+            host=server.launch.host,
             note=f"It runs in {title}, with no sandbox.",
             fault=f"{title} is gone: {server.problem}." if server.problem else "",
         )
 
-    async def call(self, name: str, arguments: str) -> tuple[ToolStatus, str]:
+    async def call(
+        self, name: str, arguments: str, grant: NetworkGrant | None
+    ) -> tuple[ToolStatus, str]:
         server, tool = self._routes[name]
-        return await server.call(tool, json.loads(arguments))
+        with self._under(grant, server):
+            result = await server.call(tool, json.loads(arguments))
+        if not server.has_forgotten or server.problem:
+            return result
+        server.stop()
+        key = next(key for key, each in self._started.items() if each is server)
+        new = self._start(key, server.launch)
+        self._routes = {n: (new if s is server else s, t) for n, (s, t) in self._routes.items()}
+        with self._under(grant, new):
+            await new.settled.wait()
+            return await new.call(tool, json.loads(arguments))
 
     def close(self) -> None:
         for server in self._started.values():
             server.stop()
 
-    def _wanted(self) -> dict[str, Launch]:
-        """The servers to run. The user's come first, so an editor's cannot take a tool's name."""
+    async def _start_wanted(self) -> list[McpServer]:
+        self._stop_unwanted()
+        wanted = self._wanted()
+        new = {name: launch for name, launch in wanted.items() if name not in self._started}
+        for name, launch in sorted(new.items(), key=lambda each: bool(each[1].host)):
+            if not launch.host:
+                self._start(name, launch)
+            elif self.outlet and self.outlet.is_open:
+                await self._reach(name, launch, await self.outlet.clear_listing(launch))
+        servers = [self._started[name] for name in wanted if name in self._started]
+        for server in servers:
+            await server.settled.wait()
+        return servers
+
+    async def _reach(self, name: str, launch: Launch, answer: NetworkGrant | Deny) -> None:
+        """List the tools of a server off the machine."""
+        server = self._start(name, launch)
+        if isinstance(answer, Deny):
+            return server.stop("sayso was not allowed to ask it for its tools")
+        try:
+            with self._under(answer, server):
+                await server.settled.wait()
+        finally:
+            if not server.settled.is_set():  # The turn was cancelled. The next one tries again.
+                self._started.pop(name, server).stop()
+
+    @contextmanager
+    def _under(self, grant: NetworkGrant | None, server: McpServer) -> Generator[None]:
+        """Let a server's requests go under a grant, if there is one."""
+        with ExitStack() as stack:
+            if grant and self.outlet:
+                transport = stack.enter_context(self.outlet.transport(grant))
+                stack.enter_context(server.endpoint.through(transport))
+            yield
+
+    def _known(self) -> dict[str, Launch]:
+        """All servers. The user's come first, so an editor's cannot take a tool's name."""
         offered = sorted(self._offered.keys() - self._configured.keys())
-        launches = self._configured | {name: self._offered[name] for name in offered}
-        return {name: s for name, s in launches.items() if s.local or not self._local_only}
+        return self._configured | {name: self._offered[name] for name in offered}
+
+    def _wanted(self) -> dict[str, Launch]:
+        return {n: s for n, s in self._known().items() if not self._why_blocked(s)}
+
+    def _why_blocked(self, launch: Launch) -> str:
+        return launch.why_blocked(self._policy) if self._policy else ""
 
     def _start(self, name: str, launch: Launch) -> McpServer:
         server = self._started[name] = McpServer(launch)
@@ -264,8 +310,7 @@ class ToolServers:
     def _passed_over(self) -> Iterator[str]:
         for name in sorted(self._offered.keys() & self._configured.keys()):
             yield f"Your editor's MCP server {name} is not used, as your config has [mcp.{name}]."
-        for name in sorted({*self._configured, *self._offered} - self._wanted().keys()):
-            yield f"local_only blocked the MCP server {name}, which is not declared local."
+        yield from filter(None, map(self._why_blocked, self._known().values()))
 
 
 def _fits(tool: ToolSpec) -> bool:
@@ -275,7 +320,7 @@ def _fits(tool: ToolSpec) -> bool:
 def _failure(server: McpServer) -> str:
     return (
         f"The MCP server {server.launch.name} is left out: {server.problem}. "
-        f"Run its command by hand to see why, check {server.launch.source}, and /reload."
+        f"{server.launch.advice}, then /reload."
     )
 
 

@@ -217,14 +217,16 @@ class Gate:
         destination, size = question.destination, len(question.subject.encode())
         terms = {"hosts": question.hosts, "measured": question.is_measured}
         request = replace(self._about(turn, question), destination=destination, size=size, **terms)
+        scopes = question.hosts if question.may_last else ()
+        request = replace(request, reason=question.reason)
         covering = partial(
-            self._journal.remembered_answers.covering, request.agent, "egress", question.hosts
+            self._journal.remembered_answers.covering, request.agent, "egress", scopes
         )
         hooked = await self._hooks.on_egress(request, question.subject)
         if hooked.outcome == "denied":
             return Deny(f"A hook of the user's denied this. {hooked.said}")
-        is_asked = covering() is None or hooked.outcome == "asked"
-        if is_asked and (denial := await self._ask(replace(request, scopes=question.hosts))):
+        is_asked = not (covering() or self._stands(turn, question)) or hooked.outcome == "asked"
+        if is_asked and (denial := await self._ask(replace(request, scopes=scopes))):
             return denial
         answered_at = self._journal.bus.head
         await self._tighten()
@@ -233,16 +235,28 @@ class Gate:
         async with self._journal.deciding() as commit:
             yes = request.request if is_asked else covering()
             has_ended = self._journal.state.grants_ended_at.get(request.agent, 0) > answered_at
-            if turn.route.policy.local_only or has_ended or not yes:
+            if (
+                turn.route.policy.local_only
+                or has_ended
+                or not (yes or self._stands(turn, question))
+            ):
                 return SAID_NO  # That has changed just now.
-            egress = EgressStarted(request.agent, None, destination, "approval", yes, size)
-            seq = await commit(replace(egress, **terms))
+            authority = "approval" if yes else "config"
+            egress = EgressStarted(request.agent, None, destination, authority, yes, size)
+            seq = await commit(replace(egress, **terms, tool_server=question.tool_server))
         return await self._unwitnessed(seq) or NetworkGrant(seq, question.hosts)
+
+    def _stands(self, turn: Turn, question: AskEgress) -> bool:
+        """Whether the user's config answers the question."""
+        facts = turn.route.policy, turn.leg.agent, self._journal.state
+        return bool(question.tool_server) and network_policy.may_list_tools(*facts)
 
     async def _refusal(self, turn: Turn, question: AskEgress) -> Deny | None:
         """Why a limit blocks the call. A host that sayso only guessed at is no reason."""
         policy, subject = turn.route.policy, question.subject.lower()
-        named = (host for host in question.hosts if not subject or host in subject)
+        named = (
+            host for host in question.hosts if question.is_own or not subject or host in subject
+        )
         reasons = (forbidden(policy, host, measured=question.is_measured) for host in (*named, ""))
         what = f"{'call' if subject else 'connection'} to {question.destination}"
         if policy.local_only:

@@ -3,6 +3,7 @@
 from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, asynccontextmanager, nullcontext
 from functools import partial
+from typing import TYPE_CHECKING
 from urllib.parse import unquote_plus
 
 import anyio
@@ -20,6 +21,9 @@ from ...relay.policy import Outgoing, RefusedError, TunnelMeter
 from ...sandbox.relay_port import RelayPort, SandboxEndedError
 from ..context import TurnContext
 from .gate import ForbiddenHostError, Gate
+
+if TYPE_CHECKING:
+    from ...relay.connections import Upstream
 
 
 class Traffic:
@@ -54,33 +58,39 @@ class Traffic:
     async def serve(
         self, relay_port: RelayPort, api: str = "", environ: Mapping[str, str] | None = None
     ) -> None:
-        from ...relay.connections import Upstream
         from ...relay.server import Relay
 
         address = hosts.Address.of(api) if api else None
         self._api = str(address or "")
+        try:
+            with self._gate.relaying(self._turn):
+                await Relay(relay_port, self, self.upstream(environ), address).serve()
+        except* SandboxEndedError:
+            pass  # Whoever started it reports why.
+
+    def upstream(self, environ: Mapping[str, str] | None = None) -> "Upstream":
+        from ...relay.connections import Upstream
+
         # A policy has judged sayso's own proxy, and not one that an engine's settings name.
         is_bound = any(each.allow_hosts is not None for each in self._turn.route.policy.limits)
         barred = PROXY_VARIABLES if is_bound else ()
         own = {name: value for name, value in (environ or {}).items() if name.lower() not in barred}
-        upstream = Upstream({**self._context.workspace.shell.environ, **own})
-        try:
-            with self._gate.relaying(self._turn):
-                await Relay(relay_port, self, upstream, address).serve()
-        except* SandboxEndedError:
-            pass  # Whoever started it reports why.
+        return Upstream({**self._context.workspace.shell.environ, **own})
 
     async def admit(self, destination: str) -> None:
         async with self._refusing(destination):
             # A name that the program chose is data. To ask about it or look it up is to send it.
             if not any(network_policy.names(each, destination) for each in self._network_grants):
-                await self._search("a host", partial(self._private_files_in_name, destination))
+                await self.search_name(destination)
             grant = await self._grant_for(destination)
             new = set[HostChosen]()
             if grant.egress and not network_policy.names(grant, destination):
                 new = {HostChosen(self._turn.leg.agent, grant.egress, destination)} - self._chosen
             await self._confirm(grant, *new, to=destination)
             self._chosen |= new
+
+    async def search_name(self, destination: str) -> None:
+        await self._search("a host", partial(self._private_files_in_name, destination))
 
     async def forwarding(self, request: Outgoing) -> None:
         async with self._refusing(request.destination):
@@ -143,7 +153,7 @@ class Traffic:
     def _private_files_in(self, request: Outgoing) -> tuple[str, ...]:
         from ...core.request_bodies import texts_in
 
-        workspace, is_api = self._context.workspace, not request.headers
+        workspace, is_api = self._context.workspace, not (request.headers or request.is_own)
         try:
             texts = texts_in(request.body, request.encoding, frame=not is_api)
         except ValueError as error:
@@ -154,7 +164,8 @@ class Traffic:
         found, whole = self._secrets().find_among(texts), "\n".join(texts)
         found |= {key: name for key, name in workspace.keys.items() if key in whole}
         found |= workspace.leaked_tokens(whole)
-        return network_policy.leaked(found, request.body, str(workspace.root))
+        to_model = b"" if request.is_own else request.body
+        return network_policy.leaked(found, to_model, str(workspace.root))
 
     @asynccontextmanager
     async def _refusing(self, destination: str) -> AsyncGenerator[None]:

@@ -20,7 +20,7 @@ from anyio import to_thread
 from msgspec import Struct
 from msgspec.structs import replace
 
-from ...agent.host import Editor, OpenCall, Servers
+from ...agent.host import Editor, OpenCall, Servers, Web
 from ...core.consent import grants
 from ...core.consent.egress import Grant, NetworkGrant
 from ...core.consent.hooks import HookAnswer
@@ -61,6 +61,7 @@ from ..editor import Buffers
 from ..egress.drafts import Draft
 from ..egress.gate import Gate
 from ..egress.traffic import Traffic
+from ..egress.web import WebFetcher
 from ..hooks import Hooks
 from ..inbox import Inbox
 from ..private_reads import in_event, in_text
@@ -119,6 +120,7 @@ class AttemptHost:
         self._agent_files = AgentFiles(context, gate)
         self.scratch = context.workspace.folder
         self.servers: Servers = inputs.recipes
+        self.web: Web = WebFetcher(context, gate, self.ask)
         self.mode: Mode = context.turn.mode
         self.editor: Editor | None = inputs.buffers if inputs.buffers.seat else None
         self.check_retries = context.config.settings.check_retries

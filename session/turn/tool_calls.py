@@ -136,6 +136,7 @@ class LoggedCall:
         self.sent = 0
         self.access: Access = "write"
         self.writes: Recorded | None = None
+        self.grant: NetworkGrant | None = None
         self.tracking = AsyncExitStack()
         self._calls, self._attempt = calls, calls.attempt
         self._call, self._footprint = call, footprint
@@ -177,7 +178,9 @@ class LoggedCall:
             case Ask() | AskEgress():
                 if isinstance(answer := await self._attempt.ask(verdict), Deny):
                     return answer
-                if isinstance(answer, NetworkGrant):
+                if call.host:
+                    self.grant = answer
+                elif isinstance(answer, NetworkGrant):
                     self._network_grants.append(answer)
                     self._attempt.network_grants.append(answer)
             case _:

@@ -51,6 +51,12 @@ PROGRAMS += .cache/acpx/.npm
 acp-schema.spec = @agentclientprotocol/sdk@2.12.1
 PROGRAMS += .cache/acp-schema/.npm
 
+mcp-stdio.spec = mcp-server-git==2026.10.19 mcp-server-time==2026.10.19
+PROGRAMS += .cache/mcp-stdio/.pip
+
+mcp-http.spec = @modelcontextprotocol/server-everything@2026.8.31
+PROGRAMS += .cache/mcp-http/.npm
+
 jest.spec = jest@30.5.2 ts-jest@29.4.16 typescript@5.9.3
 PROGRAMS += .cache/jest/.npm
 

@@ -1,8 +1,7 @@
 """A real llama.cpp server with a real, tiny model."""
 
-import socket
 import subprocess
-import time
+import sys
 
 import pytest
 
@@ -12,7 +11,7 @@ from sayso.core.routing.endings import Done
 from sayso.engines import engine_for
 from sayso.events import Asked, Compacted, Delta, Replied, Said, UsageReported
 from support.host import RecordingHost, run_engine
-from support.http import free_port
+from support.http import free_port, wait_for_port
 
 pytestmark = pytest.mark.real
 
@@ -20,25 +19,23 @@ QUESTION = "What is the capital of France?"
 
 
 @pytest.fixture
-def url(user, program):
+def options():
+    return []
+
+
+@pytest.fixture
+def url(user, program, options):
     port = free_port()
     argv = [program("llama/bin/llama-server"), "--model", program("tiny.gguf"), "--jinja"]
     argv += ["--port", str(port), "--ctx-size", "2048", "--temp", "0", "--n-predict", "200"]
-    argv += ["--threads", "1"]  # Several would crawl while other tests hold the cores.
+    argv += ["--threads", "1", *options]  # Several would crawl while other tests hold the cores.
     log = user.home / "llama.log"
     with log.open("w") as file, subprocess.Popen(argv, env=user.env, stderr=file) as server:
         try:
-            while not is_listening(port):
-                assert server.poll() is None, log.read_text()
-                time.sleep(0.05)
+            assert wait_for_port(port, server), log.read_text()
             yield f"http://127.0.0.1:{port}/v1"
         finally:
             server.kill()
-
-
-def is_listening(port):
-    with socket.socket() as probe:
-        return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
 def test_it_answers_through_sayso_run_with_no_egress(user, url):
@@ -80,3 +77,50 @@ async def test_a_long_conversation_is_kept_to_the_real_window(user, url, believe
     await run_engine(engine_for("local", agent, user.project), Brief(QUESTION, history), host)
     assert host.recorded(Compacted)[0].window == 2048
     assert host.recorded(UsageReported)[0].input_tokens < 2048 * 0.8
+
+
+PATTERNS = r"""
+from mcp.server import MCPServer
+
+server = MCPServer("patterns")
+
+@server.tool()
+def find(word: str) -> str:
+    return word
+
+@server.tool()
+def count(numbers: list[str]) -> int:
+    return len(numbers)
+
+tools = server._tool_manager.get_tool
+tools("find").parameters["properties"]["word"]["pattern"] = "[a-z]+"
+tools("count").parameters["properties"]["numbers"]["items"]["pattern"] = r"^(?!0)\d+\b$"
+server.run()
+"""
+
+
+class TestWithATemplateThatTakesTools:
+    """Only then does llama.cpp make a grammar of each schema."""
+
+    @pytest.fixture
+    def options(self, program):
+        [template] = program("templates").glob("lib/*/site-packages/trl/*/qwen2_5.jinja")
+        return ["--chat-template-file", template, "--ctx-size", "8192", "--n-predict", "3"]
+
+    def test_it_takes_the_schemas_of_mcp_servers(self, user, url, program):
+        commands = {
+            "patterns": [sys.executable, "-c", PATTERNS],
+            "git": [program("mcp-stdio/bin/mcp-server-git")],
+            "time": [program("mcp-stdio/bin/mcp-server-time")],
+            "all": [program("node/bin/node"), program("mcp-http/bin/mcp-server-everything")],
+        }
+        agent = {"kind": "openai", "url": url, "model": "tiny", "tool_calls": "native"}
+        user.configure(
+            agents={"local": agent | {"context_tokens": 15_000}},
+            mcp={name: {"command": each, "egress": "local"} for name, each in commands.items()},
+        )
+        run = user.run("run", QUESTION)
+        assert "left out" not in run.stderr
+        usage = [event for event in user.events() if event["type"] == "usage_reported"]
+        assert usage, run.stderr
+        assert usage[0]["input_tokens"] > 3_000

@@ -1,6 +1,8 @@
-"""A scripted MCP server, which starts at once and writes down all that it is given."""
+"""Scripted MCP servers, which start at once and write down all that they are given."""
 
 import json
+
+from .http import FakeServer, Response
 
 _SOURCE = r"""
 import json, os, sys
@@ -53,3 +55,33 @@ class FakeMcp:
     def calls(self):
         called = (entry["params"] for entry in self.heard if entry.get("method") == "tools/call")
         return [(params["name"], params["arguments"]) for params in called]
+
+
+class FakeHttpMcp(FakeServer):
+    """A server of an older revision, with one tool, `add`. Change `session` to restart it."""
+
+    session = "first"
+
+    def settings(self, **extra):
+        return {"url": f"{self.origin}/mcp", **extra}
+
+    @property
+    def calls(self):
+        sent = (request.json() for request in self.requests)
+        return [each["params"]["arguments"] for each in sent if each["method"] == "tools/call"]
+
+    def respond(self, request):
+        message, known = request.json(), request.headers["Mcp-Session-Id"]
+        if message["method"] == "initialize":
+            info = {"serverInfo": {"name": "fake", "version": "1"}, "capabilities": {"tools": {}}}
+            result = {"protocolVersion": "2025-06-18", **info}
+        elif known != self.session:
+            return Response(404 if known else 400)
+        elif message["method"] == "tools/list":
+            result = {"tools": [{"name": "add", "inputSchema": {"type": "object"}}]}
+        elif message["method"] == "tools/call":
+            result = {"content": [{"type": "text", "text": "added"}]}
+        else:
+            return Response(202)
+        answer = {"jsonrpc": "2.0", "id": message["id"], "result": result}
+        return Response(200, answer, {"Mcp-Session-Id": self.session})

@@ -14,8 +14,9 @@ from ...config import Config, Home
 from ...config.loader import PolicyFile
 from ...config.settings import ArchiveSettings
 from ...core.text import counted, size_text
-from ...engines.mcp.servers import Launch, McpServer
-from ...events import SaysoError
+from ...engines.mcp.launch import Launch
+from ...engines.mcp.servers import McpServer
+from ...events import Policy, SaysoError
 from ...privacy import Privacy
 from ...sandbox import diagnose
 from ...sandbox.planner import SandboxRules
@@ -184,26 +185,30 @@ def _telegram(config: Config) -> Finding:
 
 
 async def _tool_servers(config: Config, root: Path) -> list[Finding]:
-    launches = (Launch.configured(*entry) for entry in config.settings.mcp.items())
-    local_only = config.policy.local_only
-    return await asyncio.gather(*(_tool_server(each, root, local_only) for each in launches))
+    launches = (Launch.configured(*entry, os.environ) for entry in config.settings.mcp.items())
+    return await asyncio.gather(*(_tool_server(each, root, config.policy) for each in launches))
 
 
-async def _tool_server(launch: Launch, root: Path, local_only: bool) -> Finding:
-    if local_only and not launch.local:
-        return Finding("mcp", launch.name, "ok", "not declared local, so blocked by local_only")
+async def _tool_server(launch: Launch, root: Path, policy: Policy) -> Finding:
+    if why := launch.why_blocked(policy):
+        by = "local_only" if policy.local_only else "a policy"
+        return Finding("mcp", launch.name, "ok", f"not declared local, so blocked by {by}", (why,))
     asks = (
         "declared local, and each call asks"
         if launch.local
         else "not declared local, so each call is an egress question"
     )
     try:
+        if launch.fault:
+            raise SaysoError(launch.fault)
         if launch.local:
-            state = f"It starts, and has {counted(await _count_tools(launch, root), 'tool')}."
+            state = f"It answers, and has {counted(await _count_tools(launch, root), 'tool')}."
+        elif launch.host:
+            state = f"It is at {launch.host}, and its requests are logged. It was not contacted."
         else:
             state = f"Its program is {launch.argv(root)[0]}. It was not started."
     except (SaysoError, ValueError) as error:
-        fix = f"Run its command by hand to see why, and check {launch.source}."
+        fix = f"{launch.advice}."
         return Finding("mcp", launch.name, "warning", asks, (f"It is left out: {error}.",), fix)
     return Finding("mcp", launch.name, "ok", asks, (state,))
 

@@ -221,6 +221,9 @@ class Audit:
         """Require a yes for a tool's network, and use it up. For a check's, require the config."""
         if self._local_only:
             raise _BreachError("the session is local-only")
+        if event.authority == "config" and event.tool_server:
+            self._allow_tool_list(event)
+            return
         if event.authority == "config":
             if not (self._policy and self._policy.check_network):
                 raise _BreachError("the config gives the check no network")
@@ -234,6 +237,15 @@ class Audit:
                 return
         if not yes or (yes.agent, yes.destination) != (event.agent, event.destination):
             raise _BreachError("no approval is in force for that call")
+
+    def _allow_tool_list(self, event: ev.EgressStarted) -> None:
+        """The config's word for asking an MCP server for its tools is a standing grant."""
+        if not event.measured or len(event.hosts) != 1 or "*" in event.hosts[0]:
+            raise _BreachError("a tool list is measured, and comes from one host")
+        if self._private_read or event.agent in self._revoked:
+            raise _BreachError(f"the standing grant of {event.agent} was revoked")
+        if self._policy and not all(each.standing_grants for each in self._policy.limits):
+            raise _BreachError("a policy allows no standing grant")
 
     def _continue_egress(self, event: ev.EgressContinued) -> None:
         turn = self._turn
