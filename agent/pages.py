@@ -8,7 +8,6 @@ from urllib.parse import urljoin
 
 from ..core.hosts import Address
 from ..core.text import one_line, printable, size_text
-from ..events import SaysoError
 
 MAX_PAGE_BYTES: Final = 3_000_000
 _MAX_URL_CHARS: Final = 4_000
@@ -18,6 +17,10 @@ _TEXT_TYPES: Final = (
 )
 """The media types that can be text. Whether they are, the body shows."""
 _NOT_CONTENT: Final = "script, style, noscript, template, svg, nav, footer, iframe"
+
+
+class PageError(Exception):
+    """Why a page cannot be had, in words for the model."""
 
 
 class WebUrl(NamedTuple):
@@ -37,11 +40,11 @@ class WebUrl(NamedTuple):
             text = str(url.copy_with(fragment=None))
             address = Address.of(text)
         except (httpx2.InvalidURL, ValueError):
-            raise SaysoError(f"{one_line(written, 200)} is not an http or https URL") from None
+            raise PageError(f"{one_line(written, 200)} is not an http or https URL") from None
         if url.userinfo:
-            raise SaysoError("a URL with a login in it is not fetched")
+            raise PageError("a URL with a login in it is not fetched")
         if len(text) > _MAX_URL_CHARS:
-            raise SaysoError(f"the URL is longer than {_MAX_URL_CHARS:,} characters")
+            raise PageError(f"the URL is longer than {_MAX_URL_CHARS:,} characters")
         return cls(text, address)
 
     @property
@@ -61,14 +64,14 @@ class Download(NamedTuple):
 
 def require_text(media_type: str) -> None:
     if not re.fullmatch(_TEXT_TYPES, media_type):
-        raise SaysoError(f"it is {one_line(media_type, 80)}, and only text can be fetched")
+        raise PageError(f"it is {one_line(media_type, 80)}, and only text can be fetched")
 
 
 def page_text(page: Download) -> str:
     body, charset = page.body[:MAX_PAGE_BYTES], _charset(page)
     text = body.decode(charset, errors="replace").removeprefix("\ufeff")
     if "\0" in text:
-        raise SaysoError("it is binary, and only text can be fetched")
+        raise PageError("it is binary, and only text can be fetched")
     if page.media_type in ("text/html", "application/xhtml+xml"):
         text = _markdown(text, page.url)
     cut = f"\n[Only its first {size_text(MAX_PAGE_BYTES)} were read.]" if body != page.body else ""
@@ -78,7 +81,7 @@ def page_text(page: Download) -> str:
 def part_of(text: str, offset: int, room: int) -> str:
     """As much of a page from `offset` on as fits in `room` bytes, and how to get the rest."""
     if offset >= len(text):
-        raise SaysoError(f"the page has only {len(text):,} characters")
+        raise PageError(f"the page has only {len(text):,} characters")
     part = text[offset:].encode()[: max(room - _NOTE_BYTES, _NOTE_BYTES)].decode(errors="ignore")
     if (end := offset + len(part)) == len(text):
         return part

@@ -170,8 +170,8 @@ class EgressStarted(EventBase, frozen=True, tag="egress_started"):
     hosts: tuple[str, ...] = ()
     """The hosts that the egress covers, if it is measured."""
     file_count: int | None = None
-    tool_server: str = ""
-    """The MCP server in the user's config, if only a handshake and a request for its tools go."""
+    lists_tools: bool = False
+    """Only a handshake and a request for its tools go, to an MCP server in the user's config."""
 
 
 class EgressContinued(EventBase, frozen=True, tag="egress_continued"):

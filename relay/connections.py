@@ -86,7 +86,10 @@ class Upstream:
             yield link
 
     def has_proxy_for(self, to: Address) -> bool:
-        return self._proxy_for(to) is not None
+        try:
+            return self._proxy_for(to) is not None
+        except ValueError:  # It is one that cannot be used, as `connect` will say.
+            return True
 
     async def _open(
         self, to: Address, at: Sequence[str], stack: AsyncExitStack

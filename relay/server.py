@@ -145,8 +145,8 @@ def _outgoing(route: _Route, request: h11.Request, body: bytes) -> Outgoing:
     encoding = b",".join(value for name, value in request.headers if name == b"content-encoding")
     words = [request.method, *chain.from_iterable(request.headers.raw_items())]
     head = b"" if route.kind == "api" else b"\n".join(words)
-    texts = (each.decode(errors="replace") for each in (encoding.lower(), head))
-    return Outgoing(str(route.to), request.method.decode(), route.target, body, *texts)
+    coding, headers = (each.decode(errors="replace") for each in (encoding.lower(), head))
+    return Outgoing(str(route.to), request.method.decode(), route.target, body, coding, headers)
 
 
 def head_for(

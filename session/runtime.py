@@ -34,7 +34,7 @@ from .context import TurnContext
 from .editor import Buffers
 from .egress.disclosure import disclose
 from .egress.gate import Gate
-from .egress.own_requests import McpOutlet
+from .egress.own_requests import McpWayOut
 from .egress.witnesses import Witnesses
 from .hooks import Hooks
 from .inbox import Inbox
@@ -75,7 +75,7 @@ class Session:
         rules = ProjectRules(home.config, workspace.root, live, journal)
         hooks = Hooks(journal, workspace, live)
         gate = Gate(journal, coordinator, live.tighten, witnesses, rules, hooks)
-        self._servers.outlet = McpOutlet(journal, workspace, live, gate)
+        self._servers.way_out = McpWayOut(journal, workspace, live, gate)
         inputs = AttemptInputs(Inbox(journal), self._buffers, recipes, hooks, gauges={})
         self._activity = Activity(journal, workspace, live, gate, inputs, tasks)
         self._warmer = Warmer(journal, workspace, live, inputs, tasks)

@@ -4,9 +4,8 @@ from anyio.to_thread import run_sync
 from msgspec.structs import replace
 
 from ...core.consent.tool_policy import Deny, ToolCall
-from ...events import SaysoError
 from ..host import OpenCall, ToolHost
-from ..pages import WebUrl, page_text, part_of
+from ..pages import PageError, WebUrl, page_text, part_of
 from .definitions import Fetch
 from .results import CallResult, failure
 
@@ -23,7 +22,7 @@ class FetchedPages:
             return replace(call, kind="other", is_harmless=True, is_tracked=True)
         try:
             url = WebUrl.of(action.url)
-        except SaysoError as error:
+        except PageError as error:
             return replace(call, fault=f"{error}.")
         return replace(call, text=url.text, destination=url.host, host=url.host)
 
@@ -39,5 +38,5 @@ class FetchedPages:
                     return CallResult("failed", f"Error: the server answered {page.status}. {said}")
                 self._texts[action.url] = text
             return CallResult("ok", part_of(self._texts[action.url], action.offset, room))
-        except (SaysoError, ValueError) as error:
+        except PageError as error:
             return failure(error)

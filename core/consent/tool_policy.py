@@ -159,8 +159,8 @@ class AskEgress(Value, frozen=True):
     may_last: bool = True
     """Whether a yes can be remembered for the hosts, and a remembered one can cover this."""
     reason: str = ""
-    tool_server: str = ""
-    """The MCP server in the user's config that is only to be asked for its tools."""
+    lists_tools: bool = False
+    """An MCP server in the user's config is only to be asked for its tools."""
 
 
 Ruling: TypeAlias = Allow | Deny | Ask | AskEgress

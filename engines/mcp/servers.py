@@ -47,7 +47,7 @@ _VALID_NAME: Final = regex(r"[A-Za-z_][A-Za-z0-9_-]{0,63}")
 """The form of a tool's name that every chat API accepts."""
 
 
-class Outlet(Protocol):
+class WayOut(Protocol):
     """The session's way off the machine, for servers over HTTP."""
 
     @property
@@ -167,7 +167,7 @@ class ToolServers:
     def __init__(
         self, root: Path, tasks: TaskGroup, warn: Callable[[Warned], Awaitable[None]]
     ) -> None:
-        self.outlet: Outlet | None = None
+        self.way_out: WayOut | None = None
         self._root, self._tasks, self._warn = root, tasks, warn
         self._environ: Mapping[str, str] = {}
         self._policy: Policy | None = None
@@ -258,8 +258,8 @@ class ToolServers:
         for name, launch in sorted(new.items(), key=lambda each: bool(each[1].host)):
             if not launch.host:
                 self._start(name, launch)
-            elif self.outlet and self.outlet.is_open:
-                await self._reach(name, launch, await self.outlet.clear_listing(launch))
+            elif self.way_out and self.way_out.is_open:
+                await self._reach(name, launch, await self.way_out.clear_listing(launch))
         servers = [self._started[name] for name in wanted if name in self._started]
         for server in servers:
             await server.settled.wait()
@@ -281,8 +281,8 @@ class ToolServers:
     def _under(self, grant: NetworkGrant | None, server: McpServer) -> Generator[None]:
         """Let a server's requests go under a grant, if there is one."""
         with ExitStack() as stack:
-            if grant and self.outlet:
-                transport = stack.enter_context(self.outlet.transport(grant))
+            if grant and self.way_out:
+                transport = stack.enter_context(self.way_out.transport(grant))
                 stack.enter_context(server.endpoint.through(transport))
             yield
 

@@ -243,13 +243,13 @@ class Gate:
                 return SAID_NO  # That has changed just now.
             authority = "approval" if yes else "config"
             egress = EgressStarted(request.agent, None, destination, authority, yes, size)
-            seq = await commit(replace(egress, **terms, tool_server=question.tool_server))
+            seq = await commit(replace(egress, **terms, lists_tools=question.lists_tools))
         return await self._unwitnessed(seq) or NetworkGrant(seq, question.hosts)
 
     def _stands(self, turn: Turn, question: AskEgress) -> bool:
         """Whether the user's config answers the question."""
         facts = turn.route.policy, turn.leg.agent, self._journal.state
-        return bool(question.tool_server) and network_policy.may_list_tools(*facts)
+        return question.lists_tools and network_policy.may_list_tools(*facts)
 
     async def _refusal(self, turn: Turn, question: AskEgress) -> Deny | None:
         """Why a limit blocks the call. A host that sayso only guessed at is no reason."""

@@ -37,7 +37,7 @@ def transport_under(
         yield RelayedTransport(traffic, traffic.upstream(), as_logged, addresses)
 
 
-class McpOutlet:
+class McpWayOut:
     """Lets MCP servers over HTTP be reached, within a turn and under one of its grants."""
 
     def __init__(
@@ -57,7 +57,7 @@ class McpOutlet:
             is_measured=True,
             is_own=True,
             may_last=False,
-            tool_server=launch.name if launch.is_configured else "",
+            lists_tools=launch.is_configured,
         )
         return await self._gate.clear_network(self._context().turn, question)
 

@@ -9,12 +9,11 @@ from urllib.parse import unquote
 
 import anyio
 
-from ...agent.pages import MAX_PAGE_BYTES, Download, WebUrl, require_text
+from ...agent.pages import MAX_PAGE_BYTES, Download, PageError, WebUrl, require_text
 from ...core.consent.egress import NetworkGrant
 from ...core.consent.nearby import is_nearby
 from ...core.consent.tool_policy import AskEgress, Deny, fetch_question
 from ...core.hosts import Address
-from ...events import SaysoError
 from ...relay.policy import Outgoing, RefusedError
 from ...version import __version__
 from ..context import TurnContext
@@ -54,7 +53,7 @@ class WebFetcher:
             if not isinstance(got := await self._visit(url, answer), WebUrl):
                 return got
             url = got
-        raise SaysoError(f"it was redirected more than {_MAX_REDIRECTS} times")
+        raise PageError(f"it was redirected more than {_MAX_REDIRECTS} times")
 
     async def _visit(self, url: WebUrl, grant: NetworkGrant) -> Download | WebUrl | Deny:
         """The page, or where it redirects to."""
@@ -77,23 +76,23 @@ class WebFetcher:
                 async with aclosing(await way.handle_async_request(request)) as response:
                     return await _read(url, response)
         except httpx2.HTTPError as error:
-            raise SaysoError(str(error)) from None
-        raise SaysoError(f"{url.host} did not answer within {FETCH_S} seconds")
+            raise PageError(str(error)) from None
+        raise PageError(f"{url.host} did not answer within {FETCH_S} seconds")
 
     async def _look_up(self, url: WebUrl, grant: NetworkGrant) -> list[str]:
-        """The host's addresses. None if only the user's proxy can find them."""
+        """The host's addresses. Empty if only the user's proxy can find them."""
         traffic, to = Traffic(self._context, self._gate, [grant]), url.address
         try:
             await traffic.search_name(url.host)
             await traffic.admit(url.host)
         except RefusedError as refusal:
-            raise SaysoError(str(refusal)) from None
+            raise PageError(str(refusal)) from None
         try:
             found = await anyio.getaddrinfo(to.host, to.port, type=socket.SOCK_STREAM)
         except (OSError, ValueError):
             found = []
         if not (found or traffic.upstream().has_proxy_for(to)):
-            raise SaysoError(f"no address was found for {to.host}")
+            raise PageError(f"no address was found for {to.host}")
         return [*dict.fromkeys(str(each[4][0]) for each in found)]
 
 

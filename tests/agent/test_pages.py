@@ -1,7 +1,6 @@
 import pytest
 
-from sayso.agent.pages import Download, WebUrl, page_text, part_of
-from sayso.events import SaysoError
+from sayso.agent.pages import Download, PageError, WebUrl, page_text, part_of
 
 
 def text_of(body, media_type="text/html", charset=None):
@@ -25,7 +24,7 @@ def test_a_url_is_put_as_it_is_sent(written, sent):
     ["file:///x", "http://", "http://a.example@b.example", "http://*.example", "http://a/\r\nb"],
 )
 def test_any_other_url_is_refused(written):
-    with pytest.raises(SaysoError):
+    with pytest.raises(PageError):
         WebUrl.of(written)
 
 
@@ -54,7 +53,7 @@ def test_any_page_becomes_plain_text(body, charset, text):
 
 
 def test_binary_is_refused_whatever_it_is_called():
-    with pytest.raises(SaysoError, match="binary"):
+    with pytest.raises(PageError, match="binary"):
         text_of(b"PK\3\4\0\0", "text/plain")
 
 

@@ -3,6 +3,7 @@
 import subprocess
 import sys
 
+import httpx2
 import pytest
 
 from sayso.config import OpenAIAgent
@@ -94,7 +95,7 @@ def count(numbers: list[str]) -> int:
 
 tools = server._tool_manager.get_tool
 tools("find").parameters["properties"]["word"]["pattern"] = "[a-z]+"
-tools("count").parameters["properties"]["numbers"]["items"]["pattern"] = r"^(?!0)\d+\b$"
+tools("count").parameters["properties"]["numbers"]["items"]["pattern"] = r"^\d+(\.\w+)?$"
 server.run()
 """
 
@@ -103,24 +104,34 @@ class TestWithATemplateThatTakesTools:
     """Only then does llama.cpp make a grammar of each schema."""
 
     @pytest.fixture
-    def options(self, program):
-        [template] = program("templates").glob("lib/*/site-packages/trl/*/qwen2_5.jinja")
-        return ["--chat-template-file", template, "--ctx-size", "8192", "--n-predict", "3"]
+    def options(self, user, program):
+        [qwen] = program("templates").glob("lib/*/site-packages/trl/*/qwen2_5.jinja")
+        # The prompt names the tools and no more, or reading it would take minutes.
+        short = qwen.read_text().replace("tool | tojson", "tool.function.name")
+        (template := user.home / "short.jinja").write_text(short)
+        return ["--chat-template-file", template]
 
-    def test_it_takes_the_schemas_of_mcp_servers(self, user, url, program):
+    def test_it_takes_the_schemas_of_mcp_servers(self, user, model, url, program):
         commands = {
             "patterns": [sys.executable, "-c", PATTERNS],
             "git": [program("mcp-stdio/bin/mcp-server-git")],
             "time": [program("mcp-stdio/bin/mcp-server-time")],
             "all": [program("node/bin/node"), program("mcp-http/bin/mcp-server-everything")],
         }
-        agent = {"kind": "openai", "url": url, "model": "tiny", "tool_calls": "native"}
-        user.configure(
-            agents={"local": agent | {"context_tokens": 15_000}},
-            mcp={name: {"command": each, "egress": "local"} for name, each in commands.items()},
-        )
-        run = user.run("run", QUESTION)
-        assert "left out" not in run.stderr
-        usage = [event for event in user.events() if event["type"] == "usage_reported"]
-        assert usage, run.stderr
-        assert usage[0]["input_tokens"] > 3_000
+        servers = {name: {"command": each, "egress": "local"} for name, each in commands.items()}
+        user.configure(agents={"local": model.agent(context_tokens=100_000)}, mcp=servers)
+        user.run("run", QUESTION)
+        tools = {tool["function"]["name"]: tool for tool in model.chats[0]["tools"]}
+        assert {name.partition("__")[0] for name in tools} >= commands.keys()
+
+        def answer():
+            chat = {"messages": [{"role": "user", "content": "Hi"}], "max_tokens": 1}
+            body = chat | {"tools": list(tools.values()), "tool_choice": "required"}
+            return httpx2.post(f"{url}/chat/completions", json=body, timeout=60)
+
+        while (taken := answer()).status_code == 503:  # The model is still loading.
+            pass
+        assert taken.status_code == 200, taken.text
+        word = tools["patterns__find"]["function"]["parameters"]["properties"]["word"]
+        word["pattern"] = "[a-z]+"
+        assert answer().status_code == 400

@@ -14,7 +14,7 @@ pytestmark = pytest.mark.real
 
 def results_of(user, model, servers, *calls):
     """Run the calls in a terminal, with a yes to each."""
-    user.configure(agents={"local": model.agent()}, mcp=servers, may_approve_egress=True)
+    user.configure(agents={"local": model.agent()}, mcp=servers)
     model.script = [*calls, "done"]
     with user.terminal("run", "help") as terminal:
         for _ in calls:

@@ -221,7 +221,7 @@ class Audit:
         """Require a yes for a tool's network, and use it up. For a check's, require the config."""
         if self._local_only:
             raise _BreachError("the session is local-only")
-        if event.authority == "config" and event.tool_server:
+        if event.authority == "config" and event.lists_tools:
             self._allow_tool_list(event)
             return
         if event.authority == "config":

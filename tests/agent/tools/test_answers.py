@@ -47,7 +47,7 @@ def test_only_a_capable_model_is_offered_glob_and_plan():
         {tool["function"]["name"] for tool in definitions(is_capable=each)}
         for each in (False, True)
     )
-    assert capable - small == {"glob", "plan"}
+    assert capable - small == {"glob", "fetch", "plan"}
 
 
 async def test_numbered_pages_count_as_the_whole_file(use, host):

@@ -3,10 +3,13 @@ import subprocess
 import sys
 
 import pytest
+from msgspec.structs import replace
 
 from sayso import events as ev
 from sayso.config import find_home
+from sayso.store.reader import BadEventError
 from sayso.tools.doctor.setup import examine
+from sayso.tools.replay.audit import Audit
 from support.http import FakeServer, Response, free_port, wait_for_port
 from support.ledger import AuditedLog
 from support.mcp import FakeHttpMcp, FakeMcp
@@ -60,7 +63,7 @@ async def test_the_log_has_each_body_and_no_key(user, model, server, configure, 
     assert not any(str(user.project).encode() in each.body for each in server.requests)
 
 
-@pytest.mark.parametrize("argument", ["text", "model"])
+@pytest.mark.parametrize("argument", ["model", pytest.param("text", marks=slow)])
 async def test_private_text_is_stopped_even_after_a_yes(user, model, server, configure, argument):
     (user.project / ".env").write_text(f"API_TOKEN={SECRET}\n")
     model.script = [call("notes__add", **{argument: SECRET})]
@@ -92,7 +95,14 @@ async def test_after_a_revoke_the_handshake_is_a_question(user, server, configur
         await send(session, ev.Revoke())
         seen = await turn(session, answer=True)
     assert len(seen.questions) == 1
-    assert [row.authority for row in AuditedLog().ledger] == ["approval"]
+    log, audit = AuditedLog(), Audit()
+    assert [row.authority for row in log.ledger] == ["approval"]
+    for record in log.records():
+        if isinstance(record.event, ev.EgressStarted):
+            unasked = replace(record.event, authority="config", request=None)
+            with pytest.raises(BadEventError, match="was revoked"):
+                audit.check(replace(record, event=unasked))
+        audit.check(record)
 
 
 @slow
@@ -165,6 +175,7 @@ async def test_a_faulty_server_is_one_warning(user, server, configure, settings,
     assert (first.end.outcome, said(second)) == ("done", "")
 
 
+@slow
 async def test_doctor_does_not_contact_it(user, server, configure):
     configure(url=f"{server.origin}/{SECRET}")
     report = await examine(find_home(), user.project)

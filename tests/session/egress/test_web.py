@@ -143,6 +143,7 @@ async def test_a_later_part_of_a_page_is_not_fetched_again(fetch, site):
     assert (outputs[1], len(asked), site.paths) == ("end", 1, ["/"])
 
 
+@pytest.mark.real
 async def test_what_is_not_a_page_is_a_clear_error(fetch, site):
     site.pages = {
         "/png": Response(200, b"\x89PNG", {"Content-Type": "image/png"}),
@@ -166,3 +167,16 @@ async def test_an_endless_page_is_cut_and_a_silent_one_fails(fetch, site, monkey
     with socket.create_server(("127.0.0.1", 0)) as silent:
         _, [output] = await fetch(f"http://127.0.0.1:{silent.getsockname()[1]}")
     assert "did not answer" in output
+
+
+@pytest.mark.real
+async def test_an_agent_off_the_machine_is_asked_about_too(user, model, site):
+    user.configure(agents={"local": model.agent(egress="cloud")})
+    model.script = [call("fetch", url=site.origin)]
+    async with live(user) as session:
+        seen = await turn(session, answer=True)
+    assert (len(seen.questions), model.chats[-1]["messages"][-1]["content"]) == (1, "# Hello")
+    assert [(row.via == "call", row.requests) for row in AuditedLog().ledger] == [
+        (False, 2),
+        (True, 1),
+    ]
