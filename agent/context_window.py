@@ -18,13 +18,12 @@ from typing import Final
 import msgspec
 from msgspec.structs import replace
 
-from ..core.handoff.brief import entry_text
+from ..core.handoff.brief import INSTRUCTIONS_FROM, entry_text
 from ..core.state.as_sent import Prompted, is_kind
 from ..core.text import clip
 from ..events import Asked, Entry, Said, Used
 
 ELIDED: Final = "[This result is left out to save room.]"
-INSTRUCTIONS_FROM: Final = "[Instructions from "
 """How the line starts that puts a folder's instructions after a tool's result."""
 _ARGUMENTS_ELIDED: Final = "[The call was made in full. Left out of it here, to save room: {}.]"
 _SHOWN_ELIDED: Final = "[What was shown with this message is left out to save room.]"

@@ -106,5 +106,5 @@ async def _find_evidence(transcript: ModelTranscript, host: LoopHost) -> None:
     brief = transcript.brief
     if not (brief.evidence or brief.attached):
         recent = [p for e in brief.history[-10:] if isinstance(e, Used) for p in e.files]
-        look = partial(gather, project_of(host), brief.prompt, by_words=True, recent=recent)
+        look = partial(gather, project_of(host), brief.request, by_words=True, recent=recent)
         transcript.brief = replace(brief, evidence=await run_sync(look, abandon_on_cancel=True))

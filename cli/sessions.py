@@ -4,7 +4,7 @@ import os
 import sys
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
@@ -88,6 +88,10 @@ def attach(
 
 
 def acp(
+    init: Annotated[
+        Literal["init"] | None,
+        typer.Argument(metavar="[init]", help="Set sayso up instead, as an editor's login does."),
+    ] = None,
     editor: Annotated[
         bool,
         typer.Option(
@@ -96,6 +100,12 @@ def acp(
     ] = False,
 ) -> None:
     """Serve the Agent Client Protocol on stdin and stdout, for an editor."""
+    if init:
+        from .setup import initialise_for_editor
+
+        initialise_for_editor(_home())
+        return
+
     import anyio
 
     from ..surfaces.acp.agent import serve_stdio
@@ -157,7 +167,7 @@ def gc(
     import anyio
 
     from ..session.stored import directory
-    from .setup import can_ask, confirm
+    from .output import can_ask, confirm
 
     home = _home()
     old = directory.older_than(home, older_than)

@@ -167,11 +167,13 @@ class Rewind(_Command, frozen=True, tag="rewind"):
 
 
 class ToolServer(Value, frozen=True):
-    """An MCP server on stdio."""
+    """An MCP server: a command on stdio, or a URL."""
 
     name: str
-    command: tuple[str, ...]
+    command: tuple[str, ...] = ()
     env: dict[str, str] = {}
+    url: str = ""
+    headers: dict[str, str] = {}
 
 
 class UseServers(_Command, frozen=True, tag="use_servers"):

@@ -225,6 +225,8 @@ class Privacy(PrivateLists):
         super().__init__(Path(realpath(root)))
         self.repositories: list[Path] = []
         """The git repositories in and around the workspace, as of the last look."""
+        self.skills: Sequence[str] = ()
+        """The folders of the person's skills, each with a last slash. They hold no credentials."""
         self._surveyors: dict[Path, Surveyor] = {}
         self._private_surveyors: dict[Path, Surveyor] = {}
         self._limits_files: list[Path] = []
@@ -254,7 +256,10 @@ class Privacy(PrivateLists):
 
     def is_guarded(self, path: str) -> bool:
         """Whether a path holds credentials, is sayso's own, or is under `sandbox.hidden`."""
-        return as_folder(self._absolute(path)).startswith(self._guarded())
+        whole = as_folder(self._absolute(path))
+        around = (top for top in self._guarded() if whole.startswith(top))
+        skill = next((each for each in self.skills if whole.startswith(each)), "")
+        return any(not skill or top.startswith(skill) for top in around)
 
     def is_private(self, path: str) -> bool:
         """Whether a path must never leave the machine: a private list names it or it is guarded."""

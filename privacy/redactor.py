@@ -16,7 +16,7 @@ import msgspec
 from msgspec.structs import replace
 
 from ..core.check.suspects import Suspects
-from ..core.handoff.brief import Attachment, Brief, within_budget
+from ..core.handoff.brief import INSTRUCTIONS_FROM, Attachment, Brief, within_budget
 from ..core.line_numbers import without_numbers
 from ..events import Asked, Changed, CheckFinished, Entry, Said, Tried, Used
 from ..patterns import regex
@@ -135,7 +135,7 @@ class Redactor:
                     entry = replace(entry, output=without_numbers(entry.output))
                 used = self.used(entry)
                 # A folder's instructions can follow any result, which does not make it a file's.
-                if any(f"[Instructions from {name}]" not in entry.output for name in entry.files):
+                if any(f"{INSTRUCTIONS_FROM}{name}]" not in entry.output for name in entry.files):
                     return used
                 subject, output = map(self._local_output, (used.subject, used.output))
                 arguments = _cleaned_json(used.arguments, self._local_output)

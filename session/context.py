@@ -18,6 +18,8 @@ class TurnContext(Struct):
     journal: Journal
     workspace: Workspace
     live_config: LiveConfig
+    typed: str = ""
+    """What the person typed, if it named a skill or a command."""
     suspects: Suspects = Suspects()
     """The lines that tracing the failing check points to."""
     has_opened: bool = False

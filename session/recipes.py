@@ -46,7 +46,7 @@ class Recipes:
         self.servers.configure(config.settings.mcp, workspace.shell.environ, config.policy)
         self._found, _ = find_recipes(self._own_folder, workspace.privacy)
         skills = (each.file.parent for each in self._found.values() if each.is_skill)
-        workspace.skills = [at for at in skills if not at.is_relative_to(workspace.root)]
+        workspace.lend_skills(at for at in skills if not at.is_relative_to(workspace.root))
 
     def expand(self, text: str) -> FilledRecipe:
         """The prompt, with a leading `/name` of a skill or command replaced by its text."""

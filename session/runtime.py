@@ -29,7 +29,7 @@ from .commands.activity import Activity
 from .commands.dispatch import Dispatcher
 from .commands.queries import Queries
 from .commands.warming import Warmer
-from .config import LiveConfig, find_config
+from .config import LiveConfig, find_config, start_up_warnings
 from .context import TurnContext
 from .editor import Buffers
 from .egress.disclosure import disclose
@@ -288,7 +288,7 @@ async def open_session(
                 session = Session(home, config, load, journal, held, tasks)
                 if resume is not None:
                     await session.recover(local_only)
-                await journal.commit(*map(ev.Warned, config.warnings))
+                await journal.commit(*map(ev.Warned, start_up_warnings(home, config)))
                 if age := config.settings.forget_after:
                     from .stored.directory import forget_old
 

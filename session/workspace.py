@@ -64,7 +64,8 @@ class Workspace:
         settings = config.settings
         self._token_names |= settings.token_names  # Earlier ones stay: a surface outlives a reload.
         policies = (Path(p.limits.file) for p in config.policies)  # A DSN can hold a password.
-        hidden = (*self._home.own_paths, *policies, *self._paths(settings.sandbox.hidden))
+        self._hidden_by_config = self._paths(settings.sandbox.hidden)
+        hidden = (*self._home.own_paths, *policies, *self._hidden_by_config)
         self.privacy.adopt(
             config.private, lambda: (*map(os.path.realpath, hidden), *real_credentials(os.environ))
         )
@@ -89,6 +90,14 @@ class Workspace:
         if "history" in vars(self):
             self.history.limit = self._save_limit
         self.shell = Shell(self.root, environ, sandbox_rules, self.shared)
+
+    def lend_skills(self, folders: Iterable[Path]) -> None:
+        """Let local agents read these folders, even inside one such as `~/.claude`."""
+        self.skills, hidden = [*folders], [*map(Path.resolve, self._hidden_by_config)]
+        # A link could lead to any guarded folder.
+        own = (at for at in self.skills if not at.is_symlink())
+        lent = (at for at in map(Path.resolve, own) if not any(map(at.is_relative_to, hidden)))
+        self.privacy.skills = [f"{at}/" for at in lent]
 
     @property
     def keys(self) -> dict[str, str]:

@@ -28,10 +28,15 @@ class SessionCapabilities(Shape, frozen=True):
     close: Empty | None = None
 
 
+class McpCapabilities(Shape, frozen=True):
+    http: bool = False
+
+
 class AgentCapabilities(Shape, frozen=True):
     load_session: bool = False
     prompt_capabilities: PromptCapabilities = PromptCapabilities()
     session_capabilities: SessionCapabilities = SessionCapabilities()
+    mcp_capabilities: McpCapabilities = McpCapabilities()
 
 
 class FileCapabilities(Shape, frozen=True):
@@ -94,6 +99,9 @@ class McpServerSpec(Shape, frozen=True, omit_defaults=False):
     command: str = ""
     args: tuple[str, ...] = ()
     env: tuple[Variable, ...] = ()
+    type: str = ""
+    url: str = ""
+    headers: tuple[Variable, ...] = ()
 
 
 class NewSession(Shape, frozen=True, omit_defaults=False):

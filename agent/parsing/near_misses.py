@@ -38,6 +38,7 @@ _TOOLS: Final = _index(
     shell="bash sh run exec execute terminal run_command run_shell run_shell_command shell_command "
     "execute_command execute_bash exec_command run_terminal_cmd run_in_terminal local_shell",
     glob="find_files file_search glob_file_search",
+    fetch="web_fetch fetch_url fetch_page fetch_webpage read_url open_url get_url http_get",
     plan="update_plan todo_write write_todos",
     job="bash_output",
     escalate="",
@@ -89,6 +90,7 @@ _ARGUMENTS: Final = {
         background="run_in_background is_background",
     ),
     "glob": _index(pattern="glob glob_pattern file_pattern query", path=_FOLDER),
+    "fetch": _index(url="uri link href address", offset="start start_index"),
     "plan": _index(steps="plan todos items tasks"),
     "job": _index(id="job job_id number bash_id shell_id", stop="kill"),
     "escalate": _index(reason="why message explanation justification"),
@@ -100,6 +102,7 @@ _ALREADY_SO: Final[Arguments] = {
     "createdirs": True,
     "n": True,
     "outputmode": "content",
+    "format": "markdown",
 }
 """Other agents' arguments that, with this value, ask for what sayso's tools do anyway."""
 _STEP: Final = _index(step="content text title task description", status="state")
@@ -148,6 +151,8 @@ def repaired(name: str, given: Arguments) -> tuple[str, Arguments]:
         return tool, given
 
     named = _agreed(_renamed(_ARGUMENTS[tool], given))
+    if tool == "fetch":  # What to look for in a page, which the model gets whole.
+        named.pop("prompt", None)
     called = _key(_bare(name))
     implied = [("append", "append", True)] if called.startswith("append") else []
     if called in _index(read_file=_LISTERS):

@@ -78,7 +78,7 @@ def with_evidence(
     recent: Sequence[str] = (),
 ) -> Brief:
     """The brief, with the code that its prompt, advice and failure point to."""
-    prompt = f"{brief.prompt}\n{brief.advice.text}" if brief.advice else brief.prompt
+    prompt = f"{brief.request}\n{brief.advice.text}" if brief.advice else brief.request
     found = gather(
         project, prompt, failure_in(brief), budget=budget, by_words=by_words, recent=recent
     )

@@ -4,11 +4,10 @@ from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 from typing import Final
 
-from ...core.handoff.brief import Attachment, instructions_within
+from ...core.handoff.brief import INSTRUCTIONS_FROM, Attachment, instructions_within
 from ...events import Used
 from ...privacy.repository import folders_down, top_of
 from ...workspace.files.instructions import InstructionReader, own_file
-from ..context_window import INSTRUCTIONS_FROM
 from ..host import ToolHost
 
 _HEADING: Final = f"\n\n{INSTRUCTIONS_FROM}{{}}]\n"

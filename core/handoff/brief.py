@@ -13,6 +13,8 @@ from ..text import backticks, clip, one_line, start_of
 
 LARGE_WINDOW: Final = 16_000
 """The tokens from which a window has room for more than a task strictly needs."""
+INSTRUCTIONS_FROM: Final = "[Instructions from "
+"""Starts the heading of a folder's instructions, where they follow a tool's result."""
 _EXCERPT_BYTES: Final = 4_000
 _ADVICE_BYTES: Final = 8_000
 _DIFF_BYTES: Final = 20_000
@@ -69,6 +71,8 @@ class Brief(Value, frozen=True):
 
     prompt: str
     history: tuple[Entry, ...] = ()
+    typed: str = ""
+    """What the person typed, if the prompt is the text of a skill or a command. It is not sent."""
     tried: tuple[Tried, ...] = ()
     check: CheckFinished | None = None
     """The check as it ran before any engine."""
@@ -102,6 +106,12 @@ class Brief(Value, frozen=True):
     """Notes for the person, not the engine, on what the prompt names and could not be given."""
     briefing: str = ""
     """The platform, branch and layout at the session's start. It stays on the machine."""
+    may_fetch: bool = True
+
+    @property
+    def request(self) -> str:
+        """The words to look for code by. A skill's own text names much that is beside the task."""
+        return self.typed or self.prompt
 
     @property
     def is_failing(self) -> bool:

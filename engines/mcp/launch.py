@@ -66,7 +66,8 @@ class Launch(Struct, frozen=True):
 
     @classmethod
     def offered(cls, server: ToolServer) -> Self:
-        return cls(server.name, "your editor's settings", server.command, server.env)._checked()
+        given = server.command, server.env, server.url, server.headers
+        return cls(server.name, "your editor's settings", *given)._checked()
 
     def _checked(self) -> Self:
         if self.url and not self._address():

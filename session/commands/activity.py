@@ -2,7 +2,7 @@
 
 import os
 import secrets
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import partial
 
@@ -21,6 +21,7 @@ from ...events import CommandFinished, CommandStarted, ToolOutput
 from ...privacy import MARK
 from ...privacy.credentials import keys_in, without_secrets
 from ...store.schema import LogError
+from ...workspace.files.recipes import FilledRecipe
 from ...workspace.process import Output, communicate, showing, spawn
 from ..config import LiveConfig
 from ..context import TurnContext
@@ -102,7 +103,7 @@ class Activity:
         await self._inputs.recipes.name_unsupported(recipe)
         shares_buffers = seat.info.reads_files or seat.info.writes_files
         self._inputs.buffers.seat = seat if shares_buffers else None
-        self._begin(partial(self._run_turn, state.turn, prompt, recipe.inline))
+        self._begin(partial(self._run_turn, state.turn, prompt, recipe))
         return state.turn.number
 
     async def start_command(self, command: str, seat: Seat) -> None:
@@ -154,12 +155,12 @@ class Activity:
         self._over = anyio.Event()
         self._tasks.start_soon(run, self._over)
 
-    async def _run_turn(self, turn: Turn, prompt: ev.Prompt, inline: Mapping[str, str]) -> None:
-        context = TurnContext(turn, self._journal, self._workspace, self._config)
+    async def _run_turn(self, turn: Turn, prompt: ev.Prompt, recipe: FilledRecipe) -> None:
+        context = TurnContext(turn, self._journal, self._workspace, self._config, recipe.typed)
         outcome, message = "cancelled", "Cancelled."
         try:
             with self._scope:
-                await TurnRunner(context, self._gate, self._inputs, prompt).run(inline)
+                await TurnRunner(context, self._gate, self._inputs, prompt).run(recipe.inline)
         except Exception as error:
             outcome, message = "error", describe(error)
         finally:

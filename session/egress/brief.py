@@ -64,6 +64,7 @@ async def brief_for(
         thread = None
     brief = Brief(
         prompt=prompt,
+        typed=context.typed,
         history=conversation.missed_by(thread) if thread else tuple(conversation),
         thread=thread.id if thread else None,
         tried=turn.tried,
@@ -80,6 +81,7 @@ async def brief_for(
         briefing=await _briefing(context),
         listing=await to_thread.run_sync(_listing, workspace) if traits.listing else "",
         tools=await recipes.tools() if traits.own_loop else (),
+        may_fetch=not turn.route.policy.local_only,
     )
     return await _with_evidence(workspace, brief, BUDGET) if traits.own_loop else brief
 

@@ -66,6 +66,15 @@ class Footprint:
         view.refresh()
         return tuple(map(judged, targets))
 
+    def with_skills(self, targets: Iterable[CallTarget]) -> tuple[CallTarget, ...]:
+        """The targets of a local agent's read, which needs no yes in a skill's folder."""
+
+        def is_lent(target: CallTarget) -> bool:
+            is_closed = target.is_private or target.is_hidden
+            return f"{target.path}/".startswith(tuple(self._privacy.skills)) and not is_closed
+
+        return tuple(replace(each, is_approved=True) if is_lent(each) else each for each in targets)
+
     def attached_targets(self) -> tuple[CallTarget, ...]:
         return tuple(self._target(at, at.alias, ()) for at in self.attached)
 

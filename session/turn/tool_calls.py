@@ -268,6 +268,8 @@ class LoggedCall:
             look = partial(footprint.exposed, off_machine=off_machine)
             exposed = await run_sync(look, abandon_on_cancel=True)
         targets = await run_sync(footprint.targets, command, self._approved())
+        if not off_machine and call.kind in ("read", "search"):
+            targets = footprint.with_skills(targets)
         if view and call.kind in FILE_KINDS:
             within = partial(footprint.within, reads=call.kind != "edit")
             targets = await run_sync(within, targets, view, copy)

@@ -35,6 +35,7 @@ from .setup import auth_methods, authenticate
 _CLOSING_S: Final = 10
 _CAPABILITIES: Final = acp.AgentCapabilities(
     load_session=True,
+    mcp_capabilities=acp.McpCapabilities(http=True),
     prompt_capabilities=acp.PromptCapabilities(embedded_context=True, image=True),
     session_capabilities=acp.SessionCapabilities(list=Empty(), resume=Empty(), close=Empty()),
 )

@@ -209,15 +209,17 @@ class ClientSession:
 
     async def use_servers(self, offered: Sequence[acp.McpServerSpec]) -> list[str]:
         """Hand the client's MCP servers to the session. Returns notes on any that it cannot use."""
+        usable = [each for each in offered if each.command or (each.type == "http" and each.url)]
         notes = [
-            f"The MCP server {server.name} is not used: sayso takes only servers on stdio."
+            f"The MCP server {server.name} is not used: sayso takes only stdio and HTTP."
             for server in offered
-            if not server.command
+            if server not in usable
         ]
         servers = tuple(
             ev.ToolServer(s.name, (s.command, *s.args), {v.name: v.value for v in s.env})
-            for s in offered
             if s.command
+            else ev.ToolServer(s.name, url=s.url, headers={v.name: v.value for v in s.headers})
+            for s in usable
         )
         if servers and not (receipt := await self._link.send(ev.UseServers(servers))).ok:
             notes.append(f"Your editor's MCP servers are not used. {receipt.message}")

@@ -18,6 +18,7 @@ from ...core.plan import plan_in, plan_lines
 from ...core.summaries import Result
 from ...core.text import one_line, remainder
 from ...core.words.narration import is_notice, narrate
+from ...core.words.notices import Notices
 from ...session.surface import Link
 from .. import python
 from ..process import on_signal
@@ -35,7 +36,7 @@ class Terminal:
         self._outlet = Outlet()
         self._screen = Screen(self._outlet)
         self._streamed = ""
-        self._skips: list[ev.CandidateSkipped] = []
+        self._notices = Notices()
         self._waiting_for = ""
         self._busy_since = 0.0
         self._questions: dict[str, anyio.CancelScope] = {}
@@ -133,18 +134,13 @@ class Terminal:
             case ev.AttemptStarted(leg):
                 self._streamed = ""
                 self._wait_for(f"Waiting for {leg.agent}")
-            case ev.CandidateSkipped():
-                self._skips.append(event)  # If nothing follows, the turn's last word tells it.
             case ev.TurnFinished() if is_notice(event):
                 screen.note(narrate(event), _ending_style(event))
-            case _ if is_notice(event):
-                for notice in (*self._skips, event):
+            case _:
+                for notice in self._notices.due(event):
                     screen.note(
                         narrate(notice), "yellow" if isinstance(notice, ev.EgressStarted) else "dim"
                     )
-                self._skips.clear()
-            case _:
-                pass
 
     async def _ask(self, question: ev.Question, link: Link, scope: anyio.CancelScope) -> None:
         from .question import ask

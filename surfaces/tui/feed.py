@@ -13,7 +13,8 @@ from msgspec.structs import replace
 from ... import events as ev
 from ...core.plan import Plan, plan_in, plan_lines
 from ...core.text import one_line
-from ...core.words.narration import is_notice, narrate
+from ...core.words.narration import narrate
+from ...core.words.notices import Notices
 from ...core.words.wording import decided, question_title
 
 Tone: TypeAlias = Literal["plain", "quiet", "good", "warning", "error"]
@@ -76,6 +77,7 @@ class Feed:
         self.is_fresh = True
         self.ended = False
         self._streams: dict[type[ReplyItem | ReasoningItem], ReplyItem | ReasoningItem] = {}
+        self._notices = Notices()
         self._calls: dict[str, CallItem] = {}
         self._requests: dict[str, ev.PermissionRequest] = {}
         self._approvals: list[tuple[Notice, str]] = []
@@ -201,9 +203,9 @@ class Feed:
                 self.changed.add(own)
             case _:
                 pass
-        if is_notice(event):
-            detail = event.output if isinstance(event, ev.CheckFinished) else ""
-            self.note(narrate(event), _tone(event), detail)
+        for due in self._notices.due(event):
+            detail = due.output if isinstance(due, ev.CheckFinished) else ""
+            self.note(narrate(due), _tone(due), detail)
 
     def _rewind(self, turns: Sequence[int]) -> None:
         """Mark all that was said since the first of the turns. The notices still hold."""

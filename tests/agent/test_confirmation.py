@@ -54,7 +54,7 @@ def ask(request, user, model):
 async def test_a_question_changes_no_file_and_gets_its_answer(ask, prompt, answer, is_warned):
     result = await ask(prompt, BLOCK, answer)
     assert (result.outcome, result.text, ask.code) == ("done", BLOCK, BUGGY)
-    assert bool(of(ask.events, ev.Warned)) == is_warned
+    assert any("calls as text" not in each.text for each in of(ask.events, ev.Warned)) == is_warned
 
 
 @pytest.mark.parametrize(

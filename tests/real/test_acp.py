@@ -171,3 +171,20 @@ def test_the_schema_rejects_a_wrong_frame(validate):
     ):
         with pytest.raises(ValidationError):
             validate([wrong], asked)
+
+
+@pytest.mark.parametrize("can", [{"auth": {"terminal": True}}, {"_meta": {"terminal-auth": True}}])
+def test_an_editor_with_a_terminal_is_offered_a_set_up_that_runs(user, validate, can):
+    params = {"protocolVersion": 1, "clientCapabilities": can}
+    asked = {"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": params}
+    answer = json.loads(user.run("acp", input=f"{json.dumps(asked)}\n").stdout)
+    assert validate([answer], [asked]) == {"initialize"}
+
+    method = answer["result"]["authMethods"][-1]
+    assert (method.get("type") == "terminal") == ("auth" in can)
+    run = method.get("_meta", {}).get("terminal-auth")
+    command = [run["command"], *run["args"]] if run else [SAYSO, "acp", *method["args"]]
+    (user.data / "config.toml").unlink()
+    for _ in range(2):  # Only 0 counts as success, also once there is a config.
+        subprocess.run(command, env=user.env, input=b"", check=True, timeout=30)
+        assert (user.data / "config.toml").exists()

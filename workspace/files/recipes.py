@@ -55,6 +55,7 @@ class FilledRecipe(Struct, frozen=True):
     inline: Mapping[str, str] = {}
     """The inline commands, each by how it is written in the text."""
     notice: str = ""
+    typed: str = ""
 
 
 class Recipe(Struct, frozen=True):
@@ -103,10 +104,9 @@ class Recipe(Struct, frozen=True):
         # Commands are found first, so that an argument cannot become one.
         inline = {fill(at[0]): fill(at[1] or at[2]) for at in _INLINE.finditer(body)}
         parts = [fill(body), arguments if given.unplaced else ""]
-        # Outside the workspace they are lent to commands, and a file tool would have to ask.
-        how = "" if self.file.is_relative_to(self.root) else " Read them with cat, in the shell."
-        parts += [f"[This skill's files are in {folder}.{how}]"] if self.is_skill else []
-        return FilledRecipe("\n\n".join(filter(None, parts)), inline, self.unsupported)
+        parts += [f"[This skill's files are in {folder}.]"] if self.is_skill else []
+        text = "\n\n".join(filter(None, parts))
+        return FilledRecipe(text, inline, self.unsupported, f"/{self.name} {arguments}")
 
     def _says(self, key: str, *words: str) -> bool:
         return self.fields.get(key, "").partition("#")[0].strip().lower() in words

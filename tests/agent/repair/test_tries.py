@@ -248,7 +248,7 @@ async def test_code_that_is_not_applied_is_warned_of(fix, model, replies, code, 
     model.routes["/props"] = NO_CALLS
     await fix(*replies, prompt="Mend calc.py", check=None)
     assert (fix.code, len(model.chats)) == (code, len(replies))
-    said = [each.text for each in of(fix.events, ev.Warned)]
+    _text_calls, *said = (each.text for each in of(fix.events, ev.Warned))
     assert all(part in text for part, text in zip(warnings, said, strict=True))
 
 

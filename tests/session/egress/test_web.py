@@ -180,3 +180,13 @@ async def test_an_agent_off_the_machine_is_asked_about_too(user, model, site):
         (False, 2),
         (True, 1),
     ]
+
+
+async def test_local_only_does_not_offer_it(fetch, model):
+    await fetch(local_only=True)
+    assert not is_offered(model)
+
+
+async def test_another_agents_name_for_it_works(fetch, site):
+    _, outputs = await fetch(call("WebFetch", url=site.origin, prompt="the title"))
+    assert outputs == ["# Hello"]

@@ -227,3 +227,25 @@ async def test_front_matter_with_no_effect_is_named_once_and_by_the_doctor(user,
     said = [[e for e in of(t.events, ev.Warned) if "allowed-tools" in e.text] for t in turns]
     assert [len(each) for each in said] == [1, 0]
     assert said[0][0].text in user.run("doctor").stdout
+
+
+async def test_a_local_agent_reads_a_skills_references_and_nothing_beside_them(user, model):
+    skill = user.home / ".claude/skills/count"
+    for name, text in {"SKILL.md": "See ref.md.", "ref.md": "one two", ".env": "A=zebra"}.items():
+        write(skill / name, text)
+    write(user.home / ".claude/.credentials.json", "zebra")
+    names = ("ref.md", ".env", "../../.credentials.json")
+    model.script = [call("read_file", path=f"{skill}/{name}") for name in names]
+    async with live(user) as session:
+        seen = await turn(session, answer=False)
+    assert ("one two" in str(model.chats), "zebra" in str(model.chats)) == (True, False)
+    assert (len(seen.questions), of(seen.events, ev.PrivateRead)) == (2, [])
+
+
+async def test_code_is_shown_for_the_typed_words_and_not_for_a_skills_own(user, model):
+    write(user.project / ".claude/skills/tidy/SKILL.md", "As in example.py, tidy $ARGUMENTS.")
+    write(user.project / "example.py", "zebra = 1\n")
+    write(user.project / "mine.py", "horse = 1\n")
+    async with live(user) as session:
+        await turn(session, "/tidy mine.py")
+    assert ("horse" in str(model.chats), "zebra" in str(model.chats)) == (True, False)

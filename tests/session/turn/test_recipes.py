@@ -47,7 +47,6 @@ def test_a_skill_outranks_a_command_wherever_claude_code_keeps_them(user, monkey
     write(user.home / "elsewhere/skills/ship/SKILL.md", "The new way.")
     text = found(user)["ship"].filled_in().text
     assert text.startswith("The new way.")
-    assert "in the shell" in text
 
 
 async def test_an_output_that_quotes_another_inline_command_stays_as_it_is(user, model):

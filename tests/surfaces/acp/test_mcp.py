@@ -1,7 +1,7 @@
 import pytest
-from acp.schema import EnvVariable, McpServerStdio
+from acp.schema import EnvVariable, HttpHeader, HttpMcpServer, McpServerStdio
 
-from support.mcp import FakeMcp
+from support.mcp import FakeHttpMcp, FakeMcp
 from support.model import call
 
 
@@ -28,3 +28,16 @@ async def test_the_editors_server_is_called_after_a_yes(open_editor, user, model
         assert await prompt == "end_turn"
     assert notes.calls == [("add", {"text": "hi"})]
     assert notes.starts[0]["env"]["NOTES_KEY"] == "given"
+
+
+async def test_the_handshake_with_an_editors_http_server_is_a_question(open_editor):
+    with FakeHttpMcp() as notes:
+        headers = [HttpHeader(name="Key", value="${HOME}")]
+        server = HttpMcpServer(type="http", name="notes", url=notes.origin, headers=headers)
+        async with open_editor() as editor:
+            prompt = editor.prompt(await editor.new(mcp_servers=[server]), "note it")
+            dialog = await editor.question()
+            assert notes.requests == []
+            dialog.answer(True)
+            assert await prompt == "end_turn"
+    assert {request.headers["Key"] for request in notes.requests} == {"${HOME}"}

@@ -57,7 +57,7 @@ async def test_edits_outside_any_tool_call_get_a_call_of_their_own(editor, confi
 
 async def test_start_up_warnings_follow_the_response(editor, user, model):
     user.configure(agents={"local": model.agent()}, escalation_agent="clod")
-    server = acp.schema.HttpMcpServer(type="http", name="files", url=model.url, headers=[])
+    server = acp.schema.SseMcpServer(type="sse", name="files", url=model.url, headers=[])
     await editor.new(mcp_servers=[server])
     await editor.wait_for("The MCP server files is not used")
     assert "clod" in editor.text
