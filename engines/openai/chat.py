@@ -256,7 +256,9 @@ class ChatModel(Struct):
             await self.host.record(*events)
         is_uncounted = (reply.begun or has_output) and not usage
         if is_uncounted and (self._charges or (off_machine and await has_price(agent))):
-            await self.host.cost_unknown()  # The reply was cut before the event that has its cost.
+            # The reply was cut before the event that has its cost, so no sum is whole.
+            await self.host.record(UsageReported(reply.agent))
+            await self.host.cost_unknown()
 
     def _ending(self, problem: Trouble, reply: Reply) -> Declined | Failed:
         match problem.kind:

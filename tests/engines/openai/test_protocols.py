@@ -170,7 +170,8 @@ async def test_a_stream_that_is_cut_is_an_error_of_unknown_cost(ask, api, host):
     cut = api.stream(*[*api.events(api.text("half"))][:-2])
     ending = await ask(cut, prices=Prices(**PRICES))
     assert "stopped before its answer was complete" in ending.message
-    assert (host.unknown_costs, host.recorded(ev.UsageReported), len(api.posts())) == (1, [], 1)
+    assert host.recorded(ev.UsageReported) == [ev.UsageReported("agent")]
+    assert (host.unknown_costs, len(api.posts())) == (1, 1)
 
 
 def failing(api, code, message):

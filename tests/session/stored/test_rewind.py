@@ -9,7 +9,7 @@ from sayso.core.words.narration import narrate
 from sayso.engines.openai.engine import OpenAIEngine
 from sayso.session.stored.directory import fork
 from sayso.surfaces.slash import interpret
-from support.model import call, counted
+from support.model import call, counted, delta
 from support.session import live, of, send, stored, turn
 
 
@@ -161,3 +161,11 @@ async def test_cost_counts_rewound_turns_and_never_gives_unknown_as_zero(user, c
         await turn(session, order="escalation")
         await send(session, ev.Rewind(2))
         assert await cost() == "big: cost $0.2500 or more; tokens in 150, out 15"
+
+
+async def test_cost_is_not_given_as_whole_if_one_reply_came_without_its_own(user, cloud):
+    look = '{"name":"read_file","arguments":{"path":"."}}'
+    cloud.script += [counted(look, 100, cost=0.01), [delta("stop", content="ok")]]
+    async with live(user) as session:
+        await turn(session, order="escalation")
+        assert "$0.0100 or more" in (await send(session, interpret("/cost"))).message
