@@ -24,7 +24,6 @@ from ..core.text import clip
 from ..events import Asked, Entry, Said, Used
 
 ELIDED: Final = "[This result is left out to save room.]"
-"""How the line starts that puts a folder's instructions after a tool's result."""
 _ARGUMENTS_ELIDED: Final = "[The call was made in full. Left out of it here, to save room: {}.]"
 _SHOWN_ELIDED: Final = "[What was shown with this message is left out to save room.]"
 _DROPPED: Final = "[To save room, this conversation leaves out its oldest {}.]"

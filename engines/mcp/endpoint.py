@@ -1,4 +1,4 @@
-"""What the SDK's HTTP requests pass through. It sends some by itself, which must not just go."""
+"""The MCP SDK's HTTP transport. It holds back what the SDK would send by itself with no grant."""
 
 from collections.abc import Generator
 from contextlib import contextmanager
