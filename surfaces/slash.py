@@ -158,14 +158,25 @@ def interpret(text: str, own: Collection[str] = ()) -> ev.Command | ev.Receipt:
         return ev.Prompt(text)
     name, argument = match[1].lower(), match[2] or ""
     if (command := COMMANDS.get(name)) is None:
-        if name in own or not name.isalpha():
+        if name in own or not (name.isalpha() or _is_like_one_of(name, own)):
             return ev.Prompt(text)
-        guess = "".join(
-            f" Did you mean /{close}?" for close in get_close_matches(name, [*COMMANDS, *own], 1)
-        )
+        guesses = _in_subfolders(name, own) or get_close_matches(name, [*COMMANDS, *own])
+        guess = f" Did you mean /{guesses[0]}?" if guesses else ""
         advice = "/help lists them. To send it as a prompt, start with a space."
         return ev.Receipt(False, f"/{name} is not a command.{guess} {advice}")
     is_required = command.argument[:1] not in ("", "[")
     if (is_required and not argument) or (argument and not command.argument):
         return ev.Receipt(False, f"Usage: /{name} {command.argument}".strip())
     return command.build(argument)
+
+
+def _is_like_one_of(name: str, own: Collection[str]) -> bool:
+    """Whether a name is more likely a slip for one of the user's commands than a prompt's word."""
+    folders = tuple(f"{each.partition(':')[0]}:" for each in own if ":" in each)
+    return name.startswith(folders) or bool(
+        _in_subfolders(name, own) or get_close_matches(name, own, cutoff=0.8)
+    )
+
+
+def _in_subfolders(name: str, own: Collection[str]) -> list[str]:
+    return [each for each in own if each.endswith(f":{name}")]

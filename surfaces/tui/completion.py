@@ -16,7 +16,7 @@ from ...tree import name_in, parent_of
 from ..slash import COMMANDS, Slash
 
 EXITS: Final = ("/exit", "/quit")
-_TYPED: Final = re.compile(r"/([\w-]*)(?: +(\S*))?")
+_TYPED: Final = re.compile(r"/([\w:-]*)(?: +(\S*))?")
 _MENTION: Final = re.compile(r"(?<!\S)@(\S*)\Z")
 _MAX_ENTRIES: Final = 5_000
 _MAX_FILES: Final = 200_000
@@ -83,7 +83,10 @@ class Completer(Struct):
             return []
         name, argument = typed[1].lower(), typed[2]
         if argument is None:
-            return [each for each in self._commands() if each.text.startswith(f"/{name}")]
+            commands = self._commands()
+            # A command in a subfolder is also found by its own name.
+            starts = (f"/{name}", f":{name}")
+            return [*dict.fromkeys(c for start in starts for c in commands if start in c.text)]
         choices = self._choices(COMMANDS[name]) if name in COMMANDS else []
         return [
             Completion(f"/{name} {c}", c) for c in choices if c.lower().startswith(argument.lower())

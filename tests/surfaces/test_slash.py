@@ -34,6 +34,17 @@ def test_a_mistake_is_never_sent_as_a_prompt(text, advice):
     assert (receipt.ok, advice in receipt.message) == (False, True)
 
 
+@pytest.mark.parametrize("name", ["git:add-fm", "add-fn", "git:add"])
+def test_a_slip_for_a_command_of_your_own_is_not_sent_either(name):
+    receipt = interpret(f"/{name} x", ["git:add-fn"])
+    assert (receipt.ok, "Did you mean /git:add-fn?" in receipt.message) == (False, True)
+
+
+@pytest.mark.parametrize("text", ["/git:add-fn x", "/v2 returns 404", "/sign-up is slow"])
+def test_a_command_of_your_own_and_a_route_are_prompts(text):
+    assert interpret(text, ["git:add-fn"]) == ev.Prompt(text)
+
+
 def test_help_lists_every_command():
     assert [line.split()[0] for line in interpret("/help").message.splitlines()] == [
         *(f"/{name}" for name in COMMANDS),
