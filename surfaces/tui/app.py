@@ -151,6 +151,9 @@ class SaysoApp(App[None]):
         self.push_screen(HistoryChooser(self.chat.composer.earlier_input), picked)
 
     def action_pick(self) -> None:
+        if self.chat.feed.busy:
+            self.chat.activity.flash(_BUSY)
+            return
         sessions = self._sessions
         current = sessions.link.session if sessions.link and not self.chat.feed.ended else None
 

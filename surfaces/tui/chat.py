@@ -1,5 +1,6 @@
 """The main screen: its layout, its keys and its status lines. The input always has the focus."""
 
+import re
 from collections.abc import Iterator, Sequence
 from pathlib import PurePath
 from time import monotonic
@@ -48,6 +49,7 @@ _FRAME_S: Final = 1 / 20
 _SPINNER: Final = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
 _FLASH_S: Final = 4
 _QUEUE_LINES: Final = 3
+_REVISION: Final = re.compile(r"@[0-9a-f]{40}$")
 _GAP: Final = Content.styled(" · ", "$text-muted")
 
 
@@ -284,7 +286,7 @@ def _status_parts(status: Status) -> Iterator[Content]:
     badge = plain(f" {place} ", f"bold $text-{colour} on ${colour}-muted")
     yield badge + plain(" agent: ") + plain(status.agent, "bold")
     if status.model:
-        yield plain(one_line(PurePath(status.model).name, 28))
+        yield plain(one_line(_REVISION.sub("", PurePath(status.model).name), 28))
     if status.tokens and status.window:
         share = status.tokens / status.window
         style = "$text-warning" if share > 0.7 else ""

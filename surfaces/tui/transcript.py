@@ -144,17 +144,24 @@ def _call_head(call: CallItem, width: int) -> Content:
     name = one_line(call.start.tool or call.start.kind, 30)
     result = _RESULTS[call.end.status] if call.end else ("…", "$text-muted")
     room = max(width - len(name) - len(result[0]) - 4, 8)
-    parts = plain(one_line(call.start.subject, room)), plain(_other_arguments(call), "$text-muted")
+    # A tool with no main argument has them all for its subject, as JSON.
+    main = "" if _fields_of(call.start.subject) == _arguments(call) else call.start.subject
+    parts = plain(one_line(main, room)), plain(_other_arguments(call), "$text-muted")
     subject = Content(" ").join([part for part in parts if part]).truncate(room, ellipsis=True)
     return Content(" ").join([plain(name, "$text-primary"), subject, Content.styled(*result)])
 
 
 def _arguments(call: CallItem) -> dict[str, str]:
-    """A call's arguments: text as it is, and all else as JSON."""
+    given = _fields_of(call.start.arguments)
+    return {"arguments": call.start.arguments} if given is None else given
+
+
+def _fields_of(json: str) -> dict[str, str] | None:
+    """The fields of a JSON object: text as it is, and all else as JSON."""
     try:
-        given = msgspec.json.decode(call.start.arguments, type=dict[str, object])
+        given = msgspec.json.decode(json, type=dict[str, object])
     except msgspec.DecodeError:
-        return {"arguments": call.start.arguments}
+        return None
     return {
         name: value if isinstance(value, str) else msgspec.json.encode(value).decode()
         for name, value in given.items()

@@ -9,7 +9,7 @@ from sayso.session.stored.directory import forget
 from sayso.session.stored.prompts import prompts_in
 from sayso.surfaces.tui.completion import PathFinder
 from sayso.surfaces.tui.drops import DroppedImages
-from support.model import call, dead_url
+from support.model import Held, call, dead_url
 from support.session import live, on_disk, send, turn
 
 PNG = b"\x89PNG\r\n\x1a\nxx"
@@ -80,6 +80,23 @@ async def test_a_mention_completes_loosely_and_exit_leaves(tui, user):
         await person.drafts('see @"src/deep/my parser.py" ')
         await person.press("ctrl+c", *"/exit", "enter")
         await person.until(lambda: person.app.return_code == 0)
+
+
+async def test_a_command_in_a_subfolder_completes_and_arguments_show_once(tui, user, model):
+    for path in ("commands/spec/apply.md", "skills/count/SKILL.md"):
+        (file := user.project / ".agents" / path).parent.mkdir(parents=True)
+        file.write_text("---\ndescription: Do it\n---\nDo it.")
+    model.script += [call("skill", name="count"), held := Held("done")]
+    async with tui() as person:
+        await person.sees("0 B sent")
+        for typed in ("/spec:a", "/app"):
+            await person.press("ctrl+u", *typed, "tab")
+            await person.drafts("/spec:apply ")
+        await person.press("enter")
+        await person.sees("skill name=count ✓")
+        await person.press("ctrl+p")
+        await person.sees("A turn is running")
+        held.release()
 
 
 @pytest.mark.parametrize(
