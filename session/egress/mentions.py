@@ -18,6 +18,7 @@ from ...core.handoff.brief import Attachment
 from ...core.text import MAX_IMAGE_BYTES, file_start, one_line
 from ...events import Image, SaysoError
 from ...patterns import regex
+from ...privacy.redactor import FROM_A_PROGRAM
 from ...textfile import open_text, regular
 from ...workspace.files.operations import legible, open_shown
 from ...workspace.paths import Place, locate
@@ -51,8 +52,14 @@ def has_mentions(prompt: str) -> bool:
     return bool(_words(prompt))
 
 
+def could_mention(text: str) -> bool:
+    """Whether a text would name something with an @, if it were put in the middle of a prompt."""
+    return _MENTION.search(text) is not None
+
+
 def _words(prompt: str) -> list[str]:
-    found = _MENTION.findall(_FENCED.sub("", prompt))
+    written = prompt.partition(FROM_A_PROGRAM)[0]  # A program's words attach nothing.
+    found = _MENTION.findall(_FENCED.sub("", written))
     return [*dict.fromkeys(quoted or bare.rstrip(".,;:!?)") for quoted, bare in found)]
 
 

@@ -15,6 +15,7 @@ from ...privacy.redactor import FROM_A_PROGRAM
 from ...sandbox.openings import Openings
 from ..context import TurnContext
 from ..egress.gate import Gate
+from ..egress.mentions import could_mention
 from ..hooks import Hooks
 from ..private_reads import in_text
 from .tool_calls import facts_of_turn
@@ -29,21 +30,29 @@ async def prepared(
 ) -> str | Deny:
     """The text that engines get, or a hook's refusal of it."""
     outputs, shown = list[str](), dict[str, str]()
+    notes = ["the output of the commands above."] if inline else []
     for written, command in inline.items():
         status, output = await _run(context, gate, hooks, command)
         await context.journal.commit(InlineCommandRan(status, command, output))
-        shown[written] = output if status == "ok" else f"[`{command}`: {output}]"
         outputs.append(output)
+        shown[written] = output if status == "ok" else f"[`{command}`: {output}]"
+        if could_mention(output):  # In its place, it would attach the files that it names.
+            notes.append(f"the output of `{command}`:\n{output}\n")
+            shown[written] = f"[The output of `{command}` is below.]"
     if shown:  # In one pass, since an output such as a diff may quote a later command.
         text = re.sub("|".join(map(re.escape, shown)), lambda at: shown[at[0]], text)
+    text = _with_notes(text, *notes)
     answer = await hooks.on_prompt(text)
     if answer.outcome == "denied":
         return Deny(f"A hook of yours stopped this prompt: {answer.said}")
-    notes = [*(["the output of the commands above."] if inline else []), answer.said]
     if added := "\n".join([*outputs, answer.said]).strip():
-        await context.journal.commit(
-            *await in_text(context.workspace, context.journal.state, added, ())
-        )
+        # Any of these programs may have run git, which can print a private file that is gone.
+        read = await in_text(context.workspace, context.journal.state, added, (), "git")
+        await context.journal.commit(*read)
+    return _with_notes(text, answer.said)
+
+
+def _with_notes(text: str, *notes: str) -> str:
     return "\n\n".join([text, *(f"{FROM_A_PROGRAM} {note}]" for note in notes if note)])
 
 

@@ -1,8 +1,11 @@
 """Skills and commands in the shapes that public collections give them."""
 
+import anyio
 import pytest
 
+from sayso.config import find_home
 from sayso.privacy import Privacy
+from sayso.session.stored.prompts import prompts_of
 from sayso.workspace.files.recipes import find_recipes
 from support.rigs.codex import write
 from support.session import live, turn
@@ -56,3 +59,38 @@ async def test_an_output_that_quotes_another_inline_command_stays_as_it_is(user,
     async with live(user) as session:
         await turn(session, "/do", answer=True)
     assert "A !`echo two` B two" in model.chats[0]["messages"][-1]["content"]
+
+
+async def test_an_at_sign_in_a_program_s_words_attaches_no_file(user, cloud):
+    hooks = [{"on": "prompt", "command": "echo see @notes.txt"}]
+    user.configure(agents={"local": cloud.agent(egress="cloud")}, hooks=hooks)
+    write(user.project / ".gitignore", "notes.txt\n")
+    write(user.project / "notes.txt", "the zebra is behind the third door\n")
+    write(user.project / "news", "Moved to @notes.txt")
+    write(user.project / "plan", "Feed the horse.")
+    write(user.project / ".claude/commands/do.md", "News: !`cat news` Follow @plan")
+    async with live(user) as session:
+        await turn(session, "/do", answer=True)
+        await turn(session, "go on")
+    told = str(cloud.chats)
+    assert [word in told for word in ("Moved to @", "see @", "horse", "zebra")] == [1, 1, 1, 0]
+
+
+async def test_an_inline_command_that_shows_an_old_private_file_is_a_private_read(user, model):
+    user.configure(agents={"local": model.agent()})
+    write(user.project / ".claude/commands/do.md", "Explain !`git show HEAD:.env`")
+    write(user.project / ".env", "KEY=tr0ub4dor-and-3\n")
+    commit = "git init -q && git add -f .env && git -c user.name=a -c user.email=a@b commit -qm a"
+    await anyio.run_process(f"{commit} && rm .env", cwd=user.project)
+    async with live(user) as session:
+        await turn(session, "/do", answer=True)
+        assert ("tr0ub4dor" in str(model.chats), bool(session.state.private_read)) == (True, True)
+
+
+async def test_the_history_has_no_words_of_a_program(user, model):
+    user.configure(agents={"local": model.agent()}, hooks=[{"on": "prompt", "command": "echo hi"}])
+    write(user.project / ".claude/commands/do.md", "Explain !`echo this`")
+    async with live(user) as session:
+        await turn(session, "my words")
+        await turn(session, "/do", answer=True)
+    assert prompts_of(find_home(), session.id) == ["my words"]
