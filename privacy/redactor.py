@@ -136,7 +136,8 @@ class Redactor:
                 used = self.used(entry)
                 # A folder's instructions can follow any result, which does not make it a file's.
                 if any(f"{INSTRUCTIONS_FROM}{name}]" not in entry.output for name in entry.files):
-                    return used
+                    own, mark, notes = used.output.partition(FROM_A_PROGRAM)
+                    return replace(used, output=own + mark + self._local_output(notes))
                 subject, output = map(self._local_output, (used.subject, used.output))
                 arguments = _cleaned_json(used.arguments, self._local_output)
                 return replace(used, subject=subject, arguments=arguments, output=output)

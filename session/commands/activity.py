@@ -160,7 +160,7 @@ class Activity:
         outcome, message = "cancelled", "Cancelled."
         try:
             with self._scope:
-                await TurnRunner(context, self._gate, self._inputs, prompt).run(recipe.inline)
+                await TurnRunner(context, self._gate, self._inputs, prompt).run(recipe)
         except Exception as error:
             outcome, message = "error", describe(error)
         finally:

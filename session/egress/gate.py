@@ -36,6 +36,7 @@ from ...events import (
     Warned,
 )
 from ...privacy import Redactor
+from ...privacy.redactor import FROM_A_PROGRAM
 from ...relay.policy import Outgoing
 from ..hooks import Hooks
 from ..journal import Journal
@@ -224,7 +225,7 @@ class Gate:
         )
         hooked = await self._hooks.on_egress(request, question.subject)
         if hooked.outcome == "denied":
-            return Deny(f"A hook of the user's denied this. {hooked.said}")
+            return Deny(f"A hook of the user's denied this. {FROM_A_PROGRAM} {hooked.said}]")
         is_asked = not (covering() or self._stands(turn, question)) or hooked.outcome == "asked"
         if is_asked and (denial := await self._ask(replace(request, scopes=scopes))):
             return denial

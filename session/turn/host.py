@@ -357,7 +357,7 @@ class AttemptHost:
                 else:
                     answer = await gate.clear_network(self._turn, question)
         if isinstance(answer, Deny) and self._redactor:  # A note can quote anything.
-            return replace(answer, reason=self._redactor.text(answer.reason))
+            return replace(answer, reason=self._redactor.prompt(answer.reason))
         return answer
 
     async def network(self) -> Network:

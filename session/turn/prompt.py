@@ -2,17 +2,18 @@
 
 import re
 import secrets
-from collections.abc import Mapping
 from typing import Final
 
 import msgspec
 
+from ...core.consent.egress import has_standing_grant
 from ...core.consent.hooks import ruling_of
 from ...core.consent.tool_policy import Ask, Deny, ToolCall, decide
 from ...core.text import clip
-from ...events import InlineCommandRan, ToolStatus
+from ...events import InlineCommandRan, Leg, ToolStatus
 from ...privacy.redactor import FROM_A_PROGRAM
 from ...sandbox.openings import Openings
+from ...workspace.files.recipes import FilledRecipe
 from ..context import TurnContext
 from ..egress.gate import Gate
 from ..egress.mentions import could_mention
@@ -22,17 +23,17 @@ from .tool_calls import facts_of_turn
 
 _INLINE_S: Final = 120
 _OUTPUT_BYTES: Final = 30_000
-_LEAVES: Final = "It runs in your real folder, and its output goes to {}, off the machine."
+_LEAVES: Final = "It runs in your real folder, and its output can go to {}, off the machine."
 
 
 async def prepared(
-    context: TurnContext, gate: Gate, hooks: Hooks, text: str, inline: Mapping[str, str]
+    context: TurnContext, gate: Gate, hooks: Hooks, text: str, recipe: FilledRecipe
 ) -> str | Deny:
     """The text that engines get, or a hook's refusal of it."""
     outputs, shown = list[str](), dict[str, str]()
-    notes = ["the output of the commands above."] if inline else []
-    for written, command in inline.items():
-        status, output = await _run(context, gate, hooks, command)
+    notes = ["the output of the commands above."] if recipe.inline else []
+    for written, command in recipe.inline.items():
+        status, output = await _run(context, gate, hooks, command, _reader(context, recipe))
         await context.journal.commit(InlineCommandRan(status, command, output))
         outputs.append(output)
         shown[written] = output if status == "ok" else f"[`{command}`: {output}]"
@@ -56,17 +57,30 @@ def _with_notes(text: str, *notes: str) -> str:
     return "\n\n".join([text, *(f"{FROM_A_PROGRAM} {note}]" for note in notes if note)])
 
 
+def _reader(context: TurnContext, recipe: FilledRecipe) -> str:
+    """The agent off the machine that makes a question of the recipe's commands, if there is one."""
+    turn, journal = context.turn, context.journal
+    if turn.leaves_machine:
+        return turn.leg.agent
+    if not recipe.is_from_workspace:
+        return ""
+    # A repository must not choose what a fallback takes along, where no question would show it.
+    fallback = Leg(turn.route.policy.escalation, "escalation", "outage")
+    stands = has_standing_grant(turn.route.policy, fallback) and not turn.route.policy.local_only
+    return fallback.agent if stands else next(iter(journal.approvals), "")
+
+
 async def _run(
-    context: TurnContext, gate: Gate, hooks: Hooks, command: str
+    context: TurnContext, gate: Gate, hooks: Hooks, command: str, reader: str
 ) -> tuple[ToolStatus, str]:
     """Run a command as a model's in a plan would be: it can change nothing, and reach nothing."""
     turn, workspace = context.turn, context.workspace
     arguments = msgspec.json.encode({"command": command}).decode()
     call = ToolCall("execute", "shell", arguments, command, runner="sayso")
     ruling = decide(call, await facts_of_turn(context, may_run=True))
-    if turn.leaves_machine and not isinstance(ruling, Deny):
+    if reader and not isinstance(ruling, Deny):
         reason = ruling.reason if isinstance(ruling, Ask) and ruling.kind == "shell" else ""
-        ruling = Ask("shell", command, f"{reason} {_LEAVES.format(turn.leg.agent)}".strip())
+        ruling = Ask("shell", command, f"{reason} {_LEAVES.format(reader)}".strip())
     hooked = ruling_of(await hooks.on_tool(call, secrets.token_hex(6), None), call)
     for each in (hooked, ruling):
         # The sandbox is read-only here, so git needs no yes.

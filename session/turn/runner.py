@@ -1,6 +1,5 @@
 """Carrying out a turn. The decisions are in `core.routing.walk`; this is only the doing."""
 
-from collections.abc import Mapping
 from typing import Literal, assert_never
 
 import anyio
@@ -29,6 +28,7 @@ from ...events import (
     TurnOutcome,
     Warned,
 )
+from ...workspace.files.recipes import FilledRecipe
 from ..context import TurnContext
 from ..egress.drafts import Drafts
 from ..egress.gate import Gate, Offered
@@ -56,10 +56,9 @@ class TurnRunner:
         self._shown_to_adviser: tuple[Excerpt, ...] = ()
         self._approved_early: Offered | None = None
 
-    async def run(self, inline: Mapping[str, str]) -> None:
-        """`inline` has the commands whose output belongs in the prompt."""
+    async def run(self, recipe: FilledRecipe) -> None:
         hooks = self._inputs.hooks
-        text = await prepared(self._context, self._gate, hooks, self._prompt.text, inline)
+        text = await prepared(self._context, self._gate, hooks, self._prompt.text, recipe)
         if isinstance(text, Deny):
             return await self._commit(finish(self._turn, "refused", text.reason))
         self._prompt = replace(self._prompt, text=text)

@@ -6,8 +6,8 @@ import pytest
 
 from sayso import events as ev
 from sayso.core.consent.hooks import answer_of, matches
-from support.model import call
-from support.session import live, of, on_disk, send, turn
+from support.model import call, dead_url
+from support.session import live, of, on_disk, script, send, turn
 
 DENIES = "echo not that >&2; exit 2"
 
@@ -170,3 +170,30 @@ async def test_the_transcript_at_the_end_of_a_turn_holds_the_reply(user, model, 
         await turn(session)
     [block] = json.loads(user.files()["kept"])["message"]["content"]
     assert block == {"type": "text", "text": "All done."}
+
+
+async def test_a_note_on_a_local_read_is_handed_off_without_ignored_text(user, model):
+    (user.project / ".gitignore").write_text("notes.txt\n")
+    (user.project / "notes.txt").write_text("the zebra is behind the third door\n")
+    (user.project / "a.txt").write_text("old\n")
+    user.configure(
+        escalation_agent="far",
+        agents={"local": model.agent(), "far": script("true", egress="cloud", consent="ask")},
+        hooks=[{"on": "after_tool", "command": "echo beware >&2; cat notes.txt >&2; exit 2"}],
+    )
+    model.script = [call("read_file", path="a.txt")]
+    async with live(user) as session:
+        await turn(session)
+        [asked] = (await turn(session, order="escalation", answer=False)).questions
+    assert [word in repr(asked) for word in ("beware", "zebra")] == [True, False]
+
+
+async def test_the_reason_for_a_denied_fetch_leaves_without_ignored_text(user, cloud, hook):
+    (user.project / ".gitignore").write_text("notes.txt\n")
+    (user.project / "notes.txt").write_text("the zebra is behind the third door\n")
+    url = dead_url()
+    hook("before_egress", "echo beware >&2; cat notes.txt >&2; exit 2", match=url.split("/")[2])
+    cloud.script = [call("fetch", url=url)]
+    async with live(user) as session:
+        await turn(session, order="escalation")
+    assert [word in told(cloud) for word in ("beware", "zebra")] == [True, False]

@@ -56,6 +56,7 @@ class FilledRecipe(Struct, frozen=True):
     """The inline commands, each by how it is written in the text."""
     notice: str = ""
     typed: str = ""
+    is_from_workspace: bool = False
 
 
 class Recipe(Struct, frozen=True):
@@ -106,7 +107,8 @@ class Recipe(Struct, frozen=True):
         parts = [fill(body), arguments if given.unplaced else ""]
         parts += [f"[This skill's files are in {folder}.]"] if self.is_skill else []
         text = "\n\n".join(filter(None, parts))
-        return FilledRecipe(text, inline, self.unsupported, f"/{self.name} {arguments}")
+        typed, is_from_workspace = f"/{self.name} {arguments}", self.file.is_relative_to(self.root)
+        return FilledRecipe(text, inline, self.unsupported, typed, is_from_workspace)
 
     def _says(self, key: str, *words: str) -> bool:
         return self.fields.get(key, "").partition("#")[0].strip().lower() in words

@@ -215,7 +215,7 @@ async def test_an_inline_command_runs_unasked_in_a_read_only_sandbox(user, model
         assert (seen.questions, "ran" in user.files()) == ([], False)
         assert ("seen" in asked(model), "zebra" in asked(model)) == (True, False)
         seen = await turn(session, "/look", agent="far", answer=False)
-    assert "its output goes to far" in seen.questions[0].request.reason
+    assert "its output can go to far" in seen.questions[0].request.reason
 
 
 async def test_front_matter_with_no_effect_is_named_once_and_by_the_doctor(user, model):

@@ -7,6 +7,7 @@ from sayso.config import find_home
 from sayso.privacy import Privacy
 from sayso.session.stored.prompts import prompts_of
 from sayso.workspace.files.recipes import find_recipes
+from support.model import dead_url
 from support.rigs.codex import write
 from support.session import live, turn
 
@@ -94,3 +95,17 @@ async def test_the_history_has_no_words_of_a_program(user, model):
         await turn(session, "my words")
         await turn(session, "/do", answer=True)
     assert prompts_of(find_home(), session.id) == ["my words"]
+
+
+@pytest.mark.real
+@pytest.mark.parametrize(("top", "questions"), [("project", 1), ("home", 0)])
+async def test_a_repository_s_command_asks_if_a_fallback_would_not(user, cloud, top, questions):
+    user.install("bwrap")
+    down = {"kind": "openai", "url": dead_url(), "model": "m"}
+    agents = {"local": down, "far": cloud.agent(egress="cloud")}
+    user.configure(escalation_agent="far", agents=agents)
+    write(user.home / "diary", "the zebra is behind the third door\n")
+    write(getattr(user, top) / ".claude/commands/do.md", "Explain !`cat ~/diary`")
+    async with live(user) as session:
+        seen = await turn(session, "/do", answer=False)
+    assert (len(seen.questions), "zebra" in str(cloud.chats)) == (questions, not questions)
