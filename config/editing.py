@@ -12,7 +12,7 @@ from tempfile import TemporaryDirectory
 from typing import Any, Final
 
 from ..disk import locked, sync
-from .toml import decode, read_bytes
+from .toml import ConfigError, decode, read_bytes
 
 _PATIENCE_S: Final = 2
 
@@ -37,6 +37,31 @@ def rewrite(path: Path, edit: Callable[[str], str]) -> None:
         draft.chmod(stat.S_IMODE(status.st_mode) if status else 0o600)
         sync(draft)
         draft.replace(target)
+
+
+def edit_table(
+    path: Path, key: str, edit: Callable[[Any], object], is_right: Callable[[str, str], bool]
+) -> None:
+    """Change one top table, and save the file only if `is_right` accepts its old and new text."""
+    import tomlkit
+    from tomlkit.exceptions import TOMLKitError
+
+    def edited(old: str) -> str:
+        if is_right(old, old):
+            return old
+        with suppress(TOMLKitError, ValueError, ConfigError):
+            document = tomlkit.parse(old)
+            if (name := spelling(document, key)) not in document:
+                document[name] = tomlkit.table(is_super_table=True)
+            edit(document[name])
+            if is_right(old, new := document.as_string().encode().decode()):  # It may not be UTF-8.
+                return new
+        raise ConfigError(f"{path}: sayso cannot make that change to `{key}`.")
+
+    try:
+        rewrite(path, edited)
+    except OSError as error:
+        raise ConfigError(f"{path}: {error.strerror or error}.") from error
 
 
 def spelling(table: Mapping[str, Any], key: str) -> str:

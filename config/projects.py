@@ -4,14 +4,14 @@ import os
 from collections.abc import Callable, Iterator, MutableMapping, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any, Final, TypeAlias, cast
+from typing import Any, Final, TypeAlias
 
 from msgspec.structs import replace
 
 from ..events import ProjectRule, RequestKind
-from .editing import rewrite, spelling
+from .editing import edit_table, spelling
 from .settings import ProjectSettings, Settings
-from .toml import ConfigError, convert, parse_table
+from .toml import convert, parse_table
 
 _LISTS: Final[dict[RequestKind, str]] = {
     "shell": "commands",
@@ -65,34 +65,17 @@ def _change(
     expected: Callable[[set[ProjectRule]], set[ProjectRule]],
 ) -> None:
     """Edit the `projects` table, and save the file only if just that has changed, as `expected`."""
-    import tomlkit
-    from tomlkit.exceptions import TOMLKitError
 
     def read(text: str) -> tuple[set[ProjectRule], Settings]:
         settings = convert(parse_table(text, path), Settings, path)
         others = {name: each for name, each in settings.projects.items() if not _names(name, root)}
         return set(rules_in(settings, root)), replace(settings, projects=others)
 
-    def edited(text: str) -> str:
-        rules, rest = read(text)
-        if expected(rules) == rules:
-            return text
-        try:
-            document = tomlkit.parse(text)
-            if (name := spelling(document, "projects")) not in document:
-                document[name] = tomlkit.table(is_super_table=True)
-            edit(cast(_Editable, document[name]))
-            text = document.as_string().encode().decode()  # A path may not be UTF-8.
-            if read(text) == (expected(rules), rest):
-                return text
-        except (TOMLKitError, ValueError, ConfigError):
-            pass
-        raise ConfigError(f"{path}: sayso cannot make that change to `projects`.")
+    def is_right(old: str, new: str) -> bool:
+        rules, rest = read(old)
+        return read(new) == (expected(rules), rest)
 
-    try:
-        rewrite(path, edited)
-    except OSError as error:
-        raise ConfigError(f"{path}: {error.strerror or error}.") from error
+    edit_table(path, "projects", edit, is_right)
 
 
 def _add(root: Path, rules: Sequence[ProjectRule], projects: _Editable) -> None:

@@ -12,9 +12,9 @@ from typing import Any, Final
 import msgspec
 from msgspec import Struct
 
-from .editing import rewrite, spelling
+from .editing import edit_table
 from .settings import Settings
-from .toml import ConfigError, Table, convert, merged, parse_table
+from .toml import Table, convert, merged, parse_table
 
 _NO_OAUTH: Final = "it signs in with OAuth, which sayso cannot do"
 _NO_HELPER: Final = "a program makes its headers, and sayso runs none for that"
@@ -190,24 +190,10 @@ def _read(name: str, source: str, keys: object, shape: type[_ServerKeys]) -> For
 
 def add_server(path: Path, server: ForeignServer) -> None:
     """Save the config only if it is valid afterwards, and has gained just this server."""
-    import tomlkit
-    from tomlkit.exceptions import TOMLKitError
 
-    def edited(text: str) -> str:
-        expected = merged(parse_table(text, path), {"mcp": {server.name: server.table}})
+    def is_right(old: str, new: str) -> bool:
+        expected = merged(parse_table(old, path), {"mcp": {server.name: server.table}})
         convert(expected, Settings, path)
-        try:
-            document = tomlkit.parse(text)
-            if (name := spelling(document, "mcp")) not in document:
-                document[name] = tomlkit.table(is_super_table=True)
-            document[name][server.name] = server.table  # pyright: ignore[reportIndexIssue]
-            if parse_table(text := document.as_string(), path) == expected:
-                return text
-        except (TOMLKitError, ValueError, ConfigError):
-            pass
-        raise ConfigError(f"{path}: sayso cannot make that change to `mcp`.")
+        return parse_table(new, path) == expected
 
-    try:
-        rewrite(path, edited)
-    except OSError as error:
-        raise ConfigError(f"{path}: {error.strerror or error}.") from error
+    edit_table(path, "mcp", lambda servers: servers.update({server.name: server.table}), is_right)

@@ -24,6 +24,8 @@ class TurnStarted(EventBase, frozen=True, tag="turn_started"):
     """The prompt, logged only once an engine is cleared to receive it."""
 
     prompt: Content[str] = ""
+    typed: Content[str] = ""
+    """What the person typed, if it named a skill or a command."""
 
 
 class AttemptStarted(EventBase, frozen=True, tag="attempt_started"):

@@ -19,7 +19,7 @@ class TurnContext(Struct):
     workspace: Workspace
     live_config: LiveConfig
     typed: str = ""
-    """What the person typed, if it named a skill or a command."""
+    """What the person typed, if a skill, a command or a hook has changed the prompt."""
     suspects: Suspects = Suspects()
     """The lines that tracing the failing check points to."""
     has_opened: bool = False

@@ -72,7 +72,7 @@ class Brief(Value, frozen=True):
     prompt: str
     history: tuple[Entry, ...] = ()
     typed: str = ""
-    """What the person typed, if the prompt is the text of a skill or a command. It is not sent."""
+    """What the person typed, if a skill, a command or a hook has changed it. It is not sent."""
     tried: tuple[Tried, ...] = ()
     check: CheckFinished | None = None
     """The check as it ran before any engine."""

@@ -102,7 +102,7 @@ class Gate:
         return None if isinstance(choice, PermissionDenied) else offered._replace(choice=choice)
 
     async def clear(
-        self, turn: Turn, prompt: str, drafts: Drafts, approved: Offered | None = None
+        self, turn: Turn, prompt: TurnStarted, drafts: Drafts, approved: Offered | None = None
     ) -> tuple[Grant, Draft] | None:
         """Start an attempt on the turn's current leg, asking unless it was `approved` already.
 
@@ -347,9 +347,11 @@ class Gate:
             raise SaysoError(f"{leg.agent} is blocked by your privacy settings. {why}".strip())
         return verdict
 
-    def _opening(self, turn: Turn, prompt: str, draft: Draft, verdict: Authority) -> list[Event]:
+    def _opening(
+        self, turn: Turn, prompt: TurnStarted, draft: Draft, verdict: Authority
+    ) -> list[Event]:
         leg, handoff, exposure = draft.leg, draft.handoff, draft.run_plan.exposure
-        events: list[Event] = [] if turn.said_at else [TurnStarted(prompt)]
+        events: list[Event] = [] if turn.said_at else [prompt]
         events += [Fallback(turn.leg.agent, leg)] if leg != turn.leg else []
         events.append(AttemptStarted(leg, off_machine=verdict != "local"))
         if verdict in ("approval", "config"):

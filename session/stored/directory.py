@@ -110,7 +110,9 @@ def _entry(home: Home, path: Path) -> SessionEntry:
     return SessionEntry(
         session=path.stem,
         workspace=next((e.workspace for e in events if isinstance(e, SessionStarted)), ""),
-        title=next((one_line(e.prompt, 80) for e in events if isinstance(e, TurnStarted)), ""),
+        title=next(
+            (one_line(e.typed or e.prompt, 80) for e in events if isinstance(e, TurnStarted)), ""
+        ),
         updated=records[-1].at,
         live=is_live(home, path.stem),
     )

@@ -8,8 +8,7 @@ from pathlib import Path
 from typing import Final
 
 from ...config import Home
-from ...events import InlineCommandRan, SessionStarted, Steered, TurnStarted
-from ...privacy.redactor import FROM_A_PROGRAM
+from ...events import SessionStarted, Steered, TurnStarted
 from ...store.index import indexed
 from ...store.reader import last_written, read_landmarks, read_rows_of, record_of
 from ...store.schema import LogError
@@ -20,24 +19,18 @@ _MAX_CHARS: Final = 20_000
 
 
 def prompts_of(home: Home, session: str) -> list[str]:
-    """A session's prompts and steering messages, oldest first. A damaged log has none.
-
-    A hook's note is cut off, and a prompt with a command's output in it is left out.
-    """
-    texts, with_output = list[str](), set[int]()
+    """A session's prompts and steering messages, oldest first. A damaged log has none."""
+    texts: list[str] = []
     with suppress(LogError):
-        rows = read_rows_of(_log(home, session), ("inline_command_ran", "turn_started", "steered"))
-        for record in map(record_of, rows):
-            match record.event:
-                case InlineCommandRan():
-                    with_output.add(record.turn)
-                case TurnStarted(prompt=text) if record.turn not in with_output:
-                    texts.append(text.partition(f"\n\n{FROM_A_PROGRAM}")[0])
-                case Steered(text=text):
+        for row in read_rows_of(_log(home, session), ("turn_started", "steered")):
+            match record_of(row).event:
+                case TurnStarted(typed=text) if 0 < len(text) <= _MAX_CHARS:
+                    texts.append(text)
+                case TurnStarted(prompt=text) | Steered(text=text) if 0 < len(text) <= _MAX_CHARS:
                     texts.append(text)
                 case _:
                     pass
-    return [text for text in texts if 0 < len(text) <= _MAX_CHARS]
+    return texts
 
 
 def prompts_in(home: Home, workspace: Path) -> list[str]:

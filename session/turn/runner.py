@@ -26,6 +26,7 @@ from ...events import (
     SaysoError,
     TurnFinished,
     TurnOutcome,
+    TurnStarted,
     Warned,
 )
 from ...workspace.files.recipes import FilledRecipe
@@ -61,7 +62,9 @@ class TurnRunner:
         text = await prepared(self._context, self._gate, hooks, self._prompt.text, recipe)
         if isinstance(text, Deny):
             return await self._commit(finish(self._turn, "refused", text.reason))
-        self._prompt = replace(self._prompt, text=text)
+        if text != self._prompt.text:
+            self._context.typed = self._context.typed or self._prompt.text
+            self._prompt = replace(self._prompt, text=text)
         while True:
             await anyio.lowlevel.checkpoint()
             await self._context.live_config.heed_limits()
@@ -109,7 +112,8 @@ class TurnRunner:
         approved, self._approved_early = self._approved_early, None
         await self._commit(*private_read(context, context.workspace.shared.private_opened()))
         drafts = self._drafts(context, engine)
-        if not (cleared := await self._gate.clear(turn, self._prompt.text, drafts, approved)):
+        said = TurnStarted(self._prompt.text, self._context.typed)
+        if not (cleared := await self._gate.clear(turn, said, drafts, approved)):
             return
 
         (grant, draft), attempt = cleared, turn.attempts[-1]

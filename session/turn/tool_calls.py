@@ -196,11 +196,15 @@ class LoggedCall:
         return None
 
     async def _put_to_hooks(self) -> Deny | None:
-        answer = await self._attempt.hooked(self._call, self.id, self._path)
-        self._notes = [answer.said] if answer.outcome == "passed" else []
-        ruling = ruling_of(answer, self._call)
-        decided = await self._attempt.ask(ruling) if isinstance(ruling, Ask) else ruling
-        return decided if isinstance(decided, Deny) else None
+        self._notes = []
+        for path in self._paths:
+            answer = await self._attempt.hooked(self._call, self.id, path)
+            self._notes += [answer.said] if answer.outcome == "passed" else []
+            ruling = ruling_of(answer, self._call)
+            decided = await self._attempt.ask(ruling) if isinstance(ruling, Ask) else ruling
+            if isinstance(decided, Deny):
+                return decided
+        return None
 
     async def review(self, name: str, old: str, new: str) -> Deny | None:
         diff = await run_sync(text_diff, name, old, new)
@@ -213,9 +217,9 @@ class LoggedCall:
         return None
 
     async def finish(self, status: ToolStatus, output: str = "", files: Iterable[str] = ()) -> str:
-        if self._is_allowed and status == "ok":
-            # The call's files are still tracked, so an undo takes back a formatter's edit too.
-            after = await self._attempt.hooked(self._call, self.id, self._path, output)
+        # The call's files are still tracked, so an undo takes back a formatter's edit too.
+        for path in self._paths if self._is_allowed and status == "ok" else ():
+            after = await self._attempt.hooked(self._call, self.id, path, output)
             self._notes.append(after.said)
         if self._call.runner == "sayso":
             output = "\n".join([output, *filter(None, self._notes)])
@@ -240,9 +244,10 @@ class LoggedCall:
         return output
 
     @property
-    def _path(self) -> str | None:
+    def _paths(self) -> Sequence[str | None]:
+        """What to run the hooks for. A script knows of only one file in a call."""
         named = self._footprint.named if self._call.kind in FILE_KINDS else ()
-        return str(named[0].path) if named else None
+        return [*dict.fromkeys(str(at.path) for at in named)] or [None]
 
     def _strays(self) -> bool:
         """Whether a program that no sandbox keeps in its copy names a file of the real folder."""

@@ -157,7 +157,8 @@ class Feed:
                 self.changed.add(call)
                 if event.is_private:
                     self.note("It names a private file, so no model is told of it.", "quiet")
-            case ev.TurnStarted(prompt):
+            case ev.TurnStarted(prompt, typed):
+                prompt = typed or prompt
                 self._started = record.turn
                 if not (item := self._own.get(record.turn)):
                     item = self._add(PromptItem("(erased)" if record.erased else prompt))

@@ -107,7 +107,10 @@ class Recipe(Struct, frozen=True):
         parts = [fill(body), arguments if given.unplaced else ""]
         parts += [f"[This skill's files are in {folder}.]"] if self.is_skill else []
         text = "\n\n".join(filter(None, parts))
-        typed, is_from_workspace = f"/{self.name} {arguments}", self.file.is_relative_to(self.root)
+        typed, is_from_workspace = (
+            f"/{self.name} {arguments}".strip(),
+            self.file.is_relative_to(self.root),
+        )
         return FilledRecipe(text, inline, self.unsupported, typed, is_from_workspace)
 
     def _says(self, key: str, *words: str) -> bool:

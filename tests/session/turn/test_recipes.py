@@ -94,7 +94,7 @@ async def test_the_history_has_no_words_of_a_program(user, model):
     async with live(user) as session:
         await turn(session, "my words")
         await turn(session, "/do", answer=True)
-    assert prompts_of(find_home(), session.id) == ["my words"]
+    assert prompts_of(find_home(), session.id) == ["my words", "/do"]
 
 
 @pytest.mark.real
