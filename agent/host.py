@@ -164,6 +164,9 @@ class ToolHost(CallHost, Protocol):
         """The network for a command that was allowed one."""
         ...
 
+    async def check(self) -> ev.CheckFinished | None:
+        """Run the turn's check, if it has one. The result is fit to send to the engine."""
+
 
 class LoopHost(ToolHost, Protocol):
     """What sayso's own loop needs of the session, for itself and for its tools."""
@@ -189,9 +192,6 @@ class LoopHost(ToolHost, Protocol):
     async def objection(self) -> str:
         """Why the user's hooks do not let the work end here, if they do not."""
         ...
-
-    async def check(self) -> ev.CheckFinished | None:
-        """Run the turn's check, if it has one. The result is fit to send to the engine."""
 
 
 class ProgramHost(Reporter, Protocol):

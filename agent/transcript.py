@@ -65,7 +65,12 @@ class ModelTranscript:
     def offer(self, tools: tuple[ToolSpec, ...]) -> None:
         """Set the tools of MCP servers that the model is told of."""
         self.brief = replace(self.brief, tools=tools)
-        self._tools = definitions(tools, is_capable=self.is_capable, may_fetch=self.brief.may_fetch)
+        self._tools = definitions(
+            tools,
+            is_capable=self.is_capable,
+            may_fetch=self.brief.may_fetch,
+            may_check=bool(self.brief.only and self.brief.check),
+        )
         self._fixed = tokens_in(self._system(self._tools))
         self._schemas = {t["function"]["name"]: t["function"]["parameters"] for t in self._tools}
 

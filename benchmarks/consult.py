@@ -56,6 +56,9 @@ parser.add_argument(
 )
 parser.add_argument("--first", type=int, help="run only this many. 0 only mines")
 parser.add_argument("--only", nargs="+", help="run only these commits, by prefix")
+parser.add_argument(
+    "--files", action="store_true", help="measure the files that a handoff proposes instead"
+)
 parser.add_argument("--texts", type=Path, help="a folder to keep each consult and its outcome in")
 
 
@@ -66,6 +69,12 @@ class Measured(NamedTuple):
     check_s: float
     gap_s: float
     """The traced run, and all else between the first check and the first request to a model."""
+
+
+class Proposal(NamedTuple):
+    holds: bool
+    share: float
+    """The proposed files' part of the bytes that the whole view has."""
 
 
 def faulty_lines(patch):
@@ -163,6 +172,34 @@ async def measure(user, history, fix, check, texts):
     return row
 
 
+async def measure_proposal(user, history, fix, check):
+    """The files that the handoff question proposes, after a local agent that touched nothing."""
+    asked = []
+    with FakeModel(*[call("escalate", reason="I cannot fix this.")] * 100) as local:
+        user.configure(
+            agents={"local": local.agent(), "far": local.agent(egress="cloud")},
+            rules=[{"task": "code-implement", "fallback": "far", "tries": 1}],
+            check_timeout_s=_CHECK_S,
+        )
+        async with laid_out(find_home(), history, fix) as copy, sayso.open(copy) as session:
+            await session.run(PROMPT, check=check, on_question=asked.append)
+            [handoff] = [each for each in asked if each.request.leg]
+            files = [path for offer in handoff.offers for path in offer.only]
+            size = sum((copy / path).stat().st_size for path in files)
+    row = Proposal(set(fix.sources) <= set(files), size / handoff.request.view.size)
+    report(
+        f"{history.root.name}-{fix.commit[:8]}",
+        f"{row.share:.1%} of the bytes, {'with' if row.holds else 'WITHOUT'} the fix's: {files}",
+    )
+    return row
+
+
+def show_proposals(rows):
+    held = sum(row.holds for row in rows)
+    judge(f"{held} of {len(rows)} hold the files of the fix", held / len(rows), at_least=0.9)
+    judge("the median share of the bytes", median(row.share for row in rows), at_most=0.1)
+
+
 def show_totals(rows):
     sizes, holds, verified, check_s, gap_s = zip(*rows, strict=True)
     report("consult", f"median {median(sizes):,.0f} B, at most {max(sizes):,} B")
@@ -185,8 +222,12 @@ async def main(options, user, bugs):
         bugs += await mined(repo, options.count, options.again)
     report("bugs in all", len(bugs))
     chosen = [bug for bug in bugs if bug[1].commit.startswith(tuple(options.only or [""]))]
-    if rows := [await measure(user, *bug, options.texts) for bug in chosen[: options.first]]:
-        show_totals(rows)
+    if not (chosen := chosen[: options.first]):
+        return
+    if options.files:
+        show_proposals([await measure_proposal(user, *bug) for bug in chosen])
+    else:
+        show_totals([await measure(user, *bug, options.texts) for bug in chosen])
 
 
 if __name__ == "__main__":

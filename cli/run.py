@@ -14,7 +14,7 @@ import typer
 from ..core.text import MAX_PROMPT_BYTES, fenced
 from ..events import Prompt, SaysoError
 from .output import INTERRUPTED, print_json, warn
-from .sessions import Agent, Continue, LocalOnly, Plan, session_to_open
+from .sessions import Agent, Continue, LocalOnly, Only, Plan, session_to_open
 
 _EXIT_CODES: Final = {"done": 0, "error": 1, "refused": 1, "declined": 2}
 _UNREAD: Final = 'stdin was not read. To attach it, put - after the prompt: sayso run "PROMPT" -'
@@ -37,6 +37,7 @@ def run(
         Literal["task", "conversation"],
         typer.Option(help="What a handoff off the machine holds.", case_sensitive=False),
     ] = "conversation",
+    only: Only = None,
     local_only: LocalOnly = False,
     session: Annotated[
         str | None, typer.Option(help="Continue a session: its id, a prefix, or `last`.")
@@ -68,7 +69,9 @@ def run(
     if typed := re.match(r"/(plan|review)\s+(?=\S)", text, re.IGNORECASE):
         text, plan = text[typed.end() :], plan or typed[1].lower() == "plan"
     mode = "plan" if plan else "review" if typed else None
-    command = Prompt(text, order, task, check, send=send, agent=agent, mode=mode)
+    command = Prompt(
+        text, order, task, check, send=send, agent=agent, mode=mode, only=tuple(only or ())
+    )
     ignores_stdin = "-" not in (prompt, dash)
     if has_warned := ignores_stdin and _stdin_has_data():
         warn(_UNREAD)

@@ -19,6 +19,10 @@ OlderThan = Annotated[str, typer.Option(metavar="AGE", help="Such as 90d, 12w or
 LocalOnly = Annotated[
     bool, typer.Option("--local-only", help="Block all egress, for the life of the session.")
 ]
+Only = Annotated[
+    list[str] | None,
+    typer.Option(metavar="PATH", help="Let agents off the machine see only this. Repeatable."),
+]
 Continue = Annotated[
     bool, typer.Option("--continue", "-c", help="Go on with this folder's newest session.")
 ]

@@ -29,6 +29,8 @@ class Prompt(_Command, frozen=True, tag="prompt"):
     images: tuple[Image, ...] = ()
     dropped: tuple[str, ...] = ()
     """The paths of images that a person on this machine dragged in, from any folder."""
+    only: tuple[str, ...] = ()
+    """The only files and folders of the view that an agent off the machine may see."""
 
 
 class Say(_Command, frozen=True, tag="say"):

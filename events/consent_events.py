@@ -61,6 +61,8 @@ class PermissionRequest(EventBase, frozen=True, kw_only=True, tag="permission_re
     """A local agent's tries go on while the question is open, and a fix withdraws it."""
     project: Content[str] = ""
     """The folder of the project for which a yes could become a rule in the user's config."""
+    only: Content[tuple[str, ...]] = ()
+    """The files and folders that the view is narrowed to, if it is."""
 
 
 class PermissionApproved(EventBase, frozen=True, tag="permission_approved"):
@@ -83,6 +85,8 @@ class PermissionApproved(EventBase, frozen=True, tag="permission_approved"):
     """The yes covers the request's `scopes` for the session."""
     in_project: bool = False
     """The yes is also to be written to the user's config, as a rule for the request's `project`."""
+    only: Content[tuple[str, ...]] = ()
+    """The files and folders that the person narrowed the view to."""
 
 
 class PermissionDenied(EventBase, frozen=True, tag="permission_denied"):
@@ -172,6 +176,8 @@ class EgressStarted(EventBase, frozen=True, tag="egress_started"):
     file_count: int | None = None
     lists_tools: bool = False
     """Only a handshake and a request for its tools go, to an MCP server in the user's config."""
+    only: Content[tuple[str, ...]] = ()
+    """The files and folders that the view is narrowed to, if it is."""
 
 
 class EgressContinued(EventBase, frozen=True, tag="egress_continued"):

@@ -57,6 +57,8 @@ class Offer(Value, frozen=True):
     size: int
     preview: str = ""
     """The exact text that the offer would send, unless that is the question's own."""
+    only: tuple[str, ...] = ()
+    """The files that the engine could read, if the offer narrows the view. `size` has them too."""
 
 
 class Part(Value, frozen=True):

@@ -44,8 +44,8 @@ Via: TypeAlias = Literal[
     "advice",  # the local agent, with that advice
 ]
 
-Send: TypeAlias = Literal["conversation", "task", "advice"]
-"""What a handoff holds: all that went before, this turn alone, or one question for an adviser."""
+Send: TypeAlias = Literal["conversation", "task", "files", "advice"]
+"""What a handoff holds: all before it, this turn, only some files, or a question for an adviser."""
 
 Cause: TypeAlias = Literal[
     "gave_up",
@@ -155,6 +155,8 @@ class Choice(Value, frozen=True):
     """The ids of the parts that were unticked."""
     text: str | None = None
     """The handoff as the person edited it."""
+    only: tuple[str, ...] = ()
+    """The files and folders that the engine may see. For "files", none means those proposed."""
 
     @property
     def is_narrow(self) -> bool:

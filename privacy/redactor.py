@@ -21,6 +21,7 @@ from ..core.line_numbers import without_numbers
 from ..events import Asked, Changed, CheckFinished, Entry, Said, Tried, Used
 from ..patterns import regex
 from ..tree import stamp_of
+from .hidden_text import HiddenText
 from .machine import visible_environ
 from .masks import Masks, replaced
 from .scanner import FoundSecret
@@ -69,6 +70,8 @@ class Redactor:
         return self._patterns != self._privacy.patterns
 
     def brief(self, brief: Brief, budget: int | None) -> Brief:
+        if self._is_narrow:
+            brief = self._within_bounds(brief)
         evidence = (each for each in brief.evidence if self._in_view((each.path,)))
         cleaned = replace(
             brief,
@@ -97,6 +100,31 @@ class Redactor:
 
     def prompt(self, text: str) -> str:
         return self._local_output(text) if FROM_A_PROGRAM in text else self.text(text)
+
+    @property
+    def _is_narrow(self) -> bool:
+        return bool(self._unseen and self._unseen.view.only)
+
+    def _within_bounds(self, brief: Brief) -> Brief:
+        """A brief less what other agents said and ran, which can tell of any file in any words."""
+        prompts = (entry for entry in brief.history if isinstance(entry, Asked))
+        advice = brief.advice
+
+        def seen(files: tuple[Attachment, ...]) -> tuple[Attachment, ...]:
+            return tuple(each for each in files if self._in_view((each.path,)))
+
+        return replace(
+            brief,
+            history=tuple(Asked(self._local_output(each.text)) for each in prompts),
+            tried=tuple(replace(each, steps=(), reply="", failure="") for each in brief.tried),
+            advice=advice and replace(advice, text=self._local_output(advice.text)),
+            attached=seen(brief.attached),
+            instructions=seen(brief.instructions),
+            listing="\n".join(filter(self._holds, brief.listing.split("\n"))),
+        )
+
+    def _holds(self, path: str) -> bool:
+        return not self._unseen or self._unseen.view.holds(path)
 
     def check(self, check: CheckFinished) -> CheckFinished:
         command, output = self.text(check.command), self._local_output(check.output)
@@ -166,7 +194,7 @@ class Redactor:
 
     def _in_view(self, files: tuple[str, ...]) -> tuple[str, ...]:
         public = self._public(files)
-        seen = tuple(filter(self._unseen.view.holds, public)) if self._unseen else public
+        seen = tuple(filter(self._holds, public))
         self.withheld.update({*public} - {*seen})
         return seen
 
@@ -187,7 +215,7 @@ class Redactor:
             reply=self._local_output(tried.reply),
             diff=self._diff(tried.diff, tried.files),
             check_output=self._local_output(tried.check_output),
-            files=self._public(tried.files),
+            files=(self._in_view if self._is_narrow else self._public)(tried.files),
             failure=self._local_output(tried.failure),
         )
 
@@ -195,6 +223,8 @@ class Redactor:
         if self._public(files) != files:
             # A file's own lines can pass for a diff's headers, so none of it is picked apart.
             return f"{MARK}: these edits touch a private file]"
+        if self._is_narrow and self._in_view(files) != files:
+            return f"{MARK}: these edits touch a file that you were not given]"
         return self.text(diff)
 
     def _file_in_diff(self, diff: re.Match[str]) -> str:
@@ -213,10 +243,11 @@ class Redactor:
 
 
 class Unseen:
-    """The text of ignored files and of variables outside the view, to take out of local output."""
+    """The text of the files and variables outside the view, to take out of local output."""
 
     def __init__(self, view: View, secrets: Secrets) -> None:
         self.view, self._secrets, self._values = view, secrets, dict[str, str]()
+        self.hidden = HiddenText(view)
 
     def learn(self, environ: Mapping[str, str], outputs: Container[str]) -> None:
         """Read the ignored files, the smallest first, except the `outputs` of the check."""
@@ -236,7 +267,8 @@ class Unseen:
         """The unseen values in a text, each with its file or variable. Public text is not one."""
         found = (item for item in self._values.items() if item[0] in text)
         unseen = (item for item in found if item[1].startswith("$") or not self.view.holds(item[1]))
-        return {value: name for value, name in unseen if not self._secrets.is_public(value)}
+        secret = {value: name for value, name in unseen if not self._secrets.is_public(value)}
+        return secret | self.hidden.find(text)
 
 
 def _cleaned_json(text: str, clean: Callable[[str], str]) -> str:

@@ -72,6 +72,10 @@ class View:
         """The real paths of git's excludes files, and of what a `.gitignore` is a link to."""
         self.added: Collection[Path] = ()
         """What a person has let the agent at work see, inside the workspace or outside."""
+        self.only: tuple[str, ...] | None = None
+        """The files and folders that the view is narrowed to, beside those added."""
+        self._covered: tuple[frozenset[str], tuple[str, ...]] | None = None
+        """In a narrowed view, the paths that it names with their folders, and its whole folders."""
         self._no_rules = self._base = IgnoreRules()
         self._first: dict[str, IgnoreRules] = {}
         self._now: dict[str, IgnoreRules] = {}
@@ -94,6 +98,18 @@ class View:
         self._open = tuple(name for name in added if name.endswith("/") or not name)
         self._listed = _AnyOf([*tracked, _with_folders([*added, *made])])
 
+    def show(self, added: Collection[Path], only: tuple[str, ...] | None) -> None:
+        """Set what a person has added to the view, and what they have narrowed it to."""
+        self.added, self.only, self._covered = added, only, None
+        if only is not None:
+            names = [*only, *(self._name(path) for path in added if self.root in path.parents)]
+            self._covered = _with_folders(names), tuple(each for each in names if each[-1] == "/")
+
+    def covers(self, path: str) -> bool:
+        """Whether a path is within the bounds of a narrowed view, or the view is whole."""
+        covered = self._covered
+        return not covered or path in covered[0] or path.startswith(covered[1])
+
     def add_made(self, paths: Iterable[str]) -> None:
         """Keep files that the agent wrote in the view, ignored or not, until others write them."""
         self._made |= {path: self._version(path) for path in paths}
@@ -104,6 +120,9 @@ class View:
 
     def holds(self, path: str) -> bool:
         """Whether a path is in the view, as of `refresh`. Ask `privacy` too: it may be private."""
+        return (path.startswith(("/", "../")) or self.covers(path)) and self.holds_if_whole(path)
+
+    def holds_if_whole(self, path: str) -> bool:
         if path.startswith(("/", "../")):
             return self.is_added(self.root / path)
         *folders, name = path.split("/")
@@ -123,8 +142,8 @@ class View:
         return now.ignores(whole) or (first is not now and first.ignores(whole))
 
     def basis(self, folder: str) -> object:
-        """A cache key for what `ignores` and `excepts` say of a folder's files."""
-        return self._rules_in(folder), self._listed, self._open
+        """A cache key for what `ignores`, `excepts` and `covers` say of a folder's files."""
+        return self._rules_in(folder), self._listed, self._open, self._covered
 
     def excepts(self, path: str) -> bool:
         """Whether a path is in the view even if ignored: it is tracked, added or the agent's."""

@@ -67,6 +67,7 @@ class _Race(Struct):
     """After a yes, the question as it was answered."""
     stirred: anyio.Event = field(default_factory=anyio.Event)
     closed: anyio.Event = field(default_factory=anyio.Event)
+    revising: anyio.Lock = field(default_factory=anyio.Lock)
 
     @property
     def waited_ms(self) -> int:
@@ -75,7 +76,8 @@ class _Race(Struct):
     async def revised(self, choice: Choice) -> Question:
         if self.revise is None:
             raise SaysoError("This question takes a plain yes or no.")
-        return await self.revise(choice)
+        async with self.revising:
+            return self.question if self.decision else await self.revise(choice)
 
     def abstain(self, seat: Seat) -> None:
         self.abstained.add(seat)
@@ -104,6 +106,7 @@ def _approval(
         without=choice.without,
         always=answer.always or answer.in_project,
         in_project=answer.in_project,
+        only=choice.only,
     )
 
 
@@ -185,6 +188,9 @@ class Coordinator:
             del self._races[request.request]
             self._closed.add(request.request)
             race.closed.set()
+        # A revision changes the view for a while, so none may run on beside the engine.
+        async with race.revising:
+            pass
         if race.chosen:
             return race.chosen.choice
         assert isinstance(race.decision, PermissionDenied)
@@ -196,7 +202,8 @@ class Coordinator:
         race = self._races.get(trim.request)
         if race is None or race.decision:
             return _EXPIRED
-        return Receipt(question=await race.revised(trim.choice))
+        question = await race.revised(trim.choice)
+        return _EXPIRED if race.decision else Receipt(question=question)
 
     async def answer(self, seat: Seat, answer: Answer) -> Receipt:
         race, info = self._races.get(answer.request), seat.info

@@ -64,7 +64,7 @@ class Recipes:
         return *await self.servers.tools(), *self._skill_tool()
 
     def _skill_tool(self) -> tuple[ToolSpec, ...]:
-        skills = {name: each.description for name, each in self._found.items() if each.is_for_model}
+        skills = {name: each.description for name, each in self._for_model().items()}
         if not skills:
             return ()
         room = _LISTING_CHARS // len(skills)
@@ -85,7 +85,7 @@ class Recipes:
     ) -> tuple[ToolStatus, str]:
         if name != _TOOL:
             return await self.servers.call(name, arguments, grant)
-        skills = [each for each, recipe in self._found.items() if recipe.is_for_model]
+        skills = [*self._for_model()]
         match msgspec.json.decode(arguments):
             case {"name": str(skill), **rest} if skill.lower() in skills and not rest:
                 try:
@@ -96,6 +96,11 @@ class Recipes:
                 return "ok", f"{loaded.text}\n{_RUN_THEM}" if loaded.inline else loaded.text
             case _:
                 return "failed", f"Error: it takes only `name`, one of {', '.join(skills)}."
+
+    def _for_model(self) -> dict[str, Recipe]:
+        """The skills that a model may load. A narrowed view has none."""
+        found = {} if self._workspace.view.only else self._found
+        return {name: each for name, each in found.items() if each.is_for_model}
 
     def _filled_in(self, name: str, arguments: str = "") -> FilledRecipe:
         recipe = self._found[name]

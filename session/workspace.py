@@ -1,7 +1,7 @@
 """The person's folder as a session holds it: what is private there, its shell, its history."""
 
 import os
-from collections.abc import Collection, Generator, Iterable
+from collections.abc import Collection, Generator, Iterable, Iterator
 from contextlib import contextmanager
 from datetime import datetime
 from functools import cached_property
@@ -58,6 +58,7 @@ class Workspace:
         self._published = set[str]()
         self._token_names = set[str]()
         self._edited_out: Collection[str] = ()
+        self._only: tuple[str, ...] = ()
         self._shows_history, self._save_limit, self._wants_relay = False, 0, False
 
     def adopt(self, config: Config) -> None:
@@ -112,12 +113,26 @@ class Workspace:
     def open_view(self, agent: str) -> None:
         """Add `sandbox.readable` to the view, and what the person has let an agent see."""
         own = (each for each in self._journal.remembered_answers if each.agent == agent)
-        readable = (Path(os.path.normpath(each)) for each in self.shell.sandbox_rules.readable)
+        readable = [Path(os.path.normpath(each)) for each in self.shell.sandbox_rules.readable]
         asked = (Path(each.scope) for each in own if each.kind in ("read", "write"))
-        self.view.added = [*asked, *readable]
+        if self._only:  # Whatever the config adds is part of the view that was narrowed.
+            readable = [*_narrowed(readable, self.root, self._only)]
+        self.view.show([*asked, *readable], self._only or None)
+
+    @contextmanager
+    def narrowed(self, agent: str, only: tuple[str, ...]) -> Generator[None]:
+        """Keep the view to these files and folders, if there are any, within the block."""
+        before, self._only = self._only, only
+        self.open_view(agent)
+        try:
+            yield
+        finally:
+            self._only = before
+            self.open_view(agent)
 
     def look_at_view(self) -> None:
         self.view.refresh()
+        self._unseen.hidden.is_stale = True
         if self._learned_in is not (turn := self._state.turn):
             written = (c for c in self._state.edits.changes if c.author.endswith("check"))
             self._unseen.learn(self.shell.environ, {change.path for change in written})
@@ -190,3 +205,14 @@ class Workspace:
 
     def _paths(self, names: Iterable[str]) -> tuple[Path, ...]:
         return tuple(self.root / os.path.expanduser(name) for name in names)  # noqa: PTH111
+
+
+def _narrowed(paths: Iterable[Path], root: Path, only: Iterable[str]) -> Iterator[Path]:
+    """The paths apart from the workspace, and of the others the parts that `only` names."""
+    named = [root / name for name in only]
+    for path in paths:
+        is_apart = not (path.is_relative_to(root) or root.is_relative_to(path))
+        if is_apart or any(map(path.is_relative_to, named)):
+            yield path
+        else:
+            yield from (each for each in named if each.is_relative_to(path))

@@ -1,5 +1,6 @@
 """Building up a choice of what to send, one step at a time. The session says what it comes to."""
 
+import os
 from typing import Final
 
 from msgspec.structs import replace
@@ -7,7 +8,12 @@ from msgspec.structs import replace
 from ..events import Choice, Part, Question, SaysoError, Trim
 from ..session.surface import Link
 
-OFFERS: Final = {"advice": Choice("advice"), "task": Choice("task"), "once": Choice(once=True)}
+OFFERS: Final = {
+    "advice": Choice("advice"),
+    "files": Choice("files"),
+    "task": Choice("task"),
+    "once": Choice(once=True),
+}
 KEYS: Final = {name[0]: choice for name, choice in OFFERS.items()}
 
 
@@ -22,7 +28,17 @@ def key_of(offered: Choice) -> str:
 def with_offer(choice: Choice, offered: Choice) -> Choice:
     if offered.once:
         return replace(choice, once=not choice.once)
-    return replace(_unedited(choice), send=offered.send)
+    return replace(_unedited(choice), send=offered.send, only=())
+
+
+def with_files(question: Question, *paths: str) -> Choice:
+    """The choice of only some files, with each of these ticked or unticked."""
+    choice = _unedited(question.choice)
+    proposed = (path for offer in question.offers for path in offer.only)
+    ticked = {path.rstrip("/") for path in choice.only or proposed}
+    if not (only := ticked ^ {os.path.normpath(path) for path in paths}):
+        raise SaysoError("Tick at least one file, or choose advice only.")
+    return replace(choice, send="files", only=tuple(sorted(only)))
 
 
 def with_toggled(choice: Choice, *parts: Part) -> Choice:

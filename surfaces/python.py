@@ -8,10 +8,10 @@ stop, cannot land in the middle of a commit.
 import asyncio
 import inspect
 import reprlib
-from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import aclosing, asynccontextmanager, suppress
 from functools import partial
-from os import PathLike
+from os import PathLike, fspath
 from os.path import expanduser, isdir
 from pathlib import Path
 from types import UnionType
@@ -124,6 +124,7 @@ class PythonSession:
         check: str | None = None,
         plan: bool = False,
         send: Literal["conversation", "task"] = "conversation",
+        only: Sequence[str | PathLike[str]] = (),
         on_question: OnQuestion | None = None,
     ) -> Result:
         """Run one turn, with the options of `sayso run`, and give the fields of its `--json`.
@@ -140,10 +141,14 @@ class PythonSession:
             raise SaysoError(f'send must be "conversation" or "task", not {reprlib.repr(send)}.')
         if not (on_question is None or callable(on_question)):
             raise SaysoError(f"on_question must be a function, not {reprlib.repr(on_question)}.")
+        _require(list | tuple, "a list of paths", only=only)
+        for path in only:
+            _require(str | PathLike, "a list of paths", only=path)
         order = "escalation" if escalate else "primary" if primary else None
         mode = "plan" if plan else None
         surface = _CallbackSurface(self._session, on_question)
         command = ev.Prompt(prompt, order, task, check, send=send, agent=agent, mode=mode)
+        command = replace(command, only=tuple(fspath(path) for path in only))
         return surface.explained(await self.run_on(surface, command))
 
     async def run_on(self, surface: TurnSurface, prompt: ev.Prompt) -> Result:

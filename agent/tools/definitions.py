@@ -79,6 +79,10 @@ class Fetch(Struct, frozen=True):
     offset: _Count = 0
 
 
+class RunCheck(Struct, frozen=True):
+    pass
+
+
 class Escalate(Struct, frozen=True):
     reason: str
 
@@ -101,6 +105,7 @@ Action: TypeAlias = (
     | EditFile
     | WriteFile
     | RunShell
+    | RunCheck
     | UseJob
     | Fetch
     | Plan
@@ -145,6 +150,7 @@ _TOOLS: Final = {
     ),
     "job": _Tool(UseJob, "other", "Read a background command's output, or stop it.", ("stop",)),
     "fetch": _Tool(Fetch, "fetch", "Get a web page as text. The user is asked first.", ("offset",)),
+    "run_check": _Tool(RunCheck, "other", "Run the check on the whole project, with your edits."),
     "plan": _Tool(Plan, "other", "Set your plan, which the user sees. Give every step each time."),
     "escalate": _Tool(Escalate, "other", "Give the task up to a stronger agent, and say why."),
 }
@@ -194,9 +200,14 @@ def _specs(*, is_capable: bool) -> list[ToolSpec]:
 
 
 def definitions(
-    extra: Sequence[ToolSpec] = (), *, is_capable: bool = False, may_fetch: bool = True
+    extra: Sequence[ToolSpec] = (),
+    *,
+    is_capable: bool = False,
+    may_fetch: bool = True,
+    may_check: bool = False,
 ) -> list[dict[str, Any]]:
-    own = (spec for spec in _specs(is_capable=is_capable) if may_fetch or spec.name != "fetch")
+    is_offered = {"fetch": may_fetch, "run_check": may_check}
+    own = (spec for spec in _specs(is_capable=is_capable) if is_offered.get(spec.name, True))
     return [{"type": "function", "function": asdict(spec)} for spec in (*own, *extra)]
 
 
@@ -225,7 +236,7 @@ def parse(call: ModelCall, extra: Sequence[ToolSpec]) -> tuple[ModelCall, Action
 
 def _action(name: str, given: dict[str, Any], foreign: Sequence[str]) -> Action | Malformed:
     if name not in _TOOLS:
-        names = [*(spec.name for spec in _specs(is_capable=False)), *foreign]
+        names = [*(each["function"]["name"] for each in definitions()), *foreign]
         return Malformed(f"there is no such tool. The tools are {', '.join(names)}")
     known = _TOOLS[name].arguments.__struct_fields__
     if unknown := ", ".join(f"`{key}`" for key in given if key not in known):

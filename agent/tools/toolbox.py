@@ -11,7 +11,7 @@ from msgspec.structs import astuple, replace
 
 from ...core.command_line import stays_on_loopback
 from ...core.consent.tool_policy import Deny, ToolCall
-from ...core.handoff.brief import LARGE_WINDOW, Attachment, Brief
+from ...core.handoff.brief import LARGE_WINDOW, Attachment, Brief, check_report
 from ...core.plan import Plan, progress
 from ...core.routing.endings import Declined
 from ...core.text import clip
@@ -32,6 +32,7 @@ from .definitions import (
     Glob,
     Malformed,
     ReadFile,
+    RunCheck,
     RunShell,
     Search,
     UseJob,
@@ -52,7 +53,17 @@ _UNKNOWN_STAND_IN: Final = (
 )
 
 _ToolWork: TypeAlias = (
-    ReadFile | Search | Glob | EditFile | WriteFile | RunShell | UseJob | Fetch | Plan | Foreign
+    ReadFile
+    | Search
+    | Glob
+    | EditFile
+    | WriteFile
+    | RunShell
+    | RunCheck
+    | UseJob
+    | Fetch
+    | Plan
+    | Foreign
 )
 
 
@@ -128,7 +139,7 @@ class Toolbox:
         return self.is_capable and not (self.host.view or action.reproduces)
 
     def _translate(self, call: ModelCall, action: Action | Malformed) -> ToolCall:
-        subject = "" if isinstance(action, Malformed) else str(astuple(action)[0])
+        subject = "" if isinstance(action, Malformed | RunCheck) else str(astuple(action)[0])
         made = ToolCall(kind_of(call), call.name, call.arguments, subject=subject, runner="sayso")
         match action:
             case ReadFile() | Search() | Glob() | EditFile() | WriteFile():
@@ -141,7 +152,7 @@ class Toolbox:
                 return replace(made, text=line, destination=destination, fault=fault)
             case Plan(steps):
                 return replace(made, subject=progress(steps), is_harmless=True, is_tracked=True)
-            case UseJob():
+            case UseJob() | RunCheck():
                 return replace(made, is_harmless=True, is_tracked=True)
             case Fetch():
                 return self._pages.describe(made, action)
@@ -197,6 +208,8 @@ class Toolbox:
                 return await self._commands.run(call, action, line, lasts=self._lasts(action))
             case UseJob():
                 return await self._commands.job(action)
+            case RunCheck():
+                return CallResult("ok", check_report(await self.host.check(), room))
             case Plan(steps):
                 return CallResult("ok", f"The plan is set: {progress(steps)}.")
             case Fetch():
@@ -229,7 +242,8 @@ class Toolbox:
         return replace(found, files=(place.name,)) if is_one_file else found
 
     async def _read(self, place: Place, action: ReadFile, room: int) -> CallResult:
-        editor = self.host.editor
+        editor, view = self.host.editor, self.host.view
+        folder = "" if place.path == self.host.root else f"{place.name}/"
         page = operations.read(
             place.path,
             place.name,
@@ -239,6 +253,7 @@ class Toolbox:
             budget=room - _PAGE_NOTE_BYTES,
             numbers=self.is_capable,
             raw=action.raw,
+            shows=lambda name: not view or place.zone == "outside" or view.covers(folder + name),
         )
         return await self._outcome(place, page)
 

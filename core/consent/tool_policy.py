@@ -19,7 +19,7 @@ from ...events import Mode, RequestKind, ToolKind, Value
 from ...patterns import regex
 from ..command_line import hosts_named, is_daily_git, prefixes, writes_git
 from ..hosts import host_of
-from ..text import one_line
+from ..text import one_line, size_text
 from ..words.wording import DAILY_GIT
 from .nearby import is_nearby
 
@@ -28,6 +28,7 @@ Access: TypeAlias = Literal["read", "write", "git"]
 """What a command may do to the workspace."""
 
 FILE_KINDS: Final = ("read", "search", "edit")
+BEYOND_BOUNDS: Final = "It is not among the files that you chose to show."
 
 _LEAVES_ITS_FOLDER: Final = regex(r"(^|[{,])\s*[/~]|\.\.([/,}]|$)")
 _UNCONFINED: Final = "It runs with no sandbox, so it could reach the network and any file."
@@ -95,6 +96,10 @@ class CallTarget(Value, frozen=True):
     """The path is in a subfolder whose `deny_agents` names the calling agent."""
     is_unseen: bool = False
     """The path exists, the agent is off the machine, and the view does not hold it."""
+    is_beyond: bool = False
+    """The path, which may be a new one, is unseen only because the view was narrowed."""
+    size: int | None = None
+    """The size of an unseen file."""
 
 
 class CallFacts(Value, frozen=True):
@@ -301,11 +306,15 @@ def _need_for_files(call: ToolCall, facts: CallFacts) -> Allow | Ask:
             folders = tuple(dict.fromkeys(target.folder for target in targets))
     elif "protected" in zones and writes:
         reason = "git, an editor or an agent acts on it by itself."
+    elif any(target.is_beyond for target in targets):
+        reason = BEYOND_BOUNDS
     elif opens:
         reason = "It is ignored by git, or is git's or an agent's own."
     else:
         return Allow()
     paths = ", ".join(dict.fromkeys(target.path for target in targets))
+    if sizes := {target.path: target.size for target in targets if target.size is not None}:
+        reason += f" It has {size_text(sum(sizes.values()))}."
     reason += " A yes lets the agent see it for the session." if opens else ""
     return Ask("write" if writes else "read", paths, reason, folders, opens)
 

@@ -27,6 +27,15 @@ _ON_COPY: Final = (
     "Your edits are merged back when you are done, but not commits or "
     "changes to dependency folders.]"
 )
+_PARTIAL: Final = (
+    "[Of the project, the user lets you see only: {}. Other files exist. Do not guess what one "
+    "holds, or write it afresh. If you need one, {}, and the user is asked.{}]"
+)
+_BY_TOOL: Final = "open it by its path", " To run the check on the whole project, call run_check."
+_BY_COMMAND: Final = (
+    "open it by its path, or run `sayso-ask read PATH`",
+    " To run the check on the whole project, run `sayso-ask check`.",
+)
 
 
 class Attachment(Value, frozen=True):
@@ -107,6 +116,11 @@ class Brief(Value, frozen=True):
     briefing: str = ""
     """The platform, branch and layout at the session's start. It stays on the machine."""
     may_fetch: bool = True
+
+    only: tuple[str, ...] = ()
+    """The files and folders that the engine's view is narrowed to, if it is."""
+    asks_by_command: bool = False
+    """The engine is a program, whose sandbox has a command that asks for files and the check."""
 
     @property
     def request(self) -> str:
@@ -225,7 +239,21 @@ def task_text(brief: Brief) -> str:
             parts.append(f"It fails now:\n{gist(check.output, _EXCERPT_BYTES)}")
     parts += map(_tried_text, brief.tried)
     parts += [_PLAN] if brief.is_plan else []
+    parts += [partial_view_text(brief)] if brief.only else []
     return "\n\n".join([*parts, advice_text(brief.advice)] if brief.advice else parts)
+
+
+def partial_view_text(brief: Brief) -> str:
+    """Tells an engine that its view is narrowed, and how to ask for more."""
+    to_open, to_check = _BY_COMMAND if brief.asks_by_command else _BY_TOOL
+    return _PARTIAL.format(", ".join(brief.only), to_open, to_check if brief.check else "")
+
+
+def check_report(check: CheckFinished | None, limit: int = _EXCERPT_BYTES) -> str:
+    """What an engine that has asked for a run of the check is told."""
+    if check is None:
+        return "There is no check that you may run."
+    return f"The check {'passes' if check.passed else 'fails'}.\n{gist(check.output, limit)}"
 
 
 def advice_text(advice: Advice, limit: int = _ADVICE_BYTES) -> str:

@@ -50,7 +50,7 @@ def without(brief: Brief, parts: Collection[str]) -> Brief:
 
 
 def editable(brief: Brief) -> str:
-    return as_text(replace(brief, on_copy=False)).text
+    return as_text(replace(brief, on_copy=False, only=())).text
 
 
 def edited(brief: Brief, text: str) -> Brief:
@@ -62,6 +62,8 @@ def edited(brief: Brief, text: str) -> Brief:
         images=brief.images,
         withheld=brief.withheld,
         on_copy=brief.on_copy,
+        only=brief.only,
+        asks_by_command=brief.asks_by_command,
         is_consult=brief.is_consult,
         quoted=tuple(each for each in quoted if any(line in text for line in _lines(each.text))),
     )

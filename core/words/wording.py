@@ -49,6 +49,7 @@ CAUSE: Final[dict[ev.Cause, str]] = {
 _SEND: Final[dict[ev.Send, str]] = {
     "conversation": "",
     "task": "the task only",
+    "files": "only some files",
     "advice": "advice only",
 }
 DENIAL: Final[dict[ev.Denial, str]] = {
@@ -153,6 +154,7 @@ def question_facts(request: ev.PermissionRequest) -> list[tuple[str, str]]:
     if request.leg:
         if view := request.view:
             facts["Can read"] = f"{counted(view.files, 'file')}, {size_text(view.size)}"
+        facts["Only"] = ", ".join(request.only)
         facts["Size"] = size_of(request)
         facts["Files"] = ", ".join(request.files)
         facts["Withheld"] = ", ".join(request.withheld)
@@ -187,7 +189,12 @@ def question_facts(request: ev.PermissionRequest) -> list[tuple[str, str]]:
             facts["Scope"] = f"A yes covers {request.agent} until it next reports a cost."
     if request.reads_private:
         facts["Warning"] = "sayso cannot keep it from reading private or unticked files."
-    if request.view:
+    if request.view and request.only:
+        facts["Note"] = (
+            "It can read and send those files and the system's programs. Any other file is a "
+            "question, and its lines are taken out of the check's output."
+        )
+    elif request.view:
         facts["Note"] = (
             "It can read and send those files, their dependencies and the system's programs. "
             "Private and ignored files and git's history are left out."
@@ -236,6 +243,7 @@ def _scope(request: ev.PermissionRequest, leg: ev.Leg) -> str:
 def offered(offer: ev.Offer) -> str:
     """The label of the button for a narrower yes."""
     name = _SEND[offer.choice.send] or "this turn only"
+    name = f"only {counted(len(offer.only), 'file')}" if offer.only else name
     return f"{name.capitalize()} ({size_text(offer.size)})"
 
 
@@ -255,6 +263,7 @@ def decided(decision: ev.PermissionApproved | ev.PermissionDenied) -> str:
         lasts = "in this project" if decision.in_project else "this session"
         chosen = [
             _SEND[decision.send] or ("this turn only" if decision.once else ""),
+            one_line(", ".join(decision.only), 300),
             f"without {one_line(', '.join(decision.without), 300)}" if decision.without else "",
             "edited" if decision.edited else "",
             f"always, {lasts}" if decision.always else "",

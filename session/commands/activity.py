@@ -27,6 +27,7 @@ from ..config import LiveConfig
 from ..context import TurnContext
 from ..egress.gate import Gate
 from ..egress.mentions import dropped_images
+from ..egress.narrowing import paths_in_view
 from ..journal import Journal
 from ..permissions import Seat
 from ..private_reads import in_event
@@ -84,6 +85,10 @@ class Activity:
         state = self._state
         recipe = self._inputs.recipes.expand(prompt.text)
         prompt = await self._completed(replace(prompt, text=recipe.text))
+        if prompt.only:
+            await run_sync(self._workspace.view.refresh)
+            only = await run_sync(paths_in_view, self._workspace, prompt.only)
+            prompt = replace(prompt, only=only)
         if prompt.dropped:
             prompt = await self._with_dropped(prompt, seat)
         route = decide_route(

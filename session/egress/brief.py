@@ -65,6 +65,8 @@ async def brief_for(
     brief = Brief(
         prompt=prompt,
         typed=context.typed,
+        only=workspace.view.only or (),
+        asks_by_command=not traits.own_loop,
         history=conversation.missed_by(thread) if thread else tuple(conversation),
         thread=thread.id if thread else None,
         tried=turn.tried,
@@ -117,7 +119,8 @@ async def _with_evidence(
     by_words: bool = False,
     recent: Sequence[str] = (),
 ) -> Brief:
-    project = Project(workspace.root, workspace.privacy)
+    view = workspace.view if workspace.view.only else None
+    project = Project(workspace.root, workspace.privacy, view)
     look = partial(with_evidence, project, brief, budget, by_words=by_words, recent=recent)
     return await to_thread.run_sync(look, abandon_on_cancel=True)
 
@@ -129,6 +132,8 @@ def _basis(context: TurnContext, instructions: tuple[Attachment, ...]) -> str:
     where = config.settings.agents[agent].target, turn.found[agent].destination, turn.leaves_machine
     root, hidden = str(context.workspace.root), config.settings.sandbox.hidden
     terms = root, context.workspace.privacy.patterns, hidden, instructions
+    if only := context.workspace.view.only:  # A wider thread would send its files again.
+        terms = *terms, only
     return sha256(msgspec.json.encode((where, terms))).hexdigest()
 
 

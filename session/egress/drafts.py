@@ -29,12 +29,14 @@ from ...events import (
     Prompt,
     Question,
     SaysoError,
+    Send,
 )
 from ...privacy import Redactor
 from ..context import TurnContext
 from ..private_reads import in_brief
 from ..recipes import Recipes
 from .brief import brief_for, consult_brief, redactor_for, without_barred
+from .narrowing import paths_in_view, proposed_files
 from .run_plan import RunPlan, plan_run
 
 
@@ -53,6 +55,17 @@ class Draft(Struct, frozen=True):
     unticked: Collection[str] = ()
     edited_out: Collection[str] = ()
     trims: bool = False
+    only: tuple[str, ...] = ()
+    """The files and folders that the view is narrowed to, if it is."""
+
+    @property
+    def is_kept_to_view(self) -> bool:
+        exposure = self.run_plan.exposure
+        return exposure.workspace and (exposure.copy or self.engine.traits.own_loop)
+
+    @property
+    def can_be_narrowed(self) -> bool:
+        return self.is_kept_to_view and not self.run_plan.exposure.private
 
 
 class Drafts:
@@ -63,12 +76,12 @@ class Drafts:
         self._prompt, self._engine = prompt, engine
         self._recipes, self._leg = recipes, context.turn.leg
         self._earlier = context.journal.state.unfinished if context.turn.follows_up else None
-        self._briefs: dict[tuple[bool, bool], Brief] = {}
+        self._briefs: dict[object, Brief] = {}
+        self._proposal: tuple[str, ...] | None = None
         self._drafts: dict[Choice, Draft] = {}
         self._making = anyio.Lock(fast_acquire=True)
 
-    @property
-    def choices(self) -> list[Choice]:
+    async def choices(self) -> list[Choice]:
         """The narrower handoffs that the question offers, the smallest first."""
         turn = self._turn
         if self._leg.via == "consult":
@@ -76,32 +89,63 @@ class Drafts:
         has_consulted = any(attempt.is_consult for attempt in turn.attempts)
         may_advise = can_advise(turn.route.policy, self._leg.agent) and not has_consulted
         advice = [Choice("advice")] if may_advise else []
-        return [*advice, Choice("task"), Choice(once=True)]
+        if self._prompt.only:  # The plain yes is for those files, and for this turn.
+            return advice
+        files = [Choice("files")] if await self._proposed() else []
+        return [*advice, *files, Choice("task"), Choice(once=True)]
 
-    def meaning(self, choice: Choice) -> Choice:
-        """The choice, narrowed to the task if the prompt asked to send no more than that."""
-        is_task = self._prompt.send == "task" and self._turn.leaves_machine and bool(self.choices)
-        return replace(choice, send="task") if is_task and choice.send == "conversation" else choice
+    async def meaning(self, choice: Choice) -> Choice:
+        """The choice with its files spelled out, and no wider than the prompt asked for."""
+        if not self._turn.leaves_machine:
+            return choice
+        is_consult = self._leg.via == "consult" or choice.send == "advice"
+        if typed := (() if is_consult else choice.only) or self._prompt.only:
+            only = await run_sync(paths_in_view, self._context.workspace, typed)
+            return replace(choice, send=choice.send if is_consult else "files", only=only)
+        if choice.send == "files" and not is_consult:
+            if not (only := await self._proposed()):
+                raise SaysoError("sayso has no files to propose. Name at least one.")
+            return replace(choice, only=only)
+        is_task = self._prompt.send == "task" and choice.send == "conversation" and not is_consult
+        return replace(choice, send="task" if is_task else choice.send, only=())
 
     async def get(self, choice: Choice) -> Draft:
         """The draft for a choice. Raises if the question does not offer it."""
-        if choice.send not in ("conversation", *(each.send for each in self.choices)):
+        if choice.send != "conversation" and not await self._offers(choice.send):
             raise SaysoError(f"This question does not offer to send {choice.send} only.")
         if choice.text is not None and not choice.text.strip():
             raise SaysoError("The text is empty. To send nothing, say No.")
-        choice = replace(self.meaning(choice), once=False)
+        choice = replace(await self.meaning(choice), once=False)
         async with self._making:
             if choice not in self._drafts:
-                self._drafts[choice] = await self._make(choice)
+                with self._context.workspace.narrowed(self._leg.agent, choice.only):
+                    self._drafts[choice] = await self._make(choice)
         return self._drafts[choice]
 
     async def view_of(self, draft: Draft) -> Extent | None:
         """The files and bytes that the draft's engine could read, if it is kept to the view."""
-        exposure, workspace = draft.run_plan.exposure, self._context.workspace
-        if not (exposure.workspace and (exposure.copy or draft.engine.traits.own_loop)):
+        if not draft.is_kept_to_view:
             return None
-        with workspace.keeping_back(draft.unticked):
-            return await workspace.copy.measure()
+        workspace = self._context.workspace
+        async with self._making:
+            with (
+                workspace.narrowed(self._leg.agent, draft.only),
+                workspace.keeping_back(draft.unticked),
+            ):
+                return await workspace.copy.measure()
+
+    async def _offers(self, send: Send) -> bool:
+        if send == "advice":
+            return Choice("advice") in await self.choices()
+        return self._leg.via != "consult"
+
+    async def _proposed(self) -> tuple[str, ...]:
+        if self._proposal is None:
+            can_narrow = (await self.get(Choice())).can_be_narrowed
+            async with self._making:
+                consult = await self._consult_brief() if can_narrow else None
+                self._proposal = await proposed_files(self._context, consult) if consult else ()
+        return self._proposal
 
     async def _make(self, choice: Choice) -> Draft:
         context, turn = self._context, self._turn
@@ -109,7 +153,7 @@ class Drafts:
         engine = self._engine.as_adviser() if leg.via == "consult" else self._engine
         redactor = await redactor_for(context) if turn.leaves_machine else None
         run_plan = await plan_run(context, engine)
-        is_task = choice.send == "task"
+        is_task = choice.send == "task" or (bool(choice.only) and self._prompt.send == "task")
         whole = await self._brief(engine, run_plan, afresh=is_task or bool(choice.without))
         brief = replace(whole, history=()) if is_task else whole
         budget = context.config.settings.agents[leg.agent].handoff_bytes
@@ -128,6 +172,10 @@ class Drafts:
         draft = Draft(
             leg, engine, run_plan, Handoff(final, "", 0), redactor, whole.evidence, whole.notices
         )
+        draft = replace(draft, only=choice.only)
+        if choice.only and run_plan.exposure.workspace and not draft.can_be_narrowed:
+            why = run_plan.exposure.unmeasured or "it works in your own folder"
+            raise SaysoError(f"sayso cannot keep {leg.agent} to only some files, as {why}.")
         if not redactor and engine.traits.own_loop:  # No preview, which a long history makes slow.
             return draft
         handoff = engine.compose(final)
@@ -171,28 +219,32 @@ class Drafts:
         )
 
     async def _brief(self, engine: Engine, run_plan: RunPlan, *, afresh: bool) -> Brief:
-        context, earlier, turn = self._context, self._earlier, self._turn
-        text = "\n\n".join([self._prompt.text, *turn.steers])
-        key = engine.is_adviser, afresh and not engine.is_adviser
-        if key in self._briefs:
-            return self._briefs[key]
-        if not engine.is_adviser:
-            task, on_copy = earlier.prompt if earlier else text, run_plan.exposure.copy
-            read = brief_for(
-                context,
+        if engine.is_adviser:
+            return await self._consult_brief()
+        if (key := (afresh, self._context.workspace.view.only)) not in self._briefs:
+            self._briefs[key] = await brief_for(
+                self._context,
                 self._recipes,
-                task,
+                self._earlier.prompt if self._earlier else self._text,
                 self._prompt.images,
                 engine,
-                on_copy=on_copy,
+                on_copy=run_plan.exposure.copy,
                 afresh=afresh,
             )
-        elif earlier:
-            question = f"{earlier.prompt}\n\nThe user asks you: {text}"
-            read = consult_brief(context, question, *earlier.tried)
-        else:
-            read = consult_brief(context, text)
-        return self._briefs.setdefault(key, await read)
+        return self._briefs[key]
+
+    async def _consult_brief(self) -> Brief:
+        context, earlier = self._context, self._earlier
+        if (key := ("consult", context.workspace.view.only)) not in self._briefs:
+            text = f"{earlier.prompt}\n\nThe user asks you: {self._text}" if earlier else self._text
+            self._briefs[key] = await consult_brief(
+                context, text, *(earlier.tried if earlier else ())
+            )
+        return self._briefs[key]
+
+    @property
+    def _text(self) -> str:
+        return "\n\n".join([self._prompt.text, *self._turn.steers])
 
 
 def _final(engine: Engine, brief: Brief) -> Brief:
@@ -202,11 +254,13 @@ def _final(engine: Engine, brief: Brief) -> Brief:
 async def question_about(
     state: State, turn: Turn, drafts: Drafts, request: str, choice: Choice, *, early: bool
 ) -> Question:
-    choice = drafts.meaning(choice)
+    choice = await drafts.meaning(choice)
     draft, offers = await drafts.get(choice), list[Offer]()
-    for each in drafts.choices:
-        handoff = (await drafts.get(each)).handoff
-        offers.append(Offer(each, handoff.size, "" if each.once else handoff.text))
+    for each in await drafts.choices():
+        offered = await drafts.get(each)
+        view = await drafts.view_of(offered) if each.send == "files" else None
+        size, only = offered.handoff.size + (view.size if view else 0), offered.only if view else ()
+        offers.append(Offer(each, size, "" if each.once else offered.handoff.text, only))
     once = choice.is_narrow or draft.leg.via == "consult"
     asked = request_for(state, turn, draft, request, once=once, early=early)
     return Question(
@@ -265,4 +319,5 @@ def request_for(
         early=early,
         sticks=not once and state.would_stick(turn),
         left_out_before=state.has_trimmed,
+        only=draft.only,
     )

@@ -368,6 +368,7 @@ class Gate:
                 measured=not exposure.unmeasured,
                 hosts=exposure.all_hosts,
                 file_count=len(handoff.files),
+                only=draft.only,
             )
             events.append(egress)
         return events

@@ -52,7 +52,10 @@ class AttemptLoop:
 
     async def run(self, shown_to_adviser: Sequence[Excerpt]) -> AttemptFinished:
         context, attempt, draft = self._context, self._attempt, self._draft
-        with context.workspace.keeping_back(draft.unticked, draft.edited_out):
+        with (
+            context.workspace.narrowed(attempt.leg.agent, draft.only),
+            context.workspace.keeping_back(draft.unticked, draft.edited_out),
+        ):
             ending = await self._host.timed(lambda: self._tries(shown_to_adviser))
         self._worker = None
         await context.journal.commit(*unfinished_tools(attempt))

@@ -4,6 +4,7 @@ The check then runs in the workspace, where it sees all that it saw before, and 
 back as any other is.
 """
 
+import os
 from collections.abc import AsyncGenerator, Iterable, Sequence
 from contextlib import asynccontextmanager, suppress
 from functools import partial
@@ -15,7 +16,7 @@ from typing import NamedTuple
 import anyio
 from anyio.to_thread import run_sync
 
-from ...core.consent.tool_policy import Access, Ask
+from ...core.consent.tool_policy import BEYOND_BOUNDS, Access, Ask
 from ...core.routing.endings import Declined, Done, Ending
 from ...core.text import one_line
 from ...engines.base import EngineTraits
@@ -61,10 +62,11 @@ async def settle(
         edits = tuple(each for each in whole if each not in guarded)
         if is_good and guarded:
             is_good = False  # Should the question be withdrawn.
-            if await gate.clear_call(turn, _question_about(guarded)):
+            if await gate.clear_call(turn, _question_about(context, guarded)):
                 left += tuple(each.path for each in guarded)
             else:
                 edits = whole
+                context.workspace.open_view(turn.leg.agent)
             is_good = True
         if is_good and edits and turn.mode == "review":
             is_good = False  # Should the question be withdrawn.
@@ -85,7 +87,7 @@ async def settle(
 
 
 def _protected(context: TurnContext, edits: Sequence[FileChange]) -> list[FileChange]:
-    """The edits that need a yes: to protected files, moves to them, and what widens the view."""
+    """The edits that need a yes: beyond the view, widening it, or to protected files."""
     view, store = context.workspace.view, context.workspace.history.store
 
     def content(after: FileState | None) -> bytes | None:
@@ -100,6 +102,8 @@ def _protected(context: TurnContext, edits: Sequence[FileChange]) -> list[FileCh
 
     def is_protected(edit: FileChange) -> bool:
         is_in_the_way = not edit.is_folder and view.privacy.leads_to_protected(edit.path)
+        if not view.covers(edit.path) and view.holds_if_whole(edit.path):
+            return True
         return is_in_the_way or view.privacy.is_protected(edit.path) or edit.path in widening
 
     found = list(filter(is_protected, edits))
@@ -108,10 +112,17 @@ def _protected(context: TurnContext, edits: Sequence[FileChange]) -> list[FileCh
     return found + [each for each in removed if each.before and each.before.blob in arrived]
 
 
-def _question_about(edits: Sequence[FileChange]) -> Ask:
-    named = [each for each in edits if not each.is_folder] or edits
-    reason = "It was changed in a copy, and git, an editor or an agent acts on it by itself."
-    return Ask("write", ", ".join(each.path for each in named), reason)
+def _question_about(context: TurnContext, edits: Sequence[FileChange]) -> Ask:
+    view, named = context.workspace.view, [each for each in edits if not each.is_folder] or edits
+    beyond = [view.root / path_of(each.path) for each in named if not view.covers(each.path)]
+    reasons = [f"It was made in a copy. {BEYOND_BOUNDS}"] if beyond else []
+    if any(view.covers(each.path) or view.privacy.is_protected(each.path) for each in named):
+        reasons += [
+            "It was changed in a copy, and git, an editor or an agent acts on it by itself."
+        ]
+    # A new file stays in the view. One that the person has under that name was never in it.
+    opens = tuple(str(path) for path in beyond if not os.path.lexists(path))
+    return Ask("write", ", ".join(each.path for each in named), " ".join(reasons), opens=opens)
 
 
 async def merge(

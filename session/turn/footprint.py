@@ -60,8 +60,13 @@ class Footprint:
             if not (reads or copy) and target.zone == "inside" and view.revealed_by({name: None}):
                 target = replace(target, zone="protected")
             is_in_copy = copy and target.zone != "outside" and os.path.lexists(copy / name)
-            is_seen = is_in_copy or view.holds(name) or not os.path.lexists(path)
-            return replace(target, is_unseen=not is_seen)
+            is_beyond = target.zone != "outside" and not view.covers(name)
+            is_free = not os.path.lexists(path) and (reads or not is_beyond)
+            if is_in_copy or view.holds(name) or is_free:
+                return target
+            size = path.stat().st_size if os.path.isfile(path) else None  # noqa: PTH113
+            is_beyond &= view.holds_if_whole(name)
+            return replace(target, is_unseen=True, is_beyond=is_beyond, size=size)
 
         view.refresh()
         return tuple(map(judged, targets))

@@ -301,7 +301,8 @@ class AttemptHost:
         if check is None or self._redactor is None:
             return check
         await self._learn_secrets()
-        return self._redactor.check(check)
+        await to_thread.run_sync(self._context.workspace.look_at_view)
+        return await to_thread.run_sync(self._redactor.check, check)
 
     def redact(self, used: Used) -> Used:
         return self._redactor.used(used) if self._redactor else used

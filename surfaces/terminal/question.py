@@ -6,6 +6,7 @@ typed ahead is thrown away, and so is a paste, known by its markers or by its se
 
 import os
 import select
+import shlex
 import termios
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -71,6 +72,7 @@ class _QuestionDialogue:
             self._say(f"  Type {always}n and a note for the model.", "dim")
             return
         keys = [f"{choices.key_of(each.choice)}  {offered(each)}" for each in question.offers]
+        keys += ["f PATH…  Tick or untick files that it may see"] if question.request.view else []
         keys += ["u  Untick turns and files"] if question.parts else []
         keys += ["e  Edit the text"]
         keys += ["r  Start again"] if question.choice.is_narrow else []
@@ -100,6 +102,8 @@ class _QuestionDialogue:
                     self._say(question_title(question.request), "bold")
                 case [key] if key in offers:
                     await self._choose(choices.with_offer(question.choice, offers[key]))
+                case ["f", _, *_]:
+                    await self._choose(choices.with_files(question, *shlex.split(line)[1:]))
                 case ["u", *numbers]:
                     await self._untick(numbers)
                 case ["e"]:
@@ -108,7 +112,7 @@ class _QuestionDialogue:
                     await self._choose(Choice())
                 case _:
                     return False
-        except (SaysoError, OSError) as error:
+        except (SaysoError, OSError, ValueError) as error:
             self._say(str(error), "red")
         return True
 

@@ -47,6 +47,8 @@ class Trimmer(Screen[None]):
         self._list, self._editor = OptionList(), TextArea(highlight_cursor_line=False)
         self._steps: list[Callable[[Choice], Choice] | None] = []
         """What each row of the list does to the choice. A row with None opens the editor."""
+        self._paths: dict[str, None] = {}
+        """The files that have been ticked at some time, each of which keeps its row."""
         self._in_order = anyio.Lock()
 
     def compose(self) -> ComposeResult:
@@ -111,6 +113,10 @@ class Trimmer(Screen[None]):
                 rows.append((f"{_tick(question.request.once)} This turn only", step))
             else:
                 rows.append((f"{_dot(choice.send == offer.choice.send)} {offered(offer)}", step))
+        self._paths |= dict.fromkeys(choice.only)
+        for path in self._paths if choice.only else ():
+            label = f"{_tick(path in choice.only)} May see: {path}"
+            rows.append((label, lambda _, path=path: choices.with_files(self._question, path)))
         for part in question.parts:
             label = f"{_tick(part.id not in choice.without)} {part.label}"
             rows.append((label, lambda choice, part=part: choices.with_toggled(choice, part)))

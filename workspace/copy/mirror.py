@@ -116,7 +116,7 @@ class CopySelection:
             return last[2]
         chosen = CopyPlan()
         for path, status in entries.items():
-            if self.withholds(path):
+            if self.withholds(path) or not view.covers(path):
                 continue
             if path[-1] == "/":
                 chosen.folders[path] = status

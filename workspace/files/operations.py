@@ -107,15 +107,18 @@ async def read(
     unsaved: str | None = None,
     numbers: bool = False,
     raw: bool = False,
+    shows: Callable[[str], bool] = lambda _: True,
 ) -> ShownText:
     """A page of a file, or of a folder's names: lines from `offset` on, in about `budget` bytes.
 
-    A notebook is shown as its cells, with no `numbers`, unless it is asked for `raw`.
+    A notebook is shown as its cells, with no `numbers`, unless it is asked for `raw`. Of a
+    folder, only the names that `shows` accepts are listed.
     """
 
     def shown() -> ShownText:
         if unsaved is None and path.is_dir():
-            return ShownText(_page(_names(path), offset, limit, budget) or "The folder is empty.")
+            names = _names(path, shows)
+            return ShownText(_page(names, offset, limit, budget) or "The folder is empty.")
         opener = open_text if raw else open_shown
         with opener(path) if unsaved is None else io.StringIO(unsaved) as file:
             page = _page(file, offset, limit, budget, numbers and not notebook.is_notebook(path))
@@ -199,10 +202,11 @@ def legible(name: str) -> str:
     return os.fsencode(name).decode(errors="replace")
 
 
-def _names(folder: Path) -> TextIO:
+def _names(folder: Path, shows: Callable[[str], bool]) -> TextIO:
     with os.scandir(folder) as entries:
         names = [e.name + "/" if e.is_dir(follow_symlinks=False) else e.name for e in entries]
-    return io.StringIO("".join(f"{entry}\n" for entry in sorted(map(legible, names))))
+    shown = sorted(map(legible, filter(shows, names)))
+    return io.StringIO("".join(f"{entry}\n" for entry in shown))
 
 
 def _page(file: TextIO, offset: int, limit: int | None, budget: int, numbers: bool = False) -> str:

@@ -1,0 +1,138 @@
+"""A view that is narrowed to some files: by `only`, or by the person's choice in the question."""
+
+import pytest
+
+from sayso import events as ev
+from support.model import call
+from support.rigs.codex import write
+from support.session import live, of, script, send, turn
+
+FILES = {
+    "AGENTS.md": "Mind the zebra crossing.\n",
+    "app/main.py": "def double(n):\n    return n + 1\n",
+    "app/hidden.py": 'WORD = "zebra-in-a-literal"\nlimit = zebra(3)\n',
+    "node_modules/lib/index.js": "zebra();\n",
+}
+QUOTES = "echo 'E   12 | limit = zebra(3)'; echo \"got 'zebra-in-a-literal'\"; cat app/main.py"
+CHECK = f"{QUOTES} && grep -q '2 . n' app/main.py"
+
+
+@pytest.fixture(autouse=True)
+def _project(user, model, cloud):
+    for name, text in FILES.items():
+        write(user.project / name, text)
+    write(user.home / "check.sh", CHECK)
+    agents = {"local": model.agent(egress="local"), "far": cloud.agent(egress="cloud")}
+    user.configure(escalation_agent="far", agents=agents)
+
+
+def arrived(cloud):
+    return b"".join(post.body for post in cloud.posts).decode()
+
+
+def narrow(session, text="Fix it.", **options):
+    return turn(session, text, order="escalation", only=("app/main.py",), **options)
+
+
+async def test_only_narrows_a_standing_grant(user, model, cloud):
+    model.script = [call("read_file", path="app/hidden.py"), "It is about a zebra."]
+    cloud.script = [
+        call("search", pattern="."),
+        call("glob", pattern="**/*"),
+        call("read_file", path="app"),
+        call("read_file", path="app/hidden.py"),
+    ]
+    async with live(user) as session:
+        await turn(session, "What does it say?")
+        seen = await narrow(session, "Fix it. See @AGENTS.md", answer=False)
+    assert ("return n + 1" in arrived(cloud), "zebra" in arrived(cloud)) == (True, False)
+    assert "hidden.py" not in cloud.posts[3].body.decode()
+    assert "see only: app/main.py. Other files exist" in arrived(cloud)
+    [asked], [egress] = seen.questions, of(seen.events, ev.EgressStarted)
+    assert (egress.authority, egress.only) == ("config", ("app/main.py",))
+    assert f"chose to show. It has {len(FILES['app/hidden.py'])} B" in asked.request.reason
+
+
+async def test_a_yes_to_another_file_shows_that_file_alone(user, cloud):
+    cloud.script = [call("read_file", path="app/hidden.py"), call("search", pattern="zebra")]
+    async with live(user) as session:
+        seen = await narrow(session, answer=True)
+    assert ("zebra(3)" in arrived(cloud), "crossing" in arrived(cloud)) == (True, False)
+    assert len(seen.questions) == 1
+
+
+async def test_the_check_runs_on_the_whole_tree_and_its_output_keeps_to_the_bounds(user, cloud):
+    edit = call("edit_file", path="app/main.py", old="n + 1", new="2 * n")
+    cloud.script = [call("run_check"), edit, call("run_check")]
+    async with live(user) as session:
+        seen = await narrow(session, check=f"test -f app/hidden.py && sh {user.home}/check.sh")
+    results = [m["content"] for m in cloud.chats[-1]["messages"] if m["role"] == "tool"]
+    assert [results[0][:16], results[2][:17]] == ["The check fails.", "The check passes."]
+    assert ("12 | [withheld]" in results[0], "return n + 1" in results[0]) == (True, True)
+    assert (seen.end.verified, "zebra" in arrived(cloud)) == (True, False)
+
+
+@pytest.mark.parametrize("answer", [True, False])
+async def test_a_new_file_beyond_the_bounds_is_a_question(user, cloud, answer):
+    cloud.script = [call("write_file", path="new.py", content="x = 1\n")]
+    async with live(user) as session:
+        seen = await narrow(session, answer=answer)
+    assert (len(seen.questions), "new.py" in user.files()) == (1, answer)
+
+
+async def test_the_question_proposes_files_and_the_person_ticks_others(user, model, cloud):
+    far = cloud.agent(egress="cloud", consent="ask")
+    user.configure(escalation_agent="far", agents={"local": model.agent(), "far": far})
+    write(user.project / "notes.md", "A note.\n")
+    model.script = [call("read_file", path="notes.md"), call("escalate", reason="Too hard.")]
+
+    def choose(question):
+        [offer] = [each for each in question.offers if each.choice == ev.Choice("files")]
+        assert offer.only == ("app/main.py", "notes.md")
+        return ev.Choice("files", only=("app/main.py", "./AGENTS.md"))
+
+    async with live(user) as session:
+        seen = await turn(session, "Fix `double`.", answer=True, choice=choose)
+        [asked] = seen.questions
+        assert (asked.request.only, asked.request.view.files) == (("AGENTS.md", "app/main.py"), 2)
+        assert ("crossing" in arrived(cloud), "A note." in arrived(cloud)) == (True, False)
+        again = await turn(session, order="escalation", answer=False)
+    assert [each.request.view.files for each in again.questions] == [4]
+
+
+@pytest.mark.parametrize(
+    ("path", "cause"),
+    [("nope.py", "There is no"), ("../home", "There is no"), (".env", "private"), (".", "whole")],
+)
+async def test_a_path_that_is_not_in_the_view_is_refused(user, path, cause):
+    write(user.project / ".env", "A=1\n")
+    async with live(user) as session:
+        receipt = await send(session, ev.Prompt("Fix it.", only=(path,)))
+    assert (receipt.ok, cause in receipt.message) == (False, True)
+
+
+async def test_an_agent_that_cannot_be_kept_to_the_files_does_not_run(user):
+    far = script("touch ran", egress="cloud", network="open")
+    user.configure(escalation_agent="far", agents={"far": far})
+    async with live(user) as session:
+        seen = await narrow(session)
+    assert ("cannot keep far" in seen.end.message, "ran" in user.files()) == (True, False)
+
+
+@pytest.mark.real
+async def test_a_program_sees_and_changes_only_those_files(user):
+    user.install("bwrap")
+    look = "grep -r . . > /tmp/seen; git log -p --all >> /tmp/seen; cat /tmp/seen >> app/main.py"
+    far = script(f"{look}; echo x > app/hidden.py; echo x > new.py", egress="cloud")
+    user.configure(escalation_agent="far", agents={"far": far})
+    async with live(user) as session:
+        user.configure(escalation_agent="far", agents={"far": script("true", egress="cloud")})
+        await send(session, ev.Reload())
+        await turn(session, order="escalation")  # The copy has once been whole.
+        user.configure(escalation_agent="far", agents={"far": far})
+        await send(session, ev.Reload())
+        seen = await narrow(session, answer=False)
+    files = user.files()
+    assert (files["app/main.py"].count(b"double") > 1, b"zebra" in files["app/main.py"]) == (1, 0)
+    assert (files["app/hidden.py"].decode(), "new.py" in files) == (FILES["app/hidden.py"], False)
+    assert [each.request.subject for each in seen.questions] == ["app/hidden.py, new.py"]
