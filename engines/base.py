@@ -33,6 +33,8 @@ class EngineTraits(Value, frozen=True):
     old_style: bool = False
     """Whether the engine's edits lose line ends and BOMs, which the merge is to put back."""
     images: bool = False
+    is_live: bool = False
+    """Whether the person works beside the engine, so that its copy is kept in step."""
 
 
 class Worker(Struct):

@@ -96,7 +96,7 @@ class View:
         added = [self._name(path) for path in self.added if path.is_relative_to(self.root)]
         made = (path for path, then in [*self._made.items()] if self._version(path) == then)
         self._open = tuple(name for name in added if name.endswith("/") or not name)
-        self._listed = _AnyOf([*tracked, _with_folders([*added, *made])])
+        self._listed = _AnyOf([*tracked, _with_folders([*added, *made, *(self.only or ())])])
 
     def show(self, added: Collection[Path], only: tuple[str, ...] | None) -> None:
         """Set what a person has added to the view, and what they have narrowed it to."""
@@ -109,6 +109,9 @@ class View:
         """Whether a path is within the bounds of a narrowed view, or the view is whole."""
         covered = self._covered
         return not covered or path in covered[0] or path.startswith(covered[1])
+
+    def covers_all_of(self, folder: str) -> bool:
+        return not self._covered or folder.startswith(self._covered[1])
 
     def add_made(self, paths: Iterable[str]) -> None:
         """Keep files that the agent wrote in the view, ignored or not, until others write them."""

@@ -7,6 +7,8 @@ from ..events import Value
 
 TunnelMeter: TypeAlias = Callable[[int], Awaitable[None]]
 """Counts a tunnel's bytes: it is called with the size of each piece, before that goes."""
+Asks: TypeAlias = Callable[[str, bytes], Awaitable[str]]
+"""Answers what a program asks of sayso itself: it gets the request's verb and body."""
 
 
 class RefusedError(Exception):

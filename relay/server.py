@@ -5,6 +5,7 @@
 | `POST /v1/messages`        | The model's API       | Read whole, then forwarded |
 | `GET http://host/path`     | That host             | The same                   |
 | `CONNECT host:443`         | That host, unchanged  | Counted, piece by piece    |
+| `POST` to `sayso.invalid`  | Nowhere               | Answered by the session    |
 
 A connection carries one request. So none can follow another past the policy, however it is framed.
 """
@@ -23,9 +24,10 @@ from anyio.abc import ByteStream
 from ..core.hosts import Address
 from ..core.request_bodies import MAX_BODY_BYTES
 from ..core.text import size_text
+from ..sandbox.ask_command import ASK_HOST
 from ..sandbox.relay_port import RelayPort
 from .connections import HttpPeer, Upstream, UpstreamConnection
-from .policy import Outgoing, RefusedError, RelayPolicy, TunnelMeter
+from .policy import Asks, Outgoing, RefusedError, RelayPolicy, TunnelMeter
 
 _Headers: TypeAlias = list[tuple[bytes, bytes]]
 
@@ -49,10 +51,15 @@ class _Route(NamedTuple):
 
 class Relay:
     def __init__(
-        self, port: RelayPort, policy: RelayPolicy, upstream: Upstream, api: Address | None
+        self,
+        port: RelayPort,
+        policy: RelayPolicy,
+        upstream: Upstream,
+        api: Address | None,
+        asks: Asks | None = None,
     ) -> None:
         self._port, self._policy, self._upstream, self._api = port, policy, upstream, api
-        self._held = 0
+        self._asks, self._held = asks, 0
 
     async def serve(self) -> None:
         """Serve the program's connections until cancelled, which also ends the open ones."""
@@ -82,6 +89,10 @@ class Relay:
 
     async def _carry(self, client: HttpPeer, request: h11.Request) -> None:
         route = _route(request, self._api)
+        if self._asks and (route.kind, route.to.host) == ("proxy", ASK_HOST):
+            async with self._body(client) as body:
+                text = await self._asks(route.target.lstrip("/"), body)
+            return await _respond(client, 200, b"text/plain", f"{text}\n".encode())
         async with self._body(client) as body, self._link(route) as (link, leaves):
             if route.kind == "tunnel":
                 meter = await self._policy.tunnelling(str(route.to)) if leaves else None
@@ -224,8 +235,12 @@ async def _tunnel(client: HttpPeer, server: ByteStream, meter: TunnelMeter | Non
 async def _refuse(client: HttpPeer, status: int, reason: str) -> None:
     """Answer with an error in the form that models' APIs use, so that an engine shows it."""
     body = msgspec.json.encode({"type": "error", "error": {"type": "sayso", "message": reason}})
+    await _respond(client, status, b"application/json", body)
+
+
+async def _respond(client: HttpPeer, status: int, kind: bytes, body: bytes) -> None:
     size = b"%d" % len(body)
-    headers: _Headers = [(b"Content-Type", b"application/json"), (b"Content-Length", size), _CLOSE]
+    headers: _Headers = [(b"Content-Type", kind), (b"Content-Length", size), _CLOSE]
     with suppress(*GONE):  # Its response may have begun.
         await client.send(h11.Response(status_code=status, headers=headers))
         await client.send(h11.Data(body), h11.EndOfMessage())

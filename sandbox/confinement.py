@@ -27,7 +27,7 @@ from .layout import Layout, MountedCopy, ProgramRequirements, ViewMounts
 from .planner import LayoutPlanner, SandboxRules
 from .relay_port import RelayPort
 from .shared import Scratch, SharedByCommands, with_private_tmp
-from .watcher import spawn_watched, why_no_watcher
+from .watcher import StartObserver, spawn_watched, why_no_watcher
 
 Serve: TypeAlias = Callable[[RelayPort], Awaitable[None]]
 """Runs the relay at a sandbox's port, until it is cancelled."""
@@ -90,6 +90,7 @@ class Launcher:
         scratch: Scratch | None = None,
         prefix: Sequence[str] = (),
         denials: Denials | None = None,
+        starts: StartObserver | None = None,
     ) -> AsyncGenerator[Child]:
         """Start a program in the sandbox that `plan` lays out. A `prefix` joins it to a network.
 
@@ -135,6 +136,7 @@ class Launcher:
                         keep=kept,
                         observers=observers,
                         connecting=denials.connecting if denials else None,
+                        starts=starts,
                     )
                 )
                 paths = layout.hidden | layout.read_only
@@ -169,6 +171,9 @@ class Confinement(Struct, frozen=True):
     copy: MountedCopy | None
     relay: tuple[RelayPort, Serve] | None
     """The relay's port and its server, unless the program's traffic cannot pass a relay."""
+    variables: dict[str, str] = {}
+    """What the sandbox adds to the program's environment."""
+    starts: StartObserver | None = None
 
     @property
     def api(self) -> str:
@@ -196,7 +201,8 @@ class Confinement(Struct, frozen=True):
             view_mounts=self.view_mounts,
             copy=self.copy,
         )
-        async with self.launcher.confined(argv, env, plan, notes, self.relay, observer) as process:
+        given = argv, {**env, **self.variables}, plan, notes, self.relay, observer
+        async with self.launcher.confined(*given, starts=self.starts) as process:
             yield process
 
 

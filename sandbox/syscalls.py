@@ -88,6 +88,9 @@ RESIZES_OPEN_FILE: Final = frozenset(
 
 
 CONNECTS: Final = frozenset({(X86_64, 42), (I386, 362), (AARCH64, 203)})
+STARTS: Final = frozenset({(X86_64, 218), (I386, 258), (AARCH64, 96)})
+"""set_tid_address, which the C library calls as a program starts. To wait at execve instead would
+hold up Python's own vfork, which in some versions keeps the watcher's thread from running."""
 
 
 class Connect(NamedTuple):
@@ -100,12 +103,20 @@ class Connect(NamedTuple):
 
 
 @cache
-def filter_program(*, with_connects: bool) -> bytes:
+def filter_program(*, with_connects: bool, with_starts: bool) -> bytes:
     def test(call: _Syscall) -> FlagTest | None:
         return FlagTest(call.flags, _WRITING) if call.kind == "open" and call.flags else None
 
     writes = {key: test(call) for key, (_, call) in _CALLS.items()}
-    return program_for(writes | dict.fromkeys(CONNECTS if with_connects else ()))
+    others = (*(CONNECTS if with_connects else ()), *(STARTS if with_starts else ()))
+    return program_for(writes | dict.fromkeys(others))
+
+
+def command_of(waiting: WaitingSyscall) -> tuple[str, list[str]]:
+    """The folder that a program is starting in, and its arguments."""
+    with open(f"/proc/{waiting.pid}/cmdline", "rb") as file:  # noqa: PTH123
+        words = os.fsdecode(file.read()).split("\0")
+    return os.readlink(f"/proc/{waiting.pid}/cwd"), words[1:-1]
 
 
 def connect_of(waiting: WaitingSyscall) -> Connect | None:

@@ -8,10 +8,10 @@ import errno
 import os
 import select
 from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 from threading import Thread
-from typing import Final, TypeAlias
+from typing import Final, Protocol, TypeAlias
 
 import anyio
 from anyio.to_thread import run_sync
@@ -19,7 +19,16 @@ from anyio.to_thread import run_sync
 from ..workspace.history.writes import Observer, Write
 from ..workspace.process import Child, spawn
 from .seccomp import Listener, WaitingSyscall, forbid_network
-from .syscalls import CONNECTS, RESIZES_OPEN_FILE, Connect, connect_of, filter_program, write_of
+from .syscalls import (
+    CONNECTS,
+    RESIZES_OPEN_FILE,
+    STARTS,
+    Connect,
+    command_of,
+    connect_of,
+    filter_program,
+    write_of,
+)
 
 Connecting: TypeAlias = Callable[[Connect], None]
 """Hears of a connection while the program waits."""
@@ -28,9 +37,22 @@ _TRIAL_S: Final = 20
 _trial: list[str] = []
 
 
+class StartObserver(Protocol):
+    def starting(self, folder: str, arguments: Sequence[str]) -> None:
+        """Hear of a program, in its folder, while it waits to start."""
+
+    def withdraw(self) -> None:
+        """Let any start that waits go on, as the sandbox is being ended."""
+
+
 class _Watcher:
-    def __init__(self, observers: Sequence[Observer], connecting: Connecting | None) -> None:
-        self._observers, self._connecting = observers, connecting
+    def __init__(
+        self,
+        observers: Sequence[Observer],
+        connecting: Connecting | None,
+        starts: StartObserver | None,
+    ) -> None:
+        self._observers, self._connecting, self._starts = observers, connecting, starts
         self._listener: Listener | None = None
         self._attached, self._wake = os.pipe()
         # It has to be there first, or it would inherit the filter that it serves.
@@ -38,7 +60,10 @@ class _Watcher:
         self._thread.start()
 
     def attach(self) -> None:
-        self._listener = Listener(filter_program(with_connects=self._connecting is not None))
+        program = filter_program(
+            with_connects=bool(self._connecting), with_starts=bool(self._starts)
+        )
+        self._listener = Listener(program)
         os.write(self._wake, b".")
 
     def holds_processes(self) -> bool:
@@ -67,6 +92,10 @@ class _Watcher:
             listener.close()
 
     def _error_for(self, call: WaitingSyscall) -> int:
+        if self._starts and call.call in STARTS:
+            with suppress(OSError):  # The program cannot do without this call.
+                self._starts.starting(*command_of(call))
+            return 0
         # Test runners cut their capture files short all the time.
         if call.call in RESIZES_OPEN_FILE and not any(
             observer.has_unsaved_appends for observer in self._observers
@@ -93,18 +122,19 @@ async def spawn_watched(
     keep: Sequence[int] = (),
     observers: Sequence[Observer],
     connecting: Connecting | None = None,
+    starts: StartObserver | None = None,
     is_offline: bool = False,
 ) -> AsyncGenerator[Child]:
     """Start a program whose writes each wait for the `observers`, if there are any."""
     prepare = forbid_network if is_offline else tuple
-    watcher = _Watcher(observers, connecting) if observers else None
+    watcher = _Watcher(observers, connecting, starts) if observers else None
     try:
         start = spawn(argv, cwd=cwd, env=env, keep=keep, tether=watcher, prepare=prepare)
         async with start as process:
             try:
                 yield process
             finally:
-                for observer in observers:
+                for observer in (*observers, *filter(None, [starts])):
                     observer.withdraw()
     finally:
         if watcher:

@@ -33,8 +33,8 @@ _PARTIAL: Final = (
 )
 _BY_TOOL: Final = "open it by its path", " To run the check on the whole project, call run_check."
 _BY_COMMAND: Final = (
-    "open it by its path, or run `sayso-ask read PATH`",
-    " To run the check on the whole project, run `sayso-ask check`.",
+    "open it by its path, or run `$SAYSO_ASK read PATH`",
+    " To run the check on the whole project, run `$SAYSO_ASK check`.",
 )
 
 

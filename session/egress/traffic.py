@@ -17,7 +17,7 @@ from ...core.words.narration import request_stopped
 from ...events import HostChosen, RequestStopped, SaysoError, TunnelOpened, TunnelSent, Warned
 from ...events.policy import PROXY_VARIABLES
 from ...privacy import Secrets
-from ...relay.policy import Outgoing, RefusedError, TunnelMeter
+from ...relay.policy import Asks, Outgoing, RefusedError, TunnelMeter
 from ...sandbox.relay_port import RelayPort, SandboxEndedError
 from ..context import TurnContext
 from .gate import ForbiddenHostError, Gate
@@ -56,7 +56,11 @@ class Traffic:
         """The patterns of private files, as they stood when those files were last read."""
 
     async def serve(
-        self, relay_port: RelayPort, api: str = "", environ: Mapping[str, str] | None = None
+        self,
+        relay_port: RelayPort,
+        api: str = "",
+        environ: Mapping[str, str] | None = None,
+        asks: Asks | None = None,
     ) -> None:
         from ...relay.server import Relay
 
@@ -64,7 +68,7 @@ class Traffic:
         self._api = str(address or "")
         try:
             with self._gate.relaying(self._turn):
-                await Relay(relay_port, self, self.upstream(environ), address).serve()
+                await Relay(relay_port, self, self.upstream(environ), address, asks).serve()
         except* SandboxEndedError:
             pass  # Whoever started it reports why.
 

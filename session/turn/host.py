@@ -48,6 +48,7 @@ from ...events import (
 )
 from ...privacy.redactor import FROM_A_PROGRAM
 from ...relay.policy import Outgoing
+from ...sandbox.ask_command import ASK_VARIABLE, write_ask_command
 from ...sandbox.confinement import Confinement
 from ...sandbox.layout import MountedCopy, ProgramRequirements, ViewMounts
 from ...sandbox.relay_port import RelayPort
@@ -66,6 +67,7 @@ from ..hooks import Hooks
 from ..inbox import Inbox
 from ..private_reads import in_event, in_text
 from ..recipes import Recipes
+from .asks import ProgramAsks
 from .copy import AgentFiles, settle
 from .judge import Judge
 from .openings import AskedOpenings
@@ -206,13 +208,21 @@ class AttemptHost:
             view_mounts = (
                 self._agent_files.view_mounts() if self._agent_files.copy else ViewMounts(copy)
             )
+        asks = ProgramAsks(self._context.workspace, self.begin, self.check)
+        is_wanted = self._engine.traits.is_live or (self.view and self.view.only)
+        may_ask, variables = bool(is_wanted and self._agent_files.copy), {}
         if self._run_plan.is_relayed:
             relay_port = await stack.enter_async_context(aclosing(RelayPort()))
-            relay = (
-                relay_port,
-                partial(self._traffic().serve, api=requirements.api, environ=requirements.environ),
+            serve = partial(
+                self._traffic().serve, api=requirements.api, environ=requirements.environ
             )
-        return Confinement(self.shell, requirements, view_mounts, copy, relay)
+            relay = relay_port, partial(serve, asks=asks.answer if may_ask else None)
+            if may_ask:
+                folder = real(Path(stack.enter_context(TemporaryDirectory(prefix="sayso-"))))
+                variables = {ASK_VARIABLE: str(write_ask_command(folder, relay_port.port))}
+                requirements = replace(requirements, settings=(*requirements.settings, folder))
+        starts = asks if may_ask else None
+        return Confinement(self.shell, requirements, view_mounts, copy, relay, variables, starts)
 
     @property
     def copy(self) -> Path | None:

@@ -90,12 +90,16 @@ class CopySelection:
 
         def folders_in(folder: str) -> Entries:
             from_thread.check_cancelled()
-            entries = {} if is_remade(folder) else self._listings.entries(folder)
+            # Of a tool's folder, a narrowed view may hold one file. That is copied, not lent.
+            is_whole = view.covers_all_of(folder)
+            is_made = is_whole and is_remade(folder)
+            entries = {} if is_made else self._listings.entries(folder)
             is_ignored = folder in ignored
             if folder:
                 role = view.role_of(folder, entries, is_ignored=is_ignored)
+                role = None if role == "dependencies" and not is_whole else role
                 plan.dependencies += [folder] if role == "dependencies" else []
-                if role or is_remade(folder) or (is_ignored and not view.excepts(folder)):
+                if role or is_made or (is_ignored and not view.excepts(folder)):
                     return {}
                 plan.folders[folder] = statuses.pop(folder)
             chosen = self._chosen(folder, entries, is_ignored=is_ignored)

@@ -136,3 +136,24 @@ async def test_a_program_sees_and_changes_only_those_files(user):
     assert (files["app/main.py"].count(b"double") > 1, b"zebra" in files["app/main.py"]) == (1, 0)
     assert (files["app/hidden.py"].decode(), "new.py" in files) == (FILES["app/hidden.py"], False)
     assert [each.request.subject for each in seen.questions] == ["app/hidden.py, new.py"]
+
+
+@pytest.mark.real
+async def test_a_program_asks_for_a_file_by_naming_it_or_by_the_command(user):
+    user.install("bwrap")
+    write(user.project / ".env", "KEY=zebra-tr0ub4dor\n")
+    asks = (
+        "cd app; cat hidden.py ../AGENTS.md ../.env; cat ../AGENTS.md",
+        "$SAYSO_ASK read ../node_modules/lib/index.js ../.env nothing; cat ../node_modules/*/*",
+    )
+    far = script(
+        f"({'; '.join(asks)}) > /tmp/seen 2>&1; cat /tmp/seen >> app/main.py", egress="cloud"
+    )
+    user.configure(escalation_agent="far", agents={"far": far})
+    async with live(user) as session:
+        seen = await narrow(session, answer=[True, False, True])
+    asked = [each.request.subject.rpartition("/")[2] for each in seen.questions]
+    assert asked == ["hidden.py", "AGENTS.md", "index.js"]
+    saw = user.files()["app/main.py"].decode()
+    assert [word in saw for word in ("zebra(3)", "crossing", "tr0ub4dor")] == [True, False, False]
+    assert [word in saw for word in (".env is private", "There is no", "zebra();")] == [True] * 3
