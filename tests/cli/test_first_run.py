@@ -6,6 +6,8 @@ from sayso.config import EmbeddedAgent, find_home, load_config
 from sayso.events import SaysoError
 from support.hub import DEFAULT, FakeHub
 
+pytestmark = pytest.mark.real
+
 
 @pytest.fixture
 def hub(user):

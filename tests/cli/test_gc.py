@@ -7,6 +7,8 @@ from support.busy import write_log
 from support.session import live, on_disk, script, turn
 from support.written import runner
 
+pytestmark = pytest.mark.real
+
 TEXT = b"Fix the failing test"
 
 

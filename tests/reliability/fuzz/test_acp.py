@@ -24,7 +24,7 @@ from support.mutation import (
     mutated,
 )
 
-pytestmark = pytest.mark.timeout(90 * SCALE)
+pytestmark = [pytest.mark.real, pytest.mark.timeout(90 * SCALE)]
 
 
 SERVER = {"name": "s", "command": "missing", "args": ["a"], "env": [{"name": "A", "value": "b"}]}

@@ -21,7 +21,7 @@ from support.mutation import (
 )
 from support.story import eventful_log
 
-pytestmark = pytest.mark.timeout(90 * SCALE)
+pytestmark = [pytest.mark.real, pytest.mark.timeout(90 * SCALE)]
 
 
 @pytest.fixture

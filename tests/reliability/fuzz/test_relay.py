@@ -15,7 +15,7 @@ from sayso.relay.policy import RefusedError
 from sayso.relay.server import Relay
 from support.mutation import SCALE, fuzzer
 
-pytestmark = pytest.mark.timeout(90 * SCALE)
+pytestmark = [pytest.mark.real, pytest.mark.timeout(90 * SCALE)]
 
 OK = b"HTTP/1.1 200 OK\r\nContent-Length: 0\r\n\r\n"
 SMUGGLED = b"POST /smuggled HTTP/1.1\r\nHost: h\r\nContent-Length: 1\r\n\r\nx"

@@ -10,6 +10,8 @@ import pytest
 from support.telegram import TOKEN, USER
 from support.user import SAYSO
 
+pytestmark = pytest.mark.real
+
 
 @pytest.fixture
 def start(user, fake):
@@ -35,7 +37,6 @@ def asking(start, fake, configure):
     return asking
 
 
-@pytest.mark.real
 def test_each_tap_reaches_its_own_process_as_pollers_exit_and_die(fake, cloud, asking):
     (first, card_1), (second, card_2), (third, card_3) = map(asking, ("one", "two", "three"))
     fake.tap(card_2, "Yes")

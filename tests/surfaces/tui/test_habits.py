@@ -97,7 +97,7 @@ async def test_a_command_in_a_subfolder_completes_and_arguments_show_once(tui, u
         await person.press("ctrl+p")
         await person.sees("A turn is running")
         held.release()
-    assert prompts_in(find_home(), user.project) == ["/spec:apply "]
+    assert prompts_in(find_home(), user.project) == ["/spec:apply"]
 
 
 @pytest.mark.parametrize(

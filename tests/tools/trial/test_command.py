@@ -10,6 +10,8 @@ import pytest
 from support.model import Held, call
 from support.user import SAYSO
 
+pytestmark = pytest.mark.real
+
 SECRET = "hunter2-9f8e7d6c5b4a3-prod"
 
 
@@ -48,7 +50,6 @@ def test_a_fix_is_counted_and_nothing_is_touched(repo, user, model, agents, scra
     assert not [*scratch.iterdir()]
 
 
-@pytest.mark.real
 def test_a_pass_by_a_changed_test_is_no_fix(repo, user, model, agents):
     repo.with_a_bug()
     model.script = [
@@ -59,7 +60,6 @@ def test_a_pass_by_a_changed_test_is_no_fix(repo, user, model, agents):
     assert (report["runs"][0]["verified"], report["agents"][0]["fixed"]) == (False, 0)
 
 
-@pytest.mark.real
 def test_commit_text_stays_text(repo, user, model, agents, tmp_path):
     repo.with_a_bug(subject="<script>x</script>\x1b[2J")
     model.script = fixing()
@@ -76,7 +76,6 @@ def test_a_list_runs_no_agent(repo, user, model, agents):
     assert not model.requests
 
 
-@pytest.mark.real
 def test_no_agent_hands_on_even_with_a_standing_grant(repo, user, model, cloud, agents):
     repo.with_a_bug()
     agents(escalation_agent="far", consult="far")
@@ -85,7 +84,6 @@ def test_no_agent_hands_on_even_with_a_standing_grant(repo, user, model, cloud, 
     assert not cloud.requests
 
 
-@pytest.mark.real
 def test_unattended_a_cloud_agent_is_refused(repo, user, model, cloud, agents):
     repo.with_a_bug()
     model.script = fixing()
@@ -95,7 +93,6 @@ def test_unattended_a_cloud_agent_is_refused(repo, user, model, cloud, agents):
     assert not cloud.requests
 
 
-@pytest.mark.real
 def test_a_yes_on_the_terminal_is_in_the_ledger_and_off_the_clock(repo, user, cloud, agents):
     repo.with_a_bug()
     cloud.script = fixing()
@@ -110,7 +107,6 @@ def test_a_yes_on_the_terminal_is_in_the_ledger_and_off_the_clock(repo, user, cl
     assert (row["authority"], row["bytes"]) == ("approval", len(sent(cloud).encode()))
 
 
-@pytest.mark.real
 def test_today_s_local_only_binds_an_old_commit(repo, user, cloud, agents):
     repo.with_a_bug()
     agents(escalation_agent="far")
@@ -120,7 +116,6 @@ def test_today_s_local_only_binds_an_old_commit(repo, user, cloud, agents):
     assert not cloud.requests
 
 
-@pytest.mark.real
 def test_today_s_private_files_bind_an_old_commit(repo, user, cloud, agents):
     names = ["listed.txt", "old [name].txt", "closed/a.txt", "mine.txt", "ignored.txt", "open.txt"]
     files = {name: f"the words of file {number}\n" for number, name in enumerate(names)}
@@ -138,7 +133,6 @@ def test_today_s_private_files_bind_an_old_commit(repo, user, cloud, agents):
     assert run["bytes_sent"] == len(sent(cloud).encode())
 
 
-@pytest.mark.real
 def test_code_that_has_gone_since_is_not_bound_by_a_later_ignore_rule(repo, user, cloud, agents):
     repo.with_a_bug()
     repo.commit({"calc.py": None, ".gitignore": "/*.py"})
@@ -147,7 +141,6 @@ def test_code_that_has_gone_since_is_not_bound_by_a_later_ignore_rule(repo, user
     assert user.json("trial", "--agent", "far")["runs"][0]["outcome"] == "fixed"
 
 
-@pytest.mark.real
 def test_a_cloud_agent_gets_the_dependencies_and_not_the_working_tree(repo, user, cloud, agents):
     user.install("bwrap")
     repo.with_a_bug({".gitignore": ".venv\nnode_modules"})
@@ -162,7 +155,6 @@ def test_a_cloud_agent_gets_the_dependencies_and_not_the_working_tree(repo, user
     assert ("from Python" in seen, "from Node" in seen, "n * 2" in seen) == (True, True, False)
 
 
-@pytest.mark.real
 def test_an_agent_is_stopped_at_the_limit(repo, user, model, agents):
     repo.with_a_bug()
     model.script = [held := Held("Late.")]
@@ -171,7 +163,6 @@ def test_an_agent_is_stopped_at_the_limit(repo, user, model, agents):
     assert run["outcome"] == "timed_out"
 
 
-@pytest.mark.real
 def test_ctrl_c_gives_the_results_so_far(repo, user, model, cloud, scratch):
     repo.with_a_bug()
     user.configure(agents={"local": model.agent(), "slow": cloud.agent()})

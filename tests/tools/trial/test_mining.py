@@ -11,6 +11,8 @@ from sayso.tools.trial.checks import check_for, narrowed
 from sayso.tools.trial.history import ProjectHistory
 from sayso.tools.trial.mining import BugMiner
 
+pytestmark = pytest.mark.real
+
 
 async def mine(folder, check=None, count=5, limit_s=60):
     miner = BugMiner(find_home(), ProjectHistory(folder), check, limit_s)
@@ -94,7 +96,6 @@ async def test_the_copy_is_run_and_not_the_editable_install(repo, user, check, s
     assert user.files() == before
 
 
-@pytest.mark.real
 async def test_node_finds_its_packages_and_the_copy_of_its_own(repo, user):
     user.install("bwrap")
     user.install("node")
@@ -108,7 +109,6 @@ async def test_node_finds_its_packages_and_the_copy_of_its_own(repo, user):
     assert [bug.check for bug in (await mine(repo.root)).bugs] == ["node --test a.test.js"]
 
 
-@pytest.mark.real
 async def test_old_code_cannot_write_to_the_working_tree(repo, user):
     user.install("bwrap")
     repo.with_a_bug()
