@@ -4,42 +4,24 @@ import select
 import shutil
 import sys
 import time
-from collections.abc import Generator
-from contextlib import contextmanager
 from functools import cache, partial
-from json import dumps
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Final, Literal
+from typing import Annotated, Final, Literal
 
 import typer
 from msgspec.structs import asdict
 
-from ..core.text import printable
 from ..events import SaysoError
+from . import replay_egress
 from .output import Json, print_array, print_json, print_result, warn
-
-if TYPE_CHECKING:
-    from ..tools.replay.archived import ArchiveSource
-    from ..tools.replay.sources import LocalSource
+from .replay_shared import Agent, AnyId, From, Id, Since, Until, reading, write_utf8
 
 app = typer.Typer(help="See what happened and why, offline.", rich_markup_mode=None)
 
 _POLL_S: Final = 0.2
-_ID_HELP = "A session's id, a unique prefix of it, `last`, or the path of a log."
-_SINCE_HELP = "From an ISO date or time (UTC unless it has an offset), or an age: 7d, 12h, 30m."
 _HEAD_HELP = "A head hash that you kept elsewhere. It shows a cut tail or a rewrite."
 _AGAINST_HELP = "A team's archive. It shows a cut tail, a rewrite or a deleted log."
 
-Id = Annotated[str, typer.Argument(metavar="ID", help=_ID_HELP)]
-AnyId = Annotated[str | None, typer.Argument(metavar="[ID]", help=f"{_ID_HELP} Default: all.")]
-From = Annotated[
-    str | None, typer.Option("--from", metavar="DSN", help="Read a team's archive instead.")
-]
-Since = Annotated[str | None, typer.Option(metavar="WHEN", help=_SINCE_HELP)]
-Until = Annotated[
-    str | None, typer.Option(metavar="WHEN", help="Up to such a time, and not including it.")
-]
-Agent = Annotated[str | None, typer.Option(metavar="NAME", help="Only this agent.")]
 Turn = Annotated[
     int | None, typer.Option(min=0, metavar="N", help="Only this turn; 0 is outside any turn.")
 ]
@@ -51,15 +33,6 @@ Follow = Annotated[bool, typer.Option("--follow", help="Go on printing new event
 Full = Annotated[bool, typer.Option("--full", help="Whole prompts, replies, outputs and diffs.")]
 At = Annotated[
     int | None, typer.Option(min=1, metavar="SEQ", help="Show the state after this event instead.")
-]
-Grep = Annotated[
-    str | None, typer.Option(metavar="TEXT", help="Only rows with a request that held this text.")
-]
-File = Annotated[
-    Path | None, typer.Option(metavar="PATH", help="Only rows that held lines of this file.")
-]
-Body = Annotated[
-    int | None, typer.Option(min=1, metavar="EVENT", help="Print the body of this request.")
 ]
 Format = Annotated[
     Literal["jsonl", "html", "md"], typer.Option(case_sensitive=False, help="The format.")
@@ -81,7 +54,7 @@ def list_sessions(dsn: From = None, json: Json = False) -> None:
     """List the sessions, newest first."""
     from ..tools.replay.sources import listing_text
 
-    with _reading(dsn) as source:
+    with reading(dsn) as source:
         found = sorted(source.summaries(), key=lambda s: (s.updated, s.session), reverse=True)
         print_result(found, listing_text, json=json)
 
@@ -104,7 +77,7 @@ def show(
     from ..tools.replay import logs
     from ..tools.replay import show as shown
 
-    [log] = context.with_resource(_reading(dsn)).logs(name)
+    [log] = context.with_resource(reading(dsn)).logs(name)
     if log.origin and not json:
         print(f"Session of {log.origin}")
     if at is not None:
@@ -146,7 +119,7 @@ def why(
     """Tell why each turn went where it went, and who allowed what."""
     from ..core.words.explanation import explain, story_text
 
-    with _reading(dsn) as source:
+    with reading(dsn) as source:
         [log] = source.logs(name)
         story = list(source.damage.gather([log], lambda log: explain(log.records(), turn)))
         if turn and not (story or source.damage.problems):
@@ -178,84 +151,20 @@ def whatif(
         return load_config(config, first, earlier=others)
 
     config_for(frozenset[str]())  # A bad config is an error even with no session to try it on.
-    with _reading(None) as source:
+    with reading(None) as source:
         logs = source.logs(name)
         found = list(source.damage.gather(logs, lambda log: compare(log.records(), config_for)))
         changed = [each for each in found if each.changed or each.unknown]
         print_result(changed, partial(comparisons_text, total=len(found)), json=json)
 
 
-@app.command()
-def ledger(
-    name: AnyId = None,
-    since: Since = None,
-    until: Until = None,
-    agent: Agent = None,
-    grep: Grep = None,
-    file: File = None,
-    dsn: From = None,
-    json: Json = False,
-    csv: Annotated[bool, typer.Option("--csv", help="Print CSV.")] = False,
-) -> None:
-    """Show what left this machine, and who allowed it."""
-    from ..tools.replay.ledger import ledger_csv, ledger_text, newest_first
-    from ..tools.replay.logs import scope_of
-    from ..tools.replay.sent import SentSearch
-
-    if json and csv:
-        raise SaysoError("Give --json or --csv, not both.")
-    scope = scope_of(since, agent, until)
-    search = None if {grep, file} == {None} else SentSearch(grep, file)
-    with _reading(dsn) as source:
-        rows = [
-            row for row in list(source.ledger(name, scope)) if scope.covers(row.at, [row.agent])
-        ]
-        if search:
-            logs = {log.session: log for log in source.logs(name)}
-            rows = search.among(rows, logs.__getitem__)
-        rows = newest_first(rows)
-        whole = {name, since, until, agent, dsn, search} == {None} and not source.damage.problems
-        if csv:
-            _write(ledger_csv(rows))
-        else:
-            print_result(rows, partial(ledger_text, whole=whole), json=json)
-        sys.stdout.flush()
-        for caveat in search.caveats if search else ():
-            warn(caveat)
-
-
-@app.command()
-def report(since: Since = None, until: Until = None, agent: Agent = None, dsn: From = None) -> None:
-    """Print one HTML page of what left in a period, by person, destination and day."""
-    from ..tools.replay.html import report_page
-    from ..tools.replay.ledger import newest_first
-    from ..tools.replay.logs import scope_of
-
-    scope = scope_of(since, agent, until)
-    with _reading(dsn) as source:
-        rows = (row for row in source.ledger(None, scope) if scope.covers(row.at, [row.agent]))
-        where = "this machine" if dsn is None else "the team's machines"
-        _write(report_page(newest_first(rows), scope, where, source.damage.problems))
-
-
-@app.command()
-def sent(name: Id, body: Body = None, dsn: From = None, json: Json = False) -> None:
-    """List the requests that left, or print their bodies exactly."""
-    from ..tools.replay.sent import body_of, sent_in, sent_table
-
-    if json and body:
-        raise SaysoError("--body prints one body as it is. Leave out --json.")
-    with _reading(dsn) as source:
-        [log] = source.logs(name)
-        requests = source.damage.gather([log], sent_in)
-        if json:
-            print_array(dumps(each.as_json()) for each in requests)
-        elif body is None:
-            print(sent_table(requests))
-        elif sys.stdout.isatty():
-            print(printable(body_of(log, body).decode(errors="replace")))
-        else:
-            sys.stdout.buffer.write(body_of(log, body))
+for command in (
+    replay_egress.ledger,
+    replay_egress.report,
+    replay_egress.sent,
+    replay_egress.exposure,
+):
+    app.command()(command)
 
 
 @app.command()
@@ -272,7 +181,7 @@ def stats(
     from ..tools.replay.stats import aggregate, stats_text
 
     scope = scope_of(since, agent, until)
-    with _reading(dsn) as source:
+    with reading(dsn) as source:
         print_result(aggregate(source.facts(name, scope), scope), stats_text, json=json)
 
 
@@ -290,7 +199,7 @@ def verify(
     if head is not None and name is None:
         raise SaysoError("A head belongs to one session. Run `sayso replay verify ID --head HASH`.")
     if against is None:
-        with _reading(dsn) as source:
+        with reading(dsn) as source:
             results = [verify(log, head) for log in source.logs(name)]
     elif head is None and dsn is None:
         from ..config import find_home
@@ -313,45 +222,21 @@ def export(
     from ..store.jsonl import to_line
     from ..tools.replay.document import exported_rows, read_document
 
-    with _reading(dsn) as source:
+    with reading(dsn) as source:
         [log] = source.logs(name)
         if format == "jsonl":
             for row in exported_rows(log, content=not no_content):
-                _write(f"{to_line(row)}\n")
+                write_utf8(f"{to_line(row)}\n")
             return
         document = read_document(log, content=not no_content)
 
     from ..tools.replay.document import markdown_text
     from ..tools.replay.html import html_page
 
-    _write(html_page(document) if format == "html" else markdown_text(document))
+    write_utf8(html_page(document) if format == "html" else markdown_text(document))
     if not document.verification.ok:
         problem = document.verification.problem
         raise SaysoError(f"The log does not verify, and the export says so. {problem}")
-
-
-@contextmanager
-def _reading(dsn: str | None) -> "Generator[LocalSource | ArchiveSource]":
-    """Open this machine's logs, or an archive. Damaged logs are told of last, and exit 1."""
-    from ..config import find_home
-    from ..tools.replay.sources import LocalSource
-
-    if dsn is None:
-        yield (source := LocalSource(find_home()))
-    else:
-        from ..store.archive.connection import Archive
-        from ..tools.replay.archived import ArchiveSource
-
-        with Archive(dsn) as archive:
-            yield (source := ArchiveSource(archive))
-    for problem in (*source.damage.notes, *source.damage.problems):
-        warn(problem)
-    if source.damage.problems:
-        raise typer.Exit(1)
-
-
-def _write(text: str) -> None:
-    sys.stdout.buffer.write(text.encode())  # UTF-8, whatever the locale.
 
 
 def _wait() -> None:

@@ -83,17 +83,18 @@ def texts_in(body: bytes, encoding: str = "", *, frame: bool = True) -> list[str
 
     With no `frame`, a request to a model gives only its strings, and not the JSON around them.
     """
-    text = _unpacked(body, encoding).decode(errors="replace")
+    text = unpacked(body, encoding).decode(errors="replace")
     if not frame:
         match _parsed(text):
             case {"model": str()} as request:
-                return [*dict.fromkeys(_strings(request))]
+                return [*dict.fromkeys(strings_in(request))]
             case _:
                 pass
     return [*dict.fromkeys(_unescaped(text))]
 
 
-def _unpacked(body: bytes, encoding: str) -> bytes:
+def unpacked(body: bytes, encoding: str) -> bytes:
+    """A body with its Content-Encoding undone, or a ValueError."""
     if encoding in ("", "identity"):
         return body
     if encoding in ("gzip", "deflate", "zstd"):
@@ -122,14 +123,14 @@ def _parsed(text: str) -> object:
 def _unescaped(text: str) -> Iterator[str]:
     """A text itself, and the strings of its JSON or the values of its form."""
     if "\\" in text:
-        yield from _strings(text)
+        yield from strings_in(text)
     else:
         yield text
     if not text.lstrip().startswith(_JSON_STARTS):
         yield unquote_plus(text)
 
 
-def _strings(value: object) -> Iterator[str]:
+def strings_in(value: object) -> Iterator[str]:
     """The strings in a JSON value, and those of any JSON inside them, as a tool's arguments are."""
     pending = [value]
     while pending:

@@ -1,0 +1,238 @@
+"""Telling which file each line of a sent text is from.
+
+A line alone proves little, as many files have `return None`. So lines are matched in runs. The
+line that the fewest files hold goes first, and its run grows both ways while the file agrees. The
+common and blank lines in it are thereby taken, and cannot count for another file.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import islice
+from typing import Final, Literal, NamedTuple, TypeAlias
+
+from ....patterns import regex
+from .files import KEY_CHARS, MAX_HOLDERS, FileLines, TextFiles
+from .margins import Fit, Reading, fit_of, lines_in, readings_of, start_before_hole
+from .passages import Passage
+
+Finding: TypeAlias = Literal["whole", "part", "uncertain"]
+
+_ENOUGH_IF_NAMED: Final = 8
+_ENOUGH: Final = 16
+"""The letters and digits that a run needs, if nothing names its file."""
+_FEW_FILES: Final = 3
+_MAX_PLACES: Final = 20
+_NEAR_LINES: Final = 100
+_MAX_HEADING: Final = 500
+_BEST_FIRST: Final[tuple[Fit, ...]] = ("whole", "part", "changed")
+_NOT_WORD: Final = regex(r"[\W_]+")
+
+
+class _Step(NamedTuple):
+    at: int
+    """The line's index in the passage."""
+    place: int
+    """Its index in the file."""
+    fit: Literal["whole", "part"]
+
+
+class _Run(NamedTuple):
+    file: FileLines
+    steps: list[_Step]
+    is_named: bool
+    is_located: bool
+    """Whether a margin gives the file's path, or the right number in a file that is named."""
+    distance: int
+    """How far the run is from where a margin's number puts it."""
+
+    @property
+    def lines(self) -> list[str]:
+        return [self.file.lines[step.place] for step in self.steps]
+
+    @property
+    def is_whole_file(self) -> bool:
+        return len(self.steps) == len(self.file.lines)
+
+    @property
+    def rank(self) -> tuple[bool, int, bool, int]:
+        return self.is_located, sum(map(bool, self.lines)), self.is_named, -self.distance
+
+    @property
+    def is_enough(self) -> bool:
+        if self.is_located or (self.is_named and self.is_whole_file):
+            return True
+        letters = len(_NOT_WORD.sub("", "".join(self.lines)).encode(errors="replace"))
+        return letters >= (_ENOUGH_IF_NAMED if self.is_named or self.is_whole_file else _ENOUGH)
+
+
+def keys_in(passage: Passage, files: TextFiles) -> set[str]:
+    """What to look up in the files, for a passage to be matched."""
+    readings = (each for line in lines_in(passage.text) for each in readings_of(line, files.called))
+    return {each.text[:KEY_CHARS] for each in readings if each.text}
+
+
+class PassageMatcher:
+    def __init__(
+        self, passage: Passage, files: TextFiles, holders: Mapping[str, Sequence[str]]
+    ) -> None:
+        self._files, self._holders = files, holders
+        self._readings = [readings_of(line, files.called) for line in lines_in(passage.text)]
+        self._rarity = list(map(self._fewest_holders, self._readings))
+        self._names = list(self._names_by_line(files.named_in(passage.call)))
+        self._owners: dict[int, tuple[str, int]] = {}
+        """The file and the index there of each line that a run has taken."""
+        self._taken: set[tuple[str, int]] = set()
+        self._copies: set[str] = set()
+        self._doubted: set[int] = set()
+
+    def findings(self) -> Iterator[tuple[str, int, Finding]]:
+        """Each path and line number that the passage holds."""
+
+        def order(at: int) -> tuple[int, bool]:
+            keys = (each.text[:KEY_CHARS] for each in self._readings[at])
+            holders = (path for key in keys for path in self._holders.get(key, ()))
+            return self._rarity[at] or MAX_HOLDERS, self._names[at].isdisjoint(holders)
+
+        for at in sorted(range(len(self._readings)), key=order):
+            if at not in self._owners and at not in self._doubted:
+                yield from self._settle(at)
+
+    def _fewest_holders(self, readings: list[Reading]) -> int:
+        counts = (len(self._holders.get(each.text[:KEY_CHARS], ())) for each in readings)
+        return min(filter(None, counts), default=0)
+
+    def _names_by_line(self, called: set[str]) -> Iterator[set[str]]:
+        """The files that the tool call names, and the last heading, as of a diff or a traceback."""
+        names = called
+        for readings, is_known in zip(self._readings, self._rarity, strict=True):
+            if not is_known and (heading := self._files.named_in(readings[0].text[:_MAX_HEADING])):
+                names = called | heading
+            yield names
+
+    def _settle(self, at: int) -> Iterator[tuple[str, int, Finding]]:
+        """Give a line to the best run through it, or say that its file is uncertain."""
+        runs = [run for run in self._runs_through(at) if run.is_enough]
+        for run in [run for run in runs if not run.is_named]:
+            if (own := self._beside_named_file(at, run)) is not None:
+                runs.remove(run)
+                self._copies.update([run.file.path] if run.is_whole_file else [])
+                yield from _uncertain(run, run.steps if run.is_whole_file else own)
+        if not runs:
+            return
+        rank = max(run.rank for run in runs)
+        best, *rivals = (run for run in runs if run.rank == rank)
+        tied = {run.file.path: run for run in reversed([best, *rivals])}.values()
+        is_common = min(self._rarity[step.at] or MAX_HOLDERS for step in best.steps) == MAX_HOLDERS
+        if best.is_named or not (len(tied) > 1 or is_common or self._is_inside_another(best)):
+            for step in best.steps:
+                self._owners[step.at] = best.file.path, step.place
+                self._taken.add(self._owners[step.at])
+                yield best.file.path, step.place + 1, step.fit
+            return
+        self._doubted.update(step.at for step in best.steps)
+        for run in tied:
+            if run.is_whole_file or (len(tied) <= _FEW_FILES and not is_common):
+                yield from _uncertain(run, run.steps)
+
+    def _beside_named_file(self, at: int, run: _Run) -> list[_Step] | None:
+        """If a named file has most of a run, as a backup's original does: the steps it lacks."""
+        written = [step for step in run.steps if run.file.lines[step.place]]
+        for path in sorted(self._names[at]):
+            places = self._files.opened(path).places
+            own = [step for step in written if run.file.lines[step.place][:KEY_CHARS] not in places]
+            if 3 * len(own) <= len(written):
+                return own
+        return None
+
+    def _is_inside_another(self, run: _Run) -> bool:
+        """Whether a run lies amid one other file's lines, so that file most likely once had it."""
+        before, after = self._neighbour(run.steps[0].at, -1), self._neighbour(run.steps[-1].at, 1)
+        is_inside = bool(before and after and before[0] == after[0] and before[1] < after[1])
+        return is_inside and not any(run.file.path in names for names in self._names)
+
+    def _neighbour(self, at: int, way: int) -> tuple[str, int] | None:
+        nearby = range(at + way, at + way * _NEAR_LINES, way)
+        return next(filter(None, map(self._owners.get, nearby)), None)
+
+    def _runs_through(self, at: int) -> Iterator[_Run]:
+        named = self._names[at]
+        if self._rarity[at]:
+            named = named | {near[0] for way in (-1, 1) if (near := self._neighbour(at, way))}
+        for reading in self._readings[at]:
+            holders = self._holders.get(reading.text[:KEY_CHARS], ())
+            start = "" if holders else start_before_hole(reading.text)
+            if not (holders or start):
+                continue
+            if len(holders) == MAX_HOLDERS and len(reading.text) < _ENOUGH:
+                holders = ()
+            for path in reading.paths or sorted({*named, *holders} - self._copies):
+                file, is_named = self._files.opened(path), path in named or bool(reading.paths)
+                for place in self._places(file, reading, start):
+                    if (fit := fit_of(reading.text, file.lines[place])) in ("whole", "part"):
+                        yield self._run(file, _Step(at, place, fit), reading, is_named=is_named)
+
+    def _places(self, file: FileLines, reading: Reading, start: str) -> list[int]:
+        """The likeliest places of a line in a file. `start` is its start, if it has a hole."""
+        places = file.places.get(reading.text[:KEY_CHARS], [])
+        if start:
+            places = [place for place, line in enumerate(file.lines) if line.startswith(start)]
+        if (number := reading.number) is not None:
+            return sorted(places, key=lambda place: abs(place + 1 - number))[:_MAX_PLACES]
+        free = (place for place in places if (file.path, place) not in self._taken)
+        return list(islice(free, _MAX_PLACES)) or places[:1]
+
+    def _run(self, file: FileLines, first: _Step, reading: Reading, *, is_named: bool) -> _Run:
+        shift = None if reading.number is None else reading.number - first.place - 1
+        back, on = (list(self._grown(file, first, way, shift, is_named)) for way in (-1, 1))
+        if not is_named and len(back) + len(on) + 1 < len(file.lines):
+            for side in (back, on):
+                while side and self._readings[side[-1].at][0].text == "":
+                    side.pop()
+        is_located = bool(reading.paths) or (is_named and shift == 0)
+        return _Run(file, [*reversed(back), first, *on], is_named, is_located, abs(shift or 0))
+
+    def _grown(
+        self, file: FileLines, first: _Step, way: int, shift: int | None, is_named: bool
+    ) -> Iterator[_Step]:
+        """The lines on one side of `first` that go on as the file does."""
+        at, place, skipped = first.at, first.place + way, 0
+        while 0 <= (at := at + way) < len(self._readings) and 0 <= place < len(file.lines):
+            fit = self._fit(at, file, place, shift)
+            is_signed = self._readings[at][0].text.startswith(("+", "-", "\\ No newline"))
+            if fit == "whole" or fit == "part":
+                yield _Step(at, place, fit)
+                place, skipped = place + way, 0
+            elif is_signed and is_named and skipped < _NEAR_LINES:
+                skipped += 1  # The side of a diff that the file does not have.
+            elif fit == "changed":
+                place += way
+            else:
+                return
+
+    def _fit(self, at: int, file: FileLines, place: int, shift: int | None) -> Fit | None:
+        line, readings = file.lines[place], self._readings[at]
+        if len(readings) == 1 and _is_joined(readings[0].text, file, place):
+            return "whole"
+        if at in self._owners:
+            return None
+        texts = [
+            each.text
+            for each in readings
+            if (not each.paths or file.path in each.paths)
+            and (shift is None or each.number == place + 1 + shift)
+        ]
+        if line in texts:
+            return "whole"
+        fits = {fit_of(text, line) for text in texts}
+        return next((fit for fit in _BEST_FIRST if fit in fits), None)
+
+
+def _is_joined(text: str, file: FileLines, place: int) -> bool:
+    """Whether a text is a file's first or last line and more, as `cat` joins files."""
+    line, is_last = file.lines[place], place == len(file.lines) - 1
+    if not _ENOUGH_IF_NAMED <= len(line) < len(text):
+        return False
+    return (is_last and text.startswith(line)) or (place == 0 and text.endswith(line))
+
+
+def _uncertain(run: _Run, steps: list[_Step]) -> Iterator[tuple[str, int, Finding]]:
+    return ((run.file.path, step.place + 1, "uncertain") for step in steps)
