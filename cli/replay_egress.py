@@ -72,16 +72,18 @@ def ledger(
 
 
 def report(since: Since = None, until: Until = None, agent: Agent = None, dsn: From = None) -> None:
-    """Print one HTML page of what left in a period, by person, destination and day."""
-    from ..tools.replay.html import report_page
+    """Print one HTML page of what left in a period, by person, repository, day and more."""
     from ..tools.replay.ledger import newest_first
     from ..tools.replay.logs import scope_of
+    from ..tools.replay.report import report_page
 
     scope = scope_of(since, agent, until)
     with reading(dsn) as source:
         rows = (row for row in source.ledger(None, scope) if scope.covers(row.at, [row.agent]))
         where = "this machine" if dsn is None else "the team's machines"
-        write_utf8(report_page(newest_first(rows), scope, where, source.damage.problems))
+        write_utf8(
+            report_page(newest_first(rows), source.stays(), scope, where, source.damage.problems)
+        )
 
 
 def sent(name: Id, body: Body = None, dsn: From = None, json: Json = False) -> None:

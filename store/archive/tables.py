@@ -100,6 +100,12 @@ FROM sayso.sessions s WHERE head_seq > 0
 AND EXISTS (SELECT FROM sayso.events WHERE session = s.id)
 """
 # No cast in it can fail, whatever a writer has sent.
+WORKSPACES: Final = """
+SELECT s.session, e.seq, c.text FROM sayso.sessions s
+JOIN sayso.events e ON e.session = s.id AND type IN ('session_started', 'session_resumed')
+AND s.content_seq > 0
+LEFT JOIN sayso.content c ON (c.session, c.seq) = (e.session, e.seq)
+"""
 CHATS: Final = rf"""
 SELECT s.session, min(seq) AS seq, min(at) AS at, (array_agg(turn ORDER BY seq))[1] AS turn,
        coalesce(substring(body FROM '"surface":"([^"]*)"'), '') AS agent, count(*) AS requests,

@@ -17,7 +17,7 @@ from ...store.archive.tables import read_heads
 from ...store.reader import verified
 from .ledger import LedgerRow, chat_row
 from .logs import Damage, Log, Scope, SessionOwner, watched
-from .sources import LocalSource, Summary
+from .sources import LocalSource, Stay, Summary
 from .stats import AttemptFact, Fact, TurnFact
 from .verify import Verification, verify
 
@@ -66,6 +66,10 @@ class ArchiveSource:
         session = name and tables.find_sessions(self._archive, name)[0].session
         chats = tables.select(self._archive, tables.CHATS)
         yield from (chat_row(**row) for row in chats if session in (None, row["session"]))
+
+    def stays(self) -> Iterable[Stay]:
+        rows = tables.select(self._archive, tables.WORKSPACES)
+        return (Stay(row["session"], row["seq"], _content(row["text"]).workspace) for row in rows)
 
     def facts(self, name: str | None, scope: Scope) -> Iterable[Fact]:
         select = partial(tables.select, self._archive, id=self._id(name), since=scope.since)

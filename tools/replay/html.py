@@ -1,4 +1,4 @@
-"""A session with its diagrams, or what left in a period, as one page that loads nothing.
+"""Pages that load nothing, and the one of a session with its diagrams.
 
 Every value passes through `_shown` and is then escaped. Should that ever fail, the page's content
 security policy still lets only its own style and script run, by their hashes.
@@ -6,8 +6,8 @@ security policy still lets only its own style and script run, by their hashes.
 
 from base64 import b64encode
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
-from datetime import date, datetime, timedelta
+from collections.abc import Iterable, Iterator
+from datetime import datetime
 from hashlib import sha256
 from pathlib import Path
 from typing import Final, Literal, NamedTuple, TypeAlias
@@ -24,15 +24,10 @@ from ...core.words.wording import HUMAN_MS
 from ...events.codec import tag_of
 from . import sent
 from .document import MAX_TEXT_BYTES, ExportedSession
-from .ledger import LedgerRow, allowed_by, apart_text, files_text, sent_text, total_text
-from .logs import Scope
-from .tables import short_time, user_text
-from .totals import Total, largest_first, total_of, totals_by
+from .ledger import allowed_by, files_text, sent_text, total_text
 
 _DIFF_LINES: Final = {"+++ ": "file", "--- ": "file", "@@": "hunk", "+": "added", "-": "removed"}
 
-_MAX_BARS: Final = 120
-_MAX_FLAGGED: Final = 1_000
 Tone: TypeAlias = Literal["plain", "good", "warn", "bad", "egress"]
 
 
@@ -112,73 +107,6 @@ def _asset(name: str) -> str:
 
 def _hash(source: str) -> str:
     return f"sha256-{b64encode(sha256(source.encode()).digest()).decode()}"
-
-
-class _Bar(NamedTuple):
-    """One bar of the report's chart. Its heights are percentages of the highest bar."""
-
-    total: Total
-    measured: float
-    reported: float
-
-
-def report_page(rows: list[LedgerRow], scope: Scope, source: str, problems: list[str]) -> str:
-    handoffs = [row for row in rows if row.is_handoff]
-    flagged = [(row, flags) for row in handoffs if (flags := [*_flags(row)])]
-
-    def by(name: Callable[[LedgerRow], str]) -> list[Total]:
-        return largest_first(totals_by(handoffs, name))
-
-    days = sorted(by(lambda row: row.at[:10]), key=lambda total: total.destination)
-    bars, days_each = _bars(handoffs)
-    return render(
-        "report.html",
-        source=source,
-        scope=scope,
-        problems=problems,
-        total=total_of(handoffs),
-        apart=apart_text(rows).removeprefix(". "),
-        too_fast=sum(row.too_fast for row in handoffs),
-        unfinished=sum(row.unfinished for row in handoffs),
-        groups={"Person": by(_person), "Destination": by(lambda row: row.destination), "Day": days},
-        bars=bars,
-        days_each=days_each,
-        flagged=flagged[:_MAX_FLAGGED],
-        more_flagged=len(flagged[_MAX_FLAGGED:]),
-        allowed_by=allowed_by,
-        person=_person,
-        sent_text=sent_text,
-        short_time=short_time,
-    )
-
-
-def _person(row: LedgerRow) -> str:
-    return user_text(row.user, row.login) or "You"
-
-
-def _flags(row: LedgerRow) -> Iterator[str]:
-    yield from ["approved automatically"] if row.too_fast else []
-    yield from [] if row.measured else ["not measured"]
-    yield from ["no end reported"] if row.unfinished else []
-
-
-def _bars(rows: list[LedgerRow]) -> tuple[list[_Bar], int]:
-    """The bars of the report's chart, empty days included, and how many days each stands for."""
-    days = {row.at[:10]: date.fromisoformat(row.at[:10]) for row in rows}
-    if not days:
-        return [], 1
-    first, last = min(days.values()), max(days.values())
-    step = (last - first).days // _MAX_BARS + 1
-
-    def start(offset: int) -> str:
-        return str(first + timedelta(offset - offset % step))
-
-    found = totals_by(rows, lambda row: start((days[row.at[:10]] - first).days))
-    totals = {start(n): Total(start(n)) for n in range(0, (last - first).days + 1, step)}
-    totals |= {total.destination: total for total in found}
-    unit = max(1, *(total.bytes for total in found)) / 100
-    heights = ((t, t.bytes - t.reported_bytes, t.reported_bytes) for t in totals.values())
-    return [_Bar(t, measured / unit, reported / unit) for t, measured, reported in heights], step
 
 
 class Mark(NamedTuple):

@@ -1,14 +1,19 @@
 """This machine's logs as a source for the replay commands, and the list of sessions."""
 
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from functools import cache
 from pathlib import Path
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from ... import events as ev
 from ...config.paths import Home
 from ...core.text import one_line, size_text
 from ...core.traffic import SentTally
+from ...privacy.repository import top_of
 from ...store.index import indexed
+from ...store.reader import read_rows_of, record_of
+from ...store.schema import LogError
 from .ledger import LedgerRow, ledger_rows
 from .logs import Attributed, Damage, Log, Scope, open_log, select, watched
 from .stats import Fact, facts
@@ -31,6 +36,25 @@ class Summary(Attributed, omit_defaults=True):
     """The bytes that the session sent off the machine."""
     measured: bool = True
     """Present and false if `bytes` holds what engines reported, so that more may have left."""
+
+
+class Stay(NamedTuple):
+    """From an event on, a session worked in a folder. That is empty if its name was not kept."""
+
+    session: str
+    seq: int
+    folder: str
+
+
+def _stays_in(path: Path) -> list[Stay] | None:
+    with suppress(LogError):  # The ledger tells of damage.
+        records = map(record_of, read_rows_of(path, ("session_started", "session_resumed")))
+        return [
+            Stay(path.stem, record.seq, record.event.workspace)
+            for record in records
+            if isinstance(record.event, ev.SessionStarted | ev.SessionResumed)
+        ]
+    return None
 
 
 def summarise(log: Log) -> Summary:
@@ -96,6 +120,16 @@ class LocalSource:
         logs = self.logs(name)
         own = (row for row in pushes if row.session == logs[0].session)
         return [*self.damage.gather(logs, ledger_rows), *own]
+
+    def stays(self) -> Iterator[Stay]:
+        """Where each session worked: the top of the repository, if the workspace is in one."""
+
+        @cache
+        def top(folder: str) -> str:
+            return folder and str(top_of(Path(folder)) or folder)
+
+        found = indexed(self._home.index, "stays", self._home.sessions, list[Stay], _stays_in)
+        return (stay._replace(folder=top(stay.folder)) for _, own in found for stay in own or ())
 
     def facts(self, name: str | None, scope: Scope) -> Iterable[Fact]:
         return self.damage.gather(self.logs(name), facts)

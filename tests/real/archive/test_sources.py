@@ -102,6 +102,14 @@ def test_each_command_says_the_same_of_the_archive_with_the_machine_and_user(
         assert socket.gethostname() in replay(*command, "--from", team["auditor"])[1]
 
 
+def test_the_report_names_a_repository_only_if_content_was_pushed(user, story, team, push, replay):
+    cell = f'"Repository">{user.project}<'
+    push()
+    assert '"Repository">unknown<' in replay("report", "--from", team["auditor"])[1]
+    push("--content")
+    assert cell in replay("report", "--from", team["auditor"])[1]
+
+
 def test_only_the_hosts_that_a_call_reached_are_listed(team, push, replay):
     calls_with_a_network()
     push()

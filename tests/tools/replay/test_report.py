@@ -2,7 +2,9 @@
 
 import csv
 import json
+import re
 import shutil
+import socket
 
 import pytest
 from msgspec.structs import replace
@@ -147,3 +149,40 @@ def test_the_status_line_and_every_report_agree_on_what_left(replay):
         assert "500 B measured, 5.0 kB reported" in replay(*command)[1]
     assert "In all, 500 B left in 2 requests" in replay("why", "last")[1]
     assert "It was sent 4.0 kB more" in replay("why", "last")[1]
+
+
+def table_under(page, heading):
+    section = page.split(f"<h2>{heading}</h2>")[1].split("</section>")[0]
+    rows = (re.findall(r"<td.*?>(.*?)</td>", row) for row in section.split("<tr>"))
+    return {cells[0]: cells[1] for cells in rows if cells}
+
+
+def test_the_report_adds_up_by_repository_machine_and_session(user, replay, capsys, monkeypatch):
+    (user.project / ".git").write_text("gitdir: elsewhere")
+    events = ROUTE, *APPROVED, *handoff(*END)
+    log = Written("aaaa", str(user.project / "part")).add(1, *events).add(2, *events)
+    log.add(0, ev.SessionResumed("1", POLICY, "/<moved>")).add(3, *events)
+    Written("bbbb", "/secret-name").add(1, *events)
+    replay("report")
+    assert runner(capsys, monkeypatch, "forget")("bbbb")[0] == 0
+    page = replay("report")[1]
+    repositories = {str(user.project): "2", "/&lt;moved&gt;": "1", "unknown": "1"}
+    assert table_under(page, "By repository") == repositories
+    assert table_under(page, "By machine") == {socket.gethostname(): "4"}
+    assert table_under(page, "By session") == {"aaaa": "3", "bbbb": "1"}
+
+
+def test_the_report_counts_package_downloads_apart(replay):
+    call = ev.EgressStarted("local", None, "pypi.org", "config", None, 9, measured=True)
+    log = Written().add(1, ROUTE, call, call, replace(call, measured=False))
+    for egress, host in (
+        (3, "pypi.org"),
+        (3, "files.pythonhosted.org"),
+        (4, "pypi.org"),
+        (4, "b.ex"),
+    ):
+        log.add(1, ev.TunnelOpened("local", egress, host))
+    page = replay("report")[1]
+    assert table_under(page, "Package downloads") == {"files.pythonhosted.org, pypi.org": "1"}
+    assert table_under(page, "By destination") == {"b.ex, pypi.org": "1", "pypi.org": "1"}
+    assert "<b>2</b>handoffs and calls" in page

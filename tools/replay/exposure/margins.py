@@ -18,7 +18,7 @@ _NOISE: Final = regex(r"[\0\ufeff]|\x1b\[[\d;]*[mK]")
 _AFTER_PATH: Final = regex(r"[:-]")
 _GREP_NUMBER: Final = regex(r"(\d{1,9})[:-]")
 _NUMBER: Final = regex(
-    r"[>*]?\s*+L?(\d{1,9})(?:\s*+[→|│:]|[-\s]|$)"  # A read, `cat -n`, `grep -n`, a compiler.
+    r"[>*]?\s*+L?(\d{1,9})(?: *+[|│]|[-:→\s]|$)"  # A read, `cat -n`, `grep -n`, a compiler.
     r"|[^\s:]+:(\d{1,9}):"  # `grep -n` of a file that has another name now.
     r"|\^?[0-9a-f]{7,40} [^()]*\(.{0,100}? (\d{1,9})\)"  # `git blame`.
     r"|@@ \S+ \+(\d{1,9})\S* @@"  # The heading of a hunk.
@@ -58,7 +58,7 @@ def readings_of(line: str, files_called: Callable[[str], tuple[str, ...]]) -> li
         if margin := _NUMBER.match(line):
             found.append(Reading(line[margin.end() :].lstrip(), int(margin[margin.lastindex or 0])))
     for text, number, paths in found[:2]:
-        if text.startswith(_SIGNS):
+        if f"{text} ".startswith(_SIGNS):
             found.append(Reading(text[1:].lstrip()))
         elif (code := unquoted(text)) is not text:
             found.append(Reading(code, number, paths))

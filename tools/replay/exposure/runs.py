@@ -53,10 +53,6 @@ class _Run(NamedTuple):
         return len(self.steps) == len(self.file.lines)
 
     @property
-    def rank(self) -> tuple[bool, int, bool, int]:
-        return self.is_located, sum(map(bool, self.lines)), self.is_named, -self.distance
-
-    @property
     def is_enough(self) -> bool:
         if self.is_located or (self.is_named and self.is_whole_file):
             return True
@@ -77,7 +73,9 @@ class PassageMatcher:
         self._files, self._holders = files, holders
         self._readings = [readings_of(line, files.called) for line in lines_in(passage.text)]
         self._rarity = list(map(self._fewest_holders, self._readings))
-        self._names = list(self._names_by_line(files.named_in(passage.call)))
+        self._called = files.named_in(passage.call)
+        self._headings = list(self._headings_by_line())
+        self._mentioned = self._called.union(*self._headings)
         self._owners: dict[int, tuple[str, int]] = {}
         """The file and the index there of each line that a run has taken."""
         self._taken: set[tuple[str, int]] = set()
@@ -90,7 +88,7 @@ class PassageMatcher:
         def order(at: int) -> tuple[int, bool]:
             keys = (each.text[:KEY_CHARS] for each in self._readings[at])
             holders = (path for key in keys for path in self._holders.get(key, ()))
-            return self._rarity[at] or MAX_HOLDERS, self._names[at].isdisjoint(holders)
+            return self._rarity[at] or MAX_HOLDERS, self._named(at).isdisjoint(holders)
 
         for at in sorted(range(len(self._readings)), key=order):
             if at not in self._owners and at not in self._doubted:
@@ -100,13 +98,22 @@ class PassageMatcher:
         counts = (len(self._holders.get(each.text[:KEY_CHARS], ())) for each in readings)
         return min(filter(None, counts), default=0)
 
-    def _names_by_line(self, called: set[str]) -> Iterator[set[str]]:
-        """The files that the tool call names, and the last heading, as of a diff or a traceback."""
-        names = called
+    def _headings_by_line(self) -> Iterator[set[str]]:
+        """The files that were last named above each line, as in a diff or a traceback."""
+        names = set[str]()
         for readings, is_known in zip(self._readings, self._rarity, strict=True):
-            if not is_known and (heading := self._files.named_in(readings[0].text[:_MAX_HEADING])):
-                names = called | heading
+            if not is_known:
+                names = self._files.named_in(readings[0].text[:_MAX_HEADING]) or names
             yield names
+
+    def _named(self, at: int) -> set[str]:
+        return self._called | self._headings[at]
+
+    def _rank(self, at: int, run: _Run) -> tuple[int, ...]:
+        path = run.file.path
+        naming = path in self._headings[at], path in self._called, run.is_named
+        is_new = (path, run.steps[0].place) not in self._taken
+        return run.is_located, sum(map(bool, run.lines)), *naming, -run.distance, is_new
 
     def _settle(self, at: int) -> Iterator[tuple[str, int, Finding]]:
         """Give a line to the best run through it, or say that its file is uncertain."""
@@ -118,8 +125,8 @@ class PassageMatcher:
                 yield from _uncertain(run, run.steps if run.is_whole_file else own)
         if not runs:
             return
-        rank = max(run.rank for run in runs)
-        best, *rivals = (run for run in runs if run.rank == rank)
+        rank = max(self._rank(at, run) for run in runs)
+        best, *rivals = (run for run in runs if self._rank(at, run) == rank)
         tied = {run.file.path: run for run in reversed([best, *rivals])}.values()
         is_common = min(self._rarity[step.at] or MAX_HOLDERS for step in best.steps) == MAX_HOLDERS
         if best.is_named or not (len(tied) > 1 or is_common or self._is_inside_another(best)):
@@ -136,7 +143,7 @@ class PassageMatcher:
     def _beside_named_file(self, at: int, run: _Run) -> list[_Step] | None:
         """If a named file has most of a run, as a backup's original does: the steps it lacks."""
         written = [step for step in run.steps if run.file.lines[step.place]]
-        for path in sorted(self._names[at]):
+        for path in sorted(self._named(at)):
             places = self._files.opened(path).places
             own = [step for step in written if run.file.lines[step.place][:KEY_CHARS] not in places]
             if 3 * len(own) <= len(written):
@@ -147,14 +154,14 @@ class PassageMatcher:
         """Whether a run lies amid one other file's lines, so that file most likely once had it."""
         before, after = self._neighbour(run.steps[0].at, -1), self._neighbour(run.steps[-1].at, 1)
         is_inside = bool(before and after and before[0] == after[0] and before[1] < after[1])
-        return is_inside and not any(run.file.path in names for names in self._names)
+        return is_inside and run.file.path not in self._mentioned
 
     def _neighbour(self, at: int, way: int) -> tuple[str, int] | None:
         nearby = range(at + way, at + way * _NEAR_LINES, way)
         return next(filter(None, map(self._owners.get, nearby)), None)
 
     def _runs_through(self, at: int) -> Iterator[_Run]:
-        named = self._names[at]
+        named = self._named(at)
         if self._rarity[at]:
             named = named | {near[0] for way in (-1, 1) if (near := self._neighbour(at, way))}
         for reading in self._readings[at]:
@@ -218,7 +225,7 @@ class PassageMatcher:
             each.text
             for each in readings
             if (not each.paths or file.path in each.paths)
-            and (shift is None or each.number == place + 1 + shift)
+            and each.number == (None if shift is None else place + 1 + shift)
         ]
         if line in texts:
             return "whole"

@@ -8,11 +8,10 @@ from .survey import ExposedFile, Exposure, Ranges, numbers_in
 
 
 def share_text(sent: int, lines: int) -> str:
-    """A percentage that is rounded neither to none nor to all."""
+    """A percentage that is rounded down, but never to nothing."""
     if sent in (0, lines):
         return "100%" if sent else "0%"
-    share = 100 * sent / lines
-    return "<0.1%" if share < 0.1 else f"{min(share, 99.9):.1f}%"
+    return f"{tenths / 10}%" if (tenths := 1000 * sent // lines) else "<0.1%"
 
 
 def ranges_text(ranges: Ranges) -> str:
@@ -33,7 +32,7 @@ def total_text(exposure: Exposure) -> str:
         return f"No{whole} line was found in what left{doubt} ({searched})."
     files = f"{sum(file.lines_sent > 0 for file in exposure.files):,}"
     return (
-        f"{'At least ' if exposure.unseen else ''}{sent:,} of {counted(lines, 'line')} left"
+        f"{'At least ' if exposure.unseen else ''}{sent:,} of {counted(lines, 'line')} sent"
         f" ({share_text(sent, lines)}), from {files} of"
         f" {counted(len(exposure.line_counts), 'file')} ({searched})."
     )

@@ -18,7 +18,8 @@ _MIN_AREA: Final = 60
 """Smaller entries of a folder are drawn as one, which bounds the size of the page."""
 _MIN_FOLDER_AREA: Final = 500
 _MAX_ROWS: Final = 1000
-_SHADES: Final = {0.1: "under 10%", 0.4: "under 40%", 0.7: "under 70%", 1: "nearly all"}
+_SHADES: Final = (2, 10, 50, 100)
+"""The percentages at which the next colour starts."""
 
 
 class _Node(Struct):
@@ -57,7 +58,7 @@ def exposure_page(exposure: Exposure) -> str:
         destinations=sorted({name for file in files for name in file.destinations}),
         tiles=list(_tiles_in(_tree(exposure), _Box(0, 0, _WIDTH, _HEIGHT))),
         size=(_WIDTH, _HEIGHT),
-        shades=[*_SHADES.values(), "all"],
+        shades=[*(f"under {bound}%" for bound in _SHADES), "all"],
         text=text,
     )
 
@@ -143,7 +144,7 @@ def _worst_ratio(row: list[float], side: float) -> float:
 def _shade(node: _Node) -> str:
     if not node.sent:
         return "doubt" if node.is_found else "none"
-    return f"shade{1 + sum(node.sent / node.lines >= bound for bound in _SHADES)}"
+    return f"shade{1 + sum(100 * node.sent >= bound * node.lines for bound in _SHADES)}"
 
 
 def _fitted(name: str, width: float) -> str:
@@ -153,7 +154,7 @@ def _fitted(name: str, width: float) -> str:
 
 def _title(node: _Node) -> str:
     lines = counted(node.lines, "line")
-    parts = [node.path, f"{node.sent:,} of {lines} left" if node.sent else f"{lines}, none found"]
+    parts = [node.path, f"{node.sent:,} of {lines} sent" if node.sent else f"{lines}, none found"]
     if node.file:
         parts += text.besides_text(node.file), ", ".join(node.file.destinations)
     return "\n".join(filter(None, parts))
