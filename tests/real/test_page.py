@@ -13,8 +13,10 @@ from html import unescape
 
 import pytest
 
+from sayso import events as ev
 from support.http import FakeServer
 from support.story import eventful_log
+from support.written import Written
 
 pytestmark = pytest.mark.real
 
@@ -144,3 +146,15 @@ async def test_on_a_phone_no_cell_is_cut_off(user, cloud, browse, command):
         command=command,
     )
     assert (len(edges) > 7, max(edges) <= 390) == (True, True)
+
+
+def test_the_map_is_coloured_and_fits_a_phone(user, browse):
+    (user.project / "sent.txt").write_text(line := "a line that went to a chat")
+    (user.project / "kept.txt").write_text("one that did not")
+    Written("aaaa", str(user.project)).add(0, ev.ChatSent("telegram", "chat.example", 9, line))
+    steps = """return [
+        page.documentElement.scrollWidth,
+        all(".map rect").map((tile) => page.defaultView.getComputedStyle(tile).fill),
+    ]"""
+    width, fills = browse(steps, width=390, command="exposure --html")
+    assert (width <= 390, len(set(fills))) == (True, 2)

@@ -110,6 +110,16 @@ def test_the_report_names_a_repository_only_if_content_was_pushed(user, story, t
     assert cell in replay("report", "--from", team["auditor"])[1]
 
 
+def test_lines_in_pushed_content_have_left(user, push, replay):
+    (user.project / "a.txt").write_text(line := "what only the local model has read")
+    Written("aaaa", str(user.project)).add(1, ROUTE, ev.ToolFinished("1", "ok", line))
+    push()
+    assert json.loads(replay("exposure", "--json")[1]) == []
+    push("--content")
+    [row] = json.loads(replay("exposure", "--json")[1])
+    assert (row["path"], row["lines_sent"], row["complete"]) == ("a.txt", 1, True)
+
+
 def test_only_the_hosts_that_a_call_reached_are_listed(team, push, replay):
     calls_with_a_network()
     push()

@@ -13,7 +13,7 @@ from sayso.core.request_bodies import Bodies
 from sayso.store.writer import create_log
 from sayso.tools.replay.exposure import survey
 from sayso.tools.replay.exposure.files import TextFiles
-from sayso.tools.replay.exposure.passages import Passage, PassageReader
+from sayso.tools.replay.exposure.passages import PassageReader, SentPassage
 from sayso.tools.replay.exposure.runs import PassageMatcher, keys_in
 from support.model import call
 from support.session import live, turn
@@ -42,7 +42,7 @@ def write(folder, files):
 def matched(folder, text, call="", **files):
     """The line numbers by file, with `~` after one that left in part and `?` if uncertain."""
     write(folder, {"src/a.c": A, "src/b.c": B} | files)
-    files, passage, found = TextFiles(folder), Passage("far", text, call), {}
+    files, passage, found = TextFiles(folder), SentPassage("far", text, call), {}
     matcher = PassageMatcher(passage, files, files.holders(keys_in(passage, files)))
     for path, number, finding in sorted(set(matcher.findings())):
         mark = {"whole": "", "part": "~", "uncertain": "?"}[finding]
@@ -90,6 +90,11 @@ def test_a_diff_counts_on_either_side_of_its_change(tmp_path, signs):
     change = f"{signs[0]}    return NULL;\n{signs[1]}  if (!ready) {{\n"
     diff = f"+++ b/src/a.c\n@@ -5,3 +5,3 @@\n{margin(' ', 5, 5)}{change}{margin(' ', 7, 8)}"
     assert matched(tmp_path, diff) == {"a": "5 6 7 8"}
+
+
+def test_a_hunk_tells_apart_two_like_parts_of_a_file(tmp_path):
+    diff = f"+++ b/c.c\n@@ -14,3 +14,3 @@\n{margin(' ', 4, 6)}"
+    assert matched(tmp_path, diff, **{"c.c": A + A}) == {"c": "14 15 16"}
 
 
 def test_a_margin_takes_nothing_of_its_line_and_a_heading_is_no_blank_line(tmp_path):
@@ -248,7 +253,9 @@ def test_a_path_that_is_not_searched_is_an_error(user, replay, path, error):
 
 def test_the_map_shows_names_as_text_and_areas_by_lines(user, replay):
     write(user.project, {"<b>\x1b.c": "one more line of some length\n" * 30, "empty": ""})
-    sending(A, "one more line of some length")
+    write(user.project, {"caf\udce9": "a file whose name is not UTF-8"})
+    sending(A, "one more line of some length", "a file whose name is not UTF-8")
+    assert ("caf\udce9" in rows(replay), "caf\\udce9" in replay("exposure")[1]) == (True, True)
     page = replay("exposure", "--html")[1]
     assert ("<b>\\x1b" in page, "&lt;b&gt;\\x1b.c" in page) == (False, True)
     tiles = re.findall(r'class="(\w+)" x.*? width="(.*?)" height="(.*?)"><title>(.*)', page)

@@ -2,6 +2,7 @@
 
 import json
 import os
+from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Set
 from contextlib import suppress
@@ -32,6 +33,13 @@ class FileLines(NamedTuple):
     """The lines, without the space around them."""
     places: dict[str, list[int]]
     """The indexes of the lines, by their first `KEY_CHARS` characters."""
+    keys: list[str]
+    """Those of `places`, sorted."""
+
+    def starting_with(self, start: str) -> list[int]:
+        key = start[:KEY_CHARS]
+        first, end = bisect_left(self.keys, key), bisect_left(self.keys, f"{key}\U0010ffff")
+        return sorted(place for each in self.keys[first:end] for place in self.places[each])
 
 
 class TextFiles:
@@ -121,10 +129,10 @@ class TextFiles:
         return list(map(unquoted, lines)) if path.endswith(".ipynb") else lines
 
     def _open(self, path: str) -> FileLines:
-        file = FileLines(path, self._stripped(path), {})
-        for index, line in enumerate(file.lines):
-            file.places.setdefault(line[:KEY_CHARS], []).append(index)
-        return file
+        lines, places = self._stripped(path), dict[str, list[int]]()
+        for index, line in enumerate(lines):
+            places.setdefault(line[:KEY_CHARS], []).append(index)
+        return FileLines(path, lines, places, sorted(places))
 
 
 def is_under(path: str, part: str) -> bool:

@@ -33,7 +33,7 @@ _HOLE: Final = regex(
 """What stands for a secret, or for the rest of a long line."""
 
 
-class Reading(NamedTuple):
+class LineReading(NamedTuple):
     """A line with one kind of margin taken off, and what that margin said."""
 
     text: str
@@ -45,25 +45,27 @@ def lines_in(text: str) -> list[str]:
     return [line.strip() for line in plain(_NOISE.sub("", text)).removesuffix("\n").split("\n")]
 
 
-def readings_of(line: str, files_called: Callable[[str], tuple[str, ...]]) -> list[Reading]:
+def readings_of(line: str, files_called: Callable[[str], tuple[str, ...]]) -> list[LineReading]:
     """Each way to read a line, the first as it is. Only a file can tell which is right."""
-    found = [Reading(line)]
+    found = [LineReading(line)]
     for mark in _AFTER_PATH.finditer(line, 0, _MAX_MARGIN):
         if paths := files_called(line[: mark.start()]):
             if number := _GREP_NUMBER.match(line, mark.end()):
-                found.append(Reading(line[number.end() :].lstrip(), int(number[1]), paths))
-            found.append(Reading(line[mark.end() :].lstrip(), None, paths))
+                found.append(LineReading(line[number.end() :].lstrip(), int(number[1]), paths))
+            found.append(LineReading(line[mark.end() :].lstrip(), None, paths))
             break
     else:
         if margin := _NUMBER.match(line):
-            found.append(Reading(line[margin.end() :].lstrip(), int(margin[margin.lastindex or 0])))
+            found.append(
+                LineReading(line[margin.end() :].lstrip(), int(margin[margin.lastindex or 0]))
+            )
     for text, number, paths in found[:2]:
         if f"{text} ".startswith(_SIGNS):
-            found.append(Reading(text[1:].lstrip()))
+            found.append(LineReading(text[1:].lstrip()))
         elif (code := unquoted(text)) is not text:
-            found.append(Reading(code, number, paths))
+            found.append(LineReading(code, number, paths))
     if "`" in line:
-        found += (Reading(code.strip()) for code in _CODE_SPAN.findall(line))
+        found += (LineReading(code.strip()) for code in _CODE_SPAN.findall(line))
     return found
 
 

@@ -24,7 +24,7 @@ _ARGUMENTS: Final = ("input", "arguments", "function")
 _ATTACHMENTS: Final = ("image", "image_url", "input_image", "document", "input_file")
 
 
-class Passage(NamedTuple):
+class SentPassage(NamedTuple):
     destination: str
     text: str
     call: str = ""
@@ -38,7 +38,7 @@ class PassageReader:
         self._seen: set[int] = set()
         self._calls: dict[str, str] = {}
 
-    def sent_by(self, log: Log) -> Iterator[Passage]:
+    def sent_by(self, log: Log) -> Iterator[SentPassage]:
         """The new passages of a log's requests and chat messages."""
         bodies, self._calls = Bodies(), {}
         for record in log.records():
@@ -57,13 +57,13 @@ class PassageReader:
                 case _:
                     pass
 
-    def pushed_of(self, log: Log, archive: str, contents: int, until: str) -> Iterator[Passage]:
+    def pushed_of(self, log: Log, archive: str, contents: int, until: str) -> Iterator[SentPassage]:
         """The passages of a log's content that an archive got.
 
         A push records how many events' content went, but not which. So that is known only if it
         was all that the log then had.
         """
-        if contents < sum(row.digest is not None and row.at <= until for row in log.rows()):
+        if contents < sum(bool(row.content) and row.at <= until for row in log.rows()):
             self.unseen[f"logs pushed to {archive} with a part of their content"] += 1
             return
         bodies, self._calls = Bodies(), {}
@@ -77,7 +77,7 @@ class PassageReader:
 
     def _in_request(
         self, destination: str, seq: int, request: ev.RequestSent, bodies: Bodies
-    ) -> Iterator[Passage]:
+    ) -> Iterator[SentPassage]:
         try:
             if (body := bodies.unpack(seq, request)) is None:
                 raise ValueError("the body that it builds on is gone")
@@ -91,7 +91,7 @@ class PassageReader:
         except (ValueError, RecursionError):
             self.unseen["requests that cannot be unpacked"] += 1
 
-    def _in_value(self, destination: str, value: object, call: str = "") -> Iterator[Passage]:
+    def _in_value(self, destination: str, value: object, call: str = "") -> Iterator[SentPassage]:
         match value:
             case str():
                 yield from self._new(destination, strings_in(value), call)
@@ -118,8 +118,8 @@ class PassageReader:
             self._calls[name] = "\n".join(texts)
         return self._calls.get(name, "")
 
-    def _new(self, destination: str, texts: Iterable[str], call: str) -> Iterator[Passage]:
-        passages = (Passage(destination, text, call) for text in texts)
+    def _new(self, destination: str, texts: Iterable[str], call: str) -> Iterator[SentPassage]:
+        passages = (SentPassage(destination, text, call) for text in texts)
         return (passage for passage in passages if self._is_new(*passage))
 
     def _is_new(self, *what: str | bytes) -> bool:
@@ -140,5 +140,5 @@ def _parts_of_model_request(body: bytes) -> list[msgspec.Raw] | None:
 
 
 def _items(field: msgspec.Raw) -> list[msgspec.Raw]:
-    is_list = memoryview(field)[:1] == b"["
+    is_list = memoryview(field)[0] == ord("[")
     return msgspec.json.decode(field, type=list[msgspec.Raw]) if is_list else [field]

@@ -5,14 +5,15 @@ line that the fewest files hold goes first, and its run grows both ways while th
 common and blank lines in it are thereby taken, and cannot count for another file.
 """
 
+from bisect import bisect_left
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice
 from typing import Final, Literal, NamedTuple, TypeAlias
 
 from ....patterns import regex
 from .files import KEY_CHARS, MAX_HOLDERS, FileLines, TextFiles
-from .margins import Fit, Reading, fit_of, lines_in, readings_of, start_before_hole
-from .passages import Passage
+from .margins import Fit, LineReading, fit_of, lines_in, readings_of, start_before_hole
+from .passages import SentPassage
 
 Finding: TypeAlias = Literal["whole", "part", "uncertain"]
 
@@ -27,7 +28,7 @@ _BEST_FIRST: Final[tuple[Fit, ...]] = ("whole", "part", "changed")
 _NOT_WORD: Final = regex(r"[\W_]+")
 
 
-class _Step(NamedTuple):
+class _MatchedLine(NamedTuple):
     at: int
     """The line's index in the passage."""
     place: int
@@ -35,14 +36,14 @@ class _Step(NamedTuple):
     fit: Literal["whole", "part"]
 
 
-class _Run(NamedTuple):
+class _LineRun(NamedTuple):
     file: FileLines
-    steps: list[_Step]
+    steps: list[_MatchedLine]
     is_named: bool
     is_located: bool
     """Whether a margin gives the file's path, or the right number in a file that is named."""
     distance: int
-    """How far the run is from where a margin's number puts it."""
+    """How far the run is from where a margin's number or a diff's hunk puts it."""
 
     @property
     def lines(self) -> list[str]:
@@ -60,7 +61,7 @@ class _Run(NamedTuple):
         return letters >= (_ENOUGH_IF_NAMED if self.is_named or self.is_whole_file else _ENOUGH)
 
 
-def keys_in(passage: Passage, files: TextFiles) -> set[str]:
+def keys_in(passage: SentPassage, files: TextFiles) -> set[str]:
     """What to look up in the files, for a passage to be matched."""
     readings = (each for line in lines_in(passage.text) for each in readings_of(line, files.called))
     return {each.text[:KEY_CHARS] for each in readings if each.text}
@@ -68,7 +69,7 @@ def keys_in(passage: Passage, files: TextFiles) -> set[str]:
 
 class PassageMatcher:
     def __init__(
-        self, passage: Passage, files: TextFiles, holders: Mapping[str, Sequence[str]]
+        self, passage: SentPassage, files: TextFiles, holders: Mapping[str, Sequence[str]]
     ) -> None:
         self._files, self._holders = files, holders
         self._readings = [readings_of(line, files.called) for line in lines_in(passage.text)]
@@ -76,6 +77,7 @@ class PassageMatcher:
         self._called = files.named_in(passage.call)
         self._headings = list(self._headings_by_line())
         self._mentioned = self._called.union(*self._headings)
+        self._hunks = list(self._hunks_by_line())
         self._owners: dict[int, tuple[str, int]] = {}
         """The file and the index there of each line that a run has taken."""
         self._taken: set[tuple[str, int]] = set()
@@ -94,7 +96,7 @@ class PassageMatcher:
             if at not in self._owners and at not in self._doubted:
                 yield from self._settle(at)
 
-    def _fewest_holders(self, readings: list[Reading]) -> int:
+    def _fewest_holders(self, readings: list[LineReading]) -> int:
         counts = (len(self._holders.get(each.text[:KEY_CHARS], ())) for each in readings)
         return min(filter(None, counts), default=0)
 
@@ -106,10 +108,18 @@ class PassageMatcher:
                 names = self._files.named_in(readings[0].text[:_MAX_HEADING]) or names
             yield names
 
+    def _hunks_by_line(self) -> Iterator[int | None]:
+        """The line number at which the hunk of a diff starts, for each line in one."""
+        start = None
+        for whole, *others in self._readings:
+            if others and whole.text.startswith("@@"):
+                start = others[0].number
+            yield start
+
     def _named(self, at: int) -> set[str]:
         return self._called | self._headings[at]
 
-    def _rank(self, at: int, run: _Run) -> tuple[int, ...]:
+    def _rank(self, at: int, run: _LineRun) -> tuple[int, ...]:
         path = run.file.path
         naming = path in self._headings[at], path in self._called, run.is_named
         is_new = (path, run.steps[0].place) not in self._taken
@@ -140,7 +150,7 @@ class PassageMatcher:
             if run.is_whole_file or (len(tied) <= _FEW_FILES and not is_common):
                 yield from _uncertain(run, run.steps)
 
-    def _beside_named_file(self, at: int, run: _Run) -> list[_Step] | None:
+    def _beside_named_file(self, at: int, run: _LineRun) -> list[_MatchedLine] | None:
         """If a named file has most of a run, as a backup's original does: the steps it lacks."""
         written = [step for step in run.steps if run.file.lines[step.place]]
         for path in sorted(self._named(at)):
@@ -150,7 +160,7 @@ class PassageMatcher:
                 return own
         return None
 
-    def _is_inside_another(self, run: _Run) -> bool:
+    def _is_inside_another(self, run: _LineRun) -> bool:
         """Whether a run lies amid one other file's lines, so that file most likely once had it."""
         before, after = self._neighbour(run.steps[0].at, -1), self._neighbour(run.steps[-1].at, 1)
         is_inside = bool(before and after and before[0] == after[0] and before[1] < after[1])
@@ -160,7 +170,7 @@ class PassageMatcher:
         nearby = range(at + way, at + way * _NEAR_LINES, way)
         return next(filter(None, map(self._owners.get, nearby)), None)
 
-    def _runs_through(self, at: int) -> Iterator[_Run]:
+    def _runs_through(self, at: int) -> Iterator[_LineRun]:
         named = self._named(at)
         if self._rarity[at]:
             named = named | {near[0] for way in (-1, 1) if (near := self._neighbour(at, way))}
@@ -169,25 +179,32 @@ class PassageMatcher:
             start = "" if holders else start_before_hole(reading.text)
             if not (holders or start):
                 continue
+            near = reading.number or self._hunks[at]
             if len(holders) == MAX_HOLDERS and len(reading.text) < _ENOUGH:
                 holders = ()
             for path in reading.paths or sorted({*named, *holders} - self._copies):
                 file, is_named = self._files.opened(path), path in named or bool(reading.paths)
-                for place in self._places(file, reading, start):
+                for place in self._places(file, reading, start, near):
                     if (fit := fit_of(reading.text, file.lines[place])) in ("whole", "part"):
-                        yield self._run(file, _Step(at, place, fit), reading, is_named=is_named)
+                        yield self._run(
+                            file, _MatchedLine(at, place, fit), reading, is_named=is_named
+                        )
 
-    def _places(self, file: FileLines, reading: Reading, start: str) -> list[int]:
+    def _places(
+        self, file: FileLines, reading: LineReading, start: str, near: int | None
+    ) -> list[int]:
         """The likeliest places of a line in a file. `start` is its start, if it has a hole."""
-        places = file.places.get(reading.text[:KEY_CHARS], [])
-        if start:
-            places = [place for place, line in enumerate(file.lines) if line.startswith(start)]
-        if (number := reading.number) is not None:
-            return sorted(places, key=lambda place: abs(place + 1 - number))[:_MAX_PLACES]
+        key = reading.text[:KEY_CHARS]
+        places = file.starting_with(start) if start else file.places.get(key, [])
+        if near is not None:
+            first = max(0, bisect_left(places, near - 1) - _MAX_PLACES // 2)
+            return places[first : first + _MAX_PLACES]
         free = (place for place in places if (file.path, place) not in self._taken)
         return list(islice(free, _MAX_PLACES)) or places[:1]
 
-    def _run(self, file: FileLines, first: _Step, reading: Reading, *, is_named: bool) -> _Run:
+    def _run(
+        self, file: FileLines, first: _MatchedLine, reading: LineReading, *, is_named: bool
+    ) -> _LineRun:
         shift = None if reading.number is None else reading.number - first.place - 1
         back, on = (list(self._grown(file, first, way, shift, is_named)) for way in (-1, 1))
         if not is_named and len(back) + len(on) + 1 < len(file.lines):
@@ -195,18 +212,21 @@ class PassageMatcher:
                 while side and self._readings[side[-1].at][0].text == "":
                     side.pop()
         is_located = bool(reading.paths) or (is_named and shift == 0)
-        return _Run(file, [*reversed(back), first, *on], is_named, is_located, abs(shift or 0))
+        steps = [*reversed(back), first, *on]
+        if shift is None and (hunk := self._hunks[first.at]):
+            shift = hunk - steps[0].place - 1
+        return _LineRun(file, steps, is_named, is_located, abs(shift or 0))
 
     def _grown(
-        self, file: FileLines, first: _Step, way: int, shift: int | None, is_named: bool
-    ) -> Iterator[_Step]:
+        self, file: FileLines, first: _MatchedLine, way: int, shift: int | None, is_named: bool
+    ) -> Iterator[_MatchedLine]:
         """The lines on one side of `first` that go on as the file does."""
         at, place, skipped = first.at, first.place + way, 0
         while 0 <= (at := at + way) < len(self._readings) and 0 <= place < len(file.lines):
             fit = self._fit(at, file, place, shift)
             is_signed = self._readings[at][0].text.startswith(("+", "-", "\\ No newline"))
             if fit == "whole" or fit == "part":
-                yield _Step(at, place, fit)
+                yield _MatchedLine(at, place, fit)
                 place, skipped = place + way, 0
             elif is_signed and is_named and skipped < _NEAR_LINES:
                 skipped += 1  # The side of a diff that the file does not have.
@@ -241,5 +261,5 @@ def _is_joined(text: str, file: FileLines, place: int) -> bool:
     return (is_last and text.startswith(line)) or (place == 0 and text.endswith(line))
 
 
-def _uncertain(run: _Run, steps: list[_Step]) -> Iterator[tuple[str, int, Finding]]:
+def _uncertain(run: _LineRun, steps: list[_MatchedLine]) -> Iterator[tuple[str, int, Finding]]:
     return ((run.file.path, step.place + 1, "uncertain") for step in steps)

@@ -14,7 +14,7 @@ from ....privacy import ignore
 from ....store.reader import all_logs, read_rows_of, record_of
 from ..logs import Damage, Log, open_log, select, watched
 from .files import TextFiles, is_under
-from .passages import Passage, PassageReader
+from .passages import PassageReader, SentPassage
 from .runs import Finding, PassageMatcher, keys_in
 
 Ranges: TypeAlias = list[tuple[int, int]]
@@ -46,7 +46,7 @@ class ExposedFile(Struct):
     """False if something could not be searched, so that more may have left."""
 
 
-class Exposure(Struct):
+class WorkspaceExposure(Struct):
     root: Path
     files: list[ExposedFile]
     """The files of which anything was found."""
@@ -67,7 +67,7 @@ class Exposure(Struct):
 
 def survey(
     home: Home, files: TextFiles, damage: Damage, part: str = "", *, everywhere: bool = False
-) -> Exposure:
+) -> WorkspaceExposure:
     """Search the sessions that worked in, above or below the files' root, or else all of them.
 
     The result is about `part`, a file or folder. All files are searched, as they vie for lines.
@@ -75,7 +75,7 @@ def survey(
     reader, pushes = PassageReader(), _pushes(home, damage)
     logs = watched(_logs(home, None if everywhere else files.root, pushes, reader.unseen, damage))
 
-    def passages(log: Log) -> Iterator[Passage]:
+    def passages(log: Log) -> Iterator[SentPassage]:
         yield from reader.sent_by(log)
         for archive, (contents, until) in pushes.get(log.session, {}).items():
             yield from reader.pushed_of(log, archive, contents, until)
@@ -95,7 +95,7 @@ def survey(
         if path in shown and is_under(path, part)
     }
     rows = [_row(path, files, found[path], complete=not unseen) for path in counts if path in found]
-    return Exposure(files.root, rows, counts, len(logs), unseen)
+    return WorkspaceExposure(files.root, rows, counts, len(logs), unseen)
 
 
 def numbers_in(ranges: Ranges) -> set[int]:
@@ -139,9 +139,9 @@ def _folders(event: ev.Event | ev.Unknown) -> tuple[str, ...]:
     return event.workspaces if isinstance(event, ev.SessionForked) else ()
 
 
-def _batches(passages: Iterable[Passage]) -> Iterator[list[Passage]]:
+def _batches(passages: Iterable[SentPassage]) -> Iterator[list[SentPassage]]:
     """At least one, as the files' lines are counted while a batch is looked up."""
-    batch, size = list[Passage](), 0
+    batch, size = list[SentPassage](), 0
     for passage in passages:
         if size > _BATCH_CHARS:
             yield batch

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from ....core.text import counted, printable
 from ..tables import table
-from .survey import ExposedFile, Exposure, Ranges, numbers_in
+from .survey import ExposedFile, Ranges, WorkspaceExposure, numbers_in
 
 
 def share_text(sent: int, lines: int) -> str:
@@ -23,7 +23,7 @@ def besides_text(file: ExposedFile) -> str:
     return ", ".join(f"{len(numbers_in(each)):,} {kind}" for kind, each in kinds.items() if each)
 
 
-def total_text(exposure: Exposure) -> str:
+def total_text(exposure: WorkspaceExposure) -> str:
     searched = f"{counted(exposure.sessions, 'session')} searched"
     sent, lines = exposure.lines_sent, exposure.lines
     if not sent:
@@ -38,11 +38,11 @@ def total_text(exposure: Exposure) -> str:
     )
 
 
-def most_sent_first(exposure: Exposure) -> list[ExposedFile]:
+def most_sent_first(exposure: WorkspaceExposure) -> list[ExposedFile]:
     return sorted(exposure.files, key=lambda file: (-file.lines_sent, file.path))
 
 
-def exposure_text(exposure: Exposure) -> str:
+def exposure_text(exposure: WorkspaceExposure) -> str:
     cells = [
         (
             file.path,
@@ -58,7 +58,7 @@ def exposure_text(exposure: Exposure) -> str:
     return "\n".join([*rows, total_text(exposure)])
 
 
-def file_text(exposure: Exposure, lines: list[str]) -> str:
+def file_text(exposure: WorkspaceExposure, lines: list[str]) -> str:
     """The lines that left of an exposure's only file."""
     shown = [each for file in exposure.files for each in _file_lines(file, lines)]
     return printable("\n".join([*shown, total_text(exposure)]))

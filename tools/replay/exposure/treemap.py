@@ -8,7 +8,7 @@ from msgspec import Struct
 from ....core.text import counted
 from ..html import render
 from . import text
-from .survey import ExposedFile, Exposure
+from .survey import ExposedFile, WorkspaceExposure
 
 _WIDTH, _HEIGHT = 1040, 640
 _HEADER: Final = 17
@@ -48,7 +48,7 @@ class _Tile(NamedTuple):
     title: str
 
 
-def exposure_page(exposure: Exposure) -> str:
+def exposure_page(exposure: WorkspaceExposure) -> str:
     files = text.most_sent_first(exposure)
     return render(
         "exposure.html",
@@ -63,7 +63,7 @@ def exposure_page(exposure: Exposure) -> str:
     )
 
 
-def _tree(exposure: Exposure) -> _Node:
+def _tree(exposure: WorkspaceExposure) -> _Node:
     root, found = _Node("", ""), {file.path: file for file in exposure.files}
     for path, lines in exposure.line_counts.items():
         nodes, file = [root], found.get(path)
