@@ -63,6 +63,11 @@ class PermissionRequest(EventBase, frozen=True, kw_only=True, tag="permission_re
     """The folder of the project for which a yes could become a rule in the user's config."""
     only: Content[tuple[str, ...]] = ()
     """The files and folders that the view is narrowed to, if it is."""
+    budget: int = 0
+    """The bytes that a yes lets go to the adviser in later rounds, from `folders`."""
+    folders: Content[tuple[str, ...]] = ()
+    repeated: int = 0
+    """The part of `size` that the adviser has had before, in an earlier round."""
 
 
 class PermissionApproved(EventBase, frozen=True, tag="permission_approved"):
@@ -87,6 +92,9 @@ class PermissionApproved(EventBase, frozen=True, tag="permission_approved"):
     """The yes is also to be written to the user's config, as a rule for the request's `project`."""
     only: Content[tuple[str, ...]] = ()
     """The files and folders that the person narrowed the view to."""
+    budget: int = 0
+    """The bytes that may go to the adviser in this turn's later rounds, from `folders`."""
+    folders: Content[tuple[str, ...]] = ()
 
 
 class PermissionDenied(EventBase, frozen=True, tag="permission_denied"):
@@ -178,6 +186,10 @@ class EgressStarted(EventBase, frozen=True, tag="egress_started"):
     """Only a handshake and a request for its tools go, to an MCP server in the user's config."""
     only: Content[tuple[str, ...]] = ()
     """The files and folders that the view is narrowed to, if it is."""
+    on_budget: bool = False
+    """Nobody previewed this round of advice. It counts against the budget of the `request`."""
+    new_files: Content[tuple[str, ...]] = ()
+    """In a later round of advice, the files from which the text has something new."""
 
 
 class EgressContinued(EventBase, frozen=True, tag="egress_continued"):

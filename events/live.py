@@ -51,7 +51,7 @@ class Queued(Value, frozen=True):
 
 
 class Offer(Value, frozen=True):
-    """A smaller yes than the plain one, fit for a button."""
+    """Another yes than the plain one, fit for a button."""
 
     choice: Choice
     size: int
@@ -59,6 +59,8 @@ class Offer(Value, frozen=True):
     """The exact text that the offer would send, unless that is the question's own."""
     only: tuple[str, ...] = ()
     """The files that the engine could read, if the offer narrows the view. `size` has them too."""
+    folders: tuple[str, ...] = ()
+    """The folders that the offer's budget is for, if it has one."""
 
 
 class Part(Value, frozen=True):
@@ -82,6 +84,8 @@ class Question(_Live, frozen=True, tag="question"):
     parts: tuple[Part, ...] = ()
     editable: str = ""
     """In the response to a `Trim`: the text to start from, if the person wants to edit it."""
+    sizes: dict[str, int] = {}
+    """The bytes of each file and folder that is proposed or chosen for a narrowed view."""
 
 
 class Status(_Live, frozen=True, kw_only=True, tag="status"):
@@ -119,7 +123,9 @@ class Status(_Live, frozen=True, kw_only=True, tag="status"):
     jobs: int = 0
     """The background commands that are running."""
     lasting: tuple[str, ...] = ()
-    """The answers that last for the session, in words."""
+    """The answers that last for the session or the turn, in words."""
+    narrow: dict[str, str] = {}
+    """For each agent that has only some files or a budget in this turn, that in a few words."""
     limits: tuple[Limits, ...] = ()
     """The limits of each policy that is in force."""
     commands: dict[str, str] = {}

@@ -17,6 +17,8 @@ CHECK_CALL: Final = "check"
 """Stands for a call in the events of what the check wrote."""
 JOB_CALL: Final = "job"
 """Stands for a call in the events of what changed beside an unwatched job, which is only saved."""
+WHOLE_PROJECT: Final = "./"
+"""Stands for every folder, among those of a budget."""
 
 Egress: TypeAlias = Literal["local", "cloud"]
 
@@ -120,6 +122,8 @@ class Leg(Value, frozen=True):
     agent: str
     role: Role
     via: Via
+    round: int = 1
+    """Which text of a consult this is. An adviser that asks to see more gets another."""
 
 
 class Signals(Value, frozen=True):
@@ -157,6 +161,10 @@ class Choice(Value, frozen=True):
     """The handoff as the person edited it."""
     only: tuple[str, ...] = ()
     """The files and folders that the engine may see. For "files", none means those proposed."""
+    budget: int = 0
+    """The bytes that may go with no new question, if an adviser asks to see more."""
+    folders: tuple[str, ...] = ()
+    """The folders and files that the budget is for. None means those proposed, and "." all."""
 
     @property
     def is_narrow(self) -> bool:

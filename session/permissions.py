@@ -107,6 +107,8 @@ def _approval(
         always=answer.always or answer.in_project,
         in_project=answer.in_project,
         only=choice.only,
+        budget=request.budget,
+        folders=request.folders,
     )
 
 

@@ -1,10 +1,14 @@
 """Building up a choice of what to send, one step at a time. The session says what it comes to."""
 
 import os
+import re
+from collections.abc import Iterable
 from typing import Final
 
 from msgspec.structs import replace
 
+from ..core.consent.budget import USUAL_BYTES
+from ..core.text import size_text
 from ..events import Choice, Part, Question, SaysoError, Trim
 from ..session.surface import Link
 
@@ -13,6 +17,7 @@ OFFERS: Final = {
     "files": Choice("files"),
     "task": Choice("task"),
     "once": Choice(once=True),
+    "budget": Choice(budget=USUAL_BYTES),
 }
 KEYS: Final = {name[0]: choice for name, choice in OFFERS.items()}
 
@@ -28,7 +33,32 @@ def key_of(offered: Choice) -> str:
 def with_offer(choice: Choice, offered: Choice) -> Choice:
     if offered.once:
         return replace(choice, once=not choice.once)
-    return replace(_unedited(choice), send=offered.send, only=())
+    if offered.budget:
+        return replace(choice, budget=0 if choice.budget else offered.budget, folders=())
+    return replace(_unedited(choice), send=offered.send, only=(), budget=0, folders=())
+
+
+def with_budget(choice: Choice, size: str, *folders: str) -> Choice:
+    """The choice with a budget of a typed size, such as 30k, and these folders if any are given."""
+    if not (typed := re.fullmatch(r"(\d{1,9}(?:\.\d+)?) ?([km]?)b?", size.strip().lower())):
+        raise SaysoError(f"{size!r} is not a size. Give bytes, as in 8000 or 30k.")
+    budget = round(float(typed[1]) * {"": 1, "k": 1e3, "m": 1e6}[typed[2]])
+    return replace(choice, budget=budget, folders=(folders or choice.folders) if budget else ())
+
+
+def with_folder(choice: Choice, path: str) -> Choice:
+    """The choice, with one of its budget's folders ticked or unticked."""
+    ticked = {*map(os.path.normpath, choice.folders)}
+    if not (folders := ticked ^ {path := os.path.normpath(path)}):
+        raise SaysoError("Tick at least one folder, or give no budget.")
+    return replace(choice, folders=tuple(sorted(folders - ({"."} - {path}))))
+
+
+def file_rows(question: Question, paths: Iterable[str] = ()) -> dict[str, str]:
+    """The `paths` that were listed before, then the proposed and the chosen ones, with labels."""
+    proposed = (path for offer in question.offers for path in offer.only)
+    sizes = {path: f" ({size_text(size)})" for path, size in question.sizes.items()}
+    return {p: p + sizes.get(p, "") for p in (*paths, *proposed, *question.choice.only)}
 
 
 def with_files(question: Question, *paths: str) -> Choice:
@@ -38,7 +68,7 @@ def with_files(question: Question, *paths: str) -> Choice:
     ticked = {path.rstrip("/") for path in choice.only or proposed}
     if not (only := ticked ^ {os.path.normpath(path) for path in paths}):
         raise SaysoError("Tick at least one file, or choose advice only.")
-    return replace(choice, send="files", only=tuple(sorted(only)))
+    return replace(choice, send="files", only=tuple(sorted(only)), budget=0, folders=())
 
 
 def with_toggled(choice: Choice, *parts: Part) -> Choice:

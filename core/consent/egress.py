@@ -6,7 +6,7 @@ Routing has already picked the agent, and has no say here. In order:
    granted.
 2. An agent on this machine needs nothing.
 3. A yes given in this process covers its agent on every route, unless it was for one attempt.
-   A yes to advice covers a consult, and no handover.
+   A yes to advice covers a consult, and no handover. With a budget it lasts for the turn.
 4. The user's config covers the agents that it chose, but never under a rule.
 5. Anything else is a question.
 """
@@ -15,12 +15,14 @@ from collections.abc import Collection, Mapping
 from typing import Literal, TypeAlias, assert_never, final
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from ... import events as ev
 from ..handoff.brief import Handoff
 from ..hosts import off_machine
 from ..limits import forbidden, why_local_only
 from ..words.wording import HUMAN_MS
+from .budget import OpenBudget
 
 Authority: TypeAlias = Literal["blocked", "local", "approval", "config", "ask"]
 
@@ -32,6 +34,7 @@ class Approval(ev.Value, frozen=True):
     destination: str
     once: bool = False
     for_advice: bool = False
+    budget: OpenBudget | None = None
 
     def covers(self, leg: ev.Leg, destination: str) -> bool:
         return destination == self.destination and (leg.via == "consult" or not self.for_advice)
@@ -150,16 +153,19 @@ class Approvals(dict[str, Approval]):
     """The approvals in force, by agent. Feed it only the events that this process commits."""
 
     def apply(self, event: ev.Event, open_requests: Mapping[str, ev.PermissionRequest]) -> None:
+        for budget in self.budgets.values():
+            budget.apply(event)
         match event:
             case ev.PermissionApproved():
                 request = open_requests[event.request]
                 if request.leg and request.destination:
                     for_advice = event.send == "advice" or request.leg.via == "consult"
-                    self[request.agent] = Approval(
-                        request.request, request.destination, event.once or for_advice, for_advice
-                    )
+                    once = event.once or for_advice
+                    yes = Approval(request.request, request.destination, once, for_advice)
+                    self[request.agent] = replace(yes, budget=self._budget_after(request, event))
             case ev.AttemptFinished(agent=agent) if agent in self and self[agent].once:
-                del self[agent]
+                if agent not in self.budgets:
+                    del self[agent]
             case ev.TurnFinished():
                 for agent in [agent for agent, approval in self.items() if approval.once]:
                     del self[agent]
@@ -170,3 +176,15 @@ class Approvals(dict[str, Approval]):
                     self.pop(agent, None)
             case _:
                 pass
+
+    @property
+    def budgets(self) -> dict[str, OpenBudget]:
+        return {agent: yes.budget for agent, yes in self.items() if yes.budget}
+
+    def _budget_after(
+        self, request: ev.PermissionRequest, yes: ev.PermissionApproved
+    ) -> OpenBudget | None:
+        """A yes to one more text leaves a budget as it is, unless it gives a new one."""
+        if yes.budget:
+            return OpenBudget(yes.request, yes.budget, yes.folders)
+        return self.budgets.get(request.agent) if request.leg and request.leg.round > 1 else None

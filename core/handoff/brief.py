@@ -75,6 +75,13 @@ class Advice(Value, frozen=True):
     text: str
 
 
+class Wanted(Value, frozen=True):
+    """Something that an adviser asked to see, and the files in which it was found."""
+
+    ask: str
+    paths: tuple[str, ...]
+
+
 class Brief(Value, frozen=True):
     """All that a turn has to tell its next engine, before it is put in that engine's form."""
 
@@ -121,6 +128,9 @@ class Brief(Value, frozen=True):
     """The files and folders that the engine's view is narrowed to, if it is."""
     asks_by_command: bool = False
     """The engine is a program, whose sandbox has a command that asks for files and the check."""
+    round: int = 1
+    """After a consult's first, the prompt is the earlier rounds, and the evidence is new."""
+    wanted: tuple[Wanted, ...] = ()
 
     @property
     def request(self) -> str:
@@ -130,6 +140,11 @@ class Brief(Value, frozen=True):
     @property
     def is_failing(self) -> bool:
         return self.check is not None and not self.check.passed
+
+    @property
+    def new_files(self) -> tuple[str, ...]:
+        """In a later round of advice, the files from which there is something new."""
+        return tuple(sorted({each.path for each in self.evidence})) if self.round > 1 else ()
 
     def quotes(self, entries: Iterable[Entry]) -> Iterator[tuple[str, str]]:
         """Each file whose text is in `entries` or in the brief, with the text that holds it."""

@@ -1,4 +1,4 @@
-"""The one question that an adviser gets: the task, its failure, what was tried, and some code."""
+"""The first question that an adviser gets: the task, its failure, what was tried, and some code."""
 
 from typing import Final
 
@@ -7,6 +7,7 @@ from ..check.output import gist
 from ..text import clip, one_line, start_of
 from ..words.wording import CAUSE
 from .brief import Attachment, Brief, excerpt_text, files_quoted
+from .rounds import HOW_TO_ASK, answer_for
 
 ADVISER: Final = "You advise on code. You have no tools, and see only the message."
 """An adviser's system prompt."""
@@ -17,8 +18,8 @@ _BYTES: Final = 5_200
 _FAILURE_BYTES: Final = 800
 _EDIT_BYTES: Final = 400
 _CLOSE: Final = (
-    "A small model will act on your answer, and you cannot see more. Be brief. If code is at "
-    "fault, say why, and give the fix as a unified diff."
+    "A small model will act on your answer. Be brief. If code is at fault, say why, and give the "
+    "fix as a unified diff."
 )
 
 
@@ -31,6 +32,8 @@ def failure_in(brief: Brief) -> str:
 
 def question_for(brief: Brief) -> Brief:
     """An adviser's question, with the task uncut. Withhold secrets first: a cut could hide one."""
+    if brief.round > 1:
+        return answer_for(brief)
     parts, quoted = list[str](), list[Attachment]()
     if failure := gist(failure_in(brief), _FAILURE_BYTES):
         parts.append(f"It fails with:\n{failure}")
@@ -38,7 +41,7 @@ def question_for(brief: Brief) -> Brief:
         edit = start_of(_changed_lines(tried.diff), _EDIT_BYTES)
         parts.append(_what_was_tried(tried, edit))
         quoted += (Attachment(p, edit) for p in files_quoted(edit, tried.diff, tried.files) if edit)
-    close = _CLOSE if failure or brief.tried else "You cannot see more. Be brief."
+    close = f"{_CLOSE if failure or brief.tried else 'Be brief.'} {HOW_TO_ASK}"
     for excerpt in brief.evidence:
         if len("".join([*parts, excerpt_text(excerpt), close]).encode()) <= _BYTES:
             parts.append(excerpt_text(excerpt))

@@ -69,6 +69,11 @@ def edited(brief: Brief, text: str) -> Brief:
     )
 
 
+def cut_lines(brief: Brief, after: str) -> set[str]:
+    """The lines of a brief that an edit has taken out or changed."""
+    return set(_lines(editable(brief))) - set(_lines(after))
+
+
 def edited_out(brief: Brief, after: str) -> set[str]:
     """What an edit took out of a brief: whole lines, and odd words of changed or short ones.
 

@@ -7,8 +7,11 @@ that is already an event needs only to be logged. No step allows anything: `Try`
 from itertools import takewhile
 from typing import Final, TypeAlias, get_args
 
+from msgspec.structs import replace
+
 from ... import events as ev
 from ..consent.egress import blocked, why_blocked
+from ..handoff.rounds import MAX_ROUNDS
 from ..hosts import off_machine
 from ..limits import why_no_standing_grant, why_this_cost
 from ..state.turn import Attempt, Turn
@@ -39,7 +42,6 @@ Step: TypeAlias = Inspect | ev.CandidateSkipped | ev.Fallback | Try | ev.TurnFin
 
 
 def next_step(turn: Turn) -> Step:
-    ends = {attempt.leg: attempt.end for attempt in turn.attempts if attempt.end}
     if turn.denial:
         outcome = "declined" if turn.denial.reason == "answered" else "refused"
         parts = [wording.denied(turn.route.policy, turn.leg, turn.denial)]
@@ -55,6 +57,9 @@ def next_step(turn: Turn) -> Step:
             parts += (wording.sentence(wording.skipped(skip)) for skip in turn.skipped.values())
         return finish(turn, outcome, " ".join(parts))
 
+    if leg := _next_round(turn):
+        return _obstacle(turn, leg.agent) or _go(turn, leg)
+    ends = _ends(turn)
     legs = _itinerary(turn, ends)
     for leg in legs:
         end = ends.get(leg)
@@ -79,6 +84,23 @@ def finish(turn: Turn, outcome: ev.TurnOutcome, message: str = "") -> ev.TurnFin
     verified = bool(end and end.verified) if is_judged else None
     reason = end.unverified_reason if end else ""
     return ev.TurnFinished(outcome, last.leg.agent if last else None, verified, message, reason)
+
+
+def _next_round(turn: Turn) -> ev.Leg | None:
+    """The consult's next round, if the adviser has just asked to see more, and may."""
+    last = next(reversed(turn.attempts), None)
+    if not (last and last.asks) or turn.has_no_more_rounds or last.leg.agent in turn.skipped:
+        return None
+    return replace(last.leg, round=last.leg.round + 1) if last.leg.round < MAX_ROUNDS else None
+
+
+def _ends(turn: Turn) -> dict[ev.Leg, ev.AttemptFinished]:
+    """How each leg ended. A consult's rounds are one leg, which is done if any gave advice."""
+    return {
+        replace(each.leg, round=1): each.end
+        for each in turn.attempts
+        if each.end and (each.advice or not (each.is_consult and (each.asks or turn.advice)))
+    }
 
 
 def _policy_behind(turn: Turn) -> str:

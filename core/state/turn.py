@@ -9,6 +9,7 @@ from ... import events as ev
 from ...events import Asked, Changed, Entry, Said, Tried, Used
 from ...events.values import CHECK_CALL, JOB_CALL
 from ..handoff.brief import Advice, advice_text
+from ..handoff.rounds import asks_in, without_asks
 from ..hosts import off_machine
 from ..text import one_line
 from .as_sent import SentEntries
@@ -47,6 +48,8 @@ class Attempt(Struct):
     misses: int = 0
     """How many tries were taken back. The other fields tell of the latest try."""
     thread: ev.ThreadOpened | None = None
+    only: tuple[str, ...] = ()
+    """The files and folders that the view was narrowed to, if it was."""
     sent: SentEntries = field(default_factory=SentEntries)
 
     def apply(self, event: ev.Event | ev.Unknown) -> None:
@@ -119,10 +122,18 @@ class Attempt(Struct):
 
     @property
     def advice(self) -> Advice | None:
-        if not (self.is_consult and self.end and self.end.outcome == "done"):
-            return None
-        said = (entry.text for entry in self.entries if isinstance(entry, Said))
-        return Advice(self.leg.agent, "\n\n".join(said))
+        said = "\n\n".join(entry.text for entry in self.entries if isinstance(entry, Said))
+        text = without_asks(said)
+        return Advice(self.leg.agent, text) if self._has_answered and (text or not said) else None
+
+    @property
+    def asks(self) -> tuple[str, ...]:
+        """What the adviser has asked to see."""
+        return asks_in(self.reply) if self._has_answered else ()
+
+    @property
+    def _has_answered(self) -> bool:
+        return self.is_consult and self.end is not None and self.end.outcome == "done"
 
     @property
     def received(self) -> bool:
@@ -190,6 +201,8 @@ class Turn(Struct):
     """The No, or the silence, that ended the walk."""
     early_denial: ev.PermissionDenied | None = None
     """A No to a consult that was asked about early. It counts if the walk gets to the consult."""
+    has_no_more_rounds: bool = False
+    """A later round of a consult got no yes, so the turn goes on with the advice that it has."""
     request: ev.PermissionRequest | None = None
     """The turn's latest question."""
     too_fast: ev.AnswerIgnored | None = None
@@ -234,6 +247,8 @@ class Turn(Struct):
                 self.worked[-1].apply(event)
             case ev.EgressStarted():
                 self.has_egress = True
+                if event.leg and self.attempts:
+                    self.attempts[-1].only = event.only
             case ev.DeclineNote():
                 self.note = event.text
             case ev.TurnFinished():
@@ -256,7 +271,9 @@ class Turn(Struct):
             self.advice_for = leg
 
     def deny(self, request: ev.PermissionRequest, no: ev.PermissionDenied) -> None:
-        if not request.early:
+        if request.leg and request.leg.round > 1 and self.advice:
+            self.has_no_more_rounds = True
+        elif not request.early:
             self.denial = no
         elif no.reason != "withdrawn":
             self.early_denial = no
@@ -286,7 +303,8 @@ class Turn(Struct):
 
     @property
     def advice(self) -> Advice | None:
-        return next((advice for attempt in self.attempts if (advice := attempt.advice)), None)
+        """The latest advice, which was given knowing the most."""
+        return next((advice for each in reversed(self.attempts) if (advice := each.advice)), None)
 
     @property
     def mode(self) -> ev.Mode:

@@ -136,6 +136,8 @@ class _Teller:
             return text
         if line := why_no_standing_grant(self._route.policy):
             return f"{text} It had to ask, because no standing grant is allowed. {line}"
+        if request.leg.round > 1:
+            return f"{text} It had to ask, because no budget covered the new text"
         if request.leg.via == "consult":
             return f"{text} It had to ask, because no config allows advice in advance"
         if request.leg.role == "rule":
@@ -158,7 +160,10 @@ class _Teller:
         if egress.request not in self._approvals:
             return f"{text} an approval that this log does not hold"
         record, approval = self._approvals[egress.request]
-        return f"{text} the yes given on {approval.surface} in turn {record.turn} (#{record.seq})"
+        given = "budget" if egress.on_budget else "yes"
+        return (
+            f"{text} the {given} given on {approval.surface} in turn {record.turn} (#{record.seq})"
+        )
 
 
 def _route(route: ev.RouteDecided) -> str:

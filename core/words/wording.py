@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import Final
 
 from ... import events as ev
+from ...events.values import WHOLE_PROJECT
 from ..limits import why_no_standing_grant
 from ..text import counted, one_line, size_text
 
@@ -134,6 +135,8 @@ def question_title(request: ev.PermissionRequest) -> str:
         if request.hosts and not request.subject:
             return f"Let {request.agent} connect to {request.destination}?"
         return f"Let {request.agent} reach off the machine, for one call?"
+    if request.leg and request.leg.round > 1:
+        return f"Send {request.agent}, which is off the machine, what it asks to see?"
     if request.leg and request.leg.via == "consult":
         return f"Send this off the machine, to {request.agent}, for advice only?"
     if request.opens:
@@ -156,13 +159,21 @@ def question_facts(request: ev.PermissionRequest) -> list[tuple[str, str]]:
             facts["Can read"] = f"{counted(view.files, 'file')}, {size_text(view.size)}"
         facts["Only"] = ", ".join(request.only)
         facts["Size"] = size_of(request)
+        if request.repeated:
+            facts["Repeats"] = f"{size_text(request.repeated)} of that went in an earlier round."
         facts["Files"] = ", ".join(request.files)
         facts["Withheld"] = ", ".join(request.withheld)
         facts["Scope"] = _scope(request, request.leg)
+        if request.budget:
+            facts["Budget"] = budget_terms(request.budget, request.folders)
         if request.early:
             facts["Meanwhile"] = "The local tries go on. A yes ends them, and a fix withdraws this."
         if request.left_out_before:
             facts["Left out"] = "It may hold text that you took out of an earlier handoff."
+    elif request.opens and request.kind == "read":
+        facts["Scope"] = (
+            f"A yes lets {request.agent} see it until this session ends or you /revoke."
+        )
     elif request.hosts:
         facts["Scope"] = "A yes lasts until the call or the program ends, and covers no other host."
     elif request.kind in ("port", "folder"):
@@ -233,18 +244,49 @@ def size_of(request: ev.PermissionRequest) -> str:
 
 def _scope(request: ev.PermissionRequest, leg: ev.Leg) -> str:
     if leg.via == "consult":
-        return f"A yes covers this one text. {request.agent} gets no tools and no workspace."
+        covered = "this text and the budget" if request.budget else "this one text"
+        return f"A yes covers {covered}. {request.agent} gets no tools and no workspace."
     if request.once:
         return f"A yes covers {request.agent} for this turn only."
     scope = f"A yes covers {request.agent} until this session ends or you /revoke."
     return f"{scope} Later prompts go there too, until /auto." if request.sticks else scope
 
 
+def budget_text(size: int, folders: Sequence[str]) -> str:
+    where = "the whole project" if WHOLE_PROJECT in folders else ", ".join(folders)
+    return f"{size_text(size)} more from {where}" if where else f"{size_text(size)} more"
+
+
+def budget_terms(size: int, folders: Sequence[str]) -> str:
+    return (
+        f"If it asks, up to {budget_text(size, folders)} goes with no question, in this turn. "
+        "Each round repeats the earlier ones, and that counts."
+    )
+
+
 def offered(offer: ev.Offer) -> str:
-    """The label of the button for a narrower yes."""
+    """The label of the button for another yes. It names no path."""
+    if size := offer.choice.budget:
+        is_whole = WHOLE_PROJECT in offer.folders
+        where = offer.folders if is_whole else [counted(len(offer.folders), "path")]
+        return f"With a budget ({budget_text(size, where)})"
     name = _SEND[offer.choice.send] or "this turn only"
     name = f"only {counted(len(offer.only), 'file')}" if offer.only else name
     return f"{name.capitalize()} ({size_text(offer.size)})"
+
+
+def offer_facts(offers: Sequence[ev.Offer]) -> list[tuple[str, str]]:
+    """The paths behind the buttons, for a surface on which a button answers at once."""
+    return [
+        (
+            offered(each),
+            budget_terms(each.choice.budget, each.folders)
+            if each.folders
+            else f"It can read {', '.join(each.only)}, in this turn. Any other file is a question.",
+        )
+        for each in offers
+        if each.only or each.folders
+    ]
 
 
 def _traffic(request: ev.PermissionRequest) -> str:
@@ -266,6 +308,7 @@ def decided(decision: ev.PermissionApproved | ev.PermissionDenied) -> str:
             one_line(", ".join(decision.only), 300),
             f"without {one_line(', '.join(decision.without), 300)}" if decision.without else "",
             "edited" if decision.edited else "",
+            f"and {budget_text(decision.budget, decision.folders)}" if decision.budget else "",
             f"always, {lasts}" if decision.always else "",
         ]
         return ", ".join([f"Approved on {who}", *filter(None, chosen)])
@@ -276,6 +319,8 @@ def decided(decision: ev.PermissionApproved | ev.PermissionDenied) -> str:
 
 
 def denied(policy: ev.Policy, leg: ev.Leg, denial: ev.PermissionDenied) -> str:
+    if leg.round > 1:
+        return f"{leg.agent} gave no advice, and nothing more was sent: {DENIAL[denial.reason]}."
     if denial.reason in ("answered", "hook"):
         return f"Nothing was sent to {leg.agent}: {DENIAL[denial.reason]}."
     text = f"Refused to send to {leg.agent}: it needs a yes, and {DENIAL[denial.reason]}."

@@ -36,7 +36,8 @@ from ..context import TurnContext
 from ..private_reads import in_brief
 from ..recipes import Recipes
 from .brief import brief_for, consult_brief, redactor_for, without_barred
-from .narrowing import paths_in_view, proposed_files
+from .narrowing import paths_in_view, proposed_files, sizes_of
+from .rounds import EarlierRounds, RoundTerms, round_brief, without_quotes
 from .run_plan import RunPlan, plan_run
 
 
@@ -57,6 +58,14 @@ class Draft(Struct, frozen=True):
     trims: bool = False
     only: tuple[str, ...] = ()
     """The files and folders that the view is narrowed to, if it is."""
+    cut_lines: Collection[str] = ()
+    new_files: tuple[str, ...] = ()
+    """In a later round of advice, the files from which the text has something new."""
+
+    def after(self, earlier: EarlierRounds) -> EarlierRounds:
+        """A consult's rounds, once this one has been sent."""
+        shown, cut = (*earlier.shown, *self.shown), {*earlier.cut_lines, *self.cut_lines}
+        return EarlierRounds(self.handoff.brief, shown, self.unticked, self.edited_out, cut)
 
     @property
     def is_kept_to_view(self) -> bool:
@@ -70,8 +79,14 @@ class Draft(Struct, frozen=True):
 
 class Drafts:
     def __init__(
-        self, context: TurnContext, recipes: Recipes, prompt: Prompt, engine: Engine
+        self,
+        context: TurnContext,
+        recipes: Recipes,
+        prompt: Prompt,
+        engine: Engine,
+        rounds: EarlierRounds,
     ) -> None:
+        self._rounds = rounds
         self._context, self._turn = context, context.turn
         self._prompt, self._engine = prompt, engine
         self._recipes, self._leg = recipes, context.turn.leg
@@ -94,6 +109,14 @@ class Drafts:
         files = [Choice("files")] if await self._proposed() else []
         return [*advice, *files, Choice("task"), Choice(once=True)]
 
+    async def sizes(self, paths: Collection[str]) -> dict[str, int]:
+        async with self._making:
+            return await run_sync(sizes_of, self._context.workspace, paths)
+
+    def terms_of(self, draft: Draft) -> RoundTerms:
+        about = draft.leg, draft.handoff, draft.new_files, draft.only
+        return RoundTerms(self._context, self._rounds, *about)
+
     async def meaning(self, choice: Choice) -> Choice:
         """The choice with its files spelled out, and no wider than the prompt asked for."""
         if not self._turn.leaves_machine:
@@ -115,10 +138,14 @@ class Drafts:
             raise SaysoError(f"This question does not offer to send {choice.send} only.")
         if choice.text is not None and not choice.text.strip():
             raise SaysoError("The text is empty. To send nothing, say No.")
-        choice = replace(await self.meaning(choice), once=False)
+        choice = replace(await self.meaning(choice), once=False, budget=0, folders=())
+        workspace, rounds = self._context.workspace, self._rounds
         async with self._making:
             if choice not in self._drafts:
-                with self._context.workspace.narrowed(self._leg.agent, choice.only):
+                with (
+                    workspace.narrowed(self._leg.agent, choice.only),
+                    workspace.keeping_back(rounds.unticked, rounds.edited_out),
+                ):
                     self._drafts[choice] = await self._make(choice)
         return self._drafts[choice]
 
@@ -135,9 +162,9 @@ class Drafts:
                 return await workspace.copy.measure()
 
     async def _offers(self, send: Send) -> bool:
-        if send == "advice":
-            return Choice("advice") in await self.choices()
-        return self._leg.via != "consult"
+        if self._leg.via == "consult":
+            return send == "advice"
+        return send != "advice" or Choice("advice") in await self.choices()
 
     async def _proposed(self) -> tuple[str, ...]:
         if self._proposal is None:
@@ -150,6 +177,7 @@ class Drafts:
     async def _make(self, choice: Choice) -> Draft:
         context, turn = self._context, self._turn
         leg = consult_leg(self._leg.agent) if choice.send == "advice" else self._leg
+        leg = self._leg if self._leg.via == "consult" else leg
         engine = self._engine.as_adviser() if leg.via == "consult" else self._engine
         redactor = await redactor_for(context) if turn.leaves_machine else None
         run_plan = await plan_run(context, engine)
@@ -172,7 +200,8 @@ class Drafts:
         draft = Draft(
             leg, engine, run_plan, Handoff(final, "", 0), redactor, whole.evidence, whole.notices
         )
-        draft = replace(draft, only=choice.only)
+        kept_back = {"unticked": self._rounds.unticked, "edited_out": self._rounds.edited_out}
+        draft = replace(draft, only=choice.only, new_files=brief.new_files, **kept_back)
         if choice.only and run_plan.exposure.workspace and not draft.can_be_narrowed:
             why = run_plan.exposure.unmeasured or "it works in your own folder"
             raise SaysoError(f"sayso cannot keep {leg.agent} to only some files, as {why}.")
@@ -191,15 +220,19 @@ class Drafts:
         known = {part.id for each in (draft, *self._drafts.values()) for part in each.parts}
         if unknown := set(choice.without) - known:
             raise SaysoError(f"This handoff has no part {min(unknown)!r}.")
-        context, files = self._context, trimming.files_among(choice.without)
-        with context.workspace.keeping_back(files):
+        context, files = self._context, (*draft.unticked, *trimming.files_among(choice.without))
+        gone, cut = set(draft.edited_out), set[str]()
+        with context.workspace.keeping_back(files, draft.edited_out):
             redactor = await redactor_for(context)
             redactor.withheld.update(files)
-            brief = redactor.brief(trimming.without(brief, choice.without), None)
-            brief, gone = _final(draft.engine, brief), set[str]()
+            brief = without_quotes(trimming.without(brief, choice.without), files)
+            brief = redactor.brief(brief, None)
+            new_files, brief = brief.new_files, _final(draft.engine, brief)
             if choice.text is not None:
                 text = redactor.text(choice.text)
-                if gone := await run_sync(trimming.edited_out, brief, text):
+                cut = trimming.cut_lines(brief, text)
+                if newly := await run_sync(trimming.edited_out, brief, text):
+                    gone |= newly
                     redactor.withheld.add(
                         "what you edited out, also where a file or a result has it"
                     )
@@ -215,6 +248,8 @@ class Drafts:
             editable=trimming.editable(brief),
             unticked=files,
             edited_out=gone,
+            cut_lines=cut,
+            new_files=new_files,
             trims=True,
         )
 
@@ -237,8 +272,10 @@ class Drafts:
         context, earlier = self._context, self._earlier
         if (key := ("consult", context.workspace.view.only)) not in self._briefs:
             text = f"{earlier.prompt}\n\nThe user asks you: {self._text}" if earlier else self._text
-            self._briefs[key] = await consult_brief(
-                context, text, *(earlier.tried if earlier else ())
+            self._briefs[key] = await (
+                round_brief(context, self._rounds)
+                if self._leg.round > 1
+                else consult_brief(context, text, *(earlier.tried if earlier else ()))
             )
         return self._briefs[key]
 
@@ -261,16 +298,19 @@ async def question_about(
         view = await drafts.view_of(offered) if each.send == "files" else None
         size, only = offered.handoff.size + (view.size if view else 0), offered.only if view else ()
         offers.append(Offer(each, size, "" if each.once else offered.handoff.text, only))
+    terms = drafts.terms_of(draft)
+    choice = await terms.with_folders(choice)
     once = choice.is_narrow or draft.leg.via == "consult"
-    asked = request_for(state, turn, draft, request, once=once, early=early)
+    asked = terms.stated(request_for(state, turn, draft, request, once=once, early=early), choice)
     return Question(
         replace(asked, view=await drafts.view_of(draft)),
         draft.handoff.text,
         choice,
         draft.trims,
-        tuple(offers),
+        (*offers, *terms.offers),
         draft.parts,
         draft.editable,
+        await drafts.sizes({*draft.only, *(path for each in offers for path in each.only)}),
     )
 
 

@@ -12,6 +12,7 @@ from anyio.to_thread import run_sync
 from msgspec.structs import replace
 
 from ...core.consent import grants, network_policy
+from ...core.consent.budget import OpenBudget
 from ...core.consent.egress import Authority, Grant, NetworkGrant, blocked, weigh, why_blocked
 from ...core.consent.hooks import HookAnswer
 from ...core.consent.remembered_answers import rules_for
@@ -131,8 +132,11 @@ class Gate:
                 assert verdict == "local" or redactor, "nothing leaves without a redactor"
                 # A yes for one attempt was to one text, and this may be another.
                 is_spent = yes and yes.once and yes.request != request
+                budget = yes.budget if yes and is_spent and draft.leg.round > 1 else None
+                if budget and not budget.objection(draft.handoff, draft.new_files):
+                    is_spent = False
                 if verdict != "ask" and not is_spent and (approved or not must_ask):
-                    seq = await commit(*self._opening(turn, prompt, draft, verdict))
+                    seq = await commit(*self._opening(turn, prompt, draft, verdict, budget))
                     self._redactor = redactor
                     break
             # A yes is weighed again rather than trusted: a revoke may have followed it.
@@ -176,6 +180,8 @@ class Gate:
                 raise SaysoError("More files have been made private, so nothing more was sent.")
             elif self._weigh(turn) == "ask":
                 raise SaysoError("Its grant has ended, so nothing more was sent.")
+            if not all(each.affords(events) for each in self._journal.approvals.budgets.values()):
+                raise SaysoError("Its budget is used up, so nothing more was sent.")
             return await commit(*events)
 
     async def clear_request(self, turn: Turn, network: NetworkGrant, request: Outgoing) -> None:
@@ -348,14 +354,21 @@ class Gate:
         return verdict
 
     def _opening(
-        self, turn: Turn, prompt: TurnStarted, draft: Draft, verdict: Authority
+        self,
+        turn: Turn,
+        prompt: TurnStarted,
+        draft: Draft,
+        verdict: Authority,
+        budget: OpenBudget | None,
     ) -> list[Event]:
         leg, handoff, exposure = draft.leg, draft.handoff, draft.run_plan.exposure
         events: list[Event] = [] if turn.said_at else [prompt]
         events += [Fallback(turn.leg.agent, leg)] if leg != turn.leg else []
         events.append(AttemptStarted(leg, off_machine=verdict != "local"))
         if verdict in ("approval", "config"):
-            approval = self._journal.approvals[leg.agent] if verdict == "approval" else None
+            approval = (
+                (budget or self._journal.approvals[leg.agent]) if verdict == "approval" else None
+            )
             egress = EgressStarted(
                 agent=leg.agent,
                 leg=leg,
@@ -369,6 +382,8 @@ class Gate:
                 hosts=exposure.all_hosts,
                 file_count=len(handoff.files),
                 only=draft.only,
+                on_budget=budget is not None,
+                new_files=draft.new_files,
             )
             events.append(egress)
         return events

@@ -1,6 +1,6 @@
 """A handoff of only some files: which to propose, and which paths a person may name."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from itertools import islice
 from typing import Final
 
@@ -8,6 +8,9 @@ from anyio.to_thread import run_sync
 
 from ...core.handoff.brief import Brief
 from ...events import SaysoError, Used
+from ...events.values import WHOLE_PROJECT
+from ...privacy.ignore import walk
+from ...tree import stamp_of
 from ...workspace.paths import locate
 from ..context import TurnContext
 from ..workspace import Workspace
@@ -57,6 +60,25 @@ def paths_in_view(workspace: Workspace, typed: Iterable[str]) -> tuple[str, ...]
             raise SaysoError(f"{name} is private or ignored, so it is not in the view.")
         names.add(name)
     return tuple(sorted(names))
+
+
+def folders_in_view(workspace: Workspace, typed: Collection[str]) -> tuple[str, ...]:
+    """Typed paths for a budget, which may also be for the whole workspace."""
+    parts = [each for each in typed if not each or workspace.root / each != workspace.root]
+    names = paths_in_view(workspace, parts)
+    return names if len(parts) == len(typed) else (WHOLE_PROJECT,)
+
+
+def sizes_of(workspace: Workspace, names: Collection[str]) -> dict[str, int]:
+    """The bytes of each file, and of the files that the view holds in each folder."""
+
+    def size(name: str) -> int:
+        if not name.endswith("/"):
+            return stamp.size if (stamp := stamp_of(workspace.root / name)) else 0
+        inside = (name + path for path, _ in walk(workspace.root / name, workspace=workspace.root))
+        return sum(size(path) for path in inside if _is_in_view(workspace, path))
+
+    return {name: size(name) for name in names}
 
 
 def _is_in_view(workspace: Workspace, name: str) -> bool:

@@ -7,6 +7,7 @@ import anyio.lowlevel
 
 from ...core.consent.egress import Grant
 from ...core.handoff.brief import Excerpt
+from ...core.handoff.rounds import MAX_ROUNDS, without_asks
 from ...core.routing import walk
 from ...core.routing.endings import (
     Declined,
@@ -60,7 +61,9 @@ class AttemptLoop:
         self._worker = None
         await context.journal.commit(*unfinished_tools(attempt))
         if attempt.is_consult:
-            return judge_advice(attempt.leg.agent, ending, attempt.reply)
+            may_ask = attempt.leg.round < MAX_ROUNDS
+            reply = attempt.reply if may_ask else without_asks(attempt.reply)
+            return judge_advice(attempt.leg.agent, ending, reply)
         ending = await self._with_second_looks(ending)
         verdict = await self._judge.verdict() if isinstance(ending, Done) else None
         # The next engine is told what was tried, though it never reached the workspace.

@@ -8,7 +8,6 @@ from msgspec.structs import replace
 
 from ...core.consent.egress import blocked
 from ...core.consent.tool_policy import Deny
-from ...core.handoff.brief import Excerpt
 from ...core.hosts import off_machine
 from ...core.routing.endings import closing_events, loose_ends
 from ...core.routing.walk import Inspect, Try, edits_to_keep, finish, leads_to_consult, next_step
@@ -33,6 +32,7 @@ from ...workspace.files.recipes import FilledRecipe
 from ..context import TurnContext
 from ..egress.drafts import Drafts
 from ..egress.gate import Gate, Offered
+from ..egress.rounds import EarlierRounds
 from ..egress.run_plan import inspect
 from ..egress.witnesses import UnwitnessedError
 from .attempt_loop import AttemptLoop
@@ -54,7 +54,7 @@ class TurnRunner:
         self._engines: dict[str, Engine] = {}
         self._check_was_considered = False
         self._notices: list[str] = []
-        self._shown_to_adviser: tuple[Excerpt, ...] = ()
+        self._rounds = EarlierRounds()
         self._approved_early: Offered | None = None
 
     async def run(self, recipe: FilledRecipe) -> None:
@@ -124,7 +124,7 @@ class TurnRunner:
         early = EarlyConsult(context, self._gate, asking, self._inspected, self._drafts)
         async with asking:
             tries = AttemptLoop(context, self._gate, self._inputs, grant, draft, early)
-            end = await tries.run(self._shown_to_adviser)
+            end = await tries.run(self._rounds.shown)
             await context.workspace.shared.jobs.report()
             await self._commit(end)
             if not (isinstance(next_step(turn), TurnFinished) and edits_to_keep(turn)):
@@ -133,14 +133,15 @@ class TurnRunner:
                 asking.cancel_scope.cancel()
         self._approved_early = early.approved if leads_to_consult(turn) else None
         if attempt.is_consult:
-            self._shown_to_adviser = draft.shown
+            self._rounds = draft.after(self._rounds)
         elif attempt.end and attempt.end.outcome == "done" and draft.run_plan.exposure.copy:
             from .commits import offer_commits
 
             await offer_commits(context, self._gate)
 
     def _drafts(self, context: TurnContext, engine: Engine) -> Drafts:
-        return Drafts(context, self._inputs.recipes, self._prompt, engine)
+        earlier = self._rounds if context.turn.leg.round > 1 else EarlierRounds()
+        return Drafts(context, self._inputs.recipes, self._prompt, engine, earlier)
 
     async def _inspected(self, agent: str) -> Engine:
         if agent not in self._turn.found:

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from ... import events as ev
 from ...core.limits import cite
 from ...core.text import clip, fenced, printable
-from ...core.words.wording import offered, question_facts, question_title
+from ...core.words.wording import offer_facts, offered, question_facts, question_title
 from ...events import PermissionRequest, Question, RequestKind
 from ...session.surface import Link
 from ...wire import acp
@@ -71,6 +71,7 @@ def permission_request(
     facts = question_facts(request)
     if request.kind != "egress" or info.may_approve_egress:
         options = (_NO, *_ways_to_say_yes(question, info))
+        facts += offer_facts([each for each in question.offers if _option(each) in options])
     else:
         options = (_NO,)
         lines = (cite(each, _SETTING) for each in limits if not each.may_approve_egress)

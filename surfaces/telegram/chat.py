@@ -4,7 +4,7 @@ Reaching the person takes both directions: taps must be heard, and messages must
 fails the surface is offline, which abstains, and cards for open questions wait for recovery.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from typing import Final, TypeVar
 
@@ -12,8 +12,8 @@ import anyio
 from msgspec import Struct
 from msgspec.structs import replace
 
-from ...core.text import one_line, printable
-from ...core.words.wording import VIA, offered, question_facts, question_title
+from ...core.text import counted, one_line, printable
+from ...core.words.wording import VIA, offer_facts, offered, question_facts, question_title
 from ...events import Answer, Disclose, Offer, PermissionRequest, Presence, Receipt
 from ...privacy import holds_secret
 from ...session.surface import Link
@@ -48,10 +48,12 @@ def short_id(session: str) -> str:
     return session[:6]
 
 
-def card_for(request: PermissionRequest, session: str, *, full: bool) -> ChatCard:
+def card_for(
+    request: PermissionRequest, session: str, offers: Sequence[Offer] = (), *, full: bool
+) -> ChatCard:
     # A model that has read a private file can have put any of it into a command or a reason.
     full = full and not (request.private_read or holds_secret(request.subject))
-    if full and (messages := _messages(text := _text(request), session)):
+    if full and (messages := _messages(text := _text(request, offers), session)):
         return ChatCard(messages, may_approve=True, whole=text if len(messages) > 1 else "")
     text = _text(_without_content(request))
     if request.leg is None:
@@ -80,6 +82,9 @@ def _without_content(request: PermissionRequest) -> PermissionRequest:
         hosts=request.hosts if request.leg else (),
         on_copy=request.on_copy,
         view=request.view,
+        only=(f"{counted(len(request.only), 'path')} that you named",) if request.only else (),
+        repeated=request.repeated,
+        early=request.early,
         once=request.once,
         sticks=request.sticks,
         private_read=("a private file",) if request.private_read else (),
@@ -88,11 +93,11 @@ def _without_content(request: PermissionRequest) -> PermissionRequest:
     )
 
 
-def _text(request: PermissionRequest) -> str:
+def _text(request: PermissionRequest, offers: Sequence[Offer] = ()) -> str:
     # A value's later lines are marked, so that none of them can pass for a fact of its own.
     facts = (
         f"{label}: {printable(value)}".replace("\n", "\n│ ")
-        for label, value in question_facts(request)
+        for label, value in (*question_facts(request), *offer_facts(offers))
     )
     return "\n".join([printable(question_title(request)), *facts])
 

@@ -97,7 +97,7 @@ class _SessionFollower:
                     self._status = update
                 case ev.Question(request):
                     full = self._settings.detail == "full"
-                    card = card_for(request, self._link.session, full=full)
+                    card = card_for(request, self._link.session, update.offers, full=full)
                     posting = self._postings[request.request] = Posting(
                         request, update.offers, card
                     )
@@ -209,5 +209,5 @@ class _SessionFollower:
 
 def _without_content(decision: _Decision) -> _Decision:
     if isinstance(decision, ev.PermissionApproved):
-        return replace(decision, without=())
+        return replace(decision, without=(), only=(), folders=())
     return replace(decision, note="")

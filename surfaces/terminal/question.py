@@ -59,12 +59,16 @@ async def ask(question: Question, link: Link) -> Answer:
 class _QuestionDialogue:
     def __init__(self, question: Question, link: Link, tty: TextIO) -> None:
         self.question, self._link, self._tty = question, link, tty
+        self._files: dict[str, str] = {}
+        """The files that have been listed, each of which keeps its number."""
 
     def show(self) -> None:
         question = self.question
         self._say(f"\n{question_title(question.request)}", "bold")
         for label, value in question_facts(question.request):
             self._say(f"  {label + ':':<13}{value}".replace("\n", "\n" + " " * 13 + "| "))
+        if question.choice.only and question.request.view:
+            self._list_files()
         if not question.request.leg:
             always = "a for always, " if question.request.scopes else ""
             always += "p for always in this project, " if question.request.project else ""
@@ -72,7 +76,13 @@ class _QuestionDialogue:
             self._say(f"  Type {always}n and a note for the model.", "dim")
             return
         keys = [f"{choices.key_of(each.choice)}  {offered(each)}" for each in question.offers]
-        keys += ["f PATH…  Tick or untick files that it may see"] if question.request.view else []
+        keys += (
+            ["f PATH…  Tick or untick files that it may see, by path or number"]
+            if question.request.view
+            else []
+        )
+        if any(each.choice.budget for each in question.offers):
+            keys += ["b SIZE FOLDER…  Another budget, as in: b 30k src tests"]
         keys += ["u  Untick turns and files"] if question.parts else []
         keys += ["e  Edit the text"]
         keys += ["r  Start again"] if question.choice.is_narrow else []
@@ -100,10 +110,15 @@ class _QuestionDialogue:
                 case ["v"]:
                     self._say("| " + question.preview.replace("\n", "\n| "))
                     self._say(question_title(question.request), "bold")
+                case ["f"] if question.choice.only and question.request.view:
+                    self._list_files()
                 case [key] if key in offers:
                     await self._choose(choices.with_offer(question.choice, offers[key]))
-                case ["f", _, *_]:
-                    await self._choose(choices.with_files(question, *shlex.split(line)[1:]))
+                case ["f", *_]:
+                    await self._tick_files(shlex.split(line)[1:])
+                case ["b", *_]:
+                    size, *folders = shlex.split(line)[1:] or ["20k"]
+                    await self._choose(choices.with_budget(question.choice, size, *folders))
                 case ["u", *numbers]:
                     await self._untick(numbers)
                 case ["e"]:
@@ -119,6 +134,21 @@ class _QuestionDialogue:
     async def _choose(self, choice: Choice) -> None:
         self.question = await choices.revised(self._link, self.question, choice)
         self.show()
+
+    def _list_files(self) -> None:
+        question = self.question
+        self._files = choices.file_rows(question, self._files)
+        self._say("  It may see:")
+        for number, (path, label) in enumerate(self._files.items(), 1):
+            self._say(f"  {number:>3} [{'x' if path in question.choice.only else ' '}] {label}")
+
+    async def _tick_files(self, words: list[str]) -> None:
+        if not self.question.request.view:
+            raise SaysoError("With this choice there are no files to tick.")
+        if not words:
+            raise SaysoError("sayso has no files to propose. Name some, as in: f src/app.py")
+        listed = {str(number): path for number, path in enumerate(self._files, 1)}
+        await self._choose(choices.with_files(self.question, *(listed.get(w, w) for w in words)))
 
     async def _untick(self, numbers: list[str]) -> None:
         parts = {str(number): part for number, part in enumerate(self.question.parts, 1)}

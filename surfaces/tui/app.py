@@ -172,7 +172,7 @@ class SaysoApp(App[None]):
     def action_trim(self) -> None:
         link, question = self._sessions.link, self.chat.card.question
         if link and question and question.preview and self.chat.is_active:
-            self.push_screen(Trimmer(link, self.chat.feed, question))
+            self.push_screen(Trimmer(link, self.chat.feed, question, self._sessions.workspace))
 
     def _watch(self, link: Link) -> None:
         self.run_worker(

@@ -297,10 +297,8 @@ def _status_parts(status: Status) -> Iterator[Content]:
         yield plain(f"{status.cached_share:.0%} cached")
     if status.mode != "edit":
         yield plain(f"{status.mode} mode", "bold $text-primary")
-    grants = ", ".join(
-        agent if authority == "approval" else f"{agent} (config)"
-        for agent, authority in status.grants.items()
-    )
+    terms = {a: "" if by == "approval" else by for a, by in status.grants.items()} | status.narrow
+    grants = ", ".join(f"{agent} ({how})" if how else agent for agent, how in terms.items())
     yield plain(f"grants: {grants or 'none'}", "$text-warning" if grants else "")
     yield plain(f"{sent_text(status)} sent", "$text-warning" if status.bytes_sent else "")
     if status.jobs:

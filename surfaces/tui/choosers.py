@@ -1,4 +1,4 @@
-"""The lists that are searched by typing: of sessions, of earlier input, and of turns to rewind."""
+"""The lists that are searched by typing: of sessions, earlier input, turns to rewind and paths."""
 
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from datetime import datetime
@@ -18,6 +18,7 @@ from ...config import Home
 from ...core.text import counted, one_line
 from ...session.stored import directory
 from ...session.stored.prompts import prompts_of
+from .completion import PathFinder
 from .draw import plain
 
 _FIRST_BATCH: Final = 20
@@ -165,3 +166,21 @@ class SessionChooser(Chooser):
             plain(folder, "$text-primary"),
             plain(prompt) if prompt else plain("(no prompt)", "$text-muted"),
         )
+
+
+class PathChooser(Chooser):
+    """The workspace's files and folders, found by some of their letters."""
+
+    def __init__(self, heading: str, workspace: Path) -> None:
+        super().__init__(heading, "Enter add")
+        self._workspace, self._finder = workspace, PathFinder()
+
+    async def _read(self) -> None:
+        self._finder = await to_thread.run_sync(
+            PathFinder.of, self._workspace, abandon_on_cancel=True
+        )
+        self._fill()
+
+    def _options(self, words: Sequence[str]) -> Iterator[Option]:
+        found = dict.fromkeys(islice(self._finder.find("".join(words)), _MAX_ROWS))
+        return (Option(plain(path), path) for path in found if path.isprintable())

@@ -110,7 +110,7 @@ class Feed:
         if not self.ended:
             self.ended = True
             self.questions.clear()
-            self.status = self.status and replace(self.status, busy=False, grants={})
+            self.status = self.status and replace(self.status, busy=False, grants={}, narrow={})
             self.note(why, "error")
 
     def apply(self, update: ev.Update) -> None:

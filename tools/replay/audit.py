@@ -1,8 +1,9 @@
 """The consent rules, checked against a log.
 
 This is a second opinion on the gate, so it uses none of the gate's code and states each rule anew:
-a mistake there must not be able to excuse itself here. It reads no content, and it believes no
-event about where an agent runs or in what role, if the turn's route says otherwise.
+a mistake there must not be able to excuse itself here. Of content it reads only the paths of a
+budget, while the log has them. It believes no event about where an agent runs or in what role, if
+the turn's route says otherwise.
 """
 
 import re
@@ -18,6 +19,23 @@ class _BreachError(Exception):
 
 
 @dataclass(slots=True)
+class _AuditedBudget:
+    question: ev.PermissionRequest
+    left: int
+    folders: tuple[str, ...]
+
+    def spend(self, size: int) -> None:
+        self.left -= size
+        if self.left < 0:
+            raise _BreachError(f"it goes {-self.left} bytes past its budget")
+
+    def covers(self, path: str) -> bool:
+        erased = not self.folders
+        below = (path.startswith(each) for each in self.folders if each.endswith("/"))
+        return erased or "./" in self.folders or path in self.folders or any(below)
+
+
+@dataclass(slots=True)
 class _AuditedTurn:
     route: ev.RouteDecided
     pinned_by_editor: bool
@@ -27,6 +45,14 @@ class _AuditedTurn:
     """The egress of the running attempt."""
     measured: dict[int, ev.EgressStarted] = field(default_factory=dict[int, ev.EgressStarted])
     tunnels: dict[int, ev.TunnelOpened] = field(default_factory=dict[int, ev.TunnelOpened])
+    budgets: dict[str, _AuditedBudget] = field(default_factory=dict[str, _AuditedBudget])
+    consulted: dict[str, set[str]] = field(default_factory=dict[str, set[str]])
+    """For each adviser, the files that it has been sent text from."""
+
+    def spend(self, size: int) -> None:
+        """Count bytes against the budget that the running attempt is on, if it is on one."""
+        if self.egress and self.egress.on_budget:
+            self.budgets[self.egress.agent].spend(size)
 
 
 class Audit:
@@ -118,14 +144,16 @@ class Audit:
                 if self._local_only:
                     raise _BreachError("the session is local-only")
                 self._heed_limits(event.destination)
-            case ev.HostChosen() | ev.RequestSent():
+            case ev.HostChosen():
                 self._carry(event)
+            case ev.RequestSent():
+                self._carry(event, event.bytes)
             case ev.TunnelOpened():
                 self._carry(event).tunnels[record.seq] = event
             case ev.TunnelSent():
                 if not (tunnel := self._turn and self._turn.tunnels.get(event.tunnel)):
                     raise _BreachError(f"event {event.tunnel} opened no tunnel in this turn")
-                self._carry(tunnel)
+                self._carry(tunnel, event.bytes)
             case ev.EgressContinued():
                 self._continue_egress(event)
             case ev.AttemptFinished() if self._turn:
@@ -158,11 +186,15 @@ class Audit:
     def _end_all_grants(self) -> None:
         self._approved.clear()
         self._hosts.clear()
+        if self._turn:
+            self._turn.budgets.clear()
         self._revoked.update(self._policy.agents if self._policy else ())
 
     def _end_grants(self, event: ev.GrantsEnded) -> None:
         self._approved = {k: v for k, v in self._approved.items() if v.agent not in event.agents}
         self._hosts = {k: v for k, v in self._hosts.items() if v.agent not in event.agents}
+        if turn := self._turn:
+            turn.budgets = {k: v for k, v in turn.budgets.items() if k not in event.agents}
         self._trimmed |= event.cause == "trimmed"
         if event.cause != "reload":
             self._revoked.update(event.agents)
@@ -191,6 +223,9 @@ class Audit:
                 self._for_advice.add(event.request)
             if event.once or event.send != "conversation" or event.request in self._for_advice:
                 self._once.add(event.request)
+            if question and self._turn and event.budget and event.request in self._for_advice:
+                budget = _AuditedBudget(question, event.budget, event.folders)
+                self._turn.budgets[question.agent] = budget
             if question and event.always and not question.leg:
                 self._hosts[event.request] = question
             if question:
@@ -216,6 +251,11 @@ class Audit:
             raise _BreachError(f"no attempt by {event.agent} is running on that leg")
         self._authorise(turn, event)
         turn.egress, self._awaiting_egress = event, None
+        if event.on_budget:
+            _require_within_folders(turn, event)
+            turn.spend(0 if event.measured else event.bytes)
+        if _is_consult(turn.attempt):
+            turn.consulted.setdefault(event.agent, set()).update(event.files)
 
     def _allow_call(self, event: ev.EgressStarted) -> None:
         """Require a yes for a tool's network, and use it up. For a check's, require the config."""
@@ -252,8 +292,11 @@ class Audit:
         if not (turn and turn.egress and turn.egress.agent == event.agent):
             raise _BreachError(f"no egress to {event.agent} was started in this attempt")
         self._authorise(turn, turn.egress)
+        turn.spend(event.bytes)
 
-    def _carry(self, sent: ev.HostChosen | ev.RequestSent | ev.TunnelOpened) -> _AuditedTurn:
+    def _carry(
+        self, sent: ev.HostChosen | ev.RequestSent | ev.TunnelOpened, size: int = 0
+    ) -> _AuditedTurn:
         turn = self._turn
         egress = turn and turn.measured.get(sent.egress)
         if not (turn and egress and egress.agent == sent.agent):
@@ -267,6 +310,7 @@ class Audit:
             if egress is not turn.egress:
                 raise _BreachError("the attempt that its egress belongs to is over")
             self._authorise(turn, egress)
+            turn.spend(size)
         return turn
 
     def _heed_limits(self, host: str | None, *, measured: bool = True) -> None:
@@ -289,9 +333,12 @@ class Audit:
             raise _BreachError(f"{agent} is in deny_agents")
         if agent in turn.found and turn.found[agent].destination != egress.destination:
             raise _BreachError(f"the turn found {agent} at another destination")
+        budget = turn.budgets.get(agent) if egress.on_budget else None
+        if egress.on_budget and not (budget and budget.question.request == egress.request):
+            raise _BreachError(f"no budget is in force for {agent}")
         match egress.authority:
             case "approval":
-                yes = self._approved.get(egress.request or "")
+                yes = budget.question if budget else self._approved.get(egress.request or "")
                 if not yes or (yes.agent, yes.destination) != (agent, egress.destination):
                     raise _BreachError(f"no approval is in force for {agent} at that destination")
                 if yes.request in self._for_advice and not _is_consult(egress.leg):
@@ -309,6 +356,14 @@ class Audit:
 
 def _is_consult(leg: ev.Leg) -> bool:
     return leg.via == "consult"
+
+
+def _require_within_folders(turn: _AuditedTurn, egress: ev.EgressStarted) -> None:
+    if egress.agent not in turn.consulted:
+        raise _BreachError("a budget does not cover a consult's first text")
+    new = {*egress.new_files} | ({*egress.files} - turn.consulted[egress.agent])
+    if not all(map(turn.budgets[egress.agent].covers, new)):
+        raise _BreachError("it holds a file from outside the folders of its budget")
 
 
 def _names(pattern: str, destination: str) -> bool:

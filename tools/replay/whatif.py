@@ -15,6 +15,7 @@ from msgspec.structs import replace
 from ... import events as ev
 from ...config import Config
 from ...core.consent.egress import Approvals, weigh
+from ...core.handoff.rounds import ASK
 from ...core.routing.endings import Declined, Done, judge
 from ...core.routing.route import find_keyword, first_leg
 from ...core.routing.walk import Inspect, Try, next_step
@@ -100,6 +101,8 @@ def comparisons_text(comparisons: list[TurnComparison], total: int) -> str:
 
 
 def _asking(leg: ev.Leg) -> PlannedStep:
+    if leg.round > 1:
+        return PlannedStep("ask", leg.agent, f"for advice, round {leg.round}")
     return PlannedStep("ask", leg.agent, "for advice" if leg.via == "consult" else "")
 
 
@@ -115,7 +118,9 @@ def _starting(leg: ev.Leg, authority: str) -> PlannedStep:
 def _is_like(real: ev.Leg | None, leg: ev.Leg) -> bool:
     """Whether what came of a real leg tells what would come of a simulated one."""
     apart = {real and real.via, leg.via} & {"consult", "advice"}
-    return real is not None and real.agent == leg.agent and (real.via == leg.via or not apart)
+    if real is None or (real.agent, real.round) != (leg.agent, leg.round):
+        return False
+    return real.via == leg.via or not apart
 
 
 def _steps_taken(records: list[ev.Record]) -> list[PlannedStep]:
@@ -184,6 +189,7 @@ class _Rerun:
         self.steps: list[PlannedStep] = []
         self.unknown: list[str] = []
         self._simulation, self._real, self._records = simulation, real, records
+        self._answered: ev.Leg | None = None
         self._interventions = deque(
             record for record in records if isinstance(record.event, _INTERVENTIONS)
         )
@@ -244,7 +250,7 @@ class _Rerun:
         authority = weigh(
             turn.route.policy, leg, found, simulation.approvals, simulation.state.lapsed
         )
-        if authority == "ask":
+        if authority == "ask" or (leg.round > 1 and self._is_past_budget(leg)):
             return self._ask(leg, found)
 
         is_local = authority == "local"
@@ -264,8 +270,28 @@ class _Rerun:
         if leg.via != "consult" and (end.cause == "crashed" or (finished and not ended.erased)):
             ending = Done() if finished else Declined("crashed")  # The rule has a say in these.
             end = judge(turn.route, leg.agent, ending, None, end.files, "")
+        if leg.via == "consult":
+            self._log(ev.Replied(leg.agent, self._reply_of(leg)))
         self._log(end)
         return True
+
+    def _is_past_budget(self, leg: ev.Leg) -> bool:
+        """Whether a round has only a budget to go on, which did not cover it when it was real."""
+        yes = self._simulation.approvals.get(leg.agent)
+        sent = self._find(lambda e: isinstance(e, ev.EgressStarted) and _is_like(e.leg, leg))
+        was_covered = sent and isinstance(sent.event, ev.EgressStarted) and sent.event.on_budget
+        return bool(yes and yes.budget and not was_covered and self._answered != leg)
+
+    def _reply_of(self, leg: ev.Leg) -> str:
+        """An adviser's reply. Where that is erased, a later round shows that it asked for more."""
+        reply = next((each.reply for each in self._real.attempts if _is_like(each.leg, leg)), "")
+        later = replace(leg, round=leg.round + 1)
+        went_on = self._find(
+            lambda e: (
+                isinstance(e, ev.PermissionRequest | ev.AttemptStarted) and _is_like(e.leg, later)
+            )
+        )
+        return reply or (f"Erased.\n{ASK} more" if went_on else "")
 
     def _ask(self, leg: ev.Leg, found: ev.AgentInspected) -> bool:
         earlier = self.steps.count(_asking(leg))
@@ -295,6 +321,7 @@ class _Rerun:
         )
         self._catch_up(decided)
         self._simulation.apply(decided)
+        self._answered = leg
         return True
 
     def _find(
