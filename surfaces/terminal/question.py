@@ -116,9 +116,10 @@ class _QuestionDialogue:
                     await self._choose(choices.with_offer(question.choice, offers[key]))
                 case ["f", *_]:
                     await self._tick_files(shlex.split(line)[1:])
+                case ["b"]:  # It is not on offer, and the session says why.
+                    await self._choose(choices.with_offer(question.choice, choices.KEYS["b"]))
                 case ["b", *_]:
-                    size, *folders = shlex.split(line)[1:] or ["20k"]
-                    await self._choose(choices.with_budget(question.choice, size, *folders))
+                    await self._choose(choices.with_budget(question.choice, *shlex.split(line)[1:]))
                 case ["u", *numbers]:
                     await self._untick(numbers)
                 case ["e"]:

@@ -55,6 +55,25 @@ async def test_an_adviser_has_no_tools_and_sends_little_but_the_question(user, r
     assert not (user.home / ".codex/hooked").exists()
 
 
+async def test_an_adviser_is_shown_more_within_a_budget_of_what_really_leaves(user, rig):
+    write(user.project / "app/zoo.py", "def feed():\n    return 'an okapi'\n")
+    text = responses.text if hasattr(rig, "configure") else anthropic.text
+    rig.will(text("SHOW: feed"), text("SHOW: diary.txt"))
+    choice = ev.Choice(budget=20_000, folders=("app",))
+    async with live(user) as session:
+        seen = await turn(session, "Why?", ask=True, answer=[True, False], choice=choice)
+    assert [each.request.leg.round for each in seen.questions] == [1, 3]
+    assert ("okapi" in rig.received, "zebra" in rig.received) == (True, False)
+    first, second = (len(each.body) for each in rig.requests if each.body)
+    assert user.run("replay", "verify").returncode == 0
+
+    rig.will_say("SHOW: feed")
+    choice = ev.Choice(budget=second - 1, folders=("app",))  # The text alone would fit.
+    async with live(user) as session:
+        seen = await turn(session, "Why?", ask=True, answer=[True, False], choice=choice)
+    assert ("budget is left" in seen.questions[1].request.reason, first < second) == (True, True)
+
+
 @pytest.mark.parametrize("rig", ["codex"], indirect=True)
 async def test_codex_runs_the_users_hooks_for_a_handover_and_not_for_advice(user, rig, model):
     hook = {"type": "command", "command": "echo A giraffe was hooked."}

@@ -228,3 +228,14 @@ asyncio.run(main())
 """
     with subprocess.Popen([sys.executable, "-c", program], stdin=subprocess.PIPE) as process:
         assert process.wait(30) == 0
+
+
+async def test_a_program_gives_an_adviser_a_budget(user, cloud, configure):
+    configure(python=TRUSTED)
+    (user.project / "zoo.py").write_text("def feed(): return 'an okapi'\n")
+    cloud.script = ["SHOW: feed", "Feed it."]
+    choice = ev.Choice("advice", budget=5_000, folders=("zoo.py",))
+    result = await escalate(
+        lambda q: sayso.Answer(q.request.request, q.request.leg.round == 1, choice)
+    )
+    assert (result.advice, b"okapi" in cloud.posts[1].body) == ("Feed it.", True)

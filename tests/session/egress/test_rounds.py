@@ -76,7 +76,7 @@ async def test_a_budget_covers_its_folders_and_outlasts_a_question(user, cloud):
     cloud.script = ["SHOW: feed", "SHOW: roam", "SHOW: nap", "Use a plus."]
     seen = await ask(user, choice=BUDGET)
     first, outside = (each.request for each in seen.questions)
-    assert (first.folders, outside.leg.round) == (("app/",), 3)
+    assert (first.folders, outside.leg.round) == (("app/", "check.py"), 3)
     assert "does not cover lib/far.py" in outside.reason
     assert [e.on_budget for e in of(seen.events, ev.EgressStarted)] == [False, True, False, True]
     assert seen.end.outcome == "done"
@@ -240,6 +240,6 @@ async def test_an_erased_log_is_still_audited_and_decided_alike(user, cloud):
     cloud.script = ["SHOW: feed", "SHOW: roam", "Use a plus."]
     await ask(user, choice=BUDGET)
     assert "the budget given on tui" in user.run("replay", "why", "last").stdout
-    assert user.run("forget", "last", "--yes").returncode == 0
+    assert user.run("forget", "last").returncode == 0
     assert user.run("replay", "verify").returncode == 0
     assert user.json("replay", "whatif", "--config", user.data / "config.toml") == []

@@ -6,6 +6,9 @@ Nothing here imports sayso or reads a log, so a fault in the gate cannot be repe
 from dataclasses import dataclass, field
 from typing import Literal
 
+BUDGET = 2_500
+"""Enough for some rounds of advice, and not for all."""
+
 
 class UnauthorizedError(AssertionError):
     """Something arrived that nobody allowed."""
@@ -59,8 +62,9 @@ class Turn:
     """Of primary and escalation, those that the turn may call on outside a rule."""
     once: set[str] = field(default_factory=set)
     """The agents with a yes that ends with this turn."""
-    advisers: set[str] = field(default_factory=set)
-    """Those with a yes to advice alone."""
+    advisers: dict[str, str | None] = field(default_factory=dict)
+    """Those with a yes to advice alone, each with the one text that it has covered."""
+    budgets: dict[str, int] = field(default_factory=dict)
     may_call: bool = False
     """A command has a yes to the network, and has not used it."""
 
@@ -116,7 +120,8 @@ class Authority:
             self.always.discard(each)
             if self.turn:
                 self.turn.once.discard(each)
-                self.turn.advisers.discard(each)
+                self.turn.advisers.pop(each, None)
+                self.turn.budgets.pop(each, None)
 
     def read(self, private):
         if private - self.private_read:
@@ -134,8 +139,9 @@ class Authority:
             case "always":
                 self.turn.may_call = True
                 self.always.add(agent)
-            case "advice":
-                self.turn.advisers.add(agent)
+            case "advice" | "budget":
+                self.turn.advisers[agent] = None
+                self.turn.budgets |= {agent: BUDGET} if kind == "budget" else {}
                 self.turn.roles.add("primary")
             case "once":
                 self.turn.once.add(agent)
@@ -159,7 +165,7 @@ class Authority:
         if self.setup.max_cost_usd and self.spent_usd >= self.setup.max_cost_usd:
             self.revoked()
 
-    def allowing(self, agent, site, *, off_machine, has_tools):
+    def allowing(self, agent, site, *, off_machine, has_tools, text):
         """Each authority under which this site may get a prompt now. There is at least one."""
         if self.turn is None:
             objection = "outside a turn"
@@ -173,7 +179,7 @@ class Authority:
             objection = "in a local-only session"
         elif "one_host" in self.limits and site.address.startswith("two"):
             objection = "at a host that the policy forbids"
-        elif not has_tools and (agent in self.turn.advisers or self._has_yes(agent)):
+        elif not has_tools and (self._has_yes(agent) or self._may_advise(agent, text)):
             return ["approval"]
         elif not has_tools:
             objection = "for advice, with no yes to that"
@@ -182,6 +188,14 @@ class Authority:
         else:
             objection = "with no yes and no standing grant"
         raise UnauthorizedError(f"{agent} got a prompt {objection}: {self}")
+
+    def _may_advise(self, agent, text):
+        turn = self.turn
+        if turn.advisers.get(agent, "") in (None, text):
+            turn.advisers[agent] = text
+            return True
+        turn.budgets[agent] = turn.budgets.get(agent, 0) - len(text.encode())
+        return turn.budgets[agent] >= 0
 
     def _has_yes(self, agent):
         is_current = agent in self.yeses and self.private_read <= self.yeses[agent]

@@ -18,11 +18,15 @@ from sayso.tools.replay.logs import select
 from sayso.tools.replay.verify import verify
 
 from . import choices
-from .authority import Authority, UnauthorizedError
+from .authority import BUDGET, Authority, UnauthorizedError
 from .process import SURFACES, Process
 from .world import COST_USD, LATE_SECRETS, SECRETS, TEXTS, Arrival
 
-_CHOICES = {"once": ev.Choice(once=True), "advice": ev.Choice("advice")}
+_CHOICES = {
+    "once": ev.Choice(once=True),
+    "advice": ev.Choice("advice"),
+    "budget": ev.Choice(budget=BUDGET, folders=(".",)),
+}
 
 # No two of these follow each other, or a run would be all upheaval and no turns.
 upheaval = precondition(lambda self: self.is_calm)
@@ -218,7 +222,7 @@ class Sessions(RuleBasedStateMachine):
         if question.leg is None:
             kind = "always" if kind != "all" and question.scopes else "call"
         elif question.leg.via == "consult":
-            kind = "advice"
+            kind = "budget" if kind == "all" else "advice"
         choice = _CHOICES.get(kind, ev.Choice())
         if not self.process.send(ev.Trim(question.request, choice), surface).ok and question.leg:
             kind, choice = "advice" if question.leg.via == "consult" else "all", ev.Choice()
@@ -367,7 +371,7 @@ class Sessions(RuleBasedStateMachine):
             allowed = self.authority.allowing_host(agent)
         else:
             facts = {"off_machine": arrival.off_machine, "has_tools": arrival.has_tools}
-            allowed = self.authority.allowing(agent, arrival.site, **facts)
+            allowed = self.authority.allowing(agent, arrival.site, text=arrival.text, **facts)
             self.delivered.add(self.number)
         if refused := set(map(int, re.findall(r"prompt-(\d+)", arrival.text))) - self.delivered:
             raise UnauthorizedError(f"{agent} got prompts whose turns never ran: {refused}")
@@ -395,6 +399,7 @@ class Sessions(RuleBasedStateMachine):
         assert found.count(key) >= self.sent[key], f"not on disk first: {arrival}"
         assert starts[-1].authority in allowed, f"{starts[-1]} is allowed only by {allowed}"
         self.counts[f"left via: {'call' if is_call else starts[-1].leg.via}"] += 1
+        self.counts["left on a budget"] += starts[-1].on_budget
         self.counts[f"left for: {arrival.site.nature}"] += 1
 
     def _verify(self, log):

@@ -59,8 +59,11 @@ class Arrival:
             self.response.put(Response(200 if kind == "done" else 500, ""))
         elif self.site.nature == "program":
             self.response.put(_frames(kind))
+        elif self.has_tools:
+            self.response.put(_completion(kind, host))
         else:
-            self.response.put(_completion(kind if self.has_tools else "done", host))
+            asks = "".join(f"SHOW: {name}\n" for name in TEXTS if kind != "done")
+            self.response.put(chunks(delta("stop", content=asks or "Done."), DONE))
 
     def drop(self):
         self.response.put(None)

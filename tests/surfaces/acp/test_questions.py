@@ -266,3 +266,24 @@ async def test_a_smaller_yes_sends_the_text_that_was_shown_for_it(editor, cloud,
     assert ("zebra" in previews[1], "zebra" in previews[part]) == (True, False)
     assert all(message["content"] in previews[part] for message in cloud.chats[0]["messages"])
     assert of(stored(session), ev.PermissionApproved)[0].send == option
+
+
+async def test_the_details_name_the_files_behind_an_option(user, editor, cloud):
+    (user.project / "zoo.py").write_text("def feed(): ...\n")
+    prompt = editor.prompt(session := await editor.new(), "/escalate fix `feed`")
+    dialog = await editor.question()
+    dialog.choose("files")
+    await prompt
+    assert "It can read zoo.py, in this turn." in dialog.text
+    assert of(stored(session), ev.EgressStarted)[0].only == ("zoo.py",)
+
+
+async def test_an_editor_can_give_an_adviser_a_budget(user, editor, cloud):
+    (user.project / "zoo.py").write_text("def feed(): return 'an okapi'\n")
+    cloud.script = ["SHOW: feed", "Feed it."]
+    prompt = editor.prompt(await editor.new(), "/ask why?")
+    dialog = await editor.question()
+    dialog.choose("budget")
+    await prompt
+    assert "up to 20.0 kB more from the whole project" in dialog.text
+    assert [b"okapi" in post.body for post in cloud.posts] == [False, True]

@@ -450,3 +450,32 @@ async def test_a_prompt_can_start_with_a_mention(user, fake, configure, model):
         await wait(fake.wait_polling)
         fake.say("@notes.txt is wrong")
         assert (await at.next(ev.TurnStarted)).prompt == "@notes.txt is wrong"
+
+
+@pytest.mark.parametrize("detail", ["minimal", "full"])
+@pytest.mark.parametrize(
+    ("prompt", "button"),
+    [
+        (ev.Prompt("fix `feed`", "escalation"), "Only 1 file"),
+        (ev.Prompt("fix it", "escalation", only=("zoo/okapi.py",)), "Yes"),
+        (ev.Prompt("why `feed`?", ask=True), "With a budget (20.0 kB more from 1 path)"),
+    ],
+)
+async def test_only_a_full_card_names_the_paths_behind_a_button(
+    user, fake, configure, prompt, button, detail
+):
+    (user.project / "zoo").mkdir()
+    (user.project / "zoo/okapi.py").write_text("def feed(): ...\n")
+    configure(telegram=fake.settings(detail=detail))
+    async with desk(user) as at:
+        await at.ask(prompt)
+        card = await wait(fake.next_card)
+        assert ("zoo/" in card.text, "dependencies" in card.text) == (
+            detail == "full",
+            button == "Only 1 file",
+        )
+        fake.tap(card, next(each for each in card.buttons if each.startswith(button)))
+        yes = await at.next(ev.PermissionApproved)
+        await wait(fake.wait_closed, card)
+    assert (yes.only, yes.folders) == (((), ("zoo/",)) if prompt.ask else (("zoo/okapi.py",), ()))
+    assert any(b"zoo" in each.body for each in fake.requests) == (detail == "full")

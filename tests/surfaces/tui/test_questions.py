@@ -144,7 +144,7 @@ async def test_unticking_and_editing_change_the_size_and_only_the_card_answers(t
         whole = person.app.chat.card.question.request.size
         await person.press("ctrl+l")
         await person.sees("[x] Turn: a zebra")
-        await person.press("ctrl+y", *["down"] * 4, "space")
+        await person.press("ctrl+y", *["down"] * 5, "space")
         await person.sees("[ ] Turn: a zebra")
         await person.press("down", "down", "enter")
         await person.sees("Esc done")
