@@ -1,7 +1,9 @@
 """Finding what an adviser asks to see: lines, a file, a definition, or else a search's hits."""
 
 from collections.abc import Iterator
+from heapq import nlargest
 from itertools import accumulate, takewhile
+from pathlib import Path
 from typing import Final
 
 from ...core.handoff.brief import Excerpt
@@ -14,6 +16,7 @@ _LINES: Final = regex(r"(.+?):L?(\d{1,9})(?: *[-\u2013] *L?(\d{1,9}))?")
 _NAME: Final = regex(r"(?:(\S+?)(?:::|[:# ]))??(?:[\w$]+\.)*?(?:([\w$]+)\.)?([\w$]+)(?:\(\))?")
 """A name, perhaps after its file and its type."""
 _PATH: Final = regex(r"\S*/\S*|\S*\.\w+")
+_WORD: Final = regex(r"[^\W_]+")
 _AROUND: Final = 15
 _MAX_FOUND: Final = 3
 
@@ -43,8 +46,26 @@ def _places(project: Project, ask: str, room: int) -> list[tuple[str, int, int]]
         return defined
     if files := _files(project, ask):
         return [(files[0], 1, project.text(files[0]).count("\n") + 1)]
-    found = () if is_path else gather(project, ask, budget=room, by_words=True)
+    if is_path:
+        return []
+    found = gather(
+        project, " ".join([ask, *_named_after(project, ask)]), budget=room, by_words=True
+    )
     return [(each.path, each.first, each.last) for each in found]
+
+
+def _named_after(project: Project, ask: str) -> list[str]:
+    """The source file whose name is made of the most of an ask's words, if there is one."""
+    words = _words(ask)
+    names = {path: _words(Path(path).stem) for path in filter(language_of, project.paths)}
+    fitting = [
+        path for path, name in names.items() if name and name <= words and project.text(path)
+    ]
+    return nlargest(1, fitting, lambda path: len(names[path]))
+
+
+def _words(text: str) -> set[str]:
+    return {word.removesuffix("s") for word in _WORD.findall(text.casefold())}
 
 
 def _files(project: Project, name: str) -> list[str]:

@@ -52,6 +52,7 @@ def test_an_ask_is_a_line_of_its_own_outside_code(reply, asks, advice):
         ("app/pets.py:6-99", ["app/pets.py:6-8"]),
         ("app/pets.py:9-3", []),
         ("where the goldfish is fed", ["app/other.py"]),
+        ("what the other one says", ["app/other.py"]),
         ("app/goldfish.py", []),
         ("\0(", []),
     ],
