@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from ..core.consent.budget import USUAL_BYTES
 from ..core.text import size_text
-from ..events import Choice, Part, Question, SaysoError, Trim
+from ..events import Choice, Offer, Part, Question, SaysoError, Trim
 from ..session.surface import Link
 
 OFFERS: Final = {
@@ -28,6 +28,17 @@ def name_of(offered: Choice) -> str:
 
 def key_of(offered: Choice) -> str:
     return name_of(offered)[0]
+
+
+def is_taken(offer: Offer, question: Question) -> bool:
+    """Whether the question's choice is already of the offer's kind."""
+    if offer.choice.once:
+        return question.request.once
+    return (
+        bool(question.choice.budget)
+        if offer.choice.budget
+        else offer.choice.send == question.choice.send
+    )
 
 
 def with_offer(choice: Choice, offered: Choice) -> Choice:

@@ -170,10 +170,6 @@ def question_facts(request: ev.PermissionRequest) -> list[tuple[str, str]]:
             facts["Meanwhile"] = "The local tries go on. A yes ends them, and a fix withdraws this."
         if request.left_out_before:
             facts["Left out"] = "It may hold text that you took out of an earlier handoff."
-    elif request.opens and request.kind == "read":
-        facts["Scope"] = (
-            f"A yes lets {request.agent} see it until this session ends or you /revoke."
-        )
     elif request.hosts:
         facts["Scope"] = "A yes lasts until the call or the program ends, and covers no other host."
     elif request.kind in ("port", "folder"):

@@ -65,9 +65,12 @@ class _QuestionDialogue:
     def show(self) -> None:
         question = self.question
         self._say(f"\n{question_title(question.request)}", "bold")
+        has_list = bool(question.choice.only and question.request.view)
         for label, value in question_facts(question.request):
+            if has_list and label == "Only":
+                continue
             self._say(f"  {label + ':':<13}{value}".replace("\n", "\n" + " " * 13 + "| "))
-        if question.choice.only and question.request.view:
+        if has_list:
             self._list_files()
         if not question.request.leg:
             always = "a for always, " if question.request.scopes else ""
@@ -75,7 +78,8 @@ class _QuestionDialogue:
             always += "or " if always else ""
             self._say(f"  Type {always}n and a note for the model.", "dim")
             return
-        keys = [f"{choices.key_of(each.choice)}  {offered(each)}" for each in question.offers]
+        others = (each for each in question.offers if not choices.is_taken(each, question))
+        keys = [f"{choices.key_of(each.choice)}  {offered(each)}" for each in others]
         keys += (
             ["f PATH…  Tick or untick files that it may see, by path or number"]
             if question.request.view

@@ -123,6 +123,23 @@ async def test_advice_in_place_of_a_handover_can_have_a_budget(user, model, clou
     assert not any("tools" in chat for chat in cloud.chats)
 
 
+@pytest.mark.real
+async def test_a_budget_can_be_given_while_the_local_tries_go_on(user, model, cloud):
+    agents = {"local": model.agent(), "big": cloud.agent(egress="cloud")}
+    user.configure(consult="big", tries=50, check_retries=0, agents=agents)
+    cloud.script = ["SHOW: feed", PATCH]
+    seen = await ask(user, "fix add", ask=False, check=CHECK, choice=BUDGET)
+    assert ([each.request.early for each in seen.questions], seen.end.verified) == ([True], True)
+    assert "zebra" in texts(cloud)[1]
+
+
+async def test_an_adviser_on_this_machine_is_shown_more_with_no_question(user, model):
+    user.configure(consult="local", agents={"local": model.agent()})
+    model.script = ["SHOW: roam", "Use a plus."]
+    seen = await ask(user)
+    assert (seen.questions, "giraffe" in texts(model)[1], seen.end.outcome) == ([], True, "done")
+
+
 async def test_nothing_private_or_ignored_is_shown(user, cloud):
     write(user.project / ".env", "PASSWORD=okapi-and-3\n")
     write(user.project / ".gitignore", "notes.txt\n")
@@ -243,3 +260,12 @@ async def test_an_erased_log_is_still_audited_and_decided_alike(user, cloud):
     assert user.run("forget", "last").returncode == 0
     assert user.run("replay", "verify").returncode == 0
     assert user.json("replay", "whatif", "--config", user.data / "config.toml") == []
+
+
+async def test_the_first_text_stays_under_6_kb_with_much_to_show(user, cloud):
+    body = "".join(f"    value_{n} = compute(a, b) + {n}\n" for n in range(20))
+    write(user.project / "app/big.py", "".join(f"def step_{n}(a, b):\n{body}" for n in range(9)))
+    names = " ".join(f"step_{n}" for n in range(9))
+    noisy = "for n in 1 2 3 4 5 6 7 8 9; do cat app/big.py; done; false"
+    await ask(user, f"Why do {names} fail?", check=noisy)
+    assert 4_000 < len(cloud.posts[0].body) < 6_000

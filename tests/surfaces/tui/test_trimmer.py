@@ -14,6 +14,7 @@ def _project(user):
     write(user.project / ".env", "A=1\n")
 
 
+@pytest.mark.real
 async def test_proposed_files_have_sizes_and_any_other_is_found_by_its_letters(tui, cloud):
     async with tui(size=(80, 30)) as person:
         await person.prompt("/escalate fix `feed`")
