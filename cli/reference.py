@@ -25,6 +25,7 @@ from ..events import consent_events, policy, session_events, values, work_events
 from ..events.codec import EVENT_TYPES, content_fields
 from ..store.schema import TABLES
 from ..tools.replay import ledger, sent, show, sources, stats, totals, whatif
+from ..tools.replay.exposure.survey import ExposedFile
 from .main import _app  # pyright: ignore[reportPrivateUsage]
 
 _BEGIN: Final = "<!-- Made by `make docs`. Edit the code, not this part. -->\n"
@@ -78,6 +79,7 @@ _JSON_OUTPUTS: Final[dict[str, dict[str, type[msgspec.Struct]]]] = {
         "origins[]": stats.OriginStats,
     },
     "sent": {"": sent.SentRow},
+    "exposure": {"": ExposedFile},
 }
 """For each replay command, the type of its JSON and of the fields that are objects."""
 
