@@ -76,6 +76,10 @@ class PrivateLists:
         finally:
             self._keep_back(before)
 
+    @property
+    def kept_back(self) -> tuple[str, ...]:
+        return self._kept_back
+
     def _keep_back(self, paths: tuple[str, ...]) -> None:
         if paths != self._kept_back:
             self._kept_back = paths

@@ -13,7 +13,7 @@ import os
 import sys
 import time
 import weakref
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -42,8 +42,12 @@ _PASSED_OVER: Final = VERSION_CONTROL | REMADE
 class Monitor:
     """Tells which folders have changed. They are relative to `top` and end in a slash."""
 
-    def __init__(self, top: Path, *, with_writes: bool = False) -> None:
-        """If `with_writes`, a write to a file counts as a change of its watched folder."""
+    def __init__(self, top: Path, *, with_writes: bool = False, is_eager: bool = False) -> None:
+        """If `with_writes`, a write to a file counts as a change of its watched folder.
+
+        One that `is_eager` asks the kernel however few the folders are.
+        """
+        self._few_folders = 0 if is_eager else FEW_FOLDERS
         self._writes = _WRITES if with_writes else 0
         self._top = str(top).rstrip("/")
         self._stamps: dict[str, tuple[Stamp | None, bool]] = {}
@@ -58,7 +62,7 @@ class Monitor:
 
     def follow(self, folder: str) -> None:
         """Start to notice a folder's changes. Call this before listing it, so none is missed."""
-        if len(self._stamps) >= FEW_FOLDERS and not self._is_large:
+        if len(self._stamps) >= self._few_folders and not self._is_large:
             self._is_large = True
             self._start_watching()
         if self._watch(folder) and folder:
@@ -73,6 +77,20 @@ class Monitor:
     def watches(self, folder: str) -> bool:
         return folder in self._watches
 
+    def reports_writes(self, folder: str, entries: Mapping[str, os.stat_result]) -> bool:
+        """A write by way of a file's other name is reported in that name's folder, if at all."""
+        has_twins = any(each.st_nlink > 1 and path[-1] != "/" for path, each in entries.items())
+        return self.watches(folder) and not has_twins
+
+    @property
+    def descriptors(self) -> list[int]:
+        """What becomes readable when the kernel has changes to report."""
+        return [self._inotify.fileno()] if self._inotify else []
+
+    def close(self) -> None:
+        if self._inotify:
+            self._inotify.close()
+
     def forget(self, folder: str) -> None:
         self._stamps.pop(folder, None)
         if watch := self._watches.pop(folder, None):
@@ -80,10 +98,11 @@ class Monitor:
             if not self._folders[watch]:
                 del self._folders[watch]
 
-    def changes(self) -> tuple[set[str], set[str]]:
+    def changes(self, files: set[str] | None = None) -> tuple[set[str], set[str]]:
         """The folders whose names may have changed, and those that may be other folders by now.
 
-        Nothing that was known of the second kind holds any longer, at any depth.
+        Nothing that was known of the second kind holds any longer, at any depth. The files that
+        the kernel has named are added to `files`.
         """
         changed, replaced = set[str](), set[str]()
         for folder, (stamp, is_settled) in [*self._stamps.items()]:
@@ -107,6 +126,8 @@ class Monitor:
                     changed.update(folders)
                 if mask & _NAMES and mask & inotify.ISDIR:
                     replaced.update(f"{folder}{name}/" for folder in folders)
+                elif files is not None and name and not mask & inotify.ISDIR:
+                    files.update(folder + name for folder in folders)
         return changed, replaced
 
     def _start_watching(self) -> None:

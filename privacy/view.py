@@ -148,6 +148,12 @@ class View:
         """A cache key for what `ignores`, `excepts` and `covers` say of a folder's files."""
         return self._rules_in(folder), self._listed, self._open, self._covered
 
+    @property
+    def version(self) -> object:
+        """A token that stays equal until git, a setting or a person's yes changes the view."""
+        tracked = {folder: len(paths) for folder, (_, paths) in [*self._indexes.items()]}
+        return self._base, tracked, self._open, self._covered, {*self.added}
+
     def excepts(self, path: str) -> bool:
         """Whether a path is in the view even if ignored: it is tracked, added or the agent's."""
         return path in self._listed or path.startswith(self._open)
@@ -176,7 +182,7 @@ class View:
 
     def depends_on(self, path: str) -> bool:
         """Whether a write to a path could widen a later session's view: see `revealed_by`."""
-        return self._is_ignore_file(path) or bool(self._marked_by(path))
+        return self.is_ignore_file(path) or bool(self._marked_by(path))
 
     def revealed_by(self, writes: Mapping[str, bytes | None]) -> list[str]:
         """The ignored files, and whole folders, that a later session would show after some writes.
@@ -184,7 +190,7 @@ class View:
         `writes` has each path's new content: empty if it is removed, and None if it is not known.
         """
         found = {self._marked_by(path) for path in writes} - {""}
-        if texts := {path: text for path, text in writes.items() if self._is_ignore_file(path)}:
+        if texts := {path: text for path, text in writes.items() if self.is_ignore_file(path)}:
             now, then = View(self.privacy), View(self.privacy, texts)
             now.refresh()
             then.refresh()
@@ -197,7 +203,7 @@ class View:
             found |= files | {folder for folder in lent if parent_of(folder) not in lent}
         return sorted(filterfalse(self.privacy.is_private, found))
 
-    def _is_ignore_file(self, path: str) -> bool:
+    def is_ignore_file(self, path: str) -> bool:
         is_named = path.rpartition("/")[2].casefold() == ".gitignore"
         return is_named or f"{self.root}/{path}" in self._other_ignore_files
 

@@ -59,6 +59,8 @@ class Edits(list[Edit]):
         self._git_call = ""
         """The latest call that could write to git. What git changed is git's to change back."""
         self._undone_turns: set[int] = set()
+        self._merging: Edit | None = None
+        """The edit that is being merged. An earlier merge's conflicts are not part of it."""
 
     def apply(self, record: ev.Record, workspace: str) -> None:
         turn = record.turn
@@ -77,15 +79,16 @@ class Edits(list[Edit]):
                     edit.is_offered |= _are_all_unknown(edit.changes)
             case ev.EditsHeld(agent, changes):
                 self.append(Edit(turn, agent, workspace, list(changes), is_applied=False))
+                self._merging = self[-1]
             case ev.MoveStarted(purpose, of_turn, agent):
                 applied = purpose in _TAKEN_BACK or purpose == "control"
                 if edit := self.find(of_turn, agent, applied=applied):
                     self._start_move(edit, event)
             case ev.ControlEnded(agent) if edit := self.find(turn, agent, applied=True):
                 edit.is_torn = bool(event.kept)
-            case ev.MergedBack(agent) if edit := self.find(turn, agent, applied=False):
+            case ev.MergedBack() if edit := self._merging:
                 edit.changes = [change for change in edit.changes if change.path in event.conflicts]
-                edit.is_torn = False
+                edit.is_torn, self._merging = False, None
             case ev.RolledBack(agent):
                 self._end_move(turn, agent, "rollback", event)
             case ev.TryRolledBack(agent):

@@ -1,6 +1,6 @@
 """The session's side of the relay: which hosts a program may reach, and the log of what it sent."""
 
-from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
+from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, asynccontextmanager, nullcontext
 from functools import partial
 from typing import TYPE_CHECKING
@@ -36,12 +36,13 @@ class Traffic:
         network_grants: Sequence[NetworkGrant],
         stop: Callable[[str], None] = lambda _: None,
         waiting: Callable[[], AbstractContextManager[None]] = nullcontext,
+        before_request: Callable[[], Awaitable[None]] | None = None,
     ) -> None:
         """`network_grants` may change while it runs. `stop` ends the attempt, and is told why.
 
-        A person is asked within `waiting`.
+        A person is asked within `waiting`. `before_request` runs before each one to the model.
         """
-        self._gate, self._waiting = gate, waiting
+        self._gate, self._waiting, self._before_request = gate, waiting, before_request
         self._context, self._turn = context, context.turn
         self._network_grants, self._stop = network_grants, stop
         self._confirm = partial(gate.confirm, context.turn)
@@ -98,6 +99,9 @@ class Traffic:
 
     async def forwarding(self, request: Outgoing) -> None:
         async with self._refusing(request.destination):
+            # A program whose API sayso does not know may reach it as any other host.
+            if self._before_request and self._api in ("", request.destination):
+                await self._before_request()
             if (grant := await self._grant_for(request.destination)).egress is None:
                 return
             await self._search(request.destination, partial(self._private_files_in, request))

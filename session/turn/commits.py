@@ -70,7 +70,8 @@ class _CommitOffer:
         """Ask, and commit. Returns why any commits are still waiting."""
         workspace = self._workspace
         merged, store = self._turn.attempts[-1].changes, workspace.history.store
-        planner = CommitPlanner(self._made, merged, workspace.view, store, workspace.masks)
+        moved = await workspace.history.moved_by_git(self._turn.number)
+        planner = CommitPlanner(self._made, merged, workspace.view, store, workspace.masks, moved)
         planned = partial(doing, "plan the commits", planner.plan)
         plan = await planned()
         if plan.commits:

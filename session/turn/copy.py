@@ -15,6 +15,7 @@ from typing import NamedTuple
 
 import anyio
 from anyio.to_thread import run_sync
+from msgspec import Struct
 
 from ...core.consent.tool_policy import BEYOND_BOUNDS, Access, Ask
 from ...core.routing.endings import Declined, Done, Ending
@@ -25,7 +26,6 @@ from ...privacy.repository import top_of
 from ...sandbox.layout import HAS_NAMESPACES, MountedCopy, ViewMounts
 from ...sandbox.shell import Shell
 from ...sandbox.supervisor import Recorded
-from ...workspace.copy import Changes
 from ...workspace.copy.edits import in_old_style
 from ...workspace.history.changes import path_of, text_of
 from ...workspace.history.history import doing
@@ -41,28 +41,56 @@ class Settled(NamedTuple):
     unmerged: tuple[str, ...] = ()
 
 
+class Answers(Struct):
+    """What has been settled about paths of the copy in one try, so that none comes up twice."""
+
+    allowed: set[str] = set()
+    refused: set[str] = set()
+    named: set[str] = set()
+
+    def unnamed(self, left: Iterable[str]) -> tuple[str, ...]:
+        """The unmerged paths that the person has not been told of. They then count as told."""
+        news = tuple(path for path in dict.fromkeys(left) if path not in self.named)
+        self.named.update(news)
+        return news
+
+
+async def in_its_style(
+    context: TurnContext, edits: Sequence[FileChange], traits: EngineTraits
+) -> tuple[FileChange, ...]:
+    if not traits.old_style:
+        return tuple(edits)
+    mend = partial(in_old_style, store=context.workspace.history.store)
+    return await doing("save the edits", lambda: tuple(map(mend, edits)))
+
+
 async def settle(
-    context: TurnContext, gate: Gate, ending: Ending | None, traits: EngineTraits
+    context: TurnContext,
+    gate: Gate,
+    ending: Ending | None,
+    traits: EngineTraits,
+    answers: Answers,
 ) -> Settled:
     """Merge the copy's edits if the try is done, and else log them as held. No program may run."""
-    turn = context.turn
-    history, changes = context.workspace.history, Changes((), ())
+    turn, history = context.turn, context.workspace.history
+    edits, left, refusal = tuple[FileChange, ...](), tuple[str, ...](), None
     with anyio.CancelScope(shield=True):
-        changes = await context.workspace.copy.changes(limit=history.limit)
-    edits, left, refusal = changes.edits, changes.left, None
-    if traits.old_style:
-        with anyio.CancelScope(shield=True):
-            mend = partial(in_old_style, store=history.store)
-            edits = await doing("save the edits", lambda: tuple(map(mend, changes.edits)))
+        changes = await context.workspace.copy.changes(history.limit, leaves_built=traits.is_live)
+        edits = await in_its_style(context, changes.edits, traits)
+        refused = [each.path for each in edits if each.path in answers.refused]
+        edits = tuple(each for each in edits if each.path not in answers.refused)
+        left = answers.unnamed([*changes.left, *refused])
+        if changes.built:
+            await context.journal.commit(EditsHeld(turn.leg.agent, changes.built))
     is_good = isinstance(ending, Done) and turn.mode != "plan"
     try:
         with anyio.CancelScope(shield=True):
             await context.live_config.heed_limits()  # git may run something else by now.
-        whole, guarded = edits, _protected(context, edits)
+        whole, guarded = edits, needing_a_yes(context, edits, answers)
         edits = tuple(each for each in whole if each not in guarded)
         if is_good and guarded:
             is_good = False  # Should the question be withdrawn.
-            if await gate.clear_call(turn, _question_about(context, guarded)):
+            if await gate.clear_call(turn, question_about(context, guarded)):
                 left += tuple(each.path for each in guarded)
             else:
                 edits = whole
@@ -86,7 +114,9 @@ async def settle(
     return Settled(refusal)
 
 
-def _protected(context: TurnContext, edits: Sequence[FileChange]) -> list[FileChange]:
+def needing_a_yes(
+    context: TurnContext, edits: Sequence[FileChange], answers: Answers
+) -> list[FileChange]:
     """The edits that need a yes: beyond the view, widening it, or to protected files."""
     view, store = context.workspace.view, context.workspace.history.store
 
@@ -109,10 +139,11 @@ def _protected(context: TurnContext, edits: Sequence[FileChange]) -> list[FileCh
     found = list(filter(is_protected, edits))
     arrived = {each.after.blob for each in found if each.after and each.after.blob}
     removed = (each for each in edits if not each.after and each not in found)
-    return found + [each for each in removed if each.before and each.before.blob in arrived]
+    found += [each for each in removed if each.before and each.before.blob in arrived]
+    return [each for each in found if each.path not in answers.allowed | answers.refused]
 
 
-def _question_about(context: TurnContext, edits: Sequence[FileChange]) -> Ask:
+def question_about(context: TurnContext, edits: Sequence[FileChange]) -> Ask:
     view, named = context.workspace.view, [each for each in edits if not each.is_folder] or edits
     beyond = [view.root / path_of(each.path) for each in named if not view.covers(each.path)]
     reasons = [f"It was made in a copy. {BEYOND_BOUNDS}"] if beyond else []
@@ -126,16 +157,23 @@ def _question_about(context: TurnContext, edits: Sequence[FileChange]) -> Ask:
 
 
 async def merge(
-    context: TurnContext, edits: Sequence[FileChange], left: tuple[str, ...] = ()
+    context: TurnContext,
+    edits: Sequence[FileChange],
+    left: tuple[str, ...] = (),
+    *,
+    is_last: bool = True,
 ) -> tuple[str, ...]:
-    """Put edits in the workspace, beside what the person has done since. Returns the conflicts."""
+    """Put edits in the workspace, beside what the person has done since. Returns the conflicts.
+
+    Only the last merge of a try can bring ignored files, which then stay in the view.
+    """
     turn, journal = context.turn, context.journal
     agent = turn.leg.agent
     with anyio.CancelScope(shield=True):
         await journal.commit(EditsHeld(agent, tuple(edits), merging=True))
         edit = journal.state.edits.find(turn.number, agent, applied=False)
         moved = await context.workspace.mover.move(edit if edits else None, "merge")
-        if turn.leaves_machine:
+        if turn.leaves_machine and is_last:
             await run_sync(context.workspace.view.add_made, [path_of(s.path) for s in moved.steps])
         events: list[Event] = [MergedBack(agent, moved.files, moved.kept, left)]
         if moved.steps:
@@ -203,7 +241,9 @@ class AgentFiles:
             ending = Done()
         finally:
             if access == "write":
-                refusal, unmerged = await settle(self._context, self._gate, ending, EngineTraits())
+                refusal, unmerged = await settle(
+                    self._context, self._gate, ending, EngineTraits(), Answers()
+                )
                 if refusal:
                     notes.append("The user turned its changes down, so they are gone.")
                 if unmerged:

@@ -1,18 +1,17 @@
 """The session's side of one attempt: what an engine reports to, and asks of."""
 
 import math
-from collections.abc import Awaitable, Callable, Generator, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import (
     AbstractAsyncContextManager,
+    AbstractContextManager,
     AsyncExitStack,
     aclosing,
-    contextmanager,
     nullcontext,
 )
 from functools import partial
 from pathlib import Path
-from tempfile import TemporaryDirectory
-from typing import Final, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Final, NamedTuple, TypeAlias
 from urllib.parse import urlsplit
 
 import anyio
@@ -48,15 +47,12 @@ from ...events import (
 )
 from ...privacy.redactor import FROM_A_PROGRAM
 from ...relay.policy import Outgoing
-from ...sandbox.ask_command import ASK_VARIABLE, write_ask_command
 from ...sandbox.confinement import Confinement
-from ...sandbox.layout import MountedCopy, ProgramRequirements, ViewMounts
-from ...sandbox.relay_port import RelayPort
+from ...sandbox.layout import MountedCopy, ViewMounts
 from ...sandbox.shell import Network, Shell
 from ...sandbox.supervisor import Recorded
 from ...workspace.history.changes import net
 from ...workspace.history.writes import Observer
-from ...workspace.paths import real
 from ..context import TurnContext
 from ..editor import Buffers
 from ..egress.drafts import Draft
@@ -68,14 +64,20 @@ from ..inbox import Inbox
 from ..private_reads import in_event, in_text
 from ..recipes import Recipes
 from .asks import ProgramAsks
-from .copy import AgentFiles, settle
+from .clock import AttemptClock
+from .copy import AgentFiles
 from .judge import Judge
 from .openings import AskedOpenings
+from .relayed import temporary_folder, with_relay
 from .tool_calls import ToolCalls, facts_of_turn
 from .writes import AttemptWrites
 
+if TYPE_CHECKING:
+    from .sync import InStep
+
 _MAX_OBJECTIONS: Final = 3
 """How often in one attempt a hook can send the model back to work."""
+_WITHOUT_EDITS: Final = "[It ran without your edits, which wait for the user's review.]"
 
 
 class Gauge(NamedTuple):
@@ -134,28 +136,28 @@ class AttemptHost:
         self._grant, self._run_plan, self._redactor = grant, run_plan, redactor
         self._engine, self._judge, self._calls = draft.engine, judge, ToolCalls(self)
         self.writes = AttemptWrites(context, inputs.buffers, self.ask)
-        self._clock, self._asking = anyio.CancelScope(), anyio.Lock()
+        self._clock, self._asking = AttemptClock(), anyio.Lock()
         self._files = set(grant.handoff.files)
-        self._pauses, self._time_left = 0, math.inf
+        self._in_step: InStep | None = None
         self._objections = 0
-        self._stopped_by, self._has_sent = "", False
+        self._has_sent = False
 
     async def timed(self, work: Callable[[], Awaitable[Ending]]) -> Ending:
         """Do the attempt's work within its time, and with whatever goes wrong as its ending."""
         timeout_s = self._context.config.settings.agents[self.agent].timeout_s
-        self._clock.deadline = anyio.current_time() + (timeout_s or math.inf)
-        with self._clock:
+        self._clock.scope.deadline = anyio.current_time() + (timeout_s or math.inf)
+        with self._clock.scope:
             try:
                 ending = await work()
-                if self._stopped_by:
-                    return Failed(self._stopped_by)
+                if self._clock.stopped_by:
+                    return Failed(self._clock.stopped_by)
                 if isinstance(ending, Failed) and (advice := await self._engine.outdated()):
                     return replace(ending, message=f"{advice}\n{ending.message}")
                 return ending
             except Exception as error:
                 return Failed(describe(error))
-        if self._stopped_by:
-            return Failed(self._stopped_by)
+        if self._clock.stopped_by:
+            return Failed(self._clock.stopped_by)
         return Declined("timed_out", f"It took longer than its timeout_s of {timeout_s:g}.")
 
     async def apply_patch(self, shown: Sequence[Excerpt]) -> bool:
@@ -174,7 +176,10 @@ class AttemptHost:
             await self.shell.stop_outdated_jobs()  # One could run its code on private files.
         self._agent_files = files = AgentFiles(self._context, self._gate)
         if self._run_plan.exposure.copy:
+            from .sync import InStep
+
             self.show(Progress("Copying the workspace"))
+            self._in_step = InStep(self._context, self._gate, engine.traits, self._clock)
             with self.clock_stopped():
                 self.root = await files.make_copy(
                     is_confined=self._run_plan.requirements is not None
@@ -186,43 +191,34 @@ class AttemptHost:
         try:
             async with aclosing(files), aclosing(self._calls), AsyncExitStack() as stack:
                 if engine.is_adviser:
-                    self.root = real(Path(stack.enter_context(TemporaryDirectory(prefix="sayso-"))))
-                if requirements := self._run_plan.requirements:
-                    self.confinement = await self._confined(requirements, stack)
+                    self.root = temporary_folder(stack)
+                if self._run_plan.requirements:
+                    self.confinement = await self._confined(stack)
+                if self._in_step:
+                    with self.clock_stopped():
+                        await self._in_step.start()
                 ending = await worker.try_once()
         finally:
-            if files.copy:
+            if self._in_step:
                 with self.clock_stopped():
-                    settled = None if self._stopped_by else ending
-                    refusal, _ = await settle(self._context, self._gate, settled, engine.traits)
+                    refusal = await self._in_step.finish(None if self._clock.stopped_by else ending)
         assert ending
         return refusal or ending
 
-    async def _confined(
-        self, requirements: ProgramRequirements, stack: AsyncExitStack
-    ) -> Confinement:
-        copy, view_mounts, relay = self._agent_files.copy, None, None
-        if self._engine.is_adviser:
-            copy = MountedCopy(self.root, is_apart=True)
+    async def _confined(self, stack: AsyncExitStack) -> Confinement:
+        files, engine = self._agent_files, self._engine
+        copy = MountedCopy(self.root, is_apart=True) if engine.is_adviser else files.copy
+        view_mounts = None
         if self.off_machine:
-            view_mounts = (
-                self._agent_files.view_mounts() if self._agent_files.copy else ViewMounts(copy)
-            )
-        asks = ProgramAsks(self._context.workspace, self.begin, self.check)
-        is_wanted = self._engine.traits.is_live or (self.view and self.view.only)
-        may_ask, variables = bool(is_wanted and self._agent_files.copy), {}
-        if self._run_plan.is_relayed:
-            relay_port = await stack.enter_async_context(aclosing(RelayPort()))
-            serve = partial(
-                self._traffic().serve, api=requirements.api, environ=requirements.environ
-            )
-            relay = relay_port, partial(serve, asks=asks.answer if may_ask else None)
-            if may_ask:
-                folder = real(Path(stack.enter_context(TemporaryDirectory(prefix="sayso-"))))
-                variables = {ASK_VARIABLE: str(write_ask_command(folder, relay_port.port))}
-                requirements = replace(requirements, settings=(*requirements.settings, folder))
-        starts = asks if may_ask else None
-        return Confinement(self.shell, requirements, view_mounts, copy, relay, variables, starts)
+            view_mounts = files.view_mounts() if files.copy else ViewMounts(copy)
+        may_ask = files.copy and (engine.traits.is_live or (self.view and self.view.only))
+        asks = ProgramAsks(self._context.workspace, self.begin, self.check) if may_ask else None
+        assert self._run_plan.requirements
+        apart = Confinement(self.shell, self._run_plan.requirements, view_mounts, copy, None)
+        confinement = replace(apart, starts=asks)
+        if not self._run_plan.is_relayed:
+            return confinement
+        return await with_relay(confinement, self._traffic(), asks, stack)
 
     @property
     def copy(self) -> Path | None:
@@ -240,13 +236,9 @@ class AttemptHost:
         return nullcontext((self.shell.opened(AskedOpenings(self._context, self.ask)), call.writes))
 
     def _traffic(self) -> Traffic:
-        return Traffic(
-            self._context, self._gate, self.network_grants, self._stop, self.clock_stopped
-        )
-
-    def _stop(self, reason: str) -> None:
-        self._stopped_by = self._stopped_by or reason
-        self._clock.cancel()
+        sync = self._in_step.sync if self._in_step and self._engine.traits.is_live else None
+        about = self._context, self._gate, self.network_grants
+        return Traffic(*about, self._clock.stop, self.clock_stopped, sync)
 
     def show(self, update: Delta | Progress | ToolOutput) -> None:
         self._journal.bus.publish(update)
@@ -306,8 +298,12 @@ class AttemptHost:
     async def check(self) -> CheckFinished | None:
         if self.off_machine and self._context.has_opened:
             return None  # Its output could tell of what this engine may not see.
+        in_step = self._in_step if self._turn.check else None
         with self.clock_stopped():
-            check = await self._judge.check(afresh=True)
+            async with in_step.for_check() if in_step else nullcontext():
+                check = await self._judge.check(afresh=True)
+        if check and in_step and not in_step.merges:
+            check = replace(check, output=f"{check.output}\n{_WITHOUT_EDITS}")
         if check is None or self._redactor is None:
             return check
         await self._learn_secrets()
@@ -396,15 +392,6 @@ class AttemptHost:
     def watch_program(self, *, asks_first: bool) -> AbstractAsyncContextManager[Observer | None]:
         return self.writes.of_program(asks_first=asks_first)
 
-    @contextmanager
-    def clock_stopped(self) -> Generator[None]:
+    def clock_stopped(self) -> AbstractContextManager[None]:
         """Pause the attempt's timeout, for the time that a person or the check takes."""
-        if not self._pauses:
-            self._time_left = self._clock.deadline - anyio.current_time()
-        self._pauses, self._clock.deadline = self._pauses + 1, math.inf
-        try:
-            yield
-        finally:
-            self._pauses -= 1
-            if not self._pauses:
-                self._clock.deadline = anyio.current_time() + self._time_left
+        return self._clock.paused()

@@ -22,7 +22,7 @@ from sayso.session import permissions, runtime
 from sayso.session.egress import gate
 from sayso.session.egress.drafts import Drafts
 from sayso.store.reader import read_rows, record_of
-from sayso.workspace.copy.mirror import CopySelection
+from sayso.workspace.copy.selection import CopySelection
 from support.machine.choices import inquisitive_setups
 from support.machine.rules import Sessions
 from support.machine.world import World

@@ -1,8 +1,9 @@
 """The copy of a workspace that a cloud engine works on: the view's files, and no history.
 
-`mirror` says what goes in and puts it there, `git` gives it a repository, and `edits` finds
-what the engine did. `commits` reads what it committed, and `recommit` plans the same for the
-person's repository. An engine can leave anything in the copy, so all reads go through `tree`.
+`selection` says what goes in, `mirror` puts it there, `git` gives it a repository, and `edits`
+finds what the engine did. `sync` keeps both sides in step while it works. `commits` reads what it
+committed, and `recommit` plans the same for the person's repository. An engine can leave anything
+in the copy, so all reads go through `tree`.
 """
 
 import os
@@ -22,7 +23,9 @@ from ..history.history import doing
 from ..history.store import Store
 from .commits import CommitReader, CopyCommits
 from .edits import Changes, CopyComparison
-from .mirror import CopySelection, Mirror
+from .mirror import Mirror
+from .selection import CopySelection
+from .sync import CopySync
 from .tree import Tree
 
 __all__ = ["Changes", "WorkspaceCopy"]
@@ -64,33 +67,40 @@ class WorkspaceCopy:
         """
         keeps_builds, self._builder = bool(builder) and builder == self._builder, builder
         work = partial(self._refresh, link_dependencies, keeps_builds, keeps_head)
-        await self._do("copy the workspace", work)
+        await self.do("copy the workspace", work)
 
     async def add(self, path: Path) -> None:
-        await self._do("copy the workspace", lambda: self._mirror and self._mirror.add(path))
+        await self.do("copy the workspace", lambda: self._mirror and self._mirror.add(path))
 
     async def measure(self) -> Extent:
         """The number and the total size of the files that the copy would hold."""
-        files = (await self._do("read the workspace", self._selection.plan)).files
+        files = (await self.do("read the workspace", self._selection.plan)).files
         return Extent(len(files), sum(status.st_size for status in files.values()))
 
-    async def changes(self, limit: float = _MERGE_BYTES) -> Changes:
+    async def changes(self, limit: float = _MERGE_BYTES, *, leaves_built: bool = False) -> Changes:
         """What the engine did since `refresh`, with the content kept in the store.
 
         The new content is at most `limit` bytes in all. The smallest files come first.
         """
         what = "collect the edits from the copy of the workspace"
-        return await self._do(what, lambda: self._changes(limit))
+        return await self.do(what, lambda: self._changes(limit, leaves_built))
+
+    async def follow(self) -> CopySync:
+        """Start to follow both sides' changes. Each step of the sync is to be run by `do`."""
+        what = "follow the copy of the workspace"
+        return await self.do(what, lambda: CopySync(self._finished(), self.folder, self._store))
 
     async def commits(self) -> CopyCommits:
         """What the engine committed since `refresh`. A SaysoError says why it cannot be read."""
-        return await self._do("read the commits", lambda: CommitReader(self._finished()).run())
+        return await self.do("read the commits", lambda: CommitReader(self._finished()).run())
 
     def close(self) -> None:
         with self._lock:
             self._discard()
 
-    async def _do(self, what: str, work: Callable[[], _T]) -> _T:
+    async def do(self, what: str, work: Callable[[], _T]) -> _T:
+        """Do some work on the copy in a thread, while no other is done."""
+
         def alone() -> _T:
             with self._lock:
                 return work()
@@ -115,8 +125,8 @@ class WorkspaceCopy:
         self.dependencies = tuple(sorted(path.rstrip("/") for path in plan.dependencies))
         self._is_whole = True
 
-    def _changes(self, limit: float) -> Changes:
-        return CopyComparison(self._finished(), self._store, limit).run()
+    def _changes(self, limit: float, leaves_built: bool) -> Changes:
+        return CopyComparison(self._finished(), self._store, limit).run(leaves_built=leaves_built)
 
     def _finished(self) -> Mirror:
         if not (self._mirror and self._is_whole):

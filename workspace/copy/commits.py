@@ -56,6 +56,8 @@ class CopyCommits(NamedTuple):
     """Each of their files as it was copied."""
     aside: list[str]
     """The messages of the commits on other branches."""
+    brought_in: frozenset[str] = frozenset()
+    """The files in which the person's saves reached the copy, and so may be in a commit."""
 
 
 class _ParsedCommit(NamedTuple):
@@ -72,6 +74,7 @@ class _TreeRow(NamedTuple):
 class CommitReader:
     def __init__(self, mirror: Mirror) -> None:
         self._tree, self._objects, self._base = mirror.tree, mirror.objects, mirror.repository.head
+        self._brought_in = frozenset(mirror.brought_in)
         self._bytes = self._reads = self._rows = self._files = 0
 
     def run(self) -> CopyCommits:
@@ -86,7 +89,7 @@ class CommitReader:
         while commit := found.pop(head, None):  # An amended first commit has no parent.
             line.append(commit)
             head = commit.parents[0] if commit.parents else b""
-        commits = CopyCommits([], {}, [each.message for each in found.values()])
+        commits = CopyCommits([], {}, [each.message for each in found.values()], self._brought_in)
         tree = self._commit(self._base).tree
         for commit in reversed(line):
             files: dict[str, CommittedFile | None] = {}

@@ -2,7 +2,8 @@
 
 import os
 import stat
-from contextlib import suppress
+from collections.abc import Mapping
+from contextlib import nullcontext, suppress
 from hashlib import file_digest
 from itertools import dropwhile
 from posixpath import basename, dirname, join, normpath
@@ -18,17 +19,24 @@ from ...tree import Stamp
 from ..history.changes import folders_of, name_of, text_of
 from ..history.store import Store, TooLargeError
 from ..paths import real
+from .git import blob_of
 from .mirror import Copied, Mirror
-from .tree import Entries
+from .tree import Entries, unless_raced
 
 _LONGEST_PATH: Final = 1_000
 _DEEPEST: Final = 100
+_MAX_BUILT: Final = 20
+"""How many of the ignored files and folders that a live engine leaves are saved or named."""
 
 
 class Changes(Value, frozen=True):
     edits: tuple[FileChange, ...]
     left: tuple[str, ...]
     """What the engine made or changed that is not merged. A folder's name ends in a slash."""
+    built: tuple[FileChange, ...] = ()
+    """A few of the ignored files that a live engine made, which are saved and not merged."""
+    has_more: bool = False
+    """Whether further edits can be judged only once these are merged."""
 
 
 class CopyComparison:
@@ -38,17 +46,49 @@ class CopyComparison:
         self._mirror, self._store, self._room = mirror, store, limit
         self._tree, self._selection = mirror.tree, mirror.selection
         self._masks = mirror.masks
-        self._gone = {*mirror.files, *mirror.folders}
+        self._gone: set[str] = set()
         self._changed: Entries = {}
         self._unmerged: Entries = {}
         self._left: set[str] = set()
+        self._built: Entries | None = None
+        self._is_running = False
+        self.seen: dict[str, Copied | os.stat_result] = {}
+        """The new record of each edited file and the status of each new folder, while it runs."""
+        self.raced: set[str] = set()
+        """The paths that a running engine changed as they were being read."""
 
-    def run(self) -> Changes:
+    def run(self, *, leaves_built: bool = False) -> Changes:
+        """Compare the whole copy. With `leaves_built`, ignored files are not among the edits."""
+        self._gone = {*self._mirror.files, *self._mirror.folders}
+        self._built = {} if leaves_built else None
         self._find_changes()
+        built = sorted((self._built or {}).items(), key=lambda item: (item[0].count("/"), item[0]))
+        self._left.update(path for path, _ in built[:_MAX_BUILT] if path[-1] == "/")
+        changes = self._changes()
+        files = (self._edit(path, each) for path, each in built[:_MAX_BUILT] if path[-1] != "/")
+        self._store.keep(saved := tuple(filter(None, files)))
+        return replace(changes, built=saved)
+
+    def among(self, found: Mapping[str, os.stat_result | None]) -> Changes:
+        """Compare only some paths, each with its status, while the engine is at work."""
+        mirror, self._is_running = self._mirror, True
+        for path, status in found.items():
+            if not status:
+                self._gone.update([path] if path in mirror.files or path in mirror.folders else [])
+            elif path in mirror.files:  # Two writes within one tick leave the same stamp.
+                self._changed[path] = status
+            else:
+                with unless_raced():
+                    self._visit(path, status)
+        return self._changes()
+
+    def _changes(self) -> Changes:
         # If there is no room for all, source code matters more than data.
         by_size = sorted(self._changed.items(), key=lambda item: (item[1].st_size, item[0]))
-        edits = [self._edit(path, status) for path, status in by_size]
-        self._left.update(self._moved_out())
+        edit = self._whole_edit if self._is_running else self._edit
+        edits = [edit(path, status) for path, status in by_size]
+        with unless_raced() if self._is_running else nullcontext():
+            self._left.update(self._moved_out())
         # Where what took a file's place cannot be merged, the file stays.
         taken = {path.rstrip("/") for path in self._left}
         for path in sorted(self._gone):
@@ -67,6 +107,9 @@ class CopyComparison:
                 if role != "cache" and folder not in self._mirror.kept:
                     self._leave(folder)
                 entries.clear()
+            elif is_new and self._built is not None and self._selection.is_built(folder):
+                self._built[folder] = self._changed.pop(folder)
+                entries.clear()
             self._gone.difference_update(entries)
             for path, status in [*entries.items()]:
                 if not self._visit(path, status):
@@ -77,7 +120,7 @@ class CopyComparison:
         mirror = self._mirror
         if copied := mirror.files.get(path):
             if Stamp.of(status) != copied.placed:
-                self._changed[path] = status
+                self._note_change(path, status)
         elif path in mirror.folders:
             return True
         elif path[-1] != "/" and mirror.kept.get(path) == Stamp.of(status):
@@ -90,9 +133,15 @@ class CopyComparison:
         elif self._selection.withholds(path) or _is_too_long(path):
             self._leave(path, status)
         else:
-            self._changed[path] = status
+            self._note_change(path, status)
             return True
         return False
+
+    def _note_change(self, path: str, status: os.stat_result) -> None:
+        if self._built is not None and path[-1] != "/" and self._selection.is_built(path):
+            self._built[path] = status
+        else:
+            self._changed[path] = status
 
     def _visit_git(self) -> None:
         """Name a hook or a setting, which was meant to last. Commits are offered separately."""
@@ -131,15 +180,40 @@ class CopyComparison:
             self._unmerged[path] = status
         self._left.add(path)
 
+    def _whole_edit(self, path: str, status: os.stat_result) -> FileChange | None:
+        """An edit, unless the file was written while it was being read."""
+        with unless_raced():
+            edit, now = self._edit(path, status), self._tree.find(path)
+            is_as_seen = now and (path[-1] == "/" or Stamp.of(now) == Stamp.of(status))
+            if is_as_seen and not self._tree.has_writer(path):
+                return edit
+        self.raced.add(path)
+        self._left.discard(path)
+        return None
+
+    def _note_version(
+        self, path: str, status: os.stat_result, data: bytes | None, after: FileState
+    ) -> None:
+        """Prepare the record for a file whose edit is merged. Its stamps can match no file's."""
+        placed = Stamp.of(status)._replace(ctime_ns=0)
+        old = self._mirror.files.get(path)
+        source = placed._replace(mode=after.mode, owner=old.source.owner if old else placed.owner)
+        if data is None:
+            self.seen[path] = Copied(source, False, placed, None, bytes.fromhex(after.blob or ""))
+        else:
+            blob = blob_of(path, self._mirror.objects.add(b"blob", data), status)
+            self.seen[path] = Copied(source, False, placed, blob)
+
     def _edit(self, path: str, status: os.stat_result | None) -> FileChange | None:
         from_thread.check_cancelled()
         if path.endswith("/"):
             if status and self._person_has(path):
                 return None
             before = self._mirror.folders.get(path)
+            self.seen |= {path: status} if status else {}
             return FileChange(name_of(path), _folder(before), _folder(status))
         copied, after = self._mirror.files.get(path), None
-        new = self._tree.read(path, status) if status else None
+        new = masked = self._tree.read(path, status) if status else None
         if copied and status and self._is_unchanged(path, status, copied, new):
             return None
         if not self._may_merge(path, status, new or b""):
@@ -154,6 +228,8 @@ class CopyComparison:
             owner = copied.source.owner if copied else ()
             size = status.st_size if new is None else len(new)
             after = FileState(blob, _mode(status, copied), owner, size=size)
+            if self._is_running:
+                self._note_version(path, status, masked, after)
         return FileChange(name_of(path), self._before(copied) if copied else None, after)
 
     def _person_has(self, folder: str) -> bool:

@@ -1,4 +1,4 @@
-"""What of a workspace is copied, lent or withheld, and keeping the copy equal to that.
+"""Making the copy equal to what is selected of the workspace, and the record of what it holds.
 
 A file is copied again only if its stat differs, on either side, or if the person's was so new that
 a second write could have left the same timestamps.
@@ -7,7 +7,7 @@ a second write could have left the same timestamps.
 import os
 import stat
 import time
-from collections.abc import Collection
+from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache, partial
 from hashlib import sha256
@@ -19,148 +19,17 @@ from anyio import from_thread
 from msgspec import Struct
 
 from ...privacy import Masks, Privacy
-from ...privacy.credentials import credentials
-from ...privacy.protected import is_settings_name
-from ...privacy.view import View, is_reserved_name, role_of
+from ...privacy.view import role_of
 from ...textfile import is_text
-from ...tree import Kind, Stamp, is_remade, listing, name_in, parent_of, walk
+from ...tree import Stamp, listing, parent_of, walk
 from ..history.changes import folders_of, name_of
-from ..paths import real
 from .git import FOLDERS, Blob, Objects, Repository, blob_of
+from .selection import CopyPlan, CopySelection
 from .tree import MAX_FILE_BYTES, Entries, Listings, Tree
 
 _CHUNK_BYTES: Final = 1_000_000
 _MAX_FILES: Final = 2_000
 """The most files handed to a running program. Its next start mounts the whole folder."""
-
-
-class CopyPlan(Struct):
-    files: Entries = {}
-    folders: Entries = {}
-    dependencies: list[str] = []
-
-
-class CopySelection:
-    def __init__(self, view: View, home: Path) -> None:
-        self.view, self._privacy, self._home = view, (privacy := view.privacy), real(home)
-        self.root, self.tree = view.root, Tree(view.root)
-        self._listings = Listings(self.root, self.tree)
-        self._last: dict[str, tuple[Entries, object, CopyPlan]] = {}
-        self._patterns = privacy.patterns
-        self._is_reserved = cache(self._is_reserved_now)
-        self._barred: set[str] = set()
-        self._private: list[Path] = []
-        self._private_inodes = cache(self._find_private_inodes)
-
-    def plan(self) -> CopyPlan:
-        self._private = self._privacy.look().private
-        self.view.refresh()
-        self._private_inodes.cache_clear()
-        if self._patterns is not self._privacy.patterns:  # The settings have been read again.
-            self._patterns = self._privacy.patterns
-            self._is_reserved.cache_clear()
-        entries = self.tree.entries("")
-        behind = (real(self.root / name) for name in entries if is_settings_name(name))
-        names = (os.path.relpath(path, self.root) for path in (self._home, *behind))
-        self._barred = {name + end for name in names for end in ("", "/")}
-        return self._gather()
-
-    def withholds(self, path: str) -> bool:
-        """Whether a path is kept from the engine, both ways. Its folders are not asked about."""
-        return (
-            self._is_reserved(path)
-            or path in self._barred
-            or self._privacy.is_listed(f"{self.root}/{path}")
-        )
-
-    def withholds_target(self, path: str) -> bool:
-        """Whether a path leads to something that is withheld, once its links are followed."""
-        target = real(self.root / path)
-        end = "/" if os.path.isdir(target) else ""  # noqa: PTH112  Path's raises at a closed folder
-        if self.root not in target.parents:
-            return self._privacy.is_private(f"{target}{end}")
-        name = f"{target.relative_to(self.root)}{end}"
-        return any(map(self.withholds, (name, *folders_of(name))))
-
-    def is_private_twin(self, status: os.stat_result) -> bool:
-        return status.st_nlink > 1 and (status.st_dev, status.st_ino) in self._private_inodes()
-
-    def _gather(self) -> CopyPlan:
-        view, plan, statuses, ignored = self.view, CopyPlan(), Entries(), set[str]()
-
-        def folders_in(folder: str) -> Entries:
-            from_thread.check_cancelled()
-            # Of a tool's folder, a narrowed view may hold one file. That is copied, not lent.
-            is_whole = view.covers_all_of(folder)
-            is_made = is_whole and is_remade(folder)
-            entries = {} if is_made else self._listings.entries(folder)
-            is_ignored = folder in ignored
-            if folder:
-                role = view.role_of(folder, entries, is_ignored=is_ignored)
-                role = None if role == "dependencies" and not is_whole else role
-                plan.dependencies += [folder] if role == "dependencies" else []
-                if role or is_made or (is_ignored and not view.excepts(folder)):
-                    return {}
-                plan.folders[folder] = statuses.pop(folder)
-            chosen = self._chosen(folder, entries, is_ignored=is_ignored)
-            plan.files |= chosen.files
-            statuses.update(chosen.folders)
-            ignored.update(path for path in chosen.folders if is_ignored or view.ignores(path))
-            return chosen.folders
-
-        self._listings.catch_up()
-        for _ in walk(folders_in):
-            pass
-        return plan
-
-    def _chosen(self, folder: str, entries: Entries, *, is_ignored: bool) -> CopyPlan:
-        view = self.view
-        basis = is_ignored, view.basis(folder), self._privacy.version, self._barred
-        if (last := self._last.get(folder)) and last[0] is entries and last[1] == basis:
-            return last[2]
-        chosen = CopyPlan()
-        for path, status in entries.items():
-            if self.withholds(path) or not view.covers(path):
-                continue
-            if path[-1] == "/":
-                chosen.folders[path] = status
-            elif (is_ignored or view.ignores(path)) and not view.excepts(path):
-                continue
-            elif self._may_copy(path, status):
-                chosen.files[path] = status
-        # What a link leads to can change elsewhere.
-        if not any(stat.S_ISLNK(status.st_mode) for status in entries.values()):
-            self._last[folder] = entries, basis, chosen
-        return chosen
-
-    def _may_copy(self, path: str, status: os.stat_result) -> bool:
-        if stat.S_ISLNK(status.st_mode):
-            return not (self.withholds(f"{path}/_") or self.withholds_target(path))
-        return stat.S_ISREG(status.st_mode) and not self.is_private_twin(status)
-
-    def _is_reserved_now(self, path: str) -> bool:
-        return is_reserved_name(name_in(path)) or self._privacy.is_guarded(f"{self.root}/{path}")
-
-    def _find_private_inodes(self) -> Collection[tuple[int, int]]:
-        paths = [str(path) for path in self._private]
-        for top in self._private:
-            for _, entries in walk(partial(_listing, top)):
-                paths += (f"{top}/{path}" for path in entries)
-        # Only the top of these: a browser's profile would take too long to search.
-        for place in filter(self._privacy.is_guarded, map(str, credentials(os.environ))):
-            paths.append(place)
-            paths += (f"{place}/{path}" for path in _listing(place, ""))
-        inodes: set[tuple[int, int]] = set()
-        for path in paths:
-            with suppress(OSError):
-                inodes.add(((status := os.stat(path)).st_dev, status.st_ino))  # noqa: PTH116
-        return inodes
-
-
-def _listing(top: Path | str, folder: str) -> dict[str, Kind]:
-    with suppress(OSError):
-        return listing(top, folder)
-    return {}
 
 
 class Copied(Struct, frozen=True, gc=False):
@@ -174,6 +43,9 @@ class Copied(Struct, frozen=True, gc=False):
     """None if the file is too large for the copy's repository."""
     digest: bytes = b""
     """The SHA-256 of a file that has no `blob`."""
+
+    def is_copy_of(self, status: os.stat_result) -> bool:
+        return self.is_settled and self.source == Stamp.of(status)
 
 
 class Mirror:
@@ -191,6 +63,8 @@ class Mirror:
         """What earlier commands built here, and the view does not hold."""
         self.lent: dict[str, Stamp | None] = {}
         """By dependency folder, with no last slash: its link, or None for a mount point."""
+        self.brought_in: set[str] = set()
+        """The files of which a version of the person's has arrived while the engine was at work."""
         self.git_config: Stamp | None = None
         self._holds_secret = cache(self._holds_secret_now)
         self.repository = Repository(self.tree, self.objects)
@@ -203,7 +77,7 @@ class Mirror:
         found = self._everything()
         self.kept = self._builds(found, plan) if keeps_builds else {}
         self._sweep(found, plan.files, dict.fromkeys([*plan.folders, *mount_points, *FOLDERS]))
-        self.folders = plan.folders
+        self.folders, self.brought_in = plan.folders, set()
         with self.tree.holding(), self.selection.tree.holding():
             for path in filterfalse(self.files.__contains__, plan.files):
                 from_thread.check_cancelled()
@@ -281,37 +155,47 @@ class Mirror:
                 self.tree.make_folder(path)
 
     def _copy(self, path: str, status: os.stat_result, looked_at_ns: int) -> None:
+        if copied := self.copy_of(path, status, looked_at_ns, self.tree, path):
+            self.files[path] = copied
+
+    def copy_of(
+        self, path: str, status: os.stat_result, looked_at_ns: int, into: Tree, name: str
+    ) -> Copied | None:
+        """Make a masked copy of a person's file, under a name in a tree. None if it stays out."""
         digest = b""
         if (data := self.selection.tree.read(path, status)) is not None:
             if stat.S_ISLNK(status.st_mode):
-                self.tree.link(path, data)
+                into.link(name, data)
             else:
                 data = self.masks.mask(data, name_of(path))
-                self.tree.write(path, data, status)
+                into.write(name, data, status)
         elif status.st_size > MAX_FILE_BYTES:
             try:
                 if self._holds_secret(path, Stamp.of(status)):
-                    return
-                digest = self._copy_large(path, status)
+                    return None
+                digest = self._copy_large(path, status, into, name)
             except (PermissionError, FileNotFoundError):
-                return
+                return None
         else:
-            return
-        source, placed = Stamp.of(status), self.tree.status(path)
+            return None
+        source, placed = Stamp.of(status), into.status(name)
         blob = None if data is None else blob_of(path, self.objects.add(b"blob", data), placed)
-        is_settled = source.is_settled(looked_at_ns)
-        self.files[path] = Copied(source, is_settled, Stamp.of(placed), blob, digest)
+        return Copied(source, source.is_settled(looked_at_ns), Stamp.of(placed), blob, digest)
 
-    def _mask_again(self, files: Entries, looked_at_ns: int) -> None:
-        """Copy again each file that holds a value which a later file showed to be a secret."""
-        if self._sought == (sought := self.masks.sought):
-            return
+    def holding_secrets(self) -> Iterator[str]:
+        """The copied files that hold a value which a later file showed to be a secret."""
         for path, each in [*self.files.items()]:
             from_thread.check_cancelled()
             if each.blob and self.masks.holds_value(self.objects.read(each.blob.key)):
-                self.tree.remove(path)
-                del self.files[path]
-                self._copy(path, files[path], looked_at_ns)
+                yield path
+
+    def _mask_again(self, files: Entries, looked_at_ns: int) -> None:
+        if self._sought == (sought := self.masks.sought):
+            return
+        for path in self.holding_secrets():
+            self.tree.remove(path)
+            del self.files[path]
+            self._copy(path, files[path], looked_at_ns)
         self._sought = sought
 
     def _holds_secret_now(self, path: str, _stamp: Stamp) -> bool:
@@ -326,10 +210,10 @@ class Mirror:
                     return True
         return False
 
-    def _copy_large(self, path: str, status: os.stat_result) -> bytes:
+    def _copy_large(self, path: str, status: os.stat_result, into: Tree, name: str) -> bytes:
         """Copy a file in chunks, and return its SHA-256."""
         digest = sha256()
-        with self.selection.tree.open(path) as original, self.tree.create(path, status) as file:
+        with self.selection.tree.open(path) as original, into.create(name, status) as file:
             while chunk := original.read(_CHUNK_BYTES):
                 from_thread.check_cancelled()
                 digest.update(chunk)

@@ -8,7 +8,7 @@ import hashlib
 import os
 import re
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 from shlex import quote
@@ -55,7 +55,10 @@ class CommitPlanner:
         view: View,
         store: Store,
         masks: Masks,
+        moved_by_git: Container[str] = (),
     ) -> None:
+        """`moved_by_git` are the files that have changed in the person's HEAD since the copy."""
+        self._moved_by_git = moved_by_git
         self._made, self._view, self._store, self._masks = made, view, store, masks
         self._merged = {path_of(change.path): change for change in net(merged)}
         self._versions: dict[str, list[CommittedFile | None]] = {}
@@ -84,6 +87,9 @@ class CommitPlanner:
             raise SaysoError(f"You changed {_names(raced)} meanwhile.")
         notes = {
             "Your own uncommitted changes go in too, in {}.": own,
+            "What you saved while it worked may go in too, in {}.": [
+                path for path in paths & self._made.brought_in if path not in own
+            ],
             "A masked secret is added to {}.": [*filter(self._gains_secret, paths)],
             "What is committed is not what your folder now holds, in {}.": [
                 path for path in paths if not self._is_as_merged(path, self._versions[path][-1])
@@ -136,6 +142,10 @@ class CommitPlanner:
         return self._data(file) == text_of(self._merged[path].after, self._store)
 
     def _was_edited_meanwhile(self, path: str) -> bool:
+        if name_of(path) in self._moved_by_git:
+            return True
+        if path in self._made.brought_in:  # The engine has worked with that edit.
+            return False
         before = text_of(self._merged[path].before, self._store)
         return before != self._data(self._made.originals[path])
 

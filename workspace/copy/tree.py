@@ -3,6 +3,7 @@
 Paths are relative, and a folder's ends in a slash. Each is opened one part at a time.
 """
 
+import errno
 import os
 import stat
 from collections.abc import Generator, Iterator
@@ -12,12 +13,26 @@ from typing import BinaryIO, Final, TypeAlias
 
 from ...privacy.scan import Monitor
 from ...tree import walk
+from ..history.writes import take_lease
 
 Entries: TypeAlias = dict[str, os.stat_result]
 
 MAX_FILE_BYTES: Final = 20_000_000
 """A file over this size is never held in memory, and stays out of the copy's repository."""
 _READ: Final = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
+_OF_THE_MACHINE: Final = frozenset(
+    {errno.ENOSPC, errno.EDQUOT, errno.EIO, errno.EROFS, errno.EMFILE, errno.ENFILE, errno.ENOMEM}
+)
+
+
+@contextmanager
+def unless_raced() -> Generator[None]:
+    """Give up on one path if a running program has changed it meanwhile. A full disk raises."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno in _OF_THE_MACHINE:
+            raise
 
 
 class Tree:
@@ -34,24 +49,36 @@ class Tree:
                     status = entry.stat(follow_symlinks=False)
                 except FileNotFoundError:
                     continue
-                is_folder = stat.S_ISDIR(status.st_mode)
-                needed = stat.S_IRWXU if is_folder else stat.S_IRUSR
-                if self._is_ours and status.st_mode & needed != needed:
-                    status = _unlock(entry.name, parent, stat.S_IMODE(status.st_mode) | needed)
-                found[f"{folder}{entry.name}/" if is_folder else folder + entry.name] = status
+                status = self._unlocked(entry.name, parent, status)
+                found[folder + entry.name + ("/" if stat.S_ISDIR(status.st_mode) else "")] = status
         return found
+
+    def find(self, path: str) -> os.stat_result | None:
+        """The status of one entry, as `entries` would give it. None if there is no such entry."""
+        with suppress(FileNotFoundError, NotADirectoryError):
+            with self._at(path.rstrip("/")) as (parent, name):
+                status = self._unlocked(name, parent, os.lstat(name, dir_fd=parent))
+            return status if stat.S_ISDIR(status.st_mode) == path.endswith("/") else None
+        return None
+
+    def has_writer(self, path: str) -> bool:
+        """Whether a file is known to be open for writing, and so may be half written."""
+        if not ((status := self.find(path)) and stat.S_ISREG(status.st_mode)):
+            return False
+        with self.open(path) as file:
+            return take_lease(file.fileno()) is False
 
     def walk(self, start: str = "") -> Iterator[tuple[str, Entries]]:
         """Each folder with its entries. An unlistable one raises, as it may hide anything."""
         return walk(self.entries, start, strict=True)
 
-    def open(self, path: str) -> BinaryIO:
+    def open(self, path: str, *, for_writing: bool = False) -> BinaryIO:
         with self._at(path) as (parent, name):
-            descriptor = os.open(name, _READ, dir_fd=parent)
+            descriptor = os.open(name, _READ | (os.O_RDWR if for_writing else 0), dir_fd=parent)
         if not stat.S_ISREG(os.fstat(descriptor).st_mode):
             os.close(descriptor)
             raise FileNotFoundError(f"{path} is no longer a file")
-        return os.fdopen(descriptor, "rb")
+        return os.fdopen(descriptor, "r+b" if for_writing else "rb")
 
     def read(self, path: str, status: os.stat_result) -> bytes | None:
         """A file's bytes or a symlink's target. None if it is neither, or too large, or gone."""
@@ -87,6 +114,19 @@ class Tree:
         with self._at(path[:-1]) as (parent, name):
             os.mkdir(name, dir_fd=parent)
 
+    def take_in(self, source: Path, path: str) -> None:
+        """Move a file, a link or a folder here. No file is replaced."""
+        with self._at(path) as (parent, name):
+            if stat.S_ISDIR(source.lstat().st_mode):
+                os.rename(source, name, dst_dir_fd=parent)
+            else:
+                os.link(source, name, dst_dir_fd=parent, follow_symlinks=False)
+                source.unlink()
+
+    def take_out(self, path: str, to: Path) -> None:
+        with self._at(path) as (parent, name):
+            os.rename(name, to, src_dir_fd=parent)
+
     def status(self, path: str) -> os.stat_result:
         with self._at(path) as (parent, name):
             return os.lstat(name, dir_fd=parent)
@@ -119,6 +159,12 @@ class Tree:
         finally:
             if held is not self._held:
                 os.close(held[folder])
+
+    def _unlocked(self, name: str, parent: int, status: os.stat_result) -> os.stat_result:
+        needed = stat.S_IRWXU if stat.S_ISDIR(status.st_mode) else stat.S_IRUSR
+        if self._is_ours and status.st_mode & needed != needed:
+            return _unlock(name, parent, stat.S_IMODE(status.st_mode) | needed)
+        return status
 
     def _opened(self, folder: str) -> int:
         parent = os.open(self._top, _READ | os.O_DIRECTORY)
@@ -165,8 +211,6 @@ class Listings:
         self._followed.add(folder)
         self._monitor.follow(folder)
         found = self._tree.entries(folder)
-        # A write by way of a file's other name is reported in that name's folder.
-        has_twins = any(each.st_nlink > 1 and path[-1] != "/" for path, each in found.items())
-        if self._monitor.watches(folder) and not has_twins:
+        if self._monitor.reports_writes(folder, found):
             self._known[folder] = found
         return found

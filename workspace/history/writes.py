@@ -77,25 +77,34 @@ def _inode(path: str) -> int | None:
         return None
 
 
-def has_writer(path: str) -> bool | None:
-    """Whether a file is open for writing, by asking Linux for a read lease. None if unknown."""
+def take_lease(descriptor: int, *, is_exclusive: bool = False) -> bool | None:
+    """Ask Linux for a lease, which lasts until the file is closed. None if it gives no leases.
+
+    False if the file is open for writing, or for an exclusive lease if it is open at all.
+    """
     if not hasattr(fcntl, "F_SETLEASE"):
         return None
+    try:
+        # A program that opens it meanwhile makes the kernel signal us, by default fatally.
+        fcntl.fcntl(descriptor, fcntl.F_SETSIG, signal.SIGURG)
+        fcntl.fcntl(descriptor, fcntl.F_SETLEASE, fcntl.F_WRLCK if is_exclusive else fcntl.F_RDLCK)
+    except BlockingIOError:
+        return False
+    except OSError:
+        return None
+    return True
+
+
+def has_writer(path: str) -> bool | None:
+    """Whether a file is open for writing, by asking Linux for a read lease. None if unknown."""
     try:
         descriptor = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
     except OSError:
         return None
     try:
-        # A program that opens it meanwhile makes the kernel signal us, by default fatally.
-        fcntl.fcntl(descriptor, fcntl.F_SETSIG, signal.SIGURG)
-        fcntl.fcntl(descriptor, fcntl.F_SETLEASE, fcntl.F_RDLCK)
-    except BlockingIOError:
-        return True
-    except OSError:
-        return None
+        return None if (is_leased := take_lease(descriptor)) is None else not is_leased
     finally:
         os.close(descriptor)
-    return False
 
 
 def with_writers(paths: Iterable[str]) -> set[str]:

@@ -157,3 +157,22 @@ async def test_a_program_asks_for_a_file_by_naming_it_or_by_the_command(user):
     saw = user.files()["app/main.py"].decode()
     assert [word in saw for word in ("zebra(3)", "crossing", "tr0ub4dor")] == [True, False, False]
     assert [word in saw for word in (".env is private", "There is no", "zebra();")] == [True] * 3
+
+
+@pytest.mark.real
+@pytest.mark.parametrize(("code", "said"), [(0, False), (2, False), (2, True), (1, False)])
+async def test_the_check_that_a_program_asks_for_sees_its_edits(user, code, said):
+    user.install("bwrap")
+    fix = "sed -i 's/n + 1/2 * n/' app/main.py"
+    work = f"$SAYSO_ASK check; {fix}; $SAYSO_ASK check; echo '# More' >> app/main.py; exit {code}"
+    user.configure(escalation_agent="far", agents={"far": script(work, egress="cloud")})
+    async with live(user) as session:
+        seen = await narrow(session, check="grep -q '2 . n' app/main.py", said=said)
+        reply = of(seen.events, ev.Replied)[0].text
+        assert reply.split() == ["The", "check", "fails.", "The", "check", "passes."]
+        if code:
+            assert user.files()["app/main.py"].decode() == FILES["app/main.py"]
+            await send(session, ev.Restore())
+            await send(session, ev.Restore())
+    assert user.files()["app/main.py"] == b"def double(n):\n    return 2 * n\n# More\n"
+    assert code or seen.end.verified
