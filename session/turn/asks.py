@@ -67,6 +67,8 @@ class ProgramAsks:
         name = path.removeprefix(f"{workspace.root}/")
         if name == path or path in self._answers or not os.path.isfile(path):  # noqa: PTH113
             return False
+        if os.path.lexists(workspace.copy.folder / name):  # It has built one of its own.
+            return False
         return not (workspace.view.holds(name) or workspace.privacy.is_private(name))
 
     async def _open(self, paths: Sequence[str]) -> None:

@@ -47,6 +47,8 @@ class CopySync:
         """The person's paths that have to be looked at, as they were when the rules were read."""
         self._made: set[str] = set()
         """The paths that the engine was the last to write."""
+        self._merged: set[str] = set()
+        """What the last round merged. A new folder can go again before it is followed."""
         self._seen: dict[str, Copied | os.stat_result] = {}
         self._rules: object = None
         self._has_new_rules = False
@@ -76,7 +78,8 @@ class CopySync:
         for _ in range(_MAX_WAITS):
             edited, saved = self._copy.changes(), self._workspace.changes()
             self._edited |= edited
-            self._note_saved([*self._saved, *saved])
+            self._note_saved([*self._saved, *saved, *self._merged])
+            self._merged.clear()
             self._has_new_rules |= any(map(self._is_rule, saved))
             if not any(map(self._is_contested, edited | saved)):
                 break
@@ -124,6 +127,7 @@ class CopySync:
                 case status:
                     mirror.folders[path] = status
         self._made.update(paths)
+        self._merged.update(paths)
         if any(map(self._is_rule, paths)):
             self._has_new_rules = True
             self.heed_rules()
@@ -225,6 +229,7 @@ class CopySync:
             with suppress(OSError):  # What the engine has built there keeps it.
                 mirror.tree.remove(path)
                 del mirror.folders[path]
+                self._edited.add(path)
         elif copied := mirror.files.get(path):
             is_recorded = partial(self._is_recorded, copied)
             if mirror.tree.find(path) and not self._placer.remove(path, is_recorded):
@@ -267,6 +272,7 @@ class CopySync:
         mirror.files[path] = replace(new, placed=new.placed._replace(ctime_ns=0))
         self._placer.aside.remove(DRAFT)
         self._made.discard(path)
+        self._edited.add(path)
         mirror.brought_in.add(path)
         return True
 
@@ -279,6 +285,7 @@ class CopySync:
                 if not mirror.tree.find(folder):
                     raise NotADirectoryError(folder)
                 mirror.folders[folder] = self._selection.tree.status(folder[:-1])
+                self._edited.add(folder)
 
     def _is_same(self, path: str, old: Copied, new: Copied) -> bool:
         if old.source.mode != new.source.mode or old.digest != new.digest:

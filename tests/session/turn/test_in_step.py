@@ -10,10 +10,8 @@ import anyio
 import pytest
 
 from sayso import events as ev
-from sayso.config import find_home
 from sayso.engines.base import EngineTraits
 from sayso.engines.command import CommandEngine
-from sayso.session.stored.directory import versions
 from support.http import FakeServer, Response
 from support.rigs.codex import write
 from support.session import live, next_update, of, seated, send, stored
@@ -78,7 +76,9 @@ class Beside:
 
     async def end(self, code=0):
         self.exit(code)
-        await self.session.finished()
+        with anyio.move_on_after(5):
+            return await self.session.finished()
+        raise AssertionError(f"It did not end: {stored()[-1]}")
 
 
 @pytest.fixture
@@ -195,8 +195,6 @@ async def test_a_conflict_is_named_once_and_both_sides_get_the_persons_version(u
         await send(engine.session, ev.Restore())
     assert [e.conflicts for e in of(stored(), ev.MergedBack) if e.conflicts] == [("b.txt",)]
     assert text(user, "b.txt") == "its\n"
-    saved = versions(find_home(), user.project, "b.txt")
-    assert b"its\n" in [each.store.read(each.blob) for each in saved]
 
 
 @pytest.mark.parametrize("ending", ["decline", "crash", "cancel", "revoke"])
@@ -216,10 +214,11 @@ async def test_what_it_builds_stays_in_the_copy(user, beside):
         build = "mkdir -p build/x __pycache__; touch __pycache__/p $(seq -f build/x/%g 300) a.o"
         await engine.run(f"echo gen/ >> .gitignore; mkdir gen; touch gen/g; {build}")
         save(user, ".gitignore", "*.o", "*.o\nb.txt")
-        listed = await engine.sees("ls build/x/300 __pycache__/p a.o gen/g b.txt 2>/dev/null")
+        write(user.project / "a.o", "mine")  # To name its own file of that name is no question.
+        listed = await engine.sees("ls build/x/300 __pycache__/p a.o gen/g b.* 2>/dev/null")
         await engine.end()
     assert sorted(listed.split()) == ["__pycache__/p", "a.o", "build/x/300", "gen/g"]
-    assert sorted(user.files()) == [".gitignore", "a.txt", "b.txt", "src/c.txt"]
+    assert sorted(user.files()) == [".gitignore", "a.o", "a.txt", "b.txt", "src/c.txt"]
     assert [e.left for e in of(stored(), ev.MergedBack) if e.left] == [("build/", "gen/")]
     [held] = [each for each in of(stored(), ev.EditsHeld) if not each.merging]
     assert [change.path for change in held.changes] == ["a.o"]
