@@ -140,7 +140,8 @@ def needing_a_yes(
     arrived = {each.after.blob for each in found if each.after and each.after.blob}
     removed = (each for each in edits if not each.after and each not in found)
     found += [each for each in removed if each.before and each.before.blob in arrived]
-    return [each for each in found if each.path not in answers.allowed | answers.refused]
+    answered = answers.allowed | answers.refused
+    return [each for each in found if each.path not in answered]
 
 
 def question_about(context: TurnContext, edits: Sequence[FileChange]) -> Ask:

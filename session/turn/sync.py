@@ -118,7 +118,8 @@ class InStep:
         refused = [each for each in edits if each.path in answers.refused]
         guarded = await run_sync(needing_a_yes, context, edits, answers)
         self._unasked |= {each.path: each for each in guarded}
-        free = [each for each in edits if each.path not in {*self._unasked, *answers.refused}]
+        barred = {*self._unasked, *answers.refused}
+        free = [each for each in edits if each.path not in barred]
         if (news := answers.unnamed([*left, *(each.path for each in refused)])) or free:
             await merge(context, free, news, is_last=False)
         # What was refused stays in the copy, until the person's own save has to take its place.

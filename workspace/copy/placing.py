@@ -8,6 +8,7 @@ engine's reach, compared there, and put back if it is not as expected.
 import os
 import shutil
 import stat
+import sys
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -42,6 +43,7 @@ class Placer:
                 if take_lease(file.fileno(), is_exclusive=True):
                     if Stamp.of(os.fstat(file.fileno())) != Stamp.of(seen):
                         return False
+                    _make_room(file.fileno(), seen.st_size, draft.st_size)
                     with self.aside.open(DRAFT) as content:
                         shutil.copyfileobj(content, file)
                     file.truncate()
@@ -64,3 +66,13 @@ class Placer:
                 self._tree.take_in(self._home / _TAKEN, path)
         self.aside.remove(_TAKEN)
         return is_unwanted
+
+
+def _make_room(descriptor: int, old_size: int, size: int) -> None:
+    """Grow a file first. What a full disk left half written would pass for the engine's edit."""
+    try:
+        if sys.platform == "linux" and size > old_size:
+            os.posix_fallocate(descriptor, 0, size)
+    except OSError:
+        os.ftruncate(descriptor, old_size)
+        raise

@@ -96,23 +96,21 @@ class CopySync:
 
     def edits(self, limit: float) -> Changes:
         """The engine's edits since the last round, less those to files that are being written."""
-        # What an ignore file comes to name must not be taken for the project's.
-        paths = {*filter(self._view.is_ignore_file, self._edited)} or self._edited.copy()
-        found = dict[str, os.stat_result | None]()
-        for path in sorted(paths):
+        ready = dict[str, os.stat_result | None]()
+        for path in sorted(self._edited):
             with unless_raced():
-                if not (
-                    self._mirror.tree.has_writer(path) or self._selection.tree.has_writer(path)
+                if not any(
+                    tree.has_writer(path) for tree in (self._mirror.tree, self._selection.tree)
                 ):
-                    found[path] = self._mirror.tree.find(path)
+                    ready[path] = self._mirror.tree.find(path)
+        # What an ignore file comes to name must not be taken for the project's.
+        found = {path: ready[path] for path in filter(self._view.is_ignore_file, ready)} or ready
         self._edited -= found.keys()
         work = {path: each for path, each in found.items() if self._is_work(path, each)}
         comparison = CopyComparison(self._mirror, self._store, limit)
         changes, self._seen = comparison.among(work), comparison.seen
         self._edited |= comparison.raced
-        if found and self._edited - paths:
-            return replace(changes, has_more=True)
-        return changes
+        return replace(changes, has_more=len(found) < len(ready))
 
     def accept(self, edits: Sequence[FileChange]) -> None:
         """Take the latest `edits` as dealt with, so that the person's version can follow them."""
