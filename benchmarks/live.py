@@ -87,7 +87,7 @@ async def _compare(user, size):
 
 def run(user):
     for size in (500, 50_000):
-        make_files(other := User(user.home / str(size)), size)
+        make_files(other := User(user.home.resolve() / str(size)), size)
         (other.project / ".env").write_text("KEY=secret-0-value\n")
         (other.project / ".gitignore").write_text(".env\nbuild/\n")
         for words in ("init -q", "add ."):

@@ -92,7 +92,7 @@ class InStep:
         context, workspace = self._context, self._workspace
         do = partial(workspace.copy.do, "keep the copy of the workspace in step")
         if await do(sync.catch_up):
-            await context.live_config.heed_limits()  # A save can be a new limit.
+            await context.live_config.heed_limits()  # A save can change what is protected.
         await do(sync.heed_rules)
         has_more = False
         if self.merges:
@@ -112,7 +112,6 @@ class InStep:
         """Merge the edits that need no further yes, and ask. Returns those that are dealt with."""
         context, answers = self._context, self._answers
         edits = await in_its_style(context, edits, self._traits)
-        await context.live_config.heed_limits()  # git may run something else by now.
         for edit in edits:
             self._unasked.pop(edit.path, None)
         refused = [each for each in edits if each.path in answers.refused]

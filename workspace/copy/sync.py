@@ -73,7 +73,7 @@ class CopySync:
         self._copy.monitor.close()
 
     def catch_up(self) -> bool:
-        """Learn what has changed. Returns whether the person's files have."""
+        """Learn what has changed. Returns whether anything may have."""
         self.may_have_secrets = False
         for _ in range(_MAX_WAITS):
             edited, saved = self._copy.changes(), self._workspace.changes()
@@ -84,7 +84,7 @@ class CopySync:
             if not any(map(self._is_contested, edited | saved)):
                 break
             time.sleep(_QUIET_S)
-        return bool(self._saved)
+        return bool(self._saved or self._edited)
 
     def look_again(self, names: Iterable[str]) -> None:
         self._edited.update(map(path_of, names))
