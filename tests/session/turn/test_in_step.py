@@ -260,6 +260,20 @@ async def test_a_branch_switch_arrives_and_its_commits_are_still_offered(user, b
     )
 
 
+async def test_a_refused_edit_gives_way_to_the_persons_save(user, beside):
+    write(user.project / "x.o", "kept back")
+    async with beside() as engine:
+        await engine.run("echo its > .gitignore; echo its > b.txt")
+        assert (text(user, "b.txt"), "its" in text(user, ".gitignore")) == ("its\n", False)
+        assert (await engine.answer(False)).subject == ".gitignore"
+        await next_update(engine.updates, ev.MergedBack)
+        save(user, ".gitignore", "build", "mine")
+        assert await engine.sees("cat .gitignore; ls") == "mine/\n*.o\na.txt\nb.txt\nsrc\n"
+        await engine.end()
+    [held] = [each for each in of(stored(), ev.EditsHeld) if not each.merging]
+    assert [change.path for change in held.changes] == [".gitignore"]
+
+
 @pytest.mark.parametrize("mode", ["plan", "review"])
 async def test_nothing_is_merged_unasked_in_plan_or_review_mode(user, beside, mode):
     async with beside(mode) as engine:
