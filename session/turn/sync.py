@@ -92,7 +92,7 @@ class InStep:
         context, workspace = self._context, self._workspace
         do = partial(workspace.copy.do, "keep the copy of the workspace in step")
         if await do(sync.catch_up):
-            await context.live_config.heed_limits()  # A save can change what is protected.
+            await context.live_config.heed_limits()  # This looks for private files too.
         await do(sync.heed_rules)
         has_more = False
         if self.merges:

@@ -28,7 +28,7 @@ class Sides:
 
     async def round(self):
         sync = self.sync
-        await run_sync(lambda: (sync.catch_up(), sync.heed_rules()))
+        await run_sync(lambda: (sync.catch_up(), self.view.privacy.look(), sync.heed_rules()))
         edits = (await run_sync(sync.edits, 10**8)).edits
         steps, kept = await self.history.plan(swapped(edits))
         self.conflicts += [*kept, *await self.history.carry_out(steps)]

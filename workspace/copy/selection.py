@@ -35,11 +35,11 @@ class CopySelection:
         self._patterns = privacy.patterns
         self._is_reserved = cache(self._is_reserved_now)
         self._barred: set[str] = set()
-        self._private: list[Path] = []
         self._private_inodes = cache(self._find_private_inodes)
 
     def plan(self) -> CopyPlan:
-        self.look()
+        self._privacy.look()
+        self.read_rules()
         return self._gather()
 
     @property
@@ -47,9 +47,8 @@ class CopySelection:
         """A token that stays equal until a setting, a link or git changes what is selected."""
         return self._privacy.version, self.view.version, self._barred
 
-    def look(self) -> None:
-        """Learn again what is private, and what is ignored."""
-        self._private = self._privacy.look().private
+    def read_rules(self) -> None:
+        """Learn again what is ignored and withheld. Call this after `privacy.look`."""
         self.view.refresh()
         self._private_inodes.cache_clear()
         if self._patterns is not self._privacy.patterns:  # The settings have been read again.
@@ -166,8 +165,9 @@ class CopySelection:
         return is_reserved_name(name_in(path)) or self._privacy.is_guarded(f"{self.root}/{path}")
 
     def _find_private_inodes(self) -> Collection[tuple[int, int]]:
-        paths = [str(path) for path in self._private]
-        for top in self._private:
+        private = self._privacy.look().private
+        paths = [str(path) for path in private]
+        for top in private:
             for _, entries in walk(partial(_listing, top)):
                 paths += (f"{top}/{path}" for path in entries)
         # Only the top of these: a browser's profile would take too long to search.

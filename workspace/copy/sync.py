@@ -168,9 +168,12 @@ class CopySync:
         return False
 
     def heed_rules(self) -> None:
-        """Look at all the person's files again, if what the view holds may have changed."""
+        """Look at all the person's files again, if what the view holds may have changed.
+
+        If `catch_up` has found anything, `privacy.look` must have been called since.
+        """
         selection, mirror = self._selection, self._mirror
-        selection.look()
+        selection.read_rules()
         self.may_have_secrets |= any(map(selection.withholds, self._saved))
         if selection.rules == self._rules and not self._has_new_rules:
             return
