@@ -21,6 +21,8 @@ NAMES = (
     "audit",
     "cores",
     "cache",
+    "keys",
+    "live",
 )
 
 if unknown := set(sys.argv[1:]) - set(NAMES):

@@ -18,6 +18,8 @@ from .sessions import Agent, Continue, LocalOnly, Plan, open_tui, session_to_ope
 
 _COMMANDS: Final = {
     "run": "run:run",
+    "claude": "wrap:claude",
+    "codex": "wrap:codex",
     "resume": "sessions:resume",
     "attach": "sessions:attach",
     "acp": "sessions:acp",

@@ -16,6 +16,7 @@ from ..events.policy import ADVISERS, PROXY_VARIABLES
 from ..patterns import regex
 from .agents import AgentSettings, ClaudeAgent, EmbeddedAgent, OpenAIAgent
 from .models import hub_name
+from .own_program import led_by
 from .projects import rules_in
 from .settings import (
     DEFAULT_PRIMARY,
@@ -172,6 +173,7 @@ def load_config(
     earlier: Iterable[Path] = (),
     denied: Iterable[str] = (),
     found: AgentSettings | None = None,
+    program: str | None = None,
 ) -> Config:
     """Read the user's config at `path`, and tighten it by the repository files and the policies.
 
@@ -188,8 +190,8 @@ def load_config(
         local_only=own.local_only or local_only,
     )
     _validate(settings, path)
+    settings = led_by(program, settings, own.agents) if program else settings
     warnings = _unknown_agents(settings, path)
-
     settings = _tighten(
         settings, RepositorySettings(privacy=PrivacySettings(deny_agents=tuple(denied)))
     )

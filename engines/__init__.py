@@ -4,13 +4,25 @@ from pathlib import Path
 from typing import assert_never
 
 from ..config import agents
+from ..core.own_interface import OwnInterface
 from .base import Engine
 
 __all__ = ["Engine", "engine_for"]
 
 
-def engine_for(name: str, agent: agents.AgentSettings, root: Path) -> Engine:
+def engine_for(
+    name: str, agent: agents.AgentSettings, root: Path, interface: OwnInterface | None = None
+) -> Engine:
+    """An agent's engine. With an `interface`, its program shows the person its own."""
     match agent:
+        case agents.ClaudeAgent() if interface:
+            from .claude.interactive import InteractiveClaude
+
+            return InteractiveClaude(name, agent, root, interface)
+        case agents.CodexAgent() if interface:
+            from .codex.interactive import InteractiveCodex
+
+            return InteractiveCodex(name, agent, root, interface)
         case agents.OpenAIAgent():
             from .openai import OpenAIEngine
 

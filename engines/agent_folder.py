@@ -48,6 +48,12 @@ def stand_ins(
     return {folder / name: place_in(folder, root) / name for name in others}
 
 
+def moved(stand_ins: dict[Path, Path], scope: str) -> dict[Path, Path]:
+    """Another set of the same stand-ins, which only runs of the same scope share."""
+    suffix = sha256(scope.encode()).hexdigest()[:16]
+    return {path: Path(f"{own.parent}-{suffix}", own.name) for path, own in stand_ins.items()}
+
+
 def _is_plain(path: Path) -> bool:
     return not path.is_symlink() and (path.is_file() or path.is_dir())
 

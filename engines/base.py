@@ -35,6 +35,8 @@ class EngineTraits(Value, frozen=True):
     images: bool = False
     is_live: bool = False
     """Whether the person works beside the engine, so that its copy is kept in step."""
+    is_interactive: bool = False
+    """Whether the program shows its own interface, which it may do only confined."""
 
 
 class Worker(Struct):

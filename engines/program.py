@@ -165,11 +165,12 @@ class ProgramEngine(SimpleEngine, Generic[_A]):
         scratch: Sequence[Path] = (),
         *,
         asks_first: bool = False,
+        terminal: int | None = None,
     ) -> AsyncGenerator[Child]:
         """Run the program: confined if it can be, and else with the private files hidden.
 
         `arguments` follow its `launcher`. It may write to the `scratch` folders. It `asks_first`
-        if it changes nothing but by calls that sayso permits.
+        if it changes nothing but by calls that sayso permits. Confined, it can have a `terminal`.
         """
         async with host.watch_program(asks_first=asks_first) as observer, AsyncExitStack() as stack:
             program = self.program(host.shell.root)
@@ -183,7 +184,7 @@ class ProgramEngine(SimpleEngine, Generic[_A]):
                     await run_sync(agent_folder.make, host.confinement.requirements.stand_ins)
                 try:
                     async with host.confinement.start(
-                        argv, env, scratch, notes, observer
+                        argv, env, scratch, notes, observer, terminal
                     ) as process:
                         yield process
                 finally:

@@ -23,6 +23,7 @@ from .bubblewrap import Mounting
 from .denials import Denials
 from .discovery import Diagnosis, Sandbox, find_sandbox
 from .guard import Guard
+from .job_control import as_job
 from .layout import Layout, MountedCopy, ProgramRequirements, ViewMounts
 from .planner import LayoutPlanner, SandboxRules
 from .relay_port import RelayPort
@@ -91,6 +92,7 @@ class Launcher:
         prefix: Sequence[str] = (),
         denials: Denials | None = None,
         starts: StartObserver | None = None,
+        terminal: int | None = None,
     ) -> AsyncGenerator[Child]:
         """Start a program in the sandbox that `plan` lays out. A `prefix` joins it to a network.
 
@@ -101,9 +103,11 @@ class Launcher:
         # These could make the sandbox's own program load a library that a command wrote.
         loader = {k: v for k, v in env.items() if k.startswith(("LD_", "DYLD_"))}
         env, keep, port = {k: v for k, v in env.items() if k not in loader}, (), None
+        if terminal is not None:
+            argv, keep = as_job(argv, terminal), (terminal,)
         if relay:
             argv, env = relay[0].wrap(argv), env | relay[0].variables
-            keep, port = relay[0].descriptors, relay[0].port
+            keep, port = (*keep, *relay[0].descriptors), relay[0].port
         is_watched = await self.is_watched()
         for plans_left in reversed(range(_MAX_PLANS)):
             layout, guard = await run_sync(plan)
@@ -192,6 +196,7 @@ class Confinement(Struct, frozen=True):
         scratch: Sequence[Path],
         notes: list[str],
         observer: Observer | None,
+        terminal: int | None = None,
     ) -> AsyncGenerator[Child]:
         """Start the program. At its end, `notes` names the protected paths it tried to make."""
         plan = partial(
@@ -202,7 +207,7 @@ class Confinement(Struct, frozen=True):
             copy=self.copy,
         )
         given = argv, {**env, **self.variables}, plan, notes, self.relay, observer
-        async with self.launcher.confined(*given, starts=self.starts) as process:
+        async with self.launcher.confined(*given, starts=self.starts, terminal=terminal) as process:
             yield process
 
 

@@ -15,6 +15,7 @@ from ..config.loader import CLAUDE_NOTICE, read_subfolders, tightened
 from ..config.models import DEFAULT_MODEL, DEFAULT_MODEL_TITLE
 from ..config.toml import ConfigError
 from ..core.consent import grants
+from ..core.own_interface import ProgramKind
 from ..events import ProjectRule, SettingsReloaded, Subfolder, Warned
 from ..privacy import Privacy
 from ..workspace.files.operations import legible
@@ -34,15 +35,20 @@ async def find_config(
     local_only: bool = False,
     earlier: Collection[Path] = (),
     denied: Collection[str] = (),
+    program: ProgramKind | None = None,
 ) -> Config:
     """Load the config, looking for a model if need be. The first warning then says what was picked.
 
     Finding nothing is no error, since undoing and escalating need no local model. The primary is
-    then the default embedded model, whose engine says how to download it.
+    then the default embedded model, whose engine says how to download it. A session for the
+    person's own `program` needs no model, and escalates to none.
     """
     load = partial(
         load_config, home.config, workspace, local_only=local_only, earlier=earlier, denied=denied
     )
+    if program:
+        config = load(program=program)
+        return replace(config, warnings=tuple(w for w in config.warnings if w != CLAUDE_NOTICE))
     if not (config := load()).primary_is_unset:
         return config
 

@@ -7,6 +7,7 @@ from msgspec import Struct
 from ..config import Config
 from ..core.check.suspects import Suspects
 from ..core.consent.egress import NetworkGrant
+from ..core.own_interface import OwnInterface
 from ..core.state.turn import Attempt, Turn
 from .config import LiveConfig
 from .journal import Journal
@@ -20,6 +21,8 @@ class TurnContext(Struct):
     live_config: LiveConfig
     typed: str = ""
     """What the person typed, if a skill, a command or a hook has changed the prompt."""
+    interface: OwnInterface | None = None
+    """Where the turn's program shows its own interface, if it is to."""
     suspects: Suspects = Suspects()
     """The lines that tracing the failing check points to."""
     has_opened: bool = False

@@ -15,6 +15,7 @@ from msgspec.structs import replace
 from .. import events as ev
 from ..config import Config, Home, OpenAIAgent
 from ..core.consent import grants
+from ..core.own_interface import OwnInterface
 from ..core.routing.endings import after_crash
 from ..core.routing.route import require_utf8
 from ..core.state.session import State
@@ -62,6 +63,7 @@ class Session:
         journal: Journal,
         workspace: Workspace,
         tasks: TaskGroup,
+        interface: OwnInterface | None = None,
     ) -> None:
         self._journal, self._workspace, self._tasks = journal, workspace, tasks
         self._opened_after = journal.bus.head
@@ -77,7 +79,7 @@ class Session:
         gate = Gate(journal, coordinator, live.tighten, witnesses, rules, hooks)
         self._servers.way_out = McpWayOut(journal, workspace, live, gate)
         inputs = AttemptInputs(Inbox(journal), self._buffers, recipes, hooks, gauges={})
-        self._activity = Activity(journal, workspace, live, gate, inputs, tasks)
+        self._activity = Activity(journal, workspace, live, gate, inputs, tasks, interface)
         self._warmer = Warmer(journal, workspace, live, inputs, tasks)
         self._queries = Queries(journal, workspace, live, coordinator, inputs)
         self._dispatcher = Dispatcher(
@@ -253,7 +255,12 @@ class _LocalLink(Struct, frozen=True):
 
 @asynccontextmanager
 async def open_session(
-    home: Home, workspace: Path, *, resume: str | None = None, local_only: bool = False
+    home: Home,
+    workspace: Path,
+    *,
+    resume: str | None = None,
+    local_only: bool = False,
+    interface: OwnInterface | None = None,
 ) -> AsyncGenerator[Session]:
     """Own a session for the length of the block. A turn still running at its end is cancelled."""
     root, state = workspace.resolve(), State()
@@ -269,6 +276,7 @@ async def open_session(
             local_only=local_only or state.local_only,
             earlier=[*map(Path, state.workspaces)],
             denied=sorted(state.denied),
+            program=interface.kind if interface else None,
         )
 
     config = await load()
@@ -285,7 +293,7 @@ async def open_session(
         journal = Journal(writer, state)
         with closing(Workspace(home, root, path.with_suffix(".files"), journal)) as held:
             async with anyio.create_task_group() as tasks:
-                session = Session(home, config, load, journal, held, tasks)
+                session = Session(home, config, load, journal, held, tasks, interface)
                 if resume is not None:
                     await session.recover(local_only)
                 await journal.commit(*map(ev.Warned, start_up_warnings(home, config)))

@@ -24,6 +24,7 @@ from msgspec.structs import replace
 
 from .. import events as ev
 from ..config import find_home
+from ..core.own_interface import OwnInterface
 from ..core.summaries import Result, result_of
 from ..core.text import describe, first_cause
 from ..core.words.wording import sentence, too_fast
@@ -76,11 +77,27 @@ async def open(
     _require(bool, "True or False", local_only=local_only, remote=remote)
     if not isdir(root := expanduser(folder)):  # noqa: PTH111, PTH112, as pathlib's can raise.
         raise SaysoError(f"There is no folder {root!r}. Name the project's folder.")
+    async with held(Path(root), resume=resume, local_only=local_only, remote=remote) as session:
+        yield session
+
+
+@asynccontextmanager
+async def held(
+    root: Path,
+    *,
+    resume: str | None = None,
+    local_only: bool,
+    remote: bool,
+    interface: OwnInterface | None = None,
+) -> AsyncGenerator["PythonSession"]:
+    """A session that a task of its own holds open for the length of the block."""
     home, opened, closing = find_home(), asyncio.Future[PythonSession](), asyncio.Event()
 
     async def hold() -> None:
         async with (
-            open_session(home, Path(root), resume=resume, local_only=local_only) as session,
+            open_session(
+                home, root, resume=resume, local_only=local_only, interface=interface
+            ) as session,
             share(session, home, answers=remote),
             anyio.create_task_group() as tasks,
         ):

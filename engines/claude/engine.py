@@ -34,12 +34,12 @@ from ..program import (
     unreadable,
 )
 from .frames import ResultFrame
-from .home import ClaudeHome, cost_so_far, final_cost, find_transcript
+from .home import NO_PROVIDER, ClaudeHome, cost_so_far, final_cost, find_transcript
 from .translator import ClaudeTranslator
 
 _EXIT_S: Final = 5
 
-_SWITCHES: Final = {
+QUIET: Final = {
     "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
     "DISABLE_TELEMETRY": "1",
     # The user's own collector can be sent the prompts too, and no question names it.
@@ -49,6 +49,9 @@ _SWITCHES: Final = {
     "DISABLE_ERROR_REPORTING": "1",
     # It would send the branch, the latest commits and the names of untracked files.
     "CLAUDE_CODE_DISABLE_GIT_INSTRUCTIONS": "1",
+}
+"""The switches for all that would be sent beyond what a question names."""
+_SWITCHES: Final = QUIET | {
     # These would go on changing files after their tool call had ended.
     "CLAUDE_CODE_DISABLE_BACKGROUND_TASKS": "1",
     "CLAUDE_CODE_DISABLE_CRON": "1",
@@ -91,14 +94,14 @@ class ClaudeEngine(ProgramEngine[ClaudeAgent]):
     tried_with = (2, 1, 358)
 
     def destination(self) -> str:
-        return self._home.destination
+        return self.home().destination
 
     def variables(self, base: Mapping[str, str]) -> dict[str, str]:
         # Left alone, it retries ten times over several minutes, even after a 401.
         return {"CLAUDE_CODE_MAX_RETRIES": "2"} | super().variables(base) | _SWITCHES
 
     def requirements(self) -> ProgramRequirements:
-        home = self._home
+        home = self.home()
         own = ProgramRequirements(
             api=home.api,
             hosts=home.login_hosts,
@@ -113,7 +116,7 @@ class ClaudeEngine(ProgramEngine[ClaudeAgent]):
     def adds(self) -> tuple[str, ...]:
         if self.is_adviser:
             return ("a few lines of its own instructions", "your system's name")
-        return (*OWN_ADDITIONS, *self._home.additions)
+        return (*OWN_ADDITIONS, *self.home().additions)
 
     async def inspect(self) -> AgentInspected:
         try:
@@ -135,11 +138,11 @@ class ClaudeEngine(ProgramEngine[ClaudeAgent]):
         return AgentInspected(self.name, self.destination())
 
     async def remembers(self, thread: str) -> bool:
-        return await run_sync(find_transcript, self._home.folder, thread) is not None
+        return await run_sync(find_transcript, self.home().folder, thread) is not None
 
     async def run(self, grant: Grant, host: Host) -> Ending:
         handoff, thread = grant.handoff, grant.handoff.brief.thread
-        home = self._home
+        home = self.home()
         spent_usd = await run_sync(cost_so_far, home.folder, thread) if thread else 0
         arguments = _arguments(self.agent, thread, host.confinement)
         arguments += _FOR_ADVICE if self.is_adviser else ()
@@ -164,8 +167,7 @@ class ClaudeEngine(ProgramEngine[ClaudeAgent]):
             return self.crash(code, said) or early_exit("Claude Code", code, advice)
         raise AssertionError("nothing cancels the task group from inside")
 
-    @property
-    def _home(self) -> ClaudeHome:
+    def home(self) -> ClaudeHome:
         return ClaudeHome(self.variables(os.environ))
 
     async def _account(
@@ -180,7 +182,7 @@ class ClaudeEngine(ProgramEngine[ClaudeAgent]):
         if not is_whole and translator.thread:
             with anyio.CancelScope(shield=True):
                 total_usd = await run_sync(
-                    final_cost, self._home.folder, translator.thread, before_usd
+                    final_cost, self.home().folder, translator.thread, before_usd
                 )
             is_whole = total_usd is not None and not meter.is_mid_message
         await report_usage(host, meter.usage(self.name, before_usd, total_usd), is_whole=is_whole)
@@ -204,12 +206,17 @@ def _ending(result: ResultFrame, api_error: str | None, worked: bool) -> Ending:
     return Failed(f"Claude Code failed: {said}", unreachable=down and not worked)
 
 
+def relayed(confinement: Confinement | None) -> dict[str, str]:
+    """The variables that send its requests to the relay, if it has one."""
+    if not (confinement and confinement.relay):
+        return {}
+    return confinement.relay[0].variables | NO_PROVIDER | {"ANTHROPIC_BASE_URL": confinement.api}
+
+
 def _arguments(
     agent: ClaudeAgent, thread: str | None, confinement: Confinement | None
 ) -> list[str]:
-    env = _SWITCHES
-    if confinement and confinement.relay:
-        env = env | confinement.relay[0].variables | {"ANTHROPIC_BASE_URL": confinement.api}
+    env = _SWITCHES | relayed(confinement)
     options = _OPTIONS | {"--settings": json.dumps(_SETTINGS | {"env": env})}
     options |= {"--model": agent.model} if agent.model else {}
     options |= {"--resume": thread} if thread else {}

@@ -7,7 +7,7 @@ from contextlib import suppress
 from glob import escape
 from io import BytesIO
 from pathlib import Path
-from typing import Final
+from typing import Any, Final, Self
 
 import msgspec
 from msgspec.structs import replace
@@ -24,6 +24,7 @@ _PROVIDERS: Final = {
     "VERTEX": "Google Vertex AI",
     "FOUNDRY": "Microsoft Foundry",
 }
+NO_PROVIDER: Final = {f"CLAUDE_CODE_USE_{name}": "0" for name in _PROVIDERS}
 _TRUE: Final = ("1", "true", "yes", "on")
 _KEYS: Final = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN")
 _LOGIN_HOSTS: Final = ("api.anthropic.com", "platform.claude.com")
@@ -32,6 +33,13 @@ _SETTINGS: Final = """
     rules commands agents skills plugins hooks scripts output-styles local
 """
 _OF_OTHER_WORK: Final = ("projects", "githubRepoPaths")
+_ANSWERS: Final = """
+    hasCompletedOnboarding lastOnboardingVersion theme customApiKeyResponses oauthAccount userID
+    bypassPermissionsModeAccepted lastReleaseNotesSeen hasTrustDialogAccepted allowedTools
+    hasCompletedProjectOnboarding hasClaudeMdExternalIncludesApproved mcpServers disabledMcpServers
+    hasClaudeMdExternalIncludesWarningShown enabledMcpjsonServers disabledMcpjsonServers
+"""
+"""What the account file keeps of its dialogs. The rest can quote a prompt, or name a file."""
 _ADDED: Final = {"CLAUDE.md": "", "rules": "", "skills": "the list of ", "agents": "the list of "}
 
 
@@ -68,6 +76,33 @@ def _entries(folder: Path, thread: str) -> Iterator[_TranscriptLine]:
                     yield msgspec.json.decode(line, type=_TranscriptLine)
 
 
+def _read_account(path: Path) -> tuple[dict[str, Any], dict[str, dict[str, Any]]]:
+    """An account file less what it tells of projects, and those by their folders."""
+    try:
+        found = msgspec.json.decode(read_utf8(path, "replace"), type=dict[str, Any])
+    except (OSError, msgspec.DecodeError):
+        return {}, {}
+    own = {key: value for key, value in found.items() if key not in _OF_OTHER_WORK}
+    try:
+        return own, msgspec.convert(found.get("projects"), dict[str, dict[str, Any]])
+    except msgspec.ValidationError:
+        return own, {}
+
+
+def _write_account(path: Path, account: Mapping[str, object]) -> None:
+    path.parent.mkdir(0o700, parents=True, exist_ok=True)
+    write_whole(path, BytesIO(msgspec.json.encode(account)), stat.S_IFREG | 0o600)
+
+
+def _answers(table: Mapping[str, Any], less: str = "") -> dict[str, Any]:
+    return {key: table[key] for key in _ANSWERS.split() if key in table and key != less}
+
+
+def _filled(table: dict[str, Any], more: Mapping[str, Any]) -> dict[str, Any]:
+    """A table, with what it lacks or leaves empty taken from another."""
+    return table | {key: value for key, value in more.items() if not table.get(key)}
+
+
 class _UserSettings(msgspec.Struct):
     env: dict[str, object] = {}
 
@@ -79,6 +114,11 @@ class ClaudeHome:
         self._account = Path(env.get("CLAUDE_CONFIG_DIR") or self._user, ".claude.json")
         self.env = {**env, **self._from_settings()}
         """The environment with the settings' variables on top, since they too can move the API."""
+
+    def with_variables(self, variables: Mapping[str, object]) -> Self:
+        """Put the variables of settings that outrank the user's on top."""
+        self.env |= {name: str(value) for name, value in variables.items()}
+        return self
 
     @property
     def provider(self) -> str | None:
@@ -122,11 +162,27 @@ class ClaudeHome:
         place = agent_folder.place_in(self.folder, root)
         for folder in (self.folder, self.folder / "plugins", place):
             folder.mkdir(0o700, parents=True, exist_ok=True)
-        found: dict[str, object] = {}
-        with suppress(OSError, msgspec.DecodeError):
-            found = msgspec.json.decode(read_utf8(self._account, "replace"), type=dict[str, object])
-        own = {key: value for key, value in found.items() if key not in _OF_OTHER_WORK}
-        write_whole(place / ".claude.json", BytesIO(msgspec.json.encode(own)), stat.S_IFREG | 0o600)
+        _write_account(place / ".claude.json", _read_account(self._account)[0])
+
+    def make_account(self) -> None:
+        """Make the account file if it is missing, since only what exists gets a stand-in."""
+        if not os.path.lexists(self._account):
+            _write_account(self._account, {})
+
+    def prepare_interface(self, root: Path, stand_ins: Mapping[Path, Path]) -> None:
+        """Give the account's stand-in what the person has answered, under sayso or without it."""
+        if not (stand_in := stand_ins.get(self._account)):
+            return
+        account, projects = _read_account(self._account)
+        project = _answers(projects.get(str(root), {}))
+        if any(projects.get(str(up), {}).get("hasTrustDialogAccepted") for up in root.parents):
+            project["hasTrustDialogAccepted"] = True
+        workspace = agent_folder.place_in(self.folder, root)
+        for file in workspace.parent.glob(f"{workspace.name}-*/.claude.json"):
+            earlier, projects = _read_account(file)
+            account = _filled(account, _answers(earlier, less="mcpServers"))
+            project = _filled(project, _answers(projects.get(str(root), {}), less="mcpServers"))
+        _write_account(stand_in, account | {"projects": {str(root): project}})
 
     def confined(
         self, requirements: ProgramRequirements, *, has_keychain: bool

@@ -49,7 +49,18 @@ _STANDING_NOTICE: Final = re.compile(
 _SKILL_FOLDERS: Final = (".agents/skills", ".codex/skills")
 _MAX_SKILL_FOLDERS: Final = 5_000
 
+QUIET: Final = (
+    "analytics.enabled=false",
+    "feedback.enabled=false",
+    'otel.exporter="none"',
+    'otel.trace_exporter="none"',
+    'otel.metrics_exporter="none"',
+    "check_for_update_on_startup=false",
+    "features.daemon_auto_start=false",
+)
+"""The settings that switch off its reports, its updates, and a server that would outlive it."""
 _SETTINGS: Final = (
+    *QUIET,
     # Look for no project above the workspace, and load no AGENTS.md: it is in the handoff.
     "project_root_markers=[]",
     "project_doc_max_bytes=0",
@@ -66,15 +77,8 @@ _SETTINGS: Final = (
     "features.apps=false",
     "features.plugins=false",
     "features.memories=false",
-    "analytics.enabled=false",
-    "feedback.enabled=false",
-    'otel.exporter="none"',
-    'otel.trace_exporter="none"',
-    'otel.metrics_exporter="none"',
-    "check_for_update_on_startup=false",
     # With the API down, it would never end.
     "features.unbounded_connection_retries=false",
-    "features.daemon_auto_start=false",
 )
 
 _CATALOG_S: Final = 15
@@ -98,7 +102,10 @@ class CodexEngine(ProgramEngine[CodexAgent]):
     tried_with = (0, 177, 3)
 
     def destination(self) -> str:
-        return Provider(self.agent.argv, self.variables(os.environ)).destination
+        return self.provider(self.variables(os.environ)).destination
+
+    def provider(self, env: Mapping[str, str]) -> Provider:
+        return Provider(self.agent.argv, env)
 
     def variables(self, base: Mapping[str, str]) -> dict[str, str]:
         env = super().variables(base)
@@ -108,7 +115,7 @@ class CodexEngine(ProgramEngine[CodexAgent]):
 
     def requirements(self) -> ProgramRequirements:
         env = self.variables(os.environ)
-        provider, home = Provider(self.agent.argv, env), codex_home(env)
+        provider, home = self.provider(env), codex_home(env)
         # Codex saves a renewal beside the link's target, in a folder that is not its to write to.
         if provider.login_hosts and (target := login_elsewhere(home)):
             raise SaysoError(
@@ -157,17 +164,14 @@ class CodexEngine(ProgramEngine[CodexAgent]):
     async def run(self, grant: Grant, host: Host) -> Ending:
         handoff, thread = grant.handoff, grant.handoff.brief.thread
         env, confinement = self.variables(host.shell.environ), host.confinement
-        provider, home = Provider(self.agent.argv, env), codex_home(env)
+        provider, home = self.provider(env), codex_home(env)
         with ExitStack() as stack:
             scratch, for_advice = list[Path](), list[str]()
             if self.is_adviser:
                 folder = Path(stack.enter_context(TemporaryDirectory(prefix="sayso-")))
                 launcher = [self.program(host.shell.root), *self.launcher[1:]]
                 scratch, for_advice = [folder], await _disarm(launcher, env, folder, provider)
-            if uses_stand_ins(confinement):
-                env["CODEX_SQLITE_HOME"] = str(home / OWN)
-            if confinement and confinement.api and provider.is_built_in_local:
-                env["CODEX_OSS_BASE_URL"] = confinement.api
+            env |= confined_variables(confinement, provider, env) if confinement else {}
             arguments = await to_thread.run_sync(
                 _arguments, self.agent, host.root, thread, provider, confinement, for_advice
             )
@@ -246,14 +250,14 @@ def _arguments(
     """The command line of `codex exec`. `for_advice` are the settings of an adviser."""
     # Sandboxes do not nest everywhere, and sayso's is the stricter.
     sandbox = "danger-full-access" if confinement else "workspace-write"
-    skills = ",".join(f"{{path={_quoted(path)},enabled=false}}" for path in _skills(root))
+    skills = ",".join(f"{{path={quoted(path)},enabled=false}}" for path in _skills(root))
     settings = (
         *_SETTINGS,
         # A project that the user's config trusts can set instructions and start MCP servers.
-        f'projects={{{_quoted(root)}={{trust_level="untrusted"}}}}',
+        f'projects={{{quoted(root)}={{trust_level="untrusted"}}}}',
         # Skills load whatever the trust, and a `$name` in a prompt sends one's whole text.
         f"skills.config=[{skills}]",
-        *(_through(confinement.api, provider) if confinement and confinement.api else ()),
+        *(through_relay(confinement.api, provider) if confinement and confinement.api else ()),
         *for_advice,
     )
     return [
@@ -266,7 +270,16 @@ def _arguments(
     ]
 
 
-def _through(relay: str, provider: Provider) -> Iterator[str]:
+def confined_variables(
+    confinement: Confinement, provider: Provider, env: Mapping[str, str]
+) -> dict[str, str]:
+    own = {"CODEX_SQLITE_HOME": str(codex_home(env) / OWN)} if uses_stand_ins(confinement) else {}
+    if confinement.api and provider.is_built_in_local:
+        own["CODEX_OSS_BASE_URL"] = confinement.api
+    return own
+
+
+def through_relay(relay: str, provider: Provider) -> Iterator[str]:
     """The settings that send requests to the relay, whole and plain so that it can record them."""
     yield "features.enable_request_compression=false"
     if provider.is_built_in_local:
@@ -309,9 +322,9 @@ def _skills(root: Path) -> Iterator[Path]:
             yield from (folder / file for file in files if file.lower() == "skill.md")
 
 
-def _quoted(path: Path) -> str:
-    """A path as a TOML string, which is JSON's but for escaped surrogate pairs and a raw DEL."""
-    return json.dumps(str(path), ensure_ascii=False).replace("\x7f", "\\u007f")
+def quoted(text: Path | str) -> str:
+    """Text as a TOML string, which is JSON's but for escaped surrogate pairs and a raw DEL."""
+    return json.dumps(str(text), ensure_ascii=False).replace("\x7f", "\\u007f")
 
 
 class _Catalog(msgspec.Struct):

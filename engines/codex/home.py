@@ -102,6 +102,14 @@ class Provider:
             self.name = [default, *_values(argv, "--local-provider")][-1]
         self.is_built_in_local = self.name in _BUILT_IN_LOCAL
 
+    def setting(self, key: str) -> str:
+        return self._settings.get(key, "")
+
+    def trusts(self, root: Path) -> bool:
+        """Whether the nearest folder that the user's settings have a word on is trusted."""
+        levels = (self.setting(f"projects.{path}.trust_level") for path in (root, *root.parents))
+        return next(filter(None, levels), "") == "trusted"
+
     @property
     def destination(self) -> str:
         is_local = self.is_built_in_local

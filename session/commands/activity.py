@@ -14,6 +14,7 @@ from msgspec.structs import replace
 from ... import events as ev
 from ...core.consent import grants
 from ...core.consent.tool_policy import ToolCall
+from ...core.own_interface import OwnInterface
 from ...core.routing.route import decide_route, route_warnings, validate_prompt
 from ...core.state.turn import Turn
 from ...core.text import describe
@@ -47,7 +48,9 @@ class Activity:
         gate: Gate,
         inputs: AttemptInputs,
         tasks: TaskGroup,
+        interface: OwnInterface | None = None,
     ) -> None:
+        self._interface = interface
         self.when_over: Callable[[], None] = lambda: None
         self._journal, self._state, self._workspace = journal, journal.state, workspace
         self._config, self._gate, self._inputs, self._tasks = config, gate, inputs, tasks
@@ -161,7 +164,8 @@ class Activity:
         self._tasks.start_soon(run, self._over)
 
     async def _run_turn(self, turn: Turn, prompt: ev.Prompt, recipe: FilledRecipe) -> None:
-        context = TurnContext(turn, self._journal, self._workspace, self._config, recipe.typed)
+        parts = self._journal, self._workspace, self._config
+        context = TurnContext(turn, *parts, recipe.typed, self._interface)
         outcome, message = "cancelled", "Cancelled."
         try:
             with self._scope:

@@ -12,7 +12,7 @@ from ...core.consent.egress import Exposure
 from ...core.hosts import Address, off_machine
 from ...core.limits import forbidden
 from ...engines import Engine
-from ...events import AgentInspected, Policy
+from ...events import AgentInspected, Policy, SaysoError
 from ...events.policy import is_loopback
 from ...sandbox.layout import ProgramRequirements
 from ..context import TurnContext
@@ -83,6 +83,10 @@ async def plan_run(context: TurnContext, engine: Engine) -> RunPlan:
         adds=await run_sync(engine.adds),
     )
     if isinstance(requirements, str):
+        if engine.traits.is_interactive:
+            raise SaysoError(
+                f"{turn.leg.agent} was not started. It cannot be confined, as {requirements}."
+            )
         is_walled = engine.privacy == "judged" or (engine.privacy == "sandbox" and is_sandboxed)
         exposure = replace(
             exposure, private=exposure.workspace and not is_walled, unmeasured=requirements

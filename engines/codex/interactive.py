@@ -1,0 +1,36 @@
+"""Codex with its own interface, and the person's settings, hooks and dialogs."""
+
+from collections.abc import Mapping, Sequence
+
+from ...config.agents import CodexAgent
+from ...sandbox.confinement import Confinement
+from ..interactive import InteractiveEngine
+from .engine import QUIET, CodexEngine, confined_variables, quoted, through_relay
+from .home import Provider
+
+
+class InteractiveCodex(InteractiveEngine[CodexAgent], CodexEngine):
+    refused_options = ("--remote", "--cloud", "--worktree")
+
+    def provider(self, env: Mapping[str, str]) -> Provider:
+        return Provider((*self.agent.argv, *self.options), env)
+
+    def prepare(
+        self, note: str, confinement: Confinement, env: Mapping[str, str]
+    ) -> tuple[Sequence[str], Mapping[str, str]]:
+        provider = self.provider(env)
+        told = f"{provider.setting('developer_instructions')}\n\n{note}".strip()
+        # Codex could not save an answer about trust, as its config is not its to change.
+        trust = "trusted" if provider.trusts(self.root) else "untrusted"
+        settings = (
+            *([f"model={quoted(self.agent.model)}"] if self.agent.model else ()),
+            *QUIET,
+            f'projects={{{quoted(self.root)}={{trust_level="{trust}"}}}}',
+            *([f"developer_instructions={quoted(told)}"] if note else ()),
+            f"model_provider={quoted(provider.name)}",
+            *(through_relay(confinement.api, provider) if confinement.api else ()),
+        )
+        # The last setting counts, and those after a subcommand outrank those before it.
+        own = (word for setting in settings for word in ("-c", setting))
+        variables = confined_variables(confinement, provider, env)
+        return [*self.options, *own, *self.operands], {**env, **variables}

@@ -1,0 +1,1 @@
+"""The terminal around the person's own Claude Code or Codex."""
