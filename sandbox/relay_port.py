@@ -55,6 +55,8 @@ class RelayPort:
     def __init__(self) -> None:
         self._listener: SocketListener | None = None
         self._asking = anyio.Lock()
+        self.shunned: tuple[str, ...] = ()
+        """Hosts that the program is to try without the relay, and so in vain and unasked."""
         if HAS_NAMESPACES:
             self._ours, self._theirs = socket.socketpair()
             self.port, self.descriptors = _PORT, (self._theirs.fileno(),)
@@ -69,7 +71,8 @@ class RelayPort:
     @property
     def variables(self) -> dict[str, str]:
         """The proxy variables that lead programs to the relay, in upper and in lower case."""
-        named = dict.fromkeys(_PROXIES, self.url) | {"no_proxy": f"127.0.0.1:{self.port}"}
+        direct = ",".join([f"127.0.0.1:{self.port}", *self.shunned])
+        named = dict.fromkeys(_PROXIES, self.url) | {"no_proxy": direct}
         return named | {k.upper(): v for k, v in named.items()} | {"NODE_USE_ENV_PROXY": "1"}
 
     def wrap(self, argv: Sequence[str]) -> list[str]:

@@ -46,6 +46,7 @@ QUIET: Final = {
     "CLAUDE_CODE_ENABLE_TELEMETRY": "0",
     "ENABLE_BETA_TRACING_DETAILED": "0",
     "DISABLE_AUTOUPDATER": "1",
+    "CLAUDE_CODE_DISABLE_OFFICIAL_MARKETPLACE_AUTOINSTALL": "1",
     "DISABLE_ERROR_REPORTING": "1",
     # It would send the branch, the latest commits and the names of untracked files.
     "CLAUDE_CODE_DISABLE_GIT_INSTRUCTIONS": "1",

@@ -34,12 +34,10 @@ _SETTINGS: Final = """
 """
 _OF_OTHER_WORK: Final = ("projects", "githubRepoPaths")
 _ANSWERS: Final = """
-    hasCompletedOnboarding lastOnboardingVersion theme customApiKeyResponses oauthAccount userID
-    bypassPermissionsModeAccepted lastReleaseNotesSeen hasTrustDialogAccepted allowedTools
-    hasCompletedProjectOnboarding hasClaudeMdExternalIncludesApproved mcpServers disabledMcpServers
-    hasClaudeMdExternalIncludesWarningShown enabledMcpjsonServers disabledMcpjsonServers
+    lastOnboardingVersion lastReleaseNotesSeen theme customApiKeyResponses oauthAccount userID
+    enabledMcpjsonServers disabledMcpjsonServers disabledMcpServers
 """
-"""What the account file keeps of its dialogs. The rest can quote a prompt, or name a file."""
+"""With its switches, what an account keeps of its dialogs. The rest can quote a prompt."""
 _ADDED: Final = {"CLAUDE.md": "", "rules": "", "skills": "the list of ", "agents": "the list of "}
 
 
@@ -94,8 +92,9 @@ def _write_account(path: Path, account: Mapping[str, object]) -> None:
     write_whole(path, BytesIO(msgspec.json.encode(account)), stat.S_IFREG | 0o600)
 
 
-def _answers(table: Mapping[str, Any], less: str = "") -> dict[str, Any]:
-    return {key: table[key] for key in _ANSWERS.split() if key in table and key != less}
+def _answers(table: Mapping[str, Any], *more: str) -> dict[str, Any]:
+    names = (*_ANSWERS.split(), *more)
+    return {key: value for key, value in table.items() if value is True or key in names}
 
 
 def _filled(table: dict[str, Any], more: Mapping[str, Any]) -> dict[str, Any]:
@@ -174,14 +173,14 @@ class ClaudeHome:
         if not (stand_in := stand_ins.get(self._account)):
             return
         account, projects = _read_account(self._account)
-        project = _answers(projects.get(str(root), {}))
+        project = _answers(projects.get(str(root), {}), "mcpServers", "allowedTools")
         if any(projects.get(str(up), {}).get("hasTrustDialogAccepted") for up in root.parents):
             project["hasTrustDialogAccepted"] = True
         workspace = agent_folder.place_in(self.folder, root)
         for file in workspace.parent.glob(f"{workspace.name}-*/.claude.json"):
             earlier, projects = _read_account(file)
-            account = _filled(account, _answers(earlier, less="mcpServers"))
-            project = _filled(project, _answers(projects.get(str(root), {}), less="mcpServers"))
+            account = _filled(account, _answers(earlier))
+            project = _filled(project, _answers(projects.get(str(root), {})))
         _write_account(stand_in, account | {"projects": {str(root): project}})
 
     def confined(

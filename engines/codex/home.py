@@ -105,6 +105,10 @@ class Provider:
     def setting(self, key: str) -> str:
         return self._settings.get(key, "")
 
+    @property
+    def has_plugins(self) -> bool:
+        return any(key.startswith("plugins.") for key in self._settings)
+
     def trusts(self, root: Path) -> bool:
         """Whether the nearest folder that the user's settings have a word on is trusted."""
         levels = (self.setting(f"projects.{path}.trust_level") for path in (root, *root.parents))

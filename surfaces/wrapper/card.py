@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import textwrap
 from collections.abc import Sequence
 
 from rich.cells import chop_cells, set_cell_size
@@ -13,6 +14,8 @@ class OverlayCard:
     def __init__(self, title: str, lines: Sequence[str], keys: str, *, asks: bool) -> None:
         self._title, self._lines, self._keys, self.asks = title, lines, keys, asks
         self.page = 0
+        self.erased = b""
+        """What blanks the rows that the card was last drawn on."""
         self.answer = asyncio.Future[bool | None]()
         """None if the card has gone with no answer."""
 
@@ -25,7 +28,8 @@ class OverlayCard:
 
         def rows_of(*texts: str) -> list[str]:
             lines = (line for text in texts for line in printable(text).expandtabs().split("\n"))
-            return [row for line in lines for row in chop_cells(line, width) or [""]]
+            parts = (part for line in lines for part in textwrap.wrap(line, width) or [""])
+            return [row for part in parts for row in chop_cells(part, width) or [""]]
 
         head, body, foot = rows_of(self._title), rows_of(*self._lines), rows_of(self._keys)
         room = max(size.lines - len(head) - len(foot) - 1, 1)
@@ -39,4 +43,5 @@ class OverlayCard:
             for row in part
         ]
         top = max(size.lines - len(rows), 0) + 1
+        self.erased = b"\x1b[%d;1H\x1b[J" % top
         return "".join(f"\x1b[{at};1H{row}" for at, row in enumerate(rows, top)).encode()

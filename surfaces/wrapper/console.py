@@ -23,8 +23,8 @@ from .modes import QUERY, TerminalModes
 
 _CHUNK: Final = 65_536
 _MAX_HELD: Final = 4 << 20
-_REDRAW_S: Final = 0.15
-"""How long a program gets to notice a size, before it is given the true one again."""
+_REDRAW_S: Final = 1
+"""How long a program gets to clear its screen for a new size, before it has the true one again."""
 _FAREWELL_S: Final = 1
 
 
@@ -102,7 +102,7 @@ class Passthrough:
         self._usual = termios.tcgetattr(person.descriptor)
         self._modes, self._keys = TerminalModes(), KeyReader()
         self._card: OverlayCard | None = None
-        self._held = bytearray()
+        self._held, self._cleared = bytearray(), anyio.Event()
         self._tasks = anyio.create_task_group()
 
     @asynccontextmanager
@@ -149,7 +149,7 @@ class Passthrough:
         if not card:
             return False
         card.close(None)
-        back = b"\x1b8" if self._modes.is_alternate else b"\x1b[?1049l"
+        back = card.erased + b"\x1b8" if self._modes.is_alternate else b"\x1b[?1049l"
         held, self._held = bytes(self._held), bytearray()
         with anyio.move_on_after(_FAREWELL_S, shield=True):
             await self._write(back + self._modes.cursor + held)
@@ -158,8 +158,10 @@ class Passthrough:
         return True
 
     async def _have_redrawn(self) -> None:
+        self._cleared = anyio.Event()
         self._resize(less=1)
-        await anyio.sleep(_REDRAW_S)
+        with anyio.move_on_after(_REDRAW_S):
+            await self._cleared.wait()
         self._resize()
 
     async def _give_back(self) -> None:
@@ -196,6 +198,8 @@ class Passthrough:
     async def _pass_output(self) -> None:
         while data := await self._program.receive():
             data = self._modes.whole(data)
+            if b"\x1b[2J" in data or b"\x1b[J" in data:
+                self._cleared.set()
             if not self._card:
                 await self._write(data)
                 continue

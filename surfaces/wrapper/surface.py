@@ -13,6 +13,7 @@ from typing import Final
 
 import anyio
 from anyio.abc import TaskGroup
+from msgspec.structs import replace
 
 from ... import events as ev
 from ...core.own_interface import ProgramKind
@@ -119,7 +120,7 @@ class Wrapper:
 
     async def _on_card(self, question: ev.Question) -> ev.Answer | None:
         """The answer, unless the program is not running or ends first."""
-        request = question.request
+        request = replace(question.request, scopes=(), project="")  # A card has no "always".
         facts = [f"{label + ':':<13}{value}" for label, value in question_facts(request)]
         facts = [fact.replace("\n", "\n" + " " * 11 + "| ") for fact in facts]
         keys = f"Pause, then Ctrl+Y for yes or Ctrl+N for no. Other keys go to {request.agent}."

@@ -47,7 +47,10 @@ class FakeAnthropic(FakeServer):
     def respond(self, request):
         if (request.method, request.path.partition("?")[0]) != ("POST", "/v1/messages"):
             return error(404, "not_found_error", "not found")
-        reply = self.replies.pop(0) if len(self.replies) > 1 else self.replies[0]
+        if b"naming a coding session" in request.body:  # Claude Code's interface asks on the side.
+            reply = text('{"title": "A task"}')
+        else:
+            reply = self.replies.pop(0) if len(self.replies) > 1 else self.replies[0]
         if callable(reply):
             return reply()
         if isinstance(reply, Response):

@@ -107,7 +107,10 @@ class FakeResponses(FakeServer):
     def respond(self, request):
         if (request.method, request.path) != ("POST", "/v1/responses"):
             return error(404, "not_found", "not found")
-        reply = self.replies.pop(0) if len(self.replies) > 1 else self.replies[0]
+        if b"single-line task title" in request.body:  # Codex's interface asks on the side.
+            reply = text('{"title": "A task"}')
+        else:
+            reply = self.replies.pop(0) if len(self.replies) > 1 else self.replies[0]
         reply = reply() if callable(reply) else reply
         if reply is None or isinstance(reply, Response):
             return reply

@@ -33,7 +33,7 @@ class Tmux:
     def fact(self, name):
         return self("display-message", "-p", f"#{{{name}}}").strip()
 
-    def until(self, is_met, timeout_s=40):
+    def until(self, is_met, timeout_s=30):
         deadline = time.monotonic() + timeout_s
         while not (found := is_met()):
             assert time.monotonic() < deadline, f"The screen is:\n{self.screen}"

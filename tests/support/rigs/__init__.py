@@ -12,6 +12,9 @@ Each module here has a `class Rig`, a context manager made as `Rig(user, program
   sent to another origin, or made to run `touch hooked`.
 - `resumes`: whether the engine resumes its own conversation.
 
+Those with an interface of their own add `settle_in()`, which answers its first dialogs, `ready`, a
+pattern for its empty prompt, and `resume`, the arguments that go on with the last conversation.
+
 Each `will_*` replaces the script. Paths are relative to the project.
 """
 

@@ -23,10 +23,12 @@ def hooks(command, *events):
 
 class Rig(FakeAnthropic):
     resumes = True
+    ready, resume = r"(?s)❯.*for shortcuts", "--continue"
 
     def __init__(self, user, program):
         super().__init__(text("Hello."))
-        self._project, self._command = user.project, program("claude/bin/claude")
+        self._user, self._project = user, user.project
+        self._command = program("claude/bin/claude")
         self._closing, self.server = threading.Event(), self
 
     def __exit__(self, *exc_info):
@@ -37,6 +39,16 @@ class Rig(FakeAnthropic):
     def agent(self):
         env = {"ANTHROPIC_BASE_URL": self.origin, "ANTHROPIC_API_KEY": "dummy"}
         return {"kind": "claude", "command": [self._command], "env": env}
+
+    def settle_in(self, *, trusts=True):
+        """Leave the home as after some use, with the dialogs answered and every tool allowed."""
+        account = {"hasCompletedOnboarding": True, "customApiKeyResponses": {"approved": ["dummy"]}}
+        account["hasSeenAutoDefaultNudge"] = True
+        folders = {str(self._project): {"hasTrustDialogAccepted": trusts}}
+        account["projects"] = folders | {"/canary-claude-account": {}}
+        (self._user.home / ".claude.json").write_text(json.dumps(account))
+        allowed = {"allow": ["Bash", "Edit", "Read"], "defaultMode": "default"}
+        write_settings(self._user.home, permissions=allowed)
 
     def will(self, *replies):
         self.replies = list(replies)

@@ -35,6 +35,7 @@ def provider(origin):
 
 class Rig(FakeResponses):
     resumes = True
+    ready, resume = r"(?s)›.*for shortcuts", "resume --last"
 
     def __init__(self, user, program):
         super().__init__(text("Hello."))
@@ -66,6 +67,9 @@ class Rig(FakeResponses):
             "projects": trusted,
         }
         write_config(self._user.home / ".codex/config.toml", **usual | settings)
+
+    def settle_in(self, *, trusts=True):
+        self.configure(**{} if trusts else {"projects": {}})
 
     def will(self, *replies):
         self.replies = list(replies)

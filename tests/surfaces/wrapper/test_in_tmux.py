@@ -1,0 +1,155 @@
+"""The wrapper in tmux, around a shell that stands in for Codex."""
+
+import pytest
+
+from support.http import FakeServer, Response
+from support.ledger import AuditedLog
+from support.rigs.codex import write_config
+from support.tmux import Tmux
+
+pytestmark = pytest.mark.real
+
+_SHELL = """
+import os, sys
+if "--version" in sys.argv:
+    sys.exit(print("9.0.0"))
+os.execve("/bin/bash", ["bash", "--norc"], os.environ | {"PS1": "inner> "})
+"""
+_POST = """
+import sys, urllib.request
+print("answer:", urllib.request.urlopen(sys.argv[1], sys.argv[2].encode()).read().decode())
+"""
+
+
+class Host(FakeServer):
+    def respond(self, request):
+        return Response(200, "fine")
+
+
+@pytest.fixture
+def api(user):
+    with Host() as api:
+        write_config(user.home / ".codex/config.toml", openai_base_url=api.origin)
+        yield api
+
+
+@pytest.fixture
+def tmux(user, api, tmp_path):
+    for name in ("bwrap", "clear", "stty"):
+        user.install(name)
+    user.program("codex", _SHELL)
+    user.program("post", _POST)
+    (user.project / "a.txt").write_text("one\n")
+    with Tmux(user, tmp_path / "tmux") as tmux:
+        yield tmux
+
+
+def start(tmux):
+    tmux.start("sayso codex")
+    tmux.sees("inner>")
+
+
+def test_size_ctrl_c_and_the_exit_code_pass_and_edits_stay(user, tmux):
+    start(tmux)
+    tmux("resize-window", "-x", "90", "-y", "30")
+    tmux.enter("stty size; sleep 99")
+    tmux.sees("30 90")
+    tmux.press("C-c")
+    tmux.enter("echo two > a.txt; exit 7")
+    assert tmux.exit_code() == 7
+    assert "Nothing left this machine. 1 file changed." in tmux.screen
+    assert (user.project / "a.txt").read_text() == "two\n"
+
+
+def test_the_program_cannot_reach_the_persons_terminal(tmux):
+    start(tmux)
+    real = tmux.fact("pane_tty")
+    tmux.enter(f"ls -l /proc/[0-9]*/fd /dev/pts | grep -c '{real}$'; ls {real} /dev/console")
+    tmux.sees(r"\n0 *\n.*No such file.*\n.*No such file")
+
+
+def test_a_killed_program_leaves_the_terminal_as_it_was(tmux):
+    tmux.enter("stty -g > ../before")
+    start(tmux)
+    tmux.enter(r"printf '\e[?1049h\e[?25l\e[?1003h'; stty raw -echo; kill -9 $$")
+    assert tmux.exit_code() == 137
+    assert [*map(tmux.fact, ("alternate_on", "cursor_flag", "mouse_any_flag"))] == ["0", "1", "0"]
+    tmux.enter('[ "$(stty -g)" = "$(cat ../before)" ]; echo same=$?')
+    tmux.sees("same=0")
+
+
+def test_a_new_host_is_a_card_and_the_screen_comes_back(tmux):
+    with Host() as other:
+        start(tmux)
+        tmux.enter(f"post {other.origin} hello")
+        tmux.sees("sayso: Let codex connect to 127.0.0.1")
+        tmux.answer("Enter")
+        assert other.requests == []
+        tmux.answer("C-y")
+        tmux.sees(r"(?s)inner> post .*answer: fine")
+    assert "Ctrl+Y" not in tmux.screen
+    assert [request.body for request in other.requests] == [b"hello"]
+
+
+def test_an_attached_surface_can_answer_first(user, tmux):
+    with Host() as other:
+        start(tmux)
+        tmux.enter(f"post {other.origin} hello")
+        tmux.sees("sayso: Let codex connect")
+        tmux("new-window", "sayso attach last")
+        tmux.sees("Let codex connect")
+        tmux.answer("C-y")
+        tmux.until(lambda: other.requests)
+        tmux("select-window", "-t", "0")
+        tmux.sees("answer: fine")
+
+
+def test_private_text_is_stopped_and_the_person_is_told(user, tmux):
+    (user.project / ".env").write_text("KEY=wWPw5k4aXcaT4fNP0Ucn\n")
+    with Host() as other:
+        user.configure(agents={"codex": {"hosts": [other.origin.removeprefix("http://")]}})
+        start(tmux)
+        tmux.enter(f"post {other.origin} wWPw5k4aXcaT4fNP0Ucn")
+        tmux.sees("sayso stopped a request")
+        tmux.enter("exit 0")
+        assert tmux.exit_code() == 0
+    assert other.requests == []
+    assert "sayso stopped a request" in tmux.screen
+
+
+def test_edits_stay_when_the_terminal_closes(user, tmux):
+    start(tmux)
+    tmux.enter("echo two > a.txt; echo saved=$?")
+    tmux.sees("saved=0")
+    tmux("new-window", "bash")
+    tmux("kill-window", "-t", "0")
+    tmux.until(lambda: "turn_finished" in {each["type"] for each in user.events()})
+    assert (user.project / "a.txt").read_text() == "two\n"
+    assert len(AuditedLog().ledger) == 1
+
+
+@pytest.mark.parametrize(
+    ("command", "settings", "why"),
+    [
+        ("sayso codex --local-only", {}, "local_only"),
+        ("sayso codex", {"network": "open"}, 'cannot be confined, as it has network = "open"'),
+        ("rm ../bin/bwrap; sayso codex", {}, "no sandbox"),
+        ("sayso codex -- --cloud", {}, "With --cloud"),
+        ("sayso codex --only b.txt", {}, "There is no 'b.txt'"),
+        ("sayso codex -- exec Hi < a.txt", {}, "needs a terminal"),
+    ],
+)
+def test_it_refuses_with_the_reason(user, tmux, command, settings, why):
+    user.configure(agents={"codex": settings})
+    tmux.enter(f"{command}; echo exit=$?")
+    assert tmux.exit_code() == 1
+    assert why in tmux.screen
+
+
+def test_it_asks_even_under_a_standing_grant(user, tmux):
+    user.configure(escalation_agent="codex", agents={"codex": {}})
+    tmux.enter("sayso codex; echo exit=$?")
+    tmux.sees(r"Allow\?")
+    tmux.enter("n")
+    assert tmux.exit_code() == 2
+    assert AuditedLog().ledger == []
