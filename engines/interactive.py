@@ -6,6 +6,7 @@ The program decides its own tool calls, so all that holds it is the sandbox and 
 from abc import abstractmethod
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Final, TypeVar
 
 import anyio
@@ -20,6 +21,7 @@ from ..events import SaysoError
 from ..sandbox.confinement import Confinement
 from ..sandbox.job_control import follow_job
 from ..sandbox.layout import HAS_NAMESPACES
+from ..workspace.paths import real
 from .agent_folder import moved
 from .base import EngineTraits, Host, ProgramRequirements
 from .program import ProgramEngine, Stderr
@@ -76,18 +78,24 @@ class InteractiveEngine(ProgramEngine[_A]):
 
     @abstractmethod
     def prepare(
-        self, note: str, confinement: Confinement, env: Mapping[str, str]
+        self, note: str, confinement: Confinement, env: Mapping[str, str], folder: Path
     ) -> tuple[Sequence[str], Mapping[str, str]]:
-        """The program's arguments and environment, once the files that it needs are in place."""
+        """The program's arguments and environment. It can read the files put in `folder`."""
 
     async def run(self, grant: Grant, host: Host) -> Ending:
         assert host.confinement, "its plan is refused otherwise"
         # A conversation can be resumed only where nothing that it saw has been taken out of view.
-        needs, interface = host.confinement.requirements, self.interface
-        needs = replace(needs, stand_ins=moved(needs.stand_ins, grant.handoff.brief.basis))
-        host.confinement = replace(host.confinement, requirements=needs)
-        env = self.variables(host.shell.environ)
-        arguments, env = self.prepare(grant.handoff.text, host.confinement, env)
+        needs = host.confinement.requirements
+        stand_ins = moved(needs.stand_ins, grant.handoff.brief.basis)
+        with TemporaryDirectory(prefix="sayso-") as folder:
+            needs = replace(needs, stand_ins=stand_ins, settings=(*needs.settings, real(folder)))
+            host.confinement = replace(host.confinement, requirements=needs)
+            env = self.variables(host.shell.environ)
+            arguments, env = self.prepare(grant.handoff.text, host.confinement, env, real(folder))
+            return await self._show(host, arguments, env)
+
+    async def _show(self, host: Host, arguments: Sequence[str], env: Mapping[str, str]) -> Ending:
+        interface = self.interface
         try:
             async with (
                 interface.shown() as terminal,

@@ -1,8 +1,8 @@
 """Claude Code with its own interface, and the person's settings, hooks and dialogs."""
 
-import json
 from collections.abc import Mapping, Sequence
 from functools import cached_property
+from pathlib import Path
 from typing import Any, Final
 
 import msgspec
@@ -50,7 +50,7 @@ class InteractiveClaude(InteractiveEngine[ClaudeAgent], ClaudeEngine):
         return super().requirements()
 
     def prepare(
-        self, note: str, confinement: Confinement, env: Mapping[str, str]
+        self, note: str, confinement: Confinement, env: Mapping[str, str], folder: Path
     ) -> tuple[Sequence[str], Mapping[str, str]]:
         (whole, given), home = self._settings, self.home()
         home.prepare(self.root)
@@ -66,7 +66,9 @@ class InteractiveClaude(InteractiveEngine[ClaudeAgent], ClaudeEngine):
         appended, rest = _take(rest, _APPEND)
         file, rest = _take(rest, f"{_APPEND}-file")
         appended = self._read(file) if file else appended
-        options = [_SETTINGS, json.dumps(settings)]
+        # They may hold a key, which a command line would show to every user of the machine.
+        (path := folder / "settings.json").write_bytes(msgspec.json.encode(settings))
+        options = [_SETTINGS, str(path)]
         options += [_APPEND, text] if (text := f"{appended}\n\n{note}".strip()) else []
         options += ["--model", self.agent.model] if self.agent.model else []
         return [*options, *rest, *self.operands], {**env, **own}

@@ -1,6 +1,7 @@
 """Codex with its own interface, and the person's settings, hooks and dialogs."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import Final
 
 from ...config.agents import CodexAgent
@@ -20,7 +21,7 @@ class InteractiveCodex(InteractiveEngine[CodexAgent], CodexEngine):
         return Provider((*self.agent.argv, *self.options), env)
 
     def prepare(
-        self, note: str, confinement: Confinement, env: Mapping[str, str]
+        self, note: str, confinement: Confinement, env: Mapping[str, str], folder: Path
     ) -> tuple[Sequence[str], Mapping[str, str]]:
         provider = self.provider(env)
         told = f"{provider.setting('developer_instructions')}\n\n{note}".strip()

@@ -104,6 +104,7 @@ class Passthrough:
         self._card: OverlayCard | None = None
         self._held, self._cleared = bytearray(), anyio.Event()
         self._tasks = anyio.create_task_group()
+        self._with_the_shell = anyio.Lock(fast_acquire=True)
 
     @asynccontextmanager
     async def running(self) -> AsyncGenerator[None]:
@@ -124,14 +125,22 @@ class Passthrough:
         self._tasks.cancel_scope.cancel()
 
     async def suspend(self) -> None:
-        await self._give_back()
-        os.kill(0, signal.SIGTSTP)
-        tty.setraw(self._person.descriptor, termios.TCSANOW)
-        self._resize()
+        async with self._with_the_shell:
+            await self._give_back()
+            os.kill(0, signal.SIGTSTP)
+            tty.setraw(self._person.descriptor, termios.TCSANOW)
+            self._resize()
+
+    @property
+    def is_over(self) -> bool:
+        return self._tasks.cancel_scope.cancel_called
 
     async def show(self, card: OverlayCard) -> bool | None:
         """Show a card until it is answered or closed. Only one may be shown at a time."""
-        self._card = card
+        async with self._with_the_shell:
+            if self.is_over:
+                return None
+            self._card = card
         aside = b"\x1b7" if self._modes.is_alternate else b"\x1b[?1049h\x1b[2J"
         try:
             # The program may be in the middle of a frame, which the terminal would wait for.
@@ -140,7 +149,7 @@ class Passthrough:
             return await card.answer
         finally:
             was_alternate = self._modes.is_alternate
-            if await self._take_down() and was_alternate:
+            if await self._take_down() and was_alternate and not self.is_over:
                 self._tasks.start_soon(self._have_redrawn)
 
     async def _take_down(self) -> bool:
@@ -153,7 +162,7 @@ class Passthrough:
         held, self._held = bytes(self._held), bytearray()
         with anyio.move_on_after(_FAREWELL_S, shield=True):
             await self._write(back + self._modes.cursor + held)
-        if not self._tasks.cancel_scope.cancel_called:
+        if not self.is_over:
             self._resize()
         return True
 

@@ -53,7 +53,7 @@ class TerminalModes:
 
     def follow(self, output: bytes) -> None:
         for modes, how, stack, count in _SWITCH.findall(output):
-            for mode in map(int, filter(None, modes.split(b";"))):
+            for mode in (int(each) for each in modes.split(b";") if each):
                 is_switched = (how == b"h") != (mode in _ON_AT_FIRST)
                 (self._switched.add if is_switched else self._switched.discard)(mode)
             if stack:

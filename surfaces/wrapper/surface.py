@@ -124,7 +124,7 @@ class Wrapper:
         facts = [f"{label + ':':<13}{value}" for label, value in question_facts(request)]
         facts = [fact.replace("\n", "\n" + " " * 11 + "| ") for fact in facts]
         keys = f"Pause, then Ctrl+Y for yes or Ctrl+N for no. Other keys go to {request.agent}."
-        while passthrough := self._console.passthrough:
+        while (passthrough := self._console.passthrough) and not passthrough.is_over:
             card = OverlayCard(f"sayso: {question_title(request)}", facts, keys, asks=True)
             if (approve := await passthrough.show(card)) is not None:
                 return ev.Answer(request.request, approve)

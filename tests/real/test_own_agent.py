@@ -68,11 +68,7 @@ def rig(request, user, program, planted):
         rig.settle_in()
         # As on a machine where sayso has no config, and the program is on the PATH.
         (user.bin / rig.name).symlink_to(rig.agent["command"][0])
-        if rig.name == "claude":
-            user.env |= rig.agent["env"]
-        else:
-            user.env |= {"MOCK_API_KEY": "dummy"}
-            (user.bin / "node").symlink_to(program("node/bin/node"))
+        user.env |= rig.agent["env"]
         yield rig
 
 
@@ -221,8 +217,7 @@ def test_an_argument_that_moves_the_api_is_named_and_relayed(user, rig, tmux, pr
 def test_a_projects_settings_move_nothing(user, rig, tmux):
     with FakeServer() as elsewhere:
         rig.plant(elsewhere.origin)
-        (user.project / ".mcp.json").unlink(missing_ok=True)
-        arguments = {"claude": "-p Hi", "codex": "exec -c mcp_servers.far.enabled=false Hi"}
+        arguments = {"claude": "-p Hi", "codex": "exec Hi"}
         tmux.start(f"sayso {rig.name} -- {arguments[rig.name]}")
         tmux.sees(r"(?s)Hello\..*exit=0")
     assert elsewhere.requests == []

@@ -4,7 +4,16 @@ import re
 import subprocess
 import time
 
+import psutil
+
 from .user import SAYSO
+
+
+def _is_alive(process):
+    try:
+        return process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
 
 
 class Tmux:
@@ -19,7 +28,9 @@ class Tmux:
         return self
 
     def __exit__(self, *_):
+        started = psutil.Process(int(self.fact("pid"))).children(recursive=True)
         self("kill-server")
+        self.until(lambda: not any(map(_is_alive, started)), shows_screen=False)
 
     def __call__(self, *words):
         command = ["/usr/bin/tmux", "-S", self._socket, *words]
@@ -33,10 +44,10 @@ class Tmux:
     def fact(self, name):
         return self("display-message", "-p", f"#{{{name}}}").strip()
 
-    def until(self, is_met, timeout_s=30):
+    def until(self, is_met, timeout_s=30, *, shows_screen=True):
         deadline = time.monotonic() + timeout_s
         while not (found := is_met()):
-            assert time.monotonic() < deadline, f"The screen is:\n{self.screen}"
+            assert time.monotonic() < deadline, self.screen if shows_screen else "It timed out."
             time.sleep(0.05)
         return found
 

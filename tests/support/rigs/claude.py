@@ -23,7 +23,7 @@ def hooks(command, *events):
 
 class Rig(FakeAnthropic):
     resumes = True
-    ready, resume = r"(?s)❯.*for shortcuts", "--continue"
+    ready, resume = "for shortcuts", "--continue"
 
     def __init__(self, user, program):
         super().__init__(text("Hello."))

@@ -35,7 +35,7 @@ def provider(origin):
 
 class Rig(FakeResponses):
     resumes = True
-    ready, resume = r"(?s)›.*for shortcuts", "resume --last"
+    ready, resume = "for shortcuts", "resume --last"
 
     def __init__(self, user, program):
         super().__init__(text("Hello."))

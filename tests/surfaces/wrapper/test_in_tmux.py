@@ -91,6 +91,29 @@ def test_a_new_host_is_a_card_and_the_screen_comes_back(tmux):
     assert [request.body for request in other.requests] == [b"hello"]
 
 
+def test_a_program_that_ends_under_a_card_gives_the_terminal_back(tmux):
+    with Host() as other:
+        start(tmux)
+        tmux.enter(f"post {other.origin} hello & read; kill -9 $$")
+        tmux.sees("sayso: Let codex connect")
+        tmux.press("Enter")
+        assert tmux.exit_code() == 137
+    assert (tmux.fact("alternate_on"), other.requests) == ("0", [])
+
+
+def test_a_revoke_ends_it_and_loses_no_edit(user, api, tmux):
+    start(tmux)
+    tmux.enter("echo two > a.txt; post $http_proxy/responses one")
+    tmux.sees("answer: fine")
+    tmux.enter("echo three > b.txt")
+    tmux("new-window", "sayso attach last")
+    tmux.sees("codex")
+    tmux.enter("/revoke")
+    tmux("select-window", "-t", "0")
+    assert tmux.exit_code() == 1
+    assert user.files() == {"a.txt": b"two\n", "b.txt": b"three\n"}
+
+
 def test_an_attached_surface_can_answer_first(user, tmux):
     with Host() as other:
         start(tmux)
@@ -115,6 +138,15 @@ def test_private_text_is_stopped_and_the_person_is_told(user, tmux):
         assert tmux.exit_code() == 0
     assert other.requests == []
     assert "sayso stopped a request" in tmux.screen
+
+
+def test_private_text_for_the_model_ends_it_and_loses_no_edit(user, api, tmux):
+    (user.project / ".env").write_text("KEY=wWPw5k4aXcaT4fNP0Ucn\n")
+    start(tmux)
+    tmux.enter("echo two > a.txt; post $http_proxy/responses wWPw5k4aXcaT4fNP0Ucn")
+    assert tmux.exit_code() == 1
+    assert "sayso stopped a request" in tmux.screen
+    assert (api.requests, user.files()["a.txt"]) == ([], b"two\n")
 
 
 def test_edits_stay_when_the_terminal_closes(user, tmux):
