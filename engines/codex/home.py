@@ -109,10 +109,10 @@ class Provider:
     def has_plugins(self) -> bool:
         return any(key.startswith("plugins.") for key in self._settings)
 
-    def trusts(self, root: Path) -> bool:
-        """Whether the nearest folder that the user's settings have a word on is trusted."""
+    def trust_in(self, root: Path) -> str:
+        """The trust level of the nearest folder that the user's settings give one, or ""."""
         levels = (self.setting(f"projects.{path}.trust_level") for path in (root, *root.parents))
-        return next(filter(None, levels), "") == "trusted"
+        return next(filter(None, levels), "")
 
     @property
     def destination(self) -> str:

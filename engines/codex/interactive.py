@@ -26,7 +26,8 @@ class InteractiveCodex(InteractiveEngine[CodexAgent], CodexEngine):
         provider = self.provider(env)
         told = f"{provider.setting('developer_instructions')}\n\n{note}".strip()
         # Codex could not save an answer about trust, as its config is not its to change.
-        trust = "trusted" if provider.trusts(self.root) else "untrusted"
+        # A copy has none of the settings and hooks that trust would let it load.
+        trust = provider.trust_in(self.root) or ("trusted" if confinement.copy else "untrusted")
         # Sandboxes do not nest everywhere. sayso's is the stricter, unless Codex is not to write.
         is_read_only = provider.setting("sandbox_mode") == "read-only"
         settings = (

@@ -223,6 +223,16 @@ def test_a_projects_settings_move_nothing(user, rig, tmux):
     assert elsewhere.requests == []
 
 
+@only("codex")
+def test_codex_does_not_ask_for_trust_that_it_could_not_save(user, rig, tmux):
+    rig.settle_in(trusts=False)
+    write(user.project / "AGENTS.md", "canary-instructions")
+    start(tmux, rig)
+    tmux.enter("Hi")
+    tmux.sees(r"Hello\.")
+    assert arrived(rig) == {"instructions"}
+
+
 @only("claude")
 def test_trust_is_asked_once(user, rig, tmux):
     rig.settle_in(trusts=False)
