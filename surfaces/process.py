@@ -15,15 +15,15 @@ _T = TypeVar("_T")
 
 
 @asynccontextmanager
-async def on_signal(handle: Callable[[Signals], object]) -> AsyncGenerator[None]:
-    """During the block, give `handle` each signal that asks the process to end."""
+async def on_signal(handle: Callable[[Signals], object], *more: Signals) -> AsyncGenerator[None]:
+    """During the block, give `handle` each signal that asks the process to end, and `more`."""
 
     async def listen() -> None:
         async for number in signals:
             handle(number)
 
     hang_up = () if getsignal(SIGHUP) == SIG_IGN else (SIGHUP,)  # As under nohup.
-    with anyio.open_signal_receiver(*hang_up, SIGINT, SIGTERM) as signals:
+    with anyio.open_signal_receiver(*hang_up, SIGINT, SIGTERM, *more) as signals:
         async with anyio.create_task_group() as tasks:
             tasks.start_soon(listen)
             yield

@@ -8,7 +8,7 @@ import termios
 from collections.abc import AsyncIterator
 from contextlib import suppress
 from pathlib import Path
-from signal import Signals
+from signal import SIGQUIT, Signals
 from typing import Final
 
 import anyio
@@ -71,7 +71,7 @@ class Wrapper:
 
         prompt = ev.Prompt(f"sayso {console.kind}", "primary", only=only)
         opening = python.held(Path.cwd(), local_only=local_only, remote=True, interface=console)
-        async with opening as session, on_signal(interrupt):
+        async with opening as session, on_signal(interrupt, SIGQUIT):
             result = await session.run_on(self, prompt)
         self._print_notices()
         if result.outcome != "done":
@@ -130,13 +130,14 @@ class Wrapper:
                 return ev.Answer(request.request, approve)
         return None
 
-    async def _on_plain(self, question: ev.Question, link: Link) -> ev.Answer:
+    async def _on_plain(self, question: ev.Question, link: Link) -> ev.Answer | ev.Cancel:
+        """The answer. If the person has gone, the turn ends, and waits for nobody else."""
         async with self._console.keyboard:
             self._print_notices()
             with suppress(OSError, termios.error):  # The terminal has gone.
-                if not self._signal:
-                    return await ask(question, link)
-        return ev.Answer(question.request.request, None)
+                if not self._signal and (answer := await ask(question, link)).approve is not None:
+                    return answer
+        return ev.Cancel()
 
     async def _tell(self, text: str) -> None:
         async with self._one_card:

@@ -1,5 +1,6 @@
 """The wrapper in tmux, around a shell that stands in for Codex."""
 
+import psutil
 import pytest
 
 from support.http import FakeServer, Response
@@ -147,6 +148,39 @@ def test_private_text_for_the_model_ends_it_and_loses_no_edit(user, api, tmux):
     assert tmux.exit_code() == 1
     assert "sayso stopped a request" in tmux.screen
     assert (api.requests, user.files()["a.txt"]) == ([], b"two\n")
+
+
+def test_a_protected_file_is_a_card(user, tmux):
+    start(tmux)
+    tmux.enter("echo 'repos: []' > .pre-commit-config.yaml")
+    tmux.sees(r"(?s)sayso: Let codex .*pre-commit-config")
+    assert ".pre-commit-config.yaml" not in user.files()
+    tmux.answer("C-y")
+    tmux.until(lambda: ".pre-commit-config.yaml" in user.files())
+
+
+def test_a_signal_waits_for_no_answer_about_commits(user, tmux):
+    commit = "git -c user.name=a -c user.email=a@a.example commit -qam"
+    tmux.enter(f"git init -q; git add .; {commit} One; echo made=$?")
+    tmux.sees("made=0")
+    start(tmux)
+    tmux.enter(f"echo two > a.txt; {commit} Two; echo made=$?")
+    tmux.sees("made=0")
+    [sayso] = psutil.Process(int(tmux.fact("pane_pid"))).children()
+    sayso.terminate()
+    assert tmux.exit_code() == 143
+    assert "Not made in your repository" in tmux.screen
+    assert user.files()["a.txt"] == b"two\n"
+
+
+def test_a_local_agent_needs_no_yes_and_works_in_place(user, tmux):
+    user.configure(agents={"mine": {"kind": "codex", "egress": "local"}})
+    tmux.enter("sayso codex --local-only; echo exit=$?")
+    tmux.sees("inner>")
+    tmux.enter("echo two > a.txt; exit 3")
+    assert tmux.exit_code() == 3
+    assert user.run("undo").returncode == 0
+    assert user.files() == {"a.txt": b"one\n"}
 
 
 def test_edits_stay_when_the_terminal_closes(user, tmux):
