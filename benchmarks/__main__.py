@@ -17,12 +17,12 @@ NAMES = (
     "race",
     "scaling",
     "relay",
+    "live",
     "archive",
     "audit",
     "cores",
     "cache",
     "keys",
-    "live",
 )
 
 if unknown := set(sys.argv[1:]) - set(NAMES):

@@ -57,6 +57,8 @@ class PermissionRequest(EventBase, frozen=True, kw_only=True, tag="permission_re
     """The paths that a yes adds to what an agent off the machine may see."""
     view: Extent | None = None
     """What the engine can read of the workspace after a yes, beside its dependencies."""
+    is_interactive: bool = False
+    """A yes starts the agent's own interface, so there is no handoff."""
     early: bool = False
     """A local agent's tries go on while the question is open, and a fix withdraws it."""
     project: Content[str] = ""

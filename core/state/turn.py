@@ -97,6 +97,9 @@ class Attempt(Struct):
                     for change in self.changes
                     if change.path in (left if change.author == "unknown" else event.kept)
                 ]
+            case ev.RolledBack() if not self.end:  # What was merged early, for a run of the check.
+                self.held = (*self.changes,)
+                self.changes = [change for change in self.changes if change.path in event.kept]
             case ev.RolledBack():
                 self.rolled_back = event
             case ev.EditsKept():

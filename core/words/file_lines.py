@@ -56,7 +56,7 @@ def merged_text(event: ev.MergedBack) -> str:
     parts = {
         f"Merged {event.agent}'s edits": event.merged,
         CONFLICTS: event.conflicts,
-        "Not merged, as private, protected or too large, or moved there": event.left,
+        "Not merged, as private, protected, ignored or too large, or moved there": event.left,
     }
     said = (f"{what}: {one_line(', '.join(files), 300)}" for what, files in parts.items() if files)
     return ". ".join(said) or f"Merged {event.agent}'s edits"

@@ -154,6 +154,8 @@ def narrate(event: ev.Event | ev.Unknown) -> str:
             return f"{event.agent} {state}{', and not shown to be local' if event.forwards else ''}"
         case ev.CandidateSkipped():
             return f"Skipped: {wording.skipped(event)}"
+        case ev.Fallback(_, leg) if leg.round > 1:
+            return f"{leg.agent} asks to see more"
         case ev.Fallback(previous, leg):
             return f"Moving from {previous} to {leg.agent}: {wording.VIA[leg.via]}"
         case ev.PermissionRequest():
@@ -175,6 +177,7 @@ def narrate(event: ev.Event | ev.Unknown) -> str:
             return f"Grants ended ({event.cause}) for {', '.join(event.agents)}"
         case ev.EgressStarted():
             by = "your config" if event.authority == "config" else "your approval"
+            by = "your budget" if event.on_budget else by
             if event.leg is None:
                 return f"Opening {event.destination} for one call, allowed by {by}"
             return f"Sending {size_text(event.bytes)} to {event.destination}, allowed by {by}"

@@ -139,6 +139,8 @@ def question_title(request: ev.PermissionRequest) -> str:
         return f"Send {request.agent}, which is off the machine, what it asks to see?"
     if request.leg and request.leg.via == "consult":
         return f"Send this off the machine, to {request.agent}, for advice only?"
+    if request.is_interactive:
+        return f"Start {request.agent}, which sends what it reads off the machine?"
     if request.opens:
         verb = "see and change" if request.kind == "write" else "see"
         return f"Let {request.agent}, which is off the machine, {verb} this?"
@@ -194,6 +196,8 @@ def question_facts(request: ev.PermissionRequest) -> list[tuple[str, str]]:
         )
         if request.spent_usd >= (request.max_cost_usd or 0) and not request.once:
             facts["Scope"] = f"A yes covers {request.agent} until it next reports a cost."
+    if request.is_interactive:
+        facts |= {"Reason": "", "Size": "", "Scope": "A yes lasts until it exits, or you /revoke."}
     if request.reads_private:
         facts["Warning"] = "sayso cannot keep it from reading private or unticked files."
     if request.view and request.only:

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from ...config import Config, OpenAIAgent
 from ...config.toml import nearest
 from ...core.consent import grants
+from ...core.consent.for_the_turn import for_the_turn
 from ...core.summaries import cost_report, grants_text, status_of
 from ...core.words.explanation import explain, story_text
 from ...core.words.wording import lasts_for
@@ -41,15 +42,18 @@ class Queries:
         gauge = inputs.gauges.get(status.agent)
         given = journal.remembered_answers.given
         remembered = (a for a in given if a.for_session and not a.repeats(config.project_rules))
+        terms = [*for_the_turn(journal.state, journal.approvals, journal.remembered_answers)]
         return replace(
             status,
+            narrow={each.agent: each.brief for each in terms},
             model=getattr(config.settings.agents.get(status.agent), "model", None) or "",
             tokens=gauge.tokens if gauge else None,
             window=gauge.window if gauge else None,
             queued=tuple(Queued(each.id, each.prompt.text) for each in inputs.inbox.messages),
             jobs=len(self._workspace.shared.jobs.running),
-            lasting=tuple(
-                f"{e.agent}: {lasts_for(e.kind, [e.scope])}, this session" for e in remembered
+            lasting=(
+                *(each.whole for each in terms),
+                *(f"{e.agent}: {lasts_for(e.kind, [e.scope])}, this session" for e in remembered),
             ),
             commands=inputs.recipes.descriptions,
         )

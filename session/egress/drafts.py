@@ -99,7 +99,7 @@ class Drafts:
     async def choices(self) -> list[Choice]:
         """The narrower handoffs that the question offers, the smallest first."""
         turn = self._turn
-        if self._leg.via == "consult":
+        if self._leg.via == "consult" or self._context.interface:
             return []
         has_consulted = any(attempt.is_consult for attempt in turn.attempts)
         may_advise = can_advise(turn.route.policy, self._leg.agent) and not has_consulted
@@ -360,4 +360,5 @@ def request_for(
         sticks=not once and state.would_stick(turn),
         left_out_before=state.has_trimmed,
         only=draft.only,
+        is_interactive=draft.engine.traits.is_interactive,
     )

@@ -19,6 +19,7 @@ from ...core.state.session import State, fold
 from ...core.text import one_line
 from ...events import (
     ContentErased,
+    EditsHeld,
     Event,
     FilesChanged,
     FileState,
@@ -157,6 +158,8 @@ def _states(log: Path, store: Store, name: str) -> Iterator[tuple[str, FileState
                 | WriteIntended(intended=changes)
             ):
                 yield from ((record.at, c.before) for c in changes if c.path == name and c.before)
+            case EditsHeld(changes=changes):  # An engine's version may never have been merged.
+                yield from ((record.at, c.after) for c in changes if c.path == name and c.after)
             case _:
                 pass
 

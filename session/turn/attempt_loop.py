@@ -86,7 +86,7 @@ class AttemptLoop:
             while True:
                 ending = Done() if is_patch else await self._try(worker)
                 is_last = not is_patch and walk.is_last_try(turn, worker.usual_tries, ending)
-                if is_last or ending is _ADVICE_CHOSEN:
+                if is_last or ending is _ADVICE_CHOSEN or self._draft.engine.traits.is_live:
                     return ending
                 with host.clock_stopped():
                     if not (miss := await self._miss(ending)):

@@ -98,7 +98,8 @@ class TurnRunner:
     async def _inspect(self, agent: str) -> AgentInspected:
         context, policy = self._context, self._turn.route.policy
         settings = context.config.settings.agents[agent]
-        engine = self._engines[agent] = engine_for(agent, settings, context.workspace.root)
+        engine = engine_for(agent, settings, context.workspace.root, context.interface)
+        self._engines[agent] = engine
         found = await inspect(engine, settings, policy, context.workspace.shell.is_sandboxed)
         if off_machine(policy, agent, found) and not blocked(policy, agent, found):
             try:  # Nobody is asked about what could not be sent anyway.
@@ -134,7 +135,9 @@ class TurnRunner:
         self._approved_early = early.approved if leads_to_consult(turn) else None
         if attempt.is_consult:
             self._rounds = draft.after(self._rounds)
-        elif attempt.end and attempt.end.outcome == "done" and draft.run_plan.exposure.copy:
+        elif draft.run_plan.exposure.copy and (
+            engine.traits.is_live or (attempt.end and attempt.end.outcome == "done")
+        ):
             from .commits import offer_commits
 
             await offer_commits(context, self._gate)

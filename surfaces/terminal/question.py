@@ -78,6 +78,8 @@ class _QuestionDialogue:
             always += "or " if always else ""
             self._say(f"  Type {always}n and a note for the model.", "dim")
             return
+        if question.request.is_interactive:
+            return
         others = (each for each in question.offers if not choices.is_taken(each, question))
         keys = [f"{choices.key_of(each.choice)}  {offered(each)}" for each in others]
         keys += (

@@ -160,15 +160,15 @@ async def test_a_program_asks_for_a_file_by_naming_it_or_by_the_command(user):
 
 
 @pytest.mark.real
-@pytest.mark.parametrize("code", [0, 2, 1])
-async def test_the_check_that_a_program_asks_for_sees_its_edits(user, code):
+@pytest.mark.parametrize(("code", "said"), [(0, False), (2, False), (2, True), (1, False)])
+async def test_the_check_that_a_program_asks_for_sees_its_edits(user, code, said):
     user.install("bwrap")
     user.install("sed")
     fix = "sed -i 's/n + 1/2 * n/' app/main.py"
     work = f"$SAYSO_ASK check; {fix}; $SAYSO_ASK check; echo '# More' >> app/main.py; exit {code}"
     user.configure(escalation_agent="far", agents={"far": script(work, egress="cloud")})
     async with live(user) as session:
-        seen = await narrow(session, check="grep -q '2 . n' app/main.py")
+        seen = await narrow(session, check="grep -q '2 . n' app/main.py", said=said)
         reply = of(seen.events, ev.Replied)[0].text
         assert reply.split() == ["The", "check", "fails.", "The", "check", "passes."]
         if code:

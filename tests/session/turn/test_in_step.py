@@ -10,8 +10,10 @@ import anyio
 import pytest
 
 from sayso import events as ev
+from sayso.config import find_home
 from sayso.engines.base import EngineTraits
 from sayso.engines.command import CommandEngine
+from sayso.session.stored.directory import versions
 from support.http import FakeServer, Response
 from support.rigs.codex import write
 from support.session import live, next_update, of, seated, send, stored
@@ -195,6 +197,8 @@ async def test_a_conflict_is_named_once_and_both_sides_get_the_persons_version(u
         await send(engine.session, ev.Restore())
     assert [e.conflicts for e in of(stored(), ev.MergedBack) if e.conflicts] == [("b.txt",)]
     assert text(user, "b.txt") == "its\n"
+    saved = versions(find_home(), user.project, "b.txt")
+    assert b"its\n" in [each.store.read(each.blob) for each in saved]
 
 
 @pytest.mark.parametrize("ending", ["decline", "crash", "cancel", "revoke"])
@@ -239,7 +243,8 @@ async def test_a_file_beyond_the_view_is_one_question_that_stalls_nothing(user, 
     assert len(of(stored(), ev.PermissionRequest)) == 1
 
 
-async def test_a_branch_switch_arrives_and_its_commits_are_still_offered(user, beside):
+@pytest.mark.parametrize("code", [0, 139])
+async def test_a_branch_switch_arrives_and_its_commits_are_still_offered(user, beside, code):
     commit_all(user)
     git(user, "switch", "-qc", "other")
     write(user.project / "lib/d.txt", "d\n")
@@ -251,7 +256,7 @@ async def test_a_branch_switch_arrives_and_its_commits_are_still_offered(user, b
         git(user, "switch", "-q", "other")
         seen = await engine.sees("ls; git log --format=%s")
         assert seen == "a.txt\nb.txt\nlib\nAdd a line\nThe workspace\n"
-        engine.exit()
+        engine.exit(code)
         assert (await engine.answer(True)).kind == "git"
         await engine.session.finished()
     assert (git(user, "log", "-1", "--format=%s"), git(user, "status", "-s")) == (
