@@ -8,6 +8,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from anyio.to_thread import run_sync
 from msgspec.structs import replace
 
 from ..config import Config, Home
@@ -44,9 +45,8 @@ class Workspace:
         self.secrets = Secrets(self.privacy, lambda: (path for path, _ in walk(root)), since)
         self.masks = Masks(folder / "masks.key")
         self.view = View(self.privacy)
-        self.shared_in_view = SharedByCommands(
-            Scratch(folder / "tmp-of-view"), jobs=self.shared.jobs
-        )
+        self._scratch_of_view = Scratch(folder / "tmp-of-view")
+        self.shared_in_view = SharedByCommands(self._scratch_of_view, jobs=self.shared.jobs)
         """The /tmp and loopback of a cloud agent's commands, which no other commands share."""
         self._unseen = Unseen(self.view, self.secrets)
         self._learned_in: Turn | None = None
@@ -129,6 +129,16 @@ class Workspace:
         finally:
             self._only = before
             self.open_view(agent)
+
+    async def clear_leftovers(self) -> None:
+        """Drop the jobs, /tmp and builds of cloud agents' commands, which may hold any file."""
+        for job in self.shared.jobs.running:
+            if job.is_in_view:
+                job.notes.append(f"Job {job.number} was stopped, as it began in another view.")
+                await job.stop()
+        await run_sync(self._scratch_of_view.close)
+        if "copy" in vars(self):
+            await self.copy.refresh()  # With no builder, it keeps no builds.
 
     def look_at_view(self) -> None:
         self.view.refresh()

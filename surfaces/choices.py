@@ -30,6 +30,10 @@ def key_of(offered: Choice) -> str:
     return name_of(offered)[0]
 
 
+def smallest_first(offers: Iterable[Offer]) -> list[Offer]:
+    return sorted(offers, key=lambda offer: [*OFFERS].index(name_of(offer.choice)))
+
+
 def is_taken(offer: Offer, question: Question) -> bool:
     """Whether the question's choice is already of the offer's kind."""
     if offer.choice.once:

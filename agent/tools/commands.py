@@ -31,6 +31,8 @@ class ModelCommands:
     def __init__(self, host: ToolHost) -> None:
         self.host = host
         self.lasting = LastingShell(host.root, host.shell.shared.jobs)
+        self._jobs = set(host.shell.shared.jobs.running)
+        """The jobs that have run during this try."""
 
     def command_line(self, action: RunShell, *, lasts: bool) -> str:
         """The line that a question shows, and that `run` is then given."""
@@ -80,6 +82,7 @@ class ModelCommands:
                 name = ShellState().command_line(action.command, action.cwd)
                 line = _IN_BACKGROUND.format(line) if action.background else line
                 ran = await shell.run_and_keep(name, line, action.timeout, output, writes)
+                self._jobs.update(shell.shared.jobs.running)
             else:
                 network = action.network and await self.host.network()
                 ran = await shell.run(
@@ -100,6 +103,8 @@ class ModelCommands:
             return failure(error)
         if self.host.view and not job.is_in_view:
             return CallResult("failed", f"Job {job.number} is a local agent's. Start your own.")
+        if self.host.view and self.host.view.only and job not in self._jobs:
+            return CallResult("failed", f"Job {job.number} ran in another view. Start your own.")
         if action.stop:
             await job.stop()
         state = "has ended" if job.ended.is_set() else "is still running"

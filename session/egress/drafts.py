@@ -97,7 +97,7 @@ class Drafts:
         self._making = anyio.Lock(fast_acquire=True)
 
     async def choices(self) -> list[Choice]:
-        """The narrower handoffs that the question offers, the smallest first."""
+        """The narrower handoffs that the question offers. Scripts count on the order."""
         turn = self._turn
         if self._leg.via == "consult" or self._context.interface:
             return []
@@ -107,7 +107,7 @@ class Drafts:
         if self._prompt.only:  # The plain yes is for those files, and for this turn.
             return advice
         files = [Choice("files")] if await self._proposed() else []
-        return [*advice, *files, Choice("task"), Choice(once=True)]
+        return [*advice, Choice("task"), Choice(once=True), *files]
 
     async def sizes(self, paths: Collection[str]) -> dict[str, int]:
         async with self._making:
@@ -118,11 +118,13 @@ class Drafts:
         return RoundTerms(self._context, self._rounds, *about)
 
     async def meaning(self, choice: Choice) -> Choice:
-        """The choice with its files spelled out, and no wider than the prompt asked for."""
+        """The choice with its files spelled out. If it names none, the prompt's bounds hold."""
         if not self._turn.leaves_machine:
             return choice
         is_consult = self._leg.via == "consult" or choice.send == "advice"
-        if typed := (() if is_consult else choice.only) or self._prompt.only:
+        if is_consult and choice.only not in ((), self._prompt.only):
+            raise SaysoError("Advice cannot be kept to some files here. Untick the others instead.")
+        if typed := choice.only or self._prompt.only:
             only = await run_sync(paths_in_view, self._context.workspace, typed)
             return replace(choice, send=choice.send if is_consult else "files", only=only)
         if choice.send == "files" and not is_consult:

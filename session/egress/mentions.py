@@ -14,6 +14,7 @@ from typing import Final
 
 from msgspec import Struct
 
+from ...core.consent.tool_policy import BEYOND_BOUNDS
 from ...core.handoff.brief import Attachment
 from ...core.text import MAX_IMAGE_BYTES, file_start, one_line
 from ...events import Image, SaysoError
@@ -134,8 +135,10 @@ def _take(workspace: Workspace, word: str) -> Attachment | Image:
     place = locate(workspace.root, lines[1]) if lines else place
     if place.zone == "outside":
         raise SaysoError("It is outside the workspace.")
-    name = place.known_as(workspace.privacy)
-    if place.path.is_dir():
+    name, is_folder = place.known_as(workspace.privacy), place.path.is_dir()
+    if not workspace.view.covers(f"{place.name}/" if is_folder else place.name):
+        raise SaysoError(BEYOND_BOUNDS)
+    if is_folder:
         return Attachment(f"{name}/", _listing(workspace, place))
     if kind := _IMAGES.get(place.path.suffix.lower()[1:]):
         return Image(name, f"image/{kind}", _image_bytes(place.path))
@@ -151,5 +154,6 @@ def _take(workspace: Workspace, word: str) -> Attachment | Image:
 def _listing(workspace: Workspace, folder: Place) -> str:
     paths = sorted(f"{path}{'/' if path.is_dir() else ''}" for path in folder.path.iterdir())
     public = filterfalse(workspace.privacy.is_private, paths)
-    names = [legible(path.removeprefix(f"{folder.path}/")) for path in public]
+    shown = (p for p in public if workspace.view.covers(p.removeprefix(f"{workspace.root}/")))
+    names = [legible(path.removeprefix(f"{folder.path}/")) for path in shown]
     return "\n".join([*names[:_MAX_NAMES], "[There are more.]"] if names[_MAX_NAMES:] else names)

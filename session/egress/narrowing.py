@@ -14,7 +14,7 @@ from ...tree import stamp_of
 from ...workspace.paths import locate
 from ..context import TurnContext
 from ..workspace import Workspace
-from .mentions import has_mentions, mentioned
+from .mentions import Mentioned, has_mentions, mentioned
 
 _MAX_PROPOSED: Final = 12
 _MAX_READ: Final = 4
@@ -24,13 +24,14 @@ _MAX_READ: Final = 4
 async def proposed_files(context: TurnContext, consult: Brief) -> tuple[str, ...]:
     """The files that the prompt names, that a consult would quote, and that an attempt touched."""
     workspace, attempts = context.workspace, context.turn.attempts
-    named = ()
+    named = Mentioned()
     if has_mentions(consult.prompt):
-        named = (await run_sync(mentioned, workspace, consult.prompt)).attached
+        named = await run_sync(mentioned, workspace, consult.prompt)
     used = (entry for each in attempts for entry in each.entries if isinstance(entry, Used))
     read = [path for each in used if len(each.files) == 1 for path in each.files]
     wanted = (
-        *(each.path for each in (*named, *consult.evidence)),
+        *(each.name for each in named.images),
+        *(each.path for each in (*named.attached, *consult.evidence)),
         *(path for each in consult.tried for path in each.files),
         *[*dict.fromkeys(reversed(read))][:_MAX_READ],
     )

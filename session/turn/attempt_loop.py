@@ -78,15 +78,18 @@ class AttemptLoop:
 
     async def _tries(self, shown_to_adviser: Sequence[Excerpt]) -> Ending:
         """Run tries until one wins or none is left. An adviser's patch is the first."""
-        host, turn = self._host, self._turn
+        host, turn, draft = self._host, self._turn, self._draft
+        if draft.is_kept_to_view and (draft.only or draft.unticked):
+            with host.clock_stopped():
+                await self._context.workspace.clear_leftovers()
         is_advised = turn.leg.via == "advice" and turn.is_failing and not host.off_machine
         is_patch = is_advised and await host.apply_patch(shown_to_adviser)
-        async with self._draft.engine.working(self._grant, host) as worker:
+        async with draft.engine.working(self._grant, host) as worker:
             self._worker = worker
             while True:
                 ending = Done() if is_patch else await self._try(worker)
                 is_last = not is_patch and walk.is_last_try(turn, worker.usual_tries, ending)
-                if is_last or ending is _ADVICE_CHOSEN or self._draft.engine.traits.is_live:
+                if is_last or ending is _ADVICE_CHOSEN or draft.engine.traits.is_live:
                     return ending
                 with host.clock_stopped():
                     if not (miss := await self._miss(ending)):

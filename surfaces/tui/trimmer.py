@@ -152,7 +152,7 @@ class Trimmer(Screen[None]):
 
     def _rows(self) -> Iterator[tuple[str, _Step]]:
         question, choice = self._question, self._question.choice
-        for offer in question.offers:
+        for offer in choices.smallest_first(question.offers):
             step = partial(choices.with_offer, offered=offer.choice)
             if offer.choice.once:
                 whole = partial(choices.with_offer, offered=Choice())
