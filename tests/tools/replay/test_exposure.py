@@ -8,8 +8,11 @@ from pathlib import Path
 import pytest
 
 from sayso import events as ev
+from sayso.agent.repair.evidence import gather
+from sayso.agent.repair.project import Project
 from sayso.config import find_home
 from sayso.core.request_bodies import Bodies
+from sayso.privacy import Privacy
 from sayso.store.writer import create_log
 from sayso.tools.replay.exposure import survey
 from sayso.tools.replay.exposure.files import TextFiles
@@ -83,6 +86,21 @@ def test_margins_come_off_and_shared_lines_go_with_their_run(tmp_path, form):
 )
 def test_a_common_line_counts_only_for_the_file_that_it_is_from(tmp_path, text, call, found):
     assert matched(tmp_path, text, call) == found
+
+
+@pytest.mark.parametrize("form", ["src/a.c 7 {}", "src/a.c:7:3:{}", "[lint] {}", "{}$", "{}^M$"])
+def test_a_long_line_counts_whatever_its_margin(tmp_path, form):
+    lines = (form.format(A.splitlines()[n - 1]) for n in (4, 9))
+    assert matched(tmp_path, "\n".join(lines)) == {"a": "4 9"}
+
+
+def test_a_docstring_counts_though_an_excerpt_joined_its_lines(tmp_path):
+    doc = "".join(
+        f"    Line {n} of the text says at some length what it is for.\n" for n in range(20)
+    )
+    write(tmp_path, {"c.py": f'def feed_all(zoo):\n    """\n{doc}    """\n    return zoo.feed()\n'})
+    [excerpt] = gather(Project(tmp_path, Privacy(str(tmp_path))), "Fix `feed_all`.")
+    assert matched(tmp_path, f"c.py\n{excerpt.text}") == {"c": "1 2 3 4 5 6~ 24"}
 
 
 @pytest.mark.parametrize("signs", ["-+", "+-"])

@@ -1,6 +1,7 @@
 """What a line that was sent may have been in its file, before a tool numbered, cut or masked it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from itertools import islice
 from typing import Final, Literal, NamedTuple, TypeAlias
 
 from ....patterns import regex
@@ -24,6 +25,8 @@ _NUMBER: Final = regex(
     r"|@@ \S+ \+(\d{1,9})\S* @@"  # The heading of a hunk.
 )
 _SIGNS: Final = ("+", "-", "<", ">", "!", "|", "E ")
+_FIELD_END: Final = regex(r"[\s:|│]+")
+_MAX_FIELDS: Final = 3
 _CODE_SPAN: Final = regex(r"`([^`]{20,})`")
 _HOLE: Final = regex(
     rf"{STAND_IN.decode()}|\{MARK}[^\]]{{0,80}}\]|…[^…]{{0,40}}…"
@@ -64,9 +67,17 @@ def readings_of(line: str, files_called: Callable[[str], tuple[str, ...]]) -> li
             found.append(LineReading(text[1:].lstrip()))
         elif (code := unquoted(text)) is not text:
             found.append(LineReading(code, number, paths))
+    if line.endswith("$"):  # As from `cat -A`.
+        found.append(LineReading(line[:-1].removesuffix("^M").replace("^I", "\t").strip()))
     if "`" in line:
         found += (LineReading(code.strip()) for code in _CODE_SPAN.findall(line))
     return found
+
+
+def guesses_at(line: str) -> Iterator[str]:
+    """What a line may have been, if its margin is of no known kind. Short text proves nothing."""
+    ends = (line[at.end() :] for at in islice(_FIELD_END.finditer(line), _MAX_FIELDS))
+    return (end for end in ends if len(end) >= _MIN_PART)
 
 
 def start_before_hole(text: str) -> str:

@@ -7,12 +7,13 @@ common and blank lines in it are thereby taken, and cannot count for another fil
 
 from bisect import bisect_left
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import islice
+from itertools import chain, islice
 from typing import Final, Literal, NamedTuple, TypeAlias
 
+from ....agent.repair.evidence import SHORTENED
 from ....patterns import regex
 from .files import KEY_CHARS, MAX_HOLDERS, FileLines, TextFiles
-from .margins import Fit, LineReading, fit_of, lines_in, readings_of, start_before_hole
+from .margins import Fit, LineReading, fit_of, guesses_at, lines_in, readings_of, start_before_hole
 from .passages import SentPassage
 
 Finding: TypeAlias = Literal["whole", "part", "uncertain"]
@@ -25,6 +26,7 @@ _MAX_PLACES: Final = 20
 _NEAR_LINES: Final = 100
 _MAX_HEADING: Final = 500
 _BEST_FIRST: Final[tuple[Fit, ...]] = ("whole", "part", "changed")
+_SUMMARY_END: Final = f' {SHORTENED}"""'
 _NOT_WORD: Final = regex(r"[\W_]+")
 
 
@@ -63,8 +65,9 @@ class _LineRun(NamedTuple):
 
 def keys_in(passage: SentPassage, files: TextFiles) -> set[str]:
     """What to look up in the files, for a passage to be matched."""
-    readings = (each for line in lines_in(passage.text) for each in readings_of(line, files.called))
-    return {each.text[:KEY_CHARS] for each in readings if each.text}
+    lines = set(lines_in(passage.text))
+    read = (each.text for line in lines for each in readings_of(line, files.called))
+    return {text[:KEY_CHARS] for text in chain(read, *map(guesses_at, lines)) if text}
 
 
 class PassageMatcher:
@@ -72,7 +75,7 @@ class PassageMatcher:
         self, passage: SentPassage, files: TextFiles, holders: Mapping[str, Sequence[str]]
     ) -> None:
         self._files, self._holders = files, holders
-        self._readings = [readings_of(line, files.called) for line in lines_in(passage.text)]
+        self._readings = list(map(self._read, lines_in(passage.text)))
         self._rarity = list(map(self._fewest_holders, self._readings))
         self._called = files.named_in(passage.call)
         self._headings = list(self._headings_by_line())
@@ -95,6 +98,12 @@ class PassageMatcher:
         for at in sorted(range(len(self._readings)), key=order):
             if at not in self._owners and at not in self._doubted:
                 yield from self._settle(at)
+
+    def _read(self, line: str) -> list[LineReading]:
+        readings = readings_of(line, self._files.called)
+        guesses = () if self._fewest_holders(readings) else guesses_at(line)
+        held = (text for text in guesses if text[:KEY_CHARS] in self._holders)
+        return [*readings, *map(LineReading, islice(held, 1))]
 
     def _fewest_holders(self, readings: list[LineReading]) -> int:
         counts = (len(self._holders.get(each.text[:KEY_CHARS], ())) for each in readings)
@@ -223,6 +232,9 @@ class PassageMatcher:
         """The lines on one side of `first` that go on as the file does."""
         at, place, skipped = first.at, first.place + way, 0
         while 0 <= (at := at + way) < len(self._readings) and 0 <= place < len(file.lines):
+            if way > 0 and (text := self._readings[at][0].text).endswith(_SUMMARY_END):
+                yield from _summarised(text, at, file, place)
+                return
             fit = self._fit(at, file, place, shift)
             is_signed = self._readings[at][0].text.startswith(("+", "-", "\\ No newline"))
             if fit == "whole" or fit == "part":
@@ -259,6 +271,19 @@ def _is_joined(text: str, file: FileLines, place: int) -> bool:
     if not _ENOUGH_IF_NAMED <= len(line) < len(text):
         return False
     return (is_last and text.startswith(line)) or (place == 0 and text.endswith(line))
+
+
+def _summarised(summary: str, at: int, file: FileLines, start: int) -> Iterator[_MatchedLine]:
+    """The lines of a docstring that sayso joined into one, for an excerpt."""
+    rest = summary.removesuffix(_SUMMARY_END).removeprefix('"""')
+    for place, line in enumerate(islice(file.lines, start, None), start):
+        words = " ".join((line.lstrip("r").lstrip("\"'") if place == start else line).split())
+        if not rest.startswith(words) or not rest:
+            if rest and words.startswith(rest):
+                yield _MatchedLine(at, place, "part")
+            return
+        yield _MatchedLine(at, place, "whole")
+        rest = rest.removeprefix(words).lstrip()
 
 
 def _uncertain(run: _LineRun, steps: list[_MatchedLine]) -> Iterator[tuple[str, int, Finding]]:
