@@ -100,7 +100,10 @@ def _text(prompt: str, dash: str | None) -> str:
     if dash is None:
         return _read_stdin() if prompt == "-" else prompt
     if dash != "-" or prompt == "-":
-        raise SaysoError("Put the prompt in quotes. Only a - can follow it, to attach stdin.")
+        raise SaysoError(
+            "Put the prompt in quotes. Only a - can follow it, to attach stdin. "
+            "For several paths, give --only before each."
+        )
     attached = _read_stdin()
     return f"{prompt}\n\n{fenced(attached, '')}" if attached.strip() else prompt
 

@@ -52,8 +52,10 @@ def paths_in_view(workspace: Workspace, typed: Iterable[str]) -> tuple[str, ...]
             is_there, is_folder = bool(each) and place.path.exists(), place.path.is_dir()
         except (OSError, ValueError) as error:
             raise SaysoError(f"{each!r} cannot be shown to an agent: {error}.") from error
-        if place.zone == "outside" or not is_there:
+        if not is_there:
             raise SaysoError(f"There is no {each!r} in {workspace.root} to show an agent.")
+        if place.zone == "outside":
+            raise SaysoError(f"{each!r} is outside {workspace.root}. Start sayso above both.")
         name = "" if place.path == workspace.root else place.name + ("/" if is_folder else "")
         if not name:
             raise SaysoError(f"{each!r} is the whole workspace. Name a part of it.")

@@ -102,7 +102,7 @@ async def test_the_question_proposes_files_and_the_person_ticks_others(user, mod
 
 @pytest.mark.parametrize(
     ("path", "cause"),
-    [("nope.py", "There is no"), ("../home", "There is no"), (".env", "private"), (".", "whole")],
+    [("nope.py", "There is no"), ("../home", "is outside"), (".env", "private"), (".", "whole")],
 )
 async def test_a_path_that_is_not_in_the_view_is_refused(user, path, cause):
     write(user.project / ".env", "A=1\n")
