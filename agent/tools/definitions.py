@@ -98,7 +98,7 @@ class Malformed(Struct, frozen=True):
     why: str
 
 
-Action: TypeAlias = (
+ToolWork: TypeAlias = (
     ReadFile
     | Search
     | Glob
@@ -109,9 +109,9 @@ Action: TypeAlias = (
     | UseJob
     | Fetch
     | Plan
-    | Escalate
     | Foreign
 )
+Action: TypeAlias = ToolWork | Escalate
 
 
 class _Tool(Struct, frozen=True):

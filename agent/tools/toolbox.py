@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Iterable
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import Final, TypeAlias, assert_never
+from typing import Final, assert_never
 
 from anyio.to_thread import run_sync
 from msgspec.structs import astuple, replace
@@ -35,6 +35,7 @@ from .definitions import (
     RunCheck,
     RunShell,
     Search,
+    ToolWork,
     UseJob,
     WriteFile,
     kind_of,
@@ -50,20 +51,6 @@ _PAGE_NOTE_BYTES: Final = 100
 _UNKNOWN_STAND_IN: Final = (
     "Nothing was saved: a masked value in it is not one of this session's. "
     "Read the file again, and copy the value exactly."
-)
-
-_ToolWork: TypeAlias = (
-    ReadFile
-    | Search
-    | Glob
-    | EditFile
-    | WriteFile
-    | RunShell
-    | RunCheck
-    | UseJob
-    | Fetch
-    | Plan
-    | Foreign
 )
 
 
@@ -166,7 +153,7 @@ class Toolbox:
                 assert_never(action)
 
     async def _run_instructed(
-        self, call: OpenCall, action: _ToolWork, line: str, result_bytes: int
+        self, call: OpenCall, action: ToolWork, line: str, result_bytes: int
     ) -> CallResult:
         """Run a call, and add the instructions of a folder that the model is new to."""
         has_room = result_bytes >= LARGE_WINDOW
@@ -191,7 +178,7 @@ class Toolbox:
     def _new_instructions(self, path: Path, limit: int) -> tuple[tuple[Attachment, ...], list[str]]:
         return folder_instructions(self.host, path, self._instructed, limit)
 
-    async def _run(self, call: OpenCall, action: _ToolWork, line: str, room: int) -> CallResult:
+    async def _run(self, call: OpenCall, action: ToolWork, line: str, room: int) -> CallResult:
         match action:
             case ReadFile():
                 return await self._read(self._place(call), action, room)
