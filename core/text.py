@@ -9,6 +9,8 @@ from ..patterns import regex
 MAX_PROMPT_BYTES: Final = 8_000_000
 MAX_IMAGE_BYTES: Final = 5_000_000
 MAX_OUTPUT_BYTES: Final = 1_000_000
+SHORTENED: Final = "[…]"
+"""Ends a docstring that an excerpt shows only the start of."""
 _SLACK_BYTES: Final = 100
 """Room for the mark of an earlier cut, which a second cut would replace with a wrong count."""
 

@@ -21,6 +21,7 @@ from ...core.check.output import gist
 from ...core.check.verdict import is_test_file
 from ...core.handoff.brief import Brief, Excerpt
 from ...core.handoff.consult import failure_in
+from ...core.text import SHORTENED
 from ...workspace.files.outline import Definition, language_of, outline
 from . import clues
 from .project import Project
@@ -30,7 +31,6 @@ BUDGET: Final = 3_000
 _MAX_BUDGET: Final = 24_000
 _UNTIMED_BUDGET: Final = 6_000
 _READING_S: Final = 15
-SHORTENED: Final = "[…]"
 
 _CLUE_BYTES: Final = 20_000
 _MAX_CLUES: Final = 12

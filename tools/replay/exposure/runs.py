@@ -10,7 +10,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain, islice
 from typing import Final, Literal, NamedTuple, TypeAlias
 
-from ....agent.repair.evidence import SHORTENED
+from ....core.text import SHORTENED
 from ....patterns import regex
 from .files import KEY_CHARS, MAX_HOLDERS, FileLines, TextFiles
 from .margins import Fit, LineReading, fit_of, guesses_at, lines_in, readings_of, start_before_hole
