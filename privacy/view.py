@@ -76,6 +76,9 @@ class View:
         """The files and folders that the view is narrowed to, beside those added."""
         self._covered: tuple[frozenset[str], tuple[str, ...]] | None = None
         """In a narrowed view, the paths that it names with their folders, and its whole folders."""
+        self._check_outputs = frozenset[str]()
+        self.held_back = frozenset[str]()
+        """The check's outputs that a narrowed view leaves out, as they can quote any file."""
         self._no_rules = self._base = IgnoreRules()
         self._first: dict[str, IgnoreRules] = {}
         self._now: dict[str, IgnoreRules] = {}
@@ -100,15 +103,23 @@ class View:
 
     def show(self, added: Collection[Path], only: tuple[str, ...] | None) -> None:
         """Set what a person has added to the view, and what they have narrowed it to."""
-        self.added, self.only, self._covered = added, only, None
+        covered, held_back = None, frozenset[str]()
         if only is not None:
-            names = [*only, *(self._name(path) for path in added if self.root in path.parents)]
-            self._covered = _with_folders(names), tuple(each for each in names if each[-1] == "/")
+            allowed = [self._name(path) for path in added if self.root in path.parents]
+            names, held_back = [*only, *allowed], self._check_outputs.difference(allowed)
+            covered = _with_folders(names), tuple(each for each in names if each[-1] == "/")
+        self.added, self.only, self._covered, self.held_back = added, only, covered, held_back
+
+    def add_check_outputs(self, paths: Iterable[str]) -> None:
+        """Keep files out of any narrowed view from now on, until a person adds each."""
+        self._check_outputs = self._check_outputs.union(paths)
+        self.show(self.added, self.only)
 
     def covers(self, path: str) -> bool:
         """Whether a path is within the bounds of a narrowed view, or the view is whole."""
         covered = self._covered
-        return not covered or path in covered[0] or path.startswith(covered[1])
+        is_named = not covered or path in covered[0] or path.startswith(covered[1])
+        return is_named and path not in self.held_back
 
     def covers_all_of(self, folder: str) -> bool:
         return not self._covered or folder.startswith(self._covered[1])
@@ -119,7 +130,8 @@ class View:
         self.refresh()
 
     def is_added(self, path: Path) -> bool:
-        return any(map(path.is_relative_to, self.added))
+        is_held_back = str(path).removeprefix(f"{self.root}/") in self.held_back
+        return not is_held_back and any(map(path.is_relative_to, self.added))
 
     def holds(self, path: str) -> bool:
         """Whether a path is in the view, as of `refresh`. Ask `privacy` too: it may be private."""
@@ -146,13 +158,13 @@ class View:
 
     def basis(self, folder: str) -> object:
         """A cache key for what `ignores`, `excepts` and `covers` say of a folder's files."""
-        return self._rules_in(folder), self._listed, self._open, self._covered
+        return self._rules_in(folder), self._listed, self._open, self._covered, self.held_back
 
     @property
     def version(self) -> object:
         """A token that stays equal until git, a setting or a person's yes changes the view."""
         tracked = {folder: len(paths) for folder, (_, paths) in [*self._indexes.items()]}
-        return self._base, tracked, self._open, self._covered, {*self.added}
+        return self._base, tracked, self._open, self._covered, self.held_back, {*self.added}
 
     def excepts(self, path: str) -> bool:
         """Whether a path is in the view even if ignored: it is tracked, added or the agent's."""

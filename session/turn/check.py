@@ -2,8 +2,8 @@
 
 import math
 import time
-from collections.abc import Sequence
-from contextlib import closing, suppress
+from collections.abc import AsyncGenerator, Sequence
+from contextlib import asynccontextmanager, closing, suppress
 from functools import partial
 from pathlib import Path
 from typing import Final, Literal, TypeAlias
@@ -34,6 +34,8 @@ from ...events.values import CHECK_CALL
 from ...sandbox.layout import HAS_NAMESPACES
 from ...sandbox.openings import Openings
 from ...sandbox.shell import Network, Ran
+from ...workspace.history.changes import with_new_words
+from ...workspace.history.history import doing
 from ...workspace.history.saving import Origin
 from ..context import TurnContext
 from ..egress.gate import Gate
@@ -178,7 +180,7 @@ class CheckRun:
         origin = Origin(turn.number, turn.leg.agent, CHECK_CALL)
         writes = Writes(self._context, origin, partial(self._gate.clear_call, turn))
         self._writes.append(writes)
-        async with writes.of_program(author):
+        async with self._noting_outputs(writes), writes.of_program(author):
             with workspace.privacy.keeping_back(()):  # What was unticked is still the project's.
                 ran = await workspace.shell.opened(openings).run(
                     command,
@@ -189,6 +191,17 @@ class CheckRun:
                     is_check=True,
                 )
             return ran, round(1000 * (time.monotonic() - openings.started))
+
+    @asynccontextmanager
+    async def _noting_outputs(self, writes: Writes) -> AsyncGenerator[None]:
+        """Tell the view of the files that the check has put words in, however its run ends."""
+        workspace = self._context.workspace
+        try:
+            yield
+        finally:
+            with anyio.CancelScope(shield=True):
+                find = partial(with_new_words, writes.changes, workspace.history.store)
+                workspace.view.add_check_outputs(await doing("read what the check wrote", find))
 
     async def _ask(self, question: Ask | AskEgress) -> NetworkGrant | Deny | None:
         if isinstance(question, Ask):

@@ -65,8 +65,9 @@ class InStep:
         """A block in which the workspace holds all the edits that it may."""
         await self.sync()
         await self._await_answers()
-        # The check sees the files that were unticked, so a round would take them for the view's.
-        async with self._lock if self._workspace.privacy.kept_back else nullcontext():
+        # A round would take for the view's what the check sees of unticked files, or is writing.
+        is_partial = self._workspace.privacy.kept_back or self._workspace.view.only
+        async with self._lock if is_partial else nullcontext():
             yield
 
     async def finish(self, ending: Ending | None) -> Declined | None:

@@ -1,6 +1,7 @@
 """Sequences of changes to files: their net effect, their opposite, and how they read."""
 
 import os
+import re
 import stat
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path, PurePosixPath
@@ -19,6 +20,7 @@ from .store import Store
 MAX_TEXT_BYTES: Final = 20_000_000
 """A file over this size is saved and put back, but neither compared nor merged line by line."""
 
+_WORD: Final = re.compile(rb"[\w\x80-\xff]+")
 _QUOTED: Final = "./"
 """Starts a percent-encoded name. No other name of a change starts like this."""
 
@@ -97,6 +99,19 @@ def text_of(state: FileState | None, store: Store) -> bytes | None:
     """A file's saved bytes. None if they were not saved, or are too many to compare."""
     is_at_hand = state and state.size <= MAX_TEXT_BYTES and store.holds(state)
     return store.read(state.blob) if state and state.blob and is_at_hand else None
+
+
+def with_new_words(changes: Sequence[FileChange], store: Store) -> list[str]:
+    """The files that may have gained a word. A formatter only moves those that a file has."""
+
+    def has_gained(change: FileChange) -> bool:
+        if (old := text_of(change.before, store)) is None:
+            return True
+        new = text_of(change.after, store)
+        return new is None or not {*_WORD.findall(new)} <= {*_WORD.findall(old)}
+
+    files = (change for change in net(changes) if change.after and not change.is_folder)
+    return [path_of(change.path) for change in files if has_gained(change)]
 
 
 def unified_diff(

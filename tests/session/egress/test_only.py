@@ -177,3 +177,36 @@ async def test_the_check_that_a_program_asks_for_sees_its_edits(user, code, said
             await send(session, ev.Restore())
     assert user.files()["app/main.py"] == b"def double(n):\n    return 2 * n\n# More\n"
     assert code or seen.end.verified
+
+
+@pytest.fixture
+def reporting(user):
+    """A check that quotes a hidden file in a report, and formats a visible one."""
+    write(user.project / "tests/test_main.py", "assert double( 2 )==4\n")
+    report = "{ printf '<failure>'; tr -d '\\n' < app/hidden.py; } > tests/junit.xml"
+    write(user.home / "check.sh", f"{report}; echo 'assert double(2) == 4' > tests/test_main.py")
+    user.install("tr")
+    return {"order": "escalation", "only": ("tests",), "check": f"sh {user.home}/check.sh"}
+
+
+@pytest.mark.parametrize("answer", [False, True])
+async def test_what_the_check_writes_in_a_shown_folder_is_a_question(
+    user, cloud, reporting, answer
+):
+    cloud.script = [call("search", pattern="."), call("read_file", path="tests/junit.xml")]
+    async with live(user) as session:
+        seen = await turn(session, "Fix it.", answer=answer, **reporting)
+    searched = cloud.posts[1].body.decode()
+    assert ("double(2) == 4" in searched, "zebra" in searched) == (True, False)
+    assert (len(seen.questions), "zebra" in arrived(cloud)) == (1, answer)
+
+
+@pytest.mark.real
+async def test_what_the_check_writes_does_not_reach_a_programs_copy(user, reporting):
+    user.install("bwrap")
+    far = script("grep -r . .; $SAYSO_ASK check; $SAYSO_ASK check; grep -r . .", egress="cloud")
+    user.configure(escalation_agent="far", agents={"far": far})
+    async with live(user) as session:
+        seen = await turn(session, "Fix it.", **reporting)
+    reply = of(seen.events, ev.Replied)[0].text
+    assert ("double(2) == 4" in reply, "zebra" in reply) == (True, False)

@@ -290,3 +290,12 @@ async def test_nothing_is_merged_unasked_in_plan_or_review_mode(user, beside, mo
             await engine.answer(True)
         await engine.session.finished()
     assert text(user, "b.txt") == ("its\n" if mode == "review" else "b\n")
+
+
+async def test_a_report_of_the_check_never_crosses_into_a_narrowed_copy(user, beside):
+    check = "test -f src/go && cat b.txt a.txt > src/report.txt && sleep 1"
+    async with beside(only=("src",), check=check) as engine:
+        watch = "for n in $(seq 30); do grep -rs line src; sleep 0.1; done"
+        seen = await engine.run(f"touch src/go; $SAYSO_ASK check & {watch}; wait")
+        assert ("The check passes" in seen, "line" in seen) == (True, False)
+        assert await engine.sees("ls src") == "c.txt\ngo\n"
