@@ -9,7 +9,6 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Final, TypeVar
 
-import anyio
 from msgspec.structs import replace
 
 from ..config.agents import ProgramAgent
@@ -96,18 +95,14 @@ class InteractiveEngine(ProgramEngine[_A]):
 
     async def _show(self, host: Host, arguments: Sequence[str], env: Mapping[str, str]) -> Ending:
         interface = self.interface
-        try:
-            async with (
-                interface.shown() as terminal,
-                self.start(host, arguments, env, terminal=terminal) as process,
-            ):
-                with Stderr(process) as stderr:
-                    code = await follow_job(process, interface.suspend)
-                    # The program's own errors go to its terminal.
-                    if code and (said := await stderr.last_words()):
-                        return Failed(f"{self.title} could not be started: {said}")
-                    interface.exit_code = code
-        finally:
-            with anyio.CancelScope(shield=True):
-                await host.cost_unknown()
+        async with (
+            interface.shown() as terminal,
+            self.start(host, arguments, env, terminal=terminal) as process,
+        ):
+            with Stderr(process) as stderr:
+                code = await follow_job(process, interface.suspend)
+                # The program's own errors go to its terminal.
+                if code and (said := await stderr.last_words()):
+                    return Failed(f"{self.title} could not be started: {said}")
+                interface.exit_code = code
         return Done()

@@ -15,7 +15,8 @@ from ..config.loader import CLAUDE_NOTICE, read_subfolders, tightened
 from ..config.models import DEFAULT_MODEL, DEFAULT_MODEL_TITLE
 from ..config.toml import ConfigError
 from ..core.consent import grants
-from ..core.own_interface import ProgramKind
+from ..core.hosts import off_machine
+from ..core.own_interface import ProgramKind, require_no_cost_limit
 from ..events import ProjectRule, SettingsReloaded, Subfolder, Warned
 from ..privacy import Privacy
 from ..workspace.files.operations import legible
@@ -48,6 +49,8 @@ async def find_config(
     )
     if program:
         config = load(program=program)
+        if off_machine(config.policy, config.policy.primary, None):
+            require_no_cost_limit(config.policy, config.policy.primary)
         return replace(config, warnings=tuple(w for w in config.warnings if w != CLAUDE_NOTICE))
     if not (config := load()).primary_is_unset:
         return config

@@ -236,9 +236,11 @@ class AttemptHost:
         return nullcontext((self.shell.opened(AskedOpenings(self._context, self.ask)), call.writes))
 
     def _traffic(self) -> Traffic:
-        sync = self._in_step.sync if self._in_step and self._engine.traits.is_live else None
+        in_step = self._in_step if self._engine.traits.is_live else None
         about = self._context, self._gate, self.network_grants
-        return Traffic(*about, self._clock.stop, self.clock_stopped, sync)
+        return Traffic(
+            *about, self._clock.stop, self.clock_stopped, in_step and in_step.before_request
+        )
 
     def show(self, update: Delta | Progress | ToolOutput) -> None:
         self._journal.bus.publish(update)

@@ -13,6 +13,7 @@ from typing import Final
 import anyio
 from anyio.to_thread import run_sync
 
+from ...core.own_interface import require_no_cost_limit
 from ...core.routing.endings import Declined, Done, Ending
 from ...engines.base import EngineTraits
 from ...events import EditsHeld, EditsKept, FileChange, RolledBack, SaysoError
@@ -59,6 +60,12 @@ class InStep:
                 self._sync = self._sync or await self._workspace.copy.follow()
                 while await self._round(self._sync):
                     pass
+
+    async def before_request(self) -> None:
+        """Bring both sides in step for a live engine's request, unless a new limit stops that."""
+        await self.sync()
+        if self._traits.is_interactive and self._turn.leaves_machine:
+            require_no_cost_limit(self._context.config.policy, self._turn.leg.agent)
 
     @asynccontextmanager
     async def for_check(self) -> AsyncGenerator[None]:

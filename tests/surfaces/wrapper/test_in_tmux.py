@@ -212,6 +212,24 @@ def test_it_refuses_with_the_reason(user, tmux, command, settings, why):
     assert why in tmux.screen
 
 
+def test_it_does_not_start_under_a_limit_on_cost(user, tmux):
+    user.configure(max_cost_usd=5)
+    tmux.enter("sayso codex; echo exit=$?")
+    assert tmux.exit_code() == 1
+    assert "cannot hold it to max_cost_usd" in tmux.screen
+
+
+def test_a_policys_new_limit_on_cost_ends_it(user, api, tmux, monkeypatch):
+    policy = user.bind("", monkeypatch)
+    tmux.enter(f"export SAYSO_POLICY={policy}")
+    start(tmux)
+    policy.write_text("max_cost_usd = 5")
+    tmux.enter("echo two > a.txt; post $http_proxy/responses one")
+    assert tmux.exit_code() == 1
+    assert "max_cost_usd in the policy" in tmux.screen
+    assert (api.requests, user.files()["a.txt"]) == ([], b"two\n")
+
+
 def test_it_asks_even_under_a_standing_grant(user, tmux):
     user.configure(escalation_agent="codex", agents={"codex": {}})
     tmux.enter("sayso codex; echo exit=$?")
