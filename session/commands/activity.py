@@ -80,9 +80,17 @@ class Activity:
             raise ev.SaysoError(f"{what} is running. Wait for it, or cancel it.")
         await self.idle()
 
+    def require_open_to_prompts(self) -> None:
+        """Raises in a session for the person's own program, whose yes is for one run of it."""
+        if self._interface:
+            kind = self._interface.kind
+            raise ev.SaysoError(f"This session runs {kind} once. Write to it in its own terminal.")
+
     async def start_turn(
         self, prompt: ev.Prompt, seat: Seat, *, is_said: bool = False, queued: str | None = None
     ) -> int:
+        if self._state.latest:
+            self.require_open_to_prompts()
         await self.require_idle()
         await self._config.heed_limits()
         state = self._state

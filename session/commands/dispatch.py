@@ -124,6 +124,7 @@ class Dispatcher:
         return ev.Receipt(message="That holds from the next turn on." if self._outdated else "")
 
     async def _say(self, prompt: ev.Prompt, seat: Seat) -> ev.Receipt:
+        self._activity.require_open_to_prompts()
         inbox, text = self._inputs.inbox, prompt.text
         if not (self._activity.is_busy or inbox.messages or not self.goes_on):
             return ev.Receipt(turn=await self._activity.start_turn(prompt, seat, is_said=True))
