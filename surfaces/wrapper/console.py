@@ -145,6 +145,7 @@ class Passthrough:
         try:
             # The program may be in the middle of a frame, which the terminal would wait for.
             await self._person.send(b"\x1b[?2026l\x1b[?25l" + aside + card.drawn(self._size()))
+            card.is_in_sight = True
             self._keys.restart_pause(anyio.current_time())
             return await card.answer
         finally:
@@ -192,14 +193,14 @@ class Passthrough:
     async def _pass_input(self) -> None:
         while data := await self._person.receive():
             key, reports = self._keys.read(data, anyio.current_time())
-            if (card := self._card) and card.asks and key:
+            if (card := self._card) and card.takes(key):
                 data = reports
                 if key == "more":
                     card.page += 1
                     await self._person.send(card.drawn(self._size()))
                 else:
                     card.close(key == "yes")
-            elif card and not card.asks and data != reports:
+            elif card and card.is_in_sight and not card.asks and data != reports:
                 card.close(None)
             await self._program.send(data)
         self.hang_up()

@@ -56,6 +56,8 @@ class Wrapper:
         self._notice: OverlayCard | None = None
         self._unprinted: list[str] = []
         """The notices that came while the program had the terminal."""
+        self._untold: set[str] = set()
+        """Those that wait for a card, or are on one."""
         self._signal: Signals | None = None
 
     async def run(self, only: tuple[str, ...], local_only: bool) -> int:
@@ -100,11 +102,12 @@ class Wrapper:
             if scope := self._questions.pop(event.request, None):
                 scope.cancel()
         elif isinstance(event, _IMPORTANT) and is_notice(event):
-            if (text := narrate(event)) in self._unprinted:
-                return
-            self._unprinted.append(text)
+            if (text := narrate(event)) not in self._unprinted:
+                self._unprinted.append(text)
             if self._console.passthrough:
-                tasks.start_soon(self._tell, text)
+                if text not in self._untold:
+                    self._untold.add(text)
+                    tasks.start_soon(self._tell, text)
             elif not self._questions:
                 self._print_notices()
 
@@ -146,6 +149,7 @@ class Wrapper:
                 self._notice = OverlayCard("sayso", [text], keys, asks=False)
                 with anyio.move_on_after(_NOTICE_S):
                     await passthrough.show(self._notice)
+        self._untold.remove(text)
 
     def _print_notices(self) -> None:
         while self._unprinted:
@@ -155,7 +159,8 @@ class Wrapper:
         sent, changed = self._sent, counted(len(result.files_changed), "file")
         hosts = sorted({host for flow in sent.measured.values() for host in flow.hosts})
         if not hosts:
-            return f"Nothing left this machine. {changed} changed."
+            but = ", apart from messages to your chat" if sent.chats else ""
+            return f"Nothing left this machine{but}. {changed} changed."
         return (
             f"{size_text(sent.bytes)} left in {counted(sent.requests, 'request')}, to "
             f"{', '.join(hosts)}, at an unknown cost. {changed} changed. "

@@ -1,11 +1,15 @@
 """Which input answers a card, and what the wrapper makes of a program's output."""
 
 import os
+import termios
+import tty
 
+import anyio
 import pyte
 import pytest
 
 from sayso.surfaces.wrapper.card import OverlayCard
+from sayso.surfaces.wrapper.console import Passthrough, _TerminalEnd
 from sayso.surfaces.wrapper.keys import KeyReader
 from sayso.surfaces.wrapper.modes import TerminalModes
 
@@ -78,3 +82,23 @@ async def test_a_long_card_has_pages_and_its_text_stays_text():
         assert (screen.display[0].strip(), screen.display[-1].strip()) == ("Title", "Keys")
         shown |= set(" ".join(screen.display).split())
     assert {f"line{n}" for n in range(12)} <= shown
+
+
+async def test_no_key_answers_a_card_that_a_stalled_terminal_has_not_shown():
+    (keyboard, person), (program, inside) = os.openpty(), os.openpty()
+    tty.setraw(person)
+    passthrough = Passthrough(_TerminalEnd(person), _TerminalEnd(program))
+    card = OverlayCard("Title", ["Fact"] * 20, "Keys", asks=True)
+    async with passthrough.running(), anyio.create_task_group() as tasks:
+        termios.tcflow(person, termios.TCOOFF)
+        tasks.start_soon(passthrough.show, card)
+        await anyio.wait_all_tasks_blocked()
+        os.write(keyboard, b"\x19")
+        with anyio.move_on_after(1):
+            await anyio.wait_readable(inside)
+        is_answered = card.answer.done()
+        termios.tcflow(person, termios.TCOON)
+        tasks.cancel_scope.cancel()
+    for descriptor in (keyboard, person, program, inside):
+        os.close(descriptor)
+    assert not is_answered

@@ -6,6 +6,7 @@ import pytest
 from support.http import FakeServer, Response
 from support.ledger import AuditedLog
 from support.rigs.codex import write_config
+from support.telegram import TOKEN, FakeTelegram
 from support.tmux import Tmux
 
 pytestmark = pytest.mark.real
@@ -113,6 +114,7 @@ def test_a_revoke_ends_it_and_loses_no_edit(user, api, tmux):
     tmux("select-window", "-t", "0")
     assert tmux.exit_code() == 1
     assert user.files() == {"a.txt": b"two\n", "b.txt": b"three\n"}
+    assert "2 files changed" in tmux.screen
 
 
 def test_an_attached_surface_can_answer_first(user, tmux):
@@ -148,6 +150,40 @@ def test_private_text_for_the_model_ends_it_and_loses_no_edit(user, api, tmux):
     assert tmux.exit_code() == 1
     assert "sayso stopped a request" in tmux.screen
     assert (api.requests, user.files()["a.txt"]) == ([], b"two\n")
+
+
+def test_each_conflict_is_told_as_it_happens(user, tmux):
+    start(tmux)
+    for n in (1, 2):
+        tmux.enter(f"exec 3>a.txt; echo its {n} >&3; echo open=$((0+{n}))")
+        tmux.sees(f"open={n}")
+        (user.project / "a.txt").write_text(f"mine {n}\n")
+        tmux.enter("exec 3>&-")
+        tmux.sees("Your version stays")
+        tmux.press("Enter")
+        tmux.sees("inner>")
+
+
+def test_ctrl_o_is_the_programs_when_the_card_has_one_page(tmux):
+    with Host() as other:
+        start(tmux)
+        tmux.enter(f"stty -iexten; post {other.origin} hello & read key; printf 'got %q' $key")
+        tmux.sees("sayso: Let codex connect")
+        tmux.answer("C-o")
+        tmux.press("Enter")
+        tmux.answer("C-n")
+        assert tmux.sees(r"got ([^%]{6})")[1] == r"$'\017"
+
+
+def test_the_last_line_counts_what_went_to_telegram(user, tmux):
+    with FakeTelegram() as phone:
+        user.configure(telegram=phone.settings())
+        tmux.enter(f"SAYSO_TELEGRAM_TOKEN={TOKEN} sayso codex; echo exit=$?")
+        phone.tap(phone.next_card(), "Yes")
+        tmux.sees("inner>")
+        tmux.enter("exit")
+        assert tmux.exit_code() == 0
+    assert "Nothing left this machine, apart from messages to your chat." in tmux.screen
 
 
 def test_a_protected_file_is_a_card(user, tmux):
