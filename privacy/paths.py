@@ -26,6 +26,7 @@ from ..tree import HOISTED, REMADE
 from .protected import LIMITS_FILE, is_protected_name, protected_places
 from .repository import git_folders, is_top, top_of
 from .scan import NOTHING_PRIVATE, Criteria, Survey, Surveyor, is_worth_entering
+from .sidecars import SIDECAR_END, originals_of
 
 Patterns: TypeAlias = Iterable[tuple[str, Sequence[str]]]
 """Lists of patterns in .gitignore's syntax, each with the folder that it is relative to."""
@@ -140,7 +141,7 @@ class PrivateLists:
     def _may_list_any(self, folder: str, names: list[str]) -> bool:
         """Whether any name in a folder may be listed. This is far quicker than asking for each."""
         whole, names = as_folder(folder), [*map(_folded, names)]
-        if any(map(BUILT_IN.search, names)) or any(name.endswith(".orig") for name in names):
+        if any(map(BUILT_IN.search, names)) or any(map(SIDECAR_END.search, names)):
             return True
         if self._aliases and any(f"{whole}{name.rstrip('/')}/" in self._aliases for name in names):
             return True
@@ -156,7 +157,7 @@ class PrivateLists:
         return False
 
     def _matches(self, whole: str) -> bool:
-        if whole.endswith(".orig") and self._matches(whole.removesuffix(".orig")):
+        if any(map(self._matches, originals_of(whole))):
             return True
         if whole in map(_folded, self._kept_back):
             return True

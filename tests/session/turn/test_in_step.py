@@ -299,3 +299,12 @@ async def test_a_report_of_the_check_never_crosses_into_a_narrowed_copy(user, be
         seen = await engine.run(f"touch src/go; $SAYSO_ASK check & {watch}; wait")
         assert ("The check passes" in seen, "line" in seen) == (True, False)
         assert await engine.sees("ls src") == "c.txt\ngo\n"
+
+
+async def test_an_editors_copies_of_a_private_file_do_not_cross(user, beside):
+    write(user.project / ".sayso.toml", '[privacy]\nprivate = ["src/pay.txt"]\n')
+    private = ("#pay.txt#", ".pay.txt.swp", "pay.txt~", "pay.txt___jb_tmp___", ".netrc.swo")
+    async with beside() as engine:
+        for name in (*private, "c.txt~"):
+            write(user.project / "src" / name, "Unsaved.\n")
+        assert await engine.sees("ls -A src") == "c.txt\nc.txt~\n"
