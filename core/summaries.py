@@ -165,7 +165,7 @@ def result_of(session: str, turn: Turn) -> Result:
     if kept and kept.tests_changed:
         message += f". It changed tests: {', '.join(kept.tests_changed)}"
     if conflicts := attempts[-1].conflicts if attempts else ():
-        message += f". {CONFLICTS}: {', '.join(conflicts)}"
+        message = f"{message.rstrip('.')}. {CONFLICTS}: {', '.join(conflicts)}"
     for rollback in filter(None, (attempt.rolled_back for attempt in attempts)):
         if left := left_alone(rollback):
             message = f"{message.rstrip('.')}{left}"

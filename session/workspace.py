@@ -22,6 +22,7 @@ from ..privacy.view import View
 from ..sandbox.planner import SandboxRules
 from ..sandbox.shared import Scratch
 from ..sandbox.shell import SharedByCommands, Shell
+from ..sandbox.supervisor import default_memory_bytes
 from .journal import Journal
 
 if TYPE_CHECKING:
@@ -64,29 +65,20 @@ class Workspace:
     def adopt(self, config: Config) -> None:
         settings = config.settings
         self._token_names |= settings.token_names  # Earlier ones stay: a surface outlives a reload.
-        policies = (Path(p.limits.file) for p in config.policies)  # A DSN can hold a password.
-        self._hidden_by_config = self._paths(settings.sandbox.hidden)
-        hidden = (*self._home.own_paths, *policies, *self._hidden_by_config)
+        rules = sandbox_rules_for(self._home, config, self.privacy)
+        self._hidden_by_config, hidden = _paths(self.root, settings.sandbox.hidden), rules.hidden
         self.privacy.adopt(
             config.private, lambda: (*map(os.path.realpath, hidden), *real_credentials(os.environ))
         )
         self.looked_in, self._wants_relay = None, settings.sandbox.network == "relay"
         # With the bot's token, an engine or a command could forge a card.
         environ = {k: v for k, v in os.environ.items() if k not in self._token_names}
-        names = settings.secret_names | self._token_names
-        writable = self._paths(settings.sandbox.writable)
-        readable = self._paths(settings.sandbox.readable)
-        sandbox_rules = SandboxRules(
-            self.privacy, hidden, writable, names, self._histories, readable
-        )
         sandbox_rules = replace(
-            sandbox_rules,
+            rules,
+            secret_names=rules.secret_names | self._token_names,
+            histories=self._histories,
             is_cloud_at_work=self._is_cloud_at_work,
-            may_watch=settings.sandbox.watch,
-            is_offline=config.policy.local_only,
         )
-        if megabytes := settings.sandbox.memory_mb:
-            sandbox_rules = replace(sandbox_rules, memory_bytes=megabytes * 1_000_000)
         self._save_limit = settings.save_limit_mb * 1_000_000
         if "history" in vars(self):
             self.history.limit = self._save_limit
@@ -127,8 +119,9 @@ class Workspace:
         try:
             yield
         finally:
-            self._only = before
-            self.open_view(agent)
+            if before != only:  # Else a draft that began meanwhile would lose its own bounds.
+                self._only = before
+                self.open_view(agent)
 
     async def clear_leftovers(self) -> None:
         """Drop the jobs, /tmp and builds of cloud agents' commands, which may hold any file."""
@@ -213,8 +206,25 @@ class Workspace:
         is_hidden = turn and turn.leaves_machine and not self._shows_history
         return self.secrets.read_history() if is_hidden else []
 
-    def _paths(self, names: Iterable[str]) -> tuple[Path, ...]:
-        return tuple(self.root / os.path.expanduser(name) for name in names)  # noqa: PTH111
+
+def sandbox_rules_for(home: Home, config: Config, privacy: Privacy) -> SandboxRules:
+    """What a config lets the commands in `privacy`'s folder see and do."""
+    wanted, root = config.settings.sandbox, privacy.root
+    policies = (Path(each.limits.file) for each in config.policies)  # A DSN can hold a password.
+    return SandboxRules(
+        privacy,
+        hidden=(*home.own_paths, *policies, *_paths(root, wanted.hidden)),
+        writable=_paths(root, wanted.writable),
+        readable=_paths(root, wanted.readable),
+        secret_names=config.settings.secret_names,
+        memory_bytes=(wanted.memory_mb or 0) * 1_000_000 or default_memory_bytes(),
+        may_watch=wanted.watch,
+        is_offline=config.policy.local_only,
+    )
+
+
+def _paths(root: Path, names: Iterable[str]) -> tuple[Path, ...]:
+    return tuple(root / os.path.expanduser(name) for name in names)  # noqa: PTH111
 
 
 def _narrowed(paths: Iterable[Path], root: Path, only: Iterable[str]) -> Iterator[Path]:

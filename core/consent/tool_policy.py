@@ -100,6 +100,8 @@ class CallTarget(Value, frozen=True):
     """The path, which may be a new one, is unseen only because the view was narrowed."""
     size: int | None = None
     """The size of an unseen file."""
+    is_check_output: bool = False
+    """The file is beyond a narrowed view because the check wrote it."""
 
 
 class CallFacts(Value, frozen=True):
@@ -306,6 +308,8 @@ def _need_for_files(call: ToolCall, facts: CallFacts) -> Allow | Ask:
             folders = tuple(dict.fromkeys(target.folder for target in targets))
     elif "protected" in zones and writes:
         reason = "git, an editor or an agent acts on it by itself."
+    elif any(target.is_check_output for target in targets):
+        reason = "The check wrote it, so it may quote files that you chose not to show."
     elif any(target.is_beyond for target in targets):
         reason = BEYOND_BOUNDS
     elif opens:

@@ -59,4 +59,5 @@ def merged_text(event: ev.MergedBack) -> str:
         "Not merged, as private, protected, ignored or too large, or moved there": event.left,
     }
     said = (f"{what}: {one_line(', '.join(files), 300)}" for what, files in parts.items() if files)
-    return ". ".join(said) or f"Merged {event.agent}'s edits"
+    saved = [f"`sayso saved FILE` has {event.agent}'s version"] if event.conflicts else []
+    return ". ".join([*said, *saved]) or f"Merged {event.agent}'s edits"

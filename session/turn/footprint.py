@@ -66,6 +66,7 @@ class Footprint:
                 return target
             size = path.stat().st_size if os.path.isfile(path) else None  # noqa: PTH113
             is_beyond &= view.holds_if_whole(name)
+            target = replace(target, is_check_output=name in view.held_back)
             return replace(target, is_unseen=True, is_beyond=is_beyond, size=size)
 
         view.refresh()

@@ -82,6 +82,8 @@ def _without_content(request: PermissionRequest) -> PermissionRequest:
         hosts=request.hosts if request.leg else (),
         on_copy=request.on_copy,
         view=request.view,
+        is_interactive=request.is_interactive,
+        opens=("a path",) if request.opens else (),
         only=(f"{counted(len(request.only), 'path')} that you named",) if request.only else (),
         repeated=request.repeated,
         early=request.early,

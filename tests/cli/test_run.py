@@ -106,7 +106,6 @@ def test_a_yes_is_history_in_the_next_run(user, model):
     user.configure(agents={"local": model.agent()})
     for options, keys, code in [((), "y", 0), (("--session", "last"), "", 2)]:
         terminal = user.terminal("run", "hi", "--escalate", *options)
-        terminal.expect_exact("will be asked about")
         terminal.expect_exact("[y/N]")
         terminal.sendline(keys)
         assert exit_code(terminal) == code

@@ -18,9 +18,9 @@ from ...events import SaysoError
 from ...privacy import Privacy
 from ...sandbox import diagnose
 from ...sandbox.openings import Openings
-from ...sandbox.planner import SandboxRules
 from ...sandbox.shell import Shell
-from ...sandbox.supervisor import Ran, default_memory_bytes
+from ...sandbox.supervisor import Ran
+from ...session.workspace import sandbox_rules_for
 from .candidates import MAX_FILES, MAX_LINES, Fix, Misfit, fix_in
 from .checks import check_for, narrowed
 from .copies import laid_out
@@ -142,23 +142,8 @@ class BugMiner:
             config = load_config(self._home.config, copy)
         except ConfigError as error:  # In the old commit's own `.sayso.toml`.
             return Ran(1, str(error))
-        wanted = config.settings.sandbox
-
-        def paths(names: tuple[str, ...]) -> tuple[Path, ...]:
-            return tuple(copy / os.path.expanduser(name) for name in names)  # noqa: PTH111
-
-        policies = (Path(each.limits.file) for each in config.policies)
-        rules = SandboxRules(
-            Privacy(str(copy), config.private),
-            hidden=(*self._home.own_paths, *policies, *paths(wanted.hidden)),
-            writable=paths(wanted.writable),
-            readable=paths(wanted.readable),
-            secret_names=config.settings.secret_names,
-            memory_bytes=(wanted.memory_mb or 0) * 1_000_000 or default_memory_bytes(),
-            may_watch=wanted.watch,
-            is_offline=config.policy.local_only,
-        )
-        shell = Shell(copy, dict(os.environ), rules).opened(Openings(wanted.ports))
+        rules = sandbox_rules_for(self._home, config, Privacy(str(copy), config.private))
+        shell = Shell(copy, dict(os.environ), rules).opened(Openings(config.settings.sandbox.ports))
         try:
             return await shell.run(check, self._limit_s, is_check=True)
         finally:

@@ -199,6 +199,7 @@ async def test_what_the_check_writes_in_a_shown_folder_is_a_question(
     searched = cloud.posts[1].body.decode()
     assert ("double(2) == 4" in searched, "zebra" in searched) == (True, False)
     assert (len(seen.questions), "zebra" in arrived(cloud)) == (1, answer)
+    assert "The check wrote it" in seen.questions[0].request.reason
 
 
 @pytest.mark.real

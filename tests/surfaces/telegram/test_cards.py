@@ -50,3 +50,14 @@ def test_a_host_that_a_model_chose_is_not_on_a_minimal_card():
     host = "hunter2.example:443"
     card = full(kind="egress", destination=host, hosts=(host,), private_read=(".env",))
     assert (card.may_approve, "hunter2" in card.messages[0]) == (False, False)
+
+
+def test_a_minimal_card_asks_what_the_terminal_asks():
+    def text(**fields):
+        request = PermissionRequest(request="r", agent="far", **fields)
+        return card_for(request, "0", full=False).messages[0]
+
+    start = text(kind="egress", leg=Leg("far", "primary", "default"), is_interactive=True)
+    assert ("until it exits" in start, "Size" in start) == (True, False)
+    read = text(kind="read", opens=("/a/hunter2",))
+    assert ("off the machine, see this?" in read, "hunter2" in read) == (True, False)
