@@ -11,6 +11,8 @@ from support.long_session import thinking
 from support.model import call
 from support.session import live, of, script, turn
 
+pytestmark = pytest.mark.real
+
 WORDS = "".join(f"line {n} of some more words\n" for n in range(3_000))
 
 
@@ -91,7 +93,6 @@ async def test_after_a_resume_no_command_runs_in_the_wrong_folder(user, model, w
     assert ("nothing was run" in results(model)[1], results(model)[2]) == (True, "web\n")
 
 
-@pytest.mark.real
 async def test_130_steps_that_each_write_a_new_file_are_done(work):
     seen = await work(*(call("write_file", path=f"{n}.txt", content="x") for n in range(130)))
     assert (seen.end.outcome, len(of(seen.events, ev.ToolFinished))) == ("done", 130)

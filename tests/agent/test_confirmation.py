@@ -9,6 +9,8 @@ from sayso.core.summaries import result_of
 from support.model import call, delta
 from support.session import live, of, turn
 
+pytestmark = pytest.mark.real
+
 BUGGY = "def add(a, b):\n    return a - b\n"
 FIXED = BUGGY.replace("-", "+")
 BLOCK = f"Nein, es subtrahiert.\n```python\n{FIXED}```"
@@ -105,7 +107,6 @@ async def test_the_model_says_whether_a_like_function_is_a_rename(ask, answer, n
     assert [name for name in ("add", "sub") if f"def {name}" in ask.code] == names
 
 
-@pytest.mark.real
 @pytest.mark.parametrize("example", EXAMPLES)
 @pytest.mark.parametrize("answer", ["SHOW", "Done.", None], ids=["no", "done", "repeats"])
 async def test_a_quoted_call_does_not_run(ask, example, answer):

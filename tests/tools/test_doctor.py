@@ -10,6 +10,8 @@ from support.mcp import FakeMcp
 from support.ollama import END, FakeOllama
 from support.session import script
 
+pytestmark = pytest.mark.real
+
 
 @pytest.fixture
 def local(model):

@@ -10,6 +10,8 @@ from sayso.core.summaries import result_of
 from support.model import call
 from support.session import live, of, script, send, turn
 
+pytestmark = pytest.mark.real
+
 BUGGY = "def double(x):\n    y = x + 2\n    return y\n"
 FIXED = BUGGY.replace("+", "*")
 TEST = "from calc import double\n\nassert double(3) == 6\n"
@@ -76,7 +78,6 @@ async def test_a_template_with_no_calls_starts_so_and_is_held_to_real_lines(fix,
     assert fix.misses[:2] == ["the check fails", "it changed nothing"]
 
 
-@pytest.mark.real
 @pytest.mark.parametrize(
     ("settings", "count"),
     [
@@ -103,7 +104,6 @@ async def test_it_starts_afresh_too_and_hears_of_its_miss(fix, model):
     assert second["content"].startswith(first["content"])
 
 
-@pytest.mark.real
 async def test_its_tries_are_few(fix, model):
     result = await fix(*[edit("-"), "Done."] * (LONG_TRIES + 1), check_retries=0)
     assert (result.outcome, len(model.chats), fix.code) == ("declined", 2 * LONG_TRIES, BUGGY)
@@ -151,7 +151,6 @@ REWRITTEN = [
 BY_SHELL = [call("shell", command=f"printf '{TEST}' > test_bug.py"), REPRODUCE[1]]
 
 
-@pytest.mark.real
 @pytest.mark.parametrize("written", [REWRITTEN, BY_SHELL])
 @pytest.mark.parametrize(("second", "outcome"), [("*", "done"), ("/", "declined")])
 async def test_its_test_is_put_back_however_it_was_written(

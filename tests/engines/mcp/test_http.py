@@ -16,6 +16,8 @@ from support.mcp import FakeHttpMcp, FakeMcp
 from support.model import Held, call
 from support.session import live, next_update, of, on_disk, seated, send, stored, turn
 
+pytestmark = pytest.mark.real
+
 SECRET = "w7Qp2LxV9rTz4KbN8mYc"
 slow = pytest.mark.real
 

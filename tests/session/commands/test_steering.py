@@ -6,6 +6,8 @@ from sayso import events as ev
 from support.model import Held, call
 from support.session import live, next_update, of, on_disk, seated, stored, turn
 
+pytestmark = pytest.mark.real
+
 LOOK = call("read_file", path=".")
 
 

@@ -6,6 +6,8 @@ from sayso.session.stored.directory import forget, fork
 from support.model import call
 from support.session import live, of, on_disk, stored, turn
 
+pytestmark = pytest.mark.real
+
 
 @pytest.fixture(autouse=True)
 def _configure(user, model, cloud):

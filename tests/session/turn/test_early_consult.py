@@ -9,6 +9,8 @@ from sayso import events as ev
 from support.model import Held, call, is_previewed
 from support.session import live, next_update, of, seated, stored
 
+pytestmark = pytest.mark.real
+
 BUGGY = "def add(a, b):\n    return a - b\n"
 CHECK = f"{sys.executable} -BS test_calc.py"
 
@@ -65,7 +67,6 @@ async def test_a_local_win_withdraws_it(race, cloud):
     assert cloud.requests == []
 
 
-@pytest.mark.real
 @pytest.mark.parametrize(("fourth", "outcome"), [("+", "done"), ("//", "declined")])
 async def test_after_a_no_the_tries_go_on_and_nobody_is_asked_again(race, cloud, fourth, outcome):
     async def refuse(held, answer, *_):
@@ -76,7 +77,6 @@ async def test_after_a_no_the_tries_go_on_and_nobody_is_asked_again(race, cloud,
     assert (len(of(race.events, ev.PermissionRequest)), cloud.requests) == (1, [])
 
 
-@pytest.mark.real
 async def test_it_stays_open_when_the_tries_run_out(race, cloud):
     async def wait(held, answer, updates, _):
         held.release()
@@ -106,7 +106,6 @@ async def test_a_cancel_closes_it(race, cloud):
     assert (end.outcome, cloud.requests, Path("calc.py").read_text()) == ("cancelled", [], BUGGY)
 
 
-@pytest.mark.real
 def test_unattended_it_is_not_asked_before_its_time(user, model):
     model.script = [block("*"), block("/"), block("%"), block("+")]
     assert user.json("run", "Fix it.", "--check", CHECK)["verified"]

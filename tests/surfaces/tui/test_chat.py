@@ -1,6 +1,7 @@
 import threading
 
 import anyio
+import pytest
 
 from sayso import events as ev
 from sayso.config import find_home
@@ -8,6 +9,8 @@ from sayso.surfaces.share import share
 from sayso.surfaces.tui.transcript import PAGE, ItemWidget
 from support.model import DONE, call, chunks, delta
 from support.session import live, of, send, stored, turn
+
+pytestmark = pytest.mark.real
 
 
 async def test_a_turn_streams_and_its_reasoning_calls_and_diffs_fold(tui, user, model):

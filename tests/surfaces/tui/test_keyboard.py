@@ -1,5 +1,6 @@
 import asyncio
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from textual import events
@@ -7,6 +8,8 @@ from textual import events
 from sayso.surfaces.tui.driver import Keyboard
 from support.model import Held, call
 from support.tui import Tui
+
+pytestmark = pytest.mark.real
 
 PIECES = ["\x1b[200~", "\x1b[201~", "\x1b[31m", "\x1b", "\r", "\n", "\x19", "\x1b[13u", "a", "é"]
 

@@ -1,10 +1,14 @@
 import re
 
+import pytest
+
 from sayso import events as ev
 from sayso.config import find_home
 from sayso.surfaces.share import share
 from support.model import call, is_previewed
 from support.session import live, of, send, stored
+
+pytestmark = pytest.mark.real
 
 TITLE = "Send this off the machine, to big?"
 

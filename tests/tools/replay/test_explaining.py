@@ -5,6 +5,8 @@ from sayso.core.words.explanation import explain
 from sayso.surfaces.slash import interpret
 from support.session import GIVES_UP, live, script, send, turn
 
+pytestmark = pytest.mark.real
+
 AGENTS = {
     "local": script("echo wrong > code.txt"),
     "gone": {"kind": "command", "command": ["nosuch"]},

@@ -13,6 +13,8 @@ from sayso.workspace.history.changes import net
 from support.history import Moved, Rig, tree
 from support.session import of
 
+pytestmark = pytest.mark.real
+
 LARGE = b"0123456789\n" * 200_000
 
 
