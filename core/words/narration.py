@@ -288,6 +288,8 @@ def is_notice(event: ev.Event | ev.Unknown) -> bool:
             return event.leg.via != "default"
         case ev.AttemptFinished():
             return event.outcome == "declined" or bool(event.tests_changed)
+        case ev.HookRan("prompt", "denied" | "failed") | ev.PermissionDenied(reason="hook"):
+            return False  # The turn's last message gives the hook's reason.
         case ev.HookRan():
             return event.outcome != "passed" or bool(event.notice)
         case ev.EditsHeld():

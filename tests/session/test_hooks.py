@@ -6,6 +6,7 @@ import pytest
 
 from sayso import events as ev
 from sayso.core.consent.hooks import answer_of, matches
+from sayso.core.words.narration import is_notice, narrate
 from support.model import call, dead_url
 from support.session import live, of, on_disk, script, send, turn
 
@@ -112,6 +113,7 @@ async def test_a_prompt_that_a_hook_stops_reaches_no_engine_and_no_log(user, mod
     async with live(user) as session:
         seen = await turn(session, "a zebra")
         assert (seen.end.outcome, "not that" in seen.end.message) == ("refused", True)
+        assert sum("not that" in narrate(each) for each in filter(is_notice, seen.events)) == 1
         assert (model.chats, b"a zebra" in on_disk(user)) == ([], False)
         await turn(session, "a horse")
     assert "It is Monday." in told(model)
