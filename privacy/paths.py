@@ -230,7 +230,7 @@ class Privacy(PrivateLists):
         super().__init__(Path(realpath(root)))
         self.repositories: list[Path] = []
         """The git repositories in and around the workspace, as of the last look."""
-        self.skills: Sequence[str] = ()
+        self.skills: tuple[str, ...] = ()
         """The folders of the person's skills, each with a last slash. They hold no credentials."""
         self._surveyors: dict[Path, Surveyor] = {}
         self._private_surveyors: dict[Path, Surveyor] = {}
@@ -261,10 +261,11 @@ class Privacy(PrivateLists):
 
     def is_guarded(self, path: str) -> bool:
         """Whether a path holds credentials, is sayso's own, or is under `sandbox.hidden`."""
-        whole = as_folder(self._absolute(path))
-        around = (top for top in self._guarded() if whole.startswith(top))
-        skill = next((each for each in self.skills if whole.startswith(each)), "")
-        return any(not skill or top.startswith(skill) for top in around)
+        whole, tops = as_folder(self._absolute(path)), self._guarded()
+        if whole.startswith(self.skills):  # Only what is guarded within the skill counts.
+            skill = next(filter(whole.startswith, self.skills))
+            tops = tuple(top for top in tops if top.startswith(skill))
+        return whole.startswith(tops)
 
     def is_private(self, path: str) -> bool:
         """Whether a path must never leave the machine: a private list names it or it is guarded."""

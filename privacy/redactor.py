@@ -46,6 +46,10 @@ _GIT_DIFF: Final = regex(
 )
 
 
+def from_a_program(text: str) -> str:
+    return f"{FROM_A_PROGRAM} {text}]"
+
+
 class Redactor:
     """Withholds from one attempt's texts, and keeps the list of what it withheld.
 

@@ -90,7 +90,7 @@ class Workspace:
         # A link could lead to any guarded folder.
         own = (at for at in self.skills if not at.is_symlink())
         lent = (at for at in map(Path.resolve, own) if not any(map(at.is_relative_to, hidden)))
-        self.privacy.skills = [f"{at}/" for at in lent]
+        self.privacy.skills = tuple(f"{at}/" for at in lent)
 
     @property
     def keys(self) -> dict[str, str]:

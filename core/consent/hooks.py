@@ -93,10 +93,14 @@ def claude_input(call: ToolCall, path: str | None) -> dict[str, Any]:
     return renamed | {"path" if call.kind == "search" else "file_path": path}
 
 
+def denied_by_hook(said: str) -> Deny:
+    return Deny(f"A hook of the user's denied this. {said}")
+
+
 def ruling_of(answer: HookAnswer, call: ToolCall) -> Allow | Ask | Deny:
     """What the hooks before a call make of it. The tool policy still has its own say."""
     if answer.outcome == "denied":
-        return Deny(f"A hook of the user's denied this. {answer.said}")
+        return denied_by_hook(answer.said)
     if answer.outcome == "asked":
         subject = call.text or f"{call.tool} {call.arguments}"
         return Ask("tool", subject, f"A hook of yours wants you to decide. {answer.said}".strip())

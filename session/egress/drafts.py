@@ -178,8 +178,8 @@ class Drafts:
 
     async def _make(self, choice: Choice) -> Draft:
         context, turn = self._context, self._turn
-        leg = consult_leg(self._leg.agent) if choice.send == "advice" else self._leg
-        leg = self._leg if self._leg.via == "consult" else leg
+        becomes_consult = choice.send == "advice" and self._leg.via != "consult"
+        leg = consult_leg(self._leg.agent) if becomes_consult else self._leg
         engine = self._engine.as_adviser() if leg.via == "consult" else self._engine
         redactor = await redactor_for(context) if turn.leaves_machine else None
         run_plan = await plan_run(context, engine)

@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from ...core.consent import grants, network_policy
 from ...core.consent.budget import OpenBudget
 from ...core.consent.egress import Authority, Grant, NetworkGrant, blocked, weigh, why_blocked
-from ...core.consent.hooks import HookAnswer
+from ...core.consent.hooks import HookAnswer, denied_by_hook
 from ...core.consent.remembered_answers import rules_for
 from ...core.consent.tool_policy import SAID_NO, Ask, AskEgress, Deny, said_no
 from ...core.limits import forbidden, why_local_only
@@ -37,7 +37,7 @@ from ...events import (
     Warned,
 )
 from ...privacy import Redactor
-from ...privacy.redactor import FROM_A_PROGRAM
+from ...privacy.redactor import from_a_program
 from ...relay.policy import Outgoing
 from ..hooks import Hooks
 from ..journal import Journal
@@ -231,7 +231,7 @@ class Gate:
         )
         hooked = await self._hooks.on_egress(request, question.subject)
         if hooked.outcome == "denied":
-            return Deny(f"A hook of the user's denied this. {FROM_A_PROGRAM} {hooked.said}]")
+            return denied_by_hook(from_a_program(hooked.said))
         is_asked = not (covering() or self._stands(turn, question)) or hooked.outcome == "asked"
         if is_asked and (denial := await self._ask(replace(request, scopes=scopes))):
             return denial

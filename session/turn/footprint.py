@@ -77,7 +77,7 @@ class Footprint:
 
         def is_lent(target: CallTarget) -> bool:
             is_closed = target.is_private or target.is_hidden
-            return f"{target.path}/".startswith(tuple(self._privacy.skills)) and not is_closed
+            return f"{target.path}/".startswith(self._privacy.skills) and not is_closed
 
         return tuple(replace(each, is_approved=True) if is_lent(each) else each for each in targets)
 

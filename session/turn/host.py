@@ -45,7 +45,7 @@ from ...events import (
     UsageReported,
     Used,
 )
-from ...privacy.redactor import FROM_A_PROGRAM
+from ...privacy.redactor import from_a_program
 from ...relay.policy import Outgoing
 from ...sandbox.confinement import Confinement
 from ...sandbox.layout import MountedCopy, ViewMounts
@@ -347,7 +347,7 @@ class AttemptHost:
         """A hook's words, once private text in them is withheld, or logged as read."""
         if not said:
             return ""
-        said = f"{FROM_A_PROGRAM} {said}]"
+        said = from_a_program(said)
         if self._redactor:
             await self._learn_secrets()
             return self._redactor.prompt(said)

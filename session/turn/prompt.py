@@ -11,7 +11,7 @@ from ...core.consent.hooks import ruling_of
 from ...core.consent.tool_policy import Ask, Deny, ToolCall, decide
 from ...core.text import clip
 from ...events import InlineCommandRan, Leg, ToolStatus
-from ...privacy.redactor import FROM_A_PROGRAM
+from ...privacy.redactor import from_a_program
 from ...sandbox.openings import Openings
 from ...workspace.files.recipes import FilledRecipe
 from ..context import TurnContext
@@ -54,7 +54,7 @@ async def prepared(
 
 
 def _with_notes(text: str, *notes: str) -> str:
-    return "\n\n".join([text, *(f"{FROM_A_PROGRAM} {note}]" for note in notes if note)])
+    return "\n\n".join([text, *map(from_a_program, filter(None, notes))])
 
 
 def _reader(context: TurnContext, recipe: FilledRecipe) -> str:
@@ -89,7 +89,7 @@ async def _run(
             answer = await gate.clear_call(turn, each)
         if isinstance(answer, Deny):
             return "denied", answer.reason
-    openings = Openings(set(), shows_private=False)
+    openings = Openings(shows_private=False)
     openings.skills = workspace.skills
     ran = await workspace.shell.opened(openings).run(command, _INLINE_S, access="read")
     output = clip(ran.output.strip(), _OUTPUT_BYTES)
